@@ -1,0 +1,55 @@
+# Builds build/tracerd and build/tracectl. Sources are found by directory; every other job has a file in mk/.
+VERSION := 0.1.0
+BUILD ?= build
+
+CLANG ?= clang
+# Debian keeps bpftool outside an ordinary user's PATH.
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool || echo bpftool)
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
+	-Wmissing-prototypes -Wno-missing-field-initializers
+BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTRACERD_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/gen -pthread $(WARNINGS)
+LDFLAGS ?= -Wl,-z,relro,-z,now
+
+LIB_LIBS := -Wl,--as-needed -pthread -lprotobuf-c -lzstd -ldw -lelf -liberty -linih -lm
+DAEMON_LIBS := $(LIB_LIBS) -lbpf -lZydis -lcap -lsystemd
+CLI_LIBS := $(LIB_LIBS) -lz
+
+sources = $(sort $(shell find $(1) -name '*.c'))
+PROTO_C := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.proto))
+LIB_SRC := $(call sources,lib proto) $(PROTO_C)
+DAEMON_SRC := $(call sources,daemon)
+CLI_SRC := $(call sources,cli)
+GENERATED := $(PROTO_C:.c=.h)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: $(BUILD)/tracerd $(BUILD)/tracectl
+
+include $(sort $(wildcard mk/*.mk))
+
+$(BUILD)/libtracerd.a: $(call objects,$(LIB_SRC))
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/tracerd: $(call objects,$(DAEMON_SRC)) $(BUILD)/libtracerd.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+$(BUILD)/tracectl: $(call objects,$(CLI_SRC)) $(BUILD)/libtracerd.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CLI_LIBS)
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
+	@mkdir -p $(@D)
+	protoc-c --c_out=$(BUILD)/gen $<
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

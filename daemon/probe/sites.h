@@ -1,0 +1,32 @@
+/* Where in a function the probes go: decisions made from its machine code alone. Addresses are the file's own. */
+#pragma once
+
+#include "lib/base/vec.h"
+#include "lib/elf/elf.h"
+
+struct extent {
+	uint64_t start, end;
+};
+
+struct site {
+	uint64_t address;
+	bool emulated; /* the kernel emulates the instruction; else it single-steps it, at many times the cost */
+};
+
+/* The first instruction of the entry block that the kernel emulates and at which the stack pointer, rbp, memory and
+ * the registers in `argument_mask` (bit 0 for the first argument) are as they were at the entry, and which runs once
+ * for each call. Falls back to the entry. Fails if the kernel would refuse a probe there too. */
+int site_choose(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site);
+
+struct exits {
+	VEC(uint64_t) returns;      /* every `ret` that can end a call, in the function or what it jumps to */
+	VEC(struct extent) extents; /* the function, its cold parts and all that it reaches by jumps */
+	bool escapes;               /* a path leaves for another file or through a pointer, so it has no `ret` here */
+};
+
+/* Functions without a symbol get their extents from the unwind information. */
+int exits_find(struct elf_file *file, struct extent function, struct exits *exits);
+void exits_free(struct exits *exits);
+
+/* A program's main function, from its symbol or from what the entry point passes to libc. */
+bool main_find(struct elf_file *file, struct extent *function);

@@ -1,0 +1,16 @@
+/* A file's call frame information, boiled down to rows that a BPF program can search. */
+#pragma once
+
+#include "lib/elf/elf.h"
+#include "lib/elf/unwind_rule.h"
+
+struct unwind_table {
+	const struct unwind_row *rows; /* by address; neighbours differ; holes and the end are UNWIND_NONE rows */
+	size_t count;
+};
+
+/* From .eh_frame, else .debug_frame; Go code without either gets frame-pointer rules. Empty if there is nothing.
+ * Built once, and owned by the file. */
+struct unwind_table elf_file_unwind_table(struct elf_file *file);
+/* The rule at an address. For a return address, pass one less. */
+unsigned unwind_table_find(struct unwind_table table, uint64_t address);

@@ -1,0 +1,49 @@
+/* The images, code locations and stacks that entries refer to by id. Ids start at 1 and mean the same in every slice
+ * of a capture. A writer adds definitions and gets ids; the reader fills a dictionary from the slices. */
+#pragma once
+
+#include "lib/base/base.h"
+
+#define STACK_MAX_FRAMES 128
+
+struct image {
+	const char *path;
+	struct bytes build_id;
+	uint64_t base; /* the lowest address in the file's own terms: 0 unless it is linked at a fixed address */
+};
+
+struct location {
+	uint32_t image;     /* 0 for code outside any file */
+	bool is_return;     /* a return address: the call is just before it */
+	uint64_t offset;    /* the address in the file's own terms, as addr2line takes it; absolute without an image */
+	const char *symbol; /* demangled; NULL outside every symbol's extent */
+	uint64_t symbol_offset;
+};
+
+struct stack {
+	const uint32_t *frames; /* location ids, innermost first */
+	uint32_t depth;
+	bool incomplete; /* the walk did not reach the thread's outermost frame */
+};
+
+struct dictionary;
+
+struct dictionary *dictionary_new(void);
+void dictionary_free(struct dictionary *dictionary);
+DEFINE_CLEANUP(struct dictionary *, dictionary_free)
+
+/* Each copies its argument and returns a new id. Callers keep their own index of what they have added. */
+uint32_t dictionary_add_image(struct dictionary *dictionary, const struct image *image);
+uint32_t dictionary_add_location(struct dictionary *dictionary, const struct location *location);
+/* An equal stack gets the id that it had. */
+uint32_t dictionary_add_stack(struct dictionary *dictionary, const struct stack *stack);
+
+/* NULL for 0 and for an id whose definition was lost. The result holds until the dictionary is freed or forgets. */
+const struct image *dictionary_image(const struct dictionary *dictionary, uint32_t id);
+const struct location *dictionary_location(const struct dictionary *dictionary, uint32_t id);
+const struct stack *dictionary_stack(const struct dictionary *dictionary, uint32_t id);
+
+/* For a writer that must stay small: the memory in use, and a way to drop all locations and stacks between two
+ * slices. Their ids are not given out again. */
+size_t dictionary_bytes(const struct dictionary *dictionary);
+void dictionary_forget(struct dictionary *dictionary);

@@ -1,0 +1,40 @@
+/* Reads a capture, or one slice of it, as a stream of entries. Damage is passed over and becomes a warning. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/vec.h"
+#include "lib/trace/dictionary.h"
+#include "lib/trace/entry.h"
+#include "lib/trace/info.h"
+
+/* How far to trust a capture. It grows with the reading, and is whole once reader_next has returned NULL. */
+struct trace_summary {
+	struct trace_info info;
+	bool complete; /* ended in good order, with every slice and frame intact */
+	uint64_t events, lost, late, unknown, bytes;
+	uint32_t slices;
+	uint64_t from_ns, to_ns;
+	uint32_t cost_ppm;
+	uint32_t rate; /* the highest --rate that was in force */
+	uint64_t stacks, incomplete_stacks;
+	uint64_t counts[EVENT_TYPE_LIMIT];
+	enum zone_state zones[ZONE_COUNT]; /* ZONE_ON only if never shed or unavailable */
+	uint32_t zones_with_gaps;          /* ZONE_BIT of each zone that missed some of the time, for any reason */
+	char allocator[64];
+	VEC(char *) warnings; /* raw text, each said once: losses, gaps, shed zones, damage, notes */
+};
+
+struct reader;
+
+int reader_open(const char *path, struct reader **reader, struct error *error);
+void reader_free(struct reader *reader);
+DEFINE_CLEANUP(struct reader *, reader_free)
+
+/* The next entry, which holds until the next call, or NULL at the end. Its type is in the event table. */
+const struct entry *reader_next(struct reader *reader);
+const struct trace_summary *reader_summary(const struct reader *reader);
+const struct dictionary *reader_dictionary(const struct reader *reader);
+/* The thread's latest name, as raw text; "" if it has none. */
+const char *reader_thread_name(const struct reader *reader, uint32_t tid);
+/* The share of the capture's bytes that has been read, from 0 to 1. */
+double reader_progress(const struct reader *reader);

@@ -1,0 +1,107 @@
+/* The numbers that captures store: event types, zones, flags and the values of enumerated arguments.
+ * BPF programs include this file too, so it includes nothing. No number here ever changes its meaning. */
+#pragma once
+
+enum event_type {
+#define EVENT(type, number, zone, args, strings, summary) EV_##type = (number),
+#include "proto/events.def"
+#undef EVENT
+};
+
+#define EVENT_TYPE_LIMIT 512
+
+enum zone {
+	ZONE_PROCESS,
+	ZONE_SCHED,
+	ZONE_LOCKWAIT,
+	ZONE_SYSCALL,
+	ZONE_PTHREAD,
+	ZONE_HEAP,
+	ZONE_VM,
+	ZONE_FAULT,
+	ZONE_IRQ,
+	ZONE_PROFILE,
+	ZONE_FUNCTION,
+	ZONE_MEMORY,
+	ZONE_USER,
+	ZONE_COUNT,
+};
+
+#define ZONE_BIT(zone) (1U << (zone))
+#define ZONES_UPROBE                                                                                      \
+	(ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP) | ZONE_BIT(ZONE_FUNCTION) | ZONE_BIT(ZONE_MEMORY) | \
+	 ZONE_BIT(ZONE_USER))
+
+enum zone_state {
+	ZONE_OFF,
+	ZONE_ON,
+	ZONE_SHED,
+	ZONE_UNAVAILABLE,
+};
+
+enum entry_flag {
+	ENTRY_LATE = 1 << 0,             /* arrived after its place in the order had been written */
+	ENTRY_COMPAT = 1 << 1,           /* the syscall number is of the 32-bit ABI */
+	ENTRY_UNPAIRED = 1 << 2,         /* an exit whose entry was not seen */
+	ENTRY_DATA_UNREADABLE = 1 << 3,  /* the first string could not be read; it is there, and empty */
+	ENTRY_DATA2_UNREADABLE = 1 << 4, /* likewise the second */
+	ENTRY_DATA_TRUNCATED = 1 << 5,
+	ENTRY_RESYNC = 1 << 6, /* repeats what an earlier slice said, or what held before the capture */
+};
+
+enum thread_state {
+	THREAD_RUNNING, /* only in a resync */
+	THREAD_RUNNABLE,
+	THREAD_SLEEPING,
+	THREAD_UNINTERRUPTIBLE,
+	THREAD_STOPPED,
+	THREAD_TRACED,
+	THREAD_DEAD,
+	THREAD_STATE_UNKNOWN,
+};
+
+enum wake_context {
+	WAKE_TASK,
+	WAKE_TIMER,
+	WAKE_SOFTIRQ,
+	WAKE_HARDIRQ,
+};
+
+enum lock_kind {
+	LOCK_FUTEX,
+	LOCK_MUTEX,
+	LOCK_RWLOCK,
+	LOCK_CONDITION,
+	LOCK_SEMAPHORE,
+	LOCK_BARRIER,
+	LOCK_JOIN, /* the holder is the thread being joined */
+	LOCK_LIBC_INTERNAL,
+};
+
+enum call_form {
+	CALL_BLOCKING,
+	CALL_TRY,
+	CALL_TIMED,
+};
+
+enum loss_cause {
+	LOSS_RING_FULL,
+	LOSS_NO_THREAD_STATE, /* the kernel had no memory for a thread's state */
+	LOSS_CALLS_TOO_DEEP,
+	LOSS_RECURSION, /* the kernel skipped a program that was already running on that CPU */
+	LOSS_DISK_STALL,
+	LOSS_IMPORTED, /* the source of an import had lost them */
+	LOSS_CAUSE_COUNT,
+};
+
+enum note_kind {
+	NOTE_WARNING, /* heads every report */
+	NOTE_ALLOCATOR,
+	NOTE_PROBE,
+};
+
+enum level {
+	LEVEL_OFF,
+	LEVEL_TIMESTAMPS,
+	LEVEL_DATA,
+};
