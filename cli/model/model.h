@@ -1,0 +1,230 @@
+/* The one streaming analysis behind every report and export. It turns entries into threads, state intervals, paired
+ * calls, lock waits, holds and heap blocks, and hands each to its observers when it ends. What no observer asks for
+ * is not computed. Processes, threads and objects keep their address until model_free; all else that a callback gets
+ * holds only during the call. */
+#pragma once
+
+#include "lib/trace/reader.h"
+
+#define NAME_BYTES 64
+#define NO_SYSCALL (-1)
+
+/* A process from its start to its end. A reused pid is another process; an exec is not. */
+struct process {
+	uint32_t index; /* 0, 1, 2... in order of appearance */
+	uint32_t pid, parent_pid;
+	uint32_t generation;   /* rises with each exec */
+	char name[NAME_BYTES]; /* the latest, as raw text */
+	uint64_t start_ns;
+	bool exited;
+};
+
+/* A reused tid is another thread, and so is a thread that takes over the leader's id in an exec. */
+struct thread {
+	uint32_t index; /* 0, 1, 2... in order of appearance */
+	uint32_t tid;
+	const struct process *process;   /* never NULL; its pid is 0 if the capture does not say */
+	char name[NAME_BYTES];           /* the latest, as raw text */
+	uint64_t start_ns, end_ns;       /* its life within the capture, not clipped; end_ns is set when it ends */
+	uint64_t stack_size, stack_used; /* 0 if unknown; the deepest use that was seen */
+	bool exited;
+};
+
+/* A lock, condition or other futex in one address space. */
+struct object {
+	uint32_t index; /* 0, 1, 2... in order of appearance */
+	const struct process *process;
+	uint64_t address;
+	enum lock_kind kind; /* the latest that was seen */
+	const char *name;    /* raw text: its symbol, or else its address */
+	bool named;
+};
+
+enum span_flag {
+	SPAN_NO_BEGIN = 1 << 0,   /* its beginning was not seen: it began at begin_ns or earlier */
+	SPAN_UNFINISHED = 1 << 1, /* its end was not seen: end_ns is where the thread, capture or zone ended */
+	SPAN_BROKEN = 1 << 2,     /* unfinished because events were lost or the zone was turned off */
+	SPAN_CLIPPED = 1 << 3,    /* cut to the window */
+};
+
+struct span {
+	uint64_t begin_ns, end_ns;
+	uint32_t flags; /* enum span_flag; with none, the length is exact */
+};
+
+static inline uint64_t span_ns(const struct span *span)
+{
+	return span->end_ns - span->begin_ns;
+}
+
+enum activity {
+	ACTIVITY_UNKNOWN, /* the sched zone was off, or events were lost */
+	ACTIVITY_RUNNING,
+	ACTIVITY_RUNNABLE,
+	ACTIVITY_BLOCKED,
+	ACTIVITY_COUNT,
+};
+
+struct wake {
+	bool seen;
+	enum wake_context context;
+	const struct thread *thread; /* NULL unless a traced thread did it */
+	uint32_t tid, pid;           /* of the waker, traced or not; 0 outside WAKE_TASK */
+	char name[16];               /* of an untraced waker */
+	uint32_t stack;
+};
+
+/* A stretch of one thread's life in one state. A thread's intervals come in order and cover its life with no gap. */
+struct interval {
+	struct span span;
+	const struct thread *thread;
+	enum activity activity;
+	uint32_t cpu;   /* where it runs or last ran, or ENTRY_NO_CPU */
+	int priority;   /* as the last switch gave it */
+	bool preempted; /* runnable because it lost its CPU, not because it was woken */
+	/* Why it is blocked. */
+	enum thread_state state;
+	uint32_t stack;
+	int syscall; /* or NO_SYSCALL, also where that zone was off */
+	bool compat;
+	const struct object *object; /* NULL outside a lock wait */
+	struct wake wake;            /* what ended a blocked interval, or began the runnable one after it */
+};
+
+/* A syscall, a library call or a function. An exit without an entry has SPAN_NO_BEGIN and no length. */
+struct call {
+	struct span span;
+	const struct thread *thread;
+	const struct entry *entry; /* NULL with SPAN_NO_BEGIN; it has its strings but no payload */
+	const struct entry *exit;  /* NULL with SPAN_UNFINISHED */
+	/* Syscalls only, and 0 without the sched zone. The rest of the span was spent on a CPU. */
+	uint64_t blocked_ns, runnable_ns;
+	/* Functions only. */
+	uint32_t depth;    /* how many are open around it */
+	uint64_t child_ns; /* spent in the functions that it called */
+};
+
+/* One block on a futex, until the waiter runs again. */
+struct lock_wait {
+	struct span span;
+	const struct thread *thread;
+	const struct object *object;
+	enum lock_kind kind;
+	uint32_t stack;
+	uint32_t holder_tid;         /* the latest; 0 if unknown */
+	const struct thread *holder; /* NULL if it is unknown or not traced */
+	uint32_t dead_owner;         /* the id left in the lock by a thread that is gone */
+	bool woken;                  /* by a releaser, and not by a timeout or signal */
+	uint64_t woken_ns;
+	uint32_t releaser_tid;
+	const struct thread *releaser;
+	uint32_t release_stack;
+};
+
+/* From the outermost lock to its unlock. A condition wait ends one hold and begins another. */
+struct hold {
+	struct span span;
+	const struct thread *thread;
+	const struct object *object;
+	uint32_t location, stack; /* of the call that took it */
+	bool shared;              /* a read lock */
+	bool tried;               /* taken by a call that cannot wait for ever */
+	bool retaken;             /* by the return of a condition wait */
+};
+
+enum block_fate {
+	BLOCK_LIVE,  /* at the end of the window or of the capture */
+	BLOCK_FREED, /* by free or realloc */
+	BLOCK_LEFT,  /* its process exited */
+	BLOCK_EXECED,
+	BLOCK_MISSED, /* its address was handed out again, so its free was not recorded */
+};
+
+/* A heap block that was allocated within the window. A forked child begins with none. */
+struct block {
+	const struct thread *thread; /* that allocated it */
+	uint64_t address, size, time_ns;
+	uint32_t stack, location;
+	uint32_t weight;      /* how many blocks it stands for: the --rate that was in force */
+	bool before_baseline; /* a baseline mark has come since */
+};
+
+/* A free of something that is not a live block. */
+struct stray_free {
+	const struct thread *thread;
+	const struct entry *entry;
+	bool twice; /* freed before, with nothing lost since; otherwise it is older than the window */
+	uint32_t first_location, allocation_stack;
+};
+
+/* Any callback may be NULL. Each gets only what touches the window, cut to it. Spans come in the order of their
+ * ends. Spans that are open at the end come as unfinished, before model_finish returns. */
+struct observer {
+	/* After the model has taken it in. `thread` is NULL if the entry is about a process or the capture.
+	 * The resyncs that later slices repeat come too, flagged ENTRY_RESYNC. */
+	void (*entry)(void *context, const struct entry *entry, const struct thread *thread);
+	uint32_t entry_zones; /* ZONE_BIT of each zone whose entries are wanted; 0 for all */
+
+	/* These two come for threads outside the window too. The end follows the thread's last span. */
+	void (*thread_begin)(void *context, const struct thread *thread);
+	void (*thread_end)(void *context, const struct thread *thread);
+	void (*interval)(void *context, const struct interval *interval);
+
+	void (*syscall)(void *context, const struct call *call);
+	void (*library_call)(void *context,
+			     const struct call *call); /* the BEFORE and AFTER pairs of pthread and heap */
+	void (*function)(void *context, const struct call *call);
+
+	void (*lock_wait)(void *context, const struct lock_wait *wait);
+	/* A wait has begun, been woken or got another holder. It comes before the window too, and is not cut. */
+	void (*lock_wait_change)(void *context, const struct lock_wait *wait, uint32_t entry_type);
+	/* Holds cannot be told from sampled calls, so there are none under --rate. */
+	void (*hold)(void *context, const struct hold *hold);
+	void (*acquire)(void *context, const struct hold *taken, const struct hold *held, size_t held_count);
+
+	void (*block_begin)(void *context, const struct block *block);
+	void (*block_end)(void *context, const struct block *block, enum block_fate fate, uint64_t time_ns);
+	void (*stray_free)(void *context, const struct stray_free *stray);
+	void (*baseline)(void *context);
+};
+
+/* What could not be paired, among the kinds of span that were asked for. */
+struct model_counts {
+	uint64_t unfinished, unpaired, broken;
+};
+
+struct model;
+
+/* The window is [from_ns, to_ns]; 0 and UINT64_MAX take everything. */
+struct model *model_new(uint64_t from_ns, uint64_t to_ns);
+void model_free(struct model *model);
+DEFINE_CLEANUP(struct model *, model_free)
+
+/* Before the first entry. `observer` outlives the model. */
+void model_observe(struct model *model, const struct observer *observer, void *context);
+
+void model_add(struct model *model, const struct entry *entry);
+/* Ends all that is open at `end_ns`, which is the summary's to_ns. */
+void model_finish(struct model *model, uint64_t end_ns);
+/* model_add for each entry, and model_finish. */
+void model_read(struct model *model, struct reader *reader);
+
+/* The time of the latest entry. It never goes back. */
+uint64_t model_now(const struct model *model);
+/* The --rate in force: how many calls a recorded one stands for. */
+uint32_t model_rate(const struct model *model);
+const struct model_counts *model_counts(const struct model *model);
+/* The live thread with this id, or NULL. */
+const struct thread *model_thread(const struct model *model, uint32_t tid);
+/* What is in progress, with no end yet and not cut. They need an observer of that kind of span. */
+const struct interval *model_open_interval(const struct thread *thread);
+const struct lock_wait *model_open_wait(const struct thread *thread); /* NULL if it is not waiting */
+size_t model_open_holds(const struct thread *thread, const struct hold **holds);
+/* The functions that are open, from 0, the outermost, to a call's depth less one: the location of each. */
+uint32_t model_open_function(const struct thread *thread, uint32_t depth);
+
+/* Whether a wait of this kind is contention for a lock. The others are threads with nothing to do. */
+static inline bool lock_kind_contends(enum lock_kind kind)
+{
+	return kind == LOCK_MUTEX || kind == LOCK_RWLOCK || kind == LOCK_LIBC_INTERNAL;
+}
