@@ -27,10 +27,35 @@ struct trigger {
 
 typedef VEC(char *) string_list;
 
+enum target_kind {
+	TARGET_NONE,
+	TARGET_PIDS,
+	TARGET_COMM,
+	TARGET_UNIT,
+	TARGET_CGROUP,
+	TARGET_SYSTEM,
+	TARGET_COMMAND,
+};
+
+#define TARGET_PID_LIMIT 64
+
+struct target {
+	enum target_kind kind;
+	VEC(uint32_t) pids;
+	char *text; /* the process name, the unit or the cgroup's path */
+};
+
+/* When a schedule runs. */
+struct timing {
+	uint64_t every_ns, jitter_ns;
+	uint32_t weekdays; /* for --at: bit 0 is Sunday; 0 without --at */
+	uint32_t second_of_day;
+};
+
 /* Defaults are filled in. For limits, 0 is none. */
 struct settings {
 	char *name;
-	uint32_t zones;	  /* ZONE_BITs, ZONE_PROCESS among them */
+	uint32_t zones;   /* ZONE_BITs, ZONE_PROCESS among them */
 	bool zones_named; /* the user chose them */
 	uint32_t stacks;  /* the zones whose events carry stacks */
 	enum children children;
@@ -49,4 +74,62 @@ struct settings {
 	uint32_t rate;
 	uint64_t count, log_frequency;
 	string_list functions, memory, watches, usdts;
+
+	struct target target;
+	struct timing timing;
+	char *on_finish;
 };
+
+enum setting_flag {
+	SETTING_CAPTURE = 1 << 0,
+	SETTING_TARGET = 1 << 1,
+	SETTING_SCHEDULE = 1 << 2,
+	SETTING_LIVE = 1 << 3,    /* `set` may change it while recording */
+	SETTING_REPEATS = 1 << 4, /* each mention adds to the others */
+};
+
+struct setting {
+	const char *key;      /* the flag without its dashes */
+	const char *argument; /* for help; NULL if the flag takes none, and then its value is "yes" */
+	unsigned flags;
+	const char *help;
+	int (*parse)(struct settings *settings, const char *value, struct error *error);
+	char letter;
+};
+
+/* Ends with a row that has no key. */
+extern const struct setting setting_table[];
+
+/* Letter case, and '_' for '-', do not matter. */
+const struct setting *setting_find(const char *key);
+
+/* Settings as the user wrote them, which is how they travel and are kept. */
+struct setting_text {
+	char *key, *value;
+};
+typedef VEC(struct setting_text) setting_list;
+
+/* Checks the value by itself, and appends it if it is good. The error does not name the key. */
+int setting_list_add(setting_list *list, const char *key, const char *value, struct error *error);
+void setting_list_free(setting_list *list);
+
+enum settings_use {
+	SETTINGS_FOR_TARGET,  /* a capture of what is already running */
+	SETTINGS_FOR_COMMAND, /* a capture of a launched command */
+	SETTINGS_FOR_SCHEDULE,
+};
+
+/* Parses the list, fills in the defaults for its kind of target, and checks the settings against each other. */
+int settings_parse(const setting_list *list, enum settings_use use, struct settings *settings, struct error *error);
+/* Applies changes of SETTING_LIVE rows to `settings`, or leaves it as it was. */
+int settings_change(struct settings *settings, const setting_list *changes, struct error *error);
+void settings_free(struct settings *settings);
+
+#define NAME_LIMIT 64
+
+/* A name of a capture or a schedule is a safe file name, and never all digits or `last`. */
+int name_check(const char *name, struct error *error);
+/* Makes such a name of any text, such as a process name, with room left for a number or a timestamp. */
+char *name_from_text(const char *text);
+/* NAME-20260131-020000, in local time. */
+char *name_with_time(const char *name, uint64_t realtime_ns);

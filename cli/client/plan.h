@@ -1,0 +1,38 @@
+/* From SETTINGS and TARGET on a command line to a running capture: what start, record and schedule share. */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/control/client.h"
+
+enum plan_verb {
+	PLAN_START,    /* takes a bare PID */
+	PLAN_RECORD,   /* takes -- COMMAND, and always has an output directory */
+	PLAN_SCHEDULE, /* takes NAME and the schedule's settings */
+	PLAN_SET,      /* takes NAME and the settings that can change */
+};
+
+/* All zeros is an empty one. */
+struct plan {
+	enum plan_verb verb;
+	setting_list list;
+	struct settings settings; /* parsed, with defaults; not for PLAN_SET */
+	const char *name;         /* the NAME operand */
+	const char *output;       /* -o */
+	char **command;           /* NULL without one */
+	bool json;
+
+	struct fd_list fds; /* owned; record adds its FD_PROCESS for a command, and FD_HOLD */
+	char *path;         /* the output directory, absolute, once it is open */
+	bool created;       /* plan_free removes the directory if we made it and it is still empty */
+};
+
+/* Parses the verb's arguments. `usage` and `about` are for --help. Returns -1 to go on, or the enum exit_status to
+ * end with, having printed help or the error. */
+int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const char *about, int argc, char **argv);
+/* Opens the target, unless it is a command, and then the output directory. */
+int plan_open(struct plan *plan, struct error *error);
+/* Starts the capture and returns once its probes are live; its status is captures[0] of the reply. PLAN_RECORD's is
+ * tied to the connection: call control_receive until a reply has no `more`, and control_finish to end it early. */
+int plan_start(struct plan *plan, int control_fd, Control__Reply **reply, struct error *error);
+void plan_free(struct plan *plan);

@@ -1,0 +1,16 @@
+/* The daemon's word on a capture, for people and as JSON. */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/control/message.h"
+
+/* "recording NAME (pid 12, 9 threads) for 30 s, overhead limit 5%", and then show_zones. */
+void show_started(FILE *out, const Control__Capture *capture);
+/* A line of the zones that are on, one of those that were shed, and one for each that is unavailable. */
+void show_zones(FILE *out, const Control__Capture *capture);
+/* "NAME: 1,200 events, 0 lost, 14 KB in PATH". */
+void show_ended(FILE *out, const Control__Capture *capture);
+/* One capture as an object, or all of a reply's as an array, and a newline. */
+void show_capture_json(FILE *out, const Control__Capture *capture);
+void show_captures_json(FILE *out, Control__Capture *const *captures, size_t count);
