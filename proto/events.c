@@ -1,0 +1,186 @@
+/* Expands proto/events.def into a table, and names the values of taxonomy.h. */
+#include "proto/events.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#define A(name, kind)             \
+	{                         \
+#name, ARG_##kind \
+	}
+#define LIST(...)           \
+	{                   \
+		__VA_ARGS__ \
+	}
+#define ARGS(list) ((const struct event_arg[])LIST list)
+#define STRINGS(list) ((const char *const[])LIST list)
+
+const struct event event_table[EVENT_TYPE_LIMIT] = {
+#define EVENT(name, number, zone, args, strings, summary)                                                            \
+	[number] = {#name,      number,           ZONE_##zone, ARRAY_SIZE(ARGS(args)), ARRAY_SIZE(STRINGS(strings)), \
+		    ARGS(args), STRINGS(strings), summary},
+#include "proto/events.def"
+#undef EVENT
+};
+
+struct names {
+	const char *const *items;
+	size_t count;
+};
+
+#define NAMES(...)                                                         \
+	{                                                                  \
+		STRINGS((__VA_ARGS__)), ARRAY_SIZE(STRINGS((__VA_ARGS__))) \
+	}
+
+/* Each list is in the order of its enumeration. */
+static const struct {
+	const char *name;
+	struct names values;
+} kinds[ARG_KIND_COUNT] = {
+	[ARG_UINT] = {"uint"},
+	[ARG_INT] = {"int"},
+	[ARG_HEX] = {"hex"},
+	[ARG_ADDRESS] = {"address"},
+	[ARG_SIZE] = {"size"},
+	[ARG_ID] = {"id"},
+	[ARG_TIME] = {"time"},
+	[ARG_DURATION] = {"duration"},
+	[ARG_SIGNAL] = {"signal"},
+	[ARG_SYSCALL] = {"syscall"},
+	[ARG_ZONE] = {"zone", NAMES("process", "sched", "lockwait", "syscall", "pthread", "heap", "vm", "fault", "irq",
+				    "profile", "function", "memory", "user")},
+	[ARG_ZONE_STATE] = {"zone-state", NAMES("off", "on", "shed", "unavailable")},
+	[ARG_THREAD_STATE] = {"thread-state", NAMES("running", "runnable", "sleeping", "uninterruptible", "stopped",
+						    "traced", "dead", "unknown")},
+	[ARG_WAKE_CONTEXT] = {"wake-context", NAMES("task", "timer", "softirq", "hardirq")},
+	[ARG_LOCK_KIND] = {"lock-kind", NAMES("futex", "mutex", "rwlock", "condition", "semaphore", "barrier", "join",
+					      "libc-internal")},
+	[ARG_CALL_FORM] = {"call-form", NAMES("blocking", "try", "timed")},
+	[ARG_LOSS_CAUSE] = {"loss-cause", NAMES("ring-full", "no-thread-state", "calls-too-deep", "recursion",
+						"disk-stall", "imported")},
+	[ARG_NOTE_KIND] = {"note-kind", NAMES("warning", "allocator", "probe")},
+	[ARG_LEVEL] = {"level", NAMES("off", "timestamps", "data")},
+};
+
+static bool spells(const char *typed, const char *name)
+{
+	for (; *typed && *name; typed++, name++)
+		if ((*typed == '-' ? '_' : toupper((unsigned char)*typed)) != *name)
+			return false;
+	return *typed == *name;
+}
+
+const struct event *event_by_name(const char *name)
+{
+	static const char prefix[] = "LOG_ENTRY_";
+
+	if (strncasecmp(name, prefix, strlen(prefix)) == 0)
+		name += strlen(prefix);
+	for (const struct event *event = event_next(NULL); event; event = event_next(event))
+		if (spells(name, event->name))
+			return event;
+	return NULL;
+}
+
+const struct event *event_next(const struct event *previous)
+{
+	for (uint32_t type = previous ? previous->type + 1 : 0; type < EVENT_TYPE_LIMIT; type++)
+		if (event_table[type].name)
+			return &event_table[type];
+	return NULL;
+}
+
+int event_arg_index(const struct event *event, const char *name)
+{
+	for (int i = 0; i < event->arg_count; i++)
+		if (streq(event->args[i].name, name))
+			return i;
+	return -1;
+}
+
+bool event_is_maple(uint64_t type)
+{
+	return type <= EV_AFTER_VALLOC && event_by_type(type);
+}
+
+unsigned event_maple_arg_count(uint64_t type)
+{
+	if (!event_is_maple(type))
+		return 0;
+	switch (type) {
+	case EV_PROGRAM_START:
+	case EV_PROGRAM_EXIT:
+	case EV_THREAD_EXIT:
+	case EV_MAIN:
+	case EV_THREAD_MAIN:
+	case EV_BEFORE_PTHREAD_CREATE:
+		return 0;
+	case EV_IMAGE_LOAD:
+	case EV_IMAGE_UNLOAD:
+		return 7;
+	case EV_BEFORE_MEM_READ ... EV_AFTER_MEM_WRITE:
+	case EV_AFTER_PTHREAD_MUTEX_TRYLOCK:
+	case EV_BEFORE_PTHREAD_COND_WAIT ... EV_AFTER_PTHREAD_BARRIER_INIT:
+	case EV_AFTER_MALLOC:
+	case EV_BEFORE_CALLOC:
+	case EV_BEFORE_REALLOC:
+	case EV_AFTER_VALLOC:
+		return 2;
+	case EV_AFTER_CALLOC:
+	case EV_AFTER_REALLOC:
+		return 3;
+	default:
+		return 1;
+	}
+}
+
+static int find_name(const struct names *names, const char *name, size_t length)
+{
+	for (size_t i = 0; i < names->count; i++)
+		if (strlen(names->items[i]) == length && memcmp(names->items[i], name, length) == 0)
+			return (int)i;
+	return -ENOENT;
+}
+
+const char *zone_name(uint64_t zone)
+{
+	return arg_value_name(ARG_ZONE, zone);
+}
+
+int zone_by_name(const char *name, size_t length)
+{
+	return find_name(&kinds[ARG_ZONE].values, name, length);
+}
+
+const char *arg_kind_name(enum arg_kind kind)
+{
+	return kinds[kind].name;
+}
+
+bool arg_kind_is_signed(enum arg_kind kind)
+{
+	return kind == ARG_INT || kind == ARG_ID || kind == ARG_SYSCALL;
+}
+
+const char *arg_value_name(enum arg_kind kind, uint64_t value)
+{
+	return value < kinds[kind].values.count ? kinds[kind].values.items[value] : NULL;
+}
+
+int arg_value_by_name(enum arg_kind kind, const char *name)
+{
+	return find_name(&kinds[kind].values, name, strlen(name));
+}
+
+const char *entry_flag_name(uint32_t flag)
+{
+	static const char *const names[] = {
+		"late", "compat", "unpaired", "data-unreadable", "data2-unreadable", "data-truncated", "resync",
+	};
+
+	for (size_t bit = 0; bit < ARRAY_SIZE(names); bit++)
+		if (flag == 1U << bit)
+			return names[bit];
+	return NULL;
+}
