@@ -1,10 +1,17 @@
 /* A client's connection to tracerd. Calls block. */
 #pragma once
 
+#include <sys/un.h>
+
 #include "lib/control/message.h"
 #include "lib/settings/settings.h"
 
 #define CONTROL_SOCKET_DEFAULT "/run/tracerd/control.sock"
+#define CONTROL_GROUP "tracerd"
+#define CONTROL_WAY_IN \
+	"use sudo, or join the group " CONTROL_GROUP " (sudo usermod -aG " CONTROL_GROUP " $USER) and log in again"
+
+int control_address(const char *path, struct sockaddr_un *address, struct error *error);
 
 /* Returns the connected socket, or a negative errno: -ENOENT if no daemon listens there. */
 int control_connect(const char *path, struct error *error);

@@ -1,0 +1,254 @@
+#include "lib/control/target.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define PROC_FILE_LIMIT (64 * KIB)
+#define PF_KTHREAD 0x00200000
+
+static char *read_proc(pid_t pid, const char *file)
+{
+	_free_ char *path = xasprintf("/proc/%d/%s", pid, file);
+	char *text = NULL;
+
+	return read_file_at(AT_FDCWD, path, PROC_FILE_LIMIT, &text, NULL) < 0 ? NULL : text;
+}
+
+/* The number after `label`, which begins with a newline, or `absent`. */
+static long labelled_number(const char *text, const char *label, long absent)
+{
+	const char *line = text ? strstr(text, label) : NULL;
+
+	return line ? strtol(line + strlen(label), NULL, 10) : absent;
+}
+
+int process_facts(pid_t pid, struct process_facts *facts)
+{
+	enum {
+		STATE = 3,
+		FLAGS = 9,
+		THREADS = 20,
+		START = 22
+	}; /* fields of proc(5) */
+	_free_ char *stat = read_proc(pid, "stat");
+	char *name = stat ? strchr(stat, '(') : NULL, *rest = stat ? strrchr(stat, ')') : NULL;
+	const char *fields[START + 1];
+
+	if (!name || !rest || !rest[1])
+		return -ESRCH;
+	*rest = '\0';
+	rest += 2;
+	for (int i = STATE; i <= START; i++)
+		if (!(fields[i] = strsep(&rest, " ")))
+			return -ESRCH;
+	snprintf(facts->comm, sizeof(facts->comm), "%s", name + 1);
+	/* A process whose main thread has ended also shows as a zombie, and lives on in its other threads. */
+	facts->dead = strchr("ZX", *fields[STATE]) && strtoul(fields[THREADS], NULL, 10) <= 1;
+	facts->kernel_thread = strtoul(fields[FLAGS], NULL, 10) & PF_KTHREAD;
+	facts->start_ticks = strtoull(fields[START], NULL, 10);
+	return 0;
+}
+
+pid_t process_of_pidfd(int fd)
+{
+	_free_ char *path = xasprintf("/proc/self/fdinfo/%d", fd);
+	_free_ char *text = NULL;
+	long pid;
+
+	if (read_file_at(AT_FDCWD, path, PROC_FILE_LIMIT, &text, NULL) < 0)
+		return -EBADF;
+	pid = labelled_number(text, "\nPid:", -EBADF);
+	return pid == -1 ? -ESRCH : (pid_t)pid;
+}
+
+static int explain_no_pidfd(pid_t pid, int code, struct error *error)
+{
+	_free_ char *status = read_proc(pid, "status");
+	long leader = labelled_number(status, "\nTgid:", pid);
+
+	if (leader != pid)
+		return error_set(error, EINVAL,
+				 "%d is a thread of process %ld, and captures are of processes: use -p %ld", pid,
+				 leader, leader);
+	if (code == ESRCH || code == EINVAL || code == ENOENT)
+		return error_set(error, ESRCH, "no such process: pid %d; look it up with pgrep, or use --comm NAME",
+				 pid);
+	return error_set(error, code, "cannot open pid %d (pidfd_open: %m): see `tracectl doctor`", pid);
+}
+
+static int open_process(pid_t pid, struct error *error)
+{
+	_close_ int fd = pidfd_open(pid, 0);
+	struct process_facts facts = {0};
+
+	if (fd < 0)
+		return explain_no_pidfd(pid, errno, error);
+	/* With hidepid we may not see what the daemon can. */
+	if (process_facts(pid, &facts) == 0 && facts.dead)
+		return error_set(error, ESRCH, "pid %d (%s) has exited and is a zombie: name a running process", pid,
+				 facts.comm);
+	if (facts.kernel_thread)
+		return error_set(error, EINVAL, "pid %d (%s) is a kernel thread: name a program, or use -a", pid,
+				 facts.comm);
+	return TAKE_FD(fd);
+}
+
+bool comm_is_running(const char *comm)
+{
+	DIR *proc = opendir("/proc");
+	const struct dirent *entry;
+	bool found = false;
+
+	if (!proc)
+		return false;
+	while (!found && (entry = readdir(proc))) {
+		struct process_facts facts;
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		found = pid > 0 && process_facts(pid, &facts) == 0 && !facts.dead && streq(facts.comm, comm);
+	}
+	closedir(proc);
+	return found;
+}
+
+static bool is_cgroup2(int fd)
+{
+	struct statfs system;
+
+	return fstatfs(fd, &system) == 0 && system.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+static int open_cgroup(const char *path)
+{
+	_close_ int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd >= 0 && is_cgroup2(fd) ? TAKE_FD(fd) : -ENOENT;
+}
+
+static const char *cgroup_root(void)
+{
+	static const char *const places[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		_close_ int fd = open_cgroup(places[i]);
+
+		if (fd >= 0)
+			return places[i];
+	}
+	return NULL;
+}
+
+static void queue_subdirectories(string_list *queue, const char *path)
+{
+	DIR *directory = opendir(path);
+	const struct dirent *entry;
+
+	if (!directory)
+		return;
+	while ((entry = readdir(directory)))
+		if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
+			vec_push(queue, xasprintf("%s/%s", path, entry->d_name));
+	closedir(directory);
+}
+
+/* Breadth first, so that the system's unit wins over one of that name in a container or a user's session. */
+static int open_unit(const char *root, const char *unit, struct error *error)
+{
+	_free_ char *service = xasprintf("%s.service", unit);
+	string_list queue = {0};
+	int fd = -1;
+
+	vec_push(&queue, xstrdup(root));
+	for (size_t i = 0; i < queue.count; i++) {
+		const char *name = strrchr(queue.items[i], '/') + 1;
+
+		if (fd < 0 && (streq(name, service) || (strchr(unit, '.') && streq(name, unit))))
+			fd = open_cgroup(queue.items[i]);
+		if (fd < 0)
+			queue_subdirectories(&queue, queue.items[i]);
+		free(queue.items[i]);
+	}
+	vec_free(&queue);
+	if (fd < 0)
+		return error_set(error, ENOENT,
+				 "the unit %s is not running (it has no cgroup): see `systemctl status %s`", unit,
+				 unit);
+	return fd;
+}
+
+static int open_group(const struct target *target, struct error *error)
+{
+	const char *root = cgroup_root();
+	_free_ char *below_root = NULL;
+	int fd = target->kind == TARGET_CGROUP && target->text[0] == '/' ? open_cgroup(target->text) : -1;
+
+	if (fd >= 0)
+		return fd;
+	if (!root)
+		return error_set(error, ENOTSUP, "cgroup v2 is not mounted at /sys/fs/cgroup: use -p or --comm");
+	if (target->kind == TARGET_UNIT)
+		return open_unit(root, target->text, error);
+	below_root = xasprintf("%s/%s", root, target->text);
+	fd = open_cgroup(below_root);
+	if (fd < 0)
+		return error_set(error, ENOENT, "there is no cgroup %s in %s: `cat /proc/PID/cgroup` shows a process's",
+				 target->text, root);
+	return fd;
+}
+
+int target_open(const struct target *target, struct fd_list *fds, struct error *error)
+{
+	int fd;
+
+	if (target->kind == TARGET_UNIT || target->kind == TARGET_CGROUP) {
+		fd = open_group(target, error);
+		if (fd < 0)
+			return fd;
+		fd_list_add(fds, CONTROL__FD_ROLE__FD_CGROUP, fd);
+	}
+	VEC_FOREACH(pid, &target->pids) {
+		fd = open_process((pid_t)*pid, error);
+		if (fd < 0)
+			return fd;
+		fd_list_add(fds, CONTROL__FD_ROLE__FD_PROCESS, fd);
+	}
+	return 0;
+}
+
+bool cgroup_is_populated(int cgroup_fd)
+{
+	_free_ char *events = NULL;
+
+	/* The root has no such file. */
+	return read_file_at(cgroup_fd, "cgroup.events", PROC_FILE_LIMIT, &events, NULL) < 0 ||
+	       strstr(events, "populated 1");
+}
+
+char *cgroup_of_process(pid_t pid)
+{
+	_free_ char *text = read_proc(pid, "cgroup");
+
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+		if (starts_with(line, "0::"))
+			return xstrdup(line + strlen("0::"));
+	return NULL;
+}
+
+char *cgroup_of_fd(int fd)
+{
+	_free_ char *link = xasprintf("/proc/self/fd/%d", fd);
+	const char *root = cgroup_root();
+	char path[PATH_MAX] = "";
+	size_t skip;
+
+	if (!is_cgroup2(fd) || readlink(link, path, sizeof(path) - 1) < 0)
+		return NULL;
+	skip = root && starts_with(path, root) ? strlen(root) : 0;
+	return xstrdup(path[skip] ? path + skip : "/");
+}

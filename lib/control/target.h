@@ -1,0 +1,28 @@
+/* Turns the target that the user named into descriptors, and tells what such descriptors stand for. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/control/message.h"
+
+#define COMM_SIZE 16
+
+/* Adds an FD_PROCESS for each PID, or an FD_CGROUP. -ESRCH or -ENOENT if the target is not there. */
+int target_open(const struct target *target, struct fd_list *fds, struct error *error);
+/* Whether a process has that name, or is in that cgroup or below it, right now. */
+bool comm_is_running(const char *comm);
+bool cgroup_is_populated(int cgroup_fd);
+
+struct process_facts {
+	char comm[COMM_SIZE];
+	bool dead, kernel_thread;
+	uint64_t start_ticks;
+};
+
+int process_facts(pid_t pid, struct process_facts *facts);
+/* The process's id in our PID namespace, 0 if it has none there, -ESRCH if it is gone, -EBADF if `fd` is no pidfd. */
+pid_t process_of_pidfd(int fd);
+
+/* Paths from the root of cgroup v2, such as "/system.slice", or NULL. The caller frees them. */
+char *cgroup_of_process(pid_t pid);
+char *cgroup_of_fd(int fd);
