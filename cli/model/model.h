@@ -36,8 +36,9 @@ struct object {
 	const struct process *process;
 	uint64_t address;
 	enum lock_kind kind; /* the latest that was seen */
-	const char *name;    /* raw text: its symbol, or else its address */
-	bool named;
+	const char *name;    /* raw text: its symbol, image+offset or address; read it afresh, it may change */
+	bool named;          /* by more than its address */
+	uint32_t holder_tid; /* as a waiter last saw it; 0 if unknown, or released since */
 };
 
 enum span_flag {

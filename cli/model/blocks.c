@@ -1,0 +1,168 @@
+/* The live heap of each process. A block is live from the return of its allocation to the call of its free. */
+#include "cli/model/internal.h"
+
+/* Double frees are found among the latest frees, in a table of fixed size where a newer one displaces an older. */
+#define RECENT_FREES 65536
+
+struct recent_free {
+	uint64_t address;
+	uint32_t epoch;
+	uint32_t location, allocation_stack;
+};
+
+void blocks_forget_frees(struct model *model, struct process_record *process)
+{
+	process->free_epoch = ++model->free_epochs;
+}
+
+static struct recent_free *recent_free_at(struct model *model, const struct process_record *process, uint64_t address)
+{
+	if (!model->recent_frees)
+		model->recent_frees = xcalloc(RECENT_FREES, sizeof(*model->recent_frees));
+	return &model->recent_frees[hash_mix(process->process.index, address) % RECENT_FREES];
+}
+
+static void end_block(struct model *model, const struct block *block, enum block_fate fate)
+{
+	NOTIFY(model, block_end, block, fate, model->at_ns);
+}
+
+static void insert(struct model *model, struct process_record *process, const struct block *block)
+{
+	struct recent_free *freed = recent_free_at(model, process, block->address);
+	bool added;
+	struct block *slot = map_put(&process->blocks, block->address, &added);
+
+	if (!added)
+		end_block(model, slot, BLOCK_MISSED);
+	*slot = *block;
+	if (freed->address == block->address)
+		freed->address = 0;
+}
+
+static void allocate(struct model *model, struct task *task, const struct entry *entry, uint64_t address, uint64_t size)
+{
+	struct block block = {
+		.thread = &task->record->thread,
+		.address = address,
+		.size = size,
+		.time_ns = model->at_ns,
+		.stack = entry->stack,
+		.location = entry->location,
+		.weight = model->rate,
+	};
+
+	if (!address)
+		return;
+	insert(model, task->record->process, &block);
+	NOTIFY(model, block_begin, &block);
+}
+
+/* Takes the block out of the heap. If there is none, says so and returns one without an address. */
+static struct block take(struct model *model, struct task *task, const struct entry *entry)
+{
+	struct process_record *process = task->record->process;
+	uint64_t address = entry->arg[0];
+	struct block *live = map_get(&process->blocks, address), block = {0};
+
+	if (live) {
+		block = *live;
+		map_remove(&process->blocks, address);
+		return block;
+	}
+	const struct recent_free *freed = recent_free_at(model, process, address);
+	struct stray_free stray = {&task->record->thread, entry};
+
+	if (freed->address == address && freed->epoch == process->free_epoch)
+		stray = (struct stray_free){stray.thread, entry, true, freed->location, freed->allocation_stack};
+	NOTIFY(model, stray_free, &stray);
+	return block;
+}
+
+static void free_block(struct model *model, struct task *task, const struct entry *entry)
+{
+	struct process_record *process = task->record->process;
+	struct block block = take(model, task, entry);
+
+	if (!block.address)
+		return;
+	end_block(model, &block, BLOCK_FREED);
+	/* An allocation that went unrecorded could bring the address back. */
+	if (model->rate == 1 && model_is_sound(model))
+		*recent_free_at(model, process, block.address) =
+			(struct recent_free){block.address, process->free_epoch, entry->location, block.stack};
+}
+
+/* Whether a realloc with no return freed its block is unknown. It usually does. */
+void blocks_close_call(struct model *model, struct task *task)
+{
+	if (task->resized.address)
+		end_block(model, &task->resized, BLOCK_MISSED);
+	task->resized.address = 0;
+}
+
+/* The old block left the heap at the call, because another thread may get its address before this one returns. */
+static void finish_realloc(struct model *model, struct task *task, const struct entry *entry)
+{
+	bool failed = entry->arg[2] == 0 && entry->arg[1] != 0;
+
+	if (task->resized.address && failed)
+		insert(model, task->record->process, &task->resized);
+	else if (task->resized.address)
+		end_block(model, &task->resized, BLOCK_FREED);
+	task->resized.address = 0;
+	allocate(model, task, entry, entry->arg[2], entry->arg[1]);
+}
+
+void blocks_add(struct model *model, struct task *task, const struct entry *entry)
+{
+	if (!model_in_window(model))
+		return;
+	if (entry->flags & ENTRY_LATE)
+		blocks_forget_frees(model, task->record->process);
+	switch (entry->type) {
+	case EV_AFTER_MALLOC:
+	case EV_AFTER_VALLOC:
+		allocate(model, task, entry, entry->arg[1], entry->arg[0]);
+		break;
+	case EV_AFTER_CALLOC:
+		allocate(model, task, entry, entry->arg[2], entry->arg[0] * entry->arg[1]);
+		break;
+	case EV_AFTER_MEMALIGN:
+		allocate(model, task, entry, entry->arg[2], entry->arg[1]);
+		break;
+	case EV_BEFORE_REALLOC:
+		blocks_close_call(model, task);
+		if (entry->arg[0])
+			task->resized = take(model, task, entry);
+		break;
+	case EV_AFTER_REALLOC:
+		finish_realloc(model, task, entry);
+		break;
+	case EV_BEFORE_FREE:
+		if (entry->arg[0])
+			free_block(model, task, entry);
+		break;
+	default:
+		break;
+	}
+}
+
+void blocks_end_all(struct model *model, struct process_record *process, enum block_fate fate)
+{
+	MAP_FOREACH(struct block, block, &process->blocks)
+		end_block(model, block, fate);
+	map_free(&process->blocks);
+	blocks_forget_frees(model, process);
+}
+
+void blocks_baseline(struct model *model)
+{
+	VEC_FOREACH(process, &model->processes)
+		MAP_FOREACH(struct block, block, &(*process)->blocks)
+			block->before_baseline = true;
+	VEC_FOREACH(task, &model->live)
+		(*task)->resized.before_baseline = true;
+	if (model_in_window(model))
+		NOTIFY(model, baseline);
+}

@@ -1,0 +1,243 @@
+/* Pairs entries with exits: syscalls, library calls and functions. In doubt a call is unfinished and its exit unpaired.
+ */
+#include "cli/model/internal.h"
+
+#define EMIT_CALL(model, callback, call, flags)                 \
+	do {                                                    \
+		if (span_close(model, &(call)->span, flags)) {  \
+			model_count_span(model, &(call)->span); \
+			NOTIFY(model, callback, call);          \
+		}                                               \
+	} while (0)
+
+static struct call unpaired(const struct model *model, const struct task *task, const struct entry *exit)
+{
+	return (struct call){
+		.span = {model->at_ns, .flags = SPAN_NO_BEGIN}, .thread = &task->record->thread, .exit = exit};
+}
+
+/* Adds the part of the open interval that lies within the syscall. */
+void syscall_charge(const struct model *model, struct task *task)
+{
+	uint64_t begin_ns = MAX(MAX(task->interval.span.begin_ns, task->syscall.span.begin_ns), model->from_ns);
+
+	if (model->at_ns <= begin_ns)
+		return;
+	if (task->interval.activity == ACTIVITY_BLOCKED)
+		task->syscall.blocked_ns += model->at_ns - begin_ns;
+	else if (task->interval.activity == ACTIVITY_RUNNABLE && !task->guessed)
+		task->syscall.runnable_ns += model->at_ns - begin_ns;
+}
+
+static void end_syscall(struct model *model, struct task *task, const struct entry *exit, uint32_t flags)
+{
+	task->in_syscall = false;
+	if (!(model->wants & WANT_SYSCALLS))
+		return;
+	if (!exit)
+		syscall_charge(model, task);
+	task->syscall.exit = exit;
+	EMIT_CALL(model, syscall, &task->syscall, flags);
+}
+
+void syscall_close(struct model *model, struct task *task, uint32_t flags)
+{
+	if (task->in_syscall)
+		end_syscall(model, task, NULL, flags);
+}
+
+/* The reader's strings last only until its next entry. */
+static void keep_syscall_entry(struct task *task, const struct entry *entry)
+{
+	struct entry *kept = &task->syscall_entry;
+	size_t size = 0;
+
+	*kept = *entry;
+	kept->payload = (struct bytes){0};
+	for (unsigned i = 0; i < entry->data_count; i++)
+		size += entry->data[i].size;
+	if (size == 0)
+		return;
+	vec_reserve(&task->syscall_strings, size);
+	uint8_t *to = task->syscall_strings.items;
+
+	for (unsigned i = 0; i < entry->data_count; i++) {
+		kept->data[i].data = to;
+		if (entry->data[i].size > 0)
+			to = mempcpy(to, entry->data[i].data, entry->data[i].size);
+	}
+}
+
+static void begin_syscall(struct model *model, struct task *task, const struct entry *entry)
+{
+	if (task->waiting)
+		waits_abandon(model, task);
+	syscall_close(model, task, SPAN_CUT_BY_LOSS);
+	task->early_wake.seen = false;
+	task->early_release.woken = false;
+	task->in_syscall = true;
+	task->syscall = (struct call){{model->at_ns}, &task->record->thread, &task->syscall_entry};
+	if (model->wants & WANT_SYSCALLS) {
+		keep_syscall_entry(task, entry);
+	} else {
+		task->syscall_entry.arg[0] = entry->arg[0];
+		task->syscall_entry.flags = entry->flags;
+	}
+	if (!model_is_sound(model))
+		syscall_close(model, task, SPAN_CUT_BY_LOSS);
+}
+
+void syscall_add(struct model *model, struct task *task, const struct entry *entry)
+{
+	if (entry->type == EV_SYSCALL_ENTRY) {
+		begin_syscall(model, task, entry);
+		return;
+	}
+	if (entry->type != EV_SYSCALL_EXIT)
+		return;
+	/* rt_sigreturn leaves with the number -1. */
+	bool same = entry->arg[0] == task->syscall_entry.arg[0] || (int64_t)entry->arg[0] == -1;
+
+	if (task->in_syscall && same && !(entry->flags & ENTRY_UNPAIRED)) {
+		end_syscall(model, task, entry, 0);
+		return;
+	}
+	syscall_close(model, task, SPAN_CUT_BY_LOSS);
+	if (model->wants & WANT_SYSCALLS) {
+		struct call call = unpaired(model, task, entry);
+
+		EMIT_CALL(model, syscall, &call, 0);
+	}
+}
+
+static void pop_call(struct model *model, struct task *task, const struct entry *exit, uint32_t flags)
+{
+	const struct entry *entry = &task->calls.items[--task->calls.count];
+	struct call call = {{entry->time_ns}, &task->record->thread, entry, exit};
+
+	EMIT_CALL(model, library_call, &call, flags);
+}
+
+void calls_close(struct model *model, struct task *task, uint32_t flags)
+{
+	while (task->calls.count > 0)
+		pop_call(model, task, NULL, flags);
+}
+
+/* Ends the calls inside the open one of this type, which then is on top. Returns false if there is none. */
+static bool unwind_to_call(struct model *model, struct task *task, uint32_t type)
+{
+	size_t depth = task->calls.count;
+
+	while (depth > 0 && task->calls.items[depth - 1].type != type)
+		depth--;
+	while (depth > 0 && task->calls.count > depth)
+		pop_call(model, task, NULL, SPAN_UNFINISHED);
+	return depth > 0;
+}
+
+static bool repeats_inputs(const struct entry *before, const struct entry *after)
+{
+	/* pthread_create gives the new thread first, and a join may learn the child's id only as it returns. */
+	if (before->type == EV_BEFORE_PTHREAD_CREATE || before->type == EV_BEFORE_PTHREAD_JOIN)
+		return true;
+	return before->arg[0] == after->arg[0];
+}
+
+/* None of these functions calls itself, so one that begins again was left without a return. That also bounds how
+ * many are open. */
+void calls_add(struct model *model, struct task *task, const struct entry *entry)
+{
+	if (model->is_before[entry->type]) {
+		if (unwind_to_call(model, task, entry->type))
+			pop_call(model, task, NULL, SPAN_UNFINISHED);
+		vec_push(&task->calls, *entry);
+		task->calls.items[task->calls.count - 1].data_count = 0;
+		task->calls.items[task->calls.count - 1].payload = (struct bytes){0};
+		if (!model_is_sound(model))
+			calls_close(model, task, SPAN_CUT_BY_LOSS);
+	} else if (model->is_after[entry->type]) {
+		bool open = unwind_to_call(model, task, entry->type - 1);
+
+		if (open && repeats_inputs(&task->calls.items[task->calls.count - 1], entry) &&
+		    !(entry->flags & ENTRY_UNPAIRED)) {
+			pop_call(model, task, entry, 0);
+			return;
+		}
+		struct call call = unpaired(model, task, entry);
+
+		if (open)
+			pop_call(model, task, NULL, SPAN_UNFINISHED);
+		EMIT_CALL(model, library_call, &call, 0);
+	}
+}
+
+static void pop_function(struct model *model, struct task *task, const struct entry *exit, uint32_t flags)
+{
+	const struct open_function *open = &task->functions.items[--task->functions.count];
+	const struct thread *thread = &task->record->thread;
+	struct entry entry = {
+		.time_ns = open->begin_ns,
+		.type = EV_FUNCTION_ENTRY,
+		.tid = thread->tid,
+		.pid = thread->process->pid,
+		.cpu = open->cpu,
+		.location = open->location,
+		.stack = open->stack,
+		.arg_count = 1,
+		.arg = {open->frame},
+	};
+	struct call call = {{open->begin_ns},          thread, &entry, exit, .depth = task->functions.count,
+			    .child_ns = open->child_ns};
+
+	EMIT_CALL(model, function, &call, flags);
+	if (call.depth > 0 && call.span.end_ns >= model->from_ns)
+		task->functions.items[call.depth - 1].child_ns += span_ns(&call.span);
+}
+
+void functions_close(struct model *model, struct task *task, uint32_t flags)
+{
+	while (task->functions.count > 0)
+		pop_function(model, task, NULL, flags);
+}
+
+/* Stacks grow down, so functions with a lower frame have been left, by longjmp or an exception. Several share a
+ * frame if they were inlined or tail-called. Returns the depth of the one at this location, counted from 1, or 0. */
+static size_t unwind_to_frame(struct model *model, struct task *task, uint64_t frame, uint32_t location)
+{
+	while (task->functions.count > 0 && task->functions.items[task->functions.count - 1].frame < frame)
+		pop_function(model, task, NULL, SPAN_UNFINISHED);
+	for (size_t depth = task->functions.count; depth > 0 && task->functions.items[depth - 1].frame == frame;
+	     depth--)
+		if (!location || task->functions.items[depth - 1].location == location)
+			return depth;
+	return 0;
+}
+
+void functions_add(struct model *model, struct task *task, const struct entry *entry)
+{
+	size_t depth = unwind_to_frame(model, task, entry->arg[0], entry->location);
+
+	if (entry->type == EV_FUNCTION_ENTRY) {
+		while (depth > 0 && task->functions.count >= depth)
+			pop_function(model, task, NULL, SPAN_UNFINISHED);
+		if (task->functions.count == MAX_OPEN_FUNCTIONS)
+			functions_close(model, task, SPAN_CUT_BY_LOSS);
+		vec_push(&task->functions, (struct open_function){entry->arg[0], model->at_ns, 0, entry->location,
+								  entry->stack, entry->cpu});
+		if (!model_is_sound(model))
+			functions_close(model, task, SPAN_CUT_BY_LOSS);
+		return;
+	}
+	depth = depth ?: unwind_to_frame(model, task, entry->arg[0], 0);
+	if (depth == 0) {
+		struct call call = unpaired(model, task, entry);
+
+		call.depth = task->functions.count;
+		EMIT_CALL(model, function, &call, 0);
+		return;
+	}
+	while (task->functions.count > depth)
+		pop_function(model, task, NULL, SPAN_UNFINISHED);
+	pop_function(model, task, entry, 0);
+}

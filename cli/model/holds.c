@@ -1,0 +1,135 @@
+/* Which thread holds which lock, from the pthread zone's calls. */
+#include "cli/model/internal.h"
+
+#define NOT_HELD SIZE_MAX
+
+static size_t find_hold(const struct task *task, uint64_t address)
+{
+	for (size_t at = task->holds.count; at-- > 0;)
+		if (task->holds.items[at].object->address == address)
+			return at;
+	return NOT_HELD;
+}
+
+static void end_hold(struct model *model, struct task *task, size_t at, uint32_t flags)
+{
+	struct hold hold = task->holds.items[at];
+
+	vec_remove(&task->holds, at);
+	vec_remove(&task->hold_depths, at);
+	if (!hold.shared)
+		((struct object_record *)hold.object)->owner = NULL;
+	if (span_close(model, &hold.span, flags))
+		NOTIFY(model, hold, &hold);
+}
+
+void holds_close(struct model *model, struct task *task, uint32_t flags)
+{
+	while (task->holds.count > 0)
+		end_hold(model, task, task->holds.count - 1, flags);
+}
+
+static void acquire(struct model *model, struct task *task, const struct entry *entry, uint64_t address,
+		    enum lock_kind kind, struct hold hold)
+{
+	size_t at = find_hold(task, address);
+
+	if (at != NOT_HELD) {
+		task->hold_depths.items[at]++;
+		return;
+	}
+	struct object_record *record = objects_get(model, task->record->process, address);
+
+	/* Its unlock went unseen: a longjmp, a robust mutex whose owner died, a lock that libc releases itself. */
+	if (record->owner)
+		end_hold(model, record->owner, find_hold(record->owner, address), SPAN_UNFINISHED);
+	if (task->holds.count == MAX_OPEN_HOLDS)
+		holds_close(model, task, SPAN_CUT_BY_LOSS);
+	record->object.kind = kind;
+	record->owner = hold.shared ? NULL : task;
+	hold.span.begin_ns = model->at_ns;
+	hold.thread = &task->record->thread;
+	hold.object = &record->object;
+	hold.location = entry->location;
+	hold.stack = entry->stack;
+	if (model_in_window(model))
+		NOTIFY(model, acquire, &hold, task->holds.items, task->holds.count);
+	vec_push(&task->holds, hold);
+	vec_push(&task->hold_depths, 1);
+}
+
+static void release(struct model *model, struct task *task, uint64_t address)
+{
+	size_t at = find_hold(task, address);
+
+	if (at == NOT_HELD) {
+		/* glibc lets any thread unlock an ordinary mutex. */
+		struct object_record **record = map_get(&task->record->process->objects, address);
+
+		if (record && (*record)->owner)
+			end_hold(model, (*record)->owner, find_hold((*record)->owner, address), 0);
+	} else if (--task->hold_depths.items[at] == 0) {
+		end_hold(model, task, at, 0);
+	}
+}
+
+/* A condition wait unlocks once, so a recursive mutex that was taken twice stays held. */
+static void park(struct model *model, struct task *task, uint64_t address)
+{
+	if (find_hold(task, address) != NOT_HELD)
+		release(model, task, address);
+}
+
+/* The lock at this address is a new one from here on. */
+static void renew(struct model *model, struct task *task, uint64_t address)
+{
+	struct object_record **record = map_get(&task->record->process->objects, address);
+
+	if (record && (*record)->owner)
+		end_hold(model, (*record)->owner, find_hold((*record)->owner, address), SPAN_UNFINISHED);
+}
+
+static bool took(uint64_t result)
+{
+	return result == 0 || result == EOWNERDEAD;
+}
+
+void holds_add(struct model *model, struct task *task, const struct entry *entry)
+{
+	if (model->rate > 1 || !model_is_sound(model))
+		return;
+	switch (entry->type) {
+	case EV_AFTER_PTHREAD_MUTEX_LOCK:
+	case EV_AFTER_PTHREAD_MUTEX_TRYLOCK:
+	case EV_AFTER_PTHREAD_MUTEX_TIMEDLOCK:
+		if (took(entry->arg[1]))
+			acquire(model, task, entry, entry->arg[0], LOCK_MUTEX,
+				(struct hold){.tried = entry->type != EV_AFTER_PTHREAD_MUTEX_LOCK});
+		break;
+	case EV_AFTER_PTHREAD_RWLOCK_RDLOCK:
+	case EV_AFTER_PTHREAD_RWLOCK_WRLOCK:
+		if (entry->arg[2] == 0)
+			acquire(model, task, entry, entry->arg[0], LOCK_RWLOCK,
+				(struct hold){.shared = entry->type == EV_AFTER_PTHREAD_RWLOCK_RDLOCK,
+					      .tried = entry->arg[1] != CALL_BLOCKING});
+		break;
+	case EV_BEFORE_PTHREAD_MUTEX_UNLOCK:
+	case EV_BEFORE_PTHREAD_RWLOCK_UNLOCK:
+		release(model, task, entry->arg[0]);
+		break;
+	case EV_BEFORE_PTHREAD_COND_WAIT:
+	case EV_BEFORE_PTHREAD_COND_TIMEDWAIT:
+		park(model, task, entry->arg[1]);
+		break;
+	case EV_AFTER_PTHREAD_COND_WAIT:
+	case EV_AFTER_PTHREAD_COND_TIMEDWAIT:
+		if (entry->arg[2] != EPERM && entry->arg[2] != ENOTRECOVERABLE)
+			acquire(model, task, entry, entry->arg[1], LOCK_MUTEX, (struct hold){.retaken = true});
+		break;
+	case EV_BEFORE_PTHREAD_MUTEX_INIT:
+		renew(model, task, entry->arg[0]);
+		break;
+	default:
+		break;
+	}
+}

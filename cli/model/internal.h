@@ -1,0 +1,202 @@
+/* What the parts of the model share: the state of live threads and processes, and each part's entry points. */
+#pragma once
+
+#include "cli/model/model.h"
+#include "lib/base/map.h"
+#include "proto/events.h"
+
+/* Past these, what a thread has open is given up, so that bad input cannot take all memory. */
+#define MAX_OPEN_FUNCTIONS 65536
+#define MAX_OPEN_HOLDS 4096
+
+struct process_record {
+	struct process process;
+	uint64_t start_time;
+	uint64_t losses;     /* the model's count when this was first seen */
+	struct map objects;  /* address to struct object_record pointer */
+	struct map blocks;   /* address to struct block */
+	struct map images;   /* low address to struct mapped_image */
+	uint32_t free_epoch; /* frees that are remembered under another epoch are forgotten */
+	uint32_t live_threads;
+};
+
+struct mapped_image {
+	uint64_t low, end;
+	char *name;
+};
+
+struct object_record {
+	struct object object;
+	struct task *owner; /* has it among its holds, not shared */
+};
+
+/* What stays of a thread when it has ended. */
+struct thread_record {
+	struct thread thread;
+	struct process_record *process;
+	struct task *task; /* NULL once it has ended */
+	uint64_t start_time;
+	uint64_t losses;
+};
+
+struct open_function {
+	uint64_t frame, begin_ns, child_ns;
+	uint32_t location, stack, cpu;
+};
+
+/* A live thread and all that it has in progress. */
+struct task {
+	struct thread_record *record;
+	size_t live_index;
+	uint64_t last_ns;
+
+	struct interval interval;
+	bool guessed;           /* no switch has confirmed the interval's activity */
+	bool newborn;           /* it has not been woken yet */
+	struct wake early_wake; /* came while it was still on its CPU */
+
+	bool in_syscall;
+	struct call syscall;
+	struct entry syscall_entry;
+	VEC(uint8_t) syscall_strings;
+
+	bool waiting;
+	struct lock_wait wait;
+	struct lock_wait early_release; /* a wake-up that came before its wait, if `woken` */
+
+	VEC(struct entry) calls;
+	VEC(struct open_function) functions;
+	VEC(struct hold) holds;
+	VEC(uint32_t) hold_depths;
+
+	struct block resized; /* taken out by a realloc in progress, if it has an address */
+};
+
+struct subscription {
+	const struct observer *observer;
+	void *context;
+};
+
+enum want {
+	WANT_SYSCALLS = 1 << 0,
+	WANT_CALLS = 1 << 1,
+	WANT_FUNCTIONS = 1 << 2,
+	WANT_HOLDS = 1 << 3,
+	WANT_HEAP = 1 << 4,
+	WANT_WAITS = 1 << 5,
+};
+
+struct model {
+	uint64_t from_ns, to_ns;
+	uint64_t now_ns; /* the latest time so far */
+	uint64_t at_ns;  /* of the entry in hand, which is earlier if that is late */
+	bool finished;
+	VEC(struct subscription) subscriptions;
+	uint32_t wants, entry_zones;
+	bool is_before[EVENT_TYPE_LIMIT], is_after[EVENT_TYPE_LIMIT];
+
+	uint32_t rate;
+	bool sched_on;
+	uint64_t losses;
+	uint64_t sound_from_ns; /* events may be missing up to here, so nothing that begins earlier is paired */
+	struct model_counts counts;
+
+	struct map threads_by_tid, processes_by_pid; /* to record pointers; ended ones stay until their id is reused */
+	struct thread_record *recent;
+	VEC(struct task *) live;
+	VEC(struct thread_record *) threads;
+	VEC(struct process_record *) processes;
+	VEC(struct object_record *) objects;
+
+	struct recent_free *recent_frees;
+	uint32_t free_epochs;
+};
+
+#define NOTIFY(model, callback, ...)                                                         \
+	do {                                                                                 \
+		for (size_t at_ = 0; at_ < (model)->subscriptions.count; at_++) {            \
+			const struct subscription *to_ = &(model)->subscriptions.items[at_]; \
+			if (to_->observer->callback)                                         \
+				to_->observer->callback(to_->context, ##__VA_ARGS__);        \
+		}                                                                            \
+	} while (0)
+
+#define SPAN_CUT_BY_LOSS (SPAN_UNFINISHED | SPAN_BROKEN)
+#define ALL_ZONES UINT32_MAX
+
+static inline bool model_in_window(const struct model *model)
+{
+	return model->at_ns >= model->from_ns;
+}
+
+static inline bool model_is_sound(const struct model *model)
+{
+	return model->at_ns >= model->sound_from_ns;
+}
+
+/* Ends the span now and cuts it to the window. Returns whether any of it is left. */
+static inline bool span_close(const struct model *model, struct span *span, uint32_t flags)
+{
+	span->end_ns = MAX(model->at_ns, span->begin_ns);
+	span->flags |= flags;
+	if (span->end_ns < model->from_ns)
+		return false;
+	if (span->begin_ns < model->from_ns) {
+		span->begin_ns = model->from_ns;
+		span->flags |= SPAN_CLIPPED;
+	}
+	return true;
+}
+
+/* model.c */
+void model_count_span(struct model *model, const struct span *span);
+/* Ends what the task has open in these zones. */
+void task_close(struct model *model, struct task *task, uint32_t zones, uint32_t flags);
+
+/* threads.c */
+struct thread_record *threads_find(const struct model *model, uint32_t tid);
+/* The entry's thread, made up if it was never announced. NULL if it has exited. */
+struct task *threads_task(struct model *model, const struct entry *entry);
+/* Takes an entry of the process zone, and returns the thread that it is about, if any. */
+const struct thread *threads_add(struct model *model, const struct entry *entry);
+void threads_finish(struct model *model, uint32_t flags);
+void threads_free(struct model *model);
+
+/* objects.c */
+struct object_record *objects_get(struct model *model, struct process_record *process, uint64_t address);
+void objects_add(struct model *model, struct process_record *process, const struct entry *entry);
+void objects_inherit(struct process_record *child, const struct process_record *parent);
+void objects_forget(struct process_record *process);
+
+/* sched.c */
+void sched_begin(struct model *model, struct task *task);
+void sched_born(struct model *model, struct task *task);
+void sched_resync(struct model *model, struct task *task, const struct entry *entry);
+void sched_add(struct model *model, struct task *task, const struct entry *entry);
+void sched_close(struct model *model, struct task *task, uint32_t flags);
+
+/* calls.c */
+void syscall_add(struct model *model, struct task *task, const struct entry *entry);
+void syscall_charge(const struct model *model, struct task *task);
+void syscall_close(struct model *model, struct task *task, uint32_t flags);
+void calls_add(struct model *model, struct task *task, const struct entry *entry);
+void calls_close(struct model *model, struct task *task, uint32_t flags);
+void functions_add(struct model *model, struct task *task, const struct entry *entry);
+void functions_close(struct model *model, struct task *task, uint32_t flags);
+
+/* waits.c */
+void waits_add(struct model *model, struct task *task, const struct entry *entry);
+void waits_close(struct model *model, struct task *task, uint32_t flags);
+/* The thread is seen to run, so the end of its wait was missed. */
+void waits_abandon(struct model *model, struct task *task);
+
+/* holds.c */
+void holds_add(struct model *model, struct task *task, const struct entry *entry);
+void holds_close(struct model *model, struct task *task, uint32_t flags);
+
+/* blocks.c */
+void blocks_add(struct model *model, struct task *task, const struct entry *entry);
+void blocks_close_call(struct model *model, struct task *task);
+void blocks_end_all(struct model *model, struct process_record *process, enum block_fate fate);
+void blocks_forget_frees(struct model *model, struct process_record *process);
+void blocks_baseline(struct model *model);

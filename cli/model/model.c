@@ -1,0 +1,294 @@
+/* Hands each entry to the part of the model that knows it, and ends what a loss or a zone's end makes unknowable. */
+#include "cli/model/internal.h"
+
+struct model *model_new(uint64_t from_ns, uint64_t to_ns)
+{
+	struct model *model = xcalloc(1, sizeof(*model));
+
+	model->from_ns = from_ns;
+	model->to_ns = to_ns;
+	model->rate = 1;
+	model->threads_by_tid = MAP_OF(struct thread_record *);
+	model->processes_by_pid = MAP_OF(struct process_record *);
+	for (const struct event *event = event_next(NULL); event; event = event_next(event)) {
+		model->is_before[event->type] = starts_with(event->name, "BEFORE_");
+		model->is_after[event->type] = starts_with(event->name, "AFTER_");
+	}
+	return model;
+}
+
+void model_free(struct model *model)
+{
+	if (!model)
+		return;
+	threads_free(model);
+	VEC_FOREACH(object, &model->objects) {
+		free((char *)(*object)->object.name);
+		free(*object);
+	}
+	vec_free(&model->objects);
+	vec_free(&model->subscriptions);
+	free(model->recent_frees);
+	free(model);
+}
+
+void model_observe(struct model *model, const struct observer *observer, void *context)
+{
+	vec_push(&model->subscriptions, (struct subscription){observer, context});
+	if (observer->entry)
+		model->entry_zones |= observer->entry_zones ?: ALL_ZONES;
+	if (observer->syscall)
+		model->wants |= WANT_SYSCALLS;
+	if (observer->library_call)
+		model->wants |= WANT_CALLS;
+	if (observer->function)
+		model->wants |= WANT_FUNCTIONS;
+	if (observer->lock_wait)
+		model->wants |= WANT_WAITS;
+	if (observer->hold || observer->acquire)
+		model->wants |= WANT_HOLDS;
+	if (observer->block_begin || observer->block_end || observer->stray_free)
+		model->wants |= WANT_HEAP;
+}
+
+void model_count_span(struct model *model, const struct span *span)
+{
+	model->counts.unfinished += !!(span->flags & SPAN_UNFINISHED);
+	model->counts.unpaired += !!(span->flags & SPAN_NO_BEGIN);
+	model->counts.broken += !!(span->flags & SPAN_BROKEN);
+}
+
+void task_close(struct model *model, struct task *task, uint32_t zones, uint32_t flags)
+{
+	if (zones & ZONE_BIT(ZONE_LOCKWAIT))
+		waits_close(model, task, flags);
+	if (zones & ZONE_BIT(ZONE_SYSCALL))
+		syscall_close(model, task, flags);
+	if (zones & (ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP)))
+		calls_close(model, task, flags);
+	if (zones & ZONE_BIT(ZONE_HEAP))
+		blocks_close_call(model, task);
+	if (zones & ZONE_BIT(ZONE_PTHREAD))
+		holds_close(model, task, flags);
+	if (zones & ZONE_BIT(ZONE_FUNCTION))
+		functions_close(model, task, flags);
+	if (zones & ZONE_BIT(ZONE_SCHED))
+		sched_close(model, task, flags);
+}
+
+/* `pid` is 0 for every process. */
+static void interrupt(struct model *model, uint32_t zones, uint32_t pid)
+{
+	VEC_FOREACH(task, &model->live) {
+		struct process_record *process = (*task)->record->process;
+
+		if (pid && process->process.pid != pid)
+			continue;
+		task_close(model, *task, zones, SPAN_CUT_BY_LOSS);
+		if (zones & ZONE_BIT(ZONE_HEAP))
+			blocks_forget_frees(model, process);
+	}
+}
+
+static void add_loss(struct model *model, uint64_t until_ns)
+{
+	model->losses++;
+	if (until_ns > model->at_ns)
+		model->sound_from_ns = MAX(model->sound_from_ns, until_ns);
+	interrupt(model, ALL_ZONES, 0);
+}
+
+static void add_zone_state(struct model *model, uint64_t zone, uint64_t state)
+{
+	if (zone >= ZONE_COUNT)
+		return;
+	if (zone == ZONE_SCHED) {
+		if (state != ZONE_ON && !model->sched_on)
+			return;
+		model->sched_on = state == ZONE_ON;
+	}
+	if (state != ZONE_ON)
+		interrupt(model, ZONE_BIT(zone), 0);
+}
+
+static void add_settings(struct model *model, uint64_t level, uint64_t given_rate)
+{
+	uint32_t rate = MIN(MAX(given_rate, 1), UINT32_MAX);
+
+	if (level == LEVEL_OFF)
+		interrupt(model, ALL_ZONES, 0);
+	else if (rate != model->rate)
+		interrupt(model, ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP), 0);
+	model->rate = rate;
+}
+
+static const struct thread *add_process_entry(struct model *model, const struct entry *entry)
+{
+	switch (entry->type) {
+	case EV_DATA_LOSS:
+		add_loss(model, entry->arg[2]);
+		return NULL;
+	case EV_ZONE_STATE:
+		add_zone_state(model, entry->arg[0], entry->arg[1]);
+		return NULL;
+	case EV_COVERAGE_GAP:
+		if (entry->arg[0] < ZONE_COUNT)
+			interrupt(model, entry->arg[0] == ZONE_PROCESS ? ALL_ZONES : ZONE_BIT(entry->arg[0]),
+				  entry->arg[1]);
+		return NULL;
+	case EV_SETTINGS:
+		add_settings(model, entry->arg[0], entry->arg[1]);
+		return NULL;
+	case EV_MARK:
+		if (entry->arg[0])
+			blocks_baseline(model);
+		return NULL;
+	default:
+		return threads_add(model, entry);
+	}
+}
+
+static void add_to_task(struct model *model, struct task *task, const struct entry *entry, enum zone zone)
+{
+	if (entry->time_ns < task->last_ns) {
+		/* The thread's later entries have been paired without this one. */
+		model->at_ns = model->now_ns;
+		task_close(model, task, ZONE_BIT(zone), SPAN_CUT_BY_LOSS);
+		if (zone != ZONE_HEAP)
+			return;
+	}
+	task->last_ns = model->at_ns;
+	switch (zone) {
+	case ZONE_SCHED:
+		sched_add(model, task, entry);
+		break;
+	case ZONE_LOCKWAIT:
+		waits_add(model, task, entry);
+		break;
+	case ZONE_SYSCALL:
+		syscall_add(model, task, entry);
+		break;
+	case ZONE_PTHREAD:
+	case ZONE_HEAP:
+		if (model->wants & WANT_CALLS)
+			calls_add(model, task, entry);
+		if (zone == ZONE_PTHREAD && (model->wants & WANT_HOLDS))
+			holds_add(model, task, entry);
+		if (zone == ZONE_HEAP && (model->wants & WANT_HEAP))
+			blocks_add(model, task, entry);
+		break;
+	case ZONE_FUNCTION:
+		if (model->wants & WANT_FUNCTIONS)
+			functions_add(model, task, entry);
+		break;
+	default:
+		break;
+	}
+}
+
+static void notify_entry(struct model *model, const struct entry *entry, const struct thread *thread, enum zone zone)
+{
+	VEC_FOREACH(to, &model->subscriptions)
+		if (to->observer->entry && ((to->observer->entry_zones ?: ALL_ZONES) & ZONE_BIT(zone)))
+			to->observer->entry(to->context, entry, thread);
+}
+
+static void finish(struct model *model, uint64_t end_ns, uint32_t flags)
+{
+	if (model->finished)
+		return;
+	model->finished = true;
+	model->at_ns = model->now_ns = MAX(model->now_ns, end_ns);
+	threads_finish(model, flags);
+}
+
+void model_add(struct model *model, const struct entry *entry)
+{
+	if (entry->time_ns > model->to_ns)
+		finish(model, model->to_ns, SPAN_UNFINISHED | SPAN_CLIPPED);
+	if (model->finished)
+		return;
+	enum zone zone = event_table[entry->type].zone;
+	const struct thread *thread = NULL;
+
+	model->now_ns = MAX(model->now_ns, entry->time_ns);
+	if (zone == ZONE_PROCESS) {
+		model->at_ns = model->now_ns;
+		thread = add_process_entry(model, entry);
+	} else if (entry->tid) {
+		model->at_ns = entry->time_ns;
+		struct task *task =
+			model->recent && model->recent->thread.tid == entry->tid ? model->recent->task : NULL;
+
+		task = task ?: threads_task(model, entry);
+		thread = &model->recent->thread;
+		if (task)
+			add_to_task(model, task, entry, zone);
+	}
+	if ((model->entry_zones & ZONE_BIT(zone)) && entry->time_ns >= model->from_ns)
+		notify_entry(model, entry, thread, zone);
+}
+
+void model_finish(struct model *model, uint64_t end_ns)
+{
+	finish(model, MIN(end_ns, model->to_ns), SPAN_UNFINISHED | (end_ns > model->to_ns ? SPAN_CLIPPED : 0));
+}
+
+void model_read(struct model *model, struct reader *reader)
+{
+	for (const struct entry *entry; (entry = reader_next(reader));)
+		model_add(model, entry);
+	model_finish(model, reader_summary(reader)->to_ns);
+}
+
+uint64_t model_now(const struct model *model)
+{
+	return model->now_ns;
+}
+
+uint32_t model_rate(const struct model *model)
+{
+	return model->rate;
+}
+
+const struct model_counts *model_counts(const struct model *model)
+{
+	return &model->counts;
+}
+
+const struct thread *model_thread(const struct model *model, uint32_t tid)
+{
+	const struct thread_record *record = threads_find(model, tid);
+
+	return record && record->task ? &record->thread : NULL;
+}
+
+static const struct task *task_of(const struct thread *thread)
+{
+	static const struct task ended;
+
+	return ((const struct thread_record *)thread)->task ?: &ended;
+}
+
+const struct interval *model_open_interval(const struct thread *thread)
+{
+	return &task_of(thread)->interval;
+}
+
+const struct lock_wait *model_open_wait(const struct thread *thread)
+{
+	return task_of(thread)->waiting ? &task_of(thread)->wait : NULL;
+}
+
+size_t model_open_holds(const struct thread *thread, const struct hold **holds)
+{
+	*holds = task_of(thread)->holds.items;
+	return task_of(thread)->holds.count;
+}
+
+uint32_t model_open_function(const struct thread *thread, uint32_t depth)
+{
+	const struct task *task = task_of(thread);
+
+	return depth < task->functions.count ? task->functions.items[depth].location : 0;
+}

@@ -1,0 +1,86 @@
+/* Locks and other futexes by address, and what to call them: a symbol, else image+offset, else the address. */
+#include <inttypes.h>
+
+#include "cli/model/internal.h"
+
+static char *name_by_place(const struct process_record *process, uint64_t address)
+{
+	MAP_FOREACH(struct mapped_image, image, &process->images)
+		if (address >= image->low && address < image->end)
+			return xasprintf("%s+0x%" PRIx64, image->name, address - image->low);
+	return xasprintf("0x%" PRIx64, address);
+}
+
+struct object_record *objects_get(struct model *model, struct process_record *process, uint64_t address)
+{
+	struct object_record **known = map_get(&process->objects, address);
+
+	if (known)
+		return *known;
+	struct object_record *record = xcalloc(1, sizeof(*record));
+
+	record->object = (struct object){
+		.index = model->objects.count,
+		.process = &process->process,
+		.address = address,
+		.name = name_by_place(process, address),
+	};
+	record->object.named = !starts_with(record->object.name, "0x");
+	vec_push(&model->objects, record);
+	*(struct object_record **)map_put(&process->objects, address, NULL) = record;
+	return record;
+}
+
+static void remove_image(struct process_record *process, uint64_t low)
+{
+	struct mapped_image *image = map_get(&process->images, low);
+
+	if (!image)
+		return;
+	free(image->name);
+	map_remove(&process->images, low);
+}
+
+static void add_image(struct process_record *process, const struct entry *entry)
+{
+	_free_ char *path = xstrndup(entry->data[0].data, entry->data[0].size);
+	const char *slash = strrchr(path, '/');
+
+	*(struct mapped_image *)map_put(&process->images, entry->arg[1], NULL) = (struct mapped_image){
+		.low = entry->arg[1],
+		.end = MAX(entry->arg[2], MAX(entry->arg[3] + entry->arg[4], entry->arg[5] + entry->arg[6])),
+		.name = xstrdup(slash ? slash + 1 : path),
+	};
+}
+
+void objects_add(struct model *model, struct process_record *process, const struct entry *entry)
+{
+	bool has_text = entry->data_count > 0 && entry->data[0].size > 0;
+
+	if (entry->type != EV_OBJECT_NAME) {
+		remove_image(process, entry->arg[1]);
+		if (entry->type != EV_IMAGE_UNLOAD && has_text)
+			add_image(process, entry);
+	} else if (has_text) {
+		struct object *object = &objects_get(model, process, entry->arg[0])->object;
+
+		free((char *)object->name);
+		object->name = xstrndup(entry->data[0].data, entry->data[0].size);
+		object->named = true;
+	}
+}
+
+void objects_inherit(struct process_record *child, const struct process_record *parent)
+{
+	MAP_FOREACH(struct mapped_image, image, &parent->images)
+		*(struct mapped_image *)map_put(&child->images, image->low, NULL) =
+			(struct mapped_image){image->low, image->end, xstrdup(image->name)};
+}
+
+void objects_forget(struct process_record *process)
+{
+	MAP_FOREACH(struct mapped_image, image, &process->images)
+		free(image->name);
+	map_free(&process->images);
+	map_free(&process->objects);
+}

@@ -1,0 +1,193 @@
+/* Thread states. An interval is handed over when the next begins, so the switch that ends it can still correct it. */
+#include "cli/model/internal.h"
+
+static void emit(struct model *model, struct task *task, uint32_t flags)
+{
+	struct interval *interval = &task->interval;
+
+	if (task->in_syscall && interval->activity != ACTIVITY_RUNNING)
+		syscall_charge(model, task);
+	if (span_close(model, &interval->span, flags) && (span_ns(&interval->span) > 0 || interval->wake.seen))
+		NOTIFY(model, interval, interval);
+}
+
+static struct interval *begin(struct model *model, struct task *task, enum activity activity, uint64_t begin_ns)
+{
+	struct interval *interval = &task->interval;
+
+	*interval = (struct interval){
+		.span.begin_ns = begin_ns,
+		.thread = &task->record->thread,
+		.activity = model_is_sound(model) ? activity : ACTIVITY_UNKNOWN,
+		.cpu = interval->cpu,
+		.priority = interval->priority,
+		.state = THREAD_STATE_UNKNOWN,
+		.syscall = NO_SYSCALL,
+	};
+	task->guessed = false;
+	task->newborn = false;
+	return interval;
+}
+
+static struct interval *change(struct model *model, struct task *task, enum activity activity)
+{
+	emit(model, task, 0);
+	return begin(model, task, activity, task->interval.span.end_ns);
+}
+
+void sched_begin(struct model *model, struct task *task)
+{
+	task->interval.cpu = ENTRY_NO_CPU;
+	begin(model, task, ACTIVITY_UNKNOWN, model->at_ns)->span.flags = SPAN_NO_BEGIN;
+	task->guessed = model->sched_on && model_is_sound(model);
+}
+
+/* A launched command is running already. Any other new thread is about to be woken. */
+void sched_born(struct model *model, struct task *task)
+{
+	if (!task->guessed)
+		return;
+	begin(model, task, ACTIVITY_RUNNING, task->interval.span.begin_ns);
+	task->guessed = task->newborn = true;
+}
+
+void sched_resync(struct model *model, struct task *task, const struct entry *entry)
+{
+	uint64_t state = entry->arg[5];
+
+	if (task->interval.activity != ACTIVITY_UNKNOWN || !model->sched_on || !model_is_sound(model) ||
+	    state >= THREAD_DEAD || entry->arg_count < 6)
+		return;
+	enum activity activity = state == THREAD_RUNNING    ? ACTIVITY_RUNNING
+				 : state == THREAD_RUNNABLE ? ACTIVITY_RUNNABLE
+							    : ACTIVITY_BLOCKED;
+	struct interval *interval = change(model, task, activity);
+
+	interval->span.flags = SPAN_NO_BEGIN;
+	task->guessed = true;
+	if (activity != ACTIVITY_BLOCKED)
+		return;
+	interval->state = state;
+	interval->stack = entry->stack;
+	interval->syscall = entry->arg_count > 6 && entry->arg[6] <= INT32_MAX ? (int)entry->arg[6] : NO_SYSCALL;
+	interval->compat = entry->flags & ENTRY_COMPAT;
+}
+
+/* A switch tells what the thread did before it. That settles a guess; a known state that disagrees was wrong. */
+static void settle(struct task *task, enum activity activity)
+{
+	struct interval *interval = &task->interval;
+
+	if (interval->activity == activity)
+		return;
+	interval->activity = task->guessed ? activity : ACTIVITY_UNKNOWN;
+	interval->stack = 0;
+	interval->syscall = NO_SYSCALL;
+	interval->object = NULL;
+}
+
+static void switch_out(struct model *model, struct task *task, const struct entry *entry)
+{
+	struct thread *thread = &task->record->thread;
+	bool runnable = entry->arg[0] <= THREAD_RUNNABLE;
+
+	if (task->waiting)
+		waits_abandon(model, task);
+	thread->stack_used = MAX(thread->stack_used, entry->arg[2]);
+	settle(task, ACTIVITY_RUNNING);
+	task->interval.cpu = entry->cpu;
+	task->interval.priority = (int)entry->arg[3];
+	struct interval *interval = change(model, task, runnable ? ACTIVITY_RUNNABLE : ACTIVITY_BLOCKED);
+
+	interval->preempted = runnable;
+	if (runnable)
+		return;
+	interval->state = MIN(entry->arg[0], THREAD_STATE_UNKNOWN);
+	interval->stack = entry->stack;
+	if (task->in_syscall && task->syscall_entry.arg[0] <= INT32_MAX) {
+		interval->syscall = (int)task->syscall_entry.arg[0];
+		interval->compat = task->syscall_entry.flags & ENTRY_COMPAT;
+	}
+}
+
+/* The wake-up overtook the switch that it ends, so the thread was runnable all the time. */
+static void apply_early_wake(struct model *model, struct task *task)
+{
+	uint64_t at_ns = model->at_ns;
+
+	model->at_ns = task->interval.span.begin_ns;
+	task->interval.wake = task->early_wake;
+	change(model, task, ACTIVITY_RUNNABLE)->wake = task->early_wake;
+	model->at_ns = at_ns;
+}
+
+static void switch_in(struct model *model, struct task *task, const struct entry *entry)
+{
+	if (task->interval.activity != ACTIVITY_BLOCKED)
+		settle(task, ACTIVITY_RUNNABLE);
+	else if (task->early_wake.seen)
+		apply_early_wake(model, task);
+	task->early_wake.seen = false;
+	struct interval *interval = change(model, task, ACTIVITY_RUNNING);
+
+	interval->cpu = entry->cpu;
+	interval->priority = (int)entry->arg[1];
+}
+
+static struct wake read_wake(const struct model *model, const struct entry *entry)
+{
+	struct wake wake = {.seen = true, .context = MIN(entry->arg[0], WAKE_HARDIRQ)};
+
+	if (wake.context != WAKE_TASK)
+		return wake;
+	const struct thread_record *waker = threads_find(model, entry->arg[1]);
+
+	wake.tid = entry->arg[1];
+	wake.pid = entry->arg[2];
+	wake.stack = entry->stack;
+	/* An exiting thread wakes its joiner. An ended one of another process has only lent its id. */
+	if (waker && wake.tid && (waker->task || waker->thread.process->pid == wake.pid))
+		wake.thread = &waker->thread;
+	if (entry->data_count > 0 && entry->data[0].size > 0)
+		memcpy(wake.name, entry->data[0].data, MIN(entry->data[0].size, sizeof(wake.name) - 1));
+	return wake;
+}
+
+static void wake_up(struct model *model, struct task *task, const struct entry *entry)
+{
+	struct wake wake = read_wake(model, entry);
+	bool newborn = task->newborn;
+
+	if (newborn)
+		task->interval.activity = ACTIVITY_RUNNABLE;
+	else if (task->interval.activity == ACTIVITY_UNKNOWN)
+		settle(task, ACTIVITY_BLOCKED);
+	if (task->interval.activity == ACTIVITY_RUNNING) {
+		task->early_wake = wake;
+	} else if (newborn) {
+		task->interval.wake = wake;
+		task->newborn = false;
+	} else if (task->interval.activity != ACTIVITY_RUNNABLE) {
+		task->early_wake.seen = false;
+		task->interval.wake = wake;
+		change(model, task, ACTIVITY_RUNNABLE)->wake = wake;
+	}
+}
+
+void sched_add(struct model *model, struct task *task, const struct entry *entry)
+{
+	model->sched_on = true;
+	if (entry->type == EV_SWITCH_OUT)
+		switch_out(model, task, entry);
+	else if (entry->type == EV_SWITCH_IN)
+		switch_in(model, task, entry);
+	else if (entry->type == EV_WAKEUP)
+		wake_up(model, task, entry);
+}
+
+void sched_close(struct model *model, struct task *task, uint32_t flags)
+{
+	task->early_wake.seen = false;
+	emit(model, task, flags);
+	begin(model, task, ACTIVITY_UNKNOWN, task->interval.span.end_ns);
+}
