@@ -212,8 +212,8 @@ int target_open(const struct target *target, struct fd_list *fds, struct error *
 			return fd;
 		fd_list_add(fds, CONTROL__FD_ROLE__FD_CGROUP, fd);
 	}
-	VEC_FOREACH(pid, &target->pids) {
-		fd = open_process((pid_t)*pid, error);
+	for (size_t i = 0; i < target->pids.count; i++) {
+		fd = open_process((pid_t)target->pids.items[i], error);
 		if (fd < 0)
 			return fd;
 		fd_list_add(fds, CONTROL__FD_ROLE__FD_PROCESS, fd);

@@ -5,6 +5,10 @@
 #include "lib/base/vec.h"
 #include "proto/taxonomy.h"
 
+#define ZONES_DEFAULT                                                                                       \
+	(ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PTHREAD) | \
+	 ZONE_BIT(ZONE_HEAP))
+
 enum children {
 	CHILDREN_EXACT,
 	CHILDREN_LATE,
@@ -62,6 +66,7 @@ struct settings {
 	uint64_t for_ns;
 	uint64_t max_size_bytes;
 	uint32_t max_overhead_ppm;
+	bool overhead_named;   /* the user chose it */
 	uint64_t buffer_bytes; /* --buffer-size: each kernel ring, a power of two from 4 KiB; 0 to go by CPU count */
 	uint64_t slice_bytes;  /* --slice-size: compressed bytes after which a new slice begins */
 	uint32_t frequency_hz;
@@ -78,7 +83,19 @@ struct settings {
 	struct target target;
 	struct timing timing;
 	char *on_finish;
+	bool scheduled;
 };
+
+static inline bool settings_have_retention(const struct settings *settings)
+{
+	return settings->keep_ns || settings->keep_count || settings->max_disk_bytes;
+}
+
+/* A schedule without a time is a flight recorder that runs whenever its target does. */
+static inline bool timing_is_set(const struct timing *timing)
+{
+	return timing->every_ns || timing->weekdays;
+}
 
 enum setting_flag {
 	SETTING_CAPTURE = 1 << 0,

@@ -1,0 +1,384 @@
+/* The one definition of each setting: its name, its help and how its value is read. */
+#include <strings.h>
+
+#include "lib/settings/values.h"
+#include "lib/text/units.h"
+
+#define DAY_NS (NS_PER_SEC * 24 * 3600)
+#define DURATION_LIMIT_NS (3650 * DAY_NS)
+#define GLOB_LIMIT 64
+#define WATCH_LIMIT 4
+#define TRIGGER_LIMIT 16
+#define COMM_LENGTH 15
+#define PID_LIMIT (4 * 1024 * 1024)
+
+static bool means_none(const char *value)
+{
+	return parse_choice(value, "none|off|unlimited|-1", NULL) >= 0;
+}
+
+static int duration_within(const char *value, uint64_t min_ns, uint64_t max_ns, uint64_t *ns, struct error *error)
+{
+	if (parse_duration(value, ns, error) < 0)
+		return -EINVAL;
+	if (*ns < min_ns || *ns > max_ns)
+		return error_set(error, ERANGE, "'%.64s' is out of range: give %s to %s", value,
+				 format_duration_exact(min_ns).text, format_duration_exact(max_ns).text);
+	return 0;
+}
+
+static int size_from(const char *value, uint64_t min_bytes, uint64_t *bytes, struct error *error)
+{
+	if (parse_size(value, bytes, error) < 0)
+		return -EINVAL;
+	if (*bytes < min_bytes)
+		return error_set(error, ERANGE, "'%.64s' is too small: give at least %s", value,
+				 format_size_exact(min_bytes).text);
+	return 0;
+}
+
+static int uint32_within(const char *value, uint32_t max, uint32_t *number, struct error *error)
+{
+	uint64_t wide;
+
+	if (parse_uint(value, 1, max, &wide, error) < 0)
+		return -EINVAL;
+	*number = wide;
+	return 0;
+}
+
+static int replace_text(char **text, const char *value)
+{
+	free(*text);
+	*text = xstrdup(value);
+	return 0;
+}
+
+static int add_glob(string_list *list, const char *value, struct error *error)
+{
+	if (list->count == GLOB_LIMIT)
+		return error_set(error, E2BIG, "it may be given at most %d times: use wider patterns", GLOB_LIMIT);
+	vec_push(list, xstrdup(value));
+	return 0;
+}
+
+#define PARSER(name) static int name(struct settings *settings, const char *value, struct error *error)
+
+PARSER(set_name)
+{
+	return name_check(value, error) < 0 ? -EINVAL : replace_text(&settings->name, value);
+}
+
+PARSER(set_zones)
+{
+	settings->zones_named = true;
+	return parse_zones(value, &settings->zones, error);
+}
+
+PARSER(set_stacks)
+{
+	settings->stacks = 0;
+	return means_none(value) ? 0 : parse_zones(value, &settings->stacks, error);
+}
+
+PARSER(set_for)
+{
+	return duration_within(value, NS_PER_MS, DURATION_LIMIT_NS, &settings->for_ns, error);
+}
+
+PARSER(set_max_size)
+{
+	return size_from(value, KIB, &settings->max_size_bytes, error);
+}
+
+PARSER(set_max_overhead)
+{
+	settings->overhead_named = true;
+	settings->max_overhead_ppm = 0;
+	if (means_none(value))
+		return 0;
+	if (parse_percent(value, &settings->max_overhead_ppm, error) < 0)
+		return -EINVAL;
+	if (!settings->max_overhead_ppm)
+		return error_set(error, ERANGE, "no capture costs '%.64s': give more, or `none` for no limit", value);
+	return 0;
+}
+
+PARSER(set_children)
+{
+	int choice = parse_choice(value, "exact|late|none", error);
+
+	settings->children = MAX(choice, 0);
+	return choice;
+}
+
+PARSER(set_frequency)
+{
+	return uint32_within(value, 50000, &settings->frequency_hz, error);
+}
+
+PARSER(set_buffer_size)
+{
+	uint64_t bytes;
+
+	if (parse_size(value, &bytes, error) < 0)
+		return -EINVAL;
+	if (bytes < 4 * KIB || bytes > 1024 * MIB || (bytes & (bytes - 1)))
+		return error_set(error, ERANGE, "'%.64s' is not a power of two from 4K to 1G, such as 8M", value);
+	settings->buffer_bytes = bytes;
+	return 0;
+}
+
+PARSER(set_slice_size)
+{
+	return size_from(value, KIB, &settings->slice_bytes, error);
+}
+
+PARSER(set_ring)
+{
+	return duration_within(value, 100 * NS_PER_MS, DAY_NS, &settings->ring_ns, error);
+}
+
+PARSER(set_dump_on)
+{
+	_free_ char *copy = xstrdup(value);
+
+	for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
+		struct trigger trigger;
+
+		if (parse_trigger(word, &trigger, error) < 0)
+			return -EINVAL;
+		if (settings->dump_on.count == TRIGGER_LIMIT)
+			return error_set(error, E2BIG, "there may be at most %d conditions", TRIGGER_LIMIT);
+		vec_push(&settings->dump_on, trigger);
+	}
+	return 0;
+}
+
+PARSER(set_after)
+{
+	return duration_within(value, 0, DAY_NS, &settings->after_ns, error);
+}
+
+PARSER(set_cooldown)
+{
+	return duration_within(value, 0, DURATION_LIMIT_NS, &settings->cooldown_ns, error);
+}
+
+PARSER(set_keep)
+{
+	if (!value[strspn(value, "0123456789")])
+		return parse_uint(value, 1, UINT32_MAX, &settings->keep_count, error);
+	return duration_within(value, NS_PER_SEC, DURATION_LIMIT_NS, &settings->keep_ns, error);
+}
+
+PARSER(set_max_disk)
+{
+	return size_from(value, KIB, &settings->max_disk_bytes, error);
+}
+
+PARSER(set_level)
+{
+	int choice = parse_choice(value, "off|timestamps|data|tensors", error);
+
+	settings->level = MIN(MAX(choice, 0), LEVEL_DATA);
+	return choice;
+}
+
+PARSER(set_rate)
+{
+	return uint32_within(value, UINT32_MAX, &settings->rate, error);
+}
+
+PARSER(set_count)
+{
+	settings->count = 0;
+	if (!means_none(value) && parse_uint(value, 1, INT64_MAX, &settings->count, NULL) < 0)
+		return error_set(error, EINVAL, "'%.64s' is not a number of calls from 1 up, or -1 for no limit",
+				 value);
+	return 0;
+}
+
+PARSER(set_log_frequency)
+{
+	return parse_uint(value, 0, INT64_MAX, &settings->log_frequency, error);
+}
+
+PARSER(set_function)
+{
+	return add_glob(&settings->functions, value, error);
+}
+
+PARSER(set_memory)
+{
+	return add_glob(&settings->memory, value, error);
+}
+
+PARSER(set_usdt)
+{
+	return add_glob(&settings->usdts, value, error);
+}
+
+PARSER(set_watch)
+{
+	if (settings->watches.count == WATCH_LIMIT)
+		return error_set(
+			error, E2BIG,
+			"'%.64s' would be a fifth watchpoint, and the processor has %d: leave one out, or use --memory",
+			value, WATCH_LIMIT);
+	return add_glob(&settings->watches, value, error);
+}
+
+static int set_target(struct target *target, enum target_kind kind, const char *text, struct error *error)
+{
+	if (target->kind != TARGET_NONE && (target->kind != TARGET_PIDS || kind != TARGET_PIDS))
+		return error_set(error, EINVAL,
+				 "a capture has one target: give just one of -p, --comm, --unit, --cgroup and -a");
+	target->kind = kind;
+	return text ? replace_text(&target->text, text) : 0;
+}
+
+PARSER(set_pid)
+{
+	_free_ char *copy = xstrdup(value);
+	struct target *target = &settings->target;
+
+	for (char *rest = copy, *word; (word = strsep(&rest, ", \t\n"));) {
+		uint32_t pid;
+		bool known = false;
+
+		if (!*word)
+			continue;
+		if (uint32_within(word, PID_LIMIT, &pid, NULL) < 0)
+			return error_set(error, EINVAL, "'%.64s' is not a process id: for a name, use --comm", word);
+		for (size_t i = 0; i < target->pids.count; i++)
+			known |= target->pids.items[i] == pid;
+		if (!known)
+			vec_push(&target->pids, pid);
+		if (target->pids.count > TARGET_PID_LIMIT)
+			return error_set(error, E2BIG,
+					 "there may be at most %d processes: use --comm, --unit or --cgroup",
+					 TARGET_PID_LIMIT);
+	}
+	if (!target->pids.count)
+		return error_set(error, EINVAL, "'%.64s' names no process: give ids such as 812,813", value);
+	return set_target(target, TARGET_PIDS, NULL, error);
+}
+
+PARSER(set_comm)
+{
+	/* The kernel keeps no more of a name. */
+	_free_ char *comm = xstrndup(value, strnlen(value, COMM_LENGTH));
+
+	return set_target(&settings->target, TARGET_COMM, comm, error);
+}
+
+PARSER(set_unit)
+{
+	if (strchr(value, '/'))
+		return error_set(error, EINVAL, "'%.64s' is not the name of a unit: for a path, use --cgroup", value);
+	return set_target(&settings->target, TARGET_UNIT, value, error);
+}
+
+PARSER(set_cgroup)
+{
+	return set_target(&settings->target, TARGET_CGROUP, value, error);
+}
+
+PARSER(set_all)
+{
+	int choice = parse_choice(value, "yes|no|true|false|on|off|1|0", error);
+
+	return choice < 0 || choice % 2 ? choice : set_target(&settings->target, TARGET_SYSTEM, NULL, error);
+}
+
+PARSER(set_every)
+{
+	return duration_within(value, NS_PER_SEC, DURATION_LIMIT_NS, &settings->timing.every_ns, error);
+}
+
+PARSER(set_at)
+{
+	return parse_time_of_day(value, &settings->timing, error);
+}
+
+PARSER(set_jitter)
+{
+	return duration_within(value, 0, DURATION_LIMIT_NS, &settings->timing.jitter_ns, error);
+}
+
+PARSER(set_on_finish)
+{
+	if (value[0] != '/')
+		return error_set(error, EINVAL, "'%.64s' does not begin with the absolute path of a program", value);
+	return replace_text(&settings->on_finish, value);
+}
+
+#define CAPTURE SETTING_CAPTURE
+#define LIVE (SETTING_CAPTURE | SETTING_LIVE)
+#define REPEATS (SETTING_CAPTURE | SETTING_REPEATS)
+
+const struct setting setting_table[] = {
+	{"pid", "PID[,PID]", SETTING_TARGET | SETTING_REPEATS, "these processes", set_pid, 'p'},
+	{"comm", "NAME", SETTING_TARGET, "every process of that name, now or later", set_comm},
+	{"unit", "UNIT", SETTING_TARGET, "every process of a systemd unit, now or later", set_unit},
+	{"cgroup", "PATH", SETTING_TARGET, "every process in that cgroup or below it, now or later", set_cgroup},
+	{"all", NULL, SETTING_TARGET, "the whole system", set_all, 'a'},
+
+	{"name", "NAME", CAPTURE, "what to call the capture", set_name},
+	{"zones", "LIST", LIVE | REPEATS,
+	 "what to record, of sched, lockwait, syscall, pthread, heap (the default), vm, fault, irq, profile, function, "
+	 "memory, user",
+	 set_zones},
+	{"for", "DURATION", CAPTURE, "end the capture after this long", set_for},
+	{"max-size", "SIZE", CAPTURE, "end the capture at this size", set_max_size},
+	{"max-overhead", "PERCENT", LIVE,
+	 "shed the costliest zone past this slowdown, or `none` (default: 5% for schedules, and for running processes "
+	 "without --zones)",
+	 set_max_overhead},
+	{"stacks", "ZONES|none", CAPTURE, "the zones that record stacks (default: sched,lockwait,heap,profile)",
+	 set_stacks},
+	{"children", "exact|late|none", CAPTURE,
+	 "how to follow new processes (default: exact for a command, else late)", set_children},
+	{"frequency", "HZ", CAPTURE, "turn on the profile zone with this many samples a second (default: 999)",
+	 set_frequency},
+	{"function", "GLOB", REPEATS, "record entry and exit of the matching functions", set_function},
+	{"memory", "GLOB", REPEATS, "record the loads, stores and atomics of the matching functions", set_memory},
+	{"watch", "SYMBOL|ADDRESS[:LEN]", REPEATS, "record the accesses to a variable; at most four", set_watch},
+	{"usdt", "GLOB", REPEATS, "record the matching USDT probes", set_usdt},
+	{"level", "off|timestamps|data", LIVE, "pause; record times, scalars and paths (the default); or add payloads",
+	 set_level},
+	{"rate", "N", LIVE, "sample one call in N (default: 1)", set_rate},
+	{"count", "N", LIVE, "end the capture after N sampled calls; -1 is no limit", set_count},
+	{"log-frequency", "N", LIVE, "begin a new slice after N sampled calls; 0 is never", set_log_frequency},
+	{"ring", "DURATION", CAPTURE, "keep this much history in memory, and write only snapshots", set_ring},
+	{"dump-on", "CONDITION", REPEATS,
+	 "take a snapshot on 'lock-wait>DURATION', 'syscall>DURATION', signal=NAME, deadlock or exit", set_dump_on},
+	{"after", "DURATION", CAPTURE, "record this much more before that snapshot", set_after},
+	{"cooldown", "DURATION", CAPTURE, "ignore conditions for this long after one (default: as long as --ring)",
+	 set_cooldown},
+	{"keep", "DURATION|COUNT", REPEATS, "remove runs and snapshots past this age or number", set_keep},
+	{"max-disk", "SIZE", CAPTURE, "remove the oldest runs and snapshots past this size in all", set_max_disk},
+	{"buffer-size", "SIZE", CAPTURE, "the size of each kernel ring, a power of two", set_buffer_size},
+	{"slice-size", "SIZE", CAPTURE, "begin a new slice at this size (default: 32M)", set_slice_size},
+
+	{"every", "DURATION", SETTING_SCHEDULE, "run at this interval", set_every},
+	{"at", "WHEN", SETTING_SCHEDULE, "run at a local time: 02:00, 'Sat,Sun 02:00', 'Mon-Fri 14:30'", set_at},
+	{"jitter", "DURATION", SETTING_SCHEDULE, "delay each run by a random time up to this", set_jitter},
+	{"on-finish", "COMMAND", SETTING_SCHEDULE, "run this with each finished capture's path; only root may set it",
+	 set_on_finish},
+	{0},
+};
+
+const struct setting *setting_find(const char *key)
+{
+	_free_ char *plain = xstrdup(key);
+
+	for (char *c = plain; *c; c++)
+		if (*c == '_' || *c == ' ')
+			*c = '-';
+	for (const struct setting *row = setting_table; row->key; row++)
+		if (strcasecmp(row->key, plain) == 0)
+			return row;
+	return NULL;
+}

@@ -1,0 +1,215 @@
+#include "lib/settings/values.h"
+
+#include <ctype.h>
+#include <signal.h>
+#include <strings.h>
+
+#include "lib/text/out.h"
+#include "lib/text/suggest.h"
+#include "lib/text/units.h"
+#include "proto/events.h"
+
+#define EVERY_DAY 0x7f
+#define WEEKEND 0x41
+
+char *text_trim(char *text)
+{
+	size_t length = strlen(text);
+
+	while (length && isspace((unsigned char)text[length - 1]))
+		text[--length] = '\0';
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
+
+static char *lower_case_copy(const char *text)
+{
+	char *copy = xstrdup(text);
+
+	for (char *c = copy; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	return copy;
+}
+
+int parse_choice(const char *text, const char *words, struct error *error)
+{
+	const char *word = words;
+
+	for (int i = 0; *word; i++) {
+		size_t length = strcspn(word, "|");
+
+		if (length == strlen(text) && strncasecmp(word, text, length) == 0)
+			return i;
+		word += length + (word[length] == '|');
+	}
+	return error_set(error, EINVAL, "'%.64s' is none of %s", text, words);
+}
+
+static int unknown_zone(const char *word, struct error *error)
+{
+	_cleanup_(out_free) struct out names = OUT_TO_MEMORY;
+	struct suggestion suggestion = {.typed = word};
+
+	for (int zone = 0; zone < ZONE_COUNT; zone++) {
+		suggestion_offer(&suggestion, zone_name(zone));
+		out_printf(&names, "%s%s", zone ? ", " : "", zone_name(zone));
+	}
+	if (suggestion.best)
+		return error_set(error, EINVAL, "unknown zone '%.64s' (did you mean %s?): the zones are %s", word,
+				 suggestion.best, out_string(&names));
+	return error_set(error, EINVAL, "unknown zone '%.64s': the zones are %s", word, out_string(&names));
+}
+
+int parse_zones(const char *text, uint32_t *zones, struct error *error)
+{
+	_free_ char *copy = lower_case_copy(text);
+	uint32_t found = 0;
+
+	for (char *rest = copy, *word; (word = strsep(&rest, ", \t"));) {
+		int zone = zone_by_name(word, strlen(word));
+
+		if (zone >= 0)
+			found |= ZONE_BIT(zone);
+		else if (streq(word, "default"))
+			found |= ZONES_DEFAULT;
+		else if (streq(word, "all")) /* the memory zone comes with --memory or --watch */
+			found |= (ZONE_BIT(ZONE_COUNT) - 1) & ~ZONE_BIT(ZONE_MEMORY);
+		else if (*word)
+			return unknown_zone(word, error);
+	}
+	if (!found)
+		return error_set(error, EINVAL, "'%.64s' names no zone: give a list such as sched,lockwait", text);
+	*zones |= found;
+	return 0;
+}
+
+static int parse_signal(const char *text, uint64_t *number, struct error *error)
+{
+	const char *name = starts_with(text, "sig") ? text + strlen("sig") : text;
+
+	for (int candidate = 1; candidate < NSIG; candidate++) {
+		if (sigabbrev_np(candidate) && strcasecmp(sigabbrev_np(candidate), name) == 0) {
+			*number = candidate;
+			return 0;
+		}
+	}
+	if (parse_uint(text, 1, NSIG - 1, number, NULL) < 0)
+		return error_set(error, EINVAL, "'%.64s' is no signal: give a name such as SEGV, or a number", text);
+	return 0;
+}
+
+int parse_trigger(const char *text, struct trigger *trigger, struct error *error)
+{
+	static const struct {
+		const char *word;
+		char sign;
+		enum trigger_kind kind;
+	} forms[] = {
+		{"lock-wait", '>', TRIGGER_LOCK_WAIT},
+		{"lockwait", '>', TRIGGER_LOCK_WAIT},
+		{"lock_wait", '>', TRIGGER_LOCK_WAIT},
+		{"syscall", '>', TRIGGER_SYSCALL},
+		{"signal", '=', TRIGGER_SIGNAL},
+		{"deadlock", 0, TRIGGER_DEADLOCK},
+		{"exit", 0, TRIGGER_EXIT},
+	};
+	_free_ char *copy = lower_case_copy(text);
+	char *split = copy + strcspn(copy, ">="), sign = *split;
+	const char *operand = sign ? text_trim(split + 1) : "", *word;
+
+	*split = '\0';
+	word = text_trim(copy);
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		if (!streq(word, forms[i].word) || sign != forms[i].sign)
+			continue;
+		*trigger = (struct trigger){.kind = forms[i].kind};
+		if (sign == '=')
+			return parse_signal(operand, &trigger->value, error);
+		if (sign == '>' && parse_duration(operand, &trigger->value, error) < 0)
+			return -EINVAL;
+		if (sign == '>' && !trigger->value)
+			return error_set(error, EINVAL, "'%.64s' would always hold: give a duration above 0", text);
+		return 0;
+	}
+	return error_set(error, EINVAL,
+			 "'%.64s' is none of lock-wait>DURATION, syscall>DURATION, signal=NAME, deadlock and exit "
+			 "(in a shell, put quotes around one with a >)",
+			 text);
+}
+
+static int weekday_by_name(const char *name, size_t length)
+{
+	static const char *const days[] = {"sunday",   "monday", "tuesday", "wednesday",
+					   "thursday", "friday", "saturday"};
+
+	for (size_t day = 0; length >= 3 && day < ARRAY_SIZE(days); day++)
+		if (strncmp(days[day], name, length) == 0)
+			return (int)day;
+	return -1;
+}
+
+/* "sat", "mon-fri", "fri..mon". 0 if it is no such thing. */
+static uint32_t parse_weekdays(const char *word)
+{
+	size_t length = strcspn(word, "-.");
+	const char *end = word[length] ? word + length + strspn(word + length, "-.") : word;
+	int day = weekday_by_name(word, length), last = weekday_by_name(end, strlen(end));
+	uint32_t days = 0;
+
+	if (streq(word, "daily"))
+		return EVERY_DAY;
+	if (streq(word, "weekdays"))
+		return EVERY_DAY & ~WEEKEND;
+	if (streq(word, "weekends"))
+		return WEEKEND;
+	if (day < 0 || last < 0)
+		return 0;
+	for (; day != last; day = (day + 1) % 7)
+		days |= 1U << day;
+	return days | 1U << last;
+}
+
+/* H:MM or H:MM:SS as seconds, or -1. */
+static int parse_clock(char *word)
+{
+	int seconds = 0, fields = 0;
+
+	for (char *field; (field = strsep(&word, ":")); fields++) {
+		size_t digits = strspn(field, "0123456789");
+		int value;
+
+		if (fields == 3 || field[digits] || digits > 2 || digits < (fields ? 2U : 1U))
+			return -1;
+		value = (int)strtol(field, NULL, 10);
+		if (value > (fields ? 59 : 23))
+			return -1;
+		seconds = seconds * 60 + value;
+	}
+	return fields == 3 ? seconds : fields == 2 ? seconds * 60 : -1;
+}
+
+int parse_time_of_day(const char *text, struct timing *timing, struct error *error)
+{
+	_free_ char *copy = lower_case_copy(text);
+	uint32_t weekdays = 0;
+	int second = -1;
+	bool good = true;
+
+	for (char *rest = copy, *word; good && (word = strsep(&rest, ", \t"));) {
+		if (strchr(word, ':')) {
+			good = second < 0 && (second = parse_clock(word)) >= 0;
+		} else if (*word) {
+			good = parse_weekdays(word);
+			weekdays |= parse_weekdays(word);
+		}
+	}
+	if (!good || second < 0)
+		return error_set(
+			error, EINVAL,
+			"'%.64s' is not one time of day: write 02:00, 14:30:15, 'Sat,Sun 02:00' or 'Mon-Fri 02:00'",
+			text);
+	timing->weekdays = weekdays ?: EVERY_DAY;
+	timing->second_of_day = second;
+	return 0;
+}

@@ -1,0 +1,15 @@
+/* The values of settings that have a grammar of their own. Each error quotes the text, and does not name the key. */
+#pragma once
+
+#include "lib/settings/settings.h"
+
+/* "sched,heap", "default,profile", "all": adds ZONE_BITs to *zones. */
+int parse_zones(const char *text, uint32_t *zones, struct error *error);
+/* "lock-wait>50ms", "deadlock", "syscall>1s", "signal=SEGV", "exit" */
+int parse_trigger(const char *text, struct trigger *trigger, struct error *error);
+/* "02:00", "Sat,Sun 14:30:15", "Mon-Fri 2:00": sets the weekdays and the second of the day. */
+int parse_time_of_day(const char *text, struct timing *timing, struct error *error);
+/* The index of `text` among `words`, which are separated by |, in any letter case. */
+int parse_choice(const char *text, const char *words, struct error *error);
+/* Cuts the spaces off both ends, in place. */
+char *text_trim(char *text);
