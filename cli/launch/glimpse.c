@@ -1,0 +1,74 @@
+#include "cli/launch/glimpse.h"
+
+#include <ftw.h>
+#include <unistd.h>
+
+#include "cli/client/plan.h"
+#include "cli/launch/connect.h"
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	(void)status, (void)type, (void)walk;
+	return remove(path);
+}
+
+void glimpse_remove(char *path)
+{
+	if (path)
+		nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	free(path);
+}
+
+static int plan_glimpse(struct plan *plan, uint32_t pid, struct error *error)
+{
+	_free_ char *pid_text = xasprintf("%u", pid);
+	int r = setting_list_add(&plan->list, "pid", pid_text, error);
+
+	if (r >= 0)
+		r = setting_list_add(&plan->list, "zones", "lockwait", error);
+	if (r >= 0)
+		r = setting_list_add(&plan->list, "children", "none", error);
+	if (r >= 0)
+		r = settings_parse(&plan->list, SETTINGS_FOR_TARGET, &plan->settings, error);
+	return r < 0 ? r : plan_open(plan, error);
+}
+
+static int start_and_finish(struct plan *plan, int control_fd, struct error *error)
+{
+	_message_ Control__Reply *started = NULL;
+	int r = plan_start(plan, control_fd, &started, error);
+
+	if (r < 0)
+		return r;
+	/* This fails if the capture has ended already, and then its last reply is there to be read. */
+	control_finish(control_fd, "the waits were read", NULL);
+	for (;;) {
+		_message_ Control__Reply *reply = NULL;
+
+		r = control_receive(control_fd, &reply, error);
+		if (r < 0 || !reply->more)
+			return r;
+	}
+}
+
+int glimpse_take(const struct global_options *global, uint32_t pid, char **path, struct error *error)
+{
+	const char *parent = getenv("TMPDIR") ?: "/tmp";
+	_free_ char *name = xasprintf("%s/tracectl-XXXXXX", parent);
+
+	if (!mkdtemp(name))
+		return error_set(error, errno, "cannot make a directory in %s: %m; set TMPDIR to another", parent);
+
+	_cleanup_(glimpse_removep) char *directory = TAKE_PTR(name);
+	_cleanup_(plan_free) struct plan plan = {.verb = PLAN_RECORD, .output = directory};
+	int r = plan_glimpse(&plan, pid, error);
+	if (r < 0)
+		return r;
+
+	_close_ int control_fd = connect_or_spawn(global, error);
+	r = control_fd < 0 ? control_fd : start_and_finish(&plan, control_fd, error);
+	if (r < 0)
+		return r;
+	*path = TAKE_PTR(directory);
+	return 0;
+}

@@ -1,0 +1,12 @@
+/* A moment's capture of a running process, for reports that need only its present state. */
+#pragma once
+
+#include "cli/verb.h"
+#include "lib/base/error.h"
+
+/* Records the lock waits that are going on in the process into a new temporary directory. Give *path to glimpse_remove.
+ */
+int glimpse_take(const struct global_options *global, uint32_t pid, char **path, struct error *error);
+/* Removes the directory and frees the path. Accepts NULL. */
+void glimpse_remove(char *path);
+DEFINE_CLEANUP(char *, glimpse_remove)
