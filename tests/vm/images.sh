@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # Makes what a guest boots from, and keeps it outside the checkout. Sourced by tests/vm/run, which sets $here.
 # Each function prints the path of its product; a lock lets several guests start at once.
 
@@ -43,14 +43,16 @@ kernel_directory() {
 
 make_root() {
 	[ "$(id -u)" = 0 ] || { echo "only root can make the guest's file system" && return 1; }
-	# shellcheck disable=SC2154
-	unshare --mount mmdebstrap --variant=apt --include="$(paste -sd, "$here/packages.txt")" bookworm root &&
+	unshare --mount mmdebstrap --variant=apt --include="$1" bookworm root &&
 		install -m 755 "$here/boot" root/boot/init && mkdir root/payload && echo guest >root/etc/hostname &&
 		printf '127.0.0.1 localhost guest\n' >root/etc/hosts &&
 		mke2fs -q -t ext4 -O ^has_journal -E lazy_itable_init=0 -d root out 8G
 }
 
-# root_image: Debian 12 with the packages of packages.txt, as an ext4 image.
+# root_image LIST...: Debian 12 with the packages that those files name, as an ext4 image.
 root_image() {
-	cached "$cache/root-$(cat "$here/packages.txt" "$here/boot" | sha256sum | cut -c1-12).ext4" make_root
+	local packages key
+	packages=$(sed 's/ *#.*//; /^$/d' "$@" | LC_ALL=C sort -u | paste -sd,)
+	key=$(cat - "$here/boot" <<<"$packages" | sha256sum | cut -c1-12)
+	cached "$cache/root-$key.ext4" make_root "$packages"
 }
