@@ -15,7 +15,8 @@ struct site {
 
 /* The first instruction of the entry block that the kernel emulates and at which the stack pointer, rbp, memory and
  * the registers in `argument_mask` (bit 0 for the first argument) are as they were at the entry, and which runs once
- * for each call. Falls back to the entry. Fails if the kernel would refuse a probe there too. */
+ * for each call. Falls back to the entry. Fails with -EOPNOTSUPP if the kernel would refuse a probe there too, or
+ * with -ENOEXEC if there is no x86-64 code. */
 int site_choose(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site);
 
 struct exits {
@@ -24,7 +25,9 @@ struct exits {
 	bool escapes;               /* a path leaves for another file or through a pointer, so it has no `ret` here */
 };
 
-/* Functions without a symbol get their extents from the unwind information. */
+/* Functions without a symbol get their extents from the unwind information. Fails, and leaves `exits` alone,
+ * if the code cannot be decoded with certainty (-ENOEXEC), is too large (-E2BIG) or has a `ret` that the kernel refuses
+ * (-EOPNOTSUPP). The first extent is the function's own. */
 int exits_find(struct elf_file *file, struct extent function, struct exits *exits);
 void exits_free(struct exits *exits);
 

@@ -43,6 +43,10 @@ bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_
 bool elf_file_lookup(struct elf_file *file, const char *name, struct elf_symbol *symbol);
 /* The function or variable whose extent holds the address. Of several names it gives the one that users write. */
 bool elf_file_symbol_at(struct elf_file *file, uint64_t address, struct elf_symbol *symbol);
+/* Every symbol by address, aliases and old versions too, from index 0 until it returns false. */
+bool elf_file_symbol(struct elf_file *file, size_t index, struct elf_symbol *symbol);
+/* The index of the first symbol at or after the address. */
+size_t elf_file_symbol_index(struct elf_file *file, uint64_t address);
 /* Whether the file defines a symbol version, such as "GLIBC_2.41". */
 bool elf_file_has_version(struct elf_file *file, const char *version);
 

@@ -9,7 +9,8 @@ struct unwind_table {
 	size_t count;
 };
 
-/* From .eh_frame, else .debug_frame; Go code without either gets frame-pointer rules. Empty if there is nothing.
+/* From .eh_frame, else .debug_frame. Go code gets its rules from the table that the Go runtime unwinds with, or
+ * frame-pointer rules if that is in an unknown format. Empty if there is nothing.
  * Built once, and owned by the file. */
 struct unwind_table elf_file_unwind_table(struct elf_file *file);
 /* The rule at an address. For a return address, pass one less. */

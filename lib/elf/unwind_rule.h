@@ -10,6 +10,7 @@ enum unwind_kind {
 	UNWIND_PLT,       /* CFA = rsp + 8, and 8 more where (rip & 15) >= offset / 8 */
 	UNWIND_SIGNAL,    /* the kernel's ucontext is at rsp */
 	UNWIND_REALIGNED, /* CFA = *(rbp - offset), and the caller's rbp = *rbp */
+	UNWIND_VFORK,     /* CFA = rsp, and the return address is in rdi: usable in the innermost frame only */
 };
 
 #define UNWIND_MAX_OFFSET (((1U << 21) - 1) * 8)
