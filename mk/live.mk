@@ -30,3 +30,17 @@ $(WORKLOAD_DIR)/%: tests/workloads/%.cc $(wildcard tests/workloads/*.h)
 .PHONY: workloads live-tests
 workloads: $(WORKLOADS)
 live-tests: all workloads $(LIVE_TESTS)
+
+# The same program on other C libraries and allocators.
+CHURN := tests/workloads/churn.c tests/workloads/churn.h tests/workloads/workload.h
+CHURN_VARIANTS := $(addprefix $(WORKLOAD_DIR)/churn-,musl jemalloc static)
+workloads: $(CHURN_VARIANTS)
+$(WORKLOAD_DIR)/churn-musl: CHURN_CC = musl-gcc
+$(WORKLOAD_DIR)/churn-jemalloc: WORKLOAD_LIBS = -l:libjemalloc.so.2
+$(WORKLOAD_DIR)/churn-static: WORKLOAD_LIBS = -static
+$(CHURN_VARIANTS): $(CHURN)
+	@mkdir -p $(@D)
+	$(or $(CHURN_CC),$(CC)) $(WORKLOAD_BASE_FLAGS) -o $@ $< $(WORKLOAD_LIBS)
+
+# The compiler must leave every call as it is written.
+$(WORKLOAD_DIR)/every_call: WORKLOAD_FLAGS = -fno-builtin -Wno-use-after-free
