@@ -16,7 +16,7 @@ test:
 test-programs: live-tests unit-tests
 
 demo:
-	@scripts/install-packages.sh build
+	@scripts/install-packages.sh build demo
 	@$(AS_OWNER) $(MAKE) --no-print-directory -s $(PARALLEL) all $(WORKLOAD_DIR)/bank
 	@scripts/demo.sh $(BUILD)
 

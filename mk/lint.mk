@@ -1,0 +1,31 @@
+# `make lint`: clang-format and clang-tidy on every C and C++ file, shellcheck on every script.
+# A stamp per file lets it run in parallel and pass over what has not changed.
+LINT_DIRS = $(wildcard bpf cli daemon include lib packaging proto scripts tests vmlinux .ci)
+LINT_SOURCES = $(shell find $(LINT_DIRS) -name '*.[ch]' -o -name '*.cc')
+LINT_SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh|^. shellcheck shell=' $(LINT_DIRS))
+TIDY_STAMPS := $(patsubst %,$(BUILD)/lint/%.ok,$(filter-out %.h,$(LINT_SOURCES)))
+
+.PHONY: lint lint-format lint-scripts lint-tidy
+
+lint:
+	@$(MAKE) --no-print-directory -k -O $(PARALLEL) lint-format lint-scripts lint-tidy
+
+lint-format:
+	@clang-format --dry-run -Werror $(LINT_SOURCES)
+
+lint-scripts:
+	@shellcheck -x $(LINT_SCRIPTS)
+
+lint-tidy: $(TIDY_STAMPS)
+
+TIDY_FLAGS = $(filter-out $(WARNINGS),$(BASE_FLAGS))
+$(BUILD)/lint/%.cc.ok: TIDY_FLAGS = -std=gnu++17 -I.
+$(BUILD)/lint/%.bpf.c.ok: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/lint/bpf/%.ok: TIDY_FLAGS = $(BPF_FLAGS)
+
+# Sources include generated headers, which building the programs makes.
+$(TIDY_STAMPS): $(BUILD)/lint/%.ok: % .clang-tidy $(wildcard tests/.clang-tidy) | all
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@$(CLANG) $(TIDY_FLAGS) -w -MM -MP -MT $@ -MF $@.d $<
+	@mv $@.log $@
