@@ -47,3 +47,8 @@ const struct stack *dictionary_stack(const struct dictionary *dictionary, uint32
  * slices. Their ids are not given out again. */
 size_t dictionary_bytes(const struct dictionary *dictionary);
 void dictionary_forget(struct dictionary *dictionary);
+
+/* For a reader, which is told the ids. Each copies its argument; an id that is 0 or defined already is left alone. */
+void dictionary_define_image(struct dictionary *dictionary, uint32_t id, const struct image *image);
+void dictionary_define_location(struct dictionary *dictionary, uint32_t id, const struct location *location);
+void dictionary_define_stack(struct dictionary *dictionary, uint32_t id, const struct stack *stack);

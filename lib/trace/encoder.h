@@ -1,4 +1,4 @@
-/* Turns entries into frames: whole LogSliceProto messages, not yet compressed. It makes no system call. */
+/* Turns entries into frames: whole LogSliceProto messages, not yet compressed. It does no input or output. */
 #pragma once
 
 #include "lib/trace/dictionary.h"

@@ -21,7 +21,7 @@ struct trace_info {
 /* What only the meta file says: how far the capture has come, or how it ended. */
 struct trace_progress {
 	bool complete;
-	uint32_t slice_count;
+	uint32_t first_slice_no, slice_count;
 	uint64_t events, lost, bytes;
 	uint64_t from_ns, to_ns; /* the span that is covered; it starts at 0 unless this is a snapshot */
 	uint32_t cost_ppm;       /* the estimated slowdown of the target, in millionths */

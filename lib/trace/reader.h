@@ -11,7 +11,8 @@
 struct trace_summary {
 	struct trace_info info;
 	bool complete; /* ended in good order, with every slice and frame intact */
-	uint64_t events, lost, late, unknown, bytes;
+	uint64_t events, lost, late, bytes;
+	uint64_t unknown, unknown_fields; /* entries and fields of a later release, which were passed over */
 	uint32_t slices;
 	uint64_t from_ns, to_ns;
 	uint32_t cost_ppm;

@@ -5,6 +5,7 @@
 
 #include "lib/base/error.h"
 #include "lib/trace/encoder.h"
+#include "lib/trace/meta.h"
 
 struct compressor;
 
@@ -26,6 +27,3 @@ int writer_update(struct writer *writer, struct trace_progress *progress, struct
 uint64_t writer_bytes(const struct writer *writer);
 void writer_free(struct writer *writer);
 DEFINE_CLEANUP(struct writer *, writer_free)
-
-/* Reads only the meta file: enough to list a capture. */
-int meta_read(int dir_fd, struct trace_info *info, struct trace_progress *progress, struct error *error);

@@ -1,0 +1,260 @@
+#include "lib/trace/tally.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "lib/trace/bounds.h"
+#include "proto/events.h"
+
+#define GAP_REASONS_MAX 24
+#define REASON_MAX_BYTES 400
+
+static const char *const loss_words[LOSS_CAUSE_COUNT + 1] = {
+	[LOSS_RING_FULL] = "the kernel's buffers were full; record fewer zones or fewer stacks",
+	[LOSS_NO_THREAD_STATE] = "the kernel had no memory for a thread's state",
+	[LOSS_CALLS_TOO_DEEP] = "traced calls were nested too deeply",
+	[LOSS_RECURSION] = "the kernel skipped a probe that was already running on the same CPU",
+	[LOSS_DISK_STALL] = "the disk did not keep up; record to a faster one",
+	[LOSS_IMPORTED] = "the recorder that made the imported file had dropped them",
+};
+
+static double seconds(uint64_t ns)
+{
+	return (double)ns / NS_PER_SEC;
+}
+
+static const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+/* The summing-up at the end is short, and matters too much to be crowded out. */
+static void add_warning(struct tally *tally, size_t limit, const char *format, va_list args)
+{
+	char text[WARNING_MAX_BYTES];
+
+	vsnprintf(text, sizeof(text), format, args);
+	VEC_FOREACH(said, &tally->summary.warnings)
+		if (streq(*said, text))
+			return;
+	if (tally->summary.warnings.count < limit)
+		vec_push(&tally->summary.warnings, xstrdup(text));
+	else
+		tally->unsaid_warnings++;
+}
+
+void tally_warn(struct tally *tally, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	add_warning(tally, WARNINGS_MAX, format, args);
+	va_end(args);
+}
+
+_printf_(2, 3) static void sum_up(struct tally *tally, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	add_warning(tally, 2 * WARNINGS_MAX, format, args);
+	va_end(args);
+}
+
+static char *text_of(const struct entry *entry, size_t limit)
+{
+	return xstrndup(entry->data[0].data, MIN(entry->data[0].size, limit));
+}
+
+static void learn_loss(struct tally *tally, const struct entry *entry)
+{
+	struct loss_tally *loss = &tally->losses[MIN(entry->arg[1], LOSS_CAUSE_COUNT)];
+
+	if (loss->entries++ == 0 || entry->time_ns < loss->from_ns)
+		loss->from_ns = entry->time_ns;
+	loss->to_ns = MAX(loss->to_ns, MAX(entry->time_ns, entry->arg[2]));
+	loss->count += entry->arg[0];
+	loss->uncounted |= entry->arg[0] == 0;
+	tally->summary.lost += entry->arg[0];
+}
+
+static void warn_of_zone(struct tally *tally, const struct entry *entry)
+{
+	_free_ char *reason = text_of(entry, REASON_MAX_BYTES);
+	const char *state = arg_value_name(ARG_ZONE_STATE, entry->arg[1]);
+	char when[64] = "", cost[64] = "";
+
+	if (tally->resynced)
+		snprintf(when, sizeof(when), " from %.3f s", seconds(entry->time_ns));
+	if (entry->arg[1] == ZONE_SHED && entry->arg[2] && !strchr(reason, '%'))
+		snprintf(cost, sizeof(cost), " (it cost about %.1f%%)", (double)entry->arg[2] / 1e4);
+	tally_warn(tally, "zone %s was %s%s%s%s%s%s", zone_name(entry->arg[0]), state,
+		   entry->arg[1] == ZONE_ON ? " only" : "", when, cost, reason[0] ? ": " : "", reason);
+}
+
+static void learn_zone(struct tally *tally, const struct entry *entry)
+{
+	uint64_t zone = entry->arg[0], state = entry->arg[1];
+
+	if (zone >= ZONE_COUNT || state > ZONE_UNAVAILABLE || state == tally->zone_now[zone])
+		return;
+	tally->zone_now[zone] = state;
+	if (state > ZONE_ON || tally->summary.zones[zone] == ZONE_OFF)
+		tally->summary.zones[zone] = state;
+	if (state == ZONE_ON && !tally->resynced)
+		return;
+	tally->summary.zones_with_gaps |= ZONE_BIT(zone);
+	warn_of_zone(tally, entry);
+}
+
+static struct gap_tally *find_gap(struct tally *tally, enum zone zone, const char *reason)
+{
+	VEC_FOREACH(gap, &tally->gaps)
+		if (gap->zone == zone && streq(gap->reason, reason))
+			return gap;
+	return NULL;
+}
+
+static void learn_gap(struct tally *tally, const struct entry *entry)
+{
+	_free_ char *given = text_of(entry, REASON_MAX_BYTES);
+	uint64_t zone = entry->arg[0], since_ns = entry->arg[2];
+	uint32_t pid = entry->arg[1];
+
+	if (zone >= ZONE_COUNT)
+		return;
+	const char *reason =
+		find_gap(tally, zone, given) || tally->gaps.count < GAP_REASONS_MAX ? given : "other reasons";
+	struct gap_tally *gap = find_gap(tally, zone, reason);
+
+	if (!gap) {
+		vec_push(&tally->gaps, (struct gap_tally){.zone = zone, .reason = xstrdup(reason), .first_pid = pid});
+		gap = &tally->gaps.items[tally->gaps.count - 1];
+	}
+	gap->count++;
+	gap->several_pids |= pid != gap->first_pid;
+	if (entry->time_ns > since_ns)
+		gap->longest_ns = MAX(gap->longest_ns, entry->time_ns - since_ns);
+	tally->summary.zones_with_gaps |= ZONE_BIT(zone);
+}
+
+static void learn_note(struct tally *tally, const struct entry *entry)
+{
+	_free_ char *text = text_of(entry, WARNING_MAX_BYTES);
+	char *allocator = tally->summary.allocator;
+
+	if (entry->arg[0] == NOTE_WARNING)
+		tally_warn(tally, "%s", text);
+	if (entry->arg[0] == NOTE_ALLOCATOR && !strstr(allocator, text)) {
+		size_t used = strlen(allocator);
+
+		snprintf(allocator + used, sizeof(tally->summary.allocator) - used, "%s%s", used ? ", " : "", text);
+	}
+}
+
+static void learn_settings(struct tally *tally, const struct entry *entry)
+{
+	tally->summary.rate = MAX(tally->summary.rate, MIN(entry->arg[1], UINT32_MAX));
+	if (entry->arg_count && entry->arg[0] == LEVEL_OFF)
+		tally_warn(tally, "recording was paused with --level off for some or all of the time");
+}
+
+void tally_learn(struct tally *tally, const struct entry *entry)
+{
+	switch (entry->type) {
+	case EV_DATA_LOSS:
+		learn_loss(tally, entry);
+		break;
+	case EV_ZONE_STATE:
+		learn_zone(tally, entry);
+		break;
+	case EV_COVERAGE_GAP:
+		learn_gap(tally, entry);
+		break;
+	case EV_NOTE:
+		learn_note(tally, entry);
+		break;
+	case EV_SETTINGS:
+		learn_settings(tally, entry);
+		break;
+	case EV_SYNC_END:
+		tally->resynced = true;
+		break;
+	default:
+		break;
+	}
+}
+
+static void sum_up_loss(struct tally *tally, const struct loss_tally *loss, const char *cause)
+{
+	char count[48] = "an unknown number of", when[96] = "";
+
+	if (loss->count)
+		snprintf(count, sizeof(count), "%s%" PRIu64, loss->uncounted ? "more than " : "", loss->count);
+	if (!tally->summary.info.untimed && loss->to_ns - loss->from_ns < NS_PER_MS)
+		snprintf(when, sizeof(when), " at %.3f s", seconds(loss->from_ns));
+	else if (!tally->summary.info.untimed)
+		snprintf(when, sizeof(when), " between %.3f s and %.3f s", seconds(loss->from_ns),
+			 seconds(loss->to_ns));
+	sum_up(tally, "lost %s event%s%s: %s", count, plural(loss->count), when,
+	       cause ? cause : "this release does not know the cause");
+	tally->damaged = true;
+}
+
+static void sum_up_gap(struct tally *tally, const struct gap_tally *gap)
+{
+	char who[64] = "the target", times[48] = "", length[64] = "";
+
+	if (gap->first_pid || gap->several_pids)
+		snprintf(who, sizeof(who), "process %u%s", gap->first_pid, gap->several_pids ? " and others" : "");
+	if (gap->count > 1)
+		snprintf(times, sizeof(times), " %" PRIu64 " times", gap->count);
+	if (gap->longest_ns)
+		snprintf(length, sizeof(length), " for %s%.3f ms", gap->count > 1 ? "up to " : "",
+			 seconds(gap->longest_ns) * 1e3);
+	sum_up(tally, "zone %s did not see %s%s%s%s%s", zone_name(gap->zone), who, times, length,
+	       gap->reason[0] ? ": " : "", gap->reason);
+}
+
+void tally_finish(struct tally *tally)
+{
+	struct trace_summary *summary = &tally->summary;
+
+	if (tally->unsaid_warnings)
+		sum_up(tally, "%" PRIu64 " more warnings are not shown", tally->unsaid_warnings);
+	for (int cause = 0; cause <= LOSS_CAUSE_COUNT; cause++)
+		if (tally->losses[cause].entries)
+			sum_up_loss(tally, &tally->losses[cause], loss_words[cause]);
+	VEC_FOREACH(gap, &tally->gaps)
+		sum_up_gap(tally, gap);
+	if (summary->rate > 1)
+		sum_up(tally, "sampled with --rate %u: counts and totals cover only the recorded share", summary->rate);
+	if (summary->late)
+		sum_up(tally, "%" PRIu64 " event%s arrived late: out of order, but with the true time", summary->late,
+		       plural(summary->late));
+	if (summary->unknown)
+		sum_up(tally,
+		       "passed over %" PRIu64
+		       " event%s of a type that this release does not know; use a newer tracectl",
+		       summary->unknown, plural(summary->unknown));
+	if (summary->unknown_fields)
+		sum_up(tally, "passed over %" PRIu64 " field%s that this release does not know; use a newer tracectl",
+		       summary->unknown_fields, plural(summary->unknown_fields));
+	if (summary->info.untimed)
+		sum_up(tally,
+		       "the capture has no clock: times give only the order of events, and durations mean nothing");
+	for (int zone = 0; tally->damaged && zone < ZONE_COUNT; zone++)
+		if (summary->zones[zone] != ZONE_OFF)
+			summary->zones_with_gaps |= ZONE_BIT(zone);
+}
+
+void tally_free(struct tally *tally)
+{
+	VEC_FOREACH(warning, &tally->summary.warnings)
+		free(*warning);
+	vec_free(&tally->summary.warnings);
+	VEC_FOREACH(gap, &tally->gaps)
+		free(gap->reason);
+	vec_free(&tally->gaps);
+}
