@@ -17,6 +17,11 @@ struct body {
 
 typedef VEC(uint64_t) addresses;
 
+static inline int compare_addresses(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 /* An extent without a size is looked up. Fails with -ENOEXEC if it is not x86-64 code, -E2BIG past the limit. */
 int body_load(struct elf_file *file, struct extent extent, struct body *body);
 void body_free(struct body *body);

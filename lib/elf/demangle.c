@@ -31,15 +31,15 @@ static void append(const char *text, size_t size, void *context)
 	output->size += size;
 }
 
-static bool demangle_with(demangler demangle, const char *name, struct output *output)
+static bool demangle_with(demangler demangle, const char *name, int options, struct output *output)
 {
 	output->size = 0;
 	if (setjmp(output->full))
 		return false;
-	return demangle(name, DMGL_PARAMS | DMGL_ANSI, append, output) && output->size;
+	return demangle(name, options, append, output) && output->size;
 }
 
-char *elf_demangle(const char *name)
+static char *demangle_as(const char *name, int options)
 {
 	struct output output;
 
@@ -47,8 +47,18 @@ char *elf_demangle(const char *name)
 	    strnlen(name, MANGLED_MAX_BYTES + 1) > MANGLED_MAX_BYTES)
 		return xstrdup(name);
 	/* Rust's older names are valid C++ names too, so it goes first. */
-	if (demangle_with(rust_demangle_callback, name, &output) ||
-	    demangle_with(cplus_demangle_v3_callback, name, &output))
+	if (demangle_with(rust_demangle_callback, name, options, &output) ||
+	    demangle_with(cplus_demangle_v3_callback, name, options, &output))
 		return xstrndup(output.text, output.size);
 	return xstrdup(name);
+}
+
+char *elf_demangle(const char *name)
+{
+	return demangle_as(name, DMGL_PARAMS | DMGL_ANSI);
+}
+
+char *elf_demangle_brief(const char *name)
+{
+	return demangle_as(name, DMGL_ANSI);
 }

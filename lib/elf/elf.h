@@ -52,3 +52,5 @@ bool elf_file_has_version(struct elf_file *file, const char *version);
 
 /* The name as people read it. The caller frees it. */
 char *elf_demangle(const char *name);
+/* The same without parameters and return type. */
+char *elf_demangle_brief(const char *name);

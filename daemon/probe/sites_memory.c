@@ -1,0 +1,184 @@
+#include "daemon/probe/sites_memory.h"
+
+#include "daemon/probe/reach.h"
+#include "lib/elf/match.h"
+#include "lib/elf/unwind.h"
+
+/* An instruction among its neighbours. */
+struct place {
+	const struct reach *reach;
+	const struct part *part;
+	const struct insn *insn;
+	struct insn_detail detail;
+};
+
+static bool is_access(const struct insn_detail *detail, const ZydisDecodedOperand *operand)
+{
+	ZydisInstructionCategory category = detail->decoded.meta.category;
+
+	if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || !operand->actions || detail->insn.is_nop ||
+	    (operand->mem.type != ZYDIS_MEMOP_TYPE_MEM && operand->mem.type != ZYDIS_MEMOP_TYPE_VSIB))
+		return false;
+	if (operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN && operand->mem.segment == ZYDIS_REGISTER_SS)
+		return false;
+	return category != ZYDIS_CATEGORY_PREFETCH && category != ZYDIS_CATEGORY_PREFETCHWT1 &&
+	       category != ZYDIS_CATEGORY_CLFLUSHOPT && category != ZYDIS_CATEGORY_CLWB &&
+	       detail->decoded.mnemonic != ZYDIS_MNEMONIC_CLFLUSH;
+}
+
+static unsigned char register_number(ZydisRegister reg)
+{
+	ZydisRegister whole = register_whole(reg);
+
+	return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15 ? whole - ZYDIS_REGISTER_RAX
+									  : CPU_NO_REGISTER;
+}
+
+static bool make_recipe(const struct insn_detail *detail, const ZydisDecodedOperand *operand,
+			struct address_recipe *recipe)
+{
+	ZydisRegister segment = operand->mem.segment;
+
+	*recipe = (struct address_recipe){
+		.displacement = operand->mem.disp.value,
+		.base = register_number(operand->mem.base),
+		.index = register_number(operand->mem.index),
+		.scale = operand->mem.scale,
+		.origin = segment == ZYDIS_REGISTER_FS   ? ORIGIN_FS
+			  : segment == ZYDIS_REGISTER_GS ? ORIGIN_GS
+							 : ORIGIN_ZERO,
+		.is_32bit = detail->decoded.address_width == 32,
+	};
+	if (operand->mem.base == ZYDIS_REGISTER_RIP && recipe->origin == ORIGIN_ZERO) {
+		recipe->origin = ORIGIN_IMAGE;
+		recipe->displacement = insn_end(&detail->insn) + operand->mem.disp.value;
+		return true;
+	}
+	return operand->mem.base != ZYDIS_REGISTER_RIP && operand->mem.base != ZYDIS_REGISTER_EIP &&
+	       operand->mem.type == ZYDIS_MEMOP_TYPE_MEM && detail->decoded.mnemonic != ZYDIS_MNEMONIC_XLAT;
+}
+
+static bool spoils_recipe(const struct insn_detail *detail, const struct address_recipe *recipe)
+{
+	return (recipe->base != CPU_NO_REGISTER && insn_writes_register(detail, ZYDIS_REGISTER_RAX + recipe->base)) ||
+	       (recipe->index != CPU_NO_REGISTER && insn_writes_register(detail, ZYDIS_REGISTER_RAX + recipe->index));
+}
+
+static bool is_target(const struct place *place, const struct insn *insn)
+{
+	return place->part->has_unknown_jump || reach_has_target(place->reach, insn->address) ||
+	       (insn->has_lock && reach_has_target(place->reach, insn->address + 1));
+}
+
+static struct site site_at(const struct insn *insn)
+{
+	return insn->probing == PROBING_REFUSED ? (struct site){0}
+						: (struct site){insn->address, insn->probing == PROBING_EMULATED};
+}
+
+static struct site site_before(const struct place *place, const struct address_recipe *recipe)
+{
+	const struct body *body = &place->part->body;
+	const struct insn *insn = place->insn;
+	struct insn_detail previous;
+
+	if (insn->probing != PROBING_REFUSED)
+		return site_at(insn);
+	if (insn == body->insns.items || insn[-1].flow != FLOW_NEXT ||
+	    !place->part->reached[insn - 1 - body->insns.items] || is_target(place, insn))
+		return (struct site){0};
+	body_detail(body, insn - 1, &previous);
+	return spoils_recipe(&previous, recipe) ? (struct site){0} : site_at(insn - 1);
+}
+
+/* Returns why there is no way to probe it, or NULL. */
+static const char *choose_sites(const struct place *place, struct access *access)
+{
+	const struct body *body = &place->part->body;
+	const struct insn *next = place->insn + 1;
+
+	if (place->detail.decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE))
+		return "a repeated string instruction has no fixed size";
+	access->before = site_before(place, &access->recipe);
+	if (place->insn->flow == FLOW_NEXT && next < body->insns.items + body->insns.count) {
+		access->after = site_at(next);
+		access->after_is_shared = is_target(place, next);
+		access->recipe_holds_after = !spoils_recipe(&place->detail, &access->recipe);
+	}
+	if (access->before.address || (access->after.address && !access->after_is_shared && access->recipe_holds_after))
+		return NULL;
+	return "the instruction cannot be probed, and neither neighbour can stand in for it";
+}
+
+static void plan_access(const struct place *place, const ZydisDecodedOperand *operand, struct accesses *accesses)
+{
+	ZydisMnemonic mnemonic = place->detail.decoded.mnemonic;
+	struct access access = {
+		.address = place->insn->address,
+		.opcode = ZydisMnemonicGetString(mnemonic),
+		.size = operand->size / 8,
+		.reads = operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ,
+		.writes = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE,
+		.is_atomic = place->insn->has_lock || mnemonic == ZYDIS_MNEMONIC_XCHG,
+	};
+	unsigned rule = unwind_table_find(elf_file_unwind_table(place->reach->file), access.address);
+	bool has_frame_pointer = UNWIND_KIND(rule) == UNWIND_BP || UNWIND_KIND(rule) == UNWIND_REALIGNED;
+	const char *reason = make_recipe(&place->detail, operand, &access.recipe)
+				     ? choose_sites(place, &access)
+				     : "its address is not a sum of general registers";
+
+	access.is_stack = access.recipe.base == CPU_RSP || (access.recipe.base == CPU_RBP && has_frame_pointer);
+	if (reason)
+		vec_push(&accesses->unprobed,
+			 (struct unprobed_access){access.address, access.opcode, reason, access.is_stack});
+	else
+		vec_push(&accesses->probed, access);
+}
+
+static void plan_part(const struct reach *reach, const struct part *part, struct accesses *accesses)
+{
+	struct place place = {.reach = reach, .part = part};
+
+	for (size_t i = 0; i < part->body.insns.count; i++) {
+		if (!part->reached[i])
+			continue;
+		place.insn = &part->body.insns.items[i];
+		body_detail(&part->body, place.insn, &place.detail);
+		for (unsigned o = 0; o < place.detail.decoded.operand_count; o++)
+			if (is_access(&place.detail, &place.detail.operands[o]))
+				plan_access(&place, &place.detail.operands[o], accesses);
+	}
+}
+
+/* What the function tail-calls has a cold part too, under another name. */
+static bool is_cold_part_of(struct elf_file *file, uint64_t part, uint64_t function)
+{
+	struct elf_symbol cold, alias;
+
+	if (!elf_file_symbol_at(file, part, &cold) || !elf_name_is_cold(cold.name))
+		return false;
+	for (size_t i = elf_file_symbol_index(file, function);
+	     elf_file_symbol(file, i, &alias) && alias.address == function; i++)
+		if (starts_with(cold.name, alias.name) && starts_with(cold.name + strlen(alias.name), ".cold"))
+			return true;
+	return false;
+}
+
+int accesses_find(struct elf_file *file, struct extent function, struct accesses *accesses)
+{
+	_cleanup_(reach_free) struct reach reach = {0};
+	int r = reach_find(file, function, &reach);
+
+	if (r < 0)
+		return r;
+	VEC_FOREACH(part, &reach.parts)
+		if (part == reach.parts.items || is_cold_part_of(file, part->body.extent.start, function.start))
+			plan_part(&reach, part, accesses);
+	return 0;
+}
+
+void accesses_free(struct accesses *accesses)
+{
+	vec_free(&accesses->probed);
+	vec_free(&accesses->unprobed);
+}

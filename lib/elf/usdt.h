@@ -1,0 +1,45 @@
+/* A file's statically defined probes (USDT), from its SystemTap notes. */
+#pragma once
+
+#include "lib/base/vec.h"
+#include "lib/elf/elf.h"
+#include "lib/elf/recipe.h"
+
+#define USDT_MAX_ARGUMENTS 12
+#define USDT_MAX_PROBES 16384
+
+enum usdt_place {
+	USDT_UNREADABLE, /* such as a floating-point register */
+	USDT_CONSTANT,   /* recipe.displacement */
+	USDT_REGISTER,   /* recipe.base, shifted right by `shift` bits */
+	USDT_MEMORY,     /* at the recipe's address */
+};
+
+struct usdt_argument {
+	enum usdt_place place;
+	unsigned size; /* 1, 2, 4 or 8 bytes */
+	unsigned shift;
+	bool is_signed, is_float;
+	struct address_recipe recipe;
+};
+
+/* One place in the code. A probe that was inlined has several, each with its own arguments. */
+struct usdt_probe {
+	char *provider, *name;
+	uint64_t address, offset;  /* of a one-byte nop: the file's own address, and its offset in the file */
+	uint64_t semaphore_offset; /* in the file, as the kernel's ref_ctr_offset; 0 if it has none */
+	unsigned argument_count;
+	struct usdt_argument arguments[USDT_MAX_ARGUMENTS];
+};
+
+struct usdt_probes {
+	VEC(struct usdt_probe) all;
+	size_t refused; /* notes that are damaged, past the limit, or name no nop or no writable semaphore */
+};
+
+/* Appends the probes whose "provider:name" or name matches the shell pattern. */
+void usdt_find(struct elf_file *file, const char *glob, struct usdt_probes *probes);
+void usdt_probes_free(struct usdt_probes *probes);
+
+/* One argument as the assembler wrote it, such as "-4@8(%rsp)". `file` resolves symbols, and may be NULL. */
+struct usdt_argument usdt_parse_argument(struct elf_file *file, const char *text);
