@@ -3,9 +3,8 @@
 #include "cli/common/console.h"
 #include "cli/common/options.h"
 #include "cli/verb.h"
+#include "lib/control/client.h"
 #include "lib/text/suggest.h"
-
-#define DEFAULT_SOCKET "/run/tracerd/control.sock"
 
 extern const struct verb *const __start_verbs[], *const __stop_verbs[];
 
@@ -37,7 +36,8 @@ static int print_help(void)
 	vec_free(&verbs);
 
 	out_text(out, "\nOptions:\n");
-	help_print_row(out, "--socket PATH", "the daemon's socket (default: $TRACERD_SOCKET, or " DEFAULT_SOCKET ")");
+	help_print_row(out, "--socket PATH",
+		       "the daemon's socket (default: $TRACERD_SOCKET, or " CONTROL_SOCKET_DEFAULT ")");
 	help_print_row(out, "-h, --help", "print this help; after a verb, the verb's");
 	help_print_row(out, "--version", "print the version");
 	out_text(out, "\nExamples:\n"
@@ -99,7 +99,7 @@ static int run(int argc, char **argv)
 		return fail_usage(NULL, "a verb is missing, such as record, report or dump");
 
 	bool given = socket && *socket;
-	struct global_options global = {.socket = given ? socket : DEFAULT_SOCKET, .socket_given = given};
+	struct global_options global = {.socket = given ? socket : CONTROL_SOCKET_DEFAULT, .socket_given = given};
 	return (streq(argv[at], "help") ? run_help : run_verb)(&global, argc - at, argv + at);
 }
 

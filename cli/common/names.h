@@ -1,0 +1,58 @@
+/* What code locations and stacks are called. Each id is worked out once. Unless it says otherwise, a result is raw
+ * text that lives as long as `names`. */
+#pragma once
+
+#include "cli/common/options.h"
+#include "lib/text/json.h"
+#include "lib/trace/dictionary.h"
+
+/* A frame or stack whose definition was in a damaged part of the capture. */
+#define FRAME_UNKNOWN "[unknown]"
+/* Follows the last frame of a stack that could not be walked to its end. */
+#define FRAME_INCOMPLETE "[incomplete]"
+
+/* Where to find what the capture does not say. */
+struct name_options {
+	const char *debug_dir, *map;
+	bool lines;
+};
+
+/* clang-format off */
+#define OPTIONS_NAMES(options) \
+	{"debug-dir", 0, "DIR", "name frames from the debug files or unstripped binaries in DIR", option_string, &(options)->debug_dir}, \
+	{"lines", 0, NULL, "add file and line to frames, where there is DWARF", option_flag, &(options)->lines}, \
+	{"map", 0, "FILE", "name the frames of a stripped program from its linker map", option_string, &(options)->map}
+/* clang-format on */
+
+struct frame_name {
+	const char *text;     /* what to show: `function`, and with --lines " (file.c:12)" */
+	const char *function; /* the symbol, else image+0xoffset, else 0xaddress, else FRAME_UNKNOWN */
+	const char *file;     /* NULL without --lines or DWARF */
+	unsigned line;
+	bool has_symbol;
+};
+
+struct names;
+
+/* `dictionary` outlives the result and may still grow. `options` may be NULL, and then it cannot fail. */
+int names_open(const struct dictionary *dictionary, const struct name_options *options, struct names **names,
+	       struct error *error);
+void names_free(struct names *names);
+DEFINE_CLEANUP(struct names *, names_free)
+
+const struct frame_name *names_frame(struct names *names, uint32_t location) __attribute__((returns_nonnull));
+
+struct stack_names {
+	const char *const *frames; /* the `text` of each, innermost first, then FRAME_INCOMPLETE if it is */
+	uint32_t count;
+};
+
+/* Stack 0 has no frames; a lost one has FRAME_UNKNOWN alone. */
+struct stack_names names_stack(struct names *names, uint32_t stack);
+/* "inner < outer", escaped; "< ..." stands for frames past `limit`, of which 0 is none. */
+void names_print_stack(struct names *names, struct out *out, uint32_t stack, uint32_t limit);
+/* An array of strings. */
+void names_write_stack(struct names *names, struct json *json, const char *key, uint32_t stack);
+
+/* At the end: warns on standard error of an option that named nothing. */
+void names_warn(const struct names *names);
