@@ -7,7 +7,8 @@
 
 #define PROFILE_NAMES "heap, alloc, locks, offcpu or cpu"
 
-extern const struct export_format *const __start_export_formats[], *const __stop_export_formats[];
+extern const struct export_format *const __start_export_formats[] __attribute__((weak)), *const __stop_export_formats[]
+	__attribute__((weak));
 
 static void print_formats(struct out *out)
 {

@@ -15,6 +15,7 @@
 struct name_options {
 	const char *debug_dir, *map;
 	bool lines;
+	const char *map_program; /* the path of the image that the map describes; source_open finds it */
 };
 
 /* clang-format off */

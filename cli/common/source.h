@@ -9,6 +9,7 @@
 
 struct source {
 	char *path;
+	char *map_program;
 	struct reader *reader;
 	struct names *names;
 	bool quiet; /* no progress line, because output goes to the same terminal meanwhile */
