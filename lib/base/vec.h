@@ -38,4 +38,4 @@
 
 /* `item` points at each item in turn. */
 #define VEC_FOREACH(item, vec) \
-	for (__typeof__((vec)->items)(item) = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; (item)++)
+	for (__typeof__((vec)->items + 0)(item) = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; (item)++)
