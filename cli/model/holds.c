@@ -85,8 +85,11 @@ static void renew(struct model *model, struct task *task, uint64_t address)
 {
 	struct object_record **record = map_get(&task->record->process->objects, address);
 
-	if (record && (*record)->owner)
+	if (!record)
+		return;
+	if ((*record)->owner)
 		end_hold(model, (*record)->owner, find_hold((*record)->owner, address), SPAN_UNFINISHED);
+	(*record)->object.life++;
 }
 
 static bool took(uint64_t result)
@@ -125,6 +128,10 @@ void holds_add(struct model *model, struct task *task, const struct entry *entry
 	case EV_AFTER_PTHREAD_COND_TIMEDWAIT:
 		if (entry->arg[2] != EPERM && entry->arg[2] != ENOTRECOVERABLE)
 			acquire(model, task, entry, entry->arg[1], LOCK_MUTEX, (struct hold){.retaken = true});
+		break;
+	case EV_AFTER_PTHREAD_MUTEX_DESTROY:
+		if (entry->arg[1] == 0)
+			renew(model, task, entry->arg[0]);
 		break;
 	case EV_BEFORE_PTHREAD_MUTEX_INIT:
 		renew(model, task, entry->arg[0]);

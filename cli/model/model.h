@@ -39,6 +39,7 @@ struct object {
 	const char *name;    /* raw text: its symbol, image+offset or address; read it afresh, it may change */
 	bool named;          /* by more than its address */
 	uint32_t holder_tid; /* as a waiter last saw it; 0 if unknown, or released since */
+	uint32_t life; /* rises when the mutex is destroyed or initialised: another lock may have its address */
 };
 
 enum span_flag {
@@ -177,7 +178,7 @@ struct observer {
 	void (*function)(void *context, const struct call *call);
 
 	void (*lock_wait)(void *context, const struct lock_wait *wait);
-	/* A wait has begun, been woken or got another holder. It comes before the window too, and is not cut. */
+	/* A wait has begun, got another holder, been woken or ended, as the entry type says. Also before the window. */
 	void (*lock_wait_change)(void *context, const struct lock_wait *wait, uint32_t entry_type);
 	/* Holds cannot be told from sampled calls, so there are none under --rate. */
 	void (*hold)(void *context, const struct hold *hold);

@@ -11,7 +11,10 @@ static struct object *object_of(const struct lock_wait *wait)
 
 static void end_wait(struct model *model, struct task *task, uint32_t flags)
 {
-	if (span_close(model, &task->wait.span, flags) && (model->wants & WANT_WAITS)) {
+	bool in_window = span_close(model, &task->wait.span, flags);
+
+	NOTIFY(model, lock_wait_change, &task->wait, EV_LOCK_WAIT_END);
+	if (in_window && (model->wants & WANT_WAITS)) {
 		model_count_span(model, &task->wait.span);
 		task->wait.woken_ns = task->wait.woken ? MAX(task->wait.woken_ns, task->wait.span.begin_ns) : 0;
 		NOTIFY(model, lock_wait, &task->wait);

@@ -1,0 +1,91 @@
+#include "cli/report/cause.h"
+
+#include "proto/events.h"
+#include "proto/syscalls.h"
+
+struct cause cause_of(const struct interval *interval)
+{
+	struct cause cause = {.activity = interval->activity, .syscall = NO_SYSCALL, .preempted = interval->preempted};
+
+	if (interval->activity != ACTIVITY_BLOCKED)
+		return cause;
+	cause.state = interval->state;
+	cause.object = interval->object;
+	if (cause.object) {
+		cause.kind = cause.object->kind;
+	} else if (interval->syscall < SYSCALL_LIMIT) {
+		cause.syscall = (int16_t)interval->syscall;
+		cause.compat = interval->compat;
+	}
+	/* Each thread has its own word to be joined on, and its address means nothing to anyone. */
+	if (cause.kind == LOCK_JOIN)
+		cause.object = NULL;
+	return cause;
+}
+
+const char *activity_name(enum activity activity)
+{
+	static const char *const names[ACTIVITY_COUNT] = {"unknown", "running", "runnable", "blocked"};
+
+	return names[activity];
+}
+
+bool location_is_libc(const struct dictionary *dictionary, uint32_t id)
+{
+	static const char *const prefixes[] = {"libc.so", "libc-2.", "libpthread", "ld-musl-", "[vdso]"};
+	const struct location *location = dictionary_location(dictionary, id);
+	const struct image *image = location ? dictionary_image(dictionary, location->image) : NULL;
+
+	if (!image || !image->path)
+		return false;
+	const char *slash = strrchr(image->path, '/');
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (starts_with(slash ? slash + 1 : image->path, prefixes[i]))
+			return true;
+	return false;
+}
+
+uint32_t libc_frames_on_top(const struct dictionary *dictionary, const struct stack *stack)
+{
+	for (uint32_t i = 0; i < stack->depth; i++)
+		if (!location_is_libc(dictionary, stack->frames[i]))
+			return i;
+	return 0;
+}
+
+/* The C library function that the program itself called, or NULL. */
+static const char *called_function(uint32_t id, const struct dictionary *dictionary, struct names *names)
+{
+	const struct stack *stack = dictionary_stack(dictionary, id);
+	uint32_t count = stack ? libc_frames_on_top(dictionary, stack) : 0;
+	const struct frame_name *frame = count ? names_frame(names, stack->frames[count - 1]) : NULL;
+
+	return frame && frame->has_symbol ? frame->function : NULL;
+}
+
+static char *blocked_text(const struct cause *cause, uint32_t stack, const struct dictionary *dictionary,
+			  struct names *names)
+{
+	if (cause->state == THREAD_STOPPED || cause->state == THREAD_TRACED)
+		return xstrdup(cause->state == THREAD_STOPPED ? "stopped by a signal" : "stopped by ptrace");
+	if (cause->kind == LOCK_JOIN)
+		return xstrdup("pthread_join");
+	if (cause->object)
+		return xasprintf("%s %s", arg_value_name(ARG_LOCK_KIND, cause->kind), cause->object->name);
+	const char *call = cause->syscall >= 0 ? syscall_name(cause->syscall, cause->compat) : NULL;
+
+	call = call ?: called_function(stack, dictionary, names);
+	if (cause->state == THREAD_UNINTERRUPTIBLE)
+		return call ? xasprintf("%s (uninterruptible)", call) : xstrdup("uninterruptible wait");
+	return xstrdup(call ?: "sleep");
+}
+
+char *cause_text(const struct cause *cause, uint32_t stack, const struct dictionary *dictionary, struct names *names)
+{
+	if (cause->activity == ACTIVITY_BLOCKED)
+		return blocked_text(cause, stack, dictionary, names);
+	if (cause->activity == ACTIVITY_RUNNABLE)
+		return xstrdup(cause->preempted ? "preempted" : "waiting for a CPU");
+	return xstrdup(activity_name(cause->activity));
+}

@@ -1,0 +1,23 @@
+/* Why a thread was or was not running, in words. */
+#pragma once
+
+#include "cli/common/names.h"
+#include "cli/model/model.h"
+
+/* What lasts of an interval once its callback is over. */
+struct cause {
+	const struct object *object;
+	int16_t syscall;
+	uint8_t activity, state, kind;
+	bool preempted, compat;
+};
+
+struct cause cause_of(const struct interval *interval);
+/* "running", "preempted", "mutex stats_lock", "epoll_wait". Where the syscall is unknown, the name comes from the
+ * stack. Raw text, which the caller frees. */
+char *cause_text(const struct cause *cause, uint32_t stack, const struct dictionary *dictionary, struct names *names);
+const char *activity_name(enum activity activity);
+
+/* How many of the innermost frames are the C library's, or 0 if all are. */
+uint32_t libc_frames_on_top(const struct dictionary *dictionary, const struct stack *stack);
+bool location_is_libc(const struct dictionary *dictionary, uint32_t location);

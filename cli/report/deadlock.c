@@ -1,0 +1,263 @@
+/* report deadlock: threads that wait for ever, and lock orders that could make them. */
+#include "cli/report/knots.h"
+#include "cli/report/order.h"
+#include "proto/events.h"
+
+#define FRAMES 6
+#define BEHIND_SHOWN 12
+
+struct deadlock {
+	struct report report;
+	struct knots knots;
+	struct lock_order order;
+};
+
+static void on_wait_change(void *context, const struct lock_wait *wait, uint32_t entry_type)
+{
+	knots_wait_change(&((struct deadlock *)context)->knots, wait, entry_type);
+}
+
+static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
+{
+	knots_entry(&((struct deadlock *)context)->knots, entry, thread);
+}
+
+static void on_acquire(void *context, const struct hold *taken, const struct hold *held, size_t held_count)
+{
+	order_acquire(&((struct deadlock *)context)->order, taken, held, held_count);
+}
+
+static void start(struct report *report)
+{
+	struct deadlock *deadlock = (struct deadlock *)report;
+
+	deadlock->knots.report = deadlock->order.report = report;
+}
+
+static char *knot_title(const struct knot *knot)
+{
+	size_t count = knot->members.count, mutexes = 0, locks = 0;
+
+	if (knot->dead_owner)
+		return xasprintf("Deadlock: thread %u exited while holding %s, and %zu thread%s for it.", knot->dead_owner,
+				 knot->members.items[0].object->name, count, count == 1 ? " waits" : "s wait");
+	VEC_FOREACH(member, &knot->members) {
+		mutexes += member->kind == LOCK_MUTEX;
+		locks += member->kind != LOCK_JOIN;
+	}
+	if (locks == 0)
+		return xasprintf("Deadlock: %zu threads join each other.", count);
+	return xasprintf("Deadlock: %zu thread%s, %zu %s%s.", count, PLURAL(count), locks,
+			 mutexes < locks ? "lock" : "mutex", locks == 1 ? "" : mutexes < locks ? "s" : "es");
+}
+
+static char *inversion_title(const struct inversion *inversion)
+{
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+
+	out_text(&text, "Lock-order inversion, which has not hung yet: ");
+	for (size_t i = 0; i < inversion->length; i++)
+		out_printf(&text, "%s -> ", inversion->edges[i]->held->name);
+	out_printf(&text, "%s.", inversion->edges[0]->held->name);
+	return out_take(&text);
+}
+
+static char *row_title(const struct deadlock *deadlock, size_t row)
+{
+	size_t knots = deadlock->knots.found.count;
+
+	return row < knots ? knot_title(&deadlock->knots.found.items[row])
+			   : inversion_title(&deadlock->order.inversions.items[row - knots]);
+}
+
+static void add_notes(struct deadlock *deadlock)
+{
+	struct report *report = &deadlock->report;
+	uint64_t holderless = deadlock->knots.holderless;
+
+	if (holderless > 0)
+		report_note(report, "%s thread%s waiting for a lock whose holder is unknown, so a cycle through it would not show.",
+			    format_count(holderless).text, holderless == 1 ? " is" : "s are");
+	if (!report_has_zone(report, ZONE_PTHREAD) && !report->deadlocked)
+		report_note(report, "Not checked: lock orders that have not hung yet, which need the pthread zone.");
+	else if (report->input->summary->rate > 1)
+		report_note(report, "Not checked: lock orders, which cannot be told from sampled calls.");
+	if (deadlock->order.cut_short)
+		report_note(report, "There were too many lock orders to check them all.");
+}
+
+static void conclude(struct report *report)
+{
+	struct deadlock *deadlock = (struct deadlock *)report;
+
+	knots_conclude(&deadlock->knots);
+	order_conclude(&deadlock->order);
+	report->row_count = deadlock->knots.found.count + deadlock->order.inversions.count;
+	report->deadlocked = deadlock->knots.found.count > 0;
+	report->stands_out = report->row_count > 0;
+	if (report->row_count > 0)
+		report->finding = row_title(deadlock, 0);
+	else if (!report_has_zone(report, ZONE_LOCKWAIT))
+		report_find(report, "No lock-order inversion. Whether threads are stuck is not known: %s.",
+			    report_zone_state(report, ZONE_LOCKWAIT).text);
+	else if (!report_zone_is_whole(report, ZONE_LOCKWAIT))
+		report_find(report, "No deadlock is in what was recorded, but some waits were not.");
+	else
+		report_find(report, "No deadlock.");
+	add_notes(deadlock);
+}
+
+static void print_member(struct report *report, struct out *out, const struct knot *knot, size_t at)
+{
+	const struct stuck_thread *member = &knot->members.items[at];
+	const struct stuck_thread *before = &knot->members.items[(at ?: knot->members.count) - 1];
+	_free_ char *site = site_text(report, member->site, SITE_WITHOUT_LIBC, FRAMES);
+	_free_ char *holds = knot->dead_owner || before->kind == LOCK_JOIN ? xstrdup("") : xasprintf("holds %s, ", before->object->name);
+	_free_ char *waits = member->kind == LOCK_JOIN ? xasprintf("joins %u", member->holder_tid)
+						       : xasprintf("waits for %s", member->object->name);
+
+	print_line(out, "  %s %s%s%s%s", thread_label(member->thread, 0).text, holds, waits, member->site ? " in " : "",
+		   member->site ? site : "");
+}
+
+static void print_knot(struct report *report, struct out *out, const struct knot *knot)
+{
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+
+	for (size_t at = 0; at < knot->members.count; at++)
+		print_member(report, out, knot, at);
+	for (size_t at = 0; at < MIN(knot->behind.count, BEHIND_SHOWN); at++) {
+		const struct stuck_thread *stuck = &knot->behind.items[at];
+
+		out_printf(&text, "%s%s ", at ? ", " : "", thread_label(stuck->thread, 0).text);
+		if (stuck->kind == LOCK_JOIN)
+			out_printf(&text, "(joining %u)", stuck->holder_tid);
+		else
+			out_printf(&text, "(%s)", stuck->object->name);
+	}
+	if (knot->behind.count > BEHIND_SHOWN)
+		out_printf(&text, " and %zu more (--json)", knot->behind.count - BEHIND_SHOWN);
+	if (text.used)
+		print_line(out, "Stuck behind it: %s", out_string(&text));
+}
+
+static void print_inversion(struct report *report, struct out *out, const struct inversion *inversion)
+{
+	for (size_t i = 0; i < inversion->length; i++) {
+		const struct order_edge *edge = inversion->edges[i];
+		_free_ char *site = site_text(report, edge->site, SITE_WHOLE_TOP, FRAMES);
+
+		print_line(out, "  %s held %s and took %s in %s (%s time%s)", thread_label(edge->thread, 0).text, edge->held->name,
+			   edge->taken->name, site, format_count(edge->count).text, PLURAL(edge->count));
+	}
+}
+
+static void print(struct report *report, struct out *out)
+{
+	struct deadlock *deadlock = (struct deadlock *)report;
+	size_t knots = deadlock->knots.found.count;
+
+	for (size_t row = 0; row < report_shown(report); row++) {
+		_free_ char *title = row_title(deadlock, row);
+
+		if (row > 0) {
+			out_char(out, '\n');
+			print_line(out, "%s", title);
+		}
+		if (row < knots)
+			print_knot(report, out, &deadlock->knots.found.items[row]);
+		else
+			print_inversion(report, out, &deadlock->order.inversions.items[row - knots]);
+	}
+}
+
+static void write_stuck(struct report *report, struct json *json, const struct stuck_thread *stuck, const struct stuck_thread *before)
+{
+	json_begin_object(json, NULL);
+	thread_write(json, stuck->thread, 0);
+	if (before && before->kind != LOCK_JOIN)
+		json_string(json, "holds", before->object->name);
+	json_string(json, "waits_for", stuck->object->name);
+	json_hex(json, "address", stuck->object->address);
+	json_string(json, "kind", arg_value_name(ARG_LOCK_KIND, stuck->kind));
+	if (stuck->holder_tid)
+		json_uint(json, "holder", stuck->holder_tid);
+	json_uint(json, "wait_ns", stuck->wait_ns);
+	json_bool(json, "began_earlier", stuck->longer);
+	site_write(report, json, stuck->site);
+	json_end_object(json);
+}
+
+static void write_knot(struct report *report, struct json *json, const struct knot *knot)
+{
+	json_string(json, "kind", knot->dead_owner ? "dead-holder" : "cycle");
+	if (knot->dead_owner)
+		json_uint(json, "dead_holder", knot->dead_owner);
+	json_begin_array(json, "threads");
+	for (size_t at = 0; at < knot->members.count; at++)
+		write_stuck(report, json, &knot->members.items[at],
+			    knot->dead_owner ? NULL : &knot->members.items[(at ?: knot->members.count) - 1]);
+	json_end_array(json);
+	json_begin_array(json, "stuck_behind");
+	VEC_FOREACH(stuck, &knot->behind)
+		write_stuck(report, json, stuck, NULL);
+	json_end_array(json);
+}
+
+static void write_inversion(struct report *report, struct json *json, const struct inversion *inversion)
+{
+	json_string(json, "kind", "inversion");
+	json_begin_array(json, "threads");
+	for (size_t i = 0; i < inversion->length; i++) {
+		const struct order_edge *edge = inversion->edges[i];
+
+		json_begin_object(json, NULL);
+		thread_write(json, edge->thread, 0);
+		json_string(json, "holds", edge->held->name);
+		json_string(json, "takes", edge->taken->name);
+		json_uint(json, "count", edge->count);
+		site_write(report, json, edge->site);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void write_rows(struct report *report, struct json *json)
+{
+	struct deadlock *deadlock = (struct deadlock *)report;
+	size_t knots = deadlock->knots.found.count;
+
+	json_bool(json, "deadlocked", report->deadlocked);
+	json_begin_array(json, "rows");
+	for (size_t row = 0; row < report_shown(report); row++) {
+		_free_ char *title = row_title(deadlock, row);
+
+		json_begin_object(json, NULL);
+		json_string(json, "finding", title);
+		if (row < knots)
+			write_knot(report, json, &deadlock->knots.found.items[row]);
+		else
+			write_inversion(report, json, &deadlock->order.inversions.items[row - knots]);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void free_deadlock(struct report *report)
+{
+	knots_free(&((struct deadlock *)report)->knots);
+	order_free(&((struct deadlock *)report)->order);
+}
+
+const struct report_kind deadlock_report = {
+	.name = "deadlock",
+	.summary = "threads that wait for ever, and lock orders that could make them; exits with 3 if any does",
+	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
+	.size = sizeof(struct deadlock),
+	.observer = {.lock_wait_change = on_wait_change, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PROCESS), .acquire = on_acquire},
+	.start = start,
+	.conclude = conclude,
+	.print = print,
+	.write = write_rows,
+	.free = free_deadlock,
+};

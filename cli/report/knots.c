@@ -1,0 +1,225 @@
+#include "cli/report/knots.h"
+
+/* The threads of a process that is killed leave their waits within this time of each other and of the signal. */
+#define SAME_MOMENT_NS NS_PER_SEC
+/* A holder that exited as lately as this may have gone with its whole process. */
+#define EXIT_GRACE_NS (100 * NS_PER_MS)
+
+static bool has_holder(enum lock_kind kind)
+{
+	return lock_kind_contends(kind) || kind == LOCK_JOIN;
+}
+
+static const struct lock_wait *blocked_wait(const struct thread *thread)
+{
+	const struct lock_wait *wait = thread ? model_open_wait(thread) : NULL;
+
+	return wait && !wait->woken && has_holder(wait->kind) ? wait : NULL;
+}
+
+/* The wait of the thread that this one waits for. */
+static const struct lock_wait *next_wait(const struct knots *knots, const struct lock_wait *wait)
+{
+	uint32_t holder = wait->object->holder_tid;
+
+	return holder ? blocked_wait(model_thread(knots->report->input->model, holder)) : NULL;
+}
+
+static uint32_t dead_owner_of(const struct knots *knots, const struct lock_wait *wait)
+{
+	const struct thread *holder = wait->holder;
+
+	if (wait->kind == LOCK_JOIN)
+		return 0;
+	if (holder && holder->exited && wait->object->holder_tid == holder->tid &&
+	    model_now(knots->report->input->model) >= holder->end_ns + EXIT_GRACE_NS)
+		return holder->tid;
+	return wait->object->holder_tid ? 0 : wait->dead_owner;
+}
+
+/* Where the chain from this wait ends: in a cycle, at its lowest thread id; at a dead owner; or NULL. */
+static const struct lock_wait *find_root(const struct knots *knots, const struct lock_wait *wait)
+{
+	for (size_t steps = 0; steps <= knots->waiting.count; steps++) {
+		const struct lock_wait *next = next_wait(knots, wait);
+
+		if (!next)
+			return dead_owner_of(knots, wait) ? wait : NULL;
+		wait = next;
+	}
+	const struct lock_wait *root = wait;
+
+	for (const struct lock_wait *at = next_wait(knots, wait); at != wait; at = next_wait(knots, at))
+		if (at->thread->tid < root->thread->tid)
+			root = at;
+	return root;
+}
+
+static struct stuck_thread stuck_of(const struct knots *knots, const struct lock_wait *wait)
+{
+	uint64_t now_ns = model_now(knots->report->input->model);
+
+	return (struct stuck_thread){
+		.thread = wait->thread,
+		.object = wait->object,
+		.kind = wait->kind,
+		.holder_tid = wait->object->holder_tid,
+		.site = report_site(knots->report, wait->stack, 0),
+		.wait_ns = now_ns - MIN(now_ns, wait->span.begin_ns),
+		.longer = wait->span.flags & (SPAN_NO_BEGIN | SPAN_CLIPPED),
+	};
+}
+
+static bool is_member(const struct knot *knot, const struct thread *thread)
+{
+	VEC_FOREACH(member, &knot->members)
+		if (member->thread == thread)
+			return true;
+	return false;
+}
+
+static int by_tid(const void *a, const void *b)
+{
+	return COMPARE(((const struct stuck_thread *)a)->thread->tid, ((const struct stuck_thread *)b)->thread->tid);
+}
+
+static struct knot describe(const struct knots *knots, const struct lock_wait *root)
+{
+	struct knot knot = {.seen_ns = model_now(knots->report->input->model)};
+
+	if (next_wait(knots, root)) {
+		const struct lock_wait *at = root;
+
+		do
+			vec_push(&knot.members, stuck_of(knots, at));
+		while ((at = next_wait(knots, at)) != root);
+	} else {
+		knot.dead_owner = dead_owner_of(knots, root);
+	}
+	MAP_FOREACH(const struct thread *, thread, &knots->waiting) {
+		const struct lock_wait *wait = blocked_wait(*thread);
+
+		if (!wait || is_member(&knot, *thread))
+			continue;
+		const struct lock_wait *its_root = find_root(knots, wait);
+
+		if (knot.dead_owner && wait->object == root->object)
+			vec_push(&knot.members, stuck_of(knots, wait));
+		else if (its_root && its_root->object == root->object)
+			vec_push(&knot.behind, stuck_of(knots, wait));
+	}
+	if (knot.dead_owner)
+		vec_sort(&knot.members, by_tid);
+	vec_sort(&knot.behind, by_tid);
+	return knot;
+}
+
+static void remove_knot(struct knots *knots, size_t at)
+{
+	vec_free(&knots->found.items[at].members);
+	vec_free(&knots->found.items[at].behind);
+	vec_remove(&knots->found, at);
+}
+
+/* A thread that is released, or waits anew, was not stuck for good. If it is again, that is found again. */
+static void acquit(struct knots *knots, const struct thread *thread)
+{
+	for (size_t at = knots->found.count; at-- > 0;)
+		if (is_member(&knots->found.items[at], thread))
+			remove_knot(knots, at);
+}
+
+static struct knot *knot_at(struct knots *knots, const struct lock_wait *root)
+{
+	uint64_t now_ns = model_now(knots->report->input->model);
+
+	for (size_t at = knots->found.count; at-- > 0;) {
+		struct knot *knot = &knots->found.items[at];
+
+		if (!is_member(knot, root->thread))
+			continue;
+		/* The first look has the threads that have left their waits since. */
+		if (now_ns <= knot->seen_ns + SAME_MOMENT_NS)
+			return knot;
+		remove_knot(knots, at);
+	}
+	vec_push(&knots->found, describe(knots, root));
+	return &knots->found.items[knots->found.count - 1];
+}
+
+static void examine(struct knots *knots, const struct lock_wait *wait)
+{
+	const struct lock_wait *root = find_root(knots, wait);
+	bool lasted = wait->span.flags & SPAN_UNFINISHED;
+
+	if (root)
+		knot_at(knots, root)->lasted |= lasted;
+	else if (lasted && !wait->object->holder_tid && wait->kind != LOCK_JOIN)
+		knots->holderless++;
+}
+
+void knots_wait_change(struct knots *knots, const struct lock_wait *wait, uint32_t entry_type)
+{
+	if (entry_type == EV_LOCK_WAIT_BEGIN || entry_type == EV_LOCK_WAKE)
+		acquit(knots, wait->thread);
+	if (!has_holder(wait->kind))
+		return;
+	knots->waiting.value_size = sizeof(const struct thread *);
+	if (entry_type == EV_LOCK_WAIT_BEGIN)
+		*(const struct thread **)map_put(&knots->waiting, wait->thread->index, NULL) = wait->thread;
+	if (entry_type != EV_LOCK_WAIT_END)
+		return;
+	if (!wait->woken && !(wait->span.flags & SPAN_BROKEN) &&
+	    wait->span.end_ns >= knots->report->input->options->filter.from_ns)
+		examine(knots, wait);
+	map_remove(&knots->waiting, wait->thread->index);
+}
+
+void knots_entry(struct knots *knots, const struct entry *entry, const struct thread *thread)
+{
+	bool killed = entry->type == EV_PROGRAM_EXIT && entry->arg[2] != 0;
+
+	if (!killed && entry->type != EV_SIGNAL_RECEIVED)
+		return;
+	VEC_FOREACH(knot, &knots->found)
+		if (entry->time_ns <= knot->seen_ns + SAME_MOMENT_NS)
+			knot->signalled |= killed ? knot->members.items[0].thread->process->pid == entry->arg[0]
+						  : is_member(knot, thread);
+}
+
+static bool is_certain(const struct knots *knots, const struct knot *knot)
+{
+	bool wanted = false, exited = true;
+
+	VEC_FOREACH(member, &knot->members) {
+		wanted |= report_wants(knots->report, member->thread);
+		exited &= member->thread->exited;
+	}
+	VEC_FOREACH(stuck, &knot->behind)
+		wanted |= report_wants(knots->report, stuck->thread);
+	return wanted && (knot->lasted || (knot->signalled && exited));
+}
+
+static int largest_first(const void *a, const void *b)
+{
+	const struct knot *x = a, *y = b;
+
+	return COMPARE(y->members.count + y->behind.count, x->members.count + x->behind.count)
+		       ?: by_tid(x->members.items, y->members.items);
+}
+
+void knots_conclude(struct knots *knots)
+{
+	for (size_t at = knots->found.count; at-- > 0;)
+		if (!is_certain(knots, &knots->found.items[at]))
+			remove_knot(knots, at);
+	vec_sort(&knots->found, largest_first);
+}
+
+void knots_free(struct knots *knots)
+{
+	while (knots->found.count > 0)
+		remove_knot(knots, knots->found.count - 1);
+	vec_free(&knots->found);
+	map_free(&knots->waiting);
+}

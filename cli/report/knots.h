@@ -1,0 +1,40 @@
+/* Finds waits that can never end: cycles in the graph of who waits for whom, and locks whose holder has exited.
+ *
+ * The graph is looked at when a wait ends without a release. If the capture ended it, what is there is a deadlock.
+ * Otherwise the wait may just have timed out, and it is one only if a signal then ended the threads. */
+#pragma once
+
+#include "cli/report/report.h"
+
+struct stuck_thread {
+	const struct thread *thread;
+	const struct object *object;
+	enum lock_kind kind;
+	uint32_t holder_tid, site;
+	uint64_t wait_ns;
+	bool longer; /* it was waiting already when it was first seen */
+};
+
+struct knot {
+	uint32_t dead_owner; /* 0 for a cycle */
+	/* In a cycle each waits for the next, and the last for the first. Otherwise, those that wait for the lock. */
+	VEC(struct stuck_thread) members;
+	VEC(struct stuck_thread) behind;
+	uint64_t seen_ns;
+	bool lasted, signalled;
+};
+
+/* All zeros, with `report` set, is an empty one. */
+struct knots {
+	struct report *report;
+	VEC(struct knot) found;
+	struct map waiting; /* by index, the threads that wait for something that has a holder */
+	uint64_t holderless; /* lock waits at the end whose holder is unknown */
+};
+
+void knots_wait_change(struct knots *knots, const struct lock_wait *wait, uint32_t entry_type);
+/* Takes the entries of the process zone. */
+void knots_entry(struct knots *knots, const struct entry *entry, const struct thread *thread);
+/* Leaves in `found` only those that are certain. */
+void knots_conclude(struct knots *knots);
+void knots_free(struct knots *knots);

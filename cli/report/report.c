@@ -1,0 +1,262 @@
+/* What all reports do alike: say whether the capture can answer, and frame the answer with how far to trust it. */
+#include "cli/report/report.h"
+
+#include <stdio.h>
+
+#include "cli/common/trust.h"
+#include "proto/events.h"
+
+struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader, struct names *names,
+				    const struct report_options *options)
+{
+	return (struct report_input){
+		.path = path,
+		.model = model,
+		.summary = reader_summary(reader),
+		.dictionary = reader_dictionary(reader),
+		.names = names,
+		.options = options,
+		.sites = MAP_OF(uint32_t),
+		.sites_by_name = MAP_OF(uint32_t),
+	};
+}
+
+void report_input_free(struct report_input *input)
+{
+	map_free(&input->sites);
+	map_free(&input->sites_by_name);
+}
+
+struct report *report_new(const struct report_kind *kind, struct report_input *input)
+{
+	struct report *report = xcalloc(1, kind->size);
+
+	report->kind = kind;
+	report->input = input;
+	model_observe(input->model, &kind->observer, report);
+	if (kind->start)
+		kind->start(report);
+	return report;
+}
+
+void report_free(struct report *report)
+{
+	if (!report)
+		return;
+	report->kind->free(report);
+	VEC_FOREACH(note, &report->notes)
+		free(*note);
+	vec_free(&report->notes);
+	free(report->finding);
+	free(report->fact);
+	free(report->failure);
+	free(report);
+}
+
+static char *format_text(const char *format, va_list args)
+{
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+
+	out_vprintf(&text, format, args);
+	return out_take(&text);
+}
+
+void report_find(struct report *report, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	char *finding = format_text(format, args);
+
+	va_end(args);
+	free(report->finding);
+	report->finding = finding;
+}
+
+void report_note(struct report *report, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vec_push(&report->notes, format_text(format, args));
+	va_end(args);
+}
+
+void print_line(struct out *out, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	_free_ char *text = format_text(format, args);
+
+	va_end(args);
+	out_escaped(out, text);
+	out_char(out, '\n');
+}
+
+bool report_has_zone(const struct report *report, enum zone zone)
+{
+	const struct trace_summary *summary = report->input->summary;
+
+	if (summary->zones[zone] == ZONE_ON)
+		return true;
+	for (const struct event *event = event_next(NULL); event; event = event_next(event))
+		if (event->zone == zone && summary->counts[event->type] > 0)
+			return true;
+	return false;
+}
+
+static bool zone_has_gaps(const struct trace_summary *summary, enum zone zone)
+{
+	return (summary->zones_with_gaps & ZONE_BIT(zone)) || summary->zones[zone] == ZONE_SHED ||
+	       summary->zones[zone] == ZONE_UNAVAILABLE;
+}
+
+bool report_zone_is_whole(const struct report *report, enum zone zone)
+{
+	const struct trace_summary *summary = report->input->summary;
+
+	return report_has_zone(report, zone) && !zone_has_gaps(summary, zone) && summary->lost == 0;
+}
+
+struct formatted report_zone_state(const struct report *report, enum zone zone)
+{
+	struct formatted state;
+
+	snprintf(state.text, sizeof(state.text), "%s was %s", zone_name(zone),
+		 arg_value_name(ARG_ZONE_STATE, report->input->summary->zones[zone]));
+	return state;
+}
+
+struct span report_window(const struct report *report)
+{
+	const struct filter *filter = &report->input->options->filter;
+	uint64_t from_ns = MAX(filter->from_ns, report->input->summary->from_ns);
+
+	return (struct span){from_ns, MAX(from_ns, MIN(filter->to_ns, report->input->summary->to_ns))};
+}
+
+size_t report_shown(const struct report *report)
+{
+	return MIN(report->row_count, report->input->options->top ?: SIZE_MAX);
+}
+
+void report_note_rate(struct report *report)
+{
+	uint32_t rate = report->input->summary->rate;
+
+	if (rate > 1)
+		report_note(report, "One call in %s was recorded: counts and totals are scaled up, and are estimates.",
+			    format_count(rate).text);
+}
+
+static void explain_missing_zone(struct report *report, enum zone zone)
+{
+	const struct trace_summary *summary = report->input->summary;
+	const char *name = zone_name(zone);
+
+	if (summary->info.source[0])
+		report_find(report, "No answer: this %s import has no %s events.", summary->info.source, name);
+	else if (summary->zones[zone] == ZONE_UNAVAILABLE)
+		report_find(report, "No answer: the %s zone was unavailable, for the reason in the warning.", name);
+	else if (summary->zones[zone] == ZONE_SHED)
+		report_find(report, "No answer: the %s zone was shed to limit the overhead. Name it in --zones to keep it.", name);
+	else
+		report_find(report, "No answer: the %s zone was off. Record with --zones %s.", name, name);
+}
+
+static bool check_zones(struct report *report)
+{
+	uint32_t zones = report->kind->zones;
+	bool any = zones == 0;
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		if (!(zones & ZONE_BIT(zone)) || !report_has_zone(report, zone))
+			continue;
+		any = true;
+		if (zone_has_gaps(report->input->summary, zone))
+			report_note(report, "The %s zone missed part of the capture, and this report misses it too.", zone_name(zone));
+	}
+	if (!any)
+		explain_missing_zone(report, __builtin_ctz(zones));
+	return any;
+}
+
+void report_conclude(struct report *report)
+{
+	const struct filter *filter = &report->input->options->filter;
+	const struct trace_summary *summary = report->input->summary;
+
+	if (!check_zones(report))
+		return;
+	if (filter->from_ns > summary->to_ns || filter->to_ns < summary->from_ns) {
+		report_find(report, "No answer: --from and --to lie outside the capture.");
+		return;
+	}
+	if (report->kind->needs_times && !report_is_timed(report)) {
+		report_find(report, "No answer: this capture has no times, only the order of its events.");
+		return;
+	}
+	report->available = true;
+	report->kind->conclude(report);
+	if (!report_is_timed(report))
+		report_note(report, "This capture has no times, only the order of its events, so no duration is shown.");
+}
+
+void report_print(struct report *report, struct out *out)
+{
+	size_t hidden = report->row_count - report_shown(report);
+
+	trust_print(out, report->input->summary);
+	print_line(out, "%s", report->finding);
+	if (report->available)
+		report->kind->print(report, out);
+	if (report->row_count > 0 && (hidden > 0 || report->notes.count > 0))
+		out_char(out, '\n');
+	if (hidden > 0)
+		print_line(out, "Not shown: %s more row%s (--top 0).", format_count(hidden).text, PLURAL(hidden));
+	VEC_FOREACH(note, &report->notes)
+		print_line(out, "%s", *note);
+}
+
+void report_write(struct report *report, struct json *json, const char *key)
+{
+	json_begin_object(json, key);
+	trust_write_json(json, "capture", report->input->summary, report->input->path);
+	json_string(json, "report", report->kind->name);
+	json_bool(json, "available", report->available);
+	json_string(json, "finding", report->finding);
+	json_bool(json, "stands_out", report->stands_out);
+	json_begin_array(json, "notes");
+	VEC_FOREACH(note, &report->notes)
+		json_string(json, NULL, *note);
+	json_end_array(json);
+	json_uint(json, "row_count", report->row_count);
+	if (report->available) {
+		report->kind->write(report, json);
+	} else {
+		json_begin_array(json, "rows");
+		json_end_array(json);
+	}
+	json_end_object(json);
+}
+
+void report_run(struct report_run *run, const struct report_kind *kind, const struct report_options *options)
+{
+	struct model *model = model_new(options->filter.from_ns, options->filter.to_ns);
+
+	run->input = report_input_of(run->source.path, model, run->source.reader, run->source.names, options);
+	run->report = report_new(kind, &run->input);
+	for (const struct entry *entry; (entry = source_next(&run->source));)
+		model_add(model, entry);
+	model_finish(model, run->input.summary->to_ns);
+	report_conclude(run->report);
+}
+
+void report_run_free(struct report_run *run)
+{
+	report_free(run->report);
+	model_free(run->input.model);
+	report_input_free(&run->input);
+	source_close(&run->source);
+}

@@ -1,0 +1,179 @@
+/* What a report is. To add one, write a file that defines a struct report_kind, and give it a row in table.c.
+ * A report watches the model during one pass over a capture, concludes, and then prints itself as text or JSON. */
+#pragma once
+
+#include "cli/common/source.h"
+#include "cli/common/table.h"
+#include "cli/model/histogram.h"
+#include "cli/report/tally.h"
+#include "lib/text/escape.h"
+#include "lib/text/units.h"
+
+#define REPORT_DEFAULT_TOP 10
+#define REPORT_MAX_MEASURES 3
+
+struct report_options {
+	struct filter filter;
+	uint64_t top; /* 0 for every row */
+	bool idle, tree;
+};
+
+/* What the reports of one pass share. */
+struct report_input {
+	const char *path;
+	struct model *model;
+	const struct trace_summary *summary;
+	const struct dictionary *dictionary;
+	struct names *names;
+	const struct report_options *options;
+	struct map sites, sites_by_name; /* report_site's */
+};
+
+/* The first member of each report's own struct. Its texts are raw and its own. */
+struct report {
+	const struct report_kind *kind;
+	struct report_input *input;
+	bool available; /* the capture has what it needs; if not, `finding` says why */
+	char *finding;  /* the answer in a sentence */
+	bool stands_out; /* the finding is something to act on, and goes into the summary */
+	char *fact;     /* a few plain figures for the summary, or NULL */
+	VEC(char *) notes;
+	size_t row_count; /* before --top */
+	bool deadlocked;
+	char *failure; /* the question cannot be put to this capture */
+};
+
+/* One row for diff. `name` may be NULL. Rows that have the same name and frames are one. */
+typedef void report_measure_fn(void *context, const char *name, uint32_t site, const uint64_t values[REPORT_MAX_MEASURES]);
+
+struct report_measure {
+	const char *key, *title;
+	struct formatted (*format)(uint64_t value);
+};
+
+struct report_kind {
+	const char *name, *summary;
+	uint32_t zones; /* any one of them will do; the first is the one to ask for */
+	bool needs_times, needs_tid;
+	size_t size;
+	struct observer observer; /* its context is the report */
+	void (*start)(struct report *report); /* may be NULL */
+	/* The next three are called only if the report is available. */
+	void (*conclude)(struct report *report);
+	void (*print)(struct report *report, struct out *out);
+	void (*write)(struct report *report, struct json *json); /* `rows`, and any keys of its own */
+	void (*free)(struct report *report);
+	/* For diff, which ranks by the first. */
+	struct report_measure measures[REPORT_MAX_MEASURES];
+	void (*measure)(struct report *report, report_measure_fn *each, void *context);
+};
+
+/* table.c */
+
+extern const struct report_kind summary_report, locks_report, deadlock_report, heap_report, threads_report,
+	syscalls_report, critical_path_report, cpu_report, functions_report;
+/* Ends with NULL. */
+extern const struct report_kind *const report_kinds[];
+const struct report_kind *report_kind_by_name(const char *name);
+
+/* report.c: running one */
+
+struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader, struct names *names,
+				    const struct report_options *options);
+void report_input_free(struct report_input *input);
+/* Before the model's first entry. */
+struct report *report_new(const struct report_kind *kind, struct report_input *input);
+/* After model_finish. */
+void report_conclude(struct report *report);
+/* The trust header, the finding, the report's own text, and the notes. */
+void report_print(struct report *report, struct out *out);
+void report_write(struct report *report, struct json *json, const char *key);
+void report_free(struct report *report);
+
+/* One report on one capture. For `_cleanup_(report_run_free) struct report_run run = {0}`, which must not move. */
+struct report_run {
+	struct source source;
+	struct report_input input;
+	struct report *report;
+};
+
+/* Reads run->source, which the caller has opened, and concludes. */
+void report_run(struct report_run *run, const struct report_kind *kind, const struct report_options *options);
+void report_run_free(struct report_run *run);
+
+/* report.c: for the reports */
+
+void report_find(struct report *report, const char *format, ...) _printf_(2, 3);
+void report_note(struct report *report, const char *format, ...) _printf_(2, 3);
+/* Whether the zone was recorded at some time, and whether all the time with nothing lost. */
+bool report_has_zone(const struct report *report, enum zone zone);
+bool report_zone_is_whole(const struct report *report, enum zone zone);
+/* "heap was off" */
+struct formatted report_zone_state(const struct report *report, enum zone zone);
+/* Where the window and the capture overlap. */
+struct span report_window(const struct report *report);
+/* How many rows --top leaves. */
+size_t report_shown(const struct report *report);
+/* Notes that sampled counts were scaled, if they were. */
+void report_note_rate(struct report *report);
+
+static inline bool report_wants(const struct report *report, const struct thread *thread)
+{
+	return filter_has_thread(&report->input->options->filter, thread->process->pid, thread->tid);
+}
+
+static inline bool report_is_timed(const struct report *report)
+{
+	return !report->input->summary->info.untimed;
+}
+
+/* show.c: the same thing looks the same in every report */
+
+/* A place in the code: the stack, or the call site if there is none. Those that read the same get one number.
+ * 0 is no place. */
+uint32_t report_site(const struct report *report, uint32_t stack, uint32_t location);
+/* The stack that stands for the site, or 0. */
+uint32_t site_stack(uint32_t site);
+struct stack_names site_frames(const struct report *report, uint32_t site);
+
+enum site_style {
+	SITE_WHOLE_TOP,
+	SITE_WITHOUT_LIBC, /* for a thread in a wait or an unlock, whose innermost frames are always the same */
+};
+
+/* "inner < outer < ...", without the frames that start every thread. Raw text, which the caller frees. */
+char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit);
+void site_write(const struct report *report, struct json *json, uint32_t site);
+char *report_cause_text(const struct report *report, const struct tally_key *key);
+/* The keys `state` and `reason`. */
+void cause_write(const struct report *report, struct json *json, const struct tally_key *key);
+
+struct label {
+	char text[NAME_BYTES + 16];
+};
+
+/* "worker/12290"; "12290" if only the id is known; "unknown" if not even that. */
+struct label thread_label(const struct thread *thread, uint32_t tid);
+/* The keys `tid`, `pid` and `thread`. */
+void thread_write(struct json *json, const struct thread *thread, uint32_t tid);
+
+/* "-" and null in a capture without times. */
+struct formatted report_duration(const struct report *report, uint64_t ns);
+void report_write_ns(const struct report *report, struct json *json, const char *key, uint64_t ns);
+/* PREFIXp50_ns, PREFIXp99_ns and PREFIXmax_ns, and the same as three cells. */
+void percentiles_write(const struct report *report, struct json *json, const char *prefix, const struct histogram *histogram);
+void percentiles_cells(const struct report *report, struct table *table, const struct histogram *histogram);
+
+uint64_t hash_text(uint64_t hash, const char *text);
+/* A cell whose text the table frees. */
+void table_take(struct table *table, char *text);
+/* A line of users' text and ours. */
+void print_line(struct out *out, const char *format, ...) _printf_(2, 3);
+
+static inline double share_of(uint64_t part, uint64_t whole)
+{
+	return whole ? (double)MIN(part, whole) / (double)whole : 0;
+}
+
+#define PERCENT(part, whole) (format_percent(share_of(part, whole)).text)
+#define PLURAL(count) ((count) == 1 ? "" : "s")

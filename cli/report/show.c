@@ -1,0 +1,167 @@
+/* Stacks, threads and durations as the reports show them. */
+#include <stdio.h>
+
+#include "cli/report/report.h"
+
+/* Set in a site that is a location and not a stack. */
+#define SITE_IS_LOCATION (UINT32_C(1) << 31)
+
+uint32_t site_stack(uint32_t site)
+{
+	return site & SITE_IS_LOCATION ? 0 : site;
+}
+
+struct stack_names site_frames(const struct report *report, uint32_t site)
+{
+	if (site & SITE_IS_LOCATION)
+		return (struct stack_names){&names_frame(report->input->names, site & ~SITE_IS_LOCATION)->text, 1};
+	return names_stack(report->input->names, site);
+}
+
+uint32_t report_site(const struct report *report, uint32_t stack, uint32_t location)
+{
+	uint32_t site = stack ? stack & ~SITE_IS_LOCATION : location ? location | SITE_IS_LOCATION : 0;
+	const uint32_t *known = site ? map_get(&report->input->sites, site) : &site;
+
+	if (known)
+		return *known;
+	struct stack_names names = site_frames(report, site);
+	uint64_t hash = 0;
+
+	for (uint32_t i = 0; i < names.count; i++)
+		hash = hash_text(hash, names.frames[i]);
+	uint32_t *first = map_put(&report->input->sites_by_name, hash, NULL);
+
+	*first = *first ?: site;
+	return *(uint32_t *)map_put(&report->input->sites, site, NULL) = *first;
+}
+
+uint64_t hash_text(uint64_t hash, const char *text)
+{
+	do
+		hash = hash_mix(hash, (uint8_t)*text);
+	while (*text++);
+	return hash;
+}
+
+/* The depth without _start, start_thread and the like. The program's entry point is the frame outside libc's. */
+static uint32_t depth_without_start(const struct dictionary *dictionary, const struct stack *stack, uint32_t first)
+{
+	uint32_t depth = stack->depth;
+
+	if (stack->incomplete)
+		return depth;
+	if (depth > first + 2 && location_is_libc(dictionary, stack->frames[depth - 2]))
+		depth--;
+	while (depth > first && location_is_libc(dictionary, stack->frames[depth - 1]))
+		depth--;
+	return depth > first ? depth : stack->depth;
+}
+
+char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
+{
+	const struct stack *stack = dictionary_stack(report->input->dictionary, site_stack(site));
+	struct stack_names names = site_frames(report, site);
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+	uint32_t first = 0, end = names.count;
+
+	if (names.count == 0)
+		return xstrdup("(no stack)");
+	if (stack) {
+		first = style == SITE_WITHOUT_LIBC ? libc_frames_on_top(report->input->dictionary, stack) : 0;
+		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
+	}
+	for (uint32_t i = first; i < end && i <= first + limit; i++)
+		out_printf(&text, "%s%s", i > first ? " < " : "", i < first + limit ? names.frames[i] : "...");
+	return out_take(&text);
+}
+
+void site_write(const struct report *report, struct json *json, uint32_t site)
+{
+	struct stack_names names = site_frames(report, site);
+
+	json_begin_array(json, "stack");
+	for (uint32_t i = 0; i < names.count; i++)
+		json_string(json, NULL, names.frames[i]);
+	json_end_array(json);
+}
+
+char *report_cause_text(const struct report *report, const struct tally_key *key)
+{
+	return cause_text(&key->cause, site_stack(key->site), report->input->dictionary, report->input->names);
+}
+
+void cause_write(const struct report *report, struct json *json, const struct tally_key *key)
+{
+	_free_ char *reason = report_cause_text(report, key);
+
+	json_string(json, "state", activity_name(key->cause.activity));
+	json_string(json, "reason", reason);
+}
+
+struct label thread_label(const struct thread *thread, uint32_t tid)
+{
+	struct label label = {"unknown"};
+
+	if (thread && thread->name[0])
+		snprintf(label.text, sizeof(label.text), "%s/%u", thread->name, thread->tid);
+	else if (thread || tid)
+		snprintf(label.text, sizeof(label.text), "%u", thread ? thread->tid : tid);
+	return label;
+}
+
+void thread_write(struct json *json, const struct thread *thread, uint32_t tid)
+{
+	if (thread || tid)
+		json_uint(json, "tid", thread ? thread->tid : tid);
+	else
+		json_null(json, "tid");
+	if (thread)
+		json_uint(json, "pid", thread->process->pid);
+	json_string(json, "thread", thread ? thread->name : NULL);
+}
+
+struct formatted report_duration(const struct report *report, uint64_t ns)
+{
+	return report_is_timed(report) ? format_duration(ns) : (struct formatted){"-"};
+}
+
+void report_write_ns(const struct report *report, struct json *json, const char *key, uint64_t ns)
+{
+	if (report_is_timed(report))
+		json_uint(json, key, ns);
+	else
+		json_null(json, key);
+}
+
+static const struct {
+	const char *name;
+	double percent;
+} percentiles[] = {{"p50", 50}, {"p99", 99}, {"max", 100}};
+
+void percentiles_write(const struct report *report, struct json *json, const char *prefix, const struct histogram *histogram)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++) {
+		_free_ char *key = xasprintf("%s%s_ns", prefix, percentiles[i].name);
+
+		if (histogram->count > 0)
+			report_write_ns(report, json, key, histogram_percentile(histogram, percentiles[i].percent));
+		else
+			json_null(json, key);
+	}
+}
+
+void percentiles_cells(const struct report *report, struct table *table, const struct histogram *histogram)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++) {
+		struct formatted value = report_duration(report, histogram_percentile(histogram, percentiles[i].percent));
+
+		table_cell(table, histogram->count > 0 ? value.text : "-");
+	}
+}
+
+void table_take(struct table *table, char *text)
+{
+	table_cell(table, text);
+	free(text);
+}
