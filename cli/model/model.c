@@ -241,6 +241,11 @@ void model_read(struct model *model, struct reader *reader)
 	model_finish(model, reader_summary(reader)->to_ns);
 }
 
+struct span model_window(const struct model *model)
+{
+	return (struct span){model->from_ns, model->to_ns};
+}
+
 uint64_t model_now(const struct model *model)
 {
 	return model->now_ns;

@@ -211,6 +211,7 @@ void model_finish(struct model *model, uint64_t end_ns);
 /* model_add for each entry, and model_finish. */
 void model_read(struct model *model, struct reader *reader);
 
+struct span model_window(const struct model *model);
 /* The time of the latest entry. It never goes back. */
 uint64_t model_now(const struct model *model);
 /* The --rate in force: how many calls a recorded one stands for. */

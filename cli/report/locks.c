@@ -196,13 +196,9 @@ static void print_holders(struct report *report, struct table *table, const stru
 			    !item->key.site ? "" : is_lock ? ", released in " : ", in ", item->key.site ? site : "");
 	}
 	VEC_FOREACH(item, &doing) {
-		_free_ char *cause = report_cause_text(report, &item->key);
-		_free_ char *site = site_text(report, item->key.site, SITE_WITHOUT_LIBC, DETAIL_FRAMES);
-
 		table_cell(table, item > doing.items ? "" : "holder was");
 		table_cell(table, PERCENT(item->ns, contention->waits.sum));
-		table_cellf(table, "%s%s%s%s", item->key.cause.activity == ACTIVITY_BLOCKED ? "blocked on " : "", cause,
-			    item->key.site ? " in " : "", item->key.site ? site : "");
+		table_take(table, cause_with_site(report, &item->key, "blocked on ", DETAIL_FRAMES));
 	}
 }
 

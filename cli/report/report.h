@@ -74,7 +74,13 @@ extern const struct report_kind summary_report, locks_report, deadlock_report, h
 	syscalls_report, critical_path_report, cpu_report, functions_report;
 /* Ends with NULL. */
 extern const struct report_kind *const report_kinds[];
-const struct report_kind *report_kind_by_name(const char *name);
+/* `for_diff` takes only those that can be compared. */
+int report_kind_find(const char *name, bool for_diff, const struct report_kind **found, struct error *error);
+
+/* summary.c */
+
+/* The reports that a summary runs, from 0 until NULL. They stay its own. */
+struct report *summary_part(const struct report *report, size_t index);
 
 /* report.c: running one */
 
@@ -145,6 +151,8 @@ enum site_style {
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit);
 void site_write(const struct report *report, struct json *json, uint32_t site);
 char *report_cause_text(const struct report *report, const struct tally_key *key);
+/* "mutex stats_lock in get < main", with `blocked` before it if it is a reason for blocking. */
+char *cause_with_site(const struct report *report, const struct tally_key *key, const char *blocked, uint32_t limit);
 /* The keys `state` and `reason`. */
 void cause_write(const struct report *report, struct json *json, const struct tally_key *key);
 

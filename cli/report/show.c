@@ -91,6 +91,14 @@ char *report_cause_text(const struct report *report, const struct tally_key *key
 	return cause_text(&key->cause, site_stack(key->site), report->input->dictionary, report->input->names);
 }
 
+char *cause_with_site(const struct report *report, const struct tally_key *key, const char *blocked, uint32_t limit)
+{
+	_free_ char *cause = report_cause_text(report, key);
+	_free_ char *site = site_text(report, key->site, SITE_WITHOUT_LIBC, limit);
+
+	return xasprintf("%s%s%s%s", key->cause.activity == ACTIVITY_BLOCKED ? blocked : "", cause, key->site ? " in " : "", key->site ? site : "");
+}
+
 void cause_write(const struct report *report, struct json *json, const struct tally_key *key)
 {
 	_free_ char *reason = report_cause_text(report, key);

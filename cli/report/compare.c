@@ -1,0 +1,211 @@
+#include "cli/report/compare.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "cli/common/trust.h"
+
+#define FRAMES 4
+
+enum side {
+	BEFORE,
+	AFTER,
+	SIDES,
+};
+
+struct change {
+	const char *name;
+	const struct report *report; /* whose site it is */
+	uint32_t site;
+	double rates[SIDES][REPORT_MAX_MEASURES];
+	uint64_t key;
+};
+
+struct comparison {
+	struct report *reports[SIDES];
+	enum side side; /* being read */
+	struct map by_key;
+	VEC(struct change) rows;
+	size_t measure_count, shown;
+};
+
+static const char *const side_names[SIDES] = {"before", "after"};
+
+static void add_row(void *context, const char *name, uint32_t site, const uint64_t values[REPORT_MAX_MEASURES])
+{
+	struct comparison *comparison = context;
+	const struct report *report = comparison->reports[comparison->side];
+	struct stack_names frames = site_frames(report, site);
+	struct span window = report_window(report);
+	uint64_t key = hash_text(0, name ?: "");
+
+	for (uint32_t i = 0; i < frames.count; i++)
+		key = hash_text(key, frames.frames[i]);
+	struct change *change = map_put(&comparison->by_key, key, NULL);
+
+	change->key = key;
+	change->name = name;
+	change->report = report;
+	change->site = site;
+	for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
+		change->rates[comparison->side][i] += (double)values[i] * NS_PER_SEC / (double)MAX(span_ns(&window), 1);
+}
+
+static double difference(const struct change *change, size_t measure)
+{
+	return change->rates[AFTER][measure] - change->rates[BEFORE][measure];
+}
+
+static int largest_first(const void *a, const void *b)
+{
+	for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
+		if (fabs(difference(a, i)) != fabs(difference(b, i)))
+			return COMPARE(fabs(difference(b, i)), fabs(difference(a, i)));
+	return COMPARE(((const struct change *)a)->key, ((const struct change *)b)->key);
+}
+
+static struct comparison compare(struct report *before, struct report *after)
+{
+	struct comparison comparison = {{before, after}, .by_key = MAP_OF(struct change)};
+	const struct report_kind *kind = before->kind;
+
+	for (comparison.side = BEFORE; comparison.side < SIDES; comparison.side++)
+		kind->measure(comparison.reports[comparison.side], add_row, &comparison);
+	while (comparison.measure_count < REPORT_MAX_MEASURES && kind->measures[comparison.measure_count].key)
+		comparison.measure_count++;
+	MAP_FOREACH(struct change, change, &comparison.by_key) {
+		bool changed = false;
+
+		for (size_t i = 0; i < comparison.measure_count; i++)
+			changed |= difference(change, i) != 0;
+		if (changed)
+			vec_push(&comparison.rows, *change);
+	}
+	vec_sort(&comparison.rows, largest_first);
+	comparison.shown = MIN(comparison.rows.count, after->input->options->top ?: SIZE_MAX);
+	return comparison;
+}
+
+static void comparison_free(struct comparison *comparison)
+{
+	map_free(&comparison->by_key);
+	vec_free(&comparison->rows);
+}
+
+static char *change_name(const struct change *change)
+{
+	_free_ char *site = site_text(change->report, change->site, change->name ? SITE_WITHOUT_LIBC : SITE_WHOLE_TOP, FRAMES);
+
+	if (!change->name)
+		return TAKE_PTR(site);
+	return change->site ? xasprintf("%s in %s", change->name, site) : xstrdup(change->name);
+}
+
+static struct formatted format_rate(const struct report_measure *measure, double rate)
+{
+	struct formatted text;
+
+	if (measure->format != format_count || rate == 0 || rate >= 10)
+		return measure->format((uint64_t)fmin(round(rate), (double)INT64_MAX));
+	snprintf(text.text, sizeof(text.text), "%.2g", rate);
+	return text;
+}
+
+static char *finding(const struct comparison *comparison)
+{
+	if (comparison->rows.count == 0)
+		return xstrdup("Nothing changed.");
+	const struct change *change = comparison->rows.items;
+	_free_ char *name = change_name(change);
+	size_t at = 0;
+
+	while (difference(change, at) == 0)
+		at++;
+	const struct report_measure *measure = &change->report->kind->measures[at];
+
+	return xasprintf("The largest change is in %s: %s went from %s to %s per second.", name, measure->title,
+			 format_rate(measure, change->rates[BEFORE][at]).text, format_rate(measure, change->rates[AFTER][at]).text);
+}
+
+static void print_table(const struct comparison *comparison, struct out *out)
+{
+	const struct report_measure *measures = comparison->reports[AFTER]->kind->measures;
+	_cleanup_(out_free) struct out titles = OUT_TO_MEMORY;
+
+	for (size_t i = 0; i < comparison->measure_count; i++)
+		out_printf(&titles, ">%s/s|>CHANGE|", measures[i].title);
+	out_text(&titles, comparison->rows.items[0].name ? "NAME" : "STACK");
+	_cleanup_(table_free) struct table table = table_new(out_string(&titles));
+
+	for (const struct change *change = comparison->rows.items; change < comparison->rows.items + comparison->shown; change++) {
+		for (size_t i = 0; i < comparison->measure_count; i++) {
+			double by = difference(change, i);
+
+			table_cellf(&table, "%s -> %s", format_rate(&measures[i], change->rates[BEFORE][i]).text,
+				    format_rate(&measures[i], change->rates[AFTER][i]).text);
+			table_cellf(&table, "%s%s", by > 0 ? "+" : by < 0 ? "-" : "", format_rate(&measures[i], fabs(by)).text);
+		}
+		table_take(&table, change_name(change));
+	}
+	out_char(out, '\n');
+	table_print(&table, out);
+}
+
+void compare_print(struct report *before, struct report *after, struct out *out)
+{
+	_cleanup_(comparison_free) struct comparison comparison = compare(before, after);
+	_free_ char *sentence = finding(&comparison);
+	size_t hidden = comparison.rows.count - comparison.shown;
+
+	for (enum side side = BEFORE; side < SIDES; side++) {
+		out_printf(out, "%-8s", side_names[side]);
+		trust_print(out, comparison.reports[side]->input->summary);
+	}
+	print_line(out, "%s", sentence);
+	if (comparison.shown > 0)
+		print_table(&comparison, out);
+	if (hidden > 0)
+		out_printf(out, "\nNot shown: %s more row%s (--top 0).\n", format_count(hidden).text, PLURAL(hidden));
+	for (enum side side = BEFORE; side < SIDES; side++)
+		VEC_FOREACH(note, &comparison.reports[side]->notes)
+			print_line(out, "%-8s%s", side_names[side], *note);
+}
+
+static void write_rates(const struct comparison *comparison, struct json *json, const char *key, const double *rates)
+{
+	json_begin_object(json, key);
+	for (size_t i = 0; i < comparison->measure_count; i++)
+		json_double(json, comparison->reports[AFTER]->kind->measures[i].key, rates[i]);
+	json_end_object(json);
+}
+
+void compare_write(struct report *before, struct report *after, struct json *json)
+{
+	_cleanup_(comparison_free) struct comparison comparison = compare(before, after);
+	_free_ char *sentence = finding(&comparison);
+
+	json_begin_object(json, NULL);
+	trust_write_json(json, "capture", after->input->summary, after->input->path);
+	trust_write_json(json, "capture_before", before->input->summary, before->input->path);
+	json_string(json, "report", after->kind->name);
+	json_string(json, "finding", sentence);
+	json_uint(json, "row_count", comparison.rows.count);
+	json_begin_array(json, "rows");
+	for (size_t row = 0; row < comparison.shown; row++) {
+		const struct change *change = &comparison.rows.items[row];
+		double differences[REPORT_MAX_MEASURES];
+
+		for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
+			differences[i] = difference(change, i);
+		json_begin_object(json, NULL);
+		if (change->name)
+			json_string(json, "name", change->name);
+		site_write(change->report, json, change->site);
+		write_rates(&comparison, json, "before_per_second", change->rates[BEFORE]);
+		write_rates(&comparison, json, "after_per_second", change->rates[AFTER]);
+		write_rates(&comparison, json, "change_per_second", differences);
+		json_end_object(json);
+	}
+	json_end_array(json);
+	json_end_object(json);
+}

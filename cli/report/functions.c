@@ -1,0 +1,291 @@
+/* report functions: calls, total and self time of the traced functions, flat or as a call tree. */
+#include "cli/report/report.h"
+
+/* Past these, a recursive call counts for an outer call of the same function. */
+#define MAX_TREE_DEPTH 128
+#define MAX_NODES 500000
+#define ROOT 0
+
+/* A function when called along one path. */
+struct node {
+	uint32_t site, parent, depth;
+	bool recursive; /* the function is further up the path too, and has this time in its total already */
+	uint64_t count, total_ns, self_ns;
+	uint64_t own_probes, probes; /* the entries and exits whose cost is in self_ns, and in total_ns */
+};
+
+struct thread_calls {
+	VEC(uint32_t) nodes; /* of the open functions */
+	uint64_t last_ns;
+};
+
+struct functions {
+	struct report report;
+	VEC(struct node) nodes;
+	struct map children; /* parent and site to node */
+	VEC(struct thread_calls) by_thread;
+	VEC(struct node) rows;
+	uint64_t probe_ns; /* the shortest time between two of a thread's events */
+	uint64_t count, self_ns, unfinished;
+	bool cut_short;
+};
+
+static struct thread_calls *calls_of(struct functions *functions, const struct thread *thread)
+{
+	while (functions->by_thread.count <= thread->index)
+		vec_push(&functions->by_thread, (struct thread_calls){0});
+	return &functions->by_thread.items[thread->index];
+}
+
+static uint32_t child_node(struct functions *functions, uint32_t parent, uint32_t site)
+{
+	uint64_t key = (uint64_t)parent << 32 | site;
+	const uint32_t *known = map_get(&functions->children, key);
+	struct node node = {site, parent, functions->nodes.items[parent].depth + 1};
+
+	if (known)
+		return *known;
+	for (uint32_t at = parent; at != ROOT; at = functions->nodes.items[at].parent) {
+		if (functions->nodes.items[at].site != site)
+			continue;
+		node.recursive = true;
+		if (node.depth > MAX_TREE_DEPTH || functions->nodes.count >= MAX_NODES) {
+			functions->cut_short = true;
+			if (functions->nodes.items[at].recursive)
+				return at;
+		}
+	}
+	vec_push(&functions->nodes, node);
+	return *(uint32_t *)map_put(&functions->children, key, NULL) = functions->nodes.count - 1;
+}
+
+/* The node of the open function at this depth. Those around it are looked up once, when the first inside them ends. */
+static uint32_t node_of(struct functions *functions, struct thread_calls *calls, const struct call *call)
+{
+	while (calls->nodes.count <= call->depth) {
+		uint32_t depth = calls->nodes.count;
+		uint32_t location = depth == call->depth ? call->entry->location : model_open_function(call->thread, depth);
+		uint32_t node = child_node(functions, depth ? calls->nodes.items[depth - 1] : ROOT, report_site(&functions->report, 0, location));
+
+		vec_push(&calls->nodes, node);
+	}
+	calls->nodes.count = call->depth;
+	return calls->nodes.items[call->depth];
+}
+
+static void on_function(void *context, const struct call *call)
+{
+	struct functions *functions = context;
+	uint64_t weight = model_rate(functions->report.input->model), ns = span_ns(&call->span);
+
+	if (!call->entry || !report_wants(&functions->report, call->thread))
+		return;
+	struct thread_calls *calls = calls_of(functions, call->thread);
+	uint32_t at = node_of(functions, calls, call);
+	struct node *node = &functions->nodes.items[at];
+
+	node->count += weight;
+	node->total_ns += ns * weight;
+	node->self_ns += (ns - MIN(ns, call->child_ns)) * weight;
+	functions->unfinished += !call->exit;
+}
+
+static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
+{
+	struct functions *functions = context;
+
+	if (!thread)
+		return;
+	struct thread_calls *calls = calls_of(functions, thread);
+
+	if (calls->last_ns && entry->time_ns > calls->last_ns)
+		functions->probe_ns = MIN(functions->probe_ns ?: UINT64_MAX, entry->time_ns - calls->last_ns);
+	calls->last_ns = entry->time_ns;
+}
+
+static void start(struct report *report)
+{
+	struct functions *functions = (struct functions *)report;
+
+	functions->children = MAP_OF(uint32_t);
+	vec_push(&functions->nodes, (struct node){0});
+}
+
+/* A call costs two probes. About one falls inside it and one in its caller. Children come after their parents. */
+static void count_probes(struct functions *functions)
+{
+	for (size_t at = functions->nodes.count; at-- > 1;) {
+		struct node *node = &functions->nodes.items[at], *parent = &functions->nodes.items[node->parent];
+
+		node->own_probes += node->count;
+		node->probes += node->count;
+		parent->own_probes += node->count;
+		parent->probes += node->probes + node->count;
+		functions->count += node->count;
+		functions->self_ns += node->self_ns;
+	}
+}
+
+static int most_self_first(const void *a, const void *b)
+{
+	const struct node *x = a, *y = b;
+
+	return COMPARE(y->self_ns, x->self_ns) ?: COMPARE(x->site, y->site);
+}
+
+static void make_flat(struct functions *functions)
+{
+	_cleanup_(map_free) struct map by_site = MAP_OF(struct node);
+
+	for (size_t at = 1; at < functions->nodes.count; at++) {
+		const struct node *node = &functions->nodes.items[at];
+		struct node *sum = map_put(&by_site, node->site, NULL);
+
+		sum->site = node->site;
+		sum->count += node->count;
+		sum->self_ns += node->self_ns;
+		sum->own_probes += node->own_probes;
+		sum->total_ns += node->recursive ? 0 : node->total_ns;
+		sum->probes += node->recursive ? 0 : node->probes;
+	}
+	MAP_FOREACH(struct node, sum, &by_site)
+		vec_push(&functions->rows, *sum);
+	vec_sort(&functions->rows, most_self_first);
+}
+
+static int by_parent_shortest_first(const void *a, const void *b, void *nodes)
+{
+	const struct node *x = (struct node *)nodes + *(const uint32_t *)a, *y = (struct node *)nodes + *(const uint32_t *)b;
+
+	return COMPARE(x->parent, y->parent) ?: COMPARE(x->total_ns, y->total_ns) ?: COMPARE(y->site, x->site);
+}
+
+/* Each node before its children, the longest of them first. */
+static void make_tree(struct functions *functions)
+{
+	size_t count = functions->nodes.count;
+	_free_ uint32_t *order = xcalloc(count, sizeof(*order)), *first_child = NULL, *pending = NULL;
+	size_t pending_count = 1;
+
+	first_child = xcalloc(count, sizeof(*first_child));
+	pending = xcalloc(count, sizeof(*pending));
+	for (size_t at = 0; at < count; at++)
+		order[at] = at;
+	qsort_r(order + 1, count - 1, sizeof(*order), by_parent_shortest_first, functions->nodes.items);
+	for (size_t at = count; at-- > 1;)
+		first_child[functions->nodes.items[order[at]].parent] = at;
+	functions->rows.count = 0;
+	while (pending_count > 0) {
+		uint32_t node = pending[--pending_count];
+
+		if (node != ROOT)
+			vec_push(&functions->rows, functions->nodes.items[node]);
+		for (size_t at = first_child[node]; at > 0 && at < count && functions->nodes.items[order[at]].parent == node; at++)
+			pending[pending_count++] = order[at];
+	}
+}
+
+static const char *name_of(const struct report *report, const struct node *node)
+{
+	return node->site ? site_frames(report, node->site).frames[0] : FRAME_UNKNOWN;
+}
+
+static uint64_t probe_cost_ns(const struct functions *functions, uint64_t probes, uint64_t limit_ns)
+{
+	return MIN(probes * functions->probe_ns, limit_ns);
+}
+
+static void conclude(struct report *report)
+{
+	struct functions *functions = (struct functions *)report;
+
+	count_probes(functions);
+	make_flat(functions);
+	if (functions->rows.count == 0) {
+		report_find(report, "No traced function was called.");
+		return;
+	}
+	report->fact = xasprintf("%s has %s of the self time of %s call%s", name_of(report, functions->rows.items),
+				 PERCENT(functions->rows.items[0].self_ns, functions->self_ns),
+				 format_count(functions->count).text, PLURAL(functions->count));
+	report_find(report, "%s.", report->fact);
+	if (report->input->options->tree)
+		make_tree(functions);
+	report->row_count = functions->rows.count;
+	report_note(report, "Times include the probes. The estimate takes each to cost %s, the shortest time between two of them.",
+		    format_duration(functions->probe_ns).text);
+	if (functions->unfinished > 0)
+		report_note(report, "%s call%s not seen to return, and counted until something showed that.",
+			    format_count(functions->unfinished).text, functions->unfinished == 1 ? " was" : "s were");
+	if (functions->cut_short && report->input->options->tree)
+		report_note(report, "Very deep recursion is folded into its outer calls.");
+	report_note_rate(report);
+}
+
+static void print(struct report *report, struct out *out)
+{
+	struct functions *functions = (struct functions *)report;
+	_cleanup_(table_free) struct table table = table_new(">TOTAL|>SELF|>CALLS|>PROBES IN TOTAL|FUNCTION");
+
+	if (report->row_count == 0)
+		return;
+	for (size_t i = 0; i < report_shown(report); i++) {
+		const struct node *row = &functions->rows.items[i];
+
+		table_cell(&table, format_duration(row->total_ns).text);
+		table_cell(&table, format_duration(row->self_ns).text);
+		table_cell(&table, format_count(row->count).text);
+		table_cell(&table, PERCENT(probe_cost_ns(functions, row->probes, row->total_ns), row->total_ns));
+		table_cellf(&table, "%*s%s", row->depth ? 2 * ((int)row->depth - 1) : 0, "", name_of(report, row));
+	}
+	out_char(out, '\n');
+	table_print(&table, out);
+}
+
+static void write_rows(struct report *report, struct json *json)
+{
+	struct functions *functions = (struct functions *)report;
+
+	json_begin_array(json, "rows");
+	for (size_t i = 0; i < report_shown(report); i++) {
+		const struct node *row = &functions->rows.items[i];
+
+		json_begin_object(json, NULL);
+		json_string(json, "name", name_of(report, row));
+		if (row->depth)
+			json_uint(json, "depth", row->depth - 1);
+		json_uint(json, "count", row->count);
+		json_uint(json, "total_ns", row->total_ns);
+		json_uint(json, "self_ns", row->self_ns);
+		json_uint(json, "probe_ns", probe_cost_ns(functions, row->probes, row->total_ns));
+		json_uint(json, "self_probe_ns", probe_cost_ns(functions, row->own_probes, row->self_ns));
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void free_functions(struct report *report)
+{
+	struct functions *functions = (struct functions *)report;
+
+	VEC_FOREACH(calls, &functions->by_thread)
+		vec_free(&calls->nodes);
+	vec_free(&functions->by_thread);
+	vec_free(&functions->nodes);
+	vec_free(&functions->rows);
+	map_free(&functions->children);
+}
+
+const struct report_kind functions_report = {
+	.name = "functions",
+	.summary = "calls, total and self time of traced functions; --tree shows who calls whom",
+	.zones = ZONE_BIT(ZONE_FUNCTION),
+	.needs_times = true,
+	.size = sizeof(struct functions),
+	.observer = {.function = on_function, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_FUNCTION)},
+	.start = start,
+	.conclude = conclude,
+	.print = print,
+	.write = write_rows,
+	.free = free_functions,
+};

@@ -1,0 +1,164 @@
+/* report summary: what stands out in the other reports, each with the command that shows more. */
+#include "cli/report/report.h"
+
+/* The most urgent first. */
+static const struct report_kind *const parts[] = {&deadlock_report, &locks_report, &heap_report, &threads_report,
+						  &syscalls_report, &cpu_report, &functions_report};
+
+struct summary {
+	struct report report;
+	struct report *parts[ARRAY_SIZE(parts)];
+};
+
+static void start(struct report *report)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		((struct summary *)report)->parts[i] = report_new(parts[i], report->input);
+}
+
+struct report *summary_part(const struct report *report, size_t index)
+{
+	return index < ARRAY_SIZE(parts) ? ((const struct summary *)report)->parts[index] : NULL;
+}
+
+static void print_word(struct out *out, const char *word)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,=";
+
+	if (word[0] == '-')
+		out_text(out, "./");
+	if (word[strspn(word, plain)] == '\0') {
+		out_text(out, word);
+		return;
+	}
+	out_char(out, '\'');
+	for (; *word; word++)
+		if (*word == '\'')
+			out_text(out, "'\\''");
+		else
+			out_char(out, *word);
+	out_char(out, '\'');
+}
+
+static char *command_for(const struct report *part)
+{
+	const struct filter *filter = &part->input->options->filter;
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+
+	out_printf(&text, "tracectl report %s ", part->kind->name);
+	print_word(&text, part->input->path);
+	if (filter->from_ns > 0)
+		out_printf(&text, " --from %s", format_duration_exact(filter->from_ns).text);
+	if (filter->to_ns < UINT64_MAX)
+		out_printf(&text, " --to %s", format_duration_exact(filter->to_ns).text);
+	VEC_FOREACH(pid, &filter->pids)
+		out_printf(&text, " --pid %u", *pid);
+	VEC_FOREACH(tid, &filter->tids)
+		out_printf(&text, " --tid %u", *tid);
+	return out_take(&text);
+}
+
+/* Of the zones that are on unless one says otherwise, those that could show nothing. */
+static void note_missing_zones(struct report *report)
+{
+	static const enum zone zones[] = {ZONE_SCHED, ZONE_LOCKWAIT, ZONE_SYSCALL, ZONE_HEAP};
+	static const char *const subjects[] = {"thread states", "lock waits and deadlocks", "syscalls", "memory"};
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+
+	for (size_t i = 0; i < ARRAY_SIZE(zones); i++)
+		if (!report_has_zone(report, zones[i]))
+			out_printf(&text, "%s%s (%s)", text.used ? ", " : "", subjects[i], report_zone_state(report, zones[i]).text);
+	if (text.used)
+		report_note(report, "Not looked at: %s.", out_string(&text));
+}
+
+static void conclude(struct report *report)
+{
+	struct summary *summary = (struct summary *)report;
+	bool whole = report->input->summary->lost == 0 && report->input->summary->zones_with_gaps == 0;
+	size_t available = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		report_conclude(summary->parts[i]);
+		report->row_count += summary->parts[i]->stands_out;
+		available += summary->parts[i]->available;
+	}
+	report->stands_out = report->row_count > 0;
+	if (report->row_count > 0)
+		report_find(report, "%zu finding%s.", report->row_count, PLURAL(report->row_count));
+	else if (available == 0)
+		report_find(report, "No answer: the capture has none of the zones that reports read.");
+	else
+		report_find(report, whole ? "Nothing stands out." : "Nothing stands out in what was recorded.");
+	note_missing_zones(report);
+	report_note_rate(report);
+}
+
+static void print(struct report *report, struct out *out)
+{
+	struct summary *summary = (struct summary *)report;
+	_cleanup_(table_free) struct table facts = table_new("|");
+	size_t shown = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		const struct report *part = summary->parts[i];
+		_free_ char *command = command_for(part);
+
+		if (part->stands_out && shown++ < report_shown(report)) {
+			out_char(out, '\n');
+			print_line(out, "%s", part->finding);
+			print_line(out, "  %s", command);
+		}
+		if (part->fact) {
+			table_cell(&facts, part->kind->name);
+			table_cell(&facts, part->fact);
+		}
+	}
+	if (shown > 0)
+		out_char(out, '\n');
+	facts.indent = 2;
+	table_print(&facts, out);
+}
+
+static void write_rows(struct report *report, struct json *json)
+{
+	struct summary *summary = (struct summary *)report;
+	size_t shown = 0;
+
+	json_begin_object(json, "facts");
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (summary->parts[i]->fact)
+			json_string(json, parts[i]->name, summary->parts[i]->fact);
+	json_end_object(json);
+	json_begin_array(json, "rows");
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		const struct report *part = summary->parts[i];
+		_free_ char *command = command_for(part);
+
+		if (!part->stands_out || shown++ >= report_shown(report))
+			continue;
+		json_begin_object(json, NULL);
+		json_string(json, "report", part->kind->name);
+		json_string(json, "finding", part->finding);
+		json_string(json, "command", command);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void free_summary(struct report *report)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		report_free(((struct summary *)report)->parts[i]);
+}
+
+const struct report_kind summary_report = {
+	.name = "summary",
+	.summary = "what stands out in the other reports",
+	.size = sizeof(struct summary),
+	.start = start,
+	.conclude = conclude,
+	.print = print,
+	.write = write_rows,
+	.free = free_summary,
+};

@@ -1,0 +1,386 @@
+/* report threads: where each thread's time went, why it blocked, and who woke it. */
+#include "cli/report/report.h"
+#include "proto/events.h"
+
+#define DETAIL_LINES 3
+#define DETAIL_FRAMES 6
+#define JSON_DETAILS 10
+#define FULL_STACK_SHARE 0.9
+/* Threads are short of CPU if they wait for one this share of the time that they want one, and for this long. */
+#define SHORT_SHARE 0.25
+#define SHORT_NS (200 * NS_PER_MS)
+
+struct thread_row {
+	const struct thread *thread;
+	uint64_t ns[ACTIVITY_COUNT], life_ns;
+	uint64_t preempted_ns, preemptions;
+	struct histogram latency; /* of the run queue */
+	struct tally blocks;      /* by cause and site */
+	struct tally wakers;      /* by thread, or else by an index into `strangers` in `other`; `ns` is a count too */
+};
+
+/* A waker that is no traced thread. */
+struct stranger {
+	enum wake_context context;
+	char name[16];
+};
+
+struct threads {
+	struct report report;
+	VEC(struct thread_row *) by_thread, rows;
+	VEC(struct stranger) strangers;
+	struct map stranger_ids, cpus;
+	uint64_t ns[ACTIVITY_COUNT];
+};
+
+static uint32_t stranger_id(struct threads *threads, const struct wake *wake)
+{
+	uint32_t *id = map_put(&threads->stranger_ids, hash_text(wake->context, wake->name), NULL);
+
+	if (*id == 0) {
+		struct stranger stranger = {wake->context};
+
+		memcpy(stranger.name, wake->name, sizeof(stranger.name));
+		vec_push(&threads->strangers, stranger);
+		*id = threads->strangers.count;
+	}
+	return *id - 1;
+}
+
+static struct thread_row *get_row(struct threads *threads, const struct thread *thread)
+{
+	while (threads->by_thread.count <= thread->index)
+		vec_push(&threads->by_thread, NULL);
+	struct thread_row **row = &threads->by_thread.items[thread->index];
+
+	if (!*row) {
+		*row = xcalloc(1, sizeof(**row));
+		(*row)->thread = thread;
+		vec_push(&threads->rows, *row);
+	}
+	return *row;
+}
+
+static void add_block(struct threads *threads, struct thread_row *row, const struct interval *interval)
+{
+	struct tally_key key = tally_key_of(NULL, interval, report_site(&threads->report, interval->stack, 0));
+	const struct wake *wake = &interval->wake;
+
+	tally_add(&row->blocks, &key, span_ns(&interval->span), 1);
+	if (wake->seen)
+		tally_add(&row->wakers, &(struct tally_key){wake->thread, .other = wake->thread ? 0 : stranger_id(threads, wake)}, 1, 1);
+}
+
+static void on_interval(void *context, const struct interval *interval)
+{
+	struct threads *threads = context;
+	uint64_t ns = span_ns(&interval->span);
+
+	if (!report_wants(&threads->report, interval->thread))
+		return;
+	struct thread_row *row = get_row(threads, interval->thread);
+
+	row->ns[interval->activity] += ns;
+	row->life_ns += ns;
+	threads->ns[interval->activity] += ns;
+	if (interval->activity == ACTIVITY_BLOCKED) {
+		add_block(threads, row, interval);
+	} else if (interval->activity == ACTIVITY_RUNNABLE) {
+		histogram_add(&row->latency, ns);
+		row->preemptions += interval->preempted;
+		row->preempted_ns += interval->preempted ? ns : 0;
+	} else if (interval->activity == ACTIVITY_RUNNING && interval->cpu != ENTRY_NO_CPU) {
+		map_put(&threads->cpus, interval->cpu, NULL);
+	}
+}
+
+static void start(struct report *report)
+{
+	struct threads *threads = (struct threads *)report;
+
+	threads->stranger_ids = MAP_OF(uint32_t);
+	threads->cpus = MAP_OF(bool);
+}
+
+static uint64_t demand_ns(const uint64_t ns[ACTIVITY_COUNT])
+{
+	return ns[ACTIVITY_RUNNING] + ns[ACTIVITY_RUNNABLE];
+}
+
+static int busiest_first(const void *a, const void *b)
+{
+	const struct thread_row *x = *(struct thread_row *const *)a, *y = *(struct thread_row *const *)b;
+
+	return COMPARE(demand_ns(y->ns), demand_ns(x->ns)) ?: COMPARE(x->thread->index, y->thread->index);
+}
+
+static bool find_full_stack(struct threads *threads)
+{
+	VEC_FOREACH(row, &threads->rows) {
+		const struct thread *thread = (*row)->thread;
+
+		/* More than the size was measured on another stack: a signal's or a coroutine's. */
+		if (thread->stack_used <= thread->stack_size && share_of(thread->stack_used, thread->stack_size) >= FULL_STACK_SHARE) {
+			report_find(&threads->report, "%s has used %s of its stack of %s.", thread_label(thread, 0).text,
+				    PERCENT(thread->stack_used, thread->stack_size), format_size(thread->stack_size).text);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Only where the threads themselves want more CPUs than they ran on. */
+static bool find_shortage(struct threads *threads)
+{
+	struct span window = report_window(&threads->report);
+	uint64_t runnable_ns = threads->ns[ACTIVITY_RUNNABLE];
+	size_t busy = 0, cpus = threads->cpus.count;
+
+	VEC_FOREACH(row, &threads->rows)
+		busy += demand_ns((*row)->ns) >= span_ns(&window) / 4;
+	if (runnable_ns < SHORT_NS || share_of(runnable_ns, demand_ns(threads->ns)) < SHORT_SHARE || cpus == 0 || busy <= cpus ||
+	    demand_ns(threads->ns) / cpus <= span_ns(&window))
+		return false;
+	report_find(&threads->report, "Short of CPU: %zu busy threads share %zu core%s.", busy, cpus, PLURAL(cpus));
+	return true;
+}
+
+static void find(struct threads *threads)
+{
+	struct report *report = &threads->report;
+	const struct thread_row *busiest = threads->rows.items[0];
+	uint64_t runnable_ns = threads->ns[ACTIVITY_RUNNABLE];
+
+	report->fact = xasprintf("%s thread%s ran for %s and waited %s for a CPU", format_count(report->row_count).text,
+				 PLURAL(report->row_count), format_duration(threads->ns[ACTIVITY_RUNNING]).text, format_duration(runnable_ns).text);
+	report->stands_out = find_full_stack(threads) || find_shortage(threads);
+	if (report->stands_out)
+		return;
+	if (demand_ns(threads->ns) == 0)
+		report_find(report, threads->ns[ACTIVITY_UNKNOWN] ? "No thread was seen to run." : "No thread ran.");
+	else if (runnable_ns >= SHORT_NS && share_of(runnable_ns, demand_ns(threads->ns)) >= SHORT_SHARE)
+		report_find(report, "The threads had to wait for a CPU during %s of the time that they wanted one.",
+			    PERCENT(runnable_ns, demand_ns(threads->ns)));
+	else
+		report_find(report, "%s is the busiest thread: running for %s of its %s.", thread_label(busiest->thread, 0).text,
+			    PERCENT(busiest->ns[ACTIVITY_RUNNING], busiest->life_ns), format_duration(busiest->life_ns).text);
+}
+
+static void conclude(struct report *report)
+{
+	struct threads *threads = (struct threads *)report;
+
+	vec_sort(&threads->rows, busiest_first);
+	report->row_count = threads->rows.count;
+	if (report->row_count == 0)
+		report_find(report, "No thread is in the selection.");
+	else
+		find(threads);
+	if (threads->ns[ACTIVITY_UNKNOWN] > 0 && !report_zone_is_whole(report, ZONE_SCHED))
+		report_note(report, "For %s of the threads' time their state is unknown, because switches were not recorded.",
+			    format_duration(threads->ns[ACTIVITY_UNKNOWN]).text);
+}
+
+static char *waker_text(const struct threads *threads, const struct tally_key *key)
+{
+	if (key->thread)
+		return xstrdup(thread_label(key->thread, 0).text);
+	const struct stranger *stranger = &threads->strangers.items[key->other];
+
+	if (stranger->context != WAKE_TASK)
+		return xstrdup(arg_value_name(ARG_WAKE_CONTEXT, stranger->context));
+	return xstrdup(stranger->name[0] ? stranger->name : "another process");
+}
+
+/* The cause that kept it off a CPU for longest, over all its sites. */
+static char *mostly_on(const struct report *report, const struct thread_row *row)
+{
+	_cleanup_(tally_list_free) tally_list sites = tally_sorted(&row->blocks, SIZE_MAX);
+	_cleanup_(map_free) struct map by_text = MAP_OF(uint64_t);
+	uint64_t best_ns = row->ns[ACTIVITY_RUNNABLE];
+	char *best = xstrdup(best_ns == 0 ? "" : row->preempted_ns > best_ns / 2 ? "preempted" : "waiting for a CPU");
+
+	VEC_FOREACH(item, &sites) {
+		_free_ char *text = report_cause_text(report, &item->key);
+		uint64_t *ns = map_put(&by_text, hash_text(0, text), NULL);
+
+		*ns += item->ns;
+		if (*ns > best_ns) {
+			best_ns = *ns;
+			free(best);
+			best = TAKE_PTR(text);
+		}
+	}
+	return best;
+}
+
+static char *woken_by(const struct threads *threads, const struct thread_row *row)
+{
+	_cleanup_(tally_list_free) tally_list wakers = tally_sorted(&row->wakers, 2);
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+
+	VEC_FOREACH(item, &wakers) {
+		_free_ char *name = item->key.thread ? xasprintf("%u", item->key.thread->tid) : waker_text(threads, &item->key);
+
+		out_printf(&text, "%s%s %s", text.used ? ", " : "", name, PERCENT(item->count, row->wakers.count));
+	}
+	return out_take(&text);
+}
+
+static char *stack_use(const struct thread *thread)
+{
+	if (!thread->stack_used)
+		return xstrdup("-");
+	if (!thread->stack_size)
+		return xstrdup(format_size(thread->stack_used).text);
+	return xasprintf("%s of %s", format_size(thread->stack_used).text, format_size(thread->stack_size).text);
+}
+
+static void print_detail(struct report *report, struct out *out, const struct thread_row *row)
+{
+	_cleanup_(tally_list_free) tally_list blocks = tally_sorted(&row->blocks, DETAIL_LINES);
+	_cleanup_(table_free) struct table table = table_new("|>|");
+
+	if (blocks.count == 0 && row->latency.count == 0)
+		return;
+	out_char(out, '\n');
+	print_line(out, "%s", thread_label(row->thread, 0).text);
+	table.indent = 2;
+	VEC_FOREACH(item, &blocks) {
+		table_cell(&table, item > blocks.items ? "" : "blocked");
+		table_cell(&table, format_duration(item->ns).text);
+		table_take(&table, cause_with_site(report, &item->key, "on ", DETAIL_FRAMES));
+	}
+	if (row->latency.count > 0) {
+		table_cell(&table, "runnable");
+		table_cell(&table, format_duration(row->latency.sum).text);
+		table_cellf(&table, "%s wait%s for a CPU: p50 %s, p99 %s, max %s", format_count(row->latency.count).text,
+			    PLURAL(row->latency.count), format_duration(histogram_percentile(&row->latency, 50)).text,
+			    format_duration(histogram_percentile(&row->latency, 99)).text, format_duration(row->latency.max).text);
+	}
+	table_print(&table, out);
+}
+
+static void print(struct report *report, struct out *out)
+{
+	struct threads *threads = (struct threads *)report;
+	bool unknown = share_of(threads->ns[ACTIVITY_UNKNOWN], demand_ns(threads->ns) + threads->ns[ACTIVITY_BLOCKED] + 1) >= 0.005;
+	_free_ char *titles = xasprintf("THREAD|>TIME|>RUNNING|>RUNNABLE|>BLOCKED%s|MOSTLY ON|WOKEN BY|DEEPEST STACK", unknown ? "|>UNKNOWN" : "");
+	_cleanup_(table_free) struct table table = table_new(titles);
+
+	if (report->row_count == 0)
+		return;
+	for (size_t i = 0; i < report_shown(report); i++) {
+		const struct thread_row *row = threads->rows.items[i];
+
+		table_cell(&table, thread_label(row->thread, 0).text);
+		table_cell(&table, format_duration(row->life_ns).text);
+		for (enum activity activity = ACTIVITY_RUNNING; activity < ACTIVITY_COUNT; activity++)
+			table_cell(&table, PERCENT(row->ns[activity], row->life_ns));
+		if (unknown)
+			table_cell(&table, PERCENT(row->ns[ACTIVITY_UNKNOWN], row->life_ns));
+		table_take(&table, mostly_on(report, row));
+		table_take(&table, woken_by(threads, row));
+		table_take(&table, stack_use(row->thread));
+	}
+	out_char(out, '\n');
+	table_print(&table, out);
+	print_detail(report, out, threads->rows.items[0]);
+}
+
+static void write_details(struct threads *threads, struct json *json, const struct thread_row *row)
+{
+	_cleanup_(tally_list_free) tally_list blocks = tally_sorted(&row->blocks, JSON_DETAILS);
+	_cleanup_(tally_list_free) tally_list wakers = tally_sorted(&row->wakers, JSON_DETAILS);
+
+	json_begin_array(json, "blocked_on");
+	VEC_FOREACH(item, &blocks) {
+		_free_ char *reason = report_cause_text(&threads->report, &item->key);
+
+		json_begin_object(json, NULL);
+		json_string(json, "reason", reason);
+		json_uint(json, "blocked_ns", item->ns);
+		json_uint(json, "count", item->count);
+		site_write(&threads->report, json, item->key.site);
+		json_end_object(json);
+	}
+	json_end_array(json);
+	json_begin_array(json, "woken_by");
+	VEC_FOREACH(item, &wakers) {
+		_free_ char *name = waker_text(threads, &item->key);
+
+		json_begin_object(json, NULL);
+		json_string(json, "name", item->key.thread ? item->key.thread->name : name);
+		if (item->key.thread)
+			json_uint(json, "tid", item->key.thread->tid);
+		json_uint(json, "count", item->count);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void write_row(struct threads *threads, struct json *json, const struct thread_row *row)
+{
+	_free_ char *mostly = mostly_on(&threads->report, row);
+
+	json_begin_object(json, NULL);
+	json_string(json, "name", row->thread->name);
+	json_uint(json, "tid", row->thread->tid);
+	json_uint(json, "pid", row->thread->process->pid);
+	json_uint(json, "lifetime_ns", row->life_ns);
+	json_uint(json, "running_ns", row->ns[ACTIVITY_RUNNING]);
+	json_uint(json, "runnable_ns", row->ns[ACTIVITY_RUNNABLE]);
+	json_uint(json, "blocked_ns", row->ns[ACTIVITY_BLOCKED]);
+	json_uint(json, "unknown_ns", row->ns[ACTIVITY_UNKNOWN]);
+	json_string(json, "mostly_on", mostly[0] ? mostly : NULL);
+	json_uint(json, "blocks", row->blocks.count);
+	json_uint(json, "preemptions", row->preemptions);
+	percentiles_write(&threads->report, json, "latency_", &row->latency);
+	if (row->thread->stack_used)
+		json_uint(json, "stack_used_bytes", row->thread->stack_used);
+	if (row->thread->stack_size)
+		json_uint(json, "stack_size_bytes", row->thread->stack_size);
+	write_details(threads, json, row);
+	json_end_object(json);
+}
+
+static void write_rows(struct report *report, struct json *json)
+{
+	struct threads *threads = (struct threads *)report;
+
+	json_begin_array(json, "rows");
+	for (size_t i = 0; i < report_shown(report); i++)
+		write_row(threads, json, threads->rows.items[i]);
+	json_end_array(json);
+}
+
+static void free_threads(struct report *report)
+{
+	struct threads *threads = (struct threads *)report;
+
+	VEC_FOREACH(row, &threads->rows) {
+		histogram_free(&(*row)->latency);
+		tally_free(&(*row)->blocks);
+		tally_free(&(*row)->wakers);
+		free(*row);
+	}
+	vec_free(&threads->rows);
+	vec_free(&threads->by_thread);
+	vec_free(&threads->strangers);
+	map_free(&threads->stranger_ids);
+	map_free(&threads->cpus);
+}
+
+const struct report_kind threads_report = {
+	.name = "threads",
+	.summary = "running, runnable and blocked time of each thread; why it blocked and who woke it",
+	.zones = ZONE_BIT(ZONE_SCHED),
+	.needs_times = true,
+	.size = sizeof(struct threads),
+	.observer = {.interval = on_interval},
+	.start = start,
+	.conclude = conclude,
+	.print = print,
+	.write = write_rows,
+	.free = free_threads,
+};
