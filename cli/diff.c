@@ -19,9 +19,11 @@ static int read_side(struct report_run *run, const struct report_kind *kind, con
 	if (!run->report->available)
 		return fail("%s: %s", run->source.path, run->report->finding);
 	if (!report_is_timed(run->report))
-		return fail("%s has no times, so it cannot be compared per second; use 'tracectl report' on each", run->source.path);
+		return fail("%s has no times, so it cannot be compared per second; use 'tracectl report' on each",
+			    run->source.path);
 	if (!report_has_zone(run->report, zone))
-		return fail("%s has nothing to compare: %s; record with that zone", run->source.path, report_zone_state(run->report, zone).text);
+		return fail("%s has nothing to compare: %s; record with that zone", run->source.path,
+			    report_zone_state(run->report, zone).text);
 	return EXIT_DONE;
 }
 

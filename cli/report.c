@@ -38,7 +38,8 @@ static int check(struct request *request)
 	if (kind == &deadlock_report && !request->capture && !request->live_pid && filter->pids.count == 1)
 		request->live_pid = filter->pids.items[--filter->pids.count];
 	if (request->live_pid && (kind != &deadlock_report || request->capture))
-		return fail_usage("report", "-p goes with 'report deadlock' and no capture; --pid picks a process in a capture");
+		return fail_usage("report",
+				  "-p goes with 'report deadlock' and no capture; --pid picks a process in a capture");
 	if (request->live_pid > INT32_MAX)
 		return fail_usage("report", "-p: %ju is no process id", (uintmax_t)request->live_pid);
 	if (!request->live_pid && !request->capture)
@@ -50,7 +51,9 @@ static int check(struct request *request)
 	if (request->options.tree && kind != &functions_report)
 		return fail_usage("report", "--tree goes with 'report functions'");
 	if (request->options.top == TOP_NOT_GIVEN)
-		request->options.top = request->json ? 0 : request->options.tree ? TREE_DEFAULT_TOP : REPORT_DEFAULT_TOP;
+		request->options.top = request->json           ? 0
+				       : request->options.tree ? TREE_DEFAULT_TOP
+							       : REPORT_DEFAULT_TOP;
 	return filter_check(filter, "report");
 }
 
@@ -82,11 +85,14 @@ static int run_report(const struct global_options *global, int argc, char **argv
 {
 	_cleanup_(request_free) struct request request = {.options = {FILTER_ALL, TOP_NOT_GIVEN}};
 	const struct cli_option options[] = {
-		{"top", 'n', "N", "show N rows, or all for 0 (10 in text, all in JSON)", option_uint, &request.options.top},
+		{"top", 'n', "N", "show N rows, or all for 0 (10 in text, all in JSON)", option_uint,
+		 &request.options.top},
 		OPTIONS_WINDOW(&request.options.filter),
 		OPTIONS_THREADS(&request.options.filter),
-		{"process", 'p', "PID", "deadlock: look at a running process instead of a capture", option_uint, &request.live_pid},
-		{"idle", 0, NULL, "locks: count waits on conditions, semaphores, barriers and joins too", option_flag, &request.options.idle},
+		{"process", 'p', "PID", "deadlock: look at a running process instead of a capture", option_uint,
+		 &request.live_pid},
+		{"idle", 0, NULL, "locks: count waits on conditions, semaphores, barriers and joins too", option_flag,
+		 &request.options.idle},
 		{"tree", 0, NULL, "functions: show the call tree", option_flag, &request.options.tree},
 		OPTIONS_NAMES(&request.names),
 		OPTION_JSON(&request.json),
@@ -98,7 +104,8 @@ static int run_report(const struct global_options *global, int argc, char **argv
 		.about = "Says why a program was slow, stuck or growing.",
 		.groups = {{"Options", options}},
 		.more_help = list_kinds,
-		.examples = "tracectl report summary last\ntracectl report locks last --from 2s --to 5s\ntracectl report deadlock -p 17293",
+		.examples = "tracectl report summary last\ntracectl report locks last --from 2s --to 5s\ntracectl "
+			    "report deadlock -p 17293",
 		.min_operands = 1,
 		.max_operands = 2,
 	};
@@ -113,4 +120,5 @@ static int run_report(const struct global_options *global, int argc, char **argv
 	return check(&request) ?: answer(global, &request);
 }
 
-VERB(.name = "report", .group = VERBS_READ, .summary = "say why a program was slow, stuck or growing", .run = run_report);
+VERB(.name = "report", .group = VERBS_READ, .summary = "say why a program was slow, stuck or growing",
+     .run = run_report);

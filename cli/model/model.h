@@ -39,7 +39,7 @@ struct object {
 	const char *name;    /* raw text: its symbol, image+offset or address; read it afresh, it may change */
 	bool named;          /* by more than its address */
 	uint32_t holder_tid; /* as a waiter last saw it; 0 if unknown, or released since */
-	uint32_t life; /* rises when the mutex is destroyed or initialised: another lock may have its address */
+	uint32_t life;       /* rises when the mutex is destroyed or initialised: another lock may have its address */
 };
 
 enum span_flag {

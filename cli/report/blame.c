@@ -12,14 +12,15 @@ static void advance(struct blame_board *board, struct blame *blame, uint64_t now
 
 	blame->pending_ns += ns;
 	if (interval && interval->activity != ACTIVITY_UNKNOWN) {
-		struct tally_key key = tally_key_of(NULL, interval, report_site(board->report, interval->stack, 0));
+		struct ledger_key key = ledger_key_of(NULL, interval, report_site(board->report, interval->stack, 0));
 
 		key.cause.preempted = false;
-		tally_add(&blame->pending_doing, &key, ns, 1);
+		ledger_add(&blame->pending_doing, &key, ns, 1);
 	}
 }
 
-static void set_holder(struct blame_board *board, struct blame *blame, const struct thread *holder, uint32_t tid, bool presumed)
+static void set_holder(struct blame_board *board, struct blame *blame, const struct thread *holder, uint32_t tid,
+		       bool presumed)
 {
 	if (blame->holder) {
 		struct blame **link = &board->by_thread.items[blame->holder->index];
@@ -42,11 +43,12 @@ static void set_holder(struct blame_board *board, struct blame *blame, const str
 static void settle(struct blame *blame, const struct thread *holder, uint32_t tid, uint32_t site)
 {
 	if (blame->pending_ns > 0)
-		tally_add(&blame->holders, &(struct tally_key){.thread = holder, .site = site, .other = tid}, blame->pending_ns, 1);
+		ledger_add(&blame->holders, &(struct ledger_key){.thread = holder, .site = site, .other = tid},
+			   blame->pending_ns, 1);
 	blame->pending_ns = 0;
 	if (holder == blame->holder)
-		tally_move(&blame->doing, &blame->pending_doing);
-	tally_free(&blame->pending_doing);
+		ledger_move(&blame->doing, &blame->pending_doing);
+	ledger_free(&blame->pending_doing);
 }
 
 static void name_holder(struct blame_board *board, struct blame *blame, const struct lock_wait *wait)
@@ -56,18 +58,20 @@ static void name_holder(struct blame_board *board, struct blame *blame, const st
 	if (wait->holder_tid != blame->holder_tid) {
 		if (blame->holder_tid && !blame->presumed)
 			settle(blame, blame->holder, blame->holder_tid, 0);
-		tally_free(&blame->pending_doing);
+		ledger_free(&blame->pending_doing);
 	}
 	set_holder(board, blame, wait->holder, wait->holder_tid, false);
 }
 
-void blame_wait_change(struct blame_board *board, struct blame *blame, const struct lock_wait *wait, uint32_t entry_type)
+void blame_wait_change(struct blame_board *board, struct blame *blame, const struct lock_wait *wait,
+		       uint32_t entry_type)
 {
 	uint32_t weight = report_wants(board->report, wait->thread);
 
 	if (entry_type == EV_LOCK_WAIT_END && wait->woken)
 		return;
-	advance(board, blame, entry_type == EV_LOCK_WAIT_END ? wait->span.end_ns : model_now(board->report->input->model),
+	advance(board, blame,
+		entry_type == EV_LOCK_WAIT_END ? wait->span.end_ns : model_now(board->report->input->model),
 		blame->holder ? model_open_interval(blame->holder) : NULL);
 	if (entry_type == EV_LOCK_WAIT_BEGIN)
 		blame->waiters += weight;
@@ -90,13 +94,14 @@ void blame_interval(struct blame_board *board, const struct interval *interval)
 {
 	if (interval->thread->index >= board->by_thread.count)
 		return;
-	for (struct blame *blame = board->by_thread.items[interval->thread->index]; blame; blame = blame->next_of_holder)
+	for (struct blame *blame = board->by_thread.items[interval->thread->index]; blame;
+	     blame = blame->next_of_holder)
 		advance(board, blame, interval->span.end_ns, interval);
 }
 
 void blame_free(struct blame *blame)
 {
-	tally_free(&blame->holders);
-	tally_free(&blame->doing);
-	tally_free(&blame->pending_doing);
+	ledger_free(&blame->holders);
+	ledger_free(&blame->doing);
+	ledger_free(&blame->pending_doing);
 }

@@ -94,7 +94,8 @@ static void comparison_free(struct comparison *comparison)
 
 static char *change_name(const struct change *change)
 {
-	_free_ char *site = site_text(change->report, change->site, change->name ? SITE_WITHOUT_LIBC : SITE_WHOLE_TOP, FRAMES);
+	_free_ char *site =
+		site_text(change->report, change->site, change->name ? SITE_WITHOUT_LIBC : SITE_WHOLE_TOP, FRAMES);
 
 	if (!change->name)
 		return TAKE_PTR(site);
@@ -124,7 +125,8 @@ static char *finding(const struct comparison *comparison)
 	const struct report_measure *measure = &change->report->kind->measures[at];
 
 	return xasprintf("The largest change is in %s: %s went from %s to %s per second.", name, measure->title,
-			 format_rate(measure, change->rates[BEFORE][at]).text, format_rate(measure, change->rates[AFTER][at]).text);
+			 format_rate(measure, change->rates[BEFORE][at]).text,
+			 format_rate(measure, change->rates[AFTER][at]).text);
 }
 
 static void print_table(const struct comparison *comparison, struct out *out)
@@ -137,13 +139,18 @@ static void print_table(const struct comparison *comparison, struct out *out)
 	out_text(&titles, comparison->rows.items[0].name ? "NAME" : "STACK");
 	_cleanup_(table_free) struct table table = table_new(out_string(&titles));
 
-	for (const struct change *change = comparison->rows.items; change < comparison->rows.items + comparison->shown; change++) {
+	for (const struct change *change = comparison->rows.items; change < comparison->rows.items + comparison->shown;
+	     change++) {
 		for (size_t i = 0; i < comparison->measure_count; i++) {
 			double by = difference(change, i);
 
 			table_cellf(&table, "%s -> %s", format_rate(&measures[i], change->rates[BEFORE][i]).text,
 				    format_rate(&measures[i], change->rates[AFTER][i]).text);
-			table_cellf(&table, "%s%s", by > 0 ? "+" : by < 0 ? "-" : "", format_rate(&measures[i], fabs(by)).text);
+			table_cellf(&table, "%s%s",
+				    by > 0   ? "+"
+				    : by < 0 ? "-"
+					     : "",
+				    format_rate(&measures[i], fabs(by)).text);
 		}
 		table_take(&table, change_name(change));
 	}

@@ -6,13 +6,13 @@
 struct cpu_function {
 	const char *name;
 	uint64_t self_ns, total_ns, samples;
-	uint32_t site;          /* its commonest stack, with it on top */
+	uint32_t site;           /* its commonest stack, with it on top */
 	uint32_t last_seen_site; /* so that recursion counts once */
 };
 
 struct cpu {
 	struct report report;
-	struct tally samples; /* by site */
+	struct ledger samples; /* by site */
 	VEC(struct cpu_function) rows;
 };
 
@@ -21,8 +21,9 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	struct cpu *cpu = context;
 
 	if (entry->type == EV_CPU_SAMPLE && thread && report_wants(&cpu->report, thread))
-		tally_add(&cpu->samples, &(struct tally_key){.site = report_site(&cpu->report, entry->stack, entry->location)},
-			  entry->arg[0], 1);
+		ledger_add(&cpu->samples,
+			   &(struct ledger_key){.site = report_site(&cpu->report, entry->stack, entry->location)},
+			   entry->arg[0], 1);
 }
 
 static struct cpu_function *get_function(struct map *functions, const char *name)
@@ -33,7 +34,7 @@ static struct cpu_function *get_function(struct map *functions, const char *name
 	return function;
 }
 
-static void add_stack(struct cpu *cpu, struct map *functions, const struct tally_item *item)
+static void add_stack(struct cpu *cpu, struct map *functions, const struct ledger_item *item)
 {
 	struct stack_names names = site_frames(&cpu->report, item->key.site);
 	struct cpu_function *top = get_function(functions, names.count ? names.frames[0] : FRAME_UNKNOWN);
@@ -64,7 +65,7 @@ static int worst_first(const void *a, const void *b)
 static void conclude(struct report *report)
 {
 	struct cpu *cpu = (struct cpu *)report;
-	_cleanup_(tally_list_free) tally_list stacks = tally_sorted(&cpu->samples, SIZE_MAX);
+	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(&cpu->samples, SIZE_MAX);
 	_cleanup_(map_free) struct map functions = MAP_OF(struct cpu_function);
 
 	VEC_FOREACH(item, &stacks)
@@ -77,9 +78,10 @@ static void conclude(struct report *report)
 		report_find(report, "No sample found a thread running.");
 		return;
 	}
-	report->fact = xasprintf("%s takes %s of the CPU time (%s sample%s, %s)", cpu->rows.items[0].name,
-				 PERCENT(cpu->rows.items[0].self_ns, cpu->samples.ns), format_count(cpu->samples.count).text,
-				 PLURAL(cpu->samples.count), format_duration(cpu->samples.ns).text);
+	report->fact =
+		xasprintf("%s takes %s of the CPU time (%s sample%s, %s)", cpu->rows.items[0].name,
+			  PERCENT(cpu->rows.items[0].self_ns, cpu->samples.ns), format_count(cpu->samples.count).text,
+			  PLURAL(cpu->samples.count), format_duration(cpu->samples.ns).text);
 	report_find(report, "%s.", report->fact);
 	if (report->input->summary->incomplete_stacks > 0)
 		report_note(report, "Some stacks are incomplete, so the totals of outer functions are lower bounds.");
@@ -88,7 +90,8 @@ static void conclude(struct report *report)
 static void print(struct report *report, struct out *out)
 {
 	struct cpu *cpu = (struct cpu *)report;
-	_cleanup_(table_free) struct table table = table_new(">SELF|>TOTAL|>TIME|>SAMPLES|FUNCTION AND ITS COMMONEST CALLERS");
+	_cleanup_(table_free) struct table table =
+		table_new(">SELF|>TOTAL|>TIME|>SAMPLES|FUNCTION AND ITS COMMONEST CALLERS");
 
 	if (report->row_count == 0)
 		return;
@@ -99,7 +102,8 @@ static void print(struct report *report, struct out *out)
 		table_cell(&table, PERCENT(function->total_ns, cpu->samples.ns));
 		table_cell(&table, format_duration(function->self_ns).text);
 		table_cell(&table, format_count(function->samples).text);
-		table_take(&table, function->site ? site_text(report, function->site, SITE_WHOLE_TOP, FRAMES) : xstrdup(function->name));
+		table_take(&table, function->site ? site_text(report, function->site, SITE_WHOLE_TOP, FRAMES)
+						  : xstrdup(function->name));
 	}
 	out_char(out, '\n');
 	table_print(&table, out);
@@ -128,7 +132,7 @@ static void write_rows(struct report *report, struct json *json)
 
 static void free_cpu(struct report *report)
 {
-	tally_free(&((struct cpu *)report)->samples);
+	ledger_free(&((struct cpu *)report)->samples);
 	vec_free(&((struct cpu *)report)->rows);
 }
 

@@ -13,10 +13,10 @@ struct critical_path {
 	const struct thread *subject; /* the latest with its id */
 	VEC(struct path *) by_thread;
 	VEC(struct path *) ended; /* of threads that have exited lately */
-	struct tally time;  /* by thread, cause and site */
-	struct tally waits; /* the subject's own, by cause and site */
+	struct ledger time;       /* by thread, cause and site */
+	struct ledger waits;      /* the subject's own, by cause and site */
 	bool estimated;
-	tally_list rows;
+	ledger_list rows;
 };
 
 static void on_thread_begin(void *context, const struct thread *thread)
@@ -50,9 +50,10 @@ static struct path *path_of(struct critical_path *critical, const struct thread 
 	return *path;
 }
 
-static struct tally_key key_of(struct critical_path *critical, const struct interval *interval)
+static struct ledger_key key_of(struct critical_path *critical, const struct interval *interval)
 {
-	struct tally_key key = tally_key_of(interval->thread, interval, report_site(&critical->report, interval->stack, 0));
+	struct ledger_key key =
+		ledger_key_of(interval->thread, interval, report_site(&critical->report, interval->stack, 0));
 
 	key.cause.preempted = false;
 	return key;
@@ -61,7 +62,7 @@ static struct tally_key key_of(struct critical_path *critical, const struct inte
 /* A waker is running, if only for its last moment. Its own path does not have that interval yet. */
 static void follow(struct critical_path *critical, struct path *path, const struct thread *waker, uint64_t end_ns)
 {
-	struct tally_key running = {waker, {.activity = ACTIVITY_RUNNING, .syscall = NO_SYSCALL}};
+	struct ledger_key running = {waker, {.activity = ACTIVITY_RUNNING, .syscall = NO_SYSCALL}};
 	const struct interval *open = model_open_interval(waker);
 
 	if (open->thread && open->activity == ACTIVITY_UNKNOWN)
@@ -75,11 +76,11 @@ static void add_interval(struct critical_path *critical, struct path *path, cons
 	const struct thread *waker = interval->activity == ACTIVITY_BLOCKED ? interval->wake.thread : NULL;
 
 	/* Before a thread that nobody was seen to create. */
-	path_extend(path, &(struct tally_key){interval->thread, {.syscall = NO_SYSCALL}}, interval->span.begin_ns);
+	path_extend(path, &(struct ledger_key){interval->thread, {.syscall = NO_SYSCALL}}, interval->span.begin_ns);
 	if (waker && waker != interval->thread) {
 		follow(critical, path, waker, interval->span.end_ns);
 	} else {
-		struct tally_key key = key_of(critical, interval);
+		struct ledger_key key = key_of(critical, interval);
 
 		path_extend(path, &key, interval->span.end_ns);
 	}
@@ -87,19 +88,19 @@ static void add_interval(struct critical_path *critical, struct path *path, cons
 
 static void add_own_interval(struct critical_path *critical, const struct interval *interval)
 {
-	struct tally_key key = key_of(critical, interval);
+	struct ledger_key key = key_of(critical, interval);
 
 	if (interval->activity != ACTIVITY_BLOCKED) {
-		tally_add(&critical->time, &key, span_ns(&interval->span), 1);
+		ledger_add(&critical->time, &key, span_ns(&interval->span), 1);
 		return;
 	}
 	_cleanup_(path_free) struct path path = {0};
 
-	tally_add(&critical->waits, &key, span_ns(&interval->span), 1);
+	ledger_add(&critical->waits, &key, span_ns(&interval->span), 1);
 	path_restart(&path, interval->span.begin_ns);
 	add_interval(critical, &path, interval);
 	path_total(&path);
-	tally_move(&critical->time, &path.totals);
+	ledger_move(&critical->time, &path.totals);
 	critical->estimated |= path.estimated;
 }
 
@@ -151,33 +152,35 @@ static void conclude(struct report *report)
 					    report->input->options->filter.tids.items[0], report->input->path);
 		return;
 	}
-	critical->rows = tally_sorted(&critical->time, SIZE_MAX);
+	critical->rows = ledger_sorted(&critical->time, SIZE_MAX);
 	report->row_count = critical->rows.count;
 	if (report->row_count == 0) {
-		report_find(report, "%s did not live between --from and --to.", thread_label(critical->subject, 0).text);
+		report_find(report, "%s did not live between --from and --to.",
+			    thread_label(critical->subject, 0).text);
 		return;
 	}
-	const struct tally_item *worst = &critical->rows.items[0];
+	const struct ledger_item *worst = &critical->rows.items[0];
 	_free_ char *doing = cause_with_site(report, &worst->key, "blocked on ", FRAMES);
 
 	report_find(report, "%s of the %s of %s went to %s, %s.", PERCENT(worst->ns, critical->time.ns),
 		    format_duration(critical->time.ns).text, thread_label(critical->subject, 0).text,
 		    worst->key.thread == critical->subject ? "itself" : thread_label(worst->key.thread, 0).text, doing);
 	if (critical->estimated)
-		report_note(report, "Some waits spanned thousands of their waker's switches, and are divided by its average.");
+		report_note(report,
+			    "Some waits spanned thousands of their waker's switches, and are divided by its average.");
 }
 
 static void print(struct report *report, struct out *out)
 {
 	struct critical_path *critical = (struct critical_path *)report;
-	_cleanup_(tally_list_free) tally_list waits = tally_sorted(&critical->waits, DETAIL_LINES);
+	_cleanup_(ledger_list_free) ledger_list waits = ledger_sorted(&critical->waits, DETAIL_LINES);
 	_cleanup_(table_free) struct table table = table_new(">SHARE|>TIME|THREAD|DOING");
 	_cleanup_(table_free) struct table detail = table_new(">|>|");
 
 	if (report->row_count == 0)
 		return;
 	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct tally_item *row = &critical->rows.items[i];
+		const struct ledger_item *row = &critical->rows.items[i];
 
 		table_cell(&table, PERCENT(row->ns, critical->time.ns));
 		table_cell(&table, format_duration(row->ns).text);
@@ -199,11 +202,12 @@ static void print(struct report *report, struct out *out)
 	table_print(&detail, out);
 }
 
-static void write_items(struct critical_path *critical, struct json *json, const char *key, const tally_list *list, size_t count)
+static void write_items(struct critical_path *critical, struct json *json, const char *key, const ledger_list *list,
+			size_t count)
 {
 	json_begin_array(json, key);
 	for (size_t i = 0; i < count; i++) {
-		const struct tally_item *item = &list->items[i];
+		const struct ledger_item *item = &list->items[i];
 
 		json_begin_object(json, NULL);
 		thread_write(json, item->key.thread, 0);
@@ -219,7 +223,8 @@ static void write_items(struct critical_path *critical, struct json *json, const
 static void write_rows(struct report *report, struct json *json)
 {
 	struct critical_path *critical = (struct critical_path *)report;
-	_cleanup_(tally_list_free) tally_list waits = tally_sorted(&critical->waits, report->input->options->top ?: SIZE_MAX);
+	_cleanup_(ledger_list_free) ledger_list waits =
+		ledger_sorted(&critical->waits, report->input->options->top ?: SIZE_MAX);
 
 	thread_write(json, critical->subject, 0);
 	json_uint(json, "total_ns", critical->time.ns);
@@ -239,8 +244,8 @@ static void free_critical_path(struct report *report)
 	vec_free(&critical->by_thread);
 	vec_free(&critical->ended);
 	vec_free(&critical->rows);
-	tally_free(&critical->time);
-	tally_free(&critical->waits);
+	ledger_free(&critical->time);
+	ledger_free(&critical->waits);
 }
 
 const struct report_kind critical_path_report = {
@@ -250,7 +255,11 @@ const struct report_kind critical_path_report = {
 	.needs_times = true,
 	.needs_tid = true,
 	.size = sizeof(struct critical_path),
-	.observer = {.thread_begin = on_thread_begin, .thread_end = on_thread_end, .interval = on_interval, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_SCHED)},
+	.observer = {.thread_begin = on_thread_begin,
+		     .thread_end = on_thread_end,
+		     .interval = on_interval,
+		     .entry = on_entry,
+		     .entry_zones = ZONE_BIT(ZONE_SCHED)},
 	.conclude = conclude,
 	.print = print,
 	.write = write_rows,

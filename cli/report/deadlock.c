@@ -39,8 +39,9 @@ static char *knot_title(const struct knot *knot)
 	size_t count = knot->members.count, mutexes = 0, locks = 0;
 
 	if (knot->dead_owner)
-		return xasprintf("Deadlock: thread %u exited while holding %s, and %zu thread%s for it.", knot->dead_owner,
-				 knot->members.items[0].object->name, count, count == 1 ? " waits" : "s wait");
+		return xasprintf("Deadlock: thread %u exited while holding %s, and %zu thread%s for it.",
+				 knot->dead_owner, knot->members.items[0].object->name, count,
+				 count == 1 ? " waits" : "s wait");
 	VEC_FOREACH(member, &knot->members) {
 		mutexes += member->kind == LOCK_MUTEX;
 		locks += member->kind != LOCK_JOIN;
@@ -48,7 +49,10 @@ static char *knot_title(const struct knot *knot)
 	if (locks == 0)
 		return xasprintf("Deadlock: %zu threads join each other.", count);
 	return xasprintf("Deadlock: %zu thread%s, %zu %s%s.", count, PLURAL(count), locks,
-			 mutexes < locks ? "lock" : "mutex", locks == 1 ? "" : mutexes < locks ? "s" : "es");
+			 mutexes < locks ? "lock" : "mutex",
+			 locks == 1        ? ""
+			 : mutexes < locks ? "s"
+					   : "es");
 }
 
 static char *inversion_title(const struct inversion *inversion)
@@ -76,8 +80,10 @@ static void add_notes(struct deadlock *deadlock)
 	uint64_t holderless = deadlock->knots.holderless;
 
 	if (holderless > 0)
-		report_note(report, "%s thread%s waiting for a lock whose holder is unknown, so a cycle through it would not show.",
-			    format_count(holderless).text, holderless == 1 ? " is" : "s are");
+		report_note(
+			report,
+			"%s thread%s waiting for a lock whose holder is unknown, so a cycle through it would not show.",
+			format_count(holderless).text, holderless == 1 ? " is" : "s are");
 	if (!report_has_zone(report, ZONE_PTHREAD) && !report->deadlocked)
 		report_note(report, "Not checked: lock orders that have not hung yet, which need the pthread zone.");
 	else if (report->input->summary->rate > 1)
@@ -112,7 +118,9 @@ static void print_member(struct report *report, struct out *out, const struct kn
 	const struct stuck_thread *member = &knot->members.items[at];
 	const struct stuck_thread *before = &knot->members.items[(at ?: knot->members.count) - 1];
 	_free_ char *site = site_text(report, member->site, SITE_WITHOUT_LIBC, FRAMES);
-	_free_ char *holds = knot->dead_owner || before->kind == LOCK_JOIN ? xstrdup("") : xasprintf("holds %s, ", before->object->name);
+	_free_ char *holds = knot->dead_owner || before->kind == LOCK_JOIN
+				     ? xstrdup("")
+				     : xasprintf("holds %s, ", before->object->name);
 	_free_ char *waits = member->kind == LOCK_JOIN ? xasprintf("joins %u", member->holder_tid)
 						       : xasprintf("waits for %s", member->object->name);
 
@@ -147,8 +155,9 @@ static void print_inversion(struct report *report, struct out *out, const struct
 		const struct order_edge *edge = inversion->edges[i];
 		_free_ char *site = site_text(report, edge->site, SITE_WHOLE_TOP, FRAMES);
 
-		print_line(out, "  %s held %s and took %s in %s (%s time%s)", thread_label(edge->thread, 0).text, edge->held->name,
-			   edge->taken->name, site, format_count(edge->count).text, PLURAL(edge->count));
+		print_line(out, "  %s held %s and took %s in %s (%s time%s)", thread_label(edge->thread, 0).text,
+			   edge->held->name, edge->taken->name, site, format_count(edge->count).text,
+			   PLURAL(edge->count));
 	}
 }
 
@@ -171,7 +180,8 @@ static void print(struct report *report, struct out *out)
 	}
 }
 
-static void write_stuck(struct report *report, struct json *json, const struct stuck_thread *stuck, const struct stuck_thread *before)
+static void write_stuck(struct report *report, struct json *json, const struct stuck_thread *stuck,
+			const struct stuck_thread *before)
 {
 	json_begin_object(json, NULL);
 	thread_write(json, stuck->thread, 0);
@@ -254,7 +264,10 @@ const struct report_kind deadlock_report = {
 	.summary = "threads that wait for ever, and lock orders that could make them; exits with 3 if any does",
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct deadlock),
-	.observer = {.lock_wait_change = on_wait_change, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PROCESS), .acquire = on_acquire},
+	.observer = {.lock_wait_change = on_wait_change,
+		     .entry = on_entry,
+		     .entry_zones = ZONE_BIT(ZONE_PROCESS),
+		     .acquire = on_acquire},
 	.start = start,
 	.conclude = conclude,
 	.print = print,

@@ -64,8 +64,10 @@ static uint32_t node_of(struct functions *functions, struct thread_calls *calls,
 {
 	while (calls->nodes.count <= call->depth) {
 		uint32_t depth = calls->nodes.count;
-		uint32_t location = depth == call->depth ? call->entry->location : model_open_function(call->thread, depth);
-		uint32_t node = child_node(functions, depth ? calls->nodes.items[depth - 1] : ROOT, report_site(&functions->report, 0, location));
+		uint32_t location =
+			depth == call->depth ? call->entry->location : model_open_function(call->thread, depth);
+		uint32_t node = child_node(functions, depth ? calls->nodes.items[depth - 1] : ROOT,
+					   report_site(&functions->report, 0, location));
 
 		vec_push(&calls->nodes, node);
 	}
@@ -155,7 +157,8 @@ static void make_flat(struct functions *functions)
 
 static int by_parent_shortest_first(const void *a, const void *b, void *nodes)
 {
-	const struct node *x = (struct node *)nodes + *(const uint32_t *)a, *y = (struct node *)nodes + *(const uint32_t *)b;
+	const struct node *x = (struct node *)nodes + *(const uint32_t *)a,
+			  *y = (struct node *)nodes + *(const uint32_t *)b;
 
 	return COMPARE(x->parent, y->parent) ?: COMPARE(x->total_ns, y->total_ns) ?: COMPARE(y->site, x->site);
 }
@@ -180,7 +183,8 @@ static void make_tree(struct functions *functions)
 
 		if (node != ROOT)
 			vec_push(&functions->rows, functions->nodes.items[node]);
-		for (size_t at = first_child[node]; at > 0 && at < count && functions->nodes.items[order[at]].parent == node; at++)
+		for (size_t at = first_child[node];
+		     at > 0 && at < count && functions->nodes.items[order[at]].parent == node; at++)
 			pending[pending_count++] = order[at];
 	}
 }
@@ -212,8 +216,10 @@ static void conclude(struct report *report)
 	if (report->input->options->tree)
 		make_tree(functions);
 	report->row_count = functions->rows.count;
-	report_note(report, "Times include the probes. The estimate takes each to cost %s, the shortest time between two of them.",
-		    format_duration(functions->probe_ns).text);
+	report_note(
+		report,
+		"Times include the probes. The estimate takes each to cost %s, the shortest time between two of them.",
+		format_duration(functions->probe_ns).text);
 	if (functions->unfinished > 0)
 		report_note(report, "%s call%s not seen to return, and counted until something showed that.",
 			    format_count(functions->unfinished).text, functions->unfinished == 1 ? " was" : "s were");

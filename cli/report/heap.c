@@ -168,9 +168,11 @@ static void find(struct heap *heap)
 	VEC_FOREACH(site, &heap->rows)
 		if (!growing && grows(heap, site))
 			growing = site;
-	report->fact = xasprintf("%s allocated in %s call%s; %s %s", format_size(total->allocated_bytes).text,
-				 format_count(total->count).text, PLURAL(total->count), format_size(total->live_bytes).text,
-				 heap->left_bytes > 0 && heap->left_bytes == total->live_bytes ? "was not freed before exit" : "is still live");
+	report->fact =
+		xasprintf("%s allocated in %s call%s; %s %s", format_size(total->allocated_bytes).text,
+			  format_count(total->count).text, PLURAL(total->count), format_size(total->live_bytes).text,
+			  heap->left_bytes > 0 && heap->left_bytes == total->live_bytes ? "was not freed before exit"
+											: "is still live");
 	report->stands_out = heap->double_free_count > 0 || (growing && report_zone_is_whole(report, ZONE_HEAP));
 	if (heap->double_free_count > 0) {
 		_free_ char *site = site_text(report, heap->double_frees.items[0].site, SITE_WHOLE_TOP, TABLE_FRAMES);
@@ -193,20 +195,23 @@ static void add_notes(struct heap *heap)
 	const struct trace_summary *summary = report->input->summary;
 
 	if (heap->has_baseline)
-		report_note(report, "Counted from the baseline mark at %s.", report_duration(report, heap->baseline_ns).text);
+		report_note(report, "Counted from the baseline mark at %s.",
+			    report_duration(report, heap->baseline_ns).text);
 	else if (report->input->options->filter.from_ns > summary->from_ns)
 		report_note(report, "Blocks from before --from are not counted.");
-	else if (summary->counts[EV_SYNC_PROCESS] > 0 && (summary->counts[EV_PROGRAM_START] == 0 || heap->older_frees > 0))
+	else if (summary->counts[EV_SYNC_PROCESS] > 0 &&
+		 (summary->counts[EV_PROGRAM_START] == 0 || heap->older_frees > 0))
 		report_note(report, "Blocks from before the capture are not visible.");
 	if (heap->older_frees > 0)
-		report_note(report, "Not counted: %s free%s of older or inherited blocks.", format_count(heap->older_frees).text,
-			    PLURAL(heap->older_frees));
+		report_note(report, "Not counted: %s free%s of older or inherited blocks.",
+			    format_count(heap->older_frees).text, PLURAL(heap->older_frees));
 	if (!report_zone_is_whole(report, ZONE_HEAP))
-		report_note(report, "Some calls were not recorded. Allocated bytes and calls are lower bounds; live bytes and peaks "
+		report_note(report, "Some calls were not recorded. Allocated bytes and calls are lower bounds; live "
+				    "bytes and peaks "
 				    "are upper bounds for the blocks that were seen, whose frees may be missing.");
 	if (heap->missed_frees > 0)
-		report_note(report, "%s block%s freed by a call that was not recorded.", format_count(heap->missed_frees).text,
-			    heap->missed_frees == 1 ? " was" : "s were");
+		report_note(report, "%s block%s freed by a call that was not recorded.",
+			    format_count(heap->missed_frees).text, heap->missed_frees == 1 ? " was" : "s were");
 	report_note_rate(report);
 }
 
@@ -233,8 +238,8 @@ static void print_double_frees(struct heap *heap, struct out *out)
 {
 	VEC_FOREACH(twice, &heap->double_frees) {
 		out_char(out, '\n');
-		print_line(out, "Double free of 0x%jx by %s (%s time%s)", (uintmax_t)twice->address, thread_label(twice->thread, 0).text,
-			   format_count(twice->count).text, PLURAL(twice->count));
+		print_line(out, "Double free of 0x%jx by %s (%s time%s)", (uintmax_t)twice->address,
+			   thread_label(twice->thread, 0).text, format_count(twice->count).text, PLURAL(twice->count));
 		print_site(&heap->report, out, "allocated in    ", twice->allocation_site);
 		print_site(&heap->report, out, "freed in        ", twice->first_site);
 		print_site(&heap->report, out, "freed again in  ", twice->site);
@@ -244,7 +249,8 @@ static void print_double_frees(struct heap *heap, struct out *out)
 static void print(struct report *report, struct out *out)
 {
 	struct heap *heap = (struct heap *)report;
-	_cleanup_(table_free) struct table table = table_new(">LIVE|>BLOCKS|>PEAK|>ALLOCATED|>CALLS|>SHORT-LIVED|STACK");
+	_cleanup_(table_free) struct table table =
+		table_new(">LIVE|>BLOCKS|>PEAK|>ALLOCATED|>CALLS|>SHORT-LIVED|STACK");
 
 	if (report->stands_out)
 		print_line(out, "%s.", report->fact);
@@ -310,7 +316,8 @@ static void write_rows(struct report *report, struct json *json)
 
 	write_figures(report, json, &heap->total);
 	json_uint(json, "older_frees", heap->older_frees);
-	json_bool(json, "exact", report_zone_is_whole(report, ZONE_HEAP) && report->input->summary->rate <= 1 && !heap->missed_frees);
+	json_bool(json, "exact",
+		  report_zone_is_whole(report, ZONE_HEAP) && report->input->summary->rate <= 1 && !heap->missed_frees);
 	write_double_frees(heap, json);
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++) {
@@ -343,12 +350,17 @@ const struct report_kind heap_report = {
 	.summary = "live, peak and allocated bytes by stack; double frees",
 	.zones = ZONE_BIT(ZONE_HEAP),
 	.size = sizeof(struct heap),
-	.observer = {.block_begin = on_begin, .block_end = on_end, .stray_free = on_stray_free, .baseline = on_baseline},
+	.observer = {.block_begin = on_begin,
+		     .block_end = on_end,
+		     .stray_free = on_stray_free,
+		     .baseline = on_baseline},
 	.start = start,
 	.conclude = conclude,
 	.print = print,
 	.write = write_rows,
 	.free = free_heap,
-	.measures = {{"live_bytes", "LIVE", format_size}, {"allocated_bytes", "ALLOCATED", format_size}, {"count", "CALLS", format_count}},
+	.measures = {{"live_bytes", "LIVE", format_size},
+		     {"allocated_bytes", "ALLOCATED", format_size},
+		     {"count", "CALLS", format_count}},
 	.measure = measure,
 };

@@ -28,7 +28,7 @@ struct knot {
 struct knots {
 	struct report *report;
 	VEC(struct knot) found;
-	struct map waiting; /* by index, the threads that wait for something that has a holder */
+	struct map waiting;  /* by index, the threads that wait for something that has a holder */
 	uint64_t holderless; /* lock waits at the end whose holder is unknown */
 };
 

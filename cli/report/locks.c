@@ -11,8 +11,8 @@
 
 struct contention {
 	struct histogram waits;
-	struct tally waiters; /* by site */
-	uint64_t wakeup_ns;   /* from the release until the waiter had a CPU */
+	struct ledger waiters; /* by site */
+	uint64_t wakeup_ns;    /* from the release until the waiter had a CPU */
 	struct blame blame;
 };
 
@@ -90,7 +90,8 @@ static void on_wait(void *context, const struct lock_wait *wait)
 	}
 	locks->wait_ns += ns;
 	histogram_add(&contention->waits, ns);
-	tally_add(&contention->waiters, &(struct tally_key){.site = report_site(&locks->report, wait->stack, 0)}, ns, 1);
+	ledger_add(&contention->waiters, &(struct ledger_key){.site = report_site(&locks->report, wait->stack, 0)}, ns,
+		   1);
 	if (wait->woken && wait->span.end_ns > wait->woken_ns)
 		contention->wakeup_ns += wait->span.end_ns - wait->woken_ns;
 	locks->partial += wait->span.flags != 0;
@@ -134,7 +135,8 @@ static void note_idle(struct locks *locks)
 		size_t kind = i % ARRAY_SIZE(places);
 
 		if (places[kind] && locks->idle_ns[kind] > 0)
-			out_printf(&text, "%s%s on %s", text.used ? ", " : "", format_duration(locks->idle_ns[kind]).text, places[kind]);
+			out_printf(&text, "%s%s on %s", text.used ? ", " : "",
+				   format_duration(locks->idle_ns[kind]).text, places[kind]);
 	}
 	if (text.used)
 		report_note(&locks->report, "Not counted: idle waits of %s (--idle).", out_string(&text));
@@ -146,16 +148,19 @@ static void find(struct locks *locks)
 	struct span window = report_window(report);
 
 	if (!report_has_zone(report, ZONE_LOCKWAIT)) {
-		report_find(report, "Only holds are known, not waits: %s.", report_zone_state(report, ZONE_LOCKWAIT).text);
+		report_find(report, "Only holds are known, not waits: %s.",
+			    report_zone_state(report, ZONE_LOCKWAIT).text);
 	} else if (locks->wait_ns == 0) {
-		report_find(report, report_zone_is_whole(report, ZONE_LOCKWAIT) ? "No thread waited for a lock."
-										: "No wait for a lock is in what was recorded.");
+		report_find(report, report_zone_is_whole(report, ZONE_LOCKWAIT)
+					    ? "No thread waited for a lock."
+					    : "No wait for a lock is in what was recorded.");
 	} else {
 		const struct lock *worst = locks->rows.items[0];
 		uint64_t ns = worst->contention->waits.sum;
 
 		report_find(report, "%s accounts for %s of lock waiting (%s of %s).", worst->object->name,
-			    PERCENT(ns, locks->wait_ns), format_duration(ns).text, format_duration(locks->wait_ns).text);
+			    PERCENT(ns, locks->wait_ns), format_duration(ns).text,
+			    format_duration(locks->wait_ns).text);
 		report->stands_out = ns >= NOTABLE_NS && share_of(ns, span_ns(&window)) >= NOTABLE_SHARE;
 	}
 }
@@ -183,8 +188,8 @@ static void conclude(struct report *report)
 static void print_holders(struct report *report, struct table *table, const struct lock *lock)
 {
 	const struct contention *contention = lock->contention;
-	_cleanup_(tally_list_free) tally_list holders = tally_sorted(&contention->blame.holders, DETAIL_LINES);
-	_cleanup_(tally_list_free) tally_list doing = tally_sorted(&contention->blame.doing, DETAIL_LINES);
+	_cleanup_(ledger_list_free) ledger_list holders = ledger_sorted(&contention->blame.holders, DETAIL_LINES);
+	_cleanup_(ledger_list_free) ledger_list doing = ledger_sorted(&contention->blame.doing, DETAIL_LINES);
 	bool is_lock = lock_kind_contends(lock->object->kind);
 
 	VEC_FOREACH(item, &holders) {
@@ -193,7 +198,10 @@ static void print_holders(struct report *report, struct table *table, const stru
 		table_cell(table, item > holders.items ? "" : is_lock ? "holder" : "woken by");
 		table_cell(table, PERCENT(item->ns, contention->waits.sum));
 		table_cellf(table, "%s%s%s", thread_label(item->key.thread, item->key.other).text,
-			    !item->key.site ? "" : is_lock ? ", released in " : ", in ", item->key.site ? site : "");
+			    !item->key.site ? ""
+			    : is_lock       ? ", released in "
+					    : ", in ",
+			    item->key.site ? site : "");
 	}
 	VEC_FOREACH(item, &doing) {
 		table_cell(table, item > doing.items ? "" : "holder was");
@@ -205,7 +213,7 @@ static void print_holders(struct report *report, struct table *table, const stru
 static void print_detail(struct report *report, struct out *out, const struct lock *lock)
 {
 	const struct contention *contention = lock->contention;
-	_cleanup_(tally_list_free) tally_list waiters = tally_sorted(&contention->waiters, DETAIL_LINES);
+	_cleanup_(ledger_list_free) ledger_list waiters = ledger_sorted(&contention->waiters, DETAIL_LINES);
 	_cleanup_(table_free) struct table table = table_new("|>|");
 
 	out_char(out, '\n');
@@ -268,10 +276,10 @@ enum detail {
 	DOING,
 };
 
-static void write_details(struct report *report, struct json *json, const char *key, const struct tally *tally,
+static void write_details(struct report *report, struct json *json, const char *key, const struct ledger *ledger,
 			  enum detail detail)
 {
-	_cleanup_(tally_list_free) tally_list list = tally_sorted(tally, JSON_DETAILS);
+	_cleanup_(ledger_list_free) ledger_list list = ledger_sorted(ledger, JSON_DETAILS);
 
 	json_begin_array(json, key);
 	VEC_FOREACH(item, &list) {
@@ -338,7 +346,7 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 	VEC_FOREACH(row, &((struct locks *)report)->rows) {
 		const struct object *object = (*row)->object;
 
-		MAP_FOREACH(struct tally_item, item, &contention_of(*row)->waiters.items)
+		MAP_FOREACH(struct ledger_item, item, &contention_of(*row)->waiters.items)
 			each(context, object->named ? object->name : "(unnamed)", object->named ? 0 : item->key.site,
 			     (uint64_t[REPORT_MAX_MEASURES]){item->ns, item->count});
 	}
@@ -355,7 +363,7 @@ static void free_locks(struct report *report)
 
 		if (contention) {
 			histogram_free(&contention->waits);
-			tally_free(&contention->waiters);
+			ledger_free(&contention->waiters);
 			blame_free(&contention->blame);
 		}
 		histogram_free(&(*lock)->holds);
@@ -372,7 +380,10 @@ const struct report_kind locks_report = {
 	.summary = "which locks threads waited for, who held them, and what the holder was doing",
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct locks),
-	.observer = {.lock_wait = on_wait, .lock_wait_change = on_wait_change, .interval = on_interval, .hold = on_hold},
+	.observer = {.lock_wait = on_wait,
+		     .lock_wait_change = on_wait_change,
+		     .interval = on_interval,
+		     .hold = on_hold},
 	.start = start,
 	.conclude = conclude,
 	.print = print,

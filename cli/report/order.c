@@ -19,8 +19,8 @@ static bool is_held(uint64_t id, const struct hold *held, size_t held_count)
 	return false;
 }
 
-static void add_edge(struct lock_order *order, const struct hold *taken, const struct hold *from, const struct hold *held,
-		     size_t held_count)
+static void add_edge(struct lock_order *order, const struct hold *taken, const struct hold *from,
+		     const struct hold *held, size_t held_count)
 {
 	uint64_t key = hash_mix(hash_mix(0, lock_id(from->object)), lock_id(taken->object));
 	struct order_edge *edge = map_get(&order->edges, key);
@@ -32,8 +32,14 @@ static void add_edge(struct lock_order *order, const struct hold *taken, const s
 	}
 	if (!edge) {
 		edge = map_put(&order->edges, key, NULL);
-		*edge = (struct order_edge){lock_id(from->object), lock_id(taken->object), from->object, taken->object, true, true,
-					    taken->thread, report_site(order->report, taken->stack, taken->location)};
+		*edge = (struct order_edge){lock_id(from->object),
+					    lock_id(taken->object),
+					    from->object,
+					    taken->object,
+					    true,
+					    true,
+					    taken->thread,
+					    report_site(order->report, taken->stack, taken->location)};
 		for (size_t i = 0; i < held_count && edge->gate_count < ORDER_MAX_GATES; i++)
 			if (&held[i] != from)
 				edge->gates[edge->gate_count++] = lock_id(held[i].object);
@@ -117,7 +123,8 @@ static void search(struct lock_order *order, struct inversion *path, size_t leng
 			order->cut_short = true;
 			return;
 		}
-		if ((path->length + 1 == length ? edge->to != first->from : edge->to <= first->from) || !can_follow(path, edge))
+		if ((path->length + 1 == length ? edge->to != first->from : edge->to <= first->from) ||
+		    !can_follow(path, edge))
 			continue;
 		path->edges[path->length++] = edge;
 		search(order, path, length, steps);

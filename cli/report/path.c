@@ -4,7 +4,7 @@
 
 void path_restart(struct path *path, uint64_t begin_ns)
 {
-	tally_free(&path->totals);
+	ledger_free(&path->totals);
 	path->steps.count = 0;
 	path->begin_ns = path->totals_end_ns = path->end_ns = begin_ns;
 	path->estimated = false;
@@ -15,7 +15,7 @@ static void fold(struct path *path, size_t count)
 	if (count == 0)
 		return;
 	for (const struct path_step *step = path->steps.items; step < path->steps.items + count; step++) {
-		tally_add(&path->totals, &step->key, step->end_ns - path->totals_end_ns, 1);
+		ledger_add(&path->totals, &step->key, step->end_ns - path->totals_end_ns, 1);
 		path->totals_end_ns = step->end_ns;
 	}
 	path->steps.count -= count;
@@ -27,7 +27,7 @@ void path_total(struct path *path)
 	fold(path, path->steps.count);
 }
 
-void path_extend(struct path *path, const struct tally_key *key, uint64_t end_ns)
+void path_extend(struct path *path, const struct ledger_key *key, uint64_t end_ns)
 {
 	if (end_ns <= path->end_ns)
 		return;
@@ -44,12 +44,12 @@ static void follow_totals(struct path *path, const struct path *other, uint64_t 
 
 	path_total(path);
 	path->estimated |= other->estimated || part_ns < other->totals.ns;
-	MAP_FOREACH(struct tally_item, item, &other->totals.items) {
+	MAP_FOREACH(struct ledger_item, item, &other->totals.items) {
 		seen_ns += item->ns;
 		uint64_t due_ns = (uint64_t)((__uint128_t)seen_ns * part_ns / other->totals.ns);
 
 		if (due_ns > given_ns)
-			tally_add(&path->totals, &item->key, due_ns - given_ns, 1);
+			ledger_add(&path->totals, &item->key, due_ns - given_ns, 1);
 		given_ns = due_ns;
 	}
 	path->totals_end_ns = path->end_ns = end_ns;
@@ -69,6 +69,6 @@ void path_follow(struct path *path, const struct path *other, uint64_t end_ns)
 
 void path_free(struct path *path)
 {
-	tally_free(&path->totals);
+	ledger_free(&path->totals);
 	vec_free(&path->steps);
 }

@@ -2,17 +2,17 @@
  * thread that woke it. Recent steps are kept in order and older ones only as totals, which bounds the memory. */
 #pragma once
 
-#include "cli/report/tally.h"
+#include "cli/report/ledger.h"
 
 struct path_step {
-	struct tally_key key;
+	struct ledger_key key;
 	uint64_t end_ns; /* it begins where the one before it ends */
 };
 
 /* It covers begin_ns to end_ns without a gap. */
 struct path {
 	uint64_t begin_ns, totals_end_ns, end_ns;
-	struct tally totals;
+	struct ledger totals;
 	VEC(struct path_step) steps;
 	bool estimated; /* totals were divided in proportion somewhere along it */
 };
@@ -20,7 +20,7 @@ struct path {
 /* Empties it, to begin at this time. */
 void path_restart(struct path *path, uint64_t begin_ns);
 /* Does nothing unless that is past its end. */
-void path_extend(struct path *path, const struct tally_key *key, uint64_t end_ns);
+void path_extend(struct path *path, const struct ledger_key *key, uint64_t end_ns);
 /* Extends it with the part of `other` that lies between its own end and `end_ns`. Both have the same beginning. */
 void path_follow(struct path *path, const struct path *other, uint64_t end_ns);
 /* Moves all of it to `totals`. */

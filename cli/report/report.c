@@ -6,8 +6,8 @@
 #include "cli/common/trust.h"
 #include "proto/events.h"
 
-struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader, struct names *names,
-				    const struct report_options *options)
+struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader,
+				    struct names *names, const struct report_options *options)
 {
 	return (struct report_input){
 		.path = path,
@@ -160,7 +160,9 @@ static void explain_missing_zone(struct report *report, enum zone zone)
 	else if (summary->zones[zone] == ZONE_UNAVAILABLE)
 		report_find(report, "No answer: the %s zone was unavailable, for the reason in the warning.", name);
 	else if (summary->zones[zone] == ZONE_SHED)
-		report_find(report, "No answer: the %s zone was shed to limit the overhead. Name it in --zones to keep it.", name);
+		report_find(report,
+			    "No answer: the %s zone was shed to limit the overhead. Name it in --zones to keep it.",
+			    name);
 	else
 		report_find(report, "No answer: the %s zone was off. Record with --zones %s.", name, name);
 }
@@ -175,7 +177,8 @@ static bool check_zones(struct report *report)
 			continue;
 		any = true;
 		if (zone_has_gaps(report->input->summary, zone))
-			report_note(report, "The %s zone missed part of the capture, and this report misses it too.", zone_name(zone));
+			report_note(report, "The %s zone missed part of the capture, and this report misses it too.",
+				    zone_name(zone));
 	}
 	if (!any)
 		explain_missing_zone(report, __builtin_ctz(zones));
@@ -200,7 +203,8 @@ void report_conclude(struct report *report)
 	report->available = true;
 	report->kind->conclude(report);
 	if (!report_is_timed(report))
-		report_note(report, "This capture has no times, only the order of its events, so no duration is shown.");
+		report_note(report,
+			    "This capture has no times, only the order of its events, so no duration is shown.");
 }
 
 void report_print(struct report *report, struct out *out)

@@ -5,7 +5,7 @@
 #include "cli/common/source.h"
 #include "cli/common/table.h"
 #include "cli/model/histogram.h"
-#include "cli/report/tally.h"
+#include "cli/report/ledger.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 
@@ -33,10 +33,10 @@ struct report_input {
 struct report {
 	const struct report_kind *kind;
 	struct report_input *input;
-	bool available; /* the capture has what it needs; if not, `finding` says why */
-	char *finding;  /* the answer in a sentence */
+	bool available;  /* the capture has what it needs; if not, `finding` says why */
+	char *finding;   /* the answer in a sentence */
 	bool stands_out; /* the finding is something to act on, and goes into the summary */
-	char *fact;     /* a few plain figures for the summary, or NULL */
+	char *fact;      /* a few plain figures for the summary, or NULL */
 	VEC(char *) notes;
 	size_t row_count; /* before --top */
 	bool deadlocked;
@@ -44,7 +44,8 @@ struct report {
 };
 
 /* One row for diff. `name` may be NULL. Rows that have the same name and frames are one. */
-typedef void report_measure_fn(void *context, const char *name, uint32_t site, const uint64_t values[REPORT_MAX_MEASURES]);
+typedef void report_measure_fn(void *context, const char *name, uint32_t site,
+			       const uint64_t values[REPORT_MAX_MEASURES]);
 
 struct report_measure {
 	const char *key, *title;
@@ -56,7 +57,7 @@ struct report_kind {
 	uint32_t zones; /* any one of them will do; the first is the one to ask for */
 	bool needs_times, needs_tid;
 	size_t size;
-	struct observer observer; /* its context is the report */
+	struct observer observer;             /* its context is the report */
 	void (*start)(struct report *report); /* may be NULL */
 	/* The next three are called only if the report is available. */
 	void (*conclude)(struct report *report);
@@ -84,8 +85,8 @@ struct report *summary_part(const struct report *report, size_t index);
 
 /* report.c: running one */
 
-struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader, struct names *names,
-				    const struct report_options *options);
+struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader,
+				    struct names *names, const struct report_options *options);
 void report_input_free(struct report_input *input);
 /* Before the model's first entry. */
 struct report *report_new(const struct report_kind *kind, struct report_input *input);
@@ -150,11 +151,11 @@ enum site_style {
 /* "inner < outer < ...", without the frames that start every thread. Raw text, which the caller frees. */
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit);
 void site_write(const struct report *report, struct json *json, uint32_t site);
-char *report_cause_text(const struct report *report, const struct tally_key *key);
+char *report_cause_text(const struct report *report, const struct ledger_key *key);
 /* "mutex stats_lock in get < main", with `blocked` before it if it is a reason for blocking. */
-char *cause_with_site(const struct report *report, const struct tally_key *key, const char *blocked, uint32_t limit);
+char *cause_with_site(const struct report *report, const struct ledger_key *key, const char *blocked, uint32_t limit);
 /* The keys `state` and `reason`. */
-void cause_write(const struct report *report, struct json *json, const struct tally_key *key);
+void cause_write(const struct report *report, struct json *json, const struct ledger_key *key);
 
 struct label {
 	char text[NAME_BYTES + 16];
@@ -169,7 +170,8 @@ void thread_write(struct json *json, const struct thread *thread, uint32_t tid);
 struct formatted report_duration(const struct report *report, uint64_t ns);
 void report_write_ns(const struct report *report, struct json *json, const char *key, uint64_t ns);
 /* PREFIXp50_ns, PREFIXp99_ns and PREFIXmax_ns, and the same as three cells. */
-void percentiles_write(const struct report *report, struct json *json, const char *prefix, const struct histogram *histogram);
+void percentiles_write(const struct report *report, struct json *json, const char *prefix,
+		       const struct histogram *histogram);
 void percentiles_cells(const struct report *report, struct table *table, const struct histogram *histogram);
 
 uint64_t hash_text(uint64_t hash, const char *text);

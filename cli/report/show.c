@@ -86,20 +86,21 @@ void site_write(const struct report *report, struct json *json, uint32_t site)
 	json_end_array(json);
 }
 
-char *report_cause_text(const struct report *report, const struct tally_key *key)
+char *report_cause_text(const struct report *report, const struct ledger_key *key)
 {
 	return cause_text(&key->cause, site_stack(key->site), report->input->dictionary, report->input->names);
 }
 
-char *cause_with_site(const struct report *report, const struct tally_key *key, const char *blocked, uint32_t limit)
+char *cause_with_site(const struct report *report, const struct ledger_key *key, const char *blocked, uint32_t limit)
 {
 	_free_ char *cause = report_cause_text(report, key);
 	_free_ char *site = site_text(report, key->site, SITE_WITHOUT_LIBC, limit);
 
-	return xasprintf("%s%s%s%s", key->cause.activity == ACTIVITY_BLOCKED ? blocked : "", cause, key->site ? " in " : "", key->site ? site : "");
+	return xasprintf("%s%s%s%s", key->cause.activity == ACTIVITY_BLOCKED ? blocked : "", cause,
+			 key->site ? " in " : "", key->site ? site : "");
 }
 
-void cause_write(const struct report *report, struct json *json, const struct tally_key *key)
+void cause_write(const struct report *report, struct json *json, const struct ledger_key *key)
 {
 	_free_ char *reason = report_cause_text(report, key);
 
@@ -147,7 +148,8 @@ static const struct {
 	double percent;
 } percentiles[] = {{"p50", 50}, {"p99", 99}, {"max", 100}};
 
-void percentiles_write(const struct report *report, struct json *json, const char *prefix, const struct histogram *histogram)
+void percentiles_write(const struct report *report, struct json *json, const char *prefix,
+		       const struct histogram *histogram)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++) {
 		_free_ char *key = xasprintf("%s%s_ns", prefix, percentiles[i].name);
@@ -162,7 +164,8 @@ void percentiles_write(const struct report *report, struct json *json, const cha
 void percentiles_cells(const struct report *report, struct table *table, const struct histogram *histogram)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++) {
-		struct formatted value = report_duration(report, histogram_percentile(histogram, percentiles[i].percent));
+		struct formatted value =
+			report_duration(report, histogram_percentile(histogram, percentiles[i].percent));
 
 		table_cell(table, histogram->count > 0 ? value.text : "-");
 	}

@@ -2,8 +2,8 @@
 #include "cli/report/report.h"
 
 /* The most urgent first. */
-static const struct report_kind *const parts[] = {&deadlock_report, &locks_report, &heap_report, &threads_report,
-						  &syscalls_report, &cpu_report, &functions_report};
+static const struct report_kind *const parts[] = {&deadlock_report, &locks_report, &heap_report,     &threads_report,
+						  &syscalls_report, &cpu_report,   &functions_report};
 
 struct summary {
 	struct report report;
@@ -67,7 +67,8 @@ static void note_missing_zones(struct report *report)
 
 	for (size_t i = 0; i < ARRAY_SIZE(zones); i++)
 		if (!report_has_zone(report, zones[i]))
-			out_printf(&text, "%s%s (%s)", text.used ? ", " : "", subjects[i], report_zone_state(report, zones[i]).text);
+			out_printf(&text, "%s%s (%s)", text.used ? ", " : "", subjects[i],
+				   report_zone_state(report, zones[i]).text);
 	if (text.used)
 		report_note(report, "Not looked at: %s.", out_string(&text));
 }

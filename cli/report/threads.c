@@ -15,8 +15,8 @@ struct thread_row {
 	uint64_t ns[ACTIVITY_COUNT], life_ns;
 	uint64_t preempted_ns, preemptions;
 	struct histogram latency; /* of the run queue */
-	struct tally blocks;      /* by cause and site */
-	struct tally wakers;      /* by thread, or else by an index into `strangers` in `other`; `ns` is a count too */
+	struct ledger blocks;     /* by cause and site */
+	struct ledger wakers;     /* by thread, or else by an index into `strangers` in `other`; `ns` is a count too */
 };
 
 /* A waker that is no traced thread. */
@@ -63,12 +63,14 @@ static struct thread_row *get_row(struct threads *threads, const struct thread *
 
 static void add_block(struct threads *threads, struct thread_row *row, const struct interval *interval)
 {
-	struct tally_key key = tally_key_of(NULL, interval, report_site(&threads->report, interval->stack, 0));
+	struct ledger_key key = ledger_key_of(NULL, interval, report_site(&threads->report, interval->stack, 0));
 	const struct wake *wake = &interval->wake;
 
-	tally_add(&row->blocks, &key, span_ns(&interval->span), 1);
+	ledger_add(&row->blocks, &key, span_ns(&interval->span), 1);
 	if (wake->seen)
-		tally_add(&row->wakers, &(struct tally_key){wake->thread, .other = wake->thread ? 0 : stranger_id(threads, wake)}, 1, 1);
+		ledger_add(&row->wakers,
+			   &(struct ledger_key){wake->thread, .other = wake->thread ? 0 : stranger_id(threads, wake)},
+			   1, 1);
 }
 
 static void on_interval(void *context, const struct interval *interval)
@@ -120,9 +122,11 @@ static bool find_full_stack(struct threads *threads)
 		const struct thread *thread = (*row)->thread;
 
 		/* More than the size was measured on another stack: a signal's or a coroutine's. */
-		if (thread->stack_used <= thread->stack_size && share_of(thread->stack_used, thread->stack_size) >= FULL_STACK_SHARE) {
-			report_find(&threads->report, "%s has used %s of its stack of %s.", thread_label(thread, 0).text,
-				    PERCENT(thread->stack_used, thread->stack_size), format_size(thread->stack_size).text);
+		if (thread->stack_used <= thread->stack_size &&
+		    share_of(thread->stack_used, thread->stack_size) >= FULL_STACK_SHARE) {
+			report_find(&threads->report, "%s has used %s of its stack of %s.",
+				    thread_label(thread, 0).text, PERCENT(thread->stack_used, thread->stack_size),
+				    format_size(thread->stack_size).text);
 			return true;
 		}
 	}
@@ -138,8 +142,8 @@ static bool find_shortage(struct threads *threads)
 
 	VEC_FOREACH(row, &threads->rows)
 		busy += demand_ns((*row)->ns) >= span_ns(&window) / 4;
-	if (runnable_ns < SHORT_NS || share_of(runnable_ns, demand_ns(threads->ns)) < SHORT_SHARE || cpus == 0 || busy <= cpus ||
-	    demand_ns(threads->ns) / cpus <= span_ns(&window))
+	if (runnable_ns < SHORT_NS || share_of(runnable_ns, demand_ns(threads->ns)) < SHORT_SHARE || cpus == 0 ||
+	    busy <= cpus || demand_ns(threads->ns) / cpus <= span_ns(&window))
 		return false;
 	report_find(&threads->report, "Short of CPU: %zu busy threads share %zu core%s.", busy, cpus, PLURAL(cpus));
 	return true;
@@ -152,7 +156,8 @@ static void find(struct threads *threads)
 	uint64_t runnable_ns = threads->ns[ACTIVITY_RUNNABLE];
 
 	report->fact = xasprintf("%s thread%s ran for %s and waited %s for a CPU", format_count(report->row_count).text,
-				 PLURAL(report->row_count), format_duration(threads->ns[ACTIVITY_RUNNING]).text, format_duration(runnable_ns).text);
+				 PLURAL(report->row_count), format_duration(threads->ns[ACTIVITY_RUNNING]).text,
+				 format_duration(runnable_ns).text);
 	report->stands_out = find_full_stack(threads) || find_shortage(threads);
 	if (report->stands_out)
 		return;
@@ -162,8 +167,10 @@ static void find(struct threads *threads)
 		report_find(report, "The threads had to wait for a CPU during %s of the time that they wanted one.",
 			    PERCENT(runnable_ns, demand_ns(threads->ns)));
 	else
-		report_find(report, "%s is the busiest thread: running for %s of its %s.", thread_label(busiest->thread, 0).text,
-			    PERCENT(busiest->ns[ACTIVITY_RUNNING], busiest->life_ns), format_duration(busiest->life_ns).text);
+		report_find(report, "%s is the busiest thread: running for %s of its %s.",
+			    thread_label(busiest->thread, 0).text,
+			    PERCENT(busiest->ns[ACTIVITY_RUNNING], busiest->life_ns),
+			    format_duration(busiest->life_ns).text);
 }
 
 static void conclude(struct report *report)
@@ -177,11 +184,12 @@ static void conclude(struct report *report)
 	else
 		find(threads);
 	if (threads->ns[ACTIVITY_UNKNOWN] > 0 && !report_zone_is_whole(report, ZONE_SCHED))
-		report_note(report, "For %s of the threads' time their state is unknown, because switches were not recorded.",
+		report_note(report,
+			    "For %s of the threads' time their state is unknown, because switches were not recorded.",
 			    format_duration(threads->ns[ACTIVITY_UNKNOWN]).text);
 }
 
-static char *waker_text(const struct threads *threads, const struct tally_key *key)
+static char *waker_text(const struct threads *threads, const struct ledger_key *key)
 {
 	if (key->thread)
 		return xstrdup(thread_label(key->thread, 0).text);
@@ -195,7 +203,7 @@ static char *waker_text(const struct threads *threads, const struct tally_key *k
 /* The cause that kept it off a CPU for longest, over all its sites. */
 static char *mostly_on(const struct report *report, const struct thread_row *row)
 {
-	_cleanup_(tally_list_free) tally_list sites = tally_sorted(&row->blocks, SIZE_MAX);
+	_cleanup_(ledger_list_free) ledger_list sites = ledger_sorted(&row->blocks, SIZE_MAX);
 	_cleanup_(map_free) struct map by_text = MAP_OF(uint64_t);
 	uint64_t best_ns = row->ns[ACTIVITY_RUNNABLE];
 	char *best = xstrdup(best_ns == 0 ? "" : row->preempted_ns > best_ns / 2 ? "preempted" : "waiting for a CPU");
@@ -216,11 +224,12 @@ static char *mostly_on(const struct report *report, const struct thread_row *row
 
 static char *woken_by(const struct threads *threads, const struct thread_row *row)
 {
-	_cleanup_(tally_list_free) tally_list wakers = tally_sorted(&row->wakers, 2);
+	_cleanup_(ledger_list_free) ledger_list wakers = ledger_sorted(&row->wakers, 2);
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
 	VEC_FOREACH(item, &wakers) {
-		_free_ char *name = item->key.thread ? xasprintf("%u", item->key.thread->tid) : waker_text(threads, &item->key);
+		_free_ char *name =
+			item->key.thread ? xasprintf("%u", item->key.thread->tid) : waker_text(threads, &item->key);
 
 		out_printf(&text, "%s%s %s", text.used ? ", " : "", name, PERCENT(item->count, row->wakers.count));
 	}
@@ -238,7 +247,7 @@ static char *stack_use(const struct thread *thread)
 
 static void print_detail(struct report *report, struct out *out, const struct thread_row *row)
 {
-	_cleanup_(tally_list_free) tally_list blocks = tally_sorted(&row->blocks, DETAIL_LINES);
+	_cleanup_(ledger_list_free) ledger_list blocks = ledger_sorted(&row->blocks, DETAIL_LINES);
 	_cleanup_(table_free) struct table table = table_new("|>|");
 
 	if (blocks.count == 0 && row->latency.count == 0)
@@ -254,9 +263,11 @@ static void print_detail(struct report *report, struct out *out, const struct th
 	if (row->latency.count > 0) {
 		table_cell(&table, "runnable");
 		table_cell(&table, format_duration(row->latency.sum).text);
-		table_cellf(&table, "%s wait%s for a CPU: p50 %s, p99 %s, max %s", format_count(row->latency.count).text,
-			    PLURAL(row->latency.count), format_duration(histogram_percentile(&row->latency, 50)).text,
-			    format_duration(histogram_percentile(&row->latency, 99)).text, format_duration(row->latency.max).text);
+		table_cellf(&table, "%s wait%s for a CPU: p50 %s, p99 %s, max %s",
+			    format_count(row->latency.count).text, PLURAL(row->latency.count),
+			    format_duration(histogram_percentile(&row->latency, 50)).text,
+			    format_duration(histogram_percentile(&row->latency, 99)).text,
+			    format_duration(row->latency.max).text);
 	}
 	table_print(&table, out);
 }
@@ -264,8 +275,10 @@ static void print_detail(struct report *report, struct out *out, const struct th
 static void print(struct report *report, struct out *out)
 {
 	struct threads *threads = (struct threads *)report;
-	bool unknown = share_of(threads->ns[ACTIVITY_UNKNOWN], demand_ns(threads->ns) + threads->ns[ACTIVITY_BLOCKED] + 1) >= 0.005;
-	_free_ char *titles = xasprintf("THREAD|>TIME|>RUNNING|>RUNNABLE|>BLOCKED%s|MOSTLY ON|WOKEN BY|DEEPEST STACK", unknown ? "|>UNKNOWN" : "");
+	bool unknown = share_of(threads->ns[ACTIVITY_UNKNOWN],
+				demand_ns(threads->ns) + threads->ns[ACTIVITY_BLOCKED] + 1) >= 0.005;
+	_free_ char *titles = xasprintf("THREAD|>TIME|>RUNNING|>RUNNABLE|>BLOCKED%s|MOSTLY ON|WOKEN BY|DEEPEST STACK",
+					unknown ? "|>UNKNOWN" : "");
 	_cleanup_(table_free) struct table table = table_new(titles);
 
 	if (report->row_count == 0)
@@ -290,8 +303,8 @@ static void print(struct report *report, struct out *out)
 
 static void write_details(struct threads *threads, struct json *json, const struct thread_row *row)
 {
-	_cleanup_(tally_list_free) tally_list blocks = tally_sorted(&row->blocks, JSON_DETAILS);
-	_cleanup_(tally_list_free) tally_list wakers = tally_sorted(&row->wakers, JSON_DETAILS);
+	_cleanup_(ledger_list_free) ledger_list blocks = ledger_sorted(&row->blocks, JSON_DETAILS);
+	_cleanup_(ledger_list_free) ledger_list wakers = ledger_sorted(&row->wakers, JSON_DETAILS);
 
 	json_begin_array(json, "blocked_on");
 	VEC_FOREACH(item, &blocks) {
@@ -360,8 +373,8 @@ static void free_threads(struct report *report)
 
 	VEC_FOREACH(row, &threads->rows) {
 		histogram_free(&(*row)->latency);
-		tally_free(&(*row)->blocks);
-		tally_free(&(*row)->wakers);
+		ledger_free(&(*row)->blocks);
+		ledger_free(&(*row)->wakers);
 		free(*row);
 	}
 	vec_free(&threads->rows);

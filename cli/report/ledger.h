@@ -1,0 +1,39 @@
+/* Time added up by who, why and where. All zeros is an empty ledger, and a key leaves zero what it does not use. */
+#pragma once
+
+#include "cli/report/cause.h"
+#include "lib/base/map.h"
+
+struct ledger_key {
+	const struct thread *thread;
+	struct cause cause;
+	uint32_t site;  /* from report_site */
+	uint32_t other; /* the user's own, such as the id of a thread that is not traced */
+};
+
+struct ledger_item {
+	struct ledger_key key;
+	uint64_t ns, count;
+};
+
+struct ledger {
+	struct map items;
+	uint64_t ns, count;
+};
+
+typedef VEC(struct ledger_item) ledger_list;
+
+void ledger_add(struct ledger *ledger, const struct ledger_key *key, uint64_t ns, uint64_t count);
+/* The same for an interval's cause and stack. `thread` may be NULL. */
+static inline struct ledger_key ledger_key_of(const struct thread *thread, const struct interval *interval,
+					      uint32_t site)
+{
+	return (struct ledger_key){thread, cause_of(interval), site};
+}
+/* Adds everything in `from` and empties it. */
+void ledger_move(struct ledger *to, struct ledger *from);
+void ledger_free(struct ledger *ledger);
+
+/* The longest first, and at most `limit`. For `_cleanup_(ledger_list_free) ledger_list list = ...`. */
+ledger_list ledger_sorted(const struct ledger *ledger, size_t limit);
+void ledger_list_free(ledger_list *list);
