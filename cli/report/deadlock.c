@@ -42,9 +42,9 @@ static char *knot_title(const struct knot *knot)
 		return xasprintf("Deadlock: thread %u exited while holding %s, and %zu thread%s for it.",
 				 knot->dead_owner, knot->members.items[0].object->name, count,
 				 count == 1 ? " waits" : "s wait");
-	VEC_FOREACH(member, &knot->members) {
-		mutexes += member->kind == LOCK_MUTEX;
-		locks += member->kind != LOCK_JOIN;
+	for (size_t i = 0; i < count; i++) {
+		mutexes += knot->members.items[i].kind == LOCK_MUTEX;
+		locks += knot->members.items[i].kind != LOCK_JOIN;
 	}
 	if (locks == 0)
 		return xasprintf("Deadlock: %zu threads join each other.", count);
@@ -209,8 +209,8 @@ static void write_knot(struct report *report, struct json *json, const struct kn
 			    knot->dead_owner ? NULL : &knot->members.items[(at ?: knot->members.count) - 1]);
 	json_end_array(json);
 	json_begin_array(json, "stuck_behind");
-	VEC_FOREACH(stuck, &knot->behind)
-		write_stuck(report, json, stuck, NULL);
+	for (size_t at = 0; at < knot->behind.count; at++)
+		write_stuck(report, json, &knot->behind.items[at], NULL);
 	json_end_array(json);
 }
 

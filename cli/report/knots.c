@@ -72,8 +72,8 @@ static struct stuck_thread stuck_of(const struct knots *knots, const struct lock
 
 static bool is_member(const struct knot *knot, const struct thread *thread)
 {
-	VEC_FOREACH(member, &knot->members)
-		if (member->thread == thread)
+	for (size_t i = 0; i < knot->members.count; i++)
+		if (knot->members.items[i].thread == thread)
 			return true;
 	return false;
 }
@@ -187,7 +187,7 @@ void knots_entry(struct knots *knots, const struct entry *entry, const struct th
 						  : is_member(knot, thread);
 }
 
-static bool is_certain(const struct knots *knots, const struct knot *knot)
+static bool is_certain(const struct knots *knots, struct knot *knot)
 {
 	bool wanted = false, exited = true;
 

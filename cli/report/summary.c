@@ -51,10 +51,10 @@ static char *command_for(const struct report *part)
 		out_printf(&text, " --from %s", format_duration_exact(filter->from_ns).text);
 	if (filter->to_ns < UINT64_MAX)
 		out_printf(&text, " --to %s", format_duration_exact(filter->to_ns).text);
-	VEC_FOREACH(pid, &filter->pids)
-		out_printf(&text, " --pid %u", *pid);
-	VEC_FOREACH(tid, &filter->tids)
-		out_printf(&text, " --tid %u", *tid);
+	for (size_t i = 0; i < filter->pids.count; i++)
+		out_printf(&text, " --pid %u", filter->pids.items[i]);
+	for (size_t i = 0; i < filter->tids.count; i++)
+		out_printf(&text, " --tid %u", filter->tids.items[i]);
 	return out_take(&text);
 }
 

@@ -1,6 +1,5 @@
 /* report syscalls: counts, errors and time of each syscall, and its slowest calls. */
 #include "proto/syscalls.h"
-#include "cli/common/syscall_text.h"
 #include "cli/report/report.h"
 
 #define SLOWEST 5
@@ -81,11 +80,7 @@ static void keep_if_slow(struct syscall_sum *sum, const struct call *call)
 		return;
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
-	syscall_print_call(&text, call->entry);
-	if (call->exit) {
-		out_text(&text, " = ");
-		syscall_print_result(&text, call->exit);
-	}
+	out_text(&text, sum->name);
 	free(sum->slowest[at].text);
 	for (; at > 0 && (!sum->slowest[at - 1].text || sum->slowest[at - 1].duration_ns < ns); at--)
 		sum->slowest[at] = sum->slowest[at - 1];
@@ -292,7 +287,8 @@ static void write_row(struct report *report, struct json *json, const struct sys
 	json_uint(json, "count", sum->count);
 	json_uint(json, "errors", sum->errors);
 	json_begin_object(json, "errors_by_name");
-	VEC_FOREACH(error, &sum->by_error) {
+	for (size_t i = 0; i < sum->by_error.count; i++) {
+		const struct error_count *error = &sum->by_error.items[i];
 		_free_ char *name = error_name(error->code);
 
 		json_uint(json, name, error->count);
