@@ -1,7 +1,12 @@
 /* The reports, on captures made by hand, whose right answers are known to the nanosecond. */
 #include "cli/report/report.h"
 
+/* Our writer has two names that the parser has too, and does not need here. */
+#define json_string jansson_string
+#define json_null jansson_null
 #include <jansson.h>
+#undef json_string
+#undef json_null
 
 #include "cli/report/compare.h"
 #include "cli/report/path.h"
