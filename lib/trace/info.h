@@ -5,6 +5,10 @@
 
 #define TRACE_FORMAT_VERSION 1
 
+/* What trace_info.source may be. */
+#define TRACE_SOURCE_RTEMS "rtems"
+#define TRACE_SOURCE_MAPLE "maple"
+
 struct trace_info {
 	uint64_t uid; /* random; the same in the meta file and every slice */
 	char name[128];
