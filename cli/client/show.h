@@ -4,6 +4,9 @@
 #include <stdio.h>
 
 #include "lib/control/message.h"
+#include "lib/text/units.h"
+
+/* `out` is stdout or stderr. */
 
 /* "recording NAME (pid 12, 9 threads) for 30 s, overhead limit 5%", and then show_zones. */
 void show_started(FILE *out, const Control__Capture *capture);
@@ -14,3 +17,10 @@ void show_ended(FILE *out, const Control__Capture *capture);
 /* One capture as an object, or all of a reply's as an array, and a newline. */
 void show_capture_json(FILE *out, const Control__Capture *capture);
 void show_captures_json(FILE *out, Control__Capture *const *captures, size_t count);
+
+#define FORMAT_ISO_TIME "%Y-%m-%dT%H:%M:%S%z"
+
+/* A CLOCK_REALTIME time in the local zone, by strftime. */
+struct formatted format_local_time(uint64_t time_ns, const char *format);
+/* "memcached/12283" */
+char *format_target(const Control__Capture *capture);

@@ -40,8 +40,7 @@ int control_connect(const char *path, struct error *error)
 	return error_set(error, errno, "cannot connect to %s: %m", path);
 }
 
-/* Beside this program in a build tree, or in the sbin beside its bin once installed. */
-static int find_daemon(char **found, struct error *error)
+int control_find_daemon(char **found, struct error *error)
 {
 	char self[PATH_MAX] = "";
 	const char *const places[] = {"tracerd", "../sbin/tracerd"};
@@ -81,7 +80,7 @@ int control_spawn_private(struct error *error)
 {
 	_free_ char *program = NULL;
 	_close_ int ours = -1, theirs = -1;
-	int pair[2], result = find_daemon(&program, error);
+	int pair[2], result = control_find_daemon(&program, error);
 	pid_t child;
 
 	if (result < 0)

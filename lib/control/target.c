@@ -252,3 +252,16 @@ char *cgroup_of_fd(int fd)
 	skip = root && starts_with(path, root) ? strlen(root) : 0;
 	return xstrdup(path[skip] ? path + skip : "/");
 }
+
+char *target_stem(const struct target *target, const char *program)
+{
+	_free_ char *text = xstrdup(program ?: target->text ?: "system");
+	char *suffix = target->kind == TARGET_UNIT ? strrchr(text, '.') : NULL;
+	size_t length = strlen(text);
+
+	if (suffix && streq(suffix, ".service"))
+		*suffix = '\0';
+	while (length && text[length - 1] == '/')
+		text[--length] = '\0';
+	return name_from_text(basename(text));
+}

@@ -26,3 +26,7 @@ pid_t process_of_pidfd(int fd);
 /* Paths from the root of cgroup v2, such as "/system.slice", or NULL. The caller frees them. */
 char *cgroup_of_process(pid_t pid);
 char *cgroup_of_fd(int fd);
+
+/* What to name a capture of this target after. `program` is its command or first process, if it has one. The caller
+ * frees it. */
+char *target_stem(const struct target *target, const char *program);

@@ -54,7 +54,7 @@ void setting_list_free(setting_list *list)
 	vec_free(list);
 }
 
-static bool has(const setting_list *list, const char *key)
+bool setting_list_has(const setting_list *list, const char *key)
 {
 	for (size_t i = 0; i < list->count; i++)
 		if (streq(list->items[i].key, key))
@@ -110,7 +110,7 @@ static void fill_defaults(struct settings *settings, const setting_list *list, e
 	settings->zones |= implied_zones(settings);
 	if (!settings->frequency_hz)
 		settings->frequency_hz = DEFAULT_FREQUENCY_HZ;
-	if (!has(list, "cooldown"))
+	if (!setting_list_has(list, "cooldown"))
 		settings->cooldown_ns = settings->ring_ns;
 	if (settings->overhead_named)
 		return;
@@ -151,7 +151,7 @@ static int check_ring(const struct settings *settings, const setting_list *list,
 {
 	if (settings->dump_on.count && !settings->ring_ns)
 		return error_set(error, EINVAL, "--dump-on saves the history that --ring keeps: add --ring 10s");
-	if ((has(list, "after") || has(list, "cooldown")) && !settings->dump_on.count)
+	if ((setting_list_has(list, "after") || setting_list_has(list, "cooldown")) && !settings->dump_on.count)
 		return error_set(error, EINVAL,
 				 "--after and --cooldown count from a condition: add --dump-on CONDITION");
 	if (settings->after_ns && settings->after_ns >= settings->ring_ns)
@@ -215,19 +215,19 @@ int settings_change(struct settings *settings, const setting_list *changes, stru
 	if (!changes->count)
 		return error_set(error, EINVAL,
 				 "there is nothing to change: give a setting such as --zones or --level");
-	if (has(changes, "zones"))
+	if (setting_list_has(changes, "zones"))
 		changed.zones = ZONE_BIT(ZONE_PROCESS);
 	if (apply(changes, SETTING_LIVE, "cannot change while recording: stop the capture and start another", &changed,
 		  error) < 0 ||
 	    check_zones(&changed, error) < 0)
 		return -EINVAL;
-	if (has(changes, "zones") && !changed.overhead_named && !changed.scheduled)
+	if (setting_list_has(changes, "zones") && !changed.overhead_named && !changed.scheduled)
 		changed.max_overhead_ppm = 0;
 	*settings = changed;
 	return 0;
 }
 
-static void string_list_free(string_list *list)
+void string_list_free(string_list *list)
 {
 	for (size_t i = 0; i < list->count; i++)
 		free(list->items[i]);

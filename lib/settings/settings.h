@@ -31,6 +31,8 @@ struct trigger {
 
 typedef VEC(char *) string_list;
 
+void string_list_free(string_list *list);
+
 enum target_kind {
 	TARGET_NONE,
 	TARGET_PIDS,
@@ -128,6 +130,7 @@ typedef VEC(struct setting_text) setting_list;
 
 /* Checks the value by itself, and appends it if it is good. The error does not name the key. */
 int setting_list_add(setting_list *list, const char *key, const char *value, struct error *error);
+bool setting_list_has(const setting_list *list, const char *key);
 void setting_list_free(setting_list *list);
 
 enum settings_use {

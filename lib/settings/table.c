@@ -309,8 +309,7 @@ PARSER(set_jitter)
 
 PARSER(set_on_finish)
 {
-	if (value[0] != '/')
-		return error_set(error, EINVAL, "'%.64s' does not begin with the absolute path of a program", value);
+	(void)error;
 	return replace_text(&settings->on_finish, value);
 }
 

@@ -1,0 +1,10 @@
+/* The daemon's log: a line a message on standard error, escaped, with a priority where the journal reads it. */
+#pragma once
+
+#include <syslog.h>
+
+#include "lib/base/base.h"
+
+void log_line(int priority, const char *format, ...) _printf_(2, 3);
+/* For what a stranger can cause at will: past a few lines a second, they are only counted. */
+void log_limited(const char *format, ...) _printf_(1, 2);

@@ -1,0 +1,151 @@
+/* tracerd: the service, and the other roles that the same program plays. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "daemon/doctor.h"
+#include "daemon/log.h"
+#include "daemon/server.h"
+#include "daemon/worker/worker.h"
+#include "lib/control/client.h"
+#include "lib/text/units.h"
+
+#define STATE_DIR_DEFAULT "/var/lib/tracerd"
+#define CONFIG_DIR_DEFAULT "/etc/tracerd"
+#define EXIT_WRONG_USAGE 2
+
+static const char help[] =
+	"Usage: tracerd [--socket PATH] [--state-dir DIR] [--config-dir DIR]\n"
+	"\n"
+	"Runs the captures and schedules that tracectl asks for. It stays in the foreground and logs to\n"
+	"standard error. SIGHUP reloads the configuration; SIGTERM finishes every capture and exits.\n"
+	"\n"
+	"Options:\n"
+	"  --socket PATH     where to listen (default: " CONTROL_SOCKET_DEFAULT ")\n"
+	"  --state-dir DIR   where captures and schedules are kept (default: " STATE_DIR_DEFAULT ")\n"
+	"  --config-dir DIR  where tracerd.conf and captures.d/ are (default: " CONFIG_DIR_DEFAULT ")\n"
+	"  --check           read the configuration, report any fault, and exit\n"
+	"  --doctor          try what recording needs on this machine; takes --json\n"
+	"  --version         print the version\n"
+	"  -h, --help        print this\n";
+
+enum role {
+	ROLE_SERVICE,
+	ROLE_WORKER,
+	ROLE_DOCTOR,
+	ROLE_CHECK,
+	ROLE_VERSION,
+	ROLE_HELP,
+};
+
+struct arguments {
+	struct server_options server;
+	int role, json;
+};
+
+static int parse_arguments(int argc, char **argv, struct arguments *arguments, struct error *error)
+{
+	enum {
+		SOCKET = 256,
+		STATE_DIR,
+		CONFIG_DIR,
+		PRIVATE_FD
+	};
+	const struct option options[] = {
+		{"socket", required_argument, NULL, SOCKET},
+		{"state-dir", required_argument, NULL, STATE_DIR},
+		{"config-dir", required_argument, NULL, CONFIG_DIR},
+		{"private-fd", required_argument, NULL, PRIVATE_FD},
+		{"worker", no_argument, &arguments->role, ROLE_WORKER},
+		{"doctor", no_argument, &arguments->role, ROLE_DOCTOR},
+		{"check", no_argument, &arguments->role, ROLE_CHECK},
+		{"version", no_argument, &arguments->role, ROLE_VERSION},
+		{"help", no_argument, &arguments->role, ROLE_HELP},
+		{"json", no_argument, &arguments->json, true},
+		{0},
+	};
+	uint64_t fd;
+
+	for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+		if (option == ':' || (optarg && !*optarg))
+			return error_set(error, EINVAL, "%s needs a value", argv[optind - (*argv[optind - 1] ? 1 : 2)]);
+		if (option == '?')
+			return error_set(error, EINVAL, "unknown option %s", argv[optind - 1]);
+		if (option == 'h')
+			arguments->role = ROLE_HELP;
+		if (option == SOCKET)
+			arguments->server.socket = optarg;
+		if (option == STATE_DIR)
+			arguments->server.state_dir = optarg;
+		if (option == CONFIG_DIR)
+			arguments->server.config_dir = optarg;
+		if (option == PRIVATE_FD && parse_uint(optarg, 0, INT32_MAX, &fd, error) < 0)
+			return -EINVAL;
+		if (option == PRIVATE_FD)
+			arguments->server.private_fd = (int)fd;
+	}
+	if (optind < argc)
+		return error_set(error, EINVAL, "'%s' is no option, and verbs are tracectl's", argv[optind]);
+	return 0;
+}
+
+static void prepare_process(void)
+{
+	struct rlimit files;
+
+	/* A closed log or a file size limit is a failed write, not the end. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	umask(022);
+	/* On kernels without uprobe_multi, each probe site of each process is a descriptor. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+}
+
+static int check_configuration(const char *directory, struct error *error)
+{
+	_cleanup_(config_free) struct config config = {0};
+	int result = config_load(directory, &config, error);
+
+	if (result == 0)
+		printf("%s is good; schedules in it: %zu\n", directory, config.schedules.count);
+	return result;
+}
+
+int main(int argc, char **argv)
+{
+	struct arguments arguments = {
+		.server = {getenv("TRACERD_SOCKET") ?: CONTROL_SOCKET_DEFAULT, STATE_DIR_DEFAULT, CONFIG_DIR_DEFAULT,
+			   -1},
+	};
+	struct error error;
+	int result;
+
+	if (parse_arguments(argc, argv, &arguments, &error) < 0) {
+		log_line(LOG_ERR, "%s; see tracerd --help", error.text);
+		return EXIT_WRONG_USAGE;
+	}
+	prepare_process();
+	switch (arguments.role) {
+	case ROLE_HELP:
+		return fputs(help, stdout) < 0;
+	case ROLE_VERSION:
+		return puts("tracerd " TRACERD_VERSION) < 0;
+	case ROLE_WORKER:
+		return worker_main();
+	case ROLE_DOCTOR:
+		return doctor_run(arguments.server.socket, arguments.json);
+	case ROLE_CHECK:
+		result = check_configuration(arguments.server.config_dir, &error);
+		break;
+	default:
+		result = server_run(&arguments.server, &error);
+	}
+	if (result < 0)
+		log_line(LOG_ERR, "%s", error.text);
+	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
