@@ -1,0 +1,125 @@
+#include "cli/export/profile.h"
+
+#include "cli/export/pass.h"
+#include "proto/events.h"
+
+static void add(struct profile *profile, const char *group, struct sample sample)
+{
+	sample.group = texts_number(&profile->groups, group[0] ? group : "[unnamed]", NULL);
+	if (sample.stack)
+		sample.call_site = 0;
+
+	/* A group's number is far below 2^31, which leaves a bit to tell a call site from a stack. */
+	uint64_t key = (uint64_t)sample.group << 33 | (uint64_t)!sample.stack << 32 | (sample.stack | sample.call_site);
+	bool added;
+	size_t *place = map_put(&profile->places, key, &added);
+
+	if (added) {
+		*place = vec_push(&profile->samples, sample);
+	} else {
+		profile->samples.items[*place].count += sample.count;
+		profile->samples.items[*place].amount += sample.amount;
+	}
+}
+
+static void on_allocation(void *context, const struct block *block)
+{
+	add(context, block->thread->process->name,
+	    (struct sample){0, block->stack, block->location, block->weight, block->size * block->weight});
+}
+
+static void on_block_end(void *context, const struct block *block, enum block_fate fate, uint64_t time_ns)
+{
+	(void)time_ns;
+	if ((fate == BLOCK_LIVE || fate == BLOCK_LEFT) && !block->before_baseline)
+		on_allocation(context, block);
+}
+
+/* As in the heap report, a baseline mark begins the count anew. */
+static void on_baseline(void *context)
+{
+	struct profile *profile = context;
+
+	profile->samples.count = 0;
+	map_free(&profile->places);
+}
+
+static void on_lock_wait(void *context, const struct lock_wait *wait)
+{
+	struct profile *profile = context;
+
+	if (profile->idle || lock_kind_contends(wait->kind))
+		add(profile, wait->object->name,
+		    (struct sample){.stack = wait->stack, .count = 1, .amount = span_ns(&wait->span)});
+}
+
+static void on_interval(void *context, const struct interval *interval)
+{
+	if (interval->activity == ACTIVITY_BLOCKED && span_ns(&interval->span) > 0)
+		add(context, interval->thread->name,
+		    (struct sample){.stack = interval->stack, .count = 1, .amount = span_ns(&interval->span)});
+}
+
+static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
+{
+	if (entry->type == EV_CPU_SAMPLE)
+		add(context, thread ? thread->name : "",
+		    (struct sample){0, entry->stack, entry->location, 1, entry->arg[0]});
+}
+
+static const struct {
+	struct profile_kind kind;
+	struct observer observer;
+} kinds[PROFILE_COUNT] = {
+	[PROFILE_HEAP] = {{ZONE_HEAP, "inuse_objects", "inuse_space", "bytes", "process", "Live heap",
+			   "Bytes allocated and not freed, by process and stack."},
+			  {.block_end = on_block_end}},
+	[PROFILE_ALLOC] = {{ZONE_HEAP, "alloc_objects", "alloc_space", "bytes", "process", "Allocations",
+			    "All bytes allocated, freed or not, by process and stack."},
+			   {.block_begin = on_allocation, .baseline = on_baseline}},
+	[PROFILE_LOCKS] = {{ZONE_LOCKWAIT, "contentions", "delay", "nanoseconds", "lock", "Lock waits",
+			    "Time spent waiting for a lock, by lock and the waiter's stack."},
+			   {.lock_wait = on_lock_wait}},
+	[PROFILE_OFFCPU] = {{ZONE_SCHED, "blocks", "blocked", "nanoseconds", "thread", "Off-CPU time",
+			     "Time spent blocked for any reason, by thread name and stack."},
+			    {.interval = on_interval}},
+	[PROFILE_CPU] = {{ZONE_PROFILE, "samples", "cpu", "nanoseconds", "thread", "CPU time",
+			  "Sampled time on a CPU, by thread name and stack."},
+			 {.entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PROFILE)}},
+};
+
+void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model)
+{
+	*profile = (struct profile){&kinds[which].kind, idle, TEXTS_EMPTY, .places = MAP_OF(size_t)};
+	model_observe(model, &kinds[which].observer, profile);
+}
+
+int profile_read(struct profile *profile, struct export_job *job, struct error *error)
+{
+	_cleanup_(model_freep) struct model *model = model_new(job->filter.from_ns, job->filter.to_ns);
+
+	profile_observe(profile, job->profile, job->idle, model);
+	pass_run(job, model, NULL, NULL);
+
+	const char *name = export_profile_name(job->profile), *zone = zone_name(profile->kind->zone);
+	enum zone_state state = reader_summary(job->source.reader)->zones[profile->kind->zone];
+
+	if (profile->samples.count > 0)
+		return 0;
+	if (state == ZONE_OFF)
+		return error_set(error, ENODATA,
+				 "%s has no %s profile, because zone %s was off; record with --zones %s",
+				 job->source.path, name, zone, zone);
+	if (state != ZONE_ON)
+		return error_set(error, ENODATA, "%s has no %s profile, because zone %s was %s; tracectl info says why",
+				 job->source.path, name, zone, arg_value_name(ARG_ZONE_STATE, state));
+	warning("the %s profile is empty: zone %s was on, and saw nothing of the kind", name, zone);
+	return 0;
+}
+
+void profile_free(struct profile *profile)
+{
+	texts_free(&profile->groups);
+	vec_free(&profile->samples);
+	map_free(&profile->places);
+}

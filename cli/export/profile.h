@@ -1,0 +1,33 @@
+/* A profile: what the model finds of one kind, summed by stack. pprof, folded and the flame graphs all show one. */
+#pragma once
+
+#include "cli/export/export.h"
+#include "cli/export/texts.h"
+#include "cli/model/model.h"
+
+struct profile_kind {
+	enum zone zone;
+	const char *count_name, *amount_name, *unit; /* as pprof knows them */
+	const char *group_name;                      /* what samples are grouped by, besides their stack */
+	const char *title, *about;
+};
+
+struct sample {
+	uint32_t group;            /* a number in the profile's groups */
+	uint32_t stack, call_site; /* the call site only without a stack */
+	uint64_t count, amount;
+};
+
+struct profile {
+	const struct profile_kind *kind;
+	bool idle;
+	struct texts groups; /* raw text */
+	VEC(struct sample) samples;
+	struct map places;
+};
+
+/* Before the model's first entry. With `idle`, lock waits include those of threads that have nothing to do. */
+void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model);
+/* The job's profile, in a pass of its own. It fails if the capture has not recorded what the profile is made of. */
+int profile_read(struct profile *profile, struct export_job *job, struct error *error);
+void profile_free(struct profile *profile);
