@@ -1,0 +1,182 @@
+#include "cli/export/perfetto/tracks.h"
+
+static const char *const row_names[THREAD_ROW_COUNT] = {
+	[ROW_BLOCKED] = "blocked on",    [ROW_SYSCALLS] = "syscalls",     [ROW_LIBRARY_CALLS] = "library calls",
+	[ROW_LOCK_WAITS] = "lock waits", [ROW_HELD_LOCKS] = "held locks",
+};
+
+void tracks_init(struct tracks *tracks, struct stream *stream, uint64_t from_ns)
+{
+	*tracks = (struct tracks){
+		.stream = stream,
+		.from_ns = from_ns,
+		.threads = MAP_OF(struct thread_tracks),
+		.processes = MAP_OF(struct process_tracks),
+	};
+}
+
+static void free_rows(struct thread_tracks *thread)
+{
+	for (int row = 0; row < THREAD_ROW_COUNT; row++)
+		vec_free(&thread->rows[row].lanes);
+}
+
+void tracks_free(struct tracks *tracks)
+{
+	MAP_FOREACH(struct thread_tracks, thread, &tracks->threads)
+		free_rows(thread);
+	map_free(&tracks->threads);
+	map_free(&tracks->processes);
+}
+
+/* The time tells Perfetto which of the threads or processes that had an id is meant. */
+static uint64_t describe(struct tracks *tracks, Perfetto__Track *track, uint64_t time_ns)
+{
+	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+
+	if (!track->id)
+		track->id = ++tracks->stream->last_track;
+	track->has_parent = track->parent != 0;
+	packet.track = track;
+	stream_write_at(tracks->stream, &packet, MAX(time_ns, tracks->from_ns));
+	return track->id;
+}
+
+uint64_t tracks_add(struct tracks *tracks, uint64_t parent, const char *name, uint64_t time_ns)
+{
+	Perfetto__Track track = PERFETTO__TRACK__INIT;
+
+	track.parent = parent;
+	track.name = (char *)name;
+	return describe(tracks, &track, time_ns);
+}
+
+uint64_t tracks_fit(struct tracks *tracks, struct row *row, uint64_t parent, const char *name, const struct span *span)
+{
+	VEC_FOREACH(lane, &row->lanes) {
+		if (lane->busy_until_ns <= span->begin_ns) {
+			lane->busy_until_ns = span->end_ns;
+			return lane->track;
+		}
+	}
+	if (row->lanes.count == ROW_MAX_LANES) {
+		tracks->crowded_out++;
+		return 0;
+	}
+
+	uint64_t track = tracks_add(tracks, parent, name, span->begin_ns);
+
+	vec_push(&row->lanes, (struct lane){track, span->end_ns});
+	return track;
+}
+
+static uint64_t describe_process(struct tracks *tracks, uint64_t id, const struct process *process, uint64_t time_ns)
+{
+	Perfetto__Track__Process details = PERFETTO__TRACK__PROCESS__INIT;
+	Perfetto__Track track = PERFETTO__TRACK__INIT;
+
+	details.pid = process->pid;
+	details.name = stream_escape(tracks->stream, process->name);
+	track.id = id;
+	if (process->pid)
+		track.process = &details;
+	else
+		track.name = "unknown process";
+	return describe(tracks, &track, time_ns);
+}
+
+struct process_tracks *tracks_of_process(struct tracks *tracks, const struct process *process)
+{
+	struct process_tracks *found = map_put(&tracks->processes, process->index, NULL);
+
+	if (!found->own)
+		found->own = describe_process(tracks, 0, process, process->start_ns);
+	return found;
+}
+
+static uint64_t describe_thread(struct tracks *tracks, uint64_t id, const struct thread *thread, uint64_t time_ns)
+{
+	Perfetto__Track__Thread details = PERFETTO__TRACK__THREAD__INIT;
+	Perfetto__Track track = PERFETTO__TRACK__INIT;
+
+	details.pid = tracks_pid(thread);
+	details.tid = thread->tid;
+	details.name = stream_escape(tracks->stream, thread->name);
+	track.id = id;
+	track.thread = &details;
+	return describe(tracks, &track, time_ns);
+}
+
+struct thread_tracks *tracks_of_thread(struct tracks *tracks, const struct thread *thread)
+{
+	struct thread_tracks *found = map_put(&tracks->threads, thread->index, NULL);
+
+	if (!found->own) {
+		if (thread->process->pid)
+			tracks_of_process(tracks, thread->process);
+		found->own = describe_thread(tracks, 0, thread, thread->start_ns);
+	}
+	return found;
+}
+
+uint64_t tracks_fit_thread(struct tracks *tracks, const struct thread *thread, enum thread_row row,
+			   const struct span *span)
+{
+	struct thread_tracks *found = tracks_of_thread(tracks, thread);
+
+	return tracks_fit(tracks, &found->rows[row], found->own, row_names[row], span);
+}
+
+void tracks_end_thread(struct tracks *tracks, const struct thread *thread)
+{
+	struct thread_tracks *found = map_get(&tracks->threads, thread->index);
+
+	if (!found)
+		return;
+	describe_thread(tracks, found->own, thread, thread->start_ns);
+	if (thread->process->pid)
+		describe_process(tracks, tracks_of_process(tracks, thread->process)->own, thread->process,
+				 thread->start_ns);
+	free_rows(found);
+}
+
+static void write_heap(struct tracks *tracks, struct process_tracks *process)
+{
+	Perfetto__TrackEvent event = PERFETTO__TRACK_EVENT__INIT;
+	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+
+	if (!process->heap) {
+		Perfetto__Track__Counter counter = PERFETTO__TRACK__COUNTER__INIT;
+		Perfetto__Track track = PERFETTO__TRACK__INIT;
+
+		counter.unit = PERFETTO__TRACK__COUNTER__UNIT__BYTES;
+		track.counter = &counter;
+		track.parent = process->own;
+		track.name = "live heap";
+		process->heap = describe(tracks, &track, process->changed_ns);
+	}
+	event.type = PERFETTO__TRACK_EVENT__TYPE__COUNTER;
+	event.track = process->heap;
+	event.has_counter_value = true;
+	event.counter_value = process->live_bytes;
+	packet.event = &event;
+	stream_write_at(tracks->stream, &packet, process->changed_ns);
+}
+
+void tracks_change_heap(struct tracks *tracks, const struct process *process, int64_t bytes, uint64_t time_ns)
+{
+	struct process_tracks *found = tracks_of_process(tracks, process);
+
+	if (found->change_unwritten && time_ns > found->changed_ns)
+		write_heap(tracks, found);
+	found->live_bytes += bytes;
+	found->changed_ns = MAX(time_ns, found->changed_ns);
+	found->change_unwritten = true;
+}
+
+void tracks_finish(struct tracks *tracks)
+{
+	MAP_FOREACH(struct process_tracks, process, &tracks->processes)
+		if (process->change_unwritten)
+			write_heap(tracks, process);
+}

@@ -1,0 +1,70 @@
+/* The rows of a Perfetto trace. Each is described when something is first put on it. */
+#pragma once
+
+#include "cli/export/perfetto/stream.h"
+
+/* Slices on one track must nest, which spans of one kind need not: locks are released in any order, and a signal
+ * handler may never return. So a span goes on the first of a row's tracks that is free. All zeros is an empty row. */
+struct lane {
+	uint64_t track, busy_until_ns;
+};
+
+struct row {
+	VEC(struct lane) lanes;
+};
+
+#define ROW_MAX_LANES 256
+
+enum thread_row {
+	ROW_BLOCKED,
+	ROW_SYSCALLS,
+	ROW_LIBRARY_CALLS,
+	ROW_LOCK_WAITS,
+	ROW_HELD_LOCKS,
+	THREAD_ROW_COUNT,
+};
+
+struct thread_tracks {
+	uint64_t own; /* for instants */
+	uint64_t functions;
+	struct row rows[THREAD_ROW_COUNT];
+};
+
+struct process_tracks {
+	uint64_t own, heap;
+	uint64_t live_bytes, changed_ns;
+	bool change_unwritten;
+};
+
+struct tracks {
+	struct stream *stream;
+	uint64_t from_ns;              /* where the window begins */
+	struct map threads, processes; /* by index */
+	uint64_t crowded_out;          /* spans for which a row had no lane */
+};
+
+void tracks_init(struct tracks *tracks, struct stream *stream, uint64_t from_ns);
+void tracks_free(struct tracks *tracks);
+
+/* A plain track. One whose parent is 0 belongs to the whole trace. */
+uint64_t tracks_add(struct tracks *tracks, uint64_t parent, const char *name, uint64_t time_ns);
+/* The track on which the span fits, or 0. */
+uint64_t tracks_fit(struct tracks *tracks, struct row *row, uint64_t parent, const char *name, const struct span *span);
+
+/* The results hold until the next call of the same function. */
+struct thread_tracks *tracks_of_thread(struct tracks *tracks, const struct thread *thread);
+struct process_tracks *tracks_of_process(struct tracks *tracks, const struct process *process);
+uint64_t tracks_fit_thread(struct tracks *tracks, const struct thread *thread, enum thread_row row,
+			   const struct span *span);
+/* Gives the thread and its process their last names. */
+void tracks_end_thread(struct tracks *tracks, const struct thread *thread);
+
+/* The process's live-heap counter gets one value for all the changes at one time. */
+void tracks_change_heap(struct tracks *tracks, const struct process *process, int64_t bytes, uint64_t time_ns);
+void tracks_finish(struct tracks *tracks);
+
+/* To Perfetto, pid 0 is the idle process, so a thread whose process is unknown stands for its own. */
+static inline uint32_t tracks_pid(const struct thread *thread)
+{
+	return thread->process->pid ?: thread->tid;
+}
