@@ -1,0 +1,88 @@
+/* Captures of real programs, and a real RTEMS record, go into every viewer. */
+#include "tests/live/viewers.h"
+
+static void assert_exports_everywhere(const char *capture)
+{
+	static const struct {
+		const char *profile, *unit, *report, *key;
+	} profiles[] = {
+		{"heap", "B", "heap", "live_bytes"},
+		{"alloc", "B", "heap", "allocated_bytes"},
+		{"locks", "ns", "locks", "wait_ns"},
+		{"offcpu", "ns", "threads", "blocked_ns"},
+	};
+
+	assert_lossless(capture);
+	tracectl_ok("export", "csv", capture, "-o", "events.csv");
+	tracectl_ok("export", "ctf", capture, "-o", "ctf");
+	tracectl_ok("export", "maple", capture, "-o", "maple");
+	tracectl_ok("export", "perfetto", capture, "-o", "trace");
+	tracectl_ok("export", "html", capture, "-o", "page.html");
+
+	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++) {
+		const char *name = profiles[i].profile, *folded = fmt("%s.folded", name);
+		uint64_t total = rows_sum(report_rows(profiles[i].report, capture, NULL), profiles[i].key);
+
+		tracectl_ok("export", "folded", capture, "--profile", name, "-o", folded);
+		tracectl_ok("export", "pprof", capture, "--profile", name, "-o", name);
+		assert_int_equal(folded_total(folded, ""), total);
+		assert_int_equal(pprof_total(name, profiles[i].unit, ""), total);
+	}
+
+	json_t *seen = page_probe("page.html", "");
+
+	assert_contains(json_text_at(seen, "text"),
+			json_text_at(tracectl_json("report", "threads", capture), "finding"));
+	assert_true(json_array_size(json_at(seen, "timeline.lanes")) > 3);
+	assert_perfetto_agrees("trace", capture, NULL);
+}
+
+static void pigz_exports_in_every_format(void **state)
+{
+	require_program("pigz");
+	shell_ok("seq 400000 >numbers");
+	record_launched("capture", NULL, ARGV("pigz", "-p", "4", "numbers"));
+	assert_exports_everywhere("capture");
+}
+
+static void memcached_exports_in_every_format(void **state)
+{
+	struct server *server = memcached_start(NULL);
+
+	attach("capture", ARGV("--zones", "sched,lockwait,syscall,pthread,heap"), server->process->pid);
+	memcached_exercise(server, 300);
+	detach("capture");
+	assert_exports_everywhere("capture");
+}
+
+static const char *import_sample(const char *name)
+{
+	const char *path = source_path(fmt("../shared/data/%s", name));
+
+	if (access(path, R_OK) < 0)
+		live_skip("%s is absent", path);
+	tracectl_ok("import", path, "-o", "capture");
+	tracectl_ok("export", "perfetto", "capture", "-o", "trace");
+	return "trace";
+}
+
+static void an_rtems_text_record_keeps_its_threads(void **state)
+{
+	assert_perfetto(import_sample("rtems-v5.txt"), "select count(*) from thread where tid != 0", "99",
+			"select count(distinct name) from thread where name in ('IDLE', 'swi6: task queu')", "2");
+}
+
+static void an_rtems_binary_record_keeps_its_switches(void **state)
+{
+	const char *trace = import_sample("rtems-v4-le32.bin");
+	const char *runs = "from sched join thread using (utid) where tid != 0";
+
+	tracectl_ok("export", "html", "capture", "-o", "page.html");
+	assert_true(json_array_size(json_at(page_probe("page.html", ""), "timeline.lanes")) > 1);
+	assert_perfetto(trace, fmt("select sum(dur) %s", runs),
+			number(rows_sum(report_rows("threads", "capture", NULL), "running_ns")),
+			fmt("select count(*) >= 4062 %s", runs), "1");
+}
+
+LIVE_MAIN(LIVE_TEST(pigz_exports_in_every_format), LIVE_TEST(memcached_exports_in_every_format),
+	  LIVE_TEST(an_rtems_text_record_keeps_its_threads), LIVE_TEST(an_rtems_binary_record_keeps_its_switches))

@@ -1,0 +1,152 @@
+#include "tests/live/viewers.h"
+
+#include <sys/stat.h>
+
+#define PAGE_LIMIT_BYTES 5000000
+
+const char *number(uint64_t value)
+{
+	return fmt("%llu", (unsigned long long)value);
+}
+
+json_t *report_rows(const char *kind, const char *capture, const char *const *options)
+{
+	const char *const *command = ARGV(TRACECTL, "report", kind, capture, "--top", "0", "--json");
+
+	return json_at(parse_json(run_ok(argv_join(command, options))->out), "rows");
+}
+
+uint64_t rows_sum(json_t *rows, const char *key)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		sum += json_integer_value(json_find(json_array_get(rows, i), key));
+	return sum;
+}
+
+void perfetto_expect(const char *trace, const char *const *given)
+{
+	const char *ui = build_path("perfetto-ui");
+	const char *const *pairs = argv_join(
+		ARGV("select group_concat(name) from stats where severity != 'info' and value > 0", "NULL"), given);
+
+	require_program("node");
+	if (access(ui, F_OK) < 0) {
+		require_program("micromamba");
+		live_fail("%s is missing; run make build/perfetto-ui", ui);
+	}
+
+	const char *const *command =
+		argv_join(ARGV("node", source_path("tests/viewers/perfetto-sql.js"), ui, trace), NULL);
+
+	for (size_t i = 0; pairs[i]; i += 2)
+		command = argv_join(command, ARGV(pairs[i]));
+
+	char *answers = run_ok(command)->out;
+
+	for (size_t i = 0; pairs[i]; i += 2) {
+		const char *answer = strsep(&answers, "\n") ?: "nothing";
+
+		check(streq(answer, pairs[i + 1]), "%s\ngives %s, not %s", pairs[i], answer, pairs[i + 1]);
+	}
+}
+
+/* Perfetto gives the state that lasts to the end of the trace no length. */
+static const char *time_in(const char *states)
+{
+	return fmt(
+		"select ifnull(sum(iif(dur < 0, trace_end() - ts, dur)), 0) from thread_state join thread using (utid) "
+		"where tid != 0 and state in (%s)",
+		states);
+}
+
+static const char *of_slices(const char *value, const char *category)
+{
+	return fmt("select ifnull(%s, 0) from slice where category = '%s'", value, category);
+}
+
+void assert_perfetto_agrees(const char *trace, const char *capture, const char *const *window)
+{
+	json_t *threads = report_rows("threads", capture, window), *locks = report_rows("locks", capture, window);
+	json_t *syscalls = report_rows("syscalls", capture, window);
+
+	check(rows_sum(threads, "running_ns") > 0 && rows_sum(syscalls, "count") > 0, "the reports are empty");
+	/* clang-format off */
+	assert_perfetto(trace,
+		"select sum(dur) from sched join thread using (utid) where tid != 0", number(rows_sum(threads, "running_ns")),
+		time_in("'Running'"), number(rows_sum(threads, "running_ns")),
+		time_in("'R', 'R+'"), number(rows_sum(threads, "runnable_ns")),
+		time_in("'S', 'D', 'T', 't'"), number(rows_sum(threads, "blocked_ns")),
+		of_slices("sum(dur)", "blocked"), number(rows_sum(threads, "blocked_ns")),
+		of_slices("count(*)", "syscall"), number(rows_sum(syscalls, "count")),
+		of_slices("sum(dur)", "syscall"), number(rows_sum(syscalls, "total_ns")),
+		of_slices("count(*)", "lock_wait"), number(rows_sum(locks, "count")),
+		of_slices("sum(dur)", "lock_wait"), number(rows_sum(locks, "wait_ns")),
+		of_slices("count(*)", "lock_hold"), number(rows_sum(locks, "hold_count")),
+		of_slices("sum(dur)", "lock_hold"), number(rows_sum(locks, "hold_ns")),
+		"select count(*) from slice where dur < 0", "0");
+	/* clang-format on */
+}
+
+const char *pprof_run(const char *const *arguments)
+{
+	require_program("go");
+	return run_ok(argv_join(ARGV("env", fmt("HOME=%s", scratch_path(".")), "go", "tool", "pprof"), arguments))->out;
+}
+
+uint64_t pprof_total(const char *profile, const char *unit, const char *focus)
+{
+	static const char before[] = "accounting for ";
+	const char *top = pprof("-top", fmt("-unit=%s", unit), "-nodefraction=0", fmt("-focus=%s", focus), profile);
+
+	assert_contains(top, before);
+	return strtoull(strstr(top, before) + strlen(before), NULL, 10);
+}
+
+uint64_t folded_total(const char *path, const char *focus)
+{
+	uint64_t total = 0;
+
+	for (char *rest = file_text(path), *line; (line = strsep(&rest, "\n")) && *line;) {
+		char *amount = strrchr(line, ' '), *end;
+
+		check(amount, "this line has no amount: %s", line);
+		uint64_t value = strtoull(amount + 1, &end, 10);
+
+		check(value > 0 && *end == '\0', "this line does not end in an amount: %s", line);
+		total += strstr(line, focus) ? value : 0;
+	}
+	return total;
+}
+
+json_t *page_probe(const char *page, const char *search)
+{
+	static const char before[] = "<pre id=\"probe\">";
+	struct stat status;
+
+	require_program("chromium");
+	assert_int_equal(stat(page, &status), 0);
+	assert_in_range(status.st_size, 1, PAGE_LIMIT_BYTES - 1);
+
+	/* The probe comes before the page's own script, to hear of its errors. */
+	const char *text = file_text(page), *body = strstr(text, "<body>");
+
+	assert_non_null(body);
+	file_write("probed.html", fmt("%.*s<script>%s</script>%s", (int)(body - text), text,
+				      file_text(source_path("tests/viewers/page-probe.js")), body));
+
+	char *dom = run_ok(ARGV("env", fmt("HOME=%s", scratch_path(".")), "chromium", "--headless", "--no-sandbox",
+				"--disable-gpu", "--disable-background-networking", "--no-proxy-server",
+				"--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1280,900", "--dump-dom",
+				fmt("file://%s?%s", scratch_path("probed.html"), search)))
+			    ->out;
+	char *result = strstr(dom, before);
+
+	check(result, "the probe did not finish");
+	result += strlen(before);
+	json_t *seen = parse_json(strsep(&result, "<"));
+
+	check(json_array_size(json_at(seen, "faults")) == 0, "the page: %s", json_text_at(seen, "faults.0"));
+	return seen;
+}

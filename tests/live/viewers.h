@@ -1,0 +1,29 @@
+/* Other people's readers of our exports: Perfetto's trace processor, go tool pprof and Chromium. Each skips the test
+ * where its program is missing. */
+#pragma once
+
+#include "tests/live/live.h"
+
+/* Takes pairs: a query that selects one value, and that value. It also fails on any error in loading the trace. */
+#define assert_perfetto(trace, ...) perfetto_expect(trace, ARGV(__VA_ARGS__))
+void perfetto_expect(const char *trace, const char *const *pairs);
+/* Its sched, thread_state and slice tables against the threads, syscalls and locks reports, with the same options. */
+void assert_perfetto_agrees(const char *trace, const char *capture, const char *const *window);
+
+/* What `go tool pprof ARGUMENTS` prints. */
+#define pprof(...) pprof_run(ARGV(__VA_ARGS__))
+const char *pprof_run(const char *const *arguments);
+/* The total that -top gives, in "B" or "ns", of the samples that have a frame like `focus`; "" for all. */
+uint64_t pprof_total(const char *profile, const char *unit, const char *focus);
+/* The same of folded stacks, where `focus` is plain text. */
+uint64_t folded_total(const char *path, const char *focus);
+
+/* Loads the page, works its controls with tests/viewers/page-probe.js, and returns what that saw. It fails if the
+ * page throws, fetches anything, or is 5 MB or more. `search` is typed into each flame graph. */
+json_t *page_probe(const char *page, const char *search);
+
+/* All the rows of a report. `options` may be NULL. */
+json_t *report_rows(const char *kind, const char *capture, const char *const *options);
+uint64_t rows_sum(json_t *rows, const char *key);
+/* In decimal. */
+const char *number(uint64_t value);
