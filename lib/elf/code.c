@@ -1,5 +1,6 @@
 /* Where a file's functions lie, and which of them jump into the start of another. */
 #include "lib/elf/code.h"
+#include "lib/elf/bisect.h"
 #include "lib/elf/file.h"
 
 #define SCAN_CHUNK_BYTES (256 * KIB)
@@ -111,19 +112,12 @@ static void build_jumps(struct elf_file *file)
 
 size_t elf_file_far_jumps(struct elf_file *file, uint64_t entry, uint64_t last, uint64_t *sources, size_t room)
 {
-	size_t low = 0, high, count = 0;
+	size_t low, count = 0;
 
 	lazy_build(file, &file->jumps_lazy, build_jumps);
 	if (!file->knows_jumps)
 		return SIZE_MAX;
-	for (high = file->jumps.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (file->jumps.items[middle].target <= entry)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	low = COUNT_WHILE(i, file->jumps.count, file->jumps.items[i].target <= entry);
 	for (; low < file->jumps.count && file->jumps.items[low].target <= last; low++, count++)
 		if (count < room)
 			sources[count] = file->jumps.items[low].source;

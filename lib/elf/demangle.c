@@ -1,9 +1,15 @@
 /* C++ and Rust names as people read them. */
 #include "lib/elf/elf.h"
 
-/* libiberty.h declares its own xstrndup, with another type. */
+/* libiberty.h declares allocators of its own under the names of ours. */
+#define xasprintf libiberty_xasprintf
+#define xcalloc libiberty_xcalloc
+#define xstrdup libiberty_xstrdup
 #define xstrndup libiberty_xstrndup
 #include <libiberty/demangle.h>
+#undef xasprintf
+#undef xcalloc
+#undef xstrdup
 #undef xstrndup
 #include <ctype.h>
 #include <setjmp.h>

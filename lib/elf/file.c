@@ -58,8 +58,7 @@ struct blob file_load(const struct elf_file *file, uint64_t offset, uint64_t siz
 
 static const GElf_Phdr *segment_at(const struct elf_file *file, uint64_t address, unsigned flags)
 {
-	for (const GElf_Phdr *segment = file->segments.items;
-	     segment && segment < file->segments.items + file->segments.count; segment++)
+	VEC_FOREACH(segment, &file->segments)
 		if (segment->p_type == PT_LOAD && (segment->p_flags & flags) == flags && address >= segment->p_vaddr &&
 		    address - segment->p_vaddr < segment->p_filesz)
 			return segment;
@@ -123,8 +122,7 @@ struct blob file_load_section(const struct elf_file *file, const struct section 
 
 const struct section *file_section(const struct elf_file *file, const char *name)
 {
-	for (const struct section *section = file->sections.items;
-	     section && section < file->sections.items + file->sections.count; section++)
+	VEC_FOREACH(section, &file->sections)
 		if (streq(section->name, name))
 			return section;
 	return NULL;
@@ -132,8 +130,7 @@ const struct section *file_section(const struct elf_file *file, const char *name
 
 const struct section *file_section_of_type(const struct elf_file *file, unsigned type)
 {
-	for (const struct section *section = file->sections.items;
-	     section && section < file->sections.items + file->sections.count; section++)
+	VEC_FOREACH(section, &file->sections)
 		if (section->header.sh_type == type)
 			return section;
 	return NULL;
@@ -141,8 +138,7 @@ const struct section *file_section_of_type(const struct elf_file *file, unsigned
 
 const GElf_Phdr *file_segment_of_type(const struct elf_file *file, unsigned type)
 {
-	for (const GElf_Phdr *segment = file->segments.items;
-	     segment && segment < file->segments.items + file->segments.count; segment++)
+	VEC_FOREACH(segment, &file->segments)
 		if (segment->p_type == type)
 			return segment;
 	return NULL;
@@ -150,8 +146,7 @@ const GElf_Phdr *file_segment_of_type(const struct elf_file *file, unsigned type
 
 uint64_t file_dynamic(const struct elf_file *file, int64_t tag)
 {
-	for (const GElf_Dyn *entry = file->dynamic.items; entry && entry < file->dynamic.items + file->dynamic.count;
-	     entry++)
+	VEC_FOREACH(entry, &file->dynamic)
 		if (entry->d_tag == tag)
 			return entry->d_un.d_val;
 	return 0;
@@ -160,8 +155,7 @@ uint64_t file_dynamic(const struct elf_file *file, int64_t tag)
 /* By the size in memory, which a debug file keeps although it holds no code. */
 bool file_is_code(const struct elf_file *file, uint64_t address)
 {
-	for (const GElf_Phdr *segment = file->segments.items;
-	     segment && segment < file->segments.items + file->segments.count; segment++)
+	VEC_FOREACH(segment, &file->segments)
 		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
 		    address - segment->p_vaddr < segment->p_memsz)
 			return true;
@@ -181,8 +175,7 @@ bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_
 {
 	const GElf_Phdr *found = NULL;
 
-	for (const GElf_Phdr *segment = file->segments.items;
-	     segment && segment < file->segments.items + file->segments.count; segment++) {
+	VEC_FOREACH(segment, &file->segments) {
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
 			continue;
 		if (offset >= segment->p_offset && offset - segment->p_offset < segment->p_filesz) {

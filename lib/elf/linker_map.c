@@ -1,5 +1,6 @@
 #include "lib/elf/linker_map.h"
 
+#include "lib/elf/bisect.h"
 #include "lib/elf/code.h"
 
 #include <ctype.h>
@@ -195,16 +196,7 @@ void linker_map_measure(struct linker_map *map, struct elf_file *program)
 
 const struct elf_symbol *linker_map_find(const struct linker_map *map, uint64_t address)
 {
-	size_t low = 0, high = map->symbols.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (map->symbols.items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = COUNT_WHILE(i, map->symbols.count, map->symbols.items[i].address <= address);
 	const struct elf_symbol *symbol = low ? &map->symbols.items[low - 1] : NULL;
 
 	return symbol && address - symbol->address < MAX(symbol->size, 1) ? symbol : NULL;

@@ -1,4 +1,5 @@
 /* One table of a file's symbols, merged from .dynsym, .symtab and the debug file. */
+#include "lib/elf/bisect.h"
 #include "lib/elf/cursor.h"
 #include "lib/elf/file.h"
 
@@ -204,8 +205,7 @@ bool elf_file_lookup(struct elf_file *file, const char *name, struct elf_symbol 
 	const struct symbol *best = NULL;
 	uint16_t hash = name_hash(name);
 
-	for (const struct symbol *other = symbols->all.items; other && other < symbols->all.items + symbols->all.count;
-	     other++)
+	VEC_FOREACH(other, &symbols->all)
 		if (other->name_hash == hash && other->scope != SCOPE_OLD_VERSION && streq(other->name, name) &&
 		    (!best || other->scope < best->scope))
 			best = other;
@@ -215,17 +215,7 @@ bool elf_file_lookup(struct elf_file *file, const char *name, struct elf_symbol 
 /* How many symbols start before the address. */
 static size_t count_before(const struct symbols *symbols, uint64_t address)
 {
-	size_t low = 0, high = symbols->all.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (symbols->all.items[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return COUNT_WHILE(i, symbols->all.count, symbols->all.items[i].address < address);
 }
 
 bool elf_file_symbol_at(struct elf_file *file, uint64_t address, struct elf_symbol *symbol)

@@ -1,4 +1,5 @@
 /* Joins a file's sources of unwind rules into one table, and fills the holes that toolchains are known to leave. */
+#include "lib/elf/bisect.h"
 #include "lib/elf/code.h"
 #include "lib/elf/file.h"
 
@@ -51,17 +52,7 @@ static void sort_frames(struct frames *frames)
 /* The index of the first of `count` sorted frames that ends after the address. */
 static size_t frame_after(const struct frames *frames, size_t count, uint64_t address)
 {
-	size_t low = 0;
-
-	while (low < count) {
-		size_t middle = low + (count - low) / 2;
-
-		if (frames->all.items[middle].end <= address)
-			low = middle + 1;
-		else
-			count = middle;
-	}
-	return low;
+	return COUNT_WHILE(i, count, frames->all.items[i].end <= address);
 }
 
 /* Begins a frame for as much of the range as lies before the next of the `known` ones. */
@@ -238,16 +229,8 @@ struct unwind_table elf_file_unwind_table(struct elf_file *file)
 
 unsigned unwind_table_find(struct unwind_table table, uint64_t address)
 {
-	size_t low = 0, high = table.count;
+	size_t low = COUNT_WHILE(i, table.count, table.rows[i].address <= address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (table.rows[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low ? table.rows[low - 1].rule : UNWIND_NONE;
 }
 
