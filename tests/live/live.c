@@ -96,9 +96,14 @@ void require_program(const char *name)
 		live_skip("%s is not installed", name);
 }
 
+bool in_guest(void)
+{
+	return env_is("TRACERD_TEST_GUEST", "1");
+}
+
 void require_guest(void)
 {
-	if (!env_is("TRACERD_TEST_GUEST", "1"))
+	if (!in_guest())
 		live_skip("it affects the whole machine, so it runs only in a guest: make test-vm");
 }
 

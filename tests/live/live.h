@@ -48,6 +48,7 @@ void require_bpf(void);
 void require_program(const char *name);
 /* Skips outside a QEMU guest (TRACERD_TEST_GUEST=1): for tests that trace the whole machine or change it. */
 void require_guest(void);
+bool in_guest(void);
 /* Skips unless TRACERD_TEST_FULL=1, as in `make test-full`: for slow tests. */
 void require_full(void);
 
@@ -88,7 +89,8 @@ struct process {
 	const char *command;
 	char *out, *err; /* all that it has written so far; any helper that waits may move them */
 	size_t out_size, err_size;
-	int status; /* once it has been waited for: the exit code, or 128 + the signal */
+	int status;              /* once it has been waited for: the exit code, or 128 + the signal */
+	uint64_t peak_rss_bytes; /* likewise known at its end */
 };
 
 /* In the background, with a pipe as its input. For another environment, run it through env(1). */
@@ -106,7 +108,7 @@ void process_expect(struct process *process, const char *text);
 /* Waits for the end of a process that the test did not start directly, such as a worker. */
 void wait_gone(pid_t pid);
 /* The live children of a process; returns how many there are. */
-size_t children_of(pid_t parent, pid_t *children, size_t limit);
+size_t children_of(pid_t parent, pid_t *found, size_t limit);
 /* Lets time pass, while the output of processes is still read. Not scaled. */
 void pass_time(unsigned ms);
 

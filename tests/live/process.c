@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -138,10 +139,12 @@ static void drain(int *fd, char **text, size_t *size, size_t *capacity)
 static void update(struct child *child)
 {
 	struct process *process = &child->process;
+	struct rusage usage;
 	int status;
 
-	if (child->pidfd >= 0 && waitpid(process->pid, &status, WNOHANG) == process->pid) {
+	if (child->pidfd >= 0 && wait4(process->pid, &status, WNOHANG, &usage) == process->pid) {
 		process->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+		process->peak_rss_bytes = usage.ru_maxrss * KIB;
 		closep(&child->pidfd);
 	}
 	drain(&child->out_fd, &process->out, &process->out_size, &child->out_capacity);

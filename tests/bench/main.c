@@ -1,0 +1,38 @@
+/* The benchmark's parts, in the order in which they run. Its arguments are globs of their names, or --list. */
+#include <sys/utsname.h>
+
+#include "tests/bench/bench.h"
+
+#define PART(name)                                             \
+	{                                                      \
+#name, bench_##name, live_setup, live_teardown \
+	}
+
+static void print_machine(void)
+{
+	FILE *cpuinfo = fopen("/proc/cpuinfo", "re");
+	char line[256], model[128] = "unknown processor";
+	struct utsname system;
+
+	while (cpuinfo && fgets(line, sizeof(line), cpuinfo) && sscanf(line, "model name : %127[^\n]", model) != 1)
+		continue;
+	if (cpuinfo)
+		fclose(cpuinfo);
+	uname(&system);
+	printf("%ld x %s, Linux %s\n", sysconf(_SC_NPROCESSORS_ONLN), model, system.release);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct CMUnitTest parts[] = {
+		PART(locks),       PART(heap),    PART(syscalls),  PART(switches),    PART(memcached),
+		PART(plain_start), PART(control), PART(sustained), PART(beside_perf), PART(scaling),
+	};
+	int status = live_main(argc, argv, parts, ARRAY_SIZE(parts));
+
+	if (argc < 2 || !streq(argv[1], "--list")) {
+		print_goals();
+		print_machine();
+	}
+	return status;
+}
