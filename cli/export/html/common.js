@@ -43,6 +43,7 @@ function colour(name) {
 
 /** @param {number} value @param {number} step @param {string[]} units */
 function scaled(value, step, units) {
+	if (value === 0) return '0';
 	let unit = 0;
 	for (; Math.abs(value) >= 999.5 && unit < units.length - 1; unit++) value /= step;
 	return `${value.toFixed(unit > 0 && Math.abs(value) < 9.95 ? 1 : 0)} ${units[unit]}`;

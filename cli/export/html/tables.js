@@ -59,7 +59,7 @@ function fieldList(row, keys) {
 class Table {
 	/**
 	 * @param {Value[]} values rows, worst first
-	 * @param {string[]} wanted the columns, of which the first number gets bars; with none, the first that fit
+	 * @param {string[]} wanted the columns, of which the first time or size gets bars; with none, the first that fit
 	 * @param {boolean} nested
 	 */
 	constructor(values, wanted, nested) {
@@ -69,7 +69,7 @@ class Table {
 			this.rows.some((row) => !isEmpty(row[key])) && this.rows.every((row) => fitsCell(row[key])));
 		const chosen = wanted.filter((key) => present.includes(key));
 		this.columns = chosen.length ? chosen : present.slice(0, MAX_COLUMNS);
-		this.ranked = chosen.find((key) => this.isNumeric(key));
+		this.ranked = chosen.find((key) => /_(ns|bytes)$/.test(key));
 		this.body = element('tbody', '');
 		this.headings = this.columns.map((key) => {
 			const cell = element('th', this.isNumeric(key) ? 'number' : '', heading(key));
