@@ -1,0 +1,209 @@
+/* What every zone's programs use: the scope, the state of a thread, and the way into the rings. */
+#pragma once
+
+#include "vmlinux/vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/records.h"
+#include "bpf/x86.h"
+
+#define SCRATCH_WORDS 144
+#define MAX_OPEN_CALLS 8
+
+/* Keeps the compiler from undoing a bound that the verifier needs to see. */
+#define opaque(value) asm volatile("" : "+r"(value))
+
+struct walk {
+	__u64 ip, sp, bp;
+	__u64 bp_at; /* where bp is saved, if it has not been read yet */
+	__u64 space, trampoline;
+	__u32 trusted; /* if frames were guessed from frame pointers, the count before them */
+	__u32 at_ip;
+};
+
+/* A record is built here, never on the BPF stack or in memory that a preempting task could use too. */
+struct scratch {
+	struct record head;
+	__u64 word[SCRATCH_WORDS];
+	struct walk walk;
+};
+
+struct open_call {
+	__u64 sp, return_address;
+	__u64 arg[2];
+	__u64 out;
+	union call_cookie cookie;
+	__u64 sampled;
+};
+
+#define NO_SYSCALL (-1)
+#define UNSAMPLED_SYSCALL (-2)
+
+struct thread {
+	__u32 tid, pid;
+	__s32 syscall;
+	__u8 syscall_flags;
+	bool exited;
+	bool switched; /* since the capture began */
+	__u8 depth;
+	__u64 wait_address; /* the futex that it is blocked on */
+	__u64 stack_top, stack_size;
+	__u64 routine; /* from pthread_create, until the thread first runs */
+	__u32 last_child;
+	__u32 last_free_site;
+	__u64 last_free, last_free_sp;
+	struct open_call call; /* the one that is beginning */
+	struct open_call calls[MAX_OPEN_CALLS];
+	struct scratch scratch;
+};
+
+extern struct control control;
+extern __u64 scope_bits[KERNEL_PID_LIMIT / 64];
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread);
+} threads SEC(".maps") __weak;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1); /* the worker sets it */
+	__type(key, __u32);
+	__type(value, struct cpu_state);
+} cpus SEC(".maps") __weak;
+
+/* For programs that run with interrupts off: a slot each. */
+enum cpu_scratch_slot {
+	SCRATCH_SWITCH,
+	SCRATCH_WAKING,
+	SCRATCH_MIGRATE,
+	SCRATCH_SLOTS,
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SCRATCH_SLOTS);
+	__type(key, __u32);
+	__type(value, struct scratch);
+} cpu_scratch SEC(".maps") __weak;
+
+/* Stamps the record with the time and CPU, and puts it and `data_size` bytes of data into this CPU's ring. */
+extern int emit(struct scratch *scratch, __u32 data_size, __u32 zone);
+/* Likewise, into the ring that floods of other events cannot fill. */
+extern int emit_lifecycle(struct scratch *scratch, __u32 data_size, __u32 urgent);
+extern int count_loss(__u32 cause, __u32 events);
+/* Whether this call is recorded under --rate and --count. Calls are counted apart by `kind`, or a regular program
+ * would have one kind sampled always and another never. */
+extern int sample_call(__u32 kind);
+/* A task's id in the tracer's PID namespace, where that is a nested one; 0 if it has none there. */
+extern __u32 translate_id(__u64 pid);
+/* Gives the current thread its state and announces it. */
+extern int adopt_current(__u32 origin);
+
+static __always_inline bool zone_on(__u32 zone)
+{
+	return control.zones & ZONE_BIT(zone);
+}
+
+static __always_inline bool stacks_on(__u32 zone)
+{
+	return control.stacks & ZONE_BIT(zone);
+}
+
+static __always_inline bool call_is_recorded(__u32 kind)
+{
+	return (control.rate <= 1 && !control.counting) || sample_call(kind);
+}
+
+static __always_inline __u64 *scope_word(__u32 tgid)
+{
+	__u64 index = tgid / 64;
+
+	opaque(index);
+	return &scope_bits[index % (KERNEL_PID_LIMIT / 64)];
+}
+
+/* Takes the kernel's own id. It is all that a process out of scope pays for. */
+static __always_inline bool in_scope(__u32 tgid)
+{
+	return *scope_word(tgid) >> (tgid % 64) & 1;
+}
+
+static __always_inline __u32 task_tid(struct task_struct *task)
+{
+	return control.pid_level ? translate_id((__u64)task->thread_pid) : (__u32)task->pid;
+}
+
+static __always_inline __u32 task_pid(struct task_struct *task)
+{
+	return control.pid_level ? translate_id((__u64)task->group_leader->thread_pid) : (__u32)task->tgid;
+}
+
+static __always_inline struct pt_regs *user_regs(struct task_struct *task)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+static __always_inline struct cpu_state *this_cpu(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(&cpus, &cpu);
+}
+
+static __always_inline void charge(__u32 zone, __u32 cost_ns)
+{
+	struct cpu_state *cpu = this_cpu();
+
+	if (cpu)
+		cpu->cost_ns[zone % 16] += cost_ns;
+}
+
+static __always_inline struct scratch *scratch_of_cpu(__u32 slot)
+{
+	return bpf_map_lookup_elem(&cpu_scratch, &slot);
+}
+
+/* The state of the current thread, which is in scope. It may allocate, so scheduler hooks must not call it. */
+static __always_inline struct thread *current_thread(void)
+{
+	struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+
+	if (thread)
+		return thread;
+	adopt_current(ORIGIN_FOUND);
+	return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+}
+
+static __always_inline void record_begin(struct scratch *scratch, __u32 tid, __u32 pid, __u16 type, __u8 args)
+{
+	scratch->head.tid = tid;
+	scratch->head.pid = pid;
+	scratch->head.type = type;
+	scratch->head.args = args;
+	scratch->head.frames = 0;
+	scratch->head.marks = 0;
+	scratch->head.flags = 0;
+}
+
+static __always_inline struct scratch *thread_record(struct thread *thread, __u16 type, __u8 args)
+{
+	record_begin(&thread->scratch, thread->tid, thread->pid, type, args);
+	return &thread->scratch;
+}
+
+/* Copies a task's name to after the record's `args` arguments, and returns its size. */
+static __always_inline __u32 record_name(struct scratch *scratch, __u32 args, const char *name)
+{
+	long size = bpf_probe_read_kernel_str(&scratch->word[args], TASK_COMM_LEN, name);
+
+	if (size <= 0)
+		return 0;
+	scratch->head.marks |= RECORD_STRING;
+	return size;
+}

@@ -1,0 +1,170 @@
+/* Code being mapped and unmapped. The hook is the release of the mmap lock: hooks on syscalls would tax every
+ * syscall on the machine, and reading /proc afterwards would miss a library that is gone again by then. */
+#include "bpf/images.h"
+#include "bpf/process.h"
+
+#define PROT_EXEC 0x4
+#define MAP_FIXED 0x10
+#define MAP_ANONYMOUS 0x20
+
+#define MAX_PATH_STEPS 64
+#define MAX_NAME 256
+#define PATH_ROOM ((SCRATCH_WORDS - MAP_ARG_COUNT) * sizeof(__u64))
+
+/* In the scratch's walk, which a mapping has no other use for, so that the verifier need not follow the values. */
+struct path_walk {
+	struct dentry *dentry, *root;
+	struct mount *mount;
+	__u64 size;
+	__u64 whole;
+};
+
+_Static_assert(sizeof(struct path_walk) <= sizeof(struct walk), "path_walk borrows the room of walk");
+
+static long path_step(__u32 index __attribute__((unused)), struct scratch **context)
+{
+	struct scratch *scratch = *context;
+	struct path_walk *walk = (struct path_walk *)&scratch->walk;
+	struct dentry *dentry = walk->dentry, *parent = BPF_CORE_READ(dentry, d_parent);
+	struct mount *mount = walk->mount;
+	__u64 size = walk->size;
+
+	walk->whole = true;
+	if (dentry == walk->root)
+		return 1;
+	if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+		walk->mount = BPF_CORE_READ(mount, mnt_parent);
+		walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+		walk->whole = walk->mount == mount;
+		return walk->mount == mount;
+	}
+	walk->whole = false;
+	const unsigned char *name = BPF_CORE_READ(dentry, d_name.name);
+
+	opaque(size);
+	if (size > PATH_ROOM - MAX_NAME)
+		return 1;
+	long length = bpf_probe_read_kernel_str((char *)&scratch->word[MAP_ARG_COUNT] + size, MAX_NAME, name);
+
+	if (length <= 0)
+		return 1;
+	walk->size += length;
+	walk->dentry = parent;
+	walk->whole = parent == dentry;
+	return parent == dentry;
+}
+
+/* The start, end and offset are in the thread's scratch already. */
+__noinline int record_mapping(struct scratch *scratch, __u64 file_address, __u32 held)
+{
+	struct file *file = (struct file *)file_address;
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!scratch || !file)
+		return 0;
+	struct path_walk *walk = (struct path_walk *)&scratch->walk;
+	struct scratch *context = scratch;
+
+	walk->dentry = BPF_CORE_READ(file, f_path.dentry);
+	walk->mount = (void *)((char *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt));
+	walk->root = task->fs->root.dentry;
+	walk->size = 0;
+	bpf_loop(MAX_PATH_STEPS, path_step, &context, 0);
+	scratch->word[MAP_ARG_INODE] = BPF_CORE_READ(file, f_inode, i_ino);
+	scratch->head.marks = held ? RECORD_PATH | RECORD_HELD : RECORD_PATH;
+	scratch->head.flags = walk->whole ? 0 : ENTRY_DATA_TRUNCATED;
+	return emit_lifecycle(scratch, walk->size, true);
+}
+
+static long note_vma(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma, __u64 *found)
+{
+	found[0] = vma->vm_start;
+	found[1] = vma->vm_end;
+	found[2] = vma->vm_pgoff << PAGE_BITS;
+	found[3] = (__u64)vma->vm_file;
+	return 0;
+}
+
+static __always_inline void record_vma(struct thread *thread, struct task_struct *task, __u64 address)
+{
+	struct scratch *scratch = thread_record(thread, RECORD_MAP, MAP_ARG_COUNT);
+	__u64 found[4] = {};
+
+	bpf_find_vma(task, address, note_vma, found, 0);
+	scratch->word[MAP_ARG_START] = found[0];
+	scratch->word[MAP_ARG_END] = found[1];
+	scratch->word[MAP_ARG_OFFSET] = found[2];
+	scratch->walk.ip = found[3]; /* through memory, to come back as a plain number */
+	asm volatile("" ::: "memory");
+	record_mapping(scratch, scratch->walk.ip, is_held(task));
+}
+
+__noinline int record_exec_images(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+
+	if (thread) {
+		record_vma(thread, task, task->mm->start_code);
+		record_vma(thread, task, user_regs(task)->ip);
+	}
+	return 0;
+}
+
+static __always_inline __u64 file_of(struct task_struct *task, __u32 fd)
+{
+	struct fdtable *table = task->files->fdt;
+	__u64 file = 0;
+
+	if (fd < table->max_fds)
+		bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+	return file;
+}
+
+static __always_inline bool code_size_changed(__u32 pid, __u64 pages)
+{
+	__u64 *known = bpf_map_lookup_elem(&code_sizes, &pid);
+
+	if (!known)
+		bpf_map_update_elem(&code_sizes, &pid, &pages, BPF_ANY);
+	else if (*known == pages)
+		return false;
+	else
+		*known = pages;
+	return true;
+}
+
+SEC("tp_btf/mmap_lock_released")
+int images_changed(__u64 *args)
+{
+	if (!in_scope(bpf_get_current_pid_tgid() >> 32))
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pt_regs *regs = user_regs(task);
+	bool compat = in_compat_syscall(task);
+	bool maps = regs->orig_ax == (compat ? NR32_MMAP2 : NR_MMAP);
+	bool unmaps = regs->orig_ax == (compat ? NR32_MUNMAP : NR_MUNMAP);
+
+	if ((!maps && !unmaps && regs->orig_ax != NR_MPROTECT) || args[0] != (__u64)task->mm)
+		return 0;
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+
+	if (!thread || !code_size_changed(thread->pid, task->mm->exec_vm))
+		return 0;
+	struct scratch *scratch = thread_record(thread, RECORD_UNMAP, 2);
+	__u64 *arg = scratch->word;
+
+	syscall_arguments(regs, compat, arg);
+	arg[1] = arg[0] + ((arg[1] + (1 << PAGE_BITS) - 1) >> PAGE_BITS << PAGE_BITS);
+	if (unmaps)
+		return emit_lifecycle(scratch, 0, false);
+	if (!maps || !(arg[2] & PROT_EXEC) || (arg[3] & MAP_ANONYMOUS))
+		return 0;
+	thread_record(thread, RECORD_MAP, MAP_ARG_COUNT);
+	if (!(arg[3] & MAP_FIXED))
+		arg[MAP_ARG_START] = arg[MAP_ARG_END] = 0;
+	arg[MAP_ARG_OFFSET] = compat ? arg[5] << PAGE_BITS : arg[5];
+	record_mapping(scratch, file_of(task, arg[4]),
+		       is_held(task) && (task->thread_info.syscall_work & SYSCALL_WORK_SYSCALL_TRACE));
+	return 0;
+}

@@ -1,0 +1,310 @@
+/* The process zone: who is in scope, and the lives of processes and threads. */
+#include "bpf/process.h"
+#include "bpf/images.h"
+#include "bpf/unwind.h"
+
+#define MAX_EXEC_PATH 1024
+
+/* For a task that is not the current one, whose own scratch may be in use. Each program has its slot: the kernel never
+ * runs a tracepoint's program twice at once on a CPU. */
+enum {
+	SLOT_RENAME,
+	SLOT_CGROUP,
+	SLOTS
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SLOTS);
+	__type(key, __u32);
+	__type(value, struct scratch);
+} outside_scratch SEC(".maps");
+
+/* Processes in which a thread other than the first has called exec. A record would reach the worker after the launcher
+ * does. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1024);
+	__type(key, __u32);
+	__type(value, __u32);
+} new_leaders SEC(".maps");
+
+static __always_inline struct scratch *scratch_in_slot(__u32 slot)
+{
+	return bpf_map_lookup_elem(&outside_scratch, &slot);
+}
+
+__noinline __u32 translate_id(__u64 address)
+{
+	struct pid *pid = (struct pid *)address;
+	struct upid *upid = pid->numbers + control.pid_level;
+
+	if (BPF_CORE_READ(pid, level) < control.pid_level || (__u64)BPF_CORE_READ(upid, ns) != control.pid_namespace)
+		return 0;
+	return BPF_CORE_READ(upid, nr);
+}
+
+/* The worker runs this by hand, first of all, so that the programs know it. */
+SEC("raw_tp")
+int introduce(void *context __attribute__((unused)))
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct upid *numbers = task->thread_pid->numbers;
+
+	control.pid_level = task->thread_pid->level;
+	control.pid_namespace = (__u64)BPF_CORE_READ(numbers + control.pid_level, ns);
+	control.tracer_inode = task->mm->exe_file->f_inode->i_ino;
+	return 0;
+}
+
+__noinline int adopt_current(__u32 origin)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = thread_make(task, task);
+
+	if (!thread)
+		return count_loss(LOSS_NO_THREAD_STATE, 1);
+	emit_lifecycle(&thread->scratch, describe_thread(&thread->scratch, thread, task, origin),
+		       origin != ORIGIN_FOUND);
+	scope_add(task->tgid);
+	if (origin == ORIGIN_LAUNCH)
+		control.awaited_tgid = 0;
+	return 0;
+}
+
+static __always_inline void join(struct task_struct *task, struct scratch *scratch)
+{
+	struct thread *thread = thread_make(task, task);
+
+	if (!thread || !scratch) {
+		count_loss(LOSS_NO_THREAD_STATE, 1);
+		return;
+	}
+	emit_lifecycle(scratch, describe_thread(scratch, thread, task, ORIGIN_JOINED), true);
+	scope_add(task->tgid);
+}
+
+static __always_inline void inherit_space(__u32 parent, __u32 child)
+{
+	for (__u32 page = 0; page < SPACE_PAGES; page++) {
+		__u64 key = PAGE_KEY(parent, page);
+		struct space_page *space = bpf_map_lookup_elem(&spaces, &key);
+
+		if (!space)
+			return;
+		key = PAGE_KEY(child, page);
+		bpf_map_update_elem(&spaces, &key, space, BPF_ANY);
+	}
+}
+
+static __always_inline void forget_space(__u32 pid)
+{
+	bpf_map_delete_elem(&code_sizes, &pid);
+	for (__u32 page = 0; page < SPACE_PAGES; page++) {
+		__u64 key = PAGE_KEY(pid, page);
+
+		if (bpf_map_delete_elem(&spaces, &key) != 0)
+			return;
+	}
+}
+
+static __always_inline __u64 routine_being_started(struct thread *creator)
+{
+	struct open_call *call = &creator->calls[(creator->depth - 1U) % MAX_OPEN_CALLS];
+
+	return creator->depth && call->cookie.type == EV_BEFORE_PTHREAD_CREATE ? call->arg[0] : 0;
+}
+
+static __always_inline void follow(struct thread *creator, struct task_struct *parent, struct task_struct *child)
+{
+	bool new_process = child->pid == child->tgid;
+	struct thread *thread = thread_make(child, parent);
+
+	if (!thread) {
+		count_loss(LOSS_NO_THREAD_STATE, 1);
+		return;
+	}
+	struct scratch *scratch = &thread->scratch;
+
+	creator->last_child = thread->tid;
+	if (new_process) {
+		thread->stack_top = creator->stack_top;
+		thread->stack_size = creator->stack_size;
+		inherit_space(creator->pid, thread->pid);
+		scope_add(child->tgid);
+	} else {
+		thread->routine = routine_being_started(creator);
+	}
+	__u32 size = describe_thread(scratch, thread, child, new_process ? ORIGIN_FORK : ORIGIN_CLONE);
+
+	scratch->word[THREAD_ARG_PARENT] = creator->tid;
+	scratch->word[THREAD_ARG_PARENT_HANDLE] = parent->thread.fsbase;
+	if (new_process)
+		scratch->word[THREAD_ARG_PARENT_PID] = creator->pid;
+	if (is_held(child))
+		scratch->head.marks |= RECORD_HELD;
+	emit_lifecycle(scratch, size, new_process);
+}
+
+SEC("tp_btf/sched_process_fork")
+int process_fork(__u64 *args)
+{
+	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
+	bool new_process = child->pid == child->tgid;
+	bool matches = new_process && matches_scope(child, child->comm);
+
+	if (in_scope(parent->tgid) && (!new_process || matches || control.follow_children)) {
+		struct thread *creator = current_thread();
+
+		if (creator)
+			follow(creator, parent, child);
+		return 0;
+	}
+	if (matches) {
+		struct thread *thread = thread_make(child, child);
+
+		join(child, thread ? &thread->scratch : NULL);
+	} else if (new_process && in_scope(child->tgid)) {
+		scope_remove(child->tgid); /* the id of a target that died while it was being adopted */
+	}
+	return 0;
+}
+
+static __always_inline void record_exec(struct thread *thread, struct task_struct *task, const char *path)
+{
+	__u32 old_tid = thread->tid;
+
+	if (old_tid != thread->pid)
+		bpf_map_update_elem(&new_leaders, &thread->pid, &thread->tid, BPF_ANY);
+	thread->tid = thread->pid;
+	thread->depth = 0;
+	find_stack(thread, task, task);
+	forget_space(thread->pid);
+
+	struct scratch *scratch = thread_record(thread, EV_PROCESS_EXEC, 3);
+	__u64 size = record_name(scratch, 3, task->comm);
+
+	opaque(size);
+	size %= 2UL * TASK_COMM_LEN;
+	long path_size = bpf_probe_read_kernel_str((char *)&scratch->word[3] + size, MAX_EXEC_PATH, path);
+
+	scratch->word[0] = thread->pid;
+	scratch->word[1] = old_tid;
+	scratch->word[2] = thread->stack_size; /* the worker puts the generation here */
+	if (path_size > 0) {
+		scratch->head.marks = RECORD_STRINGS;
+		size += path_size;
+	}
+	if (is_held(task))
+		scratch->head.marks |= RECORD_HELD;
+	emit_lifecycle(scratch, size, true);
+}
+
+SEC("tp_btf/sched_process_exec")
+int process_exec(__u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	struct linux_binprm *program = (void *)args[2];
+
+	if (!in_scope(task->tgid)) {
+		if ((__u32)task->tgid == control.awaited_tgid)
+			adopt_current(ORIGIN_LAUNCH);
+		else if (matches_scope(task, task->comm))
+			adopt_current(ORIGIN_JOINED);
+		else
+			return 0;
+	}
+	struct thread *thread = current_thread();
+
+	if (thread) {
+		record_exec(thread, task, program->filename);
+		record_exec_images();
+	}
+	return 0;
+}
+
+static __always_inline void record_exit(struct thread *thread, struct task_struct *task, bool last)
+{
+	struct scratch *scratch = thread_record(thread, RECORD_THREAD_EXIT, 2);
+
+	thread->exited = true;
+	scratch->word[0] = last;
+	scratch->word[1] = task->exit_code;
+	if (task->signal->flags & SIGNAL_GROUP_EXIT) {
+		asm volatile("" ::: "memory"); /* two loads, not one through a pointer to either */
+		scratch->word[1] = task->signal->group_exit_code;
+	}
+	if (last)
+		forget_space(thread->pid);
+	emit_lifecycle(scratch, 0, last || thread->tid == thread->pid);
+}
+
+SEC("tp_btf/sched_process_exit")
+int process_exit(__u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	/* Not by scope: of two threads that end together, the other may have taken the process out of it. */
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	bool last = task->signal->live.counter == 0;
+
+	if (thread)
+		record_exit(thread, task, last);
+	if (last && in_scope(task->tgid))
+		scope_remove(task->tgid);
+	return 0;
+}
+
+SEC("tp_btf/task_rename")
+int process_rename(__u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	const char *name = (void *)args[1];
+	struct scratch *scratch = scratch_in_slot(SLOT_RENAME);
+	__u64 syscall = user_regs(bpf_get_current_task_btf())->orig_ax;
+
+	if (!scratch || syscall == NR_EXECVE || syscall == NR_EXECVEAT)
+		return 0;
+	if (!in_scope(task->tgid)) {
+		if (task->pid != task->tgid || !matches_scope(task, name))
+			return 0;
+		join(task, scratch);
+	}
+	record_begin(scratch, task_tid(task), task_pid(task), EV_THREAD_NAME, 0);
+	emit_lifecycle(scratch, record_name(scratch, 0, name), false);
+	return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int process_change_cgroup(__u64 *args)
+{
+	struct task_struct *task = (void *)args[2];
+
+	if (!in_scope(task->tgid) && !(task->flags & PF_EXITING) && matches_scope(task, task->group_leader->comm))
+		join(task, scratch_in_slot(SLOT_CGROUP));
+	return 0;
+}
+
+SEC("tp_btf/signal_deliver")
+int process_signal(__u64 *args)
+{
+	struct kernel_siginfo *info = (void *)args[1];
+
+	if (!zone_on(ZONE_PROCESS) || !in_scope(bpf_get_current_pid_tgid() >> 32))
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	int signal = (int)args[0];
+
+	/* The kernel ends the other threads of an exiting process with a SIGKILL that nobody sent. */
+	if (signal == 9 && (!(task->signal->flags & SIGNAL_GROUP_EXIT) || (task->signal->group_exit_code & 0x7f) != 9))
+		return 0;
+	struct thread *thread = current_thread();
+
+	if (!thread)
+		return 0;
+	struct scratch *scratch = thread_record(thread, EV_SIGNAL_RECEIVED, 2);
+
+	scratch->word[0] = signal;
+	scratch->word[1] = BPF_CORE_READ(info, si_code);
+	emit(scratch, 0, ZONE_PROCESS);
+	return 0;
+}

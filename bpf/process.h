@@ -1,0 +1,112 @@
+/* Bringing processes and threads into scope, for the hooks and the iterator that do it. */
+#pragma once
+
+#include "bpf/common.h"
+
+#define MAX_CGROUP_DEPTH 32
+
+static __always_inline void scope_add(__u32 tgid)
+{
+	__sync_fetch_and_or(scope_word(tgid), 1ULL << (tgid % 64));
+}
+
+static __always_inline void scope_remove(__u32 tgid)
+{
+	__sync_fetch_and_and(scope_word(tgid), ~(1ULL << (tgid % 64)));
+}
+
+static __always_inline bool in_wanted_cgroup(struct task_struct *task)
+{
+	struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+
+	for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++, cgroup = cgroup->self.parent->cgroup)
+		if (cgroup->kn->id == control.cgroup_id)
+			return true;
+	return false;
+}
+
+static __always_inline bool is_wanted_comm(const char *comm)
+{
+	__u64 name[2] = {}, *wanted = (__u64 *)control.comm;
+
+	bpf_probe_read_kernel_str(name, sizeof(name), comm);
+	return name[0] == wanted[0] && name[1] == wanted[1];
+}
+
+/* Whether the task's process belongs to a capture of a name, a cgroup or the system. The tracer never does: what it
+ * writes would be more to write. */
+static __always_inline bool matches_scope(struct task_struct *task, const char *comm)
+{
+	if (control.scope == SCOPE_IS_LIST || task->mm->exe_file->f_inode->i_ino == control.tracer_inode)
+		return false;
+	if (control.scope == SCOPE_IS_COMM && !is_wanted_comm(comm))
+		return false;
+	if (control.scope == SCOPE_IS_CGROUP && !in_wanted_cgroup(task))
+		return false;
+	return task_pid(task) != 0;
+}
+
+static __always_inline bool is_held(struct task_struct *task)
+{
+	return task->ptrace && control.launcher_tgid && (__u32)task->parent->tgid == control.launcher_tgid;
+}
+
+static __always_inline __u32 innermost_id(struct pid *pid)
+{
+	struct upid *numbers = pid->numbers;
+
+	return BPF_CORE_READ(numbers + pid->level, nr);
+}
+
+static long note_stack(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma, __u64 *bounds)
+{
+	bounds[0] = vma->vm_start;
+	bounds[1] = vma->vm_end;
+	return 0;
+}
+
+/* `viewer` shares the task's memory. */
+static __always_inline void find_stack(struct thread *thread, struct task_struct *task, struct task_struct *viewer)
+{
+	bool first = task->pid == task->tgid;
+	__u64 sp = first ? task->mm->start_stack : user_regs(task)->sp;
+	__u64 bounds[2] = {sp, sp};
+
+	bpf_find_vma(viewer, sp - 1, note_stack, bounds, 0);
+	thread->stack_top = bounds[1];
+	thread->stack_size = first ? task->signal->rlim[RLIMIT_STACK].rlim_cur : bounds[1] - bounds[0];
+	if (!sp || thread->stack_size == ~0ULL)
+		thread->stack_size = 0;
+}
+
+/* The task's state, made if it has none. */
+static __always_inline struct thread *thread_make(struct task_struct *task, struct task_struct *viewer)
+{
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	if (thread && !thread->tid) {
+		thread->syscall = NO_SYSCALL;
+		thread->pid = task_pid(task);
+		thread->tid = task_tid(task);
+		find_stack(thread, task, viewer);
+	}
+	return thread;
+}
+
+/* Builds a RECORD_THREAD and returns the size of its data. */
+static __always_inline __u32 describe_thread(struct scratch *scratch, struct thread *thread, struct task_struct *task,
+					     __u32 origin)
+{
+	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD, THREAD_ARG_COUNT);
+	scratch->word[THREAD_ARG_ORIGIN] = origin;
+	scratch->word[THREAD_ARG_PARENT] = 0;
+	scratch->word[THREAD_ARG_PARENT_PID] = task_pid(task->real_parent);
+	scratch->word[THREAD_ARG_NS_TID] = innermost_id(task->thread_pid);
+	scratch->word[THREAD_ARG_NS_PID] = innermost_id(task->group_leader->thread_pid);
+	scratch->word[THREAD_ARG_START_TIME] = task->start_boottime;
+	scratch->word[THREAD_ARG_PROCESS_START_TIME] = task->group_leader->start_boottime;
+	scratch->word[THREAD_ARG_STACK_SIZE] = thread->stack_size;
+	scratch->word[THREAD_ARG_HANDLE] = task->thread.fsbase;
+	scratch->word[THREAD_ARG_PARENT_HANDLE] = 0;
+	return record_name(scratch, THREAD_ARG_COUNT, task->comm);
+}

@@ -1,0 +1,221 @@
+/* What the BPF programs and the worker share: ring records, the control block, and the layout of maps. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "lib/elf/unwind_rule.h"
+#include "proto/taxonomy.h"
+
+/* A record is this header, `args` words, `frames` addresses, and data up to its end. Most are an entry as it will be
+ * stored; the worker completes those whose comment in enum record_type or in their hook says so. */
+struct record {
+	__u64 time_ns; /* CLOCK_BOOTTIME */
+	__u32 tid;     /* ids are those of the tracer's PID namespace */
+	__u32 pid;     /* the process that the addresses belong to */
+	__u16 type;    /* enum event_type or enum record_type */
+	__u16 cpu;
+	__u8 args;
+	__u8 frames;
+	__u8 marks; /* enum record_mark */
+	__u8 flags; /* enum entry_flag */
+};
+
+#define RECORD_NO_CPU 0xffff
+#define RECORD_MAX_ARGS 12
+#define RECORD_MAX_FRAMES 127
+#define RECORD_MAX_PAYLOAD 256
+
+enum record_mark {
+	RECORD_STACK = 1 << 0,      /* the frames are a stack; otherwise a single frame is the call site */
+	RECORD_INCOMPLETE = 1 << 1, /* of the stack */
+	RECORD_AT_IP = 1 << 2,      /* the first frame is an instruction, not a return address */
+	RECORD_HELD = 1 << 3,       /* the launcher stops the process here, so no call can be missed */
+	/* What the data is, in the high bits. */
+	RECORD_STRING = 1 << 4,  /* one string with its terminator */
+	RECORD_STRINGS = 2 << 4, /* two */
+	RECORD_BINARY = 3 << 4,  /* one string of any bytes */
+	RECORD_PAYLOAD = 4 << 4,
+	RECORD_PATH = 5 << 4, /* the names of a path, leaf first, each with its terminator */
+	RECORD_DATA_MASK = 7 << 4,
+};
+
+/* Records that become no entry, or several. */
+enum record_type {
+	RECORD_MAP = EVENT_TYPE_LIMIT, /* enum map_arg, and the path */
+	RECORD_UNMAP,                  /* start, end */
+	RECORD_THREAD,                 /* enum thread_arg, and the name */
+	RECORD_THREAD_EXIT,            /* whether it is the last of its process, wait status */
+	RECORD_CALIBRATION,
+	/* The worker sends these to itself. */
+	RECORD_CUT, /* end the slice here */
+	RECORD_TARGET_GONE,
+};
+
+enum map_arg {
+	MAP_ARG_START, /* 0 if the kernel chose the address: then only /proc has it */
+	MAP_ARG_END,
+	MAP_ARG_OFFSET,
+	MAP_ARG_INODE,
+	MAP_ARG_COUNT,
+};
+
+enum thread_origin {
+	ORIGIN_CLONE,  /* a new thread of a traced process */
+	ORIGIN_FORK,   /* the first thread of a traced process's child */
+	ORIGIN_LAUNCH, /* the launched command */
+	ORIGIN_FOUND,  /* it was there before it came into scope */
+	ORIGIN_JOINED, /* likewise, and it is the first that we hear of its process */
+};
+
+enum thread_arg {
+	THREAD_ARG_ORIGIN,
+	THREAD_ARG_PARENT, /* the creating thread */
+	THREAD_ARG_PARENT_PID,
+	THREAD_ARG_NS_TID,
+	THREAD_ARG_NS_PID,
+	THREAD_ARG_START_TIME,
+	THREAD_ARG_PROCESS_START_TIME,
+	THREAD_ARG_STACK_SIZE,
+	THREAD_ARG_HANDLE, /* its pthread_t */
+	THREAD_ARG_PARENT_HANDLE,
+	THREAD_ARG_COUNT,
+};
+
+/* The arguments of LOCK_WAIT_BEGIN and SYNC_WAIT on the ring. The worker turns them into a kind and a holder. */
+struct futex_wait {
+	__u64 address;
+	__u32 op, value;
+	__u32 word, word_8, word_12, word_16; /* at the address and so many bytes after it */
+};
+
+/* What one hit of each kind adds to the target, as calibrated on this machine. */
+struct costs {
+	__u32 record_ns, frame_ns, syscall_hooks_ns, trap_ns, step_ns, return_ns;
+};
+
+#define CALIBRATION_ROUNDS 8
+
+enum calibration_job {
+	CALIBRATE_NOTHING,
+	CALIBRATE_RECORDS,
+	CALIBRATE_FRAMES,
+};
+
+enum scope {
+	SCOPE_IS_LIST, /* adopted processes and their children */
+	SCOPE_IS_COMM,
+	SCOPE_IS_CGROUP,
+	SCOPE_IS_SYSTEM,
+};
+
+/* What the task iterator does with each task. */
+enum visit {
+	VISIT_ADOPT,
+	VISIT_ADOPT_MATCHING,
+	VISIT_AWAIT,    /* it will be adopted when it calls execve */
+	VISIT_SNAPSHOT, /* SYNC_THREAD with (state, syscall), and SYNC_WAIT */
+};
+
+#define SYSCALL_SLOTS 512
+
+struct syscall_copy {
+	__u8 arg_count;
+	__u8 string_arg[2], sockaddr_arg, buffer_arg; /* counted from 1; 0 for none */
+	__u8 replaces_program;
+	__u8 unused[2];
+};
+
+struct control {
+	/* Set by the worker. */
+	__u32 zones; /* 0 until the capture begins */
+	__u32 stacks;
+	__u32 level, rate;
+	__u32 counting;  /* calls_left is in force */
+	__u32 all_frees; /* some recorded blocks are missing from the map of sampled ones */
+	__u32 wake_bytes;
+	__u32 scope, follow_children, visit;
+	__u64 cgroup_id;
+	char comm[16];
+	struct costs costs;
+	/* Set by the BPF programs; ids here are the kernel's own. */
+	__u32 awaited_tgid, launcher_tgid;
+	__u32 pid_level;
+	__u64 pid_namespace, tracer_inode;
+	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
+	__s64 calls_left;
+	__u32 call_counts[EVENT_TYPE_LIMIT + SYSCALL_SLOTS];
+};
+
+#define KERNEL_PID_LIMIT (1 << 22)
+#define MAX_SHARDS 32
+
+/* Mapped into the worker. Only `lost` must be exact, so only it is updated atomically. */
+struct cpu_state {
+	__u32 shard;
+	__u32 written_bytes;    /* since the worker was last woken */
+	__u64 interrupts;       /* the contexts that have been entered, two bits each, innermost lowest */
+	__u64 foreign_syscalls; /* made by processes out of scope */
+	__u64 cost_ns[16];      /* by zone */
+	__u64 lost[8];          /* events, by cause */
+	__u64 lost_since_ns;    /* the first loss that the worker has not seen yet */
+	__u64 unused[4];        /* whole cache lines */
+};
+
+/* A process's code, by address, for the stack walker. Unused ranges and rows have every bit set. */
+#define SPACE_PAGES 8
+#define SPACE_PAGE_RANGES 128
+#define RULE_PAGE_ROWS 256
+#define RULE_MAX_PAGES (1 << 15)
+#define PAGE_KEY(owner, page) ((__u64)(owner) << 32 | (page))
+
+struct code_range {
+	__u64 start;
+	__u32 length;
+	__u32 address; /* of `start`, in the file's own terms */
+	__u32 table, pages;
+};
+
+struct space_page {
+	__u64 id; /* changes with the ranges, which makes cached rules stale */
+	struct code_range ranges[SPACE_PAGE_RANGES];
+};
+
+struct rule_page {
+	struct unwind_row rows[RULE_PAGE_ROWS];
+};
+
+/* A uprobe's cookie: the process that it was attached for (0 for all), and 40 bits for its program. */
+#define COOKIE_PID_SHIFT 40
+#define COOKIE_NO_PID 0xffffffULL /* matches no process */
+
+enum call_operand {
+	OPERAND_NONE,
+	OPERAND_1,
+	OPERAND_2,
+	OPERAND_3,
+	OPERAND_2_UINT,
+	OPERAND_3_UINT,
+	OPERAND_CONSTANT = 8, /* plus the constant */
+};
+
+enum call_result {
+	RESULT_NONE,
+	RESULT_INT,
+	RESULT_POINTER,
+	RESULT_THROUGH_1, /* a pointer stored through the first argument */
+	RESULT_THREAD,
+};
+
+/* The cookie of a probe on a library call. */
+union call_cookie {
+	__u64 bits;
+	struct {
+		__u64 type : 9; /* the BEFORE type; 0 on a probe at a `ret` */
+		__u64 first : 4, second : 4, result : 3;
+		__u64 heap : 1;
+		__u64 stepped : 1;
+		__u64 wrapper : 1; /* not a reviewed library: it may call the real function */
+		__u64 site : 17;   /* tells functions apart */
+		__u64 pid : 24;
+	};
+};

@@ -1,0 +1,100 @@
+/* The way from a record to the worker: rings, losses, sampling and calibration. */
+#include "bpf/rings.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+struct control control;
+__u64 scope_bits[KERNEL_PID_LIMIT / 64];
+
+#define LIFECYCLE_RING_BYTES (4 << 20)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, LIFECYCLE_RING_BYTES);
+} lifecycle SEC(".maps");
+
+__noinline int count_loss(__u32 cause, __u32 events)
+{
+	struct cpu_state *cpu = this_cpu();
+
+	if (!cpu)
+		return 0;
+	if (!cpu->lost_since_ns)
+		cpu->lost_since_ns = bpf_ktime_get_boot_ns();
+	__sync_fetch_and_add(&cpu->lost[cause % 8], events);
+	return 0;
+}
+
+__noinline int emit(struct scratch *scratch, __u32 data_size, __u32 zone)
+{
+	__u32 cpu_id = bpf_get_smp_processor_id();
+	struct cpu_state *cpu = bpf_map_lookup_elem(&cpus, &cpu_id);
+	__u64 wake = BPF_RB_NO_WAKEUP;
+
+	if (!scratch || !cpu)
+		return 0;
+	void *ring = bpf_map_lookup_elem(&rings, &cpu->shard);
+	__u64 size = record_size(scratch, data_size);
+
+	cpu->cost_ns[zone % 16] += control.costs.record_ns;
+	cpu->written_bytes += size;
+	if (cpu->written_bytes > control.wake_bytes) {
+		cpu->written_bytes = 0;
+		wake = BPF_RB_FORCE_WAKEUP;
+	}
+	scratch->head.cpu = cpu_id;
+	scratch->head.time_ns = bpf_ktime_get_boot_ns();
+	opaque(size);
+	if (!ring || size > RECORD_ROOM || bpf_ringbuf_output(ring, scratch, size, wake) != 0)
+		count_loss(LOSS_RING_FULL, scratch->head.type == EV_BEFORE_FREE ? 2 : 1);
+	return 0;
+}
+
+__noinline int emit_lifecycle(struct scratch *scratch, __u32 data_size, __u32 urgent)
+{
+	if (!scratch)
+		return 0;
+	if (bpf_ringbuf_query(&lifecycle, BPF_RB_AVAIL_DATA) > LIFECYCLE_RING_BYTES / 4)
+		urgent = true;
+	scratch->head.cpu = bpf_get_smp_processor_id();
+	scratch->head.time_ns = bpf_ktime_get_boot_ns();
+
+	__u64 size = record_size(scratch, data_size);
+
+	opaque(size);
+	if (size > RECORD_ROOM ||
+	    bpf_ringbuf_output(&lifecycle, scratch, size, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) != 0)
+		count_loss(LOSS_RING_FULL, 1);
+	return 0;
+}
+
+__noinline int sample_call(__u32 kind)
+{
+	__u32 rate = control.rate;
+	__u64 index = kind;
+
+	opaque(index);
+	if (rate > 1 && index < EVENT_TYPE_LIMIT + SYSCALL_SLOTS &&
+	    (__sync_fetch_and_add(&control.call_counts[index], 1) + 1) % rate != 0)
+		return false;
+	return !control.counting || __sync_fetch_and_add(&control.calls_left, -1) > 0;
+}
+
+/* The worker runs this by hand and times it. The arguments are the job, and an address that can be read. */
+SEC("raw_tp")
+int calibrate(__u64 *args)
+{
+	struct scratch *scratch = scratch_of_cpu(SCRATCH_MIGRATE); /* no hook is attached yet */
+	__u64 job = args[0], address = args[1];
+
+	if (!scratch)
+		return 0;
+	record_begin(scratch, 0, 0, RECORD_CALIBRATION, 3);
+	for (int i = 0; i < CALIBRATION_ROUNDS; i++) {
+		if (job == CALIBRATE_RECORDS)
+			emit(scratch, 0, ZONE_PROCESS);
+		else if (job == CALIBRATE_FRAMES)
+			bpf_probe_read_user(scratch->word, sizeof(__u64), (void *)address);
+	}
+	return 0;
+}

@@ -1,0 +1,59 @@
+/* What a thread's saved registers and state say about why it is not running. */
+#pragma once
+
+#include "bpf/common.h"
+
+#define FUTEX_COMMAND_MASK 0x7f
+/* WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2 */
+#define FUTEX_WAITING_COMMANDS (1 << 0 | 1 << 6 | 1 << 9 | 1 << 11 | 1 << 13)
+
+/* Without stacks, this many frames still tell which kind of lock a futex is. */
+#define FRAMES_FOR_KIND 4
+
+static __always_inline __u32 state_of(__u32 bits)
+{
+	if (bits & __TASK_TRACED)
+		return THREAD_TRACED;
+	if (bits & __TASK_STOPPED)
+		return THREAD_STOPPED;
+	if (bits & (TASK_INTERRUPTIBLE | TASK_NOLOAD))
+		return THREAD_SLEEPING;
+	return bits ? THREAD_UNINTERRUPTIBLE : THREAD_RUNNABLE;
+}
+
+static __always_inline bool in_futex_call(struct task_struct *task, struct pt_regs *regs)
+{
+	if (in_compat_syscall(task))
+		return regs->orig_ax == NR32_FUTEX || regs->orig_ax == NR32_FUTEX_TIME64;
+	/* A timed wait that was interrupted goes on as restart_syscall, with its registers as they were. */
+	if (regs->orig_ax == NR_RESTART_SYSCALL)
+		return (__u64)task->restart_block.futex.uaddr == regs->di &&
+		       task->restart_block.futex.val == (__u32)regs->dx;
+	return regs->orig_ax == NR_FUTEX;
+}
+
+/* Fills in the address, operation and value, if the task is waiting on a futex. */
+static __always_inline bool futex_wait_of(struct task_struct *task, struct futex_wait *wait)
+{
+	struct pt_regs *regs = user_regs(task);
+	__u64 arg[6];
+
+	if (!task->mm || !in_futex_call(task, regs))
+		return false;
+	syscall_arguments(regs, in_compat_syscall(task), arg);
+	*wait = (struct futex_wait){.address = arg[0], .op = arg[1], .value = arg[2]};
+	return (wait->op & FUTEX_COMMAND_MASK) < 32 && (FUTEX_WAITING_COMMANDS >> (wait->op & 31) & 1);
+}
+
+/* The words at a futex among which a lock keeps its owner. */
+struct futex_words {
+	__u32 at[5];
+};
+
+static __always_inline void futex_wait_set_words(struct futex_wait *wait, const struct futex_words *words)
+{
+	wait->word = words->at[0];
+	wait->word_8 = words->at[2];
+	wait->word_12 = words->at[3];
+	wait->word_16 = words->at[4];
+}

@@ -1,0 +1,56 @@
+/* What the BPF programs know about the processor: syscall numbers and registers, and the signal frame. */
+#pragma once
+
+#define NR_MMAP 9
+#define NR_MPROTECT 10
+#define NR_MUNMAP 11
+#define NR_EXECVE 59
+#define NR_FUTEX 202
+#define NR_RESTART_SYSCALL 219
+#define NR_EXECVEAT 322
+/* The trampolines of uprobes make these two. */
+#define NR_URETPROBE 335
+#define NR_UPROBE 336
+#define NR32_MUNMAP 91
+#define NR32_MMAP2 192
+#define NR32_FUTEX 240
+#define NR32_FUTEX_TIME64 422
+
+#define USER_CS_64 0x33
+#define PAGE_BITS 12
+
+/* Offsets in the ucontext that the kernel puts on the stack for a signal handler. */
+#define UCONTEXT_BP 120
+#define UCONTEXT_SP 160
+#define UCONTEXT_IP 168
+
+/* It is a property of the call, not of the program: 64-bit code may use int 0x80. */
+static __always_inline bool in_compat_syscall(struct task_struct *task)
+{
+	return task->thread_info.status & TS_COMPAT;
+}
+
+static __always_inline bool runs_64_bit_code(struct pt_regs *regs)
+{
+	return (regs->cs & 0xffff) == USER_CS_64;
+}
+
+static __always_inline void syscall_arguments(struct pt_regs *regs, bool compat, __u64 *arg)
+{
+	if (compat) {
+		arg[0] = (__u32)regs->bx;
+		arg[1] = (__u32)regs->cx;
+		arg[2] = (__u32)regs->dx;
+		arg[3] = (__u32)regs->si;
+		arg[4] = (__u32)regs->di;
+		arg[5] = (__u32)regs->bp;
+		asm volatile("" ::: "memory"); /* merged loads would be at offsets that the verifier cannot follow */
+	} else {
+		arg[0] = regs->di;
+		arg[1] = regs->si;
+		arg[2] = regs->dx;
+		arg[3] = regs->r10;
+		arg[4] = regs->r8;
+		arg[5] = regs->r9;
+	}
+}

@@ -1,0 +1,51 @@
+/* Brings one process's uprobes and unwind rules in line with what it has mapped. The prober serialises the calls. */
+#pragma once
+
+#include "daemon/probe/links.h"
+#include "daemon/probe/prober.h"
+#include "daemon/probe/rules.h"
+
+/* The links of one zone in one file. They stay through exec, which mostly maps the same libc again. */
+struct attachment {
+	uint32_t file;
+	enum zone zone;
+	bool multi;
+	link_list links;
+};
+
+struct probed_process {
+	pid_t pid;
+	pid_t anchor; /* the thread that perf events hang on: they go silent when it ends */
+	bool seen;    /* its mappings have been read since its birth or its last exec */
+	VEC(struct attachment) attachments;
+	uint64_t cpu_ns; /* when it was last asked; 0 if never */
+};
+
+struct attacher {
+	struct prober_config config;
+	struct rules rules;
+	struct map plans;
+	struct probed_process everyone; /* owns the links of a whole-system capture */
+	uint32_t zones;
+	bool begun;
+	_Atomic uint32_t working_zones; /* probed in some process */
+	_Atomic uint32_t failed_zones;  /* not probed in some process; its failure below never changes again */
+	struct error failures[ZONE_COUNT];
+};
+
+struct sync_reason {
+	uint64_t since_ns; /* calls may have been missed from then; 0 if none can have been */
+	bool all_images;   /* the capture has not been told of the process's images */
+};
+
+void attacher_init(struct attacher *attacher, const struct prober_config *config);
+void attacher_free(struct attacher *attacher);
+
+/* -ESRCH if the process has ended. */
+int attacher_sync(struct attacher *attacher, struct probed_process *process, struct sync_reason reason);
+/* Records a gap if a file that the process had mapped, and has no longer, would have needed probes. */
+void attacher_check_missed(struct attacher *attacher, struct probed_process *process, const struct mapped_file *file,
+			   uint64_t since_ns);
+void attacher_detach(struct probed_process *process, uint32_t zones);
+/* Drops all that a process had, once it has ended. */
+void attacher_forget(struct attacher *attacher, struct probed_process *process);

@@ -1,0 +1,41 @@
+/* The BPF object of one capture: loading it, its tracepoints, and the task iterator. */
+#pragma once
+
+#include "daemon/probe/record.h"
+#include "lib/base/error.h"
+
+/* The programs that uprobes run. */
+enum uprobe_program {
+	PROGRAM_CALL_SITE,
+	PROGRAM_CALL_RETURN,
+	PROGRAM_COUNT,
+};
+
+struct kernel;
+
+/* Loads every program, attaches none, and leaves nothing in scope. */
+int kernel_load(struct kernel **kernel, struct error *error);
+void kernel_free(struct kernel *kernel);
+DEFINE_CLEANUP(struct kernel *, kernel_free)
+
+/* Shared with the running programs. */
+volatile struct control *kernel_control(const struct kernel *kernel);
+volatile struct cpu_state *kernel_cpus(const struct kernel *kernel, unsigned *count);
+bool kernel_scope_is_empty(const struct kernel *kernel);
+
+int kernel_map_fd(const struct kernel *kernel, const char *name);
+int kernel_program_fd(const struct kernel *kernel, const char *name);
+/* Whether uprobes can be attached many to a link. */
+bool kernel_has_multi(const struct kernel *kernel);
+int kernel_uprobe_fd(const struct kernel *kernel, enum uprobe_program program, bool multi);
+bool uprobe_program_is_return(enum uprobe_program program);
+
+/* Attaches the tracepoints that these zones need and detaches the others. On failure none has been detached. */
+int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error);
+/* How often the kernel has skipped a program because it was running already. */
+uint64_t kernel_recursion_misses(const struct kernel *kernel);
+
+/* Visits each thread of a process, or of all if `pidfd` is negative, and appends the records. One at a time. */
+int kernel_visit(struct kernel *kernel, enum visit visit, int pidfd, record_list *records);
+/* Whether a thread other than the first has called exec in the process since the last time of asking. */
+bool kernel_take_new_leader(struct kernel *kernel, uint32_t pid);

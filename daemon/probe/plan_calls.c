@@ -1,0 +1,233 @@
+/* The functions of the pthread and heap zones, and how each library's version of them may be probed. */
+#include "daemon/probe/plan.h"
+#include "daemon/probe/sites.h"
+
+enum exit_probe {
+	RETURN_PROBE, /* in a reviewed library: it cannot throw, be cancelled, switch stacks or call user code */
+	RET_PROBES,   /* it can, or signal handlers may call it on their own stack */
+};
+
+struct function {
+	const char *name;
+	uint16_t type;
+	uint8_t first, second, result, exit;
+};
+
+#define FORM(form) (OPERAND_CONSTANT + CALL_##form)
+#define ALLOCATES(name, type, first, second, exit)                          \
+	{                                                                   \
+		name, EV_BEFORE_##type, first, second, RESULT_POINTER, exit \
+	}
+#define NEW(suffix) ALLOCATES("_Zn" suffix, MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES)
+#define ALIGNED_NEW(suffix) ALLOCATES("_Zn" suffix, MEMALIGN, OPERAND_2, OPERAND_1, RET_PROBES)
+#define FREES(name)                             \
+	{                                       \
+		name, EV_BEFORE_FREE, OPERAND_1 \
+	}
+#define CALL(name, type, second, exit)                                      \
+	{                                                                   \
+		name, EV_BEFORE_##type, OPERAND_1, second, RESULT_INT, exit \
+	}
+
+/* clang-format off */
+static const struct function heap_functions[] = {
+	ALLOCATES("malloc", MALLOC, OPERAND_1, OPERAND_NONE, RETURN_PROBE),
+	FREES("free"),
+	ALLOCATES("calloc", CALLOC, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	ALLOCATES("realloc", REALLOC, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	ALLOCATES("memalign", MEMALIGN, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	ALLOCATES("aligned_alloc", MEMALIGN, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	{"posix_memalign", EV_BEFORE_MEMALIGN, OPERAND_2, OPERAND_3, RESULT_THROUGH_1, RETURN_PROBE},
+	ALLOCATES("valloc", VALLOC, OPERAND_1, OPERAND_NONE, RETURN_PROBE),
+	ALLOCATES("pvalloc", VALLOC, OPERAND_1, OPERAND_NONE, RETURN_PROBE),
+	FREES("free_sized"), FREES("free_aligned_sized"),
+	/* jemalloc's own interface, whose blocks may be passed to free, and the other way round. */
+	ALLOCATES("mallocx", MALLOC, OPERAND_1, OPERAND_NONE, RETURN_PROBE),
+	ALLOCATES("rallocx", REALLOC, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	FREES("dallocx"), FREES("sdallocx"),
+	/* C++: an allocator's own operators bypass its malloc and free. */
+	NEW("wm"), NEW("am"), NEW("wmRKSt9nothrow_t"), NEW("amRKSt9nothrow_t"),
+	ALIGNED_NEW("wmSt11align_val_t"), ALIGNED_NEW("wmSt11align_val_tRKSt9nothrow_t"),
+	ALIGNED_NEW("amSt11align_val_t"), ALIGNED_NEW("amSt11align_val_tRKSt9nothrow_t"),
+	FREES("_ZdlPv"), FREES("_ZdlPvm"), FREES("_ZdlPvRKSt9nothrow_t"),
+	FREES("_ZdaPv"), FREES("_ZdaPvm"), FREES("_ZdaPvRKSt9nothrow_t"),
+	FREES("_ZdlPvSt11align_val_t"), FREES("_ZdlPvmSt11align_val_t"), FREES("_ZdlPvSt11align_val_tRKSt9nothrow_t"),
+	FREES("_ZdaPvSt11align_val_t"), FREES("_ZdaPvmSt11align_val_t"), FREES("_ZdaPvSt11align_val_tRKSt9nothrow_t"),
+	{},
+};
+
+static const struct function pthread_functions[] = {
+	CALL("pthread_mutex_lock", PTHREAD_MUTEX_LOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_mutex_unlock", PTHREAD_MUTEX_UNLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_mutex_trylock", PTHREAD_MUTEX_TRYLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_rwlock_rdlock", PTHREAD_RWLOCK_RDLOCK, FORM(BLOCKING), RETURN_PROBE),
+	CALL("pthread_rwlock_wrlock", PTHREAD_RWLOCK_WRLOCK, FORM(BLOCKING), RETURN_PROBE),
+	CALL("pthread_rwlock_unlock", PTHREAD_RWLOCK_UNLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_signal", PTHREAD_COND_SIGNAL, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_broadcast", PTHREAD_COND_BROADCAST, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_wait", PTHREAD_COND_WAIT, OPERAND_2, RET_PROBES),
+	CALL("pthread_cond_timedwait", PTHREAD_COND_TIMEDWAIT, OPERAND_2, RET_PROBES),
+	CALL("pthread_cond_clockwait", PTHREAD_COND_TIMEDWAIT, OPERAND_2, RET_PROBES),
+	CALL("sem_post", SEM_POST, OPERAND_NONE, RET_PROBES),
+	CALL("sem_wait", SEM_WAIT, FORM(BLOCKING), RET_PROBES),
+	CALL("sem_trywait", SEM_WAIT, FORM(TRY), RETURN_PROBE),
+	CALL("sem_timedwait", SEM_WAIT, FORM(TIMED), RET_PROBES),
+	CALL("sem_clockwait", SEM_WAIT, FORM(TIMED), RET_PROBES),
+	CALL("pthread_mutex_timedlock", PTHREAD_MUTEX_TIMEDLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_mutex_clocklock", PTHREAD_MUTEX_TIMEDLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_rwlock_tryrdlock", PTHREAD_RWLOCK_RDLOCK, FORM(TRY), RETURN_PROBE),
+	CALL("pthread_rwlock_trywrlock", PTHREAD_RWLOCK_WRLOCK, FORM(TRY), RETURN_PROBE),
+	CALL("pthread_rwlock_timedrdlock", PTHREAD_RWLOCK_RDLOCK, FORM(TIMED), RETURN_PROBE),
+	CALL("pthread_rwlock_timedwrlock", PTHREAD_RWLOCK_WRLOCK, FORM(TIMED), RETURN_PROBE),
+	CALL("pthread_rwlock_clockrdlock", PTHREAD_RWLOCK_RDLOCK, FORM(TIMED), RETURN_PROBE),
+	CALL("pthread_rwlock_clockwrlock", PTHREAD_RWLOCK_WRLOCK, FORM(TIMED), RETURN_PROBE),
+	CALL("pthread_barrier_wait", PTHREAD_BARRIER_WAIT, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_barrier_init", PTHREAD_BARRIER_INIT, OPERAND_3_UINT, RETURN_PROBE),
+	CALL("pthread_mutex_init", PTHREAD_MUTEX_INIT, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_mutex_destroy", PTHREAD_MUTEX_DESTROY, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_init", PTHREAD_COND_INIT, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_destroy", PTHREAD_COND_DESTROY, OPERAND_NONE, RETURN_PROBE),
+	CALL("sem_init", SEM_INIT, OPERAND_3_UINT, RETURN_PROBE),
+	CALL("sem_destroy", SEM_DESTROY, OPERAND_NONE, RETURN_PROBE),
+	CALL("sem_close", SEM_DESTROY, OPERAND_NONE, RETURN_PROBE),
+	{"pthread_create", EV_BEFORE_PTHREAD_CREATE, OPERAND_3, OPERAND_NONE, RESULT_THREAD, RETURN_PROBE},
+	/* The worker puts the joined thread's id in place of the 0. */
+	{"pthread_join", EV_BEFORE_PTHREAD_JOIN, OPERAND_CONSTANT, OPERAND_1, RESULT_INT, RET_PROBES},
+	{},
+};
+/* clang-format on */
+
+/* Libraries are known by a symbol of their own, so that they are known when linked into a program too. The allocators
+ * come first: a static program that has one has a libc as well. */
+static const struct library {
+	const char *name, *symbol;
+	uint32_t reviewed_zones;
+} libraries[] = {
+	{"jemalloc", "mallocx", ZONE_BIT(ZONE_HEAP)},
+	{"tcmalloc", "tc_malloc", ZONE_BIT(ZONE_HEAP)},
+	{"mimalloc", "mi_malloc", 0},
+	{"a sanitizer's allocator", "__interceptor_malloc", 0},
+	{"glibc", "gnu_get_libc_version", ZONES_UPROBE},
+	{"glibc", "__libc_setup_tls", ZONES_UPROBE},
+	{"glibc", "__pthread_initialize_minimal", ZONES_UPROBE},
+	{"musl", "__dls3", ZONES_UPROBE},
+	{"musl", "__init_ssp", ZONES_UPROBE},
+};
+
+struct planner {
+	struct plan *plan;
+	const struct mapped_file *file;
+	enum zone zone;
+	bool reviewed, return_probes;
+	VEC(uint64_t) done; /* some functions have several names */
+};
+
+static const struct library *library_of(struct elf_file *elf, enum zone zone)
+{
+	struct elf_symbol symbol;
+
+	for (const struct library *library = libraries; library < libraries + ARRAY_SIZE(libraries); library++)
+		if ((zone == ZONE_HEAP || library->reviewed_zones != ZONE_BIT(ZONE_HEAP)) &&
+		    elf_file_lookup(elf, library->symbol, &symbol))
+			return library;
+	return NULL;
+}
+
+static bool find_function(struct elf_file *elf, const char *name, struct extent *extent)
+{
+	const struct elf_layout *layout = elf_file_layout(elf);
+	struct elf_symbol symbol;
+
+	if (!elf_file_lookup(elf, name, &symbol) || !symbol.is_function || symbol.is_ifunc ||
+	    !(symbol.is_global || (layout->is_program && layout->is_static)))
+		return false;
+	*extent = (struct extent){symbol.address, symbol.address + symbol.size};
+	return true;
+}
+
+static unsigned operand_mask(unsigned operand)
+{
+	if (operand == OPERAND_NONE || operand >= OPERAND_CONSTANT)
+		return 0;
+	return 1U << (operand >= OPERAND_2_UINT ? operand - OPERAND_2_UINT + 1 : operand - OPERAND_1);
+}
+
+static void add_ret_probes(struct planner *planner, const struct function *function, struct extent extent)
+{
+	union call_cookie cookie = {.heap = planner->zone == ZONE_HEAP, .stepped = true};
+	struct exits exits = {};
+
+	if (exits_find(planner->file->elf, extent, &exits) < 0)
+		plan_note(planner->plan, NOTE_WARNING, "%s in %s could not be decoded: its calls have no result",
+			  function->name, planner->file->path);
+	else if (exits.escapes)
+		plan_note(planner->plan, NOTE_PROBE,
+			  "%s in %s may jump to other code; a call that does has a result only if that is probed too",
+			  function->name, planner->file->path);
+	VEC_FOREACH(address, &exits.returns)
+		plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, *address, cookie.bits);
+	exits_free(&exits);
+}
+
+static void add_function(struct planner *planner, const struct function *function, struct extent extent)
+{
+	unsigned arguments = operand_mask(function->first) | operand_mask(function->second) |
+			     (function->result == RESULT_THROUGH_1 ? operand_mask(OPERAND_1) : 0);
+	struct site site;
+
+	VEC_FOREACH(start, &planner->done)
+		if (*start == extent.start)
+			return;
+	vec_push(&planner->done, extent.start);
+	if (site_choose(planner->file->elf, extent, arguments, &site) < 0) {
+		plan_note(planner->plan, NOTE_WARNING, "%s in %s begins with an instruction that cannot be probed",
+			  function->name, planner->file->path);
+		return;
+	}
+	union call_cookie cookie = {
+		.type = function->type,
+		.first = function->first,
+		.second = function->second,
+		.result = function->result,
+		.heap = planner->zone == ZONE_HEAP,
+		.stepped = !site.emulated,
+		.wrapper = !planner->reviewed,
+		.site = planner->file->id << 6 | planner->done.count,
+	};
+
+	plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, site.address, cookie.bits);
+	if (function->result == RESULT_NONE)
+		return;
+	if (function->exit == RETURN_PROBE && planner->reviewed && planner->return_probes)
+		plan_add(planner->plan, planner->file, PROGRAM_CALL_RETURN, site.address, cookie.bits);
+	else
+		add_ret_probes(planner, function, extent);
+}
+
+void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zone, bool return_probes)
+{
+	const struct elf_layout *layout = elf_file_layout(file->elf);
+	const struct library *library = library_of(file->elf, zone);
+	struct planner planner = {plan, file, zone, library && (library->reviewed_zones & ZONE_BIT(zone)),
+				  return_probes};
+	struct extent extent;
+
+	/* The loader's malloc serves only itself, and libstdc++'s operator new calls malloc. */
+	if (!layout->is_64bit || starts_with(layout->soname, "ld-linux") ||
+	    (zone == ZONE_HEAP && !find_function(file->elf, "malloc", &extent)))
+		return;
+	for (const struct function *function = zone == ZONE_HEAP ? heap_functions : pthread_functions; function->name;
+	     function++) {
+		bool is_operator = starts_with(function->name, "_Z");
+		bool is_libc = library && library->reviewed_zones == ZONES_UPROBE;
+
+		if (!(is_operator && is_libc) && find_function(file->elf, function->name, &extent))
+			add_function(&planner, function, extent);
+	}
+	plan->provides = planner.done.count > 0;
+	if (zone == ZONE_HEAP)
+		plan_note(plan, NOTE_ALLOCATOR, "%s", library ? library->name : file->path);
+	if (zone == ZONE_PTHREAD && layout->is_program && !layout->is_go && main_find(file->elf, &extent))
+		add_function(&planner, &(struct function){"main", EV_MAIN}, extent);
+	vec_free(&planner.done);
+}

@@ -1,0 +1,364 @@
+#include "daemon/probe/prober.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#include "daemon/probe/attacher.h"
+#include "daemon/probe/clock.h"
+
+/* Past this many waiting notices, a new one becomes a gap at once. */
+#define MAX_NOTICE_BYTES (8 * MIB)
+
+struct prober {
+	pthread_mutex_t lock; /* of all but the notices */
+	struct attacher attacher;
+	struct map processes;
+	uint64_t cpu_ns;
+
+	pthread_mutex_t notice_lock;
+	pthread_cond_t noticed;
+	record_list notices;
+	bool stopping;
+	pthread_t thread;
+};
+
+/* What a batch of notices asks for one process. */
+struct need {
+	struct sync_reason reason;
+	bool adopt, ended;
+};
+
+static struct probed_process *process_of(struct prober *prober, pid_t pid)
+{
+	struct probed_process *process = map_put(&prober->processes, pid, NULL);
+
+	if (!process->pid)
+		process->pid = process->anchor = pid;
+	return process;
+}
+
+static void forget(struct prober *prober, pid_t pid)
+{
+	struct probed_process *process = map_get(&prober->processes, pid);
+
+	if (process)
+		attacher_forget(&prober->attacher, process);
+	map_remove(&prober->processes, pid);
+}
+
+/* With a time, the records are put there and not at the moment of the visit. */
+static int visit(struct prober *prober, enum visit job, int pidfd, uint64_t time_ns)
+{
+	record_list records = {};
+	int r = kernel_visit(prober->attacher.config.kernel, job, pidfd, &records);
+
+	RECORD_FOREACH(record, &records) {
+		if (time_ns)
+			((struct record *)record)->time_ns = time_ns;
+		if (record->type == RECORD_THREAD)
+			process_of(prober, record->pid);
+	}
+	inbox_add_list(prober->attacher.config.inbox, &records);
+	vec_free(&records);
+	return r;
+}
+
+static void visit_pid(struct prober *prober, enum visit job, pid_t pid, uint64_t time_ns)
+{
+	_close_ int pidfd = proc_pidfd_open(pid);
+
+	if (pidfd >= 0)
+		visit(prober, job, pidfd, time_ns);
+}
+
+/* exec by another thread than the first gives the process a new first thread, to which no link is tied. */
+static void note_exec(struct prober *prober, struct probed_process *process)
+{
+	if (kernel_take_new_leader(prober->attacher.config.kernel, process->pid)) {
+		attacher_detach(process, ZONES_UPROBE);
+		process->anchor = process->pid;
+	}
+	process->seen = false;
+}
+
+static struct mapping mapping_of(const struct record *record, char *path)
+{
+	const uint64_t *arg = record_args(record);
+
+	return (struct mapping){arg[MAP_ARG_START], arg[MAP_ARG_END], arg[MAP_ARG_OFFSET], arg[MAP_ARG_INODE], path};
+}
+
+static const struct mapped_file *file_of(struct prober *prober, const struct record *record)
+{
+	_free_ char *path = record_path(record);
+	_close_ int dir_fd = proc_open(record->pid, NULL);
+	struct mapping mapping = mapping_of(record, path);
+
+	return files_get(prober->attacher.config.files, dir_fd, &mapping);
+}
+
+static void gather(struct prober *prober, const struct record *record, struct map *needs)
+{
+	const uint64_t *arg = record_args(record);
+	struct probed_process *known = map_get(&prober->processes, record->pid);
+
+	if (record->type == RECORD_THREAD_EXIT && !arg[0] && (!known || (pid_t)record->tid != known->anchor))
+		return;
+	struct need *need = map_put(needs, record->pid, NULL);
+
+	if (record->type == RECORD_THREAD_EXIT && arg[0]) {
+		need->ended = true;
+		return;
+	}
+	need->reason.since_ns = need->reason.since_ns ?: record->time_ns;
+	if (record->type == RECORD_THREAD) {
+		/* An id that is used again within one batch. */
+		if (need->ended)
+			forget(prober, record->pid);
+		need->ended = false;
+		need->adopt |= arg[THREAD_ARG_ORIGIN] == ORIGIN_JOINED;
+		need->reason.all_images |= need->adopt;
+	} else if (record->type == EV_PROCESS_EXEC) {
+		note_exec(prober, process_of(prober, record->pid));
+		need->reason.all_images = true;
+	}
+}
+
+static void serve(struct prober *prober, pid_t pid, const struct need *need)
+{
+	if (need->adopt)
+		visit_pid(prober, VISIT_ADOPT, pid, 0);
+	if (need->reason.since_ns)
+		attacher_sync(&prober->attacher, process_of(prober, pid), need->reason);
+	if (need->adopt)
+		visit_pid(prober, VISIT_SNAPSHOT, pid, 0);
+}
+
+static void handle_notices(struct prober *prober, const record_list *notices)
+{
+	struct map needs = MAP_OF(struct need);
+
+	pthread_mutex_lock(&prober->lock);
+	RECORD_FOREACH(record, notices)
+		gather(prober, record, &needs);
+	MAP_FOREACH(struct need, need, &needs) {
+		serve(prober, map_key(need), need);
+		/* Shedding a zone must not wait for the whole batch. */
+		pthread_mutex_unlock(&prober->lock);
+		pthread_mutex_lock(&prober->lock);
+	}
+	RECORD_FOREACH(record, notices)
+		if (record->type == RECORD_MAP)
+			attacher_check_missed(&prober->attacher, process_of(prober, record->pid),
+					      file_of(prober, record), record->time_ns);
+	MAP_FOREACH(struct need, need, &needs)
+		if (need->ended)
+			forget(prober, map_key(need));
+	pthread_mutex_unlock(&prober->lock);
+	map_free(&needs);
+}
+
+static void *run(void *context)
+{
+	struct prober *prober = context;
+
+	pthread_mutex_lock(&prober->notice_lock);
+	while (!prober->stopping || prober->notices.count) {
+		record_list notices = TAKE(prober->notices, (record_list){});
+
+		if (notices.count == 0) {
+			pthread_cond_wait(&prober->noticed, &prober->notice_lock);
+			continue;
+		}
+		pthread_mutex_unlock(&prober->notice_lock);
+		handle_notices(prober, &notices);
+		vec_free(&notices);
+		pthread_mutex_lock(&prober->notice_lock);
+	}
+	pthread_mutex_unlock(&prober->notice_lock);
+	return NULL;
+}
+
+static bool concerns_probes(const struct record *record)
+{
+	const uint64_t *arg = record_args(record);
+	bool held = record->marks & RECORD_HELD;
+
+	switch (record->type) {
+	case RECORD_THREAD:
+		return (arg[THREAD_ARG_ORIGIN] == ORIGIN_FORK && !held) || arg[THREAD_ARG_ORIGIN] == ORIGIN_JOINED;
+	case RECORD_THREAD_EXIT:
+		return true;
+	case EV_PROCESS_EXEC:
+	case RECORD_MAP:
+		return !held;
+	default:
+		return false;
+	}
+}
+
+void prober_notify(struct prober *prober, const struct record *record)
+{
+	if (!concerns_probes(record))
+		return;
+	pthread_mutex_lock(&prober->notice_lock);
+	bool room = prober->notices.count < MAX_NOTICE_BYTES;
+
+	if (room && !prober->stopping)
+		record_add_copy(&prober->notices, record);
+	pthread_cond_signal(&prober->noticed);
+	pthread_mutex_unlock(&prober->notice_lock);
+	if (!room && record->type != RECORD_THREAD_EXIT)
+		inbox_note(prober->attacher.config.inbox, NOTE_WARNING, ZONE_PROCESS,
+			   "processes came faster than they could be probed: some have no library calls or stacks");
+}
+
+int prober_new(const struct prober_config *config, struct prober **result)
+{
+	struct prober *prober = xcalloc(1, sizeof(*prober));
+
+	prober->processes = MAP_OF(struct probed_process);
+	attacher_init(&prober->attacher, config);
+	int r = pthread_create(&prober->thread, NULL, run, prober);
+
+	if (r != 0) {
+		free(prober);
+		return -r;
+	}
+	*result = prober;
+	return 0;
+}
+
+void prober_stop(struct prober *prober)
+{
+	pthread_mutex_lock(&prober->notice_lock);
+	bool running = !prober->stopping;
+
+	prober->stopping = true;
+	pthread_cond_signal(&prober->noticed);
+	pthread_mutex_unlock(&prober->notice_lock);
+	if (running)
+		pthread_join(prober->thread, NULL);
+}
+
+void prober_free(struct prober *prober)
+{
+	if (!prober)
+		return;
+	prober_stop(prober);
+	MAP_FOREACH(struct probed_process, process, &prober->processes)
+		attacher_forget(&prober->attacher, process);
+	map_free(&prober->processes);
+	attacher_free(&prober->attacher);
+	free(prober);
+}
+
+static int adopt_locked(struct prober *prober, int pidfd, struct error *error)
+{
+	int pid = pidfd < 0 ? 0 : proc_pid_of(pidfd), r = MIN(pid, 0);
+
+	/* Twice, for a thread that was made while the first visit was on its way. */
+	for (int pass = 0; pass < 2 && r == 0; pass++)
+		r = visit(prober, pidfd < 0 ? VISIT_ADOPT_MATCHING : VISIT_ADOPT, pidfd, 0);
+	if (r == 0 && pidfd >= 0)
+		r = attacher_sync(&prober->attacher, process_of(prober, pid), (struct sync_reason){.all_images = true});
+	if (r == 0 && pidfd < 0)
+		MAP_FOREACH(struct probed_process, process, &prober->processes)
+			attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = true});
+	if (pid < 0 && !proc_has_ended(pidfd))
+		return error_set(error, ESRCH,
+				 "the target is outside tracerd's PID namespace: run tracerd where it can be seen");
+	if (r == -ESRCH || (pidfd >= 0 && proc_has_ended(pidfd)))
+		return error_set(error, ESRCH, "the target ended before the capture began");
+	if (r < 0)
+		return error_set(error, r, "cannot look into pid %d: %m. Run `tracectl doctor`", pid);
+	return 0;
+}
+
+int prober_adopt(struct prober *prober, int pidfd, struct error *error)
+{
+	pthread_mutex_lock(&prober->lock);
+	int r = adopt_locked(prober, pidfd, error);
+
+	pthread_mutex_unlock(&prober->lock);
+	return r;
+}
+
+int prober_await(struct prober *prober, int pidfd)
+{
+	pthread_mutex_lock(&prober->lock);
+	int r = visit(prober, VISIT_AWAIT, pidfd, 0);
+
+	pthread_mutex_unlock(&prober->lock);
+	return r;
+}
+
+void prober_begin(struct prober *prober, uint64_t start_ns)
+{
+	pthread_mutex_lock(&prober->lock);
+	prober->attacher.begun = true;
+	MAP_FOREACH(struct probed_process, process, &prober->processes)
+		visit_pid(prober, VISIT_SNAPSHOT, process->pid, start_ns - 1);
+	pthread_mutex_unlock(&prober->lock);
+}
+
+int prober_hold(struct prober *prober, int pidfd, bool has_execed)
+{
+	int pid = proc_pid_of(pidfd);
+
+	if (pid < 0)
+		return pid;
+	pthread_mutex_lock(&prober->lock);
+	struct probed_process *process = process_of(prober, pid);
+
+	if (has_execed)
+		note_exec(prober, process);
+	int r = attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = has_execed});
+
+	pthread_mutex_unlock(&prober->lock);
+	return r;
+}
+
+void prober_set_zones(struct prober *prober, uint32_t zones)
+{
+	pthread_mutex_lock(&prober->lock);
+	bool more = zones & ~prober->attacher.zones;
+
+	prober->attacher.zones = zones;
+	attacher_detach(&prober->attacher.everyone, ~zones);
+	MAP_FOREACH(struct probed_process, process, &prober->processes) {
+		attacher_detach(process, ~zones);
+		if (more)
+			attacher_sync(&prober->attacher, process, (struct sync_reason){});
+	}
+	pthread_mutex_unlock(&prober->lock);
+}
+
+bool prober_zone_failed(struct prober *prober, enum zone zone, struct error *why)
+{
+	bool failed = prober->attacher.failed_zones & ~prober->attacher.working_zones & ZONE_BIT(zone);
+
+	if (failed)
+		*why = prober->attacher.failures[zone];
+	return failed;
+}
+
+uint64_t prober_cpu_ns(struct prober *prober)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	if (pthread_mutex_trylock(&prober->lock) != 0)
+		return prober->cpu_ns;
+	MAP_FOREACH(struct probed_process, process, &prober->processes) {
+		if (clock_getcpuclockid(process->pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+			continue;
+		uint64_t used_ns = used.tv_sec * NS_PER_SEC + used.tv_nsec;
+
+		if (process->cpu_ns && used_ns > process->cpu_ns)
+			prober->cpu_ns += used_ns - process->cpu_ns;
+		process->cpu_ns = used_ns;
+	}
+	pthread_mutex_unlock(&prober->lock);
+	return prober->cpu_ns;
+}

@@ -1,0 +1,187 @@
+#include "daemon/probe/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MAX_NAMESPACES 33
+#define DELETED " (deleted)"
+
+int proc_pidfd_open(pid_t pid)
+{
+	int fd = syscall(SYS_pidfd_open, pid, 0);
+
+	return fd < 0 ? -errno : fd;
+}
+
+bool proc_has_ended(int pidfd)
+{
+	return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0;
+}
+
+/* A file's NSpid line: the id in the namespace of /proc, then in each one inside it. Returns how many there are. */
+static int read_ids(int dir_fd, const char *path, pid_t ids[MAX_NAMESPACES])
+{
+	_free_ char *text = NULL;
+	int count = 0;
+
+	if (read_file_at(dir_fd, path, 1 * MIB, &text, NULL) < 0)
+		return 0;
+	char *at = strstr(text, "\nNSpid:");
+
+	for (at = at ? at + strlen("\nNSpid:") : NULL; at && *at == '\t' && count < MAX_NAMESPACES;)
+		ids[count++] = strtol(at, &at, 10);
+	return count;
+}
+
+/* How many namespaces ours is inside that of /proc. */
+static int own_depth(void)
+{
+	static _Atomic int known = -1;
+	pid_t ids[MAX_NAMESPACES];
+
+	if (known < 0) {
+		int count = read_ids(AT_FDCWD, "/proc/self/status", ids);
+
+		known = MAX(count - 1, 0);
+	}
+	return known;
+}
+
+static int id_at_depth(int dir_fd, const char *path, int depth)
+{
+	pid_t ids[MAX_NAMESPACES];
+
+	return read_ids(dir_fd, path, ids) > depth && ids[depth] > 0 ? ids[depth] : -ESRCH;
+}
+
+static int pidfd_id(int pidfd, int depth)
+{
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pidfd);
+	return id_at_depth(AT_FDCWD, path, depth);
+}
+
+int proc_pid_of(int pidfd)
+{
+	return pidfd_id(pidfd, own_depth());
+}
+
+/* /proc/TID is not listed, but it is there, and unlike /proc/PID/task/TID it has map_files. */
+static int open_numbered(int id)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d", id);
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? -ESRCH : fd;
+}
+
+/* 0, -ESRCH for a kernel thread or one that has ended, or why we may not look. */
+static int has_memory(int dir_fd)
+{
+	char first;
+
+	if (readlinkat(dir_fd, "exe", &first, 1) >= 0)
+		return 0;
+	return errno == ENOENT ? -ESRCH : -errno;
+}
+
+static int open_live_thread(int process_fd, pid_t *tid)
+{
+	int tasks_fd = openat(process_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), found = -ESRCH;
+	DIR *tasks = tasks_fd < 0 ? NULL : fdopendir(tasks_fd);
+
+	for (struct dirent *task; tasks && found < 0 && (task = readdir(tasks));) {
+		_close_ int fd = open_numbered(strtol(task->d_name, NULL, 10));
+
+		if (fd >= 0 && has_memory(fd) == 0) {
+			if (tid)
+				*tid = id_at_depth(fd, "status", own_depth());
+			found = TAKE_FD(fd);
+		}
+	}
+	if (tasks)
+		closedir(tasks);
+	return found;
+}
+
+int proc_open(pid_t pid, pid_t *tid)
+{
+	_close_ int pidfd = own_depth() > 0 ? proc_pidfd_open(pid) : -1;
+	_close_ int fd = open_numbered(own_depth() > 0 ? pidfd_id(pidfd, 0) : pid);
+	int r = fd < 0 ? fd : has_memory(fd);
+
+	if (r == -ESRCH && fd >= 0)
+		return open_live_thread(fd, tid);
+	if (tid)
+		*tid = pid;
+	return r < 0 ? r : TAKE_FD(fd);
+}
+
+/* "start-end perms offset device inode path" */
+static bool parse_mapping(char *line, struct mapping *mapping)
+{
+	char *at = line;
+
+	mapping->start = strtoull(at, &at, 16);
+	mapping->end = strtoull(at + 1, &at, 16);
+	if (strlen(at) < 6 || at[3] != 'x')
+		return false;
+	mapping->offset = strtoull(at + 5, &at, 16);
+	at = strchr(at + 1, ' ');
+	if (!at)
+		return false;
+	mapping->inode = strtoull(at, &at, 10);
+	at += strspn(at, " ");
+	size_t length = strcspn(at, "\n");
+
+	at[length] = '\0';
+	if (length > strlen(DELETED) && streq(at + length - strlen(DELETED), DELETED))
+		at[length - strlen(DELETED)] = '\0';
+	if (at[0] != '/' && !streq(at, VDSO_PATH))
+		return false;
+	mapping->path = xstrdup(at);
+	return true;
+}
+
+int proc_read_mappings(int dir_fd, mapping_list *mappings)
+{
+	int fd = openat(dir_fd, "maps", O_RDONLY | O_CLOEXEC);
+	FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
+	_free_ char *line = NULL;
+	struct mapping mapping;
+	size_t room = 0;
+
+	if (!maps)
+		return errno == ENOENT ? -ESRCH : -errno;
+	while (getline(&line, &room, maps) > 0)
+		if (parse_mapping(line, &mapping))
+			vec_push(mappings, mapping);
+	fclose(maps);
+	return mappings->count ? 0 : -ESRCH;
+}
+
+void proc_free_mappings(mapping_list *mappings)
+{
+	VEC_FOREACH(mapping, mappings)
+		free(mapping->path);
+	vec_free(mappings);
+}
+
+bool proc_status_has(int dir_fd, const char *key, const char *word)
+{
+	_free_ char *text = NULL, *start = xasprintf("\n%s:", key);
+
+	if (read_file_at(dir_fd, "status", 1 * MIB, &text, NULL) < 0)
+		return false;
+	const char *line = strstr(text, start);
+
+	return line && memmem(line, strcspn(line + 1, "\n") + 1, word, strlen(word));
+}

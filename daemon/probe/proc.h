@@ -1,0 +1,28 @@
+/* What /proc says of a target. Ids are those of our PID namespace, even where /proc is that of an outer one. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/vec.h"
+
+/* An executable mapping of a file, or the vDSO. */
+struct mapping {
+	uint64_t start, end, offset, inode;
+	char *path;
+};
+
+#define VDSO_PATH "[vdso]"
+
+typedef VEC(struct mapping) mapping_list;
+
+int proc_pidfd_open(pid_t pid);
+/* The process's id, or -ESRCH if it is gone or outside our namespace. */
+int proc_pid_of(int pidfd);
+bool proc_has_ended(int pidfd);
+
+/* The directory of a thread of the process that still has its memory: the first one if it can be. `tid` may be NULL. */
+int proc_open(pid_t pid, pid_t *tid);
+int proc_read_mappings(int dir_fd, mapping_list *mappings);
+void proc_free_mappings(mapping_list *mappings);
+/* Whether that line of the status file holds the word. */
+bool proc_status_has(int dir_fd, const char *key, const char *word);

@@ -1,0 +1,198 @@
+/* The kernel types and fields that bpf/ reads. libbpf relocates every access against the running kernel's BTF, so
+ * neither the order of fields nor the size of a struct matters here, and the build needs no BTF. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#define PF_EXITING 0x4
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_UNINTERRUPTIBLE 0x2
+#define __TASK_STOPPED 0x4
+#define __TASK_TRACED 0x8
+#define TASK_NOLOAD 0x400
+#define SIGNAL_GROUP_EXIT 0x4
+#define SYSCALL_WORK_SYSCALL_TRACE 0x4
+#define TS_COMPAT 0x2
+#define TASK_COMM_LEN 16
+#define RLIMIT_STACK 3
+#define TIMER_SOFTIRQ 1
+#define HRTIMER_SOFTIRQ 8
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+};
+
+struct qstr {
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+};
+
+struct vfsmount {
+	struct dentry *mnt_root;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+
+struct inode {
+	unsigned long i_ino;
+};
+
+struct file {
+	struct path f_path;
+	struct inode *f_inode;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct fs_struct {
+	struct path root;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start, vm_end, vm_pgoff;
+	struct file *vm_file;
+};
+
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
+struct mm_struct {
+	unsigned long exec_vm, start_code, start_stack;
+	struct file *exe_file;
+	struct uprobes_state uprobes_state;
+};
+
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	struct return_instance *return_instances;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+struct rlimit {
+	unsigned long rlim_cur, rlim_max;
+};
+
+struct signal_struct {
+	atomic_t live;
+	int group_exit_code;
+	unsigned int flags;
+	struct rlimit rlim[16];
+};
+
+struct kernfs_node {
+	__u64 id;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+struct thread_info {
+	unsigned long syscall_work;
+	__u32 status, cpu;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
+};
+
+struct restart_block {
+	struct {
+		__u32 *uaddr;
+		__u32 val;
+	} futex;
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int __state, flags, ptrace;
+	int on_cpu, prio, exit_code, pid, tgid;
+	struct mm_struct *mm;
+	struct restart_block restart_block;
+	struct task_struct *real_parent, *parent, *group_leader;
+	struct pid *thread_pid;
+	__u64 start_boottime;
+	char comm[TASK_COMM_LEN];
+	struct fs_struct *fs;
+	struct files_struct *files;
+	struct signal_struct *signal;
+	unsigned long sas_ss_sp, sas_ss_size;
+	struct css_set *cgroups;
+	struct uprobe_task *utask;
+	struct thread_struct thread;
+};
+
+struct linux_binprm {
+	const char *filename;
+};
+
+struct kernel_siginfo {
+	int si_code;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+};
+
+#pragma clang attribute pop
