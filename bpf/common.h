@@ -136,12 +136,13 @@ static __always_inline bool in_scope(__u32 tgid)
 
 static __always_inline __u32 task_tid(struct task_struct *task)
 {
-	return control.pid_level ? translate_id((__u64)task->thread_pid) : (__u32)task->pid;
+	return control.pid_level ? translate_id((__u64)BPF_CORE_READ(task, thread_pid)) : (__u32)task->pid;
 }
 
 static __always_inline __u32 task_pid(struct task_struct *task)
 {
-	return control.pid_level ? translate_id((__u64)task->group_leader->thread_pid) : (__u32)task->tgid;
+	return control.pid_level ? translate_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid))
+				 : (__u32)task->tgid;
 }
 
 static __always_inline struct pt_regs *user_regs(struct task_struct *task)

@@ -49,10 +49,12 @@ SEC("raw_tp")
 int introduce(void *context __attribute__((unused)))
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct upid *numbers = task->thread_pid->numbers;
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	__u32 level = BPF_CORE_READ(pid, level);
+	struct upid *upid = pid->numbers + level;
 
-	control.pid_level = task->thread_pid->level;
-	control.pid_namespace = (__u64)BPF_CORE_READ(numbers + control.pid_level, ns);
+	control.pid_level = level;
+	control.pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
 	control.tracer_inode = task->mm->exe_file->f_inode->i_ino;
 	return 0;
 }

@@ -51,11 +51,12 @@ static __always_inline bool is_held(struct task_struct *task)
 	return task->ptrace && control.launcher_tgid && (__u32)task->parent->tgid == control.launcher_tgid;
 }
 
-static __always_inline __u32 innermost_id(struct pid *pid)
+static __always_inline __u32 innermost_id(struct task_struct *task)
 {
-	struct upid *numbers = pid->numbers;
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *upid = pid->numbers + BPF_CORE_READ(pid, level);
 
-	return BPF_CORE_READ(numbers + pid->level, nr);
+	return BPF_CORE_READ(upid, nr);
 }
 
 static long note_stack(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma, __u64 *bounds)
@@ -101,8 +102,8 @@ static __always_inline __u32 describe_thread(struct scratch *scratch, struct thr
 	scratch->word[THREAD_ARG_ORIGIN] = origin;
 	scratch->word[THREAD_ARG_PARENT] = 0;
 	scratch->word[THREAD_ARG_PARENT_PID] = task_pid(task->real_parent);
-	scratch->word[THREAD_ARG_NS_TID] = innermost_id(task->thread_pid);
-	scratch->word[THREAD_ARG_NS_PID] = innermost_id(task->group_leader->thread_pid);
+	scratch->word[THREAD_ARG_NS_TID] = innermost_id(task);
+	scratch->word[THREAD_ARG_NS_PID] = innermost_id(task->group_leader);
 	scratch->word[THREAD_ARG_START_TIME] = task->start_boottime;
 	scratch->word[THREAD_ARG_PROCESS_START_TIME] = task->group_leader->start_boottime;
 	scratch->word[THREAD_ARG_STACK_SIZE] = thread->stack_size;

@@ -33,7 +33,7 @@ static __always_inline __u64 stack_used(struct thread *thread, struct task_struc
 static __noinline void switch_out(struct scratch *scratch, struct task_struct *task, __u32 state, __u32 next)
 {
 	struct thread *thread = known_thread(task);
-	struct futex_wait wait;
+	struct futex_wait wait = {};
 
 	if (!thread)
 		return;

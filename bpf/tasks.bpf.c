@@ -38,7 +38,7 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 	struct walker walker = {scratch, task};
 	struct futex_words words = {};
-	struct futex_wait wait;
+	struct futex_wait wait = {};
 
 	/* A thread that has been switched since the capture began has told its state itself. */
 	if (!thread || thread->switched)

@@ -10,15 +10,19 @@ struct {
 } rules SEC(".maps");
 
 /* `step` if at <= address, else 0, for values below 2^63. The searches below have no branches, so the verifier has one
- * path to follow where it would have thousands. */
+ * path to follow where it would have thousands. A mask would not do: newer verifiers follow both of its values. */
 static __always_inline __u64 step_if_not_past(__u64 at, __u64 address, __u64 step)
 {
-	__s64 difference = (__s64)(at - address - 1);
+	__u64 not_past = (at - address - 1) >> 63;
 
-	opaque(difference);
-	difference >>= 63;
-	opaque(difference);
-	return difference & step;
+	opaque(not_past);
+	return not_past * step;
+}
+
+static __always_inline __u64 bounded(__u64 index, __u64 count)
+{
+	opaque(index);
+	return index % count;
 }
 
 static __always_inline struct rule_page *rule_page(__u32 table, __u64 page)
@@ -28,44 +32,62 @@ static __always_inline struct rule_page *rule_page(__u32 table, __u64 page)
 	return bpf_map_lookup_elem(&rules, &key);
 }
 
+/* A function of its own, so that its branches are verified once and not at each step of the search. */
+__noinline __u32 unwind_page_start(__u32 table, __u32 pages, __u32 number)
+{
+	struct rule_page *page = number < pages ? rule_page(table, number) : NULL;
+
+	return page ? page->rows[0].address : ~0U;
+}
+
 __noinline __u32 unwind_find_in_table(__u32 table, __u32 pages, __u32 address)
 {
 	__u64 at = 0;
 
-	/* A page past the end is missing. Probing for it costs less than a branch on `pages` costs the verifier. */
-	if (pages == 0)
-		return UNWIND_NONE;
 #pragma nounroll
-	for (__u64 step = RULE_MAX_PAGES / 2; step; step /= 2) {
-		struct rule_page *page = rule_page(table, at + step);
-
-		at += step_if_not_past(page ? page->rows[0].address : ~0U, address, step);
-	}
-	struct rule_page *page = rule_page(table, at);
+	for (__u64 step = RULE_MAX_PAGES / 2; step; step /= 2)
+		at += step_if_not_past(unwind_page_start(table, pages, at + step), address, step);
+	struct rule_page *page = pages ? rule_page(table, at) : NULL;
 
 	if (!page || page->rows[0].address > address)
 		return UNWIND_NONE;
 	at = 0;
 	for (__u64 step = RULE_PAGE_ROWS / 2; step; step /= 2)
-		at += step_if_not_past(page->rows[(at + step) % RULE_PAGE_ROWS].address, address, step);
-	opaque(at);
-	return page->rows[at % RULE_PAGE_ROWS].rule;
+		at += step_if_not_past(page->rows[bounded(at + step, RULE_PAGE_ROWS)].address, address, step);
+	return page->rows[bounded(at, RULE_PAGE_ROWS)].rule;
+}
+
+static __always_inline struct code_range *range_at(struct space_page *space, __u64 index)
+{
+	return &space->ranges[bounded(index, SPACE_PAGE_RANGES)];
+}
+
+/* The last range that starts at or before the address, or the first. */
+__noinline __u32 unwind_find_range(struct space_page *space, __u64 address)
+{
+	__u64 at = 0;
+
+	for (__u64 step = SPACE_PAGE_RANGES / 2; space && step; step /= 2)
+		at += step_if_not_past(range_at(space, at + step)->start >> 1, address >> 1, step);
+	return at;
+}
+
+static __always_inline struct space_page *space_page(__u32 pid, __u32 number)
+{
+	__u64 key = PAGE_KEY(pid, number);
+
+	return bpf_map_lookup_elem(&spaces, &key);
 }
 
 __noinline __u32 unwind_find(__u32 pid, __u64 address)
 {
 #pragma nounroll
 	for (__u32 number = 0; number < SPACE_PAGES; number++) {
-		__u64 key = PAGE_KEY(pid, number), at = 0;
-		struct space_page *space = bpf_map_lookup_elem(&spaces, &key);
+		struct space_page *space = space_page(pid, number);
 
 		if (!space)
 			return number ? UNWIND_GUESS : UNWIND_NONE;
-		for (__u64 step = SPACE_PAGE_RANGES / 2; step; step /= 2)
-			at += step_if_not_past(space->ranges[(at + step) % SPACE_PAGE_RANGES].start >> 1, address >> 1,
-					       step);
-		opaque(at);
-		struct code_range *range = &space->ranges[at % SPACE_PAGE_RANGES];
+		struct code_range *range = range_at(space, unwind_find_range(space, address));
 
 		if (range->start <= address && address - range->start < range->length)
 			return unwind_find_in_table(range->table, range->pages,
