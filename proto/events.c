@@ -61,6 +61,9 @@ static const struct {
 						"disk-stall", "imported")},
 	[ARG_NOTE_KIND] = {"note-kind", NAMES("warning", "allocator", "probe")},
 	[ARG_LEVEL] = {"level", NAMES("off", "timestamps", "data")},
+	[ARG_FUNCTION_END] = {"function-end", NAMES("returned", "jumped", "abandoned")},
+	[ARG_ELEMENT] = {"element", NAMES("char", "uchar", "wchar", "int16", "uint16", "int32", "uint32", "int64",
+					  "uint64", "float", "double")},
 };
 
 static bool spells(const char *typed, const char *name)
@@ -176,7 +179,8 @@ int arg_value_by_name(enum arg_kind kind, const char *name)
 const char *entry_flag_name(uint32_t flag)
 {
 	static const char *const names[] = {
-		"late", "compat", "unpaired", "data-unreadable", "data2-unreadable", "data-truncated", "resync",
+		"late",           "compat", "unpaired",       "data-unreadable", "data2-unreadable",
+		"data-truncated", "resync", "arg-unreadable",
 	};
 
 	for (size_t bit = 0; bit < ARRAY_SIZE(names); bit++)

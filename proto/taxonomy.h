@@ -46,7 +46,8 @@ enum entry_flag {
 	ENTRY_DATA_UNREADABLE = 1 << 3,  /* the first string could not be read; it is there, and empty */
 	ENTRY_DATA2_UNREADABLE = 1 << 4, /* likewise the second */
 	ENTRY_DATA_TRUNCATED = 1 << 5,
-	ENTRY_RESYNC = 1 << 6, /* repeats what an earlier slice said, or what held before the capture */
+	ENTRY_RESYNC = 1 << 6,         /* repeats what an earlier slice said, or what held before the capture */
+	ENTRY_ARG_UNREADABLE = 1 << 7, /* an argument could not be read, and is 0 */
 };
 
 enum thread_state {
@@ -105,3 +106,36 @@ enum level {
 	LEVEL_TIMESTAMPS,
 	LEVEL_DATA,
 };
+
+enum function_end {
+	FUNCTION_RETURNED,
+	FUNCTION_JUMPED,    /* by a tail call that could not be followed: the callee's time is left out */
+	FUNCTION_ABANDONED, /* by an exception, longjmp or a switch of stacks, at some time before this entry */
+};
+
+/* include/tracerd.h has the same numbers. */
+enum element {
+	ELEMENT_CHAR,
+	ELEMENT_UCHAR,
+	ELEMENT_WCHAR,
+	ELEMENT_INT16,
+	ELEMENT_UINT16,
+	ELEMENT_INT32,
+	ELEMENT_UINT32,
+	ELEMENT_INT64,
+	ELEMENT_UINT64,
+	ELEMENT_FLOAT,
+	ELEMENT_DOUBLE,
+	ELEMENT_COUNT,
+};
+
+static inline unsigned element_bytes(unsigned long long element)
+{
+	if (element >= ELEMENT_COUNT)
+		return 0;
+	if (element <= ELEMENT_UCHAR)
+		return 1;
+	if (element == ELEMENT_INT16 || element == ELEMENT_UINT16)
+		return 2;
+	return element == ELEMENT_INT64 || element == ELEMENT_UINT64 || element == ELEMENT_DOUBLE ? 8 : 4;
+}

@@ -239,5 +239,8 @@ void functions_add(struct model *model, struct task *task, const struct entry *e
 	}
 	while (task->functions.count > depth)
 		pop_function(model, task, NULL, SPAN_UNFINISHED);
-	pop_function(model, task, entry, 0);
+	if (entry->arg[2] == FUNCTION_ABANDONED)
+		pop_function(model, task, NULL, SPAN_UNFINISHED);
+	else
+		pop_function(model, task, entry, 0);
 }
