@@ -1,5 +1,6 @@
 /* report syscalls: counts, errors and time of each syscall, and its slowest calls. */
 #include "proto/syscalls.h"
+#include "cli/common/syscall_text.h"
 #include "cli/report/report.h"
 
 #define SLOWEST 5
@@ -80,7 +81,7 @@ static void keep_if_slow(struct syscall_sum *sum, const struct call *call)
 		return;
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
-	out_text(&text, sum->name);
+	syscall_print_call(&text, call->entry);
 	free(sum->slowest[at].text);
 	for (; at > 0 && (!sum->slowest[at - 1].text || sum->slowest[at - 1].duration_ns < ns); at--)
 		sum->slowest[at] = sum->slowest[at - 1];
