@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -40,6 +41,9 @@ static const struct {
 	[PROGRAM_CALL_RETURN] = {"call_return", true},
 };
 
+/* Programs that few captures need, by the start of their names. A group is loaded when one of it is first asked for. */
+static const char *const late_groups[] = {"function_", "memory_", "watch_", "user_"};
+
 struct tracepoint {
 	const struct hook *hook;
 	struct bpf_program *program;
@@ -52,6 +56,8 @@ struct kernel {
 	struct cpu_state *cpus;
 	unsigned cpu_count;
 	bool has_multi;
+	pthread_mutex_t late_lock;
+	struct tracer_bpf *late[ARRAY_SIZE(late_groups)];
 };
 
 /* libbpf's first complaint is the cause; the rest follows from it. TRACERD_DEBUG=1 shows all that it says. */
@@ -75,6 +81,30 @@ static bool has_tracepoint(const struct btf *btf, const struct bpf_program *prog
 	return btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
 }
 
+/* The program's index in late_groups, or -1. */
+static int late_group_of(const char *name)
+{
+	for (size_t group = 0; group < ARRAY_SIZE(late_groups); group++)
+		if (starts_with(name, late_groups[group]))
+			return (int)group;
+	return -1;
+}
+
+static void keep_group(const struct kernel *kernel, struct bpf_object *object, int group)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, object) {
+		const char *name = bpf_program__name(program), *suffix = strrchr(name, '_');
+		bool is_multi = suffix && streq(suffix, "_multi");
+
+		if (is_multi)
+			bpf_program__set_expected_attach_type(program, UPROBE_MULTI_ATTACH_TYPE);
+		if (late_group_of(name) != group || (is_multi && !kernel->has_multi))
+			bpf_program__set_autoload(program, false);
+	}
+}
+
 /* With `btf`, leaves out the optional programs whose tracepoints it lacks. */
 static void choose_programs(struct kernel *kernel, const struct btf *btf)
 {
@@ -91,14 +121,7 @@ static void choose_programs(struct kernel *kernel, const struct btf *btf)
 				vec_push(&kernel->tracepoints, (struct tracepoint){hook, program, -1});
 		}
 	}
-	bpf_object__for_each_program(program, kernel->bpf->obj) {
-		const char *suffix = strrchr(bpf_program__name(program), '_');
-
-		if (suffix && streq(suffix, "_multi")) {
-			bpf_program__set_autoload(program, kernel->has_multi);
-			bpf_program__set_expected_attach_type(program, UPROBE_MULTI_ATTACH_TYPE);
-		}
-	}
+	keep_group(kernel, kernel->bpf->obj, -1);
 }
 
 static int load_object(struct kernel *kernel, const struct btf *btf)
@@ -180,6 +203,8 @@ void kernel_free(struct kernel *kernel)
 	vec_free(&kernel->tracepoints);
 	if (kernel->cpus)
 		munmap(kernel->cpus, kernel->cpu_count * sizeof(*kernel->cpus));
+	for (size_t group = 0; group < ARRAY_SIZE(kernel->late); group++)
+		tracer_bpf__destroy(kernel->late[group]);
 	tracer_bpf__destroy(kernel->bpf);
 	free(kernel);
 }
@@ -211,9 +236,40 @@ int kernel_map_fd(const struct kernel *kernel, const char *name)
 	return bpf_object__find_map_fd_by_name(kernel->bpf->obj, name);
 }
 
-int kernel_program_fd(const struct kernel *kernel, const char *name)
+/* Another copy of the object, with the first one's maps. */
+static int load_late_group(struct kernel *kernel, int group)
 {
-	return bpf_program__fd(bpf_object__find_program_by_name(kernel->bpf->obj, name));
+	struct tracer_bpf *bpf = tracer_bpf__open();
+	struct bpf_map *map, *first = NULL;
+	int r = 0;
+
+	if (!bpf)
+		return -errno;
+	keep_group(kernel, bpf->obj, group);
+	bpf_object__for_each_map(map, bpf->obj)
+	{
+		first = bpf_object__next_map(kernel->bpf->obj, first);
+		r = r ?: bpf_map__reuse_fd(map, bpf_map__fd(first));
+	}
+	r = r ?: bpf_object__load(bpf->obj);
+	if (r < 0)
+		tracer_bpf__destroy(bpf);
+	else
+		kernel->late[group] = bpf;
+	return r;
+}
+
+int kernel_program_fd(struct kernel *kernel, const char *name)
+{
+	int group = late_group_of(name);
+
+	if (group < 0)
+		return bpf_program__fd(bpf_object__find_program_by_name(kernel->bpf->obj, name));
+	pthread_mutex_lock(&kernel->late_lock);
+	int r = kernel->late[group] ? 0 : load_late_group(kernel, group);
+
+	pthread_mutex_unlock(&kernel->late_lock);
+	return r < 0 ? r : bpf_program__fd(bpf_object__find_program_by_name(kernel->late[group]->obj, name));
 }
 
 bool kernel_has_multi(const struct kernel *kernel)
@@ -221,7 +277,7 @@ bool kernel_has_multi(const struct kernel *kernel)
 	return kernel->has_multi;
 }
 
-int kernel_uprobe_fd(const struct kernel *kernel, enum uprobe_program program, bool multi)
+int kernel_uprobe_fd(struct kernel *kernel, enum uprobe_program program, bool multi)
 {
 	_free_ char *name = xasprintf("%s_%s", uprobe_programs[program].name, multi ? "multi" : "perf");
 

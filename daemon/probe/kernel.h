@@ -13,7 +13,7 @@ enum uprobe_program {
 
 struct kernel;
 
-/* Loads every program, attaches none, and leaves nothing in scope. */
+/* Loads the usual programs, attaches none, and leaves nothing in scope. */
 int kernel_load(struct kernel **kernel, struct error *error);
 void kernel_free(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel *, kernel_free)
@@ -24,10 +24,11 @@ volatile struct cpu_state *kernel_cpus(const struct kernel *kernel, unsigned *co
 bool kernel_scope_is_empty(const struct kernel *kernel);
 
 int kernel_map_fd(const struct kernel *kernel, const char *name);
-int kernel_program_fd(const struct kernel *kernel, const char *name);
+/* Loads the program if it is one that few captures need, and so may fail. Any thread may call it. */
+int kernel_program_fd(struct kernel *kernel, const char *name);
 /* Whether uprobes can be attached many to a link. */
 bool kernel_has_multi(const struct kernel *kernel);
-int kernel_uprobe_fd(const struct kernel *kernel, enum uprobe_program program, bool multi);
+int kernel_uprobe_fd(struct kernel *kernel, enum uprobe_program program, bool multi);
 bool uprobe_program_is_return(enum uprobe_program program);
 
 /* Attaches the tracepoints that these zones need and detaches the others. On failure none has been detached. */
