@@ -61,6 +61,8 @@ static const struct {
 						"disk-stall", "imported")},
 	[ARG_NOTE_KIND] = {"note-kind", NAMES("warning", "allocator", "probe")},
 	[ARG_LEVEL] = {"level", NAMES("off", "timestamps", "data")},
+	[ARG_POLICY] = {"policy", NAMES("other", "fifo", "rr", "batch", "iso", "idle", "deadline", "ext")},
+	[ARG_ACCESS] = {"access", NAMES("read", "write", "execute")},
 	[ARG_FUNCTION_END] = {"function-end", NAMES("returned", "jumped", "abandoned")},
 	[ARG_ELEMENT] = {"element", NAMES("char", "uchar", "wchar", "int16", "uint16", "int32", "uint32", "int64",
 					  "uint64", "float", "double")},

@@ -85,6 +85,14 @@ enum call_form {
 	CALL_TIMED,
 };
 
+/* A scheduling policy is stored as the kernel's own SCHED_ number. */
+
+enum page_access {
+	PAGE_ACCESS_READ,
+	PAGE_ACCESS_WRITE,
+	PAGE_ACCESS_EXECUTE,
+};
+
 enum loss_cause {
 	LOSS_RING_FULL,
 	LOSS_NO_THREAD_STATE, /* the kernel had no memory for a thread's state */

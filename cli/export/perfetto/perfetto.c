@@ -285,7 +285,7 @@ static void write_interrupt(struct perfetto *perfetto, const struct entry *entry
 
 		cpu->track = tracks_add(&perfetto->tracks, 0, name, entry->time_ns);
 	}
-	if (entry->type == EV_IRQ_ENTRY) {
+	if (entry->type == EV_IRQ_ENTRY || entry->type == EV_SOFTIRQ_ENTRY) {
 		begin_named(perfetto, &item, ZONE_IRQ, "interrupt");
 		if (entry->data_count > 0 && entry->data[0].size > 0)
 			item_set_name(&item, entry->data[0]);
@@ -332,7 +332,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 		return;
 	if (entry->type == EV_CPU_SAMPLE && thread)
 		write_sample(perfetto, entry, thread);
-	else if (entry->type == EV_IRQ_ENTRY || entry->type == EV_IRQ_EXIT)
+	else if (entry->type >= EV_IRQ_ENTRY && entry->type <= EV_SOFTIRQ_EXIT)
 		write_interrupt(perfetto, entry);
 	else
 		write_instant(perfetto, entry, thread);
