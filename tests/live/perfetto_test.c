@@ -33,15 +33,6 @@ static const char *argument(const char *slice, const char *name)
 	return fmt("select extract_arg(arg_set_id, 'debug.%s') from slice where name = '%s'", name, slice);
 }
 
-static struct synthetic *new_capture(void)
-{
-	struct synthetic *capture = synthetic_new_with(&(struct trace_info){.name = "made", .cpu_count = 2});
-
-	at_test_end((void (*)(void *))synthetic_free, capture);
-	synthetic_zones(capture, ZONE_BIT(ZONE_COUNT) - 1);
-	return capture;
-}
-
 static void a_live_capture_agrees_with_the_reports(void **state)
 {
 	struct process *recorded = record_launched("capture", NULL, ARGV(WORKLOAD("exhibit")));
@@ -75,7 +66,7 @@ static void a_live_capture_agrees_with_the_reports(void **state)
 /* OTHER is blocked when the capture begins, is woken by PID, preempts it, and waits for a lock that PID releases. */
 static void states_wakers_and_arrows_are_exact(void **state)
 {
-	struct synthetic *capture = new_capture();
+	struct synthetic *capture = made_capture();
 	uint32_t stack = synthetic_stack(capture, "enter<main");
 
 	synthetic_process(capture, 0, PID, "app");
@@ -119,7 +110,7 @@ static void add_function(struct synthetic *capture, uint64_t time_ns, uint32_t t
 
 static void spans_nest_or_overlap_as_they_did(void **state)
 {
-	struct synthetic *capture = new_capture();
+	struct synthetic *capture = made_capture();
 
 	synthetic_process(capture, 0, PID, "app");
 	add_function(capture, 10, EV_FUNCTION_ENTRY, "outer", 0x900);
@@ -139,7 +130,7 @@ static void spans_nest_or_overlap_as_they_did(void **state)
 
 static void losses_marks_samples_and_other_events_show(void **state)
 {
-	struct synthetic *capture = new_capture();
+	struct synthetic *capture = made_capture();
 
 	synthetic_process(capture, 0, PID, "app");
 	synthetic_add(capture, ENTRY(10, 0, EV_MARK, ARGS(0), TEXT("deploy")));

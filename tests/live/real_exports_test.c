@@ -18,6 +18,8 @@ static void assert_exports_everywhere(const char *capture)
 	tracectl_ok("export", "maple", capture, "-o", "maple");
 	tracectl_ok("export", "perfetto", capture, "-o", "trace");
 	tracectl_ok("export", "html", capture, "-o", "page.html");
+	assert_ctf_agrees("ctf", capture);
+	assert_maple_agrees("maple", capture);
 
 	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++) {
 		const char *name = profiles[i].profile, *folded = fmt("%s.folded", name);
@@ -55,31 +57,32 @@ static void memcached_exports_in_every_format(void **state)
 	assert_exports_everywhere("capture");
 }
 
-static const char *import_sample(const char *name)
+static void export_sample(const char *name)
 {
-	const char *path = source_path(fmt("../shared/data/%s", name));
-
-	if (access(path, R_OK) < 0)
-		live_skip("%s is absent", path);
-	tracectl_ok("import", path, "-o", "capture");
+	import_sample(name);
+	tracectl_ok("export", "ctf", "capture", "-o", "ctf");
 	tracectl_ok("export", "perfetto", "capture", "-o", "trace");
-	return "trace";
+	assert_ctf_agrees("ctf", "capture");
 }
 
 static void an_rtems_text_record_keeps_its_threads(void **state)
 {
-	assert_perfetto(import_sample("rtems-v5.txt"), "select count(*) from thread where tid != 0 and not is_main_thread", "99",
+	export_sample("rtems-v5.txt");
+	assert_contains(babeltrace("ctf")->out, "name = \"swi6: task queu\"");
+	assert_perfetto("trace", "select count(*) from thread where tid != 0 and not is_main_thread", "99",
 			"select count(distinct name) from thread where name in ('IDLE', 'swi6: task queu')", "2");
 }
 
 static void an_rtems_binary_record_keeps_its_switches(void **state)
 {
-	const char *trace = import_sample("rtems-v4-le32.bin");
 	const char *runs = "from sched join thread using (utid) where tid != 0";
 
+	export_sample("rtems-v4-le32.bin");
+	/* The record has one switch-in more, whose switch-out was overwritten. */
+	assert_int_equal(count_text(babeltrace("ctf")->out, " sched_switch: "), 4061);
 	tracectl_ok("export", "html", "capture", "-o", "page.html");
 	assert_true(json_array_size(json_at(page_probe("page.html", ""), "timeline.lanes")) > 1);
-	assert_perfetto(trace, fmt("select sum(dur) %s", runs),
+	assert_perfetto("trace", fmt("select sum(dur) %s", runs),
 			number(rows_sum(report_rows("threads", "capture", NULL), "running_ns")),
 			fmt("select count(*) %s", runs), "4061"); /* the 4,062nd begins as the record ends */
 }

@@ -2,11 +2,31 @@
 
 #include <sys/stat.h>
 
+#include "tests/unit/synthetic.h"
+
 #define PAGE_LIMIT_BYTES 5000000
 
 const char *number(uint64_t value)
 {
 	return fmt("%llu", (unsigned long long)value);
+}
+
+struct synthetic *made_capture(void)
+{
+	struct synthetic *capture = synthetic_new_with(&(struct trace_info){.name = "made", .cpu_count = 2});
+
+	at_test_end((void (*)(void *))synthetic_free, capture);
+	synthetic_zones(capture, ZONE_BIT(ZONE_COUNT) - 1);
+	return capture;
+}
+
+struct process *import_sample(const char *name)
+{
+	const char *path = source_path(fmt("../shared/data/%s", name));
+
+	if (access(path, R_OK) < 0)
+		live_skip("%s is absent", path);
+	return tracectl_ok("import", path, "-o", "capture");
 }
 
 json_t *report_rows(const char *kind, const char *capture, const char *const *options)

@@ -1,5 +1,5 @@
-/* Other people's readers of our exports: Perfetto's trace processor, go tool pprof and Chromium. Each skips the test
- * where its program is missing. */
+/* Other people's readers of our exports: Perfetto's trace processor, babeltrace2, protoc, go tool pprof and Chromium.
+ * Each skips the test where its program is missing. */
 #pragma once
 
 #include "tests/live/live.h"
@@ -9,6 +9,19 @@
 void perfetto_expect(const char *trace, const char *const *pairs);
 /* Its sched, thread_state and slice tables against the threads, syscalls and locks reports, with the same options. */
 void assert_perfetto_agrees(const char *trace, const char *capture, const char *const *window);
+
+/* viewers_ctf.c: what `babeltrace2 --clock-cycles --no-delta TRACE` prints, an event a line. */
+struct process *babeltrace(const char *trace);
+uint64_t count_text(const char *text, const char *part);
+/* The traces in `dir` have an event for each entry of the capture, and each CPU's switches follow on from each other.
+ */
+void assert_ctf_agrees(const char *dir, const char *capture);
+
+/* viewers_maple.c: a file as protoc prints it with Maple's own schema. It fails on an unknown or missing field. */
+const char *maple_decode(const char *message, const char *path);
+void maple_encode(const char *message, const char *text, const char *path);
+/* The log in `dir` has each of the capture's Maple events, and importing it again keeps them, in order. */
+void assert_maple_agrees(const char *dir, const char *capture);
 
 /* What `go tool pprof ARGUMENTS` prints. */
 #define pprof(...) pprof_run(ARGV(__VA_ARGS__))
@@ -21,6 +34,11 @@ uint64_t folded_total(const char *path, const char *focus);
 /* Loads the page, works its controls with tests/viewers/page-probe.js, and returns what that saw. It fails if the
  * page throws, fetches anything, or is 5 MB or more. `search` is typed into each flame graph. */
 json_t *page_probe(const char *page, const char *search);
+
+/* An empty capture with every zone on, which belongs to the test. */
+struct synthetic *made_capture(void);
+/* Imports a real RTEMS recording as "capture". They are not ours to ship, so it skips where they are absent. */
+struct process *import_sample(const char *name);
 
 /* All the rows of a report. `options` may be NULL. */
 json_t *report_rows(const char *kind, const char *capture, const char *const *options);
