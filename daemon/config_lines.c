@@ -6,7 +6,6 @@
 #include "lib/settings/values.h"
 
 #define LINE_LIMIT 4096
-#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reading {
 	struct bytes rest;
@@ -20,6 +19,22 @@ struct reading {
 static bool is_line_end(uint8_t c)
 {
 	return c == '\n' || c == '\r';
+}
+
+/* No-break spaces and curly quotes come with text that is pasted from a web page, and are hard to see. */
+static void undo_typography(char *line)
+{
+	static const char *const forms[][2] = {
+		{"\u00a0", " "}, {"\u2018", "'"}, {"\u2019", "'"}, {"\u201c", "\""}, {"\u201d", "\""}};
+
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		for (char *found; (found = strstr(line, forms[i][0]));) {
+			const char *rest = found + strlen(forms[i][0]);
+
+			*found = *forms[i][1];
+			memmove(found + 1, rest, strlen(rest) + 1);
+		}
+	}
 }
 
 /* Lines are handed to inih from here, so that we know their numbers and none is cut in two. */
@@ -45,9 +60,7 @@ static char *next_line(char *buffer, int capacity, void *stream)
 	}
 	memcpy(buffer, data, length);
 	buffer[length] = '\0';
-	/* They come with text that is pasted from a web page, and cannot be seen. */
-	for (char *space; (space = strstr(buffer, NO_BREAK_SPACE));)
-		space[0] = space[1] = ' ';
+	undo_typography(buffer);
 	length += length + 1 < size && data[length] == '\r' && data[length + 1] == '\n';
 	length += length < size;
 	reading->rest = (struct bytes){data + length, size - length};
@@ -59,7 +72,7 @@ static bool is_comment(const char *text)
 	return *text == '#' || *text == ';';
 }
 
-/* Quotes count as such only around the whole value: a command may have others. */
+/* Quotes count as such only around the whole value: a command may have others. NULL if one stays open. */
 static char *plain_value(char *value)
 {
 	char quote = 0, *end;
@@ -70,6 +83,8 @@ static char *plain_value(char *value)
 		if (quote ? *end == quote : *end == '"' || *end == '\'')
 			quote = quote ? 0 : *end;
 	}
+	if (quote)
+		return NULL;
 	*end = '\0';
 	value = text_trim(value);
 	if ((*value == '"' || *value == '\'') && strchr(value + 1, *value) == value + strlen(value) - 1) {
@@ -84,12 +99,16 @@ static int on_pair(void *context, const char *section, const char *name, const c
 	struct reading *reading = context;
 	_free_ char *key = xstrdup(name + strspn(name, "-"));
 	_free_ char *value = xstrdup(raw);
-	struct error why;
+	const char *plain = plain_value(value);
+	struct error why = {"a quote is not closed"};
 
 	(void)section;
+	/* inih also splits at a colon, which in "at 02:00" is the value's. */
+	if (strpbrk(name, "0123456789"))
+		return false;
 	for (char *c = key; *c; c++)
 		*c = *c == '_' || *c == ' ' ? '-' : (char)tolower((unsigned char)*c);
-	if (reading->handler(reading->context, key, plain_value(value), &why) >= 0)
+	if (plain && reading->handler(reading->context, key, plain, &why) >= 0)
 		return true;
 	reading->failed_line = reading->line;
 	error_format(&reading->why, EINVAL, "%.64s: %s", name, why.text);

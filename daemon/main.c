@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "daemon/doctor.h"
 #include "daemon/log.h"
@@ -26,7 +27,7 @@ static const char help[] =
 	"  --socket PATH     where to listen (default: " CONTROL_SOCKET_DEFAULT ")\n"
 	"  --state-dir DIR   where captures and schedules are kept (default: " STATE_DIR_DEFAULT ")\n"
 	"  --config-dir DIR  where tracerd.conf and captures.d/ are (default: " CONFIG_DIR_DEFAULT ")\n"
-	"  --check           read the configuration, report any fault, and exit\n"
+	"  --check           print the schedules of the configuration, or its first fault, and exit\n"
 	"  --doctor          try what recording needs on this machine; takes --json\n"
 	"  --version         print the version\n"
 	"  -h, --help        print this\n";
@@ -111,9 +112,17 @@ static int check_configuration(const char *directory, struct error *error)
 	_cleanup_(config_free) struct config config = {0};
 	int result = config_load(directory, &config, error);
 
-	if (result == 0)
-		printf("%s is good; schedules in it: %zu\n", directory, config.schedules.count);
-	return result;
+	if (result < 0)
+		return result;
+	if (access(directory, F_OK) < 0)
+		return error_set(error, errno, "cannot read %s: %m; name the directory with --config-dir", directory);
+	printf("%s is good; schedules in it: %zu\n", directory, config.schedules.count);
+	VEC_FOREACH(schedule, &config.schedules) {
+		printf("\n%s\n", schedule->name);
+		VEC_FOREACH(setting, &schedule->list)
+			printf("  %s = %s\n", setting->key, setting->value);
+	}
+	return 0;
 }
 
 int main(int argc, char **argv)

@@ -78,10 +78,26 @@ static int apply(const setting_list *list, unsigned allowed, const char *refusal
 	return 0;
 }
 
+/* Without these, a --dump-on condition could never fire. */
+static uint32_t zones_of_conditions(const struct settings *settings)
+{
+	uint32_t zones = ZONE_BIT(ZONE_PROCESS);
+
+	for (size_t i = 0; i < settings->dump_on.count; i++) {
+		enum trigger_kind kind = settings->dump_on.items[i].kind;
+
+		if (kind == TRIGGER_LOCK_WAIT || kind == TRIGGER_DEADLOCK)
+			zones |= ZONE_BIT(ZONE_LOCKWAIT);
+		if (kind == TRIGGER_SYSCALL)
+			zones |= ZONE_BIT(ZONE_SYSCALL);
+	}
+	return zones;
+}
+
 /* The zones that other settings need. */
 static uint32_t implied_zones(const struct settings *settings)
 {
-	uint32_t zones = ZONE_BIT(ZONE_PROCESS);
+	uint32_t zones = zones_of_conditions(settings);
 
 	if (settings->functions.count)
 		zones |= ZONE_BIT(ZONE_FUNCTION);
@@ -91,14 +107,6 @@ static uint32_t implied_zones(const struct settings *settings)
 		zones |= ZONE_BIT(ZONE_USER);
 	if (settings->frequency_hz)
 		zones |= ZONE_BIT(ZONE_PROFILE);
-	for (size_t i = 0; i < settings->dump_on.count; i++) {
-		enum trigger_kind kind = settings->dump_on.items[i].kind;
-
-		if (kind == TRIGGER_LOCK_WAIT || kind == TRIGGER_DEADLOCK)
-			zones |= ZONE_BIT(ZONE_LOCKWAIT);
-		if (kind == TRIGGER_SYSCALL)
-			zones |= ZONE_BIT(ZONE_SYSCALL);
-	}
 	return zones;
 }
 
@@ -159,6 +167,9 @@ static int check_ring(const struct settings *settings, const setting_list *list,
 				 "after %s the condition would have left a ring of %s: make --ring longer than --after",
 				 format_duration_exact(settings->after_ns).text,
 				 format_duration_exact(settings->ring_ns).text);
+	if (settings->ring_ns && settings->max_size_bytes)
+		return error_set(error, EINVAL,
+				 "--ring writes only snapshots, so --max-size has nothing to bound: use --max-disk");
 	if (settings_have_retention(settings) && !settings->ring_ns && use != SETTINGS_FOR_SCHEDULE)
 		return error_set(error, EINVAL,
 				 "--keep and --max-disk remove old runs of a schedule or snapshots of a --ring: to "
@@ -216,7 +227,7 @@ int settings_change(struct settings *settings, const setting_list *changes, stru
 		return error_set(error, EINVAL,
 				 "there is nothing to change: give a setting such as --zones or --level");
 	if (setting_list_has(changes, "zones"))
-		changed.zones = ZONE_BIT(ZONE_PROCESS);
+		changed.zones = zones_of_conditions(settings);
 	if (apply(changes, SETTING_LIVE, "cannot change while recording: stop the capture and start another", &changed,
 		  error) < 0 ||
 	    check_zones(&changed, error) < 0)
