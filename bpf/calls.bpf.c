@@ -1,4 +1,5 @@
 /* The pthread and heap zones: library calls, each probe described by its cookie. */
+#include "bpf/signal_stack.h"
 #include "bpf/uprobe.h"
 
 struct block {
@@ -218,6 +219,14 @@ __noinline int call_describe(struct thread *thread)
 	return 0;
 }
 
+__noinline int check_signal_stack(struct thread *thread)
+{
+	if (!thread || control.signal_stack_pid || !handles_signals_above(bpf_get_current_task_btf(), thread->call.sp))
+		return 0;
+	control.signal_stack_pid = thread->pid;
+	return advise(thread, ADVICE_SIGNAL_STACK);
+}
+
 /* At a function's entry site, or at one of its `ret` instructions. */
 static __always_inline int on_call_site(struct pt_regs *regs)
 {
@@ -239,6 +248,7 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	thread->scratch.word[2] = regs->dx;
 	call_describe(thread);
 	call_begin(thread);
+	check_signal_stack(thread);
 	return 0;
 }
 

@@ -198,6 +198,12 @@ static __always_inline struct scratch *thread_record(struct thread *thread, __u1
 	return &thread->scratch;
 }
 
+static __always_inline int advise(struct thread *thread, enum advice advice)
+{
+	thread_record(thread, RECORD_ADVICE, 1)->word[0] = advice;
+	return emit_lifecycle(&thread->scratch, 0, advice == ADVICE_SIGNAL_STACK);
+}
+
 /* Copies a task's name to after the record's `args` arguments, and returns its size. */
 static __always_inline __u32 record_name(struct scratch *scratch, __u32 args, const char *name)
 {

@@ -158,6 +158,8 @@ int images_changed(__u64 *args)
 	arg[1] = arg[0] + ((arg[1] + (1 << PAGE_BITS) - 1) >> PAGE_BITS << PAGE_BITS);
 	if (unmaps)
 		return emit_lifecycle(scratch, 0, false);
+	if (!maps && (arg[2] & PROT_EXEC))
+		return advise(thread, ADVICE_NEW_CODE);
 	if (!maps || !(arg[2] & PROT_EXEC) || (arg[3] & MAP_ANONYMOUS))
 		return 0;
 	thread_record(thread, RECORD_MAP, MAP_ARG_COUNT);

@@ -162,6 +162,12 @@ int process_fork(__u64 *args)
 			follow(creator, parent, child);
 		return 0;
 	}
+	if (in_scope(parent->tgid) && (control.zones & ZONES_UPROBE) && child->mm != parent->mm) {
+		struct thread *creator = current_thread();
+
+		if (creator)
+			advise(creator, ADVICE_STRAY_CHILD);
+	}
 	if (matches) {
 		struct thread *thread = thread_make(child, child);
 

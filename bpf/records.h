@@ -46,9 +46,16 @@ enum record_type {
 	RECORD_THREAD,                 /* enum thread_arg, and the name */
 	RECORD_THREAD_EXIT,            /* whether it is the last of its process, wait status */
 	RECORD_CALIBRATION,
+	RECORD_ADVICE, /* enum advice; for the prober alone */
 	/* The worker sends these to itself. */
 	RECORD_CUT, /* end the slice here */
 	RECORD_TARGET_GONE,
+};
+
+enum advice {
+	ADVICE_SIGNAL_STACK, /* control.signal_stack_pid has been set */
+	ADVICE_STRAY_CHILD,  /* a child that is not followed has a copy of the process's breakpoints */
+	ADVICE_NEW_CODE,     /* mprotect has made something executable, perhaps a file */
 };
 
 enum map_arg {
@@ -140,6 +147,7 @@ struct control {
 	/* Set by the BPF programs; ids here are the kernel's own. */
 	__u32 awaited_tgid, launcher_tgid;
 	__u32 pid_level;
+	__u32 signal_stack_pid; /* a process that return probes could kill, by the tracer's id */
 	__u64 pid_namespace, tracer_inode;
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
 	__s64 calls_left;

@@ -4,6 +4,7 @@
 #include "bpf/process.h"
 #include "bpf/rings.h"
 #include "bpf/sched.h"
+#include "bpf/signal_stack.h"
 #include "bpf/unwind.h"
 
 /* The worker runs one iteration at a time. */
@@ -73,6 +74,8 @@ static __always_inline void adopt(struct seq_file *file, struct scratch *scratch
 	scope_add(task->tgid);
 	struct thread *thread = thread_make(task, task);
 
+	if (thread && handles_signals_above(task, user_regs(task)->sp))
+		control.signal_stack_pid = thread->pid;
 	if (thread)
 		output(file, scratch, describe_thread(scratch, thread, task, ORIGIN_FOUND));
 	else

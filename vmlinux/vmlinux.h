@@ -125,6 +125,18 @@ struct signal_struct {
 	struct rlimit rlim[16];
 };
 
+struct sigaction {
+	unsigned long sa_flags;
+};
+
+struct k_sigaction {
+	struct sigaction sa;
+};
+
+struct sighand_struct {
+	struct k_sigaction action[64];
+};
+
 struct kernfs_node {
 	__u64 id;
 };
@@ -172,6 +184,7 @@ struct task_struct {
 	struct fs_struct *fs;
 	struct files_struct *files;
 	struct signal_struct *signal;
+	struct sighand_struct *sighand;
 	unsigned long sas_ss_sp, sas_ss_size;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;

@@ -31,9 +31,23 @@ void attacher_free(struct attacher *attacher)
 	rules_free(&attacher->rules);
 }
 
+/* A function's two perf events are closed side by side, so that the hottest sites go first. */
+static void close_links(struct attachment *attachment)
+{
+	link_list *lists[] = {&attachment->returns, &attachment->links, &attachment->keepers}, mixed = {};
+
+	for (size_t at = 0; at < lists[0]->count + lists[1]->count + lists[2]->count; at++)
+		for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+			if (at < lists[i]->count)
+				vec_push(&mixed, lists[i]->items[at]);
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		vec_free(lists[i]);
+	links_close(&mixed);
+}
+
 static void detach_at(struct probed_process *process, size_t index)
 {
-	links_close(&process->attachments.items[index].links);
+	close_links(&process->attachments.items[index]);
 	vec_remove(&process->attachments, index);
 }
 
@@ -96,13 +110,13 @@ static struct probed_process *owner_of_links(struct attacher *attacher, struct p
 static bool is_attached(const struct probed_process *owner, const struct mapped_file *file, enum zone zone)
 {
 	VEC_FOREACH(attachment, &owner->attachments)
-		if (attachment->file == file->id && attachment->zone == zone)
+		if (attachment->file == file && attachment->zone == zone)
 			return true;
 	return false;
 }
 
-static int attach_program(struct kernel *kernel, const struct probed_process *owner, const struct mapped_file *file,
-			  const struct plan *plan, enum uprobe_program program, struct attachment *attachment)
+static int attach_program(struct kernel *kernel, const struct probed_process *owner, const struct plan *plan,
+			  enum uprobe_program program, struct attachment *attachment)
 {
 	size_t count = plan->probes[program].count;
 	_free_ struct uprobe *probes = xcalloc(count, sizeof(*probes));
@@ -112,32 +126,15 @@ static int attach_program(struct kernel *kernel, const struct probed_process *ow
 		probes[i].cookie |= (uint64_t)owner->pid << COOKIE_PID_SHIFT;
 	}
 	return links_attach(&(struct uprobe_request){kernel_uprobe_fd(kernel, program, attachment->multi),
-						     attachment->multi, uprobe_program_is_return(program), file->fd,
-						     owner->anchor, probes, count},
-			    &attachment->links);
+						     attachment->multi, uprobe_program_is_return(program),
+						     attachment->file->fd,
+						     attachment->multi ? owner->pid : owner->anchor, probes, count},
+			    uprobe_program_is_return(program) ? &attachment->returns : &attachment->links);
 }
 
-/* A function's two perf events are a list apart. Puts them side by side, so that the hottest sites go first. */
-static void interleave(link_list *links, size_t first_count)
+static int attach(struct kernel *kernel, struct probed_process *owner, const struct plan *plan,
+		  struct attachment *attachment)
 {
-	link_list mixed = {};
-
-	for (size_t a = 0, b = first_count; a < first_count || b < links->count; a++, b++) {
-		if (a < first_count)
-			vec_push(&mixed, links->items[a]);
-		if (b < links->count)
-			vec_push(&mixed, links->items[b]);
-	}
-	vec_free(links);
-	*links = mixed;
-}
-
-static int attach(struct kernel *kernel, struct probed_process *owner, const struct mapped_file *file, enum zone zone,
-		  const struct plan *plan)
-{
-	/* A multi link attached after the first thread has gone succeeds, and never fires. */
-	struct attachment attachment = {file->id, zone, kernel_has_multi(kernel) && owner->anchor == owner->pid};
-	size_t returns = 0;
 	int r = 0;
 
 	/* Returns first, so that no call begins whose end would be missed. */
@@ -145,17 +142,55 @@ static int attach(struct kernel *kernel, struct probed_process *owner, const str
 		enum uprobe_program program = step % PROGRAM_COUNT;
 
 		if (uprobe_program_is_return(program) == (step < PROGRAM_COUNT))
-			r = attach_program(kernel, owner, file, plan, program, &attachment);
-		if (step < PROGRAM_COUNT)
-			returns = attachment.links.count;
+			r = attach_program(kernel, owner, plan, program, attachment);
 	}
-	if (r < 0)
-		links_close(&attachment.links);
-	interleave(&attachment.links, r < 0 ? 0 : returns);
-	/* Also after a failure, which is not tried again for each library that the process loads. */
-	if (r != -ESRCH)
-		vec_push(&owner->attachments, attachment);
 	return r;
+}
+
+/* Adds probes that do nothing at the attachment's sites. */
+static int attach_idle(struct attacher *attacher, const struct attachment *attachment, bool multi, pid_t pid,
+		       link_list *links)
+{
+	const struct plan *plan = plan_for(attacher, attachment->file, attachment->zone, attachment->returns.count);
+	VEC(struct uprobe) idle = {};
+
+	for (unsigned program = 0; program < PROGRAM_COUNT; program++)
+		VEC_FOREACH(probe, &plan->probes[program])
+			if (!uprobe_program_is_return(program))
+				vec_push(&idle, (struct uprobe){probe->offset, probe->semaphore,
+								COOKIE_NO_PID << COOKIE_PID_SHIFT});
+	int r = links_attach(
+		&(struct uprobe_request){kernel_uprobe_fd(attacher->config.kernel, PROGRAM_CALL_SITE, multi), multi,
+					 false, attachment->file->fd, pid, idle.items, idle.count},
+		links);
+
+	vec_free(&idle);
+	return r;
+}
+
+/* A multi link fires in every thread, but claims its breakpoints through the first. Once that has gone, they are not
+ * put in, and anyone's detaching takes them out. Perf events on a live thread then claim them. */
+static int keep_sites(struct attacher *attacher, struct probed_process *owner, struct attachment *attachment)
+{
+	if (!attachment->multi || owner->anchor == owner->pid)
+		return 0;
+	link_list old = TAKE(attachment->keepers, (link_list){});
+	int r = attach_idle(attacher, attachment, false, owner->anchor, &attachment->keepers);
+
+	links_close(&old);
+	return r;
+}
+
+static void check_attached(struct attacher *attacher, pid_t pid, const struct attachment *attachment, int r)
+{
+	struct error why;
+
+	if (r == 0 || r == -ESRCH)
+		return;
+	error_format(&why, r,
+		     "cannot trace %s in pid %d: the kernel refused the probes in %s: %m. Run `tracectl doctor`",
+		     zone_name(attachment->zone), pid, attachment->file->path);
+	fail(attacher, attachment->zone, &why);
 }
 
 static void probe_file(struct look *look, const struct mapped_file *file, enum zone zone)
@@ -163,23 +198,22 @@ static void probe_file(struct look *look, const struct mapped_file *file, enum z
 	struct attacher *attacher = look->attacher;
 	struct probed_process *owner = owner_of_links(attacher, look->process);
 	const struct plan *plan = plan_for(attacher, file, zone, look->return_probes);
-	struct error why;
+	struct attachment attachment = {file, zone, kernel_has_multi(attacher->config.kernel)};
 
 	look->provided |= plan->provides ? ZONE_BIT(zone) : 0;
 	if (plan_is_empty(plan) || is_attached(owner, file, zone))
 		return;
-	int r = attach(attacher->config.kernel, owner, file, zone, plan);
+	int r = attach(attacher->config.kernel, owner, plan, &attachment) ?: keep_sites(attacher, owner, &attachment);
 
 	look->newly_probed |= ZONE_BIT(zone);
 	if (r == 0 && plan->provides)
 		attacher->working_zones |= ZONE_BIT(zone);
-	if (r < 0 && r != -ESRCH) {
-		error_format(
-			&why, r,
-			"cannot trace %s in pid %d: the kernel refused the probes in %s: %m. Run `tracectl doctor`",
-			zone_name(zone), look->process->pid, file->path);
-		fail(attacher, zone, &why);
-	}
+	check_attached(attacher, look->process->pid, &attachment, r);
+	if (r < 0)
+		close_links(&attachment);
+	/* Also after a failure, which is not tried again for each library that the process loads. */
+	if (r != -ESRCH)
+		vec_push(&owner->attachments, attachment);
 }
 
 /* A dynamic program gets what it lacks from a library that is still to be mapped; these never will. */
@@ -250,12 +284,17 @@ static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *
 	vec_free(&ranges);
 }
 
-static void move_anchor(struct probed_process *process, pid_t anchor)
+static void move_anchor(struct attacher *attacher, struct probed_process *process, pid_t anchor)
 {
-	for (size_t i = process->attachments.count; i-- > 0;)
-		if (!process->attachments.items[i].multi)
-			detach_at(process, i);
 	process->anchor = anchor;
+	for (size_t i = process->attachments.count; i-- > 0;) {
+		struct attachment *attachment = &process->attachments.items[i];
+
+		if (attachment->multi)
+			check_attached(attacher, process->pid, attachment, keep_sites(attacher, process, attachment));
+		else
+			detach_at(process, i);
+	}
 }
 
 int attacher_sync(struct attacher *attacher, struct probed_process *process, struct sync_reason reason)
@@ -276,7 +315,7 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	}
 	announce_images(attacher, process->pid, &mappings, reason.all_images);
 	if (anchor != process->anchor)
-		move_anchor(process, anchor);
+		move_anchor(attacher, process, anchor);
 	/* With a shadow stack, a replaced return address is a fault on all but recent kernels. */
 	look.return_probes =
 		attacher->config.return_probes &&
@@ -286,6 +325,47 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	record_gaps(attacher, look.newly_probed, process->pid, reason.since_ns, "its probes were not in yet");
 	process->seen = true;
 	return 0;
+}
+
+static bool plan_has_site(const struct plan *plan, uint64_t offset)
+{
+	VEC_FOREACH(probe, &plan->probes[PROGRAM_CALL_SITE])
+		if (probe->offset == offset)
+			return true;
+	return false;
+}
+
+void attacher_replace_returns(struct attacher *attacher, struct probed_process *process)
+{
+	VEC_FOREACH(attachment, &process->attachments) {
+		_cleanup_(plan_free) struct plan more = {};
+
+		if (!attachment->returns.count)
+			continue;
+		/* Copies, since a look-up may move the others. */
+		const struct plan with = *plan_for(attacher, attachment->file, attachment->zone, true);
+		const struct plan without = *plan_for(attacher, attachment->file, attachment->zone, false);
+
+		VEC_FOREACH(probe, &without.probes[PROGRAM_CALL_SITE])
+			if (!plan_has_site(&with, probe->offset))
+				vec_push(&more.probes[PROGRAM_CALL_SITE], *probe);
+		int r = attach(attacher->config.kernel, process, &more, attachment);
+
+		links_close(&attachment->returns);
+		check_attached(attacher, process->pid, attachment, r ?: keep_sites(attacher, process, attachment));
+	}
+}
+
+/* Whenever a probe goes, the kernel clears its site in each process that has no claim to it. A perf event's breakpoint
+ * clears itself at its first hit. */
+void attacher_sweep(struct attacher *attacher, struct probed_process *process)
+{
+	link_list links = {};
+
+	VEC_FOREACH(attachment, &process->attachments)
+		if (attachment->multi)
+			attach_idle(attacher, attachment, true, process->pid, &links);
+	links_close(&links);
 }
 
 void attacher_check_missed(struct attacher *attacher, struct probed_process *process, const struct mapped_file *file,

@@ -7,10 +7,11 @@
 
 /* The links of one zone in one file. They stay through exec, which mostly maps the same libc again. */
 struct attachment {
-	uint32_t file;
+	const struct mapped_file *file;
 	enum zone zone;
 	bool multi;
-	link_list links;
+	link_list links, returns;
+	link_list keepers; /* see keep_sites */
 };
 
 struct probed_process {
@@ -18,7 +19,9 @@ struct probed_process {
 	pid_t anchor; /* the thread that perf events hang on: they go silent when it ends */
 	bool seen;    /* its mappings have been read since its birth or its last exec */
 	VEC(struct attachment) attachments;
-	uint64_t cpu_ns; /* when it was last asked; 0 if never */
+	uint64_t cpu_ns;      /* when it was last asked; 0 if never */
+	bool has_stray_child; /* since the last chores */
+	uint64_t new_code_ns; /* when mprotect first made code since then, or 0 */
 };
 
 struct attacher {
@@ -46,6 +49,10 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 /* Records a gap if a file that the process had mapped, and has no longer, would have needed probes. */
 void attacher_check_missed(struct attacher *attacher, struct probed_process *process, const struct mapped_file *file,
 			   uint64_t since_ns);
+/* Puts probes on `ret` instructions in place of the process's return probes. No call is missed meanwhile. */
+void attacher_replace_returns(struct attacher *attacher, struct probed_process *process);
+/* Takes the process's breakpoints out of the children that have inherited them and are not followed. */
+void attacher_sweep(struct attacher *attacher, struct probed_process *process);
 void attacher_detach(struct probed_process *process, uint32_t zones);
 /* Drops all that a process had, once it has ended. */
 void attacher_forget(struct attacher *attacher, struct probed_process *process);

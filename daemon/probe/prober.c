@@ -8,6 +8,8 @@
 
 /* Past this many waiting notices, a new one becomes a gap at once. */
 #define MAX_NOTICE_BYTES (8 * MIB)
+/* What a process may ask for thousands of times a second is put off for this long, and done once. */
+#define CHORE_DELAY_NS (100 * NS_PER_MS)
 
 struct prober {
 	pthread_mutex_t lock; /* of all but the notices */
@@ -20,6 +22,7 @@ struct prober {
 	record_list notices;
 	bool stopping;
 	pthread_t thread;
+	uint64_t chores_due_ns; /* the thread's own; 0 if there are none */
 };
 
 /* What a batch of notices asks for one process. */
@@ -46,6 +49,24 @@ static void forget(struct prober *prober, pid_t pid)
 	map_remove(&prober->processes, pid);
 }
 
+/* In every process: the kernel heeds a return probe wherever its site has a breakpoint, whoever's that is. */
+static void check_signal_stacks(struct prober *prober)
+{
+	struct attacher *attacher = &prober->attacher;
+	uint32_t pid = kernel_control(attacher->config.kernel)->signal_stack_pid;
+
+	if (!pid || !attacher->config.return_probes)
+		return;
+	attacher->config.return_probes = false;
+	attacher_replace_returns(attacher, &attacher->everyone);
+	MAP_FOREACH(struct probed_process, process, &prober->processes)
+		attacher_replace_returns(attacher, process);
+	links_wait();
+	inbox_note(attacher->config.inbox, NOTE_PROBE, ZONE_PROCESS,
+		   "return probes are off, so calls cost more: pid %u handles signals on a stack above a thread's own",
+		   pid);
+}
+
 /* With a time, the records are put there and not at the moment of the visit. */
 static int visit(struct prober *prober, enum visit job, int pidfd, uint64_t time_ns)
 {
@@ -60,6 +81,7 @@ static int visit(struct prober *prober, enum visit job, int pidfd, uint64_t time
 	}
 	inbox_add_list(prober->attacher.config.inbox, &records);
 	vec_free(&records);
+	check_signal_stacks(prober);
 	return r;
 }
 
@@ -97,11 +119,43 @@ static const struct mapped_file *file_of(struct prober *prober, const struct rec
 	return files_get(prober->attacher.config.files, dir_fd, &mapping);
 }
 
+static void take_advice(struct prober *prober, struct probed_process *process, const struct record *record)
+{
+	enum advice advice = record_args(record)[0];
+
+	if (advice == ADVICE_SIGNAL_STACK)
+		check_signal_stacks(prober);
+	if (advice == ADVICE_SIGNAL_STACK || !process)
+		return;
+	process->has_stray_child |= advice == ADVICE_STRAY_CHILD;
+	if (advice == ADVICE_NEW_CODE && !process->new_code_ns)
+		process->new_code_ns = record->time_ns;
+	prober->chores_due_ns = prober->chores_due_ns ?: clock_ns(CLOCK_MONOTONIC) + CHORE_DELAY_NS;
+}
+
+static void do_chores(struct prober *prober)
+{
+	prober->chores_due_ns = 0;
+	pthread_mutex_lock(&prober->lock);
+	MAP_FOREACH(struct probed_process, process, &prober->processes) {
+		if (TAKE(process->has_stray_child, false))
+			attacher_sweep(&prober->attacher, process);
+		if (process->new_code_ns)
+			attacher_sync(&prober->attacher, process,
+				      (struct sync_reason){TAKE(process->new_code_ns, 0), .all_images = true});
+	}
+	pthread_mutex_unlock(&prober->lock);
+}
+
 static void gather(struct prober *prober, const struct record *record, struct map *needs)
 {
 	const uint64_t *arg = record_args(record);
 	struct probed_process *known = map_get(&prober->processes, record->pid);
 
+	if (record->type == RECORD_ADVICE) {
+		take_advice(prober, known, record);
+		return;
+	}
 	if (record->type == RECORD_THREAD_EXIT && !arg[0] && (!known || (pid_t)record->tid != known->anchor))
 		return;
 	struct need *need = map_put(needs, record->pid, NULL);
@@ -165,13 +219,18 @@ static void *run(void *context)
 	pthread_mutex_lock(&prober->notice_lock);
 	while (!prober->stopping || prober->notices.count) {
 		record_list notices = TAKE(prober->notices, (record_list){});
+		uint64_t due_ns = prober->chores_due_ns ?: UINT64_MAX;
+		bool chores_are_due = clock_ns(CLOCK_MONOTONIC) >= due_ns;
 
-		if (notices.count == 0) {
-			pthread_cond_wait(&prober->noticed, &prober->notice_lock);
+		if (notices.count == 0 && !chores_are_due) {
+			pthread_cond_clockwait(&prober->noticed, &prober->notice_lock, CLOCK_MONOTONIC,
+					       &(struct timespec){due_ns / NS_PER_SEC, due_ns % NS_PER_SEC});
 			continue;
 		}
 		pthread_mutex_unlock(&prober->notice_lock);
 		handle_notices(prober, &notices);
+		if (chores_are_due)
+			do_chores(prober);
 		vec_free(&notices);
 		pthread_mutex_lock(&prober->notice_lock);
 	}
@@ -188,6 +247,7 @@ static bool concerns_probes(const struct record *record)
 	case RECORD_THREAD:
 		return (arg[THREAD_ARG_ORIGIN] == ORIGIN_FORK && !held) || arg[THREAD_ARG_ORIGIN] == ORIGIN_JOINED;
 	case RECORD_THREAD_EXIT:
+	case RECORD_ADVICE:
 		return true;
 	case EV_PROCESS_EXEC:
 	case RECORD_MAP:
@@ -208,7 +268,7 @@ void prober_notify(struct prober *prober, const struct record *record)
 		record_add_copy(&prober->notices, record);
 	pthread_cond_signal(&prober->noticed);
 	pthread_mutex_unlock(&prober->notice_lock);
-	if (!room && record->type != RECORD_THREAD_EXIT)
+	if (!room && record->type != RECORD_THREAD_EXIT && record->type != RECORD_ADVICE)
 		inbox_note(prober->attacher.config.inbox, NOTE_WARNING, ZONE_PROCESS,
 			   "processes came faster than they could be probed: some have no library calls or stacks");
 }
