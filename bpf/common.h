@@ -41,6 +41,12 @@ struct open_call {
 #define NO_SYSCALL (-1)
 #define UNSAMPLED_SYSCALL (-2)
 
+/* How a thread has asked to be scheduled. */
+struct schedule {
+	__u32 priority, policy;
+	__u64 quantum_ns;
+};
+
 struct thread {
 	__u32 tid, pid;
 	__s32 syscall;
@@ -50,7 +56,8 @@ struct thread {
 	__u8 depth;
 	__u64 wait_address; /* the futex that it is blocked on */
 	__u64 stack_top, stack_size;
-	__u64 routine; /* from pthread_create, until the thread first runs */
+	struct schedule schedule; /* at its last switch */
+	__u64 routine;            /* from pthread_create, until the thread first runs */
 	__u32 last_child;
 	__u32 last_free_site;
 	__u64 last_free, last_free_sp;
@@ -77,11 +84,18 @@ struct {
 	__type(value, struct cpu_state);
 } cpus SEC(".maps") __weak;
 
-/* For programs that run with interrupts off: a slot each. */
+/* For programs that may interrupt a thread's use of its own scratch. No two that share a slot can nest. */
 enum cpu_scratch_slot {
 	SCRATCH_SWITCH,
 	SCRATCH_WAKING,
 	SCRATCH_MIGRATE,
+	SCRATCH_INHERIT,
+	SCRATCH_FAULT,
+	SCRATCH_TLB,
+	SCRATCH_IRQ,
+	SCRATCH_SOFTIRQ_ENTRY,
+	SCRATCH_SOFTIRQ_EXIT,
+	SCRATCH_SAMPLE,
 	SCRATCH_SLOTS,
 };
 
@@ -202,6 +216,32 @@ static __always_inline int advise(struct thread *thread, enum advice advice)
 {
 	thread_record(thread, RECORD_ADVICE, 1)->word[0] = advice;
 	return emit_lifecycle(&thread->scratch, 0, advice == ADVICE_SIGNAL_STACK);
+}
+
+/* Begins a record of the current thread in a slot of this CPU. NULL unless the zone is on and the thread is in scope
+ * and has not begun to exit. It uses no task storage, which older kernels deny to a program that interrupts another. */
+static __always_inline struct scratch *interrupted_record(__u32 zone, __u32 slot, __u16 type, __u8 args)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!zone_on(zone) || !in_scope(task->tgid) || (task->flags & PF_EXITING))
+		return NULL;
+	struct scratch *scratch = scratch_of_cpu(slot);
+
+	if (scratch)
+		record_begin(scratch, task_tid(task), task_pid(task), type, args);
+	return scratch;
+}
+
+static __always_inline struct schedule schedule_of(struct task_struct *task)
+{
+	struct schedule schedule = {task->normal_prio, task->policy};
+
+	if (schedule.policy == SCHED_DEADLINE)
+		schedule.quantum_ns = task->dl.dl_runtime;
+	else if (bpf_core_field_exists(task->se.custom_slice) && task->se.custom_slice)
+		schedule.quantum_ns = task->se.slice;
+	return schedule;
 }
 
 /* Copies a task's name to after the record's `args` arguments, and returns its size. */

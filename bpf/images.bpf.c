@@ -5,17 +5,16 @@
 
 #define PROT_EXEC 0x4
 #define MAP_FIXED 0x10
-#define MAP_ANONYMOUS 0x20
 
 #define MAX_PATH_STEPS 64
 #define MAX_NAME 256
-#define PATH_ROOM ((SCRATCH_WORDS - MAP_ARG_COUNT) * sizeof(__u64))
 
-/* In the scratch's walk, which a mapping has no other use for, so that the verifier need not follow the values. */
+/* In the scratch's walk, which is free once a stack has been walked, so that the verifier need not follow the values.
+ */
 struct path_walk {
 	struct dentry *dentry, *root;
 	struct mount *mount;
-	__u64 size;
+	__u64 end; /* in bytes from the first argument */
 	__u64 whole;
 };
 
@@ -27,7 +26,7 @@ static long path_step(__u32 index __attribute__((unused)), struct scratch **cont
 	struct path_walk *walk = (struct path_walk *)&scratch->walk;
 	struct dentry *dentry = walk->dentry, *parent = BPF_CORE_READ(dentry, d_parent);
 	struct mount *mount = walk->mount;
-	__u64 size = walk->size;
+	__u64 end = walk->end;
 
 	walk->whole = true;
 	if (dentry == walk->root)
@@ -41,21 +40,20 @@ static long path_step(__u32 index __attribute__((unused)), struct scratch **cont
 	walk->whole = false;
 	const unsigned char *name = BPF_CORE_READ(dentry, d_name.name);
 
-	opaque(size);
-	if (size > PATH_ROOM - MAX_NAME)
+	opaque(end);
+	if (end > sizeof(scratch->word) - MAX_NAME)
 		return 1;
-	long length = bpf_probe_read_kernel_str((char *)&scratch->word[MAP_ARG_COUNT] + size, MAX_NAME, name);
+	long length = bpf_probe_read_kernel_str((char *)scratch->word + end, MAX_NAME, name);
 
 	if (length <= 0)
 		return 1;
-	walk->size += length;
+	walk->end += length;
 	walk->dentry = parent;
 	walk->whole = parent == dentry;
 	return parent == dentry;
 }
 
-/* The start, end and offset are in the thread's scratch already. */
-__noinline int record_mapping(struct scratch *scratch, __u64 file_address, __u32 held)
+__noinline int record_file_path(struct scratch *scratch, __u64 file_address)
 {
 	struct file *file = (struct file *)file_address;
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -64,16 +62,28 @@ __noinline int record_mapping(struct scratch *scratch, __u64 file_address, __u32
 		return 0;
 	struct path_walk *walk = (struct path_walk *)&scratch->walk;
 	struct scratch *context = scratch;
+	__u64 start = (scratch->head.args + scratch->head.frames) * sizeof(__u64);
 
 	walk->dentry = BPF_CORE_READ(file, f_path.dentry);
 	walk->mount = (void *)((char *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt));
 	walk->root = task->fs->root.dentry;
-	walk->size = 0;
+	walk->end = start;
 	bpf_loop(MAX_PATH_STEPS, path_step, &context, 0);
+	scratch->head.marks |= RECORD_PATH;
+	scratch->head.flags |= walk->whole ? 0 : ENTRY_DATA_TRUNCATED;
+	return walk->end - start;
+}
+
+/* The start, end and offset are in the thread's scratch already. */
+__noinline int record_mapping(struct scratch *scratch, __u64 file_address, __u32 held)
+{
+	struct file *file = (struct file *)file_address;
+
+	if (!scratch || !file)
+		return 0;
 	scratch->word[MAP_ARG_INODE] = BPF_CORE_READ(file, f_inode, i_ino);
-	scratch->head.marks = held ? RECORD_PATH | RECORD_HELD : RECORD_PATH;
-	scratch->head.flags = walk->whole ? 0 : ENTRY_DATA_TRUNCATED;
-	return emit_lifecycle(scratch, walk->size, true);
+	scratch->head.marks = held ? RECORD_HELD : 0;
+	return emit_lifecycle(scratch, record_file_path(scratch, file_address), true);
 }
 
 static long note_vma(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma, __u64 *found)
@@ -111,16 +121,6 @@ __noinline int record_exec_images(void)
 	return 0;
 }
 
-static __always_inline __u64 file_of(struct task_struct *task, __u32 fd)
-{
-	struct fdtable *table = task->files->fdt;
-	__u64 file = 0;
-
-	if (fd < table->max_fds)
-		bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
-	return file;
-}
-
 static __always_inline bool code_size_changed(__u32 pid, __u64 pages)
 {
 	__u64 *known = bpf_map_lookup_elem(&code_sizes, &pid);
@@ -145,7 +145,7 @@ int images_changed(__u64 *args)
 	bool maps = regs->orig_ax == (compat ? NR32_MMAP2 : NR_MMAP);
 	bool unmaps = regs->orig_ax == (compat ? NR32_MUNMAP : NR_MUNMAP);
 
-	if ((!maps && !unmaps && regs->orig_ax != NR_MPROTECT) || args[0] != (__u64)task->mm)
+	if ((!maps && !unmaps && regs->orig_ax != (compat ? NR32_MPROTECT : NR_MPROTECT)) || args[0] != (__u64)task->mm)
 		return 0;
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 

@@ -89,6 +89,7 @@ static __always_inline struct thread *thread_make(struct task_struct *task, stru
 		thread->syscall = NO_SYSCALL;
 		thread->pid = task_pid(task);
 		thread->tid = task_tid(task);
+		thread->schedule = schedule_of(task);
 		find_stack(thread, task, viewer);
 	}
 	return thread;

@@ -125,11 +125,19 @@ enum visit {
 
 #define SYSCALL_SLOTS 512
 
+enum payload_form {
+	PAYLOAD_BUFFER,
+	PAYLOAD_VECTOR,
+	PAYLOAD_MESSAGE,
+	PAYLOAD_MESSAGES,
+};
+
 struct syscall_copy {
 	__u8 arg_count;
-	__u8 string_arg[2], sockaddr_arg, buffer_arg; /* counted from 1; 0 for none */
+	__u8 string_arg[2], sockaddr_arg, data_arg; /* counted from 1; 0 for none */
+	__u8 data_form;                             /* enum payload_form */
 	__u8 replaces_program;
-	__u8 unused[2];
+	__u8 unused;
 };
 
 struct control {

@@ -6,6 +6,16 @@
 #define SHARED_ARGS 4
 _Static_assert(sizeof(struct futex_wait) == SHARED_ARGS * sizeof(__u64), "a wait fills the shared arguments");
 
+#define NS_PER_SEC 1000000000ULL
+#define CLOCK_MONOTONIC 1
+#define TIMER_ABSTIME 0x1
+#define LISTED_FUTEXES 6
+
+/* An item of futex_waitv's vector. */
+struct futex_waiter {
+	__u64 value, address, flags;
+};
+
 /* Hooks hold scheduler locks, under which nothing may be allocated. */
 static __always_inline struct thread *known_thread(struct task_struct *task)
 {
@@ -30,6 +40,61 @@ static __always_inline __u64 stack_used(struct thread *thread, struct task_struc
 	return task->mm && used <= (thread->stack_size ?: 1ULL << 30) ? used : 0;
 }
 
+/* No tracepoint tells of such a change, so it is noticed at the thread's next switch. */
+static __always_inline void record_schedule(struct scratch *scratch, struct thread *thread, struct task_struct *task)
+{
+	struct schedule now = schedule_of(task), old = thread->schedule;
+
+	if (now.priority == old.priority && now.policy == old.policy && now.quantum_ns == old.quantum_ns)
+		return;
+	thread->schedule = now;
+	record_begin(scratch, thread->tid, thread->pid, EV_PRIORITY_CHANGE, 4);
+	scratch->word[0] = (__s32)now.priority;
+	scratch->word[1] = (__s32)old.priority;
+	scratch->word[2] = now.policy;
+	scratch->word[3] = now.quantum_ns;
+	emit(scratch, 0, ZONE_SCHED);
+}
+
+/* The time that was asked for is in memory, so the syscall's own entry lacks it. */
+__noinline int record_sleep(struct scratch *scratch, __u32 tid, __u32 pid)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pt_regs *regs = user_regs(task);
+	bool has_clock = regs->orig_ax == NR_CLOCK_NANOSLEEP;
+	__u64 arg[6], time[2];
+
+	if (!scratch || (!has_clock && regs->orig_ax != NR_NANOSLEEP) || in_compat_syscall(task))
+		return 0;
+	syscall_arguments(regs, false, arg);
+	if (bpf_probe_read_user(time, sizeof(time), (void *)(has_clock ? arg[2] : arg[0])) != 0)
+		return 0;
+	record_begin(scratch, tid, pid, EV_SLEEP, 3);
+	scratch->word[0] = time[0] < ~0ULL / NS_PER_SEC ? time[0] * NS_PER_SEC + time[1] : ~0ULL;
+	scratch->word[1] = has_clock ? (__s32)arg[0] : CLOCK_MONOTONIC;
+	scratch->word[2] = has_clock && (arg[1] & TIMER_ABSTIME);
+	return emit(scratch, 0, ZONE_SCHED);
+}
+
+__noinline int record_wait_vector(struct scratch *scratch, __u32 tid, __u32 pid)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 arg[6];
+
+	if (!scratch)
+		return 0;
+	syscall_arguments(user_regs(task), in_compat_syscall(task), arg);
+	const struct futex_waiter *waiters = (void *)arg[0];
+	__u32 count = arg[1];
+
+	record_begin(scratch, tid, pid, EV_WAIT_MULTI, 2);
+	scratch->word[0] = arg[0];
+	scratch->word[1] = count;
+	for (__u32 i = 0; i < LISTED_FUTEXES && i < count; i++, scratch->head.args++)
+		bpf_probe_read_user(&scratch->word[2 + i], sizeof(__u64), &waiters[i].address);
+	return emit(scratch, 0, ZONE_LOCKWAIT);
+}
+
 static __noinline void switch_out(struct scratch *scratch, struct task_struct *task, __u32 state, __u32 next)
 {
 	struct thread *thread = known_thread(task);
@@ -42,6 +107,8 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 			   !(task->flags & PF_EXITING);
 
 	thread->switched = true;
+	if (zone_on(ZONE_SCHED))
+		record_schedule(scratch, thread, task);
 	record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_OUT, SHARED_ARGS);
 	if (waits || sched_stack) {
 		__u32 limit = sched_stack || stacks_on(ZONE_LOCKWAIT) ? RECORD_MAX_FRAMES : FRAMES_FOR_KIND;
@@ -63,15 +130,20 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 		scratch->head.marks = marks;
 	}
 	if (waits) {
-		struct futex_words words;
+		struct futex_words words = {};
+		bool several = waits_on_vector(task);
 
-		if (bpf_probe_read_user(&words, sizeof(words), (void *)wait.address) != 0)
+		if (!several && bpf_probe_read_user(&words, sizeof(words), (void *)wait.address) != 0)
 			bpf_probe_read_user(&words, sizeof(words.at[0]), (void *)wait.address);
 		futex_wait_set_words(&wait, &words);
 		*(struct futex_wait *)scratch->word = wait;
 		scratch->head.type = EV_LOCK_WAIT_BEGIN;
 		thread->wait_address = wait.address;
 		emit(scratch, 0, ZONE_LOCKWAIT);
+		if (several)
+			record_wait_vector(scratch, thread->tid, thread->pid);
+	} else if (zone_on(ZONE_SCHED) && state == THREAD_SLEEPING && task->mm) {
+		record_sleep(scratch, thread->tid, thread->pid);
 	}
 }
 
@@ -83,6 +155,7 @@ static __noinline void switch_in(struct scratch *scratch, struct task_struct *ta
 		return;
 	thread->switched = true;
 	if (zone_on(ZONE_SCHED)) {
+		record_schedule(scratch, thread, task);
 		record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_IN, 2);
 		scratch->word[0] = previous;
 		scratch->word[1] = task->prio;
@@ -202,5 +275,30 @@ int sched_migrate(__u64 *args)
 	record_begin(scratch, task_tid(task), task_pid(task), EV_MIGRATE, 2);
 	scratch->word[0] = from;
 	scratch->word[1] = to;
+	return emit(scratch, 0, ZONE_SCHED);
+}
+
+/* The kernel is about to give the task the better of its own priority and the donor's. */
+SEC("tp_btf/sched_pi_setprio")
+int sched_inherit(__u64 *args)
+{
+	struct task_struct *task = (void *)args[0], *donor = (void *)args[1];
+
+	if (!zone_on(ZONE_SCHED) || !in_scope(task->tgid) || (task->flags & PF_EXITING))
+		return 0;
+	struct scratch *scratch = scratch_of_cpu(SCRATCH_INHERIT);
+	__s32 priority = task->normal_prio;
+	__u32 donor_tid = 0;
+
+	if (donor && donor->prio < priority) {
+		priority = donor->prio;
+		donor_tid = task_tid(donor);
+	}
+	if (!scratch || priority == task->prio)
+		return 0;
+	record_begin(scratch, task_tid(task), task_pid(task), EV_PRIORITY_INHERIT, 3);
+	scratch->word[0] = priority;
+	scratch->word[1] = task->prio;
+	scratch->word[2] = donor_tid;
 	return emit(scratch, 0, ZONE_SCHED);
 }

@@ -1,4 +1,5 @@
 /* The syscall zone. */
+#include "bpf/payload.h"
 #include "bpf/rings.h"
 
 #define SHORT_STRING 512
@@ -101,21 +102,21 @@ __noinline int emit_with_strings(struct scratch *scratch, __u32 first_arg, __u32
 	return emit(scratch, size, ZONE_SYSCALL);
 }
 
-__noinline int emit_with_bytes(struct scratch *scratch, __u64 address, __u64 size, __u32 mark)
+__noinline int emit_with_sockaddr(struct scratch *scratch, __u64 address, __u64 size)
 {
 	if (!scratch)
 		return 0;
-	__u64 args = scratch->head.args, limit = mark == RECORD_PAYLOAD ? RECORD_MAX_PAYLOAD : MAX_SOCKADDR;
+	__u64 args = scratch->head.args;
 
-	if (size > limit) {
-		size = limit;
-		scratch->head.flags |= mark == RECORD_PAYLOAD ? 0 : ENTRY_DATA_TRUNCATED;
+	if (size > MAX_SOCKADDR) {
+		size = MAX_SOCKADDR;
+		scratch->head.flags |= ENTRY_DATA_TRUNCATED;
 	}
 	opaque(args);
 	opaque(size);
-	if (args > MAX_ARGS || size > RECORD_MAX_PAYLOAD)
+	if (args > MAX_ARGS || size > MAX_SOCKADDR)
 		return 0;
-	scratch->head.marks = mark;
+	scratch->head.marks = RECORD_BINARY;
 	if (bpf_probe_read_user(&scratch->word[args], size, (void *)address) != 0) {
 		scratch->head.flags |= ENTRY_DATA_UNREADABLE;
 		size = 0;
@@ -129,8 +130,8 @@ static __always_inline void emit_with_inputs(struct scratch *scratch, const stru
 	if (copy->string_arg[0])
 		emit_with_strings(scratch, copy->string_arg[0], copy->string_arg[1]);
 	else if (copy->sockaddr_arg && argument(scratch, copy->sockaddr_arg))
-		emit_with_bytes(scratch, argument(scratch, copy->sockaddr_arg),
-				(__u32)argument(scratch, copy->sockaddr_arg + 1), RECORD_BINARY);
+		emit_with_sockaddr(scratch, argument(scratch, copy->sockaddr_arg),
+				   (__u32)argument(scratch, copy->sockaddr_arg + 1));
 	else
 		emit(scratch, 0, ZONE_SYSCALL);
 }
@@ -174,7 +175,7 @@ int syscall_enter(__u64 *args)
 	scratch->word[0] = number;
 	scratch->head.flags = compat ? ENTRY_COMPAT : 0;
 	syscall_arguments((struct pt_regs *)args[0], compat, &scratch->word[1]);
-	if (copy->string_arg[0] || copy->sockaddr_arg || control.level == LEVEL_DATA) {
+	if (copy->string_arg[0] || copy->sockaddr_arg) {
 		__builtin_memcpy(&scratch->word[ARGUMENTS_AT], &scratch->word[1], 6 * sizeof(__u64));
 		emit_with_inputs(scratch, copy);
 	} else {
@@ -191,14 +192,17 @@ static __always_inline void emit_exit(struct scratch *scratch, struct pt_regs *r
 {
 	bool compat = entry_flags & ENTRY_COMPAT;
 	const struct syscall_copy *copy = copy_rules(scratch->word[0], compat);
-	bool has_payload = control.level == LEVEL_DATA && copy->buffer_arg && result > 0;
+	bool has_payload = control.level == LEVEL_DATA && copy->data_arg && result > 0;
 	/* After exec the arguments are gone. */
 	bool retries = (entry_flags & UNREADABLE) && !(copy->replaces_program && result == 0);
 
 	if (has_payload || retries)
 		syscall_arguments(regs, compat, &scratch->word[ARGUMENTS_AT]);
 	if (has_payload)
-		emit_with_bytes(scratch, argument(scratch, copy->buffer_arg), result, RECORD_PAYLOAD);
+		emit(scratch,
+		     payload_copy(scratch, copy->data_form, argument(scratch, copy->data_arg),
+				  argument(scratch, copy->data_arg + 1)),
+		     ZONE_SYSCALL);
 	else if (retries)
 		emit_with_inputs(scratch, copy);
 	else

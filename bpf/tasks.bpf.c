@@ -55,7 +55,8 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 		thread->wait_address = wait.address;
 	if (blocked && (waits || (zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED))))
 		walk_stack(&walker, walk_from_kernel_entry(scratch, task, RECORD_MAX_FRAMES), step_remote);
-	if (waits && bpf_copy_from_user_task(&words, sizeof(words), (void *)wait.address, task, 0) != 0)
+	if (waits && !waits_on_vector(task) &&
+	    bpf_copy_from_user_task(&words, sizeof(words), (void *)wait.address, task, 0) != 0)
 		bpf_copy_from_user_task(&words, sizeof(words.at[0]), (void *)wait.address, task, 0);
 	if (*(volatile bool *)&thread->switched)
 		return;

@@ -56,6 +56,22 @@ static __always_inline __u32 walk_from_kernel_entry(struct scratch *scratch, str
 	return runs_64_bit_code(regs) ? limit : 1;
 }
 
+/* Adds where the current thread entered the kernel: up to `limit` frames if the zone has stacks, else that place. */
+static __always_inline void record_place(struct scratch *scratch, __u32 zone, __u32 limit)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 args = scratch->head.args;
+
+	limit = walk_from_kernel_entry(scratch, task, limit);
+	if (stacks_on(zone)) {
+		unwind_current(scratch, limit, zone);
+		return;
+	}
+	opaque(args);
+	scratch->word[args % 16] = scratch->walk.ip;
+	scratch->head.frames = 1;
+}
+
 static __always_inline __u64 trampoline_of(struct task_struct *task)
 {
 	return task->mm->uprobes_state.xol_area->vaddr;

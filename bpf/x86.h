@@ -4,20 +4,48 @@
 #define NR_MMAP 9
 #define NR_MPROTECT 10
 #define NR_MUNMAP 11
+#define NR_BRK 12
+#define NR_MREMAP 25
+#define NR_MSYNC 26
+#define NR_MADVISE 28
+#define NR_NANOSLEEP 35
 #define NR_EXECVE 59
 #define NR_FUTEX 202
 #define NR_RESTART_SYSCALL 219
+#define NR_CLOCK_NANOSLEEP 230
 #define NR_EXECVEAT 322
+#define NR_PKEY_MPROTECT 329
 /* The trampolines of uprobes make these two. */
 #define NR_URETPROBE 335
 #define NR_UPROBE 336
+/* These are the same in both ABIs. */
+#define NR_FUTEX_WAITV 449
+#define NR_FUTEX_WAKE 454
+#define NR_FUTEX_WAIT 455
+#define NR_FUTEX_REQUEUE 456
+
+#define NR32_BRK 45
 #define NR32_MUNMAP 91
+#define NR32_MPROTECT 125
+#define NR32_MSYNC 144
+#define NR32_MREMAP 163
 #define NR32_MMAP2 192
+#define NR32_MADVISE 219
 #define NR32_FUTEX 240
+#define NR32_PKEY_MPROTECT 380
 #define NR32_FUTEX_TIME64 422
 
 #define USER_CS_64 0x33
 #define PAGE_BITS 12
+
+/* The error code of a page fault. */
+#define FAULT_PRESENT 0x1
+#define FAULT_WRITE 0x2
+#define FAULT_FETCH 0x10
+
+/* Words of a perf event program's context, which begins with the interrupted registers. */
+#define SAMPLE_CS 17
+#define SAMPLE_PERIOD 21
 
 /* Offsets in the ucontext that the kernel puts on the stack for a signal handler. */
 #define UCONTEXT_BP 120
@@ -28,6 +56,16 @@
 static __always_inline bool in_compat_syscall(struct task_struct *task)
 {
 	return task->thread_info.status & TS_COMPAT;
+}
+
+static __always_inline bool is_user_address(__u64 address)
+{
+	return (__s64)address >= 0;
+}
+
+static __always_inline bool is_kernel_segment(__u64 cs)
+{
+	return (cs & 3) == 0;
 }
 
 static __always_inline bool runs_64_bit_code(struct pt_regs *regs)

@@ -52,7 +52,7 @@ struct syscall_shape syscall_shape(uint64_t number, bool compat)
 			shape.string_arg[shape.string_arg[0] != 0] = shape.arg_count;
 		} else if (kind == SYSARG_SOCKADDR) {
 			shape.sockaddr_arg = shape.arg_count;
-		} else if (kind >= SYSARG_DATA_IN && kind <= SYSARG_MESSAGE_OUT) {
+		} else if (kind >= SYSARG_DATA_IN && kind <= SYSARG_MESSAGES_OUT) {
 			/* The kinds come in pairs, in the order of the forms. */
 			shape.data_arg = shape.arg_count;
 			shape.data_form = (kind - SYSARG_DATA_IN) / 2;

@@ -16,13 +16,15 @@ enum syscall_arg {
 	SYSARG_POINTER,
 	SYSARG_STRING,
 	SYSARG_SOCKADDR, /* passed in; the next argument is its length */
-	/* The data of a transfer, into or out of the kernel: a buffer, an iovec array or a msghdr. */
+	/* The data of a transfer, into or out of the kernel: a buffer, an iovec array, a msghdr or several. */
 	SYSARG_DATA_IN,
 	SYSARG_DATA_OUT,
 	SYSARG_VECTOR_IN,
 	SYSARG_VECTOR_OUT,
 	SYSARG_MESSAGE_IN,
 	SYSARG_MESSAGE_OUT,
+	SYSARG_MESSAGES_IN,
+	SYSARG_MESSAGES_OUT,
 	SYSARG_MODE,
 	SYSARG_SIGNAL,
 	/* The rest have named values or flags. */
@@ -71,9 +73,10 @@ struct syscall_row {
 };
 
 enum syscall_data_form {
-	SYSCALL_DATA_BUFFER,  /* the next argument is its size */
-	SYSCALL_DATA_VECTOR,  /* an array of struct iovec; the next argument is their count */
-	SYSCALL_DATA_MESSAGE, /* a struct msghdr */
+	SYSCALL_DATA_BUFFER,   /* the next argument is its size */
+	SYSCALL_DATA_VECTOR,   /* an array of struct iovec; the next argument is their count */
+	SYSCALL_DATA_MESSAGE,  /* a struct msghdr */
+	SYSCALL_DATA_MESSAGES, /* an array of struct mmsghdr; the result counts messages */
 };
 
 /* Which arguments the recorder copies from the target's memory. */

@@ -17,6 +17,9 @@
 #define TS_COMPAT 0x2
 #define TASK_COMM_LEN 16
 #define RLIMIT_STACK 3
+#define SCHED_DEADLINE 6
+#define TLB_REMOTE_SHOOTDOWN 1
+#define TLB_LOCAL_MM_SHOOTDOWN 3
 #define TIMER_SOFTIRQ 1
 #define HRTIMER_SOFTIRQ 8
 
@@ -86,7 +89,7 @@ struct uprobes_state {
 };
 
 struct mm_struct {
-	unsigned long exec_vm, start_code, start_stack;
+	unsigned long exec_vm, start_code, start_brk, start_stack;
 	struct file *exe_file;
 	struct uprobes_state uprobes_state;
 };
@@ -171,10 +174,21 @@ struct restart_block {
 	} futex;
 };
 
+struct sched_entity {
+	unsigned char custom_slice;
+	__u64 slice;
+};
+
+struct sched_dl_entity {
+	__u64 dl_runtime;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
-	unsigned int __state, flags, ptrace;
-	int on_cpu, prio, exit_code, pid, tgid;
+	unsigned int __state, flags, ptrace, policy;
+	int on_cpu, prio, normal_prio, exit_code, pid, tgid, pagefault_disabled;
+	struct sched_entity se;
+	struct sched_dl_entity dl;
 	struct mm_struct *mm;
 	struct restart_block restart_block;
 	struct task_struct *real_parent, *parent, *group_leader;
@@ -189,6 +203,10 @@ struct task_struct {
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
 	struct thread_struct thread;
+};
+
+struct irqaction {
+	const char *name;
 };
 
 struct linux_binprm {

@@ -117,7 +117,7 @@ static void print_scalar(struct out *out, enum syscall_arg kind, uint64_t value,
 	case SYSARG_SIZE:
 		out_uint(out, value);
 		break;
-	case SYSARG_POINTER ... SYSARG_MESSAGE_OUT:
+	case SYSARG_POINTER ... SYSARG_MESSAGES_OUT:
 		print_pointer(out, value);
 		break;
 	case SYSARG_MODE:

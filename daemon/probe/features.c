@@ -67,12 +67,13 @@ static int try_loaded(enum feature feature, struct error *error)
 {
 	_cleanup_(kernel_freep) struct kernel *kernel = NULL;
 	link_list links = {};
-	int r = kernel_load(&kernel, error);
+	uint32_t zones = feature == FEATURE_TRACEPOINTS ? ~ZONES_UPROBE & ~ZONE_BIT(ZONE_PROFILE) : 0;
+	int r = kernel_load(zones, 0, &kernel, error);
 
 	if (r < 0)
 		return r;
 	if (feature == FEATURE_TRACEPOINTS)
-		return kernel_attach(kernel, ~0U, error);
+		return kernel_attach(kernel, zones, error);
 	r = feature == FEATURE_PERF_UPROBES ? trial_trap_costs(kernel, false, &links)
 					    : trial_return_under_seccomp(kernel, &links);
 	links_close(&links);

@@ -1,17 +1,15 @@
 #include "daemon/probe/kernel.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "daemon/probe/features.h"
 #include "daemon/probe/links.h"
+#include "daemon/probe/programs.h"
+#include "daemon/probe/sampler.h"
 #include "proto/syscalls.h"
-#include "tracer.skel.h"
 
 #define SCHEDULER_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))
 
@@ -20,7 +18,7 @@ static const struct hook {
 	const char *prefix;
 	uint32_t zones;
 	bool optional; /* a kernel may lack the tracepoint */
-	bool silent;   /* it makes no events */
+	bool silent;   /* no event is lost when the kernel skips it */
 } hooks[] = {
 	{"process_", ZONE_BIT(ZONE_PROCESS)},
 	{"images_", ZONE_BIT(ZONE_PROCESS)},
@@ -29,6 +27,15 @@ static const struct hook {
 	{"sched_waking", SCHEDULER_ZONES},
 	{"sched_wakeup_new", ZONE_BIT(ZONE_SCHED)},
 	{"sched_migrate", ZONE_BIT(ZONE_SCHED)},
+	{"sched_inherit", ZONE_BIT(ZONE_SCHED), .optional = true},
+	{"vm_", ZONE_BIT(ZONE_VM)},
+	{"fault_user", ZONE_BIT(ZONE_FAULT)},
+	/* It is skipped only for faults of its own making. */
+	{"fault_kernel", ZONE_BIT(ZONE_FAULT), .silent = true},
+	{"fault_tlb", ZONE_BIT(ZONE_FAULT)},
+	{"irq_cpu_", ZONE_BIT(ZONE_IRQ), .optional = true},
+	{"irq_device_", ZONE_BIT(ZONE_IRQ)},
+	{"irq_soft_", ZONE_BIT(ZONE_IRQ)},
 	{"syscall_exit", ZONE_BIT(ZONE_SYSCALL)},
 	{"syscall_enter", ZONE_BIT(ZONE_SYSCALL)},
 };
@@ -41,103 +48,86 @@ static const struct {
 	[PROGRAM_CALL_RETURN] = {"call_return", true},
 };
 
-/* Programs that few captures need, by the start of their names. A group is loaded when one of it is first asked for. */
-static const char *const late_groups[] = {"function_", "memory_", "watch_", "user_"};
+/* The worker runs these itself. */
+static const char *const helpers[] = {"introduce", "calibrate", "visit_task"};
+
+#define SAMPLE_PROGRAM "profile_sample"
 
 struct tracepoint {
 	const struct hook *hook;
-	struct bpf_program *program;
+	const char *name;
 	int link_fd;
 };
 
 struct kernel {
-	struct tracer_bpf *bpf;
+	struct programs *programs;
 	VEC(struct tracepoint) tracepoints;
+	struct sampler sampler;
+	uint32_t zones, sample_hz;
 	struct cpu_state *cpus;
 	unsigned cpu_count;
 	bool has_multi;
-	pthread_mutex_t late_lock;
-	struct tracer_bpf *late[ARRAY_SIZE(late_groups)];
 };
 
-/* libbpf's first complaint is the cause; the rest follows from it. TRACERD_DEBUG=1 shows all that it says. */
-static char first_complaint[256];
-
-_printf_(2, 0) static int on_libbpf_message(enum libbpf_print_level level, const char *format, va_list args)
+static bool zones_want(const char *name, const void *context)
 {
-	if (getenv("TRACERD_DEBUG"))
-		return vfprintf(stderr, format, args);
-	if (level == LIBBPF_WARN && !first_complaint[0]) {
-		vsnprintf(first_complaint, sizeof(first_complaint), format, args);
-		first_complaint[strcspn(first_complaint, "\n")] = '\0';
-	}
-	return 0;
+	uint32_t zones = *(const uint32_t *)context;
+
+	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++)
+		if (starts_with(name, hook->prefix))
+			return hook->zones & zones;
+	return streq(name, SAMPLE_PROGRAM) && (zones & ZONE_BIT(ZONE_PROFILE));
 }
 
-static bool has_tracepoint(const struct btf *btf, const struct bpf_program *program)
+static const char *link_kind_of(const char *name)
 {
-	_free_ char *type = xasprintf("btf_trace_%s", strchr(bpf_program__section_name(program), '/') + 1);
+	const char *suffix = strrchr(name, '_');
 
-	return btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
+	return suffix && (streq(suffix, "_multi") || streq(suffix, "_perf")) ? suffix : "";
 }
 
-/* The program's index in late_groups, or -1. */
-static int late_group_of(const char *name)
+/* Programs are wanted together if their names begin with the same word and they are for the same kind of link. */
+static bool is_sibling(const char *name, const void *other)
 {
-	for (size_t group = 0; group < ARRAY_SIZE(late_groups); group++)
-		if (starts_with(name, late_groups[group]))
-			return (int)group;
-	return -1;
+	return strncmp(name, other, strcspn(other, "_") + 1) == 0 && streq(link_kind_of(name), link_kind_of(other));
 }
 
-static void keep_group(const struct kernel *kernel, struct bpf_object *object, int group)
+struct start {
+	uint32_t zones;
+	bool multi;
+};
+
+static bool start_wants(const char *name, const void *context)
 {
-	struct bpf_program *program;
+	const struct start *start = context;
 
-	bpf_object__for_each_program(program, object) {
-		const char *name = bpf_program__name(program), *suffix = strrchr(name, '_');
-		bool is_multi = suffix && streq(suffix, "_multi");
-
-		if (is_multi)
-			bpf_program__set_expected_attach_type(program, UPROBE_MULTI_ATTACH_TYPE);
-		if (late_group_of(name) != group || (is_multi && !kernel->has_multi))
-			bpf_program__set_autoload(program, false);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(helpers); i++)
+		if (streq(name, helpers[i]))
+			return true;
+	if (is_sibling(name, start->multi ? "call_site_multi" : "call_site_perf"))
+		return start->zones & ZONES_UPROBE;
+	return zones_want(name, &start->zones);
 }
 
-/* With `btf`, leaves out the optional programs whose tracepoints it lacks. */
-static void choose_programs(struct kernel *kernel, const struct btf *btf)
+static void list_tracepoints(struct kernel *kernel)
 {
-	struct bpf_program *program;
+	const char *name;
 
-	kernel->tracepoints.count = 0;
-	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++) {
-		bpf_object__for_each_program(program, kernel->bpf->obj) {
-			if (!starts_with(bpf_program__name(program), hook->prefix))
-				continue;
-			if (hook->optional && btf && !has_tracepoint(btf, program))
-				bpf_program__set_autoload(program, false);
-			else
-				vec_push(&kernel->tracepoints, (struct tracepoint){hook, program, -1});
-		}
-	}
-	keep_group(kernel, kernel->bpf->obj, -1);
+	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++)
+		for (size_t i = 0; (name = programs_name(kernel->programs, i)); i++)
+			if (starts_with(name, hook->prefix))
+				vec_push(&kernel->tracepoints, (struct tracepoint){hook, name, -1});
 }
 
-static int load_object(struct kernel *kernel, const struct btf *btf)
+static void describe_syscalls(volatile struct control *control)
 {
-	tracer_bpf__destroy(kernel->bpf);
-	first_complaint[0] = '\0';
-	kernel->bpf = tracer_bpf__open();
-	if (!kernel->bpf)
-		return -errno;
-	choose_programs(kernel, btf);
-	bpf_map__set_max_entries(kernel->bpf->maps.cpus, kernel->cpu_count);
-	return tracer_bpf__load(kernel->bpf);
-}
+	static const uint8_t payload_forms[] = {
+		[SYSCALL_DATA_BUFFER] = PAYLOAD_BUFFER,
+		[SYSCALL_DATA_VECTOR] = PAYLOAD_VECTOR,
+		[SYSCALL_DATA_MESSAGE] = PAYLOAD_MESSAGE,
+		[SYSCALL_DATA_MESSAGES] = PAYLOAD_MESSAGES,
+	};
 
-static void describe_syscalls(struct control *control)
-{
 	for (unsigned slot = 0; slot < ARRAY_SIZE(control->syscalls); slot++) {
 		bool compat = slot >= SYSCALL_SLOTS;
 		struct syscall_shape shape = syscall_shape(slot % SYSCALL_SLOTS, compat);
@@ -147,7 +137,8 @@ static void describe_syscalls(struct control *control)
 			.arg_count = shape.arg_count,
 			.string_arg = {shape.string_arg[0], shape.string_arg[1]},
 			.sockaddr_arg = shape.sockaddr_arg,
-			.buffer_arg = shape.data_form == SYSCALL_DATA_BUFFER ? shape.data_arg : 0,
+			.data_arg = shape.data_arg,
+			.data_form = payload_forms[shape.data_form],
 			.replaces_program = name && starts_with(name, "execve"),
 		};
 	}
@@ -162,56 +153,56 @@ static int prepare(struct kernel *kernel)
 	if (cpus == MAP_FAILED)
 		return -errno;
 	kernel->cpus = cpus;
-	describe_syscalls(&kernel->bpf->bss->control);
+	list_tracepoints(kernel);
+	describe_syscalls(kernel_control(kernel));
 	return bpf_prog_test_run_opts(kernel_program_fd(kernel, "introduce"), &run);
 }
 
-int kernel_load(struct kernel **result, struct error *error)
+int kernel_load(uint32_t zones, uint32_t sample_hz, struct kernel **result, struct error *error)
 {
 	_cleanup_(kernel_freep) struct kernel *kernel = xcalloc(1, sizeof(*kernel));
 	int r;
 
-	libbpf_set_print(on_libbpf_message);
 	for (enum feature feature = FEATURE_PLATFORM; feature <= FEATURE_BPF; feature++)
 		if ((r = feature_try(feature, error)) < 0)
 			return r;
 	kernel->cpu_count = MAX(libbpf_num_possible_cpus(), 1);
 	kernel->has_multi = links_multi_works() == 0;
-	r = load_object(kernel, NULL);
-	if (r == -ESRCH) {
-		struct btf *btf = btf__load_vmlinux_btf();
-
-		r = load_object(kernel, btf);
-		btf__free(btf);
-	}
-	if (r == 0)
-		r = prepare(kernel);
+	kernel->sample_hz = sample_hz;
+	r = programs_new(kernel->cpu_count, start_wants,
+			 &(struct start){zones | ZONE_BIT(ZONE_PROCESS), kernel->has_multi}, &kernel->programs, error);
 	if (r < 0)
-		return error_set(error, r,
-				 "the kernel refused tracerd's BPF programs: %m (%s). Run `tracectl doctor`; "
-				 "TRACERD_DEBUG=1 in tracerd's environment shows the whole log",
-				 first_complaint);
+		return r;
+	if ((r = prepare(kernel)) < 0)
+		return error_set(error, r, "cannot set up tracerd's BPF programs: %m. Run `tracectl doctor`");
 	*result = TAKE_PTR(kernel);
 	return 0;
+}
+
+static void detach_others(struct kernel *kernel, uint32_t zones)
+{
+	if (!(zones & ZONE_BIT(ZONE_PROFILE)))
+		sampler_stop(&kernel->sampler);
+	for (size_t i = kernel->tracepoints.count; i-- > 0;)
+		if (!(kernel->tracepoints.items[i].hook->zones & zones))
+			closep(&kernel->tracepoints.items[i].link_fd);
 }
 
 void kernel_free(struct kernel *kernel)
 {
 	if (!kernel)
 		return;
-	kernel_attach(kernel, 0, NULL);
+	detach_others(kernel, 0);
 	vec_free(&kernel->tracepoints);
 	if (kernel->cpus)
 		munmap(kernel->cpus, kernel->cpu_count * sizeof(*kernel->cpus));
-	for (size_t group = 0; group < ARRAY_SIZE(kernel->late); group++)
-		tracer_bpf__destroy(kernel->late[group]);
-	tracer_bpf__destroy(kernel->bpf);
+	programs_free(kernel->programs);
 	free(kernel);
 }
 
 volatile struct control *kernel_control(const struct kernel *kernel)
 {
-	return &kernel->bpf->bss->control;
+	return programs_control(kernel->programs);
 }
 
 volatile struct cpu_state *kernel_cpus(const struct kernel *kernel, unsigned *count)
@@ -222,54 +213,24 @@ volatile struct cpu_state *kernel_cpus(const struct kernel *kernel, unsigned *co
 
 bool kernel_scope_is_empty(const struct kernel *kernel)
 {
-	const volatile __u64 *bits = kernel->bpf->bss->scope_bits;
+	const volatile __u64 *bits = programs_scope_bits(kernel->programs);
+	size_t words = KERNEL_PID_LIMIT / 64;
 
 	/* Twice: during one pass, a process may fork a child with a lower id and end. */
-	for (size_t i = 0; i < 2 * ARRAY_SIZE(kernel->bpf->bss->scope_bits); i++)
-		if (bits[i % ARRAY_SIZE(kernel->bpf->bss->scope_bits)])
+	for (size_t i = 0; i < 2 * words; i++)
+		if (bits[i % words])
 			return false;
 	return true;
 }
 
 int kernel_map_fd(const struct kernel *kernel, const char *name)
 {
-	return bpf_object__find_map_fd_by_name(kernel->bpf->obj, name);
-}
-
-/* Another copy of the object, with the first one's maps. */
-static int load_late_group(struct kernel *kernel, int group)
-{
-	struct tracer_bpf *bpf = tracer_bpf__open();
-	struct bpf_map *map, *first = NULL;
-	int r = 0;
-
-	if (!bpf)
-		return -errno;
-	keep_group(kernel, bpf->obj, group);
-	bpf_object__for_each_map(map, bpf->obj)
-	{
-		first = bpf_object__next_map(kernel->bpf->obj, first);
-		r = r ?: bpf_map__reuse_fd(map, bpf_map__fd(first));
-	}
-	r = r ?: bpf_object__load(bpf->obj);
-	if (r < 0)
-		tracer_bpf__destroy(bpf);
-	else
-		kernel->late[group] = bpf;
-	return r;
+	return programs_map_fd(kernel->programs, name);
 }
 
 int kernel_program_fd(struct kernel *kernel, const char *name)
 {
-	int group = late_group_of(name);
-
-	if (group < 0)
-		return bpf_program__fd(bpf_object__find_program_by_name(kernel->bpf->obj, name));
-	pthread_mutex_lock(&kernel->late_lock);
-	int r = kernel->late[group] ? 0 : load_late_group(kernel, group);
-
-	pthread_mutex_unlock(&kernel->late_lock);
-	return r < 0 ? r : bpf_program__fd(bpf_object__find_program_by_name(kernel->late[group]->obj, name));
+	return programs_load(kernel->programs, is_sibling, name, NULL) ?: programs_fd(kernel->programs, name);
 }
 
 bool kernel_has_multi(const struct kernel *kernel)
@@ -289,20 +250,36 @@ bool uprobe_program_is_return(enum uprobe_program program)
 	return uprobe_programs[program].is_return;
 }
 
+static int attach_tracepoint(struct kernel *kernel, struct tracepoint *tracepoint, struct error *error)
+{
+	int program = programs_fd(kernel->programs, tracepoint->name);
+
+	if (program < 0 && tracepoint->hook->optional)
+		return 0;
+	if (program < 0)
+		return error_set(error, EOPNOTSUPP, "this kernel lacks the tracepoint for %s: leave its zone out",
+				 tracepoint->name);
+	tracepoint->link_fd = bpf_raw_tracepoint_open(NULL, program);
+	if (tracepoint->link_fd < 0)
+		return error_set(error, errno, "cannot attach %s to its tracepoint: %m. Run `tracectl doctor`",
+				 tracepoint->name);
+	return 0;
+}
+
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error)
 {
-	VEC_FOREACH(tracepoint, &kernel->tracepoints) {
-		if (!(tracepoint->hook->zones & zones) || tracepoint->link_fd >= 0)
-			continue;
-		tracepoint->link_fd = bpf_raw_tracepoint_open(NULL, bpf_program__fd(tracepoint->program));
-		if (tracepoint->link_fd < 0)
-			return error_set(error, errno, "cannot attach to %s: %m. Run `tracectl doctor`",
-					 bpf_program__section_name(tracepoint->program));
-	}
-	for (size_t i = kernel->tracepoints.count; i-- > 0;)
-		if (!(kernel->tracepoints.items[i].hook->zones & zones))
-			closep(&kernel->tracepoints.items[i].link_fd);
-	return 0;
+	int r = programs_load(kernel->programs, zones_want, &zones, error);
+
+	VEC_FOREACH(tracepoint, &kernel->tracepoints)
+		if (r == 0 && (tracepoint->hook->zones & zones) && tracepoint->link_fd < 0)
+			r = attach_tracepoint(kernel, tracepoint, error);
+	if (r == 0 && (zones & ZONE_BIT(ZONE_PROFILE)))
+		r = sampler_start(&kernel->sampler, programs_fd(kernel->programs, SAMPLE_PROGRAM), kernel->cpu_count,
+				  kernel->sample_hz, error);
+	if (r == 0)
+		kernel->zones = zones;
+	detach_others(kernel, kernel->zones);
+	return r;
 }
 
 uint64_t kernel_recursion_misses(const struct kernel *kernel)
@@ -312,9 +289,9 @@ uint64_t kernel_recursion_misses(const struct kernel *kernel)
 	VEC_FOREACH(tracepoint, &kernel->tracepoints) {
 		struct bpf_prog_info info = {};
 		uint32_t size = sizeof(info);
+		int program = tracepoint->hook->silent ? -1 : programs_fd(kernel->programs, tracepoint->name);
 
-		if (!tracepoint->hook->silent &&
-		    bpf_obj_get_info_by_fd(bpf_program__fd(tracepoint->program), &info, &size) == 0)
+		if (program >= 0 && bpf_obj_get_info_by_fd(program, &info, &size) == 0)
 			misses += info.recursion_misses;
 	}
 	return misses;

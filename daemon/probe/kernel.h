@@ -13,8 +13,9 @@ enum uprobe_program {
 
 struct kernel;
 
-/* Loads the usual programs, attaches none, and leaves nothing in scope. */
-int kernel_load(struct kernel **kernel, struct error *error);
+/* Loads the programs of these zones, attaches none, and leaves nothing in scope. Others are loaded when they are first
+ * needed. `sample_hz` is for whenever the profile zone is on. */
+int kernel_load(uint32_t zones, uint32_t sample_hz, struct kernel **kernel, struct error *error);
 void kernel_free(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel *, kernel_free)
 
@@ -24,14 +25,14 @@ volatile struct cpu_state *kernel_cpus(const struct kernel *kernel, unsigned *co
 bool kernel_scope_is_empty(const struct kernel *kernel);
 
 int kernel_map_fd(const struct kernel *kernel, const char *name);
-/* Loads the program if it is one that few captures need, and so may fail. Any thread may call it. */
+/* Loads the program if that has not been done, and so may fail. Any thread may call it. */
 int kernel_program_fd(struct kernel *kernel, const char *name);
 /* Whether uprobes can be attached many to a link. */
 bool kernel_has_multi(const struct kernel *kernel);
 int kernel_uprobe_fd(struct kernel *kernel, enum uprobe_program program, bool multi);
 bool uprobe_program_is_return(enum uprobe_program program);
 
-/* Attaches the tracepoints that these zones need and detaches the others. On failure none has been detached. */
+/* Attaches the tracepoints and the clock that these zones need, and detaches the rest. On failure nothing changes. */
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error);
 /* How often the kernel has skipped a program because it was running already. */
 uint64_t kernel_recursion_misses(const struct kernel *kernel);
