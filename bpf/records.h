@@ -48,7 +48,8 @@ enum record_type {
 	RECORD_CALIBRATION,
 	RECORD_ADVICE, /* enum advice; for the prober alone */
 	/* The worker sends these to itself. */
-	RECORD_CUT, /* end the slice here */
+	RECORD_CUT,    /* end the slice here */
+	RECORD_SETTLE, /* a --dump-on condition that has been met waits no longer */
 	RECORD_TARGET_GONE,
 };
 

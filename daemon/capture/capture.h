@@ -82,6 +82,9 @@ void capture_mark(struct capture *capture, const char *text, bool baseline);
 /* With --ring: writes the history in memory, up to now, as a capture of that name in an empty directory. */
 int capture_snapshot(struct capture *capture, int dir_fd, const char *name, struct error *error);
 
+/* Before the end: returns when a condition that has been met by now is in the news, whatever --after says. */
+void capture_settle(struct capture *capture);
+
 /* Returns once the capture is complete on disk, or with the fault that ended it. `reason` is recorded unless the
  * capture has ended by itself. capture_status still works. */
 int capture_stop(struct capture *capture, const char *reason, struct error *error);

@@ -165,6 +165,15 @@ void links_close(link_list *links)
 	vec_free(links);
 }
 
+bool links_are_closing(void)
+{
+	pthread_mutex_lock(&closers.lock);
+	bool closing = closers.threads > 0;
+
+	pthread_mutex_unlock(&closers.lock);
+	return closing;
+}
+
 void links_wait(void)
 {
 	pthread_mutex_lock(&closers.lock);

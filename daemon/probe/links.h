@@ -33,5 +33,6 @@ int links_attach(const struct uprobe_request *request, link_list *links);
 
 /* Closing a link waits for the kernel, up to half a second, so other threads do it, in the list's order. Frees it. */
 void links_close(link_list *links);
+bool links_are_closing(void);
 /* Returns when no link is waiting to be closed. */
 void links_wait(void);

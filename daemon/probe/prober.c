@@ -379,6 +379,13 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 	return r;
 }
 
+void prober_allow_return_probes(struct prober *prober)
+{
+	pthread_mutex_lock(&prober->lock);
+	prober->attacher.config.return_probes = !kernel_control(prober->attacher.config.kernel)->signal_stack_pid;
+	pthread_mutex_unlock(&prober->lock);
+}
+
 void prober_set_zones(struct prober *prober, uint32_t zones)
 {
 	pthread_mutex_lock(&prober->lock);

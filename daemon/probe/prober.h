@@ -38,6 +38,8 @@ void prober_notify(struct prober *prober, const struct record *record);
 /* Probes a process that the launcher holds still. */
 int prober_hold(struct prober *prober, int pidfd, bool has_execed);
 
+/* Before any uprobe zone is on: return probes have been found harmless under seccomp on this kernel. */
+void prober_allow_return_probes(struct prober *prober);
 /* Attaches and detaches the uprobes of zones in every process. */
 void prober_set_zones(struct prober *prober, uint32_t zones);
 /* Why the zone could be probed in no process at all, if that is so. */

@@ -362,6 +362,7 @@ static void finish(struct worker *worker)
 	struct error error;
 
 	hold_server_stop(&worker->holds);
+	capture_settle(worker->capture);
 	take_news(worker);
 	/* `record --ring` without a condition would otherwise leave nothing. */
 	if (worker->settings.ring_ns && worker->start->tied && !worker->settings.dump_on.count &&

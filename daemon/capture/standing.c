@@ -1,0 +1,62 @@
+#include "daemon/capture/standing.h"
+
+#define MAX_ENTRIES 128
+
+static bool is_allocator(const struct entry *entry)
+{
+	return entry->type == EV_NOTE && entry->arg[0] == NOTE_ALLOCATOR;
+}
+
+/* The C library is mapped beside any other allocator, which takes its place. */
+static bool yields_to(const struct standing_entry *a, const struct standing_entry *b)
+{
+	return is_allocator(&a->entry) && is_allocator(&b->entry) &&
+	       (streq(a->text, "glibc") || streq(a->text, "musl")) && !streq(b->text, "glibc") &&
+	       !streq(b->text, "musl");
+}
+
+static bool replaces(const struct standing_entry *new, const struct standing_entry *old)
+{
+	if (new->entry.type != old->entry.type)
+		return false;
+	return new->entry.type == EV_SETTINGS || yields_to(old, new) ||
+	       (new->entry.type == EV_ZONE_STATE &&new->entry.arg[0] == old->entry.arg[0]);
+}
+
+bool standing_add(struct standing *standing, const struct entry *entry)
+{
+	_free_ char *text = xstrndup(entry->data[0].data, entry->data[0].size);
+	struct standing_entry new = {*entry, text};
+
+	for (size_t i = standing->entries.count; i-- > 0;) {
+		struct standing_entry *old = &standing->entries.items[i];
+
+		if (entry->type == EV_NOTE && old->entry.type == EV_NOTE &&
+		    (streq(old->text, text) || yields_to(&new, old)))
+			return false;
+		if (replaces(&new, old)) {
+			free(old->text);
+			vec_remove(&standing->entries, i);
+		}
+	}
+	new.entry.data[0] = bytes_of(text);
+	new.entry.flags = 0;
+	if (entry->type != EV_NOTE || standing->entries.count < MAX_ENTRIES) {
+		vec_push(&standing->entries, new);
+		text = NULL;
+	}
+	return true;
+}
+
+void standing_resync(const struct standing *standing, struct output *output)
+{
+	VEC_FOREACH(kept, &standing->entries)
+		output_emit(output, kept->entry);
+}
+
+void standing_free(struct standing *standing)
+{
+	VEC_FOREACH(kept, &standing->entries)
+		free(kept->text);
+	vec_free(&standing->entries);
+}

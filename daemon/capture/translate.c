@@ -1,0 +1,368 @@
+#include "daemon/capture/translate.h"
+
+#include "daemon/capture/images.h"
+#include "proto/events.h"
+
+#define CHORES_PERIOD_NS (15 * NS_PER_MS)
+#define STATE_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL))
+
+void translator_init(struct translator *translator, const struct translator_config *config)
+{
+	*translator = (struct translator){.origin_ns = config->origin_ns, .dictionary = dictionary_new()};
+	output_init(&translator->output, config->settings, config->info, translator->dictionary, config->sink,
+		    config->news);
+	world_init(&translator->world, &translator->output, translator->dictionary, config->files);
+	names_init(&translator->names, &translator->world);
+	translator->waits = (struct waits){&translator->names, config->inbox};
+	translator->triggers = (struct triggers){&translator->world};
+}
+
+void translator_free(struct translator *translator)
+{
+	standing_free(&translator->standing);
+	futexes_free(&translator->waits.futexes);
+	names_free(&translator->names);
+	world_free(&translator->world);
+	output_free(&translator->output);
+	dictionary_free(translator->dictionary);
+}
+
+static uint64_t capture_time(const struct translator *translator, uint64_t kernel_ns)
+{
+	return kernel_ns > translator->origin_ns ? kernel_ns - translator->origin_ns : 0;
+}
+
+static void place_now(struct output *output, uint32_t flags)
+{
+	output->time_ns = output->now_ns;
+	output->cpu = ENTRY_NO_CPU;
+	output->flags = flags;
+}
+
+/* What a look at a thread has shown is said once, if no zone would tell when it is over. */
+static uint32_t unwatched(const struct translator *translator)
+{
+	return translator->zones & ZONE_BIT(ZONE_SCHED) ? 0 : ~translator->zones;
+}
+
+static void begin_slice(struct translator *translator)
+{
+	struct output *output = &translator->output;
+
+	translator->begun = true;
+	translator->slice_calls = 0;
+	if (names_are_too_many(&translator->names))
+		names_forget(&translator->names);
+	output_begin_slice(output);
+	place_now(output, ENTRY_RESYNC);
+	standing_resync(&translator->standing, output);
+	world_resync(&translator->world);
+	waits_resync(&translator->waits);
+	output_emit(output, (struct entry){.type = EV_SYNC_END});
+	world_forget_states(&translator->world, unwatched(translator));
+	/* A resync that fills a slice must not be all that slices hold. */
+	output->slice_full = false;
+	output->slice_bytes = 0;
+}
+
+static void next_slice(struct translator *translator)
+{
+	if (!translator->output.open)
+		return;
+	output_end_slice(&translator->output);
+	begin_slice(translator);
+}
+
+static bool begins_call(uint32_t type)
+{
+	return type == EV_SYSCALL_ENTRY || type == EV_FUNCTION_ENTRY ||
+	       (type < EVENT_TYPE_LIMIT && event_table[type].name && starts_with(event_table[type].name, "BEFORE_"));
+}
+
+/* Makes the record the one in hand, in the slice where it belongs. */
+static void place(struct translator *translator, const struct record *record)
+{
+	struct output *output = &translator->output;
+	uint64_t time_ns = capture_time(translator, record->time_ns);
+	bool counts = translator->log_frequency && begins_call(record->type);
+
+	if (!translator->begun && record->time_ns >= translator->origin_ns)
+		begin_slice(translator);
+	output->now_ns = MAX(output->now_ns, time_ns);
+	if (output->slice_full || (counts && translator->slice_calls >= translator->log_frequency))
+		next_slice(translator);
+	translator->slice_calls += counts;
+	if (record->cpu == RECORD_NO_CPU) {
+		place_now(output, 0);
+		return;
+	}
+	output->time_ns = time_ns;
+	output->cpu = record->cpu;
+	output->flags = time_ns < output->now_ns ? ENTRY_LATE : 0;
+}
+
+static void fill_data(const struct record *record, struct entry *entry)
+{
+	switch (record->marks & RECORD_DATA_MASK) {
+	case RECORD_STRINGS:
+		entry->data[1] = record_string(record, 1);
+		entry->data_count++;
+		/* fall through */
+	case RECORD_STRING:
+		entry->data[0] = record_string(record, 0);
+		entry->data_count++;
+		break;
+	case RECORD_BINARY:
+		entry->data[entry->data_count++] = record_data(record);
+		break;
+	case RECORD_PAYLOAD:
+		entry->payload = record_data(record);
+		break;
+	default:
+		break;
+	}
+}
+
+/* Sets only what the encoder reads: an entry is too large to clear for each event. */
+static void fill(struct translator *translator, struct world_thread *thread, const struct record *record,
+		 struct entry *entry)
+{
+	const struct output *output = &translator->output;
+
+	entry->time_ns = output->time_ns;
+	entry->type = record->type;
+	entry->tid = record->tid;
+	entry->cpu = output->cpu;
+	entry->flags = output->flags | record->flags;
+	entry->location = entry->stack = entry->data_count = 0;
+	entry->payload = entry->data[0] = (struct bytes){};
+	entry->arg_count = MIN(record->args, ENTRY_MAX_ARGS);
+	for (unsigned i = 0; i < entry->arg_count; i++)
+		entry->arg[i] = record_args(record)[i];
+	if (record->marks & RECORD_DATA_MASK)
+		fill_data(record, entry);
+	if (record->frames || (record->marks & RECORD_STACK)) {
+		bool own = thread && thread->process->pid == record->pid;
+
+		names_fill(&translator->names, own ? thread->process : world_process(&translator->world, record->pid),
+			   record, entry);
+	}
+}
+
+static void follow_thread(struct world_thread *thread, const struct entry *entry)
+{
+	switch (entry->type) {
+	case EV_SYSCALL_ENTRY:
+		thread->syscall = (int64_t)entry->arg[0];
+		thread->syscall_is_compat = entry->flags & ENTRY_COMPAT;
+		thread->syscall_since_ns = entry->time_ns;
+		break;
+	case EV_SYSCALL_EXIT:
+		thread->syscall = -1;
+		thread->syscall_since_ns = 0;
+		break;
+	case EV_SWITCH_OUT:
+		thread->state = entry->arg[0];
+		thread->stack = entry->stack;
+		break;
+	case EV_WAKEUP:
+		thread->state = thread->state == THREAD_RUNNING ? THREAD_RUNNING : THREAD_RUNNABLE;
+		thread->stack = 0;
+		break;
+	case EV_SWITCH_IN:
+		thread->state = THREAD_RUNNING;
+		thread->stack = 0;
+		if (!thread->syscall_since_ns)
+			thread->syscall = -1; /* it came from a look at the thread, and no exit may follow */
+		break;
+	default:
+		break;
+	}
+}
+
+/* The thread is known by its handle only until it has been joined. */
+static void complete_join(struct world_thread *thread, struct entry *entry)
+{
+	if (entry->type == EV_BEFORE_PTHREAD_JOIN) {
+		const uint32_t *tid = map_get(&thread->process->tids, entry->arg[1]);
+
+		thread->joining = tid ? *tid : 0;
+	}
+	entry->arg[0] = thread->joining;
+}
+
+/* The arguments that are a lock or a variable. */
+static void name_objects(struct translator *translator, struct world_thread *thread, const struct entry *entry)
+{
+	const struct event *event = &event_table[entry->type];
+
+	for (unsigned i = 0; i < MIN(entry->arg_count, event->arg_count); i++)
+		if (event->args[i].kind == ARG_ADDRESS)
+			names_emit_object(&translator->names, thread, entry->arg[i]);
+}
+
+static void take_snapshot(struct translator *translator, struct world_thread *thread, const struct entry *entry)
+{
+	thread->state = entry->arg[0];
+	thread->stack = entry->stack;
+	thread->syscall = (int64_t)entry->arg[1];
+	world_emit_thread(&translator->world, thread);
+	if (translator->begun)
+		world_forget_thread(thread, unwatched(translator));
+}
+
+static void add_thread_event(struct translator *translator, struct world_thread *thread, struct entry *entry,
+			     const struct record *record)
+{
+	switch (event_table[entry->type].zone) {
+	case ZONE_SYSCALL:
+	case ZONE_SCHED:
+		follow_thread(thread, entry);
+		break;
+	case ZONE_LOCKWAIT:
+		waits_add(&translator->waits, thread, record, entry->stack);
+		return;
+	case ZONE_PTHREAD:
+		if (entry->type == EV_BEFORE_PTHREAD_JOIN || entry->type == EV_AFTER_PTHREAD_JOIN)
+			complete_join(thread, entry);
+		/* fall through */
+	case ZONE_MEMORY:
+		name_objects(translator, thread, entry);
+		break;
+	default:
+		if (entry->type == EV_SYNC_THREAD) {
+			take_snapshot(translator, thread, entry);
+			return;
+		}
+	}
+	output_add(&translator->output, entry);
+	if (entry->type == EV_BEFORE_FREE) {
+		entry->type = EV_AFTER_FREE;
+		output_add(&translator->output, entry);
+	}
+}
+
+/* Returns whether the entry is to be stored. */
+static bool learn_of_capture(struct translator *translator, struct entry *entry)
+{
+	switch (entry->type) {
+	case EV_DATA_LOSS:
+		translator->world.lossy = true;
+		if (entry->arg[1] == LOSS_RING_FULL)
+			world_forget_states(&translator->world, STATE_ZONES);
+		/* fall through */
+	case EV_COVERAGE_GAP:
+		entry->arg[2] = capture_time(translator, entry->arg[2]);
+		return true;
+	case EV_ZONE_STATE:
+		translator->zones &= ~ZONE_BIT(entry->arg[0]);
+		translator->zones |= entry->arg[1] == ZONE_ON ? ZONE_BIT(entry->arg[0]) : 0;
+		if (entry->arg[1] != ZONE_ON)
+			world_forget_states(&translator->world, ZONE_BIT(entry->arg[0]));
+		return standing_add(&translator->standing, entry);
+	case EV_SETTINGS:
+		if (TAKE(translator->log_frequency, entry->arg[--entry->arg_count]) != translator->log_frequency)
+			translator->slice_calls = 0;
+		if (entry->arg[0] == LEVEL_OFF)
+			world_forget_states(&translator->world, STATE_ZONES);
+		/* fall through */
+	case EV_NOTE:
+		return standing_add(&translator->standing, entry);
+	default:
+		return true;
+	}
+}
+
+static void add_event(struct translator *translator, struct world_thread *thread, const struct record *record)
+{
+	struct entry entry;
+
+	fill(translator, thread, record, &entry);
+	if (thread) {
+		add_thread_event(translator, thread, &entry, record);
+		return;
+	}
+	/* Others may still wake or move a thread that has exited. */
+	enum zone zone = event_table[entry.type].zone;
+	bool is_void = zone == ZONE_LOCKWAIT || entry.type == EV_WAKEUP || entry.type == EV_MIGRATE ||
+		       entry.type == EV_SYNC_THREAD;
+
+	if (entry.tid ? !is_void : learn_of_capture(translator, &entry))
+		output_add(&translator->output, &entry);
+}
+
+void translator_add(struct translator *translator, const struct record *record)
+{
+	struct world *world = &translator->world;
+	struct world_thread *thread = world_thread(world, record->tid);
+
+	place(translator, record);
+	if (translator->output.settings->dump_on.count)
+		triggers_see(&translator->triggers, thread, record);
+	switch (record->type) {
+	case RECORD_THREAD:
+		world_add_thread(world, record);
+		break;
+	case RECORD_THREAD_EXIT:
+		world_end_thread(world, record);
+		break;
+	case EV_PROCESS_EXEC:
+		world_exec(world, record);
+		break;
+	case EV_THREAD_NAME:
+		world_rename(world, record);
+		break;
+	case RECORD_MAP:
+		images_map(world, record);
+		break;
+	case RECORD_UNMAP:
+		images_unmap(world, record);
+		break;
+	case RECORD_CUT:
+		next_slice(translator);
+		break;
+	case RECORD_SETTLE:
+		triggers_deliver(&translator->triggers, true);
+		break;
+	case RECORD_TARGET_GONE:
+		triggers_deliver(&translator->triggers, true);
+		news_end(translator->output.news, 0, "the target exited");
+		break;
+	default:
+		if (event_by_type(record->type))
+			add_event(translator, thread, record);
+	}
+}
+
+void translator_advance(struct translator *translator, uint64_t kernel_ns)
+{
+	struct output *output = &translator->output;
+
+	if (kernel_ns < translator->origin_ns)
+		return;
+	if (!translator->begun)
+		begin_slice(translator);
+	output->now_ns = MAX(output->now_ns, kernel_ns - translator->origin_ns);
+	if (output->now_ns < translator->chores_ns)
+		return;
+	/* Chores go through every thread, so they are rarer where there are many. */
+	translator->chores_ns = output->now_ns + CHORES_PERIOD_NS + translator->world.threads.count * 10 * NS_PER_US;
+	place_now(output, 0);
+	waits_tick(&translator->waits);
+	names_tick(&translator->names);
+	triggers_tick(&translator->triggers);
+	triggers_deliver(&translator->triggers, false);
+	output_tick(output);
+	if (output->slice_full || names_are_too_many(&translator->names))
+		next_slice(translator);
+}
+
+void translator_finish(struct translator *translator, uint64_t kernel_ns)
+{
+	struct output *output = &translator->output;
+
+	if (!translator->begun)
+		begin_slice(translator);
+	output->now_ns = MAX(output->now_ns, capture_time(translator, kernel_ns));
+	output_end_slice(output);
+}

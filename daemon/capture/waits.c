@@ -1,0 +1,129 @@
+#include "daemon/capture/waits.h"
+
+#include <linux/futex.h>
+#include <sys/uio.h>
+
+#define FIRST_CHECK_NS (20 * NS_PER_MS)
+
+static void find_holder(const struct world *world, const struct world_thread *waiter, uint32_t owner,
+			struct world_wait *wait)
+{
+	const struct world_process *process = waiter->process;
+	struct world_thread **own = map_get(&process->threads, owner);
+	const struct world_thread *holder = own ? *own : NULL;
+	bool other_processes = wait->shared && wait->kind != LOCK_JOIN;
+
+	if (!holder && other_processes && process->ns_pid == process->pid)
+		holder = world_thread(world, owner);
+	wait->holder = holder ? holder->tid : 0;
+	wait->dead_owner = holder || wait->shared || world->lossy ? 0 : owner;
+}
+
+static void emit_wait(struct waits *waits, struct world_thread *thread, enum event_type type)
+{
+	const struct world_wait *wait = &thread->wait;
+	struct entry entry = {.type = type,
+			      .tid = thread->tid,
+			      .stack = wait->stack,
+			      ARGS(wait->object, wait->kind, wait->holder, wait->dead_owner)};
+
+	if (type == EV_SYNC_WAIT)
+		entry.arg[entry.arg_count++] = wait->since_ns;
+	names_emit_object(waits->names, thread, wait->object);
+	output_emit(waits->names->world->output, entry);
+}
+
+static void begin(struct waits *waits, struct world_thread *thread, const struct record *record, uint32_t stack)
+{
+	const struct futex_wait *futex = (const void *)record_args(record);
+	struct lock_identity lock = futexes_identify(&waits->futexes, thread->process, record);
+	struct world *world = waits->names->world;
+
+	thread->wait = (struct world_wait){
+		.futex = futex->address,
+		.object = lock.object,
+		.owner_at = lock.owner_at,
+		.since_ns = world->output->time_ns,
+		.check_ns = world->output->time_ns + FIRST_CHECK_NS,
+		.stack = world->output->settings->stacks & ZONE_BIT(ZONE_LOCKWAIT) ? stack : 0,
+		.kind = lock.kind,
+		.shared = !(futex->op & FUTEX_PRIVATE_FLAG),
+	};
+	find_holder(world, thread, lock.owner, &thread->wait);
+	emit_wait(waits, thread, record->type);
+}
+
+/* Whether the owner that was read is news. */
+static bool holder_differs(const struct world *world, const struct world_thread *thread, uint32_t owner,
+			   struct world_wait *fresh)
+{
+	*fresh = thread->wait;
+	find_holder(world, thread, owner, fresh);
+	return fresh->holder != thread->wait.holder || fresh->dead_owner != thread->wait.dead_owner;
+}
+
+void waits_add(struct waits *waits, struct world_thread *thread, const struct record *record, uint32_t stack)
+{
+	struct world *world = waits->names->world;
+	struct world_wait *wait = &thread->wait, fresh;
+	const uint64_t *arg = record_args(record);
+	bool current = wait->futex == arg[0];
+	uint64_t object = current ? wait->object : arg[0];
+
+	switch (record->type) {
+	case EV_LOCK_WAKE:
+		wait->woken |= current;
+		output_emit(
+			world->output,
+			(struct entry){.type = EV_LOCK_WAKE, .tid = thread->tid, .stack = stack, ARGS(object, arg[1])});
+		break;
+	case EV_LOCK_WAIT_END:
+		*wait = (struct world_wait){};
+		output_emit(world->output, (struct entry){.type = EV_LOCK_WAIT_END, .tid = thread->tid, ARGS(object)});
+		break;
+	case EV_LOCK_HOLDER:
+		if (current && !wait->woken && wait->since_ns == arg[2] &&
+		    holder_differs(world, thread, arg[1], &fresh)) {
+			*wait = fresh;
+			emit_wait(waits, thread, EV_LOCK_HOLDER);
+		}
+		break;
+	default:
+		begin(waits, thread, record, stack);
+	}
+}
+
+void waits_resync(struct waits *waits)
+{
+	MAP_FOREACH(struct world_thread *, thread, &waits->names->world->threads)
+		if ((*thread)->wait.futex)
+			emit_wait(waits, *thread, EV_SYNC_WAIT);
+}
+
+/* The world is behind the present, so what is read goes round through the inbox to its place in time. */
+static void check_holder(struct waits *waits, const struct world_thread *thread)
+{
+	const struct world_wait *wait = &thread->wait;
+	struct world_wait fresh;
+	uint32_t word;
+
+	if (process_vm_readv((pid_t)thread->tid, &(struct iovec){&word, sizeof(word)}, 1,
+			     &(struct iovec){(void *)wait->owner_at, sizeof(word)}, 1, 0) == sizeof(word) &&
+	    holder_differs(waits->names->world, thread, word & FUTEX_TID_MASK, &fresh))
+		inbox_add(waits->inbox, (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = 3},
+			  (uint64_t[]){wait->futex, word & FUTEX_TID_MASK, wait->since_ns}, NULL);
+}
+
+void waits_tick(struct waits *waits)
+{
+	uint64_t now_ns = waits->names->world->output->now_ns;
+
+	MAP_FOREACH(struct world_thread *, thread, &waits->names->world->threads) {
+		struct world_wait *wait = &(*thread)->wait;
+
+		if (!wait->owner_at || wait->woken || now_ns < wait->check_ns)
+			continue;
+		wait->check_ns = now_ns + MIN(now_ns - wait->since_ns, WAITS_CHECK_NS);
+		check_holder(waits, *thread);
+	}
+}

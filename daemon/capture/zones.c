@@ -1,0 +1,213 @@
+#include "daemon/capture/zones.h"
+
+#include <stdio.h>
+
+#include "daemon/probe/clock.h"
+#include "daemon/probe/trial.h"
+#include "lib/text/units.h"
+#include "proto/events.h"
+
+#define MILLION 1e6
+
+static uint32_t zones_of(const struct settings *settings)
+{
+	return settings->level == LEVEL_OFF ? ZONE_BIT(ZONE_PROCESS) : settings->zones;
+}
+
+static uint32_t recording(const struct zones *zones)
+{
+	return zones->stopped ? 0 : zones->paused ? ZONE_BIT(ZONE_PROCESS) : zones->wanted & ~zones->shed;
+}
+
+static uint32_t still_shed(const struct zones *zones, const struct settings *settings)
+{
+	return settings->zones == zones->wanted && settings->max_overhead_ppm == zones->limit_ppm ? zones->shed : 0;
+}
+
+static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *error)
+{
+	volatile struct costs *costs = &kernel_control(zones->kernel)->costs;
+	bool measures = wanted & ~zones->attached & ZONE_BIT(ZONE_SYSCALL);
+	uint32_t bare_ns = measures ? trial_syscall_ns() : 0;
+	int r = kernel_attach(zones->kernel, wanted, error);
+
+	if (r < 0) {
+		kernel_attach(zones->kernel, zones->attached, NULL);
+		return r;
+	}
+	if (measures) {
+		uint32_t hooked_ns = trial_syscall_ns();
+
+		costs->syscall_hooks_ns = hooked_ns - MIN(hooked_ns, bare_ns);
+	}
+	return 0;
+}
+
+/* If uprobes do not work, the prober finds that out too, and says so for each zone. */
+static void try_traps(struct zones *zones)
+{
+	zones->traps_tried = true;
+	if (trial_trap_costs(zones->kernel, kernel_has_multi(zones->kernel), &zones->trial_links) == 0 &&
+	    trial_return_under_seccomp(zones->kernel, &zones->trial_links) == 0)
+		prober_allow_return_probes(zones->prober);
+}
+
+int zones_prepare(struct zones *zones, const struct settings *settings, struct error *error)
+{
+	pthread_mutex_lock(&zones->lock);
+	uint32_t wanted = zones->attached | (zones_of(settings) & ~still_shed(zones, settings));
+	int r = attach_hooks(zones, wanted, error);
+
+	if (r == 0 && (wanted & ZONES_UPROBE) && !zones->traps_tried)
+		try_traps(zones);
+	if (r == 0) {
+		zones->attached = wanted;
+		prober_set_zones(zones->prober, wanted);
+	}
+	pthread_mutex_unlock(&zones->lock);
+	return r;
+}
+
+static void announce(struct zones *zones, enum zone zone, uint64_t time_ns, uint64_t took_ns)
+{
+	const struct zone_status *status = &zones->status[zone];
+
+	inbox_add(zones->inbox, (struct record){.time_ns = time_ns, .type = EV_ZONE_STATE, .args = 4},
+		  (uint64_t[]){zone, status->state, status->cost_ppm, took_ns}, status->reason);
+	news_post(zones->news, CAPTURE_NEWS_ZONES);
+}
+
+static void update_states(struct zones *zones, uint64_t time_ns)
+{
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
+		struct zone_status status = {zones->wanted & ZONE_BIT(zone) ? ZONE_ON : ZONE_OFF};
+		struct error why;
+
+		if (zones->shed & ZONE_BIT(zone))
+			continue;
+		if (status.state == ZONE_ON && prober_zone_failed(zones->prober, zone, &why)) {
+			status.state = ZONE_UNAVAILABLE;
+			snprintf(status.reason, sizeof(status.reason), "%s", why.text);
+		}
+		if (status.state != zones->status[zone].state) {
+			zones->status[zone] = status;
+			announce(zones, zone, time_ns, 0);
+		}
+	}
+}
+
+static void detach_unused(struct zones *zones)
+{
+	zones->attached &= recording(zones);
+	kernel_attach(zones->kernel, zones->attached, NULL);
+	prober_set_zones(zones->prober, zones->attached);
+}
+
+static void set_sampling(struct zones *zones, const struct settings *settings)
+{
+	volatile struct control *control = kernel_control(zones->kernel);
+
+	/* Blocks that were recorded without sampling are in no map, and their frees must not go missing. */
+	if ((zones_of(settings) & ZONE_BIT(ZONE_HEAP)) && settings->rate <= 1)
+		control->all_frees = true;
+	control->level = settings->level;
+	control->rate = settings->rate;
+	if (TAKE(zones->count, settings->count) != settings->count) {
+		control->counting = false;
+		control->calls_left = (int64_t)settings->count;
+		control->counting = settings->count != 0;
+	}
+}
+
+void zones_apply(struct zones *zones, const struct settings *settings, const char *change, uint64_t time_ns)
+{
+	pthread_mutex_lock(&zones->lock);
+	zones->shed = still_shed(zones, settings);
+	zones->wanted = settings->zones;
+	zones->paused = settings->level == LEVEL_OFF;
+	zones->limit_ppm = settings->max_overhead_ppm;
+	zones->limit_is_default = !settings->overhead_named && !settings->scheduled;
+	kernel_control(zones->kernel)->zones &= recording(zones);
+	inbox_add(zones->inbox, (struct record){.time_ns = time_ns, .type = EV_SETTINGS, .args = 3},
+		  (uint64_t[]){settings->level, settings->rate, settings->log_frequency}, change);
+	update_states(zones, time_ns);
+	set_sampling(zones, settings);
+	kernel_control(zones->kernel)->zones = recording(zones);
+	detach_unused(zones);
+	links_close(&zones->trial_links);
+	pthread_mutex_unlock(&zones->lock);
+}
+
+static void describe_shedding(struct zones *zones, enum zone zone, uint32_t cost_ppm)
+{
+	struct zone_status *status = &zones->status[zone];
+
+	*status = (struct zone_status){ZONE_SHED, cost_ppm};
+	snprintf(status->reason, sizeof(status->reason), "it cost about %s, and the limit is %s; %s to keep it",
+		 format_percent(cost_ppm / MILLION).text, format_percent_exact(zones->limit_ppm).text,
+		 zones->limit_is_default ? "name it in --zones" : "raise --max-overhead");
+}
+
+bool zones_enforce(struct zones *zones, const struct cost *cost, uint32_t shared_ppm)
+{
+	pthread_mutex_lock(&zones->lock);
+	uint32_t excess = zones->limit_ppm ? budget_excess(cost, recording(zones), shared_ppm, zones->limit_ppm) : 0;
+
+	if (excess) {
+		zones->shed |= excess;
+		zones->shed_ns = zones->leaving ? zones->shed_ns : kernel_now_ns();
+		zones->leaving |= excess;
+		kernel_control(zones->kernel)->zones = recording(zones);
+	}
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
+		if (excess & ZONE_BIT(zone)) {
+			describe_shedding(zones, zone, cost->zone_ppm[zone]);
+			announce(zones, zone, 0, 0);
+		}
+	}
+	if (excess)
+		detach_unused(zones);
+	pthread_mutex_unlock(&zones->lock);
+	return excess;
+}
+
+static void note_removal(struct zones *zones, enum zone zone)
+{
+	uint64_t took_ns = kernel_now_ns() - zones->shed_ns;
+	char *reason = zones->status[zone].reason;
+	size_t length = strlen(reason);
+
+	snprintf(reason + length, sizeof(zones->status[zone].reason) - length, "; detaching took %s",
+		 format_duration(took_ns).text);
+	announce(zones, zone, 0, took_ns);
+}
+
+void zones_tick(struct zones *zones)
+{
+	if (pthread_mutex_trylock(&zones->lock) != 0)
+		return;
+	uint32_t gone = zones->leaving & zones->shed & (links_are_closing() ? ~ZONES_UPROBE : ~0U);
+
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+		if (gone & ZONE_BIT(zone))
+			note_removal(zones, zone);
+	zones->leaving &= zones->shed & ~gone;
+	update_states(zones, 0);
+	pthread_mutex_unlock(&zones->lock);
+}
+
+void zones_stop(struct zones *zones)
+{
+	pthread_mutex_lock(&zones->lock);
+	zones->stopped = true;
+	kernel_control(zones->kernel)->zones = 0;
+	links_close(&zones->trial_links);
+	pthread_mutex_unlock(&zones->lock);
+}
+
+void zones_status(struct zones *zones, struct zone_status status[ZONE_COUNT])
+{
+	pthread_mutex_lock(&zones->lock);
+	memcpy(status, zones->status, sizeof(zones->status));
+	pthread_mutex_unlock(&zones->lock);
+}
