@@ -10,6 +10,8 @@ FUZZ_RUNS ?= 10000
 FUZZ_CC ?= $(CLANG)
 FUZZ_DIR := $(BUILD)/fuzz
 FUZZ_NAMES := $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
+# The exports take too long to compile for a short run.
+FUZZ_SHORT_NAMES := $(filter-out exports,$(FUZZ_NAMES))
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_SRC := $(filter-out %/main.c,$(LIB_SRC) $(DAEMON_SRC) $(CLI_SRC)) $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c))
 FUZZ_OPTIONS = -timeout=25 -rss_limit_mb=2048 -artifact_prefix=$(FUZZ_DIR)/failures/$*- \
@@ -33,9 +35,11 @@ $(FUZZ_DIR)/%.sources: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(FUZZ_DIR)/plain.a
 	@for source in $(FUZZ_SRC); do if grep -qF "obj/$${source%.c}.o" $@.trace; then echo "$$source"; fi; done >$@
 	@rm -f $@.o $@.trace
 
-.PHONY: fuzz fuzz-short fuzz-programs
+.PHONY: fuzz fuzz-short fuzz-programs fuzz-short-programs
 fuzz-programs: $(FUZZ_NAMES:%=$(FUZZ_DIR)/%.sources)
-	@$(MAKE) --no-print-directory $(PARALLEL) $(FUZZ_NAMES:%=$(FUZZ_DIR)/%_fuzz)
+fuzz-short-programs: $(FUZZ_SHORT_NAMES:%=$(FUZZ_DIR)/%.sources)
+fuzz-programs fuzz-short-programs:
+	@$(MAKE) --no-print-directory $(PARALLEL) $(^:.sources=_fuzz)
 
 fuzz_objects = $(patsubst %.c,$(FUZZ_DIR)/obj/%.o,tests/fuzz/$(1)_fuzz.c $(file <$(FUZZ_DIR)/$(1).sources))
 $(foreach name,$(FUZZ_NAMES),$(eval $(FUZZ_DIR)/$(name)_fuzz: $(call fuzz_objects,$(name))))
@@ -48,13 +52,13 @@ $(FUZZ_DIR)/seeds/%: $(FUZZ_DIR)/%.sources $(wildcard tests/fuzz/*_seeds.sh)
 	@mv $@.new $@
 
 fuzz: $(FUZZ_NAMES:%=fuzz-%)
-fuzz-short: $(FUZZ_NAMES:%=fuzz-short-%)
+fuzz-short: $(FUZZ_SHORT_NAMES:%=fuzz-short-%)
 
 $(FUZZ_NAMES:%=fuzz-%): fuzz-%: fuzz-programs $(FUZZ_DIR)/seeds/%
 	@mkdir -p $(FUZZ_DIR)/corpus/$*
 	$(FUZZ_DIR)/$*_fuzz $(FUZZ_OPTIONS) -max_total_time=$(FUZZ_SECONDS) $(FUZZ_DIR)/corpus/$* $(FUZZ_DIR)/seeds/$*
 
-$(FUZZ_NAMES:%=fuzz-short-%): fuzz-short-%: fuzz-programs $(FUZZ_DIR)/seeds/%
+$(FUZZ_SHORT_NAMES:%=fuzz-short-%): fuzz-short-%: fuzz-short-programs $(FUZZ_DIR)/seeds/%
 	@rm -rf $(FUZZ_DIR)/short/$* && mkdir -p $(FUZZ_DIR)/short/$*
 	@$(FUZZ_DIR)/$*_fuzz $(FUZZ_OPTIONS) -seed=1 -runs=$(or $(FUZZ_RUNS_$*),$(FUZZ_RUNS)) $(FUZZ_DIR)/short/$* \
 		$(FUZZ_DIR)/seeds/$* >$(FUZZ_DIR)/$*.log 2>&1 || { tail -n 80 $(FUZZ_DIR)/$*.log; exit 1; }

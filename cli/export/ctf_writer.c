@@ -132,11 +132,11 @@ void ctf_write(struct ctf_trace *trace, const struct ctf_place *place, const str
 		put_string(out, bytes_of(place->name));
 		out_bytes(out, &place->ip, sizeof(place->ip));
 	}
-	for (const struct ctf_field *field = event->fields; field < event->fields + event->field_count; field++)
-		if (field->type == CTF_STRING)
-			put_string(out, field->text);
+	for (size_t i = 0; i < event->field_count; i++)
+		if (event->fields[i].type == CTF_STRING)
+			put_string(out, event->fields[i].text);
 		else
-			out_bytes(out, &field->number, sizeof(field->number));
+			out_bytes(out, &event->fields[i].number, sizeof(uint64_t));
 }
 
 /* A reader takes the loss from the difference between two packets, so one ends here, even if it is empty. */
