@@ -48,7 +48,11 @@ static __always_inline bool matches_scope(struct task_struct *task, const char *
 
 static __always_inline bool is_held(struct task_struct *task)
 {
-	return task->ptrace && control.launcher_tgid && (__u32)task->parent->tgid == control.launcher_tgid;
+	struct task_struct *tracer = task->parent;
+
+	/* The launcher's children are its holder and the command, which may be a debugger. */
+	return task->ptrace && control.launcher_tgid && (__u32)tracer->real_parent->tgid == control.launcher_tgid &&
+	       !in_scope(tracer->tgid);
 }
 
 static __always_inline __u32 innermost_id(struct task_struct *task)

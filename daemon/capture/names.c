@@ -15,6 +15,7 @@
 
 struct trace {
 	uint32_t location, stack;
+	bool in_allocator;
 };
 
 void names_init(struct names *names, struct world *world)
@@ -111,6 +112,22 @@ static uint32_t location_of(struct names *names, struct world_process *process, 
 	return *id;
 }
 
+/* Its own functions have no symbols in a stripped library, but lie among the public ones. */
+static bool is_in_allocator(const struct world_process *process, uint64_t address)
+{
+	const struct world_image *image = images_find(process, address);
+	struct elf_file *elf = image ? image->file->elf : NULL;
+	struct elf_symbol first, last, own;
+
+	if (!elf || !elf_file_lookup(elf, "__libc_malloc", &first) || !elf_file_lookup(elf, "__libc_valloc", &last) ||
+	    !elf_file_lookup(elf, "__libc_start_main", &own))
+		return false;
+	address -= image->bias;
+	if (elf_file_symbol_at(elf, address, &own) && strstr(own.name, "_thread_"))
+		return starts_with(own.name, "__malloc_arena_") || starts_with(own.name, "tcache_");
+	return address >= first.address && address < last.address;
+}
+
 static struct trace resolve(struct names *names, struct world_process *process, const struct record *record)
 {
 	uint32_t frames[UINT8_MAX] = {};
@@ -125,7 +142,7 @@ static struct trace resolve(struct names *names, struct world_process *process, 
 			      dictionary_add_stack(names->world->dictionary, &stack)};
 }
 
-void names_fill(struct names *names, struct world_process *process, const struct record *record, struct entry *entry)
+bool names_fill(struct names *names, struct world_process *process, const struct record *record, struct entry *entry)
 {
 	const uint64_t *frames = record_frames(record);
 	uint64_t marks = record->marks & (RECORD_STACK | RECORD_INCOMPLETE | RECORD_AT_IP);
@@ -145,9 +162,11 @@ void names_fill(struct names *names, struct world_process *process, const struct
 			map_free(&names->traces);
 		trace = map_put(&names->traces, key, NULL);
 		*trace = resolve(names, process, record);
+		trace->in_allocator = process && record->frames && is_in_allocator(process, frames[0]);
 	}
 	entry->location = trace->location;
 	entry->stack = trace->stack;
+	return !trace->in_allocator;
 }
 
 void names_emit_object(struct names *names, struct world_thread *thread, uint64_t address)

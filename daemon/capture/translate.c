@@ -123,8 +123,8 @@ static void fill_data(const struct record *record, struct entry *entry)
 	}
 }
 
-/* Sets only what the encoder reads: an entry is too large to clear for each event. */
-static void fill(struct translator *translator, struct world_thread *thread, const struct record *record,
+/* Sets only what the encoder reads: an entry is too large to clear for each event. Returns as names_fill. */
+static bool fill(struct translator *translator, struct world_thread *thread, const struct record *record,
 		 struct entry *entry)
 {
 	const struct output *output = &translator->output;
@@ -141,12 +141,12 @@ static void fill(struct translator *translator, struct world_thread *thread, con
 		entry->arg[i] = record_args(record)[i];
 	if (record->marks & RECORD_DATA_MASK)
 		fill_data(record, entry);
-	if (record->frames || (record->marks & RECORD_STACK)) {
-		bool own = thread && thread->process->pid == record->pid;
+	if (!record->frames && !(record->marks & RECORD_STACK))
+		return true;
+	bool own = thread && thread->process->pid == record->pid;
 
-		names_fill(&translator->names, own ? thread->process : world_process(&translator->world, record->pid),
-			   record, entry);
-	}
+	return names_fill(&translator->names, own ? thread->process : world_process(&translator->world, record->pid),
+			  record, entry);
 }
 
 static void follow_thread(struct world_thread *thread, const struct entry *entry)
@@ -276,8 +276,12 @@ static bool learn_of_capture(struct translator *translator, struct entry *entry)
 static void add_event(struct translator *translator, struct world_thread *thread, const struct record *record)
 {
 	struct entry entry;
+	_free_ char *path = (record->marks & RECORD_DATA_MASK) == RECORD_PATH ? record_path(record) : NULL;
 
-	fill(translator, thread, record, &entry);
+	if (!fill(translator, thread, record, &entry) && entry.type == EV_BEFORE_FREE)
+		return;
+	if (path)
+		entry.data[entry.data_count++] = bytes_of(path);
 	if (thread) {
 		add_thread_event(translator, thread, &entry, record);
 		return;
