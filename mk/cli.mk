@@ -7,3 +7,14 @@ $(BUILD)/gen/kernel_syscalls_%.inc:
 
 KERNEL_SYSCALLS := $(BUILD)/gen/kernel_syscalls_64.inc $(BUILD)/gen/kernel_syscalls_32.inc
 GENERATED += $(KERNEL_SYSCALLS)
+
+# The unit tests of the reading verbs run the whole program, under the sanitizers.
+$(BUILD)/san/tracectl: $(patsubst %.c,$(BUILD)/san/%.o,$(CLI_SRC) $(LIB_SRC))
+	$(CC) $(SANITIZE) -o $@ $^ $(CLI_LIBS)
+
+$(addprefix $(BUILD)/tests/unit/,$(addsuffix _test,csv dump verbs)): | $(BUILD)/san/tracectl
+
+.PHONY: docs
+docs: $(BUILD)/tracectl
+	$< events --markdown >$(BUILD)/events.md
+	cp $(BUILD)/events.md docs/events.md

@@ -1,5 +1,6 @@
 #include "cli/common/entry_text.h"
 
+#include "cli/common/elements.h"
 #include "cli/common/syscall_text.h"
 #include "cli/common/syscall_values.h"
 #include "lib/text/escape.h"
@@ -47,6 +48,27 @@ static void print_value(struct out *out, enum arg_kind kind, uint64_t value, boo
 		out_uint(out, value);
 }
 
+/* The vm zone passes on some arguments of its syscalls. */
+static enum syscall_arg syscall_kind_of(uint32_t type, unsigned index)
+{
+	if (index == 2 && (type == EV_VM_MAP || type == EV_VM_PROTECT))
+		return SYSARG_PROT;
+	if (index == 2 && (type == EV_VM_DISCARD || type == EV_VM_SYNC))
+		return type == EV_VM_DISCARD ? SYSARG_ADVICE : SYSARG_MSYNC_FLAGS;
+	return index == 3 && type == EV_VM_MAP ? SYSARG_MAP_FLAGS : SYSARG_NONE;
+}
+
+static void print_arg(struct out *out, const struct entry *entry, unsigned index)
+{
+	enum syscall_arg kind = syscall_kind_of(entry->type, index);
+
+	if (kind != SYSARG_NONE)
+		syscall_print_value(out, kind, entry->arg[index]);
+	else
+		print_value(out, event_table[entry->type].args[index].kind, entry->arg[index],
+			    entry->flags & ENTRY_COMPAT);
+}
+
 static void print_key(struct out *out, const char *key, bool *first)
 {
 	if (!TAKE(*first, false))
@@ -82,15 +104,18 @@ void entry_print_args(struct out *out, const struct entry *entry)
 	} else {
 		for (unsigned i = 0; i < MIN(entry->arg_count, event->arg_count); i++) {
 			print_key(out, event->args[i].name, &first);
-			print_value(out, event->args[i].kind, entry->arg[i], compat);
+			print_arg(out, entry, i);
 		}
 	}
 	if (entry->type != EV_SYSCALL_ENTRY)
 		print_strings(out, entry, event, &first);
-	if (entry->payload.size > 0) {
-		print_key(out, "payload", &first);
+	if (entry->payload.size == 0)
+		return;
+	print_key(out, "payload", &first);
+	if (entry->type == EV_USER_DATA)
+		elements_print(out, entry);
+	else
 		out_quoted(out, entry->payload);
-	}
 }
 
 static void write_word(struct json *json, const char *key, const char *word)
@@ -166,7 +191,9 @@ void entry_write_args(struct json *json, const char *key, const struct entry *en
 		else
 			json_bytes(json, string_name(entry, event, i), string_of(entry, i, &buffer));
 	}
-	if (entry->payload.size > 0)
+	if (entry->payload.size > 0 && entry->type == EV_USER_DATA)
+		elements_write(json, "payload", entry);
+	else if (entry->payload.size > 0)
 		json_bytes(json, "payload", entry->payload);
 	json_end_object(json);
 }
