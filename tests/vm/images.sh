@@ -41,12 +41,19 @@ kernel_directory() {
 	cached "$cache/$package" unpack_kernel "$package"
 }
 
+# Disk 54524143 with one partition of 8 GiB at 1 MiB, so that the kernel can find it by PARTUUID.
+write_partition_table() {
+	truncate -s 8193M "$1" &&
+		printf 'CART\0\0\0\0\0\0\x83\0\0\0\0\x08\0\0\0\0\0\x01' | dd of="$1" bs=1 seek=440 conv=notrunc &&
+		printf '\x55\xaa' | dd of="$1" bs=1 seek=510 conv=notrunc
+}
+
 make_root() {
 	[ "$(id -u)" = 0 ] || { echo "only root can make the guest's file system" && return 1; }
 	unshare --mount mmdebstrap --variant=apt --include="$1" bookworm root &&
 		install -m 755 "$here/boot" root/boot/init && mkdir root/payload && echo guest >root/etc/hostname &&
 		printf '127.0.0.1 localhost guest\n' >root/etc/hosts &&
-		mke2fs -q -t ext4 -O ^has_journal -E lazy_itable_init=0 -d root out 8G
+		mke2fs -q -t ext4 -O ^has_journal -E lazy_itable_init=0,offset=1048576 -d root out 8G && write_partition_table out
 }
 
 # root_image LIST...: Debian 12 with the packages that those files name, as an ext4 image.
