@@ -193,11 +193,14 @@ static __always_inline void emit_exit(struct scratch *scratch, struct pt_regs *r
 	bool compat = entry_flags & ENTRY_COMPAT;
 	const struct syscall_copy *copy = copy_rules(scratch->word[0], compat);
 	bool has_payload = control.level == LEVEL_DATA && copy->data_arg && result > 0;
-	/* After exec the arguments are gone. */
-	bool retries = (entry_flags & UNREADABLE) && !(copy->replaces_program && result == 0);
+	bool retries = entry_flags & UNREADABLE;
 
 	if (has_payload || retries)
 		syscall_arguments(regs, compat, &scratch->word[ARGUMENTS_AT]);
+	/* After exec the arguments are gone, but the kernel has put the path on the new stack, after the environment.
+	 */
+	if (retries && copy->replaces_program && result == 0)
+		scratch->word[ARGUMENTS_AT] = scratch->word[ARGUMENTS_AT + 1] = bpf_get_current_task_btf()->mm->env_end;
 	if (has_payload)
 		emit(scratch,
 		     payload_copy(scratch, copy->data_form, argument(scratch, copy->data_arg),

@@ -15,3 +15,5 @@ $(BUILD)/san/all.a: $(patsubst %.c,$(BUILD)/san/%.o,$(UNIT_SRC))
 $(BUILD)/tests/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/san/all.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS) $(CLI_LIBS) -lcmocka -ljansson
+
+$(BUILD)/san/tests/%.o: BASE_FLAGS += -Wno-unused-parameter

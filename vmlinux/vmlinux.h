@@ -89,7 +89,7 @@ struct uprobes_state {
 };
 
 struct mm_struct {
-	unsigned long exec_vm, start_code, start_brk, start_stack;
+	unsigned long exec_vm, start_code, start_brk, start_stack, env_end;
 	struct file *exe_file;
 	struct uprobes_state uprobes_state;
 };

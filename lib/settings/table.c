@@ -10,7 +10,6 @@
 #define WATCH_LIMIT 4
 #define TRIGGER_LIMIT 16
 #define COMM_LENGTH 15
-#define PID_LIMIT (4 * 1024 * 1024)
 
 static bool means_none(const char *value)
 {
@@ -249,7 +248,7 @@ PARSER(set_pid)
 
 		if (!*word)
 			continue;
-		if (uint32_within(word, PID_LIMIT, &pid, NULL) < 0)
+		if (uint32_within(word, INT32_MAX, &pid, NULL) < 0)
 			return error_set(error, EINVAL, "'%.64s' is not a process id: for a name, use --comm", word);
 		for (size_t i = 0; i < target->pids.count; i++)
 			known |= target->pids.items[i] == pid;

@@ -24,7 +24,7 @@ static void prepare_pigz(void)
 	shell_ok("seq 300000 >input");
 }
 
-static void check_pigz(void)
+static void check_pigz(unsigned locked_before)
 {
 	const struct trace_summary *summary = assert_recorded(20);
 
@@ -32,14 +32,15 @@ static void check_pigz(void)
 	assert_true(summary->counts[EV_AFTER_PTHREAD_CREATE] >= 2);
 	assert_int_equal(summary->counts[EV_THREAD_MAIN], summary->counts[EV_AFTER_PTHREAD_CREATE]);
 	assert_true(summary->counts[EV_AFTER_PTHREAD_COND_WAIT] > 0);
-	assert_int_equal(summary->counts[EV_AFTER_PTHREAD_MUTEX_LOCK], summary->counts[EV_AFTER_PTHREAD_MUTEX_UNLOCK]);
+	assert_int_equal(summary->counts[EV_AFTER_PTHREAD_MUTEX_LOCK] + locked_before,
+			 summary->counts[EV_AFTER_PTHREAD_MUTEX_UNLOCK]);
 }
 
 static void pigz_launched(void **state)
 {
 	prepare_pigz();
 	record_launched("capture", NULL, ARGV("sh", "-c", "pigz -p 4 <input >output.gz"));
-	check_pigz();
+	check_pigz(0);
 }
 
 static void pigz_attached(void **state)
@@ -50,11 +51,13 @@ static void pigz_attached(void **state)
 	pigz = spawn(ARGV("sh", "-c", "exec pigz -p 4 >output.gz"));
 	WAIT_UNTIL(streq(file_text(fmt("/proc/%d/comm", pigz->pid)), "pigz\n") &&
 		   starts_with(file_text(fmt("/proc/%d/syscall", pigz->pid)), "0 0x0 "));
+	/* Its writing thread has taken a mutex and waits on a condition, so the capture has only that unlock. */
+	WAIT_UNTIL(shell("grep -q '^202 ' /proc/%d/task/*/syscall", pigz->pid)->status == 0);
 	attach("capture", ZONES, pigz->pid);
 	process_send(pigz, file_text("input"));
 	process_wait_ok(pigz);
 	detach("capture");
-	check_pigz();
+	check_pigz(1);
 }
 
 static void launched(struct server *(*start)(const char *const *), void (*exercise)(const struct server *, unsigned))
