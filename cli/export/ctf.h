@@ -12,7 +12,7 @@
 struct ctf_cpu {
 	uint32_t tid; /* 0 while it is idle or runs something that is not traced */
 	bool idle;    /* known to be */
-	unsigned irq_depth;
+	bool in_irq, in_softirq;
 };
 
 struct ctf {

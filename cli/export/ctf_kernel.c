@@ -153,6 +153,7 @@ static void add_switch(struct ctf *ctf, const struct entry *entry)
 	uint32_t cpu = ctf_cpu_of(entry), tid = unless_idle(ctf, entry->tid), next = unless_idle(ctf, entry->arg[1]);
 	struct task *task = task_of(ctf, entry->tid);
 
+	ctf->cpus[cpu].in_irq = ctf->cpus[cpu].in_softirq = false; /* in case their ends were lost */
 	if (task->exited)
 		return;
 	task->newborn = false;
@@ -175,11 +176,20 @@ static void emit_irq(struct ctf *ctf, uint32_t cpu, bool begins, int64_t irq, st
 
 static void add_irq(struct ctf *ctf, const struct entry *entry)
 {
-	unsigned *depth = &ctf->cpus[ctf_cpu_of(entry)].irq_depth;
-
-	*depth = entry->type == EV_IRQ_ENTRY ? *depth + 1 : *depth - (*depth > 0);
+	ctf->cpus[ctf_cpu_of(entry)].in_irq = entry->type == EV_IRQ_ENTRY;
 	emit_irq(ctf, ctf_cpu_of(entry), entry->type == EV_IRQ_ENTRY, (int64_t)entry->arg[0], entry->data[0],
 		 entry->arg_count > 1 ? entry->arg[1] : 1);
+}
+
+static void emit_softirq(struct ctf *ctf, uint32_t cpu, bool begins, uint64_t vector)
+{
+	emit(ctf, cpu, CTF_EVENT("irq_softirq_", begins ? "entry" : "exit", CTF_UINT("vec", vector)));
+}
+
+static void add_softirq(struct ctf *ctf, const struct entry *entry)
+{
+	ctf->cpus[ctf_cpu_of(entry)].in_softirq = entry->type == EV_SOFTIRQ_ENTRY;
+	emit_softirq(ctf, ctf_cpu_of(entry), entry->type == EV_SOFTIRQ_ENTRY, entry->arg[0]);
 }
 
 /* Without these around a wake-up, the thread that was interrupted would be taken for the waker. */
@@ -187,9 +197,9 @@ static void emit_wake_context(struct ctf *ctf, uint32_t cpu, uint64_t context, b
 {
 	if (context == WAKE_TIMER)
 		emit(ctf, cpu, CTF_EVENT("timer_hrtimer_expire_", begins ? "entry" : "exit", CTF_HEX("hrtimer", 0)));
-	else if (context == WAKE_SOFTIRQ)
-		emit(ctf, cpu, CTF_EVENT("irq_softirq_", begins ? "entry" : "exit", CTF_UINT("vec", UNKNOWN_SOFTIRQ)));
-	else if (context != WAKE_TASK && ctf->cpus[cpu].irq_depth == 0)
+	else if (context == WAKE_SOFTIRQ && !ctf->cpus[cpu].in_softirq)
+		emit_softirq(ctf, cpu, begins, UNKNOWN_SOFTIRQ);
+	else if (context >= WAKE_HARDIRQ && !ctf->cpus[cpu].in_irq)
 		emit_irq(ctf, cpu, begins, UNKNOWN_IRQ, bytes_of("unknown"), 1);
 }
 
@@ -312,6 +322,12 @@ static bool add_thread_entry(struct ctf *ctf, const struct entry *entry)
 			       CTF_INT("tid", entry->tid), CTF_INT("orig_cpu", entry->arg[0]),
 			       CTF_INT("dest_cpu", entry->arg[1])));
 		return true;
+	case EV_PRIORITY_INHERIT:
+		emit(ctf, ctf_cpu_of(entry),
+		     CTF_EVENT("", "sched_pi_setprio", CTF_TEXT("comm", name_of(ctf, entry->tid)),
+			       CTF_INT("tid", entry->tid), CTF_INT("oldprio", entry->arg[1]),
+			       CTF_INT("newprio", entry->arg[0])));
+		return true;
 	case EV_SYSCALL_ENTRY:
 	case EV_SYSCALL_EXIT:
 		add_syscall(ctf, entry);
@@ -343,6 +359,8 @@ void ctf_kernel_add(struct ctf *ctf, const struct entry *entry)
 		ctf_discard(ctf->kernel_trace, &(struct ctf_place){ctf->now_ns, ctf_cpu_of(entry)}, entry->arg[0]);
 	if (entry->type == EV_IRQ_ENTRY || entry->type == EV_IRQ_EXIT)
 		add_irq(ctf, entry);
+	else if (entry->type == EV_SOFTIRQ_ENTRY || entry->type == EV_SOFTIRQ_EXIT)
+		add_softirq(ctf, entry);
 	else if (!entry->tid || !add_thread_entry(ctf, entry))
 		emit_generic(ctf, entry);
 }

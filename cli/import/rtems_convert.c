@@ -64,6 +64,11 @@ static int compare_items(const void *left, const void *right)
 	return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->place, b->place);
 }
 
+static bool is_user_event(const struct rtems_item *item)
+{
+	return item->kind == REC_UNNAMED && item->number >= RTEMS_FIRST_USER_EVENT;
+}
+
 static uint32_t zones_of(const struct rtems_recording *recording)
 {
 	uint32_t zones = 0;
@@ -77,6 +82,8 @@ static uint32_t zones_of(const struct rtems_recording *recording)
 			zones |= ZONE_BIT(ZONE_IRQ);
 		else if (kind == REC_FUNCTION_ENTRY || kind == REC_FUNCTION_EXIT)
 			zones |= ZONE_BIT(ZONE_FUNCTION);
+		else if (is_user_event(&recording->items.items[i]))
+			zones |= ZONE_BIT(ZONE_USER);
 	}
 	return zones;
 }
@@ -218,6 +225,8 @@ static void convert_item(struct conversion *conversion, const struct rtems_item 
 		convert_function(conversion, item, &entry);
 	} else if (item->kind == REC_INTERRUPT_ENTRY || item->kind == REC_INTERRUPT_EXIT) {
 		set_type(&entry, item->kind == REC_INTERRUPT_ENTRY ? EV_IRQ_ENTRY : EV_IRQ_EXIT, 1, item->data, 0);
+	} else if (is_user_event(item)) {
+		set_type(&entry, EV_USER_VALUE, 2, item->number - RTEMS_FIRST_USER_EVENT, item->data);
 	} else if (item->kind != REC_THREAD_NAME) {
 		set_type(&entry, EV_RTEMS_EVENT, 2, item->number, item->data);
 		entry.data[entry.data_count++] = bytes_of(rtems_event_name(item, buffer));

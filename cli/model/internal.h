@@ -8,6 +8,8 @@
 /* Past these, what a thread has open is given up, so that bad input cannot take all memory. */
 #define MAX_OPEN_FUNCTIONS 65536
 #define MAX_OPEN_HOLDS 4096
+#define MAX_OPEN_USER_SPANS 256
+#define USER_SPAN_NAME_BYTES 1024
 
 struct process_record {
 	struct process process;
@@ -66,6 +68,7 @@ struct task {
 
 	VEC(struct entry) calls;
 	VEC(struct open_function) functions;
+	VEC(struct user_span) user_spans;
 	VEC(struct hold) holds;
 	VEC(uint32_t) hold_depths;
 
@@ -84,6 +87,7 @@ enum want {
 	WANT_HOLDS = 1 << 3,
 	WANT_HEAP = 1 << 4,
 	WANT_WAITS = 1 << 5,
+	WANT_USER_SPANS = 1 << 6,
 };
 
 struct model {
@@ -183,6 +187,10 @@ void calls_add(struct model *model, struct task *task, const struct entry *entry
 void calls_close(struct model *model, struct task *task, uint32_t flags);
 void functions_add(struct model *model, struct task *task, const struct entry *entry);
 void functions_close(struct model *model, struct task *task, uint32_t flags);
+
+/* user_spans.c */
+void user_spans_add(struct model *model, struct task *task, const struct entry *entry);
+void user_spans_close(struct model *model, struct task *task, uint32_t flags);
 
 /* waits.c */
 void waits_add(struct model *model, struct task *task, const struct entry *entry);

@@ -43,6 +43,8 @@ void model_observe(struct model *model, const struct observer *observer, void *c
 		model->wants |= WANT_CALLS;
 	if (observer->function)
 		model->wants |= WANT_FUNCTIONS;
+	if (observer->user_span)
+		model->wants |= WANT_USER_SPANS;
 	if (observer->lock_wait)
 		model->wants |= WANT_WAITS;
 	if (observer->hold || observer->acquire)
@@ -72,6 +74,8 @@ void task_close(struct model *model, struct task *task, uint32_t zones, uint32_t
 		holds_close(model, task, flags);
 	if (zones & ZONE_BIT(ZONE_FUNCTION))
 		functions_close(model, task, flags);
+	if (zones & ZONE_BIT(ZONE_USER))
+		user_spans_close(model, task, flags);
 	if (zones & ZONE_BIT(ZONE_SCHED))
 		sched_close(model, task, flags);
 }
@@ -180,6 +184,10 @@ static void add_to_task(struct model *model, struct task *task, const struct ent
 	case ZONE_FUNCTION:
 		if (model->wants & WANT_FUNCTIONS)
 			functions_add(model, task, entry);
+		break;
+	case ZONE_USER:
+		if (model->wants & WANT_USER_SPANS)
+			user_spans_add(model, task, entry);
 		break;
 	default:
 		break;

@@ -106,6 +106,14 @@ struct call {
 	uint64_t child_ns; /* spent in the functions that it called */
 };
 
+/* From tracerd_begin to tracerd_end. An end without a beginning has SPAN_NO_BEGIN and no length. */
+struct user_span {
+	struct span span;
+	const struct thread *thread;
+	const char *name; /* raw text */
+	uint32_t location, stack;
+};
+
 /* One block on a futex, until the waiter runs again. */
 struct lock_wait {
 	struct span span;
@@ -176,6 +184,7 @@ struct observer {
 	void (*library_call)(void *context,
 			     const struct call *call); /* the BEFORE and AFTER pairs of pthread and heap */
 	void (*function)(void *context, const struct call *call);
+	void (*user_span)(void *context, const struct user_span *span);
 
 	void (*lock_wait)(void *context, const struct lock_wait *wait);
 	/* A wait has begun, got another holder, been woken or ended, as the entry type says. Also before the window. */

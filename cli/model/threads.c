@@ -30,6 +30,9 @@ static void task_free(struct task *task)
 	vec_free(&task->syscall_strings);
 	vec_free(&task->calls);
 	vec_free(&task->functions);
+	VEC_FOREACH(span, &task->user_spans)
+		free((char *)span->name);
+	vec_free(&task->user_spans);
 	vec_free(&task->holds);
 	vec_free(&task->hold_depths);
 	free(task);

@@ -58,6 +58,11 @@ static const char *a_little_of_everything(void)
 	synthetic_add(capture, ENTRY(200, OTHER, EV_WAKEUP, ARGS(WAKE_TIMER, 0, 0, 0)));
 	synthetic_add(capture, ENTRY(210, PID, EV_IRQ_ENTRY, ARGS(9), TEXT("eth0")));
 	synthetic_add(capture, ENTRY(220, PID, EV_IRQ_EXIT, ARGS(9, 1)));
+	synthetic_add(capture, ENTRY(230, PID, EV_SOFTIRQ_ENTRY, ARGS(3), TEXT("NET_RX")));
+	synthetic_add(capture, ENTRY(240, PID, EV_SOFTIRQ_EXIT, ARGS(3)));
+	synthetic_add(capture, ENTRY(250, PID, EV_PRIORITY_INHERIT, ARGS(90, 120, OTHER)));
+	synthetic_add(capture, ENTRY(260, PID, EV_PAGE_FAULT, ARGS(0x7000, PAGE_ACCESS_WRITE)));
+	synthetic_add(capture, ENTRY(270, PID, EV_USER_COUNTER, ARGS(-3), TEXT("queue")));
 	synthetic_add(capture, ENTRY(300, PID, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE, OTHER, 0, 120)));
 	synthetic_add(capture, ENTRY(300, OTHER, EV_SWITCH_IN, ARGS(PID, 120)));
 	synthetic_add(capture, ENTRY(310, OTHER, EV_SYSCALL_EXIT, ARGS(0, -4)));
@@ -88,6 +93,9 @@ static void the_metadata_has_what_trace_compass_needs(void **state)
 		{"kernel", "syscall_exit_read", "ret"},
 		{"kernel", "irq_handler_entry", "irq name"},
 		{"kernel", "irq_handler_exit", "irq"},
+		{"kernel", "irq_softirq_entry", "vec"},
+		{"kernel", "irq_softirq_exit", "vec"},
+		{"kernel", "sched_pi_setprio", "tid newprio"},
 		{"kernel", "timer_hrtimer_expire_entry"},
 		{"kernel", "timer_hrtimer_expire_exit"},
 		{"ust", "lttng_ust_libc:malloc", "size ptr"},
@@ -141,6 +149,8 @@ static void states_wakers_calls_and_losses_are_exact(void **state)
 	assert_contains(line_with(kernel->out, "000300] "), "prev_tid = 100, prev_prio = 120, prev_state = 0,");
 	assert_in_order(kernel->out, ARGV("000200] ", "hrtimer_expire_entry", "sched_waking", "hrtimer_expire_exit",
 					  "ret = -4", "sched_process_exit", "prev_state = 64,", "sched_process_free"));
+	assert_contains(kernel->out, "{ address = 0x7000, access = \"write\" }");
+	assert_contains(babeltrace("ctf/ust")->out, "{ value = -3, name = \"queue\" }");
 	assert_contains(kernel->err, "discarded 1200 events");
 	assert_contains(file_text("ctf/ust/metadata"), "lost 1200 events");
 

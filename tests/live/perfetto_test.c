@@ -163,5 +163,37 @@ static void losses_marks_samples_and_other_events_show(void **state)
 	/* clang-format on */
 }
 
-LIVE_MAIN(LIVE_TEST(a_live_capture_agrees_with_the_reports), LIVE_TEST(states_wakers_and_arrows_are_exact),
-	  LIVE_TEST(spans_nest_or_overlap_as_they_did), LIVE_TEST(losses_marks_samples_and_other_events_show))
+static void the_programs_own_events_have_their_names(void **state)
+{
+	struct synthetic *capture = made_capture();
+
+	synthetic_process(capture, 0, PID, "app");
+	synthetic_add(capture, ENTRY(1, PID, EV_USER_SPAN_BEGIN, TEXT("run")));
+	synthetic_add(capture, ENTRY(10, PID, EV_USER_SPAN_BEGIN, TEXT("read")));
+	synthetic_add(capture, ENTRY(20, PID, EV_USER_SPAN_BEGIN, TEXT("parse")));
+	synthetic_add(capture, ENTRY(30, PID, EV_USER_SPAN_END, TEXT("read")));
+	synthetic_add(capture, ENTRY(40, PID, EV_USER_SPAN_END, TEXT("parse")));
+	synthetic_add(capture, ENTRY(45, PID, EV_USER_SPAN_END, TEXT("stray")));
+	synthetic_add(capture, ENTRY(50, PID, EV_USER_COUNTER, ARGS(7), TEXT("queue")));
+	synthetic_add(capture, ENTRY(55, PID, EV_USER_COUNTER, ARGS(-2), TEXT("queue")));
+	synthetic_add(capture, ENTRY(60, PID, EV_USER_MARK, TEXT("ready")));
+	synthetic_add(capture, ENTRY(65, PID, EV_USDT_PROBE, ARGS(5), TEXT("python:gc")));
+	synthetic_add(capture, ENTRY(66, PID, EV_USER_DATA, ARGS(1, 0, ELEMENT_CHAR, 2), .payload = bytes_of("hi")));
+	synthetic_add(capture, ENTRY(70, PID, EV_SOFTIRQ_ENTRY, ARGS(3), TEXT("NET_RX")));
+	synthetic_add(capture, ENTRY(75, PID, EV_SOFTIRQ_EXIT, ARGS(3)));
+	synthetic_add(capture, ENTRY(80, PID, EV_VM_MAP, ARGS(0x7000, 8192), TEXT("/data")));
+
+	/* clang-format off */
+	assert_perfetto(export(synthetic_finish(capture), ARGV("--from", "5ns")),
+		slices("category in ('user', 'irq', 'vm')"),
+		"run 5+75, read 10+20, parse 20+20, stray 45+0, ready 60+0, python:gc 65+0, USER_DATA 66+0, NET_RX 70+5, VM_MAP 80+0",
+		argument("stray", "inexact"), "its beginning was not seen",
+		argument("USER_DATA", "payload"), "hi",
+		"select group_concat(t.name || '=' || value) from counter join process_counter_track t on t.id = track_id",
+		"queue=7.0,queue=-2.0");
+	/* clang-format on */
+}
+
+LIVE_MAIN(LIVE_TEST(the_programs_own_events_have_their_names), LIVE_TEST(a_live_capture_agrees_with_the_reports),
+	  LIVE_TEST(states_wakers_and_arrows_are_exact), LIVE_TEST(spans_nest_or_overlap_as_they_did),
+	  LIVE_TEST(losses_marks_samples_and_other_events_show))

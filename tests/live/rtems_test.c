@@ -135,6 +135,8 @@ static const char *story(void)
 		else if (entry->type == EV_DATA_LOSS || entry->type == EV_IRQ_ENTRY)
 			text = fmt("%s%s %s, ", when, entry->type == EV_DATA_LOSS ? "lost" : "irq",
 				   number(entry->arg[0]));
+		else if (entry->type == EV_USER_VALUE)
+			text = fmt("%sUSER_%s %llx, ", when, number(entry->arg[0]), (unsigned long long)entry->arg[1]);
 		else if (entry->type == EV_RTEMS_EVENT)
 			text = fmt("%s%s %llx, ", when, entry_text(entry, 0), (unsigned long long)entry->arg[1]);
 	}

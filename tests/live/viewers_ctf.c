@@ -12,6 +12,7 @@ static const struct {
 	{EV_SYSCALL_EXIT, "syscall_exit_"},
 	{EV_WAKEUP, " sched_waking: ", " sched_wakeup_new: "},
 	{EV_MIGRATE, " sched_migrate_task: "},
+	{EV_PRIORITY_INHERIT, " sched_pi_setprio: "},
 	{EV_THREAD_START, " sched_process_fork: "},
 	{EV_PROCESS_EXEC, " sched_process_exec: "},
 	{EV_AFTER_CALLOC, " lttng_ust_libc:calloc: "},
@@ -28,6 +29,8 @@ static const struct {
 	{EV_THREAD_EXIT},
 	{EV_IRQ_ENTRY},
 	{EV_IRQ_EXIT},
+	{EV_SOFTIRQ_ENTRY},
+	{EV_SOFTIRQ_EXIT},
 };
 
 struct process *babeltrace(const char *trace)

@@ -231,7 +231,7 @@ static void fill_mark(void *context, const struct entry *entry, const struct thr
 	struct timeline *timeline = context;
 
 	(void)thread;
-	if (entry->type != EV_MARK)
+	if (entry->type != EV_MARK && entry->type != EV_USER_MARK)
 		return;
 	bool has_text = entry->data_count > 0 && entry->data[0].size > 0;
 	_free_ char *text = has_text ? xstrndup(entry->data[0].data, entry->data[0].size) : xstrdup("mark");
@@ -250,7 +250,7 @@ int timeline_fill(struct timeline *timeline, const struct export_job *job, struc
 {
 	static const struct observer filler = {
 		.entry = fill_mark,
-		.entry_zones = ZONE_BIT(ZONE_PROCESS),
+		.entry_zones = ZONE_BIT(ZONE_PROCESS) | ZONE_BIT(ZONE_USER),
 		.interval = fill_interval,
 		.block_begin = fill_block_begin,
 		.block_end = fill_block_end,

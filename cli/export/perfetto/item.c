@@ -105,6 +105,8 @@ void item_add_entry(struct item *item, const struct entry *entry, unsigned first
 	for (unsigned i = 0; i < MIN(entry->data_count, event->string_count); i++)
 		if (!(entry->flags & unreadable[i]))
 			item_add_text(item, event->strings[i], entry->data[i]);
+	if (entry->payload.size)
+		item_add_text(item, "payload", entry->payload);
 	if (entry->flags & ENTRY_DATA_TRUNCATED)
 		item_add_constant(item, "truncated", "a string was longer than this");
 	item_add_stack(item, "stack", entry->stack);

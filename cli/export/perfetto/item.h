@@ -3,7 +3,7 @@
 
 #include "cli/export/perfetto/stream.h"
 
-#define ITEM_MAX_ARGUMENTS (2 * (ENTRY_MAX_ARGS + ENTRY_MAX_DATA) + 8)
+#define ITEM_MAX_ARGUMENTS (2 * (ENTRY_MAX_ARGS + ENTRY_MAX_DATA + 3) + 4)
 
 struct item {
 	struct stream *stream;
@@ -26,7 +26,7 @@ void item_add_text(struct item *item, const char *name, struct bytes text);
 void item_add_stack(struct item *item, const char *name, uint32_t stack);
 void item_add_location(struct item *item, const char *name, uint32_t location);
 void item_add_thread(struct item *item, const char *name, uint32_t tid);
-/* The arguments from the `first` on, the strings and the stack, as the event table names them. */
+/* The arguments from the `first` on, the strings, payload and stack, as the event table names them. */
 void item_add_entry(struct item *item, const struct entry *entry, unsigned first);
 
 /* One of these ends the item. Track 0 discards it. A slice says so if its length is not exact. */

@@ -187,6 +187,18 @@ static void begin_open_functions(struct perfetto *perfetto)
 	}
 }
 
+static void on_user_span(void *context, const struct user_span *span)
+{
+	struct perfetto *perfetto = context;
+	struct item item;
+
+	item_begin(&item, &perfetto->stream, zone_name(ZONE_USER), 0);
+	item_set_name(&item, bytes_of(span->name));
+	item_add_location(&item, "location", span->location);
+	item_add_stack(&item, "stack", span->stack);
+	write_in_row(perfetto, &item, span->thread, ROW_USER_SPANS, &span->span);
+}
+
 /* Perfetto draws an arrow to the beginning of a slice, so each end of this one is an instant. */
 static void write_arrow(struct perfetto *perfetto, const struct lock_wait *wait)
 {
@@ -302,11 +314,11 @@ static void write_interrupt(struct perfetto *perfetto, const struct entry *entry
 static void write_instant(struct perfetto *perfetto, const struct entry *entry, const struct thread *thread)
 {
 	const struct event *event = event_by_type(entry->type);
-	bool names_itself = entry->type == EV_MARK || entry->type == EV_RTEMS_EVENT;
+	bool names_itself = entry->type == EV_MARK || entry->type == EV_RTEMS_EVENT || event->zone == ZONE_USER;
 	struct item item;
 	uint64_t track;
 
-	if (entry->type == EV_MARK)
+	if (entry->type == EV_MARK || entry->type == EV_USER_MARK)
 		track = trace_track(perfetto, &perfetto->marks, "Marks", entry->time_ns);
 	else if (thread)
 		track = tracks_of_thread(&perfetto->tracks, thread)->own;
@@ -318,6 +330,7 @@ static void write_instant(struct perfetto *perfetto, const struct entry *entry, 
 		item_set_name(&item, entry->data[0]);
 	item_add_entry(&item, entry, 0);
 	item_add_location(&item, "location", entry->location);
+	item_add_thread(&item, "thread", entry->type == EV_USER_MARK ? entry->tid : 0);
 	item_add_thread(&item, "of_process", thread ? 0 : entry->pid);
 	item_write_instant(&item, track, entry->time_ns);
 }
@@ -334,7 +347,8 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 		write_sample(perfetto, entry, thread);
 	else if (entry->type >= EV_IRQ_ENTRY && entry->type <= EV_SOFTIRQ_EXIT)
 		write_interrupt(perfetto, entry);
-	else
+	else if (entry->type != EV_USER_COUNTER || !thread ||
+		 !tracks_count(&perfetto->tracks, thread->process, entry->data[0], entry->arg[0], entry->time_ns))
 		write_instant(perfetto, entry, thread);
 }
 
@@ -379,9 +393,9 @@ static void write_trust(struct perfetto *perfetto)
 static void find_places(bool has_place[EVENT_TYPE_LIMIT])
 {
 	static const enum event_type placed[] = {
-		EV_SWITCH_OUT,      EV_SWITCH_IN,     EV_WAKEUP,      EV_SYSCALL_ENTRY,  EV_SYSCALL_EXIT,
-		EV_LOCK_WAIT_BEGIN, EV_LOCK_WAIT_END, EV_LOCK_WAKE,   EV_FUNCTION_ENTRY, EV_FUNCTION_EXIT,
-		EV_DATA_LOSS,       EV_COVERAGE_GAP,  EV_OBJECT_NAME,
+		EV_SWITCH_OUT,      EV_SWITCH_IN,     EV_WAKEUP,      EV_SYSCALL_ENTRY,   EV_SYSCALL_EXIT,
+		EV_LOCK_WAIT_BEGIN, EV_LOCK_WAIT_END, EV_LOCK_WAKE,   EV_FUNCTION_ENTRY,  EV_FUNCTION_EXIT,
+		EV_DATA_LOSS,       EV_COVERAGE_GAP,  EV_OBJECT_NAME, EV_USER_SPAN_BEGIN, EV_USER_SPAN_END,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(placed); i++)
@@ -401,6 +415,7 @@ static int write_perfetto(struct export_job *job, struct error *error)
 		.syscall = on_syscall,
 		.library_call = on_library_call,
 		.function = on_function,
+		.user_span = on_user_span,
 		.lock_wait = on_lock_wait,
 		.hold = on_hold,
 		.block_begin = on_block_begin,

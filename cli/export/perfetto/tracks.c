@@ -2,7 +2,7 @@
 
 static const char *const row_names[THREAD_ROW_COUNT] = {
 	[ROW_BLOCKED] = "blocked on",    [ROW_SYSCALLS] = "syscalls",     [ROW_LIBRARY_CALLS] = "library calls",
-	[ROW_LOCK_WAITS] = "lock waits", [ROW_HELD_LOCKS] = "held locks",
+	[ROW_LOCK_WAITS] = "lock waits", [ROW_HELD_LOCKS] = "held locks", [ROW_USER_SPANS] = "spans",
 };
 
 void tracks_init(struct tracks *tracks, struct stream *stream, uint64_t from_ns)
@@ -12,6 +12,8 @@ void tracks_init(struct tracks *tracks, struct stream *stream, uint64_t from_ns)
 		.from_ns = from_ns,
 		.threads = MAP_OF(struct thread_tracks),
 		.processes = MAP_OF(struct process_tracks),
+		.counters = MAP_OF(uint64_t),
+		.counter_names = TEXTS_EMPTY,
 	};
 }
 
@@ -27,6 +29,8 @@ void tracks_free(struct tracks *tracks)
 		free_rows(thread);
 	map_free(&tracks->threads);
 	map_free(&tracks->processes);
+	map_free(&tracks->counters);
+	texts_free(&tracks->counter_names);
 }
 
 /* The time tells Perfetto which of the threads or processes that had an id is meant. */
@@ -140,27 +144,56 @@ void tracks_end_thread(struct tracks *tracks, const struct thread *thread)
 	free_rows(found);
 }
 
-static void write_heap(struct tracks *tracks, struct process_tracks *process)
+static uint64_t add_counter(struct tracks *tracks, uint64_t parent, const char *name, bool in_bytes, uint64_t time_ns)
+{
+	Perfetto__Track__Counter counter = PERFETTO__TRACK__COUNTER__INIT;
+	Perfetto__Track track = PERFETTO__TRACK__INIT;
+
+	counter.has_unit = in_bytes;
+	counter.unit = PERFETTO__TRACK__COUNTER__UNIT__BYTES;
+	track.counter = &counter;
+	track.parent = parent;
+	track.name = (char *)name;
+	return describe(tracks, &track, time_ns);
+}
+
+static void write_counter(struct tracks *tracks, uint64_t track, int64_t value, uint64_t time_ns)
 {
 	Perfetto__TrackEvent event = PERFETTO__TRACK_EVENT__INIT;
 	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
 
-	if (!process->heap) {
-		Perfetto__Track__Counter counter = PERFETTO__TRACK__COUNTER__INIT;
-		Perfetto__Track track = PERFETTO__TRACK__INIT;
-
-		counter.unit = PERFETTO__TRACK__COUNTER__UNIT__BYTES;
-		track.counter = &counter;
-		track.parent = process->own;
-		track.name = "live heap";
-		process->heap = describe(tracks, &track, process->changed_ns);
-	}
 	event.type = PERFETTO__TRACK_EVENT__TYPE__COUNTER;
-	event.track = process->heap;
+	event.track = track;
 	event.has_counter_value = true;
-	event.counter_value = process->live_bytes;
+	event.counter_value = value;
 	packet.event = &event;
-	stream_write_at(tracks->stream, &packet, process->changed_ns);
+	stream_write_at(tracks->stream, &packet, time_ns);
+}
+
+bool tracks_count(struct tracks *tracks, const struct process *process, struct bytes name, int64_t value,
+		  uint64_t time_ns)
+{
+	_free_ char *text = xstrndup(name.data, name.size);
+	uint64_t parent = tracks_of_process(tracks, process)->own;
+	bool full = tracks->counters.count == MAX_COUNTERS;
+	uint32_t number = full ? texts_find(&tracks->counter_names, text, UINT32_MAX)
+			       : texts_number(&tracks->counter_names, text, NULL);
+	uint64_t key = (uint64_t)process->index << 32 | number;
+	uint64_t *track = full ? map_get(&tracks->counters, key) : map_put(&tracks->counters, key, NULL);
+
+	if (!track)
+		return false;
+	if (!*track)
+		*track = add_counter(tracks, parent, stream_escape(tracks->stream, text), false, time_ns);
+	write_counter(tracks, *track, value, time_ns);
+	return true;
+}
+
+static void write_heap(struct tracks *tracks, struct process_tracks *process)
+{
+	if (!process->heap)
+		process->heap = add_counter(tracks, process->own, "live heap", true, process->changed_ns);
+	write_counter(tracks, process->heap, process->live_bytes, process->changed_ns);
 }
 
 void tracks_change_heap(struct tracks *tracks, const struct process *process, int64_t bytes, uint64_t time_ns)

@@ -14,6 +14,7 @@ struct row {
 };
 
 #define ROW_MAX_LANES 256
+#define MAX_COUNTERS 4096
 
 enum thread_row {
 	ROW_BLOCKED,
@@ -21,6 +22,7 @@ enum thread_row {
 	ROW_LIBRARY_CALLS,
 	ROW_LOCK_WAITS,
 	ROW_HELD_LOCKS,
+	ROW_USER_SPANS,
 	THREAD_ROW_COUNT,
 };
 
@@ -40,7 +42,9 @@ struct tracks {
 	struct stream *stream;
 	uint64_t from_ns;              /* where the window begins */
 	struct map threads, processes; /* by index */
-	uint64_t crowded_out;          /* spans for which a row had no lane */
+	struct map counters;           /* tracks, by the process's index and the name's number */
+	struct texts counter_names;
+	uint64_t crowded_out; /* spans for which a row had no lane */
 };
 
 void tracks_init(struct tracks *tracks, struct stream *stream, uint64_t from_ns);
@@ -61,6 +65,9 @@ void tracks_end_thread(struct tracks *tracks, const struct thread *thread);
 
 /* The process's live-heap counter gets one value for all the changes at one time. */
 void tracks_change_heap(struct tracks *tracks, const struct process *process, int64_t bytes, uint64_t time_ns);
+/* A counter of the program's own. Returns false if there are too many to give it a track. */
+bool tracks_count(struct tracks *tracks, const struct process *process, struct bytes name, int64_t value,
+		  uint64_t time_ns);
 void tracks_finish(struct tracks *tracks);
 
 /* To Perfetto, pid 0 is the idle process, so a thread whose process is unknown stands for its own. */
