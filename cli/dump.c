@@ -17,7 +17,7 @@
 
 struct open_syscall {
 	uint64_t number, begin_ns;
-	uint64_t stretch; /* dump.stretch at its entry; 0 if none is open */
+	uint64_t stretch; /* of its entry; 0 if none is open */
 };
 
 struct dump {
@@ -29,30 +29,32 @@ struct dump {
 
 	struct out *out;
 	struct map syscalls; /* tid -> struct open_syscall */
-	uint64_t stretch;    /* rises wherever entries may be missing, so that nothing is paired across the hole */
+	uint64_t holes;      /* losses and changes of zones so far */
 	struct map stacks;   /* stack id -> char *, as it is printed */
 };
 
-/* Returns how long the syscall took that this entry ends. The model does the same with far more state, and only
- * once it has the whole call; this sees every line as it goes by. */
+/* Returns how long the syscall took that this entry ends. */
 static uint64_t pair_syscall(struct dump *dump, const struct entry *entry)
 {
 	if (entry->type == EV_DATA_LOSS || (entry->type == EV_ZONE_STATE && !(entry->flags & ENTRY_RESYNC)))
-		dump->stretch++;
+		dump->holes++;
 	if (entry->type == EV_THREAD_EXIT)
 		map_remove(&dump->syscalls, entry->tid);
 	if (entry->type != EV_SYSCALL_ENTRY && entry->type != EV_SYSCALL_EXIT)
 		return NO_DURATION;
 
+	/* Nothing is paired across a place where entries may be missing. */
+	const struct trace_summary *summary = reader_summary(dump->source.reader);
 	struct open_syscall *open = map_put(&dump->syscalls, entry->tid, NULL);
+	uint64_t stretch = 1 + dump->holes + summary->damages;
+
 	if (entry->type == EV_SYSCALL_ENTRY) {
-		*open = (struct open_syscall){entry->arg[0], entry->time_ns, dump->stretch};
+		*open = (struct open_syscall){entry->arg[0], entry->time_ns, stretch};
 		return NO_DURATION;
 	}
-	bool paired = TAKE(open->stretch, 0) == dump->stretch && open->number == entry->arg[0] &&
+	bool paired = TAKE(open->stretch, 0) == stretch && open->number == entry->arg[0] &&
 		      open->begin_ns <= entry->time_ns && !(entry->flags & ENTRY_UNPAIRED);
-	return paired && !reader_summary(dump->source.reader)->info.untimed ? entry->time_ns - open->begin_ns
-									    : NO_DURATION;
+	return paired && !summary->info.untimed ? entry->time_ns - open->begin_ns : NO_DURATION;
 }
 
 /* A stack is formatted once, unless a frame is unknown: a later slice may define it again. */
@@ -211,7 +213,6 @@ static int run_dump(const struct global_options *global, int argc, char **argv)
 		.frames = FRAMES_ALL,
 		.out = console_out(),
 		.syscalls = MAP_OF(struct open_syscall),
-		.stretch = 1,
 		.stacks = MAP_OF(char *),
 	};
 	struct name_options name_options = {0};

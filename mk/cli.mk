@@ -12,7 +12,7 @@ GENERATED += $(KERNEL_SYSCALLS)
 $(BUILD)/san/tracectl: $(patsubst %.c,$(BUILD)/san/%.o,$(CLI_SRC) $(LIB_SRC))
 	$(CC) $(SANITIZE) -o $@ $^ $(CLI_LIBS)
 
-$(addprefix $(BUILD)/tests/unit/,$(addsuffix _test,csv dump verbs)): | $(BUILD)/san/tracectl
+$(addprefix $(BUILD)/tests/unit/,$(addsuffix _test,csv dump races verbs)): | $(BUILD)/san/tracectl
 
 .PHONY: docs
 docs: $(BUILD)/tracectl

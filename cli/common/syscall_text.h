@@ -13,6 +13,6 @@ void syscall_print_result(struct out *out, const struct entry *exit);
 /* Whether the entry's first string is a socket address, and not text. */
 bool syscall_has_address(const struct entry *entry);
 /* "127.0.0.1:80", "[::1]:80", "unix:/run/a.sock", "unix:@abstract". Raw text: a path may hold any bytes. */
-void socket_address_text(struct out *out, struct bytes address);
+void socket_address_text(struct out *out, struct bytes bytes);
 /* Whether the capture could not read the entry's string. */
 bool entry_string_is_unreadable(const struct entry *entry, unsigned index);

@@ -30,10 +30,10 @@ struct named {
 /* An argument is one of `choices` in the bits of `choice_mask`, and flags in the others. A flag that includes another
  * stands before it. */
 struct value_set {
-	uint32_t choice_mask;
 	const struct named *choices, *flags;
 	const char *zero; /* the name for no flags */
-	bool in_hex;      /* a choice that has no name */
+	uint32_t choice_mask;
+	bool in_hex; /* a choice that has no name */
 };
 
 /* clang-format off */

@@ -228,6 +228,8 @@ uint32_t model_rate(const struct model *model);
 const struct model_counts *model_counts(const struct model *model);
 /* The live thread with this id, or NULL. */
 const struct thread *model_thread(const struct model *model, uint32_t tid);
+/* What is at this address in the thread's process, for its name. */
+const struct object *model_object(struct model *model, const struct thread *thread, uint64_t address);
 /* What is in progress, with no end yet and not cut. They need an observer of that kind of span. */
 const struct interval *model_open_interval(const struct thread *thread);
 const struct lock_wait *model_open_wait(const struct thread *thread); /* NULL if it is not waiting */

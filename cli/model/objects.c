@@ -31,6 +31,11 @@ struct object_record *objects_get(struct model *model, struct process_record *pr
 	return record;
 }
 
+const struct object *model_object(struct model *model, const struct thread *thread, uint64_t address)
+{
+	return &objects_get(model, ((const struct thread_record *)thread)->process, address)->object;
+}
+
 static void remove_image(struct process_record *process, uint64_t low)
 {
 	struct mapped_image *image = map_get(&process->images, low);

@@ -72,7 +72,7 @@ struct report_kind {
 /* table.c */
 
 extern const struct report_kind summary_report, locks_report, deadlock_report, heap_report, threads_report,
-	syscalls_report, critical_path_report, cpu_report, functions_report;
+	syscalls_report, critical_path_report, cpu_report, functions_report, races_report;
 /* Ends with NULL. */
 extern const struct report_kind *const report_kinds[];
 /* `for_diff` takes only those that can be compared. */

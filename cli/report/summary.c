@@ -2,8 +2,8 @@
 #include "cli/report/report.h"
 
 /* The most urgent first. */
-static const struct report_kind *const parts[] = {&deadlock_report, &locks_report, &heap_report,     &threads_report,
-						  &syscalls_report, &cpu_report,   &functions_report};
+static const struct report_kind *const parts[] = {&deadlock_report, &races_report,    &locks_report, &heap_report,
+						  &threads_report,  &syscalls_report, &cpu_report,   &functions_report};
 
 struct summary {
 	struct report report;

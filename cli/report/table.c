@@ -3,8 +3,17 @@
 #include "lib/text/suggest.h"
 
 const struct report_kind *const report_kinds[] = {
-	&summary_report,  &locks_report,         &deadlock_report, &heap_report,      &threads_report,
-	&syscalls_report, &critical_path_report, &cpu_report,      &functions_report, NULL,
+	&summary_report,
+	&locks_report,
+	&deadlock_report,
+	&heap_report,
+	&threads_report,
+	&syscalls_report,
+	&critical_path_report,
+	&cpu_report,
+	&functions_report,
+	&races_report,
+	NULL,
 };
 
 int report_kind_find(const char *name, bool for_diff, const struct report_kind **found, struct error *error)

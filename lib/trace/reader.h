@@ -14,6 +14,7 @@ struct trace_summary {
 	uint64_t events, lost, late, bytes;
 	uint64_t unknown, unknown_fields; /* entries and fields of a later release, which were passed over */
 	uint32_t slices;
+	uint32_t damages; /* rises wherever the reader passes over something damaged or missing */
 	uint64_t from_ns, to_ns;
 	uint32_t cost_ppm;
 	uint32_t rate; /* the highest --rate that was in force */

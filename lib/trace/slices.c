@@ -35,8 +35,9 @@ struct slices {
 	uint64_t total_bytes;
 };
 
-#define damage(slices, ...) \
-	((slices)->tally->damaged = (slices)->slice.damaged = true, tally_warn((slices)->tally, __VA_ARGS__))
+#define damage(slices, ...)                                                                             \
+	((slices)->tally->summary.damages++, (slices)->tally->damaged = (slices)->slice.damaged = true, \
+	 tally_warn((slices)->tally, __VA_ARGS__))
 
 void slices_malformed(struct slices *slices)
 {
@@ -173,6 +174,7 @@ static void end_slice(struct slices *slices)
 	slice->open = false;
 	if (!slice->has_trailer) {
 		slices->cut_short = true;
+		slices->tally->summary.damages++;
 		slices->tally->damaged |= slices->next < slices->numbers.count;
 		if (!slices->has_meta || slices->meta.complete || slices->next < slices->numbers.count)
 			tally_warn(slices->tally,

@@ -25,7 +25,7 @@ void assert_refusal(const struct outcome *outcome, int status, const char *part)
 void assert_holds(const char *text, const char *part);
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
-#define CAPTURE(name, value) _cleanup_(synthetic_freep) struct synthetic *name = (value)
+#define CAPTURE(name, value) _cleanup_(synthetic_freep) struct synthetic *(name) = (value)
 
 /* A file of the source tree, which is the working directory under `make test`. The caller frees it. */
 char *source_text(const char *path);

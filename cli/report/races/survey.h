@@ -1,0 +1,23 @@
+/* What the search for races must know ahead, from a first pass over the capture. */
+#pragma once
+
+#include "lib/base/map.h"
+#include "lib/trace/reader.h"
+
+/* A time in which synchronisation may have gone unrecorded. Both ends are included. */
+struct hole {
+	uint64_t from_ns, to_ns;
+	uint32_t pid; /* 0 for every process */
+};
+
+struct survey {
+	VEC(struct hole) holes; /* by their beginning */
+	struct map atomics;
+};
+
+int survey_read(struct survey *survey, const char *path, struct error *error);
+void survey_free(struct survey *survey);
+
+/* Whether an atomic instruction ever touches the address. On x86 an atomic load or a release store is a plain move,
+ * so this is all that tells them from other accesses. */
+bool survey_is_atomic(const struct survey *survey, uint32_t pid, uint64_t address);
