@@ -54,6 +54,10 @@ static void print_facts(struct out *out, const struct trace_summary *summary, co
 		table_cellf(&table, "%.3f s to %.3f s", (double)summary->from_ns / NS_PER_SEC,
 			    (double)summary->to_ns / NS_PER_SEC);
 	}
+	if (summary->end_reason[0]) {
+		table_cell(&table, "ended");
+		table_cell(&table, summary->end_reason);
+	}
 	table_cell(&table, "events");
 	table_cellf(&table, "%s recorded, %s lost", format_count(summary->events).text,
 		    format_count(summary->lost).text);

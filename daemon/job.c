@@ -218,7 +218,8 @@ static void take_snapshot(struct job *job, Control__Capture *snapshot)
 {
 	struct store *store = job->server->store;
 
-	log_line(LOG_INFO, "%s saved a snapshot in %s", job->status->name, snapshot->path);
+	log_line(LOG_INFO, "%s saved a snapshot in %s (%s)", job->status->name, snapshot->path,
+		 *snapshot->end_reason ? snapshot->end_reason : "on request");
 	message_set_text(&snapshot->series, job->status->series);
 	snapshot->started_by = job->status->started_by;
 	/* The name of one that went elsewhere must not displace the record of one that is here. */

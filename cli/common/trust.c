@@ -111,6 +111,7 @@ void trust_write_json(struct json *json, const char *key, const struct trace_sum
 	json_string(json, "path", path);
 	write_identity(json, summary);
 	json_bool(json, "complete", summary->complete);
+	json_string(json, "end_reason", summary->end_reason[0] ? summary->end_reason : NULL);
 	json_uint(json, "events", summary->events);
 	json_uint(json, "lost", summary->lost);
 	json_uint(json, "late", summary->late);

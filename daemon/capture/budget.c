@@ -52,5 +52,9 @@ uint32_t budget_excess(const struct cost *cost, uint32_t zones, uint32_t shared_
 		if (total <= limit_ppm || costliest == ZONE_PROCESS)
 			return shed;
 		shed |= ZONE_BIT(costliest);
+		/* The target's own time is then the small difference of two large ones, so the rest are measured anew.
+		 */
+		if (most > MILLION)
+			return shed;
 	}
 }

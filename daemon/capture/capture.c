@@ -28,6 +28,7 @@ struct capture {
 	struct sink *sink;
 	struct stream *stream;
 	struct governor *governor;
+	uint64_t began_ns;
 	bool stopped;
 };
 
@@ -43,18 +44,26 @@ static void prepare_process(void)
 	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
 }
 
+static int aim_at_cgroup(struct kernel *kernel, int cgroup_fd, struct error *error)
+{
+	struct stat cgroup;
+
+	if (fstat(cgroup_fd, &cgroup) < 0)
+		return error_set(error, errno, "cannot look at the cgroup: %m");
+	kernel_control(kernel)->cgroup_id = cgroup.st_ino;
+	return 0;
+}
+
 static int set_scope(struct kernel *kernel, const struct capture_config *config, struct error *error)
 {
 	static const enum scope scopes[] = {
 		[SCOPE_COMM] = SCOPE_IS_COMM, [SCOPE_CGROUP] = SCOPE_IS_CGROUP, [SCOPE_SYSTEM] = SCOPE_IS_SYSTEM};
 	volatile struct control *control = kernel_control(kernel);
-	struct stat cgroup = {};
 
-	if (config->scope == SCOPE_CGROUP && fstat(config->cgroup_fd, &cgroup) < 0)
-		return error_set(error, errno, "cannot look at the cgroup: %m");
+	if (config->scope == SCOPE_CGROUP && aim_at_cgroup(kernel, config->cgroup_fd, error) < 0)
+		return -EBADF;
 	for (size_t i = 0; config->comm && config->comm[i] && i < sizeof(control->comm) - 1; i++)
 		control->comm[i] = config->comm[i];
-	control->cgroup_id = cgroup.st_ino;
 	control->scope = scopes[config->scope];
 	control->follow_children = config->settings->children != CHILDREN_NONE;
 	control->stacks = config->settings->stacks;
@@ -125,6 +134,7 @@ static void describe(struct capture *capture, const struct capture_config *confi
 	snprintf(info->kernel, sizeof(info->kernel), "%s", system.release);
 	kernel_cpus(capture->kernel, &info->cpu_count);
 	info->boottime_ns = kernel_now_ns();
+	capture->began_ns = clock_ns(CLOCK_BOOTTIME); /* not the kernel's, in a time namespace */
 	info->monotonic_ns = clock_ns(CLOCK_MONOTONIC);
 	info->realtime_ns = clock_ns(CLOCK_REALTIME);
 }
@@ -137,7 +147,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 
 	describe(capture, config);
 	origin_ns = capture->info.boottime_ns;
-	zones_apply(&capture->zones, config->settings, "", origin_ns - 2);
+	zones_apply(&capture->zones, config->settings, &(setting_list){}, origin_ns - 2);
 	prober_begin(capture->prober, origin_ns);
 	r = governor_start(&capture->zones, config->pidfds, ends_with_target ? config->pidfd_count : 0,
 			   &capture->governor);
@@ -164,7 +174,7 @@ int capture_start(const struct capture_config *config, struct capture **result, 
 	capture->news.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	r = thread_failure(capture->news.fd < 0 ? -errno : 0, error);
 	r = r ?: load(capture, config, error);
-	r = r ?: zones_prepare(&capture->zones, config->settings, error);
+	r = r ?: zones_prepare(&capture->zones, config->settings, &(setting_list){}, error);
 	r = r ?: adopt_targets(capture, config, error);
 	r = r ?: begin(capture, config, error);
 	if (r < 0)
@@ -172,6 +182,11 @@ int capture_start(const struct capture_config *config, struct capture **result, 
 	else
 		*result = capture;
 	return r;
+}
+
+uint64_t capture_began_ns(const struct capture *capture)
+{
+	return capture->began_ns;
 }
 
 int capture_news_fd(const struct capture *capture)
@@ -208,13 +223,21 @@ void capture_set_shared_cost(struct capture *capture, uint32_t cost_ppm)
 	governor_set_shared_cost(capture->governor, cost_ppm);
 }
 
-int capture_set(struct capture *capture, const struct settings *settings, const char *change, struct error *error)
+int capture_set(struct capture *capture, const struct settings *settings, const setting_list *changes,
+		struct error *error)
 {
-	int r = zones_prepare(&capture->zones, settings, error);
+	int r = zones_prepare(&capture->zones, settings, changes, error);
 
 	if (r == 0)
-		zones_apply(&capture->zones, settings, change, 0);
+		zones_apply(&capture->zones, settings, changes, 0);
 	return r;
+}
+
+int capture_set_cgroup(struct capture *capture, int cgroup_fd, struct error *error)
+{
+	inbox_note(&capture->inbox, NOTE_WARNING, ZONE_PROCESS,
+		   "the cgroup was made anew, as when a unit restarts: its first moments are not recorded");
+	return aim_at_cgroup(capture->kernel, cgroup_fd, error) ?: prober_adopt(capture->prober, -1, error);
 }
 
 void capture_mark(struct capture *capture, const char *text, bool baseline)

@@ -58,6 +58,8 @@ struct capture;
 /* Returns once the probes are live. On failure nothing has been written. */
 int capture_start(const struct capture_config *config, struct capture **capture, struct error *error);
 
+/* The CLOCK_BOOTTIME of the capture's time 0. */
+uint64_t capture_began_ns(const struct capture *capture);
 /* Becomes readable when there is news. capture_news returns the bits and clears them. */
 int capture_news_fd(const struct capture *capture);
 unsigned capture_news(struct capture *capture);
@@ -75,9 +77,12 @@ int capture_hold(struct capture *capture, int pidfd, enum hold_point point);
 
 /* What other captures of the same processes cost them, which counts against --max-overhead. */
 void capture_set_shared_cost(struct capture *capture, uint32_t cost_ppm);
-/* Applies the zones, level, rate, count and log frequency of `settings`; `change` says what changed, for the capture.
+/* Applies the zones, level, rate, count and log frequency of `settings`; `changes` is what the user gave.
  * On failure nothing has changed. */
-int capture_set(struct capture *capture, const struct settings *settings, const char *change, struct error *error);
+int capture_set(struct capture *capture, const struct settings *settings, const setting_list *changes,
+		struct error *error);
+/* For SCOPE_CGROUP: this one has replaced the one that was removed. */
+int capture_set_cgroup(struct capture *capture, int cgroup_fd, struct error *error);
 void capture_mark(struct capture *capture, const char *text, bool baseline);
 /* With --ring: writes the history in memory, up to now, as a capture of that name in an empty directory. */
 int capture_snapshot(struct capture *capture, int dir_fd, const char *name, struct error *error);

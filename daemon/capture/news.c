@@ -10,6 +10,22 @@ void news_post(struct news *news, enum capture_news bit)
 	eventfd_write(news->fd, 1);
 }
 
+void news_trigger(struct news *news, const struct error *condition)
+{
+	pthread_mutex_lock(&news->lock);
+	news->condition = *condition;
+	pthread_mutex_unlock(&news->lock);
+	news_post(news, CAPTURE_NEWS_TRIGGER);
+}
+
+void news_take_condition(struct news *news, struct trace_progress *progress)
+{
+	pthread_mutex_lock(&news->lock);
+	snprintf(progress->end_reason, sizeof(progress->end_reason), "%s", news->condition.text);
+	news->condition.text[0] = '\0';
+	pthread_mutex_unlock(&news->lock);
+}
+
 void news_end(struct news *news, int failure, const char *format, ...)
 {
 	va_list args;

@@ -209,6 +209,7 @@ int sink_snapshot(struct sink *sink, int dir_fd, const char *name, uint32_t cost
 	pthread_t thread;
 
 	snprintf(job.info.name, sizeof(job.info.name), "%s", name);
+	news_take_condition(sink->news, &job.progress);
 	/* A thread that has become the owner can never be anyone else. */
 	int r = pthread_create(&thread, NULL, write_snapshot, &job);
 

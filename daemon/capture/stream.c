@@ -19,6 +19,7 @@ struct stream {
 	pthread_mutex_t lock;
 	pthread_cond_t synced;
 	uint64_t syncs_sent, syncs_done;
+	bool has_counts;
 };
 
 static void acknowledge(struct stream *stream, const struct record *record)
@@ -40,6 +41,16 @@ static void translate_until(struct stream *stream, struct merge *merge, uint64_t
 	stream->threads = stream->translator.world.threads.count;
 }
 
+/* What was there before the capture began needs no patience, and the answer to `start` says how much it is. */
+static void take_stock(struct stream *stream, struct merge *merge)
+{
+	translate_until(stream, merge, stream->translator.origin_ns - 1);
+	pthread_mutex_lock(&stream->lock);
+	stream->has_counts = true;
+	pthread_cond_broadcast(&stream->synced);
+	pthread_mutex_unlock(&stream->lock);
+}
+
 static void *run(void *context)
 {
 	struct stream *stream = context;
@@ -52,6 +63,8 @@ static void *run(void *context)
 		VEC_FOREACH(list, &batch.lists)
 			merge_add(&merge, *list);
 		vec_free(&batch.lists);
+		if (!stream->has_counts && batch.whole_ns >= stream->translator.origin_ns)
+			take_stock(stream, &merge);
 		if (batch.whole_ns == UINT64_MAX)
 			break;
 		uint64_t patience_ns = merge.bytes > FLOOD_BYTES ? FLOOD_PATIENCE_NS : PATIENCE_NS;
@@ -75,11 +88,16 @@ int stream_start(const struct translator_config *config, struct drain *drain, st
 	stream->inbox = config->inbox;
 	int r = -pthread_create(&stream->thread, NULL, run, stream);
 
-	if (r < 0)
+	if (r < 0) {
 		stream_free(stream);
-	else
-		*result = stream;
-	return r;
+		return r;
+	}
+	pthread_mutex_lock(&stream->lock);
+	while (!stream->has_counts)
+		pthread_cond_wait(&stream->synced, &stream->lock);
+	pthread_mutex_unlock(&stream->lock);
+	*result = stream;
+	return 0;
 }
 
 void stream_sync(struct stream *stream, enum record_type type)

@@ -1,5 +1,6 @@
 #include "daemon/capture/triggers.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -14,7 +15,7 @@
 _printf_(2, 3) static void fire(struct triggers *triggers, const char *format, ...)
 {
 	struct output *output = triggers->world->output;
-	char text[256];
+	char *text = triggers->condition.text;
 	va_list args;
 
 	if (!output->open || triggers->pending || output->now_ns < triggers->quiet_until_ns)
@@ -23,7 +24,7 @@ _printf_(2, 3) static void fire(struct triggers *triggers, const char *format, .
 	triggers->due_ns = output->now_ns + output->settings->after_ns;
 	triggers->quiet_until_ns = output->now_ns + output->settings->cooldown_ns;
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	vsnprintf(text, sizeof(triggers->condition.text), format, args);
 	va_end(args);
 	output_emit(output, (struct entry){.type = EV_MARK, ARGS(false), TEXT(text)});
 }
@@ -32,6 +33,19 @@ static bool is_blocked_on_lock(const struct world_wait *wait)
 {
 	return wait->futex && !wait->woken &&
 	       (wait->kind == LOCK_MUTEX || wait->kind == LOCK_RWLOCK || wait->kind == LOCK_LIBC_INTERNAL);
+}
+
+/* A server's threads spend their idle time in these. A wait for a lock has a condition of its own. */
+static bool waits_for_work(const char *syscall)
+{
+	static const char *const patterns[] = {"epoll_*wait*", "*poll",          "ppoll_*",        "*select*",
+					       "accept*",      "futex*",         "wait*",          "pause",
+					       "*sigsuspend",  "*sigtimedwait*", "io_*getevents*", "restart_syscall"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (fnmatch(patterns[i], syscall, 0) == 0)
+			return true;
+	return false;
 }
 
 /* Marks every wait of the cycle, so that it fires once. */
@@ -67,10 +81,12 @@ static void check_thread(struct triggers *triggers, const struct trigger *trigge
 		     format_duration(trigger->value).text);
 	} else if (trigger->kind == TRIGGER_SYSCALL && thread->syscall_since_ns &&
 		   now_ns > thread->syscall_since_ns + trigger->value) {
+		const char *name = syscall_name(thread->syscall, thread->syscall_is_compat) ?: "a syscall";
+
 		thread->syscall_since_ns = 0;
-		fire(triggers, "dump-on: thread %u has been in %s for over %s", thread->tid,
-		     syscall_name(thread->syscall, thread->syscall_is_compat) ?: "a syscall",
-		     format_duration(trigger->value).text);
+		if (!waits_for_work(name))
+			fire(triggers, "dump-on: thread %u has been in %s for over %s", thread->tid, name,
+			     format_duration(trigger->value).text);
 	} else if (trigger->kind == TRIGGER_DEADLOCK && is_deadlocked(triggers->world, thread)) {
 		fire(triggers, "dump-on: thread %u is in a deadlock", thread->tid);
 	}
@@ -107,5 +123,5 @@ void triggers_deliver(struct triggers *triggers, bool ending)
 	if (!triggers->pending || (!ending && output->now_ns < triggers->due_ns))
 		return;
 	triggers->pending = false;
-	news_post(output->news, CAPTURE_NEWS_TRIGGER);
+	news_trigger(output->news, &triggers->condition);
 }

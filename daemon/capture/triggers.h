@@ -7,6 +7,7 @@ struct triggers {
 	struct world *world;
 	bool pending; /* one has fired, and --after has not passed */
 	uint64_t due_ns, quiet_until_ns;
+	struct error condition; /* the one that fired last */
 };
 
 /* Before the world learns of the record. `thread` may be NULL. */

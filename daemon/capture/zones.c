@@ -4,6 +4,7 @@
 
 #include "daemon/probe/clock.h"
 #include "daemon/probe/trial.h"
+#include "lib/text/out.h"
 #include "lib/text/units.h"
 #include "proto/events.h"
 
@@ -19,9 +20,9 @@ static uint32_t recording(const struct zones *zones)
 	return zones->stopped ? 0 : zones->paused ? ZONE_BIT(ZONE_PROCESS) : zones->wanted & ~zones->shed;
 }
 
-static uint32_t still_shed(const struct zones *zones, const struct settings *settings)
+static uint32_t still_shed(const struct zones *zones, const setting_list *changes)
 {
-	return settings->zones == zones->wanted && settings->max_overhead_ppm == zones->limit_ppm ? zones->shed : 0;
+	return setting_list_has(changes, "zones") || setting_list_has(changes, "max-overhead") ? 0 : zones->shed;
 }
 
 static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *error)
@@ -52,10 +53,11 @@ static void try_traps(struct zones *zones)
 		prober_allow_return_probes(zones->prober);
 }
 
-int zones_prepare(struct zones *zones, const struct settings *settings, struct error *error)
+int zones_prepare(struct zones *zones, const struct settings *settings, const setting_list *changes,
+		  struct error *error)
 {
 	pthread_mutex_lock(&zones->lock);
-	uint32_t wanted = zones->attached | (zones_of(settings) & ~still_shed(zones, settings));
+	uint32_t wanted = zones->attached | (zones_of(settings) & ~still_shed(zones, changes));
 	int r = attach_hooks(zones, wanted, error);
 
 	if (r == 0 && (wanted & ZONES_UPROBE) && !zones->traps_tried)
@@ -103,7 +105,7 @@ static void detach_unused(struct zones *zones)
 	prober_set_zones(zones->prober, zones->attached);
 }
 
-static void set_sampling(struct zones *zones, const struct settings *settings)
+static void set_sampling(struct zones *zones, const struct settings *settings, bool new_count)
 {
 	volatile struct control *control = kernel_control(zones->kernel);
 
@@ -112,17 +114,28 @@ static void set_sampling(struct zones *zones, const struct settings *settings)
 		control->all_frees = true;
 	control->level = settings->level;
 	control->rate = settings->rate;
-	if (TAKE(zones->count, settings->count) != settings->count) {
+	if (new_count) {
 		control->counting = false;
 		control->calls_left = (int64_t)settings->count;
 		control->counting = settings->count != 0;
 	}
 }
 
-void zones_apply(struct zones *zones, const struct settings *settings, const char *change, uint64_t time_ns)
+static char *describe_changes(const setting_list *changes)
 {
+	struct out text = OUT_TO_MEMORY;
+
+	for (size_t i = 0; i < changes->count; i++)
+		out_printf(&text, "%s--%s %s", i ? " " : "", changes->items[i].key, changes->items[i].value);
+	return out_take(&text);
+}
+
+void zones_apply(struct zones *zones, const struct settings *settings, const setting_list *changes, uint64_t time_ns)
+{
+	_free_ char *change = describe_changes(changes);
+
 	pthread_mutex_lock(&zones->lock);
-	zones->shed = still_shed(zones, settings);
+	zones->shed = still_shed(zones, changes);
 	zones->wanted = settings->zones;
 	zones->paused = settings->level == LEVEL_OFF;
 	zones->limit_ppm = settings->max_overhead_ppm;
@@ -131,20 +144,22 @@ void zones_apply(struct zones *zones, const struct settings *settings, const cha
 	inbox_add(zones->inbox, (struct record){.time_ns = time_ns, .type = EV_SETTINGS, .args = 3},
 		  (uint64_t[]){settings->level, settings->rate, settings->log_frequency}, change);
 	update_states(zones, time_ns);
-	set_sampling(zones, settings);
+	set_sampling(zones, settings, !changes->count || setting_list_has(changes, "count"));
 	kernel_control(zones->kernel)->zones = recording(zones);
 	detach_unused(zones);
 	links_close(&zones->trial_links);
 	pthread_mutex_unlock(&zones->lock);
 }
 
-static void describe_shedding(struct zones *zones, enum zone zone, uint32_t cost_ppm)
+static void describe_shedding(struct zones *zones, enum zone zone, uint32_t cost_ppm, uint32_t shared_ppm)
 {
 	struct zone_status *status = &zones->status[zone];
+	_free_ char *shared = xasprintf(" beside %s for other captures", format_percent(shared_ppm / MILLION).text);
 
 	*status = (struct zone_status){ZONE_SHED, cost_ppm};
-	snprintf(status->reason, sizeof(status->reason), "it cost about %s, and the limit is %s; %s to keep it",
-		 format_percent(cost_ppm / MILLION).text, format_percent_exact(zones->limit_ppm).text,
+	snprintf(status->reason, sizeof(status->reason), "it cost about %s%s, and the limit is %s; %s to keep it",
+		 format_percent(cost_ppm / MILLION).text, shared_ppm ? shared : "",
+		 format_percent_exact(zones->limit_ppm).text,
 		 zones->limit_is_default ? "name it in --zones" : "raise --max-overhead");
 }
 
@@ -161,7 +176,7 @@ bool zones_enforce(struct zones *zones, const struct cost *cost, uint32_t shared
 	}
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
 		if (excess & ZONE_BIT(zone)) {
-			describe_shedding(zones, zone, cost->zone_ppm[zone]);
+			describe_shedding(zones, zone, cost->zone_ppm[zone], shared_ppm);
 			announce(zones, zone, 0, 0);
 		}
 	}

@@ -16,7 +16,6 @@ struct zones {
 	uint32_t wanted, shed, attached;
 	uint32_t limit_ppm;
 	bool limit_is_default, paused, stopped, traps_tried;
-	uint64_t count;
 	link_list trial_links;
 	uint32_t leaving; /* shed, with probes that the kernel is still removing */
 	uint64_t shed_ns;
@@ -24,10 +23,11 @@ struct zones {
 };
 
 /* Attaches what the settings need beyond what is attached. Nothing new is recorded until zones_apply. */
-int zones_prepare(struct zones *zones, const struct settings *settings, struct error *error);
+int zones_prepare(struct zones *zones, const struct settings *settings, const setting_list *changes,
+		  struct error *error);
 /* Records under the settings from now on, detaches what they do not need, and says so in the capture at `time_ns`, or
- * now if that is 0. Shed zones come back when the zones or the limit change. */
-void zones_apply(struct zones *zones, const struct settings *settings, const char *change, uint64_t time_ns);
+ * now if that is 0. Shed zones come back when `changes` names the zones or the limit. */
+void zones_apply(struct zones *zones, const struct settings *settings, const setting_list *changes, uint64_t time_ns);
 /* Sheds what is over the limit, and returns whether anything was. */
 bool zones_enforce(struct zones *zones, const struct cost *cost, uint32_t shared_ppm);
 /* Notes the zones that could not be probed, and the probes that have gone. */

@@ -13,7 +13,7 @@
 #include "daemon/privileges.h"
 #include "daemon/worker/hold.h"
 #include "daemon/worker/output.h"
-#include "lib/text/out.h"
+#include "lib/control/target.h"
 #include "lib/text/units.h"
 #include "proto/events.h"
 
@@ -23,6 +23,8 @@ struct worker {
 	Control__Request *start;
 	struct settings settings;
 	bool has_admin;
+	int cgroup_fd;     /* or -1 */
+	char *cgroup_path; /* or NULL */
 	struct destination home;
 	const Control__Identity *writer; /* whom the capture's next writing thread becomes */
 	struct capture *capture;
@@ -168,7 +170,7 @@ static int start_capture(struct worker *worker, const struct fd_list *fds, struc
 		.pidfds = pidfds,
 		.pidfd_count = fd_list_select(fds, CONTROL__FD_ROLE__FD_PROCESS, pidfds),
 		.comm = settings->target.kind == TARGET_COMM ? settings->target.text : NULL,
-		.cgroup_fd = fd_list_find(fds, CONTROL__FD_ROLE__FD_CGROUP),
+		.cgroup_fd = worker->cgroup_fd,
 		.dir_fd = settings->ring_ns ? -1 : worker->home.fd,
 		.file_mode = worker->writer->file_mode,
 		.become_owner = become_writer,
@@ -195,23 +197,16 @@ static int start(struct worker *worker, struct error *error)
 		.orders = worker->start->orders,
 	};
 	worker->writer = worker->start->orders->owner;
+	worker->cgroup_fd = fcntl(fd_list_find(&inbox.fds, CONTROL__FD_ROLE__FD_CGROUP), F_DUPFD_CLOEXEC, 0);
+	worker->cgroup_path = cgroup_of_fd(worker->cgroup_fd);
 	if ((result = read_settings(worker, error)) < 0 || (result = limit_privileges(worker, error)) < 0 ||
 	    (result = destination_check(&worker->home, error)) < 0 ||
 	    (result = start_capture(worker, &inbox.fds, error)) < 0)
 		return result;
-	worker->began_ns = clock_ns(CLOCK_BOOTTIME);
+	worker->began_ns = capture_began_ns(worker->capture);
 	hold_fd = fd_list_find(&inbox.fds, CONTROL__FD_ROLE__FD_HOLD);
 	result = hold_fd < 0 ? 0 : hold_server_start(&worker->holds, worker->capture, hold_fd);
 	return result < 0 ? error_set(error, result, "cannot start a thread for the launcher: %m") : 0;
-}
-
-static char *describe_changes(const setting_list *changes)
-{
-	struct out text = OUT_TO_MEMORY;
-
-	for (size_t i = 0; i < changes->count; i++)
-		out_printf(&text, "%s--%s %s", i ? " " : "", changes->items[i].key, changes->items[i].value);
-	return out_take(&text);
 }
 
 static int change_settings(struct worker *worker, const Control__Request *request, struct error *error)
@@ -219,7 +214,6 @@ static int change_settings(struct worker *worker, const Control__Request *reques
 	_cleanup_(setting_list_free) setting_list changes = {0};
 	const struct settings before = worker->settings;
 	struct settings after = before;
-	_free_ char *description = NULL;
 	uint32_t needy;
 	int result;
 
@@ -232,9 +226,8 @@ static int change_settings(struct worker *worker, const Control__Request *reques
 				 "on this kernel the %s zone needs CAP_SYS_ADMIN, which %s gave up as it began: start "
 				 "a capture with that zone",
 				 zone_name(__builtin_ctz(needy)), after.name);
-	description = describe_changes(&changes);
 	worker->settings = after;
-	result = capture_set(worker->capture, &worker->settings, description, error);
+	result = capture_set(worker->capture, &worker->settings, &changes, error);
 	if (result < 0)
 		worker->settings = before;
 	return result;
@@ -317,6 +310,21 @@ static void take_news(struct worker *worker)
 		stop_soon(worker, "ended");
 }
 
+/* A unit that is restarted gets a new cgroup at the same path. */
+static void follow_cgroup(struct worker *worker)
+{
+	const struct target same_path = {TARGET_CGROUP, .text = worker->cgroup_path};
+	struct fd_list found = {0};
+	struct error error;
+
+	if (!worker->cgroup_path || !cgroup_is_removed(worker->cgroup_fd) || target_open(&same_path, &found, NULL) < 0)
+		return;
+	closep(&worker->cgroup_fd);
+	worker->cgroup_fd = found.fds[0];
+	if (capture_set_cgroup(worker->capture, worker->cgroup_fd, &error) < 0)
+		stop_soon(worker, error.text);
+}
+
 static void run(struct worker *worker, int signal_fd)
 {
 	enum {
@@ -344,6 +352,7 @@ static void run(struct worker *worker, int signal_fd)
 		}
 		if (now_ns >= status_ns) {
 			send_status(worker, true, NULL, NULL);
+			follow_cgroup(worker);
 			status_ns = now_ns + STATUS_INTERVAL_NS;
 		}
 		if (poll(fds, ARRAY_SIZE(fds), (int)((MIN(end_ns, status_ns) - now_ns - 1) / NS_PER_MS + 1)) <= 0)
@@ -405,6 +414,7 @@ int worker_main(void)
 	}
 	if (worker.capture)
 		capture_free(worker.capture);
+	free(worker.cgroup_path);
 	settings_free(&worker.settings);
 	message_free(worker.start);
 	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

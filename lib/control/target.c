@@ -230,6 +230,11 @@ bool cgroup_is_populated(int cgroup_fd)
 	       strstr(events, "populated 1");
 }
 
+bool cgroup_is_removed(int cgroup_fd)
+{
+	return faccessat(cgroup_fd, "cgroup.procs", F_OK, AT_EACCESS) < 0 && errno == ENOENT;
+}
+
 char *cgroup_of_process(pid_t pid)
 {
 	_free_ char *text = read_proc(pid, "cgroup");

@@ -12,6 +12,7 @@ int target_open(const struct target *target, struct fd_list *fds, struct error *
 /* Whether a process has that name, or is in that cgroup or below it, right now. */
 bool comm_is_running(const char *comm);
 bool cgroup_is_populated(int cgroup_fd);
+bool cgroup_is_removed(int cgroup_fd);
 
 struct process_facts {
 	char comm[COMM_SIZE];

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -266,6 +267,7 @@ static void end_capture(struct slices *slices)
 			tally_warn(slices->tally,
 				   "the capture is incomplete: it is still being written, or its recorder was killed");
 		slices->cut_short |= !meta->complete || meta->failed;
+		snprintf(summary->end_reason, sizeof(summary->end_reason), "%s", meta->end_reason);
 	}
 	summary->complete = !slices->cut_short && !slices->tally->damaged;
 	summary->to_ns = MAX(summary->to_ns, summary->from_ns);

@@ -47,6 +47,13 @@ static void the_costliest_go_first_and_no_more_than_needed(void **state)
 	assert_int_equal(budget_excess(&cost, ~ZONE_BIT(ZONE_HEAP), 0, 6 * PERCENT), 0);
 }
 
+static void a_zone_that_swamps_the_target_goes_alone(void **state)
+{
+	const struct cost cost = {{[ZONE_SCHED] = 9 * PERCENT, [ZONE_PTHREAD] = 9000 * PERCENT}};
+
+	assert_int_equal(budget_excess(&cost, ALL, 0, 5 * PERCENT), ZONE_BIT(ZONE_PTHREAD));
+}
+
 static void other_captures_and_other_processes_count(void **state)
 {
 	struct cost cost = {{[ZONE_SCHED] = 2 * PERCENT, [ZONE_SYSCALL] = PERCENT}};
@@ -70,6 +77,7 @@ int main(void)
 		cmocka_unit_test(an_idle_target_has_time_to_spare),
 		cmocka_unit_test(an_estimate_past_the_cpu_time_is_bounded),
 		cmocka_unit_test(the_costliest_go_first_and_no_more_than_needed),
+		cmocka_unit_test(a_zone_that_swamps_the_target_goes_alone),
 		cmocka_unit_test(other_captures_and_other_processes_count),
 		cmocka_unit_test(the_process_zone_and_free_zones_stay),
 	};
