@@ -30,7 +30,7 @@ static void package_starts_the_service(void **state)
 	assert_string_equal(shell_ok("systemctl is-enabled tracerd; systemctl is-active tracerd tracerd.socket")->out,
 			    "enabled\nactive\nactive\n");
 	assert_string_equal(shell_ok("stat -c '%%a %%G' /run/tracerd/control.sock /var/lib/tracerd/captures")->out,
-			    "660 tracerd\n2750 tracerd\n");
+			    "660 tracerd\n750 tracerd\n");
 	assert_contains(shell_ok("tracectl doctor")->out, "answers on /run/tracerd/control.sock");
 }
 

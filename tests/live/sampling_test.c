@@ -1,0 +1,180 @@
+/* --level, --rate, --count and --log-frequency, from the start and through `tracectl set`. */
+#include <sys/syscall.h>
+
+#include "tests/live/puppet.h"
+
+static struct process *record_puppet(const char *const *settings)
+{
+	struct process *puppet = puppet_start(NULL);
+
+	attach("capture", settings, puppet->pid);
+	return puppet;
+}
+
+static bool has_probes(void)
+{
+	return shell("grep -qs 'link_type:.\\(uprobe\\|uretprobe\\|perf\\)' /proc/%jd/fdinfo/*",
+		     json_int_at(listed("capture"), "worker_pid"))
+		       ->status == 0;
+}
+
+static void level_off_pauses_and_detaches(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "heap,syscall", "--level", "off"));
+
+	assert_true(is_in_state("capture", "paused"));
+	assert_false(has_probes());
+	order(puppet, "malloc 1 7001");
+	order(puppet, "getppid 1");
+	tracectl_ok("set", "capture", "--level", "timestamps");
+	assert_true(has_probes());
+	order(puppet, "malloc 10 7001");
+	order(puppet, "getppid 10");
+	assert_contains(tracectl_ok("set", "capture", "--level", "off")->out, "paused capture");
+	order(puppet, "malloc 100 7001");
+	order(puppet, "getppid 100");
+	WAIT_UNTIL(!has_probes());
+	detach("capture");
+
+	assert_int_equal(count_mallocs("capture", 7001), 10);
+	assert_int_equal(count_syscalls("capture", SYS_getppid), 10);
+	assert_contains(warnings_of(assert_lossless("capture")), "off");
+}
+
+static size_t payloads_with(const char *text)
+{
+	size_t count = 0;
+
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		assert_in_range(entry->payload.size, 0, 512);
+		count += entry->payload.size >= strlen(text) && memcmp(entry->payload.data, text, strlen(text)) == 0;
+	}
+	return count;
+}
+
+static void payloads_appear_only_at_level_data(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "syscall"));
+
+	order(puppet, "pipe secret");
+	tracectl_ok("set", "capture", "--level", "tensors");
+	order(puppet, "pipe written");
+	order(puppet, "socket sent%900s", "far");
+	tracectl_ok("set", "capture", "--level", "timestamps");
+	order(puppet, "socket secret");
+	detach("capture");
+
+	assert_int_equal(payloads_with("written"), 2);
+	assert_int_equal(payloads_with("sent"), 2);
+	assert_int_equal(shell("zstd -dc capture/slice-* | grep -ac secret")->status, 1);
+}
+
+static void rate_samples_whole_calls_and_every_sampled_free(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "heap,syscall", "--rate", "10"));
+	VEC(uint64_t) live = {0};
+
+	order(puppet, "malloc 4000 7001");
+	order(puppet, "free");
+	order(puppet, "getppid 4000");
+	detach("capture");
+
+	assert_in_range(count_mallocs("capture", 7001), 300, 500);
+	assert_int_equal(count_with_arg("capture", EV_BEFORE_MALLOC, 0, 7001), count_mallocs("capture", 7001));
+	assert_in_range(count_syscalls("capture", SYS_getppid), 300, 500);
+	assert_int_equal(count_with_arg("capture", EV_SYSCALL_EXIT, 0, SYS_getppid),
+			 count_syscalls("capture", SYS_getppid));
+	/* It frees them last first. */
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		if (entry->type == EV_AFTER_MALLOC)
+			vec_push(&live, entry->arg[1]);
+		if (entry->type == EV_BEFORE_FREE && live.count && live.items[live.count - 1] == entry->arg[0])
+			live.count--;
+	}
+	assert_int_equal(live.count, 0);
+	vec_free(&live);
+
+	assert_int_equal(assert_lossless("capture")->rate, 10);
+	assert_contains(tracectl_ok("report", "syscalls", "capture")->out, "in 10");
+	json_t *rows = json_at(tracectl_json("report", "syscalls", "capture"), "rows");
+	int64_t scaled = 0;
+
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		if (streq(json_text_at(rows, fmt("%zu.name", i)), "getppid"))
+			scaled = json_int_at(rows, fmt("%zu.count", i));
+	assert_int_equal(scaled, 10 * count_syscalls("capture", SYS_getppid));
+}
+
+static void count_ends_the_capture_after_that_many_sampled_calls(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "heap", "--rate", "2", "--count", "25"));
+
+	order(puppet, "malloc 1000 7001");
+	assert_contains(json_text_at(await_end("capture", "complete"), "end_reason"), "--count");
+	assert_int_equal(assert_lossless("capture")->counts[EV_BEFORE_MALLOC], 25);
+	assert_int_equal(count_mallocs("capture", 7001), 25);
+}
+
+static void count_can_be_lifted_and_set_anew(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "heap", "--count", "20"));
+
+	order(puppet, "malloc 10 7001");
+	tracectl_ok("set", "capture", "--count", "20");
+	order(puppet, "malloc 15 7001");
+	tracectl_ok("set", "capture", "--count", "-1");
+	order(puppet, "malloc 100 7001");
+	tracectl_ok("set", "capture", "--count", "5");
+	order(puppet, "malloc 100 7001");
+	await_end("capture", "complete");
+	assert_int_equal(count_mallocs("capture", 7001), 130);
+}
+
+static void log_frequency_begins_a_slice_after_that_many_calls(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "heap", "--log-frequency", "40"));
+
+	order(puppet, "malloc 100 7001");
+	detach("capture");
+	assert_int_equal(assert_lossless("capture")->slices, 3);
+	for (int i = 1; i <= 3; i++) {
+		const struct trace_summary *slice = summary_of(fmt("capture/slice-%06d.pb.zst", i));
+
+		assert_int_equal(slice->counts[EV_BEFORE_MALLOC], i < 3 ? 40 : 20);
+		assert_int_equal(slice->counts[EV_AFTER_MALLOC], i < 3 ? 40 : 20);
+	}
+}
+
+static void set_changes_what_is_given_and_records_it(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "syscall", "--level", "data"));
+	unsigned changes = 0;
+
+	order(puppet, "malloc 1 7001");
+	order(puppet, "getppid 1");
+	assert_refused(tracectl("set", "capture", "--zones", "heap", "--rate", "0"), 2, "--rate");
+	assert_refused(tracectl("set", "capture", "--rate", "7", "--zones", "memory"), 1, "--memory");
+	assert_refused(tracectl("set", "capture", "--for", "1s"), 2, "cannot change");
+	order(puppet, "getppid 10");
+	tracectl_ok("set", "capture", "--zones", "heap");
+	order(puppet, "malloc 100 7001");
+	order(puppet, "getppid 100");
+	detach("capture");
+
+	assert_int_equal(count_syscalls("capture", SYS_getppid), 11);
+	assert_int_equal(count_mallocs("capture", 7001), 100);
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		if (entry->type != EV_SETTINGS)
+			continue;
+		assert_int_equal(entry->arg[0], LEVEL_DATA);
+		assert_int_equal(entry->arg[1], 1);
+		changes += strstr(entry_text(entry, 0), "--zones heap") != NULL;
+	}
+	assert_int_equal(changes, 1);
+}
+
+LIVE_MAIN(LIVE_TEST(level_off_pauses_and_detaches), LIVE_TEST(payloads_appear_only_at_level_data),
+	  LIVE_TEST(rate_samples_whole_calls_and_every_sampled_free),
+	  LIVE_TEST(count_ends_the_capture_after_that_many_sampled_calls), LIVE_TEST(count_can_be_lifted_and_set_anew),
+	  LIVE_TEST(log_frequency_begins_a_slice_after_that_many_calls),
+	  LIVE_TEST(set_changes_what_is_given_and_records_it))
