@@ -46,11 +46,6 @@ __noinline int release_is_recorded(__u32 pid, __u64 address, __u32 type)
 	return bpf_map_delete_elem(&sampled_blocks, &block) == 0 || control.all_frees;
 }
 
-static __always_inline bool on_signal_stack(struct task_struct *task, __u64 sp)
-{
-	return sp - task->sas_ss_sp < task->sas_ss_size;
-}
-
 /* Whether an open call still encloses the one that begins now. Exceptions and longjmp end calls without a return. */
 __noinline int call_encloses(struct open_call *outer, struct open_call *inner)
 {

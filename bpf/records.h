@@ -37,6 +37,7 @@ enum record_mark {
 	RECORD_PAYLOAD = 4 << 4,
 	RECORD_PATH = 5 << 4, /* the names of a path, leaf first, each with its terminator */
 	RECORD_DATA_MASK = 7 << 4,
+	RECORD_ABOUT_IP = 1 << 7, /* with RECORD_AT_IP: the first frame of the stack is the entry's location too */
 };
 
 /* Records that become no entry, or several. */
@@ -45,6 +46,7 @@ enum record_type {
 	RECORD_UNMAP,                  /* start, end */
 	RECORD_THREAD,                 /* enum thread_arg, and the name */
 	RECORD_THREAD_EXIT,            /* whether it is the last of its process, wait status */
+	RECORD_WATCH,                  /* address, size; the first frame is the instruction after the access */
 	RECORD_CALIBRATION,
 	RECORD_ADVICE, /* enum advice; for the prober alone */
 	/* The worker sends these to itself. */
@@ -125,6 +127,10 @@ enum visit {
 };
 
 #define SYSCALL_SLOTS 512
+/* Sampling counts calls by event type, by syscall, or by a hash of their place in the code. */
+#define FIRST_PLACE_KIND (EVENT_TYPE_LIMIT + SYSCALL_SLOTS)
+#define PLACE_KINDS 4096
+#define CALL_KINDS (FIRST_PLACE_KIND + PLACE_KINDS)
 
 enum payload_form {
 	PAYLOAD_BUFFER,
@@ -160,7 +166,7 @@ struct control {
 	__u64 pid_namespace, tracer_inode;
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
 	__s64 calls_left;
-	__u32 call_counts[EVENT_TYPE_LIMIT + SYSCALL_SLOTS];
+	__u32 call_counts[CALL_KINDS];
 };
 
 #define KERNEL_PID_LIMIT (1 << 22)

@@ -74,8 +74,7 @@ __noinline int sample_call(__u32 kind)
 	__u64 index = kind;
 
 	opaque(index);
-	if (rate > 1 && index < EVENT_TYPE_LIMIT + SYSCALL_SLOTS &&
-	    (__sync_fetch_and_add(&control.call_counts[index], 1) + 1) % rate != 0)
+	if (rate > 1 && index < CALL_KINDS && (__sync_fetch_and_add(&control.call_counts[index], 1) + 1) % rate != 0)
 		return false;
 	return !control.counting || __sync_fetch_and_add(&control.calls_left, -1) > 0;
 }

@@ -8,17 +8,18 @@
 #include "bpf/unwind.h"
 
 /* A program can be loaded for one kind of link only, so each handler is two programs. */
-#define UPROBE_PROGRAMS(name, handler)         \
-	SEC("uprobe")                          \
-	int name##_multi(struct pt_regs *regs) \
-	{                                      \
-		return handler(regs);          \
-	}                                      \
-	SEC("uprobe")                          \
-	int name##_perf(struct pt_regs *regs)  \
-	{                                      \
-		return handler(regs);          \
+#define UPROBE_PROGRAMS_IN(section, name, handler) \
+	SEC(section)                               \
+	int name##_multi(struct pt_regs *regs)     \
+	{                                          \
+		return handler(regs);              \
+	}                                          \
+	SEC(section)                               \
+	int name##_perf(struct pt_regs *regs)      \
+	{                                          \
+		return handler(regs);              \
 	}
+#define UPROBE_PROGRAMS(name, handler) UPROBE_PROGRAMS_IN("uprobe", name, handler)
 
 /* The current thread, if this probe is its own. A link's PID is no filter: a child inherits breakpoints, a vfork child
  * shares them, and return probes of perf events fire for every process that has one at that place. */
@@ -35,6 +36,11 @@ static __always_inline struct thread *probed_thread(__u64 cookie, __u32 zone)
 		return NULL;
 	}
 	return pid == 0 || pid == thread->pid ? thread : NULL;
+}
+
+static __always_inline bool on_signal_stack(struct task_struct *task, __u64 sp)
+{
+	return sp - task->sas_ss_sp < task->sas_ss_size;
 }
 
 /* The return address in that stack slot, also where a return probe has replaced it; 0 if it cannot be read. */

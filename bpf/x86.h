@@ -37,6 +37,7 @@
 
 #define USER_CS_64 0x33
 #define PAGE_BITS 12
+#define MAX_INSTRUCTION_BYTES 15
 
 /* The error code of a page fault. */
 #define FAULT_PRESENT 0x1

@@ -100,6 +100,7 @@ struct return_instance {
 };
 
 struct uprobe_task {
+	unsigned long vaddr, xol_vaddr;
 	struct return_instance *return_instances;
 };
 
@@ -164,7 +165,7 @@ struct thread_info {
 };
 
 struct thread_struct {
-	unsigned long fsbase;
+	unsigned long fsbase, gsbase;
 };
 
 struct restart_block {
@@ -193,7 +194,7 @@ struct task_struct {
 	struct restart_block restart_block;
 	struct task_struct *real_parent, *parent, *group_leader;
 	struct pid *thread_pid;
-	__u64 start_boottime;
+	__u64 start_boottime, self_exec_id;
 	char comm[TASK_COMM_LEN];
 	struct fs_struct *fs;
 	struct files_struct *files;
@@ -215,6 +216,10 @@ struct linux_binprm {
 
 struct kernel_siginfo {
 	int si_code;
+};
+
+struct bpf_perf_event_data {
+	__u64 addr;
 };
 
 struct bpf_iter_meta {

@@ -117,7 +117,7 @@ static int adopt_targets(struct capture *capture, const struct capture_config *c
 		return prober_adopt(capture->prober, -1, error);
 	for (size_t i = 0; i < config->pidfd_count && r == 0; i++)
 		r = prober_adopt(capture->prober, config->pidfds[i], error);
-	return r ?: check_zones(capture, error);
+	return r ?: prober_check_choices(capture->prober, error) ?: check_zones(capture, error);
 }
 
 static void describe(struct capture *capture, const struct capture_config *config)
@@ -269,6 +269,7 @@ int capture_stop(struct capture *capture, const char *reason, struct error *erro
 		governor_stop(capture->governor);
 		drain_flush(capture->drain);
 		prober_stop(capture->prober);
+		zones_tick(&capture->zones);
 		stream_stop(capture->stream, end_ns);
 		sink_close(capture->sink, governor_cost(capture->governor).total_ppm);
 	}

@@ -138,14 +138,14 @@ static struct trace resolve(struct names *names, struct world_process *process, 
 	if (!(record->marks & RECORD_STACK))
 		return (struct trace){frames[0]};
 	/* A walk from a syscall or an interrupt has no call site. */
-	return (struct trace){record->marks & RECORD_AT_IP ? 0 : frames[0],
+	return (struct trace){(record->marks & (RECORD_AT_IP | RECORD_ABOUT_IP)) == RECORD_AT_IP ? 0 : frames[0],
 			      dictionary_add_stack(names->world->dictionary, &stack)};
 }
 
 bool names_fill(struct names *names, struct world_process *process, const struct record *record, struct entry *entry)
 {
 	const uint64_t *frames = record_frames(record);
-	uint64_t marks = record->marks & (RECORD_STACK | RECORD_INCOMPLETE | RECORD_AT_IP);
+	uint64_t marks = record->marks & (RECORD_STACK | RECORD_INCOMPLETE | RECORD_AT_IP | RECORD_ABOUT_IP);
 	/* Two chains, which the processor works on side by side. */
 	uint64_t even = hash_mix(marks << 56, process ? process->space : 0), odd = record->frames;
 	unsigned i = 0;

@@ -14,6 +14,7 @@ void translator_init(struct translator *translator, const struct translator_conf
 	world_init(&translator->world, &translator->output, translator->dictionary, config->files);
 	names_init(&translator->names, &translator->world);
 	translator->waits = (struct waits){&translator->names, config->inbox};
+	translator->watched = MAP_OF(struct access);
 	translator->triggers = (struct triggers){&translator->world};
 }
 
@@ -21,6 +22,7 @@ void translator_free(struct translator *translator)
 {
 	standing_free(&translator->standing);
 	futexes_free(&translator->waits.futexes);
+	map_free(&translator->watched);
 	names_free(&translator->names);
 	world_free(&translator->world);
 	output_free(&translator->output);
@@ -75,7 +77,7 @@ static void next_slice(struct translator *translator)
 
 static bool begins_call(uint32_t type)
 {
-	return type == EV_SYSCALL_ENTRY || type == EV_FUNCTION_ENTRY ||
+	return type == EV_SYSCALL_ENTRY || type == EV_FUNCTION_ENTRY || type == RECORD_WATCH ||
 	       (type < EVENT_TYPE_LIMIT && event_table[type].name && starts_with(event_table[type].name, "BEFORE_"));
 }
 
@@ -295,6 +297,38 @@ static void add_event(struct translator *translator, struct world_thread *thread
 		output_add(&translator->output, &entry);
 }
 
+/* One hit is the entries that a probe would have given, all with the time just after the access. */
+static void add_watch_hit(struct translator *translator, struct world_thread *thread, const struct record *hit)
+{
+	struct access access = watched_access(&translator->watched, thread->process, record_frames(hit)[0]);
+	uint32_t first = access.is_atomic ? EV_BEFORE_ATOMIC_INST
+			 : access.reads   ? EV_BEFORE_MEM_READ
+					  : EV_BEFORE_MEM_WRITE;
+	uint32_t last = access.is_atomic || !access.writes ? first : EV_BEFORE_MEM_WRITE;
+	record_list copy = {};
+	struct entry entry;
+
+	if (!access.opcode && !TAKE(translator->has_undecoded_watch, true))
+		inbox_note(translator->waits.inbox, NOTE_WARNING, ZONE_MEMORY,
+			   "some watched accesses are by code that cannot be decoded, and are all recorded as writes");
+	record_add_copy(&copy, hit);
+	RECORD_FOREACH(record, &copy) {
+		*(uint64_t *)record_frames(record) = access.address;
+		fill(translator, thread, record, &entry);
+	}
+	struct bytes value = TAKE(entry.payload, (struct bytes){});
+
+	names_emit_object(&translator->names, thread, entry.arg[0]);
+	if (access.is_atomic)
+		entry.data[entry.data_count++] = bytes_of(access.opcode);
+	for (uint32_t after = 0; after < 2; after++)
+		for (entry.type = first + after; entry.type <= last + after; entry.type += 2) {
+			entry.payload = entry.type == last + 1 ? value : (struct bytes){};
+			output_add(&translator->output, &entry);
+		}
+	vec_free(&copy);
+}
+
 void translator_add(struct translator *translator, const struct record *record)
 {
 	struct world *world = &translator->world;
@@ -321,6 +355,10 @@ void translator_add(struct translator *translator, const struct record *record)
 		break;
 	case RECORD_UNMAP:
 		images_unmap(world, record);
+		break;
+	case RECORD_WATCH:
+		if (thread)
+			add_watch_hit(translator, thread, record);
 		break;
 	case RECORD_CUT:
 		next_slice(translator);

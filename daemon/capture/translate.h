@@ -4,6 +4,7 @@
 #include "daemon/capture/standing.h"
 #include "daemon/capture/triggers.h"
 #include "daemon/capture/waits.h"
+#include "daemon/capture/watched.h"
 
 /* What these point at outlives the translator. */
 struct translator_config {
@@ -23,6 +24,8 @@ struct translator {
 	struct world world;
 	struct names names;
 	struct waits waits;
+	watched_cache watched;
+	bool has_undecoded_watch;
 	struct triggers triggers;
 	struct standing standing;
 	bool begun;

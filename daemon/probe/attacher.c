@@ -56,6 +56,8 @@ void attacher_detach(struct probed_process *process, uint32_t zones)
 	for (size_t i = process->attachments.count; i-- > 0;)
 		if (ZONE_BIT(process->attachments.items[i].zone) & zones)
 			detach_at(process, i);
+	if (zones & ZONE_BIT(ZONE_MEMORY))
+		watches_close(&process->watches);
 }
 
 void attacher_forget(struct attacher *attacher, struct probed_process *process)
@@ -73,7 +75,7 @@ static void record_gaps(struct attacher *attacher, uint32_t zones, pid_t pid, ui
 				  (uint64_t[]){zone, pid, since_ns}, reason);
 }
 
-static void fail(struct attacher *attacher, enum zone zone, const struct error *why)
+void attacher_fail(struct attacher *attacher, enum zone zone, const struct error *why)
 {
 	inbox_note(attacher->config.inbox, NOTE_WARNING, zone, "%s", why->text);
 	if (!(attacher->failed_zones & ZONE_BIT(zone)))
@@ -84,22 +86,17 @@ static void fail(struct attacher *attacher, enum zone zone, const struct error *
 static const struct plan *plan_for(struct attacher *attacher, const struct mapped_file *file, enum zone zone,
 				   bool return_probes)
 {
-	bool added;
-	struct plan *plan = map_put(&attacher->plans, (uint64_t)file->id << 8 | zone << 1 | return_probes, &added);
+	bool added, is_chosen = ZONE_BIT(zone) & ZONES_CHOSEN;
+	struct plan *plan =
+		map_put(&attacher->plans, (uint64_t)file->id << 8 | zone << 1 | (return_probes && !is_chosen), &added);
 
-	if (added && (zone == ZONE_PTHREAD || zone == ZONE_HEAP))
+	if (added && is_chosen)
+		attacher_plan_chosen(attacher, plan, file, zone);
+	else if (added)
 		plan_calls(plan, file, zone, return_probes);
 	for (size_t i = 0; added && i < plan->notes.count; i++)
 		inbox_note(attacher->config.inbox, plan->notes.items[i].kind, zone, "%s", plan->notes.items[i].text);
 	return plan;
-}
-
-static bool plan_is_empty(const struct plan *plan)
-{
-	for (unsigned program = 0; program < PROGRAM_COUNT; program++)
-		if (plan->probes[program].count)
-			return false;
-	return true;
 }
 
 static struct probed_process *owner_of_links(struct attacher *attacher, struct probed_process *process)
@@ -119,14 +116,17 @@ static int attach_program(struct kernel *kernel, const struct probed_process *ow
 			  enum uprobe_program program, struct attachment *attachment)
 {
 	size_t count = plan->probes[program].count;
+	int program_fd = count ? kernel_uprobe_fd(kernel, program, attachment->multi) : 0;
+
+	if (!count || program_fd < 0)
+		return program_fd;
 	_free_ struct uprobe *probes = xcalloc(count, sizeof(*probes));
 
 	for (size_t i = 0; i < count; i++) {
 		probes[i] = plan->probes[program].items[i];
 		probes[i].cookie |= (uint64_t)owner->pid << COOKIE_PID_SHIFT;
 	}
-	return links_attach(&(struct uprobe_request){kernel_uprobe_fd(kernel, program, attachment->multi),
-						     attachment->multi, uprobe_program_is_return(program),
+	return links_attach(&(struct uprobe_request){program_fd, attachment->multi, uprobe_program_is_return(program),
 						     attachment->file->fd,
 						     attachment->multi ? owner->pid : owner->anchor, probes, count},
 			    uprobe_program_is_return(program) ? &attachment->returns : &attachment->links);
@@ -190,7 +190,7 @@ static void check_attached(struct attacher *attacher, pid_t pid, const struct at
 	error_format(&why, r,
 		     "cannot trace %s in pid %d: the kernel refused the probes in %s: %m. Run `tracectl doctor`",
 		     zone_name(attachment->zone), pid, attachment->file->path);
-	fail(attacher, attachment->zone, &why);
+	attacher_fail(attacher, attachment->zone, &why);
 }
 
 static void probe_file(struct look *look, const struct mapped_file *file, enum zone zone)
@@ -201,7 +201,7 @@ static void probe_file(struct look *look, const struct mapped_file *file, enum z
 	struct attachment attachment = {file, zone, kernel_has_multi(attacher->config.kernel)};
 
 	look->provided |= plan->provides ? ZONE_BIT(zone) : 0;
-	if (plan_is_empty(plan) || is_attached(owner, file, zone))
+	if (!plan_probe_count(plan) || is_attached(owner, file, zone))
 		return;
 	int r = attach(attacher->config.kernel, owner, plan, &attachment) ?: keep_sites(attacher, owner, &attachment);
 
@@ -239,7 +239,7 @@ static void check_coverage(struct look *look)
 			error_format(&why, 0, "%s is static and stripped, so %s has no symbol. Install its debug file",
 				     path, function);
 		error_format(&why, 0, "cannot trace %s: %s", zone_name(zone), why.text);
-		fail(look->attacher, zone, &why);
+		attacher_fail(look->attacher, zone, &why);
 	}
 }
 
@@ -321,6 +321,8 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 		attacher->config.return_probes &&
 		!((attacher->zones & ZONES_UPROBE) && proc_status_has(dir_fd, "x86_Thread_features", "shstk"));
 	look_at_mappings(&look, dir_fd, &mappings);
+	if (attacher_watch(attacher, process, dir_fd, &mappings))
+		look.newly_probed |= ZONE_BIT(ZONE_MEMORY);
 	check_coverage(&look);
 	record_gaps(attacher, look.newly_probed, process->pid, reason.since_ns, "its probes were not in yet");
 	process->seen = true;

@@ -1,9 +1,11 @@
 /* Brings one process's uprobes and unwind rules in line with what it has mapped. The prober serialises the calls. */
 #pragma once
 
+#include "daemon/probe/choices.h"
 #include "daemon/probe/links.h"
 #include "daemon/probe/prober.h"
 #include "daemon/probe/rules.h"
+#include "daemon/probe/watches.h"
 
 /* The links of one zone in one file. They stay through exec, which mostly maps the same libc again. */
 struct attachment {
@@ -19,6 +21,7 @@ struct probed_process {
 	pid_t anchor; /* the thread that perf events hang on: they go silent when it ends */
 	bool seen;    /* its mappings have been read since its birth or its last exec */
 	VEC(struct attachment) attachments;
+	struct watches watches;
 	uint64_t cpu_ns;      /* when it was last asked; 0 if never */
 	bool has_stray_child; /* since the last chores */
 	uint64_t new_code_ns; /* when mprotect first made code since then, or 0 */
@@ -34,6 +37,8 @@ struct attacher {
 	_Atomic uint32_t working_zones; /* probed in some process */
 	_Atomic uint32_t failed_zones;  /* not probed in some process; its failure below never changes again */
 	struct error failures[ZONE_COUNT];
+	struct choices_found found;
+	uint32_t asked_zones, checked_zones; /* on at some time; held against what was found */
 };
 
 struct sync_reason {
@@ -56,3 +61,14 @@ void attacher_sweep(struct attacher *attacher, struct probed_process *process);
 void attacher_detach(struct probed_process *process, uint32_t zones);
 /* Drops all that a process had, once it has ended. */
 void attacher_forget(struct attacher *attacher, struct probed_process *process);
+/* Warns in the capture. */
+void attacher_fail(struct attacher *attacher, enum zone zone, const struct error *why);
+
+/* attacher_choices.c */
+
+void attacher_plan_chosen(struct attacher *attacher, struct plan *plan, const struct mapped_file *file, enum zone zone);
+/* Returns whether it has added a watchpoint. */
+bool attacher_watch(struct attacher *attacher, struct probed_process *process, int dir_fd,
+		    const mapping_list *mappings);
+/* Warns of what has found nothing in these zones so far. Fails if that is a glob or a watch, or if one was refused. */
+int attacher_check_choices(struct attacher *attacher, uint32_t zones, struct error *error);

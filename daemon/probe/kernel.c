@@ -44,8 +44,9 @@ static const struct {
 	const char *name;
 	bool is_return;
 } uprobe_programs[PROGRAM_COUNT] = {
-	[PROGRAM_CALL_SITE] = {"call_site"},
-	[PROGRAM_CALL_RETURN] = {"call_return", true},
+	[PROGRAM_CALL_SITE] = {"call_site"},         [PROGRAM_CALL_RETURN] = {"call_return", true},
+	[PROGRAM_FUNCTION_SITE] = {"function_site"}, [PROGRAM_MEMORY_SITE] = {"memory_site"},
+	[PROGRAM_USER_SITE] = {"user_site"},
 };
 
 /* The worker runs these itself. */

@@ -297,8 +297,12 @@ void prober_stop(struct prober *prober)
 	prober->stopping = true;
 	pthread_cond_signal(&prober->noticed);
 	pthread_mutex_unlock(&prober->notice_lock);
-	if (running)
-		pthread_join(prober->thread, NULL);
+	if (!running)
+		return;
+	pthread_join(prober->thread, NULL);
+	pthread_mutex_lock(&prober->lock);
+	attacher_check_choices(&prober->attacher, prober->attacher.asked_zones, NULL);
+	pthread_mutex_unlock(&prober->lock);
 }
 
 void prober_free(struct prober *prober)
@@ -392,6 +396,7 @@ void prober_set_zones(struct prober *prober, uint32_t zones)
 	bool more = zones & ~prober->attacher.zones;
 
 	prober->attacher.zones = zones;
+	prober->attacher.asked_zones |= zones;
 	attacher_detach(&prober->attacher.everyone, ~zones);
 	MAP_FOREACH(struct probed_process, process, &prober->processes) {
 		attacher_detach(process, ~zones);
@@ -399,6 +404,15 @@ void prober_set_zones(struct prober *prober, uint32_t zones)
 			attacher_sync(&prober->attacher, process, (struct sync_reason){});
 	}
 	pthread_mutex_unlock(&prober->lock);
+}
+
+int prober_check_choices(struct prober *prober, struct error *error)
+{
+	pthread_mutex_lock(&prober->lock);
+	int r = attacher_check_choices(&prober->attacher, prober->attacher.zones, error);
+
+	pthread_mutex_unlock(&prober->lock);
+	return r;
 }
 
 bool prober_zone_failed(struct prober *prober, enum zone zone, struct error *why)

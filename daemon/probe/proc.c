@@ -175,6 +175,33 @@ void proc_free_mappings(mapping_list *mappings)
 	vec_free(mappings);
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+int proc_read_threads(int dir_fd, thread_list *threads)
+{
+	int tasks_fd = openat(dir_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *tasks = tasks_fd < 0 ? NULL : fdopendir(tasks_fd);
+	char path[32];
+
+	if (!tasks)
+		return errno == ENOENT ? -ESRCH : -errno;
+	for (struct dirent *task; (task = readdir(tasks));) {
+		pid_t tid = strtol(task->d_name, NULL, 10);
+
+		snprintf(path, sizeof(path), "%d/status", tid);
+		if (own_depth() > 0)
+			tid = id_at_depth(tasks_fd, path, own_depth());
+		if (tid > 0)
+			vec_push(threads, tid);
+	}
+	closedir(tasks);
+	vec_sort(threads, compare_ids);
+	return 0;
+}
+
 bool proc_status_has(int dir_fd, const char *key, const char *word)
 {
 	_free_ char *text = NULL, *start = xasprintf("\n%s:", key);

@@ -14,6 +14,7 @@ struct mapping {
 #define VDSO_PATH "[vdso]"
 
 typedef VEC(struct mapping) mapping_list;
+typedef VEC(pid_t) thread_list;
 
 int proc_pidfd_open(pid_t pid);
 /* The process's id, or -ESRCH if it is gone or outside our namespace. */
@@ -24,5 +25,7 @@ bool proc_has_ended(int pidfd);
 int proc_open(pid_t pid, pid_t *tid);
 int proc_read_mappings(int dir_fd, mapping_list *mappings);
 void proc_free_mappings(mapping_list *mappings);
+/* In order of id. */
+int proc_read_threads(int dir_fd, thread_list *threads);
 /* Whether that line of the status file holds the word. */
 bool proc_status_has(int dir_fd, const char *key, const char *word);

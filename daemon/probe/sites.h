@@ -23,6 +23,9 @@ struct exits {
 	VEC(uint64_t) returns;      /* every `ret` that can end a call, in the function or what it jumps to */
 	VEC(struct extent) extents; /* the function, its cold parts and all that it reaches by jumps */
 	bool escapes;               /* a path leaves for another file or through a pointer, so it has no `ret` here */
+	VEC(struct site) jumps;     /* those by which it escapes, unless they are conditional or cannot be probed */
+	bool has_tail_calls;        /* it jumps to other functions of the file */
+	bool loops_to_entry;
 };
 
 /* Functions without a symbol get their extents from the unwind information. Fails, and leaves `exits` alone,

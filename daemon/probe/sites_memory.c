@@ -1,6 +1,7 @@
 #include "daemon/probe/sites_memory.h"
 
 #include "daemon/probe/reach.h"
+#include "lib/elf/code.h"
 #include "lib/elf/match.h"
 #include "lib/elf/unwind.h"
 
@@ -24,6 +25,22 @@ static bool is_access(const struct insn_detail *detail, const ZydisDecodedOperan
 	return category != ZYDIS_CATEGORY_PREFETCH && category != ZYDIS_CATEGORY_PREFETCHWT1 &&
 	       category != ZYDIS_CATEGORY_CLFLUSHOPT && category != ZYDIS_CATEGORY_CLWB &&
 	       detail->decoded.mnemonic != ZYDIS_MNEMONIC_CLFLUSH;
+}
+
+static bool is_repeated(const struct insn_detail *detail)
+{
+	return detail->decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+}
+
+/* Adds what the instruction does with this operand. */
+static void describe(const struct insn_detail *detail, const ZydisDecodedOperand *operand, struct access *access)
+{
+	access->address = detail->insn.address;
+	access->opcode = ZydisMnemonicGetString(detail->decoded.mnemonic);
+	access->size = operand->size / 8;
+	access->reads |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0;
+	access->writes |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+	access->is_atomic = detail->insn.has_lock || detail->decoded.mnemonic == ZYDIS_MNEMONIC_XCHG;
 }
 
 static unsigned char register_number(ZydisRegister reg)
@@ -97,7 +114,7 @@ static const char *choose_sites(const struct place *place, struct access *access
 	const struct body *body = &place->part->body;
 	const struct insn *next = place->insn + 1;
 
-	if (place->detail.decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE))
+	if (is_repeated(&place->detail))
 		return "a repeated string instruction has no fixed size";
 	access->before = site_before(place, &access->recipe);
 	if (place->insn->flow == FLOW_NEXT && next < body->insns.items + body->insns.count) {
@@ -112,15 +129,9 @@ static const char *choose_sites(const struct place *place, struct access *access
 
 static void plan_access(const struct place *place, const ZydisDecodedOperand *operand, struct accesses *accesses)
 {
-	ZydisMnemonic mnemonic = place->detail.decoded.mnemonic;
-	struct access access = {
-		.address = place->insn->address,
-		.opcode = ZydisMnemonicGetString(mnemonic),
-		.size = operand->size / 8,
-		.reads = operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ,
-		.writes = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE,
-		.is_atomic = place->insn->has_lock || mnemonic == ZYDIS_MNEMONIC_XCHG,
-	};
+	struct access access = {0};
+
+	describe(&place->detail, operand, &access);
 	unsigned rule = unwind_table_find(elf_file_unwind_table(place->reach->file), access.address);
 	bool has_frame_pointer = UNWIND_KIND(rule) == UNWIND_BP || UNWIND_KIND(rule) == UNWIND_REALIGNED;
 	const char *reason = make_recipe(&place->detail, operand, &access.recipe)
@@ -181,4 +192,34 @@ void accesses_free(struct accesses *accesses)
 {
 	vec_free(&accesses->probed);
 	vec_free(&accesses->unprobed);
+}
+
+static void describe_all(const struct insn_detail *detail, struct access *access)
+{
+	for (unsigned o = 0; o < detail->decoded.operand_count; o++)
+		if (is_access(detail, &detail->operands[o]))
+			describe(detail, &detail->operands[o], access);
+}
+
+void access_before(struct elf_file *file, uint64_t stop, struct access *access)
+{
+	_cleanup_(body_free) struct body body = {0};
+	struct access found = {0};
+	struct elf_function function;
+	struct insn_detail detail;
+
+	if (!elf_file_function_at(file, stop, &function) ||
+	    body_load(file, (struct extent){function.start, function.end}, &body) < 0)
+		return;
+	const struct insn *next = body_insn_at(&body, stop);
+
+	if (next && next != body.insns.items && next[-1].flow == FLOW_NEXT) {
+		body_detail(&body, next - 1, &detail);
+		describe_all(&detail, &found);
+	}
+	/* A string instruction is stopped between two repetitions. */
+	if (!found.opcode && insn_read(file, stop, &detail) && is_repeated(&detail))
+		describe_all(&detail, &found);
+	if (found.opcode)
+		*access = found;
 }

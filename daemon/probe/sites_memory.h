@@ -38,3 +38,7 @@ struct accesses {
  * are prefetches. Fails as exits_find does. */
 int accesses_find(struct elf_file *file, struct extent function, struct accesses *accesses);
 void accesses_free(struct accesses *accesses);
+
+/* The access for which a watchpoint has stopped the processor at `stop`: its address, opcode and kind only. Leaves
+ * `access` alone if there is none to be found, as after a jump through the watched pointer. */
+void access_before(struct elf_file *file, uint64_t stop, struct access *access);

@@ -1,4 +1,5 @@
-/* How to compute an address from a thread's registers. BPF programs may include this file, so it includes nothing. */
+/* How to compute an address or a USDT argument from a thread's registers. BPF programs may include this file, so it
+ * includes nothing. */
 #pragma once
 
 /* In the processor's own order. */
@@ -37,4 +38,19 @@ struct address_recipe {
 	unsigned char scale;
 	unsigned char origin;   /* enum recipe_origin */
 	unsigned char is_32bit; /* the sum in brackets is cut to 32 bits */
+};
+
+enum usdt_place {
+	USDT_UNREADABLE, /* such as a floating-point register */
+	USDT_CONSTANT,   /* recipe.displacement */
+	USDT_REGISTER,   /* recipe.base, shifted right by `shift` bits */
+	USDT_MEMORY,     /* at the recipe's address */
+};
+
+struct usdt_argument {
+	enum usdt_place place;
+	unsigned size; /* 1, 2, 4 or 8 bytes */
+	unsigned shift;
+	_Bool is_signed, is_float;
+	struct address_recipe recipe;
 };

@@ -8,21 +8,6 @@
 #define USDT_MAX_ARGUMENTS 12
 #define USDT_MAX_PROBES 16384
 
-enum usdt_place {
-	USDT_UNREADABLE, /* such as a floating-point register */
-	USDT_CONSTANT,   /* recipe.displacement */
-	USDT_REGISTER,   /* recipe.base, shifted right by `shift` bits */
-	USDT_MEMORY,     /* at the recipe's address */
-};
-
-struct usdt_argument {
-	enum usdt_place place;
-	unsigned size; /* 1, 2, 4 or 8 bytes */
-	unsigned shift;
-	bool is_signed, is_float;
-	struct address_recipe recipe;
-};
-
 /* One place in the code. A probe that was inlined has several, each with its own arguments. */
 struct usdt_probe {
 	char *provider, *name;

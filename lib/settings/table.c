@@ -220,6 +220,8 @@ PARSER(set_usdt)
 
 PARSER(set_watch)
 {
+	if (parse_watch(value, &(struct watch){0}, error) < 0)
+		return -EINVAL;
 	if (settings->watches.count == WATCH_LIMIT)
 		return error_set(
 			error, E2BIG,

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <signal.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "lib/text/out.h"
@@ -211,5 +212,52 @@ int parse_time_of_day(const char *text, struct timing *timing, struct error *err
 			text);
 	timing->weekdays = weekdays ?: EVERY_DAY;
 	timing->second_of_day = second;
+	return 0;
+}
+
+/* Decimal, or hexadecimal after 0x. */
+static bool parse_address(const char *text, uint64_t *value)
+{
+	char *end;
+
+	errno = 0;
+	*value = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+	return isdigit((unsigned char)text[0]) && !*end && errno == 0;
+}
+
+/* Cuts off what follows the last separator, if it begins as a number does. Returns false if it is none. */
+static bool take_suffix(char *text, char separator, uint64_t *value)
+{
+	char *at = strrchr(text, separator);
+
+	if (!at || !isdigit((unsigned char)at[1]))
+		return true;
+	*at = '\0';
+	return parse_address(at + 1, value);
+}
+
+int parse_watch(const char *text, struct watch *watch, struct error *error)
+{
+	const uint64_t unset = UINT64_MAX;
+	struct watch parsed = {0};
+	uint64_t length = unset;
+	bool is_address = isdigit((unsigned char)text[0]);
+
+	if (snprintf(parsed.symbol, sizeof(parsed.symbol), "%s", text) >= (int)sizeof(parsed.symbol) ||
+	    !take_suffix(parsed.symbol, ':', &length) ||
+	    !(is_address ? parse_address(parsed.symbol, &parsed.address)
+			 : take_suffix(parsed.symbol, '+', &parsed.address)) ||
+	    !parsed.symbol[0])
+		return error_set(error, EINVAL, "'%.64s' is not like counter, stats+16:4 or 0x404028:4", text);
+	if (is_address && length == unset)
+		length = parsed.address % 8 ? parsed.address & -parsed.address : 8;
+	if (length != unset && !watch_fits(is_address ? parsed.address : 0, length))
+		return error_set(error, EINVAL,
+				 "'%.64s' cannot be watched: LEN is 1, 2, 4 or 8, and the address a multiple of it",
+				 text);
+	if (is_address)
+		parsed.symbol[0] = '\0';
+	parsed.length = length == unset ? 0 : length;
+	*watch = parsed;
 	return 0;
 }
