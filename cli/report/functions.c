@@ -11,12 +11,11 @@ struct node {
 	uint32_t site, parent, depth;
 	bool recursive; /* the function is further up the path too, and has this time in its total already */
 	uint64_t count, total_ns, self_ns;
-	uint64_t own_probes, probes; /* the entries and exits whose cost is in self_ns, and in total_ns */
+	uint64_t self_probe_ns, probe_ns; /* what the probes have added to self_ns, and to total_ns */
 };
 
 struct thread_calls {
 	VEC(uint32_t) nodes; /* of the open functions */
-	uint64_t last_ns;
 };
 
 struct functions {
@@ -25,7 +24,7 @@ struct functions {
 	struct map children; /* parent and site to node */
 	VEC(struct thread_calls) by_thread;
 	VEC(struct node) rows;
-	uint64_t probe_ns; /* the shortest time between two of a thread's events */
+	struct map entry_costs; /* by location */
 	uint64_t count, self_ns, unfinished;
 	bool cut_short;
 };
@@ -90,19 +89,21 @@ static void on_function(void *context, const struct call *call)
 	node->total_ns += ns * weight;
 	node->self_ns += (ns - MIN(ns, call->child_ns)) * weight;
 	functions->unfinished += !call->exit;
+
+	/* An event is stamped before most of its probe's cost, so an entry's falls in the call and an exit's after it.
+	 */
+	const uint64_t *entry_cost = map_get(&functions->entry_costs, call->entry->location);
+
+	node->self_probe_ns += entry_cost ? *entry_cost * weight : 0;
+	functions->nodes.items[node->parent].self_probe_ns += call->exit ? call->exit->arg[1] * weight : 0;
 }
 
 static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
 {
 	struct functions *functions = context;
 
-	if (!thread)
-		return;
-	struct thread_calls *calls = calls_of(functions, thread);
-
-	if (calls->last_ns && entry->time_ns > calls->last_ns)
-		functions->probe_ns = MIN(functions->probe_ns ?: UINT64_MAX, entry->time_ns - calls->last_ns);
-	calls->last_ns = entry->time_ns;
+	if (thread && entry->type == EV_FUNCTION_ENTRY)
+		*(uint64_t *)map_put(&functions->entry_costs, entry->location, NULL) = entry->arg[1];
 }
 
 static void start(struct report *report)
@@ -110,19 +111,18 @@ static void start(struct report *report)
 	struct functions *functions = (struct functions *)report;
 
 	functions->children = MAP_OF(uint32_t);
+	functions->entry_costs = MAP_OF(uint64_t);
 	vec_push(&functions->nodes, (struct node){0});
 }
 
-/* A call costs two probes. About one falls inside it and one in its caller. Children come after their parents. */
+/* Children come after their parents. */
 static void count_probes(struct functions *functions)
 {
 	for (size_t at = functions->nodes.count; at-- > 1;) {
 		struct node *node = &functions->nodes.items[at], *parent = &functions->nodes.items[node->parent];
 
-		node->own_probes += node->count;
-		node->probes += node->count;
-		parent->own_probes += node->count;
-		parent->probes += node->probes + node->count;
+		node->probe_ns += node->self_probe_ns;
+		parent->probe_ns += node->probe_ns;
 		functions->count += node->count;
 		functions->self_ns += node->self_ns;
 	}
@@ -146,9 +146,9 @@ static void make_flat(struct functions *functions)
 		sum->site = node->site;
 		sum->count += node->count;
 		sum->self_ns += node->self_ns;
-		sum->own_probes += node->own_probes;
+		sum->self_probe_ns += node->self_probe_ns;
 		sum->total_ns += node->recursive ? 0 : node->total_ns;
-		sum->probes += node->recursive ? 0 : node->probes;
+		sum->probe_ns += node->recursive ? 0 : node->probe_ns;
 	}
 	MAP_FOREACH(struct node, sum, &by_site)
 		vec_push(&functions->rows, *sum);
@@ -194,11 +194,6 @@ static const char *name_of(const struct report *report, const struct node *node)
 	return node->site ? site_frames(report, node->site).frames[0] : FRAME_UNKNOWN;
 }
 
-static uint64_t probe_cost_ns(const struct functions *functions, uint64_t probes, uint64_t limit_ns)
-{
-	return MIN(probes * functions->probe_ns, limit_ns);
-}
-
 static void conclude(struct report *report)
 {
 	struct functions *functions = (struct functions *)report;
@@ -216,10 +211,15 @@ static void conclude(struct report *report)
 	if (report->input->options->tree)
 		make_tree(functions);
 	report->row_count = functions->rows.count;
-	report_note(
-		report,
-		"Times include the probes. The estimate takes each to cost %s, the shortest time between two of them.",
-		format_duration(functions->probe_ns).text);
+	if (functions->nodes.items[ROOT].probe_ns)
+		report_note(
+			report,
+			"Times include the probes: about %s of all the self time, at the cost that they had when the "
+			"capture began.",
+			PERCENT(MIN(functions->nodes.items[ROOT].probe_ns, functions->self_ns), functions->self_ns));
+	if (model_rate(report->input->model) > 1)
+		report_note(report, "Each function is sampled by itself, so only calls and total times hold, not self "
+				    "times or the tree.");
 	if (functions->unfinished > 0)
 		report_note(report, "%s call%s not seen to return, and counted until something showed that.",
 			    format_count(functions->unfinished).text, functions->unfinished == 1 ? " was" : "s were");
@@ -241,7 +241,7 @@ static void print(struct report *report, struct out *out)
 		table_cell(&table, format_duration(row->total_ns).text);
 		table_cell(&table, format_duration(row->self_ns).text);
 		table_cell(&table, format_count(row->count).text);
-		table_cell(&table, PERCENT(probe_cost_ns(functions, row->probes, row->total_ns), row->total_ns));
+		table_cell(&table, PERCENT(MIN(row->probe_ns, row->total_ns), row->total_ns));
 		table_cellf(&table, "%*s%s", row->depth ? 2 * ((int)row->depth - 1) : 0, "", name_of(report, row));
 	}
 	out_char(out, '\n');
@@ -263,8 +263,8 @@ static void write_rows(struct report *report, struct json *json)
 		json_uint(json, "count", row->count);
 		json_uint(json, "total_ns", row->total_ns);
 		json_uint(json, "self_ns", row->self_ns);
-		json_uint(json, "probe_ns", probe_cost_ns(functions, row->probes, row->total_ns));
-		json_uint(json, "self_probe_ns", probe_cost_ns(functions, row->own_probes, row->self_ns));
+		json_uint(json, "probe_ns", MIN(row->probe_ns, row->total_ns));
+		json_uint(json, "self_probe_ns", MIN(row->self_probe_ns, row->self_ns));
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -280,6 +280,7 @@ static void free_functions(struct report *report)
 	vec_free(&functions->nodes);
 	vec_free(&functions->rows);
 	map_free(&functions->children);
+	map_free(&functions->entry_costs);
 }
 
 const struct report_kind functions_report = {

@@ -373,19 +373,20 @@ static void recursion_counts_once_in_totals(void **state)
 	const uint32_t outer = synthetic_location(capture, "outer"), fib = synthetic_location(capture, "fib");
 
 	(void)state;
-	ADD(100, 101, EV_FUNCTION_ENTRY, ARGS(900), .location = outer);
-	ADD(110, 101, EV_FUNCTION_ENTRY, ARGS(800), .location = fib);
-	ADD(130, 101, EV_FUNCTION_ENTRY, ARGS(700), .location = fib);
+	ADD(100, 101, EV_FUNCTION_ENTRY, ARGS(900, 2), .location = outer);
+	ADD(110, 101, EV_FUNCTION_ENTRY, ARGS(800, 2), .location = fib);
+	ADD(130, 101, EV_FUNCTION_ENTRY, ARGS(700, 2), .location = fib);
 	ADD(140, 101, EV_CPU_SAMPLE, ARGS(1000), STACK("fib<fib<outer"));
-	ADD(160, 101, EV_FUNCTION_EXIT, ARGS(700), .location = fib);
-	ADD(190, 101, EV_FUNCTION_EXIT, ARGS(800), .location = fib);
-	ADD(200, 101, EV_FUNCTION_EXIT, ARGS(900), .location = outer);
+	ADD(160, 101, EV_FUNCTION_EXIT, ARGS(700, 7), .location = fib);
+	ADD(190, 101, EV_FUNCTION_EXIT, ARGS(800, 7), .location = fib);
+	ADD(200, 101, EV_FUNCTION_EXIT, ARGS(900, 7), .location = outer);
 	ASK(flat, functions_report, WHOLE);
 	assert_text(flat, "rows.0.name", "fib");
 	assert_number(flat, "rows.0.count", 2);
 	assert_number(flat, "rows.0.total_ns", 80);
 	assert_number(flat, "rows.1.self_ns", 20);
-	assert_number(flat, "rows.1.probe_ns", 50);
+	assert_number(flat, "rows.1.probe_ns", 3 * 2 + 2 * 7);
+	assert_number(flat, "rows.1.self_probe_ns", 2 + 7);
 	ASK(tree, functions_report, WHOLE, .tree = true);
 	assert_text(tree, "rows.0.name", "outer");
 	assert_number(tree, "rows.2.depth", 2);
