@@ -1,0 +1,127 @@
+/* The memory zone: --memory by uprobes, and --watch by hardware watchpoints. */
+#include <inttypes.h>
+
+#include "tests/live/live.h"
+
+#define ROUNDS 50
+#define THREADS 3
+
+/* Those that concern `size` bytes from the address, as "<W2+8 W2+8> ": before and after a store of 2 bytes, 8 bytes on.
+ */
+static const char *accesses_to(const char *capture, uint64_t address, uint64_t size)
+{
+	const char *list = "";
+
+	ENTRY_FOREACH(entry, capture_open(capture)) {
+		unsigned index = entry->type - EV_BEFORE_MEM_READ;
+
+		if (entry->type >= EV_BEFORE_MEM_READ && entry->type <= EV_AFTER_ATOMIC_INST &&
+		    entry->arg[0] - address < size)
+			list = fmt("%s%s%s%" PRIu64 "+%" PRIu64 "%s ", list, index % 2 ? "" : "<",
+				   index < 2   ? "R"
+				   : index < 4 ? "W"
+					       : entry_text(entry, 0),
+				   entry->arg[1], entry->arg[0] - address, index % 2 ? ">" : "");
+	}
+	return list;
+}
+
+static void each_access_has_its_address_size_and_kind(void **state)
+{
+	struct process *truths = record_attached(
+		"capture", ARGV("--zones", "memory", "--memory", "touch_*", "--memory", "clear_by_string"),
+		ARGV(WORKLOAD("accesses")));
+
+	assert_contains(warnings_of(assert_lossless("capture")), "cannot be probed");
+	assert_contains(tracectl_ok("dump", "capture", "--type", "NOTE")->out, "stosb at clear_by_string+");
+	assert_string_equal(accesses_to("capture", truth(truths, "table"), 24),
+			    "<W8+16 W8+16> <W2+8 W2+8> <R8+16 R8+16> <W8+0 W8+0> ");
+	assert_string_equal(accesses_to("capture", truth(truths, "watched"), 4), "<R4+0 <W4+0 R4+0> W4+0> ");
+	assert_string_equal(accesses_to("capture", truth(truths, "hits"), 8), "<xadd8+0 xadd8+0> <or8+0 or8+0> ");
+	assert_string_equal(accesses_to("capture", truth(truths, "own"), 8), "<W8+0 W8+0> ");
+}
+
+/* Every thread's rounds of store_watched, load_watched and count_hit. Returns how many values there were. */
+static unsigned assert_all_rounds(const char *capture, const struct process *truths)
+{
+	static const char *const functions[] = {"load_watched", "store_watched", "count_hit"};
+	const struct trace_summary *summary = assert_lossless(capture);
+	struct reader *reader = capture_open(capture);
+	unsigned values = 0;
+
+	for (unsigned type = EV_BEFORE_MEM_READ; type <= EV_AFTER_ATOMIC_INST; type++)
+		assert_int_equal(summary->counts[type], THREADS * ROUNDS);
+	ENTRY_FOREACH(entry, reader) {
+		if (entry->type < EV_BEFORE_MEM_READ || entry->type > EV_AFTER_ATOMIC_INST)
+			continue;
+		const struct location *location = dictionary_location(reader_dictionary(reader), entry->location);
+
+		assert_string_equal(location->symbol, functions[(entry->type - EV_BEFORE_MEM_READ) / 2]);
+		assert_int_equal(location->symbol_offset, 0);
+		assert_int_equal(entry->arg[0],
+				 truth(truths, entry->type < EV_BEFORE_ATOMIC_INST ? "watched" : "hits"));
+		if (entry->type == EV_AFTER_MEM_WRITE && entry->payload.size) {
+			assert_int_equal(entry->payload.size, sizeof(int));
+			assert_memory_equal(entry->payload.data, &(int){0x1234}, sizeof(int));
+		}
+		values += entry->payload.size > 0;
+	}
+	return values;
+}
+
+#define ROUNDS_COMMAND ARGV(WORKLOAD("accesses"), fmt("%d", ROUNDS))
+
+static void probes_see_every_thread(void **state)
+{
+	assert_all_rounds("capture",
+			  record_launched("capture",
+					  ARGV("--zones", "memory", "--memory", "*_watched", "--memory", "count_hit"),
+					  ROUNDS_COMMAND));
+}
+
+static void watchpoints_see_old_and_new_threads(void **state)
+{
+	struct process *truths = workload_start(ROUNDS_COMMAND);
+
+	attach("capture",
+	       ARGV("--zones", "memory", "--watch", "watched", "--watch", fmt("%s:8", truth_text(truths, "hits"))),
+	       truths->pid);
+	process_wait_ok(truths);
+	detach("capture");
+	assert_int_equal(assert_all_rounds("capture", truths), 0);
+}
+
+static void watched_values_need_level_data(void **state)
+{
+	struct process *truths = record_launched(
+		"capture", ARGV("--zones", "memory", "--watch", "watched", "--watch", "hits", "--level", "data"),
+		ARGV("sh", "-c", fmt("%s %d; true", WORKLOAD("accesses"), ROUNDS)));
+
+	assert_int_equal(assert_all_rounds("capture", truths), 3 * THREADS * ROUNDS);
+}
+
+static void watches_that_cannot_be_are_refused(void **state)
+{
+	struct process *target = workload_start(ARGV(WORKLOAD("accesses")));
+	const char *pid = fmt("%d", target->pid);
+
+	daemon_start();
+	assert_refused(
+		tracectl("start", "--watch", "a", "--watch", "b", "--watch", "c", "--watch", "d", "--watch", "e", pid),
+		2, "fifth");
+	assert_refused(tracectl("start", "--watch", "0x1002:4", pid), 2, "multiple");
+	assert_refused(tracectl("start", "--zones", "memory", "--watch", "wotched", pid), 1, "names no variable");
+	assert_refused(tracectl("start", "--zones", "memory", "--watch", "table", pid), 1, "SYMBOL+OFFSET:LEN");
+	attach("three", ARGV("--zones", "memory", "--watch", "table:8", "--watch", "table+8:2", "--watch", "table+16"),
+	       target->pid);
+	assert_refused(tracectl("start", "--zones", "memory", "--watch", "hits", "--watch", "watched", pid), 1,
+		       "are taken");
+	process_wait_ok(target);
+	detach("three");
+	assert_string_equal(accesses_to("three", truth(target, "table"), 24),
+			    "<W8+16 W8+16> <W2+8 W2+8> <R8+16 R8+16> <W8+0 W8+0> ");
+}
+
+LIVE_MAIN(LIVE_TEST(each_access_has_its_address_size_and_kind), LIVE_TEST(probes_see_every_thread),
+	  LIVE_TEST(watchpoints_see_old_and_new_threads), LIVE_TEST(watched_values_need_level_data),
+	  LIVE_TEST(watches_that_cannot_be_are_refused))
