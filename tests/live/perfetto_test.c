@@ -103,6 +103,26 @@ static void states_wakers_and_arrows_are_exact(void **state)
 	/* clang-format on */
 }
 
+static void a_missing_switch_is_shown_as_unknown(void **state)
+{
+	struct synthetic *capture = made_capture();
+
+	synthetic_process(capture, 0, PID, "app");
+	synthetic_add(capture, ENTRY(50, PID, EV_SYSCALL_ENTRY, ARGS(0)));
+	synthetic_add(capture, ENTRY(100, PID, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 0, 120)));
+	synthetic_add(capture, ENTRY(200, PID, EV_WAKEUP, ARGS(WAKE_TIMER)));
+	synthetic_add(capture, ENTRY(300, PID, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE, 0, 0, 120)));
+	synthetic_add(capture, ENTRY(400, PID, EV_SWITCH_IN, ARGS(0, 120)));
+	synthetic_add(capture, ENTRY(500, PID, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE, 0, 0, 120)));
+	synthetic_add(capture, ENTRY(600, PID, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 0, 120)));
+	synthetic_add(capture, ENTRY(700, PID, EV_WAKEUP, ARGS(WAKE_TIMER)));
+	synthetic_add(capture, ENTRY(800, PID, EV_SWITCH_IN, ARGS(0, 120)));
+	synthetic_add(capture, ENTRY(900, PID, EV_SYSCALL_EXIT, ARGS(0, 0)));
+
+	assert_perfetto_agrees(export(synthetic_finish(capture), NULL), capture->path, NULL);
+	assert_perfetto("trace", slices("name = 'state unknown'"), "state unknown 200+100, state unknown 500+100");
+}
+
 static void add_function(struct synthetic *capture, uint64_t time_ns, uint32_t type, const char *name, uint64_t frame)
 {
 	synthetic_add(capture, ENTRY(time_ns, PID, type, ARGS(frame), .location = synthetic_location(capture, name)));
@@ -194,6 +214,6 @@ static void the_programs_own_events_have_their_names(void **state)
 	/* clang-format on */
 }
 
-LIVE_MAIN(LIVE_TEST(the_programs_own_events_have_their_names), LIVE_TEST(a_live_capture_agrees_with_the_reports),
-	  LIVE_TEST(states_wakers_and_arrows_are_exact), LIVE_TEST(spans_nest_or_overlap_as_they_did),
-	  LIVE_TEST(losses_marks_samples_and_other_events_show))
+LIVE_MAIN(LIVE_TEST(a_missing_switch_is_shown_as_unknown), LIVE_TEST(the_programs_own_events_have_their_names),
+	  LIVE_TEST(a_live_capture_agrees_with_the_reports), LIVE_TEST(states_wakers_and_arrows_are_exact),
+	  LIVE_TEST(spans_nest_or_overlap_as_they_did), LIVE_TEST(losses_marks_samples_and_other_events_show))

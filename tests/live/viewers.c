@@ -72,13 +72,18 @@ void perfetto_expect(const char *trace, const char *const *given)
 	}
 }
 
-/* Perfetto gives the state that lasts to the end of the trace no length. */
+/* Perfetto gives the state that lasts to the end of the trace no length. It also has no unknown state: where a switch
+ * is missing the last one goes on, and a slice says for how long. */
 static const char *time_in(const char *states)
 {
-	return fmt(
-		"select ifnull(sum(iif(dur < 0, trace_end() - ts, dur)), 0) from thread_state join thread using (utid) "
-		"where tid != 0 and state in (%s)",
-		states);
+	return fmt("with states as (select utid, ts, iif(dur < 0, trace_end(), ts + dur) as until "
+		   "from thread_state join thread using (utid) where tid != 0 and state in (%s)), "
+		   "unknown as materialized (select utid, ts, ts + dur as until from slice s "
+		   "join thread_track t on t.id = track_id where s.name = 'state unknown') "
+		   "select (select ifnull(sum(until - ts), 0) from states) - "
+		   "(select ifnull(sum(max(0, min(a.until, b.until) - max(a.ts, b.ts))), 0) "
+		   "from unknown a join states b using (utid))",
+		   states);
 }
 
 static const char *of_slices(const char *value, const char *category)

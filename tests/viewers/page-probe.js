@@ -57,11 +57,11 @@
 		const seen = {faults};
 		try {
 			const timeline = document.getElementById('timeline');
+			if (timeline) seen.timeline = useTimeline(timeline); // first: a scroll bar would change its width
 			all('th[tabindex]:first-child').forEach((heading) => heading.click());
 			all('tr[aria-expanded="false"]:nth-child(-n + 6)').forEach((row) => row.click());
 			seen.text = document.body.innerText;
 			seen.flames = Object.fromEntries(all('section[id^="flame-"]').map((s) => [s.id.slice(6), useFlame(s)]));
-			if (timeline) seen.timeline = useTimeline(timeline);
 			if (all('b, img, [src], [href]:not([href^="#"])').length || document.scripts.length !== 3)
 				faults.push('has markup that is not its own');
 			if (/NaN|undefined|\[object /.test(seen.text)) faults.push(`shows a broken value: ${seen.text}`);

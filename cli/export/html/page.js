@@ -148,13 +148,12 @@ function reportSection(name, report) {
 	return node;
 }
 
-/** @param {PageData} data */
-function sections(data) {
-	const {timeline, capture, reports} = data;
+/** @param {PageData} data @param {?Timeline} timeline */
+function sections(data, timeline) {
+	const {reports} = data;
 	const all = [findings(reports)];
 
-	if (timeline.to_ns > timeline.from_ns && (timeline.lanes.length || timeline.heap.length))
-		all.push(new Timeline(timeline, capture.timed).section());
+	if (timeline) all.push(timeline.section());
 	for (const name of new Set([...Object.keys(LAYOUT), ...Object.keys(reports ?? {})])) {
 		const report = reports?.[name];
 		if (name !== 'summary' && report?.available && (report.rows.length || name !== 'deadlock'))
@@ -169,7 +168,9 @@ function main() {
 	/** @type {PageData} */
 	const data = JSON.parse(document.getElementById('data')?.textContent ?? '',
 		(_, value) => (typeof value === 'string' ? visible(value) : value));
-	const parts = sections(data);
+	const {from_ns, to_ns, lanes, heap} = data.timeline;
+	const timeline = to_ns > from_ns && (lanes.length || heap.length) ? new Timeline(data.timeline, data.capture.timed) : null;
+	const parts = sections(data, timeline);
 	const links = parts.map((part) => link(part.id, part.querySelector('h2')?.textContent ?? ''));
 
 	document.title = data.capture.target || data.capture.name || 'tracerd report';
@@ -180,6 +181,7 @@ function main() {
 		element('footer', '', `Made by tracectl ${data.version} from the capture ${data.capture.name}.`),
 		tooltip,
 	);
+	timeline?.draw();
 }
 
 main();

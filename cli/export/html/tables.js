@@ -45,15 +45,19 @@ function valueText(key, value, limit = Infinity) {
 	return /(^|_)([pt]ids?|number)$/.test(key) ? String(value) : formatCount(value);
 }
 
-/** @param {Row} row @param {string[]} keys */
+/** The single values side by side, then a line for each list or table.
+ * @param {Row} row @param {string[]} keys @returns {HTMLElement} */
 function fieldList(row, keys) {
-	return element('dl', 'fields', ...keys.flatMap((key) => {
+	const singles = keys.filter((key) => typeof row[key] !== 'object');
+	const figures = singles.map((key) => element('span', '', element('span', 'muted', heading(key)), ` ${valueText(key, row[key])}`));
+	const lines = keys.filter((key) => !singles.includes(key)).flatMap((key) => {
 		const value = row[key];
-		let content = element('dd', typeof value === 'number' ? '' : 'text', valueText(key, value));
+		let content = element('dd', 'text', valueText(key, value));
 		if (isRow(value)) content = element('dd', '', fieldList(value, Object.keys(value).filter((k) => !isEmpty(value[k]))));
 		else if (Array.isArray(value) && !fitsCell(value)) content = element('dd', '', new Table(value, [], true).node);
 		return [element('dt', '', heading(key)), content];
-	}));
+	});
+	return element('div', '', element('div', 'figures', ...figures), element('dl', 'fields', ...lines));
 }
 
 class Table {

@@ -117,7 +117,7 @@ static int by_process(const void *left, const void *right)
 {
 	const struct thread *a = (*(struct lane *const *)left)->thread, *b = (*(struct lane *const *)right)->thread;
 
-	return COMPARE(a->process->index, b->process->index) ?: COMPARE(a->index, b->index);
+	return COMPARE(a->process->index, b->process->index) ?: COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->tid, b->tid);
 }
 
 static int busiest_first(const void *left, const void *right)

@@ -234,6 +234,19 @@ bool cpus_add(struct cpus *cpus, const struct interval *interval)
 	return true;
 }
 
+void cpus_switch_out(struct cpus *cpus, const struct thread *thread)
+{
+	const struct shown *shown = map_get(&cpus->threads, thread->index);
+	const struct interval *next = model_open_interval(thread);
+
+	if (shown && shown->activity == ACTIVITY_UNKNOWN && next->thread && next->activity != ACTIVITY_UNKNOWN)
+		cpus_add(cpus, &(struct interval){{next->span.begin_ns, next->span.begin_ns},
+						  thread,
+						  ACTIVITY_RUNNING,
+						  next->cpu,
+						  next->priority});
+}
+
 void cpus_end_thread(struct cpus *cpus, const struct thread *thread)
 {
 	struct shown *shown = map_get(&cpus->threads, thread->index);

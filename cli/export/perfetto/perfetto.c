@@ -106,13 +106,16 @@ static void on_syscall(void *context, const struct call *call)
 	const struct entry *known = call->entry ?: call->exit;
 	const char *name = syscall_name(known->arg[0], known->flags & ENTRY_COMPAT);
 	struct item item;
+	/* The reports count no call for an exit alone, such as a new thread's side of its clone. */
+	const char *category = call->entry ? zone_name(ZONE_SYSCALL) : "syscall_exit";
 
 	if (name) {
-		begin_named(perfetto, &item, ZONE_SYSCALL, name);
+		item_begin(&item, &perfetto->stream, category,
+			   stream_constant_name(&perfetto->stream, NAMES_EVENT, name));
 	} else {
 		_free_ char *numbered = xasprintf("syscall_%lld", (long long)known->arg[0]);
 
-		begin_text(perfetto, &item, zone_name(ZONE_SYSCALL), numbered);
+		begin_text(perfetto, &item, category, numbered);
 	}
 	if (call->entry)
 		item_add_entry(&item, call->entry, 1);
@@ -341,6 +344,8 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 
 	if (entry->type == EV_DATA_LOSS)
 		end_interrupts(perfetto, entry->time_ns);
+	if (entry->type == EV_SWITCH_OUT && thread)
+		cpus_switch_out(perfetto->cpus, thread);
 	if (perfetto->has_place[entry->type] || (entry->flags & ENTRY_RESYNC))
 		return;
 	if (entry->type == EV_CPU_SAMPLE && thread)

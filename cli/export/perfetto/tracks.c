@@ -74,19 +74,20 @@ uint64_t tracks_fit(struct tracks *tracks, struct row *row, uint64_t parent, con
 	return track;
 }
 
-static uint64_t describe_process(struct tracks *tracks, uint64_t id, const struct process *process, uint64_t time_ns)
+/* Perfetto keeps a process's first name, and exec changes it. So it gets one only when it is described again. */
+static uint64_t describe_process(struct tracks *tracks, uint64_t id, const struct process *process)
 {
 	Perfetto__Track__Process details = PERFETTO__TRACK__PROCESS__INIT;
 	Perfetto__Track track = PERFETTO__TRACK__INIT;
 
 	details.pid = process->pid;
-	details.name = stream_escape(tracks->stream, process->name);
+	details.name = id ? stream_escape(tracks->stream, process->name) : NULL;
 	track.id = id;
 	if (process->pid)
 		track.process = &details;
 	else
 		track.name = "unknown process";
-	return describe(tracks, &track, time_ns);
+	return describe(tracks, &track, process->start_ns);
 }
 
 struct process_tracks *tracks_of_process(struct tracks *tracks, const struct process *process)
@@ -94,7 +95,7 @@ struct process_tracks *tracks_of_process(struct tracks *tracks, const struct pro
 	struct process_tracks *found = map_put(&tracks->processes, process->index, NULL);
 
 	if (!found->own)
-		found->own = describe_process(tracks, 0, process, process->start_ns);
+		*found = (struct process_tracks){process, describe_process(tracks, 0, process)};
 	return found;
 }
 
@@ -138,9 +139,6 @@ void tracks_end_thread(struct tracks *tracks, const struct thread *thread)
 	if (!found)
 		return;
 	describe_thread(tracks, found->own, thread, thread->start_ns);
-	if (thread->process->pid)
-		describe_process(tracks, tracks_of_process(tracks, thread->process)->own, thread->process,
-				 thread->start_ns);
 	free_rows(found);
 }
 
@@ -209,7 +207,9 @@ void tracks_change_heap(struct tracks *tracks, const struct process *process, in
 
 void tracks_finish(struct tracks *tracks)
 {
-	MAP_FOREACH(struct process_tracks, process, &tracks->processes)
+	MAP_FOREACH(struct process_tracks, process, &tracks->processes) {
+		describe_process(tracks, process->own, process->process);
 		if (process->change_unwritten)
 			write_heap(tracks, process);
+	}
 }

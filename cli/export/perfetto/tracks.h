@@ -33,6 +33,7 @@ struct thread_tracks {
 };
 
 struct process_tracks {
+	const struct process *process;
 	uint64_t own, heap;
 	uint64_t live_bytes, changed_ns;
 	bool change_unwritten;
@@ -60,7 +61,7 @@ struct thread_tracks *tracks_of_thread(struct tracks *tracks, const struct threa
 struct process_tracks *tracks_of_process(struct tracks *tracks, const struct process *process);
 uint64_t tracks_fit_thread(struct tracks *tracks, const struct thread *thread, enum thread_row row,
 			   const struct span *span);
-/* Gives the thread and its process their last names. */
+/* Gives the thread its last name. */
 void tracks_end_thread(struct tracks *tracks, const struct thread *thread);
 
 /* The process's live-heap counter gets one value for all the changes at one time. */
@@ -68,6 +69,7 @@ void tracks_change_heap(struct tracks *tracks, const struct process *process, in
 /* A counter of the program's own. Returns false if there are too many to give it a track. */
 bool tracks_count(struct tracks *tracks, const struct process *process, struct bytes name, int64_t value,
 		  uint64_t time_ns);
+/* Before the model is freed. */
 void tracks_finish(struct tracks *tracks);
 
 /* To Perfetto, pid 0 is the idle process, so a thread whose process is unknown stands for its own. */
