@@ -149,8 +149,10 @@ static void write_entry(struct dump *dump, const struct entry *entry, uint64_t d
 		json_uint(&json, "cpu", entry->cpu);
 	json_uint(&json, "pid", entry->pid);
 	json_uint(&json, "tid", entry->tid);
-	json_string(&json, "thread", reader_thread_name(dump->source.reader, entry->tid));
-	json_string(&json, "type", event_table[entry->type].name);
+	json_begin_value(&json, "thread");
+	out_json_string(json.out, bytes_of(reader_thread_name(dump->source.reader, entry->tid)));
+	json_end_value(&json);
+	json_word(&json, "type", event_table[entry->type].name);
 	entry_write_args(&json, "args", entry);
 	if (duration_ns != NO_DURATION)
 		json_uint(&json, "duration_ns", duration_ns);

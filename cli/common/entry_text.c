@@ -118,15 +118,6 @@ void entry_print_args(struct out *out, const struct entry *entry)
 		out_quoted(out, entry->payload);
 }
 
-static void write_word(struct json *json, const char *key, const char *word)
-{
-	json_begin_value(json, key);
-	out_char(json->out, '"');
-	out_text(json->out, word);
-	out_char(json->out, '"');
-	json_end_value(json);
-}
-
 static void write_syscall_name(struct json *json, const char *key, uint64_t number, bool compat)
 {
 	json_begin_value(json, key);
@@ -141,7 +132,7 @@ static void write_value(struct json *json, const struct event_arg *arg, uint64_t
 	const char *word = arg->kind >= ARG_ZONE ? arg_value_name(arg->kind, value) : NULL;
 
 	if (word)
-		write_word(json, arg->name, word);
+		json_word(json, arg->name, word);
 	else if (arg->kind == ARG_ADDRESS || arg->kind == ARG_HEX)
 		json_hex(json, arg->name, value);
 	else if (arg->kind == ARG_SYSCALL && (int64_t)value < 0)
@@ -165,7 +156,7 @@ static void write_result(struct json *json, const struct entry *exit, bool compa
 	else
 		json_int(json, "result", (int64_t)exit->arg[1]);
 	if (name)
-		write_word(json, "error", name);
+		json_word(json, "error", name);
 }
 
 void entry_write_args(struct json *json, const char *key, const struct entry *entry)

@@ -61,40 +61,6 @@ void out_json_string(struct out *out, struct bytes text)
 	encode(out, text, false);
 }
 
-static void begin_container(struct json *json, const char *key, char bracket)
-{
-	json_begin_value(json, key);
-	out_char(json->out, bracket);
-	json->depth++;
-}
-
-static void end_container(struct json *json, char bracket)
-{
-	out_char(json->out, bracket);
-	json->depth--;
-	json_end_value(json);
-}
-
-void json_begin_object(struct json *json, const char *key)
-{
-	begin_container(json, key, '{');
-}
-
-void json_end_object(struct json *json)
-{
-	end_container(json, '}');
-}
-
-void json_begin_array(struct json *json, const char *key)
-{
-	begin_container(json, key, '[');
-}
-
-void json_end_array(struct json *json)
-{
-	end_container(json, ']');
-}
-
 void json_key(struct json *json, const char *key)
 {
 	json_begin_value(json, NULL);
@@ -115,29 +81,6 @@ void json_string(struct json *json, const char *key, const char *text)
 		json_bytes(json, key, bytes_of(text));
 	else
 		json_null(json, key);
-}
-
-void json_uint(struct json *json, const char *key, uint64_t value)
-{
-	json_begin_value(json, key);
-	out_uint(json->out, value);
-	json_end_value(json);
-}
-
-void json_int(struct json *json, const char *key, int64_t value)
-{
-	json_begin_value(json, key);
-	out_int(json->out, value);
-	json_end_value(json);
-}
-
-void json_hex(struct json *json, const char *key, uint64_t value)
-{
-	json_begin_value(json, key);
-	out_char(json->out, '"');
-	out_hex(json->out, value);
-	out_char(json->out, '"');
-	json_end_value(json);
 }
 
 void json_double(struct json *json, const char *key, double value)

@@ -37,20 +37,83 @@ static inline void json_end_value(struct json *json)
 		out_char(json->out, '\n');
 }
 
-void json_begin_object(struct json *json, const char *key);
-void json_end_object(struct json *json);
-void json_begin_array(struct json *json, const char *key);
-void json_end_array(struct json *json);
+/* Those that dump calls for every entry are inline, so that a constant key is copied whole. */
+
+static inline void json_open(struct json *json, const char *key, char bracket)
+{
+	json_begin_value(json, key);
+	out_char(json->out, bracket);
+	json->depth++;
+}
+
+static inline void json_close(struct json *json, char bracket)
+{
+	out_char(json->out, bracket);
+	json->depth--;
+	json_end_value(json);
+}
+
+static inline void json_begin_object(struct json *json, const char *key)
+{
+	json_open(json, key, '{');
+}
+
+static inline void json_end_object(struct json *json)
+{
+	json_close(json, '}');
+}
+
+static inline void json_begin_array(struct json *json, const char *key)
+{
+	json_open(json, key, '[');
+}
+
+static inline void json_end_array(struct json *json)
+{
+	json_close(json, ']');
+}
+
 /* A key that is users' text. */
 void json_key(struct json *json, const char *key);
+
+/* One of our own plain words, which needs no escaping. */
+static inline void json_word(struct json *json, const char *key, const char *word)
+{
+	json_begin_value(json, key);
+	out_char(json->out, '"');
+	out_text(json->out, word);
+	out_char(json->out, '"');
+	json_end_value(json);
+}
 
 /* NULL gives null. */
 void json_string(struct json *json, const char *key, const char *text);
 void json_bytes(struct json *json, const char *key, struct bytes text);
-void json_uint(struct json *json, const char *key, uint64_t value);
-void json_int(struct json *json, const char *key, int64_t value);
+
+static inline void json_uint(struct json *json, const char *key, uint64_t value)
+{
+	json_begin_value(json, key);
+	out_uint(json->out, value);
+	json_end_value(json);
+}
+
+static inline void json_int(struct json *json, const char *key, int64_t value)
+{
+	json_begin_value(json, key);
+	out_int(json->out, value);
+	json_end_value(json);
+}
+
 /* "0x1f" */
-void json_hex(struct json *json, const char *key, uint64_t value);
+static inline void json_hex(struct json *json, const char *key, uint64_t value)
+{
+	json_begin_value(json, key);
+	out_char(json->out, '"');
+	out_hex(json->out, value);
+	out_char(json->out, '"');
+	json_end_value(json);
+}
+
 /* null unless it is finite. */
 void json_double(struct json *json, const char *key, double value);
 void json_bool(struct json *json, const char *key, bool value);
