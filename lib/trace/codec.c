@@ -67,17 +67,7 @@ static uint8_t *put_fields(uint8_t *at, const struct entry *entry)
 
 uint8_t *entry_encode(uint8_t *at, const struct entry *entry)
 {
-	/* Nearly every entry's length takes one byte. The others are moved along afterwards. */
-	uint8_t *body = at + 2, length[1 + VARINT_MAX_BYTES];
-	size_t size = put_fields(body, entry) - body;
-
-	if (size < 0x80)
-		return wire_put_length(at, SLICE_ENTRY, size) + size;
-	size_t head = wire_put_length(length, SLICE_ENTRY, size) - length;
-
-	memmove(at + head, body, size);
-	memcpy(at, length, head);
-	return at + head + size;
+	return wire_end_message(at, SLICE_ENTRY, put_fields(at + WIRE_SHORT_HEAD, entry));
 }
 
 /* These two return the number of values passed over. */

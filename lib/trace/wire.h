@@ -38,6 +38,24 @@ static inline uint8_t *wire_put_length(uint8_t *at, unsigned field, size_t size)
 	return wire_put_varint(at, size);
 }
 
+/* A message of unknown size is written this far after its start, since nearly every length takes one byte. */
+#define WIRE_SHORT_HEAD 2
+
+/* Puts the tag and length before such a message, moving it along if it is long. Returns its end. */
+static inline uint8_t *wire_end_message(uint8_t *start, unsigned field, uint8_t *end)
+{
+	uint8_t *body = start + WIRE_SHORT_HEAD, length[1 + VARINT_MAX_BYTES];
+	size_t size = end - body;
+
+	if (size < 0x80)
+		return wire_put_length(start, field, size) + size;
+	size_t head = wire_put_length(length, field, size) - length;
+
+	memmove(start + head, body, size);
+	memcpy(start, length, head);
+	return start + head + size;
+}
+
 /* Takes at most VARINT_MAX_BYTES and checks no bound: the caller compares the result with the end. */
 static inline const uint8_t *wire_get_varint(const uint8_t *at, uint64_t *value)
 {

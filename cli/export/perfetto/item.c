@@ -102,7 +102,7 @@ void item_add_entry(struct item *item, const struct entry *entry, unsigned first
 
 	for (unsigned i = first; i < MIN(entry->arg_count, event->arg_count); i++)
 		add_value(item, &event->args[i], entry->arg[i], entry->flags & ENTRY_COMPAT);
-	for (unsigned i = 0; i < MIN(entry->data_count, event->string_count); i++)
+	for (unsigned i = 0; i < ENTRY_MAX_DATA && i < MIN(entry->data_count, event->string_count); i++)
 		if (!(entry->flags & unreadable[i]))
 			item_add_text(item, event->strings[i], entry->data[i]);
 	if (entry->payload.size)

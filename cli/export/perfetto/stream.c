@@ -1,13 +1,12 @@
 #include "cli/export/perfetto/stream.h"
 
 #include "cli/export/callpath.h"
+#include "cli/export/perfetto/pack.h"
 #include "lib/text/escape.h"
 
 #define SEQUENCE 1
 #define SEQUENCE_STARTS 1
 #define SEQUENCE_CONTINUES 2
-#define PACKET_TAG 0x0a
-#define LENGTH_MAX_BYTES 10
 
 enum definition {
 	DEFINED_LOCATION_TEXT,
@@ -23,15 +22,7 @@ void stream_write(struct stream *stream, Perfetto__Packet *packet)
 	if (!packet->sequence_flags)
 		packet->sequence_flags = SEQUENCE_CONTINUES;
 	packet->sequence = SEQUENCE;
-
-	size_t size = perfetto__packet__get_packed_size(packet), left = size;
-	uint8_t *start = (uint8_t *)out_reserve(stream->out, 1 + LENGTH_MAX_BYTES + size), *at = start;
-
-	*at++ = PACKET_TAG;
-	for (; left >= 0x80; left >>= 7)
-		*at++ = left | 0x80;
-	*at++ = left;
-	stream->out->used += at - start + perfetto__packet__pack(packet, at);
+	pack_packet(stream->out, packet);
 }
 
 void stream_write_at(struct stream *stream, Perfetto__Packet *packet, uint64_t time_ns)
