@@ -161,6 +161,8 @@ static int convert_log(struct conversion *conversion, struct maple_log *log, str
 	if (result < 0 && (import->sinfo || result != -ENOENT))
 		return result;
 	carry_warnings(import, log->dir_fd);
+	if (conversion->zones & ZONE_BIT(ZONE_SYSCALL))
+		import_warn(import, "Maple does not record a syscall's result, so none is counted as failed");
 	import_add(import, &(struct entry){.type = EV_SYNC_END, .cpu = ENTRY_NO_CPU, .flags = ENTRY_RESYNC});
 	maple_log_walk(log, convert, conversion);
 	if (log->fault.text[0])

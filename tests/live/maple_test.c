@@ -108,6 +108,7 @@ static void a_log_keeps_its_order_and_claims_no_time(void **state)
 	struct process *syscalls = tracectl_ok("report", "syscalls", "capture");
 
 	assert_contains(fmt("%s%s", syscalls->out, syscalls->err), "durations mean nothing");
+	assert_contains(warnings_of(summary_of("capture")), "none is counted as failed");
 	assert_contains(tracectl_ok("import", "log", "-o", "bare")->err, "--sinfo");
 	assert_refused(tracectl("info", "log"), 1, "tracectl import");
 }
