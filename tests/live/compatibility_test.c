@@ -1,4 +1,5 @@
-/* The promises of docs/format.md, on captures that protoc writes from the schema of an imagined later release. */
+/* The promises of docs/format.md, on a capture of version 1 and on those that protoc writes from the schema of an
+ * imagined later release. */
 #include "tests/live/live.h"
 
 #define SLICE "capture/slice-000001.pb.zst"
@@ -18,6 +19,41 @@ static void write_capture(unsigned version, const char *slice)
 	shell_ok(
 		"protoc --encode=tracer.LogMetaProto later.proto <meta.txt >capture/meta && "
 		"protoc --encode=tracer.LogSliceProto later.proto <slice.txt >slice.pb && zstd -qf slice.pb -o " SLICE);
+}
+
+/* A recording of tests/workloads/bank.c. Neither it nor these figures may change. The sums are of what protoc prints.
+ */
+static void a_capture_of_version_1_opens_unchanged(void **state)
+{
+	const char *sample = source_path("tests/data/sample");
+	const struct trace_summary *summary = assert_lossless(sample);
+	struct reader *reader = capture_open(sample);
+	uint64_t threads = 0, times = 0, args = 0, receipts = 0;
+
+	ENTRY_FOREACH(entry, reader) {
+		threads += entry->tid;
+		times += entry->time_ns;
+		for (unsigned i = 0; i < entry->arg_count; i++)
+			args += entry->arg[i];
+		if (entry->type == EV_AFTER_MALLOC && entry->arg[0] == 2048)
+			receipts += !!strstr(entry_stack(reader, entry), "print_receipt < post_transfer < teller");
+	}
+	assert_string_equal(warnings_of(summary), "");
+	assert_string_equal(summary->info.host, "demo");
+	assert_int_equal(summary->events, 10238);
+	assert_int_equal(threads, 92618961);
+	assert_int_equal(times, 5266860068186);
+	assert_int_equal(args, UINT64_C(531067251692380639));
+	assert_int_equal(summary->stacks, 1895);
+	assert_int_equal(receipts, 600);
+
+	json_t *lock = json_at(tracectl_json("report", "locks", sample), "rows.0");
+
+	assert_string_equal(json_text_at(lock, "name"), "ledger_lock");
+	assert_int_equal(json_int_at(lock, "wait_ns"), 2474542499);
+	assert_int_equal(json_int_at(lock, "count"), 129);
+	assert_int_equal(json_int_at(lock, "hold_count"), 632);
+	assert_int_equal(json_int_at(tracectl_json("report", "heap", sample), "rows.0.live_bytes"), 600 * 2048);
 }
 
 static void a_newer_version_is_refused_by_name(void **state)
@@ -67,6 +103,6 @@ static void a_frame_past_the_limit_is_not_expanded(void **state)
 	assert_true(info->peak_rss_bytes < 100 * MIB);
 }
 
-LIVE_MAIN(LIVE_TEST(a_newer_version_is_refused_by_name),
+LIVE_MAIN(LIVE_TEST(a_capture_of_version_1_opens_unchanged), LIVE_TEST(a_newer_version_is_refused_by_name),
 	  LIVE_TEST(unknown_fields_and_types_are_passed_over_and_counted),
 	  LIVE_TEST(a_frame_past_the_limit_is_not_expanded))
