@@ -71,6 +71,7 @@ static uint32_t costly_stack(struct synthetic *capture, const uint32_t *location
 
 static void a_crowded_capture_stays_under_5_mb(void **state)
 {
+	require_full();
 	struct synthetic *capture = at_test_end((void (*)(void *))synthetic_free, synthetic_new());
 	char filler[500] = {0};
 	uint32_t locations[CROWD];

@@ -58,6 +58,7 @@
 		try {
 			const timeline = document.getElementById('timeline');
 			if (timeline) seen.timeline = useTimeline(timeline); // first: a scroll bar would change its width
+			all('.scroll > button').forEach((more) => more.click());
 			all('th[tabindex]:first-child').forEach((heading) => heading.click());
 			all('tr[aria-expanded="false"]:nth-child(-n + 6)').forEach((row) => row.click());
 			seen.text = document.body.innerText;

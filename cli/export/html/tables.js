@@ -5,6 +5,7 @@
 /** @typedef {null | boolean | number | string | Row | Array<number | string | Row>} Value */
 
 const MAX_COLUMNS = 9;
+const ROWS_AT_FIRST = 10;
 const FRAMES_IN_A_CELL = 3;
 
 /** @param {Value} value @returns {value is Row} */
@@ -25,7 +26,7 @@ function fitsCell(value) {
 
 /** @param {string} key */
 function heading(key) {
-	const words = key.replace(/_(ns|share|percent)$/, '').replace(/_/g, ' ');
+	const words = key.replace(/_(ns|bytes|share|percent)$/, '').replace(/_/g, ' ');
 	return words.replace(/^./, (first) => first.toUpperCase()).replace(/\b(cpu|tid|pid)\b/gi, (word) => word.toUpperCase());
 }
 
@@ -82,6 +83,15 @@ class Table {
 		});
 		const head = element('thead', '', element('tr', '', ...this.headings));
 		this.node = element('div', 'scroll', element('table', '', head, this.body));
+		this.shown = nested ? Infinity : ROWS_AT_FIRST;
+		if (this.rows.length > this.shown) {
+			const more = button(`Show ${this.rows.length - this.shown} more`, () => {
+				this.shown = Infinity;
+				more.remove();
+				this.fill();
+			});
+			this.node.append(more);
+		}
 		this.fill();
 	}
 
@@ -119,7 +129,7 @@ class Table {
 
 	fill() {
 		this.body.replaceChildren();
-		for (const row of this.rows) {
+		for (const row of this.rows.slice(0, this.shown)) {
 			const line = element('tr', '', ...this.columns.map((key) => this.cell(row, key)));
 			const more = Object.keys(row).filter((key) =>
 				!isEmpty(row[key]) && (!this.columns.includes(key) || (!this.nested && Array.isArray(row[key]))));
