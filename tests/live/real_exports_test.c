@@ -57,6 +57,33 @@ static void memcached_exports_in_every_format(void **state)
 	assert_exports_everywhere("capture");
 }
 
+static void the_other_zones_reach_the_viewers(void **state)
+{
+	record_launched("capture",
+			ARGV("--zones", "sched,syscall,vm,fault,irq,profile,user,function,memory", "--function",
+			     "annotate", "--memory", "main", "--usdt", "shop:*", "--level", "data"),
+			ARGV(WORKLOAD("user_events")));
+	const uint64_t *counts = assert_lossless("capture")->counts;
+
+	assert_true(counts[EV_VM_MAP] && counts[EV_PAGE_FAULT] && counts[EV_BEFORE_MEM_READ] &&
+		    counts[EV_FUNCTION_ENTRY]);
+	for (const char *const *format = ARGV("ctf", "maple", "perfetto", "html"); *format; format++)
+		tracectl_ok("export", *format, "capture", "-o", *format);
+	assert_ctf_agrees("ctf", "capture");
+	assert_maple_agrees("maple", "capture");
+	assert_contains(file_text("html"), "on a cold page");
+	/* clang-format off */
+	assert_perfetto("perfetto",
+		"select group_concat(name) from (select name from slice where category in ('function', 'user') and dur > 0 order by ts)",
+		"annotate,request",
+		"select count(*) from slice where name in ('shop:sale', 'on a cold page')", "2",
+		"select cast(value as int) from counter join counter_track t on t.id = track_id where t.name = 'queue'", "-5",
+		"select count(*) from slice where name = 'PAGE_FAULT'", number(counts[EV_PAGE_FAULT]),
+		"select count(*) from slice where category = 'irq' and dur >= 0", number(counts[EV_IRQ_ENTRY] + counts[EV_SOFTIRQ_ENTRY]),
+		"select count(*) from perf_sample", number(counts[EV_CPU_SAMPLE]));
+	/* clang-format on */
+}
+
 static void export_sample(const char *name)
 {
 	import_sample(name);
@@ -87,5 +114,6 @@ static void an_rtems_binary_record_keeps_its_switches(void **state)
 			fmt("select count(*) %s", runs), "4061"); /* the 4,062nd begins as the record ends */
 }
 
-LIVE_MAIN(LIVE_TEST(pigz_exports_in_every_format), LIVE_TEST(memcached_exports_in_every_format),
-	  LIVE_TEST(an_rtems_text_record_keeps_its_threads), LIVE_TEST(an_rtems_binary_record_keeps_its_switches))
+LIVE_MAIN(LIVE_TEST(the_other_zones_reach_the_viewers), LIVE_TEST(pigz_exports_in_every_format),
+	  LIVE_TEST(memcached_exports_in_every_format), LIVE_TEST(an_rtems_text_record_keeps_its_threads),
+	  LIVE_TEST(an_rtems_binary_record_keeps_its_switches))
