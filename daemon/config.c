@@ -163,6 +163,8 @@ static int load_named(const char *folder, const char *name, struct config *confi
 		return error_set(error, E2BIG, "%s has more than the limit of %d schedules", folder, SCHEDULE_LIMIT);
 	if (schedule.list.count) /* a file of comments is an example, or a schedule that is switched off */
 		vec_push(&config->schedules, TAKE(schedule, (struct config_schedule){0}));
+	else
+		log_line(LOG_NOTICE, "passing over %s, which has no settings", schedule.file);
 	return 0;
 }
 
