@@ -104,6 +104,8 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 	_free_ char *maps = NULL;
 	unsigned long former_tid;
 
+	/* When exec has changed a thread's id, the kernel refuses every request until that stop has been waited for. */
+	waitid(P_PID, pid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
 	/* A thread that calls exec takes over the leader's id, and its own is never reported as gone. */
 	if (ptrace(PTRACE_GETEVENTMSG, pid, NULL, &former_tid) == 0)
 		map_remove(&tracer->tracees, former_tid);
