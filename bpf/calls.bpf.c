@@ -77,8 +77,9 @@ __noinline int call_is_inner(struct thread *thread)
 		}
 		if (outer->cookie.heap)
 			return call->cookie.heap;
-		return outer->cookie.wrapper && outer->cookie.type == call->cookie.type &&
-		       outer->arg[0] == call->arg[0];
+		/* The same wrapper again is another fibre's call. */
+		return outer->cookie.wrapper && outer->cookie.site != call->cookie.site &&
+		       outer->cookie.type == call->cookie.type && outer->arg[0] == call->arg[0];
 	}
 	return false;
 }
@@ -190,6 +191,14 @@ __noinline int call_end(struct thread *thread, __u64 sp, __u64 returned)
 	return emit_call(scratch, call, call->cookie.heap && stacks_on(ZONE_HEAP));
 }
 
+/* A wrapper that has jumped to another probed function ends with it. */
+static __always_inline void calls_end(struct thread *thread, __u64 sp, __u64 returned)
+{
+	call_end(thread, sp, returned);
+	if (thread->depth && call_at(thread, thread->depth - 1U)->sp == sp)
+		call_end(thread, sp, returned);
+}
+
 /* The first three arguments are in the scratch. */
 static __always_inline __u64 operand(struct scratch *scratch, __u64 which)
 {
@@ -233,7 +242,7 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	charge(zone_of(cookie), cookie.stepped ? control.costs.step_ns : control.costs.trap_ns);
 	thread->scratch.walk.bp = regs->bp;
 	if (!cookie.type) {
-		call_end(thread, regs->sp, regs->ax);
+		calls_end(thread, regs->sp, regs->ax);
 		return 0;
 	}
 	thread->call.cookie = cookie;
@@ -256,7 +265,7 @@ static __always_inline int on_call_return(struct pt_regs *regs)
 		return 0;
 	charge(zone_of(cookie), control.costs.return_ns);
 	thread->scratch.walk.bp = regs->bp;
-	call_end(thread, regs->sp - 8, regs->ax);
+	calls_end(thread, regs->sp - 8, regs->ax);
 	return 0;
 }
 

@@ -1,6 +1,9 @@
 /* The functions of the pthread and heap zones, and how each library's version of them may be probed. */
 #include "daemon/probe/plan.h"
 #include "daemon/probe/sites.h"
+#include "lib/elf/code.h"
+
+#define MAX_TAIL_FUNCTIONS 16
 
 enum exit_probe {
 	RETURN_PROBE, /* in a reviewed library: it cannot throw, be cancelled, switch stacks or call user code */
@@ -152,10 +155,12 @@ static unsigned operand_mask(unsigned operand)
 	return 1U << (operand >= OPERAND_2_UINT ? operand - OPERAND_2_UINT + 1 : operand - OPERAND_1);
 }
 
-static void add_ret_probes(struct planner *planner, const struct function *function, struct extent extent)
+/* Also where it jumps to its own file's functions through the PLT, as tcmalloc's operator new does. */
+static void add_ret_probes(struct planner *planner, const struct function *function, struct extent extent, int *budget)
 {
 	union call_cookie cookie = {.heap = planner->zone == ZONE_HEAP, .stepped = true};
 	struct exits exits = {};
+	struct elf_function tail;
 
 	if (exits_find(planner->file->elf, extent, &exits) < 0)
 		plan_note(planner->plan, NOTE_WARNING, "%s in %s could not be decoded: its calls have no result",
@@ -166,6 +171,9 @@ static void add_ret_probes(struct planner *planner, const struct function *funct
 			  function->name, planner->file->path);
 	VEC_FOREACH(address, &exits.returns)
 		plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, *address, cookie.bits);
+	VEC_FOREACH(slot, &exits.slots)
+		if (--*budget >= 0 && elf_file_slot_function(planner->file->elf, *slot, &tail))
+			add_ret_probes(planner, function, (struct extent){tail.start, tail.end}, budget);
 	exits_free(&exits);
 }
 
@@ -201,7 +209,7 @@ static void add_function(struct planner *planner, const struct function *functio
 	if (function->exit == RETURN_PROBE && planner->reviewed && planner->return_probes)
 		plan_add(planner->plan, planner->file, PROGRAM_CALL_RETURN, site.address, cookie.bits);
 	else
-		add_ret_probes(planner, function, extent);
+		add_ret_probes(planner, function, extent, &(int){MAX_TAIL_FUNCTIONS});
 }
 
 void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zone, bool return_probes)

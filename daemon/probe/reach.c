@@ -16,6 +16,7 @@ void reach_free(struct reach *reach)
 	vec_free(&reach->parts);
 	vec_free(&reach->pending);
 	vec_free(&reach->targets);
+	vec_free(&reach->slots);
 }
 
 /* Handlers and unknown jumps may lead anywhere in a function. Compilers make those, and put no data among code. */
@@ -149,7 +150,11 @@ static int visit(struct reach *reach, uint64_t address)
 
 			return insn ? follow(reach, part, insn) : -ENOEXEC;
 		}
-	if (plt_entry_slot(reach->file, address, &slot) || !elf_file_code_offset(reach->file, address, &offset)) {
+	bool is_plt = plt_entry_slot(reach->file, address, &slot);
+
+	if (is_plt)
+		vec_push(&reach->slots, slot);
+	if (is_plt || !elf_file_code_offset(reach->file, address, &offset)) {
 		reach->escapes = true;
 		return 0;
 	}

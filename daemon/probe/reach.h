@@ -17,6 +17,7 @@ struct reach {
 	struct elf_file *file;
 	VEC(struct part) parts; /* the function's own comes first */
 	addresses targets;      /* of all branches and jump tables, in order */
+	addresses slots;        /* of the PLT entries that it jumps to */
 	bool escapes;
 	addresses pending;
 	uint64_t bytes, switches;

@@ -22,6 +22,7 @@ int site_choose(struct elf_file *file, struct extent function, unsigned argument
 struct exits {
 	VEC(uint64_t) returns;      /* every `ret` that can end a call, in the function or what it jumps to */
 	VEC(struct extent) extents; /* the function, its cold parts and all that it reaches by jumps */
+	VEC(uint64_t) slots;        /* of the PLT entries through which it leaves */
 	bool escapes;               /* a path leaves for another file or through a pointer, so it has no `ret` here */
 	VEC(struct site) jumps;     /* those by which it escapes, unless they are conditional or cannot be probed */
 	bool has_tail_calls;        /* it jumps to other functions of the file */

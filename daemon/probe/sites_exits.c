@@ -71,6 +71,8 @@ int exits_find(struct elf_file *file, struct extent function, struct exits *exit
 		r = r ?: search_part(part, function, &found);
 	if (r < 0)
 		return r;
+	VEC_FOREACH(slot, &reach.slots)
+		vec_push(&found.slots, *slot);
 	sort_returns(&found);
 	found.escapes = reach.escapes;
 	*exits = TAKE(found, (struct exits){0});
@@ -82,4 +84,5 @@ void exits_free(struct exits *exits)
 	vec_free(&exits->returns);
 	vec_free(&exits->extents);
 	vec_free(&exits->jumps);
+	vec_free(&exits->slots);
 }

@@ -26,5 +26,7 @@ size_t elf_file_far_jumps(struct elf_file *file, uint64_t entry, uint64_t last, 
 
 /* The address in this file that the loader puts in a pointer. False if it points elsewhere. */
 bool elf_file_pointer(const struct elf_file *file, uint64_t slot, uint64_t *address);
+/* The file's own function that a PLT slot is bound to, unless another file interposes on it. */
+bool elf_file_slot_function(const struct elf_file *file, uint64_t slot, struct elf_function *function);
 /* Finds the GOT slots that the loader binds to a symbol. Returns how many were stored. */
 size_t elf_file_import_slots(const struct elf_file *file, const char *name, uint64_t *slots, size_t room);

@@ -116,6 +116,28 @@ static bool binds_slot_to(const Elf64_Rela *relocation, const struct symbol_tabl
 	return name_at < symbols->strings.size && streq((const char *)symbols->strings.data + name_at, name);
 }
 
+bool elf_file_slot_function(const struct elf_file *file, uint64_t slot, struct elf_function *function)
+{
+	_cleanup_(symbol_table_free) struct symbol_table symbols = {0};
+	_blob_ struct blob table = load_tagged(file, DT_JMPREL, file_dynamic(file, DT_PLTRELSZ));
+	const Elf64_Rela *relocations = (const Elf64_Rela *)table.data;
+
+	symbol_table_load_dynamic(file, &symbols);
+	for (size_t i = 0; file->layout.is_64bit && i < table.size / sizeof(*relocations); i++) {
+		uint64_t index = ELF64_R_SYM(relocations[i].r_info);
+
+		if (relocations[i].r_offset != slot || index >= symbols.entries.size / sizeof(Elf64_Sym))
+			continue;
+		const Elf64_Sym *symbol = (const Elf64_Sym *)symbols.entries.data + index;
+
+		if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
+			return false;
+		*function = (struct elf_function){.start = symbol->st_value, .end = symbol->st_value + symbol->st_size};
+		return true;
+	}
+	return false;
+}
+
 size_t elf_file_import_slots(const struct elf_file *file, const char *name, uint64_t *slots, size_t room)
 {
 	static const int64_t tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
