@@ -28,6 +28,7 @@ struct scratch {
 	struct record head;
 	__u64 word[SCRATCH_WORDS];
 	struct walk walk;
+	__u64 age_ns; /* how long ago the event was */
 };
 
 struct open_call {
@@ -53,6 +54,7 @@ struct thread {
 	__u8 syscall_flags;
 	bool exited;
 	bool switched; /* since the capture began */
+	bool off_cpu;  /* as far as the hook has seen */
 	__u8 depth;
 	__u64 wait_address; /* the futex that it is blocked on */
 	__u64 stack_top, stack_size;

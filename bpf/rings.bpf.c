@@ -43,7 +43,7 @@ __noinline int emit(struct scratch *scratch, __u32 data_size, __u32 zone)
 		wake = BPF_RB_FORCE_WAKEUP;
 	}
 	scratch->head.cpu = cpu_id;
-	scratch->head.time_ns = bpf_ktime_get_boot_ns();
+	scratch->head.time_ns = bpf_ktime_get_boot_ns() - scratch->age_ns;
 	opaque(size);
 	if (!ring || size > RECORD_ROOM || bpf_ringbuf_output(ring, scratch, size, wake) != 0)
 		count_loss(LOSS_RING_FULL, scratch->head.type == EV_BEFORE_FREE ? 2 : 1);

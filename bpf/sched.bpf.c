@@ -16,6 +16,9 @@ struct futex_waiter {
 	__u64 value, address, flags;
 };
 
+#define MAX_RT_PRIO 100
+#define MAX_RECOVERED_NS 40000000
+
 /* Hooks hold scheduler locks, under which nothing may be allocated. */
 static __always_inline struct thread *known_thread(struct task_struct *task)
 {
@@ -95,6 +98,46 @@ __noinline int record_wait_vector(struct scratch *scratch, __u32 tid, __u32 pid)
 	return emit(scratch, 0, ZONE_LOCKWAIT);
 }
 
+static __noinline void switch_in(struct scratch *scratch, struct task_struct *task, __u32 previous)
+{
+	struct thread *thread = known_thread(task);
+
+	if (!thread)
+		return;
+	thread->switched = true;
+	thread->off_cpu = false;
+	if (zone_on(ZONE_SCHED)) {
+		record_schedule(scratch, thread, task);
+		record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_IN, 2);
+		scratch->word[0] = previous;
+		scratch->word[1] = task->prio;
+		emit(scratch, 0, ZONE_SCHED);
+	}
+	if (thread->wait_address && zone_on(ZONE_LOCKWAIT)) {
+		record_begin(scratch, thread->tid, thread->pid, EV_LOCK_WAIT_END, 1);
+		scratch->word[0] = thread->wait_address;
+		emit(scratch, 0, ZONE_LOCKWAIT);
+	}
+	if (thread->routine && zone_on(ZONE_PTHREAD)) {
+		record_begin(scratch, thread->tid, thread->pid, EV_THREAD_MAIN, 1);
+		scratch->word[0] = thread->routine;
+		emit(scratch, 0, ZONE_PTHREAD);
+	}
+	thread->wait_address = 0;
+	thread->routine = 0;
+}
+
+/* Some kernels run no hook while certain tasks are current, and so hide a switch from one of those. The scheduler's
+ * own accounts say when it was, if the thread is of the fair class and the merge can still put it in its place. */
+static __always_inline void recover_switch_in(struct scratch *scratch, struct thread *thread, struct task_struct *task)
+{
+	scratch->age_ns = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+	if (task->prio >= MAX_RT_PRIO && scratch->age_ns < MAX_RECOVERED_NS)
+		switch_in(scratch, task, 0);
+	scratch->age_ns = 0;
+	thread->wait_address = 0;
+}
+
 static __noinline void switch_out(struct scratch *scratch, struct task_struct *task, __u32 state, __u32 next)
 {
 	struct thread *thread = known_thread(task);
@@ -106,7 +149,9 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 	bool sched_stack = zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED) && state != THREAD_RUNNABLE && task->mm &&
 			   !(task->flags & PF_EXITING);
 
-	thread->switched = true;
+	if (thread->off_cpu)
+		recover_switch_in(scratch, thread, task);
+	thread->switched = thread->off_cpu = true;
 	if (zone_on(ZONE_SCHED))
 		record_schedule(scratch, thread, task);
 	record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_OUT, SHARED_ARGS);
@@ -145,34 +190,6 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 	} else if (zone_on(ZONE_SCHED) && state == THREAD_SLEEPING && task->mm) {
 		record_sleep(scratch, thread->tid, thread->pid);
 	}
-}
-
-static __noinline void switch_in(struct scratch *scratch, struct task_struct *task, __u32 previous)
-{
-	struct thread *thread = known_thread(task);
-
-	if (!thread)
-		return;
-	thread->switched = true;
-	if (zone_on(ZONE_SCHED)) {
-		record_schedule(scratch, thread, task);
-		record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_IN, 2);
-		scratch->word[0] = previous;
-		scratch->word[1] = task->prio;
-		emit(scratch, 0, ZONE_SCHED);
-	}
-	if (thread->wait_address && zone_on(ZONE_LOCKWAIT)) {
-		record_begin(scratch, thread->tid, thread->pid, EV_LOCK_WAIT_END, 1);
-		scratch->word[0] = thread->wait_address;
-		emit(scratch, 0, ZONE_LOCKWAIT);
-	}
-	if (thread->routine && zone_on(ZONE_PTHREAD)) {
-		record_begin(scratch, thread->tid, thread->pid, EV_THREAD_MAIN, 1);
-		scratch->word[0] = thread->routine;
-		emit(scratch, 0, ZONE_PTHREAD);
-	}
-	thread->wait_address = 0;
-	thread->routine = 0;
 }
 
 SEC("tp_btf/sched_switch")

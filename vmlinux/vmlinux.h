@@ -177,7 +177,7 @@ struct restart_block {
 
 struct sched_entity {
 	unsigned char custom_slice;
-	__u64 slice;
+	__u64 slice, sum_exec_runtime, prev_sum_exec_runtime;
 };
 
 struct sched_dl_entity {

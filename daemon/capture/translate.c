@@ -139,8 +139,9 @@ static bool fill(struct translator *translator, struct world_thread *thread, con
 	entry->location = entry->stack = entry->data_count = 0;
 	entry->payload = entry->data[0] = (struct bytes){};
 	entry->arg_count = MIN(record->args, ENTRY_MAX_ARGS);
+	/* Volatile, or the compiler makes it a string instruction, which is slow to start. */
 	for (unsigned i = 0; i < entry->arg_count; i++)
-		entry->arg[i] = record_args(record)[i];
+		entry->arg[i] = ((const volatile uint64_t *)record_args(record))[i];
 	if (record->marks & RECORD_DATA_MASK)
 		fill_data(record, entry);
 	if (!record->frames && !(record->marks & RECORD_STACK))

@@ -131,6 +131,7 @@ void bench_locks(void **state);
 void bench_heap(void **state);
 void bench_syscalls(void **state);
 void bench_switches(void **state);
+void bench_zones(void **state);
 void bench_memcached(void **state);
 void bench_plain_start(void **state);
 void bench_control(void **state);

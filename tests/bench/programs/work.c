@@ -1,13 +1,18 @@
 /* work JOB MILLISECONDS [THREADS [LOCKS [STACKS]]]: repeats one operation for that long, and prints how often and how
  * fast. Its threads exist before "ready" and until after "done", so a tracer sees little but the operations. */
 #include <inttypes.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
+#include "include/tracerd.h"
 #include "tests/workloads/workload.h"
 
 #define MAX_THREADS 1000
@@ -25,6 +30,7 @@ struct worker {
 
 static struct worker workers[MAX_THREADS];
 static uint64_t (*job)(struct worker *);
+static void (*step)(void);
 static pthread_barrier_t barrier;
 static pthread_mutex_t *locks;
 static long lock_count, stack_count;
@@ -146,6 +152,67 @@ static uint64_t mix_all(struct worker *worker)
 	return take_turns(worker, mixed_turn);
 }
 
+static void ignore_signal(int number)
+{
+	(void)number;
+}
+
+static void take_signal(void)
+{
+	raise(SIGUSR1);
+}
+
+static void map_page(void)
+{
+	munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+}
+
+static void fault_page(void)
+{
+	static _Alignas(4096) char page[4096];
+
+	*(volatile char *)page = 1;
+	madvise(page, sizeof(page), MADV_DONTNEED);
+}
+
+/* A datagram to a socket of its own on the loopback device, which a soft interrupt delivers. */
+static void send_to_self(void)
+{
+	static int fd = -1;
+	struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	socklen_t size = sizeof(address);
+	char byte = 0;
+
+	if (fd < 0 && ((fd = socket(AF_INET, SOCK_DGRAM, 0)) < 0 || bind(fd, &address, size) < 0 ||
+		       getsockname(fd, &address, &size) < 0 || connect(fd, &address, size) < 0))
+		abort();
+	if (send(fd, &byte, 1, 0) != 1 || recv(fd, &byte, 1, 0) != 1)
+		abort();
+}
+
+static NOINLINE void store_word(void)
+{
+	static volatile long word;
+
+	word = 1;
+	KEEP(word);
+}
+
+static void leave_mark(void)
+{
+	tracerd_mark("step");
+}
+
+static uint64_t repeat_step(struct worker *worker)
+{
+	uint64_t count = 0;
+
+	(void)worker;
+	for (; !stop; count++)
+		step();
+	return count;
+}
+
 static uint64_t switches_so_far(void)
 {
 	struct rusage usage;
@@ -176,14 +243,27 @@ static void choose_job(const char *name)
 	static const struct {
 		const char *name;
 		uint64_t (*run)(struct worker *);
+		void (*step)(void);
 	} jobs[] = {
-		{"lock", lock_all},     {"heap", allocate_deep}, {"syscall", call_kernel},
-		{"switch", switch_all}, {"mixed", mix_all},
+		{"lock", lock_all, NULL},
+		{"heap", allocate_deep, NULL},
+		{"syscall", call_kernel, NULL},
+		{"switch", switch_all, NULL},
+		{"mixed", mix_all, NULL},
+		{"signal", repeat_step, take_signal},
+		{"map", repeat_step, map_page},
+		{"fault", repeat_step, fault_page},
+		{"datagram", repeat_step, send_to_self},
+		{"store", repeat_step, store_word},
+		{"mark", repeat_step, leave_mark},
 	};
 
 	for (size_t i = 0; i < sizeof(jobs) / sizeof(jobs[0]); i++)
-		if (strcmp(name, jobs[i].name) == 0)
+		if (strcmp(name, jobs[i].name) == 0) {
 			job = jobs[i].run;
+			step = jobs[i].step;
+		}
+	signal(SIGUSR1, ignore_signal);
 }
 
 /* Threads that take turns share one stretch of time; the others each have their own. */
