@@ -3,6 +3,8 @@
 #define MILLION 1000000
 /* The estimate of the added time can pass the whole CPU time. This bounds the slowdown at 100 times. */
 #define LEAST_OWN_SHARE 100
+#define LEAST_BUSY_SHARE 10
+#define LEAST_BUSY_NS (75 * NS_PER_MS)
 /* Shedding a zone that costs less than this part of the limit would lose much and gain nothing. */
 #define NEGLIGIBLE_SHARE 50
 
@@ -18,7 +20,8 @@ struct cost budget_cost(const struct usage *from, const struct usage *to)
 
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
 		added_ns += to->added_ns[zone] - from->added_ns[zone];
-	uint64_t busy_ns = MAX(MAX(to->cpu_ns - from->cpu_ns, wall_ns / 2), added_ns);
+	uint64_t least_ns = MAX(wall_ns / LEAST_BUSY_SHARE, MIN(wall_ns / 2, LEAST_BUSY_NS));
+	uint64_t busy_ns = MAX(MAX(to->cpu_ns - from->cpu_ns, least_ns), added_ns);
 	uint64_t own_ns = MAX(busy_ns - added_ns, busy_ns / LEAST_OWN_SHARE);
 
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)

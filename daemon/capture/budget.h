@@ -19,7 +19,7 @@ struct cost {
 };
 
 /* The time added against the CPU time that the target would have used anyway. A target that is mostly idle counts as
- * using half a CPU, since it has the time to spare. */
+ * using a tenth of a CPU, and over a short time up to half of one, so that a brief burst sheds nothing. */
 struct cost budget_cost(const struct usage *from, const struct usage *to);
 /* Those of `zones` to shed, costliest first, so that the rest and `shared_ppm` are within the limit. */
 uint32_t budget_excess(const struct cost *cost, uint32_t zones, uint32_t shared_ppm, uint32_t limit_ppm);

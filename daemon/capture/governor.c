@@ -7,7 +7,7 @@
 #include "daemon/probe/clock.h"
 
 #define TICK_NS (25 * NS_PER_MS)
-/* In ticks. A verdict rests on at least the first and at most the second; the third is for the cost that is shown. */
+/* In ticks. No verdict rests on less than the first. The second finds a flood, the third a light but dear load. */
 #define SHORTEST_WINDOW 3
 #define VERDICT_WINDOW 6
 #define SHOWN_WINDOW 40
@@ -70,7 +70,7 @@ static void check_cost(struct governor *governor)
 	struct cost recent = cost_of_last(governor, VERDICT_WINDOW), shown = cost_of_last(governor, SHOWN_WINDOW);
 	bool judges = governor->ticks - governor->changed_tick >= SHORTEST_WINDOW;
 
-	if (judges && zones_enforce(governor->zones, &recent, governor->shared_ppm)) {
+	if (judges && (zones_enforce(governor->zones, &recent, governor->shared_ppm) || zones_enforce(governor->zones, &shown, governor->shared_ppm))) {
 		governor->changed_tick = governor->ticks;
 		governor->samples[governor->ticks % ARRAY_SIZE(governor->samples)] = measure(governor->zones);
 		judges = false;

@@ -27,7 +27,11 @@ static void the_cost_is_held_against_the_targets_own_time(void **state)
 
 static void an_idle_target_has_time_to_spare(void **state)
 {
-	assert_in_range(cost_of_a_second(10, 5).total_ppm, PERCENT, 1.1 * PERCENT);
+	struct usage burst = {150 * NS_PER_MS, 2 * NS_PER_MS, {[ZONE_HEAP] = NS_PER_MS}};
+
+	assert_in_range(cost_of_a_second(2, 1).total_ppm, PERCENT, 1.1 * PERCENT);
+	assert_in_range(budget_cost(&(struct usage){}, &burst).total_ppm, PERCENT, 1.4 * PERCENT);
+	assert_int_equal(cost_of_a_second(120, 20).total_ppm, 20 * PERCENT);
 }
 
 static void an_estimate_past_the_cpu_time_is_bounded(void **state)
