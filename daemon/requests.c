@@ -126,6 +126,19 @@ static int serve_status(const struct call *call)
 	return reply_with_live_jobs(call, &(capture_list){0});
 }
 
+/* The store finds a snapshot on disk as soon as a flight recorder begins to write it. */
+static bool is_snapshot_in_progress(const struct server *server, const Control__Capture *record)
+{
+	VEC_FOREACH(job, &server->jobs) {
+		const Control__Capture *recorder = (*job)->status;
+
+		if (job_is_live(*job) && recorder->ring_ns && !*record->series && !record->worker_pid &&
+		    record->started_ns >= recorder->started_ns && starts_with(record->name, recorder->name))
+			return true;
+	}
+	return false;
+}
+
 static int serve_list(const struct call *call)
 {
 	struct store *store = call->server->store;
@@ -135,7 +148,8 @@ static int serve_list(const struct call *call)
 	VEC_FOREACH(record, &store->records) {
 		const struct job *job = job_find(call->server, (*record)->name);
 
-		if (!job || !streq(job->status->path, (*record)->path))
+		if ((!job || !streq(job->status->path, (*record)->path)) &&
+		    !is_snapshot_in_progress(call->server, *record))
 			vec_push(&captures, *record);
 	}
 	return reply_with_live_jobs(call, &captures);

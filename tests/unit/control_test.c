@@ -53,10 +53,10 @@ static void descriptors_stay_with_their_message(void **state)
 	assert_int_equal(control_send(ends[0], &sent, &fds, &error), 0);
 
 	assert_int_equal(receive(&first), 0);
-	assert_string_equal(first->name, "first");
+	assert_string_equal(first ? first->name : "", "first");
 	assert_int_equal(inbox.fds.count, 0);
 	assert_int_equal(receive(&second), 0);
-	assert_string_equal(second->name, "second");
+	assert_string_equal(second ? second->name : "", "second");
 	assert_int_equal(faccessat(fd_list_find(&inbox.fds, CONTROL__FD_ROLE__FD_OUTPUT), "null", F_OK, 0), 0);
 	assert_int_equal(fcntl(inbox.fds.fds[0], F_GETFD), FD_CLOEXEC);
 }
