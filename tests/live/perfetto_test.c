@@ -177,8 +177,8 @@ static void losses_marks_samples_and_other_events_show(void **state)
 		argument("open", "inexact"), "its end was lost",
 		argument("open", "path"), "/etc/\\xff",
 		argument("BEFORE_MEM_READ", "size"), "8",
-		"select f.name from perf_sample join stack_profile_callsite c on c.id = callsite_id "
-		"join stack_profile_frame f on f.id = c.frame_id where c.depth = 1", "hot",
+		("select f.name from perf_sample join stack_profile_callsite c on c.id = callsite_id "
+		"join stack_profile_frame f on f.id = c.frame_id where c.depth = 1"), "hot",
 		"select group_concat(name) from thread where tid = 100", "app,successor");
 	/* clang-format on */
 }
