@@ -181,6 +181,15 @@ static __always_inline void charge(__u32 zone, __u32 cost_ns)
 		cpu->cost_ns[zone % 16] += cost_ns;
 }
 
+static __always_inline int count_foreign_syscall(void)
+{
+	struct cpu_state *cpu = this_cpu();
+
+	if (cpu)
+		cpu->foreign_syscalls++;
+	return 0;
+}
+
 static __always_inline struct scratch *scratch_of_cpu(__u32 slot)
 {
 	return bpf_map_lookup_elem(&cpu_scratch, &slot);

@@ -148,13 +148,8 @@ int syscall_enter(__u64 *args)
 	__u64 number = args[1];
 
 	if (!in_scope(tgid)) {
-		if (tgid != control.awaited_tgid || number != NR_EXECVE) {
-			struct cpu_state *cpu = this_cpu();
-
-			if (cpu)
-				cpu->foreign_syscalls++;
-			return 0;
-		}
+		if (tgid != control.awaited_tgid || number != NR_EXECVE)
+			return count_foreign_syscall();
 		adopt_current(ORIGIN_LAUNCH);
 	}
 	bool compat = in_compat_syscall(bpf_get_current_task_btf());

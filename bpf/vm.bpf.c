@@ -81,13 +81,17 @@ __noinline int vm_record(struct thread *thread, __u32 type, __u64 result)
 SEC("tp_btf/sys_exit")
 int vm_changed(__u64 *args)
 {
-	if (!in_scope(bpf_get_current_pid_tgid() >> 32) || !zone_on(ZONE_VM))
+	/* If the syscall zone is on, it accounts for the path through the kernel that both take. */
+	bool accounts = !zone_on(ZONE_SYSCALL);
+
+	if (!zone_on(ZONE_VM))
 		return 0;
+	if (!in_scope(bpf_get_current_pid_tgid() >> 32))
+		return accounts ? count_foreign_syscall() : 0;
 	struct pt_regs *regs = (struct pt_regs *)args[0];
 	__u16 type = event_of(regs->orig_ax, in_compat_syscall(bpf_get_current_task_btf()));
 
-	/* The syscall zone pays for the same path through the kernel. */
-	if (!zone_on(ZONE_SYSCALL))
+	if (accounts)
 		charge(ZONE_VM, control.costs.syscall_hooks_ns);
 	if (type && args[1] < (__u64)-MAX_ERRNO)
 		vm_record(current_thread(), type, args[1]);

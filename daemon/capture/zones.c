@@ -9,6 +9,7 @@
 #include "proto/events.h"
 
 #define MILLION 1e6
+#define SYSCALL_HOOK_ZONES (ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_VM))
 
 static uint32_t zones_of(const struct settings *settings)
 {
@@ -28,7 +29,8 @@ static uint32_t still_shed(const struct zones *zones, const setting_list *change
 static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *error)
 {
 	volatile struct costs *costs = &kernel_control(zones->kernel)->costs;
-	bool measures = wanted & ~zones->attached & ZONE_BIT(ZONE_SYSCALL);
+	bool measures = wanted & ~zones->attached & SYSCALL_HOOK_ZONES;
+	uint32_t earlier_ns = zones->attached & SYSCALL_HOOK_ZONES ? costs->syscall_hooks_ns : 0;
 	uint32_t bare_ns = measures ? trial_syscall_ns() : 0;
 	int r = kernel_attach(zones->kernel, wanted, error);
 
@@ -39,7 +41,7 @@ static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *erro
 	if (measures) {
 		uint32_t hooked_ns = trial_syscall_ns();
 
-		costs->syscall_hooks_ns = hooked_ns - MIN(hooked_ns, bare_ns);
+		costs->syscall_hooks_ns = earlier_ns + hooked_ns - MIN(hooked_ns, bare_ns);
 	}
 	return 0;
 }
