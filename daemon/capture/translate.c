@@ -223,6 +223,8 @@ static void add_thread_event(struct translator *translator, struct world_thread 
 		follow_thread(thread, entry);
 		break;
 	case ZONE_LOCKWAIT:
+		if (entry->type == EV_WAIT_MULTI)
+			break;
 		waits_add(&translator->waits, thread, record, entry->stack);
 		return;
 	case ZONE_PTHREAD:
