@@ -240,6 +240,11 @@ int capture_set_cgroup(struct capture *capture, int cgroup_fd, struct error *err
 	return aim_at_cgroup(capture->kernel, cgroup_fd, error) ?: prober_adopt(capture->prober, -1, error);
 }
 
+void capture_resync(struct capture *capture)
+{
+	inbox_add(&capture->inbox, (struct record){.type = RECORD_CUT}, NULL, NULL);
+}
+
 void capture_mark(struct capture *capture, const char *text, bool baseline)
 {
 	inbox_add(&capture->inbox, (struct record){.type = EV_MARK, .args = 1}, (uint64_t[]){baseline}, text);

@@ -83,6 +83,8 @@ int capture_set(struct capture *capture, const struct settings *settings, const 
 		struct error *error);
 /* For SCOPE_CGROUP: this one has replaced the one that was removed. */
 int capture_set_cgroup(struct capture *capture, int cgroup_fd, struct error *error);
+/* Begins a new slice, and so lists all that is alive. */
+void capture_resync(struct capture *capture);
 void capture_mark(struct capture *capture, const char *text, bool baseline);
 /* With --ring: writes the history in memory, up to now, as a capture of that name in an empty directory. */
 int capture_snapshot(struct capture *capture, int dir_fd, const char *name, struct error *error);

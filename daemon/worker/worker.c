@@ -284,6 +284,8 @@ static void serve_request(struct worker *worker)
 		result = change_settings(worker, request, &error);
 		break;
 	case CONTROL__VERB__VERB_MARK:
+		if (request->resync)
+			capture_resync(worker->capture);
 		capture_mark(worker->capture, request->text, request->baseline);
 		break;
 	case CONTROL__VERB__VERB_SNAPSHOT:
