@@ -1,0 +1,83 @@
+/* The profile and irq zones, which both interrupt a running thread. */
+#include "tests/live/live.h"
+
+static void samples_find_the_hot_function(void **state)
+{
+	struct process *bystander = workload_start(ARGV(WORKLOAD("burn"), "400"));
+	struct process *workload = workload_start(ARGV(WORKLOAD("burn"), "400"));
+
+	attach("capture", ARGV("--zones", "profile", "--frequency", "500"), workload->pid);
+	workload_go(bystander);
+	workload_go(workload);
+	process_wait_ok(workload);
+	detach("capture");
+
+	uint64_t samples = assert_lossless("capture")->counts[EV_CPU_SAMPLE], cpu_ns = truth(workload, "cpu_ns");
+	json_t *report = tracectl_json("report", "cpu", "capture");
+	struct reader *reader = capture_open("capture");
+	uint64_t whole = 0;
+
+	ENTRY_FOREACH(entry, reader) {
+		if (entry->type != EV_CPU_SAMPLE)
+			continue;
+		assert_int_equal(entry->tid, workload->pid);
+		assert_int_equal(entry->arg[0], 2 * NS_PER_MS);
+		whole += strstr(entry_stack(reader, entry), " < work < main") != NULL;
+	}
+	assert_in_range(whole, samples * 9 / 10, samples);
+	assert_in_range(json_int_at(report, "total_ns"), cpu_ns / 2, cpu_ns * 3 / 2);
+	assert_string_equal(json_text_at(report, "rows.0.name"), "hot");
+	assert_string_equal(json_text_at(report, "rows.1.name"), "warm");
+}
+
+static void without_stacks_a_sample_has_its_place(void **state)
+{
+	record_launched("capture", ARGV("--zones", "profile", "--stacks", "none"), ARGV(WORKLOAD("burn"), "200"));
+	assert_string_equal(json_text_at(tracectl_json("report", "cpu", "capture"), "rows.0.name"), "hot");
+	assert_int_equal(summary_of("capture")->stacks, 0);
+}
+
+static void interrupts_nest_and_pair(void **state)
+{
+	struct process *workload = record_attached("capture", ARGV("--zones", "irq"), ARGV(WORKLOAD("burn"), "300"));
+	struct entry open[2] = {};
+	unsigned depth = 0, timers = 0, soft = 0;
+
+	assert_lossless("capture");
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		if (entry->type < EV_IRQ_ENTRY || entry->type > EV_SOFTIRQ_EXIT)
+			continue;
+		assert_int_equal(entry->tid, workload->pid);
+		if (entry->type == EV_IRQ_ENTRY || entry->type == EV_SOFTIRQ_ENTRY) {
+			assert_in_range(depth, 0, entry->type == EV_IRQ_ENTRY);
+			assert_true(entry_text(entry, 0)[0]);
+			timers += streq(entry_text(entry, 0), "local_timer");
+			soft += entry->type == EV_SOFTIRQ_ENTRY;
+			open[depth++] = *entry;
+			continue;
+		}
+		assert_true(depth-- > 0);
+		assert_int_equal(entry->type, open[depth].type + 1);
+		assert_int_equal(entry->arg[0], open[depth].arg[0]);
+		assert_int_equal(entry->cpu, open[depth].cpu);
+	}
+	assert_int_equal(depth, 0);
+	assert_true(timers >= 10 && soft > 0);
+}
+
+static void the_whole_system_has_device_interrupts(void **state)
+{
+	unsigned of_disk = 0;
+
+	require_guest();
+	daemon_start();
+	tracectl_ok("start", "-a", "-o", "capture", "--name", "capture", "--zones", "irq");
+	shell_ok("dd if=/dev/nvme0n1 of=/dev/null iflag=direct bs=4k count=20");
+	detach("capture");
+	ENTRY_FOREACH(entry, capture_open("capture"))
+		of_disk += entry->type == EV_IRQ_ENTRY && starts_with(entry_text(entry, 0), "nvme0q");
+	assert_true(of_disk >= 10);
+}
+
+LIVE_MAIN(LIVE_TEST(samples_find_the_hot_function), LIVE_TEST(without_stacks_a_sample_has_its_place),
+	  LIVE_TEST(interrupts_nest_and_pair), LIVE_TEST(the_whole_system_has_device_interrupts))
