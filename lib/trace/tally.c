@@ -89,6 +89,12 @@ static void warn_of_zone(struct tally *tally, const struct entry *entry)
 		snprintf(when, sizeof(when), " from %.3f s", seconds(entry->time_ns));
 	if (entry->arg[1] == ZONE_SHED && entry->arg[2] && !strchr(reason, '%'))
 		snprintf(cost, sizeof(cost), " (it cost about %.1f%%)", (double)entry->arg[2] / 1e4);
+	/* A warning that has said the same gives way. */
+	for (size_t i = tally->summary.warnings.count; reason[0] && i-- > 0;)
+		if (streq(tally->summary.warnings.items[i], reason)) {
+			free(tally->summary.warnings.items[i]);
+			vec_remove(&tally->summary.warnings, i);
+		}
 	tally_warn(tally, "zone %s was %s%s%s%s%s%s", zone_name(entry->arg[0]), state,
 		   entry->arg[1] == ZONE_ON ? " only" : "", when, cost, reason[0] ? ": " : "", reason);
 }
@@ -139,12 +145,21 @@ static void learn_gap(struct tally *tally, const struct entry *entry)
 	tally->summary.zones_with_gaps |= ZONE_BIT(zone);
 }
 
+/* A zone's reason for being unavailable is a note too. */
+static bool ends_a_warning(const struct tally *tally, const char *text)
+{
+	VEC_FOREACH(said, &tally->summary.warnings)
+		if (strlen(*said) >= strlen(text) && streq(*said + strlen(*said) - strlen(text), text))
+			return true;
+	return false;
+}
+
 static void learn_note(struct tally *tally, const struct entry *entry)
 {
 	_free_ char *text = text_of(entry, WARNING_MAX_BYTES);
 	char *allocator = tally->summary.allocator;
 
-	if (entry->arg[0] == NOTE_WARNING)
+	if (entry->arg[0] == NOTE_WARNING && !ends_a_warning(tally, text))
 		tally_warn(tally, "%s", text);
 	if (entry->arg[0] == NOTE_ALLOCATOR && !strstr(allocator, text)) {
 		size_t used = strlen(allocator);
