@@ -280,7 +280,10 @@ int capture_stop(struct capture *capture, const char *reason, struct error *erro
 	}
 	int r = news_ending(&capture->news, &ending);
 
-	return r < 0 ? error_set(error, r, "%s", ending.end_reason) : 0;
+	if (r < 0)
+		return error_set(error, r, "%s", ending.end_reason);
+	/* Until its end, a command might have loaded or started what was asked for. */
+	return capture->settings->target.kind == TARGET_COMMAND ? prober_check_choices(capture->prober, error) : 0;
 }
 
 void capture_free(struct capture *capture)

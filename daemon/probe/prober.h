@@ -42,8 +42,8 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed);
 void prober_allow_return_probes(struct prober *prober);
 /* Attaches and detaches the uprobes of zones in every process. */
 void prober_set_zones(struct prober *prober, uint32_t zones);
-/* For a target that is all there: fails if a --function, --memory, --watch or --usdt has matched nothing, or too much.
- * Otherwise prober_stop warns of that in the capture. */
+/* Fails if a --function, --memory, --watch or --usdt has matched nothing, or too much.
+ * The capture gets a warning of that, at the latest from prober_stop. */
 int prober_check_choices(struct prober *prober, struct error *error);
 /* Why the zone could be probed in no process at all, if that is so. */
 bool prober_zone_failed(struct prober *prober, enum zone zone, struct error *why);

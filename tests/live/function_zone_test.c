@@ -131,6 +131,21 @@ static void report_names_a_stripped_program_from_its_map(void **state)
 	assert_int_equal(json_int_at(leaf, "depth"), 3);
 }
 
+static void a_real_server_is_traced_while_it_runs(void **state)
+{
+	struct server *memcached = memcached_start(NULL);
+
+	attach("capture", ARGV("--zones", "function", "--function", "event_*@libevent*", "--function", "sendmsg"),
+	       memcached->process->pid);
+	memcached_exercise(memcached, 100);
+	detach("capture");
+	assert_int_equal(server_stop(memcached), 0);
+	assert_lossless("capture");
+	assert_int_equal(count_with_arg("capture", EV_FUNCTION_EXIT, 2, FUNCTION_ABANDONED), 0);
+	assert_true(json_int_at(row_of(tracectl_json("report", "functions", "capture", "--top", "0"), "sendmsg"),
+				"count") > 0);
+}
+
 static void globs_that_match_nothing_or_too_much_are_refused(void **state)
 {
 	struct process *tree = workload_start(ARGV(WORKLOAD("call_tree")));
@@ -147,12 +162,15 @@ static void globs_that_match_nothing_or_too_much_are_refused(void **state)
 	struct process *record = tracectl("record", "-o", "capture", "--zones", "function", "--function", "t_laef",
 					  "--", WORKLOAD("call_tree"));
 
+	assert_int_equal(record->status, 125);
+	assert_true(summary_of("capture")->complete);
 	assert_contains(record->err, "'t_laef' matches no function");
 	assert_contains(warnings_of(summary_of("capture")), "'t_laef' matches no function");
+	assert_int_equal(summary_of("capture")->warnings.count, 1);
 }
 
 LIVE_MAIN(LIVE_TEST(chosen_functions_nest_however_they_end), LIVE_TEST(shared_exits_count_for_the_chosen_only),
 	  LIVE_TEST(instrumented_programs_need_no_glob), LIVE_TEST(deep_recursion_and_endless_tail_calls_are_counted),
 	  LIVE_TEST(coroutines_are_unharmed), LIVE_TEST(sampling_keeps_entry_and_exit_together),
-	  LIVE_TEST(report_names_a_stripped_program_from_its_map),
+	  LIVE_TEST(report_names_a_stripped_program_from_its_map), LIVE_TEST(a_real_server_is_traced_while_it_runs),
 	  LIVE_TEST(globs_that_match_nothing_or_too_much_are_refused))
