@@ -3,8 +3,11 @@
 #include "bpf/place.h"
 
 #define MAX_TEXT_BYTES 256
+#define ARGUMENTS_WITH_TEXT 6
+#define ARGUMENT_TEXT_BYTES 72
 
 _Static_assert(MAX_TEXT_BYTES + 1 <= PLACE_DATA_BYTES && RECORD_MAX_PAYLOAD <= PLACE_DATA_BYTES, "no room");
+_Static_assert(SITE_NAME_BYTES + ARGUMENTS_WITH_TEXT * ARGUMENT_TEXT_BYTES < PLACE_DATA_BYTES, "no room");
 
 static __always_inline void fault_in(__u64 address)
 {
@@ -36,7 +39,7 @@ __noinline __u64 argument_value(struct scratch *scratch, const struct usdt_argum
 	return argument->is_signed ? (__u64)((__s64)value >> unused_bits) : value >> unused_bits;
 }
 
-/* These three add the record's data, and return its size. */
+/* These add the record's data, and return its size. */
 __noinline __u32 copy_text(struct scratch *scratch, __u64 address)
 {
 	if (!scratch)
@@ -92,6 +95,39 @@ __noinline __u32 copy_name(struct scratch *scratch, const struct site_descriptio
 	return size > 0 ? size : 0;
 }
 
+/* A note does not say which arguments are strings, so any that points at a visible character is taken for one. */
+__noinline __u32 append_text(struct scratch *scratch, __u64 used, __u64 address)
+{
+	if (!scratch)
+		return 0;
+	char *text = data_after_place(scratch);
+
+	opaque(used);
+	if (used >= PLACE_DATA_BYTES - ARGUMENT_TEXT_BYTES)
+		return used;
+	text += used;
+	long size = bpf_probe_read_user_str(text, ARGUMENT_TEXT_BYTES, (void *)address);
+
+	if (size < 1 || size > ARGUMENT_TEXT_BYTES || text[0] < ' ')
+		size = 1;
+	opaque(size);
+	text[size - 1] = '\t';
+	text[size] = '\0';
+	return used + size;
+}
+
+static __always_inline __u32 copy_name_and_texts(struct scratch *scratch, const struct site_description *site)
+{
+	__u32 size = copy_name(scratch, site);
+
+	if (control.level < LEVEL_DATA || !site->count)
+		return size;
+	for (int i = 0; i < ARGUMENTS_WITH_TEXT && i < site->count; i++)
+		size = append_text(scratch, size, site->arguments[i].size == sizeof(__u64) ? scratch->word[i] : 0);
+	scratch->head.marks = (scratch->head.marks & ~RECORD_DATA_MASK) | RECORD_STRINGS;
+	return size + 1;
+}
+
 /* The last argument of a call of ours is its text or array, except in tracerd_value. */
 __noinline int emit_user_event(struct scratch *scratch, const struct site_description *site, __u64 ip)
 {
@@ -108,7 +144,7 @@ __noinline int emit_user_event(struct scratch *scratch, const struct site_descri
 	}
 	record_instruction(scratch, ip, ZONE_USER);
 	if (site->type == EV_USDT_PROBE)
-		size = copy_name(scratch, site);
+		size = copy_name_and_texts(scratch, site);
 	else if (site->type == EV_USER_DATA)
 		size = copy_array(scratch, pointer);
 	else if (site->type != EV_USER_VALUE)

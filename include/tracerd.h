@@ -29,16 +29,17 @@ enum tracerd_element {
 
 #if defined(__x86_64__) && defined(__LP64__) && defined(__linux__) && !defined(TRACERD_DISABLE)
 
-/* The kernel counts here the probes that are attached in this program or library. */
-#ifdef __cplusplus
-extern "C" {
-#endif
-extern volatile unsigned short tracerd_semaphore __attribute__((visibility("hidden")));
-/* NOLINTNEXTLINE(misc-definitions-in-headers) */
-__attribute__((weak, used, section(".probes"))) volatile unsigned short tracerd_semaphore;
-#ifdef __cplusplus
-}
-#endif
+/* The kernel counts here the probes that are attached in this program or library. It finds the place by file offset,
+ * so this begins a page: lld maps the page before the data twice. */
+extern volatile unsigned short tracerd_semaphore __asm__("tracerd_semaphore") __attribute__((visibility("hidden")));
+__asm__(".ifndef tracerd_semaphore\n"
+	".pushsection .probes, \"awG\", \"progbits\", tracerd_semaphore, comdat\n"
+	".balign 4096\n"
+	".weak tracerd_semaphore\n"
+	".hidden tracerd_semaphore\n"
+	"tracerd_semaphore: .short 0\n"
+	".popsection\n"
+	".endif");
 
 /* A SystemTap note. "?" lets the linker drop it with the code, where that is a duplicate of an inline function. The
  * clobber makes sure that what the arguments point at has been stored. */

@@ -12,4 +12,4 @@ $(CALL_TREES): tests/workloads/call_tree.cc tests/workloads/workload.h
 $(BUILD)/tests/workloads/user_events: include/tracerd.h
 $(BUILD)/tests/workloads/user_events-cxx: tests/workloads/user_events.c include/tracerd.h
 	@mkdir -p $(@D)
-	$(CLANG) -xc++ $(WORKLOAD_BASE_FLAGS) -o $@ $<
+	$(CLANG) -xc++ -fuse-ld=lld $(WORKLOAD_BASE_FLAGS) -o $@ $<

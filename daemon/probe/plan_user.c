@@ -29,18 +29,26 @@ static uint16_t type_of(const struct usdt_probe *probe)
 static bool add_matching(struct plan *plan, const struct mapped_file *file, const char *pattern, struct map *done)
 {
 	_cleanup_(usdt_probes_free) struct usdt_probes probes = {};
+	bool may_be_silent = false;
 
 	usdt_find(file->elf, pattern, &probes);
 	VEC_FOREACH(probe, &probes.all) {
 		struct site_description site = {probe->address, type_of(probe), probe->argument_count};
 		bool is_new;
 
+		may_be_silent |= probe->semaphore_is_mapped_twice;
 		map_put(done, probe->address, &is_new);
 		memcpy(site.arguments, probe->arguments, sizeof(site.arguments));
 		snprintf(site.name, sizeof(site.name), "%s:%s", probe->provider, probe->name);
 		if (is_new)
 			plan_describe(plan, file, ZONE_USER, &site, probe->semaphore_offset);
 	}
+	if (may_be_silent)
+		plan_note(plan, NOTE_WARNING,
+			  "the kernel may miss the USDT semaphores of %s in a process that loads it during the "
+			  "capture, and their probes then stay silent. Attach afterwards, or link with -z "
+			  "separate-loadable-segments",
+			  file->path);
 	if (probes.refused)
 		plan_note(plan, NOTE_WARNING, "%zu USDT probes in %s are damaged or 32-bit, and are not recorded",
 			  probes.refused, file->path);

@@ -182,6 +182,21 @@ static bool find_semaphore(const struct elf_file *file, uint64_t address, uint64
 	return false;
 }
 
+static bool is_mapped_twice(const struct elf_file *file, uint64_t offset)
+{
+	const uint64_t page_mask = 4095;
+
+	for (size_t i = 0; i < file->segments.count; i++) {
+		const GElf_Phdr *segment = &file->segments.items[i];
+		uint64_t end = segment->p_offset + segment->p_filesz;
+
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) && end <= offset &&
+		    end > (offset & ~page_mask))
+			return true;
+	}
+	return false;
+}
+
 static bool probe_matches(const char *glob, const char *provider, const char *name)
 {
 	_free_ char *whole = xasprintf("%s:%s", provider, name);
@@ -211,6 +226,7 @@ static bool add_probe(struct elf_file *file, const char *glob, struct bytes note
 	    !elf_file_read(file, probe.address, &code, 1) || code != NOP ||
 	    (semaphore && !find_semaphore(file, semaphore + moved, &probe.semaphore_offset)))
 		return false;
+	probe.semaphore_is_mapped_twice = semaphore && is_mapped_twice(file, probe.semaphore_offset);
 	parse_arguments(file, arguments, &probe);
 	probe.provider = xstrdup(provider);
 	probe.name = xstrdup(name);

@@ -11,8 +11,9 @@
 /* One place in the code. A probe that was inlined has several, each with its own arguments. */
 struct usdt_probe {
 	char *provider, *name;
-	uint64_t address, offset;  /* of a one-byte nop: the file's own address, and its offset in the file */
-	uint64_t semaphore_offset; /* in the file, as the kernel's ref_ctr_offset; 0 if it has none */
+	uint64_t address, offset;       /* of a one-byte nop: the file's own address, and its offset in the file */
+	uint64_t semaphore_offset;      /* in the file, as the kernel's ref_ctr_offset; 0 if it has none */
+	bool semaphore_is_mapped_twice; /* until relocation is done; the kernel then counts in the wrong copy */
 	unsigned argument_count;
 	struct usdt_argument arguments[USDT_MAX_ARGUMENTS];
 };

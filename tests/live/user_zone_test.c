@@ -20,6 +20,7 @@ static const char *user_events(const char *capture)
 			list = fmt("%s %" PRId64, list, (int64_t)entry->arg[i]);
 		if (event->string_count)
 			list = fmt("%s %.14s/%zu", list, entry_text(entry, 0), strlen(entry_text(entry, 0)));
+		assert_in_range(entry->data_count, 0, 1);
 		if (entry->payload.size)
 			list = fmt("%s +%zu", list, entry->payload.size);
 		if (entry->flags & ~ENTRY_LATE)
@@ -74,18 +75,33 @@ static void arrays_are_recorded_at_level_data(void **state)
 			assert_memory_equal(entry->payload.data, ((int16_t[]){1, -2, 3}), 6);
 }
 
+static void semaphores_that_may_stay_down_get_a_warning(void **state)
+{
+	file_write("guarded.c", "#define _SDT_HAS_SEMAPHORES 1\n#include <sys/sdt.h>\n"
+				"__attribute__((section(\".probes\"))) volatile unsigned short a_b_semaphore;\n"
+				"int main(void) { if (a_b_semaphore) STAP_PROBE(a, b); return 0; }\n");
+	require_program("ld.lld");
+	shell_ok("gcc -fuse-ld=lld guarded.c -o shared; gcc -fuse-ld=lld -z separate-loadable-segments guarded.c -o "
+		 "apart");
+	record_launched("one", ARGV("--zones", "user", "--usdt", "a:b"), ARGV("./shared"));
+	assert_contains(warnings_of(summary_of("one")), "stay silent");
+	record_launched("two", ARGV("--zones", "user", "--usdt", "a:b"), ARGV("./apart"));
+	assert_string_equal(warnings_of(summary_of("two")), "");
+	assert_string_equal(user_events("two"), "USDT_PROBE a:b/3\n");
+}
+
 static void debians_python_fires_its_probes(void **state)
 {
 	unsigned calls = 0;
 
 	require_program("/usr/bin/python3");
-	file_write("script.py", "\n\n\ndef often():\n    pass\nfor i in range(100):\n    often()\n");
-	record_launched("capture", ARGV("--zones", "user", "--usdt", "python:function__return"),
+	file_write("script.py", "def often():\n    pass\nfor i in range(100):\n    often()\n");
+	record_launched("capture", ARGV("--zones", "user", "--usdt", "python:function__return", "--level", "data"),
 			ARGV("/usr/bin/python3", "-IS", "script.py"));
 	assert_lossless("capture");
-	/* The third argument is the line. */
 	ENTRY_FOREACH(entry, capture_open("capture"))
-		calls += entry->type == EV_USDT_PROBE && entry->arg[2] == 5;
+		calls += entry->type == EV_USDT_PROBE && entry->arg[2] == 2 &&
+			 strstr(entry_text(entry, 1), "script.py\toften\t\t");
 	assert_int_equal(calls, 100);
 }
 
@@ -104,4 +120,5 @@ static void header_suits_strict_and_other_builds(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(semaphores_are_up_only_while_recording), LIVE_TEST(arrays_are_recorded_at_level_data),
-	  LIVE_TEST(debians_python_fires_its_probes), LIVE_TEST(header_suits_strict_and_other_builds))
+	  LIVE_TEST(semaphores_that_may_stay_down_get_a_warning), LIVE_TEST(debians_python_fires_its_probes),
+	  LIVE_TEST(header_suits_strict_and_other_builds))
