@@ -1,5 +1,6 @@
 /* Entry sites and exits: on functions made for the purpose, and on whole libraries against objdump. */
 #include "daemon/probe/body.h"
+#include "daemon/probe/sites_memory.h"
 #include "lib/base/map.h"
 #include "lib/elf/code.h"
 #include "tests/unit/elf_fixture.h"
@@ -211,7 +212,7 @@ ELF_TEST(main_is_found_without_symbols)
 
 /* What objdump says of an address. */
 struct listed {
-	bool is_insn, is_return, is_cheap, is_target;
+	bool is_insn, is_return, is_jump, has_lock, is_cheap, is_target;
 	bool is_cut_off; /* what comes before it does not run on into it */
 };
 
@@ -235,6 +236,8 @@ static struct map disassemble(const char *name)
 
 		listed->is_insn = true;
 		listed->is_return = starts_with(text, "ret");
+		listed->is_jump = starts_with(text, "jmp");
+		listed->has_lock = starts_with(text, "lock");
 		listed->is_cut_off = is_cut_off;
 		if (!strstr(text, "nop") && !starts_with(text, "xchg   %ax"))
 			is_cut_off = listed->is_return || starts_with(text, "jmp") || starts_with(text, "hlt");
@@ -292,6 +295,9 @@ static void check_returns(struct elf_file *file, const struct map *listing, stru
 			fail_msg("function %#lx: no ret at %#lx", function.start, *address);
 		inside += extent_holds(function, *address);
 	}
+	VEC_FOREACH(jump, &exits.jumps)
+		if (!listed_at(listing, jump->address).is_jump)
+			fail_msg("function %#lx: no jump at %#lx", function.start, jump->address);
 	for (uint64_t at = function.start; at < function.end; at++) {
 		struct listed insn = listed_at(listing, at);
 
@@ -305,6 +311,22 @@ static void check_returns(struct elf_file *file, const struct map *listing, stru
 		fail_msg("%s: %zu of %zu returns", symbol.name, inside, listed);
 }
 
+static void check_accesses(struct elf_file *file, const struct map *listing, struct extent function)
+{
+	_cleanup_(accesses_free) struct accesses accesses = {0};
+
+	accesses_find(file, function, &accesses);
+	VEC_FOREACH(access, &accesses.probed) {
+		struct listed before = listed_at(listing, access->before.address),
+			      after = listed_at(listing, access->after.address);
+
+		if ((access->before.address && (!before.is_insn || before.has_lock)) ||
+		    (access->after.address && (!after.is_insn || after.has_lock)) ||
+		    (listed_at(listing, access->address).has_lock && !access->is_atomic))
+			fail_msg("function %#lx: wrong sites for the access at %#lx", function.start, access->address);
+	}
+}
+
 static void check_against_objdump(const char *name, size_t least_functions)
 {
 	_elf_ struct elf_file *file = fixture_open(name);
@@ -315,6 +337,7 @@ static void check_against_objdump(const char *name, size_t least_functions)
 	while (elf_file_function_from(file, function.end, &function)) {
 		check_entry(file, &listing, (struct extent){function.start, function.end}, &tally);
 		check_returns(file, &listing, (struct extent){function.start, function.end}, &tally);
+		check_accesses(file, &listing, (struct extent){function.start, function.end});
 		tally.functions++;
 	}
 	print_message("%s: %zu functions, %zu sites moved, %zu refused, %zu without exits\n", name, tally.functions,
