@@ -214,7 +214,8 @@ static void conclude(struct report *report)
 	if (functions->nodes.items[ROOT].probe_ns)
 		report_note(
 			report,
-			"Times include the probes: about %s of all the self time, at the cost that they had when the "
+			"Times include the probes: an estimated %s of all the self time, at the cost that they had "
+			"when the "
 			"capture began.",
 			PERCENT(MIN(functions->nodes.items[ROOT].probe_ns, functions->self_ns), functions->self_ns));
 	if (model_rate(report->input->model) > 1)

@@ -309,7 +309,7 @@ static void add_watch_hit(struct translator *translator, struct world_thread *th
 					  : EV_BEFORE_MEM_WRITE;
 	uint32_t last = access.is_atomic || !access.writes ? first : EV_BEFORE_MEM_WRITE;
 	record_list copy = {};
-	struct entry entry;
+	struct entry entry = {};
 
 	if (!access.opcode && !TAKE(translator->has_undecoded_watch, true))
 		inbox_note(translator->waits.inbox, NOTE_WARNING, ZONE_MEMORY,

@@ -64,14 +64,14 @@ static int find_watched(struct files *files, int dir_fd, const mapping_list *map
 	int r = !watch->symbol[0];
 	uint64_t bias;
 
-	for (size_t i = 0; i < 2 * mappings->count && r == 0; i++) {
-		const struct mapping *mapping = &mappings->items[i % mappings->count];
-		const struct mapped_file *file = files_get(files, dir_fd, mapping);
+	for (int in_program = 1; in_program >= 0; in_program--)
+		VEC_FOREACH(mapping, mappings) {
+			const struct mapped_file *file = files_get(files, dir_fd, mapping);
 
-		if (mapped_file_bias(file, mapping, &bias) &&
-		    elf_file_layout(file->elf)->is_program == (i < mappings->count))
-			r = watch_resolve(watch, file, bias, error);
-	}
+			if (r == 0 && mapped_file_bias(file, mapping, &bias) &&
+			    elf_file_layout(file->elf)->is_program == in_program)
+				r = watch_resolve(watch, file, bias, error);
+		}
 	return r;
 }
 

@@ -91,6 +91,19 @@ static void watchpoints_see_old_and_new_threads(void **state)
 	assert_int_equal(assert_all_rounds("capture", truths), 0);
 }
 
+static void watchpoints_come_back_after_a_pause(void **state)
+{
+	struct process *truths = workload_start(ROUNDS_COMMAND);
+
+	attach("capture", ARGV("--zones", "memory", "--watch", "watched", "--watch", "hits", "--watch", "table:8"),
+	       truths->pid);
+	tracectl_ok("set", "capture", "--level", "off");
+	tracectl_ok("set", "capture", "--level", "timestamps");
+	process_wait_ok(truths);
+	detach("capture");
+	assert_all_rounds("capture", truths);
+}
+
 static void watched_values_need_level_data(void **state)
 {
 	struct process *truths = record_launched(
@@ -123,5 +136,5 @@ static void watches_that_cannot_be_are_refused(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(each_access_has_its_address_size_and_kind), LIVE_TEST(probes_see_every_thread),
-	  LIVE_TEST(watchpoints_see_old_and_new_threads), LIVE_TEST(watched_values_need_level_data),
-	  LIVE_TEST(watches_that_cannot_be_are_refused))
+	  LIVE_TEST(watchpoints_see_old_and_new_threads), LIVE_TEST(watchpoints_come_back_after_a_pause),
+	  LIVE_TEST(watched_values_need_level_data), LIVE_TEST(watches_that_cannot_be_are_refused))

@@ -195,7 +195,7 @@ static void shapes()
 	KEEP(t_library());
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv) /* NOLINT(bugprone-exception-escape): t_setjmp never throws */
 {
 	const char *name = argc > 1 ? argv[1] : "";
 	long count = workload_number(argc, argv, 2, 1);
