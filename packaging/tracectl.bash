@@ -32,6 +32,7 @@ _tracectl_value() {
 	-p | --pid) _tracectl_offer '' < <(cd /proc && printf '%s\n' [0-9]*) ;;
 	--comm) _tracectl_offer '' < <(cat /proc/[0-9]*/comm 2>/dev/null) ;;
 	--unit) _tracectl_offer '' < <(systemctl list-units --plain --no-legend -t service,scope 2>/dev/null | cut -d ' ' -f 1) ;;
+	--return-probes) _tracectl_words auto on off ;;
 	--children) _tracectl_words exact late none ;;
 	--level) _tracectl_words off timestamps data ;;
 	--zones | --stacks)

@@ -2,8 +2,13 @@
 
 #include <unistd.h>
 
+#include "daemon/probe/clock.h"
 #include "daemon/probe/plan.h"
+#include "lib/elf/code.h"
 #include "proto/events.h"
+
+/* By this age a program has set up its signal handlers. */
+#define SETTLED_NS (10 * NS_PER_SEC)
 
 /* What one look at a process has found. */
 struct look {
@@ -19,6 +24,7 @@ void attacher_init(struct attacher *attacher, const struct prober_config *config
 	attacher->config = *config;
 	attacher->rules = rules_new(config->kernel);
 	attacher->plans = MAP_OF(struct plan);
+	attacher->vetted = MAP_OF(bool);
 }
 
 void attacher_free(struct attacher *attacher)
@@ -28,6 +34,7 @@ void attacher_free(struct attacher *attacher)
 	MAP_FOREACH(struct plan, plan, &attacher->plans)
 		plan_free(plan);
 	map_free(&attacher->plans);
+	map_free(&attacher->vetted);
 	rules_free(&attacher->rules);
 }
 
@@ -58,6 +65,22 @@ void attacher_detach(struct probed_process *process, uint32_t zones)
 			detach_at(process, i);
 	if (zones & ZONE_BIT(ZONE_MEMORY))
 		watches_close(&process->watches);
+}
+
+bool attacher_drop_changed(struct attacher *attacher, struct probed_process *process)
+{
+	size_t count = process->attachments.count;
+
+	for (size_t i = count; i-- > 0;) {
+		const struct mapped_file *file = process->attachments.items[i].file;
+
+		if (!mapped_file_has_changed(file))
+			continue;
+		inbox_note(attacher->config.inbox, NOTE_PROBE, ZONE_PROCESS,
+			   "%s has changed on disk, and is probed anew", file->path);
+		detach_at(process, i);
+	}
+	return process->attachments.count < count;
 }
 
 void attacher_forget(struct attacher *attacher, struct probed_process *process)
@@ -203,6 +226,10 @@ static void probe_file(struct look *look, const struct mapped_file *file, enum z
 	look->provided |= plan->provides ? ZONE_BIT(zone) : 0;
 	if (!plan_probe_count(plan) || is_attached(owner, file, zone))
 		return;
+	if (rewrites_watch(attacher->rewrites, file->fd) < 0)
+		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_PROCESS,
+			   "probed files cannot be watched, so overwriting one in place could crash those who run it "
+			   "next; raise the limits in /proc/sys/fs/inotify");
 	int r = attach(attacher->config.kernel, owner, plan, &attachment) ?: keep_sites(attacher, owner, &attachment);
 
 	look->newly_probed |= ZONE_BIT(zone);
@@ -259,6 +286,31 @@ static void announce_images(struct attacher *attacher, pid_t pid, const mapping_
 				  mapping->path);
 }
 
+static bool calls_sigaltstack(struct elf_file *elf)
+{
+	struct elf_symbol symbol;
+	uint64_t slot;
+
+	if (elf_file_layout(elf)->is_static)
+		return elf_file_lookup(elf, "sigaltstack", &symbol);
+	return elf_file_import_slots(elf, "sigaltstack", &slot, 1);
+}
+
+/* The BPF programs see a signal stack only once it is there, and its first signal may come before the return probes are
+ * out. So code that has yet to set one up is taken at its word. */
+static void vet_file(struct look *look, const struct mapped_file *file)
+{
+	struct attacher *attacher = look->attacher;
+	bool is_new = attacher->begun || kernel_now_ns() - look->process->start_ns < SETTLED_NS, added;
+
+	if (!look->return_probes || attacher->config.settings->return_probes != RETURN_PROBES_AUTO ||
+	    !(attacher->zones & (ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP))))
+		return;
+	map_put(&attacher->vetted, file->id, &added);
+	if (added && is_new && calls_sigaltstack(file->elf))
+		kernel_control(attacher->config.kernel)->signal_stack_pid = look->process->pid;
+}
+
 static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *mappings)
 {
 	struct attacher *attacher = look->attacher;
@@ -270,6 +322,8 @@ static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *
 
 		if (file->elf && elf_file_layout(file->elf)->is_program && !look->program)
 			look->program = file;
+		if (file->elf)
+			vet_file(look, file);
 		for (unsigned zone = 0; zone < ZONE_COUNT && file->elf && mapping->path[0] == '/'; zone++)
 			if (attacher->zones & ZONES_UPROBE & ZONE_BIT(zone))
 				probe_file(look, file, zone);

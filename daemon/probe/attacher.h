@@ -4,6 +4,7 @@
 #include "daemon/probe/choices.h"
 #include "daemon/probe/links.h"
 #include "daemon/probe/prober.h"
+#include "daemon/probe/rewrites.h"
 #include "daemon/probe/rules.h"
 #include "daemon/probe/watches.h"
 
@@ -23,6 +24,8 @@ struct probed_process {
 	VEC(struct attachment) attachments;
 	struct watches watches;
 	uint64_t cpu_ns;      /* when it was last asked; 0 if never */
+	uint64_t start_ns;    /* of one that was adopted */
+	bool lost_a_file;     /* at the latest change of one */
 	bool has_stray_child; /* since the last chores */
 	uint64_t new_code_ns; /* when mprotect first made code since then, or 0 */
 };
@@ -31,6 +34,8 @@ struct attacher {
 	struct prober_config config;
 	struct rules rules;
 	struct map plans;
+	struct map vetted;              /* the files that have been asked for sigaltstack */
+	struct rewrites *rewrites;      /* the prober's */
 	struct probed_process everyone; /* owns the links of a whole-system capture */
 	uint32_t zones;
 	bool begun;
@@ -58,6 +63,8 @@ void attacher_check_missed(struct attacher *attacher, struct probed_process *pro
 void attacher_replace_returns(struct attacher *attacher, struct probed_process *process);
 /* Takes the process's breakpoints out of the children that have inherited them and are not followed. */
 void attacher_sweep(struct attacher *attacher, struct probed_process *process);
+/* Drops the probes in files that are no longer as they were planned. Returns whether there were any. */
+bool attacher_drop_changed(struct attacher *attacher, struct probed_process *process);
 void attacher_detach(struct probed_process *process, uint32_t zones);
 /* Drops all that a process had, once it has ended. */
 void attacher_forget(struct attacher *attacher, struct probed_process *process);

@@ -101,15 +101,27 @@ static int locate_by_path(int root_fd, const struct mapping *mapping)
 	return status.st_ino == mapping->inode ? TAKE_FD(fd) : -ESTALE;
 }
 
+static uint64_t stamp_of(const struct stat *status)
+{
+	uint64_t stamp = hash_mix(hash_mix(hash_mix(status->st_dev, 0), status->st_ino), status->st_size);
+
+	return hash_mix(stamp, status->st_mtim.tv_sec * NS_PER_SEC + status->st_mtim.tv_nsec);
+}
+
+bool mapped_file_has_changed(const struct mapped_file *file)
+{
+	struct stat status;
+
+	return fstat(file->fd, &status) == 0 && stamp_of(&status) != file->stamp;
+}
+
 static struct mapped_file *get_located(struct files *files, int located, const char *path, int root_fd)
 {
 	struct stat status = {};
 	char name[32];
 
 	fstat(located, &status);
-	uint64_t key = hash_mix(hash_mix(hash_mix(status.st_dev, 0), status.st_ino), status.st_size);
-	struct mapped_file **file = map_put(
-		&files->by_content, hash_mix(key, status.st_mtim.tv_sec * NS_PER_SEC + status.st_mtim.tv_nsec), NULL);
+	struct mapped_file **file = map_put(&files->by_content, stamp_of(&status), NULL);
 
 	if (!*file) {
 		snprintf(name, sizeof(name), "/proc/self/fd/%d", located);
@@ -117,6 +129,7 @@ static struct mapped_file *get_located(struct files *files, int located, const c
 		int fd = S_ISREG(status.st_mode) ? open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
 
 		*file = add(files, fd < 0 ? -errno : fd, path, root_fd);
+		(*file)->stamp = stamp_of(&status);
 	}
 	return *file;
 }

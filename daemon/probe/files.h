@@ -10,6 +10,7 @@ struct mapped_file {
 	int fd;      /* negative if the file could not be opened: the errno */
 	char *path;
 	struct elf_file *elf; /* NULL if it could not be opened, or is no ELF file */
+	uint64_t stamp;       /* of its inode, size and time of change when it was opened */
 };
 
 struct files;
@@ -20,5 +21,6 @@ void files_free(struct files *files);
 /* The file behind a mapping, even if its path now names another or the process has ended. `dir_fd` is from proc_open,
  * and may be its error. */
 const struct mapped_file *files_get(struct files *files, int dir_fd, const struct mapping *mapping);
+bool mapped_file_has_changed(const struct mapped_file *file);
 /* What to add to the file's addresses to get the process's. Fails if the mapping is none of its code. */
 bool mapped_file_bias(const struct mapped_file *file, const struct mapping *mapping, uint64_t *bias);

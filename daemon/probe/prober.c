@@ -63,8 +63,15 @@ static void check_signal_stacks(struct prober *prober)
 		attacher_replace_returns(attacher, process);
 	links_wait();
 	inbox_note(attacher->config.inbox, NOTE_PROBE, ZONE_PROCESS,
-		   "return probes are off, so calls cost more: pid %u handles signals on a stack above a thread's own",
-		   pid);
+		   "return probes are off, so calls cost more: pid %u may handle signals on a stack of their own", pid);
+}
+
+static int sync_process(struct prober *prober, struct probed_process *process, struct sync_reason reason)
+{
+	int r = attacher_sync(&prober->attacher, process, reason);
+
+	check_signal_stacks(prober);
+	return r;
 }
 
 /* With a time, the records are put there and not at the moment of the visit. */
@@ -77,7 +84,7 @@ static int visit(struct prober *prober, enum visit job, int pidfd, uint64_t time
 		if (time_ns)
 			((struct record *)record)->time_ns = time_ns;
 		if (record->type == RECORD_THREAD)
-			process_of(prober, record->pid);
+			process_of(prober, record->pid)->start_ns = record_args(record)[THREAD_ARG_PROCESS_START_TIME];
 	}
 	inbox_add_list(prober->attacher.config.inbox, &records);
 	vec_free(&records);
@@ -141,8 +148,8 @@ static void do_chores(struct prober *prober)
 		if (TAKE(process->has_stray_child, false))
 			attacher_sweep(&prober->attacher, process);
 		if (process->new_code_ns)
-			attacher_sync(&prober->attacher, process,
-				      (struct sync_reason){TAKE(process->new_code_ns, 0), .all_images = true});
+			sync_process(prober, process,
+				     (struct sync_reason){TAKE(process->new_code_ns, 0), .all_images = true});
 	}
 	pthread_mutex_unlock(&prober->lock);
 }
@@ -183,7 +190,7 @@ static void serve(struct prober *prober, pid_t pid, const struct need *need)
 	if (need->adopt)
 		visit_pid(prober, VISIT_ADOPT, pid, 0);
 	if (need->reason.since_ns)
-		attacher_sync(&prober->attacher, process_of(prober, pid), need->reason);
+		sync_process(prober, process_of(prober, pid), need->reason);
 	if (need->adopt)
 		visit_pid(prober, VISIT_SNAPSHOT, pid, 0);
 }
@@ -273,15 +280,36 @@ void prober_notify(struct prober *prober, const struct record *record)
 			   "processes came faster than they could be probed: some have no library calls or stacks");
 }
 
+/* Under the lock until the probes are out, those of processes that have ended too, so that a held process waits. */
+static void drop_changed_files(void *context)
+{
+	struct prober *prober = context;
+	struct attacher *attacher = &prober->attacher;
+	struct sync_reason reason = {kernel_now_ns()};
+	bool all;
+
+	pthread_mutex_lock(&prober->lock);
+	all = attacher_drop_changed(attacher, &attacher->everyone);
+	MAP_FOREACH(struct probed_process, process, &prober->processes)
+		process->lost_a_file = attacher_drop_changed(attacher, process) || all;
+	links_wait();
+	MAP_FOREACH(struct probed_process, process, &prober->processes)
+		if (process->lost_a_file)
+			sync_process(prober, process, reason);
+	pthread_mutex_unlock(&prober->lock);
+}
+
 int prober_new(const struct prober_config *config, struct prober **result)
 {
 	struct prober *prober = xcalloc(1, sizeof(*prober));
 
 	prober->processes = MAP_OF(struct probed_process);
 	attacher_init(&prober->attacher, config);
+	prober->attacher.rewrites = rewrites_new(drop_changed_files, prober);
 	int r = pthread_create(&prober->thread, NULL, run, prober);
 
 	if (r != 0) {
+		rewrites_free(prober->attacher.rewrites);
 		free(prober);
 		return -r;
 	}
@@ -310,6 +338,7 @@ void prober_free(struct prober *prober)
 	if (!prober)
 		return;
 	prober_stop(prober);
+	rewrites_free(prober->attacher.rewrites);
 	MAP_FOREACH(struct probed_process, process, &prober->processes)
 		attacher_forget(&prober->attacher, process);
 	map_free(&prober->processes);
@@ -325,10 +354,10 @@ static int adopt_locked(struct prober *prober, int pidfd, struct error *error)
 	for (int pass = 0; pass < 2 && r == 0; pass++)
 		r = visit(prober, pidfd < 0 ? VISIT_ADOPT_MATCHING : VISIT_ADOPT, pidfd, 0);
 	if (r == 0 && pidfd >= 0)
-		r = attacher_sync(&prober->attacher, process_of(prober, pid), (struct sync_reason){.all_images = true});
+		r = sync_process(prober, process_of(prober, pid), (struct sync_reason){.all_images = true});
 	if (r == 0 && pidfd < 0)
 		MAP_FOREACH(struct probed_process, process, &prober->processes)
-			attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = true});
+			sync_process(prober, process, (struct sync_reason){.all_images = true});
 	if (pid < 0 && !proc_has_ended(pidfd))
 		return error_set(error, ESRCH,
 				 "the target is outside tracerd's PID namespace: run tracerd where it can be seen");
@@ -377,7 +406,7 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 
 	if (has_execed)
 		note_exec(prober, process);
-	int r = attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = has_execed});
+	int r = sync_process(prober, process, (struct sync_reason){.all_images = has_execed});
 
 	pthread_mutex_unlock(&prober->lock);
 	return r;
@@ -386,7 +415,8 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 void prober_allow_return_probes(struct prober *prober)
 {
 	pthread_mutex_lock(&prober->lock);
-	prober->attacher.config.return_probes = !kernel_control(prober->attacher.config.kernel)->signal_stack_pid;
+	prober->attacher.config.return_probes = prober->attacher.config.settings->return_probes != RETURN_PROBES_OFF &&
+						!kernel_control(prober->attacher.config.kernel)->signal_stack_pid;
 	pthread_mutex_unlock(&prober->lock);
 }
 
@@ -401,7 +431,7 @@ void prober_set_zones(struct prober *prober, uint32_t zones)
 	MAP_FOREACH(struct probed_process, process, &prober->processes) {
 		attacher_detach(process, ~zones);
 		if (more)
-			attacher_sync(&prober->attacher, process, (struct sync_reason){});
+			sync_process(prober, process, (struct sync_reason){});
 	}
 	pthread_mutex_unlock(&prober->lock);
 }

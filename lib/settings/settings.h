@@ -9,6 +9,12 @@
 	(ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PTHREAD) | \
 	 ZONE_BIT(ZONE_HEAP))
 
+enum return_probes {
+	RETURN_PROBES_AUTO,
+	RETURN_PROBES_ON, /* until a signal stack is seen that they would be unsafe with */
+	RETURN_PROBES_OFF,
+};
+
 enum children {
 	CHILDREN_EXACT,
 	CHILDREN_LATE,
@@ -65,6 +71,7 @@ struct settings {
 	bool zones_named; /* the user chose them */
 	uint32_t stacks;  /* the zones whose events carry stacks */
 	enum children children;
+	enum return_probes return_probes;
 	uint64_t for_ns;
 	uint64_t max_size_bytes;
 	uint32_t max_overhead_ppm;

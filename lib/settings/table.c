@@ -111,6 +111,14 @@ PARSER(set_children)
 	return choice;
 }
 
+PARSER(set_return_probes)
+{
+	int choice = parse_choice(value, "auto|on|off", error);
+
+	settings->return_probes = MAX(choice, 0);
+	return choice;
+}
+
 PARSER(set_frequency)
 {
 	return uint32_within(value, 50000, &settings->frequency_hz, error);
@@ -340,6 +348,10 @@ const struct setting setting_table[] = {
 	 set_stacks},
 	{"children", "exact|late|none", CAPTURE,
 	 "how to follow new processes (default: exact for a command, else late)", set_children},
+	{"return-probes", "auto|on|off", CAPTURE,
+	 "end library calls by replacing their return address, which is cheaper (default: auto, unless a new program "
+	 "uses sigaltstack)",
+	 set_return_probes},
 	{"frequency", "HZ", CAPTURE, "turn on the profile zone with this many samples a second (default: 999)",
 	 set_frequency},
 	{"function", "GLOB", REPEATS, "record entry and exit of the matching functions", set_function},

@@ -111,6 +111,32 @@ static void library_replaced_and_program_deleted(void **state)
 	finish_and_check("capture", workload);
 }
 
+/* A process keeps its probes through exec, and those of the old program are no longer at instructions. */
+static void program_overwritten_in_place_and_run_again(void **state)
+{
+	require_bpf();
+	shell_ok("cp '%s' program", WORKLOAD("odd_lives-no-pie"));
+	struct process *workload =
+		workload_start(ARGV(TRACECTL, "record", "-o", "capture", "--", "./program", "execs-shell"));
+
+	process_send(workload, fmt("\ncp '%s' program; echo copied; read -r _; exec ./program plain\n",
+				   WORKLOAD("odd_lives-lld")));
+	process_expect(workload, "copied\n");
+	wait_for_entry("capture", EV_NOTE, "has changed on disk");
+	assert_marked_calls("capture", process_wait_ok(workload), MARKED_ROUNDS);
+}
+
+static void touched_library_is_not_probed_twice(void **state)
+{
+	shell_ok("cp " LIBC " .");
+	struct process *workload = workload_start(ARGV("env", "LD_LIBRARY_PATH=.", WORKLOAD("odd_lives"), "plain"));
+
+	attach("capture", USUAL_ZONES, workload->pid);
+	shell_ok("touch -d yesterday libc.so.6");
+	wait_for_entry("capture", EV_COVERAGE_GAP, "");
+	finish_and_check("capture", workload);
+}
+
 /* Its own mount and PID namespaces, and a root on overlayfs whose paths mean nothing outside. */
 static struct process *start_container(const char *name, pid_t *pid)
 {
@@ -146,4 +172,5 @@ LIVE_MAIN(LIVE_TEST(not_position_independent), LIVE_TEST(linked_by_lld),
 	  LIVE_TEST(thread_sanitizer), LIVE_TEST(new_and_delete_of_glibc), LIVE_TEST(new_and_delete_of_jemalloc),
 	  LIVE_TEST(new_and_delete_of_tcmalloc), LIVE_TEST(allocator_loaded_after_the_attach),
 	  LIVE_TEST(file_made_executable_by_mprotect), LIVE_TEST(library_replaced_and_program_deleted),
+	  LIVE_TEST(program_overwritten_in_place_and_run_again), LIVE_TEST(touched_library_is_not_probed_twice),
 	  LIVE_TEST(one_of_two_containers_from_one_image))

@@ -2,10 +2,13 @@
 #include "tests/live/marked.h"
 
 #define ODD(mode) ARGV(WORKLOAD("odd_stacks"), mode)
+/* The workload has sigaltstack in it, which would turn them off. */
+#define RETURN_PROBES ARGV("--zones", "sched,lockwait,syscall,pthread,heap", "--return-probes", "on")
 
 static void coroutines_switch_inside_a_probed_function(void **state)
 {
-	struct process *workload = record_launched("capture", ARGV("--function", "hop_over"), ODD("coroutines"));
+	struct process *workload =
+		record_launched("capture", ARGV("--function", "hop_over", "--return-probes", "on"), ODD("coroutines"));
 
 	assert_int_equal(assert_marked_calls("capture", workload, MARKED_ROUNDS)->counts[EV_FUNCTION_ENTRY],
 			 MARKED_ROUNDS);
@@ -28,7 +31,7 @@ static void fibres_switch_inside_their_own_mutex_lock(void **state)
 
 static void longjmp_leaves_calls_unfinished(void **state)
 {
-	assert_marked_calls("capture", record_launched("capture", NULL, ODD("jumps")), MARKED_ROUNDS);
+	assert_marked_calls("capture", record_launched("capture", RETURN_PROBES, ODD("jumps")), MARKED_ROUNDS);
 	assert_int_equal(count_with_arg("capture", EV_BEFORE_PTHREAD_MUTEX_TRYLOCK, 0, 64), MARKED_ROUNDS);
 	assert_int_equal(count_with_arg("capture", EV_AFTER_PTHREAD_MUTEX_TRYLOCK, 0, 64), 0);
 	tracectl_ok("report", "locks", "capture");
@@ -36,7 +39,7 @@ static void longjmp_leaves_calls_unfinished(void **state)
 
 static void signal_stack_from_before_the_attach(void **state)
 {
-	assert_marked_calls("capture", record_attached("capture", USUAL_ZONES, ODD("signal-stack-first")),
+	assert_marked_calls("capture", record_attached("capture", RETURN_PROBES, ODD("signal-stack-first")),
 			    MARKED_ROUNDS);
 }
 
@@ -44,7 +47,7 @@ static void signal_stack_made_during_the_capture(void **state)
 {
 	struct process *workload = workload_start(ODD("signal-stack-later"));
 
-	attach("capture", USUAL_ZONES, workload->pid);
+	attach("capture", RETURN_PROBES, workload->pid);
 	workload_go(workload);
 	wait_for_entry("capture", EV_NOTE, "return probes are off");
 	process_wait_ok(workload);
@@ -53,9 +56,25 @@ static void signal_stack_made_during_the_capture(void **state)
 	assert_int_equal(count_with_arg("capture", EV_AFTER_PTHREAD_MUTEX_LOCK, 0, truth(workload, "gate")), 2);
 }
 
+static void signal_stack_used_at_once(void **state)
+{
+	assert_marked_calls("launched", record_launched("launched", NULL, ODD("signal-stack-later")), MARKED_ROUNDS);
+	assert_marked_calls("attached", record_attached("attached", USUAL_ZONES, ODD("signal-stack-later")),
+			    MARKED_ROUNDS);
+}
+
+static void without_return_probes_a_handler_may_do_anything(void **state)
+{
+	struct process *workload =
+		record_launched("capture", ARGV("--return-probes", "off"), ODD("signal-stack-later"));
+
+	assert_lacks(tracectl_ok("dump", "capture", "--type", "NOTE")->out, "return probes are off");
+	assert_marked_calls("capture", workload, MARKED_ROUNDS);
+}
+
 static void seccomp_allow_list_made_during_the_capture(void **state)
 {
-	assert_marked_calls("capture", record_attached("capture", USUAL_ZONES, ODD("seccomp")), MARKED_ROUNDS);
+	assert_marked_calls("capture", record_attached("capture", RETURN_PROBES, ODD("seccomp")), MARKED_ROUNDS);
 }
 
 static void thousands_of_stacks_stay_apart(void **state)
@@ -63,7 +82,7 @@ static void thousands_of_stacks_stay_apart(void **state)
 	unsigned path = 4096;
 	struct reader *reader;
 
-	record_launched("capture", ARGV("--zones", "heap"), ODD("many-stacks"));
+	record_launched("capture", ARGV("--zones", "heap", "--return-probes", "on"), ODD("many-stacks"));
 	assert_marked_blocks("capture", 4096);
 	ENTRY_FOREACH(entry, reader = capture_open("capture")) {
 		if (entry->type != EV_AFTER_MALLOC || entry->arg[0] != MARKED_SIZE)
@@ -80,4 +99,5 @@ static void thousands_of_stacks_stay_apart(void **state)
 LIVE_MAIN(LIVE_TEST(coroutines_switch_inside_a_probed_function), LIVE_TEST(fibres_switch_inside_their_own_mutex_lock),
 	  LIVE_TEST(own_mutex_lock_ends_in_a_jump_to_trylock), LIVE_TEST(longjmp_leaves_calls_unfinished),
 	  LIVE_TEST(signal_stack_from_before_the_attach), LIVE_TEST(signal_stack_made_during_the_capture),
+	  LIVE_TEST(signal_stack_used_at_once), LIVE_TEST(without_return_probes_a_handler_may_do_anything),
 	  LIVE_TEST(seccomp_allow_list_made_during_the_capture), LIVE_TEST(thousands_of_stacks_stay_apart))

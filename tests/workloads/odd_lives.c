@@ -68,6 +68,12 @@ static void thread_execs(void)
 	abort();
 }
 
+static void execs_shell(void)
+{
+	workload_ready();
+	execl("/bin/sh", "sh", NULL);
+}
+
 static void after_exec(void)
 {
 	workload_pause("after exec");
@@ -164,6 +170,7 @@ int main(int argc, char **argv)
 					      {"main-exits-first", main_exits_first},
 					      {"main-exits-later", main_exits_later},
 					      {"thread-execs", thread_execs},
+					      {"execs-shell", execs_shell},
 					      {"after-exec", after_exec},
 					      {"child-sheds-breakpoints", child_sheds_breakpoints},
 					      {"many-threads", many_threads},
