@@ -7,7 +7,7 @@
 struct stream;
 
 /* The drain has been released. Returns once stream_counts knows what was there at the start. */
-int stream_start(const struct translator_config *config, struct drain *drain, struct stream **stream);
+int stream_start(const struct translator_config *config, struct drain *drain, struct stream **result);
 /* Sends a RECORD_CUT or RECORD_SETTLE through the stream, and returns when it and all before it have been translated.
  */
 void stream_sync(struct stream *stream, enum record_type type);

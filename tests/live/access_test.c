@@ -72,19 +72,15 @@ static uint64_t capabilities(pid_t pid)
 	return strtoull(strstr(file_text(fmt("/proc/%d/status", pid)), "CapPrm:") + strlen("CapPrm:"), NULL, 16);
 }
 
-static uint64_t worker_capabilities(const char *pid, const char *zones)
-{
-	return capabilities(json_int_at(start_capture(pid, "--zones", zones), "worker_pid"));
-}
-
 static void only_needed_capabilities_are_kept(void **state)
 {
 	struct process *daemon = daemon_start();
 	const char *pid = pid_of(puppet_start(NULL));
-	bool has_multi = !strstr(shell("'%s' doctor | grep uprobe_multi", TRACECTL)->out, "limited");
+	pid_t plain = json_int_at(start_capture(pid, "--zones", "syscall"), "worker_pid");
+	pid_t probing = json_int_at(start_capture(pid, "--zones", "heap"), "worker_pid");
 
-	assert_int_equal(worker_capabilities(pid, "sched,syscall"), EVERY_CAPTURE);
-	assert_int_equal(worker_capabilities(pid, "heap"), EVERY_CAPTURE | (has_multi ? 0 : BIT(CAP_SYS_ADMIN)));
+	assert_int_equal(capabilities(plain), EVERY_CAPTURE);
+	assert_int_equal(capabilities(probing), EVERY_CAPTURE | BIT(CAP_SYS_ADMIN));
 	assert_int_equal(capabilities(daemon->pid),
 			 EVERY_CAPTURE | BIT(CAP_SYS_ADMIN) | BIT(CAP_SETUID) | BIT(CAP_SETGID));
 }

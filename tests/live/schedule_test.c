@@ -211,23 +211,33 @@ static void stored_schedule_opens_unchanged(void **state)
 	assert_contains(json_text_at(nightly, "runs.1.capture"), "nightly-2026");
 }
 
+/* Returns false if the machine was so slow that the time had passed. */
+static bool add_nightly_in(unsigned seconds)
+{
+	time_t limit = time(NULL) + seconds;
+
+	add_schedule("nightly", "--at", local_time_in(seconds), "--for", "1s", "--max-overhead", "5%", "--keep", "7d",
+		     "--max-disk", "2GB");
+	return time(NULL) < limit;
+}
+
 /* docs/production.md, with short times. */
 static void nightly_capture_beside_a_flight_recorder(void **state)
 {
-	require_bpf();
+	daemon_start();
 	struct process *service = named_puppet_start();
 
 	order(service, "spin-locks");
-	configure("captures.d/nightly.conf",
-		  fmt("comm = %s\nat = %s\nfor = 1s\nkeep = 7d\nmax-disk = 2GB\nmax-overhead = 5%%\n", puppet_name(),
-		      local_time_in(1 + time_scale())));
-	configure("captures.d/stalls.conf", fmt("comm = %s\nzones = sched,lockwait\nring = 10s\ndump-on = "
-						"lock-wait>50ms\nkeep = 7d\nmax-disk = 2GB\n",
-						puppet_name()));
-	daemon_start();
+	for (unsigned seconds = 1; !add_nightly_in(seconds); seconds *= 2)
+		tracectl_ok("schedule", "remove", "nightly");
+	add_schedule("stalls", "--zones", "sched,lockwait", "--ring", "10s", "--dump-on", "lock-wait>50ms", "--keep",
+		     "7d", "--max-disk", "2GB");
 	assert_contains(await_outcome("nightly", 0, "degraded"), "pthread shed");
-	assert_int_equal(summary_of(await_member("nightly", 0))->zones[ZONE_PTHREAD], ZONE_SHED);
-	assert_true(summary_of(await_member("nightly", 0))->complete);
+	const struct trace_summary *summary =
+		summary_of(json_text_at(listed(json_text_at(schedule("nightly"), "runs.0.capture")), "path"));
+
+	assert_int_equal(summary->zones[ZONE_PTHREAD], ZONE_SHED);
+	assert_true(summary->complete);
 
 	WAIT_UNTIL(is_in_state("stalls", "recording"));
 	assert_int_equal(json_array_size(series_of("stalls")), 0);
