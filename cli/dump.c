@@ -71,7 +71,7 @@ static void put_stack(struct dump *dump, uint32_t id)
 	struct json json = {.out = &text, .depth = 1};
 
 	for (uint32_t i = 0; dump->as_json && i < MIN(stack.count, dump->frames); i++)
-		json_string(&json, NULL, stack.frames[i]);
+		json_text(&json, NULL, stack.frames[i]);
 	if (!dump->as_json)
 		names_print_stack(dump->source.names, &text, id, MIN(dump->frames, UINT32_MAX));
 	out_bytes(dump->out, text.data, text.used);
@@ -144,7 +144,7 @@ static void write_entry(struct dump *dump, const struct entry *entry, uint64_t d
 	json_begin_object(&json, NULL);
 	json_uint(&json, "time", entry->time_ns);
 	if (entry->cpu == ENTRY_NO_CPU)
-		json_null(&json, "cpu");
+		json_none(&json, "cpu");
 	else
 		json_uint(&json, "cpu", entry->cpu);
 	json_uint(&json, "pid", entry->pid);
@@ -164,7 +164,7 @@ static void write_entry(struct dump *dump, const struct entry *entry, uint64_t d
 		json_end_value(&json);
 	}
 	if (entry->location)
-		json_string(&json, "location", names_frame(dump->source.names, entry->location)->text);
+		json_text(&json, "location", names_frame(dump->source.names, entry->location)->text);
 	json_begin_array(&json, "stack");
 	if (entry->stack)
 		put_stack(dump, entry->stack);

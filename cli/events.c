@@ -41,12 +41,12 @@ static void print_zone(struct out *out, const struct type_set *types, enum zone 
 static void write_arg(struct json *json, const struct event_arg *arg)
 {
 	json_begin_object(json, NULL);
-	json_string(json, "name", arg->name);
-	json_string(json, "kind", arg_kind_name(arg->kind));
+	json_text(json, "name", arg->name);
+	json_text(json, "kind", arg_kind_name(arg->kind));
 	if (arg_value_name(arg->kind, 0)) {
 		json_begin_array(json, "values");
 		for (uint64_t value = 0; arg_value_name(arg->kind, value); value++)
-			json_string(json, NULL, arg_value_name(arg->kind, value));
+			json_text(json, NULL, arg_value_name(arg->kind, value));
 		json_end_array(json);
 	}
 	json_end_object(json);
@@ -55,18 +55,18 @@ static void write_arg(struct json *json, const struct event_arg *arg)
 static void write_event(struct json *json, const struct event *event)
 {
 	json_begin_object(json, NULL);
-	json_string(json, "type", event->name);
+	json_text(json, "type", event->name);
 	json_uint(json, "number", event->type);
-	json_string(json, "zone", zone_name(event->zone));
+	json_text(json, "zone", zone_name(event->zone));
 	json_begin_array(json, "args");
 	for (unsigned i = 0; i < event->arg_count; i++)
 		write_arg(json, &event->args[i]);
 	json_end_array(json);
 	json_begin_array(json, "strings");
 	for (unsigned i = 0; i < event->string_count; i++)
-		json_string(json, NULL, event->strings[i]);
+		json_text(json, NULL, event->strings[i]);
 	json_end_array(json);
-	json_string(json, "summary", event->summary);
+	json_text(json, "summary", event->summary);
 	json_end_object(json);
 }
 
@@ -90,14 +90,14 @@ static void show_types(struct out *out, const struct type_set *types, bool as_js
 static void write_name(struct json *json, const struct origin_name *name)
 {
 	json_begin_object(json, NULL);
-	json_string(json, "name", name->name);
-	json_string(json, "type", event_table[name->types[0]].name);
+	json_text(json, "name", name->name);
+	json_text(json, "type", event_table[name->types[0]].name);
 	json_begin_array(json, "types");
 	for (size_t i = 0; i < ORIGIN_MAX_TYPES && name->types[i]; i++)
-		json_string(json, NULL, event_table[name->types[i]].name);
+		json_text(json, NULL, event_table[name->types[i]].name);
 	json_end_array(json);
-	json_string(json, "note", name->types[0] && *name->note ? name->note : NULL);
-	json_string(json, "reason", name->types[0] ? NULL : name->note);
+	json_text(json, "note", name->types[0] && *name->note ? name->note : NULL);
+	json_text(json, "reason", name->types[0] ? NULL : name->note);
 	json_end_object(json);
 }
 

@@ -29,17 +29,16 @@ static struct formatted format_next(const Control__Schedule *schedule)
 static void write_json_schedule(struct json *json, const Control__Schedule *schedule)
 {
 	json_begin_object(json, NULL);
-	json_string(json, "name", schedule->name);
-	json_string(json, "file", *schedule->file ? schedule->file : NULL);
-	json_string(json, "next",
-		    schedule->next_ns ? format_local_time(schedule->next_ns, FORMAT_ISO_TIME).text : NULL);
+	json_text(json, "name", schedule->name);
+	json_text(json, "file", *schedule->file ? schedule->file : NULL);
+	json_text(json, "next", schedule->next_ns ? format_local_time(schedule->next_ns, FORMAT_ISO_TIME).text : NULL);
 	json_uint(json, "disk_bytes", schedule->disk_bytes);
 	json_uint(json, "max_disk_bytes", schedule->max_disk_bytes);
 	json_begin_array(json, "settings");
 	for (size_t i = 0; i < schedule->n_settings; i++) {
 		json_begin_object(json, NULL);
-		json_string(json, "key", schedule->settings[i]->key);
-		json_string(json, "value", schedule->settings[i]->value);
+		json_text(json, "key", schedule->settings[i]->key);
+		json_text(json, "value", schedule->settings[i]->value);
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -48,10 +47,10 @@ static void write_json_schedule(struct json *json, const Control__Schedule *sche
 		const Control__Run *run = schedule->runs[i];
 
 		json_begin_object(json, NULL);
-		json_string(json, "time", format_local_time(run->time_ns, FORMAT_ISO_TIME).text);
-		json_string(json, "outcome", outcome_name(run->outcome));
-		json_string(json, "why", *run->why ? run->why : NULL);
-		json_string(json, "capture", *run->capture ? run->capture : NULL);
+		json_text(json, "time", format_local_time(run->time_ns, FORMAT_ISO_TIME).text);
+		json_text(json, "outcome", outcome_name(run->outcome));
+		json_text(json, "why", *run->why ? run->why : NULL);
+		json_text(json, "capture", *run->capture ? run->capture : NULL);
 		json_end_object(json);
 	}
 	json_end_array(json);

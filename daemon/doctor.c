@@ -159,9 +159,9 @@ static void print_json(struct out *out, const struct finding *findings, bool can
 	json_begin_array(&json, "checks");
 	for (size_t i = 0; i < FINDING_COUNT; i++) {
 		json_begin_object(&json, NULL);
-		json_string(&json, "name", findings[i].name);
-		json_string(&json, "result", verdict_names[findings[i].verdict]);
-		json_string(&json, "detail", findings[i].detail.text);
+		json_text(&json, "name", findings[i].name);
+		json_text(&json, "result", verdict_names[findings[i].verdict]);
+		json_text(&json, "detail", findings[i].detail.text);
 		json_end_object(&json);
 	}
 	json_end_array(&json);

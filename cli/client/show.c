@@ -148,29 +148,29 @@ static void write_json_zones(struct json *json, const Control__Capture *capture)
 {
 	json_begin_object(json, "zones");
 	for (size_t i = 0; i < capture->n_zones; i++)
-		json_string(json, name_of(capture->zones[i]), arg_value_name(ARG_ZONE_STATE, capture->zones[i]->state));
+		json_text(json, name_of(capture->zones[i]), arg_value_name(ARG_ZONE_STATE, capture->zones[i]->state));
 	json_end_object(json);
 	json_begin_object(json, "zone_reasons");
 	for (size_t i = 0; i < capture->n_zones; i++)
 		if (capture->zones[i]->state != ZONE_ON)
-			json_string(json, name_of(capture->zones[i]), capture->zones[i]->reason);
+			json_text(json, name_of(capture->zones[i]), capture->zones[i]->reason);
 	json_end_object(json);
 }
 
 static void write_json(struct json *json, const Control__Capture *capture)
 {
 	json_begin_object(json, NULL);
-	json_string(json, "name", capture->name);
-	json_string(json, "state", state_name(capture->state));
-	json_string(json, "path", *capture->path ? capture->path : NULL);
-	json_string(json, "target", capture->target);
+	json_text(json, "name", capture->name);
+	json_text(json, "state", state_name(capture->state));
+	json_text(json, "path", *capture->path ? capture->path : NULL);
+	json_text(json, "target", capture->target);
 	json_begin_array(json, "pids");
 	for (size_t i = 0; i < capture->n_pids; i++)
 		json_uint(json, NULL, capture->pids[i]);
 	json_end_array(json);
 	json_uint(json, "processes", capture->processes);
 	json_uint(json, "threads", capture->threads);
-	json_string(json, "started", format_local_time(capture->started_ns, FORMAT_ISO_TIME).text);
+	json_text(json, "started", format_local_time(capture->started_ns, FORMAT_ISO_TIME).text);
 	json_uint(json, "started_by", capture->started_by);
 	json_uint(json, "elapsed_ns", capture->elapsed_ns);
 	json_uint(json, "for_ns", capture->for_ns);
@@ -184,8 +184,8 @@ static void write_json(struct json *json, const Control__Capture *capture)
 	json_double(json, "max_overhead_percent",
 		    capture->max_overhead_ppm ? capture->max_overhead_ppm * 100.0 / PPM : NAN);
 	write_json_zones(json, capture);
-	json_string(json, "end_reason", *capture->end_reason ? capture->end_reason : NULL);
-	json_string(json, "series", *capture->series ? capture->series : NULL);
+	json_text(json, "end_reason", *capture->end_reason ? capture->end_reason : NULL);
+	json_text(json, "series", *capture->series ? capture->series : NULL);
 	json_bool(json, "in_store", capture->in_store);
 	if (state_is_live(capture->state))
 		json_uint(json, "worker_pid", capture->worker_pid);

@@ -136,7 +136,7 @@ static void write_value(struct json *json, const struct event_arg *arg, uint64_t
 	else if (arg->kind == ARG_ADDRESS || arg->kind == ARG_HEX)
 		json_hex(json, arg->name, value);
 	else if (arg->kind == ARG_SYSCALL && (int64_t)value < 0)
-		json_null(json, arg->name);
+		json_none(json, arg->name);
 	else if (arg->kind == ARG_SYSCALL)
 		write_syscall_name(json, arg->name, value, compat);
 	else if (arg_kind_is_signed(arg->kind))
@@ -178,7 +178,7 @@ void entry_write_args(struct json *json, const char *key, const struct entry *en
 		_cleanup_(out_free) struct out buffer = OUT_TO_MEMORY;
 
 		if (entry_string_is_unreadable(entry, i))
-			json_null(json, string_name(entry, event, i));
+			json_none(json, string_name(entry, event, i));
 		else
 			json_bytes(json, string_name(entry, event, i), string_of(entry, i, &buffer));
 	}

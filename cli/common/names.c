@@ -204,7 +204,7 @@ void names_write_stack(struct names *names, struct json *json, const char *key, 
 
 	json_begin_array(json, key);
 	for (uint32_t i = 0; i < stack.count; i++)
-		json_string(json, NULL, stack.frames[i]);
+		json_text(json, NULL, stack.frames[i]);
 	json_end_array(json);
 }
 

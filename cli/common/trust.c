@@ -78,12 +78,12 @@ static void write_identity(struct json *json, const struct trace_summary *summar
 {
 	const struct trace_info *info = &summary->info;
 
-	json_string(json, "name", info->name);
-	json_string(json, "target", info->target);
-	json_string(json, "host", info->host);
-	json_string(json, "kernel", info->kernel);
+	json_text(json, "name", info->name);
+	json_text(json, "target", info->target);
+	json_text(json, "host", info->host);
+	json_text(json, "kernel", info->kernel);
 	json_uint(json, "cpus", info->cpu_count);
-	json_string(json, "imported_from", info->source[0] ? info->source : NULL);
+	json_text(json, "imported_from", info->source[0] ? info->source : NULL);
 	json_bool(json, "timed", !info->untimed);
 	json_uint(json, "realtime_ns", info->realtime_ns);
 	json_uint(json, "from_ns", summary->from_ns);
@@ -96,22 +96,22 @@ static void write_zones(struct json *json, const struct trace_summary *summary)
 	json_begin_object(json, "zones");
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
 		if (summary->zones[zone] != ZONE_OFF)
-			json_string(json, zone_name(zone), arg_value_name(ARG_ZONE_STATE, summary->zones[zone]));
+			json_text(json, zone_name(zone), arg_value_name(ARG_ZONE_STATE, summary->zones[zone]));
 	json_end_object(json);
 	json_begin_array(json, "zones_with_gaps");
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
 		if (summary->zones_with_gaps & ZONE_BIT(zone))
-			json_string(json, NULL, zone_name(zone));
+			json_text(json, NULL, zone_name(zone));
 	json_end_array(json);
 }
 
 void trust_write_json(struct json *json, const char *key, const struct trace_summary *summary, const char *path)
 {
 	json_begin_object(json, key);
-	json_string(json, "path", path);
+	json_text(json, "path", path);
 	write_identity(json, summary);
 	json_bool(json, "complete", summary->complete);
-	json_string(json, "end_reason", summary->end_reason[0] ? summary->end_reason : NULL);
+	json_text(json, "end_reason", summary->end_reason[0] ? summary->end_reason : NULL);
 	json_uint(json, "events", summary->events);
 	json_uint(json, "lost", summary->lost);
 	json_uint(json, "late", summary->late);
@@ -122,7 +122,7 @@ void trust_write_json(struct json *json, const char *key, const struct trace_sum
 	json_uint(json, "rate", MAX(summary->rate, 1));
 	json_uint(json, "stacks", summary->stacks);
 	json_uint(json, "incomplete_stacks", summary->incomplete_stacks);
-	json_string(json, "allocator", summary->allocator[0] ? summary->allocator : NULL);
+	json_text(json, "allocator", summary->allocator[0] ? summary->allocator : NULL);
 	write_zones(json, summary);
 
 	json_begin_object(json, "counts");
@@ -133,7 +133,7 @@ void trust_write_json(struct json *json, const char *key, const struct trace_sum
 
 	json_begin_array(json, "warnings");
 	for (size_t i = 0; i < summary->warnings.count; i++)
-		json_string(json, NULL, summary->warnings.items[i]);
+		json_text(json, NULL, summary->warnings.items[i]);
 	json_end_array(json);
 	json_end_object(json);
 }

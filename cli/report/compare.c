@@ -194,8 +194,8 @@ void compare_write(struct report *before, struct report *after, struct json *jso
 	json_begin_object(json, NULL);
 	trust_write_json(json, "capture", after->input->summary, after->input->path);
 	trust_write_json(json, "capture_before", before->input->summary, before->input->path);
-	json_string(json, "report", after->kind->name);
-	json_string(json, "finding", sentence);
+	json_text(json, "report", after->kind->name);
+	json_text(json, "finding", sentence);
 	json_uint(json, "row_count", comparison.rows.count);
 	json_begin_array(json, "rows");
 	for (size_t row = 0; row < comparison.shown; row++) {
@@ -206,7 +206,7 @@ void compare_write(struct report *before, struct report *after, struct json *jso
 			differences[i] = difference(change, i);
 		json_begin_object(json, NULL);
 		if (change->name)
-			json_string(json, "name", change->name);
+			json_text(json, "name", change->name);
 		site_write(change->report, json, change->site);
 		write_rates(&comparison, json, "before_per_second", change->rates[BEFORE]);
 		write_rates(&comparison, json, "after_per_second", change->rates[AFTER]);

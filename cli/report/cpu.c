@@ -120,7 +120,7 @@ static void write_rows(struct report *report, struct json *json)
 		const struct cpu_function *function = &cpu->rows.items[i];
 
 		json_begin_object(json, NULL);
-		json_string(json, "name", function->name);
+		json_text(json, "name", function->name);
 		json_uint(json, "self_ns", function->self_ns);
 		json_uint(json, "total_ns", function->total_ns);
 		json_uint(json, "samples", function->samples);

@@ -186,10 +186,10 @@ static void write_stuck(struct report *report, struct json *json, const struct s
 	json_begin_object(json, NULL);
 	thread_write(json, stuck->thread, 0);
 	if (before && before->kind != LOCK_JOIN)
-		json_string(json, "holds", before->object->name);
-	json_string(json, "waits_for", stuck->object->name);
+		json_text(json, "holds", before->object->name);
+	json_text(json, "waits_for", stuck->object->name);
 	json_hex(json, "address", stuck->object->address);
-	json_string(json, "kind", arg_value_name(ARG_LOCK_KIND, stuck->kind));
+	json_text(json, "kind", arg_value_name(ARG_LOCK_KIND, stuck->kind));
 	if (stuck->holder_tid)
 		json_uint(json, "holder", stuck->holder_tid);
 	json_uint(json, "wait_ns", stuck->wait_ns);
@@ -200,7 +200,7 @@ static void write_stuck(struct report *report, struct json *json, const struct s
 
 static void write_knot(struct report *report, struct json *json, const struct knot *knot)
 {
-	json_string(json, "kind", knot->dead_owner ? "dead-holder" : "cycle");
+	json_text(json, "kind", knot->dead_owner ? "dead-holder" : "cycle");
 	if (knot->dead_owner)
 		json_uint(json, "dead_holder", knot->dead_owner);
 	json_begin_array(json, "threads");
@@ -216,15 +216,15 @@ static void write_knot(struct report *report, struct json *json, const struct kn
 
 static void write_inversion(struct report *report, struct json *json, const struct inversion *inversion)
 {
-	json_string(json, "kind", "inversion");
+	json_text(json, "kind", "inversion");
 	json_begin_array(json, "threads");
 	for (size_t i = 0; i < inversion->length; i++) {
 		const struct order_edge *edge = inversion->edges[i];
 
 		json_begin_object(json, NULL);
 		thread_write(json, edge->thread, 0);
-		json_string(json, "holds", edge->held->name);
-		json_string(json, "takes", edge->taken->name);
+		json_text(json, "holds", edge->held->name);
+		json_text(json, "takes", edge->taken->name);
 		json_uint(json, "count", edge->count);
 		site_write(report, json, edge->site);
 		json_end_object(json);
@@ -243,7 +243,7 @@ static void write_rows(struct report *report, struct json *json)
 		_free_ char *title = row_title(deadlock, row);
 
 		json_begin_object(json, NULL);
-		json_string(json, "finding", title);
+		json_text(json, "finding", title);
 		if (row < knots)
 			write_knot(report, json, &deadlock->knots.found.items[row]);
 		else

@@ -258,7 +258,7 @@ static void write_rows(struct report *report, struct json *json)
 		const struct node *row = &functions->rows.items[i];
 
 		json_begin_object(json, NULL);
-		json_string(json, "name", name_of(report, row));
+		json_text(json, "name", name_of(report, row));
 		if (row->depth)
 			json_uint(json, "depth", row->depth - 1);
 		json_uint(json, "count", row->count);

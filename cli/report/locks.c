@@ -302,8 +302,8 @@ static void write_row(struct report *report, struct json *json, const struct loc
 	const struct contention *contention = contention_of(lock);
 
 	json_begin_object(json, NULL);
-	json_string(json, "name", lock->object->name);
-	json_string(json, "kind", arg_value_name(ARG_LOCK_KIND, lock->object->kind));
+	json_text(json, "name", lock->object->name);
+	json_text(json, "kind", arg_value_name(ARG_LOCK_KIND, lock->object->kind));
 	json_uint(json, "pid", lock->object->process->pid);
 	json_hex(json, "address", lock->object->address);
 	if (report_has_zone(report, ZONE_LOCKWAIT)) {

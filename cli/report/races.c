@@ -340,10 +340,10 @@ static void write_access(const struct report *report, struct json *json, const s
 
 	json_begin_object(json, NULL);
 	thread_write(json, access->thread, 0);
-	json_string(json, "kind", verb_of(access));
+	json_text(json, "kind", verb_of(access));
 	json_uint(json, "size_bytes", access->size);
 	report_write_ns(report, json, "time_ns", access->time_ns);
-	json_string(json, "location", place);
+	json_text(json, "location", place);
 	site_write(report, json, site_of(report, access));
 	json_end_object(json);
 }
@@ -360,7 +360,7 @@ static void write_rows(struct report *report, struct json *json)
 		const struct race *race = &races->rows.items[row];
 
 		json_begin_object(json, NULL);
-		json_string(json, "name", race->variable->name);
+		json_text(json, "name", race->variable->name);
 		json_hex(json, "address", race->variable->address);
 		json_uint(json, "count", race->count);
 		json_begin_array(json, "accesses");

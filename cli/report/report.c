@@ -227,13 +227,13 @@ void report_write(struct report *report, struct json *json, const char *key)
 {
 	json_begin_object(json, key);
 	trust_write_json(json, "capture", report->input->summary, report->input->path);
-	json_string(json, "report", report->kind->name);
+	json_text(json, "report", report->kind->name);
 	json_bool(json, "available", report->available);
-	json_string(json, "finding", report->finding);
+	json_text(json, "finding", report->finding);
 	json_bool(json, "stands_out", report->stands_out);
 	json_begin_array(json, "notes");
 	VEC_FOREACH(note, &report->notes)
-		json_string(json, NULL, *note);
+		json_text(json, NULL, *note);
 	json_end_array(json);
 	json_uint(json, "row_count", report->row_count);
 	if (report->available) {

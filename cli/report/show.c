@@ -82,7 +82,7 @@ void site_write(const struct report *report, struct json *json, uint32_t site)
 
 	json_begin_array(json, "stack");
 	for (uint32_t i = 0; i < names.count; i++)
-		json_string(json, NULL, names.frames[i]);
+		json_text(json, NULL, names.frames[i]);
 	json_end_array(json);
 }
 
@@ -104,8 +104,8 @@ void cause_write(const struct report *report, struct json *json, const struct le
 {
 	_free_ char *reason = report_cause_text(report, key);
 
-	json_string(json, "state", activity_name(key->cause.activity));
-	json_string(json, "reason", reason);
+	json_text(json, "state", activity_name(key->cause.activity));
+	json_text(json, "reason", reason);
 }
 
 struct label thread_label(const struct thread *thread, uint32_t tid)
@@ -124,10 +124,10 @@ void thread_write(struct json *json, const struct thread *thread, uint32_t tid)
 	if (thread || tid)
 		json_uint(json, "tid", thread ? thread->tid : tid);
 	else
-		json_null(json, "tid");
+		json_none(json, "tid");
 	if (thread)
 		json_uint(json, "pid", thread->process->pid);
-	json_string(json, "thread", thread ? thread->name : NULL);
+	json_text(json, "thread", thread ? thread->name : NULL);
 }
 
 struct formatted report_duration(const struct report *report, uint64_t ns)
@@ -140,7 +140,7 @@ void report_write_ns(const struct report *report, struct json *json, const char 
 	if (report_is_timed(report))
 		json_uint(json, key, ns);
 	else
-		json_null(json, key);
+		json_none(json, key);
 }
 
 static const struct {
@@ -157,7 +157,7 @@ void percentiles_write(const struct report *report, struct json *json, const cha
 		if (histogram->count > 0)
 			report_write_ns(report, json, key, histogram_percentile(histogram, percentiles[i].percent));
 		else
-			json_null(json, key);
+			json_none(json, key);
 	}
 }
 

@@ -129,7 +129,7 @@ static void write_rows(struct report *report, struct json *json)
 	json_begin_object(json, "facts");
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		if (summary->parts[i]->fact)
-			json_string(json, parts[i]->name, summary->parts[i]->fact);
+			json_text(json, parts[i]->name, summary->parts[i]->fact);
 	json_end_object(json);
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
@@ -139,9 +139,9 @@ static void write_rows(struct report *report, struct json *json)
 		if (!part->stands_out || shown++ >= report_shown(report))
 			continue;
 		json_begin_object(json, NULL);
-		json_string(json, "report", part->kind->name);
-		json_string(json, "finding", part->finding);
-		json_string(json, "command", command);
+		json_text(json, "report", part->kind->name);
+		json_text(json, "finding", part->finding);
+		json_text(json, "command", command);
 		json_end_object(json);
 	}
 	json_end_array(json);

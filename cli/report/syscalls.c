@@ -273,7 +273,7 @@ static void write_slowest(struct json *json, const struct syscall_sum *sum)
 		json_uint(json, "time_ns", call->time_ns);
 		json_uint(json, "duration_ns", call->duration_ns);
 		json_bool(json, "unfinished", call->unfinished);
-		json_string(json, "call", call->text);
+		json_text(json, "call", call->text);
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -282,7 +282,7 @@ static void write_slowest(struct json *json, const struct syscall_sum *sum)
 static void write_row(struct report *report, struct json *json, const struct syscall_sum *sum)
 {
 	json_begin_object(json, NULL);
-	json_string(json, "name", sum->name);
+	json_text(json, "name", sum->name);
 	if (sum->compat)
 		json_bool(json, "compat", true);
 	json_uint(json, "count", sum->count);

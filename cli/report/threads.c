@@ -311,7 +311,7 @@ static void write_details(struct threads *threads, struct json *json, const stru
 		_free_ char *reason = report_cause_text(&threads->report, &item->key);
 
 		json_begin_object(json, NULL);
-		json_string(json, "reason", reason);
+		json_text(json, "reason", reason);
 		json_uint(json, "blocked_ns", item->ns);
 		json_uint(json, "count", item->count);
 		site_write(&threads->report, json, item->key.site);
@@ -323,7 +323,7 @@ static void write_details(struct threads *threads, struct json *json, const stru
 		_free_ char *name = waker_text(threads, &item->key);
 
 		json_begin_object(json, NULL);
-		json_string(json, "name", item->key.thread ? item->key.thread->name : name);
+		json_text(json, "name", item->key.thread ? item->key.thread->name : name);
 		if (item->key.thread)
 			json_uint(json, "tid", item->key.thread->tid);
 		json_uint(json, "count", item->count);
@@ -337,7 +337,7 @@ static void write_row(struct threads *threads, struct json *json, const struct t
 	_free_ char *mostly = mostly_on(&threads->report, row);
 
 	json_begin_object(json, NULL);
-	json_string(json, "name", row->thread->name);
+	json_text(json, "name", row->thread->name);
 	json_uint(json, "tid", row->thread->tid);
 	json_uint(json, "pid", row->thread->process->pid);
 	json_uint(json, "lifetime_ns", row->life_ns);
@@ -345,7 +345,7 @@ static void write_row(struct threads *threads, struct json *json, const struct t
 	json_uint(json, "runnable_ns", row->ns[ACTIVITY_RUNNABLE]);
 	json_uint(json, "blocked_ns", row->ns[ACTIVITY_BLOCKED]);
 	json_uint(json, "unknown_ns", row->ns[ACTIVITY_UNKNOWN]);
-	json_string(json, "mostly_on", mostly[0] ? mostly : NULL);
+	json_text(json, "mostly_on", mostly[0] ? mostly : NULL);
 	json_uint(json, "blocks", row->blocks.count);
 	json_uint(json, "preemptions", row->preemptions);
 	percentiles_write(&threads->report, json, "latency_", &row->latency);

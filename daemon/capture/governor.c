@@ -70,7 +70,8 @@ static void check_cost(struct governor *governor)
 	struct cost recent = cost_of_last(governor, VERDICT_WINDOW), shown = cost_of_last(governor, SHOWN_WINDOW);
 	bool judges = governor->ticks - governor->changed_tick >= SHORTEST_WINDOW;
 
-	if (judges && (zones_enforce(governor->zones, &recent, governor->shared_ppm) || zones_enforce(governor->zones, &shown, governor->shared_ppm))) {
+	if (judges && (zones_enforce(governor->zones, &recent, governor->shared_ppm) ||
+		       zones_enforce(governor->zones, &shown, governor->shared_ppm))) {
 		governor->changed_tick = governor->ticks;
 		governor->samples[governor->ticks % ARRAY_SIZE(governor->samples)] = measure(governor->zones);
 		judges = false;

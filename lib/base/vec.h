@@ -37,5 +37,6 @@
 #define vec_free(vec) (free((vec)->items), memset(vec, 0, sizeof(*(vec))))
 
 /* `item` points at each item in turn. */
-#define VEC_FOREACH(item, vec) \
-	for (__typeof__((vec)->items + 0)(item) = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; (item)++)
+#define VEC_FOREACH(item, vec)                                                                                  \
+	for (__typeof__((vec)->items + 0)(item) = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; \
+	     (item)++)

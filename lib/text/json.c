@@ -75,12 +75,12 @@ void json_bytes(struct json *json, const char *key, struct bytes text)
 	json_end_value(json);
 }
 
-void json_string(struct json *json, const char *key, const char *text)
+void json_text(struct json *json, const char *key, const char *text)
 {
 	if (text)
 		json_bytes(json, key, bytes_of(text));
 	else
-		json_null(json, key);
+		json_none(json, key);
 }
 
 void json_double(struct json *json, const char *key, double value)
@@ -105,7 +105,7 @@ void json_bool(struct json *json, const char *key, bool value)
 	json_raw(json, key, bytes_of(value ? "true" : "false"));
 }
 
-void json_null(struct json *json, const char *key)
+void json_none(struct json *json, const char *key)
 {
 	json_raw(json, key, bytes_of("null"));
 }

@@ -87,7 +87,7 @@ static inline void json_word(struct json *json, const char *key, const char *wor
 }
 
 /* NULL gives null. */
-void json_string(struct json *json, const char *key, const char *text);
+void json_text(struct json *json, const char *key, const char *text);
 void json_bytes(struct json *json, const char *key, struct bytes text);
 
 static inline void json_uint(struct json *json, const char *key, uint64_t value)
@@ -117,7 +117,7 @@ static inline void json_hex(struct json *json, const char *key, uint64_t value)
 /* null unless it is finite. */
 void json_double(struct json *json, const char *key, double value);
 void json_bool(struct json *json, const char *key, bool value);
-void json_null(struct json *json, const char *key);
+void json_none(struct json *json, const char *key);
 /* A value that is JSON already. */
 void json_raw(struct json *json, const char *key, struct bytes value);
 

@@ -14,8 +14,7 @@ static void whole_system_is_recorded_less_the_tracer(void **state)
 	shell_pid = truth(shell_ok("echo pid=$$"), "pid");
 	tracectl_ok("stop", "--all");
 
-	ENTRY_FOREACH(entry, capture_open("capture"))
-	{
+	ENTRY_FOREACH(entry, capture_open("capture")) {
 		if (entry->type != EV_SYSCALL_ENTRY)
 			continue;
 		check(entry->pid != (uint32_t)worker && entry->pid != (uint32_t)daemon->pid,

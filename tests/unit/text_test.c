@@ -88,7 +88,7 @@ TEST(json_strings_keep_every_byte)
 	assert_wrote(&out, "\"\\\"\\\\\\n\\u001b\\\\x00\\\\xff\xc3\xa9\"");
 	out_json_string(&out, BYTES("\\xff \\x41"));
 	assert_wrote(&out, "\"\\\\x5cxff \\\\x41\"");
-	json_string(&html, NULL, "</script>&");
+	json_text(&html, NULL, "</script>&");
 	assert_wrote(&out, "\"\\u003c/script\\u003e\\u0026\"\n");
 }
 
@@ -107,7 +107,7 @@ TEST(json_nests)
 	json_end_array(&json);
 	json_key(&json, "\"");
 	json_bool(&json, NULL, true);
-	json_string(&json, "s", NULL);
+	json_text(&json, "s", NULL);
 	json_end_object(&json);
 	json_double(&json, NULL, 0.5);
 	assert_wrote(&out, "{\"a\":[-1,\"0x1f\",null,{}],\"\\\"\":true,\"s\":null}\n0.5\n");

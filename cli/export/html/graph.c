@@ -52,10 +52,10 @@ void graph_write(struct json *json, enum export_profile which, const struct prof
 	json_end_array(&names_json);
 
 	json_begin_object(json, NULL);
-	json_string(json, "profile", export_profile_name(which));
-	json_string(json, "title", profile->kind->title);
-	json_string(json, "about", profile->kind->about);
-	json_string(json, "unit", profile->kind->unit);
+	json_text(json, "profile", export_profile_name(which));
+	json_text(json, "title", profile->kind->title);
+	json_text(json, "about", profile->kind->about);
+	json_text(json, "unit", profile->kind->unit);
 	json_uint(json, "omitted", flame.nodes.count - kept);
 	json_raw(json, "names", bytes_of(out_string(&names)));
 	json_raw(json, "nodes", bytes_of(out_string(&nodes)));

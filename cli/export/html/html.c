@@ -73,7 +73,7 @@ static void write_data(struct page *page, const char *name)
 	_free_ char *reports = reports_json(page->reports);
 
 	json_begin_object(&json, NULL);
-	json_string(&json, "version", TRACERD_VERSION);
+	json_text(&json, "version", TRACERD_VERSION);
 	trust_write_json(&JSON_TO(&part), NULL, reader_summary(page->job->source.reader), name);
 	json_shrunk(&json, "capture", out_string(&part), CAPTURE_BUDGET_BYTES);
 	json_shrunk(&json, "reports", reports, REPORTS_BUDGET_BYTES);

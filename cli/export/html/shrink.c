@@ -12,7 +12,7 @@ static bool continues_character(char byte)
 void json_short_string(struct json *json, const char *key, const char *text, size_t limit)
 {
 	if (strnlen(text, limit + 1) <= limit) {
-		json_string(json, key, text);
+		json_text(json, key, text);
 		return;
 	}
 	for (int back = 0; back < 3 && limit > 0 && continues_character(text[limit]); back++)
@@ -20,7 +20,7 @@ void json_short_string(struct json *json, const char *key, const char *text, siz
 
 	_free_ char *shortened = xasprintf("%.*s...", (int)limit, text);
 
-	json_string(json, key, shortened);
+	json_text(json, key, shortened);
 }
 
 struct copy {
@@ -128,5 +128,5 @@ void json_shrunk(struct json *json, const char *key, const char *value, size_t b
 			return;
 		}
 	}
-	json_null(json, key);
+	json_none(json, key);
 }

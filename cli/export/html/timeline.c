@@ -306,12 +306,12 @@ static void write_lane(const struct timeline *timeline, struct json *json, const
 	for (size_t cell = 0; cell <= cell_at(timeline, timeline->window.end_ns); cell++)
 		write_cell(&cells, &lane->cells[cell], timeline->cell_ns);
 	json_begin_object(json, NULL);
-	json_string(json, "name", name);
+	json_text(json, "name", name);
 	json_uint(json, "running_ns", lane->state_ns[LANE_RUNNING]);
 	json_uint(json, "runnable_ns", lane->state_ns[LANE_RUNNABLE]);
 	json_uint(json, "contended_ns", lane->state_ns[LANE_CONTENDED]);
 	json_uint(json, "blocked_ns", lane->state_ns[LANE_BLOCKED]);
-	json_string(json, "cells", out_string(&cells));
+	json_text(json, "cells", out_string(&cells));
 	json_end_object(json);
 }
 
@@ -346,7 +346,7 @@ void timeline_write(const struct timeline *timeline, struct json *json, const ch
 	json_uint(json, "to_ns", timeline->window.end_ns);
 	json_uint(json, "cell_ns", timeline->cell_ns);
 	json_uint(json, "threads", timeline->lanes.count);
-	json_string(json, "digits", digits);
+	json_text(json, "digits", digits);
 	json_begin_array(json, "lanes");
 	VEC_FOREACH(lane, &timeline->shown)
 		write_lane(timeline, json, *lane);
