@@ -3,7 +3,9 @@
 #include <linux/futex.h>
 
 #include "daemon/capture/images.h"
+#include "daemon/probe/insn.h"
 #include "daemon/probe/sites.h"
+#include "lib/elf/code.h"
 
 #define FRAMES_TO_LOOK_AT 4
 #define FUTEX_LOCK_PI_2 13
@@ -14,6 +16,7 @@ static const struct {
 } waiting_functions[] = {
 	{"syscall", LOCK_FUTEX},
 	{"__lll_lock_wait_private", LOCK_LIBC_INTERNAL},
+	{"pthread_once", LOCK_LIBC_INTERNAL},
 	{"pthread_mutex_lock", LOCK_MUTEX},
 	{"pthread_mutex_timedlock", LOCK_MUTEX},
 	{"pthread_mutex_clocklock", LOCK_MUTEX},
@@ -63,6 +66,28 @@ static void add_function(struct library *library, struct elf_file *elf, const ch
 	exits_free(&exits);
 }
 
+/* A condition's two futexes follow its count of waiters, which is the first thing that a signal reads. The layout
+ * changed in glibc 2.41 and distributions have backported that, so only the code tells. 0 if it does not. */
+static unsigned condition_futex_offset(struct elf_file *elf, const char *name)
+{
+	uint8_t code[4 * INSN_MAX_BYTES];
+	struct insn_detail detail;
+	struct elf_symbol symbol;
+
+	if (!elf_file_lookup(elf, name, &symbol) || !elf_file_read(elf, symbol.address, code, sizeof(code)))
+		return 0;
+	for (size_t at = 0; insn_decode_detail((struct bytes){code + at, sizeof(code) - at}, at, &detail);
+	     at += detail.insn.length) {
+		const ZydisDecodedOperand *source = &detail.operands[1];
+
+		if (detail.decoded.operand_count > 1 && source->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    source->mem.base == ZYDIS_REGISTER_RDI)
+			return source->mem.disp.value == 28 || source->mem.disp.value == 36 ? source->mem.disp.value + 4
+											    : 0;
+	}
+	return 0;
+}
+
 static const struct library *library_of(struct futexes *futexes, const struct mapped_file *file)
 {
 	struct elf_symbol symbol;
@@ -77,15 +102,17 @@ static const struct library *library_of(struct futexes *futexes, const struct ma
 		add_function(library, file->elf, waiting_functions[i].name, waiting_functions[i].kind);
 	library->is_shared_glibc = elf_file_has_version(file->elf, "GLIBC_2.2.5");
 	library->is_glibc = library->is_shared_glibc || elf_file_lookup(file->elf, "__lll_lock_wait_private", &symbol);
-	library->condition_futex_offset = elf_file_has_version(file->elf, "GLIBC_2.41") ? 32 : 40;
+	library->condition_futex_offset = condition_futex_offset(file->elf, "pthread_cond_signal")
+						  ?: condition_futex_offset(file->elf, "pthread_cond_broadcast");
 	return library;
 }
 
+/* `depth` is the frame of the function that tells the kind. */
 static enum lock_kind kind_of(const struct library *library, const struct world_image *image,
-			      const struct record *record)
+			      const struct record *record, unsigned *depth)
 {
-	for (unsigned i = 0; i < MIN(record->frames, FRAMES_TO_LOOK_AT); i++) {
-		uint64_t address = record_frames(record)[i] - 1;
+	for (*depth = 0; *depth < MIN(record->frames, FRAMES_TO_LOOK_AT); ++*depth) {
+		uint64_t address = record_frames(record)[*depth] - 1;
 
 		if (address < image->low || address >= image->high)
 			break;
@@ -110,17 +137,24 @@ static struct lock_identity glibc_rwlock(const struct futex_wait *wait)
 	return (struct lock_identity){LOCK_RWLOCK, object, object + 24, writer};
 }
 
-static struct lock_identity glibc_lock(const struct library *library, enum lock_kind kind,
+static struct lock_identity glibc_lock(const struct library *library, enum lock_kind kind, unsigned depth,
 				       const struct futex_wait *wait)
 {
-	/* A condition wait ends by taking its mutex again, which unlike the condition has no time limit. */
+	bool robust = (wait->value & FUTEX_WAITERS) && !(wait->op & FUTEX_PRIVATE_FLAG);
+
+	/* A condition wait has two more ways to block, both without a time limit: on its mutex, two calls down, and
+	 * after a timeout on a lock within the condition. */
 	if (kind == LOCK_CONDITION && (wait->op & FUTEX_CMD_MASK) == FUTEX_WAIT)
-		kind = LOCK_MUTEX;
+		kind = depth >= 2 || robust ? LOCK_MUTEX : LOCK_LIBC_INTERNAL;
 	switch (kind) {
 	case LOCK_MUTEX:
-		if ((wait->value & FUTEX_WAITERS) && !(wait->op & FUTEX_PRIVATE_FLAG))
-			return owned_by_word(wait); /* a robust one */
+		if (robust)
+			return owned_by_word(wait);
 		return (struct lock_identity){kind, wait->address, wait->address + 8, wait->word_8};
+	case LOCK_LIBC_INTERNAL:
+		/* A stream's lock keeps a pthread_t there. What other locks have there is no thread's. */
+		return (struct lock_identity){kind, wait->address, wait->address + 8,
+					      (uint64_t)wait->word_12 << 32 | wait->word_8};
 	case LOCK_CONDITION:
 		return (struct lock_identity){kind, (wait->address & ~7ULL) - library->condition_futex_offset};
 	case LOCK_RWLOCK:
@@ -146,9 +180,10 @@ struct lock_identity futexes_identify(struct futexes *futexes, const struct worl
 	if (!image || !image->file->elf || !elf_file_layout(image->file->elf)->is_64bit)
 		return (struct lock_identity){LOCK_FUTEX, wait->address};
 	const struct library *library = library_of(futexes, image->file);
-	enum lock_kind kind = kind_of(library, image, record);
+	unsigned depth;
+	enum lock_kind kind = kind_of(library, image, record, &depth);
 
-	return library->is_glibc ? glibc_lock(library, kind, wait) : (struct lock_identity){kind, wait->address};
+	return library->is_glibc ? glibc_lock(library, kind, depth, wait) : (struct lock_identity){kind, wait->address};
 }
 
 void futexes_free(struct futexes *futexes)

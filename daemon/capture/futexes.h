@@ -8,7 +8,7 @@ struct lock_identity {
 	enum lock_kind kind;
 	uint64_t object;
 	uint64_t owner_at; /* 0 if the lock keeps no owner, or keeps it for good */
-	uint32_t owner;    /* the thread's id as its process sees it; 0 if there is none */
+	uint64_t owner;    /* the thread's id as its process sees it, or for LOCK_LIBC_INTERNAL perhaps its pthread_t */
 };
 
 /* All zeros is an empty one. */

@@ -5,10 +5,23 @@
 
 #define FIRST_CHECK_NS (20 * NS_PER_MS)
 
-static void find_holder(const struct world *world, const struct world_thread *waiter, uint32_t owner,
+static uint32_t thread_with_handle(const struct world *world, const struct world_process *process, uint64_t handle)
+{
+	const uint32_t *tid = handle ? map_get(&process->tids, handle) : NULL;
+	const struct world_thread *thread = tid ? world_thread(world, *tid) : NULL;
+
+	return thread && thread->process == process ? thread->tid : 0;
+}
+
+static void find_holder(const struct world *world, const struct world_thread *waiter, uint64_t owner,
 			struct world_wait *wait)
 {
 	const struct world_process *process = waiter->process;
+
+	if (wait->kind == LOCK_LIBC_INTERNAL) {
+		wait->holder = thread_with_handle(world, process, owner);
+		return;
+	}
 	struct world_thread **own = map_get(&process->threads, owner);
 	const struct world_thread *holder = own ? *own : NULL;
 	bool other_processes = wait->shared && wait->kind != LOCK_JOIN;
@@ -54,7 +67,7 @@ static void begin(struct waits *waits, struct world_thread *thread, const struct
 }
 
 /* Whether the owner that was read is news. */
-static bool holder_differs(const struct world *world, const struct world_thread *thread, uint32_t owner,
+static bool holder_differs(const struct world *world, const struct world_thread *thread, uint64_t owner,
 			   struct world_wait *fresh)
 {
 	*fresh = thread->wait;
@@ -105,13 +118,18 @@ static void check_holder(struct waits *waits, const struct world_thread *thread)
 {
 	const struct world_wait *wait = &thread->wait;
 	struct world_wait fresh;
-	uint32_t word;
+	bool is_handle = wait->kind == LOCK_LIBC_INTERNAL;
+	size_t size = is_handle ? sizeof(uint64_t) : sizeof(uint32_t);
+	uint64_t owner = 0;
 
-	if (process_vm_readv((pid_t)thread->tid, &(struct iovec){&word, sizeof(word)}, 1,
-			     &(struct iovec){(void *)wait->owner_at, sizeof(word)}, 1, 0) == sizeof(word) &&
-	    holder_differs(waits->names->world, thread, word & FUTEX_TID_MASK, &fresh))
+	if (process_vm_readv((pid_t)thread->tid, &(struct iovec){&owner, size}, 1,
+			     &(struct iovec){(void *)wait->owner_at, size}, 1, 0) != (ssize_t)size)
+		return;
+	if (!is_handle)
+		owner &= FUTEX_TID_MASK;
+	if (holder_differs(waits->names->world, thread, owner, &fresh))
 		inbox_add(waits->inbox, (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = 3},
-			  (uint64_t[]){wait->futex, word & FUTEX_TID_MASK, wait->since_ns}, NULL);
+			  (uint64_t[]){wait->futex, owner, wait->since_ns}, NULL);
 }
 
 void waits_tick(struct waits *waits)
