@@ -1,6 +1,7 @@
 /* The syscall zone. */
 #include "bpf/payload.h"
 #include "bpf/rings.h"
+#include "bpf/unwind.h"
 
 #define SHORT_STRING 512
 #define LONG_STRING 4097 /* PATH_MAX, and a byte by which to tell a longer one */
@@ -10,6 +11,10 @@
 
 /* The syscall's arguments, at the far end of the scratch where no record reaches. */
 #define ARGUMENTS_AT (SCRATCH_WORDS - 6)
+
+/* A stack and what the syscall was handed share the scratch. */
+#define FRAMES_BEFORE_INPUTS 64
+#define STRING_AFTER_STACK 256
 
 struct long_record {
 	struct record head;
@@ -89,14 +94,23 @@ __noinline int emit_with_strings(struct scratch *scratch, __u32 first_arg, __u32
 	if (!scratch)
 		return 0;
 	__u64 first = argument(scratch, first_arg), second = argument(scratch, second_arg);
-	__u64 args = scratch->head.args;
+	__u64 args = scratch->head.args, words = args + scratch->head.frames, size;
 
 	opaque(args);
-	if (args > MAX_ARGS)
+	opaque(words);
+	if (args > MAX_ARGS || words > MAX_ARGS + FRAMES_BEFORE_INPUTS)
 		return 0;
-	scratch->head.marks = second_arg ? RECORD_STRINGS : RECORD_STRING;
-	__u64 size = copy_strings(&scratch->head, (char *)&scratch->word[args], SHORT_STRING, first, second);
-
+	scratch->head.marks |= second_arg ? RECORD_STRINGS : RECORD_STRING;
+	if (scratch->head.frames) {
+		size = copy_strings(&scratch->head, (char *)&scratch->word[words], STRING_AFTER_STACK, first, second);
+		if (!(scratch->head.flags & ENTRY_DATA_TRUNCATED))
+			return emit(scratch, size, ZONE_SYSCALL);
+		/* A whole path is worth more than the stack. */
+		scratch->head.flags &= ~ENTRY_DATA_TRUNCATED;
+		scratch->head.marks &= RECORD_DATA_MASK;
+		scratch->head.frames = 0;
+	}
+	size = copy_strings(&scratch->head, (char *)&scratch->word[args], SHORT_STRING, first, second);
 	if (scratch->head.flags & ENTRY_DATA_TRUNCATED)
 		return emit_long_strings(scratch, first, second);
 	return emit(scratch, size, ZONE_SYSCALL);
@@ -106,18 +120,18 @@ __noinline int emit_with_sockaddr(struct scratch *scratch, __u64 address, __u64 
 {
 	if (!scratch)
 		return 0;
-	__u64 args = scratch->head.args;
+	__u64 words = scratch->head.args + scratch->head.frames;
 
 	if (size > MAX_SOCKADDR) {
 		size = MAX_SOCKADDR;
 		scratch->head.flags |= ENTRY_DATA_TRUNCATED;
 	}
-	opaque(args);
+	opaque(words);
 	opaque(size);
-	if (args > MAX_ARGS || size > MAX_SOCKADDR)
+	if (words > MAX_ARGS + FRAMES_BEFORE_INPUTS || size > MAX_SOCKADDR)
 		return 0;
-	scratch->head.marks = RECORD_BINARY;
-	if (bpf_probe_read_user(&scratch->word[args], size, (void *)address) != 0) {
+	scratch->head.marks |= RECORD_BINARY;
+	if (bpf_probe_read_user(&scratch->word[words], size, (void *)address) != 0) {
 		scratch->head.flags |= ENTRY_DATA_UNREADABLE;
 		size = 0;
 	}
@@ -170,12 +184,16 @@ int syscall_enter(__u64 *args)
 	scratch->word[0] = number;
 	scratch->head.flags = compat ? ENTRY_COMPAT : 0;
 	syscall_arguments((struct pt_regs *)args[0], compat, &scratch->word[1]);
-	if (copy->string_arg[0] || copy->sockaddr_arg) {
+	bool has_inputs = copy->string_arg[0] || copy->sockaddr_arg;
+
+	if (has_inputs)
 		__builtin_memcpy(&scratch->word[ARGUMENTS_AT], &scratch->word[1], 6 * sizeof(__u64));
+	if (stacks_on(ZONE_SYSCALL))
+		record_place(scratch, ZONE_SYSCALL, has_inputs ? FRAMES_BEFORE_INPUTS : RECORD_MAX_FRAMES);
+	if (has_inputs)
 		emit_with_inputs(scratch, copy);
-	} else {
+	else
 		emit(scratch, 0, ZONE_SYSCALL);
-	}
 	thread->syscall = number & 0x7fffffff;
 	thread->syscall_flags = scratch->head.flags;
 	return 0;

@@ -4,6 +4,7 @@
 #include "cli/report/report.h"
 
 #define SLOWEST 5
+#define FRAMES 4
 #define ERRORS_SHOWN 3
 
 struct slow_call {
@@ -11,6 +12,7 @@ struct slow_call {
 	uint64_t time_ns, duration_ns;
 	bool unfinished;
 	char *text;
+	uint32_t stack;
 };
 
 struct error_count {
@@ -85,7 +87,8 @@ static void keep_if_slow(struct syscall_sum *sum, const struct call *call)
 	free(sum->slowest[at].text);
 	for (; at > 0 && (!sum->slowest[at - 1].text || sum->slowest[at - 1].duration_ns < ns); at--)
 		sum->slowest[at] = sum->slowest[at - 1];
-	sum->slowest[at] = (struct slow_call){call->thread, call->entry->time_ns, ns, !call->exit, out_take(&text)};
+	sum->slowest[at] = (struct slow_call){call->thread, call->entry->time_ns, ns,
+					      !call->exit,  out_take(&text),      call->entry->stack};
 }
 
 static void on_syscall(void *context, const struct call *call)
@@ -221,7 +224,7 @@ static char *errors_text(const struct syscall_sum *sum)
 	return out_take(&text);
 }
 
-static void print_slowest(struct out *out, const struct syscall_sum *sum)
+static void print_slowest(const struct report *report, struct out *out, const struct syscall_sum *sum)
 {
 	_cleanup_(table_free) struct table table = table_new(">|||");
 
@@ -231,7 +234,10 @@ static void print_slowest(struct out *out, const struct syscall_sum *sum)
 		table_cell(&table, format_duration(call->duration_ns).text);
 		table_cellf(&table, "at %.3f s", (double)call->time_ns / NS_PER_SEC);
 		table_cell(&table, thread_label(call->thread, 0).text);
-		table_cellf(&table, "%s%s", call->text, call->unfinished ? " (unfinished)" : "");
+		_free_ char *site = site_text(report, call->stack, SITE_WITHOUT_LIBC, FRAMES);
+
+		table_cellf(&table, "%s%s%s%s", call->text, call->unfinished ? " (unfinished)" : "",
+			    call->stack ? " in " : "", call->stack ? site : "");
 	}
 	table_print(&table, out);
 }
@@ -261,10 +267,10 @@ static void print(struct report *report, struct out *out)
 	out_char(out, '\n');
 	table_print(&table, out);
 	if (report_is_timed(report) && syscalls->rows.items[0]->slowest[0].text)
-		print_slowest(out, syscalls->rows.items[0]);
+		print_slowest(report, out, syscalls->rows.items[0]);
 }
 
-static void write_slowest(struct json *json, const struct syscall_sum *sum)
+static void write_slowest(const struct report *report, struct json *json, const struct syscall_sum *sum)
 {
 	json_begin_array(json, "slowest");
 	for (const struct slow_call *call = sum->slowest; call < sum->slowest + SLOWEST && call->text; call++) {
@@ -274,6 +280,8 @@ static void write_slowest(struct json *json, const struct syscall_sum *sum)
 		json_uint(json, "duration_ns", call->duration_ns);
 		json_bool(json, "unfinished", call->unfinished);
 		json_text(json, "call", call->text);
+		if (call->stack)
+			site_write(report, json, call->stack);
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -305,7 +313,7 @@ static void write_row(struct report *report, struct json *json, const struct sys
 	}
 	percentiles_write(report, json, "", &sum->durations);
 	if (report_is_timed(report))
-		write_slowest(json, sum);
+		write_slowest(report, json, sum);
 	json_end_object(json);
 }
 
