@@ -141,6 +141,20 @@ static struct frame_name *name_location(struct names *names, const struct locati
 	return frame;
 }
 
+char *names_variable(struct names *names, uint32_t id, uint64_t offset)
+{
+	const struct image *image = names->debug ? dictionary_image(names->dictionary, id) : NULL;
+	struct elf_file *file = image ? find_file(names, id, image) : NULL;
+	struct elf_symbol symbol;
+
+	if (!file || !elf_file_symbol_at(file, image->base + offset, &symbol) || symbol.is_function)
+		return NULL;
+	_free_ char *name = elf_demangle(symbol.name);
+	uint64_t within = image->base + offset - symbol.address;
+
+	return within ? xasprintf("%s+0x%" PRIx64, name, within) : TAKE_PTR(name);
+}
+
 static const struct frame_name unknown_frame = {.text = FRAME_UNKNOWN, .function = FRAME_UNKNOWN};
 
 const struct frame_name *names_frame(struct names *names, uint32_t id)

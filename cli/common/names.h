@@ -43,6 +43,9 @@ DEFINE_CLEANUP(struct names *, names_free)
 
 const struct frame_name *names_frame(struct names *names, uint32_t location) __attribute__((returns_nonnull));
 
+/* The variable that lies `offset` bytes into the image, by --debug-dir or --lines; or NULL. The caller frees it. */
+char *names_variable(struct names *names, uint32_t id, uint64_t offset);
+
 struct stack_names {
 	const char *const *frames; /* the `text` of each, innermost first, then FRAME_INCOMPLETE if it is */
 	uint32_t count;

@@ -25,9 +25,12 @@ static int plan_glimpse(struct plan *plan, uint32_t pid, struct error *error)
 	int r = setting_list_add(&plan->list, "pid", pid_text, error);
 
 	if (r >= 0)
-		r = setting_list_add(&plan->list, "zones", "lockwait", error);
+		r = setting_list_add(&plan->list, "zones", "sched,lockwait", error);
 	if (r >= 0)
 		r = setting_list_add(&plan->list, "children", "none", error);
+	/* The threads are not read at one instant. In this time a cycle that only seems to be one comes apart. */
+	if (r >= 0)
+		r = setting_list_add(&plan->list, "for", "50ms", error);
 	if (r >= 0)
 		r = settings_parse(&plan->list, SETTINGS_FOR_TARGET, &plan->settings, error);
 	return r < 0 ? r : plan_open(plan, error);
@@ -40,8 +43,6 @@ static int start_and_finish(struct plan *plan, int control_fd, struct error *err
 
 	if (r < 0)
 		return r;
-	/* This fails if the capture has ended already, and then its last reply is there to be read. */
-	control_finish(control_fd, "the waits were read", NULL);
 	for (;;) {
 		_message_ Control__Reply *reply = NULL;
 

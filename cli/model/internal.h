@@ -25,6 +25,7 @@ struct process_record {
 struct mapped_image {
 	uint64_t low, end;
 	char *name;
+	uint32_t id;
 };
 
 struct object_record {
@@ -111,6 +112,8 @@ struct model {
 	VEC(struct thread_record *) threads;
 	VEC(struct process_record *) processes;
 	VEC(struct object_record *) objects;
+	model_namer *namer;
+	void *namer_context;
 
 	struct recent_free *recent_frees;
 	uint32_t free_epochs;
@@ -177,6 +180,8 @@ void sched_begin(struct model *model, struct task *task);
 void sched_born(struct model *model, struct task *task);
 void sched_resync(struct model *model, struct task *task, const struct entry *entry);
 void sched_add(struct model *model, struct task *task, const struct entry *entry);
+/* A thread that was off its CPU enters a syscall or returns from one: the kernel did not report the switch. */
+void sched_prove_running(struct model *model, struct task *task, bool returns);
 void sched_close(struct model *model, struct task *task, uint32_t flags);
 
 /* calls.c */

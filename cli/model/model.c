@@ -170,6 +170,8 @@ static void add_to_task(struct model *model, struct task *task, const struct ent
 		waits_add(model, task, entry);
 		break;
 	case ZONE_SYSCALL:
+		if (task->interval.activity > ACTIVITY_RUNNING)
+			sched_prove_running(model, task, entry->type == EV_SYSCALL_EXIT);
 		syscall_add(model, task, entry);
 		break;
 	case ZONE_PTHREAD:
@@ -274,6 +276,13 @@ const struct thread *model_thread(const struct model *model, uint32_t tid)
 	const struct thread_record *record = threads_find(model, tid);
 
 	return record && record->task ? &record->thread : NULL;
+}
+
+bool model_thread_exited(const struct model *model, const struct process *process, uint32_t tid)
+{
+	const struct thread_record *record = threads_find(model, tid);
+
+	return record && record->thread.process == process && record->thread.exited;
 }
 
 static const struct task *task_of(const struct thread *thread)

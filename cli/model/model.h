@@ -38,8 +38,10 @@ struct object {
 	enum lock_kind kind; /* the latest that was seen */
 	const char *name;    /* raw text: its symbol, image+offset or address; read it afresh, it may change */
 	bool named;          /* by more than its address */
+	bool has_symbol;
 	uint32_t holder_tid; /* as a waiter last saw it; 0 if unknown, or released since */
-	uint32_t life;       /* rises when the mutex is destroyed or initialised: another lock may have its address */
+	uint32_t waking; /* waiters that have been woken and have not run yet; meanwhile it can change hands unseen */
+	uint32_t life;   /* rises when the mutex is destroyed or initialised: another lock may have its address */
 };
 
 enum span_flag {
@@ -214,6 +216,11 @@ DEFINE_CLEANUP(struct model *, model_free)
 /* Before the first entry. `observer` outlives the model. */
 void model_observe(struct model *model, const struct observer *observer, void *context);
 
+/* Gives a name, which the model frees, or NULL, to a lock that the capture has none for. It lies `offset` bytes into an
+ * image. */
+typedef char *model_namer(void *context, uint32_t image, uint64_t offset);
+void model_name_objects(struct model *model, model_namer *namer, void *context);
+
 void model_add(struct model *model, const struct entry *entry);
 /* Ends all that is open at `end_ns`, which is the summary's to_ns. */
 void model_finish(struct model *model, uint64_t end_ns);
@@ -230,6 +237,8 @@ const struct model_counts *model_counts(const struct model *model);
 const struct thread *model_thread(const struct model *model, uint32_t tid);
 /* What is at this address in the thread's process, for its name. */
 const struct object *model_object(struct model *model, const struct thread *thread, uint64_t address);
+/* Whether the latest thread with this id was of this process, and has exited. */
+bool model_thread_exited(const struct model *model, const struct process *process, uint32_t tid);
 /* What is in progress, with no end yet and not cut. They need an observer of that kind of span. */
 const struct interval *model_open_interval(const struct thread *thread);
 const struct lock_wait *model_open_wait(const struct thread *thread); /* NULL if it is not waiting */

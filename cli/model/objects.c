@@ -3,12 +3,27 @@
 
 #include "cli/model/internal.h"
 
-static char *name_by_place(const struct process_record *process, uint64_t address)
+void model_name_objects(struct model *model, model_namer *namer, void *context)
 {
-	MAP_FOREACH(struct mapped_image, image, &process->images)
-		if (address >= image->low && address < image->end)
-			return xasprintf("%s+0x%" PRIx64, image->name, address - image->low);
-	return xasprintf("0x%" PRIx64, address);
+	model->namer = namer;
+	model->namer_context = context;
+}
+
+static void name_by_place(const struct model *model, const struct process_record *process, struct object *object)
+{
+	MAP_FOREACH(struct mapped_image, image, &process->images) {
+		uint64_t offset = object->address - image->low;
+
+		if (object->address < image->low || object->address >= image->end)
+			continue;
+		char *symbol = model->namer ? model->namer(model->namer_context, image->id, offset) : NULL;
+
+		object->name = symbol ?: xasprintf("%s+0x%" PRIx64, image->name, offset);
+		object->named = true;
+		object->has_symbol = symbol != NULL;
+		return;
+	}
+	object->name = xasprintf("0x%" PRIx64, object->address);
 }
 
 struct object_record *objects_get(struct model *model, struct process_record *process, uint64_t address)
@@ -23,9 +38,8 @@ struct object_record *objects_get(struct model *model, struct process_record *pr
 		.index = model->objects.count,
 		.process = &process->process,
 		.address = address,
-		.name = name_by_place(process, address),
 	};
-	record->object.named = !starts_with(record->object.name, "0x");
+	name_by_place(model, process, &record->object);
 	vec_push(&model->objects, record);
 	*(struct object_record **)map_put(&process->objects, address, NULL) = record;
 	return record;
@@ -55,6 +69,7 @@ static void add_image(struct process_record *process, const struct entry *entry)
 		.low = entry->arg[1],
 		.end = MAX(entry->arg[2], MAX(entry->arg[3] + entry->arg[4], entry->arg[5] + entry->arg[6])),
 		.name = xstrdup(slash ? slash + 1 : path),
+		.id = entry->arg[0],
 	};
 }
 
@@ -71,7 +86,7 @@ void objects_add(struct model *model, struct process_record *process, const stru
 
 		free((char *)object->name);
 		object->name = xstrndup(entry->data[0].data, entry->data[0].size);
-		object->named = true;
+		object->named = object->has_symbol = true;
 	}
 }
 
@@ -79,7 +94,7 @@ void objects_inherit(struct process_record *child, const struct process_record *
 {
 	MAP_FOREACH(struct mapped_image, image, &parent->images)
 		*(struct mapped_image *)map_put(&child->images, image->low, NULL) =
-			(struct mapped_image){image->low, image->end, xstrdup(image->name)};
+			(struct mapped_image){image->low, image->end, xstrdup(image->name), image->id};
 }
 
 void objects_forget(struct process_record *process)

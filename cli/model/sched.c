@@ -185,6 +185,20 @@ void sched_add(struct model *model, struct task *task, const struct entry *entry
 		wake_up(model, task, entry);
 }
 
+void sched_prove_running(struct model *model, struct task *task, bool returns)
+{
+	if (task->guessed)
+		return;
+	if (task->waiting)
+		waits_abandon(model, task);
+	/* A thread that left its CPU within the syscall got it back a moment ago. Otherwise there is no telling when.
+	 */
+	if (!returns || !task->in_syscall)
+		settle(task, ACTIVITY_RUNNING);
+	task->early_wake.seen = false;
+	change(model, task, ACTIVITY_RUNNING);
+}
+
 void sched_close(struct model *model, struct task *task, uint32_t flags)
 {
 	task->early_wake.seen = false;

@@ -3,6 +3,7 @@
 
 /* A wake-up that comes before its wait does so by the time that the waiter needs to leave its CPU. */
 #define EARLY_RELEASE_LIMIT_NS (10 * NS_PER_MS)
+#define WAKE_TO_RUN_LIMIT_NS (100 * NS_PER_MS)
 
 static struct object *object_of(const struct lock_wait *wait)
 {
@@ -19,13 +20,24 @@ static void end_wait(struct model *model, struct task *task, uint32_t flags)
 		task->wait.woken_ns = task->wait.woken ? MAX(task->wait.woken_ns, task->wait.span.begin_ns) : 0;
 		NOTIFY(model, lock_wait, &task->wait);
 	}
+	/* A woken waiter has taken the lock, or will name its holder when it blocks again. At the end it has done
+	 * neither. */
+	if (task->wait.woken && !model->finished) {
+		object_of(&task->wait)->waking--;
+		object_of(&task->wait)->holder_tid = 0;
+	}
 	task->waiting = false;
 }
 
 void waits_close(struct model *model, struct task *task, uint32_t flags)
 {
 	task->early_release.woken = false;
-	if (task->waiting)
+	if (!task->waiting)
+		return;
+	/* A waiter that was woken long ago has run since, by a switch that the kernel did not report. */
+	if (flags == SPAN_UNFINISHED && task->wait.woken && model->at_ns > task->wait.woken_ns + WAKE_TO_RUN_LIMIT_NS)
+		waits_abandon(model, task);
+	else
 		end_wait(model, task, flags);
 }
 
@@ -83,6 +95,7 @@ static void release(struct model *model, struct task *task, const struct lock_wa
 	wait->releaser = by->releaser;
 	wait->release_stack = by->release_stack;
 	object_of(wait)->holder_tid = 0;
+	object_of(wait)->waking++;
 	NOTIFY(model, lock_wait_change, wait, EV_LOCK_WAKE);
 }
 

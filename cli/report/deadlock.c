@@ -38,6 +38,10 @@ static char *knot_title(const struct knot *knot)
 {
 	size_t count = knot->members.count, mutexes = 0, locks = 0;
 
+	if (knot->dead_owner && !knot->seen_to_exit)
+		return xasprintf(
+			"Deadlock: %zu thread%s for %s, whose holder %u has exited or was left behind by a fork.",
+			count, count == 1 ? " waits" : "s wait", knot->members.items[0].object->name, knot->dead_owner);
 	if (knot->dead_owner)
 		return xasprintf("Deadlock: thread %u exited while holding %s, and %zu thread%s for it.",
 				 knot->dead_owner, knot->members.items[0].object->name, count,
@@ -46,6 +50,9 @@ static char *knot_title(const struct knot *knot)
 		mutexes += knot->members.items[i].kind == LOCK_MUTEX;
 		locks += knot->members.items[i].kind != LOCK_JOIN;
 	}
+	if (count == 1 && locks == 1)
+		return xasprintf("Deadlock: a thread waits for %s, which it holds itself.",
+				 knot->members.items[0].object->name);
 	if (locks == 0)
 		return xasprintf("Deadlock: %zu threads join each other.", count);
 	return xasprintf("Deadlock: %zu thread%s, %zu %s%s.", count, PLURAL(count), locks,
@@ -161,6 +168,33 @@ static void print_inversion(struct report *report, struct out *out, const struct
 	}
 }
 
+static void print_jams(struct deadlock *deadlock, struct out *out)
+{
+	struct report *report = &deadlock->report;
+	size_t count = deadlock->knots.jams.count, shown = MIN(count, report->input->options->top ?: count);
+
+	if (count > 0)
+		out_text(out, "\nStill waiting, with no cycle in sight:\n");
+	for (size_t i = 0; i < shown; i++) {
+		const struct jam *jam = &deadlock->knots.jams.items[i];
+		_free_ char *site = site_text(report, jam->longest.site, SITE_WITHOUT_LIBC, FRAMES);
+		_free_ char *others =
+			xasprintf(" and %ju other%s wait", (uintmax_t)jam->waiters - 1, PLURAL(jam->waiters - 1));
+		_free_ char *doing = cause_with_site(report, &jam->holder, "blocked on ", FRAMES);
+		bool known = jam->holder.cause.activity != ACTIVITY_UNKNOWN;
+
+		print_line(out, "  %s%s for %s%s%s", thread_label(jam->longest.thread, 0).text,
+			   jam->waiters > 1 ? others : " waits", jam->longest.object->name,
+			   jam->longest.site ? " in " : "", jam->longest.site ? site : "");
+		print_line(out, "    its holder is %s%s%s",
+			   thread_label(jam->holder.thread, jam->longest.holder_tid).text, known ? ", " : "",
+			   known ? doing : "");
+	}
+	if (count > shown)
+		print_line(out, "  and more threads for %zu other lock%s (--top 0)", count - shown,
+			   PLURAL(count - shown));
+}
+
 static void print(struct report *report, struct out *out)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
@@ -178,12 +212,13 @@ static void print(struct report *report, struct out *out)
 		else
 			print_inversion(report, out, &deadlock->order.inversions.items[row - knots]);
 	}
+	print_jams(deadlock, out);
 }
 
-static void write_stuck(struct report *report, struct json *json, const struct stuck_thread *stuck,
+static void write_stuck(struct report *report, struct json *json, const char *key, const struct stuck_thread *stuck,
 			const struct stuck_thread *before)
 {
-	json_begin_object(json, NULL);
+	json_begin_object(json, key);
 	thread_write(json, stuck->thread, 0);
 	if (before && before->kind != LOCK_JOIN)
 		json_text(json, "holds", before->object->name);
@@ -205,12 +240,12 @@ static void write_knot(struct report *report, struct json *json, const struct kn
 		json_uint(json, "dead_holder", knot->dead_owner);
 	json_begin_array(json, "threads");
 	for (size_t at = 0; at < knot->members.count; at++)
-		write_stuck(report, json, &knot->members.items[at],
+		write_stuck(report, json, NULL, &knot->members.items[at],
 			    knot->dead_owner ? NULL : &knot->members.items[(at ?: knot->members.count) - 1]);
 	json_end_array(json);
 	json_begin_array(json, "stuck_behind");
 	for (size_t at = 0; at < knot->behind.count; at++)
-		write_stuck(report, json, &knot->behind.items[at], NULL);
+		write_stuck(report, json, NULL, &knot->behind.items[at], NULL);
 	json_end_array(json);
 }
 
@@ -232,12 +267,30 @@ static void write_inversion(struct report *report, struct json *json, const stru
 	json_end_array(json);
 }
 
+static void write_jams(struct deadlock *deadlock, struct json *json)
+{
+	json_begin_array(json, "still_waiting");
+	VEC_FOREACH(jam, &deadlock->knots.jams) {
+		json_begin_object(json, NULL);
+		json_uint(json, "count", jam->waiters);
+		write_stuck(&deadlock->report, json, "longest", &jam->longest, NULL);
+		json_begin_object(json, "holder");
+		thread_write(json, jam->holder.thread, jam->longest.holder_tid);
+		cause_write(&deadlock->report, json, &jam->holder);
+		site_write(&deadlock->report, json, jam->holder.site);
+		json_end_object(json);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
 static void write_rows(struct report *report, struct json *json)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
 	size_t knots = deadlock->knots.found.count;
 
 	json_bool(json, "deadlocked", report->deadlocked);
+	write_jams(deadlock, json);
 	json_begin_array(json, "rows");
 	for (size_t row = 0; row < report_shown(report); row++) {
 		_free_ char *title = row_title(deadlock, row);

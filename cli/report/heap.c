@@ -154,25 +154,42 @@ static int worst_first(const void *a, const void *b)
 }
 
 /* What a program sets up once, or has in flight at the end, is live too, but was allocated all at one time. */
-static bool grows(const struct heap *heap, const struct heap_site *site)
+static bool keeps_adding(const struct heap *heap, const struct heap_site *site)
 {
 	return site->live_bytes >= GROWTH_BYTES && site->live_blocks >= GROWTH_BLOCKS &&
 	       site->newest_ns - site->oldest_ns >= (heap->last_ns - heap->first_ns) / 2;
 }
 
+/* A cache that replaces blocks from before the capture has as many frees of those as it has new ones. */
+static bool is_turnover(const struct heap *heap)
+{
+	return heap->total.live_blocks < heap->older_frees + heap->older_frees / 4;
+}
+
+static bool grows(const struct heap *heap, const struct heap_site *site)
+{
+	return keeps_adding(heap, site) && !is_turnover(heap);
+}
+
+static const struct heap_site *first_growing(const struct heap *heap)
+{
+	for (size_t i = 0; i < heap->rows.count; i++)
+		if (grows(heap, &heap->rows.items[i]))
+			return &heap->rows.items[i];
+	return NULL;
+}
+
 static void find(struct heap *heap)
 {
 	struct report *report = &heap->report;
-	const struct heap_site *total = &heap->total, *growing = NULL;
+	const struct heap_site *total = &heap->total, *growing = first_growing(heap);
 
-	VEC_FOREACH(site, &heap->rows)
-		if (!growing && grows(heap, site))
-			growing = site;
-	report->fact =
-		xasprintf("%s allocated in %s call%s; %s %s", format_size(total->allocated_bytes).text,
-			  format_count(total->count).text, PLURAL(total->count), format_size(total->live_bytes).text,
-			  heap->left_bytes > 0 && heap->left_bytes == total->live_bytes ? "was not freed before exit"
-											: "is still live");
+	report->fact = xasprintf(
+		"%s allocated in %s call%s, with a peak of %s; %s %s", format_size(total->allocated_bytes).text,
+		format_count(total->count).text, PLURAL(total->count), format_size(total->peak_bytes).text,
+		format_size(total->live_bytes).text,
+		heap->left_bytes > 0 && heap->left_bytes == total->live_bytes ? "was not freed before exit"
+									      : "is still live");
 	report->stands_out = heap->double_free_count > 0 || (growing && report_zone_is_whole(report, ZONE_HEAP));
 	if (heap->double_free_count > 0) {
 		_free_ char *site = site_text(report, heap->double_frees.items[0].site, SITE_WHOLE_TOP, TABLE_FRAMES);
@@ -205,6 +222,13 @@ static void add_notes(struct heap *heap)
 	if (heap->older_frees > 0)
 		report_note(report, "Not counted: %s free%s of older or inherited blocks.",
 			    format_count(heap->older_frees).text, PLURAL(heap->older_frees));
+	for (size_t i = 0; i < heap->rows.count && is_turnover(heap); i++) {
+		if (keeps_adding(heap, &heap->rows.items[i])) {
+			report_note(report, "The live blocks may only have replaced those. A longer capture tells that "
+					    "from growth.");
+			break;
+		}
+	}
 	if (!report_zone_is_whole(report, ZONE_HEAP))
 		report_note(report, "Some calls were not recorded. Allocated bytes and calls are lower bounds; live "
 				    "bytes and peaks "
@@ -270,9 +294,12 @@ static void print(struct report *report, struct out *out)
 	}
 	out_char(out, '\n');
 	table_print(&table, out);
-	out_printf(out, "\nThe peak of all together was %s.\n", format_size(heap->total.peak_bytes).text);
-	if (heap->rows.items[0].live_bytes > 0)
-		print_site(report, out, "The first row in full: ", heap->rows.items[0].site);
+	const struct heap_site *growing = first_growing(heap), *worst = growing ?: &heap->rows.items[0];
+
+	if (worst->live_bytes == 0)
+		return;
+	out_printf(out, "\n%s\n", growing ? "Growing, in full" : "The first row, in full");
+	print_site(report, out, "", worst->site);
 }
 
 static void write_figures(struct report *report, struct json *json, const struct heap_site *site)

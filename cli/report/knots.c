@@ -4,6 +4,8 @@
 #define SAME_MOMENT_NS NS_PER_SEC
 /* A holder that exited as lately as this may have gone with its whole process. */
 #define EXIT_GRACE_NS (100 * NS_PER_MS)
+/* A wait at the end is worth a line from this length on, or if it is older than the capture. */
+#define JAM_NS (100 * NS_PER_MS)
 
 static bool has_holder(enum lock_kind kind)
 {
@@ -20,7 +22,7 @@ static const struct lock_wait *blocked_wait(const struct thread *thread)
 /* The wait of the thread that this one waits for. */
 static const struct lock_wait *next_wait(const struct knots *knots, const struct lock_wait *wait)
 {
-	uint32_t holder = wait->object->holder_tid;
+	uint32_t holder = wait->object->waking ? 0 : wait->object->holder_tid;
 
 	return holder ? blocked_wait(model_thread(knots->report->input->model, holder)) : NULL;
 }
@@ -29,7 +31,7 @@ static uint32_t dead_owner_of(const struct knots *knots, const struct lock_wait 
 {
 	const struct thread *holder = wait->holder;
 
-	if (wait->kind == LOCK_JOIN)
+	if (wait->kind == LOCK_JOIN || wait->object->waking)
 		return 0;
 	if (holder && holder->exited && wait->object->holder_tid == holder->tid &&
 	    model_now(knots->report->input->model) >= holder->end_ns + EXIT_GRACE_NS)
@@ -95,6 +97,8 @@ static struct knot describe(const struct knots *knots, const struct lock_wait *r
 		while ((at = next_wait(knots, at)) != root);
 	} else {
 		knot.dead_owner = dead_owner_of(knots, root);
+		knot.seen_to_exit =
+			model_thread_exited(knots->report->input->model, root->thread->process, knot.dead_owner);
 	}
 	MAP_FOREACH(const struct thread *, thread, &knots->waiting) {
 		const struct lock_wait *wait = blocked_wait(*thread);
@@ -147,15 +151,56 @@ static struct knot *knot_at(struct knots *knots, const struct lock_wait *root)
 	return &knots->found.items[knots->found.count - 1];
 }
 
+static void add_to_jam(struct knots *knots, const struct lock_wait *wait)
+{
+	struct stuck_thread stuck = stuck_of(knots, wait);
+
+	knots->holderless += !stuck.holder_tid;
+	if ((stuck.wait_ns < JAM_NS && !stuck.longer) || !report_wants(knots->report, wait->thread))
+		return;
+	knots->jam_by_object.value_size = sizeof(size_t);
+	size_t *number = map_put(&knots->jam_by_object, wait->object->index, NULL);
+
+	if (*number == 0) {
+		const struct thread *holder = model_thread(knots->report->input->model, stuck.holder_tid);
+		const struct interval *doing = holder ? model_open_interval(holder) : NULL;
+		struct jam jam = {stuck};
+
+		if (doing)
+			jam.holder = ledger_key_of(holder, doing, report_site(knots->report, doing->stack, 0));
+		vec_push(&knots->jams, jam);
+		*number = knots->jams.count;
+	}
+	struct jam *jam = &knots->jams.items[*number - 1];
+
+	jam->waiters++;
+	if (stuck.wait_ns > jam->longest.wait_ns)
+		jam->longest = stuck;
+}
+
+/* The waits at the end are closed one by one, and a knot comes apart with the first of its own. */
+static bool is_in_a_knot(const struct knots *knots, const struct thread *thread)
+{
+	for (const struct knot *knot = knots->found.items; knot < knots->found.items + knots->found.count; knot++) {
+		for (size_t i = 0; i < knot->behind.count; i++)
+			if (knot->behind.items[i].thread == thread)
+				return true;
+		if (is_member(knot, thread))
+			return true;
+	}
+	return false;
+}
+
 static void examine(struct knots *knots, const struct lock_wait *wait)
 {
 	const struct lock_wait *root = find_root(knots, wait);
 	bool lasted = wait->span.flags & SPAN_UNFINISHED;
 
-	if (root)
+	if (root) {
 		knot_at(knots, root)->lasted |= lasted;
-	else if (lasted && !wait->object->holder_tid && wait->kind != LOCK_JOIN)
-		knots->holderless++;
+	} else if (lasted && wait->kind != LOCK_JOIN && !is_in_a_knot(knots, wait->thread)) {
+		add_to_jam(knots, wait);
+	}
 }
 
 void knots_wait_change(struct knots *knots, const struct lock_wait *wait, uint32_t entry_type)
@@ -208,12 +253,20 @@ static int largest_first(const void *a, const void *b)
 		       ?: by_tid(x->members.items, y->members.items);
 }
 
+static int most_waiters_first(const void *a, const void *b)
+{
+	const struct jam *x = a, *y = b;
+
+	return COMPARE(y->waiters, x->waiters) ?: by_tid(&x->longest, &y->longest);
+}
+
 void knots_conclude(struct knots *knots)
 {
 	for (size_t at = knots->found.count; at-- > 0;)
 		if (!is_certain(knots, &knots->found.items[at]))
 			remove_knot(knots, at);
 	vec_sort(&knots->found, largest_first);
+	vec_sort(&knots->jams, most_waiters_first);
 }
 
 void knots_free(struct knots *knots)
@@ -221,5 +274,7 @@ void knots_free(struct knots *knots)
 	while (knots->found.count > 0)
 		remove_knot(knots, knots->found.count - 1);
 	vec_free(&knots->found);
+	vec_free(&knots->jams);
+	map_free(&knots->jam_by_object);
 	map_free(&knots->waiting);
 }

@@ -22,19 +22,29 @@ struct knot {
 	VEC(struct stuck_thread) behind;
 	uint64_t seen_ns;
 	bool lasted, signalled;
+	bool seen_to_exit; /* otherwise the dead owner may live on in the process that forked this one */
+};
+
+/* A lock that is waited for at the end, and has been for long, though its holder may yet release it. */
+struct jam {
+	struct stuck_thread longest;
+	uint64_t waiters;
+	struct ledger_key holder; /* its thread, if that is traced, and what it is doing */
 };
 
 /* All zeros, with `report` set, is an empty one. */
 struct knots {
 	struct report *report;
 	VEC(struct knot) found;
-	struct map waiting;  /* by index, the threads that wait for something that has a holder */
-	uint64_t holderless; /* lock waits at the end whose holder is unknown */
+	VEC(struct jam) jams;
+	struct map jam_by_object; /* one more than the index in `jams` */
+	struct map waiting;       /* by index, the threads that wait for something that has a holder */
+	uint64_t holderless;      /* lock waits at the end whose holder is unknown */
 };
 
 void knots_wait_change(struct knots *knots, const struct lock_wait *wait, uint32_t entry_type);
 /* Takes the entries of the process zone. */
 void knots_entry(struct knots *knots, const struct entry *entry, const struct thread *thread);
-/* Leaves in `found` only those that are certain. */
+/* Leaves in `found` only those that are certain, and sorts them and the jams. */
 void knots_conclude(struct knots *knots);
 void knots_free(struct knots *knots);

@@ -4,6 +4,8 @@
 
 #define DETAIL_LINES 3
 #define DETAIL_FRAMES 6
+#define TABLE_FRAMES 2
+#define FINDING_FRAMES 3
 #define JSON_DETAILS 10
 /* Waiting stands out from this share of the capture's length on. */
 #define NOTABLE_SHARE 0.05
@@ -142,27 +144,67 @@ static void note_idle(struct locks *locks)
 		report_note(&locks->report, "Not counted: idle waits of %s (--idle).", out_string(&text));
 }
 
-static void find(struct locks *locks)
+/* Where it was waited for most, or else held longest. */
+static uint32_t main_site(const struct lock *lock)
+{
+	_cleanup_(ledger_list_free) ledger_list waiters = ledger_sorted(&contention_of(lock)->waiters, 1);
+
+	return waiters.count ? waiters.items[0].key.site : lock->longest_hold_site;
+}
+
+/* A lock in each of many objects can matter more than any single lock. Such locks are waited for in one place. */
+static struct ledger_item worst_family(const struct locks *locks)
+{
+	_cleanup_(ledger_free) struct ledger by_site = {0};
+
+	for (size_t i = 0; i < locks->rows.count; i++)
+		MAP_FOREACH(struct ledger_item, item, &contention_of(locks->rows.items[i])->waiters.items)
+			if (item->key.site)
+				ledger_add(&by_site, &item->key, item->ns, 1);
+	_cleanup_(ledger_list_free) ledger_list sites = ledger_sorted(&by_site, 1);
+
+	return sites.count ? sites.items[0] : (struct ledger_item){0};
+}
+
+static void find_worst(struct locks *locks)
 {
 	struct report *report = &locks->report;
 	struct span window = report_window(report);
+	const struct lock *worst = locks->rows.items[0];
+	struct ledger_item family = worst_family(locks);
+	bool many = family.ns / 2 > worst->contention->waits.sum;
+	uint64_t ns = many ? family.ns : worst->contention->waits.sum;
+	uint32_t site = many ? family.key.site : main_site(worst);
+	_free_ char *place = site_text(report, site, SITE_WITHOUT_LIBC, FINDING_FRAMES), *subject = NULL;
 
-	if (!report_has_zone(report, ZONE_LOCKWAIT)) {
+	if (many)
+		subject =
+			xasprintf("%s locks that are waited for in %s account", format_count(family.count).text, place);
+	else if (worst->object->has_symbol || !site)
+		subject = xasprintf("%s accounts", worst->object->name);
+	else
+		subject = xasprintf("The lock at %s, waited for in %s, accounts", worst->object->name, place);
+	report->stands_out =
+		locks->wait_ns >= NOTABLE_NS && share_of(locks->wait_ns, span_ns(&window)) >= NOTABLE_SHARE;
+	report_find(report, "%s%s for %s of lock waiting (%s of %s).",
+		    report->stands_out ? "" : "Locks cost little time. ", subject, PERCENT(ns, locks->wait_ns),
+		    format_duration(ns).text, format_duration(locks->wait_ns).text);
+	report->fact = xasprintf("threads waited for %s in all", format_duration(locks->wait_ns).text);
+}
+
+static void find(struct locks *locks)
+{
+	struct report *report = &locks->report;
+
+	if (!report_has_zone(report, ZONE_LOCKWAIT))
 		report_find(report, "Only holds are known, not waits: %s.",
 			    report_zone_state(report, ZONE_LOCKWAIT).text);
-	} else if (locks->wait_ns == 0) {
+	else if (locks->wait_ns == 0)
 		report_find(report, report_zone_is_whole(report, ZONE_LOCKWAIT)
 					    ? "No thread waited for a lock."
 					    : "No wait for a lock is in what was recorded.");
-	} else {
-		const struct lock *worst = locks->rows.items[0];
-		uint64_t ns = worst->contention->waits.sum;
-
-		report_find(report, "%s accounts for %s of lock waiting (%s of %s).", worst->object->name,
-			    PERCENT(ns, locks->wait_ns), format_duration(ns).text,
-			    format_duration(locks->wait_ns).text);
-		report->stands_out = ns >= NOTABLE_NS && share_of(ns, span_ns(&window)) >= NOTABLE_SHARE;
-	}
+	else
+		find_worst(locks);
 }
 
 static void conclude(struct report *report)
@@ -176,7 +218,7 @@ static void conclude(struct report *report)
 	report->row_count = locks->rows.count;
 	find(locks);
 	if (locks->partial > 0)
-		report_note(report, "Only the recorded part counts of %s wait%s whose beginning or end was not seen.",
+		report_note(report, "The beginning or end of %s wait%s was not seen, so only the recorded part counts.",
 			    format_count(locks->partial).text, PLURAL(locks->partial));
 	if (report->input->summary->lost > 0)
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
@@ -185,19 +227,45 @@ static void conclude(struct report *report)
 	note_idle(locks);
 }
 
+/* The threads of a pool take turns in the same code, so the text has a line for each place of release. */
+static ledger_list holders_by_place(const struct ledger *holders)
+{
+	_cleanup_(ledger_free) struct ledger places = {0};
+
+	MAP_FOREACH(struct ledger_item, item, &holders->items)
+		ledger_add(&places, item->key.site ? &(struct ledger_key){.site = item->key.site} : &item->key,
+			   item->ns, 1);
+	ledger_list list = ledger_sorted(&places, DETAIL_LINES);
+
+	VEC_FOREACH(place, &list) {
+		uint64_t longest_ns = 0;
+
+		MAP_FOREACH(struct ledger_item, item, &holders->items) {
+			if (place->key.site && item->key.site == place->key.site && item->ns > longest_ns) {
+				place->key = item->key;
+				longest_ns = item->ns;
+			}
+		}
+	}
+	return list;
+}
+
 static void print_holders(struct report *report, struct table *table, const struct lock *lock)
 {
 	const struct contention *contention = lock->contention;
-	_cleanup_(ledger_list_free) ledger_list holders = ledger_sorted(&contention->blame.holders, DETAIL_LINES);
+	_cleanup_(ledger_list_free) ledger_list holders = holders_by_place(&contention->blame.holders);
 	_cleanup_(ledger_list_free) ledger_list doing = ledger_sorted(&contention->blame.doing, DETAIL_LINES);
 	bool is_lock = lock_kind_contends(lock->object->kind);
 
 	VEC_FOREACH(item, &holders) {
 		_free_ char *site = site_text(report, item->key.site, SITE_WITHOUT_LIBC, DETAIL_FRAMES);
+		_free_ char *others = item->count > 1 ? xasprintf(" and %s other%s", format_count(item->count - 1).text,
+								  PLURAL(item->count - 1))
+						      : NULL;
 
 		table_cell(table, item > holders.items ? "" : is_lock ? "holder" : "woken by");
 		table_cell(table, PERCENT(item->ns, contention->waits.sum));
-		table_cellf(table, "%s%s%s", thread_label(item->key.thread, item->key.other).text,
+		table_cellf(table, "%s%s%s%s", thread_label(item->key.thread, item->key.other).text, others ?: "",
 			    !item->key.site ? ""
 			    : is_lock       ? ", released in "
 					    : ", in ",
@@ -241,17 +309,27 @@ static void print_detail(struct report *report, struct out *out, const struct lo
 static void print(struct report *report, struct out *out)
 {
 	struct locks *locks = (struct locks *)report;
-	bool waits = report_has_zone(report, ZONE_LOCKWAIT), holds = report_has_zone(report, ZONE_PTHREAD);
-	_free_ char *titles = xasprintf("LOCK|KIND%s%s", waits ? "|>WAIT|>WAITS|>P50|>P99|>MAX" : "",
-					holds ? "|>HOLDS|>HELD|>MAX HOLD" : "");
-	_cleanup_(table_free) struct table table = table_new(titles);
+	bool waits = report_has_zone(report, ZONE_LOCKWAIT), holds = false;
+	bool pids = false, places = false;
 
 	if (report->row_count == 0)
 		return;
 	for (size_t i = 0; i < report_shown(report); i++) {
+		holds |= locks->rows.items[i]->holds.count > 0;
+		pids |= locks->rows.items[i]->object->process != locks->rows.items[0]->object->process;
+		places |= !locks->rows.items[i]->object->has_symbol && main_site(locks->rows.items[i]);
+	}
+	_free_ char *titles =
+		xasprintf("LOCK%s|KIND%s%s%s", pids ? "|>PID" : "", waits ? "|>WAIT|>WAITS|>P50|>P99|>MAX" : "",
+			  holds ? "|>HOLDS|>HELD|>MAX HOLD" : "", places ? "|MOSTLY IN" : "");
+	_cleanup_(table_free) struct table table = table_new(titles);
+
+	for (size_t i = 0; i < report_shown(report); i++) {
 		const struct lock *lock = locks->rows.items[i];
 
 		table_cell(&table, lock->object->name);
+		if (pids)
+			table_cellf(&table, "%u", lock->object->process->pid);
 		table_cell(&table, arg_value_name(ARG_LOCK_KIND, lock->object->kind));
 		if (waits) {
 			table_cell(&table, report_duration(report, contention_of(lock)->waits.sum).text);
@@ -263,6 +341,8 @@ static void print(struct report *report, struct out *out)
 			table_cell(&table, lock->holds.count ? report_duration(report, lock->holds.sum).text : "-");
 			table_cell(&table, lock->holds.count ? report_duration(report, lock->holds.max).text : "-");
 		}
+		if (places)
+			table_take(&table, site_text(report, main_site(lock), SITE_WITHOUT_LIBC, TABLE_FRAMES));
 	}
 	out_char(out, '\n');
 	table_print(&table, out);

@@ -6,9 +6,15 @@
 #include "cli/common/trust.h"
 #include "proto/events.h"
 
+static char *name_variable(void *names, uint32_t image, uint64_t offset)
+{
+	return names_variable(names, image, offset);
+}
+
 struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader,
 				    struct names *names, const struct report_options *options)
 {
+	model_name_objects(model, name_variable, names);
 	return (struct report_input){
 		.path = path,
 		.model = model,

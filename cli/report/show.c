@@ -5,6 +5,8 @@
 
 /* Set in a site that is a location and not a stack. */
 #define SITE_IS_LOCATION (UINT32_C(1) << 31)
+#define LONG_NAME 60
+#define LONG_BRACKETS 16
 
 uint32_t site_stack(uint32_t site)
 {
@@ -58,6 +60,56 @@ static uint32_t depth_without_start(const struct dictionary *dictionary, const s
 	return depth > first ? depth : stack->depth;
 }
 
+/* How many frames from this one on are without a symbol and in one image, if a frame with a symbol comes after them. */
+static uint32_t nameless_run(const struct report *report, const struct stack *stack, uint32_t first, uint32_t end)
+{
+	const struct location *start = dictionary_location(report->input->dictionary, stack->frames[first]);
+
+	for (uint32_t i = first; start && i < MIN(end, stack->depth); i++) {
+		const struct location *location = dictionary_location(report->input->dictionary, stack->frames[i]);
+
+		if (names_frame(report->input->names, stack->frames[i])->has_symbol)
+			return i - first;
+		if (!location || location->image != start->image)
+			break;
+	}
+	return 0;
+}
+
+/* The end of the brackets that open here, or NULL. */
+static const char *closing(const char *open)
+{
+	unsigned depth = 0;
+
+	for (const char *at = open; *at; at++) {
+		depth += *at == '<' || *at == '(';
+		if ((*at == '>' || *at == ')') && --depth == 0)
+			return at;
+	}
+	return NULL;
+}
+
+/* Template arguments and parameters can make a name longer than a line. */
+static void print_frame(struct out *out, const struct frame_name *frame)
+{
+	const char *name = frame->function;
+
+	if (strlen(name) <= LONG_NAME) {
+		out_text(out, frame->text);
+		return;
+	}
+	for (const char *at = name; *at; at++) {
+		const char *end = *at == '<' || *at == '(' ? closing(at) : NULL;
+
+		out_char(out, *at);
+		if (end && end - at > LONG_BRACKETS && !starts_with(at, "(anonymous namespace)")) {
+			out_text(out, "...");
+			at = end - 1;
+		}
+	}
+	out_text(out, frame->text + strlen(name));
+}
+
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
 {
 	const struct stack *stack = dictionary_stack(report->input->dictionary, site_stack(site));
@@ -69,10 +121,25 @@ char *site_text(const struct report *report, uint32_t site, enum site_style styl
 		return xstrdup("(no stack)");
 	if (stack) {
 		first = style == SITE_WITHOUT_LIBC ? libc_frames_on_top(report->input->dictionary, stack) : 0;
+		while (first + 1 < stack->depth && starts_with(names.frames[first], "operator new"))
+			first++;
 		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
 	}
-	for (uint32_t i = first; i < end && i <= first + limit; i++)
-		out_printf(&text, "%s%s", i > first ? " < " : "", i < first + limit ? names.frames[i] : "...");
+	for (uint32_t i = first, shown = 0; i < end && shown <= limit; i++, shown++) {
+		uint32_t run = stack && i < stack->depth && shown < limit ? nameless_run(report, stack, i, end) : 0;
+
+		out_text(&text, shown ? " < " : "");
+		if (stack && i < stack->depth && shown < limit)
+			print_frame(&text, names_frame(report->input->names, stack->frames[i]));
+		else
+			out_text(&text, shown < limit ? names.frames[i] : "...");
+		/* The insides of a stripped library must not crowd out the first caller that has a name. */
+		if (run > 2 && shown + run >= limit) {
+			out_printf(&text, " < (%u more)", run - 1);
+			i += run - 1;
+			limit = MAX(limit, shown + 2);
+		}
+	}
 	return out_take(&text);
 }
 
@@ -95,8 +162,9 @@ char *cause_with_site(const struct report *report, const struct ledger_key *key,
 {
 	_free_ char *cause = report_cause_text(report, key);
 	_free_ char *site = site_text(report, key->site, SITE_WITHOUT_LIBC, limit);
+	bool stopped = key->cause.state == THREAD_STOPPED || key->cause.state == THREAD_TRACED;
 
-	return xasprintf("%s%s%s%s", key->cause.activity == ACTIVITY_BLOCKED ? blocked : "", cause,
+	return xasprintf("%s%s%s%s", key->cause.activity == ACTIVITY_BLOCKED && !stopped ? blocked : "", cause,
 			 key->site ? " in " : "", key->site ? site : "");
 }
 

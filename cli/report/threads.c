@@ -109,6 +109,12 @@ static uint64_t demand_ns(const uint64_t ns[ACTIVITY_COUNT])
 	return ns[ACTIVITY_RUNNING] + ns[ACTIVITY_RUNNABLE];
 }
 
+static bool shows_unknown(const struct threads *threads)
+{
+	return share_of(threads->ns[ACTIVITY_UNKNOWN], demand_ns(threads->ns) + threads->ns[ACTIVITY_BLOCKED] + 1) >=
+	       0.005;
+}
+
 static int busiest_first(const void *a, const void *b)
 {
 	const struct thread_row *x = *(struct thread_row *const *)a, *y = *(struct thread_row *const *)b;
@@ -183,7 +189,7 @@ static void conclude(struct report *report)
 		report_find(report, "No thread is in the selection.");
 	else
 		find(threads);
-	if (threads->ns[ACTIVITY_UNKNOWN] > 0 && !report_zone_is_whole(report, ZONE_SCHED))
+	if (shows_unknown(threads) || (threads->ns[ACTIVITY_UNKNOWN] > 0 && !report_zone_is_whole(report, ZONE_SCHED)))
 		report_note(report,
 			    "For %s of the threads' time their state is unknown, because switches were not recorded.",
 			    format_duration(threads->ns[ACTIVITY_UNKNOWN]).text);
@@ -275,8 +281,7 @@ static void print_detail(struct report *report, struct out *out, const struct th
 static void print(struct report *report, struct out *out)
 {
 	struct threads *threads = (struct threads *)report;
-	bool unknown = share_of(threads->ns[ACTIVITY_UNKNOWN],
-				demand_ns(threads->ns) + threads->ns[ACTIVITY_BLOCKED] + 1) >= 0.005;
+	bool unknown = shows_unknown(threads);
 	_free_ char *titles = xasprintf("THREAD|>TIME|>RUNNING|>RUNNABLE|>BLOCKED%s|MOSTLY ON|WOKEN BY|DEEPEST STACK",
 					unknown ? "|>UNKNOWN" : "");
 	_cleanup_(table_free) struct table table = table_new(titles);

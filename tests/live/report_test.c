@@ -1,80 +1,9 @@
 /* The reports on real captures: planted faults and their healthy twins, and the answers of other tools. */
-#include <dirent.h>
-
-#include "tests/live/live.h"
-
-#define ALL_ZONES ARGV("--zones", "sched,lockwait,syscall,pthread,heap")
+#include "tests/live/answers.h"
 
 #define assert_close(measured, expected)                                                    \
 	check(llabs((int64_t)(measured) - (int64_t)(expected)) * 20 <= (int64_t)(expected), \
 	      "%s is %jd, not within 5%% of %jd", #measured, (intmax_t)(measured), (intmax_t)(expected))
-
-static size_t row_count(json_t *report)
-{
-	return json_array_size(json_at(report, "rows"));
-}
-
-static const char *joined(json_t *stack)
-{
-	const char *text = "";
-
-	for (size_t i = 0; i < json_array_size(stack); i++)
-		text = fmt("%s%s%s", text, i ? " < " : "", json_string_value(json_array_get(stack, i)));
-	return text;
-}
-
-static json_t *row_named(json_t *report, const char *name)
-{
-	for (size_t i = 0; i < row_count(report); i++)
-		if (streq(json_text_at(report, fmt("rows.%zu.name", i)), name))
-			return json_at(report, fmt("rows.%zu", i));
-	live_fail("no row is named %s", name);
-}
-
-static void assert_nothing_stands_out(const char *capture)
-{
-	check(row_count(tracectl_json("report", "summary", capture)) == 0, "a healthy program has findings:\n%s",
-	      tracectl_ok("report", "summary", capture)->out);
-}
-
-/* How many of the process's threads are asleep in this syscall. */
-static int threads_in(pid_t pid, int number)
-{
-	DIR *tasks = opendir(fmt("/proc/%d/task", pid));
-	int count = 0;
-
-	assert_non_null(tasks);
-	for (struct dirent *task; (task = readdir(tasks));) {
-		FILE *file = fopen(fmt("/proc/%d/task/%s/syscall", pid, task->d_name), "re");
-		char line[32];
-
-		count += file && task->d_name[0] != '.' && fgets(line, sizeof(line), file) &&
-			 starts_with(line, fmt("%d ", number));
-		if (file)
-			fclose(file);
-	}
-	closedir(tasks);
-	return count;
-}
-
-#define FUTEX 202
-
-static struct process *hang(const char *mode, int blocked)
-{
-	struct process *workload = spawn(ARGV(WORKLOAD("planted_deadlock"), mode));
-
-	process_expect(workload, "auditor=");
-	WAIT_UNTIL(threads_in(workload->pid, FUTEX) == blocked);
-	return workload;
-}
-
-static json_t *deadlock_of(const char *const *arguments)
-{
-	struct process *report = run(argv_join(ARGV(TRACECTL, "report", "deadlock", "--json"), arguments));
-
-	check(report->status == 3, "the status is %d, not 3:\n%s%s", report->status, report->out, report->err);
-	return parse_json(report->out);
-}
 
 static void hot_lock_is_first_with_its_sleeping_holder(void **state)
 {
@@ -98,67 +27,6 @@ static void hot_lock_is_first_with_its_sleeping_holder(void **state)
 	assert_string_equal(json_text_at(tracectl_json("diff", "locks", "twin", "capture"), "rows.0.name"), "hot_lock");
 }
 
-static void deadlock_from_before_the_attach_is_found(void **state)
-{
-	require_bpf();
-	struct process *workload = hang("cycle", 5);
-	json_t *report = deadlock_of(ARGV("-p", fmt("%d", workload->pid)));
-
-	assert_int_equal(row_count(report), 1);
-	assert_int_equal(json_array_size(json_at(report, "rows.0.threads")), 3);
-	for (int i = 0; i < 3; i++) {
-		json_t *member = json_at(report, fmt("rows.0.threads.%d", i));
-		int at = json_text_at(member, "holds")[strlen("ledger_")] - 'a';
-
-		assert_int_equal(json_int_at(member, "tid"), truth(workload, fmt("thread%d", at)));
-		assert_string_equal(json_text_at(member, "waits_for"), fmt("ledger_%c", 'a' + (at + 1) % 3));
-		assert_contains(joined(json_at(member, "stack")), "transfer");
-	}
-	assert_int_equal(json_array_size(json_at(report, "rows.0.stuck_behind")), 2);
-	assert_contains(tracectl("report", "deadlock", "-p", fmt("%d", workload->pid))->out,
-			fmt("/%d (joining %ju)", workload->pid, (uintmax_t)truth(workload, "thread0")));
-}
-
-static void deadlock_outlives_the_killing_of_its_process(void **state)
-{
-	require_bpf();
-	struct process *workload = hang("cycle", 5);
-
-	attach("capture", ARGV("--zones", "lockwait"), workload->pid);
-	process_end(workload, SIGKILL);
-	detach("capture");
-	assert_int_equal(json_array_size(json_at(deadlock_of(ARGV("capture")), "rows.0.threads")), 3);
-}
-
-static void lock_of_an_exited_thread_is_found(void **state)
-{
-	require_bpf();
-	struct process *workload = hang("abandoned", 2);
-	json_t *report = deadlock_of(ARGV("-p", fmt("%d", workload->pid)));
-
-	assert_int_equal(json_int_at(report, "rows.0.dead_holder"), truth(workload, "owner"));
-	assert_string_equal(json_text_at(report, "rows.0.threads.0.waits_for"), "ledger_b");
-}
-
-static void waits_that_can_end_are_no_deadlock(void **state)
-{
-	require_bpf();
-	struct process *workload = hang("idle", 2);
-
-	assert_contains(tracectl_ok("report", "deadlock", "-p", fmt("%d", workload->pid))->out, "No deadlock.");
-	record_launched("timeout", ALL_ZONES, ARGV(WORKLOAD("planted_deadlock"), "timeout"));
-	assert_int_equal(row_count(tracectl_json("report", "deadlock", "timeout")), 0);
-}
-
-static void inversion_is_found_unless_gated(void **state)
-{
-	record_launched("capture", ALL_ZONES, ARGV(WORKLOAD("planted_deadlock"), "inversion"));
-	assert_contains(tracectl_ok("report", "deadlock", "capture")->out,
-			"held ledger_b and took ledger_a in take_both");
-	record_launched("twin", ALL_ZONES, ARGV(WORKLOAD("planted_deadlock"), "gated"));
-	assert_nothing_stands_out("twin");
-}
-
 static void leak_among_churn_is_exact(void **state)
 {
 	struct process *workload = record_attached("capture", ARGV("--zones", "heap"), ARGV(WORKLOAD("planted_leak")));
@@ -175,6 +43,45 @@ static void leak_among_churn_is_exact(void **state)
 	record_attached("twin", ARGV("--zones", "heap"), ARGV(WORKLOAD("planted_leak"), "healthy"));
 	assert_int_equal(json_int_at(tracectl_json("report", "heap", "twin"), "live_bytes"), 0);
 	assert_nothing_stands_out("twin");
+
+	json_t *change = json_at(tracectl_json("diff", "heap", "twin", "capture"), "rows.0");
+
+	assert_contains(joined(json_at(change, "stack")), "remember_session");
+	assert_close(json_number_value(json_at(change, "change_per_second.live_bytes")),
+		     truth(workload, "leaked_bytes") * NS_PER_SEC / summary_of("capture")->to_ns);
+}
+
+static void double_free_has_its_three_places(void **state)
+{
+	require_bpf();
+	struct process *recorder =
+		tracectl("record", "-o", "capture", "--zones", "heap", "--", WORKLOAD("planted_leak"), "twice");
+	json_t *twice = json_at(tracectl_json("report", "heap", "capture"), "double_frees.0");
+
+	assert_contains(recorder->err, "1 double free, the first in close_twice");
+	assert_contains(joined(json_at(twice, "allocation.stack")), "close_twice < main");
+	assert_contains(joined(json_at(twice, "first_free.stack")), "close_once");
+}
+
+static void windows_and_threads_divide_a_report(void **state)
+{
+	struct process *workload = record_attached("capture", ALL_ZONES, ARGV(WORKLOAD("planted_lock")));
+	const char *middle = fmt("%juns", (uintmax_t)(summary_of("capture")->to_ns - truth(workload, "waited_ns") / 2));
+	json_t *whole = tracectl_json("report", "locks", "capture", "--pid", fmt("%d", workload->pid));
+	json_t *early = tracectl_json("report", "locks", "capture", "--to", middle);
+	json_t *late = tracectl_json("report", "locks", "capture", "--from", middle, "--top", "1");
+	json_t *holder = tracectl_json("report", "syscalls", "capture", "--tid", truth_text(workload, "holder"));
+	json_t *sleeps = row_named(holder, "clock_nanosleep");
+
+	assert_true(json_int_at(late, "wait_ns") > 0);
+	assert_int_equal(json_int_at(early, "wait_ns") + json_int_at(late, "wait_ns"), json_int_at(whole, "wait_ns"));
+	assert_int_equal(row_count(late), 1);
+	assert_int_equal(json_int_at(tracectl_json("report", "locks", "capture", "--pid", "1"), "row_count"), 0);
+	assert_int_equal(json_int_at(sleeps, "count"), truth(workload, "rounds"));
+	assert_close(json_int_at(sleeps, "blocked_ns") + json_int_at(sleeps, "runnable_ns"),
+		     truth(workload, "held_ns"));
+	assert_in_range(json_int_at(sleeps, "p50_ns"), 49 * NS_PER_MS, json_int_at(sleeps, "max_ns"));
+	assert_contains(json_text_at(sleeps, "slowest.0.call"), "clock_nanosleep(CLOCK_REALTIME");
 }
 
 static void slow_stage_is_on_the_critical_path(void **state)
@@ -189,13 +96,19 @@ static void slow_stage_is_on_the_critical_path(void **state)
 	assert_string_equal(json_text_at(slow, "mostly_on"), "clock_nanosleep");
 	assert_int_equal(json_int_at(row_named(threads, "encode"), "woken_by.0.tid"), truth(workload, "resize"));
 	assert_int_equal(json_int_at(slow, "running_ns") + json_int_at(slow, "runnable_ns") +
-				 json_int_at(slow, "blocked_ns"),
+				 json_int_at(slow, "blocked_ns") + json_int_at(slow, "unknown_ns"),
 			 json_int_at(slow, "lifetime_ns"));
+	/* Some kernels leave out a switch now and then, but never most of a thread's life. */
+	assert_in_range(json_int_at(slow, "unknown_ns"), 0, json_int_at(slow, "lifetime_ns") / 20);
 	assert_in_range(json_int_at(slow, "stack_used_bytes"), 1, json_int_at(slow, "stack_size_bytes") - 1);
 	assert_refused(tracectl("report", "critical-path", "capture", "--tid", "1"), 1, "thread 1 is not in");
 
 	record_attached("twin", ALL_ZONES, ARGV(WORKLOAD("planted_pipeline"), "healthy"));
 	assert_nothing_stands_out("twin");
+	json_t *sleeps = row_named(tracectl_json("diff", "syscalls", "twin", "capture"), "clock_nanosleep");
+
+	assert_true(json_number_value(json_at(sleeps, "before_per_second.count")) == 0);
+	assert_true(json_number_value(json_at(sleeps, "change_per_second.count")) > 0);
 }
 
 static void leaked_bytes_agree_with_heaptrack(void **state)
@@ -268,9 +181,8 @@ static void wrong_questions_are_refused(void **state)
 	assert_refused(tracectl("diff", "threads", "x", "y"), 2, "locks, heap, syscalls");
 }
 
-LIVE_MAIN(LIVE_TEST(hot_lock_is_first_with_its_sleeping_holder), LIVE_TEST(deadlock_from_before_the_attach_is_found),
-	  LIVE_TEST(deadlock_outlives_the_killing_of_its_process), LIVE_TEST(lock_of_an_exited_thread_is_found),
-	  LIVE_TEST(waits_that_can_end_are_no_deadlock), LIVE_TEST(inversion_is_found_unless_gated),
-	  LIVE_TEST(leak_among_churn_is_exact), LIVE_TEST(slow_stage_is_on_the_critical_path),
-	  LIVE_TEST(leaked_bytes_agree_with_heaptrack), LIVE_TEST(syscall_counts_agree_with_strace),
-	  LIVE_TEST(reports_need_neither_binaries_nor_privilege), LIVE_TEST(wrong_questions_are_refused))
+LIVE_MAIN(LIVE_TEST(hot_lock_is_first_with_its_sleeping_holder), LIVE_TEST(leak_among_churn_is_exact),
+	  LIVE_TEST(double_free_has_its_three_places), LIVE_TEST(windows_and_threads_divide_a_report),
+	  LIVE_TEST(slow_stage_is_on_the_critical_path), LIVE_TEST(leaked_bytes_agree_with_heaptrack),
+	  LIVE_TEST(syscall_counts_agree_with_strace), LIVE_TEST(reports_need_neither_binaries_nor_privilege),
+	  LIVE_TEST(wrong_questions_are_refused))

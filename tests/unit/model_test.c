@@ -158,6 +158,34 @@ static void wake_up_may_overtake_its_switch(void **state)
 	assert_int_equal(seen->waits.items[0].woken_ns, 20);
 }
 
+static void unreported_switch_does_not_lengthen_a_wait(void **state)
+{
+	SEEN(0, UINT64_MAX);
+
+	(void)state;
+	ADD(20, 101, EV_LOCK_WAIT_BEGIN, ARGS(MUTEX, LOCK_MUTEX, 102));
+	ADD(30, 101, EV_LOCK_WAKE, ARGS(MUTEX, 102));
+	model_finish(seen->model, NS_PER_SEC);
+	assert_span(seen->waits.items[0].span, 20, 30, SPAN_UNFINISHED | SPAN_BROKEN);
+}
+
+static void return_from_a_syscall_ends_its_block(void **state)
+{
+	SEEN(0, UINT64_MAX);
+
+	(void)state;
+	ADD(10, 101, EV_SYSCALL_ENTRY, ARGS(READ));
+	ADD(20, 101, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING));
+	ADD(50, 101, EV_SYSCALL_EXIT, ARGS(READ, 1));
+	ADD(90, 101, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE));
+	ADD(95, 101, EV_SYSCALL_ENTRY, ARGS(READ));
+	assert_int_equal(seen->intervals.items[1].activity, ACTIVITY_BLOCKED);
+	assert_int_equal(seen->intervals.items[2].activity, ACTIVITY_RUNNING);
+	assert_span(seen->intervals.items[2].span, 50, 90, 0);
+	assert_int_equal(seen->intervals.items[3].activity, ACTIVITY_UNKNOWN);
+	assert_int_equal(seen->calls.items[0].call.blocked_ns, 30);
+}
+
 static void later_resync_repeats_nothing(void **state)
 {
 	SEEN(0, UINT64_MAX);
@@ -394,6 +422,8 @@ int main(void)
 		cmocka_unit_test(blocked_interval_has_its_syscall_and_waker),
 		cmocka_unit_test(interrupted_thread_is_no_waker),
 		cmocka_unit_test(wake_up_may_overtake_its_switch),
+		cmocka_unit_test(unreported_switch_does_not_lengthen_a_wait),
+		cmocka_unit_test(return_from_a_syscall_ends_its_block),
 		cmocka_unit_test(later_resync_repeats_nothing),
 		cmocka_unit_test(reused_id_is_another_thread),
 		cmocka_unit_test(exec_by_another_thread_keeps_its_syscall_and_drops_the_heap),

@@ -154,7 +154,7 @@ static void locks_blames_each_holder_for_its_part(void **state)
 	assert_number(locks, "rows.0.holder_activity.0.wait_ns", MS(60));
 	assert_number(locks, "rows.0.holder_activity.1.wait_ns", MS(35));
 	assert_says(&locks, "lock_a accounts for 100% of lock waiting");
-	assert_says(&locks, "worker/101, released in give < main");
+	assert_says(&locks, "worker/101 and 1 other, released in give < main");
 	assert_says(&locks, "100 ms on conditions (--idle)");
 	ASK(idle, locks_report, WHOLE, .idle = true);
 	assert_text(idle, "rows.0.kind", "condition");
@@ -258,6 +258,24 @@ static void holder_that_has_released_closes_no_cycle(void **state)
 	assert_says(&answer, "whose holder is unknown");
 }
 
+/* 101 slipped in and out of lock_a between the wake-up of 103 and its run, and that takes no syscall. */
+static void lock_that_is_changing_hands_closes_no_cycle(void **state)
+{
+	(void)state;
+	for (int has_run = 0; has_run < 2; has_run++) {
+		CAPTURE(USUAL_ZONES);
+
+		block(capture, MS(1), 103, A, LOCK_MUTEX, 101);
+		ADD(MS(2), 103, EV_LOCK_WAKE, ARGS(A, 101));
+		block(capture, MS(3), 102, A, LOCK_MUTEX, 101);
+		block(capture, MS(4), 101, B, LOCK_MUTEX, 102);
+		if (has_run)
+			ADD(MS(5), 103, EV_LOCK_WAIT_END, ARGS(A));
+		ASK(answer, deadlock_report, WHOLE);
+		assert_rows(answer, 0);
+	}
+}
+
 static void holder_that_exits_leaves_a_deadlock(void **state)
 {
 	CAPTURE(USUAL_ZONES);
@@ -346,6 +364,33 @@ static void summary_tells_growth_from_setting_up(void **state)
 		ASK(summary, summary_report, WHOLE);
 		assert_says(&summary, leaks ? "keeps growing in grow < main: 100 KB" : "Nothing stands out.");
 	}
+}
+
+static void replacing_older_blocks_is_no_growth(void **state)
+{
+	CAPTURE(USUAL_ZONES);
+
+	(void)state;
+	for (uint64_t i = 1; i <= 1000; i++) {
+		ADD(MS(i), 101, EV_BEFORE_FREE, ARGS(i << 32));
+		ADD(MS(i), 101, EV_AFTER_MALLOC, ARGS(1000, i << 12), STACK("refresh<main"));
+	}
+	ASK(heap, heap_report, WHOLE);
+	assert_true(json_is_false(at(&heap, "stands_out")));
+	assert_says(&heap, "1,000 frees of older or inherited blocks.\nThe live blocks may only have replaced those.");
+}
+
+static void many_locks_of_one_place_count_together(void **state)
+{
+	CAPTURE(USUAL_ZONES);
+
+	(void)state;
+	for (uint64_t i = 1; i <= 50; i++) {
+		block(capture, MS(2 * i - 1), 102, C + 64 * i, LOCK_MUTEX, 101);
+		unblock(capture, MS(2 * i), 102, C + 64 * i, 101);
+	}
+	ASK(summary, summary_report, WHOLE);
+	assert_says(&summary, "\n50 locks that are waited for in take < main account for 100% of lock waiting (50 ms");
 }
 
 static void syscalls_keep_errors_apart_from_restarts(void **state)
@@ -492,10 +537,13 @@ int main(void)
 		cmocka_unit_test(deadlock_at_the_end_has_its_cycle_and_those_behind),
 		cmocka_unit_test(cycle_is_a_deadlock_if_killed_but_not_if_timed_out),
 		cmocka_unit_test(holder_that_has_released_closes_no_cycle),
+		cmocka_unit_test(lock_that_is_changing_hands_closes_no_cycle),
 		cmocka_unit_test(holder_that_exits_leaves_a_deadlock),
 		cmocka_unit_test(inversion_needs_two_threads_that_can_meet),
 		cmocka_unit_test(heap_counts_from_the_baseline_and_scales_samples),
 		cmocka_unit_test(summary_tells_growth_from_setting_up),
+		cmocka_unit_test(replacing_older_blocks_is_no_growth),
+		cmocka_unit_test(many_locks_of_one_place_count_together),
 		cmocka_unit_test(syscalls_keep_errors_apart_from_restarts),
 		cmocka_unit_test(recursion_counts_once_in_totals),
 		cmocka_unit_test(missing_zone_is_no_clean_bill),

@@ -1,4 +1,8 @@
-/* planted_leak [healthy]: among much churn, one function in every tenth request forgets its block. */
+/* planted_leak [healthy|twice]: among much churn, one function in every tenth request forgets its block.
+ * With "twice" it frees a block twice instead, and the C library ends it. */
+#include <string.h>
+#include <sys/resource.h>
+
 #include "tests/workloads/workload.h"
 
 #define REQUESTS 3000
@@ -41,11 +45,28 @@ static NOINLINE void handle_request(int request)
 	KEEP(0);
 }
 
+static NOINLINE void close_once(void *session)
+{
+	free(session);
+	KEEP(0);
+}
+
+static NOINLINE void close_twice(void)
+{
+	void *session = malloc(40);
+
+	setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+	close_once(session);
+	free(session);
+	KEEP(0);
+}
+
 int main(int argc, char **argv)
 {
-	(void)argv;
 	healthy = argc > 1;
 	workload_ready();
+	if (healthy && strcmp(argv[1], "twice") == 0)
+		close_twice();
 	for (int request = 0; request < REQUESTS; request++) {
 		handle_request(request);
 		if (request % 20 == 0)
