@@ -78,7 +78,7 @@ __noinline int call_is_inner(struct thread *thread)
 		if (outer->cookie.heap)
 			return call->cookie.heap;
 		/* The same wrapper again is another fibre's call. */
-		return outer->cookie.wrapper && outer->cookie.site != call->cookie.site &&
+		return (outer->cookie.wrapper || call->cookie.wrapper) && outer->cookie.site != call->cookie.site &&
 		       outer->cookie.type == call->cookie.type && outer->arg[0] == call->arg[0];
 	}
 	return false;
@@ -246,7 +246,7 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 		return 0;
 	}
 	thread->call.cookie = cookie;
-	thread->call.sp = regs->sp;
+	thread->call.sp = regs->sp + 8 * cookie.pushed;
 	thread->scratch.word[0] = regs->di;
 	thread->scratch.word[1] = regs->si;
 	thread->scratch.word[2] = regs->dx;

@@ -238,7 +238,8 @@ union call_cookie {
 		__u64 heap : 1;
 		__u64 stepped : 1;
 		__u64 wrapper : 1; /* not a reviewed library: it may call the real function */
-		__u64 site : 17;   /* tells functions apart */
+		__u64 pushed : 1;  /* the probe comes after a push */
+		__u64 site : 16;   /* tells functions apart */
 		__u64 pid : 24;
 	};
 };

@@ -41,9 +41,10 @@ void attacher_free(struct attacher *attacher)
 /* A function's two perf events are closed side by side, so that the hottest sites go first. */
 static void close_links(struct attachment *attachment)
 {
-	link_list *lists[] = {&attachment->returns, &attachment->links, &attachment->keepers}, mixed = {};
+	link_list *lists[] = {&attachment->returns, &attachment->entries, &attachment->links, &attachment->keepers},
+		  mixed = {};
 
-	for (size_t at = 0; at < lists[0]->count + lists[1]->count + lists[2]->count; at++)
+	for (size_t at = 0; at < lists[0]->count + lists[1]->count + lists[2]->count + lists[3]->count; at++)
 		for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 			if (at < lists[i]->count)
 				vec_push(&mixed, lists[i]->items[at]);
@@ -135,38 +136,53 @@ static bool is_attached(const struct probed_process *owner, const struct mapped_
 	return false;
 }
 
-static int attach_program(struct kernel *kernel, const struct probed_process *owner, const struct plan *plan,
-			  enum uprobe_program program, struct attachment *attachment)
+static bool plan_has(const struct plan *plan, enum uprobe_program program, uint64_t offset)
 {
-	size_t count = plan->probes[program].count;
+	VEC_FOREACH(probe, &plan->probes[program])
+		if (probe->offset == offset)
+			return true;
+	return false;
+}
+
+static link_list *list_for(struct attachment *attachment, const struct plan *plan, enum uprobe_program program,
+			   uint64_t offset)
+{
+	if (uprobe_program_is_return(program))
+		return &attachment->returns;
+	return program == PROGRAM_CALL_SITE && plan_has(plan, PROGRAM_CALL_RETURN, offset) ? &attachment->entries
+											   : &attachment->links;
+}
+
+/* Those of the program's probes that belong in `links`. */
+static int attach_program(struct kernel *kernel, const struct probed_process *owner, const struct plan *plan,
+			  enum uprobe_program program, struct attachment *attachment, link_list *links)
+{
+	_free_ struct uprobe *probes = xcalloc(plan->probes[program].count + 1, sizeof(*probes));
+	size_t count = 0;
+
+	VEC_FOREACH(probe, &plan->probes[program])
+		if (list_for(attachment, plan, program, probe->offset) == links)
+			probes[count++] = (struct uprobe){probe->offset, probe->semaphore,
+							  probe->cookie | (uint64_t)owner->pid << COOKIE_PID_SHIFT};
 	int program_fd = count ? kernel_uprobe_fd(kernel, program, attachment->multi) : 0;
 
 	if (!count || program_fd < 0)
 		return program_fd;
-	_free_ struct uprobe *probes = xcalloc(count, sizeof(*probes));
-
-	for (size_t i = 0; i < count; i++) {
-		probes[i] = plan->probes[program].items[i];
-		probes[i].cookie |= (uint64_t)owner->pid << COOKIE_PID_SHIFT;
-	}
 	return links_attach(&(struct uprobe_request){program_fd, attachment->multi, uprobe_program_is_return(program),
 						     attachment->file->fd,
 						     attachment->multi ? owner->pid : owner->anchor, probes, count},
-			    uprobe_program_is_return(program) ? &attachment->returns : &attachment->links);
+			    links);
 }
 
 static int attach(struct kernel *kernel, struct probed_process *owner, const struct plan *plan,
 		  struct attachment *attachment)
 {
+	/* Returns first, so that no call begins whose end would be missed. */
+	link_list *lists[] = {&attachment->returns, &attachment->links, &attachment->entries};
 	int r = 0;
 
-	/* Returns first, so that no call begins whose end would be missed. */
-	for (unsigned step = 0; step < 2 * PROGRAM_COUNT && r == 0; step++) {
-		enum uprobe_program program = step % PROGRAM_COUNT;
-
-		if (uprobe_program_is_return(program) == (step < PROGRAM_COUNT))
-			r = attach_program(kernel, owner, plan, program, attachment);
-	}
+	for (unsigned step = 0; step < ARRAY_SIZE(lists) * PROGRAM_COUNT && r == 0; step++)
+		r = attach_program(kernel, owner, plan, step % PROGRAM_COUNT, attachment, lists[step / PROGRAM_COUNT]);
 	return r;
 }
 
@@ -383,14 +399,6 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	return 0;
 }
 
-static bool plan_has_site(const struct plan *plan, uint64_t offset)
-{
-	VEC_FOREACH(probe, &plan->probes[PROGRAM_CALL_SITE])
-		if (probe->offset == offset)
-			return true;
-	return false;
-}
-
 void attacher_replace_returns(struct attacher *attacher, struct probed_process *process)
 {
 	VEC_FOREACH(attachment, &process->attachments) {
@@ -403,11 +411,13 @@ void attacher_replace_returns(struct attacher *attacher, struct probed_process *
 		const struct plan without = *plan_for(attacher, attachment->file, attachment->zone, false);
 
 		VEC_FOREACH(probe, &without.probes[PROGRAM_CALL_SITE])
-			if (!plan_has_site(&with, probe->offset))
+			if (!plan_has(&with, PROGRAM_CALL_SITE, probe->offset) ||
+			    plan_has(&with, PROGRAM_CALL_RETURN, probe->offset))
 				vec_push(&more.probes[PROGRAM_CALL_SITE], *probe);
 		int r = attach(attacher->config.kernel, process, &more, attachment);
 
 		links_close(&attachment->returns);
+		links_close(&attachment->entries);
 		check_attached(attacher, process->pid, attachment, r ?: keep_sites(attacher, process, attachment));
 	}
 }

@@ -13,8 +13,9 @@ struct attachment {
 	const struct mapped_file *file;
 	enum zone zone;
 	bool multi;
-	link_list links, returns;
-	link_list keepers; /* see keep_sites */
+	link_list links;
+	link_list returns, entries; /* return probes, and the entry probes at their sites */
+	link_list keepers;          /* see keep_sites */
 };
 
 struct probed_process {

@@ -192,6 +192,13 @@ static void add_function(struct planner *planner, const struct function *functio
 			  function->name, planner->file->path);
 		return;
 	}
+	bool may_replace_return =
+		function->result != RESULT_NONE && function->exit == RETURN_PROBE && planner->reviewed;
+	bool stands_in = may_replace_return && !planner->return_probes, after_push = false;
+
+	/* Another capture's return probe acts on every process that has a breakpoint at its site. */
+	if (stands_in)
+		site_move_aside(planner->file->elf, extent, arguments, &site, &after_push);
 	union call_cookie cookie = {
 		.type = function->type,
 		.first = function->first,
@@ -199,14 +206,16 @@ static void add_function(struct planner *planner, const struct function *functio
 		.result = function->result,
 		.heap = planner->zone == ZONE_HEAP,
 		.stepped = !site.emulated,
-		.wrapper = !planner->reviewed,
-		.site = planner->file->id << 6 | planner->done.count,
+		.pushed = after_push,
+		/* While one site takes over from the other, a call passes both, and is one as through a wrapper. */
+		.wrapper = !planner->reviewed || stands_in,
+		.site = (planner->file->id << 1 | stands_in) << 6 | planner->done.count,
 	};
 
 	plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, site.address, cookie.bits);
 	if (function->result == RESULT_NONE)
 		return;
-	if (function->exit == RETURN_PROBE && planner->reviewed && planner->return_probes)
+	if (may_replace_return && planner->return_probes)
 		plan_add(planner->plan, planner->file, PROGRAM_CALL_RETURN, site.address, cookie.bits);
 	else
 		add_ret_probes(planner, function, extent, &(int){MAX_TAIL_FUNCTIONS});

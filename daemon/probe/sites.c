@@ -155,3 +155,26 @@ int site_choose(struct elf_file *file, struct extent function, unsigned argument
 		*site = entry;
 	return r;
 }
+
+bool site_move_aside(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site,
+		     bool *after_push)
+{
+	_cleanup_(body_free) struct body body = {0};
+	struct insn_detail first;
+
+	if (site->address != function.start)
+		return use_entry(file, function.start, site) == 0;
+	if (body_load(file, function, &body) < 0 || body.insns.count < 2)
+		return false;
+	const struct insn *second = &body.insns.items[1];
+
+	body_detail(&body, body.insns.items, &first);
+	bool pushes = first.decoded.mnemonic == ZYDIS_MNEMONIC_PUSH && first.decoded.operand_width == 64;
+
+	if (first.insn.flow != FLOW_NEXT || (!pushes && changes_call_state(&first, argument_mask)) ||
+	    second->probing == PROBING_REFUSED || !runs_once_per_call(&body, second))
+		return false;
+	*site = (struct site){second->address, second->probing == PROBING_EMULATED};
+	*after_push = pushes;
+	return true;
+}

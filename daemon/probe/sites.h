@@ -19,6 +19,11 @@ struct site {
  * with -ENOEXEC if there is no x86-64 code. */
 int site_choose(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site);
 
+/* Moves the site that site_choose gave to another that sees the same call, but for one `push` if `after_push` is set.
+ * Returns false if there is none. */
+bool site_move_aside(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site,
+		     bool *after_push);
+
 struct exits {
 	VEC(uint64_t) returns;      /* every `ret` that can end a call, in the function or what it jumps to */
 	VEC(struct extent) extents; /* the function, its cold parts and all that it reaches by jumps */

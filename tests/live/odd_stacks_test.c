@@ -72,6 +72,24 @@ static void without_return_probes_a_handler_may_do_anything(void **state)
 	assert_marked_calls("capture", workload, MARKED_ROUNDS);
 }
 
+static void return_probes_of_another_capture_do_no_harm(void **state)
+{
+	attach("other", RETURN_PROBES, workload_start(ODD("jumps"))->pid);
+	assert_marked_calls("capture", record_launched("capture", NULL, ODD("signal-stack-later")), MARKED_ROUNDS);
+}
+
+static void calls_stay_exact_while_return_probes_are_replaced(void **state)
+{
+	struct process *workload = workload_start(ODD("signal-stack-amid-calls"));
+
+	attach("capture", ARGV("--zones", "pthread,heap", "--return-probes", "on", "--stacks", "none"), workload->pid);
+	workload_go(workload);
+	wait_for_entry("capture", EV_NOTE, "return probes are off");
+	process_wait_ok(workload);
+	detach("capture");
+	assert_marked_calls("capture", workload, truth(workload, "rounds"));
+}
+
 static void seccomp_allow_list_made_during_the_capture(void **state)
 {
 	assert_marked_calls("capture", record_attached("capture", RETURN_PROBES, ODD("seccomp")), MARKED_ROUNDS);
@@ -100,4 +118,6 @@ LIVE_MAIN(LIVE_TEST(coroutines_switch_inside_a_probed_function), LIVE_TEST(fibre
 	  LIVE_TEST(own_mutex_lock_ends_in_a_jump_to_trylock), LIVE_TEST(longjmp_leaves_calls_unfinished),
 	  LIVE_TEST(signal_stack_from_before_the_attach), LIVE_TEST(signal_stack_made_during_the_capture),
 	  LIVE_TEST(signal_stack_used_at_once), LIVE_TEST(without_return_probes_a_handler_may_do_anything),
+	  LIVE_TEST(return_probes_of_another_capture_do_no_harm),
+	  LIVE_TEST(calls_stay_exact_while_return_probes_are_replaced),
 	  LIVE_TEST(seccomp_allow_list_made_during_the_capture), LIVE_TEST(thousands_of_stacks_stay_apart))

@@ -1,6 +1,7 @@
 /* odd_stacks MODE: library calls amid the things that return probes and stack walkers stumble over. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -115,6 +116,20 @@ static void signal_stack_later(void)
 	interrupt_a_call(0);
 }
 
+/* Calls without a pause until its input ends, with a signal stack among its own frames that it never uses. */
+static void signal_stack_amid_calls(void)
+{
+	char stack[65536];
+	long rounds = 0;
+
+	workload_ready();
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handle_on_own_stack, .sa_flags = SA_ONSTACK}, NULL);
+	sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof(stack)}, NULL);
+	for (; poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 0; rounds++)
+		marked_calls(1);
+	say("rounds=%ld", rounds);
+}
+
 #define ALLOW(name) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 
 static void seccomp(void)
@@ -170,6 +185,7 @@ int main(int argc, char **argv)
 					      {"jumps", jumps},
 					      {"signal-stack-first", signal_stack_first},
 					      {"signal-stack-later", signal_stack_later},
+					      {"signal-stack-amid-calls", signal_stack_amid_calls},
 					      {"seccomp", seccomp},
 					      {"many-stacks", many_stacks},
 					      {0}},
