@@ -179,17 +179,25 @@ static const struct heap_site *first_growing(const struct heap *heap)
 	return NULL;
 }
 
+static char *totals_text(const struct heap *heap)
+{
+	const struct heap_site *total = &heap->total;
+	bool exited = heap->left_bytes > 0 && heap->left_bytes == total->live_bytes;
+
+	if (total->count == 0)
+		return xstrdup("0 B allocated in 0 calls");
+	return xasprintf("%s allocated in %s call%s, with a peak of %s; %s %s",
+			 format_size(total->allocated_bytes).text, format_count(total->count).text,
+			 PLURAL(total->count), format_size(total->peak_bytes).text, format_size(total->live_bytes).text,
+			 exited ? "was not freed before exit" : "is still live");
+}
+
 static void find(struct heap *heap)
 {
 	struct report *report = &heap->report;
-	const struct heap_site *total = &heap->total, *growing = first_growing(heap);
+	const struct heap_site *growing = first_growing(heap);
 
-	report->fact = xasprintf(
-		"%s allocated in %s call%s, with a peak of %s; %s %s", format_size(total->allocated_bytes).text,
-		format_count(total->count).text, PLURAL(total->count), format_size(total->peak_bytes).text,
-		format_size(total->live_bytes).text,
-		heap->left_bytes > 0 && heap->left_bytes == total->live_bytes ? "was not freed before exit"
-									      : "is still live");
+	report->fact = totals_text(heap);
 	report->stands_out = heap->double_free_count > 0 || (growing && report_zone_is_whole(report, ZONE_HEAP));
 	if (heap->double_free_count > 0) {
 		_free_ char *site = site_text(report, heap->double_frees.items[0].site, SITE_WHOLE_TOP, TABLE_FRAMES);

@@ -10,6 +10,7 @@
 /* Waiting stands out from this share of the capture's length on. */
 #define NOTABLE_SHARE 0.05
 #define NOTABLE_NS (10 * NS_PER_MS)
+#define DISTORTING_PPM 100000
 
 struct contention {
 	struct histogram waits;
@@ -103,7 +104,7 @@ static void on_hold(void *context, const struct hold *hold)
 {
 	struct locks *locks = context;
 
-	if (!report_wants(&locks->report, hold->thread))
+	if (locks->report.input->findings_only || !report_wants(&locks->report, hold->thread))
 		return;
 	struct lock *lock = get_lock(locks, hold->object);
 
@@ -224,6 +225,10 @@ static void conclude(struct report *report)
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
 	if (report->input->summary->rate > 1 && report_has_zone(report, ZONE_PTHREAD))
 		report_note(report, "Hold times cannot be told from sampled calls. Waits are not sampled.");
+	if (report_has_zone(report, ZONE_PTHREAD) && locks->wait_ns > 0 &&
+	    report->input->summary->cost_ppm >= DISTORTING_PPM)
+		report_note(report, "Probes lengthen every hold, and at this cost may change the ranking. --zones "
+				    "sched,lockwait has none.");
 	note_idle(locks);
 }
 

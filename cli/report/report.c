@@ -256,6 +256,7 @@ void report_run(struct report_run *run, const struct report_kind *kind, const st
 	struct model *model = model_new(options->filter.from_ns, options->filter.to_ns);
 
 	run->input = report_input_of(run->source.path, model, run->source.reader, run->source.names, options);
+	run->input.findings_only = kind == &summary_report;
 	run->report = report_new(kind, &run->input);
 	for (const struct entry *entry; (entry = source_next(&run->source));)
 		model_add(model, entry);

@@ -26,6 +26,7 @@ struct report_input {
 	const struct dictionary *dictionary;
 	struct names *names;
 	const struct report_options *options;
+	bool findings_only;              /* no rows will be shown, so what only they have need not be worked out */
 	struct map sites, sites_by_name; /* report_site's */
 };
 

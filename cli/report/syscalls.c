@@ -114,6 +114,8 @@ static void on_syscall(void *context, const struct call *call)
 		count_result(sum, call->exit->arg[1], weight);
 	else
 		sum->unfinished += weight;
+	if (syscalls->report.input->findings_only)
+		return;
 	if (call->span.flags == 0)
 		histogram_add(&sum->durations, span_ns(&call->span));
 	if (!(call->span.flags & SPAN_BROKEN))
