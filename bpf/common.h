@@ -116,8 +116,8 @@ extern int count_loss(__u32 cause, __u32 events);
 /* Whether this call is recorded under --rate and --count. Calls are counted apart by `kind`, or a regular program
  * would have one kind sampled always and another never. */
 extern int sample_call(__u32 kind);
-/* A task's id in the tracer's PID namespace, where that is a nested one; 0 if it has none there. */
-extern __u32 translate_id(__u64 pid);
+/* The id of that struct pid in the tracer's PID namespace, where that is a nested one; 0 if it has none there. */
+extern __u32 translate_id(__u64 address);
 /* Gives the current thread its state and announces it. */
 extern int adopt_current(__u32 origin);
 

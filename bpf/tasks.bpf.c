@@ -49,7 +49,8 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	bool waits = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && futex_wait_of(task, &wait);
 
 	record_begin(scratch, thread->tid, thread->pid, EV_SYNC_THREAD, sizeof(wait) / sizeof(__u64));
-	scratch->word[0] = state == THREAD_RUNNABLE && BPF_CORE_READ_BITFIELD(task, on_cpu) ? THREAD_RUNNING : state;
+	scratch->word[0] =
+		state == THREAD_RUNNABLE && BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING : state;
 	scratch->word[1] = blocked && !in_compat_syscall(task) ? user_regs(task)->orig_ax : -1UL;
 	if (waits)
 		thread->wait_address = wait.address;

@@ -18,7 +18,7 @@ struct kernel;
 
 /* Loads the programs of these zones, attaches none, and leaves nothing in scope. Others are loaded when they are first
  * needed. `sample_hz` is for whenever the profile zone is on. */
-int kernel_load(uint32_t zones, uint32_t sample_hz, struct kernel **kernel, struct error *error);
+int kernel_load(uint32_t zones, uint32_t sample_hz, struct kernel **result, struct error *error);
 void kernel_free(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel *, kernel_free)
 

@@ -10,7 +10,7 @@ struct programs;
 typedef bool program_filter(const char *name, const void *context);
 
 /* Makes the maps, and loads nothing else but what the filter wants. */
-int programs_new(unsigned cpu_count, program_filter *wanted, const void *context, struct programs **programs,
+int programs_new(unsigned cpu_count, program_filter *wanted, const void *context, struct programs **result,
 		 struct error *error);
 void programs_free(struct programs *programs);
 /* Loads those that the filter wants and that are not loaded yet, in one pass. */

@@ -33,13 +33,14 @@ static int priority_of(const struct process *workload, const char *key)
 	return NICE_0 + (int)strtol(truth_text(workload, key), NULL, 10);
 }
 
-static void changes_of_priority_and_policy(void **state)
+static void changes_of_priority_policy_and_quantum(void **state)
 {
 	struct process *workload = record_mode("change");
 	int old = priority_of(workload, "old_nice"), new = priority_of(workload, "nice");
 
 	assert_string_equal(arguments_of(EV_PRIORITY_CHANGE, workload->pid),
-			    fmt("%d %d %d 0; %d %d %d 0; ", new, old, SCHED_OTHER, new, new, SCHED_BATCH));
+			    fmt("%d %d %d 0; %d %d %d %s; ", new, old, SCHED_OTHER, new, new, SCHED_BATCH,
+				truth_text(workload, "quantum")));
 }
 
 static void a_holder_inherits_its_waiters_priority(void **state)
@@ -115,7 +116,7 @@ static void the_deepest_stack_is_reported_against_its_size(void **state)
 	assert_in_range(json_int_at(json_array_get(rows, !deep), "stack_used_bytes"), 1, used / 4);
 }
 
-LIVE_MAIN(LIVE_TEST(changes_of_priority_and_policy), LIVE_TEST(a_holder_inherits_its_waiters_priority),
+LIVE_MAIN(LIVE_TEST(changes_of_priority_policy_and_quantum), LIVE_TEST(a_holder_inherits_its_waiters_priority),
 	  LIVE_TEST(a_sleep_has_the_time_asked_for), LIVE_TEST(a_wait_on_several_futexes_lists_them),
 	  LIVE_TEST(a_stopped_thread_is_resumed_by_its_signaller),
 	  LIVE_TEST(the_deepest_stack_is_reported_against_its_size))

@@ -12,6 +12,14 @@
 #define FRAME_BYTES 8192
 #define FRAMES 100
 
+/* The kernel's sched_attr, which only newer C libraries declare. */
+struct schedule {
+	uint32_t size, policy;
+	uint64_t flags;
+	int32_t nice, priority;
+	uint64_t runtime, deadline, period;
+};
+
 static pthread_mutex_t lock;
 static uint32_t words[3];
 static atomic_int other;
@@ -54,9 +62,14 @@ static void change(void)
 
 	setpriority(PRIO_PROCESS, 0, old < 19 ? 19 : 18);
 	block();
-	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+	struct schedule wanted = {sizeof(wanted), SCHED_BATCH, .nice = getpriority(PRIO_PROCESS, 0),
+				  .runtime = 7000000};
+
+	syscall(SYS_sched_setattr, 0, &wanted, 0);
 	block();
-	say("old_nice=%d\nnice=%d", old, getpriority(PRIO_PROCESS, 0));
+	/* Before Linux 6.12 the quantum is ignored, and reads back as 0. */
+	syscall(SYS_sched_getattr, 0, &wanted, sizeof(wanted), 0);
+	say("old_nice=%d\nnice=%d\nquantum=%llu", old, wanted.nice, (unsigned long long)wanted.runtime);
 }
 
 static void *take_lock(void *unused)
