@@ -9,6 +9,7 @@ int profile_sample(__u64 *sample)
 
 	if (!scratch)
 		return 0;
+	charge(ZONE_PROFILE, control.costs.tick_ns);
 	scratch->word[0] = sample[SAMPLE_PERIOD];
 	scratch->word[1] = is_kernel_segment(sample[SAMPLE_CS]);
 	if (bpf_get_current_task_btf()->mm)

@@ -100,7 +100,7 @@ struct futex_wait {
 
 /* What one hit of each kind adds to the target, as calibrated on this machine. */
 struct costs {
-	__u32 record_ns, frame_ns, syscall_hooks_ns, trap_ns, step_ns, return_ns;
+	__u32 record_ns, frame_ns, syscall_hooks_ns, trap_ns, step_ns, return_ns, tick_ns;
 };
 
 #define CALIBRATION_ROUNDS 8

@@ -30,6 +30,9 @@ static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *erro
 {
 	volatile struct costs *costs = &kernel_control(zones->kernel)->costs;
 	bool measures = wanted & ~zones->attached & SYSCALL_HOOK_ZONES;
+
+	if (wanted & ~zones->attached & ZONE_BIT(ZONE_PROFILE))
+		costs->tick_ns = trial_tick_ns();
 	uint32_t earlier_ns = zones->attached & SYSCALL_HOOK_ZONES ? costs->syscall_hooks_ns : 0;
 	uint32_t bare_ns = measures ? trial_syscall_ns() : 0;
 	int r = kernel_attach(zones->kernel, wanted, error);

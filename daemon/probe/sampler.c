@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int open_clock(int program_fd, unsigned cpu, uint32_t frequency_hz)
+static int open_clock(pid_t pid, int cpu, uint32_t frequency_hz)
 {
 	struct perf_event_attr attributes = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -14,13 +14,22 @@ static int open_clock(int program_fd, unsigned cpu, uint32_t frequency_hz)
 		.freq = true,
 		.sample_freq = frequency_hz,
 		.exclude_idle = true,
-		.disabled = true,
 	};
-	_close_ int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
-	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0 || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
-		return -errno;
-	return TAKE_FD(fd);
+	return fd < 0 ? -errno : fd;
+}
+
+int sampler_open_own(uint32_t frequency_hz)
+{
+	return open_clock(0, -1, frequency_hz);
+}
+
+static int sample_cpu(int program_fd, int cpu, uint32_t frequency_hz)
+{
+	_close_ int fd = open_clock(-1, cpu, frequency_hz);
+
+	return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0 ? -errno : TAKE_FD(fd);
 }
 
 int sampler_start(struct sampler *sampler, int program_fd, unsigned cpu_count, uint32_t frequency_hz,
@@ -29,7 +38,7 @@ int sampler_start(struct sampler *sampler, int program_fd, unsigned cpu_count, u
 	if (sampler->events.count > 0)
 		return 0;
 	for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
-		int fd = open_clock(program_fd, cpu, frequency_hz);
+		int fd = sample_cpu(program_fd, (int)cpu, frequency_hz);
 
 		if (fd >= 0) {
 			vec_push(&sampler->events, fd);

@@ -14,3 +14,6 @@ struct sampler {
 int sampler_start(struct sampler *sampler, int program_fd, unsigned cpu_count, uint32_t frequency_hz,
 		  struct error *error);
 void sampler_stop(struct sampler *sampler);
+
+/* A clock that interrupts only the calling thread and runs no program, until the descriptor is closed. */
+int sampler_open_own(uint32_t frequency_hz);

@@ -12,9 +12,12 @@
 #include <unistd.h>
 
 #include "daemon/probe/links.h"
+#include "daemon/probe/sampler.h"
 
 #define ROUNDS 7
 #define CALLS 16
+#define TICK_HZ 5000
+#define TICK_WINDOW_NS (5 * NS_PER_SEC / TICK_HZ)
 
 /* The kernel emulates a push, and single-steps a lea. */
 void trial_emulated(void), trial_stepped(void), trial_returning(void);
@@ -87,6 +90,33 @@ static uint64_t calibration_ns(struct kernel *kernel, enum calibration_job job)
 static uint32_t excess(uint64_t ns, uint64_t base_ns)
 {
 	return ns > base_ns ? ns - base_ns : 0;
+}
+
+/* The median, over a few rounds, of the time that the thread loses to interrupts within the window. */
+static uint64_t interrupted_ns(void)
+{
+	uint64_t times[ROUNDS] = {};
+
+	for (int round = 0; round < ROUNDS; round++) {
+		uint64_t start = clock_ns(CLOCK_MONOTONIC), shortest = UINT64_MAX;
+
+		for (uint64_t now, last = start; last - start < TICK_WINDOW_NS; last = now) {
+			now = clock_ns(CLOCK_MONOTONIC);
+			shortest = MIN(shortest, now - last);
+			if (now - last > 4 * shortest + 200)
+				times[round] += now - last;
+		}
+	}
+	qsort(times, ROUNDS, sizeof(*times), compare_times);
+	return times[ROUNDS / 2];
+}
+
+uint32_t trial_tick_ns(void)
+{
+	uint64_t bare_ns = interrupted_ns();
+	_close_ int clock = sampler_open_own(TICK_HZ);
+
+	return clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) * (NS_PER_SEC / TICK_HZ) / TICK_WINDOW_NS;
 }
 
 void trial_record_costs(struct kernel *kernel)

@@ -11,5 +11,7 @@ void trial_record_costs(struct kernel *kernel);
 int trial_trap_costs(struct kernel *kernel, bool multi, link_list *links);
 /* The time of a syscall that does nothing. */
 uint32_t trial_syscall_ns(void);
+/* What a tick of the profile clock takes from a thread, before any program runs. */
+uint32_t trial_tick_ns(void);
 /* 0 if a child with a seccomp allow-list survives a return probe; -ECANCELED if it is killed. */
 int trial_return_under_seccomp(struct kernel *kernel, link_list *links);
