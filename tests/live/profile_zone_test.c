@@ -15,17 +15,21 @@ static void samples_find_the_hot_function(void **state)
 	uint64_t samples = assert_lossless("capture")->counts[EV_CPU_SAMPLE], cpu_ns = truth(workload, "cpu_ns");
 	json_t *report = tracectl_json("report", "cpu", "capture");
 	struct reader *reader = capture_open("capture");
-	uint64_t whole = 0;
+	const char *elsewhere = "";
 
 	ENTRY_FOREACH(entry, reader) {
 		if (entry->type != EV_CPU_SAMPLE)
 			continue;
 		assert_int_equal(entry->tid, workload->pid);
 		assert_int_equal(entry->arg[0], 2 * NS_PER_MS);
-		whole += strstr(entry_stack(reader, entry), " < work < main") != NULL;
+		const char *stack = entry_stack(reader, entry);
+
+		if (!strstr(stack, " < work < main"))
+			elsewhere = fmt("%s%s\n", elsewhere, stack);
 	}
-	assert_in_range(whole, samples * 9 / 10, samples);
-	assert_in_range(json_int_at(report, "total_ns"), cpu_ns / 2, cpu_ns * 3 / 2);
+	check(count_lines(elsewhere) <= samples / 10, "of %d samples, these are not in the work:\n%s", (int)samples,
+	      elsewhere);
+	assert_in_range(json_int_at(report, "total_ns"), truth(workload, "ran_ns") / 2, cpu_ns * 3 / 2);
 	assert_string_equal(json_text_at(report, "rows.0.name"), "hot");
 	assert_string_equal(json_text_at(report, "rows.1.name"), "warm");
 }
