@@ -72,6 +72,8 @@ void images_map(struct world *world, const struct record *record)
 		if (old->low < image.high && image.low < old->high)
 			unload(world, process, i, record->tid);
 	}
+	process->runs_go |= image.file->elf && elf_file_layout(image.file->elf)->is_go &&
+			    elf_file_layout(image.file->elf)->is_program;
 	vec_push(&process->images, image);
 	vec_sort(&process->images, compare_images);
 	process->space = ++world->last_space;

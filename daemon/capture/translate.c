@@ -220,6 +220,8 @@ static void add_thread_event(struct translator *translator, struct world_thread 
 	switch (event_table[entry->type].zone) {
 	case ZONE_SYSCALL:
 	case ZONE_SCHED:
+		if (entry->type == EV_SWITCH_OUT && thread->process->runs_go)
+			entry->arg[2] = 0;
 		follow_thread(thread, entry);
 		break;
 	case ZONE_LOCKWAIT:

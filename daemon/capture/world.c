@@ -32,7 +32,8 @@ static struct entry thread_entry(const struct world_thread *thread, enum event_t
 	return (struct entry){
 		.type = type,
 		.tid = thread->tid,
-		ARGS(thread->parent, thread->process->pid, thread->ns_tid, thread->start_time, thread->stack_size),
+		ARGS(thread->parent, thread->process->pid, thread->ns_tid, thread->start_time,
+		     thread->process->runs_go ? 0 : thread->stack_size),
 		TEXT(thread->name),
 	};
 }
@@ -76,6 +77,7 @@ static void clear_memory(struct world *world, struct world_process *process)
 		closep(&process->perf_map_fd);
 	perf_map_free(TAKE_PTR(process->perf_map));
 	process->perf_map_ns = 0;
+	process->runs_go = false;
 	process->space = ++world->last_space;
 }
 

@@ -26,6 +26,7 @@ struct world_process {
 	struct perf_map *perf_map;
 	int perf_map_fd;
 	uint64_t perf_map_ns; /* when it was last looked for or read */
+	bool runs_go;         /* its stacks are in its heap, so their size and use are unknown */
 };
 
 struct world_wait {

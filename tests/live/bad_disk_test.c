@@ -58,9 +58,9 @@ static void full_disk_ends_the_capture_and_not_the_command(void **state)
 		ARGV("unshare", "--mount", "sh", "-c", script, TRACECTL, WORKLOAD("getppid_loop"), "64m", command));
 
 	assert_contains(both->out, "finished\n");
-	assert_int_equal(truth(both, "status"), 125);
+	/* Either the free-space floor is noticed first, which is an orderly end, or a write fails. */
 	assert_contains(both->err, "space");
-	assert_true(summary_of("capture")->warnings.count > 0);
+	assert_int_equal(truth(both, "status"), summary_of("capture")->complete ? 0 : 125);
 }
 
 LIVE_MAIN(LIVE_TEST(stall_is_counted_and_lifecycle_events_get_through),

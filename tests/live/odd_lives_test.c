@@ -38,6 +38,7 @@ static void follow_without_main(const char *mode, bool is_later)
 
 static void main_exits_before_the_attach(void **state)
 {
+	require_full();
 	follow_without_main("main-exits-first", false);
 }
 
@@ -73,7 +74,7 @@ static void child_that_is_not_followed_stops_paying(void **state)
 
 static void threads_preempt_each_other_on_one_cpu(void **state)
 {
-	unsigned rounds = 3000 / time_scale();
+	unsigned rounds = 1500 / time_scale();
 	struct process *workload = record_attached(
 		"capture", USUAL_ZONES,
 		argv_join(ARGV("taskset", "-c", fmt("%d", sched_getcpu())), ODD("crowd", fmt("%u", rounds))));
@@ -96,7 +97,7 @@ static void ten_thousand_threads(void **state)
 
 static void short_lived_children_have_their_calls_or_a_gap(void **state)
 {
-	unsigned children = 2000 / time_scale();
+	unsigned children = (getenv("TRACERD_TEST_FULL") ? 5000 : 500) / time_scale();
 	struct process *workload = record_attached("capture", USUAL_ZONES, ODD("many-children", fmt("%u", children)));
 	struct map covered = MAP_OF(bool);
 

@@ -5,8 +5,12 @@ static const struct trace_summary *record_everything(const char *functions, cons
 						     const char *const *command)
 {
 	const char *const *settings =
-		ARGV("--zones", "sched,lockwait,syscall,pthread,heap,vm,fault,irq,profile,function,memory,user",
-		     "--function", functions, "--memory", accessors, "--usdt", "*gc*");
+		argv_join(ARGV("--zones", "sched,lockwait,syscall,pthread,heap,vm,fault,irq,profile,memory,user",
+			       "--memory", accessors),
+			  functions ? ARGV("--function", functions) : NULL);
+
+	if (strstr(command[0], "python"))
+		settings = argv_join(settings, ARGV("--usdt", "*gc*"));
 	/* The JVM is a library that is loaded late, and a short run could end before its probes were in. */
 	struct process *traced =
 		(streq(command[0], "java") ? record_attached : record_launched)("capture", settings, command);
@@ -16,24 +20,34 @@ static const struct trace_summary *record_everything(const char *functions, cons
 	assert_contains(traced->out, "total=402000\n");
 	assert_true(summary->complete);
 	assert_true(summary->counts[EV_SWITCH_OUT] > 0);
+	check(!functions || summary->counts[EV_FUNCTION_ENTRY] > 0, "no function was recorded:\n%s",
+	      warnings_of(summary));
 	tracectl_ok("report", "summary", "capture");
 	return summary;
 }
 
-static void assert_has_functions(const struct trace_summary *summary)
-{
-	check(summary->counts[EV_FUNCTION_ENTRY] > 0, "no function was recorded:\n%s", warnings_of(summary));
-}
-
 static void go_alone(void **state)
 {
-	assert_contains(warnings_of(record_everything("main.*", "main.main", ARGV(WORKLOAD("go-pure")))), "Go program");
+	assert_contains(warnings_of(record_everything(NULL, "main.main", ARGV(WORKLOAD("go-pure")))), "Go program");
+	ENTRY_FOREACH(entry, capture_open("capture"))
+		check(entry->type != EV_THREAD_START || entry->tid == entry->pid || !entry->arg[4],
+		      "Go's heap is taken for a stack");
 }
 
 static void go_with_cgo(void **state)
 {
-	assert_contains(warnings_of(record_everything("main.*", "main.main", ARGV(WORKLOAD("go-cgo")))), "Go program");
+	record_everything(NULL, "main.main", ARGV(WORKLOAD("go-cgo")));
 	assert_marked_blocks("capture", MARKED_ROUNDS);
+}
+
+static void go_functions_are_refused(void **state)
+{
+	require_bpf();
+	struct process *record = tracectl("record", "-o", "capture", "--function", "main.*", "--", WORKLOAD("go-pure"));
+
+	assert_int_equal(record->status, 125);
+	assert_contains(record->err, "Go program");
+	assert_string_equal(record->out, "total=402000\n");
 }
 
 static void python(void **state)
@@ -43,8 +57,7 @@ static void python(void **state)
 	file_write("sum.py", "from concurrent.futures import ThreadPoolExecutor\n"
 			     "def recurse(n): return n and n + recurse(n - 1)\n"
 			     "print('total=%d' % sum(ThreadPoolExecutor(4).map(recurse, [200] * 20)))\n");
-	assert_has_functions(
-		record_everything("PyThread_*", "PyThread_start_new_thread", ARGV("/usr/bin/python3", "sum.py")));
+	record_everything("PyThread_*", "PyThread_start_new_thread", ARGV("/usr/bin/python3", "sum.py"));
 }
 
 static void node(void **state)
@@ -56,7 +69,7 @@ static void node(void **state)
 			     "Promise.all(Array.from({length: 20}, () => require('fs').promises.stat('.').then(() => "
 			     "recurse(200))))\n"
 			     "  .then(sums => console.log('total=' + sums.reduce((a, b) => a + b)));\n");
-	assert_has_functions(record_everything("uv_*", "uv_run", ARGV("node", "sum.js")));
+	record_everything("uv_*", "uv_run", ARGV("node", "sum.js"));
 }
 
 static void java(void **state)
@@ -74,7 +87,8 @@ static void java(void **state)
 		   "  }\n"
 		   "}\n");
 	run_ok(ARGV("javac", "Sum.java"));
-	assert_has_functions(record_everything("JVM_*", "JVM_GC", ARGV("java", "-XX:-UsePerfData", "-cp", ".", "Sum")));
+	record_everything("JVM_*", "JVM_GC", ARGV("java", "-XX:-UsePerfData", "-cp", ".", "Sum"));
 }
 
-LIVE_MAIN(LIVE_TEST(go_alone), LIVE_TEST(go_with_cgo), LIVE_TEST(python), LIVE_TEST(node), LIVE_TEST(java))
+LIVE_MAIN(LIVE_TEST(go_alone), LIVE_TEST(go_with_cgo), LIVE_TEST(go_functions_are_refused), LIVE_TEST(python),
+	  LIVE_TEST(node), LIVE_TEST(java))
