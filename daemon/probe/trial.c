@@ -16,8 +16,9 @@
 
 #define ROUNDS 7
 #define CALLS 16
-#define TICK_HZ 5000
-#define TICK_WINDOW_NS (5 * NS_PER_SEC / TICK_HZ)
+#define TICKS 32
+#define TICK_PERIOD_NS (200 * NS_PER_US)
+#define SHORTEST_INTERRUPT_NS 200
 
 /* The kernel emulates a push, and single-steps a lea. */
 void trial_emulated(void), trial_stepped(void), trial_returning(void);
@@ -92,31 +93,29 @@ static uint32_t excess(uint64_t ns, uint64_t base_ns)
 	return ns > base_ns ? ns - base_ns : 0;
 }
 
-/* The median, over a few rounds, of the time that the thread loses to interrupts within the window. */
+/* The time that the thread loses to interrupts while it runs for the window. A gap of a whole period is a preemption.
+ */
 static uint64_t interrupted_ns(void)
 {
-	uint64_t times[ROUNDS] = {};
+	uint64_t lost_ns = 0, shortest_ns = TICK_PERIOD_NS, last = clock_ns(CLOCK_MONOTONIC);
 
-	for (int round = 0; round < ROUNDS; round++) {
-		uint64_t start = clock_ns(CLOCK_MONOTONIC), shortest = UINT64_MAX;
+	for (uint64_t ran_ns = 0; ran_ns < TICKS * TICK_PERIOD_NS;) {
+		uint64_t now = clock_ns(CLOCK_MONOTONIC), gap_ns = now - TAKE(last, now);
 
-		for (uint64_t now, last = start; last - start < TICK_WINDOW_NS; last = now) {
-			now = clock_ns(CLOCK_MONOTONIC);
-			shortest = MIN(shortest, now - last);
-			if (now - last > 4 * shortest + 200)
-				times[round] += now - last;
-		}
+		shortest_ns = MIN(shortest_ns, gap_ns);
+		ran_ns += MIN(gap_ns, TICK_PERIOD_NS);
+		if (gap_ns > 4 * shortest_ns + SHORTEST_INTERRUPT_NS && gap_ns < TICK_PERIOD_NS)
+			lost_ns += gap_ns;
 	}
-	qsort(times, ROUNDS, sizeof(*times), compare_times);
-	return times[ROUNDS / 2];
+	return lost_ns;
 }
 
 uint32_t trial_tick_ns(void)
 {
 	uint64_t bare_ns = interrupted_ns();
-	_close_ int clock = sampler_open_own(TICK_HZ);
+	_close_ int clock = sampler_open_own(NS_PER_SEC / TICK_PERIOD_NS);
 
-	return clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) * (NS_PER_SEC / TICK_HZ) / TICK_WINDOW_NS;
+	return clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) / TICKS;
 }
 
 void trial_record_costs(struct kernel *kernel)
