@@ -23,9 +23,12 @@ $(BUILD)/lint/%.cc.ok: TIDY_FLAGS = -std=gnu++17 -I.
 $(BUILD)/lint/%.bpf.c.ok: TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/lint/bpf/%.ok: TIDY_FLAGS = $(BPF_FLAGS)
 
+# The analyzer's usual budget for a function, 225,000 nodes, would take three quarters of an hour over the tree.
+ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=15000
+
 # Sources include generated headers, which building the programs makes.
 $(TIDY_STAMPS): $(BUILD)/lint/%.ok: % .clang-tidy $(wildcard tests/.clang-tidy) | all
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ANALYZER_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@$(CLANG) $(TIDY_FLAGS) -w -MM -MP -MT $@ -MF $@.d $<
 	@mv $@.log $@
