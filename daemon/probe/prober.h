@@ -19,7 +19,7 @@ struct prober_config {
 
 struct prober;
 
-int prober_new(const struct prober_config *config, struct prober **prober);
+int prober_new(const struct prober_config *config, struct prober **result);
 /* Serves the notices that it has, and takes no more. */
 void prober_stop(struct prober *prober);
 /* Begins to remove the probes. */
