@@ -158,6 +158,14 @@ static void print_table(const struct comparison *comparison, struct out *out)
 	table_print(&table, out);
 }
 
+static bool has_note(const struct report *report, const char *note)
+{
+	for (size_t i = 0; i < report->notes.count; i++)
+		if (streq(report->notes.items[i], note))
+			return true;
+	return false;
+}
+
 void compare_print(struct report *before, struct report *after, struct out *out)
 {
 	_cleanup_(comparison_free) struct comparison comparison = compare(before, after);
@@ -171,11 +179,15 @@ void compare_print(struct report *before, struct report *after, struct out *out)
 	print_line(out, "%s", sentence);
 	if (comparison.shown > 0)
 		print_table(&comparison, out);
+	if (hidden > 0 || before->notes.count + after->notes.count > 0)
+		out_char(out, '\n');
 	if (hidden > 0)
-		out_printf(out, "\nNot shown: %s more row%s (--top 0).\n", format_count(hidden).text, PLURAL(hidden));
-	for (enum side side = BEFORE; side < SIDES; side++)
-		VEC_FOREACH(note, &comparison.reports[side]->notes)
-			print_line(out, "%-8s%s", side_names[side], *note);
+		out_printf(out, "Not shown: %s more row%s (--top 0).\n", format_count(hidden).text, PLURAL(hidden));
+	VEC_FOREACH(note, &before->notes)
+		print_line(out, "%-8s%s", has_note(after, *note) ? "both" : side_names[BEFORE], *note);
+	VEC_FOREACH(note, &after->notes)
+		if (!has_note(before, *note))
+			print_line(out, "%-8s%s", side_names[AFTER], *note);
 }
 
 static void write_rates(const struct comparison *comparison, struct json *json, const char *key, const double *rates)

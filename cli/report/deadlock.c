@@ -193,6 +193,8 @@ static void print_jams(struct deadlock *deadlock, struct out *out)
 	if (count > shown)
 		print_line(out, "  and more threads for %zu other lock%s (--top 0)", count - shown,
 			   PLURAL(count - shown));
+	if (count > 0 && report->row_count == 0 && report->notes.count > 0)
+		out_char(out, '\n');
 }
 
 static void print(struct report *report, struct out *out)

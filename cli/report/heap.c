@@ -202,8 +202,11 @@ static void find(struct heap *heap)
 	if (heap->double_free_count > 0) {
 		_free_ char *site = site_text(report, heap->double_frees.items[0].site, SITE_WHOLE_TOP, TABLE_FRAMES);
 
-		report_find(report, "%s double free%s, the first in %s.", format_count(heap->double_free_count).text,
-			    PLURAL(heap->double_free_count), site);
+		if (heap->double_free_count == 1)
+			report_find(report, "A block was freed twice, the second time in %s.", site);
+		else
+			report_find(report, "%s double frees, the first in %s.",
+				    format_count(heap->double_free_count).text, site);
 	} else if (report->stands_out) {
 		_free_ char *site = site_text(report, growing->site, SITE_WHOLE_TOP, TABLE_FRAMES);
 

@@ -115,7 +115,7 @@ static void print(struct report *report, struct out *out)
 			table_cell(&facts, part->fact);
 		}
 	}
-	if (shown > 0)
+	if (shown > 0 && facts.cells.count > facts.column_count)
 		out_char(out, '\n');
 	facts.indent = 2;
 	table_print(&facts, out);

@@ -16,7 +16,7 @@ struct thread_row {
 	uint64_t preempted_ns, preemptions;
 	struct histogram latency; /* of the run queue */
 	struct ledger blocks;     /* by cause and site */
-	struct ledger wakers;     /* by thread, or else by an index into `strangers` in `other`; `ns` is a count too */
+	struct ledger wakers;     /* by thread, or else by an index into `strangers` in `other` */
 };
 
 /* A waker that is no traced thread. */
@@ -70,7 +70,7 @@ static void add_block(struct threads *threads, struct thread_row *row, const str
 	if (wake->seen)
 		ledger_add(&row->wakers,
 			   &(struct ledger_key){wake->thread, .other = wake->thread ? 0 : stranger_id(threads, wake)},
-			   1, 1);
+			   span_ns(&interval->span), 1);
 }
 
 static void on_interval(void *context, const struct interval *interval)
@@ -237,7 +237,7 @@ static char *woken_by(const struct threads *threads, const struct thread_row *ro
 		_free_ char *name =
 			item->key.thread ? xasprintf("%u", item->key.thread->tid) : waker_text(threads, &item->key);
 
-		out_printf(&text, "%s%s %s", text.used ? ", " : "", name, PERCENT(item->count, row->wakers.count));
+		out_printf(&text, "%s%s %s", text.used ? ", " : "", name, PERCENT(item->ns, row->wakers.ns));
 	}
 	return out_take(&text);
 }
@@ -331,6 +331,7 @@ static void write_details(struct threads *threads, struct json *json, const stru
 		json_text(json, "name", item->key.thread ? item->key.thread->name : name);
 		if (item->key.thread)
 			json_uint(json, "tid", item->key.thread->tid);
+		json_uint(json, "blocked_ns", item->ns);
 		json_uint(json, "count", item->count);
 		json_end_object(json);
 	}

@@ -222,6 +222,9 @@ static void add_thread_event(struct translator *translator, struct world_thread 
 	case ZONE_SCHED:
 		if (entry->type == EV_SWITCH_OUT && thread->process->runs_go)
 			entry->arg[2] = 0;
+		/* The launcher stops a process in the middle of exec and clone, where it has no stack to speak of. */
+		if (entry->type == EV_SWITCH_OUT && entry->arg[0] == THREAD_TRACED)
+			entry->stack = 0;
 		follow_thread(thread, entry);
 		break;
 	case ZONE_LOCKWAIT:

@@ -58,7 +58,7 @@ static void double_free_has_its_three_places(void **state)
 		tracectl("record", "-o", "capture", "--zones", "heap", "--", WORKLOAD("planted_leak"), "twice");
 	json_t *twice = json_at(tracectl_json("report", "heap", "capture"), "double_frees.0");
 
-	assert_contains(recorder->err, "1 double free, the first in close_twice");
+	assert_contains(recorder->err, "A block was freed twice, the second time in close_twice");
 	assert_contains(joined(json_at(twice, "allocation.stack")), "close_twice < main");
 	assert_contains(joined(json_at(twice, "first_free.stack")), "close_once");
 }
