@@ -26,10 +26,6 @@ struct {
 	__type(value, struct cached_rule);
 } rule_cache SEC(".maps") __weak;
 
-/* For code outside every file, which is a JIT compiler's: follow rbp, and keep the frames only if the walk completes.
- */
-#define UNWIND_GUESS UNWIND_RULE(UNWIND_NONE, 8, 0)
-
 extern __u32 unwind_find(__u32 pid, __u64 address);
 /* Adds up to `limit` frames of the current thread to the record, from the registers in scratch->walk. */
 extern int unwind_current(struct scratch *scratch, __u32 limit, __u32 zone);

@@ -5,6 +5,7 @@
 
 #define LEAF_RULE UNWIND_RULE(UNWIND_SP, 8, 0)
 #define PLT_ENTRY_BYTES 16
+#define V8_MIN_BYTES (256 * KIB)
 
 bool frames_begin(struct frames *frames, uint64_t start, uint64_t size, bool has_handlers)
 {
@@ -134,6 +135,24 @@ static void fill_go(struct elf_file *file, size_t known)
 		frames_add_row(&file->frames, text->header.sh_addr, UNWIND_RULE(UNWIND_BP, 16, 2));
 }
 
+/* V8's interpreter and builtins are generated code that is linked into the program. Symbols take long to read, so they
+ * are asked only if there is a hole that large. */
+static void fill_v8(struct elf_file *file, size_t known)
+{
+	struct frames *frames = &file->frames;
+	struct elf_symbol code, size_variable;
+	bool has_hole = false;
+	uint32_t size;
+
+	for (size_t i = 1; i < known; i++)
+		has_hole |= frames->all.items[i].start - frames->all.items[i - 1].end >= V8_MIN_BYTES;
+	if (has_hole && elf_file_lookup(file, "v8_Default_embedded_blob_code_", &code) &&
+	    elf_file_lookup(file, "v8_Default_embedded_blob_code_size_", &size_variable) &&
+	    elf_file_read(file, size_variable.address, &size, sizeof(size)) &&
+	    begin_filler(frames, known, code.address, size))
+		frames_add_row(frames, code.address, UNWIND_GUESS);
+}
+
 static struct blob load_eh_frame(const struct elf_file *file)
 {
 	const struct section *section = file_section(file, ".eh_frame");
@@ -205,6 +224,7 @@ static void build_frames(struct elf_file *file)
 	known = frames->all.count;
 	fill_clone(file, known);
 	fill_entry(file, known);
+	fill_v8(file, known);
 	for (size_t i = 0; i < ARRAY_SIZE(plts); i++)
 		fill_plt(file, known, plts[i]);
 	if (file->layout.is_go && !has_go_table)

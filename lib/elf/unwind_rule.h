@@ -24,6 +24,9 @@ enum unwind_kind {
 #define UNWIND_BP_SLOT(rule) (((rule) >> 3) & 255U)
 #define UNWIND_OFFSET(rule) (((rule) >> 11) * 8UL)
 
+/* For a JIT compiler's code: follow rbp, and keep the frames only if the walk completes. */
+#define UNWIND_GUESS UNWIND_RULE(UNWIND_NONE, 8, 0)
+
 /* Holds from its address up to the next row's. */
 struct unwind_row {
 	unsigned int address;
