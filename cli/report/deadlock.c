@@ -22,6 +22,11 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	knots_entry(&((struct deadlock *)context)->knots, entry, thread);
 }
 
+static void on_thread_end(void *context, const struct thread *thread)
+{
+	knots_thread_end(&((struct deadlock *)context)->knots, thread);
+}
+
 static void on_acquire(void *context, const struct hold *taken, const struct hold *held, size_t held_count)
 {
 	order_acquire(&((struct deadlock *)context)->order, taken, held, held_count);
@@ -81,11 +86,26 @@ static char *row_title(const struct deadlock *deadlock, size_t row)
 			   : inversion_title(&deadlock->order.inversions.items[row - knots]);
 }
 
+/* No thread is left to wake the others, though a timeout, a signal or another process still can. */
+static bool is_standstill(const struct knots *knots)
+{
+	return knots->found.count == 0 && knots->live_threads > 0 &&
+	       knots->sleepers.count + knots->jammed_threads == knots->live_threads;
+}
+
 static void add_notes(struct deadlock *deadlock)
 {
 	struct report *report = &deadlock->report;
 	uint64_t holderless = deadlock->knots.holderless;
+	size_t unowned = 0;
 
+	VEC_FOREACH(sleeper, &deadlock->knots.sleepers)
+		unowned += sleeper->kind != LOCK_JOIN;
+	if (unowned > 0 && !report->deadlocked)
+		report_note(report,
+			    "Not checked: %s wait%s on a condition, semaphore, barrier or other futex, which have no "
+			    "holder.",
+			    format_count(unowned).text, PLURAL(unowned));
 	if (holderless > 0)
 		report_note(
 			report,
@@ -115,8 +135,14 @@ static void conclude(struct report *report)
 			    report_zone_state(report, ZONE_LOCKWAIT).text);
 	else if (!report_zone_is_whole(report, ZONE_LOCKWAIT))
 		report_find(report, "No deadlock is in what was recorded, but some waits were not.");
+	else if (is_standstill(&deadlock->knots))
+		report_find(
+			report,
+			"No cycle, but every thread waits. Only a timeout, a signal or another process can end that.");
 	else
 		report_find(report, "No deadlock.");
+	if (is_standstill(&deadlock->knots))
+		report->fact = xstrdup("no cycle, but at the end every thread was in a long wait");
 	add_notes(deadlock);
 }
 
@@ -168,6 +194,23 @@ static void print_inversion(struct report *report, struct out *out, const struct
 	}
 }
 
+static void print_sleepers(struct deadlock *deadlock, struct out *out)
+{
+	struct report *report = &deadlock->report;
+	size_t count = deadlock->knots.sleepers.count, shown = MIN(count, report->input->options->top ?: count);
+
+	for (size_t i = 0; i < shown; i++) {
+		const struct stuck_thread *sleeper = &deadlock->knots.sleepers.items[i];
+		struct ledger_key key = {
+			.cause = {sleeper->object, NO_SYSCALL, ACTIVITY_BLOCKED, .kind = sleeper->kind}, sleeper->site};
+		_free_ char *text = cause_with_site(report, &key, "", FRAMES);
+
+		print_line(out, "  %s waits on %s", thread_label(sleeper->thread, 0).text, text);
+	}
+	if (count > shown)
+		print_line(out, "  and %zu more (--top 0)", count - shown);
+}
+
 static void print_jams(struct deadlock *deadlock, struct out *out)
 {
 	struct report *report = &deadlock->report;
@@ -214,6 +257,8 @@ static void print(struct report *report, struct out *out)
 		else
 			print_inversion(report, out, &deadlock->order.inversions.items[row - knots]);
 	}
+	if (is_standstill(&deadlock->knots))
+		print_sleepers(deadlock, out);
 	print_jams(deadlock, out);
 }
 
@@ -292,7 +337,12 @@ static void write_rows(struct report *report, struct json *json)
 	size_t knots = deadlock->knots.found.count;
 
 	json_bool(json, "deadlocked", report->deadlocked);
+	json_bool(json, "standstill", is_standstill(&deadlock->knots));
 	write_jams(deadlock, json);
+	json_begin_array(json, "sleepers");
+	VEC_FOREACH(sleeper, &deadlock->knots.sleepers)
+		write_stuck(report, json, NULL, sleeper, NULL);
+	json_end_array(json);
 	json_begin_array(json, "rows");
 	for (size_t row = 0; row < report_shown(report); row++) {
 		_free_ char *title = row_title(deadlock, row);
@@ -320,6 +370,7 @@ const struct report_kind deadlock_report = {
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct deadlock),
 	.observer = {.lock_wait_change = on_wait_change,
+		     .thread_end = on_thread_end,
 		     .entry = on_entry,
 		     .entry_zones = ZONE_BIT(ZONE_PROCESS),
 		     .acquire = on_acquire},

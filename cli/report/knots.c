@@ -151,12 +151,17 @@ static struct knot *knot_at(struct knots *knots, const struct lock_wait *root)
 	return &knots->found.items[knots->found.count - 1];
 }
 
+static bool is_long(const struct stuck_thread *stuck)
+{
+	return stuck->wait_ns >= JAM_NS || stuck->longer;
+}
+
 static void add_to_jam(struct knots *knots, const struct lock_wait *wait)
 {
 	struct stuck_thread stuck = stuck_of(knots, wait);
 
 	knots->holderless += !stuck.holder_tid;
-	if ((stuck.wait_ns < JAM_NS && !stuck.longer) || !report_wants(knots->report, wait->thread))
+	if (!is_long(&stuck) || !report_wants(knots->report, wait->thread))
 		return;
 	knots->jam_by_object.value_size = sizeof(size_t);
 	size_t *number = map_put(&knots->jam_by_object, wait->object->index, NULL);
@@ -174,6 +179,7 @@ static void add_to_jam(struct knots *knots, const struct lock_wait *wait)
 	struct jam *jam = &knots->jams.items[*number - 1];
 
 	jam->waiters++;
+	knots->jammed_threads++;
 	if (stuck.wait_ns > jam->longest.wait_ns)
 		jam->longest = stuck;
 }
@@ -203,10 +209,26 @@ static void examine(struct knots *knots, const struct lock_wait *wait)
 	}
 }
 
+static void add_sleeper(struct knots *knots, const struct lock_wait *wait)
+{
+	struct stuck_thread stuck = stuck_of(knots, wait);
+
+	if (is_long(&stuck) && report_wants(knots->report, wait->thread))
+		vec_push(&knots->sleepers, stuck);
+}
+
+void knots_thread_end(struct knots *knots, const struct thread *thread)
+{
+	knots->live_threads += !thread->exited && report_wants(knots->report, thread);
+}
+
 void knots_wait_change(struct knots *knots, const struct lock_wait *wait, uint32_t entry_type)
 {
 	if (entry_type == EV_LOCK_WAIT_BEGIN || entry_type == EV_LOCK_WAKE)
 		acquit(knots, wait->thread);
+	if (entry_type == EV_LOCK_WAIT_END && !wait->woken && !lock_kind_contends(wait->kind) &&
+	    (wait->span.flags & (SPAN_UNFINISHED | SPAN_BROKEN)) == SPAN_UNFINISHED)
+		add_sleeper(knots, wait);
 	if (!has_holder(wait->kind))
 		return;
 	knots->waiting.value_size = sizeof(const struct thread *);
@@ -267,6 +289,13 @@ void knots_conclude(struct knots *knots)
 			remove_knot(knots, at);
 	vec_sort(&knots->found, largest_first);
 	vec_sort(&knots->jams, most_waiters_first);
+	size_t kept = 0;
+
+	VEC_FOREACH(sleeper, &knots->sleepers)
+		if (!sleeper->thread->exited)
+			knots->sleepers.items[kept++] = *sleeper;
+	knots->sleepers.count = kept;
+	vec_sort(&knots->sleepers, by_tid);
 }
 
 void knots_free(struct knots *knots)
@@ -275,6 +304,7 @@ void knots_free(struct knots *knots)
 		remove_knot(knots, knots->found.count - 1);
 	vec_free(&knots->found);
 	vec_free(&knots->jams);
+	vec_free(&knots->sleepers);
 	map_free(&knots->jam_by_object);
 	map_free(&knots->waiting);
 }

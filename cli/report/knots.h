@@ -37,12 +37,15 @@ struct knots {
 	struct report *report;
 	VEC(struct knot) found;
 	VEC(struct jam) jams;
-	struct map jam_by_object; /* one more than the index in `jams` */
-	struct map waiting;       /* by index, the threads that wait for something that has a holder */
-	uint64_t holderless;      /* lock waits at the end whose holder is unknown */
+	struct map jam_by_object;              /* one more than the index in `jams` */
+	VEC(struct stuck_thread) sleepers;     /* in a long wait at the end, on something that is no lock */
+	uint64_t live_threads, jammed_threads; /* at the end */
+	struct map waiting;                    /* by index, the threads that wait for something that has a holder */
+	uint64_t holderless;                   /* lock waits at the end whose holder is unknown */
 };
 
 void knots_wait_change(struct knots *knots, const struct lock_wait *wait, uint32_t entry_type);
+void knots_thread_end(struct knots *knots, const struct thread *thread);
 /* Takes the entries of the process zone. */
 void knots_entry(struct knots *knots, const struct entry *entry, const struct thread *thread);
 /* Leaves in `found` only those that are certain, and sorts them and the jams. */

@@ -182,6 +182,18 @@ static void hang_without_a_cycle_shows_what_the_holders_do(void **state)
 	assert_int_equal(json_array_size(json_at(tracectl_json("report", "deadlock", "capture"), "still_waiting")), 2);
 }
 
+static void standstill_without_holders_gets_no_clean_bill(void **state)
+{
+	struct process *workload = tangle("semaphore", NULL);
+
+	WAIT_UNTIL(threads_in(workload->pid, FUTEX) == 2);
+	const char *text = text_of(workload->pid, 0);
+
+	assert_lacks(text, "No deadlock");
+	assert_contains(text, "waits on semaphore job_posted in await_job\n");
+	assert_contains(text, "waits on pthread_join in main\n");
+}
+
 static void busy_locks_in_one_order_never_look_deadlocked(void **state)
 {
 	struct process *workload = tangle("ordered", "capture");
@@ -205,4 +217,5 @@ LIVE_MAIN(LIVE_TEST(deadlock_from_before_the_attach_is_found), LIVE_TEST(deadloc
 	  LIVE_TEST(cycle_goes_through_processes),
 	  LIVE_TEST(holder_that_exits_under_a_waiter_is_found_unless_the_mutex_is_robust),
 	  LIVE_TEST(hang_without_a_cycle_shows_what_the_holders_do),
+	  LIVE_TEST(standstill_without_holders_gets_no_clean_bill),
 	  LIVE_TEST(busy_locks_in_one_order_never_look_deadlocked))

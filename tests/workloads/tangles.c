@@ -6,10 +6,12 @@
  *   processes  a cycle of two processes
  *   exits      the holder exits while the waiter sleeps
  *   chain      a thread waits for one that waits for main, which is in pause()
+ *   semaphore  main joins a thread that waits for a post from main
  *   robust     the holder of a robust mutex exits, and the waiter recovers it
  *   ordered    busy threads take locks in one order, until the input ends */
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -20,6 +22,7 @@
 pthread_mutex_t first_lock = PTHREAD_MUTEX_INITIALIZER, second_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_rwlock_t table_lock = PTHREAD_RWLOCK_INITIALIZER;
 pthread_mutex_t row_locks[4];
+sem_t job_posted;
 static pthread_barrier_t all_hold;
 static _Atomic int stop;
 
@@ -89,6 +92,12 @@ static NOINLINE void *relay(void *unused)
 static NOINLINE void *follow(void *unused)
 {
 	pthread_mutex_lock(&second_lock);
+	return unused;
+}
+
+static NOINLINE void *await_job(void *unused)
+{
+	sem_wait(&job_posted);
 	return unused;
 }
 
@@ -182,6 +191,9 @@ int main(int argc, char **argv)
 		start(follow, NULL);
 		say("tangled");
 		pause();
+	} else if (strcmp(mode, "semaphore") == 0) {
+		sem_init(&job_posted, 0, 0);
+		pthread_join(start(await_job, NULL), NULL);
 	} else if (strcmp(mode, "processes") == 0) {
 		across_processes();
 	} else if (strcmp(mode, "ordered") == 0) {
