@@ -13,7 +13,7 @@ struct cause cause_of(const struct interval *interval)
 	cause.object = interval->object;
 	if (cause.object) {
 		cause.kind = cause.object->kind;
-	} else if (interval->syscall < SYSCALL_LIMIT) {
+	} else if (interval->syscall < SYSCALL_LIMIT && cause.state != THREAD_STOPPED && cause.state != THREAD_TRACED) {
 		cause.syscall = (int16_t)interval->syscall;
 		cause.compat = interval->compat;
 	}

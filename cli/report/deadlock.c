@@ -103,8 +103,7 @@ static void add_notes(struct deadlock *deadlock)
 		unowned += sleeper->kind != LOCK_JOIN;
 	if (unowned > 0 && !report->deadlocked)
 		report_note(report,
-			    "Not checked: %s wait%s on a condition, semaphore, barrier or other futex, which have no "
-			    "holder.",
+			    "Not checked: %s wait%s on conditions, semaphores or other futexes without a holder.",
 			    format_count(unowned).text, PLURAL(unowned));
 	if (holderless > 0)
 		report_note(

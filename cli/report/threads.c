@@ -85,14 +85,16 @@ static void on_interval(void *context, const struct interval *interval)
 	row->ns[interval->activity] += ns;
 	row->life_ns += ns;
 	threads->ns[interval->activity] += ns;
+	if (interval->activity == ACTIVITY_RUNNING && interval->cpu != ENTRY_NO_CPU)
+		map_put(&threads->cpus, interval->cpu, NULL);
+	if (threads->report.input->findings_only)
+		return;
 	if (interval->activity == ACTIVITY_BLOCKED) {
 		add_block(threads, row, interval);
 	} else if (interval->activity == ACTIVITY_RUNNABLE) {
 		histogram_add(&row->latency, ns);
 		row->preemptions += interval->preempted;
 		row->preempted_ns += interval->preempted ? ns : 0;
-	} else if (interval->activity == ACTIVITY_RUNNING && interval->cpu != ENTRY_NO_CPU) {
-		map_put(&threads->cpus, interval->cpu, NULL);
 	}
 }
 
