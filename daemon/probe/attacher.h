@@ -28,7 +28,7 @@ struct probed_process {
 	uint64_t start_ns;    /* of one that was adopted */
 	bool lost_a_file;     /* at the latest change of one */
 	bool has_stray_child; /* since the last chores */
-	uint64_t new_code_ns; /* when mprotect first made code since then, or 0 */
+	uint64_t put_off_ns;  /* since when a look at it has been due; 0 if none is */
 };
 
 struct attacher {

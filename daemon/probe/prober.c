@@ -10,6 +10,9 @@
 #define MAX_NOTICE_BYTES (8 * MIB)
 /* What a process may ask for thousands of times a second is put off for this long, and done once. */
 #define CHORE_DELAY_NS (100 * NS_PER_MS)
+/* Each attach holds up every fork on the machine. While processes end this often, a new one must last to be probed. */
+#define STORM_END_NS (20 * NS_PER_MS)
+#define STORM_ENDS 20UL
 
 struct prober {
 	pthread_mutex_t lock; /* of all but the notices */
@@ -22,6 +25,7 @@ struct prober {
 	record_list notices;
 	bool stopping;
 	pthread_t thread;
+	uint64_t calm_ns;       /* each end of a process puts it STORM_END_NS later */
 	uint64_t chores_due_ns; /* the thread's own; 0 if there are none */
 };
 
@@ -38,15 +42,6 @@ static struct probed_process *process_of(struct prober *prober, pid_t pid)
 	if (!process->pid)
 		process->pid = process->anchor = pid;
 	return process;
-}
-
-static void forget(struct prober *prober, pid_t pid)
-{
-	struct probed_process *process = map_get(&prober->processes, pid);
-
-	if (process)
-		attacher_forget(&prober->attacher, process);
-	map_remove(&prober->processes, pid);
 }
 
 /* In every process: the kernel heeds a return probe wherever its site has a breakpoint, whoever's that is. */
@@ -72,6 +67,18 @@ static int sync_process(struct prober *prober, struct probed_process *process, s
 
 	check_signal_stacks(prober);
 	return r;
+}
+
+static void forget(struct prober *prober, pid_t pid)
+{
+	struct probed_process *process = map_get(&prober->processes, pid);
+
+	/* What was put off becomes a gap. */
+	if (process && process->put_off_ns)
+		sync_process(prober, process, (struct sync_reason){process->put_off_ns});
+	if (process)
+		attacher_forget(&prober->attacher, process);
+	map_remove(&prober->processes, pid);
 }
 
 /* With a time, the records are put there and not at the moment of the visit. */
@@ -126,6 +133,11 @@ static const struct mapped_file *file_of(struct prober *prober, const struct rec
 	return files_get(prober->attacher.config.files, dir_fd, &mapping);
 }
 
+static void plan_chores(struct prober *prober)
+{
+	prober->chores_due_ns = prober->chores_due_ns ?: clock_ns(CLOCK_MONOTONIC) + CHORE_DELAY_NS;
+}
+
 static void take_advice(struct prober *prober, struct probed_process *process, const struct record *record)
 {
 	enum advice advice = record_args(record)[0];
@@ -135,9 +147,9 @@ static void take_advice(struct prober *prober, struct probed_process *process, c
 	if (advice == ADVICE_SIGNAL_STACK || !process)
 		return;
 	process->has_stray_child |= advice == ADVICE_STRAY_CHILD;
-	if (advice == ADVICE_NEW_CODE && !process->new_code_ns)
-		process->new_code_ns = record->time_ns;
-	prober->chores_due_ns = prober->chores_due_ns ?: clock_ns(CLOCK_MONOTONIC) + CHORE_DELAY_NS;
+	if (advice == ADVICE_NEW_CODE && !process->put_off_ns)
+		process->put_off_ns = record->time_ns;
+	plan_chores(prober);
 }
 
 static void do_chores(struct prober *prober)
@@ -147,9 +159,9 @@ static void do_chores(struct prober *prober)
 	MAP_FOREACH(struct probed_process, process, &prober->processes) {
 		if (TAKE(process->has_stray_child, false))
 			attacher_sweep(&prober->attacher, process);
-		if (process->new_code_ns)
+		if (process->put_off_ns)
 			sync_process(prober, process,
-				     (struct sync_reason){TAKE(process->new_code_ns, 0), .all_images = true});
+				     (struct sync_reason){TAKE(process->put_off_ns, 0), .all_images = true});
 	}
 	pthread_mutex_unlock(&prober->lock);
 }
@@ -169,6 +181,8 @@ static void gather(struct prober *prober, const struct record *record, struct ma
 
 	if (record->type == RECORD_THREAD_EXIT && arg[0]) {
 		need->ended = true;
+		prober->calm_ns = MAX(prober->calm_ns, record->time_ns) + STORM_END_NS;
+		prober->calm_ns = MIN(prober->calm_ns, record->time_ns + 2 * STORM_ENDS * STORM_END_NS);
 		return;
 	}
 	need->reason.since_ns = need->reason.since_ns ?: record->time_ns;
@@ -185,8 +199,20 @@ static void gather(struct prober *prober, const struct record *record, struct ma
 	}
 }
 
+static bool put_off(struct prober *prober, struct probed_process *process, uint64_t since_ns)
+{
+	if (prober->calm_ns < since_ns + STORM_ENDS * STORM_END_NS || process->seen || process->attachments.count ||
+	    prober->attacher.config.whole_system || !(prober->attacher.zones & ZONES_UPROBE))
+		return false;
+	process->put_off_ns = process->put_off_ns ?: since_ns;
+	plan_chores(prober);
+	return true;
+}
+
 static void serve(struct prober *prober, pid_t pid, const struct need *need)
 {
+	if (need->reason.since_ns && !need->adopt && put_off(prober, process_of(prober, pid), need->reason.since_ns))
+		return;
 	if (need->adopt)
 		visit_pid(prober, VISIT_ADOPT, pid, 0);
 	if (need->reason.since_ns)
