@@ -143,6 +143,8 @@ static void note_idle(struct locks *locks)
 	}
 	if (text.used)
 		report_note(&locks->report, "Not counted: idle waits of %s (--idle).", out_string(&text));
+	if (locks->idle_ns[LOCK_FUTEX] > 0)
+		report_note(&locks->report, "Other futexes may be locks: those of Go, Rust and musl look so.");
 }
 
 /* Where it was waited for most, or else held longest. */
@@ -200,6 +202,8 @@ static void find(struct locks *locks)
 	if (!report_has_zone(report, ZONE_LOCKWAIT))
 		report_find(report, "Only holds are known, not waits: %s.",
 			    report_zone_state(report, ZONE_LOCKWAIT).text);
+	else if (locks->wait_ns == 0 && locks->idle_ns[LOCK_FUTEX] > 0)
+		report_find(report, "No thread waited for a lock of a known kind.");
 	else if (locks->wait_ns == 0)
 		report_find(report, report_zone_is_whole(report, ZONE_LOCKWAIT)
 					    ? "No thread waited for a lock."

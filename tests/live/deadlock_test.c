@@ -182,6 +182,21 @@ static void hang_without_a_cycle_shows_what_the_holders_do(void **state)
 	assert_int_equal(json_array_size(json_at(tracectl_json("report", "deadlock", "capture"), "still_waiting")), 2);
 }
 
+static void holder_is_followed_while_a_waiter_sleeps(void **state)
+{
+	struct process *workload = tangle("handover", "capture");
+
+	WAIT_UNTIL(threads_in(workload->pid, FUTEX) == 2);
+	workload_go(workload);
+	process_expect(workload, "keeper=");
+	WAIT_UNTIL(summary_of("capture")->counts[EV_LOCK_HOLDER] > 0);
+	detach("capture");
+	json_t *jam = json_at(tracectl_json("report", "deadlock", "capture"), "still_waiting.0");
+
+	assert_int_equal(json_int_at(jam, "holder.tid"), truth(workload, "keeper"));
+	assert_string_equal(json_text_at(jam, "holder.reason"), "pause");
+}
+
 static void standstill_without_holders_gets_no_clean_bill(void **state)
 {
 	struct process *workload = tangle("semaphore", NULL);
@@ -217,5 +232,5 @@ LIVE_MAIN(LIVE_TEST(deadlock_from_before_the_attach_is_found), LIVE_TEST(deadloc
 	  LIVE_TEST(cycle_goes_through_processes),
 	  LIVE_TEST(holder_that_exits_under_a_waiter_is_found_unless_the_mutex_is_robust),
 	  LIVE_TEST(hang_without_a_cycle_shows_what_the_holders_do),
-	  LIVE_TEST(standstill_without_holders_gets_no_clean_bill),
+	  LIVE_TEST(holder_is_followed_while_a_waiter_sleeps), LIVE_TEST(standstill_without_holders_gets_no_clean_bill),
 	  LIVE_TEST(busy_locks_in_one_order_never_look_deadlocked))

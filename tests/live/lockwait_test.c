@@ -92,7 +92,12 @@ static void check_scenes(const struct process *workload, bool stacks)
 
 static void waits_are_told_apart(void **state)
 {
-	check_scenes(record_attached("capture", ARGV("--zones", "lockwait"), ARGV(WORKLOAD("lock_kinds"))), true);
+	check_scenes(record_attached("capture", ALL_ZONES, ARGV(WORKLOAD("lock_kinds"))), true);
+	json_t *report = tracectl_json("report", "locks", "capture", "--idle");
+
+	/* A condition wait gives its mutex up, and a recursive mutex is held once however often it is taken. */
+	assert_int_equal(json_int_at(row_named(report, "condition_mutex"), "hold_count"), 2);
+	assert_int_equal(json_int_at(row_named(report, "recursive_mutex"), "hold_count"), 2);
 }
 
 static void in_a_static_program_and_without_stacks(void **state)
@@ -100,6 +105,16 @@ static void in_a_static_program_and_without_stacks(void **state)
 	check_scenes(record_attached("capture", ARGV("--zones", "lockwait", "--stacks", "none"),
 				     ARGV(WORKLOAD("lock_kinds-static"))),
 		     false);
+}
+
+static void futexes_of_unknown_kind_get_no_clean_bill(void **state)
+{
+	struct process *workload =
+		record_attached("capture", ARGV("--zones", "lockwait"), ARGV(WORKLOAD("lock_kinds")));
+	const char *text = tracectl_ok("report", "locks", "capture", "--tid", truth_text(workload, "word.waiter"))->out;
+
+	assert_lacks(text, "No thread waited for a lock.");
+	assert_contains(text, "Other futexes may be locks");
 }
 
 static void without_debug_symbols(void **state)
@@ -147,5 +162,6 @@ static void holder_in_a_process_that_is_not_traced_is_unknown(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(waits_are_told_apart), LIVE_TEST(in_a_static_program_and_without_stacks),
-	  LIVE_TEST(without_debug_symbols), LIVE_TEST(waits_from_before_the_attach_are_in_the_resync),
+	  LIVE_TEST(futexes_of_unknown_kind_get_no_clean_bill), LIVE_TEST(without_debug_symbols),
+	  LIVE_TEST(waits_from_before_the_attach_are_in_the_resync),
 	  LIVE_TEST(holder_in_a_process_that_is_not_traced_is_unknown))

@@ -51,6 +51,16 @@ static void leak_among_churn_is_exact(void **state)
 		     truth(workload, "leaked_bytes") * NS_PER_SEC / summary_of("capture")->to_ns);
 }
 
+static void heap_after_a_loss_gives_bounds_and_accuses_nobody(void **state)
+{
+	record_launched("capture", ARGV("--zones", "heap", "--buffer-size", "4K"),
+			ARGV(WORKLOAD("planted_leak"), "healthy"));
+	assert_true(summary_of("capture")->lost > 0);
+	assert_true(json_is_false(json_at(tracectl_json("report", "heap", "capture"), "exact")));
+	assert_contains(tracectl_ok("report", "heap", "capture")->out, "Allocated bytes and calls are lower bounds");
+	assert_nothing_stands_out("capture");
+}
+
 static void double_free_has_its_three_places(void **state)
 {
 	require_bpf();
@@ -100,6 +110,7 @@ static void slow_stage_is_on_the_critical_path(void **state)
 			 json_int_at(slow, "lifetime_ns"));
 	/* Some kernels leave out a switch now and then, but never most of a thread's life. */
 	assert_in_range(json_int_at(slow, "unknown_ns"), 0, json_int_at(slow, "lifetime_ns") / 20);
+	assert_in_range(json_int_at(slow, "latency_p50_ns"), 1, json_int_at(slow, "latency_max_ns"));
 	assert_in_range(json_int_at(slow, "stack_used_bytes"), 1, json_int_at(slow, "stack_size_bytes") - 1);
 	assert_refused(tracectl("report", "critical-path", "capture", "--tid", "1"), 1, "thread 1 is not in");
 
@@ -182,7 +193,7 @@ static void wrong_questions_are_refused(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(hot_lock_is_first_with_its_sleeping_holder), LIVE_TEST(leak_among_churn_is_exact),
-	  LIVE_TEST(double_free_has_its_three_places), LIVE_TEST(windows_and_threads_divide_a_report),
-	  LIVE_TEST(slow_stage_is_on_the_critical_path), LIVE_TEST(leaked_bytes_agree_with_heaptrack),
-	  LIVE_TEST(syscall_counts_agree_with_strace), LIVE_TEST(reports_need_neither_binaries_nor_privilege),
-	  LIVE_TEST(wrong_questions_are_refused))
+	  LIVE_TEST(heap_after_a_loss_gives_bounds_and_accuses_nobody), LIVE_TEST(double_free_has_its_three_places),
+	  LIVE_TEST(windows_and_threads_divide_a_report), LIVE_TEST(slow_stage_is_on_the_critical_path),
+	  LIVE_TEST(leaked_bytes_agree_with_heaptrack), LIVE_TEST(syscall_counts_agree_with_strace),
+	  LIVE_TEST(reports_need_neither_binaries_nor_privilege), LIVE_TEST(wrong_questions_are_refused))

@@ -47,7 +47,7 @@ static void stay(struct scene *scene)
 	KEEP(read(curtain[0], &byte, 1));
 }
 
-/* Until the thread sleeps on a futex: at this address, unless it is NULL. */
+/* Until the thread sleeps on a futex: in the first words at this address, unless it is NULL. */
 static void await_sleep(_Atomic int *tid, const void *address)
 {
 	for (;; usleep(200)) {
@@ -58,7 +58,8 @@ static void await_sleep(_Atomic int *tid, const void *address)
 
 		KEEP(read(fd, line, sizeof(line) - 1));
 		close(fd);
-		if (strtol(line, &rest, 10) == SYS_futex && (!address || strtoul(rest, NULL, 16) == (uintptr_t)address))
+		if (strtol(line, &rest, 10) == SYS_futex &&
+		    (!address || strtoul(rest, NULL, 16) - (uintptr_t)address < 8))
 			return;
 	}
 }

@@ -6,6 +6,7 @@
  *   processes  a cycle of two processes
  *   exits      the holder exits while the waiter sleeps
  *   chain      a thread waits for one that waits for main, which is in pause()
+ *   handover   two threads wait for main's lock, and the one that gets it keeps it
  *   semaphore  main joins a thread that waits for a post from main
  *   robust     the holder of a robust mutex exits, and the waiter recovers it
  *   ordered    busy threads take locks in one order, until the input ends */
@@ -92,6 +93,14 @@ static NOINLINE void *relay(void *unused)
 static NOINLINE void *follow(void *unused)
 {
 	pthread_mutex_lock(&second_lock);
+	return unused;
+}
+
+static NOINLINE void *take_and_keep(void *unused)
+{
+	pthread_mutex_lock(&first_lock);
+	say("keeper=%d", workload_tid());
+	pause();
 	return unused;
 }
 
@@ -190,6 +199,13 @@ int main(int argc, char **argv)
 		pthread_barrier_wait(&all_hold);
 		start(follow, NULL);
 		say("tangled");
+		pause();
+	} else if (strcmp(mode, "handover") == 0) {
+		pthread_mutex_lock(&first_lock);
+		start(take_and_keep, NULL);
+		start(take_and_keep, NULL);
+		workload_pause("queued");
+		pthread_mutex_unlock(&first_lock);
 		pause();
 	} else if (strcmp(mode, "semaphore") == 0) {
 		sem_init(&job_posted, 0, 0);
