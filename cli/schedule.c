@@ -145,7 +145,8 @@ static int run_add(const struct global_options *global, int argc, char **argv)
 		return status;
 	request.verb = CONTROL__VERB__VERB_SCHEDULE_ADD;
 	request.name = (char *)plan.name;
-	request.settings = rows = settings_to_message(&plan.list);
+	rows = settings_to_message(&plan.list);
+	request.settings = rows;
 	request.n_settings = plan.list.count;
 	if (check_target(&plan) != EXIT_DONE || call_daemon(global, &request, NULL, &reply) != EXIT_DONE)
 		return EXIT_FAILED;

@@ -18,7 +18,8 @@ static int run(const struct global_options *global, int argc, char **argv)
 		return status;
 	request.verb = CONTROL__VERB__VERB_SET;
 	request.name = (char *)plan.name;
-	request.settings = rows = settings_to_message(&plan.list);
+	rows = settings_to_message(&plan.list);
+	request.settings = rows;
 	request.n_settings = plan.list.count;
 	if (call_for_capture(global, &request, NULL, &reply) != EXIT_DONE)
 		return EXIT_FAILED;

@@ -91,6 +91,7 @@ static int read_text(const char *file, char **text, size_t *size, struct stat *s
 {
 	int result = stat(file, status) < 0 ? -errno : 0;
 
+	*size = 0;
 	if (result == 0 && !S_ISREG(status->st_mode) &&
 	    !S_ISCHR(status->st_mode)) /* a link to /dev/null masks a file */
 		return error_set(error, EINVAL, "%s is not a regular file: move it away", file);

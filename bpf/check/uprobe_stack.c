@@ -71,7 +71,7 @@ static int reach(const struct bpf_insn *insn, size_t following)
 	if (insn->code != (BPF_ALU64 | BPF_MOV | BPF_X) || insn->src_reg != BPF_REG_10)
 		return 0;
 	for (size_t i = 1; i <= following; i++)
-		if (insn[i].code == (BPF_ALU64 | BPF_ADD | BPF_K) && insn[i].dst_reg == insn->dst_reg)
+		if (insn[i].code == (BPF_ALU64 | BPF_ADD) && insn[i].dst_reg == insn->dst_reg)
 			return -insn[i].imm;
 	return 0;
 }

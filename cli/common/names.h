@@ -36,12 +36,12 @@ struct frame_name {
 struct names;
 
 /* `dictionary` outlives the result and may still grow. `options` may be NULL, and then it cannot fail. */
-int names_open(const struct dictionary *dictionary, const struct name_options *options, struct names **names,
+int names_open(const struct dictionary *dictionary, const struct name_options *options, struct names **result,
 	       struct error *error);
 void names_free(struct names *names);
 DEFINE_CLEANUP(struct names *, names_free)
 
-const struct frame_name *names_frame(struct names *names, uint32_t location) __attribute__((returns_nonnull));
+const struct frame_name *names_frame(struct names *names, uint32_t id) __attribute__((returns_nonnull));
 
 /* The variable that lies `offset` bytes into the image, by --debug-dir or --lines; or NULL. The caller frees it. */
 char *names_variable(struct names *names, uint32_t id, uint64_t offset);
@@ -52,11 +52,11 @@ struct stack_names {
 };
 
 /* Stack 0 has no frames; a lost one has FRAME_UNKNOWN alone. */
-struct stack_names names_stack(struct names *names, uint32_t stack);
+struct stack_names names_stack(struct names *names, uint32_t id);
 /* "inner < outer", escaped; "< ..." stands for frames past `limit`, of which 0 is none. */
-void names_print_stack(struct names *names, struct out *out, uint32_t stack, uint32_t limit);
+void names_print_stack(struct names *names, struct out *out, uint32_t id, uint32_t limit);
 /* An array of strings. */
-void names_write_stack(struct names *names, struct json *json, const char *key, uint32_t stack);
+void names_write_stack(struct names *names, struct json *json, const char *key, uint32_t id);
 
 /* At the end: warns on standard error of an option that named nothing. */
 void names_warn(const struct names *names);

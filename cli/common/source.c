@@ -31,9 +31,11 @@ static int find_mapped_program(struct source *source, const char *map, struct er
 			source->map_program = TAKE_PTR(path);
 			return 0;
 		}
-		if (is_program(path) && !only)
+		if (!is_program(path))
+			continue;
+		if (!only)
 			only = TAKE_PTR(path);
-		else if (is_program(path) && !other && !streq(path, only))
+		else if (!other && !streq(path, only))
 			other = TAKE_PTR(path);
 	}
 	if (other)

@@ -112,7 +112,7 @@ static int parse_lines(struct rtems_recording *recording, struct bytes text, str
 	size_t good = 0, bad = 0, first_bad = 0;
 
 	for (size_t line_no = 1; text.size; line_no++) {
-		char line[LINE_MAX_BYTES];
+		char line[LINE_MAX_BYTES] = "";
 		struct rtems_item item = {};
 		bool ended = take_line(&text, line);
 

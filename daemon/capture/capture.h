@@ -56,7 +56,7 @@ enum capture_news {
 struct capture;
 
 /* Returns once the probes are live. On failure nothing has been written. */
-int capture_start(const struct capture_config *config, struct capture **capture, struct error *error);
+int capture_start(const struct capture_config *config, struct capture **result, struct error *error);
 
 /* The CLOCK_BOOTTIME of the capture's time 0. */
 uint64_t capture_began_ns(const struct capture *capture);

@@ -105,7 +105,8 @@ static uint32_t location_of(struct names *names, struct world_process *process, 
 	if (*id)
 		return *id;
 	if (image->file->elf && elf_file_symbol_at(image->file->elf, location.offset - is_return, &symbol)) {
-		location.symbol = name = readable(symbol.name);
+		name = readable(symbol.name);
+		location.symbol = name;
 		location.symbol_offset = location.offset - symbol.address;
 	}
 	*id = dictionary_add_location(names->world->dictionary, &location);

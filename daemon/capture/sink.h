@@ -7,8 +7,8 @@
 struct sink;
 
 /* On failure nothing has been written. `info` and `news` outlive the sink; a failed write ends the capture there. */
-int sink_open(const struct capture_config *config, const struct trace_info *info, struct news *news, struct sink **sink,
-	      struct error *error);
+int sink_open(const struct capture_config *config, const struct trace_info *info, struct news *news,
+	      struct sink **result, struct error *error);
 /* Takes the frame's data over, and never waits. */
 void sink_add(struct sink *sink, struct timed_frame frame);
 /* The bytes that wait for the disk. */

@@ -139,6 +139,7 @@ static bool fill(struct translator *translator, struct world_thread *thread, con
 	entry->location = entry->stack = entry->data_count = 0;
 	entry->payload = entry->data[0] = (struct bytes){};
 	entry->arg_count = MIN(record->args, ENTRY_MAX_ARGS);
+	memset(entry->arg, 0, 4 * sizeof(*entry->arg));
 	/* Volatile, or the compiler makes it a string instruction, which is slow to start. */
 	for (unsigned i = 0; i < entry->arg_count; i++)
 		entry->arg[i] = ((const volatile uint64_t *)record_args(record))[i];

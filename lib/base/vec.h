@@ -13,7 +13,7 @@
 /* Makes room for `more` items past the count. */
 #define vec_reserve(vec, more)                                                                              \
 	({                                                                                                  \
-		if ((vec)->count + (more) > (vec)->capacity) {                                              \
+		if ((vec)->count + (more) > (vec)->capacity || !(vec)->items) {                             \
 			(vec)->capacity = MAX(2 * (vec)->capacity + 4, (vec)->count + (more));              \
 			(vec)->items = xreallocarray((vec)->items, (vec)->capacity, sizeof(*(vec)->items)); \
 		}                                                                                           \

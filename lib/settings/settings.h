@@ -114,8 +114,8 @@ enum setting_flag {
 	SETTING_REPEATS = 1 << 4, /* each mention adds to the others */
 };
 
-struct setting {
-	const char *key;      /* the flag without its dashes */
+struct setting {         /* NOLINT(clang-analyzer-optin.performance.Padding): the order is that of the table's rows */
+	const char *key; /* the flag without its dashes */
 	const char *argument; /* for help; NULL if the flag takes none, and then its value is "yes" */
 	unsigned flags;
 	const char *help;

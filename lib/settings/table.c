@@ -334,7 +334,7 @@ const struct setting setting_table[] = {
 	{"all", NULL, SETTING_TARGET, "the whole system", set_all, 'a'},
 
 	{"name", "NAME", CAPTURE, "what to call the capture", set_name},
-	{"zones", "LIST", LIVE | REPEATS,
+	{"zones", "LIST", LIVE | SETTING_REPEATS,
 	 "what to record, of sched, lockwait, syscall, pthread, heap (the default), vm, fault, irq, profile, function, "
 	 "memory, user",
 	 set_zones},

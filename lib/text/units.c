@@ -134,11 +134,15 @@ struct formatted format_percent(double share)
 static struct formatted format_exact(uint64_t value, const struct unit *units, uint64_t largest_factor)
 {
 	const struct unit *best = units;
+	uint64_t count = value;
 
-	for (const struct unit *unit = units; unit->factor && unit->factor <= largest_factor; unit++)
-		if (value % unit->factor == 0)
+	for (const struct unit *unit = units; unit->factor && unit->factor <= largest_factor; unit++) {
+		if (value % unit->factor == 0) {
 			best = unit;
-	return formatted("%" PRIu64 "%s", value / best->factor, value ? best->names[0] : "");
+			count = value / unit->factor;
+		}
+	}
+	return formatted("%" PRIu64 "%s", count, value ? best->names[0] : "");
 }
 
 struct formatted format_duration_exact(uint64_t ns)

@@ -6,7 +6,7 @@
 
 /* Takes pairs: a query that selects one value, and that value. It also fails on any error in loading the trace. */
 #define assert_perfetto(trace, ...) perfetto_expect(trace, ARGV(__VA_ARGS__))
-void perfetto_expect(const char *trace, const char *const *pairs);
+void perfetto_expect(const char *trace, const char *const *given);
 /* Its sched, thread_state and slice tables against the threads, syscalls and locks reports, with the same options. */
 void assert_perfetto_agrees(const char *trace, const char *capture, const char *const *window);
 

@@ -13,13 +13,13 @@
 
 #include "tests/workloads/workload.h"
 
-static char *leaf_argv[] = {NULL, "leaf", "7002", NULL};
+static char *leaf_argv[] = {"", "leaf", "7002", NULL};
 _Static_assert(SIZE_AFTER_EXEC == 7002, "leaf_argv");
 
 static void allocate(size_t size)
 {
 	for (int i = 0; i < CALLS; i++) {
-		void *block = malloc(size);
+		void *block = malloc(size ? size : 1);
 
 		KEEP(block);
 		free(block);
