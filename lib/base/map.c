@@ -1,10 +1,6 @@
 /* Open addressing with linear probing. Removal shifts the run back, so churn leaves no tombstones. */
 #include "lib/base/map.h"
 
-#include <sys/mman.h>
-
-#define HUGE_PAGE_BYTES (2 * MIB)
-
 struct slot {
 	uint64_t key;
 	uint64_t used;
@@ -40,23 +36,12 @@ void *map_get(const struct map *map, uint64_t key)
 	return slot->used ? slot->value : NULL;
 }
 
-/* Each look into a large table is at a random place, and would miss the TLB as well as the cache. */
-static void ask_for_huge_pages(const void *block, size_t size)
-{
-	uintptr_t start = ((uintptr_t)block + HUGE_PAGE_BYTES - 1) & -HUGE_PAGE_BYTES;
-	uintptr_t end = ((uintptr_t)block + size) & -HUGE_PAGE_BYTES;
-
-	if (end > start)
-		madvise((void *)start, end - start, MADV_HUGEPAGE);
-}
-
 static void grow(struct map *map)
 {
 	struct map old = *map;
 
 	map->capacity = MAX(2 * old.capacity, 8);
 	map->slots = xcalloc(map->capacity, slot_size(map));
-	ask_for_huge_pages(map->slots, map->capacity * slot_size(map));
 	for (size_t i = 0; i < old.capacity; i++) {
 		const struct slot *slot = slot_at(&old, i);
 
