@@ -1,5 +1,8 @@
 /* The memory zone: --memory by uprobes, and --watch by hardware watchpoints. */
 #include <inttypes.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
 
 #include "tests/live/live.h"
 
@@ -113,6 +116,49 @@ static void watched_values_need_level_data(void **state)
 	assert_int_equal(assert_all_rounds("capture", truths), 3 * THREADS * ROUNDS);
 }
 
+static int count_accesses(volatile long *variable)
+{
+	struct perf_event_attr attributes = {
+		.size = sizeof(attributes),
+		.type = PERF_TYPE_BREAKPOINT,
+		.bp_type = HW_BREAKPOINT_RW,
+		.bp_addr = (uintptr_t)variable,
+		.bp_len = sizeof(*variable),
+		.exclude_kernel = true,
+	};
+
+	return (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, 0);
+}
+
+/* QEMU's software emulation reports a watchpoint's hit again with the next one's. */
+static void require_distinct_watchpoints(void)
+{
+	static volatile long pair[2] __attribute__((aligned(16)));
+	_close_ int first = count_accesses(&pair[0]), second = count_accesses(&pair[1]);
+	uint64_t hits[2];
+
+	for (int i = 0; i < 4; i++)
+		pair[i % 2] = i;
+	if (in_guest() && read(first, &hits[0], sizeof(*hits)) > 0 && read(second, &hits[1], sizeof(*hits)) > 0 &&
+	    hits[0] + hits[1] > 4) {
+		closep(&first);
+		closep(&second);
+		live_skip("the emulated processor reports %" PRIu64 " hits for 4 stores", hits[0] + hits[1]);
+	}
+}
+
+static void parts_of_a_structure_are_watched_apart(void **state)
+{
+	require_distinct_watchpoints();
+	struct process *target = record_attached(
+		"capture",
+		ARGV("--zones", "memory", "--watch", "table:8", "--watch", "table+8:2", "--watch", "table+16"),
+		ARGV(WORKLOAD("accesses")));
+
+	assert_string_equal(accesses_to("capture", truth(target, "table"), 24),
+			    "<W8+16 W8+16> <W2+8 W2+8> <R8+16 R8+16> <W8+0 W8+0> ");
+}
+
 static void watches_that_cannot_be_are_refused(void **state)
 {
 	struct process *target = workload_start(ARGV(WORKLOAD("accesses")));
@@ -131,10 +177,9 @@ static void watches_that_cannot_be_are_refused(void **state)
 		       "are taken");
 	process_wait_ok(target);
 	detach("three");
-	assert_string_equal(accesses_to("three", truth(target, "table"), 24),
-			    "<W8+16 W8+16> <W2+8 W2+8> <R8+16 R8+16> <W8+0 W8+0> ");
 }
 
 LIVE_MAIN(LIVE_TEST(each_access_has_its_address_size_and_kind), LIVE_TEST(probes_see_every_thread),
 	  LIVE_TEST(watchpoints_see_old_and_new_threads), LIVE_TEST(watchpoints_come_back_after_a_pause),
-	  LIVE_TEST(watched_values_need_level_data), LIVE_TEST(watches_that_cannot_be_are_refused))
+	  LIVE_TEST(watched_values_need_level_data), LIVE_TEST(parts_of_a_structure_are_watched_apart),
+	  LIVE_TEST(watches_that_cannot_be_are_refused))
