@@ -25,4 +25,4 @@ install packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm
 libraries=$(cd "$work" && dpkg-shlibdeps -O "$root/usr/bin/tracectl" "$root/usr/sbin/tracerd")
 sed -e "s/@VERSION@/$version/; s/@SIZE@/$(du -sk "$root" | cut -f 1)/; s#@LIBRARIES@#${libraries#*=}#" \
 	packaging/debian/control >"$root/DEBIAN/control"
-dpkg-deb --root-owner-group --build "$root" "$output"
+dpkg-deb --root-owner-group -Zgzip --build "$root" "$output"

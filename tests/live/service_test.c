@@ -31,7 +31,7 @@ static void package_starts_the_service(void **state)
 			    "enabled\nactive\nactive\n");
 	assert_string_equal(shell_ok("stat -c '%%a %%G' /run/tracerd/control.sock /var/lib/tracerd/captures")->out,
 			    "660 tracerd\n750 tracerd\n");
-	assert_contains(shell_ok("tracectl doctor")->out, "answers on /run/tracerd/control.sock");
+	assert_contains(shell_ok(AS_MEMBER "tracectl doctor")->out, "answers on /run/tracerd/control.sock");
 }
 
 static void stop_finishes_captures_and_the_socket_starts_it_again(void **state)
