@@ -147,7 +147,7 @@ static void log_frequency_begins_a_slice_after_that_many_calls(void **state)
 
 static void set_changes_what_is_given_and_records_it(void **state)
 {
-	struct process *puppet = record_puppet(ARGV("--zones", "syscall", "--level", "data"));
+	struct process *puppet = record_puppet(ARGV("--zones", "syscall,pthread", "--level", "data"));
 	unsigned changes = 0;
 
 	order(puppet, "malloc 1 7001");
@@ -173,8 +173,23 @@ static void set_changes_what_is_given_and_records_it(void **state)
 	assert_int_equal(changes, 1);
 }
 
-LIVE_MAIN(LIVE_TEST(level_off_pauses_and_detaches), LIVE_TEST(payloads_appear_only_at_level_data),
-	  LIVE_TEST(rate_samples_whole_calls_and_every_sampled_free),
+static void first_uprobe_zone_is_added_or_refused_with_the_reason(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "syscall"));
+	struct process *set = tracectl("set", "capture", "--zones", "heap");
+	bool needs_admin = set->status != 0; /* on a kernel without uprobe_multi */
+
+	if (needs_admin)
+		assert_refused(set, 1, "CAP_SYS_ADMIN");
+	order(puppet, "malloc 10 7001");
+	order(puppet, "getppid 10");
+	detach("capture");
+	assert_int_equal(count_mallocs("capture", 7001), needs_admin ? 0 : 10);
+	assert_int_equal(count_syscalls("capture", SYS_getppid), needs_admin ? 10 : 0);
+}
+
+LIVE_MAIN(LIVE_TEST(first_uprobe_zone_is_added_or_refused_with_the_reason), LIVE_TEST(level_off_pauses_and_detaches),
+	  LIVE_TEST(payloads_appear_only_at_level_data), LIVE_TEST(rate_samples_whole_calls_and_every_sampled_free),
 	  LIVE_TEST(count_ends_the_capture_after_that_many_sampled_calls), LIVE_TEST(count_can_be_lifted_and_set_anew),
 	  LIVE_TEST(log_frequency_begins_a_slice_after_that_many_calls),
 	  LIVE_TEST(set_changes_what_is_given_and_records_it))
