@@ -119,7 +119,7 @@ static __always_inline __u8 input_count(union call_cookie cookie)
 
 __noinline int call_begin(struct thread *thread)
 {
-	if (!thread || call_is_inner(thread))
+	if (!thread || (thread->depth && call_is_inner(thread)))
 		return 0;
 	struct open_call *call = &thread->call;
 	__u32 type = call->cookie.type;
@@ -216,7 +216,9 @@ __noinline int call_describe(struct thread *thread)
 		return 0;
 	struct open_call *call = &thread->call;
 
-	call->return_address = return_address_at(call->sp);
+	if (bpf_probe_read_user(&call->return_address, sizeof(__u64), (void *)call->sp) == 0 &&
+	    call->return_address == trampoline_of(bpf_get_current_task_btf()))
+		call->return_address = return_address_at(call->sp);
 	call->arg[0] = operand(&thread->scratch, call->cookie.first);
 	call->arg[1] = operand(&thread->scratch, call->cookie.second);
 	call->out = thread->scratch.word[0];
@@ -252,7 +254,8 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	thread->scratch.word[2] = regs->dx;
 	call_describe(thread);
 	call_begin(thread);
-	check_signal_stack(thread);
+	if (bpf_get_current_task_btf()->sas_ss_size)
+		check_signal_stack(thread);
 	return 0;
 }
 

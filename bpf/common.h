@@ -144,6 +144,12 @@ static __always_inline __u64 *scope_word(__u32 tgid)
 	return &scope_bits[index % (KERNEL_PID_LIMIT / 64)];
 }
 
+/* The kernel's own id. Recent kernels make this two loads, where the helper for ids is a call. */
+static __always_inline __u32 current_tgid(void)
+{
+	return bpf_get_current_task_btf()->tgid;
+}
+
 /* Takes the kernel's own id. It is all that a process out of scope pays for. */
 static __always_inline bool in_scope(__u32 tgid)
 {

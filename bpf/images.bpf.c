@@ -137,7 +137,7 @@ static __always_inline bool code_size_changed(__u32 pid, __u64 pages)
 SEC("tp_btf/mmap_lock_released")
 int images_changed(__u64 *args)
 {
-	if (!in_scope(bpf_get_current_pid_tgid() >> 32))
+	if (!in_scope(current_tgid()))
 		return 0;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pt_regs *regs = user_regs(task);

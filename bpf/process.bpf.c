@@ -297,7 +297,7 @@ int process_signal(__u64 *args)
 {
 	struct kernel_siginfo *info = (void *)args[1];
 
-	if (!zone_on(ZONE_PROCESS) || !in_scope(bpf_get_current_pid_tgid() >> 32))
+	if (!zone_on(ZONE_PROCESS) || !in_scope(current_tgid()))
 		return 0;
 	struct task_struct *task = bpf_get_current_task_btf();
 	int signal = (int)args[0];

@@ -27,27 +27,7 @@ __noinline int count_loss(__u32 cause, __u32 events)
 
 __noinline int emit(struct scratch *scratch, __u32 data_size, __u32 zone)
 {
-	__u32 cpu_id = bpf_get_smp_processor_id();
-	struct cpu_state *cpu = bpf_map_lookup_elem(&cpus, &cpu_id);
-	__u64 wake = BPF_RB_NO_WAKEUP;
-
-	if (!scratch || !cpu)
-		return 0;
-	void *ring = bpf_map_lookup_elem(&rings, &cpu->shard);
-	__u64 size = record_size(scratch, data_size);
-
-	cpu->cost_ns[zone % 16] += control.costs.record_ns;
-	cpu->written_bytes += size;
-	if (cpu->written_bytes > control.wake_bytes) {
-		cpu->written_bytes = 0;
-		wake = BPF_RB_FORCE_WAKEUP;
-	}
-	scratch->head.cpu = cpu_id;
-	scratch->head.time_ns = bpf_ktime_get_boot_ns() - scratch->age_ns;
-	opaque(size);
-	if (!ring || size > RECORD_ROOM || bpf_ringbuf_output(ring, scratch, size, wake) != 0)
-		count_loss(LOSS_RING_FULL, scratch->head.type == EV_BEFORE_FREE ? 2 : 1);
-	return 0;
+	return scratch ? emit_inline(scratch, data_size, zone, 0) : 0;
 }
 
 __noinline int emit_lifecycle(struct scratch *scratch, __u32 data_size, __u32 urgent)

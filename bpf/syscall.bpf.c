@@ -158,7 +158,7 @@ static __always_inline bool is_probe_syscall(__u64 number, bool compat)
 SEC("tp_btf/sys_enter")
 int syscall_enter(__u64 *args)
 {
-	__u32 tgid = bpf_get_current_pid_tgid() >> 32;
+	__u32 tgid = current_tgid();
 	__u64 number = args[1];
 
 	if (!in_scope(tgid)) {
@@ -176,6 +176,7 @@ int syscall_enter(__u64 *args)
 		return 0;
 	if (!call_is_recorded(EVENT_TYPE_LIMIT + number % SYSCALL_SLOTS)) {
 		thread->syscall = UNSAMPLED_SYSCALL;
+		charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
 		return 0;
 	}
 	const struct syscall_copy *copy = copy_rules(number, compat);
@@ -186,14 +187,16 @@ int syscall_enter(__u64 *args)
 	syscall_arguments((struct pt_regs *)args[0], compat, &scratch->word[1]);
 	bool has_inputs = copy->string_arg[0] || copy->sockaddr_arg;
 
-	if (has_inputs)
+	if (has_inputs) {
 		__builtin_memcpy(&scratch->word[ARGUMENTS_AT], &scratch->word[1], 6 * sizeof(__u64));
+		charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
+	}
 	if (stacks_on(ZONE_SYSCALL))
 		record_place(scratch, ZONE_SYSCALL, has_inputs ? FRAMES_BEFORE_INPUTS : RECORD_MAX_FRAMES);
 	if (has_inputs)
 		emit_with_inputs(scratch, copy);
 	else
-		emit(scratch, 0, ZONE_SYSCALL);
+		emit_inline(scratch, 0, ZONE_SYSCALL, control.costs.syscall_hooks_ns);
 	thread->syscall = number & 0x7fffffff;
 	thread->syscall_flags = scratch->head.flags;
 	return 0;
@@ -222,13 +225,13 @@ static __always_inline void emit_exit(struct scratch *scratch, struct pt_regs *r
 	else if (retries)
 		emit_with_inputs(scratch, copy);
 	else
-		emit(scratch, 0, ZONE_SYSCALL);
+		emit_inline(scratch, 0, ZONE_SYSCALL, 0);
 }
 
 SEC("tp_btf/sys_exit")
 int syscall_exit(__u64 *args)
 {
-	if (!in_scope(bpf_get_current_pid_tgid() >> 32) || !zone_on(ZONE_SYSCALL))
+	if (!in_scope(current_tgid()) || !zone_on(ZONE_SYSCALL))
 		return 0;
 	struct pt_regs *regs = (struct pt_regs *)args[0];
 	struct thread *thread = current_thread();
@@ -248,7 +251,6 @@ int syscall_exit(__u64 *args)
 		if (number < 0 || is_probe_syscall(number, compat))
 			return 0;
 	}
-	charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
 	if (number == UNSAMPLED_SYSCALL)
 		return 0;
 	struct scratch *scratch = thread_record(thread, EV_SYSCALL_EXIT, 2);

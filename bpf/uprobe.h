@@ -25,7 +25,7 @@
  * shares them, and return probes of perf events fire for every process that has one at that place. */
 static __always_inline struct thread *probed_thread(__u64 cookie, __u32 zone)
 {
-	if (!zone_on(zone) || !in_scope(bpf_get_current_pid_tgid() >> 32))
+	if (!zone_on(zone) || !in_scope(current_tgid()))
 		return NULL;
 	/* Making a thread's state takes more stack than we have. A thread without one is about to be adopted. */
 	struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);

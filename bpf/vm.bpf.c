@@ -86,7 +86,7 @@ int vm_changed(__u64 *args)
 
 	if (!zone_on(ZONE_VM))
 		return 0;
-	if (!in_scope(bpf_get_current_pid_tgid() >> 32))
+	if (!in_scope(current_tgid()))
 		return accounts ? count_foreign_syscall() : 0;
 	struct pt_regs *regs = (struct pt_regs *)args[0];
 	__u16 type = event_of(regs->orig_ax, in_compat_syscall(bpf_get_current_task_btf()));

@@ -74,7 +74,6 @@ static void check_cost(struct governor *governor)
 		       zones_enforce(governor->zones, &shown, governor->shared_ppm))) {
 		governor->changed_tick = governor->ticks;
 		governor->samples[governor->ticks % ARRAY_SIZE(governor->samples)] = measure(governor->zones);
-		judges = false;
 	}
 	pthread_mutex_lock(&governor->lock);
 	governor->cost = shown;
