@@ -10,7 +10,7 @@ struct block {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1 << 18);
+	__uint(max_entries, 1 << 17);
 	__type(key, struct block);
 	__type(value, __u8);
 } sampled_blocks SEC(".maps");

@@ -4,7 +4,7 @@
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1 << 17);
+	__uint(max_entries, 1 << 16);
 	__type(key, __u64); /* PAGE_KEY(table, page) */
 	__type(value, struct rule_page);
 } rules SEC(".maps");

@@ -133,6 +133,7 @@ void bench_syscalls(void **state);
 void bench_switches(void **state);
 void bench_zones(void **state);
 void bench_memcached(void **state);
+void bench_shown_cost(void **state);
 void bench_plain_start(void **state);
 void bench_control(void **state);
 void bench_sustained(void **state);

@@ -25,8 +25,9 @@ static void print_machine(void)
 int main(int argc, char **argv)
 {
 	static const struct CMUnitTest parts[] = {
-		PART(locks),       PART(heap),    PART(syscalls),  PART(switches),    PART(zones),   PART(memcached),
-		PART(plain_start), PART(control), PART(sustained), PART(beside_perf), PART(scaling),
+		PART(locks),   PART(heap),      PART(syscalls),    PART(switches),
+		PART(zones),   PART(memcached), PART(shown_cost),  PART(plain_start),
+		PART(control), PART(sustained), PART(beside_perf), PART(scaling),
 	};
 	int status = live_main(argc, argv, parts, ARRAY_SIZE(parts));
 

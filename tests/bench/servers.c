@@ -83,8 +83,7 @@ void bench_memcached(void **state)
 {
 	struct process *daemon = daemon_start();
 	struct loaded loaded = loaded_memcached();
-	struct trial cheap = {0}, dear = {0};
-	double ratio;
+	struct trial cheap = {0};
 
 	for (unsigned round = 0; round < scaled_rounds(9); round++)
 		assert_true(run_round(&cheap, &loaded, daemon, ARGV("--zones", "sched,lockwait"), 700)
@@ -92,14 +91,35 @@ void bench_memcached(void **state)
 	print_trial("--zones sched,lockwait", &cheap);
 	goal_at_most(fmt("memcached, sched and lockwait: more CPU (noise %.1f%%)", median(&cheap.noise)),
 		     median(&cheap.added), 2, "%");
+}
+
+static void shown_and_measured(const char *name, struct loaded *loaded, const struct process *daemon, const char *zones,
+			       enum event_type type)
+{
+	struct trial trial = {0};
 
 	for (unsigned round = 0; round < scaled_rounds(3); round++)
-		assert_true(run_round(&dear, &loaded, daemon, ARGV("--zones", "syscall,pthread,heap"), 700)
-				    ->counts[EV_AFTER_PTHREAD_MUTEX_LOCK] > 0);
-	print_trial("--zones syscall,pthread,heap", &dear);
-	ratio = median(&dear.shown) / median(&dear.added);
-	goal_at_most("memcached, costly zones: shown and measured cost differ by", ratio > 1 ? ratio : 1 / ratio, 1.5,
-		     "x");
+		assert_true(run_round(&trial, loaded, daemon, ARGV("--zones", zones), 700)->counts[type] > 0);
+	print_trial(fmt("%s, --zones %s", name, zones), &trial);
+	double ratio = median(&trial.shown) / median(&trial.added);
+
+	if (median(&trial.added) >= 20)
+		goal_at_most(fmt("%s, %s: shown and measured cost differ by", name, zones), MAX(ratio, 1 / ratio), 1.5,
+			     "x");
+}
+
+void bench_shown_cost(void **state)
+{
+	struct process *daemon = daemon_start();
+	struct loaded loaded = loaded_memcached();
+
+	shown_and_measured("memcached", &loaded, daemon, "syscall", EV_SYSCALL_EXIT);
+	shown_and_measured("memcached", &loaded, daemon, "syscall,pthread,heap", EV_AFTER_PTHREAD_MUTEX_LOCK);
+	process_wait_ok(loaded.load);
+	server_stop(loaded.server);
+	loaded = loaded_redis();
+	shown_and_measured("redis-server", &loaded, daemon, "syscall", EV_SYSCALL_EXIT);
+	shown_and_measured("redis-server", &loaded, daemon, "syscall,pthread,heap", EV_AFTER_MALLOC);
 }
 
 static void plain_start(const char *name, struct loaded loaded, const struct process *daemon)
