@@ -11,6 +11,9 @@
 #define SHORTEST_WINDOW 3
 #define VERDICT_WINDOW 6
 #define SHOWN_WINDOW 40
+/* Calibration runs in a loop with warm caches. In loaded memcached and redis-server a hit costs about this much of
+ * that. */
+#define IN_SERVICE_PERCENT 140
 /* The calls that --count let begin get this many ticks to end. */
 #define LAST_CALL_TICKS 4
 
@@ -41,7 +44,7 @@ static struct usage measure(const struct zones *zones)
 
 	for (volatile struct cpu_state *cpu = cpus; cpu < cpus + count; cpu++) {
 		for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
-			usage.added_ns[zone] += cpu->cost_ns[zone];
+			usage.added_ns[zone] += cpu->cost_ns[zone] * IN_SERVICE_PERCENT / 100;
 		foreign_syscalls += cpu->foreign_syscalls;
 	}
 	usage.others_ns = foreign_syscalls;

@@ -123,7 +123,8 @@ void trial_record_costs(struct kernel *kernel)
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
 	uint64_t idle_ns = calibration_ns(kernel, CALIBRATE_NOTHING);
 
-	costs->frame_ns = excess(calibration_ns(kernel, CALIBRATE_FRAMES), idle_ns) / CALIBRATION_ROUNDS;
+	/* By profile, a step of a walk takes two and a half times as long as the read in it. */
+	costs->frame_ns = excess(calibration_ns(kernel, CALIBRATE_FRAMES), idle_ns) * 5 / 2 / CALIBRATION_ROUNDS;
 	costs->record_ns = excess(calibration_ns(kernel, CALIBRATE_RECORDS), idle_ns) / CALIBRATION_ROUNDS;
 }
 
@@ -173,9 +174,10 @@ int trial_trap_costs(struct kernel *kernel, bool multi, link_list *links)
 		r = attach(kernel, multi, PROGRAM_CALL_RETURN, getpid(), links);
 	if (r < 0)
 		return r;
-	costs->trap_ns = call_ns(trial_emulated);
-	costs->step_ns = call_ns(trial_stepped);
-	costs->return_ns = excess(call_ns(trial_returning), costs->trap_ns);
+	/* These probes belong to no process and return early. Pairing a call is about as much work as a record. */
+	costs->trap_ns = call_ns(trial_emulated) + costs->record_ns;
+	costs->step_ns = call_ns(trial_stepped) + costs->record_ns;
+	costs->return_ns = excess(call_ns(trial_returning) + 2 * costs->record_ns, costs->trap_ns);
 	return 0;
 }
 
