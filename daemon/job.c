@@ -314,6 +314,8 @@ static int on_worker_exit(sd_event_source *source, const siginfo_t *info, void *
 	struct job *job = context;
 
 	(void)source;
+	if (info->si_code == CLD_CONTINUED)
+		return 0;
 	job->exit = describe_exit(info);
 	settle(job);
 	return 0;

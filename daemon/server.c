@@ -49,7 +49,10 @@ pid_t server_spawn(struct server *server, const char *program, char *const argv[
 	posix_spawnattr_destroy(&attributes);
 	if (result < 0)
 		return result;
-	result = sd_event_add_child(server->event, child, pid, WEXITED, handler, context);
+	/* With WEXITED alone sd-event looks at a pidfd, once, and misses the end of a child that a debugger still
+	 * holds. */
+	result = sd_event_add_child(server->event, child, pid, WEXITED | WCONTINUED, handler, context);
+	result = result < 0 ? result : sd_event_source_set_enabled(*child, SD_EVENT_ON);
 	if (result < 0) {
 		kill(pid, SIGKILL);
 		waitpid(pid, NULL, 0);

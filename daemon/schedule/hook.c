@@ -44,6 +44,8 @@ static int on_hook_exit(sd_event_source *source, const siginfo_t *info, void *ho
 	_free_ char *how = describe_exit(info);
 
 	(void)source;
+	if (info->si_code == CLD_CONTINUED)
+		return 0;
 	if (info->si_code != CLD_EXITED || info->si_status != 0)
 		note_failure(hook, how);
 	hook_free(hook);
