@@ -1,7 +1,7 @@
 /* Runs one job under each contender in turn, round after round, so that a change in the machine's mood hits all. */
 #include "tests/bench/bench.h"
 
-#define ROUNDS 5
+#define ROUNDS 11
 #define TURN_MS 250
 
 bool job_is_switches(const struct job *job)

@@ -24,10 +24,11 @@ static struct timing time_command(unsigned rounds, const char *const *command)
 
 	for (unsigned round = 0; round < scaled_rounds(rounds); round++) {
 		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-		struct process *process = run_ok(argv_join(ARGV("sh", "-c", "exec \"$@\" >/dev/null", "sh"), command));
 
+		/* A child of this process would inherit its peak of memory. */
+		run_ok(argv_join(ARGV("sh", "-c", "exec time -f %M -o peak.txt \"$@\" >/dev/null", "sh"), command));
 		sample_add(&seconds, seconds_since(began_ns));
-		peak_mb = MAX(peak_mb, (double)process->peak_rss_bytes / MIB);
+		peak_mb = MAX(peak_mb, strtod(file_text("peak.txt"), NULL) * KIB / MIB);
 	}
 	return (struct timing){median(&seconds), peak_mb};
 }

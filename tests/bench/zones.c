@@ -2,7 +2,7 @@
 #include "proto/events.h"
 #include "tests/bench/bench.h"
 
-#define ROUNDS 5
+#define ROUNDS 9
 #define TURN_MS 250
 
 static const struct row {
