@@ -2,6 +2,10 @@
 #include "bpf/signal_stack.h"
 #include "bpf/uprobe.h"
 
+/* At a thread's end glibc frees its cached blocks again, from just after `free`. The worker knows such calls wherever
+ * they come from, but one that a full ring had dropped would count as a lost event. */
+#define OWN_FREE_REACH 512
+
 struct block {
 	__u64 pid, address;
 };
@@ -253,6 +257,8 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	thread->scratch.word[1] = regs->si;
 	thread->scratch.word[2] = regs->dx;
 	call_describe(thread);
+	if (cookie.type == EV_BEFORE_FREE && !cookie.wrapper && thread->call.return_address - regs->ip < OWN_FREE_REACH)
+		return 0;
 	call_begin(thread);
 	if (bpf_get_current_task_btf()->sas_ss_size)
 		check_signal_stack(thread);

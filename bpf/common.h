@@ -50,11 +50,11 @@ struct schedule {
 
 struct thread {
 	__u32 tid, pid;
+	__u32 switched_epoch; /* control.epoch at its last switch */
 	__s32 syscall;
 	__u8 syscall_flags;
 	bool exited;
-	bool switched; /* since the capture began */
-	bool off_cpu;  /* as far as the hook has seen */
+	bool off_cpu; /* as far as the hook has seen */
 	__u8 depth;
 	__u64 wait_address; /* the futex that it is blocked on */
 	__u64 stack_top, stack_size;

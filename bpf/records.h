@@ -58,6 +58,7 @@ enum record_type {
 enum advice {
 	ADVICE_SIGNAL_STACK, /* control.signal_stack_pid has been set */
 	ADVICE_STRAY_CHILD,  /* a child that is not followed has a copy of the process's breakpoints */
+	ADVICE_LOOK_AGAIN,   /* from the worker: what the threads are doing is no longer known */
 	ADVICE_NEW_CODE,     /* mprotect has made something executable, perhaps a file */
 };
 
@@ -155,6 +156,7 @@ struct control {
 	__u32 counting;  /* calls_left is in force */
 	__u32 all_frees; /* some recorded blocks are missing from the map of sampled ones */
 	__u32 wake_bytes;
+	__u32 epoch; /* goes up before each look at all threads */
 	__u32 scope, follow_children, visit;
 	__u64 cgroup_id;
 	char comm[16];

@@ -104,7 +104,7 @@ static __noinline void switch_in(struct scratch *scratch, struct task_struct *ta
 
 	if (!thread)
 		return;
-	thread->switched = true;
+	thread->switched_epoch = control.epoch;
 	thread->off_cpu = false;
 	if (zone_on(ZONE_SCHED)) {
 		record_schedule(scratch, thread, task);
@@ -151,7 +151,8 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 
 	if (thread->off_cpu)
 		recover_switch_in(scratch, thread, task);
-	thread->switched = thread->off_cpu = true;
+	thread->switched_epoch = control.epoch;
+	thread->off_cpu = true;
 	if (zone_on(ZONE_SCHED))
 		record_schedule(scratch, thread, task);
 	record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_OUT, SHARED_ARGS);

@@ -41,8 +41,8 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	struct futex_words words = {};
 	struct futex_wait wait = {};
 
-	/* A thread that has been switched since the capture began has told its state itself. */
-	if (!thread || thread->switched)
+	/* A thread that has been switched since the look began has told its state itself. */
+	if (!thread || thread->switched_epoch == control.epoch)
 		return;
 	__u32 state = state_of(task->__state);
 	bool blocked = state != THREAD_RUNNABLE && task->mm;
@@ -59,7 +59,7 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	if (waits && !waits_on_vector(task) &&
 	    bpf_copy_from_user_task(&words, sizeof(words), (void *)wait.address, task, 0) != 0)
 		bpf_copy_from_user_task(&words, sizeof(words.at[0]), (void *)wait.address, task, 0);
-	if (*(volatile bool *)&thread->switched)
+	if (*(volatile __u32 *)&thread->switched_epoch == control.epoch)
 		return;
 	output(file, scratch, 0);
 	if (waits) {
@@ -72,10 +72,10 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 
 static __always_inline void adopt(struct seq_file *file, struct scratch *scratch, struct task_struct *task)
 {
-	/* First the process, so that a thread which it makes from now on is caught at its birth. */
-	scope_add(task->tgid);
 	struct thread *thread = thread_make(task, task);
 
+	/* From now on each thread that the process makes is caught at its birth. */
+	scope_add(task->tgid);
 	if (thread && handles_signals_above(task, user_regs(task)->sp))
 		control.signal_stack_pid = thread->pid;
 	if (thread)

@@ -97,7 +97,7 @@ static bool recording_conclude(const struct recording *recording)
 	bool written = !recording->plan.settings.ring_ns;
 	struct error error;
 
-	if (recording->plan.json && capture && !recording->plan.command)
+	if (recording->plan.json && capture)
 		show_capture_json(stdout, capture);
 	if (recording->result < 0) {
 		fail("%s%s%s", recording->error.text, written ? "; what was recorded is in " : "",
@@ -231,6 +231,11 @@ static int run_record(const struct global_options *global, int argc, char **argv
 	struct recording recording = {.control_fd = -1};
 	int status = plan_parse(&recording.plan, PLAN_RECORD, usage, about, argc, argv);
 
+	if (status < 0 && recording.plan.json && recording.plan.command) {
+		fail("--json does not go with a command, whose output is its own: use `tracectl info --json` "
+		     "afterwards");
+		status = EXIT_USAGE;
+	}
 	if (status < 0) {
 		fill_standard_fds();
 		status = (recording.plan.command ? record_command : record_target)(&recording, global);

@@ -92,6 +92,8 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments, s
 	return 0;
 }
 
+#define WANTED_DESCRIPTORS 65536
+
 static void prepare_process(void)
 {
 	struct rlimit files;
@@ -102,8 +104,10 @@ static void prepare_process(void)
 	umask(022);
 	/* On kernels without uprobe_multi, each probe site of each process is a descriptor. */
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
+		rlim_t wanted = MAX(files.rlim_max, WANTED_DESCRIPTORS);
+
+		if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, wanted}) < 0)
+			setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 	}
 }
 

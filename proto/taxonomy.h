@@ -95,7 +95,7 @@ enum page_access {
 
 enum loss_cause {
 	LOSS_RING_FULL,
-	LOSS_NO_THREAD_STATE, /* the kernel had no memory for a thread's state */
+	LOSS_NO_THREAD_STATE, /* a thread had no state: its process was joining, or memory was short */
 	LOSS_CALLS_TOO_DEEP,
 	LOSS_RECURSION, /* the kernel skipped a program that was already running on that CPU */
 	LOSS_DISK_STALL,

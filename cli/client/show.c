@@ -93,7 +93,7 @@ static bool write_zones_in(struct out *text, const Control__Capture *capture, en
 			continue;
 		out_printf(text, "%s%s", any ? ", " : label, name_of(zone));
 		if (state == ZONE_SHED)
-			out_printf(text, " (about %s)", format_percent(zone->cost_ppm / PPM).text);
+			out_printf(text, " (%s)", format_cost(zone->cost_ppm).text);
 		any = true;
 	}
 	return any;

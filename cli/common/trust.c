@@ -39,7 +39,7 @@ void trust_print_line(struct out *out, const struct trace_summary *summary)
 		out_escaped(out, summary->allocator);
 	}
 	if (summary->cost_ppm >= 1000)
-		out_printf(out, " | cost about %s", format_percent(summary->cost_ppm / PPM).text);
+		out_printf(out, " | cost %s", format_cost(summary->cost_ppm).text);
 	else if (summary->cost_ppm > 0)
 		out_text(out, " | cost under 0.1%");
 	out_printf(out, " | lost %s", format_count(summary->lost).text);

@@ -1,8 +1,9 @@
 #include "daemon/capture/budget.h"
 
 #define MILLION 1000000
-/* The estimate of the added time can pass the whole CPU time. This bounds the slowdown at 100 times. */
-#define LEAST_OWN_SHARE 100
+/* The estimate of the added time can pass the whole CPU time. It is good to a tenth at best, so it can tell
+ * no slowdown above ten times. */
+#define LEAST_OWN_SHARE 10
 #define LEAST_BUSY_SHARE 10
 #define LEAST_BUSY_NS (75 * NS_PER_MS)
 /* Shedding a zone that costs less than this part of the limit would lose much and gain nothing. */

@@ -10,6 +10,7 @@ struct usage {
 	uint64_t cpu_ns;               /* of the target, with what tracing added */
 	uint64_t added_ns[ZONE_COUNT]; /* hits times their calibrated cost */
 	uint64_t others_ns;            /* what the syscall zone added to other processes, for each CPU of the machine */
+	bool cpu_lags;
 };
 
 /* In millionths. */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -34,11 +33,6 @@ struct capture {
 
 static void prepare_process(void)
 {
-	struct rlimit files;
-
-	/* Without uprobe_multi each probe in each process is a descriptor. */
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 	/* Chunks and frames come and go all the time, and are not to be faulted in anew each time. */
 	mallopt(M_MMAP_THRESHOLD, 2 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 16 * MIB);

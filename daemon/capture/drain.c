@@ -68,6 +68,8 @@ static void record_losses(struct drain *drain)
 	for (unsigned cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		uint64_t more = lost[cause] - TAKE(drain->lost[cause], lost[cause]);
 
+		if (more && cause == LOSS_RING_FULL)
+			prober_look_again(drain->prober);
 		if (more)
 			inbox_add(drain->inbox,
 				  (struct record){.time_ns = since_ns == UINT64_MAX ? drain->last_pass_ns : since_ns,
@@ -166,8 +168,9 @@ int drain_start(struct rings *rings, struct kernel *kernel, struct inbox *inbox,
 	struct drain *drain = xcalloc(1, sizeof(*drain));
 
 	*drain = (struct drain){rings, kernel, inbox, prober, epoll_create1(EPOLL_CLOEXEC), eventfd(0, EFD_CLOEXEC)};
-	int r = watch(drain, drain->wake_fd) ?: watch(drain, rings->lifecycle.fd);
+	int r = drain->epoll_fd < 0 || drain->wake_fd < 0 ? -errno : watch(drain, drain->wake_fd);
 
+	r = r ?: watch(drain, rings->lifecycle.fd);
 	for (unsigned i = 0; i < rings->count && r == 0; i++)
 		r = watch(drain, rings->shards[i].fd);
 	r = r ?: -pthread_create(&drain->thread, NULL, run, drain);

@@ -23,7 +23,7 @@ struct governor {
 	pthread_t thread;
 	atomic_uint shared_ppm;
 	struct usage first, samples[SHOWN_WINDOW + 1];
-	uint64_t ticks, changed_tick, counted_ticks;
+	uint64_t ticks, changed_tick, counted_ticks, lagging_ticks;
 	uint64_t misses, misses_ns;
 	unsigned cpu_count;
 	bool target_gone;
@@ -37,7 +37,8 @@ struct governor {
 /* `others_ns` is still a count of syscalls, whose cost is calibrated anew each time that the zone is attached. */
 static struct usage measure(const struct zones *zones)
 {
-	struct usage usage = {kernel_now_ns(), prober_cpu_ns(zones->prober)};
+	bool lags;
+	struct usage usage = {kernel_now_ns(), prober_cpu_ns(zones->prober, &lags)};
 	uint64_t foreign_syscalls = 0;
 	unsigned count;
 	volatile struct cpu_state *cpus = kernel_cpus(zones->kernel, &count);
@@ -47,6 +48,7 @@ static struct usage measure(const struct zones *zones)
 			usage.added_ns[zone] += cpu->cost_ns[zone] * IN_SERVICE_PERCENT / 100;
 		foreign_syscalls += cpu->foreign_syscalls;
 	}
+	usage.cpu_lags = lags;
 	usage.others_ns = foreign_syscalls;
 	return usage;
 }
@@ -69,7 +71,13 @@ static struct cost cost_of_last(const struct governor *governor, uint64_t ticks)
 
 static void check_cost(struct governor *governor)
 {
-	governor->samples[++governor->ticks % ARRAY_SIZE(governor->samples)] = measure(governor->zones);
+	struct usage usage = measure(governor->zones);
+
+	/* Fresh costs against an old CPU time would look far too dear. */
+	if (usage.cpu_lags && governor->lagging_ticks++ < SHOWN_WINDOW / 4)
+		return;
+	governor->lagging_ticks = usage.cpu_lags ? governor->lagging_ticks : 0;
+	governor->samples[++governor->ticks % ARRAY_SIZE(governor->samples)] = usage;
 	struct cost recent = cost_of_last(governor, VERDICT_WINDOW), shown = cost_of_last(governor, SHOWN_WINDOW);
 	bool judges = governor->ticks - governor->changed_tick >= SHORTEST_WINDOW;
 

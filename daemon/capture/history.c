@@ -29,7 +29,7 @@ void history_add(struct history *history, struct timed_frame frame)
 	pthread_mutex_lock(&history->lock);
 	vec_push(&history->frames, frame);
 	history->bytes += frame.frame.size;
-	if (!history->saving && frame.frame.ends_slice)
+	if (!history->saving)
 		drop_old(history, frame.to_ns);
 	pthread_mutex_unlock(&history->lock);
 }
@@ -53,6 +53,8 @@ int history_save(struct history *history, struct writer *writer, struct trace_pr
 		pthread_mutex_lock(&history->lock);
 	}
 	history->saving = false;
+	if (history->frames.count)
+		drop_old(history, history->frames.items[history->frames.count - 1].to_ns);
 	pthread_mutex_unlock(&history->lock);
 	return r;
 }

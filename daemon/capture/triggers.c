@@ -12,13 +12,20 @@
 #define DEADLOCK_AGE_NS (2 * WAITS_CHECK_NS)
 #define MAX_CYCLE 64
 
+static bool can_fire(const struct triggers *triggers)
+{
+	const struct output *output = triggers->world->output;
+
+	return output->open && !triggers->pending && output->now_ns >= triggers->quiet_until_ns;
+}
+
 _printf_(2, 3) static void fire(struct triggers *triggers, const char *format, ...)
 {
 	struct output *output = triggers->world->output;
 	char *text = triggers->condition.text;
 	va_list args;
 
-	if (!output->open || triggers->pending || output->now_ns < triggers->quiet_until_ns)
+	if (!can_fire(triggers))
 		return;
 	triggers->pending = true;
 	triggers->due_ns = output->now_ns + output->settings->after_ns;
@@ -87,7 +94,7 @@ static void check_thread(struct triggers *triggers, const struct trigger *trigge
 		if (!waits_for_work(name))
 			fire(triggers, "dump-on: thread %u has been in %s for over %s", thread->tid, name,
 			     format_duration(trigger->value).text);
-	} else if (trigger->kind == TRIGGER_DEADLOCK && is_deadlocked(triggers->world, thread)) {
+	} else if (trigger->kind == TRIGGER_DEADLOCK && can_fire(triggers) && is_deadlocked(triggers->world, thread)) {
 		fire(triggers, "dump-on: thread %u is in a deadlock", thread->tid);
 	}
 }

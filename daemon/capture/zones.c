@@ -69,6 +69,7 @@ int zones_prepare(struct zones *zones, const struct settings *settings, const se
 		try_traps(zones);
 	if (r == 0) {
 		zones->attached = wanted;
+		zones->preparing = true;
 		prober_set_zones(zones->prober, wanted);
 	}
 	pthread_mutex_unlock(&zones->lock);
@@ -140,6 +141,7 @@ void zones_apply(struct zones *zones, const struct settings *settings, const set
 	_free_ char *change = describe_changes(changes);
 
 	pthread_mutex_lock(&zones->lock);
+	zones->preparing = false;
 	zones->shed = still_shed(zones, changes);
 	zones->wanted = settings->zones;
 	zones->paused = settings->level == LEVEL_OFF;
@@ -150,7 +152,10 @@ void zones_apply(struct zones *zones, const struct settings *settings, const set
 		  (uint64_t[]){settings->level, settings->rate, settings->log_frequency}, change);
 	update_states(zones, time_ns);
 	set_sampling(zones, settings, !changes->count || setting_list_has(changes, "count"));
-	kernel_control(zones->kernel)->zones = recording(zones);
+	uint32_t before = TAKE(kernel_control(zones->kernel)->zones, recording(zones));
+
+	if (before && (recording(zones) & ~before & (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))))
+		prober_look_again(zones->prober);
 	detach_unused(zones);
 	links_close(&zones->trial_links);
 	pthread_mutex_unlock(&zones->lock);
@@ -162,16 +167,17 @@ static void describe_shedding(struct zones *zones, enum zone zone, uint32_t cost
 	_free_ char *shared = xasprintf(" beside %s for other captures", format_percent(shared_ppm / MILLION).text);
 
 	*status = (struct zone_status){ZONE_SHED, cost_ppm};
-	snprintf(status->reason, sizeof(status->reason), "it cost about %s%s, and the limit is %s; %s to keep it",
-		 format_percent(cost_ppm / MILLION).text, shared_ppm ? shared : "",
-		 format_percent_exact(zones->limit_ppm).text,
+	snprintf(status->reason, sizeof(status->reason), "it cost %s%s, and the limit is %s; %s to keep it",
+		 format_cost(cost_ppm).text, shared_ppm ? shared : "", format_percent_exact(zones->limit_ppm).text,
 		 zones->limit_is_default ? "name it in --zones" : "raise --max-overhead");
 }
 
 bool zones_enforce(struct zones *zones, const struct cost *cost, uint32_t shared_ppm)
 {
 	pthread_mutex_lock(&zones->lock);
-	uint32_t excess = zones->limit_ppm ? budget_excess(cost, recording(zones), shared_ppm, zones->limit_ppm) : 0;
+	uint32_t excess = zones->limit_ppm && !zones->preparing
+				  ? budget_excess(cost, recording(zones), shared_ppm, zones->limit_ppm)
+				  : 0;
 
 	if (excess) {
 		zones->shed |= excess;

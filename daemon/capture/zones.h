@@ -15,6 +15,7 @@ struct zones {
 	pthread_mutex_t lock;
 	uint32_t wanted, shed, attached;
 	uint32_t limit_ppm;
+	bool preparing; /* nothing is shed, which would detach what is about to be recorded */
 	bool limit_is_default, paused, stopped, traps_tried;
 	link_list trial_links;
 	uint32_t leaving; /* shed, with probes that the kernel is still removing */

@@ -1,5 +1,7 @@
 #include "daemon/probe/prober.h"
 
+#include <sched.h>
+#include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,6 +12,7 @@
 #define MAX_NOTICE_BYTES (8 * MIB)
 /* What a process may ask for thousands of times a second is put off for this long, and done once. */
 #define CHORE_DELAY_NS (100 * NS_PER_MS)
+#define LOOK_PERIOD_NS NS_PER_SEC
 /* Each attach holds up every fork on the machine. While processes end this often, a new one must last to be probed. */
 #define STORM_END_NS (20 * NS_PER_MS)
 #define STORM_ENDS 20UL
@@ -19,6 +22,9 @@ struct prober {
 	struct attacher attacher;
 	struct map processes;
 	uint64_t cpu_ns;
+	atomic_uint urgent; /* callers that wait for the lock to take probes out */
+	bool look_again;
+	uint64_t looked_ns;
 
 	pthread_mutex_t notice_lock;
 	pthread_cond_t noticed;
@@ -142,6 +148,10 @@ static void take_advice(struct prober *prober, struct probed_process *process, c
 {
 	enum advice advice = record_args(record)[0];
 
+	if (advice == ADVICE_LOOK_AGAIN) {
+		prober->look_again = true;
+		plan_chores(prober);
+	}
 	if (advice == ADVICE_SIGNAL_STACK)
 		check_signal_stacks(prober);
 	if (advice == ADVICE_SIGNAL_STACK || !process)
@@ -150,6 +160,19 @@ static void take_advice(struct prober *prober, struct probed_process *process, c
 	if (advice == ADVICE_NEW_CODE && !process->put_off_ns)
 		process->put_off_ns = record->time_ns;
 	plan_chores(prober);
+}
+
+static void look_at_threads(struct prober *prober)
+{
+	if (kernel_now_ns() < prober->looked_ns + LOOK_PERIOD_NS) {
+		plan_chores(prober);
+		return;
+	}
+	kernel_control(prober->attacher.config.kernel)->epoch++;
+	MAP_FOREACH(struct probed_process, process, &prober->processes)
+		visit_pid(prober, VISIT_SNAPSHOT, process->pid, 0);
+	prober->look_again = false;
+	prober->looked_ns = kernel_now_ns();
 }
 
 static void do_chores(struct prober *prober)
@@ -163,6 +186,8 @@ static void do_chores(struct prober *prober)
 			sync_process(prober, process,
 				     (struct sync_reason){TAKE(process->put_off_ns, 0), .all_images = true});
 	}
+	if (prober->look_again)
+		look_at_threads(prober);
 	pthread_mutex_unlock(&prober->lock);
 }
 
@@ -232,6 +257,8 @@ static void handle_notices(struct prober *prober, const record_list *notices)
 		serve(prober, map_key(need), need);
 		/* Shedding a zone must not wait for the whole batch. */
 		pthread_mutex_unlock(&prober->lock);
+		while (prober->urgent)
+			sched_yield();
 		pthread_mutex_lock(&prober->lock);
 	}
 	RECORD_FOREACH(record, notices)
@@ -306,6 +333,16 @@ void prober_notify(struct prober *prober, const struct record *record)
 			   "processes came faster than they could be probed: some have no library calls or stacks");
 }
 
+void prober_look_again(struct prober *prober)
+{
+	record_list advice = {};
+
+	record_add(&advice, &(struct record){.type = RECORD_ADVICE, .args = 1}, (uint64_t[]){ADVICE_LOOK_AGAIN}, NULL);
+	RECORD_FOREACH(record, &advice)
+		prober_notify(prober, record);
+	vec_free(&advice);
+}
+
 /* Under the lock until the probes are out, those of processes that have ended too, so that a held process waits. */
 static void drop_changed_files(void *context)
 {
@@ -330,6 +367,7 @@ int prober_new(const struct prober_config *config, struct prober **result)
 	struct prober *prober = xcalloc(1, sizeof(*prober));
 
 	prober->processes = MAP_OF(struct probed_process);
+	kernel_control(config->kernel)->epoch = 1;
 	attacher_init(&prober->attacher, config);
 	prober->attacher.rewrites = rewrites_new(drop_changed_files, prober);
 	int r = pthread_create(&prober->thread, NULL, run, prober);
@@ -448,7 +486,9 @@ void prober_allow_return_probes(struct prober *prober)
 
 void prober_set_zones(struct prober *prober, uint32_t zones)
 {
+	prober->urgent++;
 	pthread_mutex_lock(&prober->lock);
+	prober->urgent--;
 	bool more = zones & ~prober->attacher.zones;
 
 	prober->attacher.zones = zones;
@@ -480,12 +520,13 @@ bool prober_zone_failed(struct prober *prober, enum zone zone, struct error *why
 	return failed;
 }
 
-uint64_t prober_cpu_ns(struct prober *prober)
+uint64_t prober_cpu_ns(struct prober *prober, bool *lags)
 {
 	struct timespec used;
 	clockid_t clock;
 
-	if (pthread_mutex_trylock(&prober->lock) != 0)
+	*lags = pthread_mutex_trylock(&prober->lock) != 0;
+	if (*lags)
 		return prober->cpu_ns;
 	MAP_FOREACH(struct probed_process, process, &prober->processes) {
 		if (clock_getcpuclockid(process->pid, &clock) != 0 || clock_gettime(clock, &used) != 0)

@@ -35,6 +35,8 @@ void prober_begin(struct prober *prober, uint64_t start_ns);
 
 /* Takes note of a lifecycle record, and never waits. */
 void prober_notify(struct prober *prober, const struct record *record);
+/* Soon records what each thread is doing: a thread that is stuck would never say so again. It never waits. */
+void prober_look_again(struct prober *prober);
 /* Probes a process that the launcher holds still. */
 int prober_hold(struct prober *prober, int pidfd, bool has_execed);
 
@@ -48,4 +50,4 @@ int prober_check_choices(struct prober *prober, struct error *error);
 /* Why the zone could be probed in no process at all, if that is so. */
 bool prober_zone_failed(struct prober *prober, enum zone zone, struct error *why);
 /* The CPU time that the processes have used since they came into scope. It never waits, so it may lag. */
-uint64_t prober_cpu_ns(struct prober *prober);
+uint64_t prober_cpu_ns(struct prober *prober, bool *lags);

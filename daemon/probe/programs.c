@@ -98,6 +98,7 @@ static int keep(struct programs *programs, struct bpf_object *object, program_fi
 			if (fd < 0)
 				return -errno;
 			kept->fd = fd;
+			bpf_program__unload(program);
 		} else if (kept->fd == -ENOENT && wanted(kept->name, context)) {
 			kept->fd = -ESRCH;
 		}

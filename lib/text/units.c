@@ -131,6 +131,11 @@ struct formatted format_percent(double share)
 	return formatted("%.*f%%", percent < 9.95, percent);
 }
 
+struct formatted format_cost(uint32_t ppm)
+{
+	return ppm > 5000000 ? formatted("over 500%%") : formatted("about %s", format_percent(ppm / 1e6).text);
+}
+
 static struct formatted format_exact(uint64_t value, const struct unit *units, uint64_t largest_factor)
 {
 	const struct unit *best = units;

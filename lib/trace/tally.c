@@ -12,7 +12,8 @@
 
 static const char *const loss_words[LOSS_CAUSE_COUNT + 1] = {
 	[LOSS_RING_FULL] = "the kernel's buffers were full; record fewer zones or fewer stacks",
-	[LOSS_NO_THREAD_STATE] = "the kernel had no memory for a thread's state",
+	[LOSS_NO_THREAD_STATE] =
+		"a thread had no state yet, as while its process joins, or the kernel had no memory for it",
 	[LOSS_CALLS_TOO_DEEP] = "traced calls were nested too deeply",
 	[LOSS_RECURSION] = "the kernel skipped a probe that was already running on the same CPU",
 	[LOSS_DISK_STALL] = "the disk did not keep up; record to a faster one",

@@ -114,6 +114,25 @@ static void deadlock_fires_and_a_long_wait_does_not(void **state)
 	assert_int_equal(tracectl("report", "deadlock", await_member("ring", 0))->status, 3);
 }
 
+static void deadlock_that_formed_unseen_fires(void **state)
+{
+	struct process *puppet = record_ring(ARGV("--zones", "lockwait", "--ring", "1h", "--dump-on", "deadlock"));
+
+	tracectl_ok("set", "ring", "--level", "off");
+	order(puppet, "deadlock");
+	tracectl_ok("set", "ring", "--level", "timestamps");
+	assert_int_equal(tracectl("report", "deadlock", await_member("ring", 0))->status, 3);
+}
+
+static void deadlock_outlasts_a_cooldown(void **state)
+{
+	struct process *puppet = record_ring(ARGV("--zones", "lockwait", "--ring", "1h", "--dump-on", "deadlock",
+						  "--dump-on", "lock-wait>10ms", "--cooldown", "1500ms"));
+
+	order(puppet, "deadlock");
+	assert_contains(tracectl_ok("dump", await_member("ring", 1), "--type", "MARK")->out, "is in a deadlock");
+}
+
 static void slow_syscall_fires_and_an_idle_one_does_not(void **state)
 {
 	struct process *puppet =
@@ -184,7 +203,8 @@ static void record_saves_its_ring_at_the_end(void **state)
 LIVE_MAIN(LIVE_TEST(nothing_is_written_until_a_snapshot), LIVE_TEST(old_history_goes_and_the_span_is_stated),
 	  LIVE_TEST(memory_is_bounded_however_long_the_ring),
 	  LIVE_TEST(lock_wait_fires_during_the_wait_and_not_for_a_condition),
-	  LIVE_TEST(deadlock_fires_and_a_long_wait_does_not), LIVE_TEST(slow_syscall_fires_and_an_idle_one_does_not),
+	  LIVE_TEST(deadlock_fires_and_a_long_wait_does_not), LIVE_TEST(deadlock_that_formed_unseen_fires),
+	  LIVE_TEST(deadlock_outlasts_a_cooldown), LIVE_TEST(slow_syscall_fires_and_an_idle_one_does_not),
 	  LIVE_TEST(signal_fires_after_a_while_and_then_cools_down),
 	  LIVE_TEST(condition_fires_again_after_its_cooldown),
 	  LIVE_TEST(crash_and_exit_are_saved_though_the_target_is_gone), LIVE_TEST(record_saves_its_ring_at_the_end))

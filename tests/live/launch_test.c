@@ -73,7 +73,7 @@ static void first_syscall_is_the_one_execve(void **state)
 
 static void command_inherits_what_tracectl_was_given(void **state)
 {
-	const char *const *odd = ARGV("sh", "-c", "ulimit -n 99; umask 27; exec 7</dev/null <&-; exec \"$@\"", "sh",
+	const char *const *odd = ARGV("sh", "-c", "ulimit -S -n 99; umask 27; exec 7</dev/null <&-; exec \"$@\"", "sh",
 				      "env", "--ignore-signal=CHLD,PIPE,INT", "--block-signal=USR1,TERM");
 	const char *const *const commands[] = {
 		ARGV("grep", "-hE", "^(Sig[BI]|Umask|Cap|NoNew|Max)", "/proc/self/status", "/proc/self/limits"),

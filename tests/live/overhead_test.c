@@ -11,6 +11,12 @@ static double percent(const char *name, const char *key)
 	return json_number_value(json_at(listed(name), key));
 }
 
+static void assert_shed_with_cost(const char *text)
+{
+	check(strstr(text, "shed  pthread (about ") || strstr(text, "shed  pthread (over 500%)"), "not shed in:\n%s",
+	      text);
+}
+
 static void busy_process_sheds_its_costliest_zone(void **state)
 {
 	struct process *daemon = daemon_start(), *puppet = puppet_start(NULL);
@@ -20,9 +26,9 @@ static void busy_process_sheds_its_costliest_zone(void **state)
 	const char *said = tracectl_ok("start", pid_of(puppet), "--name", "busy", "-o", "capture")->out;
 
 	assert_contains(said, "overhead limit 5%");
-	assert_contains(said, "shed  pthread (about ");
+	assert_shed_with_cost(said);
 	assert_contains(said, "name them in --zones");
-	assert_contains(tracectl_ok("status")->out, "shed  pthread (about ");
+	assert_shed_with_cost(tracectl_ok("status")->out);
 	process_expect(daemon, "busy: pthread is shed");
 	order(puppet, "malloc 10 7001");
 	WAIT_UNTIL(percent("busy", "cost_percent") <= 5);

@@ -36,7 +36,7 @@ static void an_idle_target_has_time_to_spare(void **state)
 
 static void an_estimate_past_the_cpu_time_is_bounded(void **state)
 {
-	assert_int_equal(cost_of_a_second(1000, 1500).total_ppm, 10000 * PERCENT);
+	assert_int_equal(cost_of_a_second(1000, 1500).total_ppm, 1000 * PERCENT);
 	assert_int_equal(budget_cost(&(struct usage){}, &(struct usage){}).total_ppm, 0);
 }
 
