@@ -164,17 +164,19 @@ static void check_cycles(unsigned count)
 {
 	struct process *daemon = daemon_start(), *puppet = puppet_start(NULL);
 	const char *before, *objects = cycle(puppet, "default");
-	unsigned long before_kib;
+	unsigned long before_kib = 0;
 
 	WAIT_UNTIL(children_of(daemon->pid, NULL, 0) == 0 && !strstr(descriptors(daemon->pid), "pidfd"));
 	before = descriptors(daemon->pid);
-	before_kib = heap_kib(daemon->pid);
 	assert_lacks(before, "bpf");
 	for (unsigned i = 1; i < count; i++) {
 		const char *latest = cycle(puppet, i % 10 ? "process" : "default");
 
 		check_gone(objects);
 		objects = latest;
+		/* The allocator's caches take about 36 KiB to fill, and then stay as they are. */
+		if (i == count / 3)
+			before_kib = heap_kib(daemon->pid);
 	}
 	check_gone(objects);
 	WAIT_UNTIL(children_of(daemon->pid, NULL, 0) == 0 && streq(descriptors(daemon->pid), before));
