@@ -54,7 +54,8 @@ static void another_thread_of_a_running_target_calls_exec(void **state)
 	attach("capture", USUAL_ZONES, workload->pid);
 	workload_go(workload);
 	process_expect(workload, "after exec\n");
-	wait_for_entry("capture", EV_COVERAGE_GAP, "");
+	/* An earlier gap may be that of the program alone, from before libc was mapped. */
+	WAIT_UNTIL(strstr(tracectl("dump", "capture", "--type", "COVERAGE_GAP")->out, "zone=heap"));
 	process_wait_ok(workload);
 	detach("capture");
 	assert_int_equal(assert_marked_calls("capture", workload, MARKED_ROUNDS)->counts[EV_PROGRAM_EXIT], 1);
@@ -158,7 +159,7 @@ static void target_dies_during_the_attach(void **state)
 		if (process_wait(recorder) == 0)
 			assert_lossless(name);
 		else
-			check(strstr(recorder->err, "ended") || strstr(recorder->err, "no process"), "%s",
+			check(strstr(recorder->err, "ended") || strstr(recorder->err, "no such process"), "%s",
 			      recorder->err);
 	}
 	WAIT_UNTIL(children_of(daemon->pid, &worker, 1) == 0);

@@ -69,7 +69,7 @@ static void node(void **state)
 			     "Promise.all(Array.from({length: 20}, () => require('fs').promises.stat('.').then(() => "
 			     "recurse(200))))\n"
 			     "  .then(sums => console.log('total=' + sums.reduce((a, b) => a + b)));\n");
-	record_everything("uv_*", "uv_run", ARGV("node", "sum.js"));
+	record_everything("uv_fs_*", "uv_run", ARGV("node", "sum.js"));
 }
 
 static void java(void **state)
