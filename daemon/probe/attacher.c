@@ -354,16 +354,20 @@ static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *
 	vec_free(&ranges);
 }
 
-static void move_anchor(struct attacher *attacher, struct probed_process *process, pid_t anchor)
+/* The probes that have gone silent move to `stale`. */
+static void move_anchor(struct attacher *attacher, struct probed_process *process, pid_t anchor,
+			struct probed_process *stale)
 {
 	process->anchor = anchor;
 	for (size_t i = process->attachments.count; i-- > 0;) {
 		struct attachment *attachment = &process->attachments.items[i];
 
-		if (attachment->multi)
+		if (attachment->multi) {
 			check_attached(attacher, process->pid, attachment, keep_sites(attacher, process, attachment));
-		else
-			detach_at(process, i);
+		} else {
+			vec_push(&stale->attachments, *attachment);
+			vec_remove(&process->attachments, i);
+		}
 	}
 }
 
@@ -371,6 +375,7 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 {
 	_cleanup_(proc_free_mappings) mapping_list mappings = {};
 	struct look look = {attacher, process};
+	struct probed_process stale = {};
 	pid_t anchor = process->pid;
 	_close_ int dir_fd = proc_open(process->pid, &anchor);
 	int r = dir_fd < 0 ? dir_fd : proc_read_mappings(dir_fd, &mappings);
@@ -385,7 +390,7 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	}
 	announce_images(attacher, process->pid, &mappings, reason.all_images);
 	if (anchor != process->anchor)
-		move_anchor(attacher, process, anchor);
+		move_anchor(attacher, process, anchor, &stale);
 	/* With a shadow stack, a replaced return address is a fault on all but recent kernels. */
 	look.return_probes =
 		attacher->config.return_probes &&
@@ -395,6 +400,9 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 		look.newly_probed |= ZONE_BIT(ZONE_MEMORY);
 	check_coverage(&look);
 	record_gaps(attacher, look.newly_probed, process->pid, reason.since_ns, "its probes were not in yet");
+	/* Only now: each close holds up every attach for a grace period or two, and would lengthen the gap. */
+	attacher_detach(&stale, ZONES_UPROBE);
+	vec_free(&stale.attachments);
 	process->seen = true;
 	return 0;
 }

@@ -10,6 +10,10 @@
 
 #define MAX_NAMESPACES 33
 #define DELETED " (deleted)"
+/* Fields of /proc/PID/stat, and a flag of the second. */
+#define STAT_NAME 2
+#define STAT_FLAGS 9
+#define PF_EXITING 4
 
 int proc_pidfd_open(pid_t pid)
 {
@@ -83,14 +87,25 @@ static int open_numbered(int id)
 	return fd < 0 ? -ESRCH : fd;
 }
 
-/* 0, -ESRCH for a kernel thread or one that has ended, or why we may not look. */
-static int has_memory(int dir_fd)
+/* Recent kernels announce a thread's exit while it still has its memory. */
+static bool is_exiting(int dir_fd)
+{
+	_free_ char *stat = NULL;
+	const char *at = read_file_at(dir_fd, "stat", 4 * KIB, &stat, NULL) < 0 ? NULL : strrchr(stat, ')');
+
+	for (int field = STAT_NAME; at && field < STAT_FLAGS; field++)
+		at = strchr(at + 1, ' ');
+	return !at || (strtoul(at, NULL, 10) & PF_EXITING);
+}
+
+/* 0, -ESRCH for a kernel thread or one that is ending, or why we may not look. */
+static int check_alive(int dir_fd)
 {
 	char first;
 
-	if (readlinkat(dir_fd, "exe", &first, 1) >= 0)
-		return 0;
-	return errno == ENOENT ? -ESRCH : -errno;
+	if (readlinkat(dir_fd, "exe", &first, 1) < 0)
+		return errno == ENOENT ? -ESRCH : -errno;
+	return is_exiting(dir_fd) ? -ESRCH : 0;
 }
 
 static int open_live_thread(int process_fd, pid_t *tid)
@@ -101,7 +116,7 @@ static int open_live_thread(int process_fd, pid_t *tid)
 	for (struct dirent *task; tasks && found < 0 && (task = readdir(tasks));) {
 		_close_ int fd = open_numbered(strtol(task->d_name, NULL, 10));
 
-		if (fd >= 0 && has_memory(fd) == 0) {
+		if (fd >= 0 && check_alive(fd) == 0) {
 			if (tid)
 				*tid = id_at_depth(fd, "status", own_depth());
 			found = TAKE_FD(fd);
@@ -116,7 +131,7 @@ int proc_open(pid_t pid, pid_t *tid)
 {
 	_close_ int pidfd = own_depth() > 0 ? proc_pidfd_open(pid) : -1;
 	_close_ int fd = open_numbered(own_depth() > 0 ? pidfd_id(pidfd, 0) : pid);
-	int r = fd < 0 ? fd : has_memory(fd);
+	int r = fd < 0 ? fd : check_alive(fd);
 
 	if (r == -ESRCH && fd >= 0)
 		return open_live_thread(fd, tid);

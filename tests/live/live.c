@@ -90,6 +90,17 @@ void require_bpf(void)
 	live_skip("%s", why);
 }
 
+bool kernel_has(const char *name)
+{
+	json_t *item;
+	size_t index;
+
+	json_array_foreach(json_at(tracectl_json("doctor"), "checks"), index, item)
+		if (streq(json_text_at(item, "name"), name))
+			return streq(json_text_at(item, "result"), "ok");
+	live_fail("doctor has no check called %s", name);
+}
+
 void require_program(const char *name)
 {
 	if (run(ARGV("sh", "-c", "command -v \"$0\"", name))->status != 0)

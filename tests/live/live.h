@@ -44,6 +44,8 @@ void live_skip(const char *format, ...) _printf_(1, 2) __attribute__((noreturn))
 
 /* Skips the test and says why; with CI=true, fails it. The helpers that record call it themselves. */
 void require_bpf(void);
+/* Whether that check of `tracectl doctor` passes. */
+bool kernel_has(const char *name);
 /* Skips unless the program is on PATH. */
 void require_program(const char *name);
 /* Skips outside a QEMU guest (TRACERD_TEST_GUEST=1): for tests that trace the whole machine or change it. */

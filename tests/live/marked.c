@@ -46,19 +46,19 @@ const struct trace_summary *assert_marked_calls(const char *capture, const struc
 	return summary;
 }
 
-static bool has_entry(const char *capture, enum event_type type, const char *text)
+uint64_t count_so_far(const char *capture, enum event_type type, const char *text)
 {
 	_cleanup_(reader_freep) struct reader *reader = NULL;
+	uint64_t count = 0;
 
 	if (reader_open(capture, &reader, NULL) < 0)
-		return false;
+		return 0;
 	ENTRY_FOREACH(entry, reader)
-		if (entry->type == type && strstr(entry_text(entry, 0), text))
-			return true;
-	return false;
+		count += entry->type == type && strstr(entry_text(entry, 0), text);
+	return count;
 }
 
 void wait_for_entry(const char *capture, enum event_type type, const char *text)
 {
-	WAIT_UNTIL(has_entry(capture, type, text));
+	WAIT_UNTIL(count_so_far(capture, type, text) > 0);
 }

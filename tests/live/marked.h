@@ -11,5 +11,7 @@
 const struct trace_summary *assert_marked_blocks(const char *capture, uint64_t blocks);
 /* Likewise, and as many locks and unlocks of the workload's marked mutex. */
 const struct trace_summary *assert_marked_calls(const char *capture, const struct process *workload, uint64_t rounds);
-/* Waits until a running capture has written an entry of that type with that text in a string. */
+/* How many entries of that type, with that text in their first string, a running capture has written. */
+uint64_t count_so_far(const char *capture, enum event_type type, const char *text);
+/* Waits until there is one. */
 void wait_for_entry(const char *capture, enum event_type type, const char *text);

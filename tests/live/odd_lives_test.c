@@ -17,8 +17,15 @@ static void let_another_capture_come_and_go(struct process *daemon, const char *
 	WAIT_UNTIL(children_of(daemon->pid, workers, ARRAY_SIZE(workers)) == 1);
 }
 
+/* Without uprobe_multi, probes end with the thread that they hang on. A gap is recorded once they are on another. */
+static void wait_for_moves(unsigned moves)
+{
+	WAIT_UNTIL(count_so_far("capture", EV_COVERAGE_GAP, "its probes were not in yet") >= 2UL * moves);
+}
+
 static void follow_without_main(const char *mode, bool is_later)
 {
+	bool probes_move = !kernel_has("uprobe_multi");
 	struct process *daemon = daemon_start(), *workload = workload_start(ODD(mode));
 
 	attach("capture", CALL_ZONES, workload->pid);
@@ -26,10 +33,12 @@ static void follow_without_main(const char *mode, bool is_later)
 		workload_go(workload);
 		process_expect(workload, "main has gone\n");
 		wait_for_entry("capture", EV_THREAD_EXIT, "");
+		wait_for_moves(probes_move);
 	}
 	let_another_capture_come_and_go(daemon, "one");
 	workload_go(workload);
 	process_expect(workload, "last thread\n");
+	wait_for_moves(probes_move ? 1 + is_later : 0);
 	let_another_capture_come_and_go(daemon, "two");
 	process_wait_ok(workload);
 	detach("capture");
