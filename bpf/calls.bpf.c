@@ -214,19 +214,18 @@ static __always_inline __u64 operand(struct scratch *scratch, __u64 which)
 	return which >= OPERAND_2_UINT ? (__u32)scratch->word[index % 4] : scratch->word[index % 4];
 }
 
-__noinline int call_describe(struct thread *thread)
+static __always_inline void call_describe(struct thread *thread)
 {
-	if (!thread)
-		return 0;
 	struct open_call *call = &thread->call;
+	__u64 address; /* on the stack, where the kernel has less to check; 0 after a failure */
 
-	if (bpf_probe_read_user(&call->return_address, sizeof(__u64), (void *)call->sp) == 0 &&
-	    call->return_address == trampoline_of(bpf_get_current_task_btf()))
+	bpf_probe_read_user(&address, sizeof(address), (void *)call->sp);
+	call->return_address = address;
+	if (address == trampoline_of(bpf_get_current_task_btf()))
 		call->return_address = return_address_at(call->sp);
 	call->arg[0] = operand(&thread->scratch, call->cookie.first);
 	call->arg[1] = operand(&thread->scratch, call->cookie.second);
 	call->out = thread->scratch.word[0];
-	return 0;
 }
 
 __noinline int check_signal_stack(struct thread *thread)

@@ -19,7 +19,8 @@ struct walk {
 	__u64 ip, sp, bp;
 	__u64 bp_at; /* where bp is saved, if it has not been read yet */
 	__u64 space, trampoline;
-	__u32 trusted; /* if frames were guessed from frame pointers, the count before them */
+	__u64 window, window_reach; /* words that begin below window + window_reach have been copied */
+	__u32 trusted;              /* if frames were guessed from frame pointers, the count before them */
 	__u32 at_ip;
 };
 

@@ -1,6 +1,9 @@
 /* Finds the unwind rule for an address, and walks the current thread's stack. */
 #include "bpf/unwind.h"
 
+#define STACK_PAGE 4096
+#define WINDOW_LEAD 64
+
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -94,6 +97,26 @@ __noinline __u32 unwind_find(__u32 pid, __u64 address)
 						    address - range->start + range->address);
 	}
 	return UNWIND_NONE;
+}
+
+/* The window begins a little early, for the registers that are saved below a return address. It stays within the
+ * page, as the next one may not be there, and never moves back. */
+__noinline __u64 unwind_read(struct scratch *scratch, __u64 address)
+{
+	__u64 offset = address % STACK_PAGE, word;
+
+	if (!scratch || address < scratch->walk.window || offset > STACK_PAGE - sizeof(word) ||
+	    scratch->head.args + scratch->head.frames > WINDOW_AT)
+		return bpf_probe_read_user(&word, sizeof(word), (void *)address) == 0 ? word : 0;
+	__u64 start = offset < WINDOW_LEAD ? 0 : offset - WINDOW_LEAD;
+
+	if (start > STACK_PAGE - WINDOW_BYTES)
+		start = STACK_PAGE - WINDOW_BYTES;
+	scratch->walk.window = address - offset + start;
+	scratch->walk.window_reach = WINDOW_BYTES - sizeof(word) + 1;
+	/* A failure leaves zeros. */
+	bpf_probe_read_user(&scratch->word[WINDOW_AT], WINDOW_BYTES, (void *)scratch->walk.window);
+	return window_word(scratch, offset - start);
 }
 
 static long step_current(__u32 index __attribute__((unused)), struct walker *walker)

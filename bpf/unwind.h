@@ -26,6 +26,13 @@ struct {
 	__type(value, struct cached_rule);
 } rule_cache SEC(".maps") __weak;
 
+/* A read costs much the same for one word as for several frames, so the stack is read a window at a time. The copy is
+ * in words of the record that the frames have not reached, short of the last six, which are the caller's. */
+#define WINDOW_BYTES 512
+#define WINDOW_AT (SCRATCH_WORDS - 6 - WINDOW_BYTES / sizeof(__u64))
+
+/* A word of the current thread's stack that is outside the window, which may move there. 0 if it cannot be read. */
+extern __u64 unwind_read(struct scratch *scratch, __u64 address);
 extern __u32 unwind_find(__u32 pid, __u64 address);
 /* Adds up to `limit` frames of the current thread to the record, from the registers in scratch->walk. */
 extern int unwind_current(struct scratch *scratch, __u32 limit, __u32 zone);
@@ -84,11 +91,24 @@ static __always_inline __u64 displaced_return_address(struct task_struct *task, 
 	return 0;
 }
 
-static __always_inline bool walk_read(struct walker *walker, __u64 *to, __u64 address, bool remote)
+static __always_inline __u64 window_word(struct scratch *scratch, __u64 offset)
 {
-	if (remote)
-		return bpf_copy_from_user_task(to, sizeof(*to), (void *)address, walker->task, 0) == 0;
-	return bpf_probe_read_user(to, sizeof(*to), (void *)address) == 0;
+	opaque(offset);
+	return *(__u64 *)((char *)&scratch->word[WINDOW_AT] + offset % WINDOW_BYTES);
+}
+
+/* 0 if it cannot be read, which no walk gets past. */
+static __always_inline __u64 walk_read(struct walker *walker, __u64 address, bool remote)
+{
+	struct scratch *scratch = walker->scratch;
+	__u64 offset = address - scratch->walk.window;
+
+	if (!remote)
+		return offset < scratch->walk.window_reach ? window_word(scratch, offset)
+							   : unwind_read(scratch, address);
+	__u64 word;
+
+	return bpf_copy_from_user_task(&word, sizeof(word), (void *)address, walker->task, 0) == 0 ? word : 0;
 }
 
 static __always_inline __u32 walk_rule(struct scratch *scratch)
@@ -114,8 +134,9 @@ static __always_inline bool walk_through_signal(struct walker *walker, struct wa
 {
 	walk->bp_at = walk->sp + UCONTEXT_BP;
 	walk->at_ip = true;
-	return walk_read(walker, &walk->ip, walk->sp + UCONTEXT_IP, remote) &&
-	       walk_read(walker, &walk->sp, walk->sp + UCONTEXT_SP, remote);
+	walk->ip = walk_read(walker, walk->sp + UCONTEXT_IP, remote);
+	walk->sp = walk_read(walker, walk->sp + UCONTEXT_SP, remote);
+	return walk->sp != 0;
 }
 
 /* Moves to the caller. A saved rbp is read only when a rule needs it, so most frames cost one read. */
@@ -129,19 +150,18 @@ static __always_inline bool walk_to_caller(struct walker *walker, struct walk *w
 	} else if (kind == UNWIND_PLT) {
 		cfa = walk->sp + ((walk->ip & 15) >= UNWIND_OFFSET(rule) / 8 ? 16 : 8);
 	} else {
-		if (walk->bp_at && !walk_read(walker, &walk->bp, walk->bp_at, remote))
-			return false;
+		if (walk->bp_at)
+			walk->bp = walk_read(walker, walk->bp_at, remote);
 		walk->bp_at = 0;
 		cfa = walk->bp + UNWIND_OFFSET(rule);
 		if (kind == UNWIND_REALIGNED) {
-			if (!walk_read(walker, &walk->ip, walk->bp - UNWIND_OFFSET(rule), remote))
-				return false;
-			cfa = walk->ip;
+			cfa = walk_read(walker, walk->bp - UNWIND_OFFSET(rule), remote);
 			walk->bp_at = walk->bp;
 		}
 	}
-	if (cfa <= walk->sp || !walk_read(walker, &walk->ip, cfa - 8, remote))
+	if (cfa <= walk->sp)
 		return false;
+	walk->ip = walk_read(walker, cfa - 8, remote);
 	if (UNWIND_BP_SLOT(rule) == UNWIND_BP_LOST)
 		walk->bp = walk->bp_at = 0;
 	else if (UNWIND_BP_SLOT(rule) && kind != UNWIND_REALIGNED)
@@ -163,6 +183,8 @@ static __always_inline long walk_step(struct walker *walker, bool remote)
 	opaque(index);
 	if (index >= SCRATCH_WORDS)
 		return 1;
+	if (index >= WINDOW_AT)
+		walk->window_reach = 0;
 	scratch->word[index] = walk->ip;
 	scratch->head.frames++;
 
@@ -198,6 +220,7 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 
 	scratch->walk.space = space ? space->id : 0;
 	scratch->walk.trampoline = trampoline_of(walker->task);
+	scratch->walk.window = scratch->walk.window_reach = 0;
 	scratch->walk.bp_at = 0;
 	scratch->walk.trusted = 0;
 	scratch->walk.at_ip = (scratch->head.marks & RECORD_AT_IP) != 0;
