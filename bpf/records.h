@@ -155,8 +155,7 @@ struct control {
 	__u32 level, rate;
 	__u32 counting;  /* calls_left is in force */
 	__u32 all_frees; /* some recorded blocks are missing from the map of sampled ones */
-	__u32 wake_bytes;
-	__u32 epoch; /* goes up before each look at all threads */
+	__u32 epoch;     /* goes up before each look at all threads */
 	__u32 scope, follow_children, visit;
 	__u64 cgroup_id;
 	char comm[16];
@@ -174,10 +173,29 @@ struct control {
 #define KERNEL_PID_LIMIT (1 << 22)
 #define MAX_SHARDS 32
 
+/* In a ring, each record comes after a word with its size, and is padded to a word. */
+#define RECORD_PREFIX sizeof(__u64)
+#define RECORD_STRIDE(size) (RECORD_PREFIX + (((size) + 7) & ~7UL))
+
+/* Events go through a ring for each shard of the CPUs, in an array that the worker maps: the kernel's own ring buffer
+ * takes a lock and several calls for each record, a fifth of what a traced syscall costs.
+ *
+ * A writer claims its bytes by moving `producer` with a compare-and-swap, fills them, and stores the size last. The
+ * worker reads up to the first size of 0, clears what it has read, and then moves `consumer`. Both only ever grow.
+ * The bytes follow this head. A record that begins near their end does not wrap, but runs on into RING_SLACK. */
+struct ring_head {
+	__u64 producer;
+	__u64 apart[15]; /* CPUs fetch cache lines in pairs */
+	__u64 consumer;
+	__u64 unused[15];
+};
+
+#define RING_SLACK (3 * 4096 - sizeof(struct ring_head))
+#define RING_STRIDE(bytes) (sizeof(struct ring_head) + (bytes) + RING_SLACK)
+
 /* Mapped into the worker. Only `lost` must be exact, so only it is updated atomically. */
 struct cpu_state {
 	__u32 shard;
-	__u32 written_bytes;    /* since the worker was last woken */
 	__u64 interrupts;       /* the contexts that have been entered, two bits each, innermost lowest */
 	__u64 foreign_syscalls; /* made by processes out of scope */
 	__u64 cost_ns[16];      /* by zone */

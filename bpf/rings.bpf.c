@@ -5,13 +5,52 @@ char LICENSE[] SEC("license") = "GPL";
 
 struct control control;
 __u64 scope_bits[KERNEL_PID_LIMIT / 64];
+const volatile __u64 ring_bytes;
 
 #define LIFECYCLE_RING_BYTES (4 << 20)
+/* A try fails only because another writer's has succeeded. */
+#define CLAIM_TRIES 1024
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, LIFECYCLE_RING_BYTES);
 } lifecycle SEC(".maps");
+
+/* Holds nothing of use: it is how a program wakes the worker. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} doorbell SEC(".maps");
+
+struct claim {
+	struct ring_head *ring;
+	__u64 stride;
+	__s64 start;
+};
+
+static long try_claim(__u32 index __attribute__((unused)), struct claim *claim)
+{
+	struct ring_head *ring = claim->ring;
+	__u64 start = *(volatile __u64 *)&ring->producer, end = start + claim->stride;
+
+	if (!ring_has_room(ring, end))
+		return 1;
+	if (__sync_val_compare_and_swap(&ring->producer, start, end) != start)
+		return 0;
+	claim->start = start;
+	if (passes_fill_mark(start, end))
+		bpf_ringbuf_output(&doorbell, &claim->start, sizeof(claim->start), BPF_RB_FORCE_WAKEUP);
+	return 1;
+}
+
+__noinline __s64 ring_claim(__u32 shard, __u32 stride)
+{
+	struct claim claim = {bpf_map_lookup_elem(&rings, &shard), stride, RING_FULL};
+
+	if (claim.ring)
+		bpf_loop(CLAIM_TRIES, try_claim, &claim, 0);
+	return claim.start;
+}
 
 __noinline int count_loss(__u32 cause, __u32 events)
 {

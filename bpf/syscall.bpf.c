@@ -22,6 +22,8 @@ struct long_record {
 	char data[2 * LONG_STRING];
 };
 
+_Static_assert(RECORD_STRIDE(sizeof(struct long_record)) <= RING_SLACK, "the longest record fits at a ring's end");
+
 static __always_inline __u64 argument(struct scratch *scratch, __u64 number)
 {
 	number--;
@@ -68,11 +70,10 @@ static __always_inline __u64 copy_strings(struct record *head, char *to, __u32 r
 __noinline int emit_long_strings(struct scratch *scratch, __u64 first, __u64 second)
 {
 	struct cpu_state *cpu = this_cpu();
-	void *ring = cpu ? bpf_map_lookup_elem(&rings, &cpu->shard) : NULL;
 
-	if (!scratch || !ring)
+	if (!scratch || !cpu)
 		return 0;
-	struct long_record *record = bpf_ringbuf_reserve(ring, sizeof(*record), 0);
+	struct long_record *record = (void *)ring_reserve(cpu, sizeof(*record));
 	__u64 args = scratch->head.args;
 
 	if (!record)
@@ -85,7 +86,7 @@ __noinline int emit_long_strings(struct scratch *scratch, __u64 first, __u64 sec
 	opaque(args);
 	if (args <= MAX_ARGS)
 		copy_strings(&record->head, (char *)&record->word[args], LONG_STRING, first, second);
-	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+	ring_commit(record, sizeof(*record));
 	return 0;
 }
 

@@ -73,9 +73,10 @@ static int load(struct capture *capture, const struct capture_config *config, st
 {
 	int r;
 
-	if ((r = kernel_load(config->settings->zones, config->settings->frequency_hz, &capture->kernel, error)) < 0 ||
+	if ((r = kernel_load(config->settings->zones, config->settings->frequency_hz, config->settings->buffer_bytes,
+			     &capture->kernel, error)) < 0 ||
 	    (r = set_scope(capture->kernel, config, error)) < 0 ||
-	    (r = rings_open(&capture->rings, capture->kernel, config->settings->buffer_bytes, error)) < 0)
+	    (r = rings_open(&capture->rings, capture->kernel, error)) < 0)
 		return r;
 	trial_record_costs(capture->kernel);
 	capture->files = files_new();

@@ -121,9 +121,7 @@ static void pass(struct drain *drain, bool last)
 	uint64_t now_ns = kernel_now_ns();
 	record_list own = {};
 
-	ring_begin_pass(&rings->lifecycle);
-	for (unsigned i = 0; i < rings->count; i++)
-		ring_begin_pass(&rings->shards[i]);
+	rings_begin_pass(rings);
 	take_lifecycle(drain, last);
 	for (struct ring *ring; (ring = oldest_shard(rings)) && (last || has_room(drain, QUEUE_BYTES));)
 		enqueue(drain, ring_take(ring, CHUNK_BYTES));
@@ -143,7 +141,7 @@ static void pass(struct drain *drain, bool last)
 static void *run(void *context)
 {
 	struct drain *drain = context;
-	struct epoll_event events[MAX_SHARDS + 2];
+	struct epoll_event events[3];
 
 	pthread_setname_np(pthread_self(), "tracerd-drain");
 	while (!drain->stopping) {
@@ -171,8 +169,7 @@ int drain_start(struct rings *rings, struct kernel *kernel, struct inbox *inbox,
 	int r = drain->epoll_fd < 0 || drain->wake_fd < 0 ? -errno : watch(drain, drain->wake_fd);
 
 	r = r ?: watch(drain, rings->lifecycle.fd);
-	for (unsigned i = 0; i < rings->count && r == 0; i++)
-		r = watch(drain, rings->shards[i].fd);
+	r = r ?: watch(drain, rings->doorbell.fd);
 	r = r ?: -pthread_create(&drain->thread, NULL, run, drain);
 	if (r < 0) {
 		drain->stopping = true;

@@ -5,12 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/text/units.h"
-
-#define ALL_RINGS_BYTES (64 * MIB)
-
-static int ring_map(struct ring *ring, int fd)
+static int map_kernel_ring(struct ring *ring, struct kernel *kernel, const char *name)
 {
+	int fd = fcntl(kernel_map_fd(kernel, name), F_DUPFD_CLOEXEC, 3);
 	size_t page = getpagesize();
 	struct bpf_map_info info = {};
 	uint32_t info_size = sizeof(info);
@@ -31,11 +28,11 @@ static int ring_map(struct ring *ring, int fd)
 	if (producer == MAP_FAILED)
 		return -errno;
 	ring->producer = producer;
-	ring->data = (const uint8_t *)producer + page;
+	ring->data = (uint8_t *)producer + page;
 	return 0;
 }
 
-static void ring_close(struct ring *ring)
+static void close_kernel_ring(struct ring *ring)
 {
 	if (ring->consumer)
 		munmap(ring->consumer, getpagesize());
@@ -45,68 +42,72 @@ static void ring_close(struct ring *ring)
 		close(ring->fd);
 }
 
-static uint64_t usual_bytes(unsigned shards)
+static int map_shards(struct rings *rings, struct kernel *kernel)
 {
-	uint64_t bytes = 16 * MIB;
+	unsigned count;
+	size_t size = kernel_ring_bytes(kernel, &count);
+	uint8_t *all = mmap(NULL, count * RING_STRIDE(size), PROT_READ | PROT_WRITE, MAP_SHARED,
+			    kernel_map_fd(kernel, "rings"), 0);
 
-	while (bytes > 4 * MIB && bytes * shards > ALL_RINGS_BYTES)
-		bytes /= 2;
-	return bytes;
+	if (all == MAP_FAILED)
+		return -errno;
+	for (; rings->count < count; rings->count++) {
+		struct ring_head *head = (void *)(all + rings->count * RING_STRIDE(size));
+
+		rings->shards[rings->count] = (struct ring){.size = size,
+							    .consumer = &head->consumer,
+							    .producer = &head->producer,
+							    .data = (void *)(head + 1)};
+	}
+	return 0;
 }
 
-int rings_open(struct rings *rings, struct kernel *kernel, uint64_t bytes, struct error *error)
+int rings_open(struct rings *rings, struct kernel *kernel, struct error *error)
 {
-	uint32_t keys[MAX_SHARDS], fds[MAX_SHARDS], cpu_count;
-	volatile struct cpu_state *cpus = kernel_cpus(kernel, &cpu_count);
-	/* A virtual machine may have many more possible CPUs than it will ever run. */
-	uint32_t count = MIN(MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_SHARDS);
-	int r = ring_map(&rings->lifecycle, fcntl(kernel_map_fd(kernel, "lifecycle"), F_DUPFD_CLOEXEC, 3));
+	int r = map_kernel_ring(&rings->lifecycle, kernel, "lifecycle");
 
-	bytes = bytes ?: usual_bytes(count);
-	for (uint32_t i = 0; i < count && r == 0; i++) {
-		r = ring_map(&rings->shards[rings->count++],
-			     bpf_map_create(BPF_MAP_TYPE_RINGBUF, "events", 0, 0, bytes, NULL));
-		keys[i] = i;
-		fds[i] = rings->shards[i].fd;
-	}
-	/* At once, since the kernel waits for a grace period after each call. */
-	if (r == 0)
-		r = bpf_map_update_batch(kernel_map_fd(kernel, "rings"), keys, fds, &(uint32_t){count}, NULL);
-	if (r < 0)
-		return error_set(error, r, "cannot make %u kernel buffers of %s: %m. Try a smaller --buffer-size",
-				 count, format_size_exact(bytes).text);
-	for (unsigned cpu = 0; cpu < cpu_count; cpu++)
-		cpus[cpu].shard = cpu % count;
-	kernel_control(kernel)->wake_bytes = bytes / 4;
-	return 0;
+	r = r ?: map_kernel_ring(&rings->doorbell, kernel, "doorbell") ?: map_shards(rings, kernel);
+	return r < 0 ? error_set(error, r, "cannot map the kernel's buffers: %m. Try a smaller --buffer-size") : 0;
 }
 
 void rings_close(struct rings *rings)
 {
-	ring_close(&rings->lifecycle);
-	for (unsigned i = 0; i < rings->count; i++)
-		ring_close(&rings->shards[i]);
+	close_kernel_ring(&rings->lifecycle);
+	close_kernel_ring(&rings->doorbell);
+	if (rings->count)
+		munmap(rings->shards->data - sizeof(struct ring_head), rings->count * RING_STRIDE(rings->shards->size));
 	*rings = (struct rings){};
 }
 
-void ring_begin_pass(struct ring *ring)
+static uint64_t produced(const struct ring *ring)
 {
-	ring->end = __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
+	return __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
 }
 
-static const uint8_t *head_of(const struct ring *ring)
+void rings_begin_pass(struct rings *rings)
+{
+	__atomic_store_n(rings->doorbell.consumer, produced(&rings->doorbell), __ATOMIC_RELEASE);
+	rings->lifecycle.end = produced(&rings->lifecycle);
+	for (struct ring *ring = rings->shards; ring < rings->shards + rings->count; ring++)
+		ring->end = produced(ring);
+}
+
+static uint8_t *head_of(const struct ring *ring)
 {
 	return ring->data + (*ring->consumer & (ring->size - 1));
 }
 
+/* 0 while the record is being written. */
 static uint32_t size_at(const uint8_t *at)
 {
-	return __atomic_load_n((const uint32_t *)at, __ATOMIC_ACQUIRE);
+	uint32_t size = __atomic_load_n((const uint32_t *)at, __ATOMIC_ACQUIRE);
+
+	return size & BPF_RINGBUF_BUSY_BIT ? 0 : size;
 }
 
 bool ring_can_take(const struct ring *ring)
 {
-	return *ring->consumer < ring->end && !(size_at(head_of(ring)) & BPF_RINGBUF_BUSY_BIT);
+	return *ring->consumer < ring->end && size_at(head_of(ring));
 }
 
 uint64_t ring_head_ns(const struct ring *ring)
@@ -118,15 +119,16 @@ uint64_t ring_head_ns(const struct ring *ring)
 
 record_list ring_take(struct ring *ring, size_t limit)
 {
-	const uint8_t *first = head_of(ring);
+	uint8_t *first = head_of(ring);
 	size_t size = 0, last = 0;
 	record_list list = {};
 
 	limit = MIN(limit, ring->end - *ring->consumer);
-	for (uint32_t next; size < limit && !((next = size_at(first + size)) & BPF_RINGBUF_BUSY_BIT);) {
+	limit = MIN(limit, (size_t)(ring->data + ring->size - first));
+	for (uint32_t next; size < limit && (next = size_at(first + size));) {
 		__builtin_prefetch(first + size + 512);
 		last = size;
-		size += record_stride(next);
+		size += RECORD_STRIDE(next);
 	}
 	if (size == 0)
 		return list;
@@ -134,6 +136,8 @@ record_list ring_take(struct ring *ring, size_t limit)
 	memcpy(list.items, first, size);
 	list.count = size;
 	ring->last_ns = ((const struct record *)(first + last + RECORD_PREFIX))->time_ns;
+	if (!ring->fd)
+		memset(first, 0, size);
 	__atomic_store_n(ring->consumer, *ring->consumer + size, __ATOMIC_RELEASE);
 	return list;
 }

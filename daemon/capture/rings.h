@@ -1,31 +1,30 @@
-/* The reading side of the kernel's ring buffers. One thread reads them. */
+/* The reading side of the rings: the shards (struct ring_head), and two of the kernel's own. One thread reads them. */
 #pragma once
 
 #include "daemon/probe/kernel.h"
 
 struct ring {
-	int fd;
+	int fd; /* 0 for a shard, which cannot be waited for */
 	size_t size;
-	uint64_t *consumer;
-	const uint64_t *producer;
-	const uint8_t *data; /* mapped twice in a row, so no record wraps */
-	uint64_t end;        /* as far as this pass reads */
-	uint64_t last_ns;    /* of the newest record taken */
+	__u64 *consumer;
+	const __u64 *producer;
+	uint8_t *data;    /* no record wraps: a shard has slack, and the kernel maps its own twice in a row */
+	uint64_t end;     /* as far as this pass reads */
+	uint64_t last_ns; /* of the newest record taken */
 };
 
 struct rings {
-	struct ring lifecycle;
+	struct ring lifecycle, doorbell;
 	struct ring shards[MAX_SHARDS];
 	unsigned count;
 };
 
-/* Makes a ring for each shard of the CPUs. `bytes` is each one's size, or 0 to go by the CPU count. */
-int rings_open(struct rings *rings, struct kernel *kernel, uint64_t bytes, struct error *error);
+int rings_open(struct rings *rings, struct kernel *kernel, struct error *error);
 /* Also after a failure of rings_open. */
 void rings_close(struct rings *rings);
 
 /* Begins a pass, which reads no further than what has been written by now. */
-void ring_begin_pass(struct ring *ring);
+void rings_begin_pass(struct rings *rings);
 /* The time of the oldest record that the ring holds, or UINT64_MAX. If that record is still being written, it gives
  * the time of the one before. */
 uint64_t ring_head_ns(const struct ring *ring);

@@ -17,14 +17,16 @@ enum uprobe_program {
 struct kernel;
 
 /* Loads the programs of these zones, attaches none, and leaves nothing in scope. Others are loaded when they are first
- * needed. `sample_hz` is for whenever the profile zone is on. */
-int kernel_load(uint32_t zones, uint32_t sample_hz, struct kernel **result, struct error *error);
+ * needed. `sample_hz` is for whenever the profile zone is on. `ring_bytes` is 0 to go by the CPU count. */
+int kernel_load(uint32_t zones, uint32_t sample_hz, uint64_t ring_bytes, struct kernel **result, struct error *error);
 void kernel_free(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel *, kernel_free)
 
 /* Shared with the running programs. */
 volatile struct control *kernel_control(const struct kernel *kernel);
 volatile struct cpu_state *kernel_cpus(const struct kernel *kernel, unsigned *count);
+/* The size of each ring of the map "rings". */
+uint64_t kernel_ring_bytes(const struct kernel *kernel, unsigned *count);
 bool kernel_scope_is_empty(const struct kernel *kernel);
 
 int kernel_map_fd(const struct kernel *kernel, const char *name);

@@ -35,7 +35,7 @@ char *record_path(const struct record *record)
 
 static void *append(record_list *list, uint32_t size)
 {
-	size_t stride = record_stride(size);
+	size_t stride = RECORD_STRIDE(size);
 
 	vec_reserve(list, stride);
 	uint8_t *at = memset(list->items + list->count, 0, stride);

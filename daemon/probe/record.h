@@ -4,15 +4,8 @@
 #include "bpf/records.h"
 #include "lib/base/vec.h"
 
-/* Records as a kernel ring holds them: each after a word with its size, and padded to a word. */
+/* Records as a ring holds them. */
 typedef VEC(uint8_t) record_list;
-
-#define RECORD_PREFIX sizeof(uint64_t)
-
-static inline size_t record_stride(uint32_t size)
-{
-	return RECORD_PREFIX + ((size + 7) & ~7U);
-}
 
 /* Of a record in a list. */
 static inline uint32_t record_size(const struct record *record)
@@ -22,7 +15,7 @@ static inline uint32_t record_size(const struct record *record)
 
 static inline const struct record *record_after(const struct record *record)
 {
-	return (const void *)((const uint8_t *)record + record_stride(record_size(record)));
+	return (const void *)((const uint8_t *)record + RECORD_STRIDE(record_size(record)));
 }
 
 #define RECORD_FOREACH(record, list)                                                                         \

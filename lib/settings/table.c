@@ -130,8 +130,8 @@ PARSER(set_buffer_size)
 
 	if (parse_size(value, &bytes, error) < 0)
 		return -EINVAL;
-	if (bytes < 4 * KIB || bytes > 1024 * MIB || (bytes & (bytes - 1)))
-		return error_set(error, ERANGE, "'%.64s' is not a power of two from 4K to 1G, such as 8M", value);
+	if (bytes < 4 * KIB || bytes > 256 * MIB || (bytes & (bytes - 1)))
+		return error_set(error, ERANGE, "'%.64s' is not a power of two from 4K to 256M, such as 8M", value);
 	settings->buffer_bytes = bytes;
 	return 0;
 }
