@@ -88,6 +88,7 @@ static __always_inline void join(struct task_struct *task, struct scratch *scrat
 
 static __always_inline void inherit_space(__u32 parent, __u32 child)
 {
+#pragma nounroll
 	for (__u32 page = 0; page < SPACE_PAGES; page++) {
 		__u64 key = PAGE_KEY(parent, page);
 		struct space_page *space = bpf_map_lookup_elem(&spaces, &key);

@@ -24,7 +24,7 @@ $(BENCH_DIR)/libprobe.a: $(call objects,$(filter daemon/probe/%,$(DAEMON_SRC)))
 
 $(BUILD)/obj/tests/bench/%.o: BASE_FLAGS += -Wno-unused-parameter
 $(BENCH_DIR)/bench: $(call objects,$(BENCH_SRC)) $(BENCH_DIR)/libprobe.a $(BUILD)/tests/liblive.a $(BUILD)/libtracerd.a
-	$(CC) $(CFLAGS) -o $@ $^ $(DAEMON_LIBS) -lcmocka -ljansson
+	$(CC) $(CFLAGS) -o $@ $^ $(DAEMON_LIBS) -lcmocka -ljansson -lm
 
 $(BUILD)/obj/tests/bench/floor.o $(BUILD)/lint/tests/bench/floor.c.ok: $(BUILD)/gen/floor.skel.h
 $(BUILD)/gen/floor.skel.h: tests/bench/floor.bpf.c

@@ -6,7 +6,7 @@
 
 /* Figures and goals (figures.c) */
 
-#define MAX_ROUNDS 15
+#define MAX_ROUNDS 64
 #define PROGRAM(name) build_path("tests/bench/" name)
 
 struct samples {
@@ -16,6 +16,8 @@ struct samples {
 
 void sample_add(struct samples *samples, double value);
 double median(const struct samples *samples);
+/* Half the width of the interval that holds the true median 19 times in 20. */
+double median_error(const struct samples *samples);
 /* From the lowest to the highest, as a share of the median. */
 double spread(const struct samples *samples);
 
@@ -81,8 +83,10 @@ struct turn {
 /* Alternates the contenders and prints their medians. The first is the untraced one. */
 void contest(const struct job *job, struct contender *const *contenders);
 #define CONTEST(job, ...) contest(job, (struct contender *const[]){__VA_ARGS__, NULL})
-/* The time that it adds to an operation. */
-double added_ns(const struct contender *traced, const struct contender *untraced);
+/* The time that it adds to an operation, round by round. */
+struct samples added_ns(const struct contender *traced, const struct contender *untraced);
+/* The median of the rounds' ratios: turns of one round have met the machine in much the same mood. */
+double ratio(struct samples dividends, struct samples divisors);
 bool job_is_switches(const struct job *job);
 /* Probe hits: one for each entry and each return. */
 unsigned job_hits(const struct job *job);
@@ -100,6 +104,10 @@ struct contender with_bpftrace(const struct job *job);
 struct contender with_strace(void);
 struct contender with_uftrace(void);
 struct contender with_heaptrack(void);
+
+/* Empty programs on the scheduler's two busiest hooks. */
+struct floor *floor_on_scheduler(void);
+void floor_remove(void *floor);
 
 /* This process's libc, which the programs use too, and the file offset at which tracerd probes a function in it. */
 const char *libc_path(void);

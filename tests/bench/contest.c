@@ -1,8 +1,8 @@
 /* Runs one job under each contender in turn, round after round, so that a change in the machine's mood hits all. */
 #include "tests/bench/bench.h"
 
-#define ROUNDS 11
-#define TURN_MS 250
+#define ROUNDS 15
+#define TURN_MS 200
 
 bool job_is_switches(const struct job *job)
 {
@@ -50,9 +50,20 @@ static void take_turn(const struct job *job, struct contender *contender)
 	shell_ok("rm -rf turn*");
 }
 
-double added_ns(const struct contender *traced, const struct contender *untraced)
+struct samples added_ns(const struct contender *traced, const struct contender *untraced)
 {
-	return median(&traced->ns) - median(&untraced->ns);
+	struct samples added = traced->ns;
+
+	for (unsigned round = 0; round < added.count; round++)
+		added.value[round] -= untraced->ns.value[round];
+	return added;
+}
+
+double ratio(struct samples dividends, struct samples divisors)
+{
+	for (unsigned round = 0; round < dividends.count; round++)
+		dividends.value[round] /= divisors.value[round];
+	return median(&dividends);
 }
 
 static void print_row(const struct contender *contender, const struct contender *untraced)
@@ -63,8 +74,10 @@ static void print_row(const struct contender *contender, const struct contender 
 		return;
 	}
 	printf(" %10.0f %6.0f%%", median(&contender->ns), 100 * spread(&contender->ns));
+	struct samples added = added_ns(contender, untraced);
+
 	if (contender->end)
-		printf(" %10.0f %8.1f%%", added_ns(contender, untraced), 100 * median(&contender->kept));
+		printf(" %10.0f %8.1f%%", median(&added), 100 * median(&contender->kept));
 	putchar('\n');
 }
 

@@ -34,6 +34,14 @@ double median(const struct samples *samples)
 	return (order.value[(order.count - 1) / 2] + order.value[order.count / 2]) / 2;
 }
 
+double median_error(const struct samples *samples)
+{
+	struct samples order = sorted(samples);
+	unsigned low = MAX(order.count / 2.0 - 0.98 * sqrt(order.count) - 0.5, 0);
+
+	return (order.value[order.count - 1 - low] - order.value[low]) / 2;
+}
+
 double spread(const struct samples *samples)
 {
 	struct samples order = sorted(samples);

@@ -16,20 +16,15 @@ static __always_inline int hit(void)
 	return 0;
 }
 
-SEC("uprobe")
-int on_call(void *context __attribute__((unused)))
-{
-	return hit();
-}
+#define EMPTY(name, section)                            \
+	SEC(section)                                    \
+	int name(void *context __attribute__((unused))) \
+	{                                               \
+		return hit();                           \
+	}
 
-SEC("tp_btf/sys_enter")
-int on_sys_enter(void *context __attribute__((unused)))
-{
-	return hit();
-}
-
-SEC("tp_btf/sys_exit")
-int on_sys_exit(void *context __attribute__((unused)))
-{
-	return hit();
-}
+EMPTY(on_call, "uprobe")
+EMPTY(on_sys_enter, "tp_btf/sys_enter")
+EMPTY(on_sys_exit, "tp_btf/sys_exit")
+EMPTY(on_sched_switch, "tp_btf/sched_switch")
+EMPTY(on_sched_waking, "tp_btf/sched_waking")

@@ -1,16 +1,18 @@
 /* The floor as a contender: empty BPF programs on the hooks and at the sites that tracerd uses. */
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/syscall.h>
 
+#include "daemon/probe/links.h"
 #include "daemon/probe/sites.h"
 #include "floor.skel.h"
 #include "tests/bench/bench.h"
 
 struct floor {
 	struct floor_bpf *bpf;
-	VEC(int) links;
+	bool multi;
+	link_list links;
 };
 
 const char *libc_path(void)
@@ -40,48 +42,66 @@ uint64_t libc_site(const char *function)
 
 static void link_site(struct floor *floor, pid_t pid, uint64_t offset, bool is_return)
 {
-	struct {
-		uint32_t prog, target, type, flags;
-		uint64_t path, offsets, refs, cookies;
-		uint32_t cnt, mflags, pid, pad;
-	} a = {bpf_program__fd(floor->bpf->progs.on_call),
-	       0,
-	       48,
-	       0,
-	       (uintptr_t)libc_path(),
-	       (uintptr_t)&offset,
-	       0,
-	       0,
-	       1,
-	       is_return,
-	       pid};
-	int fd = syscall(SYS_bpf, 28, &a, sizeof(a));
+	_close_ int libc = open(libc_path(), O_RDONLY | O_CLOEXEC);
+	struct uprobe_request request = {bpf_program__fd(floor->bpf->progs.on_call),
+					 floor->multi,
+					 is_return,
+					 libc,
+					 pid,
+					 &(struct uprobe){offset},
+					 1};
 
-	check(fd >= 0, "link: %m");
-	vec_push(&floor->links, fd);
+	assert_int_equal(links_attach(&request, &floor->links), 0);
 }
 
-static void floor_remove(void *pointer)
+static void link_tracepoint(struct floor *floor, const struct bpf_program *program)
+{
+	int link = bpf_raw_tracepoint_open(NULL, bpf_program__fd(program));
+
+	check(link >= 0, "cannot attach %s: %m", bpf_program__name(program));
+	vec_push(&floor->links, link);
+}
+
+void floor_remove(void *pointer)
 {
 	struct floor *floor = pointer;
 
-	VEC_FOREACH(link, &floor->links)
-		close(*link);
-	vec_free(&floor->links);
+	links_close(&floor->links);
+	links_wait();
 	floor_bpf__destroy(TAKE_PTR(floor->bpf));
+}
+
+static struct floor *floor_load(pid_t counted_pid)
+{
+	struct floor *floor = at_test_end(floor_remove, at_test_end(free, xcalloc(1, sizeof(*floor))));
+
+	floor->multi = links_multi_works() == 0;
+	floor->bpf = floor_bpf__open();
+	assert_non_null(floor->bpf);
+	floor->bpf->rodata->counted_pid = counted_pid;
+	if (floor->multi)
+		bpf_program__set_expected_attach_type(floor->bpf->progs.on_call, UPROBE_MULTI_ATTACH_TYPE);
+	assert_int_equal(floor_bpf__load(floor->bpf), 0);
+	return floor;
+}
+
+struct floor *floor_on_scheduler(void)
+{
+	struct floor *floor = floor_load(0);
+
+	link_tracepoint(floor, floor->bpf->progs.on_sched_switch);
+	link_tracepoint(floor, floor->bpf->progs.on_sched_waking);
+	return floor;
 }
 
 static struct floor *floor_attach(const struct job *job, pid_t pid, bool counting)
 {
-	struct floor *floor = at_test_end(floor_remove, at_test_end(free, xcalloc(1, sizeof(*floor))));
+	struct floor *floor = floor_load(counting ? pid : 0);
 
-	floor->bpf = floor_bpf__open();
-	assert_non_null(floor->bpf);
-	floor->bpf->rodata->counted_pid = counting ? pid : 0;
-	bpf_program__set_expected_attach_type(floor->bpf->progs.on_call, 48);
-	assert_int_equal(floor_bpf__load(floor->bpf), 0);
-	if (!job->probes[0].function)
-		assert_int_equal(floor_bpf__attach(floor->bpf), 0);
+	if (!job->probes[0].function) {
+		link_tracepoint(floor, floor->bpf->progs.on_sys_enter);
+		link_tracepoint(floor, floor->bpf->progs.on_sys_exit);
+	}
 	for (const struct probe *probe = job->probes; probe->function; probe++) {
 		link_site(floor, pid, libc_site(probe->function), false);
 		if (probe->has_return)

@@ -22,24 +22,27 @@ static void contest_of_calls(const struct job *job, double times_cheaper, struct
 	struct contender ours = with_tracerd("tracerd"), ours_2 = on_two_threads(with_tracerd("tracerd, 2 threads"));
 	struct contender perf = with_perf("perf"), perf_sites = with_perf_at_our_sites("perf, given our sites");
 	struct contender bpftrace = with_bpftrace(job);
-	double cost, best_peer;
 
-	CONTEST(job, &none, &floor, &ours, &none_2, &floor_2, &ours_2, &perf, &perf_sites, &bpftrace, in_process,
+	CONTEST(job, &none, &floor, &ours, &perf, &perf_sites, &none_2, &floor_2, &ours_2, &bpftrace, in_process,
 		stacked);
-	cost = added_ns(&ours, &none);
-	best_peer = added_ns(&perf, &none);
-	if (!bpftrace.skipped)
-		best_peer = MIN(best_peer, added_ns(&bpftrace, &none));
+	struct samples cost = added_ns(&ours, &none), floor_cost = added_ns(&floor, &none);
+	double best_peer = ratio(added_ns(&perf, &none), cost);
 
-	goal_at_most(fmt("%s: tracerd / floor", job->operation), cost / added_ns(&floor, &none), 1.25, "x");
-	goal_at_least(fmt("%s: best attaching peer / tracerd", job->operation), best_peer / cost, times_cheaper, "x");
-	goal_at_most(fmt("%s: tracerd / perf at our sites", job->operation), cost / added_ns(&perf_sites, &none), 1,
-		     "x");
+	if (!bpftrace.skipped)
+		best_peer = MIN(best_peer, ratio(added_ns(&bpftrace, &none), cost));
+	goal_at_most(fmt("%s: tracerd / floor", job->operation), ratio(cost, floor_cost), 1.25, "x");
+	goal_at_least(fmt("%s: best attaching peer / tracerd (/ floor: %.1f)", job->operation,
+			  ratio(added_ns(&perf, &none), floor_cost)),
+		      best_peer, times_cheaper, "x");
+	goal_at_most(fmt("%s: tracerd / perf at our sites", job->operation), ratio(cost, added_ns(&perf_sites, &none)),
+		     1, "x");
 	goal_at_most(fmt("%s: 2 threads / 1 (the floor's is %.2f)", job->operation,
-			 added_ns(&floor_2, &none_2) / added_ns(&floor, &none)),
-		     added_ns(&ours_2, &none_2) / cost, 1.15, "x");
-	if (stacked)
-		goal_at_most("a 16-frame stack on an allocation", added_ns(stacked, &ours) / NS_PER_US, 1.5, "us");
+			 ratio(added_ns(&floor_2, &none_2), floor_cost)),
+		     ratio(added_ns(&ours_2, &none_2), cost), 1.15, "x");
+	if (!stacked)
+		return;
+	cost = added_ns(stacked, &ours);
+	goal_at_most("a 16-frame stack on an allocation", median(&cost) / NS_PER_US, 1.5, "us");
 }
 
 void bench_locks(void **state)
@@ -88,10 +91,10 @@ void bench_syscalls(void **state)
 
 	CONTEST(&job, &none, &floor, &elsewhere, &ours, &perf, &bpftrace, &strace);
 	goal_at_most(fmt("a traced syscall: tracerd / perf (the floor's is %.2f)",
-			 added_ns(&floor, &none) / added_ns(&perf, &none)),
-		     added_ns(&ours, &none) / added_ns(&perf, &none), 0.3, "x");
+			 ratio(added_ns(&floor, &none), added_ns(&perf, &none))),
+		     ratio(added_ns(&ours, &none), added_ns(&perf, &none)), 0.3, "x");
 	goal_at_most("a syscall of an untraced process: tracerd / floor",
-		     added_ns(&elsewhere, &none) / added_ns(&floor, &none), 1.1, "x");
+		     ratio(added_ns(&elsewhere, &none), added_ns(&floor, &none)), 1.1, "x");
 }
 
 void bench_switches(void **state)
@@ -109,7 +112,7 @@ void bench_switches(void **state)
 
 	CONTEST(&job, &none, &ours, &perf, &ours_stacks, &perf_stacks);
 	puts("  perf has the events of `perf sched record`, for this one process instead of the whole machine.");
-	goal_at_most("ping-pong: tracerd / perf", added_ns(&ours, &none) / added_ns(&perf, &none), 1, "x");
+	goal_at_most("ping-pong: tracerd / perf", ratio(added_ns(&ours, &none), added_ns(&perf, &none)), 1, "x");
 	goal_at_most("ping-pong with stacks: tracerd / perf",
-		     added_ns(&ours_stacks, &none) / added_ns(&perf_stacks, &none), 0.5, "x");
+		     ratio(added_ns(&ours_stacks, &none), added_ns(&perf_stacks, &none)), 0.5, "x");
 }

@@ -79,17 +79,32 @@ static void print_trial(const char *name, const struct trial *trial)
 	       median(&trial->added), median(&trial->shown), median(&trial->noise));
 }
 
+static double floor_added_percent(struct loaded *loaded, unsigned ms)
+{
+	double before = cpu_ns_per_request(loaded, ms);
+	struct floor *floor = floor_on_scheduler();
+	double hooked = cpu_ns_per_request(loaded, ms);
+
+	floor_remove(floor);
+	return 100 * (2 * hooked / (before + cpu_ns_per_request(loaded, ms)) - 1);
+}
+
+/* Many short rounds, as the cost is smaller than the machine's changes of mood. */
 void bench_memcached(void **state)
 {
 	struct process *daemon = daemon_start();
 	struct loaded loaded = loaded_memcached();
+	struct samples floor = {0};
 	struct trial cheap = {0};
 
-	for (unsigned round = 0; round < scaled_rounds(9); round++)
-		assert_true(run_round(&cheap, &loaded, daemon, ARGV("--zones", "sched,lockwait"), 700)
+	for (unsigned round = 0; round < scaled_rounds(41); round++) {
+		assert_true(run_round(&cheap, &loaded, daemon, ARGV("--zones", "sched,lockwait"), 150)
 				    ->counts[EV_SWITCH_OUT] > 0);
+		sample_add(&floor, floor_added_percent(&loaded, 150));
+	}
 	print_trial("--zones sched,lockwait", &cheap);
-	goal_at_most(fmt("memcached, sched and lockwait: more CPU (noise %.1f%%)", median(&cheap.noise)),
+	printf("    the floor adds %.1f%%, give or take %.1f\n", median(&floor), median_error(&floor));
+	goal_at_most(fmt("memcached, sched and lockwait: more CPU (give or take %.1f)", median_error(&cheap.added)),
 		     median(&cheap.added), 2, "%");
 }
 
@@ -101,11 +116,11 @@ static void shown_and_measured(const char *name, struct loaded *loaded, const st
 	for (unsigned round = 0; round < scaled_rounds(3); round++)
 		assert_true(run_round(&trial, loaded, daemon, ARGV("--zones", zones), 700)->counts[type] > 0);
 	print_trial(fmt("%s, --zones %s", name, zones), &trial);
-	double ratio = median(&trial.shown) / median(&trial.added);
+	double factor = median(&trial.shown) / median(&trial.added);
 
 	if (median(&trial.added) >= 20)
-		goal_at_most(fmt("%s, %s: shown and measured cost differ by", name, zones), MAX(ratio, 1 / ratio), 1.5,
-			     "x");
+		goal_at_most(fmt("%s, %s: shown and measured cost differ by", name, zones), MAX(factor, 1 / factor),
+			     1.5, "x");
 }
 
 void bench_shown_cost(void **state)
