@@ -78,6 +78,7 @@ const struct record *merge_next(struct merge *merge, uint64_t before_ns)
 		merge->spent = top->chunk;
 		*top = top[--merge->heap.count];
 	} else {
+		__builtin_prefetch((const char *)record + 512);
 		top->time_ns = top->next->time_ns;
 	}
 	sift_down(top, merge->heap.count);

@@ -173,14 +173,13 @@ bool names_fill(struct names *names, struct world_process *process, const struct
 void names_emit_object(struct names *names, struct world_thread *thread, uint64_t address)
 {
 	struct world_process *process = thread->process;
-	const struct world_image *image = images_find(process, address);
+	const struct world_image *image = map_get(&process->named, address) ? NULL : images_find(process, address);
 	struct elf_symbol symbol;
-	bool added;
 
 	if (!image || !image->file->elf || process->named.count >= MAX_NAMED_OBJECTS)
 		return;
-	map_put(&process->named, address, &added);
-	if (!added || !elf_file_symbol_at(image->file->elf, address - image->bias, &symbol) || symbol.is_function)
+	map_put(&process->named, address, NULL);
+	if (!elf_file_symbol_at(image->file->elf, address - image->bias, &symbol) || symbol.is_function)
 		return;
 	uint64_t offset = address - image->bias - symbol.address;
 	_free_ char *name = readable(symbol.name);

@@ -123,8 +123,8 @@ void trial_record_costs(struct kernel *kernel)
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
 	uint64_t idle_ns = calibration_ns(kernel, CALIBRATE_NOTHING);
 
-	/* By profile, a step of a walk takes two and a half times as long as the read in it. */
-	costs->frame_ns = excess(calibration_ns(kernel, CALIBRATE_FRAMES), idle_ns) * 5 / 2 / CALIBRATION_ROUNDS;
+	/* By profile, a step of a walk takes about as long as a read of one word. */
+	costs->frame_ns = excess(calibration_ns(kernel, CALIBRATE_FRAMES), idle_ns) / CALIBRATION_ROUNDS;
 	costs->record_ns = excess(calibration_ns(kernel, CALIBRATE_RECORDS), idle_ns) / CALIBRATION_ROUNDS;
 }
 

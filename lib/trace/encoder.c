@@ -80,11 +80,12 @@ void encoder_begin_slice(struct encoder *encoder, uint64_t time_ns)
 
 static bool first_use(struct encoder *encoder, enum slice_field field, uint32_t id)
 {
-	bool added = false;
+	uint64_t key = (uint64_t)field << 32 | id;
 
-	if (id)
-		map_put(&encoder->defined, (uint64_t)field << 32 | id, &added);
-	return added;
+	if (!id || map_get(&encoder->defined, key))
+		return false;
+	map_put(&encoder->defined, key, NULL);
+	return true;
 }
 
 static void define_image(struct encoder *encoder, uint32_t id)
