@@ -10,15 +10,14 @@
 #include "cli/common/console.h"
 #include "cli/launch/connect.h"
 #include "cli/launch/holder.h"
-#include "cli/launch/job.h"
+#include "cli/launch/stand_in.h"
 #include "cli/report/embed.h"
 
 static const char usage[] = "[SETTINGS] -- COMMAND...\n[SETTINGS] TARGET";
 static const char about[] =
 	"Records in the foreground until the target exits, --for has passed or you press Ctrl-C, then prints a "
-	"summary\n"
-	"on standard error. It needs no running daemon. It exits with COMMAND's status, or 125 for a failure of its\n"
-	"own. Under sudo, COMMAND runs as you, and the capture is yours.";
+	"summary on standard error. It needs no running daemon. It exits with COMMAND's status, or 125 for a failure "
+	"of its own. Under sudo, COMMAND runs as you, and the capture is yours.";
 
 struct recording {
 	struct plan plan;
@@ -168,15 +167,15 @@ static int hand_over(struct plan *plan, const struct child *child, struct holder
 	return 0;
 }
 
-static void wait_untraced(struct job *job, const char *program)
+static void wait_untraced(struct stand_in *stand_in, const char *program)
 {
-	job_attend(job);
-	if (!job->ended)
+	stand_in_attend(stand_in);
+	if (!stand_in->ended)
 		notice("The capture has ended. %s (pid %d) runs on untraced, and tracectl waits for its status.",
-		       program, job->pid);
-	while (!job->ended) {
-		poll(&(struct pollfd){job->signal_fd, POLLIN}, 1, -1);
-		job_attend(job);
+		       program, stand_in->pid);
+	while (!stand_in->ended) {
+		poll(&(struct pollfd){stand_in->signal_fd, POLLIN}, 1, -1);
+		stand_in_attend(stand_in);
 	}
 }
 
@@ -184,13 +183,13 @@ static int record_command(struct recording *recording, const struct global_optio
 {
 	_cleanup_(child_free) struct child child = CHILD_NONE;
 	_cleanup_(holder_end) struct holder holder = {0};
-	_cleanup_(job_free) struct job job = JOB_NONE;
+	_cleanup_(stand_in_free) struct stand_in stand_in = STAND_IN_NONE;
 	struct error error;
 
 	if (child_start(&child, recording->plan.command, &error) < 0 ||
 	    connect_and_open(recording, global, &error) < 0 ||
 	    hand_over(&recording->plan, &child, &holder, &error) < 0 || recording_start(recording, &error) < 0 ||
-	    job_start(&job, child.pid, &error) < 0) {
+	    stand_in_start(&stand_in, child.pid, &error) < 0) {
 		fail_with(&error);
 		return child.failure;
 	}
@@ -198,21 +197,21 @@ static int record_command(struct recording *recording, const struct global_optio
 		warning("%s", holder.shortfall.text);
 
 	child_release(&child);
-	while (!job.ended && recording_wait(recording, job.signal_fd))
-		job_attend(&job);
+	while (!stand_in.ended && recording_wait(recording, stand_in.signal_fd))
+		stand_in_attend(&stand_in);
 	holder_end(&holder);
 	recording_finish(recording, "the command exited");
 
-	job_attend(&job);
+	stand_in_attend(&stand_in);
 	if (child_check_exec(&child, &error) < 0) {
 		fail_with(&error);
 		return child.failure;
 	}
-	if (job.ended)
+	if (stand_in.ended)
 		allow_interruption();
 	bool whole = recording_conclude(recording);
-	wait_untraced(&job, recording->plan.command[0]);
-	return whole ? job.status : EXIT_RECORD_FAILED;
+	wait_untraced(&stand_in, recording->plan.command[0]);
+	return whole ? stand_in.status : EXIT_RECORD_FAILED;
 }
 
 /* Keeps our sockets off descriptors 0 to 2, where messages would go into them. The command still finds them closed. */
@@ -242,7 +241,7 @@ static int run_record(const struct global_options *global, int argc, char **argv
 	}
 	closep(&recording.control_fd);
 	message_free(recording.last);
-	plan_free(&recording.plan);
+	plan_close(&recording.plan);
 	return status;
 }
 

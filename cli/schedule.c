@@ -130,7 +130,7 @@ static int check_target(struct plan *plan)
 
 static int run_add(const struct global_options *global, int argc, char **argv)
 {
-	_cleanup_(plan_free) struct plan plan = {0};
+	_cleanup_(plan_close) struct plan plan = {0};
 	Control__Request request = CONTROL__REQUEST__INIT;
 	_message_ Control__Reply *reply = NULL;
 	_free_ Control__Setting **rows = NULL;

@@ -6,7 +6,7 @@
 
 static int run(const struct global_options *global, int argc, char **argv)
 {
-	_cleanup_(plan_free) struct plan plan = {0};
+	_cleanup_(plan_close) struct plan plan = {0};
 	_message_ Control__Reply *reply = NULL;
 	_close_ int fd = -1;
 	struct error error;

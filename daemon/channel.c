@@ -16,7 +16,7 @@ struct channel {
 	sd_event_source *source;
 	const struct channel_handlers *handlers;
 	void *owner;
-	struct inbox inbox;
+	struct incoming incoming;
 	VEC(struct packet) outbox;
 	size_t backlog_bytes;
 };
@@ -67,12 +67,12 @@ static int on_ready(sd_event_source *source, int fd, uint32_t events, void *cont
 	(void)source;
 	if (events & EPOLLOUT)
 		flush(channel);
-	result = inbox_read(&channel->inbox, fd, channel->handlers->message_limit);
+	result = incoming_read(&channel->incoming, fd, channel->handlers->message_limit);
 	if (result == 0) {
-		struct inbox whole = TAKE(channel->inbox, (struct inbox){0});
+		struct incoming whole = TAKE(channel->incoming, (struct incoming){0});
 
 		channel->handlers->message(channel->owner, &whole);
-		inbox_clear(&whole);
+		incoming_clear(&whole);
 	} else if (result != -EAGAIN) {
 		channel->handlers->ended(channel->owner, result);
 	}
@@ -123,7 +123,7 @@ void channel_free(struct channel *channel)
 	while (channel->outbox.count)
 		drop_first_packet(channel);
 	vec_free(&channel->outbox);
-	inbox_clear(&channel->inbox);
+	incoming_clear(&channel->incoming);
 	closep(&channel->fd);
 	free(channel);
 }

@@ -8,8 +8,8 @@
 /* They are called only from the event loop, and may free the channel. */
 struct channel_handlers {
 	size_t message_limit;
-	/* The inbox is cleared afterwards. */
-	void (*message)(void *owner, struct inbox *inbox);
+	/* `incoming` is cleared afterwards. */
+	void (*message)(void *owner, struct incoming *incoming);
 	/* -EPIPE if the other end has closed it. The handler must free the channel. */
 	void (*ended)(void *owner, int code);
 };

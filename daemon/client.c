@@ -116,12 +116,12 @@ void client_note_stopped(struct client *client, const Control__Capture *capture)
 		message_free(client->stopped.items[--client->stopped.count]);
 }
 
-static void on_message(void *owner, struct inbox *inbox)
+static void on_message(void *owner, struct incoming *incoming)
 {
 	struct client *client = owner;
 	_message_ Control__Request *request = NULL;
 	struct error error;
-	int result = inbox_request(inbox, &request, &error);
+	int result = incoming_request(incoming, &request, &error);
 
 	if (result < 0) {
 		dismiss(client, result, error.text);
@@ -132,7 +132,7 @@ static void on_message(void *owner, struct inbox *inbox)
 	} else {
 		client->idle_since_ns = 0;
 		client->idle_timer = sd_event_source_disable_unref(client->idle_timer);
-		result = request_serve(client, request, &inbox->fds, &error);
+		result = request_serve(client, request, &incoming->fds, &error);
 		if (result < 0)
 			client_fail(client, result, error.text);
 	}

@@ -269,12 +269,12 @@ static void take_status(struct job *job, Control__Reply *reply)
 		pass_on(job, client_by_id(job->server, job->tied_client), reply, true);
 }
 
-static void on_message(void *owner, struct inbox *inbox)
+static void on_message(void *owner, struct incoming *incoming)
 {
 	struct job *job = owner;
 	_message_ Control__Reply *reply = NULL;
 
-	if (!job_is_live(job) || inbox_reply(inbox, &reply, NULL) < 0)
+	if (!job_is_live(job) || incoming_reply(incoming, &reply, NULL) < 0)
 		return;
 	if (reply->error && !job->started)
 		end_abruptly(job, (int)reply->error, reply->message);

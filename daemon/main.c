@@ -24,7 +24,7 @@ static const char help[] =
 	"standard error. SIGHUP reloads the configuration; SIGTERM finishes every capture and exits.\n"
 	"\n"
 	"Options:\n"
-	"  --socket PATH     where to listen (default: " CONTROL_SOCKET_DEFAULT ")\n"
+	"  --socket PATH     where to listen (default: $TRACERD_SOCKET, or " CONTROL_SOCKET_DEFAULT ")\n"
 	"  --state-dir DIR   where captures and schedules are kept (default: " STATE_DIR_DEFAULT ")\n"
 	"  --config-dir DIR  where tracerd.conf and captures.d/ are (default: " CONFIG_DIR_DEFAULT ")\n"
 	"  --check           print the schedules of the configuration, or its first fault, and exit\n"

@@ -17,12 +17,8 @@ $(UNIT_ARCHIVES):
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 
-# The two programs may each have a function of one name. A test gets that of the program whose headers it includes.
-unit_sides = $(if $(findstring daemon/,$(file <$(<:.o=.d))),daemon.a cli.a,cli.a daemon.a)
-
 $(BUILD)/tests/unit/%: $(BUILD)/san/tests/unit/%.o $(UNIT_ARCHIVES)
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZE) -o $@ $< $(addprefix $(BUILD)/san/,support.a $(unit_sides) lib.a) $(DAEMON_LIBS) $(CLI_LIBS) \
-		-lcmocka -ljansson
+	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS) $(CLI_LIBS) -lcmocka -ljansson
 
 $(BUILD)/san/tests/%.o: BASE_FLAGS += -Wno-unused-parameter

@@ -181,7 +181,7 @@ int plan_start(struct plan *plan, int control_fd, Control__Reply **reply, struct
 	return result;
 }
 
-void plan_free(struct plan *plan)
+void plan_close(struct plan *plan)
 {
 	struct output_directory output = {plan->path, plan->created};
 

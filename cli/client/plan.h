@@ -24,7 +24,7 @@ struct plan {
 
 	struct fd_list fds; /* owned; record adds its FD_PROCESS for a command, and FD_HOLD */
 	char *path;         /* the output directory, absolute, once it is open */
-	bool created;       /* plan_free removes the directory if we made it and it is still empty */
+	bool created;       /* plan_close removes the directory if we made it and it is still empty */
 };
 
 /* Parses the verb's arguments. `usage` and `about` are for --help. Returns -1 to go on, or the enum exit_status to
@@ -35,4 +35,4 @@ int plan_open(struct plan *plan, struct error *error);
 /* Starts the capture and returns once its probes are live; its status is captures[0] of the reply. PLAN_RECORD's is
  * tied to the connection: call control_receive until a reply has no `more`, and control_finish to end it early. */
 int plan_start(struct plan *plan, int control_fd, Control__Reply **reply, struct error *error);
-void plan_free(struct plan *plan);
+void plan_close(struct plan *plan);

@@ -31,7 +31,7 @@ struct names {
 int names_open(const struct dictionary *dictionary, const struct name_options *options, struct names **result,
 	       struct error *error)
 {
-	_cleanup_(names_freep) struct names *names = xcalloc(1, sizeof(*names));
+	_cleanup_(names_closep) struct names *names = xcalloc(1, sizeof(*names));
 	int r = 0;
 
 	names->dictionary = dictionary;
@@ -54,7 +54,7 @@ int names_open(const struct dictionary *dictionary, const struct name_options *o
 	return 0;
 }
 
-void names_free(struct names *names)
+void names_close(struct names *names)
 {
 	if (!names)
 		return;

@@ -38,8 +38,8 @@ struct names;
 /* `dictionary` outlives the result and may still grow. `options` may be NULL, and then it cannot fail. */
 int names_open(const struct dictionary *dictionary, const struct name_options *options, struct names **result,
 	       struct error *error);
-void names_free(struct names *names);
-DEFINE_CLEANUP(struct names *, names_free)
+void names_close(struct names *names);
+DEFINE_CLEANUP(struct names *, names_close)
 
 const struct frame_name *names_frame(struct names *names, uint32_t id) __attribute__((returns_nonnull));
 

@@ -67,7 +67,7 @@ int source_open(struct source *source, const char *socket, const char *capture, 
 void source_close(struct source *source)
 {
 	progress_clear();
-	names_free(source->names);
+	names_close(source->names);
 	reader_free(source->reader);
 	free(source->path);
 	free(source->map_program);

@@ -18,7 +18,7 @@ static void print_zones(struct out *out)
 		const struct zone_text *text = &zone_texts[zone];
 
 		out_printf(out, "| [%s](#%s) | %s | %s | %s |\n", zone_name(zone), zone_name(zone), text->records,
-			   text->through, *text->cost ? text->cost : "not measured");
+			   text->through, text->cost);
 	}
 	out_printf(out, "\n%s\n", zone_costs_source);
 }

@@ -61,7 +61,7 @@ int glimpse_take(const struct global_options *global, uint32_t pid, char **path,
 		return error_set(error, errno, "cannot make a directory in %s: %m; set TMPDIR to another", parent);
 
 	_cleanup_(glimpse_removep) char *directory = TAKE_PTR(name);
-	_cleanup_(plan_free) struct plan plan = {.verb = PLAN_RECORD, .output = directory};
+	_cleanup_(plan_close) struct plan plan = {.verb = PLAN_RECORD, .output = directory};
 	int r = plan_glimpse(&plan, pid, error);
 	if (r < 0)
 		return r;

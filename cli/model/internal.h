@@ -198,7 +198,7 @@ void user_spans_add(struct model *model, struct task *task, const struct entry *
 void user_spans_close(struct model *model, struct task *task, uint32_t flags);
 
 /* waits.c */
-void waits_add(struct model *model, struct task *task, const struct entry *entry);
+void waits_see(struct model *model, struct task *task, const struct entry *entry);
 void waits_close(struct model *model, struct task *task, uint32_t flags);
 /* The thread is seen to run, so the end of its wait was missed. */
 void waits_abandon(struct model *model, struct task *task);

@@ -167,7 +167,7 @@ static void add_to_task(struct model *model, struct task *task, const struct ent
 		sched_add(model, task, entry);
 		break;
 	case ZONE_LOCKWAIT:
-		waits_add(model, task, entry);
+		waits_see(model, task, entry);
 		break;
 	case ZONE_SYSCALL:
 		if (task->interval.activity > ACTIVITY_RUNNING)

@@ -127,7 +127,7 @@ static void add_end(struct model *model, struct task *task)
 	waits_close(model, task, 0);
 }
 
-void waits_add(struct model *model, struct task *task, const struct entry *entry)
+void waits_see(struct model *model, struct task *task, const struct entry *entry)
 {
 	bool on_object = task->waiting && task->wait.object->address == entry->arg[0];
 

@@ -57,7 +57,7 @@ void report_set_free(struct report_set *set)
 	if (!set)
 		return;
 	report_free(set->summary);
-	names_free(set->input.names);
+	names_close(set->input.names);
 	report_input_free(&set->input);
 	free(set);
 }

@@ -27,11 +27,9 @@ static uint32_t id_of(struct world *world, const struct mapped_file *file)
 /* Code in a file that is no ELF file is a JIT compiler's, and no image. */
 static bool describe(struct world *world, const struct record *record, struct world_image *image)
 {
-	const uint64_t *arg = record_args(record);
-	_free_ char *path = record_path(record);
-	_close_ int dir_fd = proc_open(record->pid, NULL);
-	struct mapping mapping = {arg[MAP_ARG_START], arg[MAP_ARG_END], arg[MAP_ARG_OFFSET], arg[MAP_ARG_INODE], path};
-	const struct mapped_file *file = files_get(world->files, dir_fd, &mapping);
+	struct mapping mapping;
+	const struct mapped_file *file = files_get_recorded(world->files, record, &mapping);
+	_free_ char *path = mapping.path;
 
 	*image = (struct world_image){mapping.start, mapping.end, mapping.start - mapping.offset, mapping.start, file};
 	if (file->fd >= 0) {

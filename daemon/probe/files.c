@@ -176,6 +176,16 @@ const struct mapped_file *files_get(struct files *files, int dir_fd, const struc
 	return file;
 }
 
+const struct mapped_file *files_get_recorded(struct files *files, const struct record *record, struct mapping *mapping)
+{
+	const uint64_t *arg = record_args(record);
+	_close_ int dir_fd = proc_open(record->pid, NULL);
+
+	*mapping = (struct mapping){arg[MAP_ARG_START], arg[MAP_ARG_END], arg[MAP_ARG_OFFSET], arg[MAP_ARG_INODE],
+				    record_path(record)};
+	return files_get(files, dir_fd, mapping);
+}
+
 bool mapped_file_bias(const struct mapped_file *file, const struct mapping *mapping, uint64_t *bias)
 {
 	uint64_t address;

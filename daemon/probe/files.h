@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/probe/proc.h"
+#include "daemon/probe/record.h"
 #include "lib/elf/elf.h"
 
 /* It lives as long as the cache. */
@@ -21,6 +22,8 @@ void files_free(struct files *files);
 /* The file behind a mapping, even if its path now names another or the process has ended. `dir_fd` is from proc_open,
  * and may be its error. */
 const struct mapped_file *files_get(struct files *files, int dir_fd, const struct mapping *mapping);
+/* The same for a RECORD_MAP, which it turns into `mapping`. The caller frees that one's path. */
+const struct mapped_file *files_get_recorded(struct files *files, const struct record *record, struct mapping *mapping);
 bool mapped_file_has_changed(const struct mapped_file *file);
 /* What to add to the file's addresses to get the process's. Fails if the mapping is none of its code. */
 bool mapped_file_bias(const struct mapped_file *file, const struct mapping *mapping, uint64_t *bias);

@@ -123,20 +123,13 @@ static void note_exec(struct prober *prober, struct probed_process *process)
 	process->seen = false;
 }
 
-static struct mapping mapping_of(const struct record *record, char *path)
+static void check_missed(struct prober *prober, const struct record *record)
 {
-	const uint64_t *arg = record_args(record);
+	struct mapping mapping;
+	const struct mapped_file *file = files_get_recorded(prober->attacher.config.files, record, &mapping);
 
-	return (struct mapping){arg[MAP_ARG_START], arg[MAP_ARG_END], arg[MAP_ARG_OFFSET], arg[MAP_ARG_INODE], path};
-}
-
-static const struct mapped_file *file_of(struct prober *prober, const struct record *record)
-{
-	_free_ char *path = record_path(record);
-	_close_ int dir_fd = proc_open(record->pid, NULL);
-	struct mapping mapping = mapping_of(record, path);
-
-	return files_get(prober->attacher.config.files, dir_fd, &mapping);
+	attacher_check_missed(&prober->attacher, process_of(prober, record->pid), file, record->time_ns);
+	free(mapping.path);
 }
 
 static void plan_chores(struct prober *prober)
@@ -263,8 +256,7 @@ static void handle_notices(struct prober *prober, const record_list *notices)
 	}
 	RECORD_FOREACH(record, notices)
 		if (record->type == RECORD_MAP)
-			attacher_check_missed(&prober->attacher, process_of(prober, record->pid),
-					      file_of(prober, record), record->time_ns);
+			check_missed(prober, record);
 	MAP_FOREACH(struct need, need, &needs)
 		if (need->ended)
 			forget(prober, map_key(need));

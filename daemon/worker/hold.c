@@ -22,14 +22,15 @@ static int hold(struct capture *capture, const Control__Request *request, const 
 
 static int serve_one(struct hold_server *server)
 {
-	_cleanup_(inbox_clear) struct inbox inbox = {0};
+	_cleanup_(incoming_clear) struct incoming incoming = {0};
 	_message_ Control__Request *request = NULL;
 	Control__Reply reply = CONTROL__REPLY__INIT;
 	int result;
 
-	if (inbox_read(&inbox, server->fd, CONTROL_REQUEST_LIMIT) < 0 || inbox_request(&inbox, &request, NULL) < 0)
+	if (incoming_read(&incoming, server->fd, CONTROL_REQUEST_LIMIT) < 0 ||
+	    incoming_request(&incoming, &request, NULL) < 0)
 		return -EPIPE;
-	result = hold(server->capture, request, &inbox.fds);
+	result = hold(server->capture, request, &incoming.fds);
 	reply.version = CONTROL_VERSION;
 	if (result < 0) {
 		reply.error = -result;

@@ -185,28 +185,29 @@ static int start_capture(struct worker *worker, const struct fd_list *fds, struc
 
 static int start(struct worker *worker, struct error *error)
 {
-	_cleanup_(inbox_clear) struct inbox inbox = {0};
+	_cleanup_(incoming_clear) struct incoming incoming = {0};
 	int hold_fd, result;
 
-	if (inbox_read(&inbox, WORKER_FD, CONTROL_REPLY_LIMIT) < 0 || inbox_request(&inbox, &worker->start, NULL) < 0 ||
-	    !worker->start->orders || !worker->start->orders->owner) {
+	if (incoming_read(&incoming, WORKER_FD, CONTROL_REPLY_LIMIT) < 0 ||
+	    incoming_request(&incoming, &worker->start, NULL) < 0 || !worker->start->orders ||
+	    !worker->start->orders->owner) {
 		log_line(LOG_ERR, WORKER_FLAG " is how tracerd starts its own workers: see tracerd --help");
 		daemon_is_gone();
 	}
 	worker->home = (struct destination){
-		.fd = fcntl(fd_list_find(&inbox.fds, CONTROL__FD_ROLE__FD_OUTPUT), F_DUPFD_CLOEXEC, 0),
+		.fd = fcntl(fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_OUTPUT), F_DUPFD_CLOEXEC, 0),
 		.path = worker->start->path,
 		.orders = worker->start->orders,
 	};
 	worker->writer = worker->start->orders->owner;
-	worker->cgroup_fd = fcntl(fd_list_find(&inbox.fds, CONTROL__FD_ROLE__FD_CGROUP), F_DUPFD_CLOEXEC, 0);
+	worker->cgroup_fd = fcntl(fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_CGROUP), F_DUPFD_CLOEXEC, 0);
 	worker->cgroup_path = cgroup_of_fd(worker->cgroup_fd);
 	if ((result = read_settings(worker, error)) < 0 || (result = limit_privileges(worker, error)) < 0 ||
 	    (result = destination_check(&worker->home, error)) < 0 ||
-	    (result = start_capture(worker, &inbox.fds, error)) < 0)
+	    (result = start_capture(worker, &incoming.fds, error)) < 0)
 		return result;
 	worker->began_ns = capture_began_ns(worker->capture);
-	hold_fd = fd_list_find(&inbox.fds, CONTROL__FD_ROLE__FD_HOLD);
+	hold_fd = fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_HOLD);
 	result = hold_fd < 0 ? 0 : hold_server_start(&worker->holds, worker->capture, hold_fd);
 	return result < 0 ? error_set(error, result, "cannot start a thread for the launcher: %m") : 0;
 }
@@ -264,14 +265,15 @@ static void stop_soon(struct worker *worker, const char *reason)
 
 static void serve_request(struct worker *worker)
 {
-	_cleanup_(inbox_clear) struct inbox inbox = {0};
+	_cleanup_(incoming_clear) struct incoming incoming = {0};
 	_message_ Control__Request *request = NULL;
 	_message_ Control__Capture *snapshot = NULL;
 	struct destination given;
 	struct error error;
 	int result = 0;
 
-	if (inbox_read(&inbox, WORKER_FD, CONTROL_REPLY_LIMIT) < 0 || inbox_request(&inbox, &request, NULL) < 0)
+	if (incoming_read(&incoming, WORKER_FD, CONTROL_REPLY_LIMIT) < 0 ||
+	    incoming_request(&incoming, &request, NULL) < 0)
 		daemon_is_gone();
 	switch (request->verb) {
 	case CONTROL__VERB__VERB_FINISH:
@@ -289,7 +291,7 @@ static void serve_request(struct worker *worker)
 		capture_mark(worker->capture, request->text, request->baseline);
 		break;
 	case CONTROL__VERB__VERB_SNAPSHOT:
-		given = (struct destination){fd_list_find(&inbox.fds, CONTROL__FD_ROLE__FD_OUTPUT), request->path,
+		given = (struct destination){fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_OUTPUT), request->path,
 					     request->orders};
 		result = save_ring(worker, given.fd >= 0 ? &given : &worker->home, given.fd >= 0, &snapshot, &error);
 		break;

@@ -119,15 +119,15 @@ int control_send(int fd, Control__Request *request, const struct fd_list *fds, s
 
 int control_receive(int fd, Control__Reply **reply, struct error *error)
 {
-	_cleanup_(inbox_clear) struct inbox inbox = {0};
-	int result = inbox_read(&inbox, fd, CONTROL_REPLY_LIMIT);
+	_cleanup_(incoming_clear) struct incoming incoming = {0};
+	int result = incoming_read(&incoming, fd, CONTROL_REPLY_LIMIT);
 
 	if (result == -EPIPE)
 		return error_set(error, result,
 				 "tracerd has gone without an answer: see its log, or `tracectl doctor`");
 	if (result < 0)
 		return error_set(error, result, "cannot read tracerd's answer: %m");
-	result = inbox_reply(&inbox, reply, error);
+	result = incoming_reply(&incoming, reply, error);
 	if (result < 0)
 		return result;
 	return (*reply)->error ? error_set(error, (int)MIN((*reply)->error, 4095U), "%s", (*reply)->message) : 0;

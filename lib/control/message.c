@@ -65,11 +65,11 @@ static int take_fds(struct fd_list *list, struct msghdr *header)
 }
 
 /* Reads until `received` has reached `end`, into a buffer that begins at `begin` of the message. */
-static int receive_until(struct inbox *inbox, int fd, uint8_t *buffer, size_t begin, size_t end)
+static int receive_until(struct incoming *incoming, int fd, uint8_t *buffer, size_t begin, size_t end)
 {
-	while (inbox->received < end) {
+	while (incoming->received < end) {
 		union fd_space space;
-		struct iovec part = {buffer + (inbox->received - begin), end - inbox->received};
+		struct iovec part = {buffer + (incoming->received - begin), end - incoming->received};
 		struct msghdr header = {
 			.msg_iov = &part, .msg_iovlen = 1, .msg_control = &space, .msg_controllen = sizeof(space)};
 		ssize_t size = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
@@ -78,31 +78,31 @@ static int receive_until(struct inbox *inbox, int fd, uint8_t *buffer, size_t be
 			continue;
 		if (size < 0)
 			return errno == ECONNRESET ? -EPIPE : -errno;
-		if (take_fds(&inbox->fds, &header) < 0)
+		if (take_fds(&incoming->fds, &header) < 0)
 			return -EMSGSIZE;
 		if (size == 0)
 			return -EPIPE;
-		inbox->received += size;
+		incoming->received += size;
 	}
 	return 0;
 }
 
-int inbox_read(struct inbox *inbox, int fd, size_t limit)
+int incoming_read(struct incoming *incoming, int fd, size_t limit)
 {
-	int result = receive_until(inbox, fd, inbox->header, 0, HEADER_SIZE);
+	int result = receive_until(incoming, fd, incoming->header, 0, HEADER_SIZE);
 
 	if (result < 0)
 		return result;
-	if (!inbox->body) {
+	if (!incoming->body) {
 		uint32_t size;
 
-		memcpy(&size, inbox->header, HEADER_SIZE);
+		memcpy(&size, incoming->header, HEADER_SIZE);
 		if (le32toh(size) > limit)
 			return -EMSGSIZE;
-		inbox->size = le32toh(size);
-		inbox->body = xcalloc(inbox->size + 1, 1);
+		incoming->size = le32toh(size);
+		incoming->body = xcalloc(incoming->size + 1, 1);
 	}
-	return receive_until(inbox, fd, inbox->body, HEADER_SIZE, HEADER_SIZE + inbox->size);
+	return receive_until(incoming, fd, incoming->body, HEADER_SIZE, HEADER_SIZE + incoming->size);
 }
 
 static int version_check(uint32_t version, const char *peer, struct error *error)
@@ -115,26 +115,26 @@ static int version_check(uint32_t version, const char *peer, struct error *error
 			 peer, version, CONTROL_VERSION);
 }
 
-int inbox_request(struct inbox *inbox, Control__Request **request, struct error *error)
+int incoming_request(struct incoming *incoming, Control__Request **request, struct error *error)
 {
-	_message_ Control__Request *decoded = control__request__unpack(NULL, inbox->size, inbox->body);
+	_message_ Control__Request *decoded = control__request__unpack(NULL, incoming->size, incoming->body);
 
 	if (!decoded)
 		return error_set(error, EBADMSG, "the request is not a control message: use tracectl");
 	if (version_check(decoded->version, "client", error) < 0)
 		return -EPROTONOSUPPORT;
-	if (decoded->n_fds != inbox->fds.count)
+	if (decoded->n_fds != incoming->fds.count)
 		return error_set(error, EBADMSG, "the request names %zu descriptors, but %zu came with it",
-				 decoded->n_fds, inbox->fds.count);
+				 decoded->n_fds, incoming->fds.count);
 	for (size_t i = 0; i < decoded->n_fds; i++)
-		inbox->fds.roles[i] = decoded->fds[i];
+		incoming->fds.roles[i] = decoded->fds[i];
 	*request = TAKE_PTR(decoded);
 	return 0;
 }
 
-int inbox_reply(const struct inbox *inbox, Control__Reply **reply, struct error *error)
+int incoming_reply(const struct incoming *incoming, Control__Reply **reply, struct error *error)
 {
-	_message_ Control__Reply *decoded = control__reply__unpack(NULL, inbox->size, inbox->body);
+	_message_ Control__Reply *decoded = control__reply__unpack(NULL, incoming->size, incoming->body);
 
 	if (!decoded)
 		return error_set(error, EBADMSG, "the answer is not a control message: is that tracerd's socket?");
@@ -144,11 +144,11 @@ int inbox_reply(const struct inbox *inbox, Control__Reply **reply, struct error 
 	return 0;
 }
 
-void inbox_clear(struct inbox *inbox)
+void incoming_clear(struct incoming *incoming)
 {
-	fd_list_close(&inbox->fds);
-	free(inbox->body);
-	*inbox = (struct inbox){0};
+	fd_list_close(&incoming->fds);
+	free(incoming->body);
+	*incoming = (struct incoming){0};
 }
 
 uint8_t *message_frame(const ProtobufCMessage *message, size_t *size)

@@ -26,7 +26,7 @@ size_t fd_list_select(const struct fd_list *list, Control__FdRole role, int *fds
 void fd_list_close(struct fd_list *list);
 
 /* A message on its way in. All zeros is an empty one. */
-struct inbox {
+struct incoming {
 	uint8_t header[4];
 	uint8_t *body;
 	size_t size, received; /* `received` counts the header too */
@@ -35,12 +35,12 @@ struct inbox {
 
 /* Reads no further than the end of one message. Returns 0 once it is whole, -EAGAIN if a non-blocking socket has no
  * more for now, -EPIPE at the end of the stream, and -EMSGSIZE past `limit` bytes or CONTROL_FD_LIMIT descriptors. */
-int inbox_read(struct inbox *inbox, int fd, size_t limit);
-/* Decodes a whole message, checks its version and gives the descriptors their roles. The inbox keeps those. */
-int inbox_request(struct inbox *inbox, Control__Request **request, struct error *error);
-int inbox_reply(const struct inbox *inbox, Control__Reply **reply, struct error *error);
+int incoming_read(struct incoming *incoming, int fd, size_t limit);
+/* Decodes a whole message, checks its version and gives the descriptors their roles. `incoming` keeps those. */
+int incoming_request(struct incoming *incoming, Control__Request **request, struct error *error);
+int incoming_reply(const struct incoming *incoming, Control__Reply **reply, struct error *error);
 /* Closes its descriptors and makes it ready for the next message. */
-void inbox_clear(struct inbox *inbox);
+void incoming_clear(struct incoming *incoming);
 
 /* The length and the message. The caller frees them. */
 uint8_t *message_frame(const ProtobufCMessage *message, size_t *size);

@@ -19,16 +19,16 @@ static void try_settings(const Control__Request *request)
 	}
 }
 
-static void try_message(struct inbox *inbox)
+static void try_message(struct incoming *incoming)
 {
 	_message_ Control__Request *request = NULL;
 	_message_ Control__Reply *reply = NULL;
 	struct error error;
 
-	if (inbox_reply(inbox, &reply, &error) == 0)
+	if (incoming_reply(incoming, &reply, &error) == 0)
 		for (size_t i = 0; i < reply->n_captures; i++)
 			assert(state_name(reply->captures[i]->state));
-	if (inbox_request(inbox, &request, &error) < 0)
+	if (incoming_request(incoming, &request, &error) < 0)
 		return;
 	_free_ char *name = name_from_text(request->command);
 
@@ -40,7 +40,7 @@ static void try_message(struct inbox *inbox)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	_cleanup_(inbox_clear) struct inbox inbox = {0};
+	_cleanup_(incoming_clear) struct incoming incoming = {0};
 	const struct bytes pieces[] = {{data, size / 3}, {data + size / 3, size - size / 3}};
 	int pair[2], result = -EAGAIN;
 
@@ -48,8 +48,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	for (size_t i = 0; i < ARRAY_SIZE(pieces) && result == -EAGAIN; i++) {
 		message_send_some(pair[0], pieces[i].data, pieces[i].size, NULL);
-		for (; (result = inbox_read(&inbox, pair[1], CONTROL_REQUEST_LIMIT)) == 0; inbox_clear(&inbox))
-			try_message(&inbox);
+		for (; (result = incoming_read(&incoming, pair[1], CONTROL_REQUEST_LIMIT)) == 0;
+		     incoming_clear(&incoming))
+			try_message(&incoming);
 	}
 	closep(&pair[0]);
 	closep(&pair[1]);

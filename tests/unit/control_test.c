@@ -14,7 +14,7 @@
 #include "lib/control/client.h"
 
 static int ends[2];
-static struct inbox inbox;
+static struct incoming incoming;
 static struct error error;
 
 static int connect_ends(void **state)
@@ -26,7 +26,7 @@ static int connect_ends(void **state)
 static int close_ends(void **state)
 {
 	(void)state;
-	inbox_clear(&inbox);
+	incoming_clear(&incoming);
 	closep(&ends[0]);
 	closep(&ends[1]);
 	return 0;
@@ -34,8 +34,8 @@ static int close_ends(void **state)
 
 static int receive(Control__Request **request)
 {
-	inbox_clear(&inbox);
-	return inbox_read(&inbox, ends[1], CONTROL_REQUEST_LIMIT) ?: inbox_request(&inbox, request, &error);
+	incoming_clear(&incoming);
+	return incoming_read(&incoming, ends[1], CONTROL_REQUEST_LIMIT) ?: incoming_request(&incoming, request, &error);
 }
 
 static void descriptors_stay_with_their_message(void **state)
@@ -54,11 +54,11 @@ static void descriptors_stay_with_their_message(void **state)
 
 	assert_int_equal(receive(&first), 0);
 	assert_string_equal(first ? first->name : "", "first");
-	assert_int_equal(inbox.fds.count, 0);
+	assert_int_equal(incoming.fds.count, 0);
 	assert_int_equal(receive(&second), 0);
 	assert_string_equal(second ? second->name : "", "second");
-	assert_int_equal(faccessat(fd_list_find(&inbox.fds, CONTROL__FD_ROLE__FD_OUTPUT), "null", F_OK, 0), 0);
-	assert_int_equal(fcntl(inbox.fds.fds[0], F_GETFD), FD_CLOEXEC);
+	assert_int_equal(faccessat(fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_OUTPUT), "null", F_OK, 0), 0);
+	assert_int_equal(fcntl(incoming.fds.fds[0], F_GETFD), FD_CLOEXEC);
 }
 
 static void message_may_come_a_byte_at_a_time(void **state)
@@ -73,9 +73,9 @@ static void message_may_come_a_byte_at_a_time(void **state)
 	_free_ uint8_t *frame = message_frame(&sent.base, &size);
 	for (size_t i = 0; i < size; i++) {
 		assert_int_equal(write(ends[0], frame + i, 1), 1);
-		assert_int_equal(inbox_read(&inbox, ends[1], CONTROL_REQUEST_LIMIT), i + 1 < size ? -EAGAIN : 0);
+		assert_int_equal(incoming_read(&incoming, ends[1], CONTROL_REQUEST_LIMIT), i + 1 < size ? -EAGAIN : 0);
 	}
-	assert_int_equal(inbox_request(&inbox, &request, &error), 0);
+	assert_int_equal(incoming_request(&incoming, &request, &error), 0);
 	assert_string_equal(request->text, "slowly");
 }
 
@@ -101,7 +101,7 @@ static void bad_messages_are_told_apart(void **state)
 
 	write_all(ends[0], "GET ", 4);
 	assert_int_equal(receive(&request), -EMSGSIZE);
-	assert_null(inbox.body);
+	assert_null(incoming.body);
 
 	write_all(ends[0], "\3\0\0\0\1", 5);
 	closep(&ends[0]);

@@ -28,13 +28,13 @@ static int run_held(char *script, enum children children, size_t limit, char *po
 	}
 	child_release(&child);
 	for (size_t i = 0; i < limit; i++) {
-		_cleanup_(inbox_clear) struct inbox inbox = {0};
+		_cleanup_(incoming_clear) struct incoming incoming = {0};
 		_message_ Control__Request *request = NULL;
 		Control__Reply reply = CONTROL__REPLY__INIT;
 
-		if (inbox_read(&inbox, fd, CONTROL_REQUEST_LIMIT) < 0)
+		if (incoming_read(&incoming, fd, CONTROL_REQUEST_LIMIT) < 0)
 			break;
-		assert_int_equal(inbox_request(&inbox, &request, &error), 0);
+		assert_int_equal(incoming_request(&incoming, &request, &error), 0);
 		points[i] = "FEM"[request->hold_point];
 		reply.version = CONTROL_VERSION;
 		assert_int_equal(message_send(fd, &reply.base, NULL), 0);

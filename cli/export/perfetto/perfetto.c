@@ -448,7 +448,7 @@ static int write_perfetto(struct export_job *job, struct error *error)
 	map_free(&perfetto.interrupts);
 	cpus_free(perfetto.cpus);
 	tracks_free(&perfetto.tracks);
-	stream_free(&perfetto.stream);
+	stream_end(&perfetto.stream);
 	return 0;
 }
 

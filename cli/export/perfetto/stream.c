@@ -62,7 +62,7 @@ void stream_begin(struct stream *stream, struct out *out, const struct source *s
 	stream_write(stream, &packet);
 }
 
-void stream_free(struct stream *stream)
+void stream_end(struct stream *stream)
 {
 	for (int table = 0; table < NAME_TABLE_COUNT; table++) {
 		texts_free(&stream->names[table]);

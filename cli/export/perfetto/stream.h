@@ -31,7 +31,7 @@ struct stream {
 };
 
 void stream_begin(struct stream *stream, struct out *out, const struct source *source);
-void stream_free(struct stream *stream);
+void stream_end(struct stream *stream);
 
 void stream_write(struct stream *stream, Perfetto__Packet *packet);
 void stream_write_at(struct stream *stream, Perfetto__Packet *packet, uint64_t time_ns);

@@ -1,4 +1,4 @@
-#include "cli/launch/job.h"
+#include "cli/launch/stand_in.h"
 
 #include <fcntl.h>
 #include <sys/signalfd.h>
@@ -44,20 +44,20 @@ __attribute__((noreturn)) static void run_witness(int fd)
 	_exit(0);
 }
 
-int job_start(struct job *job, pid_t pid, struct error *error)
+int stand_in_start(struct stand_in *stand_in, pid_t pid, struct error *error)
 {
 	sigset_t signals = only(SIGCHLD);
 	int pair[2];
 
-	job->pid = pid;
+	stand_in->pid = pid;
 	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
 		sigaddset(&signals, passed_on[i]);
-	job->signal_fd = signals_divert(&signals, error);
-	if (job->signal_fd < 0)
-		return job->signal_fd;
+	stand_in->signal_fd = signals_divert(&signals, error);
+	if (stand_in->signal_fd < 0)
+		return stand_in->signal_fd;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_set(error, errno, "cannot watch for signals: %m");
-	job->witness_fd = pair[0];
+	stand_in->witness_fd = pair[0];
 
 	pid_t witness = helper_fork("tracectl-group", pair[1], -1);
 	if (witness == 0)
@@ -65,65 +65,65 @@ int job_start(struct job *job, pid_t pid, struct error *error)
 	close(pair[1]);
 	if (witness < 0)
 		return error_set(error, witness, "cannot start a process to watch for signals: %m");
-	job->witness = witness;
-	job_attend(job);
+	stand_in->witness = witness;
+	stand_in_attend(stand_in);
 	return 0;
 }
 
-static bool witness_has(const struct job *job, uint8_t signal)
+static bool witness_has(const struct stand_in *stand_in, uint8_t signal)
 {
 	bool pending = false;
 
-	return send(job->witness_fd, &signal, 1, MSG_NOSIGNAL) == 1 && read(job->witness_fd, &pending, 1) == 1 &&
-	       pending;
+	return send(stand_in->witness_fd, &signal, 1, MSG_NOSIGNAL) == 1 &&
+	       read(stand_in->witness_fd, &pending, 1) == 1 && pending;
 }
 
 /* The kernel signals the newest member of a group first, so the witness has it before we do. */
-static bool command_has_it_too(const struct job *job, int signal)
+static bool command_has_it_too(const struct stand_in *stand_in, int signal)
 {
 	siginfo_t info = {0};
 
 	/* After a SIGSTOP for the group and a SIGCONT for us alone, the witness could not answer. */
-	if (waitid(P_PID, job->witness, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid) {
-		kill(job->witness, SIGCONT);
-		witness_has(job, SIGCONT);
+	if (waitid(P_PID, stand_in->witness, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid) {
+		kill(stand_in->witness, SIGCONT);
+		witness_has(stand_in, SIGCONT);
 	}
-	return witness_has(job, signal) && getpgid(job->pid) == getpgrp();
+	return witness_has(stand_in, signal) && getpgid(stand_in->pid) == getpgrp();
 }
 
-static void on_signal(struct job *job, int signal)
+static void on_signal(struct stand_in *stand_in, int signal)
 {
-	if (signal == SIGCHLD || job->ended)
+	if (signal == SIGCHLD || stand_in->ended)
 		return;
 	if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU || signal == SIGCONT)
-		job->stop_was_sent = signal != SIGCONT;
-	if (!command_has_it_too(job, signal))
-		kill(job->pid, signal);
+		stand_in->stop_was_sent = signal != SIGCONT;
+	if (!command_has_it_too(stand_in, signal))
+		kill(stand_in->pid, signal);
 }
 
-static void read_state(struct job *job)
+static void read_state(struct stand_in *stand_in)
 {
-	for (int status; !job->ended && waitpid(job->pid, &status, WNOHANG | WUNTRACED | WCONTINUED) > 0;) {
-		job->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
-		job->ended = WIFEXITED(status) || WIFSIGNALED(status);
-		job->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+	for (int status; !stand_in->ended && waitpid(stand_in->pid, &status, WNOHANG | WUNTRACED | WCONTINUED) > 0;) {
+		stand_in->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+		stand_in->ended = WIFEXITED(status) || WIFSIGNALED(status);
+		stand_in->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 	}
 }
 
 /* Whether a shell waits to hear of this stop. Whoever stops the command by its id will continue it by its id, and
  * would leave us stopped. */
-static bool stop_is_job_control(const struct job *job)
+static bool stop_is_job_control(const struct stand_in *stand_in)
 {
 	_close_ int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC);
-	pid_t group = getpgid(job->pid);
+	pid_t group = getpgid(stand_in->pid);
 	bool has_terminal = terminal >= 0 && tcgetpgrp(terminal) == group;
 
-	return job->stop_was_sent || (has_terminal && (job->stopped_by != SIGSTOP || group != getpgrp()));
+	return stand_in->stop_was_sent || (has_terminal && (stand_in->stopped_by != SIGSTOP || group != getpgrp()));
 }
 
-static void stop_with_command(struct job *job)
+static void stop_with_command(struct stand_in *stand_in)
 {
-	int signal = TAKE(job->stopped_by, 0);
+	int signal = TAKE(stand_in->stopped_by, 0);
 	sigset_t set = only(signal);
 
 	raise(signal);
@@ -131,18 +131,18 @@ static void stop_with_command(struct job *job)
 	sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-void job_attend(struct job *job)
+void stand_in_attend(struct stand_in *stand_in)
 {
-	for (struct signalfd_siginfo info; read(job->signal_fd, &info, sizeof(info)) == sizeof(info);)
-		on_signal(job, info.ssi_signo);
-	read_state(job);
-	if (job->stopped_by && stop_is_job_control(job))
-		stop_with_command(job);
+	for (struct signalfd_siginfo info; read(stand_in->signal_fd, &info, sizeof(info)) == sizeof(info);)
+		on_signal(stand_in, info.ssi_signo);
+	read_state(stand_in);
+	if (stand_in->stopped_by && stop_is_job_control(stand_in))
+		stop_with_command(stand_in);
 }
 
-void job_free(struct job *job)
+void stand_in_free(struct stand_in *stand_in)
 {
-	helper_end(&job->witness);
-	closep(&job->witness_fd);
-	closep(&job->signal_fd);
+	helper_end(&stand_in->witness);
+	closep(&stand_in->witness_fd);
+	closep(&stand_in->signal_fd);
 }
