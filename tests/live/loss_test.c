@@ -1,6 +1,8 @@
 /* With rings that are too small, every event is either recorded or counted as lost, and the loss is shown. */
 #include <inttypes.h>
+#include <sys/syscall.h>
 
+#include "lib/base/map.h"
 #include "proto/events.h"
 #include "tests/live/live.h"
 
@@ -58,4 +60,44 @@ static void locks_and_allocations(void **state)
 	check_loss("pthread,heap", ARGV(WORKLOAD("churn"), "2", "5000"), 2 * 5000 * 8);
 }
 
-LIVE_MAIN(LIVE_TEST(syscalls), LIVE_TEST(locks_and_allocations))
+static void check_numbered_call(const struct entry *entry, struct map *next_rounds)
+{
+	uint64_t round = entry->arg[3], *next = map_put(next_rounds, entry->tid, NULL);
+	const char *path = entry_text(entry, 0);
+
+	assert_true(round >= *next);
+	*next = round + 1;
+	assert_int_equal(strlen(path), round % 100 ? 1 + round % 50 : 2999);
+	assert_int_equal(strspn(path, (char[]){'a' + round % 26, '\0'}), strlen(path));
+}
+
+/* As on a machine with more CPUs than rings: the worker is told that one is online. The ring goes round many times. */
+static void cpus_that_share_a_ring_spoil_no_record(void **state)
+{
+	struct map next_rounds = MAP_OF(uint64_t);
+	uint64_t recorded = 0;
+
+	require_bpf();
+	file_write("online", "0\n");
+	file_write("script", "set -e; mount --bind online /sys/devices/system/cpu/online\n"
+			     "echo cpus=$(getconf _NPROCESSORS_ONLN)\n"
+			     "\"$1\" record -o capture --zones syscall --buffer-size 256K -- \"$2\" $3\n");
+	struct process *run = run_ok(ARGV("unshare", "--mount", "sh", "script", TRACECTL, WORKLOAD("numbered_calls"),
+					  fmt("%u", in_guest() ? 2000 : 50000)));
+
+	assert_int_equal(truth(run, "cpus"), 1);
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		if ((entry->type != EV_SYSCALL_ENTRY && entry->type != EV_SYSCALL_EXIT) ||
+		    entry->arg[0] != SYS_readlinkat)
+			continue;
+		if (entry->type == EV_SYSCALL_ENTRY)
+			check_numbered_call(entry, &next_rounds);
+		recorded++;
+	}
+	map_free(&next_rounds);
+	assert_true(recorded > 2000);
+	/* The program's other syscalls may be among the lost. */
+	assert_in_range(recorded + summary_of("capture")->lost, 2 * truth(run, "calls"), 2 * truth(run, "calls") + 200);
+}
+
+LIVE_MAIN(LIVE_TEST(syscalls), LIVE_TEST(locks_and_allocations), LIVE_TEST(cpus_that_share_a_ring_spoil_no_record))
