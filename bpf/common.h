@@ -21,7 +21,8 @@ struct walk {
 	__u64 space, trampoline;
 	__u64 window, window_reach; /* words that begin below window + window_reach have been copied */
 	__u32 trusted;              /* if frames were guessed from frame pointers, the count before them */
-	__u32 at_ip;
+	__u16 at_ip;
+	__u16 reads;
 };
 
 /* A record is built here, never on the BPF stack or in memory that a preempting task could use too. */

@@ -105,7 +105,10 @@ __noinline __u64 unwind_read(struct scratch *scratch, __u64 address)
 {
 	__u64 offset = address % STACK_PAGE, word;
 
-	if (!scratch || address < scratch->walk.window || offset > STACK_PAGE - sizeof(word) ||
+	if (!scratch)
+		return 0;
+	scratch->walk.reads++;
+	if (address < scratch->walk.window || offset > STACK_PAGE - sizeof(word) ||
 	    scratch->head.args + scratch->head.frames > WINDOW_AT)
 		return bpf_probe_read_user(&word, sizeof(word), (void *)address) == 0 ? word : 0;
 	__u64 start = offset < WINDOW_LEAD ? 0 : offset - WINDOW_LEAD;
@@ -132,7 +135,7 @@ __noinline int unwind_current(struct scratch *scratch, __u32 limit, __u32 zone)
 		return 0;
 	walker.scratch = scratch;
 	walk_stack(&walker, limit, step_current);
-	charge(zone, scratch->head.frames * control.costs.frame_ns);
+	charge(zone, (scratch->head.frames + scratch->walk.reads) * control.costs.frame_ns);
 	return 0;
 }
 

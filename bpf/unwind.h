@@ -136,6 +136,7 @@ static __always_inline bool walk_through_signal(struct walker *walker, struct wa
 	walk->at_ip = true;
 	walk->ip = walk_read(walker, walk->sp + UCONTEXT_IP, remote);
 	walk->sp = walk_read(walker, walk->sp + UCONTEXT_SP, remote);
+	walk->window = walk->window_reach = 0; /* the other stack may lie below */
 	return walk->sp != 0;
 }
 
@@ -222,7 +223,7 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 	scratch->walk.trampoline = trampoline_of(walker->task);
 	scratch->walk.window = scratch->walk.window_reach = 0;
 	scratch->walk.bp_at = 0;
-	scratch->walk.trusted = 0;
+	scratch->walk.trusted = scratch->walk.reads = 0;
 	scratch->walk.at_ip = (scratch->head.marks & RECORD_AT_IP) != 0;
 	scratch->head.marks |= RECORD_STACK | RECORD_INCOMPLETE;
 	bpf_loop(space ? limit : 1, step, walker, 0);

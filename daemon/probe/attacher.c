@@ -354,17 +354,18 @@ static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *
 	vec_free(&ranges);
 }
 
-/* The probes that have gone silent move to `stale`. */
+/* The probes that hung on the old one move to `stale`. */
 static void move_anchor(struct attacher *attacher, struct probed_process *process, pid_t anchor,
 			struct probed_process *stale)
 {
-	process->anchor = anchor;
+	process->former_anchor = TAKE(process->anchor, anchor);
 	for (size_t i = process->attachments.count; i-- > 0;) {
 		struct attachment *attachment = &process->attachments.items[i];
 
 		if (attachment->multi) {
 			check_attached(attacher, process->pid, attachment, keep_sites(attacher, process, attachment));
 		} else {
+			process->moved_zones |= ZONE_BIT(attachment->zone);
 			vec_push(&stale->attachments, *attachment);
 			vec_remove(&process->attachments, i);
 		}
@@ -399,6 +400,10 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	if (attacher_watch(attacher, process, dir_fd, &mappings))
 		look.newly_probed |= ZONE_BIT(ZONE_MEMORY);
 	check_coverage(&look);
+	if (reason.since_ns) {
+		look.newly_probed |= TAKE(process->moved_zones, 0);
+		process->former_anchor = 0;
+	}
 	record_gaps(attacher, look.newly_probed, process->pid, reason.since_ns, "its probes were not in yet");
 	/* Only now: each close holds up every attach for a grace period or two, and would lengthen the gap. */
 	attacher_detach(&stale, ZONES_UPROBE);

@@ -20,8 +20,10 @@ struct attachment {
 
 struct probed_process {
 	pid_t pid;
-	pid_t anchor; /* the thread that perf events hang on: they go silent when it ends */
-	bool seen;    /* its mappings have been read since its birth or its last exec */
+	pid_t anchor;         /* the thread that perf events hang on: they go silent when it ends */
+	pid_t former_anchor;  /* if probes were moved before its exit was heard of, and so before their gap was known */
+	uint32_t moved_zones; /* those probes' */
+	bool seen;            /* its mappings have been read since its birth or its last exec */
 	VEC(struct attachment) attachments;
 	struct watches watches;
 	uint64_t cpu_ns;      /* when it was last asked; 0 if never */

@@ -193,7 +193,9 @@ static void gather(struct prober *prober, const struct record *record, struct ma
 		take_advice(prober, known, record);
 		return;
 	}
-	if (record->type == RECORD_THREAD_EXIT && !arg[0] && (!known || (pid_t)record->tid != known->anchor))
+	bool is_anchor = known && ((pid_t)record->tid == known->anchor || (pid_t)record->tid == known->former_anchor);
+
+	if (record->type == RECORD_THREAD_EXIT && !arg[0] && !is_anchor)
 		return;
 	struct need *need = map_put(needs, record->pid, NULL);
 

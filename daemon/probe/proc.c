@@ -87,25 +87,27 @@ static int open_numbered(int id)
 	return fd < 0 ? -ESRCH : fd;
 }
 
-/* Recent kernels announce a thread's exit while it still has its memory. */
-static bool is_exiting(int dir_fd)
+/* Recent kernels announce a thread's exit while it still has its memory. /proc/ID/stat would sum over all threads. */
+static bool is_exiting(int dir_fd, int id)
 {
-	_free_ char *stat = NULL;
-	const char *at = read_file_at(dir_fd, "stat", 4 * KIB, &stat, NULL) < 0 ? NULL : strrchr(stat, ')');
+	_free_ char *path = xasprintf("task/%d/stat", id), *stat = NULL;
+	const char *at = read_file_at(dir_fd, path, 4 * KIB, &stat, NULL) < 0 ? NULL : strrchr(stat, ')');
 
 	for (int field = STAT_NAME; at && field < STAT_FLAGS; field++)
 		at = strchr(at + 1, ' ');
-	return !at || (strtoul(at, NULL, 10) & PF_EXITING);
+	return at && (strtoul(at, NULL, 10) & PF_EXITING);
 }
 
 /* 0, -ESRCH for a kernel thread or one that is ending, or why we may not look. */
-static int check_alive(int dir_fd)
+static int check_alive(int dir_fd, int id)
 {
 	char first;
 
-	if (readlinkat(dir_fd, "exe", &first, 1) < 0)
-		return errno == ENOENT ? -ESRCH : -errno;
-	return is_exiting(dir_fd) ? -ESRCH : 0;
+	if (is_exiting(dir_fd, id))
+		return -ESRCH;
+	if (readlinkat(dir_fd, "exe", &first, 1) >= 0)
+		return 0;
+	return errno == ENOENT ? -ESRCH : -errno;
 }
 
 static int open_live_thread(int process_fd, pid_t *tid)
@@ -114,9 +116,10 @@ static int open_live_thread(int process_fd, pid_t *tid)
 	DIR *tasks = tasks_fd < 0 ? NULL : fdopendir(tasks_fd);
 
 	for (struct dirent *task; tasks && found < 0 && (task = readdir(tasks));) {
-		_close_ int fd = open_numbered(strtol(task->d_name, NULL, 10));
+		int id = strtol(task->d_name, NULL, 10);
+		_close_ int fd = open_numbered(id);
 
-		if (fd >= 0 && check_alive(fd) == 0) {
+		if (fd >= 0 && check_alive(fd, id) == 0) {
 			if (tid)
 				*tid = id_at_depth(fd, "status", own_depth());
 			found = TAKE_FD(fd);
@@ -130,8 +133,9 @@ static int open_live_thread(int process_fd, pid_t *tid)
 int proc_open(pid_t pid, pid_t *tid)
 {
 	_close_ int pidfd = own_depth() > 0 ? proc_pidfd_open(pid) : -1;
-	_close_ int fd = open_numbered(own_depth() > 0 ? pidfd_id(pidfd, 0) : pid);
-	int r = fd < 0 ? fd : check_alive(fd);
+	int id = own_depth() > 0 ? pidfd_id(pidfd, 0) : pid;
+	_close_ int fd = open_numbered(id);
+	int r = fd < 0 ? fd : check_alive(fd, id);
 
 	if (r == -ESRCH && fd >= 0)
 		return open_live_thread(fd, tid);

@@ -21,7 +21,8 @@ int proc_pidfd_open(pid_t pid);
 int proc_pid_of(int pidfd);
 bool proc_has_ended(int pidfd);
 
-/* The directory of a thread of the process that still has its memory: the first one if it can be. `tid` may be NULL. */
+/* The directory of a thread of the process that has not begun to exit: the first one if it can be. `tid` may be NULL.
+ */
 int proc_open(pid_t pid, pid_t *tid);
 int proc_read_mappings(int dir_fd, mapping_list *mappings);
 void proc_free_mappings(mapping_list *mappings);

@@ -123,7 +123,7 @@ void trial_record_costs(struct kernel *kernel)
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
 	uint64_t idle_ns = calibration_ns(kernel, CALIBRATE_NOTHING);
 
-	/* By profile, a step of a walk takes about as long as a read of one word. */
+	/* By profile, a step of a walk takes about as long as a read. A walk is charged this for each of either. */
 	costs->frame_ns = excess(calibration_ns(kernel, CALIBRATE_FRAMES), idle_ns) / CALIBRATION_ROUNDS;
 	costs->record_ns = excess(calibration_ns(kernel, CALIBRATE_RECORDS), idle_ns) / CALIBRATION_ROUNDS;
 }
