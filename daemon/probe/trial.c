@@ -125,7 +125,8 @@ void trial_record_costs(struct kernel *kernel)
 
 	/* By profile, a step of a walk takes about as long as a read. A walk is charged this for each of either. */
 	costs->frame_ns = excess(calibration_ns(kernel, CALIBRATE_FRAMES), idle_ns) / CALIBRATION_ROUNDS;
-	costs->record_ns = excess(calibration_ns(kernel, CALIBRATE_RECORDS), idle_ns) / CALIBRATION_ROUNDS;
+	/* Likewise, finding the thread and filling a record take about as long as sending it. */
+	costs->record_ns = 2 * excess(calibration_ns(kernel, CALIBRATE_RECORDS), idle_ns) / CALIBRATION_ROUNDS;
 }
 
 /* Turns an address in this program, which comes first, into an offset in its file. */
