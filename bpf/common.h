@@ -70,6 +70,7 @@ struct thread {
 	struct scratch scratch;
 };
 
+extern const volatile struct fixed fixed;
 extern struct control control;
 extern __u64 scope_bits[KERNEL_PID_LIMIT / 64];
 
@@ -160,13 +161,12 @@ static __always_inline bool in_scope(__u32 tgid)
 
 static __always_inline __u32 task_tid(struct task_struct *task)
 {
-	return control.pid_level ? translate_id((__u64)BPF_CORE_READ(task, thread_pid)) : (__u32)task->pid;
+	return fixed.is_nested ? translate_id((__u64)BPF_CORE_READ(task, thread_pid)) : (__u32)task->pid;
 }
 
 static __always_inline __u32 task_pid(struct task_struct *task)
 {
-	return control.pid_level ? translate_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid))
-				 : (__u32)task->tgid;
+	return fixed.is_nested ? translate_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid)) : (__u32)task->tgid;
 }
 
 static __always_inline struct pt_regs *user_regs(struct task_struct *task)

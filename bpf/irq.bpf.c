@@ -13,7 +13,7 @@ static __always_inline int record_interrupt(__u32 slot, __u16 type, __s32 number
 	struct scratch *scratch = interrupted_record(ZONE_IRQ, slot, type, args);
 
 	if (!scratch) {
-		if (!zone_on(ZONE_IRQ) || control.scope != SCOPE_IS_SYSTEM || !(scratch = scratch_of_cpu(slot)))
+		if (!zone_on(ZONE_IRQ) || fixed.scope != SCOPE_IS_SYSTEM || !(scratch = scratch_of_cpu(slot)))
 			return 0;
 		record_begin(scratch, 0, 0, type, args);
 	}

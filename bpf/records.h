@@ -148,6 +148,13 @@ struct syscall_copy {
 	__u8 unused;
 };
 
+/* Set before loading, so that the verifier skips the code that this capture has no use for. */
+struct fixed {
+	__u64 ring_bytes;
+	__u32 scope;     /* enum scope */
+	__u32 is_nested; /* the tracer's PID namespace may not be the first */
+};
+
 struct control {
 	/* Set by the worker. */
 	__u32 zones; /* 0 until the capture begins */
@@ -156,7 +163,7 @@ struct control {
 	__u32 counting;  /* calls_left is in force */
 	__u32 all_frees; /* some recorded blocks are missing from the map of sampled ones */
 	__u32 epoch;     /* goes up before each look at all threads */
-	__u32 scope, follow_children, visit;
+	__u32 follow_children, visit;
 	__u64 cgroup_id;
 	char comm[16];
 	struct costs costs;

@@ -3,9 +3,9 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
+const volatile struct fixed fixed;
 struct control control;
 __u64 scope_bits[KERNEL_PID_LIMIT / 64];
-const volatile __u64 ring_bytes;
 
 #define LIFECYCLE_RING_BYTES (4 << 20)
 /* A try fails only because another writer's has succeeded. */

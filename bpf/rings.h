@@ -17,8 +17,6 @@ struct {
 	__uint(value_size, sizeof(struct ring_head));
 } rings SEC(".maps") __weak;
 
-extern const volatile __u64 ring_bytes;
-
 /* Returns the position of `stride` bytes that are the caller's, or RING_FULL. Wakes the worker at each fill mark. */
 extern __s64 ring_claim(__u32 shard, __u32 stride);
 
@@ -30,12 +28,12 @@ static __always_inline __u64 record_size(const struct scratch *scratch, __u32 da
 /* `end` may be older than what the worker has read since, hence the sign. */
 static __always_inline bool ring_has_room(struct ring_head *ring, __u64 end)
 {
-	return (__s64)(end - *(volatile __u64 *)&ring->consumer) <= (__s64)ring_bytes;
+	return (__s64)(end - *(volatile __u64 *)&ring->consumer) <= (__s64)fixed.ring_bytes;
 }
 
 static __always_inline bool passes_fill_mark(__u64 start, __u64 end)
 {
-	return (start ^ end) >= ring_bytes / 4;
+	return (start ^ end) >= fixed.ring_bytes / 4;
 }
 
 /* Room for a record of `size` bytes, which must then be committed; NULL if there is none. */
@@ -53,7 +51,7 @@ static __always_inline __u64 *ring_reserve(struct cpu_state *cpu, __u64 size)
 		if (start == (__u64)RING_FULL)
 			return NULL;
 	}
-	return (__u64 *)((char *)(ring + 1) + (start & (ring_bytes - sizeof(__u64))) + RECORD_PREFIX);
+	return (__u64 *)((char *)(ring + 1) + (start & (fixed.ring_bytes - sizeof(__u64))) + RECORD_PREFIX);
 }
 
 /* x86 keeps stores in order, so the worker never sees the size before the record. */

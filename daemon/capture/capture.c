@@ -50,15 +50,12 @@ static int aim_at_cgroup(struct kernel *kernel, int cgroup_fd, struct error *err
 
 static int set_scope(struct kernel *kernel, const struct capture_config *config, struct error *error)
 {
-	static const enum scope scopes[] = {
-		[SCOPE_COMM] = SCOPE_IS_COMM, [SCOPE_CGROUP] = SCOPE_IS_CGROUP, [SCOPE_SYSTEM] = SCOPE_IS_SYSTEM};
 	volatile struct control *control = kernel_control(kernel);
 
 	if (config->scope == SCOPE_CGROUP && aim_at_cgroup(kernel, config->cgroup_fd, error) < 0)
 		return -EBADF;
 	for (size_t i = 0; config->comm && config->comm[i] && i < sizeof(control->comm) - 1; i++)
 		control->comm[i] = config->comm[i];
-	control->scope = scopes[config->scope];
 	control->follow_children = config->settings->children != CHILDREN_NONE;
 	control->stacks = config->settings->stacks;
 	return 0;
@@ -71,10 +68,14 @@ static int thread_failure(int result, struct error *error)
 
 static int load(struct capture *capture, const struct capture_config *config, struct error *error)
 {
+	static const enum scope scopes[] = {
+		[SCOPE_COMM] = SCOPE_IS_COMM, [SCOPE_CGROUP] = SCOPE_IS_CGROUP, [SCOPE_SYSTEM] = SCOPE_IS_SYSTEM};
+	const struct settings *settings = config->settings;
+	struct kernel_config kernel = {settings->zones, settings->frequency_hz, settings->buffer_bytes,
+				       scopes[config->scope]};
 	int r;
 
-	if ((r = kernel_load(config->settings->zones, config->settings->frequency_hz, config->settings->buffer_bytes,
-			     &capture->kernel, error)) < 0 ||
+	if ((r = kernel_load(&kernel, &capture->kernel, error)) < 0 ||
 	    (r = set_scope(capture->kernel, config, error)) < 0 ||
 	    (r = rings_open(&capture->rings, capture->kernel, error)) < 0)
 		return r;

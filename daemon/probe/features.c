@@ -68,7 +68,7 @@ static int try_loaded(enum feature feature, struct error *error)
 	_cleanup_(kernel_freep) struct kernel *kernel = NULL;
 	link_list links = {};
 	uint32_t zones = feature == FEATURE_TRACEPOINTS ? ~ZONES_UPROBE & ~ZONE_BIT(ZONE_PROFILE) : 0;
-	int r = kernel_load(zones, 0, 4 * KIB, &kernel, error);
+	int r = kernel_load(&(struct kernel_config){zones, .ring_bytes = 4 * KIB}, &kernel, error);
 
 	if (r < 0)
 		return r;

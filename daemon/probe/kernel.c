@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/probe/features.h"
@@ -12,6 +13,7 @@
 #include "proto/syscalls.h"
 
 #define ALL_RINGS_BYTES (64 * MIB)
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
 #define SCHEDULER_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))
 
 /* Which zones need a tracepoint program, by the start of its name. They are attached in this order. */
@@ -67,7 +69,7 @@ struct kernel {
 	struct sampler sampler;
 	uint32_t zones, sample_hz;
 	struct cpu_state *cpus;
-	struct map_sizes sizes;
+	struct layout layout;
 	bool has_multi;
 };
 
@@ -149,31 +151,34 @@ static void describe_syscalls(volatile struct control *control)
 static int prepare(struct kernel *kernel)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run);
-	void *cpus = mmap(NULL, kernel->sizes.cpu_count * sizeof(*kernel->cpus), PROT_READ | PROT_WRITE, MAP_SHARED,
+	void *cpus = mmap(NULL, kernel->layout.cpu_count * sizeof(*kernel->cpus), PROT_READ | PROT_WRITE, MAP_SHARED,
 			  kernel_map_fd(kernel, "cpus"), 0);
 
 	if (cpus == MAP_FAILED)
 		return -errno;
 	kernel->cpus = cpus;
-	for (unsigned cpu = 0; cpu < kernel->sizes.cpu_count; cpu++)
-		kernel->cpus[cpu].shard = cpu % kernel->sizes.ring_count;
+	for (unsigned cpu = 0; cpu < kernel->layout.cpu_count; cpu++)
+		kernel->cpus[cpu].shard = cpu % kernel->layout.ring_count;
 	list_tracepoints(kernel);
 	describe_syscalls(kernel_control(kernel));
 	return bpf_prog_test_run_opts(kernel_program_fd(kernel, "introduce"), &run);
 }
 
-static struct map_sizes sizes_for(uint64_t ring_bytes)
+static struct layout layout_for(const struct kernel_config *config)
 {
 	/* A virtual machine may have many more possible CPUs than it will ever run. */
 	unsigned rings = MIN(MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_SHARDS);
 	uint64_t usual = 16 * MIB;
+	struct stat namespace;
+	bool is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE;
 
 	while (usual > 4 * MIB && usual * rings > ALL_RINGS_BYTES)
 		usual /= 2;
-	return (struct map_sizes){MAX(libbpf_num_possible_cpus(), 1), rings, ring_bytes ?: usual};
+	return (struct layout){
+		MAX(libbpf_num_possible_cpus(), 1), rings, {config->ring_bytes ?: usual, config->scope, is_nested}};
 }
 
-int kernel_load(uint32_t zones, uint32_t sample_hz, uint64_t ring_bytes, struct kernel **result, struct error *error)
+int kernel_load(const struct kernel_config *config, struct kernel **result, struct error *error)
 {
 	_cleanup_(kernel_freep) struct kernel *kernel = xcalloc(1, sizeof(*kernel));
 	int r;
@@ -181,11 +186,12 @@ int kernel_load(uint32_t zones, uint32_t sample_hz, uint64_t ring_bytes, struct 
 	for (enum feature feature = FEATURE_PLATFORM; feature <= FEATURE_BPF; feature++)
 		if ((r = feature_try(feature, error)) < 0)
 			return r;
-	kernel->sizes = sizes_for(ring_bytes);
+	kernel->layout = layout_for(config);
 	kernel->has_multi = links_multi_works() == 0;
-	kernel->sample_hz = sample_hz;
-	r = programs_new(kernel->sizes, start_wants, &(struct start){zones | ZONE_BIT(ZONE_PROCESS), kernel->has_multi},
-			 &kernel->programs, error);
+	kernel->sample_hz = config->sample_hz;
+	r = programs_new(kernel->layout, start_wants,
+			 &(struct start){config->zones | ZONE_BIT(ZONE_PROCESS), kernel->has_multi}, &kernel->programs,
+			 error);
 	if (r < 0)
 		return r;
 	if ((r = prepare(kernel)) < 0)
@@ -210,7 +216,7 @@ void kernel_free(struct kernel *kernel)
 	detach_others(kernel, 0);
 	vec_free(&kernel->tracepoints);
 	if (kernel->cpus)
-		munmap(kernel->cpus, kernel->sizes.cpu_count * sizeof(*kernel->cpus));
+		munmap(kernel->cpus, kernel->layout.cpu_count * sizeof(*kernel->cpus));
 	programs_free(kernel->programs);
 	free(kernel);
 }
@@ -222,14 +228,14 @@ volatile struct control *kernel_control(const struct kernel *kernel)
 
 volatile struct cpu_state *kernel_cpus(const struct kernel *kernel, unsigned *count)
 {
-	*count = kernel->sizes.cpu_count;
+	*count = kernel->layout.cpu_count;
 	return kernel->cpus;
 }
 
 uint64_t kernel_ring_bytes(const struct kernel *kernel, unsigned *count)
 {
-	*count = kernel->sizes.ring_count;
-	return kernel->sizes.ring_bytes;
+	*count = kernel->layout.ring_count;
+	return kernel->layout.fixed.ring_bytes;
 }
 
 bool kernel_scope_is_empty(const struct kernel *kernel)
@@ -296,7 +302,7 @@ int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error)
 			r = attach_tracepoint(kernel, tracepoint, error);
 	if (r == 0 && (zones & ZONE_BIT(ZONE_PROFILE)))
 		r = sampler_start(&kernel->sampler, programs_fd(kernel->programs, SAMPLE_PROGRAM),
-				  kernel->sizes.cpu_count, kernel->sample_hz, error);
+				  kernel->layout.cpu_count, kernel->sample_hz, error);
 	if (r == 0)
 		kernel->zones = zones;
 	detach_others(kernel, kernel->zones);

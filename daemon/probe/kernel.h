@@ -16,9 +16,15 @@ enum uprobe_program {
 
 struct kernel;
 
-/* Loads the programs of these zones, attaches none, and leaves nothing in scope. Others are loaded when they are first
- * needed. `sample_hz` is for whenever the profile zone is on. `ring_bytes` is 0 to go by the CPU count. */
-int kernel_load(uint32_t zones, uint32_t sample_hz, uint64_t ring_bytes, struct kernel **result, struct error *error);
+struct kernel_config {
+	uint32_t zones;      /* whose programs are loaded at once; others are when they are first needed */
+	uint32_t sample_hz;  /* for whenever the profile zone is on */
+	uint64_t ring_bytes; /* 0 to go by the CPU count */
+	enum scope scope;
+};
+
+/* Attaches nothing, and leaves nothing in scope. */
+int kernel_load(const struct kernel_config *config, struct kernel **result, struct error *error);
 void kernel_free(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel *, kernel_free)
 

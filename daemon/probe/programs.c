@@ -18,7 +18,7 @@ struct program {
 
 struct programs {
 	struct tracer_bpf *first; /* its maps are the ones in use */
-	struct map_sizes sizes;
+	struct layout layout;
 	pthread_mutex_t lock;    /* held while loading */
 	VEC(struct program) all; /* in the order of the object */
 };
@@ -121,10 +121,10 @@ static int load_pass(struct programs *programs, program_filter *wanted, const vo
 	if (programs->first) {
 		r = share_maps(programs->first->obj, object) ?: bpf_object__load(object);
 	} else {
-		bpf_map__set_max_entries(bpf->maps.cpus, programs->sizes.cpu_count);
-		bpf_map__set_max_entries(bpf->maps.rings, programs->sizes.ring_count);
-		bpf_map__set_value_size(bpf->maps.rings, RING_STRIDE(programs->sizes.ring_bytes));
-		bpf->rodata->ring_bytes = programs->sizes.ring_bytes;
+		bpf_map__set_max_entries(bpf->maps.cpus, programs->layout.cpu_count);
+		bpf_map__set_max_entries(bpf->maps.rings, programs->layout.ring_count);
+		bpf_map__set_value_size(bpf->maps.rings, RING_STRIDE(programs->layout.fixed.ring_bytes));
+		bpf->rodata->fixed = programs->layout.fixed;
 		r = tracer_bpf__load(bpf);
 		if (r == 0)
 			programs->first = TAKE_PTR(bpf);
@@ -145,7 +145,8 @@ static int load(struct programs *programs, program_filter *wanted, const void *c
 	}
 	if (r == -ENOMEM && !programs->first)
 		return error_set(error, r, "cannot make %u kernel buffers of %s: %m. Try a smaller --buffer-size",
-				 programs->sizes.ring_count, format_size_exact(programs->sizes.ring_bytes).text);
+				 programs->layout.ring_count,
+				 format_size_exact(programs->layout.fixed.ring_bytes).text);
 	if (r < 0)
 		return error_set(error, r,
 				 "the kernel refused tracerd's BPF programs: %m (%s). Run `tracectl doctor`; "
@@ -154,13 +155,13 @@ static int load(struct programs *programs, program_filter *wanted, const void *c
 	return 0;
 }
 
-int programs_new(struct map_sizes sizes, program_filter *wanted, const void *context, struct programs **result,
+int programs_new(struct layout layout, program_filter *wanted, const void *context, struct programs **result,
 		 struct error *error)
 {
 	struct programs *programs = xcalloc(1, sizeof(*programs));
 
 	libbpf_set_print(on_libbpf_message);
-	programs->sizes = sizes;
+	programs->layout = layout;
 	pthread_mutex_init(&programs->lock, NULL);
 	int r = load(programs, wanted, context, error);
 

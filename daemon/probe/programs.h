@@ -9,13 +9,13 @@ struct programs;
 
 typedef bool program_filter(const char *name, const void *context);
 
-struct map_sizes {
+struct layout {
 	unsigned cpu_count, ring_count;
-	uint64_t ring_bytes;
+	struct fixed fixed;
 };
 
 /* Makes the maps, and loads nothing else but what the filter wants. */
-int programs_new(struct map_sizes sizes, program_filter *wanted, const void *context, struct programs **result,
+int programs_new(struct layout layout, program_filter *wanted, const void *context, struct programs **result,
 		 struct error *error);
 void programs_free(struct programs *programs);
 /* Loads those that the filter wants and that are not loaded yet, in one pass. */
