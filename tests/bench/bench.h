@@ -107,7 +107,7 @@ struct contender with_heaptrack(void);
 
 /* Empty programs on the scheduler's two busiest hooks. */
 struct floor *floor_on_scheduler(void);
-void floor_remove(void *floor);
+void floor_remove(void *pointer);
 
 /* This process's libc, which the programs use too, and the file offset at which tracerd probes a function in it. */
 const char *libc_path(void);

@@ -92,10 +92,9 @@ void require_bpf(void)
 
 bool kernel_has(const char *name)
 {
-	json_t *item;
-	size_t index;
+	json_t *checks = json_at(tracectl_json("doctor"), "checks"), *item;
 
-	json_array_foreach(json_at(tracectl_json("doctor"), "checks"), index, item)
+	for (size_t i = 0; (item = json_array_get(checks, i)); i++)
 		if (streq(json_text_at(item, "name"), name))
 			return streq(json_text_at(item, "result"), "ok");
 	live_fail("doctor has no check called %s", name);
