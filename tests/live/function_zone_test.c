@@ -155,8 +155,8 @@ static void globs_that_match_nothing_or_too_much_are_refused(void **state)
 	assert_refused(tracectl("start", "--zones", "function", "--function", "t_leaf", "--function", "t_laef", pid), 1,
 		       "'t_laef' matches no function");
 	assert_refused(tracectl("start", "--zones", "function", pid), 1, "-finstrument-functions");
-	assert_refused(tracectl("start", "--zones", "memory", "--memory", "*@libc.so*", pid), 1,
-		       "the limit for a file");
+	pid = fmt("%d", workload_start(ARGV(WORKLOAD("sprawling")))->pid);
+	assert_refused(tracectl("start", "--zones", "memory", "--memory", "sprawl", pid), 1, "the limit for a file");
 	process_wait_ok(tree);
 	/* A launched command may yet load or start what matches, so that is known only at its end. */
 	struct process *record = tracectl("record", "-o", "capture", "--zones", "function", "--function", "t_laef",
