@@ -187,14 +187,17 @@ bool process_is_running(struct process *process)
 	return child_of(process)->pidfd >= 0;
 }
 
-int process_wait(struct process *process)
+static int wait_until(struct process *process, uint64_t deadline_ns)
 {
-	uint64_t deadline_ns = wait_deadline();
-
 	closep(&child_of(process)->in_fd);
 	while (process_is_running(process))
 		check(pump(deadline_ns), "timed out waiting for the end of: %s", process->command);
 	return process->status;
+}
+
+int process_wait(struct process *process)
+{
+	return wait_until(process, wait_deadline());
 }
 
 struct process *process_wait_ok(struct process *process)
@@ -232,6 +235,15 @@ struct process *run(const char *const *argv)
 
 	process_wait(process);
 	return process;
+}
+
+struct process *run_slow(const char *const *argv)
+{
+	struct process *process = spawn(argv);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	wait_until(process, now_ns + 5 * (wait_deadline() - now_ns));
+	return process_wait_ok(process);
 }
 
 struct process *run_ok(const char *const *argv)

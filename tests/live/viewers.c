@@ -161,10 +161,10 @@ json_t *page_probe(const char *page, const char *search)
 	file_write("probed.html", fmt("%.*s<script>%s</script>%s", (int)(body - text), text,
 				      file_text(source_path("tests/viewers/page-probe.js")), body));
 
-	char *dom = run_ok(ARGV("env", fmt("HOME=%s", scratch_path(".")), "chromium", "--headless", "--no-sandbox",
-				"--disable-gpu", "--disable-background-networking", "--no-proxy-server",
-				"--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1280,900", "--dump-dom",
-				fmt("file://%s?%s", scratch_path("probed.html"), search)))
+	char *dom = run_slow(ARGV("env", fmt("HOME=%s", scratch_path(".")), "chromium", "--headless", "--no-sandbox",
+				  "--disable-gpu", "--disable-background-networking", "--no-proxy-server",
+				  "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1280,900", "--dump-dom",
+				  fmt("file://%s?%s", scratch_path("probed.html"), search)))
 			    ->out;
 	char *result = strstr(dom, before);
 
