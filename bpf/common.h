@@ -30,7 +30,7 @@ struct scratch {
 	struct record head;
 	__u64 word[SCRATCH_WORDS];
 	struct walk walk;
-	__u64 age_ns; /* how long ago the event was */
+	__u64 at_ns; /* when the event was, or 0 for now */
 };
 
 struct open_call {

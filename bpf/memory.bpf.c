@@ -62,12 +62,16 @@ __noinline int take_step(struct thread *thread, struct accesses *accesses, struc
 	}
 	if (access->instruction != instruction)
 		return 0;
+	/* One time for both tells a reader that the access was not between them. */
+	if (step->before && step->after)
+		thread->scratch.at_ns = bpf_ktime_get_boot_ns();
 	if (step->before)
 		emit_phase(thread, step, access, 0);
 	if (step->after) {
 		emit_phase(thread, step, access, 1);
 		access->instruction = 0;
 	}
+	thread->scratch.at_ns = 0;
 	return 0;
 }
 

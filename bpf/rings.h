@@ -71,7 +71,7 @@ static __always_inline int emit_inline(struct scratch *scratch, __u32 data_size,
 		return 0;
 	cpu->cost_ns[zone % 16] += control.costs.record_ns + hook_ns;
 	scratch->head.cpu = cpu_id;
-	scratch->head.time_ns = bpf_ktime_get_boot_ns() - scratch->age_ns;
+	scratch->head.time_ns = scratch->at_ns ?: bpf_ktime_get_boot_ns();
 
 	__u64 size = record_size(scratch, data_size);
 

@@ -131,10 +131,12 @@ static __noinline void switch_in(struct scratch *scratch, struct task_struct *ta
  * own accounts say when it was, if the thread is of the fair class and the merge can still put it in its place. */
 static __always_inline void recover_switch_in(struct scratch *scratch, struct thread *thread, struct task_struct *task)
 {
-	scratch->age_ns = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
-	if (task->prio >= MAX_RT_PRIO && scratch->age_ns < MAX_RECOVERED_NS)
+	__u64 age_ns = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+
+	scratch->at_ns = bpf_ktime_get_boot_ns() - age_ns;
+	if (task->prio >= MAX_RT_PRIO && age_ns < MAX_RECOVERED_NS)
 		switch_in(scratch, task, 0);
-	scratch->age_ns = 0;
+	scratch->at_ns = 0;
 	thread->wait_address = 0;
 }
 

@@ -179,6 +179,11 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	} else if (is_access(entry->type)) {
 		add_access(races, space, entry, thread);
 	}
+	uint64_t written = space ? survey_unseen_write(&races->survey, entry) : 0;
+
+	if (written && survey_is_atomic(&races->survey, entry->pid, written))
+		ordering_add(&space->ordering,
+			     &(struct entry){.type = EV_BEFORE_ATOMIC_INST, .tid = entry->tid, .arg = {written}});
 }
 
 static void start(struct report *report)

@@ -151,6 +151,20 @@ TEST(atomics)
 	assert_races("", (WRITE(A, X), WRITE(A, LOCK), READ(B, LOCK), READ(B, X), CALL(C, ATOMIC_INST, LOCK, 8)));
 }
 
+static void atomic_lasting(struct synthetic *capture, uint32_t tid, uint64_t ns)
+{
+	ADD(tid, EV_BEFORE_ATOMIC_INST, ARGS(LOCK, 4));
+	synthetic_add(capture, ENTRY(capture->end_ns + ns, tid, EV_AFTER_ATOMIC_INST, ARGS(LOCK, 4)));
+}
+
+TEST(an_atomic_that_was_seen_afterwards_may_have_been_read_already)
+{
+	assert_races("", (WRITE(A, X), READ(B, LOCK), READ(B, X), atomic_lasting(capture, A, 0)));
+	assert_races("x", (WRITE(A, X), READ(B, LOCK), READ(B, X), atomic_lasting(capture, A, 500)));
+	assert_races("x", (WRITE(A, X), READ(B, LOCK), WRITE(A, Y), READ(B, X), atomic_lasting(capture, A, 0)));
+	assert_races("x", (WRITE(A, X), READ(B, X), atomic_lasting(capture, A, 0)));
+}
+
 TEST(memory_that_is_handed_out_again_is_new)
 {
 	assert_races("y", (WRITE(A, X), WRITE(A, Y), CALL(B, MALLOC, Y - X, X), WRITE(B, X), WRITE(B, Y)));
@@ -210,6 +224,7 @@ int main(void)
 		cmocka_unit_test(barriers),
 		cmocka_unit_test(create_and_join),
 		cmocka_unit_test(atomics),
+		cmocka_unit_test(an_atomic_that_was_seen_afterwards_may_have_been_read_already),
 		cmocka_unit_test(memory_that_is_handed_out_again_is_new),
 		cmocka_unit_test(missing_synchronisation_makes_no_race),
 		cmocka_unit_test(a_missing_slice_makes_no_race),
