@@ -68,7 +68,8 @@ NOINLINE static void cause_faults(void)
 	for (int i = 0; i < PAGES; i++)
 		if (!getcwd(area + (2 * PAGES + i) * PAGE, PAGE))
 			abort();
-	munmap(area, 3 * PAGE);
+	/* From the middle: at an end it may free a page table, and then the kernel flushes everything. */
+	munmap(area + PAGE, 3 * PAGE);
 	say("area=%p\npages=%d", area, PAGES);
 }
 
