@@ -234,14 +234,16 @@ int process_exec(__u64 *args)
 
 static __always_inline void record_exit(struct thread *thread, struct task_struct *task, bool last)
 {
-	struct scratch *scratch = thread_record(thread, RECORD_THREAD_EXIT, 2);
+	struct scratch *scratch = thread_record(thread, RECORD_THREAD_EXIT, EXIT_ARG_COUNT);
 
 	thread->exited = true;
-	scratch->word[0] = last;
-	scratch->word[1] = task->exit_code;
+	scratch->word[EXIT_ARG_LAST] = last;
+	scratch->word[EXIT_ARG_STATUS] = task->exit_code;
+	scratch->word[EXIT_ARG_ALL] = (__u64)task->signal->group_exec_task != 0;
 	if (task->signal->flags & SIGNAL_GROUP_EXIT) {
 		asm volatile("" ::: "memory"); /* two loads, not one through a pointer to either */
-		scratch->word[1] = task->signal->group_exit_code;
+		scratch->word[EXIT_ARG_STATUS] = task->signal->group_exit_code;
+		scratch->word[EXIT_ARG_ALL] = true;
 	}
 	if (last)
 		forget_space(thread->pid);

@@ -45,7 +45,7 @@ enum record_type {
 	RECORD_MAP = EVENT_TYPE_LIMIT, /* enum map_arg, and the path */
 	RECORD_UNMAP,                  /* start, end */
 	RECORD_THREAD,                 /* enum thread_arg, and the name */
-	RECORD_THREAD_EXIT,            /* whether it is the last of its process, wait status */
+	RECORD_THREAD_EXIT,            /* enum exit_arg */
 	RECORD_WATCH,                  /* address, size; the first frame is the instruction after the access */
 	RECORD_CALIBRATION,
 	RECORD_ADVICE, /* enum advice; for the prober alone */
@@ -90,6 +90,13 @@ enum thread_arg {
 	THREAD_ARG_HANDLE, /* its pthread_t */
 	THREAD_ARG_PARENT_HANDLE,
 	THREAD_ARG_COUNT,
+};
+
+enum exit_arg {
+	EXIT_ARG_LAST,   /* of its process */
+	EXIT_ARG_STATUS, /* as wait gives it */
+	EXIT_ARG_ALL,    /* the program ends with it: the process exits, or another thread is in exec */
+	EXIT_ARG_COUNT,
 };
 
 /* The arguments of LOCK_WAIT_BEGIN and SYNC_WAIT on the ring. The worker turns them into a kind and a holder. */

@@ -125,6 +125,7 @@ struct rlimit {
 struct signal_struct {
 	atomic_t live;
 	int group_exit_code;
+	struct task_struct *group_exec_task;
 	unsigned int flags;
 	struct rlimit rlim[16];
 };

@@ -110,8 +110,8 @@ void triggers_see(struct triggers *triggers, struct world_thread *thread, const 
 		else if (trigger->kind == TRIGGER_SIGNAL && record->type == EV_SIGNAL_RECEIVED &&
 			 arg[0] == trigger->value)
 			fire(triggers, "dump-on: thread %u got signal %u", record->tid, (unsigned)arg[0]);
-		else if (trigger->kind == TRIGGER_EXIT && record->type == RECORD_THREAD_EXIT && arg[0] && thread &&
-			 !world_process(triggers->world, thread->process->parent))
+		else if (trigger->kind == TRIGGER_EXIT && record->type == RECORD_THREAD_EXIT && arg[EXIT_ARG_LAST] &&
+			 thread && !world_process(triggers->world, thread->process->parent))
 			fire(triggers, "dump-on: process %u has exited", record->pid);
 	}
 }

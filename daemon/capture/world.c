@@ -180,7 +180,7 @@ void world_end_thread(struct world *world, const struct record *record)
 {
 	struct world_thread *thread = world_thread(world, record->tid);
 	struct world_process *process = world_process(world, record->pid);
-	uint64_t is_last = record_args(record)[0], status = record_args(record)[1];
+	uint64_t is_last = record_args(record)[EXIT_ARG_LAST], status = record_args(record)[EXIT_ARG_STATUS];
 
 	if (thread)
 		remove_thread(world, thread);

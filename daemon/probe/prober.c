@@ -195,11 +195,12 @@ static void gather(struct prober *prober, const struct record *record, struct ma
 	}
 	bool is_anchor = known && ((pid_t)record->tid == known->anchor || (pid_t)record->tid == known->former_anchor);
 
-	if (record->type == RECORD_THREAD_EXIT && !arg[0] && !is_anchor)
+	/* Probes need another anchor only if the program goes on without this one. */
+	if (record->type == RECORD_THREAD_EXIT && !arg[EXIT_ARG_LAST] && (!is_anchor || arg[EXIT_ARG_ALL]))
 		return;
 	struct need *need = map_put(needs, record->pid, NULL);
 
-	if (record->type == RECORD_THREAD_EXIT && arg[0]) {
+	if (record->type == RECORD_THREAD_EXIT && arg[EXIT_ARG_LAST]) {
 		need->ended = true;
 		prober->calm_ns = MAX(prober->calm_ns, record->time_ns) + STORM_END_NS;
 		prober->calm_ns = MIN(prober->calm_ns, record->time_ns + 2 * STORM_ENDS * STORM_END_NS);

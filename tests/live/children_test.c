@@ -16,7 +16,8 @@ static void record_exactly(const char *const *command, unsigned forked, unsigned
 	record_launched("capture", HEAP, command);
 	assert_allocators(SIZE_AFTER_FORK, forked);
 	assert_allocators(SIZE_AFTER_EXEC, executed);
-	assert_int_equal(summary_of("capture")->counts[EV_COVERAGE_GAP], 0);
+	check(summary_of("capture")->counts[EV_COVERAGE_GAP] == 0, "there is a gap:\n%s",
+	      tracectl("dump", "capture", "--type", "COVERAGE_GAP")->out);
 }
 
 static void forked_children_are_exact(void **state)
@@ -47,6 +48,11 @@ static void children_of_other_threads_are_exact(void **state)
 static void exec_from_another_thread_is_exact(void **state)
 {
 	record_exactly(ARGV(FAMILY, "thread-exec"), 0, 1);
+}
+
+static void exit_among_threads_is_exact(void **state)
+{
+	record_exactly(ARGV(FAMILY, "leave"), 0, 1);
 }
 
 static void static_children_are_exact(void **state)
@@ -130,8 +136,8 @@ static void refused_ptrace_falls_back_and_says_so(void **state)
 LIVE_MAIN(LIVE_TEST(forked_children_are_exact), LIVE_TEST(vforked_children_are_exact),
 	  LIVE_TEST(spawned_children_are_exact), LIVE_TEST(children_of_system_are_exact),
 	  LIVE_TEST(children_of_other_threads_are_exact), LIVE_TEST(exec_from_another_thread_is_exact),
-	  LIVE_TEST(static_children_are_exact), LIVE_TEST(musl_children_are_exact),
-	  LIVE_TEST(loader_run_by_name_is_exact), LIVE_TEST(parallel_make_is_exact),
+	  LIVE_TEST(exit_among_threads_is_exact), LIVE_TEST(static_children_are_exact),
+	  LIVE_TEST(musl_children_are_exact), LIVE_TEST(loader_run_by_name_is_exact), LIVE_TEST(parallel_make_is_exact),
 	  LIVE_TEST(late_children_are_not_ptraced_and_leave_a_gap),
 	  LIVE_TEST(command_itself_is_exact_without_its_children), LIVE_TEST(sanitized_program_is_exact_and_let_go),
 	  LIVE_TEST(leak_checker_still_finds_leaks), LIVE_TEST(refused_ptrace_falls_back_and_says_so))

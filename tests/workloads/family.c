@@ -3,6 +3,7 @@
  *
  *   family leaf SIZE [STATUS]   just allocates
  *   family WAY                  fork, vfork, spawn, system, threads or thread-exec
+ *   family leave                allocates, and exits while other threads live
  *   family leak                 loses a block, for LeakSanitizer */
 #include "tests/workloads/family.h"
 
@@ -12,6 +13,8 @@
 #include <sys/wait.h>
 
 #include "tests/workloads/workload.h"
+
+#define BYSTANDERS 200
 
 static char *leaf_argv[] = {"", "leaf", "7002", NULL};
 _Static_assert(SIZE_AFTER_EXEC == 7002, "leaf_argv");
@@ -90,6 +93,21 @@ static void in_threads(void *(*work)(void *), int count)
 		pthread_join(threads[i], NULL);
 }
 
+static void *idle(void *unused)
+{
+	pause();
+	return unused;
+}
+
+/* The kernel takes a while to end so many, and begins with the first thread. */
+static void start_bystanders(void)
+{
+	pthread_t thread;
+
+	for (int i = 0; i < BYSTANDERS; i++)
+		pthread_create(&thread, NULL, idle, NULL);
+}
+
 static void *leak(void *unused)
 {
 	KEEP(malloc(SIZE_AFTER_EXEC));
@@ -109,8 +127,14 @@ int main(int argc, char **argv)
 		in_threads(leak, 1); /* so that no stack is left to point at the block */
 	if (strcmp(way, "threads") == 0)
 		in_threads(by_fork, CHILDREN);
-	if (strcmp(way, "thread-exec") == 0)
+	if (strcmp(way, "thread-exec") == 0) {
+		start_bystanders();
 		in_threads(exec_leaf, 1);
+	}
+	if (strcmp(way, "leave") == 0) {
+		start_bystanders();
+		allocate(SIZE_AFTER_EXEC);
+	}
 	for (int i = 0; i < CHILDREN; i++) {
 		if (strcmp(way, "fork") == 0)
 			by_fork(NULL);
