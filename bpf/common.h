@@ -10,6 +10,8 @@
 #include "bpf/x86.h"
 
 #define SCRATCH_WORDS 144
+/* A syscall keeps its arguments at the far end of the scratch, where no record reaches. */
+#define ARGUMENTS_AT (SCRATCH_WORDS - SYSCALL_ARGUMENTS)
 #define MAX_OPEN_CALLS 8
 
 /* Keeps the compiler from undoing a bound that the verifier needs to see. */

@@ -155,7 +155,7 @@ int images_changed(__u64 *args)
 	__u64 *arg = scratch->word;
 
 	syscall_arguments(regs, compat, arg);
-	arg[1] = arg[0] + ((arg[1] + (1 << PAGE_BITS) - 1) >> PAGE_BITS << PAGE_BITS);
+	arg[1] = arg[0] + ((arg[1] + PAGE_BYTES - 1) >> PAGE_BITS << PAGE_BITS);
 	if (unmaps)
 		return emit_lifecycle(scratch, 0, false);
 	if (!maps && (arg[2] & PROT_EXEC))

@@ -45,7 +45,7 @@ static __always_inline bool waits_on_vector(struct task_struct *task)
 static __always_inline bool futex_wait_of(struct task_struct *task, struct futex_wait *wait)
 {
 	struct pt_regs *regs = user_regs(task);
-	__u64 arg[6];
+	__u64 arg[SYSCALL_ARGUMENTS];
 
 	if (!task->mm || !in_futex_call(task, regs))
 		return false;

@@ -9,9 +9,6 @@
 #define MAX_ARGS 7
 #define UNREADABLE (ENTRY_DATA_UNREADABLE | ENTRY_DATA2_UNREADABLE)
 
-/* The syscall's arguments, at the far end of the scratch where no record reaches. */
-#define ARGUMENTS_AT (SCRATCH_WORDS - 6)
-
 /* A stack and what the syscall was handed share the scratch. */
 #define FRAMES_BEFORE_INPUTS 64
 #define STRING_AFTER_STACK 256
@@ -28,7 +25,7 @@ static __always_inline __u64 argument(struct scratch *scratch, __u64 number)
 {
 	number--;
 	opaque(number);
-	return number < 6 ? scratch->word[ARGUMENTS_AT + number] : 0;
+	return number < SYSCALL_ARGUMENTS ? scratch->word[ARGUMENTS_AT + number] : 0;
 }
 
 static __always_inline const struct syscall_copy *copy_rules(__u32 number, bool compat)
@@ -189,7 +186,7 @@ int syscall_enter(__u64 *args)
 	bool has_inputs = copy->string_arg[0] || copy->sockaddr_arg;
 
 	if (has_inputs) {
-		__builtin_memcpy(&scratch->word[ARGUMENTS_AT], &scratch->word[1], 6 * sizeof(__u64));
+		__builtin_memcpy(&scratch->word[ARGUMENTS_AT], &scratch->word[1], SYSCALL_ARGUMENTS * sizeof(__u64));
 		charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
 	}
 	if (stacks_on(ZONE_SYSCALL))

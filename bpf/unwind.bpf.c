@@ -1,7 +1,6 @@
 /* Finds the unwind rule for an address, and walks the current thread's stack. */
 #include "bpf/unwind.h"
 
-#define STACK_PAGE 4096
 #define WINDOW_LEAD 64
 
 struct {
@@ -103,18 +102,18 @@ __noinline __u32 unwind_find(__u32 pid, __u64 address)
  * page, as the next one may not be there, and never moves back. */
 __noinline __u64 unwind_read(struct scratch *scratch, __u64 address)
 {
-	__u64 offset = address % STACK_PAGE, word;
+	__u64 offset = address % PAGE_BYTES, word;
 
 	if (!scratch)
 		return 0;
 	scratch->walk.reads++;
-	if (address < scratch->walk.window || offset > STACK_PAGE - sizeof(word) ||
+	if (address < scratch->walk.window || offset > PAGE_BYTES - sizeof(word) ||
 	    scratch->head.args + scratch->head.frames > WINDOW_AT)
 		return bpf_probe_read_user(&word, sizeof(word), (void *)address) == 0 ? word : 0;
 	__u64 start = offset < WINDOW_LEAD ? 0 : offset - WINDOW_LEAD;
 
-	if (start > STACK_PAGE - WINDOW_BYTES)
-		start = STACK_PAGE - WINDOW_BYTES;
+	if (start > PAGE_BYTES - WINDOW_BYTES)
+		start = PAGE_BYTES - WINDOW_BYTES;
 	scratch->walk.window = address - offset + start;
 	scratch->walk.window_reach = WINDOW_BYTES - sizeof(word) + 1;
 	/* A failure leaves zeros. */

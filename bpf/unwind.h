@@ -27,9 +27,9 @@ struct {
 } rule_cache SEC(".maps") __weak;
 
 /* A read costs much the same for one word as for several frames, so the stack is read a window at a time. The copy is
- * in words of the record that the frames have not reached, short of the last six, which are the caller's. */
+ * in words of the record that the frames have not reached, short of a syscall's arguments. */
 #define WINDOW_BYTES 512
-#define WINDOW_AT (SCRATCH_WORDS - 6 - WINDOW_BYTES / sizeof(__u64))
+#define WINDOW_AT (ARGUMENTS_AT - WINDOW_BYTES / sizeof(__u64))
 
 /* A word of the current thread's stack that is outside the window, which may move there. 0 if it cannot be read. */
 extern __u64 unwind_read(struct scratch *scratch, __u64 address);

@@ -36,7 +36,9 @@
 #define NR32_FUTEX_TIME64 422
 
 #define USER_CS_64 0x33
+#define SYSCALL_ARGUMENTS 6
 #define PAGE_BITS 12
+#define PAGE_BYTES (1 << PAGE_BITS)
 #define MAX_INSTRUCTION_BYTES 15
 
 /* The error code of a page fault. */

@@ -8,12 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/base/process_facts.h"
+
 #define MAX_NAMESPACES 33
 #define DELETED " (deleted)"
-/* Fields of /proc/PID/stat, and a flag of the second. */
-#define STAT_NAME 2
-#define STAT_FLAGS 9
-#define PF_EXITING 4
 
 int proc_pidfd_open(pid_t pid)
 {
@@ -90,12 +88,10 @@ static int open_numbered(int id)
 /* Recent kernels announce a thread's exit while it still has its memory. /proc/ID/stat would sum over all threads. */
 static bool is_exiting(int dir_fd, int id)
 {
-	_free_ char *path = xasprintf("task/%d/stat", id), *stat = NULL;
-	const char *at = read_file_at(dir_fd, path, 4 * KIB, &stat, NULL) < 0 ? NULL : strrchr(stat, ')');
+	_free_ char *path = xasprintf("task/%d/stat", id);
+	struct process_facts facts;
 
-	for (int field = STAT_NAME; at && field < STAT_FLAGS; field++)
-		at = strchr(at + 1, ' ');
-	return at && (strtoul(at, NULL, 10) & PF_EXITING);
+	return process_facts_at(dir_fd, path, &facts) == 0 && facts.exiting;
 }
 
 /* 0, -ESRCH for a kernel thread or one that is ending, or why we may not look. */

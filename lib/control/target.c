@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define PROC_FILE_LIMIT (64 * KIB)
-#define PF_KTHREAD 0x00200000
 
 static char *read_proc(pid_t pid, const char *file)
 {
@@ -26,33 +25,6 @@ static long labelled_number(const char *text, const char *label, long absent)
 	const char *line = text ? strstr(text, label) : NULL;
 
 	return line ? strtol(line + strlen(label), NULL, 10) : absent;
-}
-
-int process_facts(pid_t pid, struct process_facts *facts)
-{
-	enum {
-		STATE = 3,
-		FLAGS = 9,
-		THREADS = 20,
-		START = 22
-	}; /* fields of proc(5) */
-	_free_ char *stat = read_proc(pid, "stat");
-	char *name = stat ? strchr(stat, '(') : NULL, *rest = stat ? strrchr(stat, ')') : NULL;
-	const char *fields[START + 1];
-
-	if (!name || !rest || !rest[1])
-		return -ESRCH;
-	*rest = '\0';
-	rest += 2;
-	for (int i = STATE; i <= START; i++)
-		if (!(fields[i] = strsep(&rest, " ")))
-			return -ESRCH;
-	snprintf(facts->comm, sizeof(facts->comm), "%s", name + 1);
-	/* A process whose main thread has ended also shows as a zombie, and lives on in its other threads. */
-	facts->dead = strchr("ZX", *fields[STATE]) && strtoul(fields[THREADS], NULL, 10) <= 1;
-	facts->kernel_thread = strtoul(fields[FLAGS], NULL, 10) & PF_KTHREAD;
-	facts->start_ticks = strtoull(fields[START], NULL, 10);
-	return 0;
 }
 
 pid_t process_of_pidfd(int fd)

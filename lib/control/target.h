@@ -3,9 +3,8 @@
 
 #include <sys/types.h>
 
+#include "lib/base/process_facts.h"
 #include "lib/control/message.h"
-
-#define COMM_SIZE 16
 
 /* Adds an FD_PROCESS for each PID, or an FD_CGROUP. -ESRCH or -ENOENT if the target is not there. */
 int target_open(const struct target *target, struct fd_list *fds, struct error *error);
@@ -14,13 +13,6 @@ bool comm_is_running(const char *comm);
 bool cgroup_is_populated(int cgroup_fd);
 bool cgroup_is_removed(int cgroup_fd);
 
-struct process_facts {
-	char comm[COMM_SIZE];
-	bool dead, kernel_thread;
-	uint64_t start_ticks;
-};
-
-int process_facts(pid_t pid, struct process_facts *facts);
 /* The process's id in our PID namespace, 0 if it has none there, -ESRCH if it is gone, -EBADF if `fd` is no pidfd. */
 pid_t process_of_pidfd(int fd);
 
