@@ -27,6 +27,8 @@ unsigned scaled_rounds(unsigned rounds);
 double seconds_since(uint64_t monotonic_ns);
 
 void goal_at_most(const char *what, double value, double limit, const char *unit);
+/* Of the median. It counts as met only if its error cannot take it past the limit. */
+void goal_surely_at_most(const char *what, const struct samples *samples, double limit, const char *unit);
 void goal_at_least(const char *what, double value, double limit, const char *unit);
 void print_goals(void);
 

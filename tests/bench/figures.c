@@ -4,8 +4,15 @@
 
 #include "tests/bench/bench.h"
 
+enum verdict {
+	MET,
+	UNSURE,
+	MISSED,
+	VERDICT_COUNT,
+};
+
 static VEC(char *) goals;
-static unsigned missed;
+static unsigned verdicts[VERDICT_COUNT];
 
 void sample_add(struct samples *samples, double value)
 {
@@ -72,24 +79,34 @@ double seconds_since(uint64_t monotonic_ns)
 	return (double)(clock_ns(CLOCK_MONOTONIC) - monotonic_ns) / NS_PER_SEC;
 }
 
-static void add_goal(bool met, const char *what, double value, const char *bound, double limit, const char *unit)
+static void add_goal(enum verdict verdict, const char *what, double value, const char *bound, double limit,
+		     const char *unit)
 {
-	char *line =
-		xasprintf("%-6s %-60s %8.2f %-4s goal: %s %g", met ? "met" : "MISSED", what, value, unit, bound, limit);
+	static const char *const names[] = {[MET] = "met", [UNSURE] = "UNSURE", [MISSED] = "MISSED"};
+	char *line = xasprintf("%-6s %-60s %8.2f %-4s goal: %s %g", names[verdict], what, value, unit, bound, limit);
 
 	printf("  %s\n", line);
 	vec_push(&goals, line);
-	missed += !met;
+	verdicts[verdict]++;
 }
 
 void goal_at_most(const char *what, double value, double limit, const char *unit)
 {
-	add_goal(value <= limit, what, value, "at most", limit, unit);
+	add_goal(value <= limit ? MET : MISSED, what, value, "at most", limit, unit);
+}
+
+void goal_surely_at_most(const char *what, const struct samples *samples, double limit, const char *unit)
+{
+	double value = median(samples), error = median_error(samples);
+	enum verdict if_within = value + error <= limit ? MET : UNSURE;
+
+	add_goal(value <= limit ? if_within : MISSED, fmt("%s (give or take %.1f)", what, error), value, "at most",
+		 limit, unit);
 }
 
 void goal_at_least(const char *what, double value, double limit, const char *unit)
 {
-	add_goal(value >= limit, what, value, "at least", limit, unit);
+	add_goal(value >= limit ? MET : MISSED, what, value, "at least", limit, unit);
 }
 
 void print_goals(void)
@@ -97,7 +114,7 @@ void print_goals(void)
 	putchar('\n');
 	VEC_FOREACH(line, &goals)
 		puts(*line);
-	printf("%zu goals met, %u missed\n", goals.count - missed, missed);
+	printf("%u goals met, %u within the noise, %u missed\n", verdicts[MET], verdicts[UNSURE], verdicts[MISSED]);
 	if (scale() < 1)
 		printf("BENCH_SCALE=%g made this a trial run: do not quote its figures.\n", scale());
 }

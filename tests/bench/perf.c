@@ -159,5 +159,8 @@ struct contender with_perf(const char *name)
 
 struct contender with_perf_at_our_sites(const char *name)
 {
-	return (struct contender){.name = name, .begin = begin_at_our_sites, .end = end, .may_lose = true};
+	struct contender contender = with_perf(name);
+
+	contender.begin = begin_at_our_sites;
+	return contender;
 }

@@ -46,6 +46,11 @@ static double cpu_ns_per_request(struct loaded *loaded, unsigned ms)
 	return (double)(cpu_time_ns(loaded->server->process->pid) - cpu_ns) / requests;
 }
 
+static double added_percent(double before, double during, double after)
+{
+	return 100 * (2 * during / (before + after) - 1);
+}
+
 /* Returns the capture's summary. */
 static const struct trace_summary *run_round(struct trial *trial, struct loaded *loaded, const struct process *daemon,
 					     const char *const *settings, unsigned traced_ms)
@@ -65,7 +70,7 @@ static const struct trace_summary *run_round(struct trial *trial, struct loaded 
 	sample_add(&trial->before, before);
 	sample_add(&trial->traced, traced);
 	sample_add(&trial->after, after);
-	sample_add(&trial->added, 100 * (2 * traced / (before + after) - 1));
+	sample_add(&trial->added, added_percent(before, traced, after));
 	sample_add(&trial->noise, 100 * (MAX(before, after) / MIN(before, after) - 1));
 	sample_add(&trial->shown, summary->cost_ppm / 1e4);
 	return summary;
@@ -86,7 +91,7 @@ static double floor_added_percent(struct loaded *loaded, unsigned ms)
 	double hooked = cpu_ns_per_request(loaded, ms);
 
 	floor_remove(floor);
-	return 100 * (2 * hooked / (before + cpu_ns_per_request(loaded, ms)) - 1);
+	return added_percent(before, hooked, cpu_ns_per_request(loaded, ms));
 }
 
 /* Many short rounds, as the cost is smaller than the machine's changes of mood. */
@@ -104,8 +109,7 @@ void bench_memcached(void **state)
 	}
 	print_trial("--zones sched,lockwait", &cheap);
 	printf("    the floor adds %.1f%%, give or take %.1f\n", median(&floor), median_error(&floor));
-	goal_at_most(fmt("memcached, sched and lockwait: more CPU (give or take %.1f)", median_error(&cheap.added)),
-		     median(&cheap.added), 2, "%");
+	goal_surely_at_most("memcached, sched and lockwait: more CPU", &cheap.added, 2, "%");
 }
 
 static void shown_and_measured(const char *name, struct loaded *loaded, const struct process *daemon, const char *zones,
@@ -151,8 +155,7 @@ static void plain_start(const char *name, struct loaded loaded, const struct pro
 		if (summary->zones[zone] == ZONE_ON)
 			printf(" %s", zone_name(zone));
 	putchar('\n');
-	goal_at_most(fmt("%s, plain start, 10 s: more CPU (noise %.1f%%)", name, median(&trial.noise)),
-		     median(&trial.added), 5, "%");
+	goal_surely_at_most(fmt("%s, plain start, 10 s: more CPU", name), &trial.added, 5, "%");
 	process_wait_ok(loaded.load);
 	server_stop(loaded.server);
 }
