@@ -13,7 +13,6 @@
 #include "lib/control/client.h"
 #include "lib/text/units.h"
 
-#define STATE_DIR_DEFAULT "/var/lib/tracerd"
 #define CONFIG_DIR_DEFAULT "/etc/tracerd"
 #define EXIT_WRONG_USAGE 2
 

@@ -1,33 +1,23 @@
 #include "cli/client/output.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/common/console.h"
+#include "lib/base/directory.h"
 #include "lib/text/units.h"
-
-static int is_content(const struct dirent *entry)
-{
-	return !streq(entry->d_name, ".") && !streq(entry->d_name, "..");
-}
 
 static int check_empty(int fd, const char *path, struct error *error)
 {
-	_free_ struct dirent **entries = NULL;
-	int count = scandirat(fd, ".", &entries, is_content, NULL);
+	int r = directory_check_empty(fd);
 
-	for (int i = 0; i < count; i++)
-		free(entries[i]);
-	if (count < 0)
-		return error_set(error, errno, "cannot read %s: %m; choose another directory with -o", path);
-	if (count > 0)
+	if (r == -ENOTEMPTY)
 		return error_set(
 			error, ENOTEMPTY,
 			"%s is not empty, and nothing is overwritten: name a new directory with -o, or remove it",
 			path);
-	return 0;
+	return r < 0 ? error_set(error, r, "cannot read %s: %m; choose another directory with -o", path) : 0;
 }
 
 /* The daemon writes for root as the directory's owner. One that is shared, or another user's, stays as it is. */

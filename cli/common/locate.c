@@ -8,7 +8,7 @@
 #include "lib/control/client.h"
 #include "lib/trace/writer.h"
 
-#define DEFAULT_STORE "/var/lib/tracerd/captures"
+#define DEFAULT_STORE STATE_DIR_DEFAULT "/captures"
 
 struct newest {
 	char *path;

@@ -212,16 +212,6 @@ void names_print_stack(struct names *names, struct out *out, uint32_t id, uint32
 	}
 }
 
-void names_write_stack(struct names *names, struct json *json, const char *key, uint32_t id)
-{
-	struct stack_names stack = names_stack(names, id);
-
-	json_begin_array(json, key);
-	for (uint32_t i = 0; i < stack.count; i++)
-		json_text(json, NULL, stack.frames[i]);
-	json_end_array(json);
-}
-
 void names_warn(const struct names *names)
 {
 	const struct name_options *options = &names->options;

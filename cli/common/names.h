@@ -55,8 +55,6 @@ struct stack_names {
 struct stack_names names_stack(struct names *names, uint32_t id);
 /* "inner < outer", escaped; "< ..." stands for frames past `limit`, of which 0 is none. */
 void names_print_stack(struct names *names, struct out *out, uint32_t id, uint32_t limit);
-/* An array of strings. */
-void names_write_stack(struct names *names, struct json *json, const char *key, uint32_t id);
 
 /* At the end: warns on standard error of an option that named nothing. */
 void names_warn(const struct names *names);

@@ -26,25 +26,9 @@ int option_string(const struct cli_option *option, const char *text, struct erro
 	return refuse_empty(option, text, error);
 }
 
-int option_strings(const struct cli_option *option, const char *text, struct error *error)
-{
-	vec_push((text_list *)option->to, text);
-	return refuse_empty(option, text, error);
-}
-
 int option_uint(const struct cli_option *option, const char *text, struct error *error)
 {
 	return parse_uint(text, 0, UINT64_MAX, option->to, error);
-}
-
-int option_duration(const struct cli_option *option, const char *text, struct error *error)
-{
-	return parse_duration(text, option->to, error);
-}
-
-int option_size(const struct cli_option *option, const char *text, struct error *error)
-{
-	return parse_size(text, option->to, error);
 }
 
 int option_ids(const struct cli_option *option, const char *text, struct error *error)

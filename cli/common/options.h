@@ -62,16 +62,12 @@ void command_print_help(const struct command *command, struct out *out);
 void help_print_row(struct out *out, const char *term, const char *help);
 
 /* Parsers, with what `to` points at. */
-int option_flag(const struct cli_option *option, const char *text, struct error *error);     /* bool */
-int option_string(const struct cli_option *option, const char *text, struct error *error);   /* const char * */
-int option_uint(const struct cli_option *option, const char *text, struct error *error);     /* uint64_t */
-int option_duration(const struct cli_option *option, const char *text, struct error *error); /* uint64_t, ns */
-int option_size(const struct cli_option *option, const char *text, struct error *error);     /* uint64_t, bytes */
-/* These may be repeated, and add to a list that the caller frees with vec_free. */
-int option_strings(const struct cli_option *option, const char *text, struct error *error); /* text_list */
-int option_ids(const struct cli_option *option, const char *text, struct error *error);     /* id_list; "7,8" */
+int option_flag(const struct cli_option *option, const char *text, struct error *error);   /* bool */
+int option_string(const struct cli_option *option, const char *text, struct error *error); /* const char * */
+int option_uint(const struct cli_option *option, const char *text, struct error *error);   /* uint64_t */
+/* This may be repeated, and adds to a list that the caller frees with vec_free. */
+int option_ids(const struct cli_option *option, const char *text, struct error *error); /* id_list; "7,8" */
 
-typedef VEC(const char *) text_list;
 typedef VEC(uint32_t) id_list;
 
 /* clang-format off */

@@ -1,11 +1,12 @@
 /* Runs an export format, and sees to it that the output is either whole or gone. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/export/export.h"
+
+#include "lib/base/directory.h"
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
 static volatile sig_atomic_t ending_signal;
@@ -32,46 +33,6 @@ const struct entry *export_next(struct export_job *job)
 	return ending_signal || (job->out && job->out->error) ? NULL : source_next(&job->source);
 }
 
-static struct dirent *next_file(DIR *dir)
-{
-	struct dirent *file;
-
-	while (dir && (file = readdir(dir)))
-		if (!streq(file->d_name, ".") && !streq(file->d_name, ".."))
-			return file;
-	return NULL;
-}
-
-static DIR *open_listing(int dir_fd, const char *name)
-{
-	int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-	return fd < 0 ? NULL : fdopendir(fd);
-}
-
-static bool is_empty(int dir_fd)
-{
-	DIR *dir = open_listing(dir_fd, ".");
-	bool empty = dir && !next_file(dir);
-
-	if (dir)
-		closedir(dir);
-	return empty;
-}
-
-static void remove_contents(int dir_fd, const char *name)
-{
-	DIR *dir = open_listing(dir_fd, name);
-
-	for (struct dirent *file; (file = next_file(dir));)
-		if (unlinkat(dirfd(dir), file->d_name, 0) < 0) {
-			remove_contents(dirfd(dir), file->d_name);
-			unlinkat(dirfd(dir), file->d_name, AT_REMOVEDIR);
-		}
-	if (dir)
-		closedir(dir);
-}
-
 static int refuse_output(const char *path, int code, struct error *error)
 {
 	if (code == EEXIST)
@@ -93,7 +54,7 @@ static int open_directory(const struct export_format *format, const char *path, 
 	output->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (output->fd < 0)
 		return refuse_output(path, errno == ENOTDIR ? EEXIST : errno, error);
-	output->removable = is_empty(output->fd);
+	output->removable = directory_check_empty(output->fd) == 0;
 	return output->removable ? 0 : refuse_output(path, EEXIST, error);
 }
 
@@ -168,7 +129,7 @@ int export_run(const struct export_format *format, struct export_job *job, struc
 	if (ended_by)
 		r = error_set(error, EINTR, "interrupted; %s is removed", job->output);
 	if (r < 0 && output.removable && format->is_directory)
-		remove_contents(output.fd, ".");
+		directory_clear(output.fd, ".");
 	if (r < 0 && output.made)
 		unlinkat(AT_FDCWD, job->output, format->is_directory ? AT_REMOVEDIR : 0);
 	closep(&output.fd);

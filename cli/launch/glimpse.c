@@ -1,21 +1,18 @@
 #include "cli/launch/glimpse.h"
 
-#include <ftw.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "cli/client/plan.h"
 #include "cli/launch/connect.h"
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-	(void)status, (void)type, (void)walk;
-	return remove(path);
-}
+#include "lib/base/directory.h"
 
 void glimpse_remove(char *path)
 {
-	if (path)
-		nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	if (path) {
+		directory_clear(AT_FDCWD, path);
+		rmdir(path);
+	}
 	free(path);
 }
 

@@ -2,12 +2,10 @@
  */
 #include "cli/model/internal.h"
 
-#define EMIT_CALL(model, callback, call, flags)                 \
-	do {                                                    \
-		if (span_close(model, &(call)->span, flags)) {  \
-			model_count_span(model, &(call)->span); \
-			NOTIFY(model, callback, call);          \
-		}                                               \
+#define EMIT_CALL(model, callback, call, flags)              \
+	do {                                                 \
+		if (span_close(model, &(call)->span, flags)) \
+			NOTIFY(model, callback, call);       \
 	} while (0)
 
 static struct call unpaired(const struct model *model, const struct task *task, const struct entry *exit)

@@ -104,7 +104,6 @@ struct model {
 	bool sched_on;
 	uint64_t losses;
 	uint64_t sound_from_ns; /* events may be missing up to here, so nothing that begins earlier is paired */
-	struct model_counts counts;
 
 	struct map threads_by_tid, processes_by_pid; /* to record pointers; ended ones stay until their id is reused */
 	struct thread_record *recent;
@@ -156,7 +155,6 @@ static inline bool span_close(const struct model *model, struct span *span, uint
 }
 
 /* model.c */
-void model_count_span(struct model *model, const struct span *span);
 /* Ends what the task has open in these zones. */
 void task_close(struct model *model, struct task *task, uint32_t zones, uint32_t flags);
 

@@ -53,13 +53,6 @@ void model_observe(struct model *model, const struct observer *observer, void *c
 		model->wants |= WANT_HEAP;
 }
 
-void model_count_span(struct model *model, const struct span *span)
-{
-	model->counts.unfinished += !!(span->flags & SPAN_UNFINISHED);
-	model->counts.unpaired += !!(span->flags & SPAN_NO_BEGIN);
-	model->counts.broken += !!(span->flags & SPAN_BROKEN);
-}
-
 void task_close(struct model *model, struct task *task, uint32_t zones, uint32_t flags)
 {
 	if (zones & ZONE_BIT(ZONE_LOCKWAIT))
@@ -244,13 +237,6 @@ void model_finish(struct model *model, uint64_t end_ns)
 	finish(model, MIN(end_ns, model->to_ns), SPAN_UNFINISHED | (end_ns > model->to_ns ? SPAN_CLIPPED : 0));
 }
 
-void model_read(struct model *model, struct reader *reader)
-{
-	for (const struct entry *entry; (entry = reader_next(reader));)
-		model_add(model, entry);
-	model_finish(model, reader_summary(reader)->to_ns);
-}
-
 struct span model_window(const struct model *model)
 {
 	return (struct span){model->from_ns, model->to_ns};
@@ -264,11 +250,6 @@ uint64_t model_now(const struct model *model)
 uint32_t model_rate(const struct model *model)
 {
 	return model->rate;
-}
-
-const struct model_counts *model_counts(const struct model *model)
-{
-	return &model->counts;
 }
 
 const struct thread *model_thread(const struct model *model, uint32_t tid)
@@ -300,12 +281,6 @@ const struct interval *model_open_interval(const struct thread *thread)
 const struct lock_wait *model_open_wait(const struct thread *thread)
 {
 	return task_of(thread)->waiting ? &task_of(thread)->wait : NULL;
-}
-
-size_t model_open_holds(const struct thread *thread, const struct hold **holds)
-{
-	*holds = task_of(thread)->holds.items;
-	return task_of(thread)->holds.count;
 }
 
 uint32_t model_open_function(const struct thread *thread, uint32_t depth)

@@ -201,11 +201,6 @@ struct observer {
 	void (*baseline)(void *context);
 };
 
-/* What could not be paired, among the kinds of span that were asked for. */
-struct model_counts {
-	uint64_t unfinished, unpaired, broken;
-};
-
 struct model;
 
 /* The window is [from_ns, to_ns]; 0 and UINT64_MAX take everything. */
@@ -224,15 +219,12 @@ void model_name_objects(struct model *model, model_namer *namer, void *context);
 void model_add(struct model *model, const struct entry *entry);
 /* Ends all that is open at `end_ns`, which is the summary's to_ns. */
 void model_finish(struct model *model, uint64_t end_ns);
-/* model_add for each entry, and model_finish. */
-void model_read(struct model *model, struct reader *reader);
 
 struct span model_window(const struct model *model);
 /* The time of the latest entry. It never goes back. */
 uint64_t model_now(const struct model *model);
 /* The --rate in force: how many calls a recorded one stands for. */
 uint32_t model_rate(const struct model *model);
-const struct model_counts *model_counts(const struct model *model);
 /* The live thread with this id, or NULL. */
 const struct thread *model_thread(const struct model *model, uint32_t tid);
 /* What is at this address in the thread's process, for its name. */
@@ -242,7 +234,6 @@ bool model_thread_exited(const struct model *model, const struct process *proces
 /* What is in progress, with no end yet and not cut. They need an observer of that kind of span. */
 const struct interval *model_open_interval(const struct thread *thread);
 const struct lock_wait *model_open_wait(const struct thread *thread); /* NULL if it is not waiting */
-size_t model_open_holds(const struct thread *thread, const struct hold **holds);
 /* The functions that are open, from 0, the outermost, to a call's depth less one: the location of each. */
 uint32_t model_open_function(const struct thread *thread, uint32_t depth);
 

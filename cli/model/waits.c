@@ -16,7 +16,6 @@ static void end_wait(struct model *model, struct task *task, uint32_t flags)
 
 	NOTIFY(model, lock_wait_change, &task->wait, EV_LOCK_WAIT_END);
 	if (in_window && (model->wants & WANT_WAITS)) {
-		model_count_span(model, &task->wait.span);
 		task->wait.woken_ns = task->wait.woken ? MAX(task->wait.woken_ns, task->wait.span.begin_ns) : 0;
 		NOTIFY(model, lock_wait, &task->wait);
 	}
@@ -155,8 +154,6 @@ void waits_see(struct model *model, struct task *task, const struct entry *entry
 			add_end(model, task);
 		else if (task->waiting)
 			waits_abandon(model, task);
-		if (!on_object && (model->wants & WANT_WAITS) && model_in_window(model))
-			model->counts.unpaired++;
 		break;
 	default:
 		break;

@@ -7,6 +7,7 @@
 #include "lib/settings/settings.h"
 
 #define CONTROL_SOCKET_DEFAULT "/run/tracerd/control.sock"
+#define STATE_DIR_DEFAULT "/var/lib/tracerd"
 #define CONTROL_GROUP "tracerd"
 #define CONTROL_WAY_IN \
 	"use sudo, or join the group " CONTROL_GROUP " (sudo usermod -aG " CONTROL_GROUP " $USER) and log in again"

@@ -1,9 +1,10 @@
 #include "lib/trace/writer.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 #include <zstd.h>
+
+#include "lib/base/directory.h"
 
 #define COMPRESSION_LEVEL 1
 
@@ -59,26 +60,9 @@ void compressor_run(struct compressor *compressor, struct frame *frame)
 	frame->size = size;
 }
 
-static int check_empty(int fd)
-{
-	DIR *dir = fdopendir(fd);
-	int result = 0;
-
-	if (!dir) {
-		closep(&fd);
-		return -errno;
-	}
-	for (const struct dirent *item; result == 0 && (item = readdir(dir));)
-		if (!streq(item->d_name, ".") && !streq(item->d_name, ".."))
-			result = -ENOTEMPTY;
-	closedir(dir);
-	return result;
-}
-
 int writer_open(int dir_fd, mode_t mode, const struct trace_info *info, struct writer **writer, struct error *error)
 {
-	int listing_fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int result = listing_fd < 0 ? -errno : check_empty(listing_fd);
+	int result = directory_check_empty(dir_fd);
 
 	if (result == -ENOTEMPTY)
 		return error_set(error, result, "the output directory is not empty; name a new or an empty one");
@@ -145,11 +129,6 @@ int writer_update(struct writer *writer, struct trace_progress *progress, struct
 	progress->lost = writer->lost;
 	progress->bytes = writer->bytes;
 	return meta_write(writer->dir_fd, writer->mode, &writer->info, progress, error);
-}
-
-uint64_t writer_bytes(const struct writer *writer)
-{
-	return writer->bytes;
 }
 
 void writer_free(struct writer *writer)

@@ -24,6 +24,5 @@ int writer_open(int dir_fd, mode_t mode, const struct trace_info *info, struct w
 int writer_append(struct writer *writer, const struct frame *frame, struct error *error);
 /* Replaces the meta file atomically. The writer fills in the counts of slices, events, losses and bytes. */
 int writer_update(struct writer *writer, struct trace_progress *progress, struct error *error);
-uint64_t writer_bytes(const struct writer *writer);
 void writer_free(struct writer *writer);
 DEFINE_CLEANUP(struct writer *, writer_free)

@@ -380,16 +380,18 @@ static void losses_never_cause_a_wrong_pair_or_a_hole(void **state)
 	(void)state;
 	for (uint64_t seed = 1; seed <= 50; seed++) {
 		SEEN(0, UINT64_MAX);
-		uint64_t clean = play_with_losses(seen, seed << 32, end_ns), paired = 0, covered_ns[4] = {0};
+		uint64_t clean = play_with_losses(seen, seed << 32, end_ns), paired = 0, broken = 0,
+			 covered_ns[4] = {0};
 
 		VEC_FOREACH(call, &seen->calls) {
+			broken += !!(call->call.span.flags & SPAN_BROKEN);
 			if (call->call.span.flags)
 				continue;
 			assert_int_equal(call->entry_tag, call->exit_tag);
 			paired++;
 		}
 		assert_int_equal(paired, clean);
-		assert_true(model_counts(seen->model)->broken > 0);
+		assert_true(broken > 0);
 		VEC_FOREACH(interval, &seen->intervals) {
 			assert_int_equal(interval->span.begin_ns, covered_ns[interval->thread->tid - PID]);
 			covered_ns[interval->thread->tid - PID] = interval->span.end_ns;
