@@ -13,6 +13,7 @@
 /* A syscall keeps its arguments at the far end of the scratch, where no record reaches. */
 #define ARGUMENTS_AT (SCRATCH_WORDS - SYSCALL_ARGUMENTS)
 #define MAX_OPEN_CALLS 8
+#define GOLDEN_RATIO_64 0x9e3779b97f4a7c15ULL /* for hashing by multiplication */
 
 /* Keeps the compiler from undoing a bound that the verifier needs to see. */
 #define opaque(value) asm volatile("" : "+r"(value))
@@ -118,8 +119,7 @@ extern int emit(struct scratch *scratch, __u32 data_size, __u32 zone);
 /* Likewise, into the ring that floods of other events cannot fill. */
 extern int emit_lifecycle(struct scratch *scratch, __u32 data_size, __u32 urgent);
 extern int count_loss(__u32 cause, __u32 events);
-/* Whether this call is recorded under --rate and --count. Calls are counted apart by `kind`, or a regular program
- * would have one kind sampled always and another never. */
+/* Whether this call is recorded under --rate and --count. Each `kind` is counted apart, and so gets its share. */
 extern int sample_call(__u32 kind);
 /* The id of that struct pid in the tracer's PID namespace, where that is a nested one; 0 if it has none there. */
 extern __u32 translate_id(__u64 address);

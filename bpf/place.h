@@ -53,5 +53,5 @@ static __always_inline char *data_after_place(struct scratch *scratch)
 /* Each function and instruction is counted apart, as far as the counters go. */
 static __always_inline bool place_is_recorded(__u64 address)
 {
-	return call_is_recorded(FIRST_PLACE_KIND + (address * 0x9e3779b97f4a7c15ULL >> 32) % PLACE_KINDS);
+	return call_is_recorded(FIRST_PLACE_KIND + (address * GOLDEN_RATIO_64 >> 32) % PLACE_KINDS);
 }

@@ -87,13 +87,24 @@ __noinline int emit_lifecycle(struct scratch *scratch, __u32 data_size, __u32 ur
 	return 0;
 }
 
+/* One of each `rate` calls in a row, at a place that varies: a fixed one would never meet what a program does in
+ * every tenth request. */
+static __always_inline bool is_sampled(__u32 kind, __u32 call, __u32 rate)
+{
+	__u64 place = ((__u64)kind << 32 | call / rate) * GOLDEN_RATIO_64;
+
+	place = (place ^ place >> 32) * GOLDEN_RATIO_64;
+	return call % rate == (place >> 32) % rate;
+}
+
 __noinline int sample_call(__u32 kind)
 {
 	__u32 rate = control.rate;
 	__u64 index = kind;
 
 	opaque(index);
-	if (rate > 1 && index < CALL_KINDS && (__sync_fetch_and_add(&control.call_counts[index], 1) + 1) % rate != 0)
+	if (rate > 1 && index < CALL_KINDS &&
+	    !is_sampled(kind, __sync_fetch_and_add(&control.call_counts[index], 1), rate))
 		return false;
 	return !control.counting || __sync_fetch_and_add(&control.calls_left, -1) > 0;
 }

@@ -115,7 +115,7 @@ static __always_inline __u32 walk_rule(struct scratch *scratch)
 {
 	__u64 address = scratch->walk.ip - !scratch->walk.at_ip;
 	__u64 key = address ^ scratch->walk.space;
-	__u32 slot = key * 0x9e3779b97f4a7c15ULL >> (64 - RULE_CACHE_BITS);
+	__u32 slot = key * GOLDEN_RATIO_64 >> (64 - RULE_CACHE_BITS);
 	struct cached_rule *cached = bpf_map_lookup_elem(&rule_cache, &slot);
 
 	if (!cached)

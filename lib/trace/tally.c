@@ -245,7 +245,7 @@ void tally_finish(struct tally *tally)
 	VEC_FOREACH(gap, &tally->gaps)
 		sum_up_gap(tally, gap);
 	if (summary->rate > 1)
-		sum_up(tally, "sampled with --rate %u: counts and totals cover only the recorded share", summary->rate);
+		sum_up(tally, "sampled with --rate %u: one call in %u was recorded", summary->rate, summary->rate);
 	if (summary->late)
 		sum_up(tally, "%" PRIu64 " event%s arrived late: out of order, but with the true time", summary->late,
 		       plural(summary->late));

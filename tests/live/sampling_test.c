@@ -105,6 +105,16 @@ static void rate_samples_whole_calls_and_every_sampled_free(void **state)
 	assert_int_equal(scaled, 10 * count_syscalls("capture", SYS_getppid));
 }
 
+static void rate_finds_what_happens_at_the_same_rate(void **state)
+{
+	struct process *workload =
+		record_attached("capture", ARGV("--zones", "heap", "--rate", "10"), ARGV(WORKLOAD("planted_leak")));
+	uint64_t leaked = truth(workload, "leaked_blocks");
+
+	assert_in_range(json_int_at(tracectl_json("report", "heap", "capture"), "rows.0.live_blocks"), leaked / 2,
+			leaked * 3 / 2);
+}
+
 static void count_ends_the_capture_after_that_many_sampled_calls(void **state)
 {
 	struct process *puppet = record_puppet(ARGV("--zones", "heap", "--rate", "2", "--count", "25"));
@@ -190,6 +200,7 @@ static void first_uprobe_zone_is_added_or_refused_with_the_reason(void **state)
 
 LIVE_MAIN(LIVE_TEST(first_uprobe_zone_is_added_or_refused_with_the_reason), LIVE_TEST(level_off_pauses_and_detaches),
 	  LIVE_TEST(payloads_appear_only_at_level_data), LIVE_TEST(rate_samples_whole_calls_and_every_sampled_free),
+	  LIVE_TEST(rate_finds_what_happens_at_the_same_rate),
 	  LIVE_TEST(count_ends_the_capture_after_that_many_sampled_calls), LIVE_TEST(count_can_be_lifted_and_set_anew),
 	  LIVE_TEST(log_frequency_begins_a_slice_after_that_many_calls),
 	  LIVE_TEST(set_changes_what_is_given_and_records_it))
