@@ -25,28 +25,30 @@ static void newest_offer(struct newest *newest, const char *path, uint64_t start
 	newest->started_ns = started_ns;
 }
 
-/* A capture that cannot be read still competes, by its directory's time: an error about the right capture is better
- * than a report on an older one. So does an import, whose own clock says nothing of when it was made. */
-static uint64_t start_time_ns(const char *path, const struct stat *status)
-{
-	_close_ int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	struct trace_progress progress;
-	struct trace_info info;
-
-	if (fd >= 0 && meta_read(fd, &info, &progress, NULL) == 0 && !info.source[0])
-		return info.realtime_ns + progress.from_ns;
-	return status->st_mtim.tv_sec * NS_PER_SEC + status->st_mtim.tv_nsec;
-}
-
-static void offer_matches(struct newest *newest, const char *pattern)
+/* What is known to be a capture competes even if it cannot be read, by its directory's time: an error about the right
+ * capture is better than a report on an older one. So does an import, whose own clock says nothing of when it was made.
+ */
+static void offer_matches(struct newest *newest, const char *pattern, bool are_captures)
 {
 	glob_t found = {0};
-	struct stat status;
 
 	glob(pattern, 0, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc; i++)
-		if (stat(found.gl_pathv[i], &status) == 0 && S_ISDIR(status.st_mode))
-			newest_offer(newest, found.gl_pathv[i], start_time_ns(found.gl_pathv[i], &status));
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		const char *path = found.gl_pathv[i];
+		struct trace_progress progress;
+		struct trace_info info;
+		struct stat status;
+
+		if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+			continue;
+		_close_ int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		bool readable = fd >= 0 && meta_read(fd, &info, &progress, NULL) == 0;
+
+		if (readable && !info.source[0])
+			newest_offer(newest, path, info.realtime_ns + progress.from_ns);
+		else if (readable || are_captures)
+			newest_offer(newest, path, status.st_mtim.tv_sec * NS_PER_SEC + status.st_mtim.tv_nsec);
+	}
 	globfree(&found);
 }
 
@@ -67,7 +69,7 @@ static void offer_store(struct newest *newest, const char *socket, const char *n
 		return;
 
 	_free_ char *pattern = xasprintf(DEFAULT_STORE "/%s", name ? name : "*");
-	offer_matches(newest, pattern);
+	offer_matches(newest, pattern, true);
 }
 
 int locate_capture(const char *socket, const char *capture, char **path, struct error *error)
@@ -80,8 +82,10 @@ int locate_capture(const char *socket, const char *capture, char **path, struct 
 		*path = xstrdup(capture); /* the reader says what is wrong with it, if anything */
 		return 0;
 	}
-	if (last)
-		offer_matches(&newest, "*.trace");
+	if (last) {
+		offer_matches(&newest, "*.trace", true);
+		offer_matches(&newest, "*", false);
+	}
 	if (last || name_check(capture, NULL) == 0)
 		offer_store(&newest, socket, last ? NULL : capture);
 	if (newest.path) {
@@ -93,7 +97,7 @@ int locate_capture(const char *socket, const char *capture, char **path, struct 
 					   : "the daemon's store has none";
 	if (last)
 		return error_set(error, ENOENT,
-				 "there is no last capture: no *.trace is in this directory, and %s; give a capture's "
+				 "there is no last capture: none is in this directory, and %s; give a capture's "
 				 "path, or make one with tracectl record",
 				 store);
 	if (strchr(capture, '/'))
