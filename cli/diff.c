@@ -30,12 +30,12 @@ static int read_side(struct report_run *run, const struct report_kind *kind, con
 static int run_diff(const struct global_options *global, int argc, char **argv)
 {
 	struct report_options options = {FILTER_ALL, UINT64_MAX};
-	struct name_options names = {0};
 	bool json = false;
 	const struct cli_option table[] = {
 		{"top", 'n', "N", "show N rows, or all for 0 (10 in text, all in JSON)", option_uint, &options.top},
 		OPTIONS_WINDOW(&options.filter),
-		OPTIONS_NAMES(&names),
+		OPTION_IDLE(&options),
+		OPTIONS_NAMES(&options.names),
 		OPTION_JSON(&json),
 		{0},
 	};
@@ -57,12 +57,14 @@ static int run_diff(const struct global_options *global, int argc, char **argv)
 		return command.status;
 	if (report_kind_find(command.operands[0], true, &kind, &error) < 0)
 		return fail_usage("diff", "%s", error.text);
+	if (options.idle && kind != &locks_report)
+		return fail_usage("diff", "--idle goes with 'diff locks'");
 	if (filter_check(&options.filter, "diff"))
 		return EXIT_USAGE;
 	if (options.top == UINT64_MAX)
 		options.top = json ? 0 : REPORT_DEFAULT_TOP;
-	if (source_open(&before.source, global->socket, command.operands[1], &names, &error) < 0 ||
-	    source_open(&after.source, global->socket, command.operands[2], &names, &error) < 0)
+	if (source_open(&before.source, global->socket, command.operands[1], &options.names, &error) < 0 ||
+	    source_open(&after.source, global->socket, command.operands[2], &options.names, &error) < 0)
 		return fail_with(&error);
 	if (read_side(&before, kind, &options) || read_side(&after, kind, &options))
 		return EXIT_FAILED;
@@ -70,6 +72,7 @@ static int run_diff(const struct global_options *global, int argc, char **argv)
 		compare_write(before.report, after.report, &JSON_TO(console_out()));
 	else
 		compare_print(before.report, after.report, console_out());
+	names_warn(after.source.names);
 	return EXIT_DONE;
 }
 

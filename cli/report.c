@@ -12,7 +12,6 @@ struct request {
 	const struct report_kind *kind;
 	const char *capture;
 	struct report_options options;
-	struct name_options names;
 	uint64_t live_pid;
 	bool json;
 };
@@ -65,7 +64,7 @@ static int answer(const struct global_options *global, const struct request *req
 
 	if (request->live_pid && glimpse_take(global, request->live_pid, &glimpse, &error) < 0)
 		return fail_with(&error);
-	if (source_open(&run.source, global->socket, glimpse ?: request->capture, &request->names, &error) < 0)
+	if (source_open(&run.source, global->socket, glimpse ?: request->capture, &request->options.names, &error) < 0)
 		return fail_with(&error);
 	report_run(&run, request->kind, &request->options);
 	progress_clear();
@@ -91,10 +90,9 @@ static int run_report(const struct global_options *global, int argc, char **argv
 		OPTIONS_THREADS(&request.options.filter),
 		{"process", 'p', "PID", "deadlock: look at a running process instead of a capture", option_uint,
 		 &request.live_pid},
-		{"idle", 0, NULL, "locks: count waits on conditions, semaphores, barriers and joins too", option_flag,
-		 &request.options.idle},
+		OPTION_IDLE(&request.options),
 		{"tree", 0, NULL, "functions: show the call tree", option_flag, &request.options.tree},
-		OPTIONS_NAMES(&request.names),
+		OPTIONS_NAMES(&request.options.names),
 		OPTION_JSON(&request.json),
 		{0},
 	};

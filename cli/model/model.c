@@ -209,8 +209,10 @@ void model_add(struct model *model, const struct entry *entry)
 {
 	if (entry->time_ns > model->to_ns)
 		finish(model, model->to_ns, SPAN_UNFINISHED | SPAN_CLIPPED);
-	if (model->finished)
+	if (model->finished) {
+		NOTIFY(model, later_entry, entry);
 		return;
+	}
 	enum zone zone = event_table[entry->type].zone;
 	const struct thread *thread = NULL;
 
@@ -250,6 +252,11 @@ uint64_t model_now(const struct model *model)
 uint32_t model_rate(const struct model *model)
 {
 	return model->rate;
+}
+
+const struct thread *model_thread_at(const struct model *model, size_t index)
+{
+	return index < model->threads.count ? &model->threads.items[index]->thread : NULL;
 }
 
 const struct thread *model_thread(const struct model *model, uint32_t tid)

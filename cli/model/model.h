@@ -176,6 +176,8 @@ struct observer {
 	 * The resyncs that later slices repeat come too, flagged ENTRY_RESYNC. */
 	void (*entry)(void *context, const struct entry *entry, const struct thread *thread);
 	uint32_t entry_zones; /* ZONE_BIT of each zone whose entries are wanted; 0 for all */
+	/* Each entry past the window's end, which the model does not take in. */
+	void (*later_entry)(void *context, const struct entry *entry);
 
 	/* These two come for threads outside the window too. The end follows the thread's last span. */
 	void (*thread_begin)(void *context, const struct thread *thread);
@@ -225,6 +227,8 @@ struct span model_window(const struct model *model);
 uint64_t model_now(const struct model *model);
 /* The --rate in force: how many calls a recorded one stands for. */
 uint32_t model_rate(const struct model *model);
+/* Every thread so far, ended ones too, from 0 until NULL. */
+const struct thread *model_thread_at(const struct model *model, size_t index);
 /* The live thread with this id, or NULL. */
 const struct thread *model_thread(const struct model *model, uint32_t tid);
 /* What is at this address in the thread's process, for its name. */

@@ -22,6 +22,11 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	knots_entry(&((struct deadlock *)context)->knots, entry, thread);
 }
 
+static void on_later_entry(void *context, const struct entry *entry)
+{
+	knots_later_entry(&((struct deadlock *)context)->knots, entry);
+}
+
 static void on_thread_end(void *context, const struct thread *thread)
 {
 	knots_thread_end(&((struct deadlock *)context)->knots, thread);
@@ -372,6 +377,7 @@ const struct report_kind deadlock_report = {
 		     .thread_end = on_thread_end,
 		     .entry = on_entry,
 		     .entry_zones = ZONE_BIT(ZONE_PROCESS),
+		     .later_entry = on_later_entry,
 		     .acquire = on_acquire},
 	.start = start,
 	.conclude = conclude,

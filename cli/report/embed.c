@@ -24,15 +24,14 @@ int report_print_summary(const char *path, FILE *out, struct error *error)
 	return 0;
 }
 
-struct report_set *report_set_new(struct model *model, const struct reader *reader, const char *path, size_t top)
+struct report_set *report_set_new(struct model *model, const struct source *source, const char *shown_path, size_t top)
 {
 	struct report_set *set = xcalloc(1, sizeof(*set));
-	struct names *names = NULL;
 	struct span window = model_window(model);
 
-	(void)names_open(reader_dictionary(reader), NULL, &names, NULL);
 	set->options = (struct report_options){.filter = {window.begin_ns, window.end_ns}, .top = top};
-	set->input = report_input_of(path, model, reader, names, &set->options);
+	set->input = report_input_of(source, model, &set->options);
+	set->input.shown_path = shown_path;
 	set->summary = report_new(&summary_report, &set->input);
 	return set;
 }
@@ -57,7 +56,6 @@ void report_set_free(struct report_set *set)
 	if (!set)
 		return;
 	report_free(set->summary);
-	names_close(set->input.names);
 	report_input_free(&set->input);
 	free(set);
 }

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "cli/common/source.h"
 #include "cli/model/model.h"
 
 /* Reads the capture and writes `tracectl report summary PATH` as text. Returns 0 or a negative errno. */
@@ -12,7 +13,7 @@ int report_print_summary(const char *path, FILE *out, struct error *error);
 struct report_set;
 
 /* Before the model's first entry. The window is the model's; each report keeps its `top` worst rows. */
-struct report_set *report_set_new(struct model *model, const struct reader *reader, const char *path, size_t top);
+struct report_set *report_set_new(struct model *model, const struct source *source, const char *shown_path, size_t top);
 /* After model_finish: one JSON object that holds, under each report's name, what its --json prints. */
 void report_set_write_json(struct report_set *set, FILE *out);
 void report_set_free(struct report_set *set);

@@ -242,9 +242,14 @@ void knots_wait_change(struct knots *knots, const struct lock_wait *wait, uint32
 	map_remove(&knots->waiting, wait->thread->index);
 }
 
+static bool is_kill(const struct entry *entry)
+{
+	return entry->type == EV_PROGRAM_EXIT && entry->arg[2] != 0;
+}
+
 void knots_entry(struct knots *knots, const struct entry *entry, const struct thread *thread)
 {
-	bool killed = entry->type == EV_PROGRAM_EXIT && entry->arg[2] != 0;
+	bool killed = is_kill(entry);
 
 	if (!killed && entry->type != EV_SIGNAL_RECEIVED)
 		return;
@@ -254,17 +259,41 @@ void knots_entry(struct knots *knots, const struct entry *entry, const struct th
 						  : is_member(knot, thread);
 }
 
+/* A thread that a signal takes out of its wait has not got out. */
+static void follow(struct knot *knot, struct stuck_thread *member, const struct entry *entry)
+{
+	bool own = entry->tid == member->thread->tid;
+	bool signalled = is_kill(entry) ? entry->arg[0] == member->thread->process->pid
+					: own && entry->type == EV_SIGNAL_RECEIVED;
+
+	if (own && entry->type == EV_LOCK_WAKE)
+		knot->lasted = false;
+	else if (own && entry->type == EV_LOCK_WAIT_END)
+		member->left_ns = member->left_ns ?: entry->time_ns;
+	else if (signalled ? entry->time_ns <= member->left_ns + SAME_MOMENT_NS
+			   : own && entry->type == EV_LOCK_WAIT_BEGIN && entry->arg[0] == member->object->address)
+		member->left_ns = 0;
+}
+
+void knots_later_entry(struct knots *knots, const struct entry *entry)
+{
+	VEC_FOREACH(knot, &knots->found)
+		VEC_FOREACH(member, &knot->members)
+			follow(knot, member, entry);
+}
+
 static bool is_certain(const struct knots *knots, struct knot *knot)
 {
-	bool wanted = false, exited = true;
+	bool wanted = false, exited = true, got_out = false;
 
 	VEC_FOREACH(member, &knot->members) {
 		wanted |= report_wants(knots->report, member->thread);
 		exited &= member->thread->exited;
+		got_out |= member->left_ns != 0;
 	}
 	VEC_FOREACH(stuck, &knot->behind)
 		wanted |= report_wants(knots->report, stuck->thread);
-	return wanted && (knot->lasted || (knot->signalled && exited));
+	return wanted && !got_out && (knot->lasted || (knot->signalled && exited));
 }
 
 static int largest_first(const void *a, const void *b)

@@ -1,7 +1,8 @@
 /* Finds waits that can never end: cycles in the graph of who waits for whom, and locks whose holder has exited.
  *
  * The graph is looked at when a wait ends without a release. If the capture ended it, what is there is a deadlock.
- * Otherwise the wait may just have timed out, and it is one only if a signal then ended the threads. */
+ * Otherwise the wait may just have timed out, and it is one only if a signal then ended the threads.
+ * What is there at the window's end is one unless the rest of the capture shows a thread getting out. */
 #pragma once
 
 #include "cli/report/report.h"
@@ -12,7 +13,8 @@ struct stuck_thread {
 	enum lock_kind kind;
 	uint32_t holder_tid, site;
 	uint64_t wait_ns;
-	bool longer; /* it was waiting already when it was first seen */
+	uint64_t left_ns; /* when it got out of the wait, past the window's end; 0 if it did not */
+	bool longer;      /* it was waiting already when it was first seen */
 };
 
 struct knot {
@@ -49,5 +51,6 @@ void knots_thread_end(struct knots *knots, const struct thread *thread);
 /* Takes the entries of the process zone. */
 void knots_entry(struct knots *knots, const struct entry *entry, const struct thread *thread);
 /* Leaves in `found` only those that are certain, and sorts them and the jams. */
+void knots_later_entry(struct knots *knots, const struct entry *entry);
 void knots_conclude(struct knots *knots);
 void knots_free(struct knots *knots);

@@ -11,16 +11,17 @@ static char *name_variable(void *names, uint32_t image, uint64_t offset)
 	return names_variable(names, image, offset);
 }
 
-struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader,
-				    struct names *names, const struct report_options *options)
+struct report_input report_input_of(const struct source *source, struct model *model,
+				    const struct report_options *options)
 {
-	model_name_objects(model, name_variable, names);
+	model_name_objects(model, name_variable, source->names);
 	return (struct report_input){
-		.path = path,
+		.path = source->path,
+		.shown_path = source->path,
 		.model = model,
-		.summary = reader_summary(reader),
-		.dictionary = reader_dictionary(reader),
-		.names = names,
+		.summary = reader_summary(source->reader),
+		.dictionary = reader_dictionary(source->reader),
+		.names = source->names,
 		.options = options,
 		.sites = MAP_OF(uint32_t),
 		.sites_by_name = MAP_OF(uint32_t),
@@ -191,6 +192,17 @@ static bool check_zones(struct report *report)
 	return any;
 }
 
+static bool selects_a_thread(const struct report *report)
+{
+	const struct filter *filter = &report->input->options->filter;
+	const struct thread *thread;
+
+	for (size_t i = 0; (thread = model_thread_at(report->input->model, i)); i++)
+		if (report_wants(report, thread))
+			return true;
+	return filter->tids.count == 0 && filter->pids.count == 0;
+}
+
 void report_conclude(struct report *report)
 {
 	const struct filter *filter = &report->input->options->filter;
@@ -200,6 +212,15 @@ void report_conclude(struct report *report)
 		return;
 	if (filter->from_ns > summary->to_ns || filter->to_ns < summary->from_ns) {
 		report_find(report, "No answer: --from and --to lie outside the capture.");
+		return;
+	}
+	if (!report->kind->needs_tid && !selects_a_thread(report)) {
+		report_find(report, "No answer: --tid and --pid select no thread of this capture%s.",
+			    filter->to_ns < summary->to_ns ? " before --to" : "");
+		return;
+	}
+	if (report->failure) {
+		report_find(report, "No answer: %s.", report->failure);
 		return;
 	}
 	if (report->kind->needs_times && !report_is_timed(report)) {
@@ -232,7 +253,7 @@ void report_print(struct report *report, struct out *out)
 void report_write(struct report *report, struct json *json, const char *key)
 {
 	json_begin_object(json, key);
-	trust_write_json(json, "capture", report->input->summary, report->input->path);
+	trust_write_json(json, "capture", report->input->summary, report->input->shown_path);
 	json_text(json, "report", report->kind->name);
 	json_bool(json, "available", report->available);
 	json_text(json, "finding", report->finding);
@@ -255,7 +276,7 @@ void report_run(struct report_run *run, const struct report_kind *kind, const st
 {
 	struct model *model = model_new(options->filter.from_ns, options->filter.to_ns);
 
-	run->input = report_input_of(run->source.path, model, run->source.reader, run->source.names, options);
+	run->input = report_input_of(&run->source, model, options);
 	run->input.findings_only = kind == &summary_report;
 	run->report = report_new(kind, &run->input);
 	for (const struct entry *entry; (entry = source_next(&run->source));)

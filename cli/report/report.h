@@ -16,11 +16,17 @@ struct report_options {
 	struct filter filter;
 	uint64_t top; /* 0 for every row */
 	bool idle, tree;
+	struct name_options names; /* as they were typed, for the commands that a report suggests */
 };
+
+/* clang-format off */
+#define OPTION_IDLE(options) \
+	{"idle", 0, NULL, "locks: count waits on conditions, semaphores, barriers and joins too", option_flag, &(options)->idle}
+/* clang-format on */
 
 /* What the reports of one pass share. */
 struct report_input {
-	const char *path;
+	const char *path, *shown_path; /* the second is what the reader is told */
 	struct model *model;
 	const struct trace_summary *summary;
 	const struct dictionary *dictionary;
@@ -86,8 +92,8 @@ struct report *summary_part(const struct report *report, size_t index);
 
 /* report.c: running one */
 
-struct report_input report_input_of(const char *path, struct model *model, const struct reader *reader,
-				    struct names *names, const struct report_options *options);
+struct report_input report_input_of(const struct source *source, struct model *model,
+				    const struct report_options *options);
 void report_input_free(struct report_input *input);
 /* Before the model's first entry. */
 struct report *report_new(const struct report_kind *kind, struct report_input *input);

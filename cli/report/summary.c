@@ -40,13 +40,22 @@ static void print_word(struct out *out, const char *word)
 	out_char(out, '\'');
 }
 
+static void print_path_option(struct out *out, const char *name, const char *path)
+{
+	if (!path)
+		return;
+	out_printf(out, " --%s ", name);
+	print_word(out, path);
+}
+
 static char *command_for(const struct report *part)
 {
 	const struct filter *filter = &part->input->options->filter;
+	const struct name_options *names = &part->input->options->names;
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
 	out_printf(&text, "tracectl report %s ", part->kind->name);
-	print_word(&text, part->input->path);
+	print_word(&text, part->input->shown_path);
 	if (filter->from_ns > 0)
 		out_printf(&text, " --from %s", format_duration_exact(filter->from_ns).text);
 	if (filter->to_ns < UINT64_MAX)
@@ -55,6 +64,10 @@ static char *command_for(const struct report *part)
 		out_printf(&text, " --pid %u", filter->pids.items[i]);
 	for (size_t i = 0; i < filter->tids.count; i++)
 		out_printf(&text, " --tid %u", filter->tids.items[i]);
+	print_path_option(&text, "debug-dir", names->debug_dir);
+	print_path_option(&text, "map", names->map);
+	if (names->lines)
+		out_text(&text, " --lines");
 	return out_take(&text);
 }
 

@@ -51,6 +51,7 @@ static void deadlock_outlives_the_killing_of_its_process(void **state)
 	process_end(workload, SIGKILL);
 	detach("capture");
 	assert_int_equal(json_array_size(json_at(deadlock_of(ARGV("capture")), "rows.0.threads")), 3);
+	assert_int_equal(row_count(deadlock_of(ARGV("capture", "--to", "1ns"))), 1);
 }
 
 static void lock_of_an_exited_thread_is_found(void **state)
@@ -71,6 +72,9 @@ static void waits_that_can_end_are_no_deadlock(void **state)
 	assert_contains(tracectl_ok("report", "deadlock", "-p", fmt("%d", workload->pid))->out, "No deadlock.");
 	record_launched("timeout", ALL_ZONES, ARGV(WORKLOAD("planted_deadlock"), "timeout"));
 	assert_int_equal(row_count(tracectl_json("report", "deadlock", "timeout")), 0);
+	ENTRY_FOREACH(entry, capture_open("timeout"))
+		if (entry->type == EV_LOCK_WAIT_BEGIN)
+			tracectl_ok("report", "deadlock", "timeout", "--to", fmt("%juns", (uintmax_t)entry->time_ns));
 }
 
 static void inversion_is_found_unless_gated(void **state)

@@ -50,5 +50,16 @@ static void its_healthy_twins_have_none(void **state)
 	}
 }
 
-LIVE_MAIN(LIVE_TEST(a_planted_race_is_found_in_probed_functions),
+static void page_of_a_capture_elsewhere_has_the_same_answer(void **state)
+{
+	shell_ok("mkdir below");
+	record_launched("below/capture", ARGV("--zones", "pthread", "--memory", "shared_*"),
+			ARGV(WORKLOAD("racing"), "atomics"));
+	tracectl_ok("export", "html", "below/capture", "-o", "page.html");
+	assert_contains(file_text("page.html"),
+			json_text_at(tracectl_json("report", "races", "below/capture"), "finding"));
+}
+
+LIVE_MAIN(LIVE_TEST(page_of_a_capture_elsewhere_has_the_same_answer),
+	  LIVE_TEST(a_planted_race_is_found_in_probed_functions),
 	  LIVE_TEST(a_planted_race_is_found_on_a_watched_variable), LIVE_TEST(its_healthy_twins_have_none))

@@ -50,6 +50,17 @@ static void a_stripped_program_is_named_afterwards(void **state)
 	assert_string_equal(place_of_the_block(ARGV("--debug-dir", "debug")), "keep_a_block");
 	assert_string_equal(place_of_the_block(ARGV("--debug-dir", "debug", "--lines")),
 			    fmt("keep_a_block (dialing.c:%s)", truth_text(workload, "line")));
+	tracectl_ok("export", "html", "capture", "--debug-dir", "debug", "-o", "page.html");
+	assert_lacks(file_text("page.html"), "stripped+0x");
 }
 
-LIVE_MAIN(LIVE_TEST(dump_decodes_syscalls_and_csv_agrees), LIVE_TEST(a_stripped_program_is_named_afterwards))
+static void last_is_the_newest_capture_whatever_its_name(void **state)
+{
+	record_launched("older.trace", ARGV("--zones", "sched"), ARGV("true"));
+	record_launched("newer", ARGV("--zones", "sched"), ARGV("true"));
+	shell_ok("mkdir other && echo text >other/meta");
+	assert_string_equal(json_text_at(tracectl_json("report", "threads", "last"), "capture.path"), "newer");
+}
+
+LIVE_MAIN(LIVE_TEST(dump_decodes_syscalls_and_csv_agrees), LIVE_TEST(a_stripped_program_is_named_afterwards),
+	  LIVE_TEST(last_is_the_newest_capture_whatever_its_name))

@@ -25,6 +25,8 @@ static void hot_lock_is_first_with_its_sleeping_holder(void **state)
 	record_attached("twin", ALL_ZONES, ARGV(WORKLOAD("planted_lock"), "healthy"));
 	assert_nothing_stands_out("twin");
 	assert_string_equal(json_text_at(tracectl_json("diff", "locks", "twin", "capture"), "rows.0.name"), "hot_lock");
+	assert_true(row_count(tracectl_json("diff", "locks", "twin", "capture", "--idle")) >
+		    row_count(tracectl_json("diff", "locks", "twin", "capture")));
 }
 
 static void leak_among_churn_is_exact(void **state)
@@ -38,6 +40,8 @@ static void leak_among_churn_is_exact(void **state)
 	assert_int_equal(json_int_at(report, "live_bytes"), truth(workload, "leaked_bytes"));
 	assert_int_equal(json_int_at(report, "count"), truth(workload, "calls"));
 	assert_contains(tracectl_ok("report", "summary", "capture")->out, "keeps growing in remember_session");
+	assert_contains(tracectl_ok("report", "summary", "capture", "--debug-dir", ".", "--lines")->out,
+			"tracectl report heap capture --debug-dir . --lines\n");
 	assert_contains(tracectl_ok("report", "locks", "capture")->out, "No answer: the lockwait zone was off");
 
 	record_attached("twin", ARGV("--zones", "heap"), ARGV(WORKLOAD("planted_leak"), "healthy"));
@@ -87,6 +91,7 @@ static void windows_and_threads_divide_a_report(void **state)
 	assert_int_equal(json_int_at(early, "wait_ns") + json_int_at(late, "wait_ns"), json_int_at(whole, "wait_ns"));
 	assert_int_equal(row_count(late), 1);
 	assert_int_equal(json_int_at(tracectl_json("report", "locks", "capture", "--pid", "1"), "row_count"), 0);
+	assert_contains(tracectl_ok("report", "summary", "capture", "--tid", "1")->out, "No answer: --tid and --pid");
 	assert_int_equal(json_int_at(sleeps, "count"), truth(workload, "rounds"));
 	assert_close(json_int_at(sleeps, "blocked_ns") + json_int_at(sleeps, "runnable_ns"),
 		     truth(workload, "held_ns"));

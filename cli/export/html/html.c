@@ -90,7 +90,7 @@ static int write_html(struct export_job *job, struct error *error)
 	_free_ char *name = capture_file_name(job->source.path);
 	_cleanup_(page_free) struct page page = {job, model_new(job->filter.from_ns, job->filter.to_ns)};
 
-	page.reports = report_set_new(page.model, job->source.reader, name, REPORT_ROWS);
+	page.reports = report_set_new(page.model, &job->source, name, REPORT_ROWS);
 	page.timeline = timeline_new(page.model);
 	for (size_t i = 0; i < ARRAY_SIZE(graphs); i++)
 		profile_observe(&page.profiles[i], graphs[i], false, page.model);
