@@ -34,3 +34,5 @@ soak:
 	@scripts/install-packages.sh build test
 	@$(AS_OWNER) $(MAKE) --no-print-directory $(PARALLEL) all $(SOAK) $(WORKLOAD_DIR)/key_load
 	@CI=true $(SOAK)
+
+$(BUILD)/tests/workloads/own_libc: WORKLOAD_FLAGS := -static -fno-builtin

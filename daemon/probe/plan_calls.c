@@ -105,16 +105,17 @@ static const struct function pthread_functions[] = {
 static const struct library {
 	const char *name, *symbol;
 	uint32_t reviewed_zones;
+	const char *allocator; /* what a static program lacks if it has brought a malloc of its own */
 } libraries[] = {
 	{"jemalloc", "mallocx", ZONE_BIT(ZONE_HEAP)},
 	{"tcmalloc", "tc_malloc", ZONE_BIT(ZONE_HEAP)},
 	{"mimalloc", "mi_malloc", 0},
 	{"a sanitizer's allocator", "__interceptor_malloc", 0},
-	{"glibc", "gnu_get_libc_version", ZONES_UPROBE},
-	{"glibc", "__libc_setup_tls", ZONES_UPROBE},
-	{"glibc", "__pthread_initialize_minimal", ZONES_UPROBE},
+	{"glibc", "gnu_get_libc_version", ZONES_UPROBE, "__libc_malloc"},
+	{"glibc", "__libc_setup_tls", ZONES_UPROBE, "__libc_malloc"},
+	{"glibc", "__pthread_initialize_minimal", ZONES_UPROBE, "__libc_malloc"},
 	{"musl", "__dls3", ZONES_UPROBE},
-	{"musl", "__init_ssp", ZONES_UPROBE},
+	{"musl", "__init_ssp", ZONES_UPROBE, "__libc_malloc_impl"},
 };
 
 struct planner {
@@ -125,27 +126,49 @@ struct planner {
 	VEC(uint64_t) done; /* some functions have several names */
 };
 
-static const struct library *library_of(struct elf_file *elf, enum zone zone)
+static bool is_static_program(struct elf_file *elf)
+{
+	return elf_file_layout(elf)->is_program && elf_file_layout(elf)->is_static;
+}
+
+static bool has_library(struct elf_file *elf, const struct library *library, enum zone zone)
 {
 	struct elf_symbol symbol;
 
+	if (zone != ZONE_HEAP && library->reviewed_zones == ZONE_BIT(ZONE_HEAP))
+		return false;
+	if (zone == ZONE_HEAP && library->allocator && is_static_program(elf) &&
+	    !elf_file_lookup(elf, library->allocator, &symbol))
+		return false;
+	return elf_file_lookup(elf, library->symbol, &symbol);
+}
+
+static const struct library *library_of(struct elf_file *elf, enum zone zone)
+{
 	for (const struct library *library = libraries; library < libraries + ARRAY_SIZE(libraries); library++)
-		if ((zone == ZONE_HEAP || library->reviewed_zones != ZONE_BIT(ZONE_HEAP)) &&
-		    elf_file_lookup(elf, library->symbol, &symbol))
+		if (has_library(elf, library, zone))
 			return library;
 	return NULL;
 }
 
 static bool find_function(struct elf_file *elf, const char *name, struct extent *extent)
 {
-	const struct elf_layout *layout = elf_file_layout(elf);
 	struct elf_symbol symbol;
 
 	if (!elf_file_lookup(elf, name, &symbol) || !symbol.is_function || symbol.is_ifunc ||
-	    !(symbol.is_global || (layout->is_program && layout->is_static)))
+	    !(symbol.is_global || is_static_program(elf)))
 		return false;
 	*extent = (struct extent){symbol.address, symbol.address + symbol.size};
 	return true;
+}
+
+/* A static program may have put a function of its own over the C library's, which then goes by its inner name alone. */
+static bool is_interposed(struct elf_file *elf, const char *name, struct extent extent)
+{
+	_free_ char *inner_name = xasprintf("__%s", name);
+	struct extent inner;
+
+	return is_static_program(elf) && find_function(elf, inner_name, &inner) && inner.start != extent.start;
 }
 
 static unsigned operand_mask(unsigned operand)
@@ -192,8 +215,8 @@ static void add_function(struct planner *planner, const struct function *functio
 			  function->name, planner->file->path);
 		return;
 	}
-	bool may_replace_return =
-		function->result != RESULT_NONE && function->exit == RETURN_PROBE && planner->reviewed;
+	bool reviewed = planner->reviewed && !is_interposed(planner->file->elf, function->name, extent);
+	bool may_replace_return = function->result != RESULT_NONE && function->exit == RETURN_PROBE && reviewed;
 	bool stands_in = may_replace_return && !planner->return_probes, after_push = false;
 
 	/* Another capture's return probe acts on every process that has a breakpoint at its site. */
@@ -208,7 +231,7 @@ static void add_function(struct planner *planner, const struct function *functio
 		.stepped = !site.emulated,
 		.pushed = after_push,
 		/* While one site takes over from the other, a call passes both, and is one as through a wrapper. */
-		.wrapper = !planner->reviewed || stands_in,
+		.wrapper = !reviewed || stands_in,
 		.site = (planner->file->id << 1 | stands_in) << 6 | planner->done.count,
 	};
 

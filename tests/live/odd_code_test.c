@@ -36,6 +36,18 @@ static void static_and_stripped_is_said_to_be_untraceable(void **state)
 	assert_contains(fmt("%s%s", report->out, report->err), "static and stripped");
 }
 
+static void own_functions_of_a_static_program_get_no_return_probes(void **state)
+{
+	struct process *workload =
+		record_launched("capture", ARGV("--zones", "heap,pthread"), ARGV(WORKLOAD("own_libc")));
+
+	assert_int_equal(truth(workload, "diverted"), 0);
+	assert_contains(assert_lossless("capture")->allocator, "own_libc");
+	assert_int_equal(count_with_arg("capture", EV_AFTER_MALLOC, 0, 7001), truth(workload, "calls"));
+	assert_int_equal(count_with_arg("capture", EV_AFTER_PTHREAD_MUTEX_UNLOCK, 0, truth(workload, "mutex")),
+			 truth(workload, "calls"));
+}
+
 static void thread_sanitizer(void **state)
 {
 	struct process *workload =
@@ -169,7 +181,8 @@ static void one_of_two_containers_from_one_image(void **state)
 
 LIVE_MAIN(LIVE_TEST(not_position_independent), LIVE_TEST(linked_by_lld),
 	  LIVE_TEST(static_pie_with_symbols_in_a_debug_file), LIVE_TEST(static_and_stripped_is_said_to_be_untraceable),
-	  LIVE_TEST(thread_sanitizer), LIVE_TEST(new_and_delete_of_glibc), LIVE_TEST(new_and_delete_of_jemalloc),
+	  LIVE_TEST(own_functions_of_a_static_program_get_no_return_probes), LIVE_TEST(thread_sanitizer),
+	  LIVE_TEST(new_and_delete_of_glibc), LIVE_TEST(new_and_delete_of_jemalloc),
 	  LIVE_TEST(new_and_delete_of_tcmalloc), LIVE_TEST(allocator_loaded_after_the_attach),
 	  LIVE_TEST(file_made_executable_by_mprotect), LIVE_TEST(library_replaced_and_program_deleted),
 	  LIVE_TEST(program_overwritten_in_place_and_run_again), LIVE_TEST(touched_library_is_not_probed_twice),
