@@ -1,6 +1,7 @@
 #include "daemon/capture/standing.h"
 
-#define MAX_ENTRIES 128
+/* Of each kind, so that other notes cannot crowd out a warning. */
+#define MAX_NOTES 128
 
 static bool is_allocator(const struct entry *entry)
 {
@@ -27,6 +28,7 @@ bool standing_add(struct standing *standing, const struct entry *entry)
 {
 	_free_ char *text = xstrndup(entry->data[0].data, entry->data[0].size);
 	struct standing_entry new = {*entry, text};
+	size_t like_notes = 0;
 
 	for (size_t i = standing->entries.count; i-- > 0;) {
 		struct standing_entry *old = &standing->entries.items[i];
@@ -34,14 +36,20 @@ bool standing_add(struct standing *standing, const struct entry *entry)
 		if (entry->type == EV_NOTE && old->entry.type == EV_NOTE &&
 		    (streq(old->text, text) || yields_to(&new, old)))
 			return false;
+		like_notes +=
+			entry->type == EV_NOTE && old->entry.type == EV_NOTE && old->entry.arg[0] == entry->arg[0];
 		if (replaces(&new, old)) {
 			free(old->text);
 			vec_remove(&standing->entries, i);
 		}
 	}
+	if (like_notes == MAX_NOTES && entry->arg[0] == NOTE_WARNING) {
+		free(text);
+		new.text = text = xstrdup("there were more warnings than each slice repeats");
+	}
 	new.entry.data[0] = bytes_of(text);
 	new.entry.flags = 0;
-	if (entry->type != EV_NOTE || standing->entries.count < MAX_ENTRIES) {
+	if (like_notes < MAX_NOTES + (entry->arg[0] == NOTE_WARNING)) {
 		vec_push(&standing->entries, new);
 		text = NULL;
 	}

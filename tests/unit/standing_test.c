@@ -1,0 +1,58 @@
+/* What each slice repeats of the capture's notes. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "daemon/capture/standing.h"
+
+#define FLOOD 1000
+
+static void add_notes(struct standing *standing, enum note_kind kind, const char *word, int count)
+{
+	for (int i = 0; i < count; i++) {
+		_free_ char *text = xasprintf("%s %d", word, i);
+
+		assert_true(standing_add(standing, &(struct entry){.type = EV_NOTE,
+								   ARGS(kind, ZONE_PROCESS),
+								   .data_count = 1,
+								   .data = {bytes_of(text)}}));
+	}
+}
+
+static const char *last_text(const struct standing *standing)
+{
+	return standing->entries.items[standing->entries.count - 1].text;
+}
+
+static void other_notes_do_not_crowd_out_a_warning(void **state)
+{
+	_cleanup_(standing_free) struct standing standing = {0};
+
+	(void)state;
+	add_notes(&standing, NOTE_PROBE, "detail", FLOOD);
+	add_notes(&standing, NOTE_WARNING, "warning", 1);
+	assert_string_equal(last_text(&standing), "warning 0");
+}
+
+static void too_many_warnings_end_with_one_that_says_so(void **state)
+{
+	_cleanup_(standing_free) struct standing standing = {0};
+
+	(void)state;
+	add_notes(&standing, NOTE_WARNING, "warning", FLOOD);
+	assert_in_range(standing.entries.count, 100, 200);
+	assert_non_null(strstr(last_text(&standing), "more warnings"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(other_notes_do_not_crowd_out_a_warning),
+		cmocka_unit_test(too_many_warnings_end_with_one_that_says_so),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
