@@ -51,13 +51,15 @@ static uint64_t visit_files(const struct store *store, const char *name, bool re
 	VEC_FOREACH(file, &files) {
 		struct stat status;
 
-		if (!starts_with(*file, "slice-") && !streq(*file, "meta") && !starts_with(*file, "meta."))
+		if (!slice_number(*file) && !streq(*file, META_NAME))
 			continue;
 		if (fstatat(dir_fd, *file, &status, AT_SYMLINK_NOFOLLOW) == 0)
 			bytes += status.st_size;
 		if (remove)
 			unlinkat(dir_fd, *file, 0);
 	}
+	if (remove)
+		unlinkat(dir_fd, META_NEXT_NAME, 0);
 	return bytes;
 }
 

@@ -8,7 +8,6 @@
 #include "lib/trace/bounds.h"
 #include "lib/trace/header.h"
 
-#define META_NEXT_NAME ".meta.next"
 #define SLICE_PREFIX "slice-"
 
 struct slice_name slice_name(uint32_t slice_no)

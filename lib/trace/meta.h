@@ -7,6 +7,7 @@
 #include "lib/trace/info.h"
 
 #define META_NAME "meta"
+#define META_NEXT_NAME ".meta.next" /* while it is being replaced */
 
 struct slice_name {
 	char text[32];

@@ -100,6 +100,7 @@ static void keep_removes_its_own_oldest_and_nothing_else(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		names[i] = run_now("few");
 		await_outcome("few", i, "done");
+		shell_ok("touch state/captures/%s/.meta.next", names[i]); /* as a worker that is killed may leave it */
 	}
 	assert_string_equal(shell_ok("ls state/captures")->out,
 			    fmt("few-20200101-000000\n%s\n%s\n", names[1], names[2]));
