@@ -56,6 +56,7 @@ struct schedule {
 struct thread {
 	__u32 tid, pid;
 	__u32 switched_epoch; /* control.epoch at its last switch */
+	__u32 syscall_epoch;  /* control.syscall_epoch at its last entry: the exit of an older one has been missed */
 	__s32 syscall;
 	__u8 syscall_flags;
 	bool exited;

@@ -55,7 +55,7 @@ int introduce(void *context __attribute__((unused)))
 
 	control.pid_level = level;
 	control.pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
-	control.tracer_inode = task->mm->exe_file->f_inode->i_ino;
+	control.tracer_inode = (__u64)task->mm->exe_file->f_inode;
 	return 0;
 }
 

@@ -37,7 +37,7 @@ static __always_inline bool is_wanted_comm(const char *comm)
  * writes would be more to write. */
 static __always_inline bool matches_scope(struct task_struct *task, const char *comm)
 {
-	if (fixed.scope == SCOPE_IS_LIST || task->mm->exe_file->f_inode->i_ino == control.tracer_inode)
+	if (fixed.scope == SCOPE_IS_LIST || (__u64)task->mm->exe_file->f_inode == control.tracer_inode)
 		return false;
 	if (fixed.scope == SCOPE_IS_COMM && !is_wanted_comm(comm))
 		return false;

@@ -167,9 +167,10 @@ struct control {
 	__u32 zones; /* 0 until the capture begins */
 	__u32 stacks;
 	__u32 level, rate;
-	__u32 counting;  /* calls_left is in force */
-	__u32 all_frees; /* some recorded blocks are missing from the map of sampled ones */
-	__u32 epoch;     /* goes up before each look at all threads */
+	__u32 counting;      /* calls_left is in force */
+	__u32 all_frees;     /* some recorded blocks are missing from the map of sampled ones */
+	__u32 epoch;         /* goes up before each look at all threads */
+	__u32 syscall_epoch; /* goes up before the syscall zone comes on */
 	__u32 follow_children, visit;
 	__u64 cgroup_id;
 	char comm[16];
@@ -177,8 +178,8 @@ struct control {
 	/* Set by the BPF programs; ids here are the kernel's own. */
 	__u32 awaited_tgid, launcher_tgid;
 	__u32 pid_level;
-	__u32 signal_stack_pid; /* a process that return probes could kill, by the tracer's id */
-	__u64 pid_namespace, tracer_inode;
+	__u32 signal_stack_pid;            /* a process that return probes could kill, by the tracer's id */
+	__u64 pid_namespace, tracer_inode; /* addresses in the kernel */
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
 	__s64 calls_left;
 	__u32 call_counts[CALL_KINDS];

@@ -172,6 +172,7 @@ int syscall_enter(__u64 *args)
 
 	if (!thread)
 		return 0;
+	thread->syscall_epoch = control.syscall_epoch;
 	if (!call_is_recorded(EVENT_TYPE_LIMIT + number % SYSCALL_SLOTS)) {
 		thread->syscall = UNSAMPLED_SYSCALL;
 		charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
@@ -241,7 +242,7 @@ int syscall_exit(__u64 *args)
 	__u8 flags = thread->syscall_flags;
 
 	thread->syscall = NO_SYSCALL;
-	if (number == NO_SYSCALL) {
+	if (number == NO_SYSCALL || thread->syscall_epoch != control.syscall_epoch) {
 		bool compat = in_compat_syscall(bpf_get_current_task_btf());
 
 		number = (__s64)regs->orig_ax;

@@ -152,6 +152,8 @@ void zones_apply(struct zones *zones, const struct settings *settings, const set
 		  (uint64_t[]){settings->level, settings->rate, settings->log_frequency}, change);
 	update_states(zones, time_ns);
 	set_sampling(zones, settings, !changes->count || setting_list_has(changes, "count"));
+	if (!(kernel_control(zones->kernel)->zones & ZONE_BIT(ZONE_SYSCALL)))
+		kernel_control(zones->kernel)->syscall_epoch++;
 	uint32_t before = TAKE(kernel_control(zones->kernel)->zones, recording(zones));
 
 	if (before && (recording(zones) & ~before & (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))))

@@ -238,8 +238,9 @@ static void probe_file(struct look *look, const struct mapped_file *file, enum z
 	struct probed_process *owner = owner_of_links(attacher, look->process);
 	const struct plan *plan = plan_for(attacher, file, zone, look->return_probes);
 	struct attachment attachment = {file, zone, kernel_has_multi(attacher->config.kernel)};
+	uint32_t provided = plan->provides ? ZONE_BIT(zone) : 0; /* now, since keep_sites may move the plan */
 
-	look->provided |= plan->provides ? ZONE_BIT(zone) : 0;
+	look->provided |= provided;
 	if (!plan_probe_count(plan) || is_attached(owner, file, zone))
 		return;
 	if (rewrites_watch(attacher->rewrites, file->fd) < 0)
@@ -249,8 +250,8 @@ static void probe_file(struct look *look, const struct mapped_file *file, enum z
 	int r = attach(attacher->config.kernel, owner, plan, &attachment) ?: keep_sites(attacher, owner, &attachment);
 
 	look->newly_probed |= ZONE_BIT(zone);
-	if (r == 0 && plan->provides)
-		attacher->working_zones |= ZONE_BIT(zone);
+	if (r == 0)
+		attacher->working_zones |= provided;
 	check_attached(attacher, look->process->pid, &attachment, r);
 	if (r < 0)
 		close_links(&attachment);
@@ -317,14 +318,25 @@ static bool calls_sigaltstack(struct elf_file *elf)
 static void vet_file(struct look *look, const struct mapped_file *file)
 {
 	struct attacher *attacher = look->attacher;
-	bool is_new = attacher->begun || kernel_now_ns() - look->process->start_ns < SETTLED_NS, added;
+	bool is_settled = look->process->start_ns && kernel_now_ns() - look->process->start_ns >= SETTLED_NS, added;
 
 	if (!look->return_probes || attacher->config.settings->return_probes != RETURN_PROBES_AUTO ||
 	    !(attacher->zones & (ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP))))
 		return;
-	map_put(&attacher->vetted, file->id, &added);
-	if (added && is_new && calls_sigaltstack(file->elf))
+	bool *vetted = map_put(&attacher->vetted, file->id, &added), is_new = !is_settled || (added && attacher->begun);
+
+	if (is_new && !TAKE(*vetted, true) && calls_sigaltstack(file->elf))
 		kernel_control(attacher->config.kernel)->signal_stack_pid = look->process->pid;
+}
+
+/* Not one that is a device, or that has gone with its mapping. */
+static void warn_of_unopened(struct attacher *attacher, const struct mapped_file *file)
+{
+	int code = -file->fd;
+
+	if (code != ENODEV && code != ENOENT && code != ESTALE && code != ESRCH && (attacher->zones & ZONES_UPROBE))
+		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_PROCESS,
+			   "cannot open %s (%s), so no call in it is recorded", file->path, strerror(code));
 }
 
 static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *mappings)
@@ -338,6 +350,8 @@ static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *
 
 		if (file->elf && elf_file_layout(file->elf)->is_program && !look->program)
 			look->program = file;
+		if (file->fd < 0 && mapping->path[0] == '/')
+			warn_of_unopened(attacher, file);
 		if (file->elf)
 			vet_file(look, file);
 		for (unsigned zone = 0; zone < ZONE_COUNT && file->elf && mapping->path[0] == '/'; zone++)
@@ -372,6 +386,24 @@ static void move_anchor(struct attacher *attacher, struct probed_process *proces
 	}
 }
 
+/* A process that ends under our hands may seem to refuse us, so a refusal counts only the second time. */
+static void check_refusal(struct attacher *attacher, pid_t pid)
+{
+	_cleanup_(proc_free_mappings) mapping_list mappings = {};
+	_close_ int dir_fd = proc_open(pid, NULL);
+	int r = dir_fd < 0 ? dir_fd : proc_read_mappings(dir_fd, &mappings);
+	struct error why;
+
+	for (unsigned zone = 0; zone < ZONE_COUNT && r < 0 && r != -ESRCH; zone++) {
+		if (!(attacher->zones & ZONES_UPROBE & ZONE_BIT(zone)))
+			continue;
+		error_format(&why, r,
+			     "cannot trace %s in pid %d, whose mappings cannot be read: %m. Run `tracectl doctor`",
+			     zone_name(zone), pid);
+		attacher_fail(attacher, zone, &why);
+	}
+}
+
 int attacher_sync(struct attacher *attacher, struct probed_process *process, struct sync_reason reason)
 {
 	_cleanup_(proc_free_mappings) mapping_list mappings = {};
@@ -386,6 +418,8 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 			record_gaps(attacher, attacher->zones & ZONES_UPROBE, process->pid, reason.since_ns,
 				    r == -ESRCH ? "the process ended before its probes were in"
 						: "the process's mappings could not be read");
+		if (r != -ESRCH && !attacher->config.whole_system)
+			check_refusal(attacher, process->pid);
 		process->seen = true;
 		return r;
 	}

@@ -8,7 +8,7 @@
 #include "daemon/probe/attacher.h"
 #include "daemon/probe/clock.h"
 
-/* Past this many waiting notices, a new one becomes a gap at once. */
+/* Past this, a new notice is dropped with a warning. */
 #define MAX_NOTICE_BYTES (8 * MIB)
 /* What a process may ask for thousands of times a second is put off for this long, and done once. */
 #define CHORE_DELAY_NS (100 * NS_PER_MS)
@@ -121,6 +121,7 @@ static void note_exec(struct prober *prober, struct probed_process *process)
 		process->anchor = process->pid;
 	}
 	process->seen = false;
+	process->start_ns = 0;
 }
 
 static void check_missed(struct prober *prober, const struct record *record)
@@ -484,8 +485,11 @@ void prober_set_zones(struct prober *prober, uint32_t zones)
 	prober->urgent++;
 	pthread_mutex_lock(&prober->lock);
 	prober->urgent--;
-	bool more = zones & ~prober->attacher.zones;
+	uint32_t more = zones & ~prober->attacher.zones;
 
+	/* Probes that are on their way out would fire beside the new ones. */
+	if (more & prober->attacher.asked_zones & ZONES_UPROBE)
+		links_wait();
 	prober->attacher.zones = zones;
 	prober->attacher.asked_zones |= zones;
 	attacher_detach(&prober->attacher.everyone, ~zones);

@@ -1,6 +1,7 @@
 /* --level, --rate, --count and --log-frequency, from the start and through `tracectl set`. */
 #include <sys/syscall.h>
 
+#include "tests/live/answers.h"
 #include "tests/live/puppet.h"
 
 static struct process *record_puppet(const char *const *settings)
@@ -39,6 +40,41 @@ static void level_off_pauses_and_detaches(void **state)
 	assert_int_equal(count_mallocs("capture", 7001), 10);
 	assert_int_equal(count_syscalls("capture", SYS_getppid), 10);
 	assert_contains(warnings_of(assert_lossless("capture")), "off");
+}
+
+static void short_pause_doubles_no_call(void **state)
+{
+	struct process *puppet = record_puppet(ARGV("--zones", "heap,pthread"));
+
+	for (int round = 0; round < 3; round++) {
+		tracectl_ok("set", "capture", "--level", "off");
+		tracectl_ok("set", "capture", "--level", "timestamps");
+		order(puppet, "malloc 100 7001");
+		order(puppet, "free");
+	}
+	detach("capture");
+	assert_int_equal(count_mallocs("capture", 7001), 300);
+	assert_int_equal(assert_lossless("capture")->counts[EV_BEFORE_FREE], 300);
+}
+
+static void syscall_that_ends_in_a_pause_lends_its_name_to_no_other(void **state)
+{
+	require_bpf();
+	struct process *shell =
+		spawn(ARGV("sh", "-c", "echo one; read x; echo two; read x; echo three; exec sleep 999"));
+
+	process_expect(shell, "one");
+	attach("capture", ARGV("--zones", "syscall"), shell->pid);
+	process_send(shell, "\n");
+	process_expect(shell, "two");
+	WAIT_UNTIL(threads_in(shell->pid, SYS_read) == 1);
+	tracectl_ok("set", "capture", "--level", "off");
+	process_send(shell, "\n");
+	WAIT_UNTIL(threads_in(shell->pid, SYS_clock_nanosleep) == 1);
+	tracectl_ok("set", "capture", "--level", "timestamps");
+	process_end(shell, SIGTERM);
+	await_end("capture", "complete");
+	assert_int_equal(count_with_arg("capture", EV_SYSCALL_EXIT, 0, SYS_clock_nanosleep), 1);
 }
 
 static size_t payloads_with(const char *text)
@@ -199,6 +235,7 @@ static void first_uprobe_zone_is_added_or_refused_with_the_reason(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(first_uprobe_zone_is_added_or_refused_with_the_reason), LIVE_TEST(level_off_pauses_and_detaches),
+	  LIVE_TEST(short_pause_doubles_no_call), LIVE_TEST(syscall_that_ends_in_a_pause_lends_its_name_to_no_other),
 	  LIVE_TEST(payloads_appear_only_at_level_data), LIVE_TEST(rate_samples_whole_calls_and_every_sampled_free),
 	  LIVE_TEST(rate_finds_what_happens_at_the_same_rate),
 	  LIVE_TEST(count_ends_the_capture_after_that_many_sampled_calls), LIVE_TEST(count_can_be_lifted_and_set_anew),

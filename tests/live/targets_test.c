@@ -139,6 +139,29 @@ static void process_in_other_namespaces_has_both_ids(void **state)
 	assert_int_equal(seen, 13);
 }
 
-LIVE_MAIN(LIVE_TEST(comm_takes_in_processes_of_that_name), LIVE_TEST(comm_waits_for_its_first_process_and_outlives_it),
-	  LIVE_TEST(cgroup_takes_in_processes_that_join), LIVE_TEST(cgroup_that_is_made_anew_is_followed),
-	  LIVE_TEST(process_in_other_namespaces_has_both_ids))
+/* Of a capture by a tracer that lacks these capabilities. */
+static const char *warnings_without(const char *dir, const char *capabilities, const char *option, const char *target)
+{
+	run_ok(ARGV("setpriv", "--bounding-set", capabilities, TRACECTL, "record", "-o", dir, "--zones", "heap",
+		    "--for", "1ms", option, target));
+	return warnings_of(summary_of(dir));
+}
+
+static void what_the_tracer_may_not_look_into_gets_a_warning(void **state)
+{
+	require_bpf();
+	require_program("setpriv");
+	shell_ok("cp %1$s %2$s && chown 65534 %2$s && chmod 700 %2$s && chmod a+x .", WORKLOAD("planted_leak"),
+		 puppet_name());
+	struct process *workload = workload_start(
+		ARGV("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", fmt("./%s", puppet_name())));
+
+	assert_contains(warnings_without("process", "-sys_ptrace", "--comm", puppet_name()),
+			"whose mappings cannot be read");
+	assert_contains(warnings_without("file", "-dac_override,-dac_read_search", "-p", pid_of(workload)),
+			fmt("%s (Permission denied), so no call in it", puppet_name()));
+}
+
+LIVE_MAIN(LIVE_TEST(what_the_tracer_may_not_look_into_gets_a_warning), LIVE_TEST(comm_takes_in_processes_of_that_name),
+	  LIVE_TEST(comm_waits_for_its_first_process_and_outlives_it), LIVE_TEST(cgroup_takes_in_processes_that_join),
+	  LIVE_TEST(cgroup_that_is_made_anew_is_followed), LIVE_TEST(process_in_other_namespaces_has_both_ids))
