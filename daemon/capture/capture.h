@@ -77,8 +77,8 @@ int capture_hold(struct capture *capture, int pidfd, enum hold_point point);
 
 /* What other captures of the same processes cost them, which counts against --max-overhead. */
 void capture_set_shared_cost(struct capture *capture, uint32_t cost_ppm);
-/* Applies the zones, level, rate, count and log frequency of `settings`; `changes` is what the user gave.
- * On failure nothing has changed. */
+/* Applies the zones, level, rate, count, log frequency and overhead limit of `settings`; `changes` is what the user
+ * gave. On failure nothing has changed. */
 int capture_set(struct capture *capture, const struct settings *settings, const setting_list *changes,
 		struct error *error);
 /* For SCOPE_CGROUP: this one has replaced the one that was removed. */

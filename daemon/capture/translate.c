@@ -272,8 +272,10 @@ static bool learn_of_capture(struct translator *translator, struct entry *entry)
 			world_forget_states(&translator->world, ZONE_BIT(entry->arg[0]));
 		return standing_add(&translator->standing, entry);
 	case EV_SETTINGS:
-		if (TAKE(translator->log_frequency, entry->arg[--entry->arg_count]) != translator->log_frequency)
+		entry->arg_count--;
+		if (translator->log_frequency != entry->arg[entry->arg_count])
 			translator->slice_calls = 0;
+		translator->log_frequency = entry->arg[entry->arg_count];
 		if (entry->arg[0] == LEVEL_OFF)
 			world_forget_states(&translator->world, STATE_ZONES);
 		/* fall through */

@@ -18,7 +18,7 @@
 struct files {
 	pthread_mutex_t lock;
 	VEC(struct mapped_file *) all;
-	struct map by_content; /* device, inode, size and time of change */
+	struct map by_content; /* device, inode, size and modification time */
 	struct map by_name;    /* inode and path as the mapping has them, for when the process is gone */
 	struct mapped_file *vdso;
 };

@@ -11,7 +11,7 @@ struct mapped_file {
 	int fd;      /* negative if the file could not be opened: the errno */
 	char *path;
 	struct elf_file *elf; /* NULL if it could not be opened, or is no ELF file */
-	uint64_t stamp;       /* of its inode, size and time of change when it was opened */
+	uint64_t stamp;       /* of its inode, size and modification time when it was opened */
 };
 
 struct files;

@@ -45,11 +45,8 @@ static unsigned hook_of_target(struct finder *finder, uint64_t target)
 	unsigned *hook = map_put(&finder->targets, target, &is_new);
 	uint64_t slot;
 
-	if (is_new && finder->slots.count && plt_entry_slot(finder->file, target, &slot)) {
+	if (is_new && finder->slots.count && plt_entry_slot(finder->file, target, &slot))
 		*hook = hook_of_slot(finder, slot);
-		if (*hook)
-			*(*hook == HOOK_ENTER ? &finder->hooks->enter_stub : &finder->hooks->exit_stub) = target;
-	}
 	return *hook;
 }
 
@@ -124,8 +121,7 @@ static void search_function(struct finder *finder, struct extent function)
 		else
 			vec_push(&finder->hooks->sites,
 				 (struct hook_site){{insn->address, insn->probing == PROBING_EMULATED},
-						    .is_exit = hook == HOOK_EXIT,
-						    .is_tail_call = insn->flow != FLOW_CALL});
+						    .is_exit = hook == HOOK_EXIT});
 	}
 }
 

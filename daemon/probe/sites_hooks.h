@@ -8,14 +8,10 @@
 struct hook_site {
 	struct site site;
 	bool is_exit;
-	bool is_tail_call; /* the frame is gone: the stack pointer is as it was at the function's entry */
 };
 
 struct hooks {
 	VEC(struct hook_site) sites; /* by address; none if the file is not instrumented */
-	/* The PLT entries, or 0. They are slower to probe, but two probes there stand for all the sites that use them.
-	 */
-	uint64_t enter_stub, exit_stub;
 	/* Uses of the hooks that have no site: calls through a register, conditional jumps, and in a static program,
 	 * where the calls have one target, those of inlined functions and exception handlers. */
 	size_t missed;

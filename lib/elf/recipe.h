@@ -51,6 +51,6 @@ struct usdt_argument {
 	enum usdt_place place;
 	unsigned size; /* 1, 2, 4 or 8 bytes */
 	unsigned shift;
-	_Bool is_signed, is_float;
+	_Bool is_signed;
 	struct address_recipe recipe;
 };

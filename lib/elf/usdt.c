@@ -147,7 +147,7 @@ struct usdt_argument usdt_parse_argument(struct elf_file *file, const char *text
 		if (!strchr("1248", *text))
 			return argument;
 		argument.size = *text++ - '0';
-		argument.is_float = take(&text, "f");
+		take(&text, "f"); /* a float is read as its bits */
 		if (!take(&text, "@"))
 			return argument;
 	}

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* objdump names the hook in each call and jump that leads there, also through the GOT. */
-static void check_hooks(const char *name, bool has_stubs)
+static void check_hooks(const char *name)
 {
 	_free_ char *stripped = xasprintf("%s.stripped", name);
 	_elf_ struct elf_file *file = fixture_open(stripped);
@@ -29,22 +29,20 @@ static void check_hooks(const char *name, bool has_stubs)
 		assert_int_equal(site->site.address, strtoull(line, NULL, 16));
 		assert_int_equal(site->site.emulated, !strchr(line, '*'));
 		assert_int_equal(site->is_exit, strstr(line, "func_exit") != NULL);
-		assert_int_equal(site->is_tail_call, strstr(line, "jmp") != NULL);
 	}
 	assert_int_equal(pclose(output), 0);
 	assert_true(count >= 12);
 	assert_int_equal(hooks.sites.count, count);
 	assert_int_equal(hooks.missed, 0);
-	assert_int_equal(hooks.enter_stub && hooks.exit_stub && hooks.enter_stub != hooks.exit_stub, has_stubs);
 }
 
 ELF_TEST(calls_of_the_hooks_agree_with_objdump)
 {
-	check_hooks("hooks-gcc", true);
-	check_hooks("hooks-unoptimised", true);
-	check_hooks("hooks-ibt", true);
-	check_hooks("hooks-clang", true);
-	check_hooks("hooks-no-plt", false);
+	check_hooks("hooks-gcc");
+	check_hooks("hooks-unoptimised");
+	check_hooks("hooks-ibt");
+	check_hooks("hooks-clang");
+	check_hooks("hooks-no-plt");
 }
 
 ELF_TEST(a_static_program_has_its_hooks_told_apart_by_position)
@@ -72,7 +70,7 @@ ELF_TEST(a_plain_program_has_no_hooks)
 	_cleanup_(hooks_free) struct hooks hooks = {0};
 
 	hooks_find(file, &hooks);
-	assert_int_equal(hooks.sites.count + hooks.missed + hooks.enter_stub, 0);
+	assert_int_equal(hooks.sites.count + hooks.missed, 0);
 }
 
 static struct access access_at(struct elf_file *file, struct accesses *accesses, const char *label)
@@ -172,14 +170,14 @@ ELF_TEST(usdt_arguments_are_parsed)
 		const char *text;
 		struct usdt_argument argument;
 	} cases[] = {
-		{"-4@%edi", {USDT_REGISTER, 4, 0, true, false, {0, CPU_RDI, NO}}},
-		{"1@%ah", {USDT_REGISTER, 1, 8, false, false, {0, CPU_RAX, NO}}},
-		{"%r15", {USDT_REGISTER, 8, 0, false, false, {0, CPU_R15, NO}}},
-		{"-2@$-7", {USDT_CONSTANT, 2, 0, true, false, {-7, NO, NO}}},
-		{"8f@-0x18(%rbp)", {USDT_MEMORY, 8, 0, false, true, {-24, CPU_RBP, NO}}},
-		{"4@(%rax,%r9)", {USDT_MEMORY, 4, 0, false, false, {0, CPU_RAX, CPU_R9, 1}}},
-		{"8@16(,%rdx,8)", {USDT_MEMORY, 8, 0, false, false, {16, NO, CPU_RDX, 8}}},
-		{"8@%fs:40", {USDT_MEMORY, 8, 0, false, false, {40, NO, NO, 0, ORIGIN_FS}}},
+		{"-4@%edi", {USDT_REGISTER, 4, 0, true, {0, CPU_RDI, NO}}},
+		{"1@%ah", {USDT_REGISTER, 1, 8, false, {0, CPU_RAX, NO}}},
+		{"%r15", {USDT_REGISTER, 8, 0, false, {0, CPU_R15, NO}}},
+		{"-2@$-7", {USDT_CONSTANT, 2, 0, true, {-7, NO, NO}}},
+		{"8f@-0x18(%rbp)", {USDT_MEMORY, 8, 0, false, {-24, CPU_RBP, NO}}},
+		{"4@(%rax,%r9)", {USDT_MEMORY, 4, 0, false, {0, CPU_RAX, CPU_R9, 1}}},
+		{"8@16(,%rdx,8)", {USDT_MEMORY, 8, 0, false, {16, NO, CPU_RDX, 8}}},
+		{"8@%fs:40", {USDT_MEMORY, 8, 0, false, {40, NO, NO, 0, ORIGIN_FS}}},
 	};
 	static const char *const unreadable[] = {
 		"8f@%xmm0",       "3@%eax",          "8@",      "@",      "-@", "8@$", "8@8(%rip)",
@@ -189,10 +187,9 @@ ELF_TEST(usdt_arguments_are_parsed)
 		struct usdt_argument got = usdt_parse_argument(NULL, cases[i].text), want = cases[i].argument;
 
 		if (got.place != want.place || got.size != want.size || got.shift != want.shift ||
-		    got.is_signed != want.is_signed || got.is_float != want.is_float ||
-		    got.recipe.displacement != want.recipe.displacement || got.recipe.base != want.recipe.base ||
-		    got.recipe.index != want.recipe.index || got.recipe.scale != want.recipe.scale ||
-		    got.recipe.origin != want.recipe.origin)
+		    got.is_signed != want.is_signed || got.recipe.displacement != want.recipe.displacement ||
+		    got.recipe.base != want.recipe.base || got.recipe.index != want.recipe.index ||
+		    got.recipe.scale != want.recipe.scale || got.recipe.origin != want.recipe.origin)
 			fail_msg("%s is misread", cases[i].text);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(unreadable); i++)
