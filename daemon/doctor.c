@@ -1,23 +1,22 @@
 #include "daemon/doctor.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/capability.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/probe/features.h"
+#include "daemon/probe/proc.h"
 #include "lib/control/client.h"
+#include "lib/control/target.h"
 #include "lib/text/escape.h"
 #include "lib/text/json.h"
 
-#define INITIAL_PID_NAMESPACE 0xEFFFFFFC /* the kernel gives it this inode number */
 #define DAEMON_TIMEOUT_SECONDS 10
 
 enum verdict {
@@ -74,7 +73,7 @@ static void check_namespaces(struct finding *finding)
 	else if (access("/proc/self/uid_map", F_OK) == 0 && !file_contains("/proc/self/uid_map", " 4294967295\n"))
 		SAY(finding, VERDICT_FAILED,
 		    "in a user namespace, where the kernel allows no tracing; use the host or a privileged container");
-	else if (pids.st_ino != INITIAL_PID_NAMESPACE)
+	else if (pids.st_ino != FIRST_PID_NAMESPACE_INODE)
 		SAY(finding, VERDICT_LIMITED,
 		    "in a PID namespace, so only its processes can be targets; for the host's, run with --pid=host");
 }
@@ -108,16 +107,9 @@ static void check_ptrace(struct finding *finding)
 	}
 }
 
-static bool is_cgroup2(const char *path)
-{
-	struct statfs status;
-
-	return statfs(path, &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC;
-}
-
 static void check_cgroups(struct finding *finding)
 {
-	if (!is_cgroup2("/sys/fs/cgroup") && !is_cgroup2("/sys/fs/cgroup/unified"))
+	if (!cgroup_root())
 		SAY(finding, VERDICT_LIMITED, "not at /sys/fs/cgroup, so --unit does not work; mount it there");
 }
 

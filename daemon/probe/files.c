@@ -4,15 +4,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/base/foreign_path.h"
 #include "lib/base/map.h"
 
 struct files {
@@ -92,8 +91,7 @@ static int locate_by_mapping(int dir_fd, const struct mapping *mapping)
 
 static int locate_by_path(int root_fd, const struct mapping *mapping)
 {
-	struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-	_close_ int fd = syscall(SYS_openat2, root_fd, mapping->path, &how, sizeof(how));
+	_close_ int fd = path_in_root(root_fd, mapping->path, 0);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
@@ -118,17 +116,12 @@ bool mapped_file_has_changed(const struct mapped_file *file)
 static struct mapped_file *get_located(struct files *files, int located, const char *path, int root_fd)
 {
 	struct stat status = {};
-	char name[32];
 
 	fstat(located, &status);
 	struct mapped_file **file = map_put(&files->by_content, stamp_of(&status), NULL);
 
 	if (!*file) {
-		snprintf(name, sizeof(name), "/proc/self/fd/%d", located);
-		errno = ENODEV;
-		int fd = S_ISREG(status.st_mode) ? open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-
-		*file = add(files, fd < 0 ? -errno : fd, path, root_fd);
+		*file = add(files, reopen_regular(located), path, root_fd);
 		(*file)->stamp = stamp_of(&status);
 	}
 	return *file;

@@ -8,12 +8,12 @@
 
 #include "daemon/probe/features.h"
 #include "daemon/probe/links.h"
+#include "daemon/probe/proc.h"
 #include "daemon/probe/programs.h"
 #include "daemon/probe/sampler.h"
 #include "proto/syscalls.h"
 
 #define ALL_RINGS_BYTES (64 * MIB)
-#define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
 #define SCHEDULER_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))
 
 /* Which zones need a tracepoint program, by the start of its name. They are attached in this order. */

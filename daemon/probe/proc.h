@@ -11,6 +11,7 @@ struct mapping {
 	char *path;
 };
 
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
 #define VDSO_PATH "[vdso]"
 
 typedef VEC(struct mapping) mapping_list;

@@ -103,7 +103,7 @@ static int open_cgroup(const char *path)
 	return fd >= 0 && is_cgroup2(fd) ? TAKE_FD(fd) : -ENOENT;
 }
 
-static const char *cgroup_root(void)
+const char *cgroup_root(void)
 {
 	static const char *const places[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
 

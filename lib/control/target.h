@@ -12,6 +12,8 @@ int target_open(const struct target *target, struct fd_list *fds, struct error *
 bool comm_is_running(const char *comm);
 bool cgroup_is_populated(int cgroup_fd);
 bool cgroup_is_removed(int cgroup_fd);
+/* Where cgroup v2 is mounted, or NULL. */
+const char *cgroup_root(void);
 
 /* The process's id in our PID namespace, 0 if it has none there, -ESRCH if it is gone, -EBADF if `fd` is no pidfd. */
 pid_t process_of_pidfd(int fd);

@@ -1,38 +1,16 @@
 /* Finding a file's separate debug file inside a target's root. */
+#include "lib/base/foreign_path.h"
 #include "lib/elf/cursor.h"
 #include "lib/elf/file.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define DEBUG_ROOT "/usr/lib/debug"
 /* A file without a build id is matched by a checksum of all of it. */
 #define CHECKSUM_MAX_BYTES (256 * MIB)
-
-int path_in_root(int root_fd, const char *path, int flags)
-{
-	struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-
-	return syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-}
-
-int reopen_regular(int path_fd)
-{
-	_free_ char *link = xasprintf("/proc/self/fd/%d", path_fd);
-	struct stat status;
-	int fd;
-
-	if (fstat(path_fd, &status) < 0)
-		return -errno;
-	if (!S_ISREG(status.st_mode))
-		return -EINVAL;
-	fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	return fd < 0 ? -errno : fd;
-}
 
 struct elf_file *file_open_regular(int path_fd)
 {

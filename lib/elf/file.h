@@ -157,10 +157,6 @@ bool go_read_frames(const struct elf_file *file, struct frames *frames);
 struct blob go_read_functions(const struct elf_file *file, void (*add)(void *context, const struct elf_symbol *symbol),
 			      void *context);
 
-/* An O_PATH descriptor, or -1 and errno. Links and ".." cannot lead out of the root. */
-int path_in_root(int root_fd, const char *path, int flags);
-/* Opens what an O_PATH descriptor names, unless it is a device or a FIFO, which the mere opening could set off. */
-int reopen_regular(int path_fd);
 struct elf_file *file_open_regular(int path_fd);
 bool file_has_build_id(const struct elf_file *file, struct bytes build_id);
 /* DIRECTORY/.build-id/ab/cdef.debug, or NULL for an id that has no such path. The caller frees it. */

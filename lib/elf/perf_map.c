@@ -1,5 +1,6 @@
 #include "lib/elf/perf_map.h"
 
+#include "lib/base/foreign_path.h"
 #include "lib/elf/file.h"
 
 #include <ctype.h>
