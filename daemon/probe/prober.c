@@ -118,6 +118,8 @@ static void note_exec(struct prober *prober, struct probed_process *process)
 {
 	if (kernel_take_new_leader(prober->attacher.config.kernel, process->pid)) {
 		attacher_detach(process, ZONES_UPROBE);
+		/* Until they are out, they still fire at the breakpoints of the new ones. */
+		links_wait();
 		process->anchor = process->pid;
 	}
 	process->seen = false;

@@ -50,6 +50,14 @@ static void exec_from_another_thread_is_exact(void **state)
 	record_exactly(ARGV(FAMILY, "thread-exec"), 0, 1);
 }
 
+/* Side by side, so that the old probes are slow to go. */
+static void many_execs_from_other_threads_double_no_call(void **state)
+{
+	const char *script = fmt("for i in $(seq 24); do '%s' thread-exec & done; wait", FAMILY);
+
+	record_exactly(ARGV("sh", "-c", script), 0, 24);
+}
+
 static void exit_among_threads_is_exact(void **state)
 {
 	record_exactly(ARGV(FAMILY, "leave"), 0, 1);
@@ -136,8 +144,9 @@ static void refused_ptrace_falls_back_and_says_so(void **state)
 LIVE_MAIN(LIVE_TEST(forked_children_are_exact), LIVE_TEST(vforked_children_are_exact),
 	  LIVE_TEST(spawned_children_are_exact), LIVE_TEST(children_of_system_are_exact),
 	  LIVE_TEST(children_of_other_threads_are_exact), LIVE_TEST(exec_from_another_thread_is_exact),
-	  LIVE_TEST(exit_among_threads_is_exact), LIVE_TEST(static_children_are_exact),
-	  LIVE_TEST(musl_children_are_exact), LIVE_TEST(loader_run_by_name_is_exact), LIVE_TEST(parallel_make_is_exact),
+	  LIVE_TEST(many_execs_from_other_threads_double_no_call), LIVE_TEST(exit_among_threads_is_exact),
+	  LIVE_TEST(static_children_are_exact), LIVE_TEST(musl_children_are_exact),
+	  LIVE_TEST(loader_run_by_name_is_exact), LIVE_TEST(parallel_make_is_exact),
 	  LIVE_TEST(late_children_are_not_ptraced_and_leave_a_gap),
 	  LIVE_TEST(command_itself_is_exact_without_its_children), LIVE_TEST(sanitized_program_is_exact_and_let_go),
 	  LIVE_TEST(leak_checker_still_finds_leaks), LIVE_TEST(refused_ptrace_falls_back_and_says_so))
