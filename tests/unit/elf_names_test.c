@@ -170,8 +170,8 @@ ELF_TEST(only_a_plain_perf_map_is_opened)
 	_close_ int fd = perf_map_open(root, 1, getuid());
 
 	assert_true(fd >= 0);
-	assert_int_equal(perf_map_open(root, 2, getuid()), -EINVAL);
-	assert_int_equal(perf_map_open(root, 3, getuid()), -EINVAL);
+	assert_int_equal(perf_map_open(root, 2, getuid()), -ENODEV);
+	assert_int_equal(perf_map_open(root, 3, getuid()), -ENODEV);
 	assert_int_equal(perf_map_open(root, 4, getuid()), -EPERM);
 	assert_int_equal(perf_map_open(root, 5, getuid()), -ENOENT);
 }
