@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "lib/base/pids.h"
 #include "lib/text/out.h"
 
 #define MEMBERS_DESCRIBED 3
@@ -15,7 +16,7 @@ static const char *last_part(const char *path)
 
 static int add_member(struct subject *subject, int pidfd, const char *command, struct error *error)
 {
-	pid_t pid = process_of_pidfd(pidfd);
+	pid_t pid = pid_of_pidfd(pidfd);
 	struct member member = {.pid = pid};
 	struct process_facts facts;
 

@@ -8,9 +8,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/base/pids.h"
 #include "lib/base/process_facts.h"
 
-#define MAX_NAMESPACES 33
 #define DELETED " (deleted)"
 
 int proc_pidfd_open(pid_t pid)
@@ -25,53 +25,11 @@ bool proc_has_ended(int pidfd)
 	return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0;
 }
 
-/* A file's NSpid line: the id in the namespace of /proc, then in each one inside it. Returns how many there are. */
-static int read_ids(int dir_fd, const char *path, pid_t ids[MAX_NAMESPACES])
-{
-	_free_ char *text = NULL;
-	int count = 0;
-
-	if (read_file_at(dir_fd, path, 1 * MIB, &text, NULL) < 0)
-		return 0;
-	char *at = strstr(text, "\nNSpid:");
-
-	for (at = at ? at + strlen("\nNSpid:") : NULL; at && *at == '\t' && count < MAX_NAMESPACES;)
-		ids[count++] = strtol(at, &at, 10);
-	return count;
-}
-
-/* How many namespaces ours is inside that of /proc. */
-static int own_depth(void)
-{
-	static _Atomic int known = -1;
-	pid_t ids[MAX_NAMESPACES];
-
-	if (known < 0) {
-		int count = read_ids(AT_FDCWD, "/proc/self/status", ids);
-
-		known = MAX(count - 1, 0);
-	}
-	return known;
-}
-
-static int id_at_depth(int dir_fd, const char *path, int depth)
-{
-	pid_t ids[MAX_NAMESPACES];
-
-	return read_ids(dir_fd, path, ids) > depth && ids[depth] > 0 ? ids[depth] : -ESRCH;
-}
-
-static int pidfd_id(int pidfd, int depth)
-{
-	char path[48];
-
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pidfd);
-	return id_at_depth(AT_FDCWD, path, depth);
-}
-
 int proc_pid_of(int pidfd)
 {
-	return pidfd_id(pidfd, own_depth());
+	pid_t pid = pid_of_pidfd(pidfd);
+
+	return pid > 0 ? pid : -ESRCH;
 }
 
 /* /proc/TID is not listed, but it is there, and unlike /proc/PID/task/TID it has map_files. */
@@ -117,7 +75,7 @@ static int open_live_thread(int process_fd, pid_t *tid)
 
 		if (fd >= 0 && check_alive(fd, id) == 0) {
 			if (tid)
-				*tid = id_at_depth(fd, "status", own_depth());
+				*tid = pid_of_proc_entry(tasks_fd, id);
 			found = TAKE_FD(fd);
 		}
 	}
@@ -128,8 +86,7 @@ static int open_live_thread(int process_fd, pid_t *tid)
 
 int proc_open(pid_t pid, pid_t *tid)
 {
-	_close_ int pidfd = own_depth() > 0 ? proc_pidfd_open(pid) : -1;
-	int id = own_depth() > 0 ? pidfd_id(pidfd, 0) : pid;
+	int id = pid_in_proc(pid);
 	_close_ int fd = open_numbered(id);
 	int r = fd < 0 ? fd : check_alive(fd, id);
 
@@ -199,16 +156,12 @@ int proc_read_threads(int dir_fd, thread_list *threads)
 {
 	int tasks_fd = openat(dir_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *tasks = tasks_fd < 0 ? NULL : fdopendir(tasks_fd);
-	char path[32];
 
 	if (!tasks)
 		return errno == ENOENT ? -ESRCH : -errno;
 	for (struct dirent *task; (task = readdir(tasks));) {
-		pid_t tid = strtol(task->d_name, NULL, 10);
+		pid_t tid = pid_of_proc_entry(tasks_fd, strtol(task->d_name, NULL, 10));
 
-		snprintf(path, sizeof(path), "%d/status", tid);
-		if (own_depth() > 0)
-			tid = id_at_depth(tasks_fd, path, own_depth());
 		if (tid > 0)
 			vec_push(threads, tid);
 	}

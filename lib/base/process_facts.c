@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "lib/base/pids.h"
+
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 
@@ -43,7 +45,7 @@ int process_facts_at(int dir_fd, const char *stat_path, struct process_facts *fa
 
 int process_facts(pid_t pid, struct process_facts *facts)
 {
-	_free_ char *path = xasprintf("/proc/%d/stat", pid);
+	_free_ char *path = xasprintf("/proc/%d/stat", pid_in_proc(pid));
 
 	return process_facts_at(AT_FDCWD, path, facts);
 }

@@ -9,11 +9,13 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "lib/base/pids.h"
+
 #define PROC_FILE_LIMIT (64 * KIB)
 
 static char *read_proc(pid_t pid, const char *file)
 {
-	_free_ char *path = xasprintf("/proc/%d/%s", pid, file);
+	_free_ char *path = xasprintf("/proc/%d/%s", pid_in_proc(pid), file);
 	char *text = NULL;
 
 	return read_file_at(AT_FDCWD, path, PROC_FILE_LIMIT, &text, NULL) < 0 ? NULL : text;
@@ -25,18 +27,6 @@ static long labelled_number(const char *text, const char *label, long absent)
 	const char *line = text ? strstr(text, label) : NULL;
 
 	return line ? strtol(line + strlen(label), NULL, 10) : absent;
-}
-
-pid_t process_of_pidfd(int fd)
-{
-	_free_ char *path = xasprintf("/proc/self/fdinfo/%d", fd);
-	_free_ char *text = NULL;
-	long pid;
-
-	if (read_file_at(AT_FDCWD, path, PROC_FILE_LIMIT, &text, NULL) < 0)
-		return -EBADF;
-	pid = labelled_number(text, "\nPid:", -EBADF);
-	return pid == -1 ? -ESRCH : (pid_t)pid;
 }
 
 static int explain_no_pidfd(pid_t pid, int code, struct error *error)
@@ -81,7 +71,7 @@ bool comm_is_running(const char *comm)
 		return false;
 	while (!found && (entry = readdir(proc))) {
 		struct process_facts facts;
-		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		pid_t pid = pid_of_proc_entry(dirfd(proc), (int)strtol(entry->d_name, NULL, 10));
 
 		found = pid > 0 && process_facts(pid, &facts) == 0 && !facts.dead && streq(facts.comm, comm);
 	}

@@ -15,9 +15,6 @@ bool cgroup_is_removed(int cgroup_fd);
 /* Where cgroup v2 is mounted, or NULL. */
 const char *cgroup_root(void);
 
-/* The process's id in our PID namespace, 0 if it has none there, -ESRCH if it is gone, -EBADF if `fd` is no pidfd. */
-pid_t process_of_pidfd(int fd);
-
 /* Paths from the root of cgroup v2, such as "/system.slice", or NULL. The caller frees them. */
 char *cgroup_of_process(pid_t pid);
 char *cgroup_of_fd(int fd);

@@ -162,6 +162,24 @@ static void what_the_tracer_may_not_look_into_gets_a_warning(void **state)
 			fmt("%s (Permission denied), so no call in it", puppet_name()));
 }
 
-LIVE_MAIN(LIVE_TEST(what_the_tracer_may_not_look_into_gets_a_warning), LIVE_TEST(comm_takes_in_processes_of_that_name),
-	  LIVE_TEST(comm_waits_for_its_first_process_and_outlives_it), LIVE_TEST(cgroup_takes_in_processes_that_join),
-	  LIVE_TEST(cgroup_that_is_made_anew_is_followed), LIVE_TEST(process_in_other_namespaces_has_both_ids))
+/* The sleeper gets id 2, which in the /proc that is mounted is another process. */
+static void ids_are_our_own_under_an_outer_proc(void **state)
+{
+	require_bpf();
+	file_write("script", "set -e\n"
+			     "sleep 600 &\n"
+			     "export TRACERD_SOCKET=$PWD/inner.sock\n"
+			     "\"$1\" --state-dir state --config-dir none &\n"
+			     "until \"$2\" status >/dev/null 2>&1; do sleep 0.1; done\n"
+			     "\"$2\" start 2 --zones syscall\n"
+			     "\"$2\" status\n"
+			     "\"$2\" stop 2\n");
+	assert_contains(
+		run_ok(ARGV("unshare", "--pid", "--fork", "--kill-child", "sh", "script", TRACERD, TRACECTL))->out,
+		"sleep/2 ");
+}
+
+LIVE_MAIN(LIVE_TEST(ids_are_our_own_under_an_outer_proc), LIVE_TEST(what_the_tracer_may_not_look_into_gets_a_warning),
+	  LIVE_TEST(comm_takes_in_processes_of_that_name), LIVE_TEST(comm_waits_for_its_first_process_and_outlives_it),
+	  LIVE_TEST(cgroup_takes_in_processes_that_join), LIVE_TEST(cgroup_that_is_made_anew_is_followed),
+	  LIVE_TEST(process_in_other_namespaces_has_both_ids))
