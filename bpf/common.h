@@ -132,6 +132,11 @@ static __always_inline bool zone_on(__u32 zone)
 	return control.zones & ZONE_BIT(zone);
 }
 
+static __always_inline bool has_part(enum program_part part)
+{
+	return fixed.parts & part;
+}
+
 static __always_inline bool stacks_on(__u32 zone)
 {
 	return control.stacks & ZONE_BIT(zone);
@@ -175,6 +180,12 @@ static __always_inline __u32 task_pid(struct task_struct *task)
 static __always_inline struct pt_regs *user_regs(struct task_struct *task)
 {
 	return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+/* Not so a kernel thread, nor one of io_uring's workers, whose saved registers are a stale copy of its creator's. */
+static __always_inline bool runs_user_code(struct task_struct *task)
+{
+	return task->mm && user_regs(task)->ip;
 }
 
 static __always_inline struct cpu_state *this_cpu(void)

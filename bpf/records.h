@@ -155,11 +155,18 @@ struct syscall_copy {
 	__u8 unused;
 };
 
+/* Code that a program can do without, if the verifier refuses it. */
+enum program_part {
+	PART_STACKS = 1 << 0,
+	PART_SIGNAL_GUARD = 1 << 1, /* see signal_stack.h; no return probe is used without it */
+};
+
 /* Set before loading, so that the verifier skips the code that this capture has no use for. */
 struct fixed {
 	__u64 ring_bytes;
 	__u32 scope;     /* enum scope */
 	__u32 is_nested; /* the tracer's PID namespace may not be the first */
+	__u32 parts;     /* enum program_part */
 };
 
 struct control {

@@ -47,7 +47,7 @@ static __always_inline bool futex_wait_of(struct task_struct *task, struct futex
 	struct pt_regs *regs = user_regs(task);
 	__u64 arg[SYSCALL_ARGUMENTS];
 
-	if (!task->mm || !in_futex_call(task, regs))
+	if (!runs_user_code(task) || !in_futex_call(task, regs))
 		return false;
 	syscall_arguments(regs, in_compat_syscall(task), arg);
 	if (regs->orig_ax >= NR_FUTEX_WAITV) {

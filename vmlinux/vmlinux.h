@@ -1,5 +1,8 @@
 /* The kernel types and fields that bpf/ reads. libbpf relocates every access against the running kernel's BTF, so
- * neither the order of fields nor the size of a struct matters here, and the build needs no BTF. */
+ * the order of fields does not matter here, and the build needs no BTF.
+ *
+ * The size of a struct matters only if it is an array's element: an index that is not a constant in the source is not
+ * relocated. So such structs are declared whole, and a test compares their sizes with the running kernel's. */
 #pragma once
 
 #include <linux/bpf.h>
@@ -131,7 +134,10 @@ struct signal_struct {
 };
 
 struct sigaction {
+	void *sa_handler;
 	unsigned long sa_flags;
+	void *sa_restorer;
+	unsigned long sa_mask;
 };
 
 struct k_sigaction {

@@ -66,6 +66,9 @@ static enum probing probing_of(const ZydisDecodedInstruction *decoded)
 
 	if (has_refused_prefix(decoded) || is_unsafe_to_step(decoded))
 		return PROBING_REFUSED;
+	/* From Linux 6.18 a probe on a long nop may become a call, which overwrites the red zone. */
+	if (decoded->mnemonic == ZYDIS_MNEMONIC_NOP && decoded->length > 1)
+		return PROBING_REFUSED;
 	if (decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX || decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX)
 		return vector_opcode_is_misread(opcode) ? PROBING_REFUSED : PROBING_STEPPED;
 	if (decoded->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || (one_byte && opcode_is_refused(opcode)))

@@ -175,7 +175,9 @@ static struct layout layout_for(const struct kernel_config *config)
 	while (usual > 4 * MIB && usual * rings > ALL_RINGS_BYTES)
 		usual /= 2;
 	return (struct layout){
-		MAX(libbpf_num_possible_cpus(), 1), rings, {config->ring_bytes ?: usual, config->scope, is_nested}};
+		MAX(libbpf_num_possible_cpus(), 1),
+		rings,
+		{config->ring_bytes ?: usual, config->scope, is_nested, PART_STACKS | PART_SIGNAL_GUARD}};
 }
 
 int kernel_load(const struct kernel_config *config, struct kernel **result, struct error *error)

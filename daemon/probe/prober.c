@@ -477,7 +477,7 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 void prober_allow_return_probes(struct prober *prober)
 {
 	pthread_mutex_lock(&prober->lock);
-	prober->attacher.config.return_probes = prober->attacher.config.settings->return_probes != RETURN_PROBES_OFF &&
+	prober->attacher.config.return_probes = prober->attacher.config.settings->return_probes == RETURN_PROBES_ON &&
 						!kernel_control(prober->attacher.config.kernel)->signal_stack_pid;
 	pthread_mutex_unlock(&prober->lock);
 }

@@ -349,8 +349,8 @@ const struct setting setting_table[] = {
 	{"children", "exact|late|none", CAPTURE,
 	 "how to follow new processes (default: exact for a command, else late)", set_children},
 	{"return-probes", "auto|on|off", CAPTURE,
-	 "end library calls by replacing their return address, which is cheaper (default: auto, unless a new program "
-	 "uses sigaltstack)",
+	 "on makes library calls cheaper to trace, but can crash a program whose signal handlers throw, switch "
+	 "contexts or end their thread (default: auto, the same as off)",
 	 set_return_probes},
 	{"frequency", "HZ", CAPTURE, "turn on the profile zone with this many samples a second (default: 999)",
 	 set_frequency},
