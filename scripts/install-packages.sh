@@ -3,6 +3,8 @@
 # Installs the Debian packages that scripts/packages/PURPOSE-*.txt name and this machine lacks. It starts no service.
 set -eu
 
+# shellcheck source=scripts/debian.sh
+. "$(dirname "$0")/debian.sh"
 lists=$(dirname "$0")/packages
 policy=/usr/sbin/policy-rc.d
 
@@ -25,7 +27,7 @@ if ! command -v dpkg-query >/dev/null; then
 fi
 
 missing=
-for package in $(for purpose; do sed 's/#.*//' "$lists/$purpose"-*.txt; done | sort -u); do
+for package in $(for purpose; do debian_packages "$(debian_suite)" "$lists/$purpose"-*.txt; done | sort -u); do
 	is_installed "$package" || missing="$missing $package"
 done
 [ -n "$missing" ] || exit 0

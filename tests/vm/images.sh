@@ -2,6 +2,9 @@
 # Makes what a guest boots from, and keeps it outside the checkout. Sourced by tests/vm/run, which sets $here.
 # Each function prints the path of its product; a lock lets several guests start at once.
 
+# shellcheck source=scripts/debian.sh
+. "$here/../../scripts/debian.sh"
+
 if [ "$(id -u)" = 0 ]; then
 	cache=${TRACERD_VM_CACHE:-/var/cache/tracerd-vm}
 else
@@ -28,17 +31,47 @@ cached() {
 	echo "$path"
 }
 
-unpack_kernel() {
-	apt-get download "$1" && dpkg-deb -x ./*.deb all && mkdir -p out/modules && mv all/boot/vmlinuz-* out/vmlinuz &&
-		find all \( -name 'overlay.ko*' -o -name 'loop.ko*' \) -exec mv {} out/modules \;
+# Makes apt read one suite of Debian, with its lists in the current directory. The machine's own lists are left alone.
+use_suite() {
+	local mirror
+	mirror=$(debian_mirror) || return
+	mkdir -p lists/partial archives/partial
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >sources.list
+	cat >apt.conf <<-EOF
+		Dir::Etc::SourceList "$PWD/sources.list";
+		Dir::Etc::SourceParts "/dev/null";
+		Dir::State::Lists "$PWD/lists";
+		Dir::State::Status "/dev/null";
+		Dir::Cache "$PWD";
+		#clear APT::Update::Post-Invoke;
+		#clear APT::Update::Post-Invoke-Success;
+	EOF
+	apt-get -c apt.conf --error-on=any update
 }
 
-# kernel_directory SERIES: the newest cloud kernel of that series that apt knows, unpacked.
+# From 6.19 a kernel is split over up to three packages.
+unpack_kernel() {
+	local series=$1 suite=$2 release package
+	use_suite "$suite" || return
+	apt-cache -c apt.conf pkgnames linux- >names
+	release=$(sed -n "s/^linux-image-\($series\..*-cloud-amd64\)\$/\1/p" names | sort -V | tail -n 1)
+	[ -n "$release" ] || { echo "Debian's $suite has no cloud kernel $series" && return 1; }
+	grep -Fx --regexp=linux-{image,binary,modules}-"$release" names | xargs apt-get -c apt.conf download || return
+	for package in ./*.deb; do
+		dpkg-deb -x "$package" all || return
+	done
+	mkdir -p out/modules &&
+		find all -type f -name 'vmlinuz*' -exec mv {} out/vmlinuz \; &&
+		find all \( -name 'overlay.ko*' -o -name 'loop.ko*' \) -exec mv {} out/modules \; &&
+		[ -e out/vmlinuz ]
+}
+
+# kernel_directory SERIES: Debian's newest cloud kernel of that series when it was first asked for, unpacked.
 kernel_directory() {
-	local package
-	package=$(apt-cache pkgnames "linux-image-$1." | grep -- '-cloud-amd64$' | sort -V | tail -n 1) ||
-		die "apt knows no cloud kernel $1: run apt-get update on Debian 12"
-	cached "$cache/$package" unpack_kernel "$package"
+	local suite
+	suite=$(awk -v series="$1" '$1 == series "" { print $2 }' "$here/kernels.txt")
+	[ -n "$suite" ] || die "Linux $1 is not in tests/vm/kernels.txt"
+	cached "$cache/linux-$1" unpack_kernel "$1" "$suite"
 }
 
 # Disk 54524143 with one partition of 8 GiB at 1 MiB, so that the kernel can find it by PARTUUID.
@@ -49,17 +82,19 @@ write_partition_table() {
 }
 
 make_root() {
+	local mirror
 	[ "$(id -u)" = 0 ] || { echo "only root can make the guest's file system" && return 1; }
-	unshare --mount mmdebstrap --variant=apt --include="$1" bookworm root &&
+	mirror=$(debian_mirror) || return
+	unshare --mount mmdebstrap --variant=apt --include="$2" "$1" root "deb $mirror $1 main" &&
 		install -m 755 "$here/boot" root/boot/init && mkdir root/payload && echo guest >root/etc/hostname &&
 		printf '127.0.0.1 localhost guest\n' >root/etc/hosts &&
 		mke2fs -q -t ext4 -O ^has_journal -E lazy_itable_init=0,offset=1048576 -d root out 8G && write_partition_table out
 }
 
-# root_image LIST...: Debian 12 with the packages that those files name, as an ext4 image.
+# root_image SUITE LIST...: that release of Debian with the packages that those files name, as an ext4 image.
 root_image() {
 	local packages key
-	packages=$(sed 's/ *#.*//; /^$/d' "$@" | LC_ALL=C sort -u | paste -sd,)
+	packages=$(debian_packages "$@" | paste -sd,)
 	key=$(cat - "$here/boot" <<<"$packages" | sha256sum | cut -c1-12)
-	cached "$cache/root-$key.ext4" make_root "$packages"
+	cached "$cache/$1-$key.ext4" make_root "$1" "$packages"
 }
