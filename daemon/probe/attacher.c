@@ -2,13 +2,8 @@
 
 #include <unistd.h>
 
-#include "daemon/probe/clock.h"
 #include "daemon/probe/plan.h"
-#include "lib/elf/code.h"
 #include "proto/events.h"
-
-/* By this age a program has set up its signal handlers. */
-#define SETTLED_NS (10 * NS_PER_SEC)
 
 /* What one look at a process has found. */
 struct look {
@@ -24,7 +19,6 @@ void attacher_init(struct attacher *attacher, const struct prober_config *config
 	attacher->config = *config;
 	attacher->rules = rules_new(config->kernel);
 	attacher->plans = MAP_OF(struct plan);
-	attacher->vetted = MAP_OF(bool);
 }
 
 void attacher_free(struct attacher *attacher)
@@ -34,7 +28,6 @@ void attacher_free(struct attacher *attacher)
 	MAP_FOREACH(struct plan, plan, &attacher->plans)
 		plan_free(plan);
 	map_free(&attacher->plans);
-	map_free(&attacher->vetted);
 	rules_free(&attacher->rules);
 }
 
@@ -303,32 +296,6 @@ static void announce_images(struct attacher *attacher, pid_t pid, const mapping_
 				  mapping->path);
 }
 
-static bool calls_sigaltstack(struct elf_file *elf)
-{
-	struct elf_symbol symbol;
-	uint64_t slot;
-
-	if (elf_file_layout(elf)->is_static)
-		return elf_file_lookup(elf, "sigaltstack", &symbol);
-	return elf_file_import_slots(elf, "sigaltstack", &slot, 1);
-}
-
-/* The BPF programs see a signal stack only once it is there, and its first signal may come before the return probes are
- * out. So code that has yet to set one up is taken at its word. */
-static void vet_file(struct look *look, const struct mapped_file *file)
-{
-	struct attacher *attacher = look->attacher;
-	bool is_settled = look->process->start_ns && kernel_now_ns() - look->process->start_ns >= SETTLED_NS, added;
-
-	if (!look->return_probes || attacher->config.settings->return_probes != RETURN_PROBES_AUTO ||
-	    !(attacher->zones & (ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP))))
-		return;
-	bool *vetted = map_put(&attacher->vetted, file->id, &added), is_new = !is_settled || (added && attacher->begun);
-
-	if (is_new && !TAKE(*vetted, true) && calls_sigaltstack(file->elf))
-		kernel_control(attacher->config.kernel)->signal_stack_pid = look->process->pid;
-}
-
 /* Not one that is a device, or that has gone with its mapping. */
 static void warn_of_unopened(struct attacher *attacher, const struct mapped_file *file)
 {
@@ -352,8 +319,6 @@ static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *
 			look->program = file;
 		if (file->fd < 0 && mapping->path[0] == '/')
 			warn_of_unopened(attacher, file);
-		if (file->elf)
-			vet_file(look, file);
 		for (unsigned zone = 0; zone < ZONE_COUNT && file->elf && mapping->path[0] == '/'; zone++)
 			if (attacher->zones & ZONES_UPROBE & ZONE_BIT(zone))
 				probe_file(look, file, zone);

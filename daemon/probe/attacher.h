@@ -27,7 +27,6 @@ struct probed_process {
 	VEC(struct attachment) attachments;
 	struct watches watches;
 	uint64_t cpu_ns;      /* when it was last asked; 0 if never */
-	uint64_t start_ns;    /* of one that was adopted, until its next exec */
 	bool lost_a_file;     /* at the latest change of one */
 	bool has_stray_child; /* since the last chores */
 	uint64_t put_off_ns;  /* since when a look at it has been due; 0 if none is */
@@ -37,7 +36,6 @@ struct attacher {
 	struct prober_config config;
 	struct rules rules;
 	struct map plans;
-	struct map vetted;              /* for each file so far, whether it has been asked for sigaltstack */
 	struct rewrites *rewrites;      /* the prober's */
 	struct probed_process everyone; /* owns the links of a whole-system capture */
 	uint32_t zones;

@@ -67,21 +67,13 @@ static void check_signal_stacks(struct prober *prober)
 		   "return probes are off, so calls cost more: pid %u may handle signals on a stack of their own", pid);
 }
 
-static int sync_process(struct prober *prober, struct probed_process *process, struct sync_reason reason)
-{
-	int r = attacher_sync(&prober->attacher, process, reason);
-
-	check_signal_stacks(prober);
-	return r;
-}
-
 static void forget(struct prober *prober, pid_t pid)
 {
 	struct probed_process *process = map_get(&prober->processes, pid);
 
 	/* What was put off becomes a gap. */
 	if (process && process->put_off_ns)
-		sync_process(prober, process, (struct sync_reason){process->put_off_ns});
+		attacher_sync(&prober->attacher, process, (struct sync_reason){process->put_off_ns});
 	if (process)
 		attacher_forget(&prober->attacher, process);
 	map_remove(&prober->processes, pid);
@@ -97,7 +89,7 @@ static int visit(struct prober *prober, enum visit job, int pidfd, uint64_t time
 		if (time_ns)
 			((struct record *)record)->time_ns = time_ns;
 		if (record->type == RECORD_THREAD)
-			process_of(prober, record->pid)->start_ns = record_args(record)[THREAD_ARG_PROCESS_START_TIME];
+			process_of(prober, record->pid);
 	}
 	inbox_add_list(prober->attacher.config.inbox, &records);
 	vec_free(&records);
@@ -123,7 +115,6 @@ static void note_exec(struct prober *prober, struct probed_process *process)
 		process->anchor = process->pid;
 	}
 	process->seen = false;
-	process->start_ns = 0;
 }
 
 static void check_missed(struct prober *prober, const struct record *record)
@@ -179,8 +170,8 @@ static void do_chores(struct prober *prober)
 		if (TAKE(process->has_stray_child, false))
 			attacher_sweep(&prober->attacher, process);
 		if (process->put_off_ns)
-			sync_process(prober, process,
-				     (struct sync_reason){TAKE(process->put_off_ns, 0), .all_images = true});
+			attacher_sync(&prober->attacher, process,
+				      (struct sync_reason){TAKE(process->put_off_ns, 0), .all_images = true});
 	}
 	if (prober->look_again)
 		look_at_threads(prober);
@@ -240,7 +231,7 @@ static void serve(struct prober *prober, pid_t pid, const struct need *need)
 	if (need->adopt)
 		visit_pid(prober, VISIT_ADOPT, pid, 0);
 	if (need->reason.since_ns)
-		sync_process(prober, process_of(prober, pid), need->reason);
+		attacher_sync(&prober->attacher, process_of(prober, pid), need->reason);
 	if (need->adopt)
 		visit_pid(prober, VISIT_SNAPSHOT, pid, 0);
 }
@@ -356,7 +347,7 @@ static void drop_changed_files(void *context)
 	links_wait();
 	MAP_FOREACH(struct probed_process, process, &prober->processes)
 		if (process->lost_a_file)
-			sync_process(prober, process, reason);
+			attacher_sync(&prober->attacher, process, reason);
 	pthread_mutex_unlock(&prober->lock);
 }
 
@@ -416,10 +407,10 @@ static int adopt_locked(struct prober *prober, int pidfd, struct error *error)
 	for (int pass = 0; pass < 2 && r == 0; pass++)
 		r = visit(prober, pidfd < 0 ? VISIT_ADOPT_MATCHING : VISIT_ADOPT, pidfd, 0);
 	if (r == 0 && pidfd >= 0)
-		r = sync_process(prober, process_of(prober, pid), (struct sync_reason){.all_images = true});
+		r = attacher_sync(&prober->attacher, process_of(prober, pid), (struct sync_reason){.all_images = true});
 	if (r == 0 && pidfd < 0)
 		MAP_FOREACH(struct probed_process, process, &prober->processes)
-			sync_process(prober, process, (struct sync_reason){.all_images = true});
+			attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = true});
 	if (pid < 0 && !proc_has_ended(pidfd))
 		return error_set(error, ESRCH,
 				 "the target is outside tracerd's PID namespace: run tracerd where it can be seen");
@@ -468,7 +459,7 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 
 	if (has_execed)
 		note_exec(prober, process);
-	int r = sync_process(prober, process, (struct sync_reason){.all_images = has_execed});
+	int r = attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = has_execed});
 
 	pthread_mutex_unlock(&prober->lock);
 	return r;
@@ -498,7 +489,7 @@ void prober_set_zones(struct prober *prober, uint32_t zones)
 	MAP_FOREACH(struct probed_process, process, &prober->processes) {
 		attacher_detach(process, ~zones);
 		if (more)
-			sync_process(prober, process, (struct sync_reason){});
+			attacher_sync(&prober->attacher, process, (struct sync_reason){});
 	}
 	pthread_mutex_unlock(&prober->lock);
 }
