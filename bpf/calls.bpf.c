@@ -247,7 +247,7 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	charge(zone_of(cookie), cookie.stepped ? control.costs.step_ns : control.costs.trap_ns);
 	thread->scratch.walk.bp = regs->bp;
 	if (!cookie.type) {
-		calls_end(thread, regs->sp, regs->ax);
+		calls_end(thread, regs->sp, cookie.first == OPERAND_1 ? regs->di : regs->ax);
 		return 0;
 	}
 	thread->call.cookie = cookie;

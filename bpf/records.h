@@ -275,7 +275,8 @@ enum call_result {
 union call_cookie {
 	__u64 bits;
 	struct {
-		__u64 type : 9; /* the BEFORE type; 0 on a probe at a `ret` */
+		/* The BEFORE type, or 0 where a call ends. There, `first` is OPERAND_1 if that holds the result. */
+		__u64 type : 9;
 		__u64 first : 4, second : 4, result : 3;
 		__u64 heap : 1;
 		__u64 stepped : 1;

@@ -1,6 +1,6 @@
 /* The functions of the pthread and heap zones, and how each library's version of them may be probed. */
+#include "daemon/probe/body.h"
 #include "daemon/probe/plan.h"
-#include "daemon/probe/sites.h"
 #include "lib/elf/code.h"
 
 #define MAX_TAIL_FUNCTIONS 16
@@ -178,17 +178,37 @@ static unsigned operand_mask(unsigned operand)
 	return 1U << (operand >= OPERAND_2_UINT ? operand - OPERAND_2_UINT + 1 : operand - OPERAND_1);
 }
 
+/* A reviewed calloc leaves its file only to have memset clear the block. memset returns its first argument, so the call
+ * can end at that jump. Returns how many such jumps there are. */
+static size_t add_memset_jumps(struct planner *planner, const struct exits *exits)
+{
+	union call_cookie cookie = {.heap = true, .first = OPERAND_1};
+	struct elf_file *elf = planner->file->elf;
+	struct insn_detail detail;
+	struct elf_function own;
+	size_t count = 0;
+	uint64_t slot;
+
+	VEC_FOREACH(jump, &exits->jumps)
+		if (insn_read(elf, jump->address, &detail) && detail.insn.flow == FLOW_JUMP &&
+		    plt_entry_slot(elf, detail.insn.target, &slot) && !elf_file_slot_function(elf, slot, &own))
+			count += plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, jump->address, cookie.bits);
+	return count;
+}
+
 /* Also where it jumps to its own file's functions through the PLT, as tcmalloc's operator new does. */
 static void add_ret_probes(struct planner *planner, const struct function *function, struct extent extent, int *budget)
 {
 	union call_cookie cookie = {.heap = planner->zone == ZONE_HEAP, .stepped = true};
 	struct exits exits = {};
 	struct elf_function tail;
+	int r = exits_find(planner->file->elf, extent, &exits);
+	size_t ended = planner->reviewed && function->type == EV_BEFORE_CALLOC ? add_memset_jumps(planner, &exits) : 0;
 
-	if (exits_find(planner->file->elf, extent, &exits) < 0)
+	if (r < 0)
 		plan_note(planner->plan, NOTE_WARNING, "%s in %s could not be decoded: its calls have no result",
 			  function->name, planner->file->path);
-	else if (exits.escapes)
+	else if (exits.escapes && (!ended || ended < exits.jumps.count))
 		plan_note(planner->plan, NOTE_PROBE,
 			  "%s in %s may jump to other code; a call that does has a result only if that is probed too",
 			  function->name, planner->file->path);

@@ -160,21 +160,32 @@ bool site_move_aside(struct elf_file *file, struct extent function, unsigned arg
 		     bool *after_push)
 {
 	_cleanup_(body_free) struct body body = {0};
-	struct insn_detail first;
+	struct insn_detail passed;
+	bool pushed = false;
 
 	if (site->address != function.start)
 		return use_entry(file, function.start, site) == 0;
-	if (body_load(file, function, &body) < 0 || body.insns.count < 2)
+	if (body_load(file, function, &body) < 0)
 		return false;
-	const struct insn *second = &body.insns.items[1];
+	for (size_t i = 1; i < body.insns.count; i++) {
+		const struct insn *insn = &body.insns.items[i];
 
-	body_detail(&body, body.insns.items, &first);
-	bool pushes = first.decoded.mnemonic == ZYDIS_MNEMONIC_PUSH && first.decoded.operand_width == 64;
+		body_detail(&body, insn - 1, &passed);
+		bool pushes =
+			!pushed && passed.decoded.mnemonic == ZYDIS_MNEMONIC_PUSH && passed.decoded.operand_width == 64;
 
-	if (first.insn.flow != FLOW_NEXT || (!pushes && changes_call_state(&first, argument_mask)) ||
-	    second->probing == PROBING_REFUSED || !runs_once_per_call(&body, second))
-		return false;
-	*site = (struct site){second->address, second->probing == PROBING_EMULATED};
-	*after_push = pushes;
-	return true;
+		if (passed.insn.flow != FLOW_NEXT || (!pushes && changes_call_state(&passed, argument_mask)) ||
+		    insn->address - function.start > ELF_ENTRY_BLOCK_BYTES)
+			return false;
+		pushed |= pushes;
+		if (insn->probing == PROBING_REFUSED)
+			continue;
+		/* A `ret` has the probe that ends the call, and that one might fire first. */
+		if (insn->flow == FLOW_RETURN || !runs_once_per_call(&body, insn))
+			return false;
+		*site = (struct site){insn->address, insn->probing == PROBING_EMULATED};
+		*after_push = pushed;
+		return true;
+	}
+	return false;
 }

@@ -94,6 +94,12 @@ static void attached(void **state)
 	check_calls(record_attached("capture", ZONES, ARGV(WORKLOAD("every_call"))));
 }
 
+static void with_return_probes(void **state)
+{
+	check_calls(record_launched("capture", argv_join(ZONES, ARGV("--return-probes", "on")),
+				    ARGV(WORKLOAD("every_call"))));
+}
+
 static void calls_are_located_in_their_caller(void **state)
 {
 	struct reader *reader;
@@ -114,4 +120,5 @@ static void calls_are_located_in_their_caller(void **state)
 	assert_int_equal(found, 1);
 }
 
-LIVE_MAIN(LIVE_TEST(launched), LIVE_TEST(attached), LIVE_TEST(calls_are_located_in_their_caller))
+LIVE_MAIN(LIVE_TEST(launched), LIVE_TEST(attached), LIVE_TEST(with_return_probes),
+	  LIVE_TEST(calls_are_located_in_their_caller))

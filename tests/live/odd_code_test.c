@@ -38,8 +38,8 @@ static void static_and_stripped_is_said_to_be_untraceable(void **state)
 
 static void own_functions_of_a_static_program_get_no_return_probes(void **state)
 {
-	struct process *workload =
-		record_launched("capture", ARGV("--zones", "heap,pthread"), ARGV(WORKLOAD("own_libc")));
+	struct process *workload = record_launched("capture", ARGV("--zones", "heap,pthread", "--return-probes", "on"),
+						   ARGV(WORKLOAD("own_libc")));
 
 	assert_int_equal(truth(workload, "diverted"), 0);
 	assert_contains(assert_lossless("capture")->allocator, "own_libc");
@@ -58,8 +58,11 @@ static void thread_sanitizer(void **state)
 
 static void check_operators(const char *preload, const char *allocator)
 {
-	record_launched("capture", NULL, ARGV("env", fmt("LD_PRELOAD=%s", preload), WORKLOAD("new_delete")));
-	assert_contains(assert_marked_blocks("capture", MARKED_ROUNDS)->allocator, allocator);
+	for (const char *const *mode = ARGV("auto", "on"); *mode; mode++) {
+		record_launched(*mode, ARGV("--return-probes", *mode),
+				ARGV("env", fmt("LD_PRELOAD=%s", preload), WORKLOAD("new_delete")));
+		assert_contains(assert_marked_blocks(*mode, MARKED_ROUNDS)->allocator, allocator);
+	}
 }
 
 static void new_and_delete_of_glibc(void **state)

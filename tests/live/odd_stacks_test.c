@@ -2,7 +2,6 @@
 #include "tests/live/marked.h"
 
 #define ODD(mode) ARGV(WORKLOAD("odd_stacks"), mode)
-/* The workload has sigaltstack in it, which would turn them off. */
 #define RETURN_PROBES ARGV("--zones", "sched,lockwait,syscall,pthread,heap", "--return-probes", "on")
 
 static void coroutines_switch_inside_a_probed_function(void **state)
@@ -63,22 +62,6 @@ static void signal_stack_used_at_once(void **state)
 			    MARKED_ROUNDS);
 }
 
-static void young_process_is_vetted_beside_an_old_one_of_its_program(void **state)
-{
-	require_bpf();
-	struct process *old = workload_start(ODD("signal-stack-later"));
-
-	pass_time(10100);
-	attach("old", ARGV("--zones", "heap"), old->pid);
-	detach("old");
-	assert_lacks(tracectl_ok("dump", "old", "--type", "NOTE")->out, "return probes are off");
-	struct process *young = workload_start(ODD("signal-stack-later"));
-
-	tracectl_ok("record", "-o", "both", "--zones", "heap", "--for", "10ms", "-p",
-		    fmt("%d,%d", old->pid, young->pid));
-	assert_contains(tracectl_ok("dump", "both", "--type", "NOTE")->out, "return probes are off");
-}
-
 static void without_return_probes_a_handler_may_do_anything(void **state)
 {
 	struct process *workload =
@@ -133,8 +116,7 @@ static void thousands_of_stacks_stay_apart(void **state)
 LIVE_MAIN(LIVE_TEST(coroutines_switch_inside_a_probed_function), LIVE_TEST(fibres_switch_inside_their_own_mutex_lock),
 	  LIVE_TEST(own_mutex_lock_ends_in_a_jump_to_trylock), LIVE_TEST(longjmp_leaves_calls_unfinished),
 	  LIVE_TEST(signal_stack_from_before_the_attach), LIVE_TEST(signal_stack_made_during_the_capture),
-	  LIVE_TEST(signal_stack_used_at_once), LIVE_TEST(young_process_is_vetted_beside_an_old_one_of_its_program),
-	  LIVE_TEST(without_return_probes_a_handler_may_do_anything),
+	  LIVE_TEST(signal_stack_used_at_once), LIVE_TEST(without_return_probes_a_handler_may_do_anything),
 	  LIVE_TEST(return_probes_of_another_capture_do_no_harm),
 	  LIVE_TEST(calls_stay_exact_while_return_probes_are_replaced),
 	  LIVE_TEST(seccomp_allow_list_made_during_the_capture), LIVE_TEST(thousands_of_stacks_stay_apart))

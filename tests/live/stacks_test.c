@@ -80,7 +80,7 @@ static void javascript_frames_have_their_names(void **state)
 static void return_probes_leave_no_trace(void **state)
 {
 	record_shapes("bare", ARGV("--zones", "lockwait"));
-	record_shapes("probed", ARGV("--zones", "sched,lockwait,pthread,heap"));
+	record_shapes("probed", ARGV("--zones", "sched,lockwait,pthread,heap", "--return-probes", "on"));
 	json_t *bare = row_named(tracectl_json("report", "locks", "bare"), "shop::inventory_lock");
 	json_t *probed = row_named(tracectl_json("report", "locks", "probed"), "shop::inventory_lock");
 

@@ -26,14 +26,14 @@ static const char *recorded_names(uint64_t tid)
 	return names;
 }
 
-/* With the default zones, so that the kernel's own syscalls for return probes would show. */
+/* With return probes, so that the kernel's own syscalls for those would show. */
 static void the_list_equals_that_of_strace(void **state)
 {
 	static const char *const roles[] = {"pid", "thread", "child"};
 	struct process *ours, *theirs;
 
 	require_program("strace");
-	ours = record_launched("capture", NULL, ARGV(WORKLOAD("syscall_list")));
+	ours = record_launched("capture", ARGV("--return-probes", "on"), ARGV(WORKLOAD("syscall_list")));
 	theirs = run_ok(ARGV("strace", "-ff", "-o", "strace", WORKLOAD("syscall_list")));
 	assert_lossless("capture");
 	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {

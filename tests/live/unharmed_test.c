@@ -4,7 +4,9 @@
 #include "tests/live/live.h"
 
 #define COMMAND ARGV(WORKLOAD("unwinding"))
-#define ZONES ARGV("--zones", "sched,lockwait,syscall,pthread,heap")
+/* Even with return probes, which these calls must not get. */
+#define RETURN_PROBES ARGV("--return-probes", "on")
+#define ZONES argv_join(ARGV("--zones", "sched,lockwait,syscall,pthread,heap"), RETURN_PROBES)
 
 static void assert_as_untraced(const struct process *traced)
 {
@@ -29,6 +31,9 @@ static void cancel_and_throw_launched(void **state)
 {
 	assert_as_untraced(record_launched("capture", NULL, COMMAND));
 	assert_waits_were_probed();
+	shell_ok("rm -r capture");
+	assert_as_untraced(record_launched("capture", RETURN_PROBES, COMMAND));
+	assert_waits_were_probed();
 }
 
 static void cancel_and_throw_attached(void **state)
@@ -39,8 +44,8 @@ static void cancel_and_throw_attached(void **state)
 
 static void cancel_and_throw_with_jemalloc(void **state)
 {
-	assert_as_untraced(
-		record_launched("capture", NULL, argv_join(ARGV("env", "LD_PRELOAD=libjemalloc.so.2"), COMMAND)));
+	assert_as_untraced(record_launched("capture", RETURN_PROBES,
+					   argv_join(ARGV("env", "LD_PRELOAD=libjemalloc.so.2"), COMMAND)));
 	assert_waits_were_probed();
 }
 

@@ -80,10 +80,15 @@ static void after_exec(void)
 	marked_calls(MARKED_ROUNDS);
 }
 
-/* Whether a breakpoint is in this process's malloc, which in glibc begins with a push. */
+/* Whether a breakpoint is in this process's malloc, at its first or second instruction. */
 static int has_breakpoint(void *function)
 {
-	return *(volatile unsigned char *)function == 0xcc;
+	const volatile unsigned char *code = function;
+
+	for (int i = 0; i <= 4; i++) /* the first is a push or endbr64 */
+		if (code[i] == 0xcc)
+			return 1;
+	return 0;
 }
 
 static void child_sheds_breakpoints(void)
