@@ -151,6 +151,12 @@ static int check_zones(const struct settings *settings, struct error *error)
 		return error_set(error, EINVAL,
 				 "the memory zone needs to know where to look: begin the capture with --memory GLOB or "
 				 "--watch SYMBOL");
+	/* Which accesses meet a watch is known only when they run. Each would be recorded twice, and an emulated
+	 * processor may hang at a watchpoint in a single-stepped instruction. */
+	if (settings->memory.count && settings->watches.count)
+		return error_set(error, EINVAL,
+				 "--memory and --watch cannot be used together, as they could meet on one instruction: "
+				 "use --memory for a function's accesses, or --watch for a variable's");
 	return 0;
 }
 

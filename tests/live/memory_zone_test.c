@@ -169,6 +169,7 @@ static void watches_that_cannot_be_are_refused(void **state)
 		tracectl("start", "--watch", "a", "--watch", "b", "--watch", "c", "--watch", "d", "--watch", "e", pid),
 		2, "fifth");
 	assert_refused(tracectl("start", "--watch", "0x1002:4", pid), 2, "multiple");
+	assert_refused(tracectl("start", "--memory", "store_watched", "--watch", "watched", pid), 2, "together");
 	assert_refused(tracectl("start", "--zones", "memory", "--watch", "wotched", pid), 1, "names no variable");
 	assert_refused(tracectl("start", "--zones", "memory", "--watch", "table", pid), 1, "SYMBOL+OFFSET:LEN");
 	attach("three", ARGV("--zones", "memory", "--watch", "table:8", "--watch", "table+8:2", "--watch", "table+16"),
