@@ -2,20 +2,22 @@
 
 #include <unistd.h>
 
+#include "daemon/probe/insn_safety.h"
 #include "daemon/probe/plan.h"
+#include "daemon/probe/shadow_stack.h"
 #include "proto/events.h"
 
 /* What one look at a process has found. */
 struct look {
 	struct attacher *attacher;
 	struct probed_process *process;
-	bool return_probes;
 	uint32_t newly_probed, provided; /* zones */
 	const struct mapped_file *program;
 };
 
 void attacher_init(struct attacher *attacher, const struct prober_config *config)
 {
+	insn_expect_shadow_stacks(shadow_stacks_are_offered());
 	attacher->config = *config;
 	attacher->rules = rules_new(config->kernel);
 	attacher->plans = MAP_OF(struct plan);
@@ -229,7 +231,7 @@ static void probe_file(struct look *look, const struct mapped_file *file, enum z
 {
 	struct attacher *attacher = look->attacher;
 	struct probed_process *owner = owner_of_links(attacher, look->process);
-	const struct plan *plan = plan_for(attacher, file, zone, look->return_probes);
+	const struct plan *plan = plan_for(attacher, file, zone, attacher->config.return_probes);
 	struct attachment attachment = {file, zone, kernel_has_multi(attacher->config.kernel)};
 	uint32_t provided = plan->provides ? ZONE_BIT(zone) : 0; /* now, since keep_sites may move the plan */
 
@@ -391,10 +393,6 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	announce_images(attacher, process->pid, &mappings, reason.all_images);
 	if (anchor != process->anchor)
 		move_anchor(attacher, process, anchor, &stale);
-	/* With a shadow stack, a replaced return address is a fault on all but recent kernels. */
-	look.return_probes =
-		attacher->config.return_probes &&
-		!((attacher->zones & ZONES_UPROBE) && proc_status_has(dir_fd, "x86_Thread_features", "shstk"));
 	look_at_mappings(&look, dir_fd, &mappings);
 	if (attacher_watch(attacher, process, dir_fd, &mappings))
 		look.newly_probed |= ZONE_BIT(ZONE_MEMORY);

@@ -36,6 +36,8 @@ const struct insn *body_insn_at(const struct body *body, uint64_t address);
 /* The same, but a branch may also skip a lock prefix, as older glibc does while there is one thread. */
 const struct insn *body_insn_entered_at(const struct body *body, uint64_t address);
 void body_detail(const struct body *body, const struct insn *insn, struct insn_detail *detail);
+/* Marks the instructions of its restartable sequences as ones that cannot be probed. */
+void body_refuse_restartable(struct body *body);
 
 enum indirect_jump {
 	JUMP_BY_TABLE,   /* a switch */

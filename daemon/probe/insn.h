@@ -20,7 +20,7 @@ enum flow {
 enum probing {
 	PROBING_EMULATED,
 	PROBING_STEPPED,
-	PROBING_REFUSED, /* by the kernel, or by us because the kernel would get it wrong */
+	PROBING_REFUSED, /* it is not known to be safe: see insn_safety.h */
 };
 
 struct insn {

@@ -1,7 +1,10 @@
 #include "daemon/probe/plan.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+#include "daemon/probe/body.h"
 
 void plan_free(struct plan *plan)
 {
@@ -25,12 +28,25 @@ void plan_note(struct plan *plan, enum note_kind kind, const char *format, ...)
 	vec_push(&plan->notes, (struct plan_note){kind, xstrdup(text)});
 }
 
+/* Every probe passes here, so a planner's mistake costs an event and not the target. */
+static bool find_offset(struct plan *plan, const struct mapped_file *file, uint64_t address, uint64_t *offset)
+{
+	struct insn_detail detail;
+
+	if (insn_read(file->elf, address, &detail) && detail.insn.probing != PROBING_REFUSED)
+		return elf_file_code_offset(file->elf, address, offset);
+	plan_note(plan, NOTE_WARNING,
+		  "the instruction at 0x%" PRIx64 " in %s cannot be probed safely, so its events are missing", address,
+		  file->path);
+	return false;
+}
+
 bool plan_add(struct plan *plan, const struct mapped_file *file, enum uprobe_program program, uint64_t address,
 	      uint64_t cookie)
 {
 	struct uprobe probe = {.cookie = cookie};
 
-	if (!elf_file_code_offset(file->elf, address, &probe.offset))
+	if (!find_offset(plan, file, address, &probe.offset))
 		return false;
 	VEC_FOREACH(other, &plan->probes[program])
 		if (other->offset == probe.offset && other->cookie == cookie)
@@ -42,7 +58,7 @@ bool plan_add(struct plan *plan, const struct mapped_file *file, enum uprobe_pro
 bool plan_append(struct plan *plan, const struct mapped_file *file, enum uprobe_program program, uint64_t address,
 		 struct uprobe probe)
 {
-	if (!elf_file_code_offset(file->elf, address, &probe.offset))
+	if (!find_offset(plan, file, address, &probe.offset))
 		return false;
 	vec_push(&plan->probes[program], probe);
 	return true;

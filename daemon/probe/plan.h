@@ -28,7 +28,8 @@ struct plan {
 
 void plan_free(struct plan *plan);
 void plan_note(struct plan *plan, enum note_kind kind, const char *format, ...) _printf_(3, 4);
-/* Adds a probe at an address of the file's own, unless the very same is there. Returns whether it is code. */
+/* Adds a probe at an address of the file's own, unless the very same is there. Warns and returns false if the
+ * instruction there cannot be probed. */
 bool plan_add(struct plan *plan, const struct mapped_file *file, enum uprobe_program program, uint64_t address,
 	      uint64_t cookie);
 /* The same, for planners that see to it themselves that no probe is there twice. */

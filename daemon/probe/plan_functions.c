@@ -1,5 +1,6 @@
 /* The function zone: the functions that --function names, or else the hooks of -finstrument-functions. */
 #include "daemon/probe/choices.h"
+#include "daemon/probe/insn_safety.h"
 #include "daemon/probe/sites_hooks.h"
 #include "lib/base/map.h"
 #include "lib/elf/code.h"
@@ -9,7 +10,7 @@ struct planner {
 	struct plan *plan;
 	const struct mapped_file *file;
 	struct map cookies; /* by address: one instruction may begin a function and end several */
-	struct name_sample undecoded, escaping;
+	struct name_sample undecoded, escaping, unfinished;
 };
 
 static union function_cookie *cookie_at(struct planner *planner, struct site site)
@@ -46,6 +47,17 @@ static void add_function(struct planner *planner, const struct elf_symbol *funct
 	}
 	if (exits.jumps.count)
 		name_sample_add(&planner->escaping, function->name);
+	if (exits.has_refused_jumps)
+		name_sample_add(&planner->unfinished, function->name);
+}
+
+static void note_omissions(struct planner *planner)
+{
+	const char *path = planner->file->path;
+
+	plan_note_names(planner->plan, &planner->undecoded, path, "cannot be probed safely, and so not traced");
+	plan_note_names(planner->plan, &planner->unfinished, path,
+			"can end in a jump that cannot be probed safely, and such a call is recorded as abandoned");
 }
 
 static void add_chosen(struct planner *planner, const string_list *globs)
@@ -62,7 +74,7 @@ static void add_chosen(struct planner *planner, const string_list *globs)
 	}
 	VEC_FOREACH(function, &matches.functions)
 		add_function(planner, function);
-	plan_note_names(planner->plan, &planner->undecoded, path, "cannot be probed safely, and so not traced");
+	note_omissions(planner);
 	plan_note_names(
 		planner->plan, &planner->escaping, path,
 		"can end in a tail call to another file or through a pointer, whose time then counts for the caller");
@@ -77,6 +89,31 @@ static bool find_slot(struct elf_file *elf, uint64_t address, union function_coo
 	return kind == UNWIND_SP || kind == UNWIND_BP || kind == UNWIND_REALIGNED;
 }
 
+/* Where no call may be probed, the instrumented functions are probed as if --function had named them. */
+static void add_instrumented(struct planner *planner, const struct hooks *hooks)
+{
+	VEC_FOREACH(extent, &hooks->functions) {
+		struct elf_symbol function = {.name = "a function without a name"};
+
+		elf_file_symbol_at(planner->file->elf, extent->start, &function);
+		function.address = extent->start;
+		function.size = extent->end - extent->start;
+		add_function(planner, &function);
+	}
+	/* The sites that remain are jumps to the exit hook, and a function that takes one has returned. */
+	VEC_FOREACH(hook, &hooks->sites) {
+		union function_cookie *cookie = map_get(&planner->cookies, hook->site.address);
+
+		if (cookie)
+			cookie->jumps = false;
+	}
+	note_omissions(planner);
+	plan_note(planner->plan, NOTE_WARNING,
+		  "inlined functions in %s are not traced, and the others cost more: this machine has shadow stacks, "
+		  "so the calls of the -finstrument-functions hooks cannot be probed safely",
+		  planner->file->path);
+}
+
 static void add_hooks(struct planner *planner)
 {
 	struct elf_file *elf = planner->file->elf;
@@ -84,6 +121,10 @@ static void add_hooks(struct planner *planner)
 	struct elf_function around = {};
 
 	hooks_find(elf, &hooks);
+	if (insn_expects_shadow_stacks() && hooks.functions.count) {
+		add_instrumented(planner, &hooks);
+		return;
+	}
 	VEC_FOREACH(hook, &hooks.sites) {
 		union function_cookie cookie = {.hook = true, .enters = !hook->is_exit, .exits = hook->is_exit};
 		uint64_t address = hook->site.address;

@@ -1,8 +1,10 @@
 /* The user zone: the calls of include/tracerd.h, and the USDT probes that --usdt names. */
 #include <stdio.h>
 
+#include "daemon/probe/body.h"
 #include "daemon/probe/choices.h"
 #include "lib/base/map.h"
+#include "lib/elf/code.h"
 #include "lib/elf/usdt.h"
 
 #define OWN_PROVIDER "tracerd"
@@ -25,10 +27,25 @@ static uint16_t type_of(const struct usdt_probe *probe)
 	return EV_USDT_PROBE;
 }
 
+/* A note may name a byte that only looks like a nop. `body` keeps the last function, as notes come in its order. */
+static bool is_inside_instruction(struct elf_file *elf, uint64_t address, struct body *body)
+{
+	struct elf_function function;
+
+	if (!extent_holds(body->extent, address)) {
+		if (!elf_file_function_at(elf, address, &function))
+			return false;
+		body_free(body);
+		body_load(elf, (struct extent){.start = function.start, .end = function.end}, body);
+	}
+	return body->is_whole && !body_insn_at(body, address);
+}
+
 /* Returns whether the pattern matches a probe. */
 static bool add_matching(struct plan *plan, const struct mapped_file *file, const char *pattern, struct map *done)
 {
 	_cleanup_(usdt_probes_free) struct usdt_probes probes = {};
+	_cleanup_(body_free) struct body body = {};
 	bool may_be_silent = false;
 
 	usdt_find(file->elf, pattern, &probes);
@@ -36,6 +53,10 @@ static bool add_matching(struct plan *plan, const struct mapped_file *file, cons
 		struct site_description site = {probe->address, type_of(probe), probe->argument_count};
 		bool is_new;
 
+		if (is_inside_instruction(file->elf, probe->address, &body)) {
+			probes.refused++;
+			continue;
+		}
 		may_be_silent |= probe->semaphore_is_mapped_twice;
 		map_put(done, probe->address, &is_new);
 		memcpy(site.arguments, probe->arguments, sizeof(site.arguments));

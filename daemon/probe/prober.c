@@ -7,6 +7,7 @@
 
 #include "daemon/probe/attacher.h"
 #include "daemon/probe/clock.h"
+#include "daemon/probe/shadow_stack.h"
 
 /* Past this, a new notice is dropped with a warning. */
 #define MAX_NOTICE_BYTES (8 * MIB)
@@ -467,9 +468,16 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 
 void prober_allow_return_probes(struct prober *prober)
 {
+	if (prober->attacher.config.settings->return_probes != RETURN_PROBES_ON)
+		return;
+	if (shadow_stacks_are_offered() && !shadow_stacks_follow_return_probes()) {
+		inbox_note(prober->attacher.config.inbox, NOTE_PROBE, ZONE_PROCESS,
+			   "return probes are off, so calls cost more: on this kernel they would kill a process that "
+			   "has a shadow stack");
+		return;
+	}
 	pthread_mutex_lock(&prober->lock);
-	prober->attacher.config.return_probes = prober->attacher.config.settings->return_probes == RETURN_PROBES_ON &&
-						!kernel_control(prober->attacher.config.kernel)->signal_stack_pid;
+	prober->attacher.config.return_probes = !kernel_control(prober->attacher.config.kernel)->signal_stack_pid;
 	pthread_mutex_unlock(&prober->lock);
 }
 

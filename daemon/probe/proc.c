@@ -169,14 +169,3 @@ int proc_read_threads(int dir_fd, thread_list *threads)
 	vec_sort(threads, compare_ids);
 	return 0;
 }
-
-bool proc_status_has(int dir_fd, const char *key, const char *word)
-{
-	_free_ char *text = NULL, *start = xasprintf("\n%s:", key);
-
-	if (read_file_at(dir_fd, "status", 1 * MIB, &text, NULL) < 0)
-		return false;
-	const char *line = strstr(text, start);
-
-	return line && memmem(line, strcspn(line + 1, "\n") + 1, word, strlen(word));
-}

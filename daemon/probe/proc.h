@@ -29,5 +29,3 @@ int proc_read_mappings(int dir_fd, mapping_list *mappings);
 void proc_free_mappings(mapping_list *mappings);
 /* In order of id. */
 int proc_read_threads(int dir_fd, thread_list *threads);
-/* Whether that line of the status file holds the word. */
-bool proc_status_has(int dir_fd, const char *key, const char *word);

@@ -44,6 +44,7 @@ static int add_part(struct reach *reach, struct extent extent, bool is_open_ende
 	r = body_load(reach->file, extent, &part->body);
 	if (r < 0)
 		return r;
+	body_refuse_restartable(&part->body);
 	reach->bytes += part->body.extent.end - part->body.extent.start;
 	part->reached = xcalloc(part->body.insns.count, sizeof(*part->reached));
 	return part->body.has_handlers ? queue_all(reach, part) : 0;

@@ -15,7 +15,7 @@ struct site {
 
 /* The first instruction of the entry block that the kernel emulates and at which the stack pointer, rbp, memory and
  * the registers in `argument_mask` (bit 0 for the first argument) are as they were at the entry, and which runs once
- * for each call. Falls back to the entry. Fails with -EOPNOTSUPP if the kernel would refuse a probe there too, or
+ * for each call. Falls back to the entry. Fails with -EOPNOTSUPP if that cannot be probed either, or
  * with -ENOEXEC if there is no x86-64 code. */
 int site_choose(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site);
 
@@ -30,12 +30,13 @@ struct exits {
 	VEC(uint64_t) slots;        /* of the PLT entries through which it leaves */
 	bool escapes;               /* a path leaves for another file or through a pointer, so it has no `ret` here */
 	VEC(struct site) jumps;     /* those by which it escapes, unless they are conditional or cannot be probed */
+	bool has_refused_jumps;     /* one of them cannot be probed */
 	bool has_tail_calls;        /* it jumps to other functions of the file */
 	bool loops_to_entry;
 };
 
 /* Functions without a symbol get their extents from the unwind information. Fails, and leaves `exits` alone,
- * if the code cannot be decoded with certainty (-ENOEXEC), is too large (-E2BIG) or has a `ret` that the kernel refuses
+ * if the code cannot be decoded with certainty (-ENOEXEC), is too large (-E2BIG) or has a `ret` that cannot be probed
  * (-EOPNOTSUPP). The first extent is the function's own. */
 int exits_find(struct elf_file *file, struct extent function, struct exits *exits);
 void exits_free(struct exits *exits);

@@ -55,7 +55,9 @@ static int search_part(const struct part *part, struct extent function, struct e
 			return -EOPNOTSUPP;
 		if (insn->flow == FLOW_RETURN)
 			vec_push(&exits->returns, insn->address);
-		else if (insn->probing != PROBING_REFUSED && is_escape(&part->body, insn))
+		else if (insn->probing == PROBING_REFUSED)
+			exits->has_refused_jumps |= is_escape(&part->body, insn);
+		else if (is_escape(&part->body, insn))
 			vec_push(&exits->jumps, (struct site){insn->address, insn->probing == PROBING_EMULATED});
 	}
 	return 0;

@@ -4,6 +4,7 @@
 #include "lib/base/map.h"
 #include "lib/elf/code.h"
 #include "lib/elf/match.h"
+#include "lib/elf/unwind.h"
 
 #define SLOTS_PER_HOOK 4
 #define PATH_MAX_INSNS 256
@@ -102,9 +103,18 @@ static unsigned hook_by_position(const struct body *body, const struct insn *cal
 	return HOOK_EITHER;
 }
 
+/* A cold part that makes calls is entered with its function's frame on the stack. */
+static bool is_entered_by_calls(struct elf_file *file, struct extent function)
+{
+	unsigned rule = unwind_table_find(elf_file_unwind_table(file), function.start);
+
+	return UNWIND_KIND(rule) == UNWIND_SP && UNWIND_OFFSET(rule) == 8;
+}
+
 static void search_function(struct finder *finder, struct extent function)
 {
 	_cleanup_(body_free) struct body body = {0};
+	bool calls_hook = false;
 
 	if (body_load(finder->file, function, &body) < 0)
 		return;
@@ -113,6 +123,7 @@ static void search_function(struct finder *finder, struct extent function)
 
 		if (!hook)
 			continue;
+		calls_hook |= insn->flow == FLOW_CALL;
 		if (hook == HOOK_EITHER)
 			hook = hook_by_position(&body, insn);
 		if (hook == HOOK_EITHER || insn->flow == FLOW_NEXT || insn->flow == FLOW_BRANCH ||
@@ -123,6 +134,8 @@ static void search_function(struct finder *finder, struct extent function)
 				 (struct hook_site){{insn->address, insn->probing == PROBING_EMULATED},
 						    .is_exit = hook == HOOK_EXIT});
 	}
+	if (calls_hook && is_entered_by_calls(finder->file, function))
+		vec_push(&finder->hooks->functions, function);
 }
 
 void hooks_find(struct elf_file *file, struct hooks *hooks)
@@ -144,4 +157,5 @@ void hooks_find(struct elf_file *file, struct hooks *hooks)
 void hooks_free(struct hooks *hooks)
 {
 	vec_free(&hooks->sites);
+	vec_free(&hooks->functions);
 }

@@ -15,6 +15,7 @@ struct hooks {
 	/* Uses of the hooks that have no site: calls through a register, conditional jumps, and in a static program,
 	 * where the calls have one target, those of inlined functions and exception handlers. */
 	size_t missed;
+	VEC(struct extent) functions; /* those that call a hook, without their cold parts */
 };
 
 /* Decodes the whole file if it has or imports the hooks. */

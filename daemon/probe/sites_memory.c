@@ -93,6 +93,18 @@ static struct site site_at(const struct insn *insn)
 						: (struct site){insn->address, insn->probing == PROBING_EMULATED};
 }
 
+/* Whether a probe may look past a neighbour that cannot have one: it takes no time and touches no memory. */
+static bool is_passable(const struct insn_detail *detail)
+{
+	ZydisMnemonic mnemonic = detail->decoded.mnemonic;
+
+	if (detail->insn.probing != PROBING_REFUSED)
+		return false;
+	return detail->insn.is_nop || mnemonic == ZYDIS_MNEMONIC_LEA ||
+	       (mnemonic == ZYDIS_MNEMONIC_MOV && detail->operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+		detail->operands[1].type != ZYDIS_OPERAND_TYPE_MEMORY);
+}
+
 static struct site site_before(const struct place *place, const struct address_recipe *recipe)
 {
 	const struct body *body = &place->part->body;
@@ -101,27 +113,41 @@ static struct site site_before(const struct place *place, const struct address_r
 
 	if (insn->probing != PROBING_REFUSED)
 		return site_at(insn);
-	if (insn == body->insns.items || insn[-1].flow != FLOW_NEXT ||
-	    !place->part->reached[insn - 1 - body->insns.items] || is_target(place, insn))
-		return (struct site){0};
-	body_detail(body, insn - 1, &previous);
-	return spoils_recipe(&previous, recipe) ? (struct site){0} : site_at(insn - 1);
+	do {
+		if (insn == body->insns.items || insn[-1].flow != FLOW_NEXT ||
+		    !place->part->reached[insn - 1 - body->insns.items] || is_target(place, insn))
+			return (struct site){0};
+		body_detail(body, --insn, &previous);
+		if (spoils_recipe(&previous, recipe))
+			return (struct site){0};
+	} while (is_passable(&previous));
+	return site_at(insn);
+}
+
+static void choose_site_after(const struct place *place, struct access *access)
+{
+	const struct body *body = &place->part->body;
+	struct insn_detail detail = place->detail;
+
+	access->recipe_holds_after = true;
+	for (const struct insn *next = place->insn + 1; next < body->insns.items + body->insns.count; next++) {
+		access->recipe_holds_after &= !spoils_recipe(&detail, &access->recipe);
+		access->after_is_shared |= is_target(place, next);
+		access->after = site_at(next);
+		body_detail(body, next, &detail);
+		if (!is_passable(&detail))
+			break;
+	}
 }
 
 /* Returns why there is no way to probe it, or NULL. */
 static const char *choose_sites(const struct place *place, struct access *access)
 {
-	const struct body *body = &place->part->body;
-	const struct insn *next = place->insn + 1;
-
 	if (is_repeated(&place->detail))
 		return "a repeated string instruction has no fixed size";
 	access->before = site_before(place, &access->recipe);
-	if (place->insn->flow == FLOW_NEXT && next < body->insns.items + body->insns.count) {
-		access->after = site_at(next);
-		access->after_is_shared = is_target(place, next);
-		access->recipe_holds_after = !spoils_recipe(&place->detail, &access->recipe);
-	}
+	if (place->insn->flow == FLOW_NEXT)
+		choose_site_after(place, access);
 	if (access->before.address || (access->after.address && !access->after_is_shared && access->recipe_holds_after))
 		return NULL;
 	return "the instruction cannot be probed, and neither neighbour can stand in for it";

@@ -16,8 +16,8 @@ struct access {
 	/* The instruction itself or, if that cannot be probed, the one before it. It fires once before each access, and
 	 * the recipe holds there. If there is no such place its address is 0, and `after` must give both events. */
 	struct site before;
-	/* The next instruction. If it cannot be probed, or if the access is part of a jump or call, its address is 0.
-	 */
+	/* The next instruction, past any padding. If it cannot be probed, or if the access is part of a jump or call,
+	 * its address is 0. */
 	struct site after;
 	bool after_is_shared; /* branches lead there too: it counts only if this thread's last hit was `before` */
 	bool recipe_holds_after;

@@ -56,6 +56,17 @@ static void shared_exits_count_for_the_chosen_only(void **state)
 			assert_contains(entry_stack(reader, entry), "t_tail < main");
 }
 
+/* The tracer asks /proc/cpuinfo whether there are shadow stacks, so a copy of that lets any machine try both plans. */
+static void record_instrumented(const char *program, bool has_shadow_stacks)
+{
+	const char *script = "sed -e 's/ user_shstk//' -e \"/^flags/s/\\$/$0/\" /proc/cpuinfo >cpuinfo && "
+			     "mount --bind cpuinfo /proc/cpuinfo && exec \"$@\"";
+
+	require_bpf();
+	run_ok(ARGV("unshare", "--mount", "sh", "-c", script, has_shadow_stacks ? " user_shstk" : "", TRACECTL,
+		    "record", "-o", program, "--zones", "function", "--", WORKLOAD(program), "shapes"));
+}
+
 static void instrumented_programs_need_no_glob(void **state)
 {
 	static const struct {
@@ -67,9 +78,18 @@ static void instrumented_programs_need_no_glob(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(builds); i++) {
-		record_launched(builds[i].program, ARGV("--zones", "function"),
-				ARGV(WORKLOAD(builds[i].program), "shapes"));
+		record_instrumented(builds[i].program, false);
 		assert_string_equal(tree_of(builds[i].program), builds[i].tree);
+	}
+}
+
+static void instrumented_functions_are_probed_themselves_beside_shadow_stacks(void **state)
+{
+	for (const char *const *program = ARGV("call_tree-gcc", "call_tree-unoptimised", "call_tree-clang"); *program;
+	     program++) {
+		record_instrumented(*program, true);
+		assert_string_equal(tree_of(*program), ORDINARY "inlines(leaf()leaf())" THROWN INTERRUPTED "library()");
+		assert_contains(warnings_of(summary_of(*program)), "this machine has shadow stacks");
 	}
 }
 
@@ -170,7 +190,8 @@ static void globs_that_match_nothing_or_too_much_are_refused(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(chosen_functions_nest_however_they_end), LIVE_TEST(shared_exits_count_for_the_chosen_only),
-	  LIVE_TEST(instrumented_programs_need_no_glob), LIVE_TEST(deep_recursion_and_endless_tail_calls_are_counted),
-	  LIVE_TEST(coroutines_are_unharmed), LIVE_TEST(sampling_keeps_entry_and_exit_together),
-	  LIVE_TEST(report_names_a_stripped_program_from_its_map), LIVE_TEST(a_real_server_is_traced_while_it_runs),
-	  LIVE_TEST(globs_that_match_nothing_or_too_much_are_refused))
+	  LIVE_TEST(instrumented_programs_need_no_glob),
+	  LIVE_TEST(instrumented_functions_are_probed_themselves_beside_shadow_stacks),
+	  LIVE_TEST(deep_recursion_and_endless_tail_calls_are_counted), LIVE_TEST(coroutines_are_unharmed),
+	  LIVE_TEST(sampling_keeps_entry_and_exit_together), LIVE_TEST(report_names_a_stripped_program_from_its_map),
+	  LIVE_TEST(a_real_server_is_traced_while_it_runs), LIVE_TEST(globs_that_match_nothing_or_too_much_are_refused))

@@ -1,4 +1,5 @@
 /* The plans for instrumented functions, memory accesses and USDT probes. */
+#include "daemon/probe/plan.h"
 #include "daemon/probe/sites_hooks.h"
 #include "daemon/probe/sites_memory.h"
 #include "lib/elf/usdt.h"
@@ -136,6 +137,59 @@ ELF_TEST(locked_instructions_are_probed_at_their_neighbours)
 	assert_int_equal(accesses.unprobed.items[1].address, fixture_address(file, "repeated"));
 }
 
+ELF_TEST(neighbours_are_found_past_padding)
+{
+	_elf_ struct elf_file *file = fixture_open("shapes.so");
+	_cleanup_(accesses_free) struct accesses accesses = {0};
+
+	assert_int_equal(accesses_find(file, fixture_function(file, "pads_accesses"), &accesses), 0);
+	struct access access = access_at(file, &accesses, "padded_atomic");
+
+	assert_int_equal(access.before.address, fixture_address(file, "before_padding"));
+	assert_int_equal(access.after.address, fixture_address(file, "after_padding"));
+	assert_false(access.recipe_holds_after);
+}
+
+ELF_TEST(restartable_sequences_get_no_probe)
+{
+	_elf_ struct elf_file *file = fixture_open("shapes.so");
+	_cleanup_(accesses_free) struct accesses accesses = {0};
+
+	assert_int_equal(accesses_find(file, fixture_function(file, "restarts"), &accesses), 0);
+	VEC_FOREACH(access, &accesses.probed)
+		for (uint64_t at = fixture_address(file, "sequence_load"); at < fixture_address(file, "after_sequence");
+		     at++)
+			assert_true(access->before.address != at && access->after.address != at);
+	assert_int_equal(access_at(file, &accesses, "arms_sequence").before.address,
+			 fixture_address(file, "arms_sequence"));
+	assert_int_equal(access_at(file, &accesses, "sequence_commit").after.address,
+			 fixture_address(file, "after_sequence"));
+}
+
+static void assert_warns(const struct plan *plan, const char *part)
+{
+	VEC_FOREACH(note, &plan->notes)
+		if (note->kind == NOTE_WARNING && strstr(note->text, part))
+			return;
+	fail_msg("no warning has \"%s\"", part);
+}
+
+ELF_TEST(what_cannot_be_probed_is_left_out_and_said)
+{
+	_elf_ struct elf_file *file = fixture_open("shapes.so");
+	const struct mapped_file mapped = {.elf = file, .path = "shapes.so"};
+	_cleanup_(plan_free) struct plan plan = {0};
+	char *hidden = "shapes:hidden", *untracked = "leaves_untracked";
+
+	assert_false(plan_add(&plan, &mapped, PROGRAM_CALL_SITE, fixture_address(file, "atomic"), 0));
+	assert_warns(&plan, "cannot be probed safely, so its events are missing");
+	plan_user(&plan, &mapped, &(string_list){.items = &hidden, .count = 1});
+	assert_warns(&plan, "1 USDT probes in shapes.so are damaged");
+	assert_int_equal(plan_probe_count(&plan), 0);
+	plan_functions(&plan, &mapped, &(string_list){.items = &untracked, .count = 1});
+	assert_warns(&plan, "leaves_untracked in shapes.so: can end in a jump that cannot be probed");
+}
+
 ELF_TEST(usdt_notes_are_read)
 {
 	_elf_ struct elf_file *file = fixture_open("shapes.so");
@@ -144,7 +198,7 @@ ELF_TEST(usdt_notes_are_read)
 	uint16_t semaphore = 0;
 
 	usdt_find(file, "shapes:*", &all);
-	assert_int_equal(all.all.count, 2);
+	assert_int_equal(all.all.count, 3);
 	assert_int_equal(all.refused, 1); /* its semaphore is in the code */
 	assert_int_equal(all.all.items[1].semaphore_offset + all.all.items[1].argument_count, 0);
 	usdt_find(file, "req*", &one);
@@ -205,6 +259,9 @@ int main(void)
 		cmocka_unit_test(a_plain_program_has_no_hooks),
 		cmocka_unit_test(accesses_have_sizes_and_recipes),
 		cmocka_unit_test(locked_instructions_are_probed_at_their_neighbours),
+		cmocka_unit_test(neighbours_are_found_past_padding),
+		cmocka_unit_test(restartable_sequences_get_no_probe),
+		cmocka_unit_test(what_cannot_be_probed_is_left_out_and_said),
 		cmocka_unit_test(usdt_notes_are_read),
 		cmocka_unit_test(usdt_arguments_are_parsed),
 	};

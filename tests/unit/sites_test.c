@@ -35,49 +35,6 @@ static struct exits exits_of(struct elf_file *file, const char *name)
 	return exits;
 }
 
-ELF_TEST(the_kernels_rules_are_followed)
-{
-	static const struct {
-		const char *code;
-		enum probing probing;
-	} cases[] = {
-		{"\x53", PROBING_EMULATED},                     /* push %rbx */
-		{"\x41\x57", PROBING_EMULATED},                 /* push %r15 */
-		{"\x90", PROBING_EMULATED},                     /* nop */
-		{"\x74\x01", PROBING_EMULATED},                 /* je */
-		{"\x0f\x85\x01\x01\x01\x01", PROBING_EMULATED}, /* jne */
-		{"\xe8\x01\x01\x01\x01", PROBING_EMULATED},     /* call */
-		{"\xf2\xeb\x01", PROBING_EMULATED},             /* bnd jmp */
-		{"\x48\x53", PROBING_STEPPED},                  /* rex.W push %rbx */
-		{"\x6a\x01", PROBING_STEPPED},                  /* push $1 */
-		{"\xe3\x01", PROBING_STEPPED},                  /* jrcxz */
-		{"\xff\xd0", PROBING_STEPPED},                  /* call *%rax */
-		{"\xf3\x0f\x1e\xfa", PROBING_STEPPED},          /* endbr64 */
-		{"\xf3\xc3", PROBING_STEPPED},                  /* repz ret */
-		{"\xc5\xf8\x10\x07", PROBING_STEPPED},          /* vmovups */
-		{"\xf0\xff\x07", PROBING_REFUSED},              /* lock incl */
-		{"\x3e\xff\xe0", PROBING_REFUSED},              /* notrack jmp */
-		{"\x2e\x74\x01", PROBING_REFUSED},              /* je with a hint */
-		{"\x66\x90", PROBING_REFUSED},                  /* xchg %ax,%ax */
-		{"\x49\x90", PROBING_REFUSED},                  /* xchg %rax,%r8 */
-		{"\xcc", PROBING_REFUSED},                      /* int3 */
-		{"\x0f\x05", PROBING_REFUSED},                  /* syscall */
-		{"\xf3\xaa", PROBING_REFUSED},                  /* rep stosb */
-		{"\xc5\xfe\x6f\x07", PROBING_REFUSED},          /* vmovdqu load, taken for outs */
-		{"\xc5\xfe\x7f\x07", PROBING_REFUSED},          /* vmovdqu store, taken for jg */
-		{"\xc5\xf9\xeb\xc1", PROBING_REFUSED},          /* vpor, taken for jmp */
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct insn insn;
-
-		assert_true(insn_decode(bytes_of(cases[i].code), 0x1000, &insn));
-		assert_int_equal(insn.length, strlen(cases[i].code));
-		if (insn.probing != cases[i].probing)
-			fail_msg("case %zu is probed as %d", i, insn.probing);
-	}
-}
-
 ELF_TEST(a_site_moves_while_the_call_is_intact)
 {
 	_elf_ struct elf_file *file = fixture_open("shapes.so");
@@ -107,6 +64,19 @@ ELF_TEST(a_site_runs_once_for_each_call)
 	check_site(file, "jumps_anywhere", 1, false);
 	check_site(file, "shares_code", 1, false);
 	check_site(file, "switches", 1, true);
+}
+
+ELF_TEST(a_site_moves_aside_past_padding_but_not_to_a_ret)
+{
+	_elf_ struct elf_file *file = fixture_open("shapes.so");
+	struct site site = site_of(file, "pushes_then_pads", 1);
+	bool after_push = false;
+
+	assert_true(site_move_aside(file, fixture_function(file, "pushes_then_pads"), 1, &site, &after_push));
+	assert_int_equal(site.address, fixture_address(file, "pushes_then_pads_aside"));
+	assert_true(after_push);
+	site = site_of(file, "returns_zero", 1);
+	assert_false(site_move_aside(file, fixture_function(file, "returns_zero"), 1, &site, &after_push));
 }
 
 static void check_exits(struct elf_file *file, const char *name, size_t returns, size_t extents, bool escapes)
@@ -241,9 +211,8 @@ static struct map disassemble(const char *name)
 		listed->is_cut_off = is_cut_off;
 		if (!strstr(text, "nop") && !starts_with(text, "xchg   %ax"))
 			is_cut_off = listed->is_return || starts_with(text, "jmp") || starts_with(text, "hlt");
-		listed->is_cheap = !strstr(text, " *") &&
-				   (text[0] == 'j' || starts_with(text, "call") || starts_with(text, "push   %r") ||
-				    streq(text, "nop\n") || starts_with(text, "pause"));
+		listed->is_cheap = !strstr(text, " *") && (text[0] == 'j' || starts_with(text, "call") ||
+							   starts_with(text, "push   %r") || streq(text, "nop\n"));
 		target = text[0] == 'j' ? strtoull(text + strcspn(text, " "), NULL, 16) : 0;
 		if (target)
 			((struct listed *)map_put(&listing, target, NULL))->is_target = true;
@@ -363,9 +332,9 @@ ELF_TEST(every_function_agrees_with_objdump)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(the_kernels_rules_are_followed),
 		cmocka_unit_test(a_site_moves_while_the_call_is_intact),
 		cmocka_unit_test(a_site_runs_once_for_each_call),
+		cmocka_unit_test(a_site_moves_aside_past_padding_but_not_to_a_ret),
 		cmocka_unit_test(exits_follow_the_flow),
 		cmocka_unit_test(a_compilers_switch_is_no_escape),
 		cmocka_unit_test(the_hot_functions_get_emulated_sites),
