@@ -247,7 +247,11 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	charge(zone_of(cookie), cookie.stepped ? control.costs.step_ns : control.costs.trap_ns);
 	thread->scratch.walk.bp = regs->bp;
 	if (!cookie.type) {
-		calls_end(thread, regs->sp, cookie.first == OPERAND_1 ? regs->di : regs->ax);
+		__u64 returned = regs->ax;
+
+		/* Or the compiler makes one load at a computed offset, which older verifiers refuse. */
+		opaque(returned);
+		calls_end(thread, regs->sp, cookie.first == OPERAND_1 ? regs->di : returned);
 		return 0;
 	}
 	thread->call.cookie = cookie;
