@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/probe/insn_safety.h"
+#include "daemon/probe/patches.h"
 #include "daemon/probe/plan.h"
 #include "daemon/probe/shadow_stack.h"
 #include "proto/events.h"
@@ -11,6 +12,8 @@
 struct look {
 	struct attacher *attacher;
 	struct probed_process *process;
+	int dir_fd;
+	const mapping_list *mappings;
 	uint32_t newly_probed, provided; /* zones */
 	const struct mapped_file *program;
 };
@@ -227,7 +230,21 @@ static void check_attached(struct attacher *attacher, pid_t pid, const struct at
 	attacher_fail(attacher, attachment->zone, &why);
 }
 
-static void probe_file(struct look *look, const struct mapped_file *file, enum zone zone)
+/* An attachment without links keeps the file from being tried again. */
+static void refuse_patched(struct look *look, const struct mapped_file *file, enum zone zone)
+{
+	struct error why;
+
+	error_format(&why, 0,
+		     "cannot trace %s in pid %d: it has patched the code of %s in its memory, and a probe there could "
+		     "crash it",
+		     zone_name(zone), look->process->pid, file->path);
+	attacher_fail(look->attacher, zone, &why);
+	vec_push(&owner_of_links(look->attacher, look->process)->attachments,
+		 (struct attachment){.file = file, .zone = zone});
+}
+
+static void probe_file(struct look *look, const struct mapping *mapping, const struct mapped_file *file, enum zone zone)
 {
 	struct attacher *attacher = look->attacher;
 	struct probed_process *owner = owner_of_links(attacher, look->process);
@@ -238,6 +255,10 @@ static void probe_file(struct look *look, const struct mapped_file *file, enum z
 	look->provided |= provided;
 	if (!plan_probe_count(plan) || is_attached(owner, file, zone))
 		return;
+	if (patches_meet_plan(look->dir_fd, look->mappings, mapping, file, plan)) {
+		refuse_patched(look, file, zone);
+		return;
+	}
 	if (rewrites_watch(attacher->rewrites, file->fd) < 0)
 		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_PROCESS,
 			   "probed files cannot be watched, so overwriting one in place could crash those who run it "
@@ -308,14 +329,14 @@ static void warn_of_unopened(struct attacher *attacher, const struct mapped_file
 			   "cannot open %s (%s), so no call in it is recorded", file->path, strerror(code));
 }
 
-static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *mappings)
+static void look_at_mappings(struct look *look)
 {
 	struct attacher *attacher = look->attacher;
 	range_list ranges = {};
 	int r = 0;
 
-	VEC_FOREACH(mapping, mappings) {
-		const struct mapped_file *file = files_get(attacher->config.files, dir_fd, mapping);
+	VEC_FOREACH(mapping, look->mappings) {
+		const struct mapped_file *file = files_get(attacher->config.files, look->dir_fd, mapping);
 
 		if (file->elf && elf_file_layout(file->elf)->is_program && !look->program)
 			look->program = file;
@@ -323,7 +344,7 @@ static void look_at_mappings(struct look *look, int dir_fd, const mapping_list *
 			warn_of_unopened(attacher, file);
 		for (unsigned zone = 0; zone < ZONE_COUNT && file->elf && mapping->path[0] == '/'; zone++)
 			if (attacher->zones & ZONES_UPROBE & ZONE_BIT(zone))
-				probe_file(look, file, zone);
+				probe_file(look, mapping, file, zone);
 		if (needs_rules(attacher))
 			r = rules_add_range(&attacher->rules, file, mapping, &ranges) ?: r;
 	}
@@ -374,10 +395,10 @@ static void check_refusal(struct attacher *attacher, pid_t pid)
 int attacher_sync(struct attacher *attacher, struct probed_process *process, struct sync_reason reason)
 {
 	_cleanup_(proc_free_mappings) mapping_list mappings = {};
-	struct look look = {attacher, process};
 	struct probed_process stale = {};
 	pid_t anchor = process->pid;
 	_close_ int dir_fd = proc_open(process->pid, &anchor);
+	struct look look = {.attacher = attacher, .process = process, .dir_fd = dir_fd, .mappings = &mappings};
 	int r = dir_fd < 0 ? dir_fd : proc_read_mappings(dir_fd, &mappings);
 
 	if (r < 0) {
@@ -393,7 +414,7 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	announce_images(attacher, process->pid, &mappings, reason.all_images);
 	if (anchor != process->anchor)
 		move_anchor(attacher, process, anchor, &stale);
-	look_at_mappings(&look, dir_fd, &mappings);
+	look_at_mappings(&look);
 	if (attacher_watch(attacher, process, dir_fd, &mappings))
 		look.newly_probed |= ZONE_BIT(ZONE_MEMORY);
 	check_coverage(&look);

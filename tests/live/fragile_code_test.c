@@ -32,5 +32,16 @@ static void handler_sees_the_fault_of_a_stepped_instruction(void **state)
 	check_unharmed("fault", "divide_by_cell", EV_BEFORE_MEM_READ, 1);
 }
 
-LIVE_MAIN(LIVE_TEST(red_zone_survives_padding_after_a_store), LIVE_TEST(x87_instruction_keeps_its_address),
-	  LIVE_TEST(handler_sees_the_fault_of_a_stepped_instruction))
+static void code_that_was_patched_in_memory_is_left_alone(void **state)
+{
+	struct process *workload =
+		record_attached("capture", ARGV("--zones", "function,pthread,heap", "--function", "hooked"),
+				ARGV(WORKLOAD("fragile_code"), "patched"));
+
+	assert_int_equal(truth(workload, "wrong"), 0);
+	assert_contains(warnings_of(assert_marked_calls("capture", workload, MARKED_ROUNDS)),
+			"it has patched the code of");
+}
+
+LIVE_MAIN(LIVE_TEST(code_that_was_patched_in_memory_is_left_alone), LIVE_TEST(red_zone_survives_padding_after_a_store),
+	  LIVE_TEST(x87_instruction_keeps_its_address), LIVE_TEST(handler_sees_the_fault_of_a_stepped_instruction))

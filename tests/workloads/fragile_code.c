@@ -1,6 +1,7 @@
 /* fragile_code MODE: code that a uprobe in the wrong place would break. It is in assembly, so that every compiler
  * gives the same instructions. Each mode prints how many of its results were wrong. */
 #include <signal.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 #include "tests/workloads/marked.h"
@@ -47,13 +48,8 @@ static void x87(void)
 	int wrong = 0;
 
 	workload_ready();
-	/* Some processors forget the address when the kernel saves their state, and then give 0. */
-	for (int i = 0; i < MARKED_ROUNDS; i++) {
-		int error = x87_address_error(&cell);
-		unsigned forgotten = (uintptr_t)x87_address_error + error;
-
-		wrong += error != 0 && forgotten + 16 > 16;
-	}
+	for (int i = 0; i < MARKED_ROUNDS; i++)
+		wrong += x87_address_error(&cell) != 0;
 	say("wrong=%d", wrong);
 }
 
@@ -88,8 +84,39 @@ static void fault(void)
 	say("wrong=%d", wrong + MARKED_ROUNDS - faults_as_expected);
 }
 
+/* Returns 1 until it is patched. The push is where its entry probe would go. */
+int hooked(void);
+__asm__(BEGIN(hooked) "xor %eax, %eax\n push %rbx\n inc %eax\n pop %rbx\n ret\n" END(hooked));
+
+static int hook(void)
+{
+	return 2;
+}
+
+/* As a hooking library does: a jump over the first five bytes. */
+static void patched(void)
+{
+	int32_t distance = (uintptr_t)hook - ((uintptr_t)hooked + 5);
+	unsigned char *code = (unsigned char *)hooked, *page = code - (uintptr_t)code % 4096;
+	int wrong = 0;
+
+	if (mprotect(page, 4096, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
+		abort();
+	code[0] = 0xe9;
+	memcpy(code + 1, &distance, sizeof(distance));
+	mprotect(page, 4096, PROT_READ | PROT_EXEC);
+	workload_ready();
+	for (int i = 0; i < MARKED_ROUNDS; i++)
+		wrong += hooked() != 2;
+	marked_calls(MARKED_ROUNDS);
+	say("wrong=%d", wrong);
+}
+
 int main(int argc, char **argv)
 {
 	say("cell=%p", (void *)&cell);
-	return run_mode((const struct mode[]){{"red-zone", red_zone}, {"x87", x87}, {"fault", fault}, {0}}, argc, argv);
+	return run_mode(
+		(const struct mode[]){
+			{"red-zone", red_zone}, {"x87", x87}, {"fault", fault}, {"patched", patched}, {0}},
+		argc, argv);
 }
