@@ -1,20 +1,11 @@
 #include "daemon/config_lines.h"
 
 #include <ctype.h>
-#include <ini.h>
 
 #include "lib/settings/values.h"
 
 #define LINE_LIMIT 4096
-
-struct reading {
-	struct bytes rest;
-	unsigned line;
-	config_handler *handler;
-	void *context;
-	unsigned failed_line;
-	struct error why;
-};
+#define BYTE_ORDER_MARK "\ufeff"
 
 static bool is_line_end(uint8_t c)
 {
@@ -37,34 +28,28 @@ static void undo_typography(char *line)
 	}
 }
 
-/* Lines are handed to inih from here, so that we know their numbers and none is cut in two. */
-static char *next_line(char *buffer, int capacity, void *stream)
+/* Moves the first line of `rest` to `line`, without its end: LF, CR LF or CR. */
+static int take_line(struct bytes *rest, char line[LINE_LIMIT + 1], struct error *error)
 {
-	struct reading *reading = stream;
-	const uint8_t *data = reading->rest.data;
-	size_t length = 0, size = reading->rest.size;
+	size_t length = 0, taken;
 
-	if (!size || reading->failed_line)
-		return NULL;
-	reading->line++;
-	while (length < size && !is_line_end(data[length]))
+	while (length < rest->size && !is_line_end(rest->data[length]))
 		length++;
-	if (memchr(data, '\0', length) || length + 2 > (size_t)capacity) {
-		reading->failed_line = reading->line;
-		if (memchr(data, '\0', length))
-			error_format(&reading->why, EINVAL,
-				     "there is a NUL byte, as in UTF-16: save the file as UTF-8");
-		else
-			error_format(&reading->why, E2BIG, "the line is over the limit of %d bytes", capacity - 2);
-		return NULL;
-	}
-	memcpy(buffer, data, length);
-	buffer[length] = '\0';
-	undo_typography(buffer);
-	length += length + 1 < size && data[length] == '\r' && data[length + 1] == '\n';
-	length += length < size;
-	reading->rest = (struct bytes){data + length, size - length};
-	return buffer;
+	if (memchr(rest->data, '\0', length))
+		return error_set(error, EINVAL, "there is a NUL byte, as in UTF-16: save the file as UTF-8");
+	if (length > LINE_LIMIT)
+		return error_set(error, EINVAL, "the line is over the limit of %d bytes", LINE_LIMIT);
+	memcpy(line, rest->data, length);
+	line[length] = '\0';
+
+	taken = length;
+	if (taken < rest->size && rest->data[taken] == '\r')
+		taken++;
+	if (taken < rest->size && rest->data[taken] == '\n')
+		taken++;
+	rest->data += taken;
+	rest->size -= taken;
+	return 0;
 }
 
 static bool is_comment(const char *text)
@@ -94,42 +79,53 @@ static char *plain_value(char *value)
 	return value;
 }
 
-static int on_pair(void *context, const char *section, const char *name, const char *raw)
+static int read_setting(const char *name, char *value, config_handler *handler, void *context, struct error *error)
 {
-	struct reading *reading = context;
 	_free_ char *key = xstrdup(name + strspn(name, "-"));
-	_free_ char *value = xstrdup(raw);
 	const char *plain = plain_value(value);
-	struct error why = {"a quote is not closed"};
+	struct error why;
 
-	(void)section;
-	/* inih also splits at a colon, which in "at 02:00" is the value's. */
-	if (strpbrk(name, "0123456789"))
-		return false;
+	if (!plain)
+		return error_set(error, EINVAL, "%.64s: a quote is not closed", name);
 	for (char *c = key; *c; c++)
 		*c = *c == '_' || *c == ' ' ? '-' : (char)tolower((unsigned char)*c);
-	if (plain && reading->handler(reading->context, key, plain, &why) >= 0)
-		return true;
-	reading->failed_line = reading->line;
-	error_format(&reading->why, EINVAL, "%.64s: %s", name, why.text);
-	return false;
+	if (handler(context, key, plain, &why) < 0)
+		return error_set(error, EINVAL, "%.64s: %s", name, why.text);
+	return 0;
+}
+
+/* A line is empty, a comment, a [section], which means nothing, or a name and a value on either side of '=' or ':'. */
+static int read_line(char *line, config_handler *handler, void *context, struct error *error)
+{
+	char *separator;
+
+	undo_typography(line);
+	line = text_trim(line);
+	if (!*line || is_comment(line) || (*line == '[' && strchr(line, ']')))
+		return 0;
+
+	/* No name has a digit. Stopping at one keeps the colon of "at 02:00" from being taken for the separator. */
+	separator = line + strcspn(line, "=:0123456789");
+	if (*line == '[' || (*separator != '=' && *separator != ':'))
+		return error_set(error, EINVAL, "this is not a setting: write KEY = VALUE, or begin a comment with #");
+	*separator = '\0';
+	return read_setting(text_trim(line), text_trim(separator + 1), handler, context, error);
 }
 
 int config_read_lines(const char *file, struct bytes text, config_handler *handler, void *context, struct error *error)
 {
-	struct reading reading = {.rest = text, .handler = handler, .context = context};
-	int line;
+	for (unsigned number = 1; text.size; number++) {
+		char line[LINE_LIMIT + 1];
+		struct error why;
+		int r = take_line(&text, line, &why);
 
-	ini_allow_multiline = false; /* an indented line is a line like any other */
-	ini_allow_inline_comments = false;
-	ini_stop_on_first_error = true;
-	ini_max_line = LINE_LIMIT + 2;
-	line = ini_parse_stream(next_line, &reading, on_pair, &reading);
-	if (reading.failed_line)
-		return error_set(error, EINVAL, "%s:%u: %s", file, reading.failed_line, reading.why.text);
-	if (line)
-		return error_set(error, EINVAL,
-				 "%s:%d: this is not a setting: write KEY = VALUE, or begin a comment with #", file,
-				 line);
+		if (r >= 0) {
+			bool has_mark = number == 1 && starts_with(line, BYTE_ORDER_MARK);
+
+			r = read_line(has_mark ? line + strlen(BYTE_ORDER_MARK) : line, handler, context, &why);
+		}
+		if (r < 0)
+			return error_set(error, EINVAL, "%s:%u: %s", file, number, why.text);
+	}
 	return 0;
 }

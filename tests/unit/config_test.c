@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "daemon/config.h"
+#include "daemon/config_lines.h"
 
 #define GOOD "unit = memcached\nat = 02:00\nfor = 30s\n"
 
@@ -78,12 +79,34 @@ static void fault_is_named_with_its_line(void **state)
 	assert_fault(bytes_of(GOOD "max-disk = 2,5G\n"), "n.conf:4: max-disk:");
 	assert_fault(bytes_of(GOOD "keep =\n"), "n.conf:4: keep: the value is empty");
 	assert_fault(bytes_of(GOOD "nonsense\n"), "n.conf:4: this is not a setting");
+	assert_fault(bytes_of("[a=b\n"), "n.conf:1: this is not a setting");
 	assert_fault(bytes_of("at 02:00\n"), "n.conf:1: this is not a setting");
 	assert_fault(bytes_of("unit = \"memcached\n"), "n.conf:1: unit: a quote is not closed");
 	assert_fault(bytes_of(long_line), "n.conf:4: the line is over the limit");
 	assert_fault((struct bytes){(const uint8_t *)"\xff\xfeu\0n\0", 6},
 		     "n.conf:1: there is a NUL byte, as in UTF-16");
 	assert_fault(bytes_of("unit = a\nfor = 1s\n"), "n.conf: a schedule needs a time");
+}
+
+static int measure_value(void *context, const char *key, const char *value, struct error *why)
+{
+	assert_string_equal(key, "k");
+	*(size_t *)context = strlen(value);
+	return 0;
+}
+
+static void line_of_every_length_is_read_whole_or_refused(void **state)
+{
+	for (size_t length = strlen("k=v"); length <= 4200; length++) {
+		_free_ char *text = xasprintf("#\r\nk=%0*d\r\n", (int)(length - strlen("k=")), 0);
+		size_t measured = 0;
+		int r = config_read_lines("t", bytes_of(text), measure_value, &measured, &error);
+
+		assert_int_equal(r, length <= 4096 ? 0 : -EINVAL);
+		assert_int_equal(measured, r == 0 ? length - strlen("k=") : 0);
+		if (r < 0)
+			assert_string_equal(error.text, "t:2: the line is over the limit of 4096 bytes");
+	}
 }
 
 static void limits_have_defaults_and_bounds(void **state)
@@ -108,6 +131,7 @@ int main(void)
 		cmocka_unit_test(every_spelling_means_the_same),
 		cmocka_unit_test(command_keeps_its_own_quotes),
 		cmocka_unit_test(fault_is_named_with_its_line),
+		cmocka_unit_test(line_of_every_length_is_read_whole_or_refused),
 		cmocka_unit_test(limits_have_defaults_and_bounds),
 	};
 
