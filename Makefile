@@ -8,11 +8,11 @@ BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool || echo bpft
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
-	-Wmissing-prototypes -Wno-missing-field-initializers
+	-Wmissing-prototypes -Wno-missing-field-initializers -Wno-unknown-warning-option
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTRACERD_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/gen -pthread $(WARNINGS)
 LDFLAGS ?= -Wl,-z,relro,-z,now
 
-LIB_LIBS := -Wl,--as-needed -pthread -lprotobuf-c -lzstd -ldw -lelf -liberty -linih -lm
+LIB_LIBS := -Wl,--as-needed -pthread -lprotobuf-c -lzstd -ldw -lelf -liberty -lm
 DAEMON_LIBS := $(LIB_LIBS) -lbpf -lZydis -lcap -lsystemd
 CLI_LIBS := $(LIB_LIBS) -lz
 
@@ -24,10 +24,12 @@ CLI_SRC := $(call sources,cli)
 GENERATED := $(PROTO_C:.c=.h)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-.PHONY: all clean
+.PHONY: all clean tracerd tracectl
 .DELETE_ON_ERROR:
 .SECONDARY:
-all: $(BUILD)/tracerd $(BUILD)/tracectl
+all: tracerd tracectl
+tracerd: $(BUILD)/tracerd
+tracectl: $(BUILD)/tracectl
 
 include $(sort $(wildcard mk/*.mk))
 
@@ -52,4 +54,4 @@ $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) \( -name compilers -o -name 'conda-*' \) -prune -o -type f -name '*.d' -print 2>/dev/null)

@@ -62,8 +62,11 @@ static long append_segment(__u32 index, struct scratch **context)
 	struct scratch *scratch = *context;
 	__u64 vector = gather_of(scratch)->vector, at = (__u64)index * IOVEC_WORDS;
 	__u64 address = payload_word(scratch, vector, at);
+	long done = payload_append(scratch, address, payload_word(scratch, vector, at + 1));
 
-	return payload_append(scratch, address, payload_word(scratch, vector, at + 1)) ? 1 : 0;
+	/* The verifier wants to see 0 or 1, and does not know that a global function's bool is one of those. */
+	opaque(done);
+	return done & 1;
 }
 
 /* The result may be more than the buffers hold, as with MSG_TRUNC: both are limits. */

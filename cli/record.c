@@ -1,7 +1,6 @@
 /* tracectl record: a capture in the foreground, of a command that it launches or of a target that already runs. */
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include "cli/launch/holder.h"
 #include "cli/launch/stand_in.h"
 #include "cli/report/embed.h"
+#include "lib/base/pids.h"
 
 static const char usage[] = "[SETTINGS] -- COMMAND...\n[SETTINGS] TARGET";
 static const char about[] =
@@ -153,7 +153,7 @@ static int record_target(struct recording *recording, const struct global_option
 /* Gives the daemon the waiting process, and the channel on which it hears of those that are held. */
 static int hand_over(struct plan *plan, const struct child *child, struct holder *holder, struct error *error)
 {
-	int pidfd = pidfd_open(child->pid, 0);
+	int pidfd = pid_open(child->pid);
 
 	if (pidfd < 0)
 		return error_set(error, errno, "cannot open a pidfd for %s: %m; see tracectl doctor", child->program);

@@ -2,7 +2,10 @@
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. -idirafter /usr/include/x86_64-linux-gnu \
 	-Wall -Wextra -Werror -Wno-missing-field-initializers
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
-GENERATED += $(BUILD)/gen/tracer.skel.h
+
+# Only the daemon and the tests wait for the skeleton, so that tracectl builds without clang, bpftool and libbpf.
+SKELETON_USERS := $(DAEMON_SRC) $(wildcard tests/unit/*.c tests/live/*.c)
+$(foreach tree,obj san fuzz/obj,$(SKELETON_USERS:%.c=$(BUILD)/$(tree)/%.o)): | $(BUILD)/gen/tracer.skel.h
 
 $(BUILD)/bpf/%.o: bpf/%.c
 	@mkdir -p $(@D)
@@ -15,7 +18,7 @@ $(BUILD)/bpf/tracer.o: $(BPF_OBJECTS) $(BUILD)/check-uprobe-stack
 
 $(BUILD)/check-uprobe-stack: bpf/check/uprobe_stack.c
 	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) $(CFLAGS) -o $@ $< -lelf
+	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< -lelf
 
 $(BUILD)/gen/tracer.skel.h: $(BUILD)/bpf/tracer.o
 	@mkdir -p $(@D)

@@ -19,7 +19,7 @@ FUZZ_OPTIONS = -timeout=25 -rss_limit_mb=2048 -artifact_prefix=$(FUZZ_DIR)/failu
 
 $(FUZZ_DIR)/obj/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(BASE_FLAGS) -Wno-missing-prototypes -Wno-unknown-warning-option $(FUZZ_FLAGS) \
+	$(FUZZ_CC) $(BASE_FLAGS) -Wno-missing-prototypes $(FUZZ_FLAGS) \
 		-fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
 
 # Instrumented code is slow to compile, so a target gets only the sources whose ordinary objects it links.

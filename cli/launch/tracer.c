@@ -4,13 +4,13 @@
 #include <linux/audit.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/launch/program.h"
+#include "lib/base/pids.h"
 #include "lib/control/client.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
@@ -48,7 +48,7 @@ int tracer_seize(pid_t pid, enum hold_reach reach)
 /* Does nothing for a thread that does not lead a process, which has no pidfd. */
 static void await_probes(struct tracer *tracer, pid_t tid, Control__HoldPoint point)
 {
-	_close_ int pidfd = pidfd_open(tid, 0);
+	_close_ int pidfd = pid_open(tid);
 	int r = pidfd < 0 ? 0 : control_hold(tracer->hold_fd, pidfd, point);
 
 	tracer->tally->timed_out = r == -EAGAIN || r == -ETIMEDOUT;
@@ -59,7 +59,7 @@ static void await_probes(struct tracer *tracer, pid_t tid, Control__HoldPoint po
 /* /proc may be that of an outer PID namespace, where the process has another number. */
 static int open_proc(pid_t pid)
 {
-	_close_ int pidfd = pidfd_open(pid, 0);
+	_close_ int pidfd = pid_open(pid);
 	_free_ char *info = NULL;
 	char path[64];
 

@@ -29,7 +29,7 @@ static bool describe(struct world *world, const struct record *record, struct wo
 {
 	struct mapping mapping;
 	const struct mapped_file *file = files_get_recorded(world->files, record, &mapping);
-	_free_ char *path = mapping.path;
+	_free_ __attribute__((unused)) char *path = mapping.path;
 
 	*image = (struct world_image){mapping.start, mapping.end, mapping.start - mapping.offset, mapping.start, file};
 	if (file->fd >= 0) {

@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/pids.h"
@@ -15,7 +14,7 @@
 
 int proc_pidfd_open(pid_t pid)
 {
-	int fd = syscall(SYS_pidfd_open, pid, 0);
+	int fd = pid_open(pid);
 
 	return fd < 0 ? -errno : fd;
 }

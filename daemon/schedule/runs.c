@@ -1,5 +1,6 @@
 /* Starts each run at its time, and keeps how it went. */
 #include <fcntl.h>
+#include <sys/random.h>
 #include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
@@ -196,7 +197,8 @@ static enum slot_verdict review(struct schedule *schedule, uint64_t now_ns)
 	enum slot_verdict verdict;
 	uint64_t random;
 
-	arc4random_buf(&random, sizeof(random));
+	if (getrandom(&random, sizeof(random), GRND_INSECURE) != sizeof(random))
+		random = now_ns; /* it only spreads the starts of runs */
 	verdict = timing_review(&schedule->settings.timing, &slot, now_ns, random);
 	schedule->kept->due_ns = slot.due_ns;
 	schedule->kept->next_ns = slot.start_ns;

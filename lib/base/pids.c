@@ -1,11 +1,17 @@
 #include "lib/base/pids.h"
 
 #include <fcntl.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "lib/base/base.h"
 
 #define MAX_NAMESPACES 33
+
+int pid_open(pid_t pid)
+{
+	return (int)syscall(SYS_pidfd_open, pid, 0);
+}
 
 /* A file's NSpid line: the id in the namespace of /proc, then in each one inside it. Returns how many there are. */
 static int read_ids(int dir_fd, const char *path, pid_t ids[MAX_NAMESPACES])
@@ -68,7 +74,7 @@ int pid_in_proc(pid_t pid)
 {
 	if (own_depth() == 0)
 		return pid;
-	_close_ int pidfd = pidfd_open(pid, 0);
+	_close_ int pidfd = pid_open(pid);
 	int number = pidfd < 0 ? 0 : pidfd_id(pidfd, 0);
 
 	return number > 0 ? number : -ESRCH;

@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+/* A pidfd, or -1 and errno. This is pidfd_open(), which glibc has only from 2.36. */
+int pid_open(pid_t pid);
 /* The process's id, 0 if it is outside our namespace, -ESRCH if it is gone, -EBADF if `fd` is no pidfd. */
 pid_t pid_of_pidfd(int fd);
 /* The id of the process or thread that has this entry in a directory of /proc, or -ESRCH. */

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
-#include <sys/pidfd.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -46,7 +45,7 @@ static int explain_no_pidfd(pid_t pid, int code, struct error *error)
 
 static int open_process(pid_t pid, struct error *error)
 {
-	_close_ int fd = pidfd_open(pid, 0);
+	_close_ int fd = pid_open(pid);
 	struct process_facts facts = {0};
 
 	if (fd < 0)
