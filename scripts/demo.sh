@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: demo.sh BUILD
-# Records two programs and prints what was found. Where recording is not possible it says why, and reads a sample.
+# Records two programs and prints what was found. Without root or BPF it says why it cannot, and reads a sample.
+# With both, not being able to record is a failure.
 set -eu
 
 top=$(cd "$(dirname "$0")/.." && pwd)
@@ -21,9 +22,21 @@ show() {
 	"$@"
 }
 
+# Asks the kernel through bpftool, so that a broken tracerd cannot pass for a machine without BPF.
+has_root_and_bpf() (
+	PATH=$PATH:/usr/sbin:/sbin
+	[ "$(id -u)" = 0 ] || return
+	[ -r /sys/kernel/btf/vmlinux ] || return
+	! command -v bpftool >/dev/null || bpftool prog show >/dev/null 2>&1
+)
+
 if ! tracectl doctor >doctor.txt 2>&1; then
 	printf '$ tracectl doctor\n'
 	cat doctor.txt
+	if has_root_and_bpf; then
+		printf '\nThe demo failed: this machine has root and BPF, and tracerd still cannot record.\n' >&2
+		exit 1
+	fi
 	printf '\nNothing can be recorded here. What follows is a SAMPLE: a capture of tests/workloads/bank.c\n'
 	printf 'that was recorded on another machine and is kept in tests/data/sample.\n'
 	cd "$top/tests/data"
@@ -35,7 +48,7 @@ if ! tracectl doctor >doctor.txt 2>&1; then
 fi
 
 printf "\nFirst Debian's own pigz, as it comes: stripped, and without frame pointers.\n"
-seq 3000000 >numbers
+seq $((3000000 / ${TRACERD_TEST_TIME_SCALE:-1})) >numbers
 show tracectl record -o pigz.trace -- pigz -p 4 numbers
 
 printf '\nThen tests/workloads/bank.c, a small program that is slow and leaks.\n'
