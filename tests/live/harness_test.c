@@ -45,6 +45,29 @@ static void servers_answer_and_stop(void **state)
 	assert_int_equal(server_stop(memcached), 0);
 }
 
-LIVE_MAIN(LIVE_TEST(run_gives_both_streams_and_the_status), LIVE_TEST(workload_waits_for_go),
+/* The next test runs this one with a name that no program has. */
+static void program_is_required(void **state)
+{
+	const char *name = getenv("TRACERD_TEST_REQUIRED") ?: "sh";
+
+	require_program(name);
+	run_ok(ARGV(name, "-c", "true"));
+}
+
+static void missing_program_skips_but_not_in_ci(void **state)
+{
+	const char *const *test = ARGV("TRACERD_TEST_REQUIRED=no-such-program", build_path("tests/live/harness_test"),
+				       "program_is_required");
+
+	assert_contains(run_ok(argv_join(ARGV("env", "CI="), test))->err, "skipped: no-such-program is not installed");
+
+	struct process *in_ci = run(argv_join(ARGV("env", "CI=true"), test));
+
+	assert_int_equal(in_ci->status, 1);
+	assert_contains(in_ci->err, "failed: no-such-program is not installed");
+}
+
+LIVE_MAIN(LIVE_TEST(program_is_required), LIVE_TEST(missing_program_skips_but_not_in_ci),
+	  LIVE_TEST(run_gives_both_streams_and_the_status), LIVE_TEST(workload_waits_for_go),
 	  LIVE_TEST(orphan_is_left_behind), LIVE_TEST(orphan_is_gone_in_the_next_test),
 	  LIVE_TEST(servers_answer_and_stop))

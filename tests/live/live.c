@@ -80,14 +80,19 @@ static const char *why_no_bpf(void)
 	return fd < 0 ? fmt("the kernel refuses BPF programs: %s", strerror(errno)) : NULL;
 }
 
+/* CI's machine is meant to have all that the tests need, so there a skip would hide a test that never runs. */
+static void skip_unless_ci(const char *why)
+{
+	check(!env_is("CI", "true"), "%s; with CI=true that is not a reason to skip", why);
+	live_skip("%s", why);
+}
+
 void require_bpf(void)
 {
 	const char *why = why_no_bpf();
 
-	if (!why)
-		return;
-	check(!env_is("CI", "true"), "%s; with CI=true that is not a reason to skip", why);
-	live_skip("%s", why);
+	if (why)
+		skip_unless_ci(why);
 }
 
 bool kernel_has(const char *name)
@@ -103,7 +108,7 @@ bool kernel_has(const char *name)
 void require_program(const char *name)
 {
 	if (run(ARGV("sh", "-c", "command -v \"$0\"", name))->status != 0)
-		live_skip("%s is not installed", name);
+		skip_unless_ci(fmt("%s is not installed", name));
 }
 
 bool in_guest(void)
@@ -117,9 +122,14 @@ void require_guest(void)
 		live_skip("it affects the whole machine, so it runs only in a guest: make test-vm");
 }
 
+bool in_full_run(void)
+{
+	return env_is("TRACERD_TEST_FULL", "1");
+}
+
 void require_full(void)
 {
-	if (!env_is("TRACERD_TEST_FULL", "1"))
+	if (!in_full_run())
 		live_skip("it is slow, so it runs only in make test-full");
 }
 

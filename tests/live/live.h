@@ -46,13 +46,14 @@ void live_skip(const char *format, ...) _printf_(1, 2) __attribute__((noreturn))
 void require_bpf(void);
 /* Whether that check of `tracectl doctor` passes. */
 bool kernel_has(const char *name);
-/* Skips unless the program is on PATH. */
+/* Skips unless the program is on PATH; with CI=true, fails. */
 void require_program(const char *name);
 /* Skips outside a QEMU guest (TRACERD_TEST_GUEST=1): for tests that trace the whole machine or change it. */
 void require_guest(void);
 bool in_guest(void);
 /* Skips unless TRACERD_TEST_FULL=1, as in `make test-full`: for slow tests. */
 void require_full(void);
+bool in_full_run(void);
 
 /* Runs when the test ends, last first, after its processes are gone. Returns `pointer`. */
 void *at_test_end(void (*destructor)(void *), void *pointer);

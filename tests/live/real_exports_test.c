@@ -36,7 +36,8 @@ static void assert_exports_everywhere(const char *capture)
 	assert_contains(json_text_at(seen, "text"),
 			json_text_at(tracectl_json("report", "threads", capture), "finding"));
 	assert_true(json_array_size(json_at(seen, "timeline.lanes")) > 3);
-	assert_perfetto_agrees("trace", capture, NULL);
+	if (in_full_run())
+		assert_perfetto_agrees("trace", capture, NULL);
 }
 
 static void pigz_exports_in_every_format(void **state)
@@ -72,6 +73,8 @@ static void the_other_zones_reach_the_viewers(void **state)
 	assert_ctf_agrees("ctf", "capture");
 	assert_maple_agrees("maple", "capture");
 	assert_contains(file_text("html"), "on a cold page");
+	if (!in_full_run())
+		return;
 	/* clang-format off */
 	assert_perfetto("perfetto",
 		"select group_concat(name) from (select name from slice where category in ('function', 'user') and dur > 0 order by ts)",

@@ -52,7 +52,6 @@ static void go_functions_are_refused(void **state)
 
 static void python(void **state)
 {
-	require_full();
 	require_program("/usr/bin/python3");
 	file_write("sum.py", "from concurrent.futures import ThreadPoolExecutor\n"
 			     "def recurse(n): return n and n + recurse(n - 1)\n"
@@ -62,7 +61,6 @@ static void python(void **state)
 
 static void node(void **state)
 {
-	require_full();
 	require_program("node");
 	file_write("sum.js", "const recurse = n => n && n + recurse(n - 1);\n"
 			     "for (let i = 0; i < 5000; i++) try { if (recurse(50)) throw [i]; } catch {}\n"
@@ -74,7 +72,6 @@ static void node(void **state)
 
 static void java(void **state)
 {
-	require_full();
 	require_program("javac");
 	file_write("Sum.java",
 		   "public class Sum {\n"

@@ -51,11 +51,10 @@ void perfetto_expect(const char *trace, const char *const *given)
 	const char *const *pairs = argv_join(
 		ARGV("select group_concat(name) from stats where severity != 'info' and value > 0", "NULL"), given);
 
+	if (!in_full_run())
+		live_skip("Debian has no Perfetto, so it runs only in make test-full");
 	require_program("node");
-	if (access(ui, F_OK) < 0) {
-		require_program("micromamba");
-		live_fail("%s is missing; run make build/perfetto-ui", ui);
-	}
+	check(access(ui, F_OK) == 0, "%s is missing; run make build/perfetto-ui", ui);
 
 	const char *const *command =
 		argv_join(ARGV("node", source_path("tests/viewers/perfetto-sql.js"), ui, trace), NULL);
