@@ -62,6 +62,8 @@ static void python(void **state)
 static void node(void **state)
 {
 	require_program("node");
+	/* Parsing a bundle of certificates at the start would make millions of calls. */
+	unsetenv("NODE_EXTRA_CA_CERTS");
 	file_write("sum.js", "const recurse = n => n && n + recurse(n - 1);\n"
 			     "for (let i = 0; i < 5000; i++) try { if (recurse(50)) throw [i]; } catch {}\n"
 			     "Promise.all(Array.from({length: 20}, () => require('fs').promises.stat('.').then(() => "
