@@ -92,6 +92,54 @@ static void fill_clone(struct elf_file *file, size_t known)
 	}
 }
 
+/* The rule at an address, while the frames are sorted and not yet flattened. */
+static unsigned rule_in_frames(const struct frames *frames, uint64_t address)
+{
+	size_t at = frame_after(frames, frames->all.count, address);
+
+	if (at == frames->all.count)
+		return UNWIND_NONE;
+	const struct frame *frame = &frames->all.items[at];
+
+	return unwind_table_find(
+		(struct unwind_table){.rows = frames->rows.items + frame->first_row, .count = frame->row_count},
+		address);
+}
+
+/* Old glibc, such as 2.17, waits for a lock in a stub that steps over the red zone, makes a call and jumps back into
+ * its function. Its rules compute that jump's target as a return address, which ours cannot say. During the call, the
+ * stub gets the rule of the place that it jumps back to. */
+static void fill_lock_stub(struct elf_file *file, struct frame *frame)
+{
+	static const uint8_t add_and_jump[] = {0x48, 0x81, 0xc4, 0x80, 0, 0, 0, 0xe9};
+	const uint32_t red_zone_bytes = 128;
+	struct frames *frames = &file->frames;
+	struct __attribute__((packed)) {
+		uint8_t call[5], add_and_jump[sizeof(add_and_jump)];
+		int32_t distance;
+	} tail;
+
+	if (frame->row_count != 1 || frames->rows.items[frame->first_row].rule != UNWIND_NONE ||
+	    frame->end - frame->start <= sizeof(tail) || frames->rows.count + 3 > ELF_MAX_UNWIND_ROWS)
+		return;
+	uint32_t call = frame->end - sizeof(tail);
+
+	if (!elf_file_read(file, call, &tail, sizeof(tail)) || tail.call[0] != 0xe8 ||
+	    memcmp(tail.add_and_jump, add_and_jump, sizeof(add_and_jump)) != 0)
+		return;
+	unsigned rule = rule_in_frames(frames, (uint64_t)frame->end + tail.distance);
+
+	if (UNWIND_KIND(rule) == UNWIND_SP && UNWIND_OFFSET(rule) + red_zone_bytes <= UNWIND_MAX_OFFSET)
+		rule = UNWIND_RULE(UNWIND_SP, UNWIND_OFFSET(rule) + red_zone_bytes, UNWIND_BP_SLOT(rule));
+	else if (UNWIND_KIND(rule) != UNWIND_BP)
+		return;
+	frame->first_row = frames->rows.count;
+	frame->row_count = 3;
+	vec_push(&frames->rows, (struct unwind_row){.address = frame->start, .rule = UNWIND_NONE});
+	vec_push(&frames->rows, (struct unwind_row){.address = call, .rule = rule});
+	vec_push(&frames->rows, (struct unwind_row){.address = call + sizeof(tail.call), .rule = UNWIND_NONE});
+}
+
 /* The entry code of musl's programs and of glibc's loader has no rules. The sizes reach past their last call. */
 static void fill_entry(struct elf_file *file, size_t known)
 {
@@ -222,6 +270,8 @@ static void build_frames(struct elf_file *file)
 		read_cfi(file_load_section(file, file_section(file, ".debug_frame")), false, frames);
 	sort_frames(frames);
 	known = frames->all.count;
+	VEC_FOREACH(frame, &frames->all)
+		fill_lock_stub(file, frame);
 	fill_clone(file, known);
 	fill_entry(file, known);
 	fill_v8(file, known);
