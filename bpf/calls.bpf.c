@@ -1,10 +1,7 @@
 /* The pthread and heap zones: library calls, each probe described by its cookie. */
+#include "bpf/libc.h"
 #include "bpf/signal_stack.h"
 #include "bpf/uprobe.h"
-
-/* At a thread's end glibc frees its cached blocks again, from just after `free`. The worker knows such calls wherever
- * they come from, but one that a full ring had dropped would count as a lost event. */
-#define OWN_FREE_REACH 512
 
 struct block {
 	__u64 pid, address;
@@ -236,7 +233,19 @@ __noinline int check_signal_stack(struct thread *thread)
 	return advise(thread, ADVICE_SIGNAL_STACK);
 }
 
-/* At a function's entry site, or at one of its `ret` instructions. */
+static __always_inline void pass_point(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
+{
+	__u64 returned = regs->ax;
+
+	/* Or the compiler makes one load at a computed offset, which older verifiers refuse. */
+	opaque(returned);
+	if (cookie.first == POINT_RET || cookie.first == POINT_JUMP_TO_MEMSET)
+		calls_end(thread, regs->sp, cookie.first == POINT_JUMP_TO_MEMSET ? regs->di : returned);
+	else if (cookie.first == POINT_JUMP_TO_ENTRY || branch_is_taken(cookie.second, regs->flags))
+		thread->reentry_sp = regs->sp;
+}
+
+/* At a function's entry site, at one of its `ret` instructions, or at a jump back to its entry. */
 static __always_inline int on_call_site(struct pt_regs *regs)
 {
 	union call_cookie cookie = {bpf_get_attach_cookie(regs)};
@@ -247,20 +256,21 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	charge(zone_of(cookie), cookie.stepped ? control.costs.step_ns : control.costs.trap_ns);
 	thread->scratch.walk.bp = regs->bp;
 	if (!cookie.type) {
-		__u64 returned = regs->ax;
-
-		/* Or the compiler makes one load at a computed offset, which older verifiers refuse. */
-		opaque(returned);
-		calls_end(thread, regs->sp, cookie.first == OPERAND_1 ? regs->di : returned);
+		pass_point(thread, cookie, regs);
 		return 0;
 	}
 	thread->call.cookie = cookie;
 	thread->call.sp = regs->sp + 8 * cookie.pushed;
+	if (thread->call.sp == thread->reentry_sp) {
+		thread->reentry_sp = 0;
+		return 0;
+	}
 	thread->scratch.word[0] = regs->di;
 	thread->scratch.word[1] = regs->si;
 	thread->scratch.word[2] = regs->dx;
 	call_describe(thread);
-	if (cookie.type == EV_BEFORE_FREE && !cookie.wrapper && thread->call.return_address - regs->ip < OWN_FREE_REACH)
+	if (cookie.type == EV_BEFORE_FREE && !cookie.wrapper &&
+	    thread->call.return_address - regs->ip < LIBC_OWN_FREE_REACH)
 		return 0;
 	call_begin(thread);
 	if (bpf_get_current_task_btf()->sas_ss_size)

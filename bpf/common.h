@@ -69,6 +69,7 @@ struct thread {
 	__u32 last_child;
 	__u32 last_free_site;
 	__u64 last_free, last_free_sp;
+	__u64 reentry_sp;      /* of a call that is jumping back to its own entry */
 	struct open_call call; /* the one that is beginning */
 	struct open_call calls[MAX_OPEN_CALLS];
 	struct scratch scratch;

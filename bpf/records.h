@@ -271,12 +271,20 @@ enum call_result {
 	RESULT_THREAD,
 };
 
+/* What a probe inside a call is on. */
+enum call_point {
+	POINT_RET,
+	POINT_JUMP_TO_MEMSET, /* the call ends, and the first argument is its result */
+	POINT_JUMP_TO_ENTRY,
+	POINT_BRANCH_TO_ENTRY,
+};
+
 /* The cookie of a probe on a library call. */
 union call_cookie {
 	__u64 bits;
 	struct {
-		/* The BEFORE type, or 0 where a call ends. There, `first` is OPERAND_1 if that holds the result. */
-		__u64 type : 9;
+		__u64 type : 9; /* the BEFORE type; 0 on a probe inside the call */
+		/* Inside the call, `first` is an enum call_point and `second` is a branch's condition. */
 		__u64 first : 4, second : 4, result : 3;
 		__u64 heap : 1;
 		__u64 stepped : 1;

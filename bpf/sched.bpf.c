@@ -159,7 +159,7 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 		record_schedule(scratch, thread, task);
 	record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_OUT, SHARED_ARGS);
 	if (waits || sched_stack) {
-		__u32 limit = sched_stack || stacks_on(ZONE_LOCKWAIT) ? RECORD_MAX_FRAMES : FRAMES_FOR_KIND;
+		__u32 limit = sched_stack || stacks_on(ZONE_LOCKWAIT) ? RECORD_MAX_FRAMES : LIBC_WAIT_FRAMES;
 
 		unwind_current(scratch, walk_from_kernel_entry(scratch, task, limit),
 			       waits ? ZONE_LOCKWAIT : ZONE_SCHED);

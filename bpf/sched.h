@@ -2,14 +2,12 @@
 #pragma once
 
 #include "bpf/common.h"
+#include "bpf/libc.h"
 
 #define FUTEX_COMMAND_MASK 0x7f
 #define FUTEX_WAIT_BITSET 9
 /* WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2 */
 #define FUTEX_WAITING_COMMANDS (1 << 0 | 1 << 6 | 1 << 9 | 1 << 11 | 1 << 13)
-
-/* Without stacks, this many frames still tell which kind of lock a futex is. */
-#define FRAMES_FOR_KIND 4
 
 static __always_inline __u32 state_of(__u32 bits)
 {
@@ -58,17 +56,4 @@ static __always_inline bool futex_wait_of(struct task_struct *task, struct futex
 	}
 	*wait = (struct futex_wait){.address = arg[0], .op = arg[1], .value = arg[2]};
 	return (wait->op & FUTEX_COMMAND_MASK) < 32 && (FUTEX_WAITING_COMMANDS >> (wait->op & 31) & 1);
-}
-
-/* The words at a futex among which a lock keeps its owner. */
-struct futex_words {
-	__u32 at[5];
-};
-
-static __always_inline void futex_wait_set_words(struct futex_wait *wait, const struct futex_words *words)
-{
-	wait->word = words->at[0];
-	wait->word_8 = words->at[2];
-	wait->word_12 = words->at[3];
-	wait->word_16 = words->at[4];
 }

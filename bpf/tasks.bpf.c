@@ -76,6 +76,8 @@ static __always_inline void adopt(struct seq_file *file, struct scratch *scratch
 
 	/* From now on each thread that the process makes is caught at its birth. */
 	scope_add(task->tgid);
+	if (thread)
+		ask_libc_for_stack(thread, task, search_other_memory);
 	if (thread && handles_signals_above(task, user_regs(task)->sp))
 		control.signal_stack_pid = thread->pid;
 	if (thread)

@@ -76,6 +76,18 @@ static __always_inline bool runs_64_bit_code(struct pt_regs *regs)
 	return (regs->cs & 0xffff) == USER_CS_64;
 }
 
+/* Whether a conditional jump is taken. `condition` is the low four bits of its opcode; an odd one negates the one
+ * before. */
+static __always_inline bool branch_is_taken(__u32 condition, __u64 flags)
+{
+	__u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1;
+	__u32 overflow = flags >> 11 & 1, less = sign ^ overflow;
+	__u32 holding = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 | less << 6 |
+			(less | zero) << 7;
+
+	return (holding >> (condition / 2) ^ condition) & 1;
+}
+
 static __always_inline void syscall_arguments(struct pt_regs *regs, bool compat, __u64 *arg)
 {
 	if (compat) {

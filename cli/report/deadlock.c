@@ -98,6 +98,18 @@ static bool is_standstill(const struct knots *knots)
 	       knots->sleepers.count + knots->jammed_threads == knots->live_threads;
 }
 
+/* A thread has waited long for something that may be a lock, and whose holder is unknown. */
+static bool has_blind_spot(const struct knots *knots)
+{
+	VEC_FOREACH(sleeper, &knots->sleepers)
+		if (sleeper->kind == LOCK_FUTEX)
+			return true;
+	VEC_FOREACH(jam, &knots->jams)
+		if (!jam->longest.holder_tid)
+			return true;
+	return false;
+}
+
 static void add_notes(struct deadlock *deadlock)
 {
 	struct report *report = &deadlock->report;
@@ -143,6 +155,8 @@ static void conclude(struct report *report)
 		report_find(
 			report,
 			"No cycle, but every thread waits. Only a timeout, a signal or another process can end that.");
+	else if (has_blind_spot(&deadlock->knots))
+		report_find(report, "No cycle among the locks whose holders are known, but some holders are unknown.");
 	else
 		report_find(report, "No deadlock.");
 	if (is_standstill(&deadlock->knots))

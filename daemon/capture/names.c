@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/capture/images.h"
+#include "daemon/libc/libc.h"
 #include "lib/elf/perf_map.h"
 #include "lib/trace/bounds.h"
 
@@ -113,20 +114,11 @@ static uint32_t location_of(struct names *names, struct world_process *process, 
 	return *id;
 }
 
-/* Its own functions have no symbols in a stripped library, but lie among the public ones. */
 static bool is_in_allocator(const struct world_process *process, uint64_t address)
 {
 	const struct world_image *image = images_find(process, address);
-	struct elf_file *elf = image ? image->file->elf : NULL;
-	struct elf_symbol first, last, own;
 
-	if (!elf || !elf_file_lookup(elf, "__libc_malloc", &first) || !elf_file_lookup(elf, "__libc_valloc", &last) ||
-	    !elf_file_lookup(elf, "__libc_start_main", &own))
-		return false;
-	address -= image->bias;
-	if (elf_file_symbol_at(elf, address, &own) && strstr(own.name, "_thread_"))
-		return starts_with(own.name, "__malloc_arena_") || starts_with(own.name, "tcache_");
-	return address >= first.address && address < last.address;
+	return image && image->file->elf && libc_is_in_allocator(image->file->elf, address - image->bias);
 }
 
 static struct trace resolve(struct names *names, struct world_process *process, const struct record *record)

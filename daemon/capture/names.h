@@ -13,7 +13,7 @@ void names_init(struct names *names, struct world *world);
 void names_free(struct names *names);
 
 /* Sets the entry's location and stack from the record's frames. `process` may be NULL. Returns whether the call
- * site is the program's, and not inside glibc's allocator, which at a thread's end frees its cached blocks again. */
+ * site is the program's, and not inside the C library's allocator. */
 bool names_fill(struct names *names, struct world_process *process, const struct record *record, struct entry *entry);
 /* Emits the object's name, if it has one and this slice has not. */
 void names_emit_object(struct names *names, struct world_thread *thread, uint64_t address);

@@ -1,5 +1,7 @@
 #include "daemon/capture/standing.h"
 
+#include "daemon/libc/libc.h"
+
 /* Of each kind, so that other notes cannot crowd out a warning. */
 #define MAX_NOTES 128
 
@@ -11,9 +13,7 @@ static bool is_allocator(const struct entry *entry)
 /* The C library is mapped beside any other allocator, which takes its place. */
 static bool yields_to(const struct standing_entry *a, const struct standing_entry *b)
 {
-	return is_allocator(&a->entry) && is_allocator(&b->entry) &&
-	       (streq(a->text, "glibc") || streq(a->text, "musl")) && !streq(b->text, "glibc") &&
-	       !streq(b->text, "musl");
+	return is_allocator(&a->entry) && is_allocator(&b->entry) && libc_is_name(a->text) && !libc_is_name(b->text);
 }
 
 static bool replaces(const struct standing_entry *new, const struct standing_entry *old)

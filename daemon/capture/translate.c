@@ -13,7 +13,8 @@ void translator_init(struct translator *translator, const struct translator_conf
 		    config->news);
 	world_init(&translator->world, &translator->output, translator->dictionary, config->files);
 	names_init(&translator->names, &translator->world);
-	translator->waits = (struct waits){&translator->names, config->inbox};
+	translator->waits =
+		(struct waits){.names = &translator->names, .inbox = config->inbox, .standing = &translator->standing};
 	translator->watched = MAP_OF(struct access);
 	translator->triggers = (struct triggers){&translator->world};
 }

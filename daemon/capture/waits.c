@@ -5,31 +5,45 @@
 
 #define FIRST_CHECK_NS (20 * NS_PER_MS)
 
-static uint32_t thread_with_handle(const struct world *world, const struct world_process *process, uint64_t handle)
+static uint32_t thread_by_handle(const struct world *world, const struct world_process *process,
+				 const struct lock_owner *owner)
 {
-	const uint32_t *tid = handle ? map_get(&process->tids, handle) : NULL;
-	const struct world_thread *thread = tid ? world_thread(world, *tid) : NULL;
+	uint64_t handle;
 
-	return thread && thread->process == process ? thread->tid : 0;
+	for (unsigned i = 0; (handle = lock_owner_handle(owner, i)); i++) {
+		const uint32_t *tid = map_get(&process->tids, handle);
+		const struct world_thread *thread = tid ? world_thread(world, *tid) : NULL;
+
+		if (thread && thread->process == process)
+			return thread->tid;
+	}
+	return 0;
 }
 
-static void find_holder(const struct world *world, const struct world_thread *waiter, uint64_t owner,
-			struct world_wait *wait)
+static void find_holder(const struct world *world, const struct world_process *process, struct world_wait *wait)
 {
-	const struct world_process *process = waiter->process;
-
-	if (wait->kind == LOCK_LIBC_INTERNAL) {
-		wait->holder = thread_with_handle(world, process, owner);
+	if (wait->owner.form != OWNER_TID) {
+		wait->holder = thread_by_handle(world, process, &wait->owner);
 		return;
 	}
-	struct world_thread **own = map_get(&process->threads, owner);
+	struct world_thread **own = map_get(&process->threads, wait->owner.value);
 	const struct world_thread *holder = own ? *own : NULL;
-	bool other_processes = wait->shared && wait->kind != LOCK_JOIN;
 
-	if (!holder && other_processes && process->ns_pid == process->pid)
-		holder = world_thread(world, owner);
+	if (!holder && wait->shared && process->ns_pid == process->pid)
+		holder = world_thread(world, wait->owner.value);
+	bool is_gone = !holder && wait->owner.is_certain && !wait->shared && !world->lossy;
+
 	wait->holder = holder ? holder->tid : 0;
-	wait->dead_owner = holder || wait->shared || world->lossy ? 0 : owner;
+	wait->dead_owner = is_gone ? wait->owner.value : 0;
+}
+
+/* Not through the inbox: a short capture could end before the warning came round. */
+static void warn(struct waits *waits, const char *text)
+{
+	struct entry note = {.type = EV_NOTE, ARGS(NOTE_WARNING, ZONE_LOCKWAIT), TEXT(text)};
+
+	if (standing_add(waits->standing, &note))
+		output_emit(waits->names->world->output, note);
 }
 
 static void emit_wait(struct waits *waits, struct world_thread *thread, enum event_type type)
@@ -49,20 +63,23 @@ static void emit_wait(struct waits *waits, struct world_thread *thread, enum eve
 static void begin(struct waits *waits, struct world_thread *thread, const struct record *record, uint32_t stack)
 {
 	const struct futex_wait *futex = (const void *)record_args(record);
-	struct lock_identity lock = futexes_identify(&waits->futexes, thread->process, record);
+	_free_ char *warning = NULL;
+	struct lock_identity lock = futexes_identify(&waits->futexes, thread->process, record, &warning);
 	struct world *world = waits->names->world;
 
+	if (warning)
+		warn(waits, warning);
 	thread->wait = (struct world_wait){
 		.futex = futex->address,
 		.object = lock.object,
-		.owner_at = lock.owner_at,
+		.owner = lock.owner,
 		.since_ns = world->output->time_ns,
 		.check_ns = world->output->time_ns + FIRST_CHECK_NS,
 		.stack = world->output->settings->stacks & ZONE_BIT(ZONE_LOCKWAIT) ? stack : 0,
 		.kind = lock.kind,
 		.shared = !(futex->op & FUTEX_PRIVATE_FLAG),
 	};
-	find_holder(world, thread, lock.owner, &thread->wait);
+	find_holder(world, thread->process, &thread->wait);
 	emit_wait(waits, thread, record->type);
 }
 
@@ -71,7 +88,8 @@ static bool holder_differs(const struct world *world, const struct world_thread 
 			   struct world_wait *fresh)
 {
 	*fresh = thread->wait;
-	find_holder(world, thread, owner, fresh);
+	fresh->owner.value = owner;
+	find_holder(world, thread->process, fresh);
 	return fresh->holder != thread->wait.holder || fresh->dead_owner != thread->wait.dead_owner;
 }
 
@@ -118,15 +136,13 @@ static void check_holder(struct waits *waits, const struct world_thread *thread)
 {
 	const struct world_wait *wait = &thread->wait;
 	struct world_wait fresh;
-	bool is_handle = wait->kind == LOCK_LIBC_INTERNAL;
-	size_t size = is_handle ? sizeof(uint64_t) : sizeof(uint32_t);
+	size_t size = lock_owner_bytes(&wait->owner);
 	uint64_t owner = 0;
 
 	if (process_vm_readv((pid_t)thread->tid, &(struct iovec){&owner, size}, 1,
-			     &(struct iovec){(void *)wait->owner_at, size}, 1, 0) != (ssize_t)size)
+			     &(struct iovec){(void *)wait->owner.address, size}, 1, 0) != (ssize_t)size)
 		return;
-	if (!is_handle)
-		owner &= FUTEX_TID_MASK;
+	owner = lock_owner_value(&wait->owner, owner);
 	if (holder_differs(waits->names->world, thread, owner, &fresh))
 		inbox_add(waits->inbox, (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = 3},
 			  (uint64_t[]){wait->futex, owner, wait->since_ns}, NULL);
@@ -139,7 +155,7 @@ void waits_tick(struct waits *waits)
 	MAP_FOREACH(struct world_thread *, thread, &waits->names->world->threads) {
 		struct world_wait *wait = &(*thread)->wait;
 
-		if (!wait->owner_at || wait->woken || now_ns < wait->check_ns)
+		if (!wait->owner.address || wait->woken || now_ns < wait->check_ns)
 			continue;
 		wait->check_ns = now_ns + MIN(now_ns - wait->since_ns, WAITS_CHECK_NS);
 		check_holder(waits, *thread);

@@ -3,6 +3,7 @@
 
 #include "daemon/capture/futexes.h"
 #include "daemon/capture/names.h"
+#include "daemon/capture/standing.h"
 #include "daemon/probe/inbox.h"
 
 /* No holder has been known for longer than this without a new look at the lock. */
@@ -11,6 +12,7 @@
 struct waits {
 	struct names *names;
 	struct inbox *inbox;
+	struct standing *standing;
 	struct futexes futexes;
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/capture/output.h"
+#include "daemon/libc/locks.h"
 #include "daemon/probe/files.h"
 #include "daemon/probe/record.h"
 #include "lib/base/map.h"
@@ -32,7 +33,7 @@ struct world_process {
 struct world_wait {
 	uint64_t futex; /* 0 if the thread does not wait */
 	uint64_t object;
-	uint64_t owner_at; /* where the lock keeps its owner's id, if it does */
+	struct lock_owner owner;
 	uint64_t since_ns, check_ns;
 	uint32_t holder, dead_owner, stack;
 	enum lock_kind kind;

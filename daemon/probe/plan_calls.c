@@ -1,6 +1,8 @@
 /* The functions of the pthread and heap zones, and how each library's version of them may be probed. */
+#include "daemon/libc/libc.h"
 #include "daemon/probe/body.h"
 #include "daemon/probe/plan.h"
+#include "daemon/probe/reentries.h"
 #include "lib/elf/code.h"
 
 #define MAX_TAIL_FUNCTIONS 16
@@ -100,24 +102,6 @@ static const struct function pthread_functions[] = {
 };
 /* clang-format on */
 
-/* Libraries are known by a symbol of their own, so that they are known when linked into a program too. The allocators
- * come first: a static program that has one has a libc as well. */
-static const struct library {
-	const char *name, *symbol;
-	uint32_t reviewed_zones;
-	const char *allocator; /* what a static program lacks if it has brought a malloc of its own */
-} libraries[] = {
-	{"jemalloc", "mallocx", ZONE_BIT(ZONE_HEAP)},
-	{"tcmalloc", "tc_malloc", ZONE_BIT(ZONE_HEAP)},
-	{"mimalloc", "mi_malloc", 0},
-	{"a sanitizer's allocator", "__interceptor_malloc", 0},
-	{"glibc", "gnu_get_libc_version", ZONES_UPROBE, "__libc_malloc"},
-	{"glibc", "__libc_setup_tls", ZONES_UPROBE, "__libc_malloc"},
-	{"glibc", "__pthread_initialize_minimal", ZONES_UPROBE, "__libc_malloc"},
-	{"musl", "__dls3", ZONES_UPROBE},
-	{"musl", "__init_ssp", ZONES_UPROBE, "__libc_malloc_impl"},
-};
-
 struct planner {
 	struct plan *plan;
 	const struct mapped_file *file;
@@ -126,49 +110,15 @@ struct planner {
 	VEC(uint64_t) done; /* some functions have several names */
 };
 
-static bool is_static_program(struct elf_file *elf)
-{
-	return elf_file_layout(elf)->is_program && elf_file_layout(elf)->is_static;
-}
-
-static bool has_library(struct elf_file *elf, const struct library *library, enum zone zone)
-{
-	struct elf_symbol symbol;
-
-	if (zone != ZONE_HEAP && library->reviewed_zones == ZONE_BIT(ZONE_HEAP))
-		return false;
-	if (zone == ZONE_HEAP && library->allocator && is_static_program(elf) &&
-	    !elf_file_lookup(elf, library->allocator, &symbol))
-		return false;
-	return elf_file_lookup(elf, library->symbol, &symbol);
-}
-
-static const struct library *library_of(struct elf_file *elf, enum zone zone)
-{
-	for (const struct library *library = libraries; library < libraries + ARRAY_SIZE(libraries); library++)
-		if (has_library(elf, library, zone))
-			return library;
-	return NULL;
-}
-
 static bool find_function(struct elf_file *elf, const char *name, struct extent *extent)
 {
 	struct elf_symbol symbol;
 
 	if (!elf_file_lookup(elf, name, &symbol) || !symbol.is_function || symbol.is_ifunc ||
-	    !(symbol.is_global || is_static_program(elf)))
+	    !(symbol.is_global || elf_is_static_program(elf)))
 		return false;
 	*extent = (struct extent){symbol.address, symbol.address + symbol.size};
 	return true;
-}
-
-/* A static program may have put a function of its own over the C library's, which then goes by its inner name alone. */
-static bool is_interposed(struct elf_file *elf, const char *name, struct extent extent)
-{
-	_free_ char *inner_name = xasprintf("__%s", name);
-	struct extent inner;
-
-	return is_static_program(elf) && find_function(elf, inner_name, &inner) && inner.start != extent.start;
 }
 
 static unsigned operand_mask(unsigned operand)
@@ -182,7 +132,7 @@ static unsigned operand_mask(unsigned operand)
  * can end at that jump. Returns how many such jumps there are. */
 static size_t add_memset_jumps(struct planner *planner, const struct exits *exits)
 {
-	union call_cookie cookie = {.heap = true, .first = OPERAND_1};
+	union call_cookie cookie = {.heap = true, .first = POINT_JUMP_TO_MEMSET};
 	struct elf_file *elf = planner->file->elf;
 	struct insn_detail detail;
 	struct elf_function own;
@@ -220,6 +170,48 @@ static void add_ret_probes(struct planner *planner, const struct function *funct
 	exits_free(&exits);
 }
 
+static bool find_hook(const struct planner *planner, const struct function *function, struct extent *extent)
+{
+	struct elf_function hook;
+
+	if (!libc_first_call_hook(planner->file->elf, function->name, &hook))
+		return false;
+	*extent = (struct extent){.start = hook.start, .end = hook.end};
+	return true;
+}
+
+/* Tells the entry probe when a call only goes round again, as a thread's first free does in glibc 2.43. Returns whether
+ * one of those jumps is at `site`. */
+static bool add_reentry_probes(struct planner *planner, const struct function *function, struct extent extent,
+			       struct site site)
+{
+	reentry_list reentries = {};
+	bool complete = reentries_find(planner->file->elf, extent, extent.start, &reentries);
+	bool shares_site = false;
+	struct extent hook;
+
+	if (find_hook(planner, function, &hook))
+		complete &= reentries_find(planner->file->elf, hook, extent.start, &reentries);
+	if (!complete)
+		plan_note(
+			planner->plan, NOTE_WARNING,
+			"%s in %s jumps back to its start in a way that cannot be probed: one call may show as several",
+			function->name, planner->file->path);
+	VEC_FOREACH(reentry, &reentries) {
+		union call_cookie cookie = {
+			.first = reentry->is_conditional ? POINT_BRANCH_TO_ENTRY : POINT_JUMP_TO_ENTRY,
+			.second = reentry->condition,
+			.heap = planner->zone == ZONE_HEAP,
+			.stepped = !reentry->site.emulated,
+		};
+
+		plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, reentry->site.address, cookie.bits);
+		shares_site |= reentry->site.address == site.address;
+	}
+	vec_free(&reentries);
+	return shares_site;
+}
+
 static void add_function(struct planner *planner, const struct function *function, struct extent extent)
 {
 	unsigned arguments = operand_mask(function->first) | operand_mask(function->second) |
@@ -235,13 +227,18 @@ static void add_function(struct planner *planner, const struct function *functio
 			  function->name, planner->file->path);
 		return;
 	}
-	bool reviewed = planner->reviewed && !is_interposed(planner->file->elf, function->name, extent);
+	bool reviewed = planner->reviewed && !libc_is_interposed(planner->file->elf, function->name, extent.start);
 	bool may_replace_return = function->result != RESULT_NONE && function->exit == RETURN_PROBE && reviewed;
 	bool stands_in = may_replace_return && !planner->return_probes, after_push = false;
 
 	/* Another capture's return probe acts on every process that has a breakpoint at its site. */
 	if (stands_in)
 		site_move_aside(planner->file->elf, extent, arguments, &site, &after_push);
+	/* Two probes on one instruction run in no known order, so the site goes back to the entry. */
+	if (add_reentry_probes(planner, function, extent, site)) {
+		after_push = false;
+		site_move_aside(planner->file->elf, extent, arguments, &site, &after_push);
+	}
 	union call_cookie cookie = {
 		.type = function->type,
 		.first = function->first,
@@ -258,35 +255,43 @@ static void add_function(struct planner *planner, const struct function *functio
 	plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, site.address, cookie.bits);
 	if (function->result == RESULT_NONE)
 		return;
-	if (may_replace_return && planner->return_probes)
+	if (may_replace_return && planner->return_probes) {
 		plan_add(planner->plan, planner->file, PROGRAM_CALL_RETURN, site.address, cookie.bits);
-	else
-		add_ret_probes(planner, function, extent, &(int){MAX_TAIL_FUNCTIONS});
+		return;
+	}
+	struct extent hook;
+
+	add_ret_probes(planner, function, extent, &(int){MAX_TAIL_FUNCTIONS});
+	if (find_hook(planner, function, &hook))
+		add_ret_probes(planner, function, hook, &(int){MAX_TAIL_FUNCTIONS});
 }
 
 void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zone, bool return_probes)
 {
 	const struct elf_layout *layout = elf_file_layout(file->elf);
-	const struct library *library = library_of(file->elf, zone);
-	struct planner planner = {plan, file, zone, library && (library->reviewed_zones & ZONE_BIT(zone)),
-				  return_probes};
+	struct libc_provider provider =
+		zone == ZONE_HEAP ? libc_heap_provider(file->elf) : libc_pthread_provider(file->elf);
+	struct planner planner = {.plan = plan,
+				  .file = file,
+				  .zone = zone,
+				  .reviewed = provider.is_reviewed,
+				  .return_probes = return_probes};
 	struct extent extent;
 
-	/* The loader's malloc serves only itself, and libstdc++'s operator new calls malloc. */
-	if (!layout->is_64bit || starts_with(layout->soname, "ld-linux") ||
+	/* A file with operator new and no malloc, such as libstdc++, only passes the call on. */
+	if (!layout->is_64bit || libc_is_loader(file->elf) ||
 	    (zone == ZONE_HEAP && !find_function(file->elf, "malloc", &extent)))
 		return;
 	for (const struct function *function = zone == ZONE_HEAP ? heap_functions : pthread_functions; function->name;
 	     function++) {
 		bool is_operator = starts_with(function->name, "_Z");
-		bool is_libc = library && library->reviewed_zones == ZONES_UPROBE;
 
-		if (!(is_operator && is_libc) && find_function(file->elf, function->name, &extent))
+		if (!(is_operator && provider.is_libc) && find_function(file->elf, function->name, &extent))
 			add_function(&planner, function, extent);
 	}
 	plan->provides = planner.done.count > 0;
 	if (zone == ZONE_HEAP)
-		plan_note(plan, NOTE_ALLOCATOR, "%s", library ? library->name : file->path);
+		plan_note(plan, NOTE_ALLOCATOR, "%s", provider.name ?: file->path);
 	if (zone == ZONE_PTHREAD && layout->is_program && !layout->is_go && main_find(file->elf, &extent))
 		add_function(&planner, &(struct function){"main", EV_MAIN}, extent);
 	vec_free(&planner.done);
