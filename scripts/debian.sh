@@ -23,3 +23,20 @@ debian_packages() (
 	shift
 	sed "s/ *#.*//; s/^$suite: *//; /: /d; /^\$/d" "$@" | LC_ALL=C sort -u
 )
+
+# Makes apt read one suite of Debian, with its lists in the current directory. The machine's own lists are left alone.
+debian_use_suite() (
+	mirror=$(debian_mirror) || return
+	mkdir -p lists/partial archives/partial
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >sources.list
+	cat >apt.conf <<-EOF
+		Dir::Etc::SourceList "$PWD/sources.list";
+		Dir::Etc::SourceParts "/dev/null";
+		Dir::State::Lists "$PWD/lists";
+		Dir::State::Status "/dev/null";
+		Dir::Cache "$PWD";
+		#clear APT::Update::Post-Invoke;
+		#clear APT::Update::Post-Invoke-Success;
+	EOF
+	apt-get -c apt.conf --error-on=any update
+)

@@ -52,6 +52,14 @@ static struct entry last_wait(uint32_t waiter, uint32_t keeper)
 	return found;
 }
 
+/* glibc 2.17's pthread_cond_signal is assembly without unwind information. tests/libc/run sets the variable. */
+static const char *release_place(const struct scene *scene)
+{
+	if (streq(scene->scene, "condition") && streq(getenv("TRACERD_TEST_GLIBC") ?: "", "2.17"))
+		return "pthread_cond_signal < [incomplete]";
+	return scene->released_in;
+}
+
 static void check_scene(const struct process *workload, json_t *report, const struct scene *scene, bool stacks)
 {
 	uint32_t keeper = truth_of(workload, scene, "keeper");
@@ -71,7 +79,7 @@ static void check_scene(const struct process *workload, json_t *report, const st
 	assert_int_equal(json_int_at(row, "holders.0.tid"), keeper);
 	if (stacks) {
 		assert_contains(joined(json_at(row, "waiters.0.stack")), fmt("%s < waiter", scene->waits_in));
-		assert_contains(joined(json_at(row, "holders.0.stack")), scene->released_in);
+		assert_contains(joined(json_at(row, "holders.0.stack")), release_place(scene));
 	} else {
 		assert_string_equal(joined(json_at(row, "waiters.0.stack")), "");
 	}

@@ -31,28 +31,10 @@ cached() {
 	echo "$path"
 }
 
-# Makes apt read one suite of Debian, with its lists in the current directory. The machine's own lists are left alone.
-use_suite() {
-	local mirror
-	mirror=$(debian_mirror) || return
-	mkdir -p lists/partial archives/partial
-	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >sources.list
-	cat >apt.conf <<-EOF
-		Dir::Etc::SourceList "$PWD/sources.list";
-		Dir::Etc::SourceParts "/dev/null";
-		Dir::State::Lists "$PWD/lists";
-		Dir::State::Status "/dev/null";
-		Dir::Cache "$PWD";
-		#clear APT::Update::Post-Invoke;
-		#clear APT::Update::Post-Invoke-Success;
-	EOF
-	apt-get -c apt.conf --error-on=any update
-}
-
 # From 6.19 a kernel is split over up to three packages.
 unpack_kernel() {
 	local series=$1 suite=$2 release package
-	use_suite "$suite" || return
+	debian_use_suite "$suite" || return
 	apt-cache -c apt.conf pkgnames linux- >names
 	release=$(sed -n "s/^linux-image-\($series\..*-cloud-amd64\)\$/\1/p" names | sort -V | tail -n 1)
 	[ -n "$release" ] || { echo "Debian's $suite has no cloud kernel $series" && return 1; }

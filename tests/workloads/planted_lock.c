@@ -21,11 +21,11 @@ static NOINLINE void flush_slowly(void)
 
 	sem_post(&held);
 	if (!healthy)
-		usleep(SLEEP_US);
+		clock_nanosleep(CLOCK_REALTIME, 0, &(struct timespec){.tv_nsec = SLEEP_US * 1000L}, NULL);
 	held_ns += workload_now_ns() - begin_ns;
 	pthread_mutex_unlock(&hot_lock);
 	if (healthy)
-		usleep(SLEEP_US);
+		clock_nanosleep(CLOCK_REALTIME, 0, &(struct timespec){.tv_nsec = SLEEP_US * 1000L}, NULL);
 	KEEP(0);
 }
 
