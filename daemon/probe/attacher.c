@@ -20,7 +20,10 @@ struct look {
 
 void attacher_init(struct attacher *attacher, const struct prober_config *config)
 {
-	insn_expect_shadow_stacks(shadow_stacks_are_offered());
+	insn_set_hazards((struct probe_hazards){
+		.shadow_stacks = shadow_stacks_are_offered(),
+		.emulated_watchpoints = config->settings->watches.count && watches_are_emulated(),
+	});
 	attacher->config = *config;
 	attacher->rules = rules_new(config->kernel);
 	attacher->plans = MAP_OF(struct plan);

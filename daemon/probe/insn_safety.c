@@ -22,16 +22,16 @@ enum {
 	SIB_NO_INDEX = 4,
 };
 
-static bool shadow_stacks_expected;
+static struct probe_hazards current_hazards;
 
-void insn_expect_shadow_stacks(bool expected)
+void insn_set_hazards(struct probe_hazards hazards)
 {
-	shadow_stacks_expected = expected;
+	current_hazards = hazards;
 }
 
-bool insn_expects_shadow_stacks(void)
+struct probe_hazards insn_hazards(void)
 {
-	return shadow_stacks_expected;
+	return current_hazards;
 }
 
 /* The general-purpose and vector instructions that every supported kernel can decode. They leave no trace of the
@@ -71,6 +71,13 @@ static bool is_rip_relative(const ZydisDecodedInstruction *decoded)
 {
 	return (decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM) && decoded->raw.modrm.mod == 0 &&
 	       decoded->raw.modrm.rm == MODRM_RIP;
+}
+
+static bool has_memory_operand(const ZydisDecodedInstruction *decoded)
+{
+	if (decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM)
+		return decoded->raw.modrm.mod != MODRM_REGISTER && decoded->mnemonic != ZYDIS_MNEMONIC_LEA;
+	return decoded->meta.category == ZYDIS_CATEGORY_STRINGOP;
 }
 
 static bool prefix_is_listed(const ZydisDecodedInstruction *decoded, unsigned index)
@@ -262,7 +269,9 @@ enum probing insn_probing(const ZydisDecodedInstruction *decoded)
 	if (insn_is_long_nop(decoded))
 		return PROBING_REFUSED;
 	/* Before Linux 7.2 the kernel puts the return address on the ordinary stack alone. */
-	if (decoded->mnemonic == ZYDIS_MNEMONIC_CALL && shadow_stacks_expected)
+	if (decoded->mnemonic == ZYDIS_MNEMONIC_CALL && current_hazards.shadow_stacks)
+		return PROBING_REFUSED;
+	if (current_hazards.emulated_watchpoints && has_memory_operand(decoded))
 		return PROBING_REFUSED;
 	/* No supported kernel tracks indirect branches in user code, or takes this for a nop. */
 	if (decoded->mnemonic == ZYDIS_MNEMONIC_ENDBR64)

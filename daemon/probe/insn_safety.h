@@ -7,6 +7,12 @@ enum probing insn_probing(const ZydisDecodedInstruction *decoded);
 /* Whether it does nothing, although it may be spelled as a `mov`, `lea` or `jmp`. */
 bool insn_is_long_nop(const ZydisDecodedInstruction *decoded);
 
-/* Once set, no `call` may have a probe. It holds for the whole process, so set it before anything is planned. */
-void insn_expect_shadow_stacks(bool expected);
-bool insn_expects_shadow_stacks(void);
+/* What makes further instructions unsafe on this machine. */
+struct probe_hazards {
+	bool shadow_stacks;        /* no `call` may have a probe */
+	bool emulated_watchpoints; /* no single-stepped instruction may have a memory operand */
+};
+
+/* They hold for the whole process, so set them before anything is planned. */
+void insn_set_hazards(struct probe_hazards hazards);
+struct probe_hazards insn_hazards(void);

@@ -121,7 +121,7 @@ static void add_hooks(struct planner *planner)
 	struct elf_function around = {};
 
 	hooks_find(elf, &hooks);
-	if (insn_expects_shadow_stacks() && hooks.functions.count) {
+	if (insn_hazards().shadow_stacks && hooks.functions.count) {
 		add_instrumented(planner, &hooks);
 		return;
 	}

@@ -1,5 +1,6 @@
 #include "daemon/probe/watches.h"
 
+#include <cpuid.h>
 #include <inttypes.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
@@ -135,6 +136,15 @@ int watches_add(struct watches *watches, struct kernel *kernel, int dir_fd, cons
 		return error_set(error, r,
 				 "the processor's four watchpoints are taken, by a debugger or another capture");
 	return error_set(error, r, "the kernel refused the watchpoint: %m");
+}
+
+bool watches_are_emulated(void)
+{
+	const unsigned hypervisor_leaf = 0x40000000;
+	unsigned last_leaf, name[3];
+
+	__cpuid(hypervisor_leaf, last_leaf, name[0], name[1], name[2]);
+	return memcmp(name, "TCGTCGTCGTCG", sizeof(name)) == 0;
 }
 
 void watches_close(struct watches *watches)

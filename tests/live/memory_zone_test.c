@@ -94,6 +94,24 @@ static void watchpoints_see_old_and_new_threads(void **state)
 	assert_int_equal(assert_all_rounds("capture", truths), 0);
 }
 
+/* Each function begins with its access, which a real processor single-steps under the watchpoint. */
+static void watchpoints_meet_the_probes_of_functions(void **state)
+{
+	struct process *truths = record_launched(
+		"capture",
+		ARGV("--zones", "function,memory", "--function", "*_watched", "--watch", "watched", "--watch", "hits"),
+		ROUNDS_COMMAND);
+	const struct trace_summary *summary = summary_of("capture");
+
+	if (in_guest() && strstr(warnings_of(summary), "the processor is emulated")) {
+		assert_contains(warnings_of(summary), "store_watched");
+		assert_int_equal(summary->counts[EV_FUNCTION_ENTRY], THREADS * ROUNDS);
+		return;
+	}
+	assert_all_rounds("capture", truths);
+	assert_int_equal(summary->counts[EV_FUNCTION_ENTRY], 2 * THREADS * ROUNDS);
+}
+
 static void watchpoints_come_back_after_a_pause(void **state)
 {
 	struct process *truths = workload_start(ROUNDS_COMMAND);
@@ -181,6 +199,6 @@ static void watches_that_cannot_be_are_refused(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(each_access_has_its_address_size_and_kind), LIVE_TEST(probes_see_every_thread),
-	  LIVE_TEST(watchpoints_see_old_and_new_threads), LIVE_TEST(watchpoints_come_back_after_a_pause),
-	  LIVE_TEST(watched_values_need_level_data), LIVE_TEST(parts_of_a_structure_are_watched_apart),
-	  LIVE_TEST(watches_that_cannot_be_are_refused))
+	  LIVE_TEST(watchpoints_see_old_and_new_threads), LIVE_TEST(watchpoints_meet_the_probes_of_functions),
+	  LIVE_TEST(watchpoints_come_back_after_a_pause), LIVE_TEST(watched_values_need_level_data),
+	  LIVE_TEST(parts_of_a_structure_are_watched_apart), LIVE_TEST(watches_that_cannot_be_are_refused))

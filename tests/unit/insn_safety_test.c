@@ -93,13 +93,25 @@ ELF_TEST(no_call_is_probed_beside_shadow_stacks)
 	static const struct bytes direct[] = {CODE("\xe8\x01\x01\x01\x01"), CODE("\x67\xe8\x01\x01\x01\x01")};
 	static const struct bytes indirect[] = {CODE("\xff\xd0"), CODE("\xff\x15\x01\x01\x01\x01")};
 
-	insn_expect_shadow_stacks(true);
+	insn_set_hazards((struct probe_hazards){.shadow_stacks = true});
 	check_cases(direct, PROBING_REFUSED);
 	check_cases(indirect, PROBING_REFUSED);
 	check_case((struct bytes)CODE("\xc3"), PROBING_STEPPED, 0);
-	insn_expect_shadow_stacks(false);
+	insn_set_hazards((struct probe_hazards){0});
 	check_cases(direct, PROBING_EMULATED);
 	check_cases(indirect, PROBING_STEPPED);
+}
+
+ELF_TEST(no_access_is_stepped_beside_emulated_watchpoints)
+{
+	static const struct bytes accesses[] = {CODE("\x8b\x07"), CODE("\xff\x27"), CODE("\xaa")}; /* mov, jmp, stosb */
+	static const struct bytes others[] = {CODE("\x8d\x07"), CODE("\x89\xf8"), CODE("\xc3")};   /* lea, mov, ret */
+
+	insn_set_hazards((struct probe_hazards){.emulated_watchpoints = true});
+	check_cases(accesses, PROBING_REFUSED);
+	check_cases(others, PROBING_STEPPED);
+	insn_set_hazards((struct probe_hazards){0});
+	check_cases(accesses, PROBING_STEPPED);
 }
 
 static bool is_jump_opcode(uint8_t opcode)
@@ -281,6 +293,7 @@ int main(void)
 		cmocka_unit_test(these_are_stepped),
 		cmocka_unit_test(these_are_refused),
 		cmocka_unit_test(no_call_is_probed_beside_shadow_stacks),
+		cmocka_unit_test(no_access_is_stepped_beside_emulated_watchpoints),
 		cmocka_unit_test(every_legacy_opcode_under_every_prefix),
 		cmocka_unit_test(every_vector_opcode),
 	};
