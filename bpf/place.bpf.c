@@ -1,10 +1,11 @@
 #include "bpf/place.h"
 
-/* The barrier keeps the loads apart: merged, they would be at an offset that the verifier cannot follow. */
-#define REGISTER(number, field)                          \
-	case number:                                     \
-		value = regs->field;                     \
-		asm volatile("# " #field : "+r"(value)); \
+/* The barrier keeps the loads apart: merged, they would be at an offset that the verifier cannot follow.
+ * Its text must be empty: clang 23 gives even a comment a line record, and the kernel refuses two at one offset. */
+#define REGISTER(number, field)                               \
+	case number:                                          \
+		value = regs->field;                          \
+		asm volatile("" : "+r"(value) : "i"(number)); \
 		break
 
 __noinline __u64 register_value(__u32 number)
