@@ -5,6 +5,9 @@
 
 #define LEAF_RULE UNWIND_RULE(UNWIND_SP, 8, 0)
 #define PLT_ENTRY_BYTES 16
+#define CALL_BYTES 5
+#define NEAR_JUMP_BYTES 5
+#define SHORT_JUMP_BYTES 2
 #define V8_MIN_BYTES (256 * KIB)
 
 bool frames_begin(struct frames *frames, uint64_t start, uint64_t size, bool has_handlers)
@@ -106,28 +109,45 @@ static unsigned rule_in_frames(const struct frames *frames, uint64_t address)
 		address);
 }
 
+/* Whether the frame ends with a call, `add $128, %rsp` and a jump of that length. Gives the call and the jump's target.
+ */
+static bool ends_as_lock_stub(struct elf_file *file, const struct frame *frame, uint32_t jump_bytes, uint32_t *call,
+			      uint64_t *target)
+{
+	static const uint8_t add[] = {0x48, 0x81, 0xc4, 0x80, 0, 0, 0};
+	uint8_t code[CALL_BYTES + sizeof(add) + NEAR_JUMP_BYTES] = {};
+	const uint8_t *jump = code + CALL_BYTES + sizeof(add);
+	uint32_t size = CALL_BYTES + sizeof(add) + jump_bytes;
+	bool is_short = jump_bytes == SHORT_JUMP_BYTES;
+	int32_t distance;
+
+	if (frame->end - frame->start <= size || !elf_file_read(file, frame->end - size, code, size))
+		return false;
+	if (code[0] != 0xe8 || memcmp(code + CALL_BYTES, add, sizeof(add)) != 0 || jump[0] != (is_short ? 0xeb : 0xe9))
+		return false;
+	memcpy(&distance, jump + 1, sizeof(distance));
+	*call = frame->end - size;
+	*target = (uint64_t)frame->end + (is_short ? (int8_t)distance : distance);
+	return true;
+}
+
 /* Old glibc, such as 2.17, waits for a lock in a stub that steps over the red zone, makes a call and jumps back into
  * its function. Its rules compute that jump's target as a return address, which ours cannot say. During the call, the
  * stub gets the rule of the place that it jumps back to. */
 static void fill_lock_stub(struct elf_file *file, struct frame *frame)
 {
-	static const uint8_t add_and_jump[] = {0x48, 0x81, 0xc4, 0x80, 0, 0, 0, 0xe9};
 	const uint32_t red_zone_bytes = 128;
 	struct frames *frames = &file->frames;
-	struct __attribute__((packed)) {
-		uint8_t call[5], add_and_jump[sizeof(add_and_jump)];
-		int32_t distance;
-	} tail;
+	uint64_t target;
+	uint32_t call;
 
 	if (frame->row_count != 1 || frames->rows.items[frame->first_row].rule != UNWIND_NONE ||
-	    frame->end - frame->start <= sizeof(tail) || frames->rows.count + 3 > ELF_MAX_UNWIND_ROWS)
+	    frames->rows.count + 3 > ELF_MAX_UNWIND_ROWS)
 		return;
-	uint32_t call = frame->end - sizeof(tail);
-
-	if (!elf_file_read(file, call, &tail, sizeof(tail)) || tail.call[0] != 0xe8 ||
-	    memcmp(tail.add_and_jump, add_and_jump, sizeof(add_and_jump)) != 0)
+	if (!ends_as_lock_stub(file, frame, NEAR_JUMP_BYTES, &call, &target) &&
+	    !ends_as_lock_stub(file, frame, SHORT_JUMP_BYTES, &call, &target))
 		return;
-	unsigned rule = rule_in_frames(frames, (uint64_t)frame->end + tail.distance);
+	unsigned rule = rule_in_frames(frames, target);
 
 	if (UNWIND_KIND(rule) == UNWIND_SP && UNWIND_OFFSET(rule) + red_zone_bytes <= UNWIND_MAX_OFFSET)
 		rule = UNWIND_RULE(UNWIND_SP, UNWIND_OFFSET(rule) + red_zone_bytes, UNWIND_BP_SLOT(rule));
@@ -137,7 +157,7 @@ static void fill_lock_stub(struct elf_file *file, struct frame *frame)
 	frame->row_count = 3;
 	vec_push(&frames->rows, (struct unwind_row){.address = frame->start, .rule = UNWIND_NONE});
 	vec_push(&frames->rows, (struct unwind_row){.address = call, .rule = rule});
-	vec_push(&frames->rows, (struct unwind_row){.address = call + sizeof(tail.call), .rule = UNWIND_NONE});
+	vec_push(&frames->rows, (struct unwind_row){.address = call + CALL_BYTES, .rule = UNWIND_NONE});
 }
 
 /* The entry code of musl's programs and of glibc's loader has no rules. The sizes reach past their last call. */

@@ -52,12 +52,17 @@ static struct entry last_wait(uint32_t waiter, uint32_t keeper)
 	return found;
 }
 
-/* glibc 2.17's pthread_cond_signal is assembly without unwind information. tests/libc/run sets the variable. */
-static const char *release_place(const struct scene *scene)
+/* In glibc 2.17 some functions are assembly without unwind information, so stacks end there. tests/libc/run sets the
+ * variable. */
+static const char *expected_stack(const char *caller, const char *whole)
 {
-	if (streq(scene->scene, "condition") && streq(getenv("TRACERD_TEST_GLIBC") ?: "", "2.17"))
+	if (!streq(getenv("TRACERD_TEST_GLIBC") ?: "", "2.17"))
+		return whole;
+	if (streq(caller, "keep_condition"))
 		return "pthread_cond_signal < [incomplete]";
-	return scene->released_in;
+	if (streq(caller, "keep_barrier") || streq(caller, "want_barrier"))
+		return "pthread_barrier_wait < [incomplete]";
+	return whole;
 }
 
 static void check_scene(const struct process *workload, json_t *report, const struct scene *scene, bool stacks)
@@ -78,8 +83,10 @@ static void check_scene(const struct process *workload, json_t *report, const st
 		assert_string_equal(json_text_at(row, "name"), scene->name);
 	assert_int_equal(json_int_at(row, "holders.0.tid"), keeper);
 	if (stacks) {
-		assert_contains(joined(json_at(row, "waiters.0.stack")), fmt("%s < waiter", scene->waits_in));
-		assert_contains(joined(json_at(row, "holders.0.stack")), release_place(scene));
+		assert_contains(joined(json_at(row, "waiters.0.stack")),
+				expected_stack(scene->waits_in, fmt("%s < waiter", scene->waits_in)));
+		assert_contains(joined(json_at(row, "holders.0.stack")),
+				expected_stack(scene->released_in, scene->released_in));
 	} else {
 		assert_string_equal(joined(json_at(row, "waiters.0.stack")), "");
 	}
