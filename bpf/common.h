@@ -63,6 +63,7 @@ struct thread {
 	bool off_cpu; /* as far as the hook has seen */
 	__u8 depth;
 	__u64 wait_address; /* the futex that it is blocked on */
+	__u64 exec_id;      /* the task's self_exec_id, as far as records have told */
 	__u64 stack_top, stack_size;
 	struct schedule schedule; /* at its last switch */
 	__u64 routine;            /* from pthread_create, until the thread first runs */
@@ -246,10 +247,16 @@ static __always_inline struct scratch *thread_record(struct thread *thread, __u1
 	return &thread->scratch;
 }
 
+static __always_inline int advise_in(struct scratch *scratch, __u32 tid, __u32 pid, enum advice advice)
+{
+	record_begin(scratch, tid, pid, RECORD_ADVICE, 1);
+	scratch->word[0] = advice;
+	return emit_lifecycle(scratch, 0, advice == ADVICE_SIGNAL_STACK || advice == ADVICE_MISSED_CODE);
+}
+
 static __always_inline int advise(struct thread *thread, enum advice advice)
 {
-	thread_record(thread, RECORD_ADVICE, 1)->word[0] = advice;
-	return emit_lifecycle(&thread->scratch, 0, advice == ADVICE_SIGNAL_STACK);
+	return advise_in(&thread->scratch, thread->tid, thread->pid, advice);
 }
 
 /* Begins a record of the current thread in a slot of this CPU. NULL unless the zone is on and the thread is in scope

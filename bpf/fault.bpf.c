@@ -18,7 +18,8 @@ static __always_inline int record_fault(__u64 address, __u64 code, bool in_kerne
 						: PAGE_ACCESS_READ;
 	scratch->word[2] = code & FAULT_PRESENT;
 	scratch->word[3] = in_kernel;
-	record_place(scratch, ZONE_FAULT, RECORD_MAX_FRAMES);
+	if (runs_user_code(bpf_get_current_task_btf()))
+		record_place(scratch, ZONE_FAULT, RECORD_MAX_FRAMES);
 	return emit(scratch, 0, ZONE_FAULT);
 }
 

@@ -1,5 +1,9 @@
-/* Code being mapped and unmapped. The hook is the release of the mmap lock: hooks on syscalls would tax every
- * syscall on the machine, and reading /proc afterwards would miss a library that is gone again by then. */
+/* Code being mapped and unmapped. Hooks on syscalls would tax every syscall on the machine, and reading /proc
+ * afterwards would miss a library that is gone again by then.
+ *
+ * So the hook is the release of the mmap lock. Up to Linux 6.13 that tracepoint builds a cgroup's path before any
+ * program runs, for every process and on 6.1 for every page fault. On those kernels the hook is a write to the tree of
+ * mappings instead. That one does not see mprotect, which the worker finds by polling. */
 #include "bpf/images.h"
 #include "bpf/process.h"
 
@@ -121,46 +125,34 @@ __noinline int record_exec_images(void)
 	return 0;
 }
 
-static __always_inline bool code_size_changed(__u32 pid, __u64 pages)
+/* NR_MMAP, NR_MUNMAP or NR_MPROTECT, in either ABI; 0 in any other syscall. */
+static __always_inline __u32 mapping_call_of(struct task_struct *task)
 {
-	__u64 *known = bpf_map_lookup_elem(&code_sizes, &pid);
+	__u64 number = user_regs(task)->orig_ax;
+	bool compat = in_compat_syscall(task);
 
-	if (!known)
-		bpf_map_update_elem(&code_sizes, &pid, &pages, BPF_ANY);
-	else if (*known == pages)
-		return false;
-	else
-		*known = pages;
-	return true;
+	if (number == (compat ? NR32_MMAP2 : NR_MMAP))
+		return NR_MMAP;
+	if (number == (compat ? NR32_MUNMAP : NR_MUNMAP))
+		return NR_MUNMAP;
+	return number == (compat ? NR32_MPROTECT : NR_MPROTECT) ? NR_MPROTECT : 0;
 }
 
-SEC("tp_btf/mmap_lock_released")
-int images_changed(__u64 *args)
+static __always_inline int record_mapping_call(struct thread *thread, struct task_struct *task, __u32 call)
 {
-	if (!in_scope(current_tgid()))
-		return 0;
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct pt_regs *regs = user_regs(task);
-	bool compat = in_compat_syscall(task);
-	bool maps = regs->orig_ax == (compat ? NR32_MMAP2 : NR_MMAP);
-	bool unmaps = regs->orig_ax == (compat ? NR32_MUNMAP : NR_MUNMAP);
-
-	if ((!maps && !unmaps && regs->orig_ax != (compat ? NR32_MPROTECT : NR_MPROTECT)) || args[0] != (__u64)task->mm)
-		return 0;
-	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
-
-	if (!thread || !code_size_changed(thread->pid, task->mm->exec_vm))
-		return 0;
 	struct scratch *scratch = thread_record(thread, RECORD_UNMAP, 2);
+	bool compat = in_compat_syscall(task);
 	__u64 *arg = scratch->word;
 
-	syscall_arguments(regs, compat, arg);
+	syscall_arguments(user_regs(task), compat, arg);
 	arg[1] = arg[0] + ((arg[1] + PAGE_BYTES - 1) >> PAGE_BITS << PAGE_BITS);
-	if (unmaps)
+	if (call == NR_MUNMAP)
 		return emit_lifecycle(scratch, 0, false);
-	if (!maps && (arg[2] & PROT_EXEC))
+	if (!(arg[2] & PROT_EXEC))
+		return 0;
+	if (call == NR_MPROTECT)
 		return advise(thread, ADVICE_NEW_CODE);
-	if (!maps || !(arg[2] & PROT_EXEC) || (arg[3] & MAP_ANONYMOUS))
+	if (arg[3] & MAP_ANONYMOUS)
 		return 0;
 	thread_record(thread, RECORD_MAP, MAP_ARG_COUNT);
 	if (!(arg[3] & MAP_FIXED))
@@ -168,5 +160,67 @@ int images_changed(__u64 *args)
 	arg[MAP_ARG_OFFSET] = compat ? arg[5] << PAGE_BITS : arg[5];
 	record_mapping(scratch, file_of(task, arg[4]),
 		       is_held(task) && (task->thread_info.syscall_work & SYSCALL_WORK_SYSCALL_TRACE));
+	return 0;
+}
+
+SEC("tp_btf/mmap_lock_released")
+int images_by_lock(__u64 *args)
+{
+	if (!in_scope(current_tgid()))
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 call = mapping_call_of(task);
+	if (!call || args[0] != (__u64)task->mm)
+		return 0;
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	if (!thread || !code_size_changed(thread->pid, task))
+		return 0;
+	return record_mapping_call(thread, task, call);
+}
+
+/* mmap writes its new mapping to the process's tree. munmap first writes each doomed mapping to a tree of its own. */
+SEC("tp_btf/ma_write")
+int images_by_tree(__u64 *args)
+{
+	if (!in_scope(current_tgid()))
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct ma_state *state = (void *)args[1];
+	struct vm_area_struct *vma = (void *)args[3];
+	__u32 call = mapping_call_of(task);
+	if (!call || !vma || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC) || !BPF_CORE_READ(vma, vm_file))
+		return 0;
+	__u64 own_tree = (__u64)BPF_CORE_READ(task, mm) + bpf_core_field_offset(struct mm_struct, mm_mt);
+	if (((__u64)BPF_CORE_READ(state, tree) == own_tree) == (call == NR_MUNMAP))
+		return 0;
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	return thread ? record_mapping_call(thread, task, call) : 0;
+}
+
+static struct scratch poll_scratch;
+
+static long poll_process(void *map __attribute__((unused)), const __u32 *pid, struct code_size *known,
+			 const __u64 *since_ns)
+{
+	struct mm_struct *mm = (struct mm_struct *)known->mm;
+	__u64 pages = BPF_CORE_READ(mm, exec_vm);
+
+	if (pages == known->pages)
+		return 0;
+	known->pages = pages;
+	record_begin(&poll_scratch, *pid, *pid, RECORD_ADVICE, 2);
+	poll_scratch.word[0] = ADVICE_NEW_CODE;
+	poll_scratch.word[1] = *since_ns;
+	emit_lifecycle(&poll_scratch, 0, false);
+	return 0;
+}
+
+/* The worker runs this by hand where images_by_lock is not attached. The argument is the time of its last run. */
+SEC("raw_tp")
+int images_poll(__u64 *args)
+{
+	__u64 since_ns = args[0];
+
+	bpf_for_each_map_elem(&code_sizes, poll_process, &since_ns, 0);
 	return 0;
 }

@@ -1,15 +1,16 @@
 /* The process zone: who is in scope, and the lives of processes and threads. */
 #include "bpf/process.h"
-#include "bpf/images.h"
+#include "bpf/skips.h"
 #include "bpf/unwind.h"
 
 #define MAX_EXEC_PATH 1024
 
-/* For a task that is not the current one, whose own scratch may be in use. Each program has its slot: the kernel never
- * runs a tracepoint's program twice at once on a CPU. */
+/* For a task whose own scratch may be in use: it is not the current one, or is being switched out. Each program has its
+ * slot: the kernel never runs a tracepoint's program twice at once on a CPU. */
 enum {
 	SLOT_RENAME,
 	SLOT_CGROUP,
+	SLOT_SWITCH,
 	SLOTS
 };
 
@@ -149,26 +150,112 @@ static __always_inline void follow(struct thread *creator, struct task_struct *p
 	emit_lifecycle(scratch, size, new_process);
 }
 
-SEC("tp_btf/sched_process_fork")
-int process_fork(__u64 *args)
+/* `path` is an address in the kernel or in the process. */
+__noinline int record_exec(struct thread *thread, struct scratch *scratch, __u64 path)
 {
-	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
-	bool new_process = child->pid == child->tgid;
-	bool matches = new_process && matches_scope(child, child->comm);
+	struct task_struct *task = bpf_get_current_task_btf();
 
-	if (in_scope(parent->tgid) && (!new_process || matches || control.follow_children)) {
-		struct thread *creator = current_thread();
+	if (!thread || !scratch)
+		return 0;
+	__u32 old_tid = thread->tid, pid = thread->pid;
+	if (old_tid != pid)
+		bpf_map_update_elem(&new_leaders, &pid, &old_tid, BPF_ANY);
+	thread->tid = pid;
+	thread->depth = 0;
+	thread->exec_id = task->self_exec_id;
+	find_stack(thread, task, task);
+	forget_space(pid);
+	note_code_size(pid, task, BPF_ANY);
 
-		if (creator)
-			follow(creator, parent, child);
+	record_begin(scratch, pid, pid, EV_PROCESS_EXEC, 3);
+	__u64 size = record_name(scratch, 3, task->comm);
+	opaque(size);
+	size %= 2UL * TASK_COMM_LEN;
+	char *to = (char *)&scratch->word[3] + size;
+	long path_size = is_user_address(path) ? bpf_probe_read_user_str(to, MAX_EXEC_PATH, (void *)path)
+					       : bpf_probe_read_kernel_str(to, MAX_EXEC_PATH, (void *)path);
+	scratch->word[0] = pid;
+	scratch->word[1] = old_tid;
+	scratch->word[2] = thread->stack_size; /* the worker puts the generation here */
+	if (path_size > 0) {
+		scratch->head.marks = RECORD_STRINGS;
+		size += path_size;
+	}
+	if (is_held(task))
+		scratch->head.marks |= RECORD_HELD;
+	return emit_lifecycle(scratch, size, true);
+}
+
+/* The kernel leaves the program's path on the new stack, after the environment. */
+static __always_inline void record_missed_exec(struct thread *thread, struct scratch *scratch, struct task_struct *task)
+{
+	if (thread->exec_id != task->self_exec_id)
+		record_exec(thread, scratch, task->mm->env_end);
+}
+
+/* The state of the current thread, which has just called exec, if that leaves it in scope or brings it in. */
+static __always_inline struct thread *thread_after_exec(struct task_struct *task)
+{
+	if (!in_scope(task->tgid)) {
+		if ((__u32)task->tgid == control.awaited_tgid)
+			adopt_current(ORIGIN_LAUNCH);
+		else if (matches_scope(task, task->comm))
+			adopt_current(ORIGIN_JOINED);
+		else
+			return NULL;
+	}
+	return current_thread();
+}
+
+SEC("tp_btf/sched_process_exec")
+int process_exec(__u64 *args)
+{
+	struct linux_binprm *program = (void *)args[2];
+	struct thread *thread = thread_after_exec(bpf_get_current_task_btf());
+
+	if (thread) {
+		record_exec(thread, &thread->scratch, (__u64)BPF_CORE_READ(program, filename));
+		record_exec_images();
+	}
+	return 0;
+}
+
+__noinline int redo_exec(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+
+	if (thread) {
+		if (!thread->exited)
+			record_missed_exec(thread, scratch_in_slot(SLOT_SWITCH), task);
 		return 0;
 	}
-	if (in_scope(parent->tgid) && (control.zones & ZONES_UPROBE) && child->mm != parent->mm) {
-		struct thread *creator = current_thread();
+	/* It has come and gone within one turn on the CPU, so no exit would take it out of scope again. */
+	if (task->flags & PF_EXITING)
+		return (__u32)task->tgid == control.awaited_tgid || matches_scope(task, task->comm)
+			       ? count_loss(LOSS_RECURSION, 1)
+			       : 0;
+	thread = thread_after_exec(task);
+	if (thread)
+		record_exec(thread, scratch_in_slot(SLOT_SWITCH), task->mm->env_end);
+	return 0;
+}
 
-		if (creator)
-			advise(creator, ADVICE_STRAY_CHILD);
+static __always_inline int on_birth(struct task_struct *child)
+{
+	struct task_struct *parent = bpf_get_current_task_btf();
+	bool new_process = child->pid == child->tgid;
+	bool matches = new_process && matches_scope(child, child->comm);
+	struct thread *creator = in_scope(parent->tgid) ? current_thread() : NULL;
+
+	if (creator)
+		record_missed_exec(creator, &creator->scratch, parent);
+	if (creator && (!new_process || matches || control.follow_children)) {
+		follow(creator, parent, child);
+		return 0;
 	}
+	if (creator && (control.zones & ZONES_UPROBE) && child->mm != parent->mm)
+		advise(creator, ADVICE_STRAY_CHILD);
 	if (matches) {
 		struct thread *thread = thread_make(child, child);
 
@@ -179,63 +266,31 @@ int process_fork(__u64 *args)
 	return 0;
 }
 
-static __always_inline void record_exec(struct thread *thread, struct task_struct *task, const char *path)
+/* sched_process_fork would miss the threads that the kernel makes for a process, such as io_uring's workers. */
+SEC("tp_btf/task_newtask")
+int process_birth(__u64 *args)
 {
-	__u32 old_tid = thread->tid;
-
-	if (old_tid != thread->pid)
-		bpf_map_update_elem(&new_leaders, &thread->pid, &thread->tid, BPF_ANY);
-	thread->tid = thread->pid;
-	thread->depth = 0;
-	find_stack(thread, task, task);
-	forget_space(thread->pid);
-
-	struct scratch *scratch = thread_record(thread, EV_PROCESS_EXEC, 3);
-	__u64 size = record_name(scratch, 3, task->comm);
-
-	opaque(size);
-	size %= 2UL * TASK_COMM_LEN;
-	long path_size = bpf_probe_read_kernel_str((char *)&scratch->word[3] + size, MAX_EXEC_PATH, path);
-
-	scratch->word[0] = thread->pid;
-	scratch->word[1] = old_tid;
-	scratch->word[2] = thread->stack_size; /* the worker puts the generation here */
-	if (path_size > 0) {
-		scratch->head.marks = RECORD_STRINGS;
-		size += path_size;
-	}
-	if (is_held(task))
-		scratch->head.marks |= RECORD_HELD;
-	emit_lifecycle(scratch, size, true);
+	return on_birth((void *)args[0]);
 }
 
-SEC("tp_btf/sched_process_exec")
-int process_exec(__u64 *args)
+/* Every new task passes here too, where no program is ever skipped. Kernels that skip programs also let them allocate
+ * under the scheduler's locks. */
+SEC("tp_btf/sched_wakeup_new")
+int process_missed_birth(__u64 *args)
 {
-	struct task_struct *task = (void *)args[0];
-	struct linux_binprm *program = (void *)args[2];
+	struct task_struct *child = (void *)args[0];
+	struct skips *skips = skips_of_cpu();
 
-	if (!in_scope(task->tgid)) {
-		if ((__u32)task->tgid == control.awaited_tgid)
-			adopt_current(ORIGIN_LAUNCH);
-		else if (matches_scope(task, task->comm))
-			adopt_current(ORIGIN_JOINED);
-		else
-			return 0;
-	}
-	struct thread *thread = current_thread();
-
-	if (thread) {
-		record_exec(thread, task, program->filename);
-		record_exec_images();
-	}
-	return 0;
+	if (!skips || !skips->may_be_blocked || bpf_task_storage_get(&threads, child, NULL, 0))
+		return 0;
+	return on_birth(child);
 }
 
-static __always_inline void record_exit(struct thread *thread, struct task_struct *task, bool last)
+static __always_inline void record_exit(struct thread *thread, struct scratch *scratch, struct task_struct *task,
+					bool last)
 {
-	struct scratch *scratch = thread_record(thread, RECORD_THREAD_EXIT, EXIT_ARG_COUNT);
-
+	record_missed_exec(thread, scratch, task);
+	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD_EXIT, EXIT_ARG_COUNT);
 	thread->exited = true;
 	scratch->word[EXIT_ARG_LAST] = last;
 	scratch->word[EXIT_ARG_STATUS] = task->exit_code;
@@ -250,19 +305,41 @@ static __always_inline void record_exit(struct thread *thread, struct task_struc
 	emit_lifecycle(scratch, 0, last || thread->tid == thread->pid);
 }
 
-SEC("tp_btf/sched_process_exit")
-int process_exit(__u64 *args)
+/* `spare` is for the record, or NULL for the thread's own scratch. */
+static __always_inline int on_exit(struct scratch *spare)
 {
-	struct task_struct *task = (void *)args[0];
+	struct task_struct *task = bpf_get_current_task_btf();
 	/* Not by scope: of two threads that end together, the other may have taken the process out of it. */
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 	bool last = task->signal->live.counter == 0;
 
 	if (thread)
-		record_exit(thread, task, last);
+		record_exit(thread, spare ?: &thread->scratch, task, last);
 	if (last && in_scope(task->tgid))
 		scope_remove(task->tgid);
 	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int process_exit(void *args __attribute__((unused)))
+{
+	return on_exit(NULL);
+}
+
+__noinline int redo_exit(void)
+{
+	return on_exit(scratch_in_slot(SLOT_SWITCH));
+}
+
+/* Returns whether the task is in scope, which its new name may have brought about. */
+static __always_inline bool is_in_scope_as(struct task_struct *task, const char *name, struct scratch *scratch)
+{
+	if (in_scope(task->tgid))
+		return true;
+	if (task->pid != task->tgid || !matches_scope(task, name))
+		return false;
+	join(task, scratch);
+	return true;
 }
 
 SEC("tp_btf/task_rename")
@@ -273,16 +350,22 @@ int process_rename(__u64 *args)
 	struct scratch *scratch = scratch_in_slot(SLOT_RENAME);
 	__u64 syscall = user_regs(bpf_get_current_task_btf())->orig_ax;
 
-	if (!scratch || syscall == NR_EXECVE || syscall == NR_EXECVEAT)
+	if (!scratch || syscall == NR_EXECVE || syscall == NR_EXECVEAT || !is_in_scope_as(task, name, scratch))
 		return 0;
-	if (!in_scope(task->tgid)) {
-		if (task->pid != task->tgid || !matches_scope(task, name))
-			return 0;
-		join(task, scratch);
-	}
 	record_begin(scratch, task_tid(task), task_pid(task), EV_THREAD_NAME, 0);
-	emit_lifecycle(scratch, record_name(scratch, 0, name), false);
-	return 0;
+	return emit_lifecycle(scratch, record_name(scratch, 0, name), false);
+}
+
+/* The thread has renamed itself or another of its process, and the worker looks for that one. */
+__noinline int redo_rename(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct scratch *scratch = scratch_in_slot(SLOT_SWITCH);
+
+	if (!scratch || (task->flags & PF_EXITING) || !is_in_scope_as(task, task->comm, scratch))
+		return 0;
+	emit_lifecycle(scratch, describe_name(scratch, task), false);
+	return advise_in(scratch, task_tid(task), task_pid(task), ADVICE_MISSED_NAME);
 }
 
 SEC("tp_btf/cgroup_attach_task")

@@ -1,10 +1,15 @@
 /* Bringing processes and threads into scope, for the hooks and the iterator that do it. */
 #pragma once
 
-#include "bpf/common.h"
+#include "bpf/images.h"
 #include "bpf/stack_bounds.h"
 
 #define MAX_CGROUP_DEPTH 32
+
+/* These do for the current thread what a hook would have done, had the kernel not skipped it. */
+extern int redo_exec(void);
+extern int redo_rename(void);
+extern int redo_exit(void);
 
 static __always_inline void scope_add(__u32 tgid)
 {
@@ -74,7 +79,9 @@ static __always_inline struct thread *thread_make(struct task_struct *task, stru
 		thread->pid = task_pid(task);
 		thread->tid = task_tid(task);
 		thread->schedule = schedule_of(task);
+		thread->exec_id = task->self_exec_id;
 		find_stack(thread, task, viewer);
+		note_code_size(thread->pid, task, thread->tid == thread->pid ? BPF_ANY : BPF_NOEXIST);
 	}
 	return thread;
 }
@@ -92,7 +99,15 @@ static __always_inline __u32 describe_thread(struct scratch *scratch, struct thr
 	scratch->word[THREAD_ARG_START_TIME] = task->start_boottime;
 	scratch->word[THREAD_ARG_PROCESS_START_TIME] = task->group_leader->start_boottime;
 	scratch->word[THREAD_ARG_STACK_SIZE] = thread->stack_size;
-	scratch->word[THREAD_ARG_HANDLE] = task->thread.fsbase;
+	scratch->word[THREAD_ARG_HANDLE] = runs_user_code(task) ? task->thread.fsbase : 0;
 	scratch->word[THREAD_ARG_PARENT_HANDLE] = 0;
 	return record_name(scratch, THREAD_ARG_COUNT, task->comm);
+}
+
+/* Builds a THREAD_NAME that counts only if it is news, which its one argument says. Returns the size of its data. */
+static __always_inline __u32 describe_name(struct scratch *scratch, struct task_struct *task)
+{
+	record_begin(scratch, task_tid(task), task_pid(task), EV_THREAD_NAME, 1);
+	scratch->word[0] = true;
+	return record_name(scratch, 1, task->comm);
 }

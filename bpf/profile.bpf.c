@@ -12,8 +12,20 @@ int profile_sample(__u64 *sample)
 	charge(ZONE_PROFILE, control.costs.tick_ns);
 	scratch->word[0] = sample[SAMPLE_PERIOD];
 	scratch->word[1] = is_kernel_segment(sample[SAMPLE_CS]);
-	if (bpf_get_current_task_btf()->mm)
+	if (runs_user_code(bpf_get_current_task_btf()))
 		record_place(scratch, ZONE_PROFILE, RECORD_MAX_FRAMES);
 	emit(scratch, 0, ZONE_PROFILE);
+	return 0;
+}
+
+/* A CPU has no clock while it is offline, and does not get its old one back. The worker gives it a new one. */
+SEC("tp_btf/cpuhp_exit")
+int profile_cpu_changed(__u64 *args)
+{
+	__u32 number = args[0];
+	struct cpu_state *cpu = bpf_map_lookup_elem(&cpus, &number);
+
+	if (cpu && !cpu->changed_ns)
+		cpu->changed_ns = bpf_ktime_get_boot_ns();
 	return 0;
 }

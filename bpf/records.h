@@ -43,12 +43,12 @@ enum record_mark {
 /* Records that become no entry, or several. */
 enum record_type {
 	RECORD_MAP = EVENT_TYPE_LIMIT, /* enum map_arg, and the path */
-	RECORD_UNMAP,                  /* start, end */
+	RECORD_UNMAP,                  /* start, end; from /proc, also the time at which the range had no code */
 	RECORD_THREAD,                 /* enum thread_arg, and the name */
 	RECORD_THREAD_EXIT,            /* enum exit_arg */
 	RECORD_WATCH,                  /* address, size; the first frame is the instruction after the access */
 	RECORD_CALIBRATION,
-	RECORD_ADVICE, /* enum advice; for the prober alone */
+	RECORD_ADVICE, /* enum advice, and since when if that is earlier than the record; for the prober alone */
 	/* The worker sends these to itself. */
 	RECORD_CUT,    /* end the slice here */
 	RECORD_SETTLE, /* a --dump-on condition that has been met waits no longer */
@@ -60,6 +60,8 @@ enum advice {
 	ADVICE_STRAY_CHILD,  /* a child that is not followed has a copy of the process's breakpoints */
 	ADVICE_LOOK_AGAIN,   /* from the worker: what the threads are doing is no longer known */
 	ADVICE_NEW_CODE,     /* mprotect has made something executable, perhaps a file */
+	ADVICE_MISSED_CODE,  /* the process has mapped or unmapped code, and no record says what */
+	ADVICE_MISSED_NAME,  /* one of its threads may have been renamed without a record */
 };
 
 enum map_arg {
@@ -126,12 +128,37 @@ enum scope {
 	SCOPE_IS_SYSTEM,
 };
 
-/* What the task iterator does with each task. */
-enum visit {
-	VISIT_ADOPT,
-	VISIT_ADOPT_MATCHING,
-	VISIT_AWAIT,    /* it will be adopted when it calls execve */
-	VISIT_SNAPSHOT, /* SYNC_THREAD with (state, syscall), and SYNC_WAIT */
+/* What the task iterator `adopt_task` does with each task. */
+enum adoption {
+	ADOPT_ALL,
+	ADOPT_MATCHING,
+	ADOPT_AT_EXEC,
+};
+
+/* What to do when the kernel has skipped a program for a thread: see skips.bpf.c. */
+enum skip_remedy {
+	SKIP_COUNT_LOSS = 1 << 0,
+	SKIP_REDO_EXEC = 1 << 1,
+	SKIP_REDO_RENAME = 1 << 2,
+	SKIP_REDO_IMAGES = 1 << 3,
+	SKIP_REDO_EXIT = 1 << 4,
+};
+
+/* The programs that have a spare, which does their work when they are skipped. */
+enum spared_program {
+	SPARED_NONE,
+	SPARED_SYSCALL_ENTER,
+	SPARED_SYSCALL_EXIT,
+	SPARED_VM,
+	SPARED_COUNT,
+};
+
+#define MAX_SKIP_COUNTERS 16
+#define PINS_UNKNOWN 0xffff
+
+struct skip_counter {
+	__u64 distance; /* on every CPU, from the memory of skips.bpf.c to the kernel's count of skips */
+	__u32 remedy, zone;
 };
 
 #define SYSCALL_SLOTS 512
@@ -178,13 +205,17 @@ struct control {
 	__u32 all_frees;     /* some recorded blocks are missing from the map of sampled ones */
 	__u32 epoch;         /* goes up before each look at all threads */
 	__u32 syscall_epoch; /* goes up before the syscall zone comes on */
-	__u32 follow_children, visit;
+	__u32 follow_children, adoption;
 	__u64 cgroup_id;
 	char comm[16];
 	struct costs costs;
 	/* Set by the BPF programs; ids here are the kernel's own. */
 	__u32 awaited_tgid, launcher_tgid;
 	__u32 pid_level;
+	__u32 hook_pins; /* a task's least migration_disabled inside a hook: 0 if hooks cannot be preempted */
+	__u32 skip_counter_count;
+	struct skip_counter skip_counters[MAX_SKIP_COUNTERS];
+	__u32 counter_of[SPARED_COUNT];    /* an index of skip_counters */
 	__u32 signal_stack_pid;            /* a process that return probes could kill, by the tracer's id */
 	__u64 pid_namespace, tracer_inode; /* addresses in the kernel */
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
@@ -215,15 +246,18 @@ struct ring_head {
 #define RING_SLACK (3 * 4096 - sizeof(struct ring_head))
 #define RING_STRIDE(bytes) (sizeof(struct ring_head) + (bytes) + RING_SLACK)
 
-/* Mapped into the worker. Only `lost` must be exact, so only it is updated atomically. */
+/* Mapped into the worker. `lost` is updated atomically, and `skipped` with interrupts off; the rest need not be exact.
+ */
 struct cpu_state {
 	__u32 shard;
 	__u64 interrupts;       /* the contexts that have been entered, two bits each, innermost lowest */
 	__u64 foreign_syscalls; /* made by processes out of scope */
 	__u64 cost_ns[16];      /* by zone */
 	__u64 lost[8];          /* events, by cause */
+	__u64 skipped[16];      /* events that the kernel skipped our programs for, by zone */
 	__u64 lost_since_ns;    /* the first loss that the worker has not seen yet */
-	__u64 unused[4];        /* whole cache lines */
+	__u64 changed_ns;       /* when it began to go offline or online, until the worker has seen that */
+	__u64 unused[3];        /* whole cache lines */
 };
 
 /* A process's code, by address, for the stack walker. Unused ranges and rows have every bit set. */

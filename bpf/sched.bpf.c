@@ -40,7 +40,7 @@ static __always_inline __u64 stack_used(struct thread *thread, struct task_struc
 	__u64 used = thread->stack_top - user_regs(task)->sp;
 
 	/* On a coroutine's or a signal handler's stack there is no telling. */
-	return task->mm && used <= (thread->stack_size ?: 1ULL << 30) ? used : 0;
+	return runs_user_code(task) && used <= (thread->stack_size ?: 1ULL << 30) ? used : 0;
 }
 
 /* No tracepoint tells of such a change, so it is noticed at the thread's next switch. */
@@ -148,8 +148,8 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 	if (!thread)
 		return;
 	bool waits = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && futex_wait_of(task, &wait);
-	bool sched_stack = zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED) && state != THREAD_RUNNABLE && task->mm &&
-			   !(task->flags & PF_EXITING);
+	bool sched_stack = zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED) && state != THREAD_RUNNABLE &&
+			   runs_user_code(task) && !(task->flags & PF_EXITING);
 
 	if (thread->off_cpu)
 		recover_switch_in(scratch, thread, task);
@@ -190,7 +190,7 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 		emit(scratch, 0, ZONE_LOCKWAIT);
 		if (several)
 			record_wait_vector(scratch, thread->tid, thread->pid);
-	} else if (zone_on(ZONE_SCHED) && state == THREAD_SLEEPING && task->mm) {
+	} else if (zone_on(ZONE_SCHED) && state == THREAD_SLEEPING && runs_user_code(task)) {
 		record_sleep(scratch, thread->tid, thread->pid);
 	}
 }
@@ -243,7 +243,7 @@ static __always_inline int record_wakeup(struct task_struct *task, bool is_new)
 	__u32 waker_tid = by_task ? task_tid(waker) : 0, waker_pid = by_task ? task_pid(waker) : 0;
 
 	record_begin(scratch, task_tid(task), traced ? waker_pid : task_pid(task), EV_WAKEUP, SHARED_ARGS);
-	if (traced && !exiting && waker->mm && (lock_stack || sched_stack))
+	if (traced && !exiting && runs_user_code(waker) && (lock_stack || sched_stack))
 		unwind_current(scratch, walk_from_kernel_entry(scratch, waker, RECORD_MAX_FRAMES),
 			       lock_stack ? ZONE_LOCKWAIT : ZONE_SCHED);
 	__u8 frames = scratch->head.frames, marks = scratch->head.marks;

@@ -1,6 +1,7 @@
 /* The syscall zone. */
 #include "bpf/payload.h"
 #include "bpf/rings.h"
+#include "bpf/skips.h"
 #include "bpf/unwind.h"
 
 #define SHORT_STRING 512
@@ -153,8 +154,7 @@ static __always_inline bool is_probe_syscall(__u64 number, bool compat)
 	return !compat && (number == NR_URETPROBE || number == NR_UPROBE);
 }
 
-SEC("tp_btf/sys_enter")
-int syscall_enter(__u64 *args)
+static __always_inline int on_syscall_enter(__u64 *args)
 {
 	__u32 tgid = current_tgid();
 	__u64 number = args[1];
@@ -227,8 +227,7 @@ static __always_inline void emit_exit(struct scratch *scratch, struct pt_regs *r
 		emit_inline(scratch, 0, ZONE_SYSCALL, 0);
 }
 
-SEC("tp_btf/sys_exit")
-int syscall_exit(__u64 *args)
+static __always_inline int on_syscall_exit(__u64 *args)
 {
 	if (!in_scope(current_tgid()) || !zone_on(ZONE_SYSCALL))
 		return 0;
@@ -260,3 +259,7 @@ int syscall_exit(__u64 *args)
 	emit_exit(scratch, regs, flags, (__s64)args[1]);
 	return 0;
 }
+
+PROGRAM_WITH_SPARE("tp_btf/sys_enter", syscall_enter, SPARED_SYSCALL_ENTER, on_syscall_enter)
+
+PROGRAM_WITH_SPARE("tp_btf/sys_exit", syscall_exit, SPARED_SYSCALL_EXIT, on_syscall_exit)

@@ -1,5 +1,5 @@
-/* The task iterator: adopts threads that exist already, and says what they are doing, without stopping them.
- * Its records go to the worker's read(), each after its size, and not into a ring that 10,000 threads would fill.
+/* The task iterators: they adopt threads that exist already, and say what they are doing, without stopping them.
+ * Their records go to the worker's read(), each after its size, and not into a ring that 10,000 threads would fill.
  * The kernel visits a task again when its output did not fit, so a visit can be repeated. */
 #include "bpf/process.h"
 #include "bpf/rings.h"
@@ -45,7 +45,7 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	if (!thread || thread->switched_epoch == control.epoch)
 		return;
 	__u32 state = state_of(task->__state);
-	bool blocked = state != THREAD_RUNNABLE && task->mm;
+	bool blocked = state != THREAD_RUNNABLE && runs_user_code(task);
 	bool waits = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && futex_wait_of(task, &wait);
 
 	record_begin(scratch, thread->tid, thread->pid, EV_SYNC_THREAD, sizeof(wait) / sizeof(__u64));
@@ -86,22 +86,50 @@ static __always_inline void adopt(struct seq_file *file, struct scratch *scratch
 		count_loss(LOSS_NO_THREAD_STATE, 1);
 }
 
+/* NULL if there is nothing to visit. */
+static __always_inline struct scratch *scratch_for(struct task_struct *task)
+{
+	__u32 zero = 0;
+
+	return task && !(task->flags & PF_EXITING) ? bpf_map_lookup_elem(&visit_scratch, &zero) : NULL;
+}
+
 SEC("iter.s/task")
-int visit_task(struct bpf_iter__task *context)
+int adopt_task(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
-	__u32 zero = 0;
-	struct scratch *scratch = bpf_map_lookup_elem(&visit_scratch, &zero);
+	struct scratch *scratch = scratch_for(task);
 
-	if (!task || !scratch || (task->flags & PF_EXITING))
+	if (!scratch)
 		return 0;
-	if (control.visit == VISIT_AWAIT) {
+	if (control.adoption == ADOPT_AT_EXEC) {
 		control.awaited_tgid = task->tgid;
 		control.launcher_tgid = task->real_parent->tgid;
-	} else if (control.visit == VISIT_SNAPSHOT) {
-		snapshot(context->meta->seq, scratch, task);
-	} else if (control.visit == VISIT_ADOPT || matches_scope(task, task->group_leader->comm)) {
+	} else if (control.adoption == ADOPT_ALL || matches_scope(task, task->group_leader->comm)) {
 		adopt(context->meta->seq, scratch, task);
 	}
+	return 0;
+}
+
+/* SYNC_THREAD with (state, syscall), and SYNC_WAIT. */
+SEC("iter.s/task")
+int snapshot_task(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct scratch *scratch = scratch_for(task);
+
+	if (scratch)
+		snapshot(context->meta->seq, scratch, task);
+	return 0;
+}
+
+SEC("iter.s/task")
+int name_task(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct scratch *scratch = scratch_for(task);
+
+	if (scratch)
+		output(context->meta->seq, scratch, describe_name(scratch, task));
 	return 0;
 }

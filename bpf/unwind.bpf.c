@@ -1,4 +1,7 @@
-/* Finds the unwind rule for an address, and walks the current thread's stack. */
+/* Finds the unwind rule for an address, and walks the current thread's stack.
+ *
+ * Each function asks for PART_STACKS, because kernels before 6.8 verify a global function even if no live code calls
+ * it. */
 #include "bpf/unwind.h"
 
 #define WINDOW_LEAD 64
@@ -37,7 +40,7 @@ static __always_inline struct rule_page *rule_page(__u32 table, __u64 page)
 /* A function of its own, so that its branches are verified once and not at each step of the search. */
 __noinline __u32 unwind_page_start(__u32 table, __u32 pages, __u32 number)
 {
-	struct rule_page *page = number < pages ? rule_page(table, number) : NULL;
+	struct rule_page *page = has_part(PART_STACKS) && number < pages ? rule_page(table, number) : NULL;
 
 	return page ? page->rows[0].address : ~0U;
 }
@@ -46,6 +49,8 @@ __noinline __u32 unwind_find_in_table(__u32 table, __u32 pages, __u32 address)
 {
 	__u64 at = 0;
 
+	if (!has_part(PART_STACKS))
+		return UNWIND_NONE;
 #pragma nounroll
 	for (__u64 step = RULE_MAX_PAGES / 2; step; step /= 2)
 		at += step_if_not_past(unwind_page_start(table, pages, at + step), address, step);
@@ -69,7 +74,9 @@ __noinline __u32 unwind_find_range(struct space_page *space, __u64 address)
 {
 	__u64 at = 0;
 
-	for (__u64 step = SPACE_PAGE_RANGES / 2; space && step; step /= 2)
+	if (!has_part(PART_STACKS) || !space)
+		return 0;
+	for (__u64 step = SPACE_PAGE_RANGES / 2; step; step /= 2)
 		at += step_if_not_past(range_at(space, at + step)->start >> 1, address >> 1, step);
 	return at;
 }
@@ -83,6 +90,8 @@ static __always_inline struct space_page *space_page(__u32 pid, __u32 number)
 
 __noinline __u32 unwind_find(__u32 pid, __u64 address)
 {
+	if (!has_part(PART_STACKS))
+		return UNWIND_NONE;
 #pragma nounroll
 	for (__u32 number = 0; number < SPACE_PAGES; number++) {
 		struct space_page *space = space_page(pid, number);
@@ -104,7 +113,7 @@ __noinline __u64 unwind_read(struct scratch *scratch, __u64 address)
 {
 	__u64 offset = address % PAGE_BYTES, word;
 
-	if (!scratch)
+	if (!has_part(PART_STACKS) || !scratch)
 		return 0;
 	scratch->walk.reads++;
 	if (address < scratch->walk.window || offset > PAGE_BYTES - sizeof(word) ||

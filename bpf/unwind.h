@@ -59,20 +59,23 @@ static __always_inline __u32 walk_from_kernel_entry(struct scratch *scratch, str
 	return runs_64_bit_code(regs) ? limit : 1;
 }
 
-/* Adds where the current thread entered the kernel: up to `limit` frames if the zone has stacks, else that place. */
-static __always_inline void record_place(struct scratch *scratch, __u32 zone, __u32 limit)
+static __always_inline void record_first_frame(struct scratch *scratch)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 args = scratch->head.args;
 
-	limit = walk_from_kernel_entry(scratch, task, limit);
-	if (stacks_on(zone)) {
-		unwind_current(scratch, limit, zone);
-		return;
-	}
 	opaque(args);
 	scratch->word[args % 16] = scratch->walk.ip;
 	scratch->head.frames = 1;
+}
+
+/* Adds where the current thread entered the kernel: up to `limit` frames if the zone has stacks, else that place. */
+static __always_inline void record_place(struct scratch *scratch, __u32 zone, __u32 limit)
+{
+	limit = walk_from_kernel_entry(scratch, bpf_get_current_task_btf(), limit);
+	if (stacks_on(zone))
+		unwind_current(scratch, limit, zone);
+	else
+		record_first_frame(scratch);
 }
 
 static __always_inline __u64 trampoline_of(struct task_struct *task)
@@ -217,6 +220,12 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 {
 	struct scratch *scratch = walker->scratch;
 	__u64 key = PAGE_KEY(scratch->head.pid, 0);
+
+	scratch->head.marks |= RECORD_STACK | RECORD_INCOMPLETE;
+	if (!has_part(PART_STACKS)) {
+		record_first_frame(scratch);
+		return;
+	}
 	struct space_page *space = bpf_map_lookup_elem(&spaces, &key);
 
 	scratch->walk.space = space ? space->id : 0;
@@ -225,7 +234,6 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 	scratch->walk.bp_at = 0;
 	scratch->walk.trusted = scratch->walk.reads = 0;
 	scratch->walk.at_ip = (scratch->head.marks & RECORD_AT_IP) != 0;
-	scratch->head.marks |= RECORD_STACK | RECORD_INCOMPLETE;
 	bpf_loop(space ? limit : 1, step, walker, 0);
 	if (scratch->walk.trusted && (scratch->head.marks & RECORD_INCOMPLETE))
 		scratch->head.frames = scratch->walk.trusted;

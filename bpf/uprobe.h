@@ -9,7 +9,7 @@
 
 /* A program can be loaded for one kind of link only, so each handler is two programs. */
 #define UPROBE_PROGRAMS_IN(section, name, handler) \
-	SEC(section)                               \
+	SEC(section "/multi")                      \
 	int name##_multi(struct pt_regs *regs)     \
 	{                                          \
 		return handler(regs);              \

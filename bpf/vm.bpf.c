@@ -1,6 +1,7 @@
 /* The vm zone: the syscalls that have changed a process's mappings. Their arguments are still in the registers at the
  * exit, so one hook does. */
 #include "bpf/images.h"
+#include "bpf/skips.h"
 #include "bpf/unwind.h"
 
 #define MAX_ERRNO 4095
@@ -78,8 +79,7 @@ __noinline int vm_record(struct thread *thread, __u32 type, __u64 result)
 	return emit(scratch, file ? record_file_path(scratch, file) : 0, ZONE_VM);
 }
 
-SEC("tp_btf/sys_exit")
-int vm_changed(__u64 *args)
+static __always_inline int on_vm_changed(__u64 *args)
 {
 	/* If the syscall zone is on, it accounts for the path through the kernel that both take. */
 	bool accounts = !zone_on(ZONE_SYSCALL);
@@ -97,3 +97,5 @@ int vm_changed(__u64 *args)
 		vm_record(current_thread(), type, args[1]);
 	return 0;
 }
+
+PROGRAM_WITH_SPARE("tp_btf/sys_exit", vm_changed, SPARED_VM, on_vm_changed)

@@ -1,16 +1,17 @@
 #include "daemon/doctor.h"
 
-#include <fcntl.h>
+#include <bpf/libbpf.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/capability.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/probe/features.h"
+#include "daemon/doctor_kernel.h"
 #include "daemon/probe/proc.h"
 #include "lib/control/client.h"
 #include "lib/control/target.h"
@@ -19,28 +20,7 @@
 
 #define DAEMON_TIMEOUT_SECONDS 10
 
-enum verdict {
-	VERDICT_OK,
-	VERDICT_LIMITED, /* recording works, with less or more slowly */
-	VERDICT_FAILED,
-};
-
 static const char *const verdict_names[] = {"ok", "limited", "failed"};
-
-struct finding {
-	const char *name;
-	enum verdict verdict;
-	struct error detail;
-};
-
-#define SAY(finding, result, ...) (error_format(&(finding)->detail, errno, __VA_ARGS__), (finding)->verdict = (result))
-
-static bool file_contains(const char *path, const char *word)
-{
-	_free_ char *text = NULL;
-
-	return read_file_at(AT_FDCWD, path, 64 * KIB, &text, NULL) == 0 && strstr(text, word);
-}
 
 static void check_capabilities(struct finding *finding)
 {
@@ -140,67 +120,106 @@ static const struct {
 	{"cgroup v2", check_cgroups},
 };
 
-#define FINDING_COUNT (FEATURE_COUNT + ARRAY_SIZE(checks) + 1)
+struct diagnosis {
+	finding_list findings;
+	struct out log; /* for a bug report */
+	bool works_here, can_record;
+};
 
-static void print_json(struct out *out, const struct finding *findings, bool can_record)
+static void diagnosis_free(struct diagnosis *diagnosis)
+{
+	vec_free(&diagnosis->findings);
+	out_free(&diagnosis->log);
+}
+
+static void describe_system(struct out *log)
+{
+	struct utsname system;
+
+	uname(&system);
+	out_printf(log, "tracerd " TRACERD_VERSION ", built by compiler " __VERSION__ ", with libbpf %s\n",
+		   libbpf_version_string());
+	out_printf(log, "Linux %s %s %s, %ld CPUs\n", system.release, system.version, system.machine,
+		   sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static void diagnose(struct diagnosis *diagnosis, const char *socket)
+{
+	finding_list *findings = &diagnosis->findings;
+
+	describe_system(&diagnosis->log);
+	doctor_try_kernel(findings, &diagnosis->log);
+	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
+		checks[i].check(finding_add(findings, checks[i].name));
+	bool daemon_serves = check_daemon(finding_add(findings, "daemon"), socket);
+
+	diagnosis->works_here = true;
+	VEC_FOREACH(finding, findings)
+		diagnosis->works_here &= finding->verdict != VERDICT_FAILED;
+	/* Root would fail in the daemon as it does here. Another user has only failed for want of its privileges. */
+	diagnosis->can_record = diagnosis->works_here || (daemon_serves && geteuid() != 0);
+}
+
+static void print_json(struct out *out, struct diagnosis *diagnosis, bool verbose)
 {
 	struct json json = JSON_TO(out);
 
 	json_begin_object(&json, NULL);
-	json_bool(&json, "can_record", can_record);
+	json_bool(&json, "can_record", diagnosis->can_record);
 	json_begin_array(&json, "checks");
-	for (size_t i = 0; i < FINDING_COUNT; i++) {
+	VEC_FOREACH(finding, &diagnosis->findings) {
 		json_begin_object(&json, NULL);
-		json_text(&json, "name", findings[i].name);
-		json_text(&json, "result", verdict_names[findings[i].verdict]);
-		json_text(&json, "detail", findings[i].detail.text);
+		json_text(&json, "name", finding->name);
+		json_text(&json, "result", verdict_names[finding->verdict]);
+		json_text(&json, "detail", finding->detail.text);
 		json_end_object(&json);
 	}
 	json_end_array(&json);
+	if (verbose)
+		json_text(&json, "log", out_string(&diagnosis->log));
 	json_end_object(&json);
 }
 
-static void print_text(struct out *out, const struct finding *findings, const char *conclusion)
+static const char *conclusion_of(const struct diagnosis *diagnosis)
 {
-	for (size_t i = 0; i < FINDING_COUNT; i++) {
-		out_printf(out, "%-8s %s%s", verdict_names[findings[i].verdict], findings[i].name,
-			   *findings[i].detail.text ? ": " : "");
-		out_escaped(out, findings[i].detail.text);
-		out_char(out, '\n');
-	}
-	out_printf(out, "\n%s\n", conclusion);
+	if (!diagnosis->can_record)
+		return "Recording does not work here until what failed is fixed. Reading captures does.";
+	if (!diagnosis->works_here)
+		return "You can record through the daemon. To try the kernel's features, use sudo.";
+	VEC_FOREACH(finding, &diagnosis->findings)
+		if (starts_with(finding->name, "zone ") && finding->verdict != VERDICT_OK)
+			return "Recording works here, except as the limited zones above say.";
+	return "Recording works here.";
 }
 
-int doctor_run(const char *socket, bool as_json)
+static void print_text(struct out *out, struct diagnosis *diagnosis, bool verbose)
+{
+	bool has_bug = false;
+
+	VEC_FOREACH(finding, &diagnosis->findings) {
+		out_printf(out, "%-8s %s%s", verdict_names[finding->verdict], finding->name,
+			   *finding->detail.text ? ": " : "");
+		out_escaped(out, finding->detail.text);
+		out_char(out, '\n');
+		has_bug |= strstr(finding->detail.text, "a bug in tracerd") != NULL;
+	}
+	if (verbose)
+		out_printf(out, "\n%s", out_string(&diagnosis->log));
+	out_printf(out, "\n%s\n", conclusion_of(diagnosis));
+	if (has_bug && !verbose)
+		out_text(out,
+			 "For a bug report, add --verbose: it prints the versions and the verifier's whole log.\n");
+}
+
+int doctor_run(const char *socket, bool as_json, bool verbose)
 {
 	_cleanup_(out_free) struct out out = OUT_TO_FD(STDOUT_FILENO);
-	struct finding findings[FINDING_COUNT] = {0}, *next = findings;
-	bool works_here = true;
+	_cleanup_(diagnosis_free) struct diagnosis diagnosis = {.log = OUT_TO_MEMORY};
 
-	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++, next++) {
-		next->name = feature_name(feature);
-		if (feature_try(feature, &next->detail) < 0)
-			next->verdict = feature_is_required(feature) ? VERDICT_FAILED : VERDICT_LIMITED;
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(checks); i++, next++) {
-		next->name = checks[i].name;
-		checks[i].check(next);
-	}
-	next->name = "daemon";
-	bool daemon_serves = check_daemon(next, socket);
-	for (size_t i = 0; i < FINDING_COUNT; i++)
-		works_here &= findings[i].verdict != VERDICT_FAILED;
-
-	/* Root would fail in the daemon as it does here. Another user has only failed for want of its privileges. */
-	bool can_record = works_here || (daemon_serves && geteuid() != 0);
+	diagnose(&diagnosis, socket);
 	if (as_json)
-		print_json(&out, findings, can_record);
+		print_json(&out, &diagnosis, verbose);
 	else
-		print_text(
-			&out, findings,
-			works_here ? "Recording works here."
-			: can_record
-				? "You can record through the daemon. To try the kernel's features, use sudo."
-				: "Recording does not work here until what failed is mended. Reading captures does.");
-	return out_flush(&out) == 0 && can_record ? EXIT_SUCCESS : EXIT_FAILURE;
+		print_text(&out, &diagnosis, verbose);
+	return out_flush(&out) == 0 && diagnosis.can_record ? EXIT_SUCCESS : EXIT_FAILURE;
 }

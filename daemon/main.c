@@ -27,7 +27,7 @@ static const char help[] =
 	"  --state-dir DIR   where captures and schedules are kept (default: " STATE_DIR_DEFAULT ")\n"
 	"  --config-dir DIR  where tracerd.conf and captures.d/ are (default: " CONFIG_DIR_DEFAULT ")\n"
 	"  --check           print the schedules of the configuration, or its first fault, and exit\n"
-	"  --doctor          try what recording needs on this machine; takes --json\n"
+	"  --doctor          try what recording needs on this machine; takes --json and --verbose\n"
 	"  --version         print the version\n"
 	"  -h, --help        print this\n";
 
@@ -42,7 +42,7 @@ enum role {
 
 struct arguments {
 	struct server_options server;
-	int role, json;
+	int role, json, verbose;
 };
 
 static int parse_arguments(int argc, char **argv, struct arguments *arguments, struct error *error)
@@ -64,6 +64,7 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments, s
 		{"version", no_argument, &arguments->role, ROLE_VERSION},
 		{"help", no_argument, &arguments->role, ROLE_HELP},
 		{"json", no_argument, &arguments->json, true},
+		{"verbose", no_argument, &arguments->verbose, true},
 		{0},
 	};
 	uint64_t fd;
@@ -150,7 +151,7 @@ int main(int argc, char **argv)
 	case ROLE_WORKER:
 		return worker_main();
 	case ROLE_DOCTOR:
-		return doctor_run(arguments.server.socket, arguments.json);
+		return doctor_run(arguments.server.socket, arguments.json, arguments.verbose);
 	case ROLE_CHECK:
 		result = check_configuration(arguments.server.config_dir, &error);
 		break;

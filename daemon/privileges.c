@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/probe/features.h"
+#include "daemon/probe/links.h"
 
 static bool is_wanted(cap_value_t capability, unsigned privileges)
 {
@@ -77,7 +77,7 @@ uint32_t zones_needing_admin(const struct settings *settings, uint32_t zones)
 
 	if (perf_events_need_admin())
 		needy |= ZONE_BIT(ZONE_PROFILE);
-	if (zones & ZONES_UPROBE && feature_try(FEATURE_UPROBE_MULTI, NULL) < 0)
+	if (zones & ZONES_UPROBE && links_multi_works() < 0)
 		needy |= ZONES_UPROBE;
 	return zones & needy;
 }

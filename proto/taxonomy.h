@@ -28,6 +28,9 @@ enum zone {
 };
 
 #define ZONE_BIT(zone) (1U << (zone))
+/* Every zone depends on the process zone, so what that one has missed, any may have. */
+#define ZONES_MISSING_WITH(zone) \
+	((zone) == ZONE_PROCESS || (zone) >= ZONE_COUNT ? ZONE_BIT(ZONE_COUNT) - 1 : ZONE_BIT(zone))
 #define ZONES_UPROBE                                                                                      \
 	(ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP) | ZONE_BIT(ZONE_FUNCTION) | ZONE_BIT(ZONE_MEMORY) | \
 	 ZONE_BIT(ZONE_USER))

@@ -25,6 +25,7 @@
 #define TLB_LOCAL_MM_SHOOTDOWN 3
 #define TIMER_SOFTIRQ 1
 #define HRTIMER_SOFTIRQ 8
+#define VM_EXEC 0x4
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -63,6 +64,7 @@ struct inode {
 struct file {
 	struct path f_path;
 	struct inode *f_inode;
+	void *private_data;
 };
 
 struct fdtable {
@@ -79,7 +81,7 @@ struct fs_struct {
 };
 
 struct vm_area_struct {
-	unsigned long vm_start, vm_end, vm_pgoff;
+	unsigned long vm_start, vm_end, vm_pgoff, vm_flags;
 	struct file *vm_file;
 };
 
@@ -91,7 +93,16 @@ struct uprobes_state {
 	struct xol_area *xol_area;
 };
 
+struct maple_tree {
+	unsigned int ma_flags;
+};
+
+struct ma_state {
+	struct maple_tree *tree;
+};
+
 struct mm_struct {
+	struct maple_tree mm_mt;
 	unsigned long exec_vm, start_code, start_brk, start_stack, env_end;
 	struct file *exe_file;
 	struct uprobes_state uprobes_state;
@@ -195,6 +206,7 @@ struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state, flags, ptrace, policy;
 	int on_cpu, prio, normal_prio, exit_code, pid, tgid, pagefault_disabled;
+	unsigned short migration_disabled;
 	struct sched_entity se;
 	struct sched_dl_entity dl;
 	struct mm_struct *mm;
@@ -227,6 +239,20 @@ struct kernel_siginfo {
 
 struct bpf_perf_event_data {
 	__u64 addr;
+};
+
+struct bpf_prog_stats {
+	struct {
+		long v;
+	} misses;
+};
+
+struct bpf_prog {
+	struct bpf_prog_stats *stats;
+};
+
+struct bpf_array {
+	void *pptrs[1];
 };
 
 struct bpf_iter_meta {

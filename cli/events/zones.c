@@ -1,7 +1,7 @@
 #include "cli/events/zones.h"
 
 const struct zone_text zone_texts[ZONE_COUNT] = {
-#define ZONE(name, records, through, cost) [ZONE_##name] = {records, through, cost},
+#define ZONE(name, records, through, cost, programs) [ZONE_##name] = {records, through, cost},
 #include "proto/zones.def"
 #undef ZONE
 };

@@ -23,7 +23,7 @@ static void write_stack(struct out *out, const struct flame *flame, const struct
 /* The format has no comments, so a profile that misses something says so in a frame under every stack. */
 static char *caveat_frame(const struct trace_summary *summary, enum zone zone)
 {
-	if (summary->lost > 0)
+	if (summary->lost > 0 && (summary->zones_with_losses & ZONE_BIT(zone)))
 		return xasprintf("[%llu events lost];", (unsigned long long)summary->lost);
 	if (summary->zones_with_gaps & ZONE_BIT(zone))
 		return xstrdup("[capture has gaps];");

@@ -88,7 +88,7 @@ static void free_block(struct model *model, struct task *task, const struct entr
 		return;
 	end_block(model, &block, BLOCK_FREED);
 	/* An allocation that went unrecorded could bring the address back. */
-	if (model->rate == 1 && model_is_sound(model))
+	if (model->rate == 1 && model_is_sound(model, ZONE_HEAP))
 		*recent_free_at(model, process, block.address) =
 			(struct recent_free){block.address, process->free_epoch, entry->location, block.stack};
 }

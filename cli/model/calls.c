@@ -81,7 +81,7 @@ static void begin_syscall(struct model *model, struct task *task, const struct e
 		task->syscall_entry.arg[0] = entry->arg[0];
 		task->syscall_entry.flags = entry->flags;
 	}
-	if (!model_is_sound(model))
+	if (!model_is_sound(model, ZONE_SYSCALL))
 		syscall_close(model, task, SPAN_CUT_BY_LOSS);
 }
 
@@ -152,7 +152,7 @@ void calls_add(struct model *model, struct task *task, const struct entry *entry
 		vec_push(&task->calls, *entry);
 		task->calls.items[task->calls.count - 1].data_count = 0;
 		task->calls.items[task->calls.count - 1].payload = (struct bytes){0};
-		if (!model_is_sound(model))
+		if (!model_is_sound(model, event_table[entry->type].zone))
 			calls_close(model, task, SPAN_CUT_BY_LOSS);
 	} else if (model->is_after[entry->type]) {
 		bool open = unwind_to_call(model, task, entry->type - 1);
@@ -223,7 +223,7 @@ void functions_add(struct model *model, struct task *task, const struct entry *e
 			functions_close(model, task, SPAN_CUT_BY_LOSS);
 		vec_push(&task->functions, (struct open_function){entry->arg[0], model->at_ns, 0, entry->location,
 								  entry->stack, entry->cpu});
-		if (!model_is_sound(model))
+		if (!model_is_sound(model, ZONE_FUNCTION))
 			functions_close(model, task, SPAN_CUT_BY_LOSS);
 		return;
 	}

@@ -103,7 +103,8 @@ struct model {
 	uint32_t rate;
 	bool sched_on;
 	uint64_t losses;
-	uint64_t sound_from_ns; /* events may be missing up to here, so nothing that begins earlier is paired */
+	uint64_t sound_from_ns[ZONE_COUNT]; /* events may be missing up to here, so nothing that begins earlier is
+					       paired */
 
 	struct map threads_by_tid, processes_by_pid; /* to record pointers; ended ones stay until their id is reused */
 	struct thread_record *recent;
@@ -135,9 +136,9 @@ static inline bool model_in_window(const struct model *model)
 	return model->at_ns >= model->from_ns;
 }
 
-static inline bool model_is_sound(const struct model *model)
+static inline bool model_is_sound(const struct model *model, enum zone zone)
 {
-	return model->at_ns >= model->sound_from_ns;
+	return model->at_ns >= model->sound_from_ns[zone];
 }
 
 /* Ends the span now and cuts it to the window. Returns whether any of it is left. */

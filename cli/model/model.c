@@ -87,12 +87,13 @@ static void interrupt(struct model *model, uint32_t zones, uint32_t pid)
 	}
 }
 
-static void add_loss(struct model *model, uint64_t until_ns)
+static void add_loss(struct model *model, uint64_t until_ns, uint32_t zones)
 {
-	model->losses++;
-	if (until_ns > model->at_ns)
-		model->sound_from_ns = MAX(model->sound_from_ns, until_ns);
-	interrupt(model, ALL_ZONES, 0);
+	model->losses += (zones & ZONE_BIT(ZONE_PROCESS)) != 0;
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+		if ((zones & ZONE_BIT(zone)) && until_ns > model->at_ns)
+			model->sound_from_ns[zone] = MAX(model->sound_from_ns[zone], until_ns);
+	interrupt(model, zones, 0);
 }
 
 static void add_zone_state(struct model *model, uint64_t zone, uint64_t state)
@@ -123,15 +124,14 @@ static const struct thread *add_process_entry(struct model *model, const struct 
 {
 	switch (entry->type) {
 	case EV_DATA_LOSS:
-		add_loss(model, entry->arg[2]);
+		add_loss(model, entry->arg[2], ZONES_MISSING_WITH(entry->arg[3]));
 		return NULL;
 	case EV_ZONE_STATE:
 		add_zone_state(model, entry->arg[0], entry->arg[1]);
 		return NULL;
 	case EV_COVERAGE_GAP:
 		if (entry->arg[0] < ZONE_COUNT)
-			interrupt(model, entry->arg[0] == ZONE_PROCESS ? ALL_ZONES : ZONE_BIT(entry->arg[0]),
-				  entry->arg[1]);
+			interrupt(model, ZONES_MISSING_WITH(entry->arg[0]), entry->arg[1]);
 		return NULL;
 	case EV_SETTINGS:
 		add_settings(model, entry->arg[0], entry->arg[1]);

@@ -18,7 +18,7 @@ static struct interval *begin(struct model *model, struct task *task, enum activ
 	*interval = (struct interval){
 		.span.begin_ns = begin_ns,
 		.thread = &task->record->thread,
-		.activity = model_is_sound(model) ? activity : ACTIVITY_UNKNOWN,
+		.activity = model_is_sound(model, ZONE_SCHED) ? activity : ACTIVITY_UNKNOWN,
 		.cpu = interval->cpu,
 		.priority = interval->priority,
 		.state = THREAD_STATE_UNKNOWN,
@@ -39,7 +39,7 @@ void sched_begin(struct model *model, struct task *task)
 {
 	task->interval.cpu = ENTRY_NO_CPU;
 	begin(model, task, ACTIVITY_UNKNOWN, model->at_ns)->span.flags = SPAN_NO_BEGIN;
-	task->guessed = model->sched_on && model_is_sound(model);
+	task->guessed = model->sched_on && model_is_sound(model, ZONE_SCHED);
 }
 
 /* A launched command is running already. Any other new thread is about to be woken. */
@@ -55,7 +55,7 @@ void sched_resync(struct model *model, struct task *task, const struct entry *en
 {
 	uint64_t state = entry->arg[5];
 
-	if (task->interval.activity != ACTIVITY_UNKNOWN || !model->sched_on || !model_is_sound(model) ||
+	if (task->interval.activity != ACTIVITY_UNKNOWN || !model->sched_on || !model_is_sound(model, ZONE_SCHED) ||
 	    state >= THREAD_DEAD || entry->arg_count < 6)
 		return;
 	enum activity activity = state == THREAD_RUNNING    ? ACTIVITY_RUNNING

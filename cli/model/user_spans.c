@@ -28,7 +28,7 @@ void user_spans_add(struct model *model, struct task *task, const struct entry *
 		if (task->user_spans.count == MAX_OPEN_USER_SPANS)
 			user_spans_close(model, task, SPAN_UNFINISHED);
 		vec_push(&task->user_spans, span);
-		if (!model_is_sound(model))
+		if (!model_is_sound(model, ZONE_USER))
 			user_spans_close(model, task, SPAN_CUT_BY_LOSS);
 		return;
 	}

@@ -80,7 +80,7 @@ static void begin_wait(struct model *model, struct task *task, const struct entr
 		task->interval.stack = task->interval.stack ?: entry->stack;
 	}
 	NOTIFY(model, lock_wait_change, &task->wait, EV_LOCK_WAIT_BEGIN);
-	if (!model_is_sound(model))
+	if (!model_is_sound(model, ZONE_LOCKWAIT))
 		end_wait(model, task, SPAN_CUT_BY_LOSS);
 }
 

@@ -225,7 +225,7 @@ static void conclude(struct report *report)
 	if (locks->partial > 0)
 		report_note(report, "The beginning or end of %s wait%s was not seen, so only the recorded part counts.",
 			    format_count(locks->partial).text, PLURAL(locks->partial));
-	if (report->input->summary->lost > 0)
+	if (report->input->summary->zones_with_losses & (ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD)))
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
 	if (report->input->summary->rate > 1 && report_has_zone(report, ZONE_PTHREAD))
 		report_note(report, "Hold times cannot be told from sampled calls. Waits are not sampled.");

@@ -123,7 +123,8 @@ bool report_zone_is_whole(const struct report *report, enum zone zone)
 {
 	const struct trace_summary *summary = report->input->summary;
 
-	return report_has_zone(report, zone) && !zone_has_gaps(summary, zone) && summary->lost == 0;
+	return report_has_zone(report, zone) && !zone_has_gaps(summary, zone) &&
+	       !(summary->zones_with_losses & ZONE_BIT(zone));
 }
 
 struct formatted report_zone_state(const struct report *report, enum zone zone)

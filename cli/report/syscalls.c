@@ -202,7 +202,7 @@ static void conclude(struct report *report)
 	if (syscalls->unpaired > 0)
 		report_note(report, "Not counted: %s call%s whose beginning was not recorded.",
 			    format_count(syscalls->unpaired).text, PLURAL(syscalls->unpaired));
-	if (report->input->summary->lost > 0)
+	if (report->input->summary->zones_with_losses & ZONE_BIT(ZONE_SYSCALL))
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
 	report_note_rate(report);
 }

@@ -71,8 +71,14 @@ static int load(struct capture *capture, const struct capture_config *config, st
 	static const enum scope scopes[] = {
 		[SCOPE_COMM] = SCOPE_IS_COMM, [SCOPE_CGROUP] = SCOPE_IS_CGROUP, [SCOPE_SYSTEM] = SCOPE_IS_SYSTEM};
 	const struct settings *settings = config->settings;
-	struct kernel_config kernel = {settings->zones, settings->frequency_hz, settings->buffer_bytes,
-				       scopes[config->scope]};
+	struct kernel_config kernel = {
+		.zones = settings->zones,
+		.sample_hz = settings->frequency_hz,
+		.ring_bytes = settings->buffer_bytes,
+		.scope = scopes[config->scope],
+		.return_probes = settings->return_probes == RETURN_PROBES_ON,
+		.watches = settings->watches.count > 0,
+	};
 	int r;
 
 	if ((r = kernel_load(&kernel, &capture->kernel, error)) < 0 ||
@@ -96,7 +102,7 @@ static int check_zones(struct capture *capture, struct error *error)
 	struct error why;
 
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
-		if ((asked & ZONE_BIT(zone)) && !prober_zone_failed(capture->prober, zone, &why))
+		if ((asked & ZONE_BIT(zone)) && !zones_has_failed(&capture->zones, zone, &why))
 			return 0;
 	return asked ? error_set(error, EOPNOTSUPP, "%s", why.text) : 0;
 }
@@ -171,6 +177,7 @@ int capture_start(const struct capture_config *config, struct capture **result, 
 	r = thread_failure(capture->news.fd < 0 ? -errno : 0, error);
 	r = r ?: load(capture, config, error);
 	r = r ?: zones_prepare(&capture->zones, config->settings, &(setting_list){}, error);
+	r = r ?: check_zones(capture, error);
 	r = r ?: adopt_targets(capture, config, error);
 	r = r ?: begin(capture, config, error);
 	if (r < 0)

@@ -36,7 +36,7 @@ struct capture_config {
 struct zone_status {
 	enum zone_state state;
 	uint32_t cost_ppm; /* for a shed zone, what it cost before */
-	char reason[256];  /* why it is shed or unavailable, and the way out */
+	char reason[512];  /* why it is shed or unavailable, and the way out */
 };
 
 struct capture_status {

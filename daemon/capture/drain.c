@@ -21,7 +21,7 @@ struct drain {
 	int epoll_fd, wake_fd;
 	pthread_t thread;
 	atomic_bool released, stopping;
-	uint64_t lost[LOSS_CAUSE_COUNT], last_pass_ns;
+	uint64_t lost[LOSS_CAUSE_COUNT], skipped[ZONE_COUNT], last_pass_ns;
 
 	pthread_mutex_t lock;
 	pthread_cond_t queued;
@@ -50,9 +50,20 @@ static bool has_room(struct drain *drain, size_t limit)
 	return room;
 }
 
+/* With ZONE_PROCESS, the events may be of any zone. */
+static void record_loss(struct drain *drain, uint64_t events, enum loss_cause cause, enum zone zone, uint64_t since_ns)
+{
+	struct record head = {.time_ns = since_ns, .type = EV_DATA_LOSS, .args = zone == ZONE_PROCESS ? 3 : 4};
+
+	if (events && cause == LOSS_RING_FULL)
+		prober_look_again(drain->prober);
+	if (events)
+		inbox_add(drain->inbox, head, (uint64_t[]){events, cause, kernel_now_ns(), zone}, NULL);
+}
+
 static void record_losses(struct drain *drain)
 {
-	uint64_t since_ns = UINT64_MAX, lost[LOSS_CAUSE_COUNT] = {};
+	uint64_t since_ns = UINT64_MAX, lost[LOSS_CAUSE_COUNT] = {}, skipped[ZONE_COUNT] = {};
 	unsigned count;
 	volatile struct cpu_state *cpus = kernel_cpus(drain->kernel, &count);
 
@@ -64,19 +75,17 @@ static void record_losses(struct drain *drain)
 		}
 		for (unsigned cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 			lost[cause] += cpu->lost[cause];
+		for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+			skipped[zone] += cpu->skipped[zone];
 	}
-	for (unsigned cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-		uint64_t more = lost[cause] - TAKE(drain->lost[cause], lost[cause]);
-
-		if (more && cause == LOSS_RING_FULL)
-			prober_look_again(drain->prober);
-		if (more)
-			inbox_add(drain->inbox,
-				  (struct record){.time_ns = since_ns == UINT64_MAX ? drain->last_pass_ns : since_ns,
-						  .type = EV_DATA_LOSS,
-						  .args = 3},
-				  (uint64_t[]){more, cause, kernel_now_ns()}, NULL);
-	}
+	if (since_ns == UINT64_MAX)
+		since_ns = drain->last_pass_ns;
+	for (unsigned cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		record_loss(drain, lost[cause] - drain->lost[cause], cause, ZONE_PROCESS, since_ns);
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+		record_loss(drain, skipped[zone] - drain->skipped[zone], LOSS_RECURSION, zone, since_ns);
+	memcpy(drain->lost, lost, sizeof(lost));
+	memcpy(drain->skipped, skipped, sizeof(skipped));
 }
 
 static void take_lifecycle(struct drain *drain, bool all)

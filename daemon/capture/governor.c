@@ -24,7 +24,6 @@ struct governor {
 	atomic_uint shared_ppm;
 	struct usage first, samples[SHOWN_WINDOW + 1];
 	uint64_t ticks, changed_tick, counted_ticks, lagging_ticks;
-	uint64_t misses, misses_ns;
 	unsigned cpu_count;
 	bool target_gone;
 
@@ -93,24 +92,14 @@ static void check_cost(struct governor *governor)
 	pthread_mutex_unlock(&governor->lock);
 }
 
-static void check_misses(struct governor *governor)
-{
-	uint64_t misses = kernel_recursion_misses(governor->zones->kernel), now_ns = kernel_now_ns();
-
-	if (misses > governor->misses)
-		inbox_add(governor->zones->inbox,
-			  (struct record){.time_ns = governor->misses_ns, .type = EV_DATA_LOSS, .args = 3},
-			  (uint64_t[]){misses - governor->misses, LOSS_RECURSION, now_ns}, NULL);
-	governor->misses = misses;
-	governor->misses_ns = now_ns;
-}
-
 static bool target_is_gone(const struct governor *governor)
 {
 	VEC_FOREACH(pidfd, &governor->pidfds)
 		if (!proc_has_ended(*pidfd))
 			return false;
-	return governor->pidfds.count && kernel_scope_is_empty(governor->zones->kernel);
+	/* Without the hooks of the process zone, no process may ever leave the scope. */
+	return governor->pidfds.count && (kernel_scope_is_empty(governor->zones->kernel) ||
+					  (governor->zones->unavailable & ZONE_BIT(ZONE_PROCESS)));
 }
 
 static void check_end(struct governor *governor)
@@ -150,10 +139,7 @@ static void *run(void *context)
 		check_cost(governor);
 		zones_tick(governor->zones);
 		check_end(governor);
-		if (governor->ticks % 2 == 0)
-			check_misses(governor);
 	}
-	check_misses(governor);
 	zones_tick(governor->zones);
 	governor->cost = cost_between(governor, governor->first, measure(governor->zones));
 	return NULL;
@@ -167,8 +153,6 @@ int governor_start(struct zones *zones, const int *pidfds, size_t pidfd_count, s
 	governor->zones = zones;
 	governor->cpu_count = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	governor->first = governor->samples[0] = measure(zones);
-	governor->misses = kernel_recursion_misses(zones->kernel);
-	governor->misses_ns = governor->first.wall_ns;
 	for (size_t i = 0; i < pidfd_count && r == 0; i++) {
 		vec_push(&governor->pidfds, fcntl(pidfds[i], F_DUPFD_CLOEXEC, 3));
 		r = governor->pidfds.items[i] < 0 ? -errno : 0;

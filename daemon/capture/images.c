@@ -70,6 +70,7 @@ void images_map(struct world *world, const struct record *record)
 		if (old->low < image.high && image.low < old->high)
 			unload(world, process, i, record->tid);
 	}
+	image.mapped_ns = record->time_ns;
 	process->runs_go |= image.file->elf && elf_file_layout(image.file->elf)->is_go &&
 			    elf_file_layout(image.file->elf)->is_program;
 	vec_push(&process->images, image);
@@ -81,11 +82,15 @@ void images_map(struct world *world, const struct record *record)
 void images_unmap(struct world *world, const struct record *record)
 {
 	struct world_process *process = world_process(world, record->pid);
-	uint64_t start = record_args(record)[0], end = record_args(record)[1];
+	const uint64_t *arg = record_args(record);
+	uint64_t start = arg[0], end = arg[1], empty_ns = record->args > 2 ? arg[2] : UINT64_MAX;
 
-	for (size_t i = process ? process->images.count : 0; i-- > 0;)
-		if (process->images.items[i].code_start >= start && process->images.items[i].code_start < end)
+	for (size_t i = process ? process->images.count : 0; i-- > 0;) {
+		const struct world_image *image = &process->images.items[i];
+
+		if (image->code_start >= start && image->code_start < end && image->mapped_ns < empty_ns)
 			unload(world, process, i, record->tid);
+	}
 }
 
 void images_resync(struct world *world, const struct world_process *process)

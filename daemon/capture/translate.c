@@ -259,9 +259,11 @@ static bool learn_of_capture(struct translator *translator, struct entry *entry)
 {
 	switch (entry->type) {
 	case EV_DATA_LOSS:
-		translator->world.lossy = true;
+		translator->world.lossy |= entry->arg[3] == ZONE_PROCESS;
 		if (entry->arg[1] == LOSS_RING_FULL)
 			world_forget_states(&translator->world, STATE_ZONES);
+		else if (entry->arg[3] != ZONE_PROCESS)
+			world_forget_states(&translator->world, ZONE_BIT(entry->arg[3]));
 		/* fall through */
 	case EV_COVERAGE_GAP:
 		entry->arg[2] = capture_time(translator, entry->arg[2]);

@@ -226,7 +226,10 @@ void world_rename(struct world *world, const struct record *record)
 {
 	struct world_thread *thread = world_thread(world, record->tid);
 
-	if (!thread)
+	bool only_if_news = record->args;
+
+	if (!thread ||
+	    (only_if_news && strncmp(thread->name, (const char *)record_data(record).data, sizeof(thread->name)) == 0))
 		return;
 	set_name(thread->name, record);
 	if (thread->tid == thread->process->pid)

@@ -13,6 +13,7 @@ struct world_image {
 	uint64_t code_start;
 	const struct mapped_file *file;
 	uint32_t id;
+	uint64_t mapped_ns; /* on the kernel's clock */
 };
 
 struct world_process {

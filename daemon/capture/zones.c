@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/probe/clock.h"
+#include "daemon/probe/shadow_stack.h"
 #include "daemon/probe/trial.h"
 #include "lib/text/out.h"
 #include "lib/text/units.h"
@@ -16,9 +17,17 @@ static uint32_t zones_of(const struct settings *settings)
 	return settings->level == LEVEL_OFF ? ZONE_BIT(ZONE_PROCESS) : settings->zones;
 }
 
+/* What is left of the process zone always runs, since the others depend on it. */
+static uint32_t available(const struct zones *zones, uint32_t wanted)
+{
+	return wanted & (~zones->unavailable | ZONE_BIT(ZONE_PROCESS));
+}
+
 static uint32_t recording(const struct zones *zones)
 {
-	return zones->stopped ? 0 : zones->paused ? ZONE_BIT(ZONE_PROCESS) : zones->wanted & ~zones->shed;
+	if (zones->stopped)
+		return 0;
+	return zones->paused ? ZONE_BIT(ZONE_PROCESS) : available(zones, zones->wanted & ~zones->shed);
 }
 
 static uint32_t still_shed(const struct zones *zones, const setting_list *changes)
@@ -49,31 +58,103 @@ static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *erro
 	return 0;
 }
 
-/* If uprobes do not work, the prober finds that out too, and says so for each zone. */
-static void try_traps(struct zones *zones)
+/* NULL if they may be used. */
+static const char *objection_to_return_probes(struct zones *zones)
 {
-	zones->traps_tried = true;
-	if (trial_trap_costs(zones->kernel, kernel_has_multi(zones->kernel), &zones->trial_links) == 0 &&
-	    trial_return_under_seccomp(zones->kernel, &zones->trial_links) == 0)
+	if (shadow_stacks_are_offered() && !shadow_stacks_follow_return_probes())
+		return "on this kernel they would kill a process that has a shadow stack";
+	int r = trial_return_cost(zones->kernel, &zones->trial_links);
+	if (r == 0)
+		r = trial_return_under_seccomp(zones->kernel, &zones->trial_links);
+	if (r == -ECANCELED)
+		return "on this kernel they would kill a process that has a seccomp filter";
+	return r < 0 ? strerror(-r) : NULL;
+}
+
+static void try_return_probes(struct zones *zones)
+{
+	zones->returns_tried = true;
+	if (!kernel_has_return_probes(zones->kernel))
+		return;
+	const char *objection = objection_to_return_probes(zones);
+	if (objection)
+		inbox_note(zones->inbox, NOTE_PROBE, ZONE_PROCESS, "return probes are off, so calls cost more: %s",
+			   objection);
+	else
 		prober_allow_return_probes(zones->prober);
+}
+
+/* If uprobes do not work, the prober finds that out too, and says so for each zone. */
+static void try_traps(struct zones *zones, uint32_t wanted)
+{
+	if ((wanted & ZONES_UPROBE) && !zones->traps_tried) {
+		zones->traps_tried = true;
+		trial_trap_costs(zones->kernel, kernel_has_multi(zones->kernel), &zones->trial_links);
+	}
+	if ((wanted & (ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP))) && !zones->returns_tried)
+		try_return_probes(zones);
+}
+
+static void warn_of_limits(struct zones *zones, enum zone zone)
+{
+	error_list limits = {};
+
+	kernel_zone_limits(zones->kernel, zone, &limits);
+	VEC_FOREACH(limit, &limits)
+		inbox_note(zones->inbox, NOTE_WARNING, zone, "in the %s zone, %s", zone_name(zone), limit->text);
+	vec_free(&limits);
+}
+
+static void check_programs(struct zones *zones, uint32_t wanted)
+{
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
+		if (!(wanted & ZONE_BIT(zone)))
+			continue;
+		if (kernel_zone_failed(zones->kernel, zone, NULL))
+			zones->unavailable |= ZONE_BIT(zone);
+		else if (!(zones->checked & ZONE_BIT(zone)))
+			warn_of_limits(zones, zone);
+	}
+	zones->checked |= wanted;
 }
 
 int zones_prepare(struct zones *zones, const struct settings *settings, const setting_list *changes,
 		  struct error *error)
 {
+	struct error why;
+
+	if (settings->max_overhead_ppm && !kernel_can_calibrate(zones->kernel, &why))
+		return error_set(error, EOPNOTSUPP,
+				 "no overhead limit can be kept, so name the zones to record them without one: %s",
+				 why.text);
 	pthread_mutex_lock(&zones->lock);
 	uint32_t wanted = zones->attached | (zones_of(settings) & ~still_shed(zones, changes));
 	int r = attach_hooks(zones, wanted, error);
 
-	if (r == 0 && (wanted & ZONES_UPROBE) && !zones->traps_tried)
-		try_traps(zones);
 	if (r == 0) {
-		zones->attached = wanted;
+		check_programs(zones, wanted);
+		zones->attached = available(zones, wanted);
 		zones->preparing = true;
-		prober_set_zones(zones->prober, wanted);
+		try_traps(zones, zones->attached);
+		prober_set_zones(zones->prober, zones->attached);
 	}
 	pthread_mutex_unlock(&zones->lock);
 	return r;
+}
+
+static bool has_failed(struct zones *zones, enum zone zone, struct error *why)
+{
+	if (zones->unavailable & ZONE_BIT(zone))
+		return kernel_zone_failed(zones->kernel, zone, why);
+	return prober_zone_failed(zones->prober, zone, why);
+}
+
+bool zones_has_failed(struct zones *zones, enum zone zone, struct error *why)
+{
+	pthread_mutex_lock(&zones->lock);
+	bool failed = has_failed(zones, zone, why);
+	pthread_mutex_unlock(&zones->lock);
+	return failed;
 }
 
 static void announce(struct zones *zones, enum zone zone, uint64_t time_ns, uint64_t took_ns)
@@ -93,7 +174,7 @@ static void update_states(struct zones *zones, uint64_t time_ns)
 
 		if (zones->shed & ZONE_BIT(zone))
 			continue;
-		if (status.state == ZONE_ON && prober_zone_failed(zones->prober, zone, &why)) {
+		if (status.state == ZONE_ON && has_failed(zones, zone, &why)) {
 			status.state = ZONE_UNAVAILABLE;
 			snprintf(status.reason, sizeof(status.reason), "%s", why.text);
 		}
@@ -221,6 +302,7 @@ void zones_tick(struct zones *zones)
 			note_removal(zones, zone);
 	zones->leaving &= zones->shed & ~gone;
 	update_states(zones, 0);
+	kernel_tick(zones->kernel, zones->inbox);
 	pthread_mutex_unlock(&zones->lock);
 }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "daemon/probe/clock.h"
 #include "daemon/probe/insn_safety.h"
 #include "daemon/probe/patches.h"
 #include "daemon/probe/plan.h"
@@ -200,7 +201,7 @@ static int attach_idle(struct attacher *attacher, const struct attachment *attac
 				vec_push(&idle, (struct uprobe){probe->offset, probe->semaphore,
 								COOKIE_NO_PID << COOKIE_PID_SHIFT});
 	int r = links_attach(
-		&(struct uprobe_request){kernel_uprobe_fd(attacher->config.kernel, PROGRAM_CALL_SITE, multi), multi,
+		&(struct uprobe_request){kernel_uprobe_fd(attacher->config.kernel, PROGRAM_IDLE_SITE, multi), multi,
 					 false, attachment->file->fd, pid, idle.items, idle.count},
 		links);
 
@@ -311,6 +312,20 @@ static bool needs_rules(const struct attacher *attacher)
 	return attacher->zones & (attacher->config.settings->stacks | ZONE_BIT(ZONE_LOCKWAIT));
 }
 
+/* Some hook may have missed a library's going. One that is mapped after `read_ns` has a record of its own, and stays.
+ */
+static void announce_holes(struct attacher *attacher, pid_t pid, const mapping_list *mappings, uint64_t read_ns)
+{
+	struct record head = {.type = RECORD_UNMAP, .tid = pid, .pid = pid, .args = 3};
+	uint64_t start = 0;
+
+	VEC_FOREACH(mapping, mappings) {
+		inbox_add(attacher->config.inbox, head, (uint64_t[]){start, mapping->start, read_ns}, NULL);
+		start = mapping->end;
+	}
+	inbox_add(attacher->config.inbox, head, (uint64_t[]){start, UINT64_MAX, read_ns}, NULL);
+}
+
 static void announce_images(struct attacher *attacher, pid_t pid, const mapping_list *mappings, bool all)
 {
 	/* A file whose first segment is its code is mapped where the kernel likes, which BPF cannot see. */
@@ -400,6 +415,7 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	_cleanup_(proc_free_mappings) mapping_list mappings = {};
 	struct probed_process stale = {};
 	pid_t anchor = process->pid;
+	uint64_t read_ns = kernel_now_ns();
 	_close_ int dir_fd = proc_open(process->pid, &anchor);
 	struct look look = {.attacher = attacher, .process = process, .dir_fd = dir_fd, .mappings = &mappings};
 	int r = dir_fd < 0 ? dir_fd : proc_read_mappings(dir_fd, &mappings);
@@ -414,6 +430,8 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 		process->seen = true;
 		return r;
 	}
+	if (reason.may_have_unmapped)
+		announce_holes(attacher, process->pid, &mappings, read_ns);
 	announce_images(attacher, process->pid, &mappings, reason.all_images);
 	if (anchor != process->anchor)
 		move_anchor(attacher, process, anchor, &stale);

@@ -29,6 +29,7 @@ struct probed_process {
 	uint64_t cpu_ns;      /* when it was last asked; 0 if never */
 	bool lost_a_file;     /* at the latest change of one */
 	bool has_stray_child; /* since the last chores */
+	bool has_missed_name; /* likewise */
 	uint64_t put_off_ns;  /* since when a look at it has been due; 0 if none is */
 };
 
@@ -48,8 +49,9 @@ struct attacher {
 };
 
 struct sync_reason {
-	uint64_t since_ns; /* calls may have been missed from then; 0 if none can have been */
-	bool all_images;   /* the capture has not been told of the process's images */
+	uint64_t since_ns;      /* calls may have been missed from then; 0 if none can have been */
+	bool all_images;        /* the capture has not been told of the process's images */
+	bool may_have_unmapped; /* nor perhaps of their going */
 };
 
 void attacher_init(struct attacher *attacher, const struct prober_config *config);

@@ -1,28 +1,25 @@
 #include "daemon/probe/features.h"
 
 #include <bpf/bpf.h>
-#include <stdio.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "daemon/probe/trial.h"
+#include "daemon/probe/load_log.h"
+#include "lib/text/out.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
+
+DEFINE_CLEANUP(struct btf *, btf__free)
 
 static int try_platform(struct error *error)
 {
 	struct utsname system;
-	char *rest;
 
 	uname(&system);
-	unsigned long major = strtoul(system.release, &rest, 10), minor = strtoul(rest + (*rest == '.'), NULL, 10);
-
 	if (!streq(system.machine, "x86_64"))
 		return error_set(error, EOPNOTSUPP, "recording needs x86-64, and this machine is %s", system.machine);
-	if (major < 6 || (major == 6 && minor < 1))
-		return error_set(error, EOPNOTSUPP,
-				 "recording needs Linux 6.1 or later, and this is %s: upgrade the kernel",
-				 system.release);
 	return 0;
 }
 
@@ -53,53 +50,75 @@ static int try_bpf(struct error *error)
 		"the kernel does not load BPF programs: %m. It needs CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
 }
 
-static int try_uprobe_multi(struct error *error)
+static bool has_member(const struct btf *btf, unsigned kind, const char *type_name, const char *member)
 {
-	int r = links_multi_works();
+	int id = btf__find_by_name_kind(btf, type_name, kind);
+	const struct btf_type *type = id > 0 ? btf__type_by_id(btf, id) : NULL;
 
-	return r == 0 ? 0
-		      : error_set(error, r,
-				  "%m; perf-event uprobes serve instead, and are slower to remove. Linux 6.10 has it");
+	for (unsigned i = 0; type && i < btf_vlen(type); i++)
+		if (streq(btf__name_by_offset(btf, btf_members(type)[i].name_off), member))
+			return true;
+	return false;
 }
 
-/* The rest need the real programs. Nothing is in scope, so they record nothing. */
-static int try_loaded(enum feature feature, struct error *error)
+/* Each helper is tried in a program of its own. */
+static void list_missing(const struct btf *btf, struct out *missing)
 {
-	_cleanup_(kernel_freep) struct kernel *kernel = NULL;
-	link_list links = {};
-	uint32_t zones = feature == FEATURE_TRACEPOINTS ? ~ZONES_UPROBE & ~ZONE_BIT(ZONE_PROFILE) : 0;
-	int r = kernel_load(&(struct kernel_config){zones, .ring_bytes = 4 * KIB}, &kernel, error);
+#define HELPER(name)                          \
+	{                                     \
+		"bpf_" #name, BPF_FUNC_##name \
+	}
+	static const struct {
+		const char *name;
+		enum bpf_func_id id;
+	} helpers[] = {HELPER(task_storage_get),  HELPER(get_current_task_btf),
+		       HELPER(for_each_map_elem), HELPER(task_pt_regs),
+		       HELPER(find_vma),          HELPER(loop)};
+#undef HELPER
 
-	if (r < 0)
-		return r;
-	if (feature == FEATURE_TRACEPOINTS)
-		return kernel_attach(kernel, zones, error);
-	r = feature == FEATURE_PERF_UPROBES ? trial_trap_costs(kernel, false, &links)
-					    : trial_return_under_seccomp(kernel, &links);
-	links_close(&links);
-	links_wait();
-	if (r == -ECANCELED)
-		return error_set(error, r,
-				 "a return probe kills a process with a seccomp filter, so slower probes serve "
-				 "instead. Linux 6.12.14 and 6.13.3 mend it");
-	if (r < 0)
-		return error_set(error, r,
-				 "cannot attach a uprobe: %m. It needs CONFIG_UPROBE_EVENTS, /sys, and CAP_SYS_ADMIN");
-	return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(helpers); i++)
+		if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, helpers[i].id, NULL) == 0)
+			out_printf(missing, "%s%s", missing->used ? ", " : "", helpers[i].name);
+	if (!has_member(btf, BTF_KIND_UNION, "bpf_iter_link_info", "task"))
+		out_printf(missing, "%sa task iterator for one process", missing->used ? ", " : "");
+}
+
+static int read_kernel(struct kernel_traits *traits, struct error *error)
+{
+	_cleanup_(out_free) struct out missing = OUT_TO_MEMORY;
+	struct utsname system;
+
+	load_log_begin();
+	_cleanup_(btf__freep) struct btf *btf = btf__parse_raw(BTF_PATH);
+	if (!btf)
+		return error_set(error, errno, "libbpf %s cannot read the kernel's BTF: %m. A newer libbpf may",
+				 libbpf_version_string());
+	traits->cheap_mmap_lock =
+		!has_member(btf, BTF_KIND_STRUCT, "trace_event_raw_mmap_lock", "__data_loc_memcg_path");
+	traits->preemption = !file_contains("/proc/cmdline", "preempt=none");
+	list_missing(btf, &missing);
+	if (!missing.used)
+		return 0;
+	uname(&system);
+	return error_set(error, EOPNOTSUPP,
+			 "Linux %s lacks BPF features that recording needs: %s. Linux 6.1 and later have them all: "
+			 "upgrade the kernel",
+			 system.release, out_string(&missing));
+}
+
+static int try_helpers(struct error *error)
+{
+	return read_kernel(&(struct kernel_traits){}, error);
 }
 
 static const struct {
 	const char *name;
-	int (*try)(struct error *error); /* NULL for try_loaded */
-	bool required;
+	int (*try)(struct error *error);
 } features[FEATURE_COUNT] = {
-	[FEATURE_PLATFORM] = {"platform", try_platform, true},
-	[FEATURE_BTF] = {"BTF", try_btf, true},
-	[FEATURE_BPF] = {"BPF", try_bpf, true},
-	[FEATURE_TRACEPOINTS] = {"tracepoints", NULL, true},
-	[FEATURE_UPROBE_MULTI] = {"uprobe_multi", try_uprobe_multi},
-	[FEATURE_PERF_UPROBES] = {"perf uprobes"},
-	[FEATURE_SECCOMP_RETURNS] = {"return probes under seccomp"},
+	[FEATURE_PLATFORM] = {"platform", try_platform},
+	[FEATURE_BTF] = {"BTF", try_btf},
+	[FEATURE_BPF] = {"BPF", try_bpf},
+	[FEATURE_BPF_HELPERS] = {"BPF features", try_helpers},
 };
 
 const char *feature_name(enum feature feature)
@@ -107,12 +126,18 @@ const char *feature_name(enum feature feature)
 	return features[feature].name;
 }
 
-bool feature_is_required(enum feature feature)
-{
-	return features[feature].required;
-}
-
 int feature_try(enum feature feature, struct error *error)
 {
-	return features[feature].try ? features[feature].try(error) : try_loaded(feature, error);
+	return features[feature].try(error);
+}
+
+int features_require(struct kernel_traits *traits, struct error *error)
+{
+	for (enum feature feature = 0; feature < FEATURE_BPF_HELPERS; feature++) {
+		int r = feature_try(feature, error);
+
+		if (r < 0)
+			return r;
+	}
+	return read_kernel(traits, error);
 }

@@ -6,121 +6,61 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/probe/clock.h"
 #include "daemon/probe/features.h"
 #include "daemon/probe/links.h"
 #include "daemon/probe/proc.h"
-#include "daemon/probe/programs.h"
-#include "daemon/probe/sampler.h"
+#include "daemon/probe/zone_hooks.h"
 #include "proto/syscalls.h"
 
 #define ALL_RINGS_BYTES (64 * MIB)
-#define SCHEDULER_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))
+#define LARGEST_USUAL_RING_BYTES (16 * MIB)
+#define POLL_PERIOD_NS (100 * NS_PER_MS)
 
-/* Which zones need a tracepoint program, by the start of its name. They are attached in this order. */
-static const struct hook {
-	const char *prefix;
-	uint32_t zones;
-	bool optional; /* a kernel may lack the tracepoint */
-	bool silent;   /* no event is lost when the kernel skips it */
-} hooks[] = {
-	{"process_", ZONE_BIT(ZONE_PROCESS)},
-	{"images_", ZONE_BIT(ZONE_PROCESS)},
-	{"context_", SCHEDULER_ZONES, .optional = true, .silent = true},
-	{"sched_switch", SCHEDULER_ZONES | ZONE_BIT(ZONE_PTHREAD)},
-	{"sched_waking", SCHEDULER_ZONES},
-	{"sched_wakeup_new", ZONE_BIT(ZONE_SCHED)},
-	{"sched_migrate", ZONE_BIT(ZONE_SCHED)},
-	{"sched_inherit", ZONE_BIT(ZONE_SCHED), .optional = true},
-	{"vm_", ZONE_BIT(ZONE_VM)},
-	{"fault_user", ZONE_BIT(ZONE_FAULT)},
-	/* It is skipped only for faults of its own making. */
-	{"fault_kernel", ZONE_BIT(ZONE_FAULT), .silent = true},
-	{"fault_tlb", ZONE_BIT(ZONE_FAULT)},
-	{"irq_cpu_", ZONE_BIT(ZONE_IRQ), .optional = true},
-	{"irq_device_", ZONE_BIT(ZONE_IRQ)},
-	{"irq_soft_", ZONE_BIT(ZONE_IRQ)},
-	{"syscall_exit", ZONE_BIT(ZONE_SYSCALL)},
-	{"syscall_enter", ZONE_BIT(ZONE_SYSCALL)},
-};
+#define UPROBE_IDS(name) .perf_id = PROGRAM_ID(name##_perf), .multi_id = PROGRAM_ID(name##_multi)
 
 static const struct {
-	const char *name;
+	unsigned perf_id, multi_id;
 	bool is_return;
 } uprobe_programs[PROGRAM_COUNT] = {
-	[PROGRAM_CALL_SITE] = {"call_site"},         [PROGRAM_CALL_RETURN] = {"call_return", true},
-	[PROGRAM_FUNCTION_SITE] = {"function_site"}, [PROGRAM_MEMORY_SITE] = {"memory_site"},
-	[PROGRAM_USER_SITE] = {"user_site"},
+	[PROGRAM_CALL_SITE] = {UPROBE_IDS(call_site)},
+	[PROGRAM_CALL_RETURN] = {UPROBE_IDS(call_return), .is_return = true},
+	[PROGRAM_FUNCTION_SITE] = {UPROBE_IDS(function_site)},
+	[PROGRAM_MEMORY_SITE] = {UPROBE_IDS(memory_site)},
+	[PROGRAM_USER_SITE] = {UPROBE_IDS(user_site)},
+	[PROGRAM_IDLE_SITE] = {UPROBE_IDS(idle_site)},
 };
 
-/* The worker runs these itself. */
-static const char *const helpers[] = {"introduce", "calibrate", "visit_task"};
-
-#define SAMPLE_PROGRAM "profile_sample"
-
-struct tracepoint {
-	const struct hook *hook;
-	const char *name;
-	int link_fd;
-};
+/* Without these nothing comes into scope. */
+static const unsigned core_programs[] = {PROGRAM_ID(introduce), PROGRAM_ID(adopt_task)};
 
 struct kernel {
 	struct programs *programs;
-	VEC(struct tracepoint) tracepoints;
-	struct sampler sampler;
-	uint32_t zones, sample_hz;
+	struct zone_hooks hooks;
 	struct cpu_state *cpus;
 	struct layout layout;
-	bool has_multi;
+	bool is_trial;
+	uint64_t polled_ns;
 };
 
-static bool zones_want(const char *name, const void *context)
+static unsigned uprobe_id(enum uprobe_program program, bool multi)
 {
-	uint32_t zones = *(const uint32_t *)context;
-
-	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++)
-		if (starts_with(name, hook->prefix))
-			return hook->zones & zones;
-	return streq(name, SAMPLE_PROGRAM) && (zones & ZONE_BIT(ZONE_PROFILE));
+	return multi ? uprobe_programs[program].multi_id : uprobe_programs[program].perf_id;
 }
 
-static const char *link_kind_of(const char *name)
+/* Runs a program of the section raw_tp. */
+static int run_program(const struct kernel *kernel, unsigned id, const uint64_t *args, size_t arg_count)
 {
-	const char *suffix = strrchr(name, '_');
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = args, .ctx_size_in = arg_count * sizeof(*args));
 
-	return suffix && (streq(suffix, "_multi") || streq(suffix, "_perf")) ? suffix : "";
+	return bpf_prog_test_run_opts(programs_fd(kernel->programs, id), &run);
 }
 
-/* Programs are wanted together if their names begin with the same word and they are for the same kind of link. */
-static bool is_sibling(const char *name, const void *other)
+static int explain(const struct kernel *kernel, const struct program_fault *fault, struct error *why)
 {
-	return strncmp(name, other, strcspn(other, "_") + 1) == 0 && streq(link_kind_of(name), link_kind_of(other));
-}
+	bool advises = fault->is_our_bug && !kernel->is_trial;
 
-struct start {
-	uint32_t zones;
-	bool multi;
-};
-
-static bool start_wants(const char *name, const void *context)
-{
-	const struct start *start = context;
-
-	for (size_t i = 0; i < ARRAY_SIZE(helpers); i++)
-		if (streq(name, helpers[i]))
-			return true;
-	if (is_sibling(name, start->multi ? "call_site_multi" : "call_site_perf"))
-		return start->zones & ZONES_UPROBE;
-	return zones_want(name, &start->zones);
-}
-
-static void list_tracepoints(struct kernel *kernel)
-{
-	const char *name;
-
-	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++)
-		for (size_t i = 0; (name = programs_name(kernel->programs, i)); i++)
-			if (starts_with(name, hook->prefix))
-				vec_push(&kernel->tracepoints, (struct tracepoint){hook, name, -1});
+	return error_set(why, fault->code, "%s%s", fault->why.text, advises ? ". " BUG_REPORT_ADVICE : "");
 }
 
 static void describe_syscalls(volatile struct control *control)
@@ -150,7 +90,6 @@ static void describe_syscalls(volatile struct control *control)
 
 static int prepare(struct kernel *kernel)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, run);
 	void *cpus = mmap(NULL, kernel->layout.cpu_count * sizeof(*kernel->cpus), PROT_READ | PROT_WRITE, MAP_SHARED,
 			  kernel_map_fd(kernel, "cpus"), 0);
 
@@ -159,64 +98,91 @@ static int prepare(struct kernel *kernel)
 	kernel->cpus = cpus;
 	for (unsigned cpu = 0; cpu < kernel->layout.cpu_count; cpu++)
 		kernel->cpus[cpu].shard = cpu % kernel->layout.ring_count;
-	list_tracepoints(kernel);
 	describe_syscalls(kernel_control(kernel));
-	return bpf_prog_test_run_opts(kernel_program_fd(kernel, "introduce"), &run);
+	kernel_control(kernel)->hook_pins = PINS_UNKNOWN;
+	kernel->polled_ns = kernel_now_ns();
+	return run_program(kernel, PROGRAM_ID(introduce), NULL, 0);
+}
+
+uint64_t kernel_usual_ring_bytes(unsigned ring_count)
+{
+	uint64_t bytes = LARGEST_USUAL_RING_BYTES;
+
+	while (bytes * ring_count > ALL_RINGS_BYTES)
+		bytes /= 2;
+	return bytes;
 }
 
 static struct layout layout_for(const struct kernel_config *config)
 {
 	/* A virtual machine may have many more possible CPUs than it will ever run. */
 	unsigned rings = MIN(MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_SHARDS);
-	uint64_t usual = 16 * MIB;
 	struct stat namespace;
-	bool is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE;
+	struct fixed fixed = {
+		.ring_bytes = config->ring_bytes ?: kernel_usual_ring_bytes(rings),
+		.scope = config->scope,
+		.is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE,
+		.parts = PART_STACKS | (config->return_probes ? PART_SIGNAL_GUARD : 0),
+	};
 
-	while (usual > 4 * MIB && usual * rings > ALL_RINGS_BYTES)
-		usual /= 2;
-	return (struct layout){
-		MAX(libbpf_num_possible_cpus(), 1),
-		rings,
-		{config->ring_bytes ?: usual, config->scope, is_nested, PART_STACKS | PART_SIGNAL_GUARD}};
+	return (struct layout){.cpu_count = MAX(libbpf_num_possible_cpus(), 1), .ring_count = rings, .fixed = fixed};
+}
+
+static int load_programs(struct kernel *kernel, const struct kernel_config *config, struct error *error)
+{
+	struct program_set wanted = {};
+	struct kernel_traits traits;
+	int r = features_require(&traits, error);
+
+	if (r < 0)
+		return r;
+	kernel->layout = layout_for(config);
+	kernel->hooks.sampler =
+		(struct sampler){.frequency_hz = config->sample_hz, .cpu_count = kernel->layout.cpu_count};
+	kernel->hooks.conditions = (struct hook_conditions){
+		.multi_links = links_multi_works() == 0,
+		.cheap_mmap_lock = traits.cheap_mmap_lock,
+		.preemption = traits.preemption,
+		.return_probes = config->return_probes,
+		.watches = config->watches,
+	};
+	zone_hooks_list_programs(&kernel->hooks, config->zones | ZONE_BIT(ZONE_PROCESS), &wanted);
+	for (size_t i = 0; i < ARRAY_SIZE(core_programs); i++)
+		wanted.has[core_programs[i]] = true;
+	wanted.has[uprobe_id(PROGRAM_IDLE_SITE, kernel_has_multi(kernel))] = config->zones & ZONES_UPROBE;
+	r = programs_new(kernel->layout, &wanted, &kernel->programs, error);
+	kernel->hooks.programs = kernel->programs;
+	return r;
+}
+
+static int check_core(struct kernel *kernel, struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(core_programs); i++)
+		if (programs_fd(kernel->programs, core_programs[i]) < 0)
+			return explain(kernel, programs_fault(kernel->programs, core_programs[i]), error);
+	int r = prepare(kernel);
+	return r < 0 ? error_set(error, r, "cannot set up tracerd's BPF programs: %m") : 0;
 }
 
 int kernel_load(const struct kernel_config *config, struct kernel **result, struct error *error)
 {
 	_cleanup_(kernel_freep) struct kernel *kernel = xcalloc(1, sizeof(*kernel));
-	int r;
+	int r = load_programs(kernel, config, error);
 
-	for (enum feature feature = FEATURE_PLATFORM; feature <= FEATURE_BPF; feature++)
-		if ((r = feature_try(feature, error)) < 0)
-			return r;
-	kernel->layout = layout_for(config);
-	kernel->has_multi = links_multi_works() == 0;
-	kernel->sample_hz = config->sample_hz;
-	r = programs_new(kernel->layout, start_wants,
-			 &(struct start){config->zones | ZONE_BIT(ZONE_PROCESS), kernel->has_multi}, &kernel->programs,
-			 error);
 	if (r < 0)
 		return r;
-	if ((r = prepare(kernel)) < 0)
-		return error_set(error, r, "cannot set up tracerd's BPF programs: %m. Run `tracectl doctor`");
-	*result = TAKE_PTR(kernel);
-	return 0;
-}
-
-static void detach_others(struct kernel *kernel, uint32_t zones)
-{
-	if (!(zones & ZONE_BIT(ZONE_PROFILE)))
-		sampler_stop(&kernel->sampler);
-	for (size_t i = kernel->tracepoints.count; i-- > 0;)
-		if (!(kernel->tracepoints.items[i].hook->zones & zones))
-			closep(&kernel->tracepoints.items[i].link_fd);
+	kernel->is_trial = config->is_trial;
+	r = check_core(kernel, error);
+	if (r == 0 || config->is_trial)
+		*result = TAKE_PTR(kernel);
+	return r;
 }
 
 void kernel_free(struct kernel *kernel)
 {
 	if (!kernel)
 		return;
-	detach_others(kernel, 0);
-	vec_free(&kernel->tracepoints);
+	zone_hooks_free(&kernel->hooks);
 	if (kernel->cpus)
 		munmap(kernel->cpus, kernel->layout.cpu_count * sizeof(*kernel->cpus));
 	programs_free(kernel->programs);
@@ -257,21 +223,44 @@ int kernel_map_fd(const struct kernel *kernel, const char *name)
 	return programs_map_fd(kernel->programs, name);
 }
 
-int kernel_program_fd(struct kernel *kernel, const char *name)
+int kernel_calibrate(struct kernel *kernel, enum calibration_job job)
 {
-	return programs_load(kernel->programs, is_sibling, name, NULL) ?: programs_fd(kernel->programs, name);
+	uint64_t args[] = {job, (uintptr_t)kernel}; /* any address that can be read */
+
+	return run_program(kernel, PROGRAM_ID(calibrate), args, ARRAY_SIZE(args));
+}
+
+bool kernel_can_calibrate(const struct kernel *kernel, struct error *why)
+{
+	const struct program_fault *fault = programs_fault(kernel->programs, PROGRAM_ID(calibrate));
+
+	if (fault)
+		explain(kernel, fault, why);
+	return !fault;
+}
+
+int kernel_watch_fd(const struct kernel *kernel, unsigned length)
+{
+	static const unsigned ids[] = {[1] = PROGRAM_ID(watch_1_bytes),
+				       [2] = PROGRAM_ID(watch_2_bytes),
+				       [4] = PROGRAM_ID(watch_4_bytes),
+				       [8] = PROGRAM_ID(watch_8_bytes)};
+
+	return programs_fd(kernel->programs, ids[length]);
 }
 
 bool kernel_has_multi(const struct kernel *kernel)
 {
-	return kernel->has_multi;
+	return kernel->hooks.conditions.multi_links;
 }
 
 int kernel_uprobe_fd(struct kernel *kernel, enum uprobe_program program, bool multi)
 {
-	_free_ char *name = xasprintf("%s_%s", uprobe_programs[program].name, multi ? "multi" : "perf");
+	struct program_set wanted = {};
 
-	return kernel_program_fd(kernel, name);
+	wanted.has[uprobe_id(program, multi)] = true;
+	programs_load(kernel->programs, &wanted);
+	return programs_fd(kernel->programs, uprobe_id(program, multi));
 }
 
 bool uprobe_program_is_return(enum uprobe_program program)
@@ -279,64 +268,104 @@ bool uprobe_program_is_return(enum uprobe_program program)
 	return uprobe_programs[program].is_return;
 }
 
-static int attach_tracepoint(struct kernel *kernel, struct tracepoint *tracepoint, struct error *error)
+static bool has_loaded_with(const struct kernel *kernel, unsigned id, enum program_part part)
 {
-	int program = programs_fd(kernel->programs, tracepoint->name);
+	const struct program_fault *fault = programs_fault(kernel->programs, id);
 
-	if (program < 0 && tracepoint->hook->optional)
-		return 0;
-	if (program < 0)
-		return error_set(error, EOPNOTSUPP, "this kernel lacks the tracepoint for %s: leave its zone out",
-				 tracepoint->name);
-	tracepoint->link_fd = bpf_raw_tracepoint_open(NULL, program);
-	if (tracepoint->link_fd < 0)
-		return error_set(error, errno, "cannot attach %s to its tracepoint: %m. Run `tracectl doctor`",
-				 tracepoint->name);
-	return 0;
+	return programs_fd(kernel->programs, id) >= 0 && !(fault && (fault->lost_parts & part));
+}
+
+bool kernel_has_return_probes(const struct kernel *kernel)
+{
+	bool multi = kernel_has_multi(kernel);
+
+	return kernel->hooks.conditions.return_probes &&
+	       programs_fd(kernel->programs, uprobe_id(PROGRAM_CALL_RETURN, multi)) >= 0 &&
+	       has_loaded_with(kernel, uprobe_id(PROGRAM_CALL_SITE, multi), PART_SIGNAL_GUARD) &&
+	       has_loaded_with(kernel, PROGRAM_ID(adopt_task), PART_SIGNAL_GUARD);
+}
+
+bool kernel_reports_images(const struct kernel *kernel)
+{
+	return programs_fd(kernel->programs, PROGRAM_ID(images_by_lock)) >= 0 ||
+	       programs_fd(kernel->programs, PROGRAM_ID(images_by_tree)) >= 0;
 }
 
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error)
 {
-	int r = programs_load(kernel->programs, zones_want, &zones, error);
-
-	VEC_FOREACH(tracepoint, &kernel->tracepoints)
-		if (r == 0 && (tracepoint->hook->zones & zones) && tracepoint->link_fd < 0)
-			r = attach_tracepoint(kernel, tracepoint, error);
-	if (r == 0 && (zones & ZONE_BIT(ZONE_PROFILE)))
-		r = sampler_start(&kernel->sampler, programs_fd(kernel->programs, SAMPLE_PROGRAM),
-				  kernel->layout.cpu_count, kernel->sample_hz, error);
-	if (r == 0)
-		kernel->zones = zones;
-	detach_others(kernel, kernel->zones);
-	return r;
+	return zone_hooks_set(&kernel->hooks, zones, error);
 }
 
-uint64_t kernel_recursion_misses(const struct kernel *kernel)
+bool kernel_zone_failed(const struct kernel *kernel, enum zone zone, struct error *why)
 {
-	uint64_t misses = 0;
+	const struct program_fault *fault = zone_hooks_fault(&kernel->hooks, zone);
 
-	VEC_FOREACH(tracepoint, &kernel->tracepoints) {
-		struct bpf_prog_info info = {};
-		uint32_t size = sizeof(info);
-		int program = tracepoint->hook->silent ? -1 : programs_fd(kernel->programs, tracepoint->name);
+	if (fault)
+		explain(kernel, fault, why);
+	return fault;
+}
 
-		if (program >= 0 && bpf_obj_get_info_by_fd(program, &info, &size) == 0)
-			misses += info.recursion_misses;
-	}
-	return misses;
+void kernel_zone_limits(const struct kernel *kernel, enum zone zone, error_list *limits)
+{
+	zone_hooks_limits(&kernel->hooks, zone, limits);
+}
+
+void kernel_print_faults(const struct kernel *kernel, struct out *out)
+{
+	zone_hooks_print_faults(&kernel->hooks, out);
+}
+
+/* A CPU changes in many steps, and each sets `changed_ns` again if it has been cleared. So the last is never missed. */
+static void renew_clock(struct kernel *kernel, unsigned cpu, struct inbox *inbox)
+{
+	uint64_t since_ns = __atomic_exchange_n(&kernel->cpus[cpu].changed_ns, 0, __ATOMIC_SEQ_CST);
+	_free_ char *reason = xasprintf("CPU %u had come online, and had no clock yet", cpu);
+	int r = sampler_renew(&kernel->hooks.sampler, cpu);
+
+	if (r == 0)
+		inbox_add(inbox, (struct record){.type = EV_COVERAGE_GAP, .args = 3},
+			  (uint64_t[]){ZONE_PROFILE, 0, since_ns}, reason);
+	else if (r != -ENODEV)
+		inbox_note(inbox, NOTE_WARNING, ZONE_PROFILE, "CPU %u has come online, and cannot be sampled: %s", cpu,
+			   strerror(-r));
+}
+
+void kernel_tick(struct kernel *kernel, struct inbox *inbox)
+{
+	uint64_t now_ns = kernel_now_ns();
+
+	for (unsigned cpu = 0; cpu < kernel->hooks.sampler.clocks.count; cpu++)
+		if (__atomic_load_n(&kernel->cpus[cpu].changed_ns, __ATOMIC_RELAXED))
+			renew_clock(kernel, cpu, inbox);
+	if (kernel->hooks.conditions.cheap_mmap_lock || now_ns - kernel->polled_ns < POLL_PERIOD_NS)
+		return;
+	run_program(kernel, PROGRAM_ID(images_poll), &kernel->polled_ns, 1);
+	kernel->polled_ns = now_ns;
+}
+
+static unsigned prepare_visit(struct kernel *kernel, enum visit visit)
+{
+	if (visit == VISIT_SNAPSHOT)
+		return PROGRAM_ID(snapshot_task);
+	if (visit == VISIT_NAME)
+		return PROGRAM_ID(name_task);
+	kernel_control(kernel)->adoption = visit == VISIT_AWAIT   ? ADOPT_AT_EXEC
+					   : visit == VISIT_ADOPT ? ADOPT_ALL
+								  : ADOPT_MATCHING;
+	return PROGRAM_ID(adopt_task);
 }
 
 int kernel_visit(struct kernel *kernel, enum visit visit, int pidfd, record_list *records)
 {
 	union bpf_iter_link_info which = {.task.pid_fd = MAX(pidfd, 0)};
 	LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &which, .iter_info_len = sizeof(which));
-	_close_ int link = bpf_link_create(kernel_program_fd(kernel, "visit_task"), 0, BPF_TRACE_ITER, &options);
+	int program_fd = programs_fd(kernel->programs, prepare_visit(kernel, visit));
+	_close_ int link = bpf_link_create(program_fd, 0, BPF_TRACE_ITER, &options);
 	_close_ int iterator = link < 0 ? -1 : bpf_iter_create(link);
 	size_t before = records->count;
 
 	if (iterator < 0)
 		return -errno;
-	kernel_control(kernel)->visit = visit;
 	for (;;) {
 		vec_reserve(records, 64 * KIB);
 		ssize_t got = read(iterator, records->items + records->count, 64 * KIB);

@@ -7,7 +7,6 @@
 
 #include "daemon/probe/attacher.h"
 #include "daemon/probe/clock.h"
-#include "daemon/probe/shadow_stack.h"
 
 /* Past this, a new notice is dropped with a warning. */
 #define MAX_NOTICE_BYTES (8 * MIB)
@@ -145,8 +144,9 @@ static void take_advice(struct prober *prober, struct probed_process *process, c
 	if (advice == ADVICE_SIGNAL_STACK || !process)
 		return;
 	process->has_stray_child |= advice == ADVICE_STRAY_CHILD;
+	process->has_missed_name |= advice == ADVICE_MISSED_NAME;
 	if (advice == ADVICE_NEW_CODE && !process->put_off_ns)
-		process->put_off_ns = record->time_ns;
+		process->put_off_ns = record->args > 1 ? record_args(record)[1] : record->time_ns;
 	plan_chores(prober);
 }
 
@@ -170,9 +170,13 @@ static void do_chores(struct prober *prober)
 	MAP_FOREACH(struct probed_process, process, &prober->processes) {
 		if (TAKE(process->has_stray_child, false))
 			attacher_sweep(&prober->attacher, process);
+		if (TAKE(process->has_missed_name, false))
+			visit_pid(prober, VISIT_NAME, process->pid, 0);
 		if (process->put_off_ns)
 			attacher_sync(&prober->attacher, process,
-				      (struct sync_reason){TAKE(process->put_off_ns, 0), .all_images = true});
+				      (struct sync_reason){TAKE(process->put_off_ns, 0), .all_images = true,
+							   .may_have_unmapped = !kernel_reports_images(
+								   prober->attacher.config.kernel)});
 	}
 	if (prober->look_again)
 		look_at_threads(prober);
@@ -184,7 +188,7 @@ static void gather(struct prober *prober, const struct record *record, struct ma
 	const uint64_t *arg = record_args(record);
 	struct probed_process *known = map_get(&prober->processes, record->pid);
 
-	if (record->type == RECORD_ADVICE) {
+	if (record->type == RECORD_ADVICE && arg[0] != ADVICE_MISSED_CODE) {
 		take_advice(prober, known, record);
 		return;
 	}
@@ -212,6 +216,8 @@ static void gather(struct prober *prober, const struct record *record, struct ma
 	} else if (record->type == EV_PROCESS_EXEC) {
 		note_exec(prober, process_of(prober, record->pid));
 		need->reason.all_images = true;
+	} else if (record->type == RECORD_ADVICE) {
+		need->reason.all_images = need->reason.may_have_unmapped = true;
 	}
 }
 
@@ -457,10 +463,15 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 		return pid;
 	pthread_mutex_lock(&prober->lock);
 	struct probed_process *process = process_of(prober, pid);
+	struct kernel *kernel = prober->attacher.config.kernel;
 
+	/* The hook that would have adopted the command has not loaded. */
+	if (has_execed && TAKE(kernel_control(kernel)->awaited_tgid, 0))
+		visit(prober, VISIT_ADOPT, pidfd, 0);
 	if (has_execed)
 		note_exec(prober, process);
-	int r = attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = has_execed});
+	int r = attacher_sync(&prober->attacher, process,
+			      (struct sync_reason){.all_images = has_execed || !kernel_reports_images(kernel)});
 
 	pthread_mutex_unlock(&prober->lock);
 	return r;
@@ -468,14 +479,6 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 
 void prober_allow_return_probes(struct prober *prober)
 {
-	if (prober->attacher.config.settings->return_probes != RETURN_PROBES_ON)
-		return;
-	if (shadow_stacks_are_offered() && !shadow_stacks_follow_return_probes()) {
-		inbox_note(prober->attacher.config.inbox, NOTE_PROBE, ZONE_PROCESS,
-			   "return probes are off, so calls cost more: on this kernel they would kill a process that "
-			   "has a shadow stack");
-		return;
-	}
 	pthread_mutex_lock(&prober->lock);
 	prober->attacher.config.return_probes = !kernel_control(prober->attacher.config.kernel)->signal_stack_pid;
 	pthread_mutex_unlock(&prober->lock);

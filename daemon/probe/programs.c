@@ -1,219 +1,252 @@
 #include "daemon/probe/programs.h"
 
-#include <bpf/btf.h>
-#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
+#include <stdatomic.h>
 
 #include "daemon/probe/links.h"
-#include "lib/base/vec.h"
+#include "daemon/probe/load_log.h"
 #include "lib/text/units.h"
-#include "tracer.skel.h"
-
-struct program {
-	const char *name;
-	_Atomic int fd;
-};
 
 struct programs {
 	struct tracer_bpf *first; /* its maps are the ones in use */
 	struct layout layout;
-	pthread_mutex_t lock;    /* held while loading */
-	VEC(struct program) all; /* in the order of the object */
+	pthread_mutex_t lock; /* held while loading */
+	_Atomic bool tried[PROGRAM_ID_LIMIT];
+	_Atomic int fds[PROGRAM_ID_LIMIT];
+	struct program_fault *_Atomic faults[PROGRAM_ID_LIMIT];
+};
+
+/* One try at loading some programs together, which libbpf does whole or not at all. */
+struct pass {
+	const unsigned *ids;
+	size_t count;
+	uint32_t parts;
 };
 
 DEFINE_CLEANUP(struct tracer_bpf *, tracer_bpf__destroy)
 
-/* libbpf's first complaint is the cause; the rest follows from it. TRACERD_DEBUG=1 shows all that it says. */
-static _Thread_local char first_complaint[256];
-
-_printf_(2, 0) static int on_libbpf_message(enum libbpf_print_level level, const char *format, va_list args)
+static struct bpf_program *program_in(const struct tracer_bpf *bpf, unsigned id)
 {
-	if (getenv("TRACERD_DEBUG"))
-		return vfprintf(stderr, format, args);
-	if (level == LIBBPF_WARN && !first_complaint[0]) {
-		vsnprintf(first_complaint, sizeof(first_complaint), format, args);
-		first_complaint[strcspn(first_complaint, "\n")] = '\0';
-	}
-	return 0;
+	return *bpf->skeleton->progs[id].prog;
 }
 
-static bool lacks_tracepoint(const struct btf *btf, const struct bpf_program *program)
+static void choose(struct tracer_bpf *bpf, const struct pass *pass)
 {
-	const char *section = bpf_program__section_name(program);
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
+		bpf_program__set_autoload(program_in(bpf, id), false);
+	for (size_t i = 0; i < pass->count; i++) {
+		struct bpf_program *program = program_in(bpf, pass->ids[i]);
 
-	if (!starts_with(section, "tp_btf/"))
-		return false;
-	_free_ char *type = xasprintf("btf_trace_%s", strchr(section, '/') + 1);
-
-	return btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) < 0;
-}
-
-/* With `btf`, leaves out the programs whose tracepoints it lacks. */
-static void choose(struct programs *programs, struct bpf_object *object, program_filter *wanted, const void *context,
-		   const struct btf *btf)
-{
-	struct bpf_program *program;
-	size_t index = 0;
-
-	bpf_object__for_each_program(program, object) {
-		const char *name = bpf_program__name(program), *suffix = strrchr(name, '_');
-		bool load = (!programs->first || programs->all.items[index++].fd == -ENOENT) && wanted(name, context);
-
-		bpf_program__set_autoload(program, load && !(btf && lacks_tracepoint(btf, program)));
-		if (suffix && streq(suffix, "_multi"))
+		bpf_program__set_autoload(program, true);
+		if (strstr(bpf_program__section_name(program), "/multi"))
 			bpf_program__set_expected_attach_type(program, UPROBE_MULTI_ATTACH_TYPE);
 	}
 }
 
-static int share_maps(const struct bpf_object *from, struct bpf_object *to)
+/* Not the constants: passes differ in their parts. */
+static int share_maps(const struct tracer_bpf *from, struct tracer_bpf *to)
 {
 	const struct bpf_map *old = NULL;
 	struct bpf_map *map;
-	int r;
 
-	bpf_object__for_each_map(map, to)
+	bpf_object__for_each_map(map, to->obj)
 	{
-		old = bpf_object__next_map(from, old);
-		if ((r = bpf_map__reuse_fd(map, bpf_map__fd(old))) < 0)
+		old = bpf_object__next_map(from->obj, old);
+		int r = map == to->maps.rodata ? 0 : bpf_map__reuse_fd(map, bpf_map__fd(old));
+		if (r < 0)
 			return r;
 	}
 	return 0;
 }
 
-/* The object gives up its descriptors when it is destroyed, so these are copies. */
-static int keep(struct programs *programs, struct bpf_object *object, program_filter *wanted, const void *context)
+static void size_maps(struct tracer_bpf *bpf, const struct layout *layout)
 {
-	struct bpf_program *program;
-	size_t index = 0;
+	bpf_map__set_max_entries(bpf->maps.cpus, layout->cpu_count);
+	bpf_map__set_max_entries(bpf->maps.rings, layout->ring_count);
+	bpf_map__set_value_size(bpf->maps.rings, RING_STRIDE(layout->fixed.ring_bytes));
+}
 
-	bpf_object__for_each_program(program, object) {
-		if (index == programs->all.count)
-			vec_push(&programs->all, (struct program){bpf_program__name(program), -ENOENT});
-		struct program *kept = &programs->all.items[index++];
+/* The object gives up its descriptors when it is destroyed, so these are copies. */
+static int keep(struct programs *programs, struct tracer_bpf *bpf, const struct pass *pass)
+{
+	for (size_t i = 0; i < pass->count; i++) {
+		struct bpf_program *program = program_in(bpf, pass->ids[i]);
+		int fd = fcntl(bpf_program__fd(program), F_DUPFD_CLOEXEC, 3);
 
-		if (bpf_program__autoload(program)) {
-			int fd = fcntl(bpf_program__fd(program), F_DUPFD_CLOEXEC, 3);
-
-			if (fd < 0)
-				return -errno;
-			kept->fd = fd;
-			bpf_program__unload(program);
-		} else if (kept->fd == -ENOENT && wanted(kept->name, context)) {
-			kept->fd = -ESRCH;
-		}
+		if (fd < 0)
+			return -errno;
+		closep(&(int){atomic_exchange(&programs->fds[pass->ids[i]], fd)});
+		bpf_program__unload(program);
 	}
 	return 0;
 }
 
-static int load_pass(struct programs *programs, program_filter *wanted, const void *context, const struct btf *btf)
+static int run_pass(struct programs *programs, const struct pass *pass)
 {
-	_cleanup_(tracer_bpf__destroyp) struct tracer_bpf *bpf = tracer_bpf__open();
+	_cleanup_(tracer_bpf__destroyp) struct tracer_bpf *opened = tracer_bpf__open();
+	struct tracer_bpf *bpf = opened;
 	int r;
 
 	if (!bpf)
 		return -errno;
-	struct bpf_object *object = bpf->obj;
-
-	first_complaint[0] = '\0';
-	choose(programs, object, wanted, context, btf);
+	load_log_begin();
+	choose(bpf, pass);
+	bpf->rodata->fixed = programs->layout.fixed;
+	bpf->rodata->fixed.parts = pass->parts;
 	if (programs->first) {
-		r = share_maps(programs->first->obj, object) ?: bpf_object__load(object);
+		r = share_maps(programs->first, bpf);
+		if (r == 0)
+			r = bpf_object__load(bpf->obj);
 	} else {
-		bpf_map__set_max_entries(bpf->maps.cpus, programs->layout.cpu_count);
-		bpf_map__set_max_entries(bpf->maps.rings, programs->layout.ring_count);
-		bpf_map__set_value_size(bpf->maps.rings, RING_STRIDE(programs->layout.fixed.ring_bytes));
-		bpf->rodata->fixed = programs->layout.fixed;
+		size_maps(bpf, &programs->layout);
 		r = tracer_bpf__load(bpf);
 		if (r == 0)
-			programs->first = TAKE_PTR(bpf);
+			programs->first = TAKE_PTR(opened);
 	}
-	return r < 0 ? r : keep(programs, object, wanted, context);
+	return r < 0 ? r : keep(programs, bpf, pass);
 }
 
-static int load(struct programs *programs, program_filter *wanted, const void *context, struct error *error)
+/* The program has just failed in a pass of its own. It may still load with fewer parts. */
+static void salvage(struct programs *programs, unsigned id, int code)
 {
-	int r = load_pass(programs, wanted, context, NULL);
+	static const uint32_t omissions[] = {PART_SIGNAL_GUARD, PART_STACKS, PART_SIGNAL_GUARD | PART_STACKS};
+	struct program_fault *fault = xcalloc(1, sizeof(*fault));
+	uint32_t parts = programs->layout.fixed.parts;
 
-	/* Reading the kernel's types once more is slow, and only an unusual kernel lacks a tracepoint. */
-	if (r == -ESRCH) {
-		struct btf *btf = btf__load_vmlinux_btf();
+	fault->code = code;
+	fault->log = load_log_take();
+	fault->is_our_bug = load_log_explain(fault->log, programs_name(programs, id), code, &fault->why);
+	for (size_t i = 0; i < ARRAY_SIZE(omissions) && fault->is_our_bug && fault->code; i++) {
+		struct pass pass = {.ids = &id, .count = 1, .parts = parts & ~omissions[i]};
 
-		r = load_pass(programs, wanted, context, btf);
-		btf__free(btf);
+		if ((parts & omissions[i]) == omissions[i] && run_pass(programs, &pass) == 0) {
+			fault->code = 0;
+			fault->lost_parts = omissions[i];
+		}
 	}
-	if (r == -ENOMEM && !programs->first)
+	programs->faults[id] = fault;
+}
+
+/* After a failure it tries each half, so that one bad program costs few passes. */
+static void load_apart(struct programs *programs, const unsigned *ids, size_t count)
+{
+	struct pass pass = {.ids = ids, .count = count, .parts = programs->layout.fixed.parts};
+	int r = count ? run_pass(programs, &pass) : 0;
+
+	if (r < 0 && count == 1) {
+		salvage(programs, *ids, r);
+	} else if (r < 0) {
+		load_apart(programs, ids, count / 2);
+		load_apart(programs, ids + count / 2, count - count / 2);
+	}
+}
+
+static size_t list_untried(const struct programs *programs, const struct program_set *wanted, unsigned *ids)
+{
+	size_t count = 0;
+
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
+		if (wanted->has[id] && !programs->tried[id])
+			ids[count++] = id;
+	return count;
+}
+
+static void finish_loading(struct programs *programs, const unsigned *ids, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		programs->tried[ids[i]] = true;
+	free(load_log_take());
+}
+
+void programs_load(struct programs *programs, const struct program_set *wanted)
+{
+	unsigned ids[PROGRAM_ID_LIMIT];
+
+	if (list_untried(programs, wanted, ids) == 0)
+		return;
+	pthread_mutex_lock(&programs->lock);
+	size_t count = list_untried(programs, wanted, ids);
+	load_apart(programs, ids, count);
+	finish_loading(programs, ids, count);
+	pthread_mutex_unlock(&programs->lock);
+}
+
+static int make_maps(struct programs *programs, struct error *error)
+{
+	const struct layout *layout = &programs->layout;
+	int r = run_pass(programs, &(struct pass){.parts = layout->fixed.parts});
+	_free_ char *log = load_log_take();
+
+	if (r == -ENOMEM)
 		return error_set(error, r, "cannot make %u kernel buffers of %s: %m. Try a smaller --buffer-size",
-				 programs->layout.ring_count,
-				 format_size_exact(programs->layout.fixed.ring_bytes).text);
+				 layout->ring_count, format_size_exact(layout->fixed.ring_bytes).text);
 	if (r < 0)
-		return error_set(error, r,
-				 "the kernel refused tracerd's BPF programs: %m (%s). Run `tracectl doctor`; "
-				 "TRACERD_DEBUG=1 in tracerd's environment shows the whole log",
-				 first_complaint);
+		return error_set(error, r, "cannot make tracerd's BPF maps: %m (%.*s)", (int)strcspn(log, "\n"), log);
 	return 0;
 }
 
-int programs_new(struct layout layout, program_filter *wanted, const void *context, struct programs **result,
-		 struct error *error)
+int programs_new(struct layout layout, const struct program_set *wanted, struct programs **result, struct error *error)
 {
 	struct programs *programs = xcalloc(1, sizeof(*programs));
+	unsigned ids[PROGRAM_ID_LIMIT];
 
-	libbpf_set_print(on_libbpf_message);
 	programs->layout = layout;
 	pthread_mutex_init(&programs->lock, NULL);
-	int r = load(programs, wanted, context, error);
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
+		programs->fds[id] = -ENOENT;
 
-	if (r < 0)
-		programs_free(programs);
-	else
-		*result = programs;
-	return r;
+	/* As a rule one pass does it all. */
+	struct pass all = {.ids = ids, .count = list_untried(programs, wanted, ids), .parts = layout.fixed.parts};
+	if (run_pass(programs, &all) < 0) {
+		int r = make_maps(programs, error);
+
+		if (r < 0) {
+			programs_free(programs);
+			return r;
+		}
+		load_apart(programs, ids, all.count);
+	}
+	finish_loading(programs, ids, all.count);
+	*result = programs;
+	return 0;
 }
 
 void programs_free(struct programs *programs)
 {
 	if (!programs)
 		return;
-	VEC_FOREACH(program, &programs->all)
-		closep(&(int){program->fd});
-	vec_free(&programs->all);
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++) {
+		struct program_fault *fault = programs->faults[id];
+
+		closep(&(int){programs->fds[id]});
+		if (fault)
+			free(fault->log);
+		free(fault);
+	}
 	tracer_bpf__destroy(programs->first);
 	pthread_mutex_destroy(&programs->lock);
 	free(programs);
 }
 
-static bool any_missing(const struct programs *programs, program_filter *wanted, const void *context)
+int programs_fd(const struct programs *programs, unsigned id)
 {
-	VEC_FOREACH(program, &programs->all)
-		if (program->fd == -ENOENT && wanted(program->name, context))
-			return true;
-	return false;
+	return programs->fds[id];
 }
 
-int programs_load(struct programs *programs, program_filter *wanted, const void *context, struct error *error)
+const struct program_fault *programs_fault(const struct programs *programs, unsigned id)
 {
-	if (!any_missing(programs, wanted, context))
-		return 0;
-	pthread_mutex_lock(&programs->lock);
-	int r = any_missing(programs, wanted, context) ? load(programs, wanted, context, error) : 0;
-
-	pthread_mutex_unlock(&programs->lock);
-	return r;
+	return programs->faults[id];
 }
 
-const char *programs_name(const struct programs *programs, size_t index)
+const char *programs_name(const struct programs *programs, unsigned id)
 {
-	return index < programs->all.count ? programs->all.items[index].name : NULL;
+	return programs->first->skeleton->progs[id].name;
 }
 
-int programs_fd(const struct programs *programs, const char *name)
+bool programs_is_tracepoint(const struct programs *programs, unsigned id)
 {
-	VEC_FOREACH(program, &programs->all)
-		if (streq(program->name, name))
-			return program->fd;
-	return -ENOENT;
+	return bpf_program__expected_attach_type(program_in(programs->first, id)) == BPF_TRACE_RAW_TP;
 }
 
 int programs_map_fd(const struct programs *programs, const char *name)

@@ -25,36 +25,39 @@ int sampler_open_own(uint32_t frequency_hz)
 	return open_clock(0, -1, frequency_hz);
 }
 
-static int sample_cpu(int program_fd, int cpu, uint32_t frequency_hz)
+int sampler_renew(struct sampler *sampler, unsigned cpu)
 {
-	_close_ int fd = open_clock(-1, cpu, frequency_hz);
-
-	return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0 ? -errno : TAKE_FD(fd);
+	closep(&sampler->clocks.items[cpu]);
+	_close_ int fd = open_clock(-1, (int)cpu, sampler->frequency_hz);
+	if (fd < 0)
+		return fd;
+	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, sampler->program_fd) < 0)
+		return -errno;
+	sampler->clocks.items[cpu] = TAKE_FD(fd);
+	return 0;
 }
 
-int sampler_start(struct sampler *sampler, int program_fd, unsigned cpu_count, uint32_t frequency_hz,
-		  struct error *error)
+int sampler_start(struct sampler *sampler, int program_fd, struct error *error)
 {
-	if (sampler->events.count > 0)
+	if (sampler->clocks.count > 0)
 		return 0;
-	for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
-		int fd = sample_cpu(program_fd, (int)cpu, frequency_hz);
-
-		if (fd >= 0) {
-			vec_push(&sampler->events, fd);
-		} else if (fd != -ENODEV) { /* which an offline CPU gives */
-			sampler_stop(sampler);
-			return error_set(error, fd, "cannot sample the CPUs %u times a second: %m. %s", frequency_hz,
-					 fd == -EINVAL ? "Keep --frequency within kernel.perf_event_max_sample_rate"
-						       : "It needs perf_event_open, and CAP_PERFMON or CAP_SYS_ADMIN");
-		}
+	sampler->program_fd = program_fd;
+	for (unsigned cpu = 0; cpu < sampler->cpu_count; cpu++) {
+		vec_push(&sampler->clocks, -1);
+		int r = sampler_renew(sampler, cpu);
+		if (r == 0 || r == -ENODEV)
+			continue;
+		sampler_stop(sampler);
+		return error_set(error, r, "cannot sample the CPUs %u times a second: %m. %s", sampler->frequency_hz,
+				 r == -EINVAL ? "Keep --frequency within kernel.perf_event_max_sample_rate"
+					      : "It needs perf_event_open, and CAP_PERFMON or CAP_SYS_ADMIN");
 	}
 	return 0;
 }
 
 void sampler_stop(struct sampler *sampler)
 {
-	VEC_FOREACH(fd, &sampler->events)
+	VEC_FOREACH(fd, &sampler->clocks)
 		closep(fd);
-	vec_free(&sampler->events);
+	vec_free(&sampler->clocks);
 }

@@ -5,14 +5,17 @@
 #include "lib/base/error.h"
 #include "lib/base/vec.h"
 
-/* All zeros is a stopped one. */
 struct sampler {
-	VEC(int) events;
+	uint32_t frequency_hz;
+	unsigned cpu_count;
+	int program_fd;  /* not owned */
+	VEC(int) clocks; /* by CPU, negative for one that is offline; none while it is stopped */
 };
 
-/* Does nothing if it runs already. */
-int sampler_start(struct sampler *sampler, int program_fd, unsigned cpu_count, uint32_t frequency_hz,
-		  struct error *error);
+/* Does nothing if it runs already. -EINVAL means that the frequency is too high. */
+int sampler_start(struct sampler *sampler, int program_fd, struct error *error);
+/* Gives a CPU that has gone offline or come online a new clock. Returns -ENODEV if it is offline. */
+int sampler_renew(struct sampler *sampler, unsigned cpu);
 void sampler_stop(struct sampler *sampler);
 
 /* A clock that interrupts only the calling thread and runs no program, until the descriptor is closed. */

@@ -1,6 +1,5 @@
 #include "daemon/probe/trial.h"
 
-#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <link.h>
 #include <linux/filter.h>
@@ -69,23 +68,20 @@ uint32_t trial_syscall_ns(void)
 }
 
 struct calibration {
-	int program_fd;
-	uint64_t args[2];
+	struct kernel *kernel;
+	enum calibration_job job;
 };
 
 static void run_calibration(const void *context)
 {
 	const struct calibration *calibration = context;
-	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = calibration->args, .ctx_size_in = sizeof(calibration->args));
 
-	bpf_prog_test_run_opts(calibration->program_fd, &options);
+	kernel_calibrate(calibration->kernel, calibration->job);
 }
 
 static uint64_t calibration_ns(struct kernel *kernel, enum calibration_job job)
 {
-	struct calibration calibration = {kernel_program_fd(kernel, "calibrate"), {job, (uintptr_t)&calibration}};
-
-	return time_of(run_calibration, &calibration);
+	return time_of(run_calibration, &(struct calibration){.kernel = kernel, .job = job});
 }
 
 static uint32_t excess(uint64_t ns, uint64_t base_ns)
@@ -169,17 +165,24 @@ static int attach(struct kernel *kernel, bool multi, enum uprobe_program program
 int trial_trap_costs(struct kernel *kernel, bool multi, link_list *links)
 {
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
-	int r = attach(kernel, multi, PROGRAM_CALL_SITE, getpid(), links);
+	int r = attach(kernel, multi, PROGRAM_IDLE_SITE, getpid(), links);
 
-	if (r == 0)
-		r = attach(kernel, multi, PROGRAM_CALL_RETURN, getpid(), links);
 	if (r < 0)
 		return r;
-	/* These probes belong to no process and return early. Pairing a call is about as much work as a record. */
+	/* The program does nothing. Pairing a call is about as much work as a record. */
 	costs->trap_ns = call_ns(trial_emulated) + costs->record_ns;
 	costs->step_ns = call_ns(trial_stepped) + costs->record_ns;
-	costs->return_ns = excess(call_ns(trial_returning) + 2 * costs->record_ns, costs->trap_ns);
 	return 0;
+}
+
+int trial_return_cost(struct kernel *kernel, link_list *links)
+{
+	volatile struct costs *costs = &kernel_control(kernel)->costs;
+	int r = attach(kernel, kernel_has_multi(kernel), PROGRAM_CALL_RETURN, getpid(), links);
+
+	if (r == 0)
+		costs->return_ns = excess(call_ns(trial_returning) + 2 * costs->record_ns, costs->trap_ns);
+	return r;
 }
 
 /* Waits for its probe, allows itself nothing but to exit, and returns through the kernel's trampoline. */

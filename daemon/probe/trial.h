@@ -9,6 +9,8 @@
 void trial_record_costs(struct kernel *kernel);
 /* Sets the costs of traps. Fails if this kind of uprobe cannot be attached. */
 int trial_trap_costs(struct kernel *kernel, bool multi, link_list *links);
+/* Likewise for return probes, afterwards. */
+int trial_return_cost(struct kernel *kernel, link_list *links);
 /* The time of a syscall that does nothing. */
 uint32_t trial_syscall_ns(void);
 /* What a tick of the profile clock takes from a thread, before any program runs. */

@@ -119,8 +119,7 @@ static int watch_threads(link_list *events, int dir_fd, const struct watch *watc
 int watches_add(struct watches *watches, struct kernel *kernel, int dir_fd, const struct watch *watch,
 		struct error *error)
 {
-	_free_ char *name = xasprintf("watch_%u_bytes", watch->length);
-	int program_fd = kernel_program_fd(kernel, name), r = program_fd < 0 ? program_fd : -EAGAIN;
+	int program_fd = kernel_watch_fd(kernel, watch->length), r = program_fd < 0 ? program_fd : -EAGAIN;
 	size_t first = watches->events.count;
 
 	for (int attempt = 0; attempt < ATTEMPTS && r == -EAGAIN; attempt++) {

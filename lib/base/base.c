@@ -106,3 +106,10 @@ int read_file_at(int dir_fd, const char *path, size_t limit, char **text, size_t
 		*size = used;
 	return 0;
 }
+
+bool file_contains(const char *path, const char *word)
+{
+	_free_ char *text = NULL;
+
+	return read_file_at(AT_FDCWD, path, 64 * KIB, &text, NULL) == 0 && strstr(text, word);
+}

@@ -88,3 +88,5 @@ int write_all(int fd, const void *data, size_t size);
 
 /* The whole file, with a terminator after it, or -EFBIG past `limit`. `size` may be NULL. The caller frees *text. */
 int read_file_at(int dir_fd, const char *path, size_t limit, char **text, size_t *size);
+/* For small files such as those of /proc. False if it cannot be read. */
+bool file_contains(const char *path, const char *word);

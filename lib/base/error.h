@@ -1,12 +1,14 @@
 /* A failure in words, carried up to the one place that prints it or sends it to a client. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "lib/base/vec.h"
 
 /* One line that names the thing, the cause and the way out. */
 struct error {
 	char text[768];
 };
+
+typedef VEC(struct error) error_list;
 
 /* Fills `error`, which may be NULL, and returns -abs(code). %m stands for `code`. */
 int error_format(struct error *error, int code, const char *format, ...) _printf_(3, 4);

@@ -123,8 +123,7 @@ int control_receive(int fd, Control__Reply **reply, struct error *error)
 	int result = incoming_read(&incoming, fd, CONTROL_REPLY_LIMIT);
 
 	if (result == -EPIPE)
-		return error_set(error, result,
-				 "tracerd has gone without an answer: see its log, or `tracectl doctor`");
+		return error_set(error, result, "tracerd has gone without an answer: see its log");
 	if (result < 0)
 		return error_set(error, result, "cannot read tracerd's answer: %m");
 	result = incoming_reply(&incoming, reply, error);

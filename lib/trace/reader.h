@@ -22,6 +22,7 @@ struct trace_summary {
 	uint64_t counts[EVENT_TYPE_LIMIT];
 	enum zone_state zones[ZONE_COUNT]; /* ZONE_ON only if never shed or unavailable */
 	uint32_t zones_with_gaps;          /* ZONE_BIT of each zone that missed some of the time, for any reason */
+	uint32_t zones_with_losses;        /* those whose events may be among the lost */
 	char allocator[64];
 	char end_reason[256]; /* why it ended, or what a snapshot was taken for; raw text, perhaps empty */
 	VEC(char *) warnings; /* raw text, each said once: losses, gaps, shed zones, damage, notes */

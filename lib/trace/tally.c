@@ -15,7 +15,7 @@ static const char *const loss_words[LOSS_CAUSE_COUNT + 1] = {
 	[LOSS_NO_THREAD_STATE] =
 		"a thread had no state yet, as while its process joins, or the kernel had no memory for it",
 	[LOSS_CALLS_TOO_DEEP] = "traced calls were nested too deeply",
-	[LOSS_RECURSION] = "the kernel skipped a probe that was already running on the same CPU",
+	[LOSS_RECURSION] = "the kernel skipped our hook while a task was interrupted inside it on the same CPU",
 	[LOSS_DISK_STALL] = "the disk did not keep up; record to a faster one",
 	[LOSS_IMPORTED] = "the recorder that made the imported file had dropped them",
 };
@@ -77,7 +77,9 @@ static void learn_loss(struct tally *tally, const struct entry *entry)
 	loss->to_ns = MAX(loss->to_ns, MAX(entry->time_ns, entry->arg[2]));
 	loss->count += entry->arg[0];
 	loss->uncounted |= entry->arg[0] == 0;
+	loss->zones |= ZONES_MISSING_WITH(entry->arg[3]);
 	tally->summary.lost += entry->arg[0];
+	tally->summary.zones_with_losses |= ZONES_MISSING_WITH(entry->arg[3]);
 }
 
 static void warn_of_zone(struct tally *tally, const struct entry *entry)
@@ -204,7 +206,7 @@ void tally_learn(struct tally *tally, const struct entry *entry)
 
 static void sum_up_loss(struct tally *tally, const struct loss_tally *loss, const char *cause)
 {
-	char count[48] = "an unknown number of", when[96] = "";
+	char count[48] = "an unknown number of", when[96] = "", kind[32] = "";
 
 	if (loss->count)
 		snprintf(count, sizeof(count), "%s%" PRIu64, loss->uncounted ? "more than " : "", loss->count);
@@ -213,9 +215,10 @@ static void sum_up_loss(struct tally *tally, const struct loss_tally *loss, cons
 	else if (!tally->summary.info.untimed)
 		snprintf(when, sizeof(when), " between %.3f s and %.3f s", seconds(loss->from_ns),
 			 seconds(loss->to_ns));
-	sum_up(tally, "lost %s event%s%s: %s", count, plural(loss->count), when,
+	if (__builtin_popcount(loss->zones) == 1)
+		snprintf(kind, sizeof(kind), "%s ", zone_name(__builtin_ctz(loss->zones)));
+	sum_up(tally, "lost %s %sevent%s%s: %s", count, kind, plural(loss->count), when,
 	       cause ? cause : "this release does not know the cause");
-	tally->damaged = true;
 }
 
 static void sum_up_gap(struct tally *tally, const struct gap_tally *gap)
@@ -260,8 +263,9 @@ void tally_finish(struct tally *tally)
 	if (summary->info.untimed)
 		sum_up(tally,
 		       "the capture has no clock: times give only the order of events, and durations mean nothing");
-	for (int zone = 0; tally->damaged && zone < ZONE_COUNT; zone++)
-		if (summary->zones[zone] != ZONE_OFF)
+	for (int zone = 0; zone < ZONE_COUNT; zone++)
+		if (summary->zones[zone] != ZONE_OFF &&
+		    (tally->damaged || (summary->zones_with_losses & ZONE_BIT(zone))))
 			summary->zones_with_gaps |= ZONE_BIT(zone);
 }
 

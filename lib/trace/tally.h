@@ -5,6 +5,7 @@
 
 struct loss_tally {
 	uint64_t entries, count, from_ns, to_ns;
+	uint32_t zones;
 	bool uncounted; /* some of the losses are of unknown size */
 };
 

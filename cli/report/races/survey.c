@@ -39,7 +39,7 @@ static bool is_needed(uint64_t zone)
 
 static void find_holes(struct survey *survey, const struct entry *entry, uint64_t now_ns)
 {
-	if (entry->type == EV_DATA_LOSS)
+	if (entry->type == EV_DATA_LOSS && (ZONES_MISSING_WITH(entry->arg[3]) & NEEDED_ZONES))
 		vec_push(&survey->holes, (struct hole){entry->time_ns, MAX(entry->time_ns, entry->arg[2])});
 	else if (entry->type == EV_COVERAGE_GAP && (entry->arg[0] == ZONE_PROCESS || is_needed(entry->arg[0])))
 		vec_push(&survey->holes, (struct hole){entry->arg[2], entry->time_ns, entry->arg[1]});
