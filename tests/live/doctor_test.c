@@ -1,4 +1,5 @@
 /* tracectl doctor tells a machine that can record from one that cannot, and names the way out. */
+#include "proto/events.h"
 #include "tests/live/live.h"
 
 static json_t *finding(json_t *report, const char *name)
@@ -28,6 +29,20 @@ static void root_can_record_with_or_without_a_daemon(void **state)
 	assert_string_equal(json_text_at(finding(tracectl_json("doctor"), "daemon"), "result"), "ok");
 }
 
+static void every_zone_loads_whole(void **state)
+{
+	require_bpf();
+	json_t *report = tracectl_json("doctor", "--verbose");
+
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
+		json_t *found = finding(report, fmt("zone %s", zone_name(zone)));
+
+		check(streq(json_text_at(found, "result"), "ok"), "%s\n%s", json_text_at(found, "detail"),
+		      json_text_at(report, "log"));
+	}
+	assert_contains(json_text_at(report, "log"), "libbpf v");
+}
+
 static void missing_capabilities_are_named(void **state)
 {
 	require_bpf();
@@ -48,5 +63,5 @@ static void pid_namespace_is_named_and_still_records(void **state)
 	assert_true(count_with_arg("capture", EV_BEFORE_MALLOC, 0, 7002) > 0);
 }
 
-LIVE_MAIN(LIVE_TEST(root_can_record_with_or_without_a_daemon), LIVE_TEST(missing_capabilities_are_named),
-	  LIVE_TEST(pid_namespace_is_named_and_still_records))
+LIVE_MAIN(LIVE_TEST(root_can_record_with_or_without_a_daemon), LIVE_TEST(every_zone_loads_whole),
+	  LIVE_TEST(missing_capabilities_are_named), LIVE_TEST(pid_namespace_is_named_and_still_records))
