@@ -69,7 +69,8 @@ struct contender {
 	const char *skipped; /* why it cannot run here */
 	unsigned threads;    /* in place of the job's */
 	bool stacks;
-	bool may_lose; /* a peer may drop events, which makes it look cheaper; the share is shown */
+	bool without_return_probes; /* as by default; the floor and the peers use them */
+	bool may_lose;              /* a peer may drop events, which makes it look cheaper; the share is shown */
 
 	struct samples ns, kept;
 };

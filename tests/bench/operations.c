@@ -21,13 +21,18 @@ static void contest_of_calls(const struct job *job, double times_cheaper, struct
 	struct contender floor = with_floor("floor"), floor_2 = on_two_threads(with_floor("floor, 2 threads"));
 	struct contender ours = with_tracerd("tracerd"), ours_2 = on_two_threads(with_tracerd("tracerd, 2 threads"));
 	struct contender perf = with_perf("perf"), perf_sites = with_perf_at_our_sites("perf, given our sites");
-	struct contender bpftrace = with_bpftrace(job);
+	struct contender bpftrace = with_bpftrace(job), safe = with_tracerd("tracerd, no return probes");
 
-	CONTEST(job, &none, &floor, &ours, &perf, &perf_sites, &none_2, &floor_2, &ours_2, &bpftrace, in_process,
+	safe.without_return_probes = true;
+	CONTEST(job, &none, &floor, &ours, &safe, &perf, &perf_sites, &none_2, &floor_2, &ours_2, &bpftrace, in_process,
 		stacked);
 	struct samples cost = added_ns(&ours, &none), floor_cost = added_ns(&floor, &none);
 	double best_peer = ratio(added_ns(&perf, &none), cost);
 
+	printf("  Without return probes, which is the default, tracerd costs %.2f times what it does with them, and "
+	       "%.2f "
+	       "times perf.\n",
+	       ratio(added_ns(&safe, &none), cost), ratio(added_ns(&safe, &none), added_ns(&perf, &none)));
 	if (!bpftrace.skipped)
 		best_peer = MIN(best_peer, ratio(added_ns(&bpftrace, &none), cost));
 	goal_at_most(fmt("%s: tracerd / floor", job->operation), ratio(cost, floor_cost), 1.25, "x");

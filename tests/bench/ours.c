@@ -12,7 +12,10 @@ static void attach_to(struct turn *turn, pid_t pid)
 	const char *zones = turn->job->zones;
 
 	turn->tracer = daemon_start();
-	attach(CAPTURE, ARGV("--zones", zones, "--stacks", turn->contender->stacks ? zones : "none"), pid);
+	attach(CAPTURE,
+	       ARGV("--zones", zones, "--stacks", turn->contender->stacks ? zones : "none", "--return-probes",
+		    turn->contender->without_return_probes ? "auto" : "on"),
+	       pid);
 }
 
 static void begin(struct turn *turn)
