@@ -1,8 +1,8 @@
 /* tracectl: reads the options that come before the verb, and hands the rest to the verb.
  * Signals are left as they were found, because the command that `record` launches inherits them. */
-#include "cli/common/console.h"
-#include "cli/common/options.h"
-#include "cli/verb.h"
+#include "cli/term/console.h"
+#include "cli/term/options.h"
+#include "cli/verbs/verb.h"
 #include "lib/control/client.h"
 #include "lib/text/suggest.h"
 

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/doctor.h"
+#include "daemon/doctor/doctor.h"
 #include "daemon/log.h"
-#include "daemon/server.h"
+#include "daemon/server/server.h"
 #include "daemon/worker/worker.h"
 #include "lib/control/client.h"
 #include "lib/text/units.h"

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/probe/links.h"
+#include "daemon/worker/attach/links.h"
 
 static bool is_wanted(cap_value_t capability, unsigned privileges)
 {

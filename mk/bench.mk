@@ -17,7 +17,7 @@ $(BENCH_TARGETS): $(BENCH_DIR)/%: tests/bench/programs/%.c tests/workloads/workl
 	$(CC) $(WORKLOAD_BASE_FLAGS) -o $@ $<
 
 # The floor sits at the sites that the daemon's own code chooses, through the daemon's own links.
-$(BENCH_DIR)/libprobe.a: $(call objects,$(filter daemon/probe/%,$(DAEMON_SRC)))
+$(BENCH_DIR)/libprobe.a: $(call objects,$(filter daemon/worker/%,$(DAEMON_SRC)))
 	@mkdir -p $(@D)
 	@rm -f $@
 	$(AR) rcs $@ $^

@@ -1,5 +1,5 @@
 /* A step of the build: fails if a function that a uprobe program can reach has a stack frame so large that the kernel
- * would move it to a per-CPU stack (see bpf/uprobe.h). It reads the instructions of the linked BPF object. */
+ * would move it to a per-CPU stack (see bpf/core/uprobe.h). It reads the instructions of the linked BPF object. */
 #include <fcntl.h>
 #include <gelf.h>
 #include <linux/bpf.h>

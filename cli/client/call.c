@@ -1,6 +1,6 @@
 #include "cli/client/call.h"
 
-#include "cli/common/console.h"
+#include "cli/term/console.h"
 
 int call_daemon(const struct global_options *global, Control__Request *request, const struct fd_list *fds,
 		Control__Reply **reply)

@@ -1,7 +1,7 @@
 /* One request to the daemon, for the verbs that need no more. */
 #pragma once
 
-#include "cli/verb.h"
+#include "cli/verbs/verb.h"
 #include "lib/control/client.h"
 
 /* Connects, asks and hangs up. `fds` may be NULL. Prints any failure, and returns an enum exit_status. */

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/common/console.h"
+#include "cli/term/console.h"
 #include "lib/base/directory.h"
 #include "lib/text/units.h"
 

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "cli/client/output.h"
-#include "cli/common/console.h"
-#include "cli/common/options.h"
-#include "cli/verb.h"
+#include "cli/term/console.h"
+#include "cli/term/options.h"
+#include "cli/verbs/verb.h"
 #include "lib/control/target.h"
 
 typedef VEC(struct cli_option) option_table;

@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/common/console.h"
+#include "cli/term/console.h"
 #include "lib/text/escape.h"
 #include "lib/text/json.h"
 #include "proto/events.h"

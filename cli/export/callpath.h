@@ -1,7 +1,7 @@
 /* A call stack as profile viewers need it: never empty, and with a frame that says so where it is cut short. */
 #pragma once
 
-#include "cli/common/names.h"
+#include "cli/symbols/names.h"
 
 /* Frames that are no location. */
 #define CALLPATH_NO_STACK UINT32_MAX

@@ -1,8 +1,8 @@
 /* The csv export: a flat row per entry, as RFC 4180 has it, for a database or a spreadsheet. */
 #include <time.h>
 
-#include "cli/common/entry_text.h"
-#include "cli/common/syscall_text.h"
+#include "cli/decode/entry_text.h"
+#include "cli/decode/syscall_text.h"
 #include "cli/export/export.h"
 #include "lib/text/escape.h"
 #include "proto/events.h"

@@ -2,7 +2,7 @@
  * thread its CPU last switched to, and a capture has only the switches of traced threads. So where an entry shows a
  * thread on a CPU that the trace does not have it on, a switch is put in. */
 #include "cli/export/ctf.h"
-#include "cli/import/rtems.h"
+#include "cli/foreign/rtems.h"
 #include "proto/syscalls.h"
 
 /* prev_state, in the bits of the old kernels that Trace Compass goes by. */

@@ -3,7 +3,7 @@
  * capture's warnings, and removes the output if the format fails or the user interrupts it. */
 #pragma once
 
-#include "cli/common/source.h"
+#include "cli/model/source.h"
 
 enum export_profile {
 	PROFILE_NONE,

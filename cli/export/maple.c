@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "cli/common/console.h"
 #include "cli/export/directory.h"
 #include "cli/export/export.h"
-#include "cli/import/maple_log.h"
+#include "cli/foreign/maple_log.h"
+#include "cli/term/console.h"
 #include "lib/base/map.h"
 #include "lib/text/escape.h"
 #include "lib/trace/codec.h"

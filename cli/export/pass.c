@@ -1,6 +1,6 @@
 #include "cli/export/pass.h"
 
-#include "cli/common/trust.h"
+#include "cli/report/trust.h"
 #include "lib/text/units.h"
 #include "proto/events.h"
 

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/verb.h"
+#include "cli/verbs/verb.h"
 #include "lib/text/units.h"
 
 /* What the child tells its parent: once when it is ready, and again if execve fails. */

@@ -1,7 +1,7 @@
 /* Finds a daemon for a capture in the foreground. */
 #pragma once
 
-#include "cli/verb.h"
+#include "cli/verbs/verb.h"
 #include "lib/base/error.h"
 
 /* A socket to the daemon that listens, or else to a private one. */

@@ -1,7 +1,7 @@
 /* A moment's capture of a running process, for reports that need only its present state. */
 #pragma once
 
-#include "cli/verb.h"
+#include "cli/verbs/verb.h"
 #include "lib/base/error.h"
 
 /* Records the lock waits that are going on in the process into a new temporary directory. Give *path to glimpse_remove.

@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/common/console.h"
 #include "cli/launch/helper.h"
 #include "cli/launch/program.h"
+#include "cli/term/console.h"
 
 /* A daemon that hangs must not keep the command stopped for ever. */
 #define ANSWER_TIMEOUT_SECONDS 60

@@ -1,8 +1,8 @@
 /* Why a thread was or was not running, in words. */
 #pragma once
 
-#include "cli/common/names.h"
 #include "cli/model/model.h"
+#include "cli/symbols/names.h"
 
 /* What lasts of an interval once its callback is over. */
 struct cause {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "cli/common/trust.h"
+#include "cli/report/trust.h"
 
 #define FRAMES 4
 

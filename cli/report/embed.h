@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "cli/common/source.h"
 #include "cli/model/model.h"
+#include "cli/model/source.h"
 
 /* Reads the capture and writes `tracectl report summary PATH` as text. Returns 0 or a negative errno. */
 int report_print_summary(const char *path, FILE *out, struct error *error);

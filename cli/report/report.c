@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cli/common/trust.h"
+#include "cli/report/trust.h"
 #include "proto/events.h"
 
 static char *name_variable(void *names, uint32_t image, uint64_t offset)

@@ -2,10 +2,10 @@
  * A report watches the model during one pass over a capture, concludes, and then prints itself as text or JSON. */
 #pragma once
 
-#include "cli/common/source.h"
-#include "cli/common/table.h"
 #include "cli/model/histogram.h"
+#include "cli/model/source.h"
 #include "cli/report/ledger.h"
+#include "cli/term/table.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 

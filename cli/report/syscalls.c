@@ -1,6 +1,6 @@
 /* report syscalls: counts, errors and time of each syscall, and its slowest calls. */
 #include "proto/syscalls.h"
-#include "cli/common/syscall_text.h"
+#include "cli/decode/syscall_text.h"
 #include "cli/report/report.h"
 
 #define SLOWEST 5

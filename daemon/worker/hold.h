@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "daemon/capture/capture.h"
+#include "daemon/worker/capture.h"
 
 /* All zeros is one that is not running. */
 struct hold_server {

@@ -11,8 +11,8 @@
 
 #include "daemon/log.h"
 #include "daemon/privileges.h"
+#include "daemon/worker/destination.h"
 #include "daemon/worker/hold.h"
-#include "daemon/worker/output.h"
 #include "lib/control/target.h"
 #include "lib/text/units.h"
 #include "proto/events.h"

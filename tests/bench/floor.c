@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
-#include "daemon/probe/links.h"
-#include "daemon/probe/sites.h"
+#include "daemon/worker/arch/sites.h"
+#include "daemon/worker/attach/links.h"
 #include "floor.skel.h"
 #include "tests/bench/bench.h"
 

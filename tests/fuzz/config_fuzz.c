@@ -1,8 +1,8 @@
 /* Configuration files, and through them the value of every setting. A refusal names the file. */
 #include <assert.h>
 
-#include "daemon/config.h"
-#include "daemon/schedule/timing.h"
+#include "daemon/server/config.h"
+#include "daemon/server/schedule/timing.h"
 
 #define FILE_NAME "fuzz.conf"
 #define NOW_NS (1800000000 * NS_PER_SEC)

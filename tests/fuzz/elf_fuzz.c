@@ -1,6 +1,6 @@
 /* All that is read from a target's files: ELF headers, symbols, unwind rules, probe sites and maps of names. */
-#include "daemon/probe/sites_hooks.h"
-#include "daemon/probe/sites_memory.h"
+#include "daemon/worker/arch/sites_hooks.h"
+#include "daemon/worker/arch/sites_memory.h"
 #include "lib/elf/code.h"
 #include "lib/elf/linker_map.h"
 #include "lib/elf/match.h"

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "cli/import/import.h"
+#include "cli/foreign/import.h"
 #include "lib/trace/reader.h"
 #include "tests/fuzz/scratch.h"
 

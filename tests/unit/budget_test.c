@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/capture/budget.h"
+#include "daemon/worker/budget/budget.h"
 
 #define PERCENT 10000
 #define ALL (~0U)

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "daemon/config.h"
-#include "daemon/config_lines.h"
+#include "daemon/server/config.h"
+#include "daemon/server/config_lines.h"
 
 #define GOOD "unit = memcached\nat = 02:00\nfor = 30s\n"
 

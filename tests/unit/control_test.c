@@ -9,8 +9,8 @@
 
 #include <cmocka.h>
 
-#include "daemon/access.h"
-#include "daemon/subject.h"
+#include "daemon/server/access.h"
+#include "daemon/server/subject.h"
 #include "lib/control/client.h"
 
 static int ends[2];

@@ -1,7 +1,7 @@
 /* For the tests of lib/elf and of site selection: the binaries that mk/elf.mk builds, and the system's libraries. */
 #pragma once
 
-#include "daemon/probe/sites.h"
+#include "daemon/worker/arch/sites.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

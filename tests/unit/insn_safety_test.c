@@ -1,5 +1,5 @@
 /* What may have a probe: single cases, and the whole opcode space against what the kernels are known to do. */
-#include "daemon/probe/insn_safety.h"
+#include "daemon/worker/arch/x86_64/insn_safety.h"
 #include "tests/unit/elf_fixture.h"
 
 #define CODE(text)                                        \

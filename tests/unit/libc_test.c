@@ -1,8 +1,8 @@
-/* daemon/libc: every way in which each generation of glibc waits, and the recognition of real files. */
+/* daemon/worker/libc: every way in which each generation of glibc waits, and the recognition of real files. */
 #include <linux/futex.h>
 
-#include "daemon/libc/describe.h"
-#include "daemon/libc/libc.h"
+#include "daemon/worker/libc/describe.h"
+#include "daemon/worker/libc/libc.h"
 #include "tests/unit/elf_fixture.h"
 
 #define OBJECT 0x7f0000001000ULL

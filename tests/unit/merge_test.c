@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/capture/merge.h"
+#include "daemon/worker/stream/merge.h"
 #include "lib/base/map.h"
 
 #define SOURCES 5

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/probe/kernel.h"
+#include "daemon/worker/load/kernel.h"
 
 static void rings_take_at_most_64_mib_on_any_machine(void **state)
 {

@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "daemon/retention.h"
-#include "daemon/schedule/timing.h"
+#include "daemon/server/retention.h"
+#include "daemon/server/schedule/timing.h"
 #include "lib/settings/values.h"
 
 #define MINUTE (60 * NS_PER_SEC)

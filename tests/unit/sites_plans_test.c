@@ -1,7 +1,7 @@
 /* The plans for instrumented functions, memory accesses and USDT probes. */
-#include "daemon/probe/plan.h"
-#include "daemon/probe/sites_hooks.h"
-#include "daemon/probe/sites_memory.h"
+#include "daemon/worker/arch/sites_hooks.h"
+#include "daemon/worker/arch/sites_memory.h"
+#include "daemon/worker/attach/plan.h"
 #include "lib/elf/usdt.h"
 #include "tests/unit/elf_fixture.h"
 

@@ -1,6 +1,6 @@
 /* Entry sites and exits: on functions made for the purpose, and on whole libraries against objdump. */
-#include "daemon/probe/body.h"
-#include "daemon/probe/sites_memory.h"
+#include "daemon/worker/arch/sites_memory.h"
+#include "daemon/worker/arch/x86_64/body.h"
 #include "lib/base/map.h"
 #include "lib/elf/code.h"
 #include "tests/unit/elf_fixture.h"

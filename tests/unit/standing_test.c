@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/capture/standing.h"
+#include "daemon/worker/stream/standing.h"
 
 #define FLOOD 1000
 

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "cli/common/syscall_text.h"
+#include "cli/decode/syscall_text.h"
 #include "proto/syscalls.h"
 #include "tests/unit/synthetic.h"
 

@@ -1,12 +1,12 @@
 /* tracectl export html: one file that holds the page's style, its scripts and its data as JSON. The scripts build the
  * page from the data, so text from the capture is never markup. Each part of the data has a limit, and the limits add
  * up to less than 5 MB. */
-#include "cli/common/trust.h"
 #include "cli/export/html/graph.h"
 #include "cli/export/html/shrink.h"
 #include "cli/export/html/timeline.h"
 #include "cli/export/pass.h"
 #include "cli/report/embed.h"
+#include "cli/report/trust.h"
 
 #define REPORT_ROWS 25
 #define REPORTS_BUDGET_BYTES (640 * KIB)

@@ -3,9 +3,9 @@
  * Times are the capture's. Text is raw, and is escaped on its way out. */
 #pragma once
 
-#include "cli/common/source.h"
 #include "cli/export/texts.h"
 #include "cli/model/model.h"
+#include "cli/model/source.h"
 #include "lib/text/out.h"
 #include "proto/perfetto.pb-c.h"
 

@@ -1,0 +1,297 @@
+/* What every zone's programs use: the scope, the state of a thread, and the way into the rings. */
+#pragma once
+
+#include "vmlinux/vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/abi/records.h"
+#include "bpf/arch/x86_64/arch.h"
+
+#define SCRATCH_WORDS 144
+/* A syscall keeps its arguments at the far end of the scratch, where no record reaches. */
+#define ARGUMENTS_AT (SCRATCH_WORDS - SYSCALL_ARGUMENTS)
+#define MAX_OPEN_CALLS 8
+#define GOLDEN_RATIO_64 0x9e3779b97f4a7c15ULL /* for hashing by multiplication */
+
+/* Keeps the compiler from undoing a bound that the verifier needs to see. */
+#define opaque(value) asm volatile("" : "+r"(value))
+
+struct walk {
+	__u64 ip, sp, bp;
+	__u64 bp_at; /* where bp is saved, if it has not been read yet */
+	__u64 space, trampoline;
+	__u64 window, window_reach; /* words that begin below window + window_reach have been copied */
+	__u32 trusted;              /* if frames were guessed from frame pointers, the count before them */
+	__u16 at_ip;
+	__u16 reads;
+};
+
+/* A record is built here, never on the BPF stack or in memory that a preempting task could use too. */
+struct scratch {
+	struct record head;
+	__u64 word[SCRATCH_WORDS];
+	struct walk walk;
+	__u64 at_ns; /* when the event was, or 0 for now */
+};
+
+struct open_call {
+	__u64 sp, return_address;
+	__u64 arg[2];
+	__u64 out;
+	union call_cookie cookie;
+	__u64 sampled;
+};
+
+#define NO_SYSCALL (-1)
+#define UNSAMPLED_SYSCALL (-2)
+
+/* How a thread has asked to be scheduled. */
+struct schedule {
+	__u32 priority, policy;
+	__u64 quantum_ns;
+};
+
+struct thread {
+	__u32 tid, pid;
+	__u32 switched_epoch; /* control.epoch at its last switch */
+	__u32 syscall_epoch;  /* control.syscall_epoch at its last entry: the exit of an older one has been missed */
+	__s32 syscall;
+	__u8 syscall_flags;
+	bool exited;
+	bool off_cpu; /* as far as the hook has seen */
+	__u8 depth;
+	__u64 wait_address; /* the futex that it is blocked on */
+	__u64 exec_id;      /* the task's self_exec_id, as far as records have told */
+	__u64 stack_top, stack_size;
+	struct schedule schedule; /* at its last switch */
+	__u64 routine;            /* from pthread_create, until the thread first runs */
+	__u32 last_child;
+	__u32 last_free_site;
+	__u64 last_free, last_free_sp;
+	__u64 reentry_sp;      /* of a call that is jumping back to its own entry */
+	struct open_call call; /* the one that is beginning */
+	struct open_call calls[MAX_OPEN_CALLS];
+	struct scratch scratch;
+};
+
+extern const volatile struct fixed fixed;
+extern struct control control;
+extern __u64 scope_bits[KERNEL_PID_LIMIT / 64];
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread);
+} threads SEC(".maps") __weak;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1); /* the worker sets it */
+	__type(key, __u32);
+	__type(value, struct cpu_state);
+} cpus SEC(".maps") __weak;
+
+/* For programs that may interrupt a thread's use of its own scratch. No two that share a slot can nest. */
+enum cpu_scratch_slot {
+	SCRATCH_SWITCH,
+	SCRATCH_WAKING,
+	SCRATCH_MIGRATE,
+	SCRATCH_INHERIT,
+	SCRATCH_FAULT,
+	SCRATCH_TLB,
+	SCRATCH_IRQ,
+	SCRATCH_SOFTIRQ_ENTRY,
+	SCRATCH_SOFTIRQ_EXIT,
+	SCRATCH_SAMPLE,
+	SCRATCH_SLOTS,
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SCRATCH_SLOTS);
+	__type(key, __u32);
+	__type(value, struct scratch);
+} cpu_scratch SEC(".maps") __weak;
+
+/* Stamps the record with the time and CPU, and puts it and `data_size` bytes of data into this CPU's ring. */
+extern int emit(struct scratch *scratch, __u32 data_size, __u32 zone);
+/* Likewise, into the ring that floods of other events cannot fill. */
+extern int emit_lifecycle(struct scratch *scratch, __u32 data_size, __u32 urgent);
+extern int count_loss(__u32 cause, __u32 events);
+/* Whether this call is recorded under --rate and --count. Each `kind` is counted apart, and so gets its share. */
+extern int sample_call(__u32 kind);
+/* The id of that struct pid in the tracer's PID namespace, where that is a nested one; 0 if it has none there. */
+extern __u32 translate_id(__u64 address);
+/* Gives the current thread its state and announces it. */
+extern int adopt_current(__u32 origin);
+
+static __always_inline bool zone_on(__u32 zone)
+{
+	return control.zones & ZONE_BIT(zone);
+}
+
+static __always_inline bool has_part(enum program_part part)
+{
+	return fixed.parts & part;
+}
+
+static __always_inline bool stacks_on(__u32 zone)
+{
+	return control.stacks & ZONE_BIT(zone);
+}
+
+static __always_inline bool call_is_recorded(__u32 kind)
+{
+	return (control.rate <= 1 && !control.counting) || sample_call(kind);
+}
+
+static __always_inline __u64 *scope_word(__u32 tgid)
+{
+	__u64 index = tgid / 64;
+
+	opaque(index);
+	return &scope_bits[index % (KERNEL_PID_LIMIT / 64)];
+}
+
+/* The kernel's own id. Recent kernels make this two loads, where the helper for ids is a call. */
+static __always_inline __u32 current_tgid(void)
+{
+	return bpf_get_current_task_btf()->tgid;
+}
+
+/* Takes the kernel's own id. It is all that a process out of scope pays for. */
+static __always_inline bool in_scope(__u32 tgid)
+{
+	return *scope_word(tgid) >> (tgid % 64) & 1;
+}
+
+static __always_inline __u32 task_tid(struct task_struct *task)
+{
+	return fixed.is_nested ? translate_id((__u64)BPF_CORE_READ(task, thread_pid)) : (__u32)task->pid;
+}
+
+static __always_inline __u32 task_pid(struct task_struct *task)
+{
+	return fixed.is_nested ? translate_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid)) : (__u32)task->tgid;
+}
+
+static __always_inline struct pt_regs *user_regs(struct task_struct *task)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+/* Not so a kernel thread, nor one of io_uring's workers, whose saved registers are a stale copy of its creator's. */
+static __always_inline bool runs_user_code(struct task_struct *task)
+{
+	return task->mm && user_regs(task)->ip;
+}
+
+static __always_inline struct cpu_state *this_cpu(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(&cpus, &cpu);
+}
+
+static __always_inline void charge(__u32 zone, __u32 cost_ns)
+{
+	struct cpu_state *cpu = this_cpu();
+
+	if (cpu)
+		cpu->cost_ns[zone % 16] += cost_ns;
+}
+
+static __always_inline int count_foreign_syscall(void)
+{
+	struct cpu_state *cpu = this_cpu();
+
+	if (cpu)
+		cpu->foreign_syscalls++;
+	return 0;
+}
+
+static __always_inline struct scratch *scratch_of_cpu(__u32 slot)
+{
+	return bpf_map_lookup_elem(&cpu_scratch, &slot);
+}
+
+/* The state of the current thread, which is in scope. It may allocate, so scheduler hooks must not call it. */
+static __always_inline struct thread *current_thread(void)
+{
+	struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+
+	if (thread)
+		return thread;
+	adopt_current(ORIGIN_FOUND);
+	return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+}
+
+static __always_inline void record_begin(struct scratch *scratch, __u32 tid, __u32 pid, __u16 type, __u8 args)
+{
+	scratch->head.tid = tid;
+	scratch->head.pid = pid;
+	scratch->head.type = type;
+	scratch->head.args = args;
+	scratch->head.frames = 0;
+	scratch->head.marks = 0;
+	scratch->head.flags = 0;
+}
+
+static __always_inline struct scratch *thread_record(struct thread *thread, __u16 type, __u8 args)
+{
+	record_begin(&thread->scratch, thread->tid, thread->pid, type, args);
+	return &thread->scratch;
+}
+
+static __always_inline int advise_in(struct scratch *scratch, __u32 tid, __u32 pid, enum advice advice)
+{
+	record_begin(scratch, tid, pid, RECORD_ADVICE, 1);
+	scratch->word[0] = advice;
+	return emit_lifecycle(scratch, 0, advice == ADVICE_SIGNAL_STACK || advice == ADVICE_MISSED_CODE);
+}
+
+static __always_inline int advise(struct thread *thread, enum advice advice)
+{
+	return advise_in(&thread->scratch, thread->tid, thread->pid, advice);
+}
+
+/* Begins a record of the current thread in a slot of this CPU. NULL unless the zone is on and the thread is in scope
+ * and has not begun to exit. It uses no task storage, which older kernels deny to a program that interrupts another. */
+static __always_inline struct scratch *interrupted_record(__u32 zone, __u32 slot, __u16 type, __u8 args)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!zone_on(zone) || !in_scope(task->tgid) || (task->flags & PF_EXITING))
+		return NULL;
+	struct scratch *scratch = scratch_of_cpu(slot);
+
+	if (scratch)
+		record_begin(scratch, task_tid(task), task_pid(task), type, args);
+	return scratch;
+}
+
+static __always_inline struct schedule schedule_of(struct task_struct *task)
+{
+	struct schedule schedule = {task->normal_prio, task->policy};
+
+	if (schedule.policy == SCHED_DEADLINE)
+		schedule.quantum_ns = task->dl.dl_runtime;
+	else if (bpf_core_field_exists(task->se.custom_slice) && task->se.custom_slice)
+		schedule.quantum_ns = task->se.slice;
+	return schedule;
+}
+
+/* Copies a task's name to after the record's `args` arguments, and returns its size. */
+static __always_inline __u32 record_name(struct scratch *scratch, __u32 args, const char *name)
+{
+	long size = bpf_probe_read_kernel_str(&scratch->word[args], TASK_COMM_LEN, name);
+
+	if (size <= 0)
+		return 0;
+	scratch->head.marks |= RECORD_STRING;
+	return size;
+}

@@ -1,0 +1,113 @@
+/* Bringing processes and threads into scope, for the hooks and the iterator that do it. */
+#pragma once
+
+#include "bpf/core/stack_bounds.h"
+#include "bpf/zones/images.h"
+
+#define MAX_CGROUP_DEPTH 32
+
+/* These do for the current thread what a hook would have done, had the kernel not skipped it. */
+extern int redo_exec(void);
+extern int redo_rename(void);
+extern int redo_exit(void);
+
+static __always_inline void scope_add(__u32 tgid)
+{
+	__sync_fetch_and_or(scope_word(tgid), 1ULL << (tgid % 64));
+}
+
+static __always_inline void scope_remove(__u32 tgid)
+{
+	__sync_fetch_and_and(scope_word(tgid), ~(1ULL << (tgid % 64)));
+}
+
+static __always_inline bool in_wanted_cgroup(struct task_struct *task)
+{
+	struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+
+	for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++, cgroup = cgroup->self.parent->cgroup)
+		if (cgroup->kn->id == control.cgroup_id)
+			return true;
+	return false;
+}
+
+static __always_inline bool is_wanted_comm(const char *comm)
+{
+	__u64 name[2] = {}, *wanted = (__u64 *)control.comm;
+
+	bpf_probe_read_kernel_str(name, sizeof(name), comm);
+	return name[0] == wanted[0] && name[1] == wanted[1];
+}
+
+/* Whether the task's process belongs to a capture of a name, a cgroup or the system. The tracer never does: what it
+ * writes would be more to write. */
+static __always_inline bool matches_scope(struct task_struct *task, const char *comm)
+{
+	if (fixed.scope == SCOPE_IS_LIST || (__u64)task->mm->exe_file->f_inode == control.tracer_inode)
+		return false;
+	if (fixed.scope == SCOPE_IS_COMM && !is_wanted_comm(comm))
+		return false;
+	if (fixed.scope == SCOPE_IS_CGROUP && !in_wanted_cgroup(task))
+		return false;
+	return task_pid(task) != 0;
+}
+
+static __always_inline bool is_held(struct task_struct *task)
+{
+	struct task_struct *tracer = task->parent;
+
+	/* The launcher's children are its holder and the command, which may be a debugger. */
+	return task->ptrace && control.launcher_tgid && (__u32)tracer->real_parent->tgid == control.launcher_tgid &&
+	       !in_scope(tracer->tgid);
+}
+
+static __always_inline __u32 innermost_id(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *upid = pid->numbers + BPF_CORE_READ(pid, level);
+
+	return BPF_CORE_READ(upid, nr);
+}
+
+/* The task's state, made if it has none. */
+static __always_inline struct thread *thread_make(struct task_struct *task, struct task_struct *viewer)
+{
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	if (thread && !thread->tid) {
+		thread->syscall = NO_SYSCALL;
+		thread->pid = task_pid(task);
+		thread->tid = task_tid(task);
+		thread->schedule = schedule_of(task);
+		thread->exec_id = task->self_exec_id;
+		find_stack(thread, task, viewer);
+		note_code_size(thread->pid, task, thread->tid == thread->pid ? BPF_ANY : BPF_NOEXIST);
+	}
+	return thread;
+}
+
+/* Builds a RECORD_THREAD and returns the size of its data. */
+static __always_inline __u32 describe_thread(struct scratch *scratch, struct thread *thread, struct task_struct *task,
+					     __u32 origin)
+{
+	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD, THREAD_ARG_COUNT);
+	scratch->word[THREAD_ARG_ORIGIN] = origin;
+	scratch->word[THREAD_ARG_PARENT] = 0;
+	scratch->word[THREAD_ARG_PARENT_PID] = task_pid(task->real_parent);
+	scratch->word[THREAD_ARG_NS_TID] = innermost_id(task);
+	scratch->word[THREAD_ARG_NS_PID] = innermost_id(task->group_leader);
+	scratch->word[THREAD_ARG_START_TIME] = task->start_boottime;
+	scratch->word[THREAD_ARG_PROCESS_START_TIME] = task->group_leader->start_boottime;
+	scratch->word[THREAD_ARG_STACK_SIZE] = thread->stack_size;
+	scratch->word[THREAD_ARG_HANDLE] = runs_user_code(task) ? task->thread.fsbase : 0;
+	scratch->word[THREAD_ARG_PARENT_HANDLE] = 0;
+	return record_name(scratch, THREAD_ARG_COUNT, task->comm);
+}
+
+/* Builds a THREAD_NAME that counts only if it is news, which its one argument says. Returns the size of its data. */
+static __always_inline __u32 describe_name(struct scratch *scratch, struct task_struct *task)
+{
+	record_begin(scratch, task_tid(task), task_pid(task), EV_THREAD_NAME, 1);
+	scratch->word[0] = true;
+	return record_name(scratch, 1, task->comm);
+}

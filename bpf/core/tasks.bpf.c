@@ -1,0 +1,135 @@
+/* The task iterators: they adopt threads that exist already, and say what they are doing, without stopping them.
+ * Their records go to the worker's read(), each after its size, and not into a ring that 10,000 threads would fill.
+ * The kernel visits a task again when its output did not fit, so a visit can be repeated. */
+#include "bpf/core/rings.h"
+#include "bpf/core/scope.h"
+#include "bpf/core/signal_stack.h"
+#include "bpf/core/unwind.h"
+#include "bpf/core/waiting.h"
+
+/* The worker runs one iteration at a time. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct scratch);
+} visit_scratch SEC(".maps");
+
+static __always_inline void output(struct seq_file *file, struct scratch *scratch, __u32 data_size)
+{
+	__u64 size = record_size(scratch, data_size), stored = size;
+
+	scratch->head.cpu = RECORD_NO_CPU;
+	scratch->head.time_ns = bpf_ktime_get_boot_ns();
+	size = (size + 7) & ~7ULL;
+	opaque(size);
+	if (size > RECORD_ROOM)
+		return;
+	bpf_seq_write(file, &stored, sizeof(stored));
+	bpf_seq_write(file, scratch, size);
+}
+
+static long step_remote(__u32 index __attribute__((unused)), struct walker *walker)
+{
+	return walk_step(walker, true);
+}
+
+static __always_inline void snapshot(struct seq_file *file, struct scratch *scratch, struct task_struct *task)
+{
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	struct walker walker = {scratch, task};
+	struct futex_words words = {};
+	struct futex_wait wait = {};
+
+	/* A thread that has been switched since the look began has told its state itself. */
+	if (!thread || thread->switched_epoch == control.epoch)
+		return;
+	__u32 state = state_of(task->__state);
+	bool blocked = state != THREAD_RUNNABLE && runs_user_code(task);
+	bool waits = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && futex_wait_of(task, &wait);
+
+	record_begin(scratch, thread->tid, thread->pid, EV_SYNC_THREAD, sizeof(wait) / sizeof(__u64));
+	scratch->word[0] =
+		state == THREAD_RUNNABLE && BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING : state;
+	scratch->word[1] = blocked && !in_compat_syscall(task) ? user_regs(task)->orig_ax : -1UL;
+	if (waits)
+		thread->wait_address = wait.address;
+	if (blocked && (waits || (zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED))))
+		walk_stack(&walker, walk_from_kernel_entry(scratch, task, RECORD_MAX_FRAMES), step_remote);
+	if (waits && !waits_on_vector(task) &&
+	    bpf_copy_from_user_task(&words, sizeof(words), (void *)wait.address, task, 0) != 0)
+		bpf_copy_from_user_task(&words, sizeof(words.at[0]), (void *)wait.address, task, 0);
+	if (*(volatile __u32 *)&thread->switched_epoch == control.epoch)
+		return;
+	output(file, scratch, 0);
+	if (waits) {
+		futex_wait_set_words(&wait, &words);
+		*(struct futex_wait *)scratch->word = wait;
+		scratch->head.type = EV_SYNC_WAIT;
+		output(file, scratch, 0);
+	}
+}
+
+static __always_inline void adopt(struct seq_file *file, struct scratch *scratch, struct task_struct *task)
+{
+	struct thread *thread = thread_make(task, task);
+
+	/* From now on each thread that the process makes is caught at its birth. */
+	scope_add(task->tgid);
+	if (thread)
+		ask_libc_for_stack(thread, task, search_other_memory);
+	if (thread && handles_signals_above(task, user_regs(task)->sp))
+		control.signal_stack_pid = thread->pid;
+	if (thread)
+		output(file, scratch, describe_thread(scratch, thread, task, ORIGIN_FOUND));
+	else
+		count_loss(LOSS_NO_THREAD_STATE, 1);
+}
+
+/* NULL if there is nothing to visit. */
+static __always_inline struct scratch *scratch_for(struct task_struct *task)
+{
+	__u32 zero = 0;
+
+	return task && !(task->flags & PF_EXITING) ? bpf_map_lookup_elem(&visit_scratch, &zero) : NULL;
+}
+
+SEC("iter.s/task")
+int adopt_task(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct scratch *scratch = scratch_for(task);
+
+	if (!scratch)
+		return 0;
+	if (control.adoption == ADOPT_AT_EXEC) {
+		control.awaited_tgid = task->tgid;
+		control.launcher_tgid = task->real_parent->tgid;
+	} else if (control.adoption == ADOPT_ALL || matches_scope(task, task->group_leader->comm)) {
+		adopt(context->meta->seq, scratch, task);
+	}
+	return 0;
+}
+
+/* SYNC_THREAD with (state, syscall), and SYNC_WAIT. */
+SEC("iter.s/task")
+int snapshot_task(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct scratch *scratch = scratch_for(task);
+
+	if (scratch)
+		snapshot(context->meta->seq, scratch, task);
+	return 0;
+}
+
+SEC("iter.s/task")
+int name_task(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct scratch *scratch = scratch_for(task);
+
+	if (scratch)
+		output(context->meta->seq, scratch, describe_name(scratch, task));
+	return 0;
+}

@@ -1,0 +1,59 @@
+/* What a thread's saved registers and state say about why it is not running. */
+#pragma once
+
+#include "bpf/core/common.h"
+#include "bpf/core/libc.h"
+
+#define FUTEX_COMMAND_MASK 0x7f
+#define FUTEX_WAIT_BITSET 9
+/* WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2 */
+#define FUTEX_WAITING_COMMANDS (1 << 0 | 1 << 6 | 1 << 9 | 1 << 11 | 1 << 13)
+
+static __always_inline __u32 state_of(__u32 bits)
+{
+	if (bits & __TASK_TRACED)
+		return THREAD_TRACED;
+	if (bits & __TASK_STOPPED)
+		return THREAD_STOPPED;
+	if (bits & (TASK_INTERRUPTIBLE | TASK_NOLOAD))
+		return THREAD_SLEEPING;
+	return bits ? THREAD_UNINTERRUPTIBLE : THREAD_RUNNABLE;
+}
+
+static __always_inline bool in_futex_call(struct task_struct *task, struct pt_regs *regs)
+{
+	if (regs->orig_ax == NR_FUTEX_WAITV || (regs->orig_ax >= NR_FUTEX_WAKE && regs->orig_ax <= NR_FUTEX_REQUEUE))
+		return true;
+	if (in_compat_syscall(task))
+		return regs->orig_ax == NR32_FUTEX || regs->orig_ax == NR32_FUTEX_TIME64;
+	/* A timed wait that was interrupted goes on as restart_syscall, with its registers as they were. */
+	if (regs->orig_ax == NR_RESTART_SYSCALL)
+		return (__u64)task->restart_block.futex.uaddr == regs->di &&
+		       task->restart_block.futex.val == (__u32)regs->dx;
+	return regs->orig_ax == NR_FUTEX;
+}
+
+static __always_inline bool waits_on_vector(struct task_struct *task)
+{
+	return user_regs(task)->orig_ax == NR_FUTEX_WAITV;
+}
+
+/* Fills in the address, operation and value, if the task is waiting on a futex. A wait on several is put down to their
+ * vector: to name one of them would be a guess. */
+static __always_inline bool futex_wait_of(struct task_struct *task, struct futex_wait *wait)
+{
+	struct pt_regs *regs = user_regs(task);
+	__u64 arg[SYSCALL_ARGUMENTS];
+
+	if (!runs_user_code(task) || !in_futex_call(task, regs))
+		return false;
+	syscall_arguments(regs, in_compat_syscall(task), arg);
+	if (regs->orig_ax >= NR_FUTEX_WAITV) {
+		bool single = regs->orig_ax == NR_FUTEX_WAIT;
+
+		*wait = (struct futex_wait){.address = arg[0], .op = FUTEX_WAIT_BITSET, .value = single ? arg[1] : 0};
+		return single || regs->orig_ax == NR_FUTEX_WAITV;
+	}
+	*wait = (struct futex_wait){.address = arg[0], .op = arg[1], .value = arg[2]};
+	return (wait->op & FUTEX_COMMAND_MASK) < 32 && (FUTEX_WAITING_COMMANDS >> (wait->op & 31) & 1);
+}

@@ -1,0 +1,295 @@
+/* The pthread and heap zones: library calls, each probe described by its cookie. */
+#include "bpf/core/libc.h"
+#include "bpf/core/signal_stack.h"
+#include "bpf/core/uprobe.h"
+
+struct block {
+	__u64 pid, address;
+};
+
+/* Under --rate: the blocks whose allocation was recorded, so that their release is too. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1 << 17);
+	__type(key, struct block);
+	__type(value, __u8);
+} sampled_blocks SEC(".maps");
+
+static __always_inline __u32 zone_of(union call_cookie cookie)
+{
+	return cookie.heap ? ZONE_HEAP : ZONE_PTHREAD;
+}
+
+static __always_inline struct open_call *call_at(struct thread *thread, __u64 depth)
+{
+	opaque(depth);
+	return &thread->calls[depth % MAX_OPEN_CALLS];
+}
+
+__noinline int note_sampled_block(__u32 pid, __u64 address)
+{
+	struct block block = {pid, address};
+	__u8 present = 1;
+
+	if (bpf_map_update_elem(&sampled_blocks, &block, &present, BPF_ANY) != 0)
+		control.all_frees = true;
+	return 0;
+}
+
+/* A call that releases a block follows that block's fate, so that each recorded block stands for `rate` of them. */
+__noinline int release_is_recorded(__u32 pid, __u64 address, __u32 type)
+{
+	struct block block = {pid, address};
+
+	if (control.rate <= 1 || !address)
+		return call_is_recorded(type);
+	return bpf_map_delete_elem(&sampled_blocks, &block) == 0 || control.all_frees;
+}
+
+/* Whether an open call still encloses the one that begins now. Exceptions and longjmp end calls without a return. */
+__noinline int call_encloses(struct open_call *outer, struct open_call *inner)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!outer || !inner)
+		return false;
+	/* A tail call, unless it is the same function being called again. */
+	if (outer->sp == inner->sp)
+		return outer->return_address == inner->return_address && outer->cookie.site != inner->cookie.site;
+	if (outer->sp < inner->sp && !(on_signal_stack(task, inner->sp) && !on_signal_stack(task, outer->sp)))
+		return false;
+	return return_address_at(outer->sp) == outer->return_address;
+}
+
+/* Whether the call is a part of one that is open already: one call of the user's is one pair of events. */
+__noinline int call_is_inner(struct thread *thread)
+{
+	if (!thread)
+		return false;
+	struct open_call *call = &thread->call;
+
+	for (int i = 0; i < MAX_OPEN_CALLS && thread->depth; i++) {
+		struct open_call *outer = call_at(thread, thread->depth - 1U);
+
+		if (!call_encloses(outer, call)) {
+			thread->depth--;
+			continue;
+		}
+		if (outer->cookie.heap)
+			return call->cookie.heap;
+		/* The same wrapper again is another fibre's call. */
+		return (outer->cookie.wrapper || call->cookie.wrapper) && outer->cookie.site != call->cookie.site &&
+		       outer->cookie.type == call->cookie.type && outer->arg[0] == call->arg[0];
+	}
+	return false;
+}
+
+/* free has no return probe, so an operator delete or a wrapper that ends in it is known by its pointer. */
+static __always_inline bool free_is_inner(struct thread *thread, struct open_call *call)
+{
+	bool inner = thread->last_free_sp >= call->sp && thread->last_free == call->arg[0] &&
+		     thread->last_free_site != call->cookie.site;
+
+	thread->last_free = call->arg[0];
+	thread->last_free_sp = inner ? 0 : call->sp;
+	thread->last_free_site = call->cookie.site;
+	return inner;
+}
+
+/* Ends the record with the call site or the whole stack. The caller's rbp is in the scratch's walk. */
+static __always_inline int emit_call(struct scratch *scratch, struct open_call *call, bool with_stack)
+{
+	__u64 args = scratch->head.args;
+
+	if (with_stack) {
+		walk_from(scratch, call->return_address, call->sp + 8, scratch->walk.bp);
+		unwind_current(scratch, RECORD_MAX_FRAMES, zone_of(call->cookie));
+	} else {
+		opaque(args);
+		scratch->word[args % 8] = call->return_address;
+		scratch->head.frames = call->return_address != 0;
+	}
+	return emit(scratch, 0, zone_of(call->cookie));
+}
+
+static __always_inline __u8 input_count(union call_cookie cookie)
+{
+	return (cookie.first != OPERAND_NONE) + (cookie.second != OPERAND_NONE);
+}
+
+__noinline int call_begin(struct thread *thread)
+{
+	if (!thread || (thread->depth && call_is_inner(thread)))
+		return 0;
+	struct open_call *call = &thread->call;
+	__u32 type = call->cookie.type;
+
+	if (type == EV_BEFORE_FREE && free_is_inner(thread, call))
+		return 0;
+	if (type == EV_BEFORE_FREE || type == EV_BEFORE_REALLOC)
+		call->sampled = release_is_recorded(thread->pid, call->arg[0], type);
+	else
+		call->sampled = type == EV_MAIN || call_is_recorded(type);
+	if (call->cookie.result != RESULT_NONE) {
+		if (thread->depth >= MAX_OPEN_CALLS)
+			return count_loss(LOSS_CALLS_TOO_DEEP, 2);
+		thread->last_free_sp = 0;
+		*call_at(thread, thread->depth++) = *call;
+	}
+	if (!call->sampled)
+		return 0;
+	struct scratch *scratch = thread_record(thread, type, input_count(call->cookie));
+
+	scratch->word[0] = call->arg[0];
+	scratch->word[1] = call->arg[1];
+	return emit_call(scratch, call, !call->cookie.heap && stacks_on(ZONE_PTHREAD));
+}
+
+static __always_inline __u64 call_result(struct open_call *call, __u64 returned)
+{
+	__u64 stored = 0;
+
+	if (call->cookie.result == RESULT_POINTER)
+		return returned;
+	if (call->cookie.result != RESULT_THROUGH_1)
+		return (__s64)(int)returned;
+	if ((int)returned == 0)
+		bpf_probe_read_user(&stored, sizeof(stored), (void *)call->out);
+	return stored;
+}
+
+/* Pairs by the stack pointer that the call began with. A return that matches nothing is an inner call's. */
+__noinline int call_end(struct thread *thread, __u64 sp, __u64 returned)
+{
+	struct open_call *call = NULL;
+
+	if (!thread)
+		return 0;
+#pragma nounroll
+	for (__u32 below = 1; below <= MAX_OPEN_CALLS && below <= thread->depth && !call; below++) {
+		if (call_at(thread, thread->depth - below)->sp == sp) {
+			thread->depth -= below;
+			call = call_at(thread, thread->depth);
+		}
+	}
+	if (!call || !call->sampled || !zone_on(zone_of(call->cookie)))
+		return 0;
+	__u64 result = call_result(call, returned), inputs = input_count(call->cookie);
+	struct scratch *scratch = thread_record(thread, call->cookie.type + 1, inputs + 1);
+
+	scratch->word[0] = call->arg[0];
+	scratch->word[1] = call->arg[1];
+	if (call->cookie.result == RESULT_THREAD) {
+		scratch->word[0] = result == 0 ? thread->last_child : 0;
+		scratch->word[1] = call->arg[0];
+		scratch->head.args = ++inputs + 1;
+	}
+	opaque(inputs);
+	scratch->word[inputs % 4] = result;
+	if (call->cookie.heap && control.rate > 1 && result)
+		note_sampled_block(thread->pid, result);
+	return emit_call(scratch, call, call->cookie.heap && stacks_on(ZONE_HEAP));
+}
+
+/* A wrapper that has jumped to another probed function ends with it. */
+static __always_inline void calls_end(struct thread *thread, __u64 sp, __u64 returned)
+{
+	call_end(thread, sp, returned);
+	if (thread->depth && call_at(thread, thread->depth - 1U)->sp == sp)
+		call_end(thread, sp, returned);
+}
+
+/* The first three arguments are in the scratch. */
+static __always_inline __u64 operand(struct scratch *scratch, __u64 which)
+{
+	if (which >= OPERAND_CONSTANT)
+		return which - OPERAND_CONSTANT;
+	__u64 index = (which >= OPERAND_2_UINT ? which - OPERAND_2_UINT + OPERAND_2 : which) - OPERAND_1;
+
+	opaque(index);
+	return which >= OPERAND_2_UINT ? (__u32)scratch->word[index % 4] : scratch->word[index % 4];
+}
+
+static __always_inline void call_describe(struct thread *thread)
+{
+	struct open_call *call = &thread->call;
+	__u64 address; /* on the stack, where the kernel has less to check; 0 after a failure */
+
+	bpf_probe_read_user(&address, sizeof(address), (void *)call->sp);
+	call->return_address = address;
+	if (address == trampoline_of(bpf_get_current_task_btf()))
+		call->return_address = return_address_at(call->sp);
+	call->arg[0] = operand(&thread->scratch, call->cookie.first);
+	call->arg[1] = operand(&thread->scratch, call->cookie.second);
+	call->out = thread->scratch.word[0];
+}
+
+__noinline int check_signal_stack(struct thread *thread)
+{
+	if (!thread || control.signal_stack_pid || !handles_signals_above(bpf_get_current_task_btf(), thread->call.sp))
+		return 0;
+	control.signal_stack_pid = thread->pid;
+	return advise(thread, ADVICE_SIGNAL_STACK);
+}
+
+static __always_inline void pass_point(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
+{
+	__u64 returned = regs->ax;
+
+	/* Or the compiler makes one load at a computed offset, which older verifiers refuse. */
+	opaque(returned);
+	if (cookie.first == POINT_RET || cookie.first == POINT_JUMP_TO_MEMSET)
+		calls_end(thread, regs->sp, cookie.first == POINT_JUMP_TO_MEMSET ? regs->di : returned);
+	else if (cookie.first == POINT_JUMP_TO_ENTRY || branch_is_taken(cookie.second, regs->flags))
+		thread->reentry_sp = regs->sp;
+}
+
+/* At a function's entry site, at one of its `ret` instructions, or at a jump back to its entry. */
+static __always_inline int on_call_site(struct pt_regs *regs)
+{
+	union call_cookie cookie = {bpf_get_attach_cookie(regs)};
+	struct thread *thread = probed_thread(cookie.bits, zone_of(cookie));
+
+	if (!thread)
+		return 0;
+	charge(zone_of(cookie), cookie.stepped ? control.costs.step_ns : control.costs.trap_ns);
+	thread->scratch.walk.bp = regs->bp;
+	if (!cookie.type) {
+		pass_point(thread, cookie, regs);
+		return 0;
+	}
+	thread->call.cookie = cookie;
+	thread->call.sp = regs->sp + 8 * cookie.pushed;
+	if (thread->call.sp == thread->reentry_sp) {
+		thread->reentry_sp = 0;
+		return 0;
+	}
+	thread->scratch.word[0] = regs->di;
+	thread->scratch.word[1] = regs->si;
+	thread->scratch.word[2] = regs->dx;
+	call_describe(thread);
+	if (cookie.type == EV_BEFORE_FREE && !cookie.wrapper &&
+	    thread->call.return_address - regs->ip < LIBC_OWN_FREE_REACH)
+		return 0;
+	call_begin(thread);
+	if (bpf_get_current_task_btf()->sas_ss_size)
+		check_signal_stack(thread);
+	return 0;
+}
+
+static __always_inline int on_call_return(struct pt_regs *regs)
+{
+	union call_cookie cookie = {bpf_get_attach_cookie(regs)};
+	struct thread *thread = probed_thread(cookie.bits, zone_of(cookie));
+
+	if (!thread)
+		return 0;
+	charge(zone_of(cookie), control.costs.return_ns);
+	thread->scratch.walk.bp = regs->bp;
+	calls_end(thread, regs->sp - 8, regs->ax);
+	return 0;
+}
+
+UPROBE_PROGRAMS(call_site, on_call_site)
+UPROBE_PROGRAMS(call_return, on_call_return)

@@ -1,0 +1,226 @@
+/* Code being mapped and unmapped. Hooks on syscalls would tax every syscall on the machine, and reading /proc
+ * afterwards would miss a library that is gone again by then.
+ *
+ * So the hook is the release of the mmap lock. Up to Linux 6.13 that tracepoint builds a cgroup's path before any
+ * program runs, for every process and on 6.1 for every page fault. On those kernels the hook is a write to the tree of
+ * mappings instead. That one does not see mprotect, which the worker finds by polling. */
+#include "bpf/zones/images.h"
+#include "bpf/core/scope.h"
+
+#define PROT_EXEC 0x4
+#define MAP_FIXED 0x10
+
+#define MAX_PATH_STEPS 64
+#define MAX_NAME 256
+
+/* In the scratch's walk, which is free once a stack has been walked, so that the verifier need not follow the values.
+ */
+struct path_walk {
+	struct dentry *dentry, *root;
+	struct mount *mount;
+	__u64 end; /* in bytes from the first argument */
+	__u64 whole;
+};
+
+_Static_assert(sizeof(struct path_walk) <= sizeof(struct walk), "path_walk borrows the room of walk");
+
+static long path_step(__u32 index __attribute__((unused)), struct scratch **context)
+{
+	struct scratch *scratch = *context;
+	struct path_walk *walk = (struct path_walk *)&scratch->walk;
+	struct dentry *dentry = walk->dentry, *parent = BPF_CORE_READ(dentry, d_parent);
+	struct mount *mount = walk->mount;
+	__u64 end = walk->end;
+
+	walk->whole = true;
+	if (dentry == walk->root)
+		return 1;
+	if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+		walk->mount = BPF_CORE_READ(mount, mnt_parent);
+		walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+		walk->whole = walk->mount == mount;
+		return walk->mount == mount;
+	}
+	walk->whole = false;
+	const unsigned char *name = BPF_CORE_READ(dentry, d_name.name);
+
+	opaque(end);
+	if (end > sizeof(scratch->word) - MAX_NAME)
+		return 1;
+	long length = bpf_probe_read_kernel_str((char *)scratch->word + end, MAX_NAME, name);
+
+	if (length <= 0)
+		return 1;
+	walk->end += length;
+	walk->dentry = parent;
+	walk->whole = parent == dentry;
+	return parent == dentry;
+}
+
+__noinline int record_file_path(struct scratch *scratch, __u64 file_address)
+{
+	struct file *file = (struct file *)file_address;
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!scratch || !file)
+		return 0;
+	struct path_walk *walk = (struct path_walk *)&scratch->walk;
+	struct scratch *context = scratch;
+	__u64 start = (scratch->head.args + scratch->head.frames) * sizeof(__u64);
+
+	walk->dentry = BPF_CORE_READ(file, f_path.dentry);
+	walk->mount = (void *)((char *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt));
+	walk->root = task->fs->root.dentry;
+	walk->end = start;
+	bpf_loop(MAX_PATH_STEPS, path_step, &context, 0);
+	scratch->head.marks |= RECORD_PATH;
+	scratch->head.flags |= walk->whole ? 0 : ENTRY_DATA_TRUNCATED;
+	return walk->end - start;
+}
+
+/* The start, end and offset are in the thread's scratch already. */
+__noinline int record_mapping(struct scratch *scratch, __u64 file_address, __u32 held)
+{
+	struct file *file = (struct file *)file_address;
+
+	if (!scratch || !file)
+		return 0;
+	scratch->word[MAP_ARG_INODE] = BPF_CORE_READ(file, f_inode, i_ino);
+	scratch->head.marks = held ? RECORD_HELD : 0;
+	return emit_lifecycle(scratch, record_file_path(scratch, file_address), true);
+}
+
+static long note_vma(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma, __u64 *found)
+{
+	found[0] = vma->vm_start;
+	found[1] = vma->vm_end;
+	found[2] = vma->vm_pgoff << PAGE_BITS;
+	found[3] = (__u64)vma->vm_file;
+	return 0;
+}
+
+static __always_inline void record_vma(struct thread *thread, struct task_struct *task, __u64 address)
+{
+	struct scratch *scratch = thread_record(thread, RECORD_MAP, MAP_ARG_COUNT);
+	__u64 found[4] = {};
+
+	bpf_find_vma(task, address, note_vma, found, 0);
+	scratch->word[MAP_ARG_START] = found[0];
+	scratch->word[MAP_ARG_END] = found[1];
+	scratch->word[MAP_ARG_OFFSET] = found[2];
+	scratch->walk.ip = found[3]; /* through memory, to come back as a plain number */
+	asm volatile("" ::: "memory");
+	record_mapping(scratch, scratch->walk.ip, is_held(task));
+}
+
+__noinline int record_exec_images(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+
+	if (thread) {
+		record_vma(thread, task, task->mm->start_code);
+		record_vma(thread, task, user_regs(task)->ip);
+	}
+	return 0;
+}
+
+/* NR_MMAP, NR_MUNMAP or NR_MPROTECT, in either ABI; 0 in any other syscall. */
+static __always_inline __u32 mapping_call_of(struct task_struct *task)
+{
+	__u64 number = user_regs(task)->orig_ax;
+	bool compat = in_compat_syscall(task);
+
+	if (number == (compat ? NR32_MMAP2 : NR_MMAP))
+		return NR_MMAP;
+	if (number == (compat ? NR32_MUNMAP : NR_MUNMAP))
+		return NR_MUNMAP;
+	return number == (compat ? NR32_MPROTECT : NR_MPROTECT) ? NR_MPROTECT : 0;
+}
+
+static __always_inline int record_mapping_call(struct thread *thread, struct task_struct *task, __u32 call)
+{
+	struct scratch *scratch = thread_record(thread, RECORD_UNMAP, 2);
+	bool compat = in_compat_syscall(task);
+	__u64 *arg = scratch->word;
+
+	syscall_arguments(user_regs(task), compat, arg);
+	arg[1] = arg[0] + ((arg[1] + PAGE_BYTES - 1) >> PAGE_BITS << PAGE_BITS);
+	if (call == NR_MUNMAP)
+		return emit_lifecycle(scratch, 0, false);
+	if (!(arg[2] & PROT_EXEC))
+		return 0;
+	if (call == NR_MPROTECT)
+		return advise(thread, ADVICE_NEW_CODE);
+	if (arg[3] & MAP_ANONYMOUS)
+		return 0;
+	thread_record(thread, RECORD_MAP, MAP_ARG_COUNT);
+	if (!(arg[3] & MAP_FIXED))
+		arg[MAP_ARG_START] = arg[MAP_ARG_END] = 0;
+	arg[MAP_ARG_OFFSET] = compat ? arg[5] << PAGE_BITS : arg[5];
+	record_mapping(scratch, file_of(task, arg[4]),
+		       is_held(task) && (task->thread_info.syscall_work & SYSCALL_WORK_SYSCALL_TRACE));
+	return 0;
+}
+
+SEC("tp_btf/mmap_lock_released")
+int images_by_lock(__u64 *args)
+{
+	if (!in_scope(current_tgid()))
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 call = mapping_call_of(task);
+	if (!call || args[0] != (__u64)task->mm)
+		return 0;
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	if (!thread || !code_size_changed(thread->pid, task))
+		return 0;
+	return record_mapping_call(thread, task, call);
+}
+
+/* mmap writes its new mapping to the process's tree. munmap first writes each doomed mapping to a tree of its own. */
+SEC("tp_btf/ma_write")
+int images_by_tree(__u64 *args)
+{
+	if (!in_scope(current_tgid()))
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct ma_state *state = (void *)args[1];
+	struct vm_area_struct *vma = (void *)args[3];
+	__u32 call = mapping_call_of(task);
+	if (!call || !vma || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC) || !BPF_CORE_READ(vma, vm_file))
+		return 0;
+	__u64 own_tree = (__u64)BPF_CORE_READ(task, mm) + bpf_core_field_offset(struct mm_struct, mm_mt);
+	if (((__u64)BPF_CORE_READ(state, tree) == own_tree) == (call == NR_MUNMAP))
+		return 0;
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	return thread ? record_mapping_call(thread, task, call) : 0;
+}
+
+static struct scratch poll_scratch;
+
+static long poll_process(void *map __attribute__((unused)), const __u32 *pid, struct code_size *known,
+			 const __u64 *since_ns)
+{
+	struct mm_struct *mm = (struct mm_struct *)known->mm;
+	__u64 pages = BPF_CORE_READ(mm, exec_vm);
+
+	if (pages == known->pages)
+		return 0;
+	known->pages = pages;
+	record_begin(&poll_scratch, *pid, *pid, RECORD_ADVICE, 2);
+	poll_scratch.word[0] = ADVICE_NEW_CODE;
+	poll_scratch.word[1] = *since_ns;
+	emit_lifecycle(&poll_scratch, 0, false);
+	return 0;
+}
+
+/* The worker runs this by hand where images_by_lock is not attached. The argument is the time of its last run. */
+SEC("raw_tp")
+int images_poll(__u64 *args)
+{
+	__u64 since_ns = args[0];
+
+	bpf_for_each_map_elem(&code_sizes, poll_process, &since_ns, 0);
+	return 0;
+}

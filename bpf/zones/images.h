@@ -1,0 +1,58 @@
+/* What other hooks need from images.bpf.c. */
+#pragma once
+
+#include "bpf/core/common.h"
+
+#define MAP_ANONYMOUS 0x20
+
+/* A process's pages of code when it was last looked at. A call that leaves them alone maps or unmaps no image. */
+struct code_size {
+	__u64 pages;
+	__u64 mm; /* the address of its struct mm_struct */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1 << 15);
+	__type(key, __u32);
+	__type(value, struct code_size);
+} code_sizes SEC(".maps") __weak;
+
+/* Records the program and the loader that exec has just mapped. */
+extern int record_exec_images(void);
+/* Ends the record with the path of that struct file, and returns the size of the data. */
+extern int record_file_path(struct scratch *scratch, __u64 file);
+
+static __always_inline void note_code_size(__u32 pid, struct task_struct *task, __u64 update_flags)
+{
+	struct code_size size = {.pages = task->mm->exec_vm, .mm = (__u64)BPF_CORE_READ(task, mm)};
+
+	if (size.mm)
+		bpf_map_update_elem(&code_sizes, &pid, &size, update_flags);
+}
+
+/* Notes the new size too. */
+static __always_inline bool code_size_changed(__u32 pid, struct task_struct *task)
+{
+	struct code_size *known = bpf_map_lookup_elem(&code_sizes, &pid);
+	__u64 pages = task->mm->exec_vm;
+
+	if (!known)
+		note_code_size(pid, task, BPF_ANY);
+	else if (known->pages == pages)
+		return false;
+	else
+		known->pages = pages;
+	return true;
+}
+
+static __always_inline __u64 file_of(struct task_struct *task, __u32 fd)
+{
+	struct fdtable *table = task->files->fdt;
+	__u64 file = 0;
+
+	if (fd < table->max_fds)
+		bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+	return file;
+}

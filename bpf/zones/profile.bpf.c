@@ -1,0 +1,31 @@
+/* The profile zone: a tick of each CPU's clock (daemon/worker/load/sampler.h). It comes from a timer, not from an NMI,
+ * so it can share the rings. */
+#include "bpf/core/unwind.h"
+
+SEC("perf_event")
+int profile_sample(__u64 *sample)
+{
+	struct scratch *scratch = interrupted_record(ZONE_PROFILE, SCRATCH_SAMPLE, EV_CPU_SAMPLE, 2);
+
+	if (!scratch)
+		return 0;
+	charge(ZONE_PROFILE, control.costs.tick_ns);
+	scratch->word[0] = sample[SAMPLE_PERIOD];
+	scratch->word[1] = is_kernel_segment(sample[SAMPLE_CS]);
+	if (runs_user_code(bpf_get_current_task_btf()))
+		record_place(scratch, ZONE_PROFILE, RECORD_MAX_FRAMES);
+	emit(scratch, 0, ZONE_PROFILE);
+	return 0;
+}
+
+/* A CPU has no clock while it is offline, and does not get its old one back. The worker gives it a new one. */
+SEC("tp_btf/cpuhp_exit")
+int profile_cpu_changed(__u64 *args)
+{
+	__u32 number = args[0];
+	struct cpu_state *cpu = bpf_map_lookup_elem(&cpus, &number);
+
+	if (cpu && !cpu->changed_ns)
+		cpu->changed_ns = bpf_ktime_get_boot_ns();
+	return 0;
+}

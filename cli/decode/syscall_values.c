@@ -1,0 +1,183 @@
+#include "cli/decode/syscall_values.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <linux/net.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The C library defines O_LARGEFILE as 0 for 64-bit programs. */
+#define KERNEL_O_LARGEFILE 0100000
+
+struct named {
+	uint32_t value;
+	const char *name;
+};
+
+/* An argument is one of `choices` in the bits of `choice_mask`, and flags in the others. A flag that includes another
+ * stands before it. */
+struct value_set {
+	const struct named *choices, *flags;
+	const char *zero; /* the name for no flags */
+	uint32_t choice_mask;
+	bool in_hex; /* a choice that has no name */
+};
+
+/* clang-format off */
+#define N(constant) {(uint32_t)(constant), #constant}
+#define LIST(...) ((const struct named[]){__VA_ARGS__, {0}})
+#define ONE_OF(...) .choice_mask = UINT32_MAX, .choices = LIST(__VA_ARGS__)
+#define FIELD(mask, ...) .choice_mask = (mask), .choices = LIST(__VA_ARGS__)
+#define FLAGS(...) .flags = LIST(__VA_ARGS__)
+
+static const struct value_set sets[SYSARG_COUNT] = {
+	[SYSARG_ACCESS] = {FLAGS(N(R_OK), N(W_OK), N(X_OK)), .zero = "F_OK"},
+	[SYSARG_ACCESS_FLAGS] = {FLAGS(N(AT_SYMLINK_NOFOLLOW), N(AT_EACCESS), N(AT_EMPTY_PATH))},
+	[SYSARG_ADVICE] = {ONE_OF(N(MADV_NORMAL), N(MADV_RANDOM), N(MADV_SEQUENTIAL), N(MADV_WILLNEED), N(MADV_DONTNEED),
+		N(MADV_FREE), N(MADV_REMOVE), N(MADV_DONTFORK), N(MADV_DOFORK), N(MADV_MERGEABLE), N(MADV_UNMERGEABLE),
+		N(MADV_HUGEPAGE), N(MADV_NOHUGEPAGE), N(MADV_DONTDUMP), N(MADV_DODUMP), N(MADV_WIPEONFORK),
+		N(MADV_KEEPONFORK), N(MADV_COLD), N(MADV_PAGEOUT), N(MADV_POPULATE_READ), N(MADV_POPULATE_WRITE))},
+	[SYSARG_AT_FLAGS] = {FLAGS(N(AT_SYMLINK_NOFOLLOW), N(AT_REMOVEDIR), N(AT_SYMLINK_FOLLOW), N(AT_NO_AUTOMOUNT),
+		N(AT_EMPTY_PATH), N(AT_STATX_FORCE_SYNC), N(AT_STATX_DONT_SYNC), N(AT_RECURSIVE))},
+	[SYSARG_CLOCK] = {ONE_OF(N(CLOCK_REALTIME), N(CLOCK_MONOTONIC), N(CLOCK_PROCESS_CPUTIME_ID),
+		N(CLOCK_THREAD_CPUTIME_ID), N(CLOCK_MONOTONIC_RAW), N(CLOCK_REALTIME_COARSE), N(CLOCK_MONOTONIC_COARSE),
+		N(CLOCK_BOOTTIME), N(CLOCK_REALTIME_ALARM), N(CLOCK_BOOTTIME_ALARM), N(CLOCK_TAI))},
+	[SYSARG_CLONE_FLAGS] = {FLAGS(N(CLONE_VM), N(CLONE_FS), N(CLONE_FILES), N(CLONE_SIGHAND), N(CLONE_PIDFD),
+		N(CLONE_PTRACE), N(CLONE_VFORK), N(CLONE_PARENT), N(CLONE_THREAD), N(CLONE_NEWNS), N(CLONE_SYSVSEM),
+		N(CLONE_SETTLS), N(CLONE_PARENT_SETTID), N(CLONE_CHILD_CLEARTID), N(CLONE_UNTRACED), N(CLONE_CHILD_SETTID),
+		N(CLONE_NEWCGROUP), N(CLONE_NEWUTS), N(CLONE_NEWIPC), N(CLONE_NEWUSER), N(CLONE_NEWPID), N(CLONE_NEWNET),
+		N(CLONE_IO), N(SIGCHLD))},
+	[SYSARG_DIRFD] = {ONE_OF(N(AT_FDCWD))},
+	[SYSARG_EPOLL_OP] = {ONE_OF(N(EPOLL_CTL_ADD), N(EPOLL_CTL_DEL), N(EPOLL_CTL_MOD))},
+	[SYSARG_FAMILY] = {ONE_OF(N(AF_UNSPEC), N(AF_UNIX), N(AF_INET), N(AF_INET6), N(AF_NETLINK), N(AF_PACKET),
+		N(AF_CAN), N(AF_BLUETOOTH), N(AF_ALG), N(AF_VSOCK), N(AF_XDP))},
+	[SYSARG_FCNTL] = {ONE_OF(N(F_DUPFD), N(F_GETFD), N(F_SETFD), N(F_GETFL), N(F_SETFL), N(F_GETLK), N(F_SETLK),
+		N(F_SETLKW), N(F_SETOWN), N(F_GETOWN), N(F_SETSIG), N(F_GETSIG), N(F_SETOWN_EX), N(F_GETOWN_EX),
+		N(F_OFD_GETLK), N(F_OFD_SETLK), N(F_OFD_SETLKW), N(F_SETLEASE), N(F_GETLEASE), N(F_NOTIFY),
+		N(F_DUPFD_CLOEXEC), N(F_SETPIPE_SZ), N(F_GETPIPE_SZ), N(F_ADD_SEALS), N(F_GET_SEALS))},
+	[SYSARG_FD_FLAGS] = {FLAGS(N(O_NONBLOCK), N(O_DIRECT), N(O_CLOEXEC))},
+	[SYSARG_FLOCK] = {FLAGS(N(LOCK_SH), N(LOCK_EX), N(LOCK_UN), N(LOCK_NB))},
+	[SYSARG_FUTEX_OP] = {FIELD(~FUTEX_CLOCK_REALTIME, N(FUTEX_WAIT_PRIVATE), N(FUTEX_WAKE_PRIVATE),
+		N(FUTEX_WAIT_BITSET_PRIVATE), N(FUTEX_WAKE_BITSET_PRIVATE), N(FUTEX_REQUEUE_PRIVATE),
+		N(FUTEX_CMP_REQUEUE_PRIVATE), N(FUTEX_WAKE_OP_PRIVATE), N(FUTEX_LOCK_PI_PRIVATE), N(FUTEX_LOCK_PI2_PRIVATE),
+		N(FUTEX_UNLOCK_PI_PRIVATE), N(FUTEX_TRYLOCK_PI_PRIVATE), N(FUTEX_WAIT_REQUEUE_PI_PRIVATE),
+		N(FUTEX_CMP_REQUEUE_PI_PRIVATE), N(FUTEX_WAIT), N(FUTEX_WAKE), N(FUTEX_WAIT_BITSET), N(FUTEX_WAKE_BITSET),
+		N(FUTEX_REQUEUE), N(FUTEX_CMP_REQUEUE), N(FUTEX_WAKE_OP), N(FUTEX_LOCK_PI), N(FUTEX_LOCK_PI2),
+		N(FUTEX_UNLOCK_PI), N(FUTEX_TRYLOCK_PI), N(FUTEX_WAIT_REQUEUE_PI), N(FUTEX_CMP_REQUEUE_PI)),
+		FLAGS(N(FUTEX_CLOCK_REALTIME))},
+	[SYSARG_IOCTL] = {ONE_OF(N(TCGETS), N(TCSETS), N(TCSETSW), N(TCSETSF), N(TCFLSH), N(TIOCSCTTY), N(TIOCGPGRP),
+		N(TIOCSPGRP), N(TIOCOUTQ), N(TIOCGWINSZ), N(TIOCSWINSZ), N(TIOCNOTTY), N(TIOCGPTN), N(TIOCSPTLCK),
+		N(FIONREAD), N(FIONBIO), N(FIONCLEX), N(FIOCLEX), N(FIOASYNC), N(SIOCGIFNAME), N(SIOCGIFCONF),
+		N(SIOCGIFFLAGS), N(SIOCGIFADDR), N(SIOCGIFMTU), N(SIOCGIFHWADDR), N(SIOCGIFINDEX)),
+		.in_hex = true},
+	[SYSARG_MAP_FLAGS] = {FIELD(MAP_TYPE, N(MAP_SHARED), N(MAP_PRIVATE), N(MAP_SHARED_VALIDATE)),
+		FLAGS(N(MAP_FIXED), N(MAP_ANONYMOUS), N(MAP_32BIT), N(MAP_NORESERVE), N(MAP_POPULATE), N(MAP_NONBLOCK),
+		N(MAP_GROWSDOWN), N(MAP_DENYWRITE), N(MAP_EXECUTABLE), N(MAP_LOCKED), N(MAP_STACK), N(MAP_HUGETLB),
+		N(MAP_SYNC), N(MAP_FIXED_NOREPLACE))},
+	[SYSARG_MREMAP_FLAGS] = {FLAGS(N(MREMAP_MAYMOVE), N(MREMAP_FIXED), N(MREMAP_DONTUNMAP))},
+	[SYSARG_MSG_FLAGS] = {FLAGS(N(MSG_OOB), N(MSG_PEEK), N(MSG_DONTROUTE), N(MSG_CTRUNC), N(MSG_TRUNC), N(MSG_DONTWAIT),
+		N(MSG_EOR), N(MSG_WAITALL), N(MSG_CONFIRM), N(MSG_ERRQUEUE), N(MSG_NOSIGNAL), N(MSG_MORE),
+		N(MSG_WAITFORONE), N(MSG_ZEROCOPY), N(MSG_FASTOPEN), N(MSG_CMSG_CLOEXEC))},
+	[SYSARG_MSYNC_FLAGS] = {FLAGS(N(MS_ASYNC), N(MS_SYNC), N(MS_INVALIDATE))},
+	[SYSARG_OPEN_FLAGS] = {FIELD(O_ACCMODE, N(O_RDONLY), N(O_WRONLY), N(O_RDWR)),
+		FLAGS(N(O_CREAT), N(O_EXCL), N(O_NOCTTY), N(O_TRUNC), N(O_APPEND), N(O_NONBLOCK), N(O_SYNC), N(O_DSYNC),
+		N(O_DIRECT), {KERNEL_O_LARGEFILE, "O_LARGEFILE"}, N(O_NOFOLLOW), N(O_NOATIME), N(O_CLOEXEC), N(O_PATH),
+		N(O_TMPFILE), N(O_DIRECTORY), N(O_ASYNC))},
+	[SYSARG_POLICY] = {FIELD(~SCHED_RESET_ON_FORK, N(SCHED_OTHER), N(SCHED_FIFO), N(SCHED_RR), N(SCHED_BATCH),
+		N(SCHED_IDLE), N(SCHED_DEADLINE)), FLAGS(N(SCHED_RESET_ON_FORK))},
+	[SYSARG_PRCTL] = {ONE_OF(N(PR_SET_PDEATHSIG), N(PR_GET_PDEATHSIG), N(PR_GET_DUMPABLE), N(PR_SET_DUMPABLE),
+		N(PR_GET_KEEPCAPS), N(PR_SET_KEEPCAPS), N(PR_SET_NAME), N(PR_GET_NAME), N(PR_GET_SECCOMP), N(PR_SET_SECCOMP),
+		N(PR_CAPBSET_READ), N(PR_CAPBSET_DROP), N(PR_SET_TIMERSLACK), N(PR_GET_TIMERSLACK),
+		N(PR_SET_CHILD_SUBREAPER), N(PR_SET_NO_NEW_PRIVS), N(PR_GET_NO_NEW_PRIVS), N(PR_SET_THP_DISABLE),
+		N(PR_CAP_AMBIENT), N(PR_SET_PTRACER), N(PR_SET_VMA))},
+	[SYSARG_PROT] = {FLAGS(N(PROT_READ), N(PROT_WRITE), N(PROT_EXEC), N(PROT_GROWSDOWN), N(PROT_GROWSUP)),
+		.zero = "PROT_NONE"},
+	[SYSARG_RANDOM_FLAGS] = {FLAGS(N(GRND_NONBLOCK), N(GRND_RANDOM), N(GRND_INSECURE))},
+	[SYSARG_RENAME_FLAGS] = {FLAGS(N(RENAME_NOREPLACE), N(RENAME_EXCHANGE), N(RENAME_WHITEOUT))},
+	[SYSARG_RESOURCE] = {ONE_OF(N(RLIMIT_CPU), N(RLIMIT_FSIZE), N(RLIMIT_DATA), N(RLIMIT_STACK), N(RLIMIT_CORE),
+		N(RLIMIT_RSS), N(RLIMIT_NPROC), N(RLIMIT_NOFILE), N(RLIMIT_MEMLOCK), N(RLIMIT_AS), N(RLIMIT_LOCKS),
+		N(RLIMIT_SIGPENDING), N(RLIMIT_MSGQUEUE), N(RLIMIT_NICE), N(RLIMIT_RTPRIO), N(RLIMIT_RTTIME))},
+	[SYSARG_SHUTDOWN] = {ONE_OF(N(SHUT_RD), N(SHUT_WR), N(SHUT_RDWR))},
+	[SYSARG_SIGMASK_HOW] = {ONE_OF(N(SIG_BLOCK), N(SIG_UNBLOCK), N(SIG_SETMASK))},
+	[SYSARG_SOCKETCALL] = {ONE_OF(N(SYS_SOCKET), N(SYS_BIND), N(SYS_CONNECT), N(SYS_LISTEN), N(SYS_ACCEPT),
+		N(SYS_GETSOCKNAME), N(SYS_GETPEERNAME), N(SYS_SOCKETPAIR), N(SYS_SEND), N(SYS_RECV), N(SYS_SENDTO),
+		N(SYS_RECVFROM), N(SYS_SHUTDOWN), N(SYS_SETSOCKOPT), N(SYS_GETSOCKOPT), N(SYS_SENDMSG), N(SYS_RECVMSG),
+		N(SYS_ACCEPT4), N(SYS_RECVMMSG), N(SYS_SENDMMSG))},
+	[SYSARG_SOCKET_FLAGS] = {FLAGS(N(SOCK_CLOEXEC), N(SOCK_NONBLOCK))},
+	[SYSARG_SOCKET_LEVEL] = {ONE_OF(N(SOL_SOCKET), N(IPPROTO_IP), N(IPPROTO_TCP), N(IPPROTO_UDP), N(IPPROTO_IPV6),
+		N(SOL_PACKET), N(SOL_NETLINK), N(SOL_TLS))},
+	[SYSARG_SOCKET_OPTION] = {ONE_OF(N(SO_REUSEADDR), N(SO_TYPE), N(SO_ERROR), N(SO_BROADCAST), N(SO_SNDBUF),
+		N(SO_RCVBUF), N(SO_KEEPALIVE), N(SO_PRIORITY), N(SO_LINGER), N(SO_REUSEPORT), N(SO_PASSCRED),
+		N(SO_PEERCRED), N(SO_RCVLOWAT), N(SO_RCVTIMEO), N(SO_SNDTIMEO), N(SO_BINDTODEVICE), N(SO_ATTACH_FILTER),
+		N(SO_TIMESTAMP), N(SO_ACCEPTCONN), N(SO_SNDBUFFORCE), N(SO_RCVBUFFORCE), N(SO_MARK), N(SO_PROTOCOL),
+		N(SO_DOMAIN), N(SO_BUSY_POLL), N(SO_ZEROCOPY))},
+	[SYSARG_SOCKET_TYPE] = {FIELD(0xf, N(SOCK_STREAM), N(SOCK_DGRAM), N(SOCK_RAW), N(SOCK_SEQPACKET)),
+		FLAGS(N(SOCK_CLOEXEC), N(SOCK_NONBLOCK))},
+	[SYSARG_TIMER_FLAGS] = {FLAGS(N(TIMER_ABSTIME))},
+	[SYSARG_WAIT_FLAGS] = {FLAGS(N(WNOHANG), N(WEXITED), N(WSTOPPED), N(WCONTINUED), N(WNOWAIT), N(__WCLONE), N(__WALL),
+		N(__WNOTHREAD))},
+	[SYSARG_WHENCE] = {ONE_OF(N(SEEK_SET), N(SEEK_CUR), N(SEEK_END), N(SEEK_DATA), N(SEEK_HOLE))},
+};
+/* clang-format on */
+
+static const char *choice_name(const struct value_set *set, uint32_t value)
+{
+	for (const struct named *choice = set->choices; choice && choice->name; choice++)
+		if (choice->value == (value & set->choice_mask))
+			return choice->name;
+	return NULL;
+}
+
+/* Every such argument is an int: the upper half of its register means nothing. */
+void syscall_print_value(struct out *out, enum syscall_arg kind, uint64_t value)
+{
+	const struct value_set *set = &sets[kind];
+	const char *choice = choice_name(set, value), *separator = choice ? "|" : "";
+	uint32_t rest = choice ? value & ~set->choice_mask : value;
+
+	if (choice) {
+		out_text(out, choice);
+	} else if (!set->flags && !set->in_hex) {
+		out_int(out, (int32_t)value);
+		return;
+	} else if (rest == 0) {
+		out_text(out, set->zero ?: "0");
+	}
+	for (const struct named *flag = set->flags; rest && flag && flag->name; flag++) {
+		if ((rest & flag->value) != flag->value)
+			continue;
+		out_text(out, separator);
+		out_text(out, flag->name);
+		separator = "|";
+		rest &= ~flag->value;
+	}
+	if (rest) {
+		out_text(out, separator);
+		out_hex(out, rest);
+	}
+}
+
+void signal_print(struct out *out, uint64_t signal)
+{
+	const char *name = signal > 0 && signal < NSIG ? sigabbrev_np((int)signal) : NULL;
+
+	if (name) {
+		out_text(out, "SIG");
+		out_text(out, name);
+	} else {
+		out_int(out, (int64_t)signal);
+	}
+}

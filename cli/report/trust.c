@@ -1,0 +1,139 @@
+#include "cli/report/trust.h"
+
+#include "cli/term/console.h"
+#include "lib/text/escape.h"
+#include "lib/text/units.h"
+#include "proto/events.h"
+
+#define PPM 1e6
+
+static uint64_t duration_ns(const struct trace_summary *summary)
+{
+	return summary->to_ns > summary->from_ns ? summary->to_ns - summary->from_ns : 0;
+}
+
+static void print_length(struct out *out, const struct trace_summary *summary)
+{
+	uint64_t ns = duration_ns(summary);
+
+	if (summary->info.untimed)
+		out_text(out, " | no times, only order");
+	else if (ns >= NS_PER_SEC && ns < 100 * NS_PER_SEC)
+		out_printf(out, " | %.1f s", (double)ns / NS_PER_SEC);
+	else
+		out_printf(out, " | %s", format_duration(ns).text);
+}
+
+void trust_print_line(struct out *out, const struct trace_summary *summary)
+{
+	const struct trace_info *info = &summary->info;
+
+	out_escaped(out, info->target[0] ? info->target : info->name[0] ? info->name : "unknown target");
+	print_length(out, summary);
+	if (info->source[0]) {
+		out_text(out, " | imported from ");
+		out_escaped(out, info->source);
+	}
+	if (summary->allocator[0]) {
+		out_text(out, " | ");
+		out_escaped(out, summary->allocator);
+	}
+	if (summary->cost_ppm >= 1000)
+		out_printf(out, " | cost %s", format_cost(summary->cost_ppm).text);
+	else if (summary->cost_ppm > 0)
+		out_text(out, " | cost under 0.1%");
+	out_printf(out, " | lost %s", format_count(summary->lost).text);
+	if (summary->rate > 1)
+		out_printf(out, " | sampled 1 in %s", format_count(summary->rate).text);
+	if (summary->stacks > 0)
+		out_printf(out, " | complete stacks %s",
+			   format_percent(1 - (double)summary->incomplete_stacks / (double)summary->stacks).text);
+	if (!summary->complete)
+		out_text(out, " | incomplete");
+}
+
+void trust_print_warnings(struct out *out, const struct trace_summary *summary)
+{
+	for (size_t i = 0; i < summary->warnings.count; i++) {
+		out_text(out, "Warning: ");
+		out_escaped(out, summary->warnings.items[i]);
+		out_char(out, '\n');
+	}
+}
+
+void trust_print(struct out *out, const struct trace_summary *summary)
+{
+	trust_print_line(out, summary);
+	out_char(out, '\n');
+	trust_print_warnings(out, summary);
+}
+
+void trust_warn(const struct trace_summary *summary)
+{
+	for (size_t i = 0; i < summary->warnings.count; i++)
+		warning("%s", summary->warnings.items[i]);
+}
+
+static void write_identity(struct json *json, const struct trace_summary *summary)
+{
+	const struct trace_info *info = &summary->info;
+
+	json_text(json, "name", info->name);
+	json_text(json, "target", info->target);
+	json_text(json, "host", info->host);
+	json_text(json, "kernel", info->kernel);
+	json_uint(json, "cpus", info->cpu_count);
+	json_text(json, "imported_from", info->source[0] ? info->source : NULL);
+	json_bool(json, "timed", !info->untimed);
+	json_uint(json, "realtime_ns", info->realtime_ns);
+	json_uint(json, "from_ns", summary->from_ns);
+	json_uint(json, "to_ns", summary->to_ns);
+	json_uint(json, "duration_ns", duration_ns(summary));
+}
+
+static void write_zones(struct json *json, const struct trace_summary *summary)
+{
+	json_begin_object(json, "zones");
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+		if (summary->zones[zone] != ZONE_OFF)
+			json_text(json, zone_name(zone), arg_value_name(ARG_ZONE_STATE, summary->zones[zone]));
+	json_end_object(json);
+	json_begin_array(json, "zones_with_gaps");
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+		if (summary->zones_with_gaps & ZONE_BIT(zone))
+			json_text(json, NULL, zone_name(zone));
+	json_end_array(json);
+}
+
+void trust_write_json(struct json *json, const char *key, const struct trace_summary *summary, const char *path)
+{
+	json_begin_object(json, key);
+	json_text(json, "path", path);
+	write_identity(json, summary);
+	json_bool(json, "complete", summary->complete);
+	json_text(json, "end_reason", summary->end_reason[0] ? summary->end_reason : NULL);
+	json_uint(json, "events", summary->events);
+	json_uint(json, "lost", summary->lost);
+	json_uint(json, "late", summary->late);
+	json_uint(json, "unknown", summary->unknown);
+	json_uint(json, "bytes", summary->bytes);
+	json_uint(json, "slices", summary->slices);
+	json_double(json, "cost_percent", summary->cost_ppm * 100.0 / PPM);
+	json_uint(json, "rate", MAX(summary->rate, 1));
+	json_uint(json, "stacks", summary->stacks);
+	json_uint(json, "incomplete_stacks", summary->incomplete_stacks);
+	json_text(json, "allocator", summary->allocator[0] ? summary->allocator : NULL);
+	write_zones(json, summary);
+
+	json_begin_object(json, "counts");
+	for (const struct event *event = event_next(NULL); event; event = event_next(event))
+		if (summary->counts[event->type] > 0)
+			json_uint(json, event->name, summary->counts[event->type]);
+	json_end_object(json);
+
+	json_begin_array(json, "warnings");
+	for (size_t i = 0; i < summary->warnings.count; i++)
+		json_text(json, NULL, summary->warnings.items[i]);
+	json_end_array(json);
+	json_end_object(json);
+}

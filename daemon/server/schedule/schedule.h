@@ -1,0 +1,28 @@
+/* The schedules: those of captures.d and those that tracectl added, their runs, and what they keep. */
+#pragma once
+
+#include "daemon/server/job.h"
+
+struct scheduler;
+
+/* Loads the schedules of the store. None runs before the event loop does. */
+int scheduler_new(struct server *server, struct scheduler **scheduler, struct error *error);
+void scheduler_free(struct scheduler *scheduler);
+
+/* Makes the schedules from files those of `config`, or changes nothing. One that stays keeps its history. */
+int scheduler_configure(struct scheduler *scheduler, const struct config *config, struct error *error);
+int scheduler_add(struct scheduler *scheduler, const Control__Request *request, const struct peer *peer,
+		  struct error *error);
+/* Fills `error` if it has not. */
+bool scheduler_has(const struct scheduler *scheduler, const char *name, struct error *error);
+/* Ends a run in progress. The captures stay. */
+int scheduler_remove(struct scheduler *scheduler, const char *name, const struct peer *peer, struct error *error);
+/* The schedule of that name, or all for NULL. The caller frees the array alone. */
+Control__Schedule **scheduler_list(struct scheduler *scheduler, const char *name, size_t *count);
+int scheduler_run_now(struct scheduler *scheduler, const struct requester *requester, struct error *error);
+
+/* For the jobs that it starts. Their schedule may have been removed since. */
+void scheduler_job_ended(struct scheduler *scheduler, const struct job *job);
+void scheduler_prune(struct scheduler *scheduler, const char *name, uint64_t growing_bytes);
+/* Starts the schedule's on_finish command, if it has one, for a capture at `path` that the run of that name made. */
+void scheduler_run_hook(struct scheduler *scheduler, const char *name, const char *run, const char *path);

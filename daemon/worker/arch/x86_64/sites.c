@@ -1,0 +1,191 @@
+/* The entry probe's place. A moved site is only faster, so any doubt sends the probe back to the entry. */
+#include "daemon/worker/arch/x86_64/body.h"
+#include "lib/elf/code.h"
+
+#define SHORT_JUMP_REACH 130
+#define FAR_JUMPS_CHECKED 8
+#define SWITCHES_CHECKED 256
+
+static bool changes_call_state(const struct insn_detail *detail, unsigned argument_mask)
+{
+	static const ZydisRegister arguments[] = {ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
+						  ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9};
+
+	if (detail->insn.is_nop)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
+		if ((argument_mask >> i & 1) && insn_writes_register(detail, arguments[i]))
+			return true;
+	return insn_writes_register(detail, ZYDIS_REGISTER_RSP) || insn_writes_register(detail, ZYDIS_REGISTER_RBP) ||
+	       insn_writes_memory(detail) || detail->decoded.meta.category == ZYDIS_CATEGORY_SYSCALL ||
+	       detail->decoded.meta.category == ZYDIS_CATEGORY_INTERRUPT;
+}
+
+/* The first instruction that is probed in that way and still sees the call as it was made. */
+static const struct insn *first_intact(const struct body *body, unsigned argument_mask, enum probing probing)
+{
+	struct insn_detail detail;
+
+	for (size_t i = 0; i < body->insns.count; i++) {
+		const struct insn *insn = &body->insns.items[i];
+
+		if (insn->address - body->extent.start > ELF_ENTRY_BLOCK_BYTES)
+			break;
+		if (insn->probing == probing)
+			return insn;
+		body_detail(body, insn, &detail);
+		if (insn->flow != FLOW_NEXT || changes_call_state(&detail, argument_mask))
+			break;
+	}
+	return NULL;
+}
+
+static bool may_branch_to(const struct body *body, struct extent range)
+{
+	size_t switches = 0;
+
+	for (size_t i = 0; i < body->insns.count; i++) {
+		const struct insn *insn = &body->insns.items[i];
+		addresses targets = {0};
+		bool may = extent_holds(range, insn->target);
+
+		if (insn->flow == FLOW_JUMP_INDIRECT)
+			may = ++switches > SWITCHES_CHECKED || body_jump_targets(body, insn, &targets) == JUMP_UNKNOWN;
+		VEC_FOREACH(target, &targets)
+			may |= extent_holds(range, *target);
+		vec_free(&targets);
+		if (may)
+			return true;
+	}
+	return !body->is_whole;
+}
+
+/* Bytes that look like a jump to the range are one, unless their function decodes otherwise. */
+static bool is_jump_to(struct elf_file *file, uint64_t source, struct extent range, bool if_in_no_function)
+{
+	_cleanup_(body_free) struct body body = {0};
+	struct elf_function function;
+
+	if (!elf_file_function_at(file, source, &function))
+		return if_in_no_function;
+	if (body_load(file, (struct extent){function.start, function.end}, &body) < 0)
+		return true;
+	VEC_FOREACH(insn, &body.insns)
+		if (extent_holds(range, insn->target))
+			return true;
+	return !body.is_whole;
+}
+
+/* Hand-written functions share code by short jumps to their neighbours. */
+static bool neighbour_jumps_to(const struct body *body, struct extent range)
+{
+	for (uint64_t at = range.start - MIN(range.start, SHORT_JUMP_REACH); at < range.end + SHORT_JUMP_REACH; at++) {
+		uint8_t code[2];
+
+		if (extent_holds(body->extent, at) || !elf_file_read(body->file, at, code, sizeof(code)))
+			continue;
+		if ((code[0] == 0xeb || (code[0] & 0xf0) == 0x70) &&
+		    extent_holds(range, at + sizeof(code) + (int8_t)code[1]) &&
+		    is_jump_to(body->file, at, range, false))
+			return true;
+	}
+	return false;
+}
+
+/* Cold parts are found in this way too, however the function gets to them. */
+static bool stranger_jumps_to(const struct body *body, struct extent range)
+{
+	uint64_t sources[FAR_JUMPS_CHECKED];
+	size_t count = elf_file_far_jumps(body->file, range.start - 1, range.end - 1, sources, ARRAY_SIZE(sources));
+
+	if (count > ARRAY_SIZE(sources))
+		return true;
+	for (size_t i = 0; i < count; i++)
+		if (is_jump_to(body->file, sources[i], range, true))
+			return true;
+	return false;
+}
+
+/* Nothing but the entry leads to the site: no branch lands after the one and up to the other. */
+static bool runs_once_per_call(const struct body *body, const struct insn *site)
+{
+	struct extent range = {body->extent.start + 1, site->address + 1};
+	struct elf_function around;
+	struct elf_symbol symbol;
+
+	if (site->address == body->extent.start)
+		return true;
+	if (elf_file_function_at(body->file, body->extent.start, &around) && around.start != body->extent.start)
+		return false;
+	for (size_t i = elf_file_symbol_index(body->file, range.start);
+	     elf_file_symbol(body->file, i, &symbol) && symbol.address < range.end; i++)
+		if (symbol.is_function)
+			return false;
+	return !may_branch_to(body, range) && !neighbour_jumps_to(body, range) && !stranger_jumps_to(body, range);
+}
+
+static int use_entry(struct elf_file *file, uint64_t entry, struct site *site)
+{
+	struct insn_detail detail;
+
+	if (!insn_read(file, entry, &detail))
+		return -ENOEXEC;
+	if (detail.insn.probing == PROBING_REFUSED)
+		return -EOPNOTSUPP;
+	*site = (struct site){entry, detail.insn.probing == PROBING_EMULATED};
+	return 0;
+}
+
+int site_choose(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site)
+{
+	_cleanup_(body_free) struct body body = {0};
+	struct site entry = {0};
+	int r = use_entry(file, function.start, &entry);
+
+	if (!entry.emulated && body_load(file, function, &body) == 0)
+		for (enum probing probing = PROBING_EMULATED; probing < PROBING_REFUSED; probing++) {
+			const struct insn *insn = first_intact(&body, argument_mask, probing);
+
+			if (insn && runs_once_per_call(&body, insn)) {
+				*site = (struct site){insn->address, probing == PROBING_EMULATED};
+				return 0;
+			}
+		}
+	if (r == 0)
+		*site = entry;
+	return r;
+}
+
+bool site_move_aside(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site,
+		     bool *after_push)
+{
+	_cleanup_(body_free) struct body body = {0};
+	struct insn_detail passed;
+	bool pushed = false;
+
+	if (site->address != function.start)
+		return use_entry(file, function.start, site) == 0;
+	if (body_load(file, function, &body) < 0)
+		return false;
+	for (size_t i = 1; i < body.insns.count; i++) {
+		const struct insn *insn = &body.insns.items[i];
+
+		body_detail(&body, insn - 1, &passed);
+		bool pushes =
+			!pushed && passed.decoded.mnemonic == ZYDIS_MNEMONIC_PUSH && passed.decoded.operand_width == 64;
+
+		if (passed.insn.flow != FLOW_NEXT || (!pushes && changes_call_state(&passed, argument_mask)) ||
+		    insn->address - function.start > ELF_ENTRY_BLOCK_BYTES)
+			return false;
+		pushed |= pushes;
+		if (insn->probing == PROBING_REFUSED)
+			continue;
+		/* A `ret` has the probe that ends the call, and that one might fire first. */
+		if (insn->flow == FLOW_RETURN || !runs_once_per_call(&body, insn))
+			return false;
+		*site = (struct site){insn->address, insn->probing == PROBING_EMULATED};
+		*after_push = pushed;
+		return true;
+	}
+	return false;
+}

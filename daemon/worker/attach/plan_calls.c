@@ -1,0 +1,298 @@
+/* The functions of the pthread and heap zones, and how each library's version of them may be probed. */
+#include "daemon/worker/arch/reentries.h"
+#include "daemon/worker/arch/x86_64/body.h"
+#include "daemon/worker/attach/plan.h"
+#include "daemon/worker/libc/libc.h"
+#include "lib/elf/code.h"
+
+#define MAX_TAIL_FUNCTIONS 16
+
+enum exit_probe {
+	RETURN_PROBE, /* in a reviewed library: it cannot throw, be cancelled, switch stacks or call user code */
+	RET_PROBES,   /* it can, or signal handlers may call it on their own stack */
+};
+
+struct function {
+	const char *name;
+	uint16_t type;
+	uint8_t first, second, result, exit;
+};
+
+#define FORM(form) (OPERAND_CONSTANT + CALL_##form)
+#define ALLOCATES(name, type, first, second, exit)                          \
+	{                                                                   \
+		name, EV_BEFORE_##type, first, second, RESULT_POINTER, exit \
+	}
+#define NEW(suffix) ALLOCATES("_Zn" suffix, MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES)
+#define ALIGNED_NEW(suffix) ALLOCATES("_Zn" suffix, MEMALIGN, OPERAND_2, OPERAND_1, RET_PROBES)
+#define FREES(name)                             \
+	{                                       \
+		name, EV_BEFORE_FREE, OPERAND_1 \
+	}
+#define CALL(name, type, second, exit)                                      \
+	{                                                                   \
+		name, EV_BEFORE_##type, OPERAND_1, second, RESULT_INT, exit \
+	}
+
+/* clang-format off */
+static const struct function heap_functions[] = {
+	ALLOCATES("malloc", MALLOC, OPERAND_1, OPERAND_NONE, RETURN_PROBE),
+	FREES("free"),
+	ALLOCATES("calloc", CALLOC, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	ALLOCATES("realloc", REALLOC, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	ALLOCATES("memalign", MEMALIGN, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	ALLOCATES("aligned_alloc", MEMALIGN, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	{"posix_memalign", EV_BEFORE_MEMALIGN, OPERAND_2, OPERAND_3, RESULT_THROUGH_1, RETURN_PROBE},
+	ALLOCATES("valloc", VALLOC, OPERAND_1, OPERAND_NONE, RETURN_PROBE),
+	ALLOCATES("pvalloc", VALLOC, OPERAND_1, OPERAND_NONE, RETURN_PROBE),
+	FREES("free_sized"), FREES("free_aligned_sized"),
+	/* jemalloc's own interface, whose blocks may be passed to free, and the other way round. */
+	ALLOCATES("mallocx", MALLOC, OPERAND_1, OPERAND_NONE, RETURN_PROBE),
+	ALLOCATES("rallocx", REALLOC, OPERAND_1, OPERAND_2, RETURN_PROBE),
+	FREES("dallocx"), FREES("sdallocx"),
+	/* C++: an allocator's own operators bypass its malloc and free. */
+	NEW("wm"), NEW("am"), NEW("wmRKSt9nothrow_t"), NEW("amRKSt9nothrow_t"),
+	ALIGNED_NEW("wmSt11align_val_t"), ALIGNED_NEW("wmSt11align_val_tRKSt9nothrow_t"),
+	ALIGNED_NEW("amSt11align_val_t"), ALIGNED_NEW("amSt11align_val_tRKSt9nothrow_t"),
+	FREES("_ZdlPv"), FREES("_ZdlPvm"), FREES("_ZdlPvRKSt9nothrow_t"),
+	FREES("_ZdaPv"), FREES("_ZdaPvm"), FREES("_ZdaPvRKSt9nothrow_t"),
+	FREES("_ZdlPvSt11align_val_t"), FREES("_ZdlPvmSt11align_val_t"), FREES("_ZdlPvSt11align_val_tRKSt9nothrow_t"),
+	FREES("_ZdaPvSt11align_val_t"), FREES("_ZdaPvmSt11align_val_t"), FREES("_ZdaPvSt11align_val_tRKSt9nothrow_t"),
+	{},
+};
+
+static const struct function pthread_functions[] = {
+	CALL("pthread_mutex_lock", PTHREAD_MUTEX_LOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_mutex_unlock", PTHREAD_MUTEX_UNLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_mutex_trylock", PTHREAD_MUTEX_TRYLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_rwlock_rdlock", PTHREAD_RWLOCK_RDLOCK, FORM(BLOCKING), RETURN_PROBE),
+	CALL("pthread_rwlock_wrlock", PTHREAD_RWLOCK_WRLOCK, FORM(BLOCKING), RETURN_PROBE),
+	CALL("pthread_rwlock_unlock", PTHREAD_RWLOCK_UNLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_signal", PTHREAD_COND_SIGNAL, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_broadcast", PTHREAD_COND_BROADCAST, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_wait", PTHREAD_COND_WAIT, OPERAND_2, RET_PROBES),
+	CALL("pthread_cond_timedwait", PTHREAD_COND_TIMEDWAIT, OPERAND_2, RET_PROBES),
+	CALL("pthread_cond_clockwait", PTHREAD_COND_TIMEDWAIT, OPERAND_2, RET_PROBES),
+	CALL("sem_post", SEM_POST, OPERAND_NONE, RET_PROBES),
+	CALL("sem_wait", SEM_WAIT, FORM(BLOCKING), RET_PROBES),
+	CALL("sem_trywait", SEM_WAIT, FORM(TRY), RETURN_PROBE),
+	CALL("sem_timedwait", SEM_WAIT, FORM(TIMED), RET_PROBES),
+	CALL("sem_clockwait", SEM_WAIT, FORM(TIMED), RET_PROBES),
+	CALL("pthread_mutex_timedlock", PTHREAD_MUTEX_TIMEDLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_mutex_clocklock", PTHREAD_MUTEX_TIMEDLOCK, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_rwlock_tryrdlock", PTHREAD_RWLOCK_RDLOCK, FORM(TRY), RETURN_PROBE),
+	CALL("pthread_rwlock_trywrlock", PTHREAD_RWLOCK_WRLOCK, FORM(TRY), RETURN_PROBE),
+	CALL("pthread_rwlock_timedrdlock", PTHREAD_RWLOCK_RDLOCK, FORM(TIMED), RETURN_PROBE),
+	CALL("pthread_rwlock_timedwrlock", PTHREAD_RWLOCK_WRLOCK, FORM(TIMED), RETURN_PROBE),
+	CALL("pthread_rwlock_clockrdlock", PTHREAD_RWLOCK_RDLOCK, FORM(TIMED), RETURN_PROBE),
+	CALL("pthread_rwlock_clockwrlock", PTHREAD_RWLOCK_WRLOCK, FORM(TIMED), RETURN_PROBE),
+	CALL("pthread_barrier_wait", PTHREAD_BARRIER_WAIT, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_barrier_init", PTHREAD_BARRIER_INIT, OPERAND_3_UINT, RETURN_PROBE),
+	CALL("pthread_mutex_init", PTHREAD_MUTEX_INIT, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_mutex_destroy", PTHREAD_MUTEX_DESTROY, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_init", PTHREAD_COND_INIT, OPERAND_NONE, RETURN_PROBE),
+	CALL("pthread_cond_destroy", PTHREAD_COND_DESTROY, OPERAND_NONE, RETURN_PROBE),
+	CALL("sem_init", SEM_INIT, OPERAND_3_UINT, RETURN_PROBE),
+	CALL("sem_destroy", SEM_DESTROY, OPERAND_NONE, RETURN_PROBE),
+	CALL("sem_close", SEM_DESTROY, OPERAND_NONE, RETURN_PROBE),
+	{"pthread_create", EV_BEFORE_PTHREAD_CREATE, OPERAND_3, OPERAND_NONE, RESULT_THREAD, RETURN_PROBE},
+	/* The worker puts the joined thread's id in place of the 0. */
+	{"pthread_join", EV_BEFORE_PTHREAD_JOIN, OPERAND_CONSTANT, OPERAND_1, RESULT_INT, RET_PROBES},
+	{},
+};
+/* clang-format on */
+
+struct planner {
+	struct plan *plan;
+	const struct mapped_file *file;
+	enum zone zone;
+	bool reviewed, return_probes;
+	VEC(uint64_t) done; /* some functions have several names */
+};
+
+static bool find_function(struct elf_file *elf, const char *name, struct extent *extent)
+{
+	struct elf_symbol symbol;
+
+	if (!elf_file_lookup(elf, name, &symbol) || !symbol.is_function || symbol.is_ifunc ||
+	    !(symbol.is_global || elf_is_static_program(elf)))
+		return false;
+	*extent = (struct extent){symbol.address, symbol.address + symbol.size};
+	return true;
+}
+
+static unsigned operand_mask(unsigned operand)
+{
+	if (operand == OPERAND_NONE || operand >= OPERAND_CONSTANT)
+		return 0;
+	return 1U << (operand >= OPERAND_2_UINT ? operand - OPERAND_2_UINT + 1 : operand - OPERAND_1);
+}
+
+/* A reviewed calloc leaves its file only to have memset clear the block. memset returns its first argument, so the call
+ * can end at that jump. Returns how many such jumps there are. */
+static size_t add_memset_jumps(struct planner *planner, const struct exits *exits)
+{
+	union call_cookie cookie = {.heap = true, .first = POINT_JUMP_TO_MEMSET};
+	struct elf_file *elf = planner->file->elf;
+	struct insn_detail detail;
+	struct elf_function own;
+	size_t count = 0;
+	uint64_t slot;
+
+	VEC_FOREACH(jump, &exits->jumps)
+		if (insn_read(elf, jump->address, &detail) && detail.insn.flow == FLOW_JUMP &&
+		    plt_entry_slot(elf, detail.insn.target, &slot) && !elf_file_slot_function(elf, slot, &own))
+			count += plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, jump->address, cookie.bits);
+	return count;
+}
+
+/* Also where it jumps to its own file's functions through the PLT, as tcmalloc's operator new does. */
+static void add_ret_probes(struct planner *planner, const struct function *function, struct extent extent, int *budget)
+{
+	union call_cookie cookie = {.heap = planner->zone == ZONE_HEAP, .stepped = true};
+	struct exits exits = {};
+	struct elf_function tail;
+	int r = exits_find(planner->file->elf, extent, &exits);
+	size_t ended = planner->reviewed && function->type == EV_BEFORE_CALLOC ? add_memset_jumps(planner, &exits) : 0;
+
+	if (r < 0)
+		plan_note(planner->plan, NOTE_WARNING, "%s in %s could not be decoded: its calls have no result",
+			  function->name, planner->file->path);
+	else if (exits.escapes && (!ended || ended < exits.jumps.count))
+		plan_note(planner->plan, NOTE_PROBE,
+			  "%s in %s may jump to other code; a call that does has a result only if that is probed too",
+			  function->name, planner->file->path);
+	VEC_FOREACH(address, &exits.returns)
+		plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, *address, cookie.bits);
+	VEC_FOREACH(slot, &exits.slots)
+		if (--*budget >= 0 && elf_file_slot_function(planner->file->elf, *slot, &tail))
+			add_ret_probes(planner, function, (struct extent){tail.start, tail.end}, budget);
+	exits_free(&exits);
+}
+
+static bool find_hook(const struct planner *planner, const struct function *function, struct extent *extent)
+{
+	struct elf_function hook;
+
+	if (!libc_first_call_hook(planner->file->elf, function->name, &hook))
+		return false;
+	*extent = (struct extent){.start = hook.start, .end = hook.end};
+	return true;
+}
+
+/* Tells the entry probe when a call only goes round again, as a thread's first free does in glibc 2.43. Returns whether
+ * one of those jumps is at `site`. */
+static bool add_reentry_probes(struct planner *planner, const struct function *function, struct extent extent,
+			       struct site site)
+{
+	reentry_list reentries = {};
+	bool complete = reentries_find(planner->file->elf, extent, extent.start, &reentries);
+	bool shares_site = false;
+	struct extent hook;
+
+	if (find_hook(planner, function, &hook))
+		complete &= reentries_find(planner->file->elf, hook, extent.start, &reentries);
+	if (!complete)
+		plan_note(
+			planner->plan, NOTE_WARNING,
+			"%s in %s jumps back to its start in a way that cannot be probed: one call may show as several",
+			function->name, planner->file->path);
+	VEC_FOREACH(reentry, &reentries) {
+		union call_cookie cookie = {
+			.first = reentry->is_conditional ? POINT_BRANCH_TO_ENTRY : POINT_JUMP_TO_ENTRY,
+			.second = reentry->condition,
+			.heap = planner->zone == ZONE_HEAP,
+			.stepped = !reentry->site.emulated,
+		};
+
+		plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, reentry->site.address, cookie.bits);
+		shares_site |= reentry->site.address == site.address;
+	}
+	vec_free(&reentries);
+	return shares_site;
+}
+
+static void add_function(struct planner *planner, const struct function *function, struct extent extent)
+{
+	unsigned arguments = operand_mask(function->first) | operand_mask(function->second) |
+			     (function->result == RESULT_THROUGH_1 ? operand_mask(OPERAND_1) : 0);
+	struct site site;
+
+	VEC_FOREACH(start, &planner->done)
+		if (*start == extent.start)
+			return;
+	vec_push(&planner->done, extent.start);
+	if (site_choose(planner->file->elf, extent, arguments, &site) < 0) {
+		plan_note(planner->plan, NOTE_WARNING, "%s in %s begins with an instruction that cannot be probed",
+			  function->name, planner->file->path);
+		return;
+	}
+	bool reviewed = planner->reviewed && !libc_is_interposed(planner->file->elf, function->name, extent.start);
+	bool may_replace_return = function->result != RESULT_NONE && function->exit == RETURN_PROBE && reviewed;
+	bool stands_in = may_replace_return && !planner->return_probes, after_push = false;
+
+	/* Another capture's return probe acts on every process that has a breakpoint at its site. */
+	if (stands_in)
+		site_move_aside(planner->file->elf, extent, arguments, &site, &after_push);
+	/* Two probes on one instruction run in no known order, so the site goes back to the entry. */
+	if (add_reentry_probes(planner, function, extent, site)) {
+		after_push = false;
+		site_move_aside(planner->file->elf, extent, arguments, &site, &after_push);
+	}
+	union call_cookie cookie = {
+		.type = function->type,
+		.first = function->first,
+		.second = function->second,
+		.result = function->result,
+		.heap = planner->zone == ZONE_HEAP,
+		.stepped = !site.emulated,
+		.pushed = after_push,
+		/* While one site takes over from the other, a call passes both, and is one as through a wrapper. */
+		.wrapper = !reviewed || stands_in,
+		.site = (planner->file->id << 1 | stands_in) << 6 | planner->done.count,
+	};
+
+	plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, site.address, cookie.bits);
+	if (function->result == RESULT_NONE)
+		return;
+	if (may_replace_return && planner->return_probes) {
+		plan_add(planner->plan, planner->file, PROGRAM_CALL_RETURN, site.address, cookie.bits);
+		return;
+	}
+	struct extent hook;
+
+	add_ret_probes(planner, function, extent, &(int){MAX_TAIL_FUNCTIONS});
+	if (find_hook(planner, function, &hook))
+		add_ret_probes(planner, function, hook, &(int){MAX_TAIL_FUNCTIONS});
+}
+
+void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zone, bool return_probes)
+{
+	const struct elf_layout *layout = elf_file_layout(file->elf);
+	struct libc_provider provider =
+		zone == ZONE_HEAP ? libc_heap_provider(file->elf) : libc_pthread_provider(file->elf);
+	struct planner planner = {.plan = plan,
+				  .file = file,
+				  .zone = zone,
+				  .reviewed = provider.is_reviewed,
+				  .return_probes = return_probes};
+	struct extent extent;
+
+	/* A file with operator new and no malloc, such as libstdc++, only passes the call on. */
+	if (!layout->is_64bit || libc_is_loader(file->elf) ||
+	    (zone == ZONE_HEAP && !find_function(file->elf, "malloc", &extent)))
+		return;
+	for (const struct function *function = zone == ZONE_HEAP ? heap_functions : pthread_functions; function->name;
+	     function++) {
+		bool is_operator = starts_with(function->name, "_Z");
+
+		if (!(is_operator && provider.is_libc) && find_function(file->elf, function->name, &extent))
+			add_function(&planner, function, extent);
+	}
+	plan->provides = planner.done.count > 0;
+	if (zone == ZONE_HEAP)
+		plan_note(plan, NOTE_ALLOCATOR, "%s", provider.name ?: file->path);
+	if (zone == ZONE_PTHREAD && layout->is_program && !layout->is_go && main_find(file->elf, &extent))
+		add_function(&planner, &(struct function){"main", EV_MAIN}, extent);
+	vec_free(&planner.done);
+}

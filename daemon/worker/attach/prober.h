@@ -1,0 +1,53 @@
+/* Keeps each process in scope supplied with its uprobes and unwind rules, as it forks, execs and loads libraries.
+ * It has a thread of its own for what the kernel reports. Any thread may call it. */
+#pragma once
+
+#include "daemon/worker/load/kernel.h"
+#include "daemon/worker/stream/inbox.h"
+#include "daemon/worker/symbols/mapped_files.h"
+#include "lib/settings/settings.h"
+
+/* What these point at outlives the prober. */
+struct prober_config {
+	struct kernel *kernel;
+	struct files *files;
+	struct inbox *inbox;
+	const struct settings *settings;
+	bool whole_system;  /* each file is probed once, for every process */
+	bool return_probes; /* this kernel's are harmless under seccomp */
+};
+
+struct prober;
+
+int prober_new(const struct prober_config *config, struct prober **result);
+/* Serves the notices that it has, and takes no more. */
+void prober_stop(struct prober *prober);
+/* Begins to remove the probes. */
+void prober_free(struct prober *prober);
+
+/* Brings a running process into scope, or with a negative `pidfd` all that match the scope, and probes it. */
+int prober_adopt(struct prober *prober, int pidfd, struct error *error);
+/* The process comes into scope when it calls execve. */
+int prober_await(struct prober *prober, int pidfd);
+/* The capture has begun at `start_ns`: records what the adopted threads were doing then, and from now on every delay
+ * in probing is a gap. */
+void prober_begin(struct prober *prober, uint64_t start_ns);
+
+/* Takes note of a lifecycle record, and never waits. */
+void prober_notify(struct prober *prober, const struct record *record);
+/* Soon records what each thread is doing: a thread that is stuck would never say so again. It never waits. */
+void prober_look_again(struct prober *prober);
+/* Probes a process that the launcher holds still. */
+int prober_hold(struct prober *prober, int pidfd, bool has_execed);
+
+/* Before any uprobe zone is on: return probes have been found harmless under seccomp on this kernel. */
+void prober_allow_return_probes(struct prober *prober);
+/* Attaches and detaches the uprobes of zones in every process. */
+void prober_set_zones(struct prober *prober, uint32_t zones);
+/* Fails if a --function, --memory, --watch or --usdt has matched nothing, or too much.
+ * The capture gets a warning of that, at the latest from prober_stop. */
+int prober_check_choices(struct prober *prober, struct error *error);
+/* Why the zone could be probed in no process at all, if that is so. */
+bool prober_zone_failed(struct prober *prober, enum zone zone, struct error *why);
+/* The CPU time that the processes have used since they came into scope. It never waits, so it may lag. */
+uint64_t prober_cpu_ns(struct prober *prober, bool *lags);

@@ -1,0 +1,101 @@
+#include "daemon/worker/attach/unwind_rules.h"
+
+#include <bpf/bpf.h>
+#include <sched.h>
+
+#include "lib/elf/unwind.h"
+
+#define UPDATE_TRIES 100
+
+struct rules rules_new(const struct kernel *kernel)
+{
+	return (struct rules){kernel_map_fd(kernel, "rules"), kernel_map_fd(kernel, "spaces"), MAP_OF(uint32_t)};
+}
+
+void rules_free(struct rules *rules)
+{
+	map_free(&rules->pages_by_file);
+}
+
+/* These maps take their memory from a small cache that the kernel refills in the background. */
+static int update(int map_fd, uint64_t key, const void *value)
+{
+	int r = -ENOMEM;
+
+	for (int tries = 0; tries < UPDATE_TRIES && (r == -ENOMEM || r == -EBUSY); tries++) {
+		if (tries)
+			sched_yield();
+		r = bpf_map_update_elem(map_fd, &key, value, BPF_ANY);
+	}
+	return r;
+}
+
+static int load_table(struct rules *rules, const struct mapped_file *file, uint32_t *pages)
+{
+	struct unwind_table table = elf_file_unwind_table(file->elf);
+	size_t count = (table.count + RULE_PAGE_ROWS - 1) / RULE_PAGE_ROWS;
+	struct rule_page page;
+
+	if (count > RULE_MAX_PAGES)
+		return -E2BIG;
+	for (size_t number = 0; number < count; number++) {
+		size_t first = number * RULE_PAGE_ROWS;
+
+		memset(&page, 0xff, sizeof(page));
+		memcpy(page.rows, table.rows + first, MIN(table.count - first, RULE_PAGE_ROWS) * sizeof(*table.rows));
+		int r = update(rules->rules_fd, PAGE_KEY(file->id, number), &page);
+
+		if (r < 0)
+			return r;
+	}
+	*pages = count;
+	return 0;
+}
+
+int rules_add_range(struct rules *rules, const struct mapped_file *file, const struct mapping *mapping,
+		    range_list *ranges)
+{
+	struct code_range range = {.start = mapping->start, .length = MIN(mapping->end - mapping->start, UINT32_MAX)};
+	uint64_t bias;
+	int r = 0;
+
+	/* Code in a file that is no ELF file is a JIT compiler's. */
+	if (file->fd >= 0 && !file->elf)
+		return 0;
+	if (mapped_file_bias(file, mapping, &bias) && mapping->end - bias < UINT32_MAX) {
+		bool added;
+		uint32_t *pages = map_put(&rules->pages_by_file, file->id, &added);
+
+		if (added)
+			r = load_table(rules, file, pages);
+		range.address = mapping->start - bias;
+		range.table = file->id;
+		range.pages = *pages;
+	}
+	vec_push(ranges, range);
+	return r;
+}
+
+int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges)
+{
+	uint64_t id = hash_mix(0, ++rules->spaces_made);
+	int r = ranges->count > (size_t)SPACE_PAGES * SPACE_PAGE_RANGES ? -E2BIG : 0;
+	struct space_page page;
+
+	/* The first page last, since it has the id under which the walker caches what it finds. */
+	for (size_t number = SPACE_PAGES; number-- > 0;) {
+		uint64_t key = PAGE_KEY(pid, number);
+		size_t first = number * SPACE_PAGE_RANGES;
+
+		if (first >= ranges->count) {
+			bpf_map_delete_elem(rules->spaces_fd, &key);
+			continue;
+		}
+		memset(&page, 0xff, sizeof(page));
+		page.id = id;
+		memcpy(page.ranges, ranges->items + first,
+		       MIN(ranges->count - first, SPACE_PAGE_RANGES) * sizeof(*ranges->items));
+		r = update(rules->spaces_fd, key, &page) ?: r;
+	}
+	return r;
+}

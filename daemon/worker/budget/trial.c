@@ -1,0 +1,226 @@
+#include "daemon/worker/budget/trial.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "daemon/worker/attach/links.h"
+#include "daemon/worker/load/sampler.h"
+
+#define ROUNDS 7
+#define CALLS 16
+#define TICKS 32
+#define TICK_PERIOD_NS (200 * NS_PER_US)
+#define SHORTEST_INTERRUPT_NS 200
+
+/* The kernel emulates a push, and single-steps a lea. */
+void trial_emulated(void), trial_stepped(void), trial_returning(void);
+__asm__(".text\n"
+	"trial_emulated: push %rbp; pop %rbp; ret\n"
+	"trial_returning: push %rbp; pop %rbp; ret\n"
+	"trial_stepped: lea 1(%rdi), %rax; ret\n");
+
+static int compare_times(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* The median of a few rounds: one may be preempted, and the first is cold. */
+static uint64_t time_of(void (*work)(const void *), const void *context)
+{
+	uint64_t times[ROUNDS];
+
+	for (int round = 0; round < ROUNDS; round++) {
+		uint64_t start = clock_ns(CLOCK_MONOTONIC);
+
+		work(context);
+		times[round] = clock_ns(CLOCK_MONOTONIC) - start;
+	}
+	qsort(times, ROUNDS, sizeof(*times), compare_times);
+	return times[ROUNDS / 2];
+}
+
+static void call_often(const void *function)
+{
+	for (int i = 0; i < CALLS; i++)
+		((void (*)(void))function)();
+}
+
+static uint32_t call_ns(void (*function)(void))
+{
+	return time_of(call_often, function) / CALLS;
+}
+
+static void empty_syscall(void)
+{
+	syscall(SYS_getppid);
+}
+
+uint32_t trial_syscall_ns(void)
+{
+	return call_ns(empty_syscall);
+}
+
+struct calibration {
+	struct kernel *kernel;
+	enum calibration_job job;
+};
+
+static void run_calibration(const void *context)
+{
+	const struct calibration *calibration = context;
+
+	kernel_calibrate(calibration->kernel, calibration->job);
+}
+
+static uint64_t calibration_ns(struct kernel *kernel, enum calibration_job job)
+{
+	return time_of(run_calibration, &(struct calibration){.kernel = kernel, .job = job});
+}
+
+static uint32_t excess(uint64_t ns, uint64_t base_ns)
+{
+	return ns > base_ns ? ns - base_ns : 0;
+}
+
+/* The time that the thread loses to interrupts while it runs for the window. A gap of a whole period is a preemption.
+ */
+static uint64_t interrupted_ns(void)
+{
+	uint64_t lost_ns = 0, shortest_ns = TICK_PERIOD_NS, last = clock_ns(CLOCK_MONOTONIC);
+
+	for (uint64_t ran_ns = 0; ran_ns < TICKS * TICK_PERIOD_NS;) {
+		uint64_t now = clock_ns(CLOCK_MONOTONIC), gap_ns = now - TAKE(last, now);
+
+		shortest_ns = MIN(shortest_ns, gap_ns);
+		ran_ns += MIN(gap_ns, TICK_PERIOD_NS);
+		if (gap_ns > 4 * shortest_ns + SHORTEST_INTERRUPT_NS && gap_ns < TICK_PERIOD_NS)
+			lost_ns += gap_ns;
+	}
+	return lost_ns;
+}
+
+uint32_t trial_tick_ns(void)
+{
+	uint64_t bare_ns = interrupted_ns();
+	_close_ int clock = sampler_open_own(NS_PER_SEC / TICK_PERIOD_NS);
+
+	return clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) / TICKS;
+}
+
+void trial_record_costs(struct kernel *kernel)
+{
+	volatile struct costs *costs = &kernel_control(kernel)->costs;
+	uint64_t idle_ns = calibration_ns(kernel, CALIBRATE_NOTHING);
+
+	/* By profile, a step of a walk takes about as long as a read. A walk is charged this for each of either. */
+	costs->frame_ns = excess(calibration_ns(kernel, CALIBRATE_FRAMES), idle_ns) / CALIBRATION_ROUNDS;
+	/* Likewise, finding the thread and filling a record take about as long as sending it. */
+	costs->record_ns = 2 * excess(calibration_ns(kernel, CALIBRATE_RECORDS), idle_ns) / CALIBRATION_ROUNDS;
+}
+
+/* Turns an address in this program, which comes first, into an offset in its file. */
+static int to_file_offset(struct dl_phdr_info *info, size_t size __attribute__((unused)), void *context)
+{
+	uint64_t *address = context;
+
+	*address -= info->dlpi_addr;
+	for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++) {
+		if (segment->p_type == PT_LOAD && *address - segment->p_vaddr < segment->p_filesz) {
+			*address += segment->p_offset - segment->p_vaddr;
+			break;
+		}
+	}
+	return 1;
+}
+
+static struct uprobe probe_on(void (*function)(void))
+{
+	struct uprobe probe = {.offset = (uintptr_t)function, .cookie = COOKIE_NO_PID << COOKIE_PID_SHIFT};
+
+	dl_iterate_phdr(to_file_offset, &probe.offset);
+	return probe;
+}
+
+static int attach(struct kernel *kernel, bool multi, enum uprobe_program program, pid_t pid, link_list *links)
+{
+	struct uprobe entries[] = {probe_on(trial_emulated), probe_on(trial_stepped)}, exit = probe_on(trial_returning);
+	bool is_return = uprobe_program_is_return(program);
+	_close_ int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+
+	if (self < 0)
+		return -errno;
+	return links_attach(&(struct uprobe_request){kernel_uprobe_fd(kernel, program, multi), multi, is_return, self,
+						     pid, is_return ? &exit : entries,
+						     is_return ? 1 : ARRAY_SIZE(entries)},
+			    links);
+}
+
+int trial_trap_costs(struct kernel *kernel, bool multi, link_list *links)
+{
+	volatile struct costs *costs = &kernel_control(kernel)->costs;
+	int r = attach(kernel, multi, PROGRAM_IDLE_SITE, getpid(), links);
+
+	if (r < 0)
+		return r;
+	/* The program does nothing. Pairing a call is about as much work as a record. */
+	costs->trap_ns = call_ns(trial_emulated) + costs->record_ns;
+	costs->step_ns = call_ns(trial_stepped) + costs->record_ns;
+	return 0;
+}
+
+int trial_return_cost(struct kernel *kernel, link_list *links)
+{
+	volatile struct costs *costs = &kernel_control(kernel)->costs;
+	int r = attach(kernel, kernel_has_multi(kernel), PROGRAM_CALL_RETURN, getpid(), links);
+
+	if (r == 0)
+		costs->return_ns = excess(call_ns(trial_returning) + 2 * costs->record_ns, costs->trap_ns);
+	return r;
+}
+
+/* Waits for its probe, allows itself nothing but to exit, and returns through the kernel's trampoline. */
+_Noreturn static void be_filtered(int go_fd)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+	};
+	char go;
+
+	if (read(go_fd, &go, 1) == 1 && prctl(PR_SET_DUMPABLE, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ARRAY_SIZE(filter), filter}) == 0)
+		trial_returning();
+	_exit(0);
+}
+
+int trial_return_under_seccomp(struct kernel *kernel, link_list *links)
+{
+	int go[2], status = 0;
+
+	if (pipe2(go, O_CLOEXEC) < 0)
+		return -errno;
+	pid_t child = fork();
+
+	if (child == 0) {
+		close(go[1]);
+		be_filtered(go[0]);
+	}
+	int r = child < 0 ? -errno : attach(kernel, kernel_has_multi(kernel), PROGRAM_CALL_RETURN, child, links);
+
+	if (r == 0)
+		r = write_all(go[1], "", 1);
+	close(go[0]);
+	close(go[1]);
+	while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+		continue;
+	return r == 0 && status != 0 ? -ECANCELED : r;
+}

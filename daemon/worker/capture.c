@@ -1,0 +1,310 @@
+#include "daemon/worker/capture.h"
+
+#include <malloc.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "daemon/worker/budget/governor.h"
+#include "daemon/worker/budget/trial.h"
+#include "daemon/worker/clock.h"
+#include "daemon/worker/stream/stream.h"
+
+struct capture {
+	const struct settings *settings;
+	struct trace_info info;
+	struct news news;
+	struct inbox inbox;
+	struct kernel *kernel;
+	struct rings rings;
+	struct files *files;
+	struct prober *prober;
+	struct drain *drain;
+	struct zones zones;
+	struct sink *sink;
+	struct stream *stream;
+	struct governor *governor;
+	uint64_t began_ns;
+	bool stopped;
+};
+
+static void prepare_process(void)
+{
+	/* Chunks and frames come and go all the time, and are not to be faulted in anew each time. */
+	mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
+}
+
+static int aim_at_cgroup(struct kernel *kernel, int cgroup_fd, struct error *error)
+{
+	struct stat cgroup;
+
+	if (fstat(cgroup_fd, &cgroup) < 0)
+		return error_set(error, errno, "cannot look at the cgroup: %m");
+	kernel_control(kernel)->cgroup_id = cgroup.st_ino;
+	return 0;
+}
+
+static int set_scope(struct kernel *kernel, const struct capture_config *config, struct error *error)
+{
+	volatile struct control *control = kernel_control(kernel);
+
+	if (config->scope == SCOPE_CGROUP && aim_at_cgroup(kernel, config->cgroup_fd, error) < 0)
+		return -EBADF;
+	for (size_t i = 0; config->comm && config->comm[i] && i < sizeof(control->comm) - 1; i++)
+		control->comm[i] = config->comm[i];
+	control->follow_children = config->settings->children != CHILDREN_NONE;
+	control->stacks = config->settings->stacks;
+	return 0;
+}
+
+static int thread_failure(int result, struct error *error)
+{
+	return result < 0 ? error_set(error, result, "cannot start the capture's threads: %m") : 0;
+}
+
+static int load(struct capture *capture, const struct capture_config *config, struct error *error)
+{
+	static const enum scope scopes[] = {
+		[SCOPE_COMM] = SCOPE_IS_COMM, [SCOPE_CGROUP] = SCOPE_IS_CGROUP, [SCOPE_SYSTEM] = SCOPE_IS_SYSTEM};
+	const struct settings *settings = config->settings;
+	struct kernel_config kernel = {
+		.zones = settings->zones,
+		.sample_hz = settings->frequency_hz,
+		.ring_bytes = settings->buffer_bytes,
+		.scope = scopes[config->scope],
+		.return_probes = settings->return_probes == RETURN_PROBES_ON,
+		.watches = settings->watches.count > 0,
+	};
+	int r;
+
+	if ((r = kernel_load(&kernel, &capture->kernel, error)) < 0 ||
+	    (r = set_scope(capture->kernel, config, error)) < 0 ||
+	    (r = rings_open(&capture->rings, capture->kernel, error)) < 0)
+		return r;
+	trial_record_costs(capture->kernel);
+	capture->files = files_new();
+	r = prober_new(&(struct prober_config){capture->kernel, capture->files, &capture->inbox, config->settings,
+					       config->scope == SCOPE_SYSTEM},
+		       &capture->prober);
+	r = r ?: drain_start(&capture->rings, capture->kernel, &capture->inbox, capture->prober, &capture->drain);
+	capture->zones = (struct zones){capture->kernel, capture->prober, &capture->inbox, &capture->news};
+	return thread_failure(r, error);
+}
+
+/* A capture that could record none of the zones that were asked for is not worth having. */
+static int check_zones(struct capture *capture, struct error *error)
+{
+	uint32_t asked = capture->settings->zones & ~ZONE_BIT(ZONE_PROCESS);
+	struct error why;
+
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+		if ((asked & ZONE_BIT(zone)) && !zones_has_failed(&capture->zones, zone, &why))
+			return 0;
+	return asked ? error_set(error, EOPNOTSUPP, "%s", why.text) : 0;
+}
+
+static int adopt_targets(struct capture *capture, const struct capture_config *config, struct error *error)
+{
+	int r = 0;
+
+	if (config->scope == SCOPE_COMMAND) {
+		r = prober_await(capture->prober, config->pidfds[0]);
+		return r < 0 ? error_set(error, r, "cannot watch for the command to begin: %m") : 0;
+	}
+	if (config->scope != SCOPE_PROCESSES)
+		return prober_adopt(capture->prober, -1, error);
+	for (size_t i = 0; i < config->pidfd_count && r == 0; i++)
+		r = prober_adopt(capture->prober, config->pidfds[i], error);
+	return r ?: prober_check_choices(capture->prober, error) ?: check_zones(capture, error);
+}
+
+static void describe(struct capture *capture, const struct capture_config *config)
+{
+	struct trace_info *info = &capture->info;
+	struct utsname system;
+
+	uname(&system);
+	if (getrandom(&info->uid, sizeof(info->uid), GRND_INSECURE) != sizeof(info->uid))
+		info->uid = clock_ns(CLOCK_REALTIME);
+	snprintf(info->name, sizeof(info->name), "%s", config->settings->name);
+	snprintf(info->target, sizeof(info->target), "%s", config->target);
+	snprintf(info->host, sizeof(info->host), "%s", system.nodename);
+	snprintf(info->kernel, sizeof(info->kernel), "%s", system.release);
+	kernel_cpus(capture->kernel, &info->cpu_count);
+	info->boottime_ns = kernel_now_ns();
+	capture->began_ns = clock_ns(CLOCK_BOOTTIME); /* not the kernel's, in a time namespace */
+	info->monotonic_ns = clock_ns(CLOCK_MONOTONIC);
+	info->realtime_ns = clock_ns(CLOCK_REALTIME);
+}
+
+static int begin(struct capture *capture, const struct capture_config *config, struct error *error)
+{
+	bool ends_with_target = config->scope == SCOPE_PROCESSES || config->scope == SCOPE_COMMAND;
+	uint64_t origin_ns;
+	int r;
+
+	describe(capture, config);
+	origin_ns = capture->info.boottime_ns;
+	zones_apply(&capture->zones, config->settings, &(setting_list){}, origin_ns - 2);
+	prober_begin(capture->prober, origin_ns);
+	r = governor_start(&capture->zones, config->pidfds, ends_with_target ? config->pidfd_count : 0,
+			   &capture->governor);
+	if (r < 0)
+		return thread_failure(r, error);
+	if ((r = sink_open(config, &capture->info, &capture->news, &capture->sink, error)) < 0)
+		return r;
+	drain_release(capture->drain);
+	r = stream_start(&(struct translator_config){config->settings, &capture->info, origin_ns, capture->files,
+						     &capture->inbox, capture->sink, &capture->news},
+			 capture->drain, &capture->stream);
+	if (r == 0 && config->settings->max_overhead_ppm && config->scope != SCOPE_COMMAND)
+		governor_await_verdict(capture->governor);
+	return thread_failure(r, error);
+}
+
+int capture_start(const struct capture_config *config, struct capture **result, struct error *error)
+{
+	struct capture *capture = xcalloc(1, sizeof(*capture));
+	int r;
+
+	prepare_process();
+	capture->settings = config->settings;
+	capture->news.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	r = thread_failure(capture->news.fd < 0 ? -errno : 0, error);
+	r = r ?: load(capture, config, error);
+	r = r ?: zones_prepare(&capture->zones, config->settings, &(setting_list){}, error);
+	r = r ?: check_zones(capture, error);
+	r = r ?: adopt_targets(capture, config, error);
+	r = r ?: begin(capture, config, error);
+	if (r < 0)
+		capture_free(capture);
+	else
+		*result = capture;
+	return r;
+}
+
+uint64_t capture_began_ns(const struct capture *capture)
+{
+	return capture->began_ns;
+}
+
+int capture_news_fd(const struct capture *capture)
+{
+	return capture->news.fd;
+}
+
+unsigned capture_news(struct capture *capture)
+{
+	eventfd_t count;
+
+	eventfd_read(capture->news.fd, &count);
+	return atomic_exchange(&capture->news.bits, 0);
+}
+
+void capture_status(struct capture *capture, struct capture_status *status)
+{
+	struct cost cost = governor_cost(capture->governor);
+
+	sink_progress(capture->sink, &status->progress);
+	status->progress.cost_ppm = cost.total_ppm;
+	status->others_cost_ppm = cost.others_ppm;
+	stream_counts(capture->stream, &status->processes, &status->threads);
+	zones_status(&capture->zones, status->zones);
+}
+
+int capture_hold(struct capture *capture, int pidfd, enum hold_point point)
+{
+	return prober_hold(capture->prober, pidfd, point == HOLD_EXEC);
+}
+
+void capture_set_shared_cost(struct capture *capture, uint32_t cost_ppm)
+{
+	governor_set_shared_cost(capture->governor, cost_ppm);
+}
+
+int capture_set(struct capture *capture, const struct settings *settings, const setting_list *changes,
+		struct error *error)
+{
+	int r = zones_prepare(&capture->zones, settings, changes, error);
+
+	if (r == 0)
+		zones_apply(&capture->zones, settings, changes, 0);
+	return r;
+}
+
+int capture_set_cgroup(struct capture *capture, int cgroup_fd, struct error *error)
+{
+	inbox_note(&capture->inbox, NOTE_WARNING, ZONE_PROCESS,
+		   "the cgroup was made anew, as when a unit restarts: its first moments are not recorded");
+	return aim_at_cgroup(capture->kernel, cgroup_fd, error) ?: prober_adopt(capture->prober, -1, error);
+}
+
+void capture_resync(struct capture *capture)
+{
+	inbox_add(&capture->inbox, (struct record){.type = RECORD_CUT}, NULL, NULL);
+}
+
+void capture_mark(struct capture *capture, const char *text, bool baseline)
+{
+	inbox_add(&capture->inbox, (struct record){.type = EV_MARK, .args = 1}, (uint64_t[]){baseline}, text);
+}
+
+int capture_snapshot(struct capture *capture, int dir_fd, const char *name, struct error *error)
+{
+	stream_sync(capture->stream, RECORD_CUT);
+	return sink_snapshot(capture->sink, dir_fd, name, governor_cost(capture->governor).total_ppm, error);
+}
+
+void capture_settle(struct capture *capture)
+{
+	if (capture->settings->dump_on.count)
+		stream_sync(capture->stream, RECORD_SETTLE);
+}
+
+int capture_stop(struct capture *capture, const char *reason, struct error *error)
+{
+	struct trace_progress ending;
+
+	if (!TAKE(capture->stopped, true)) {
+		zones_stop(&capture->zones);
+		uint64_t end_ns = kernel_now_ns();
+
+		news_end(&capture->news, 0, "%s", reason);
+		governor_stop(capture->governor);
+		drain_flush(capture->drain);
+		prober_stop(capture->prober);
+		zones_tick(&capture->zones);
+		stream_stop(capture->stream, end_ns);
+		sink_close(capture->sink, governor_cost(capture->governor).total_ppm);
+	}
+	int r = news_ending(&capture->news, &ending);
+
+	if (r < 0)
+		return error_set(error, r, "%s", ending.end_reason);
+	/* Until its end, a command might have loaded or started what was asked for. */
+	return capture->settings->target.kind == TARGET_COMMAND ? prober_check_choices(capture->prober, error) : 0;
+}
+
+void capture_free(struct capture *capture)
+{
+	if (capture->stream)
+		capture_stop(capture, "stopped", NULL);
+	if (capture->prober)
+		zones_stop(&capture->zones);
+	governor_free(capture->governor);
+	stream_free(capture->stream);
+	sink_free(capture->sink);
+	drain_free(capture->drain);
+	prober_free(capture->prober);
+	rings_close(&capture->rings);
+	kernel_free(capture->kernel);
+	links_wait();
+	files_free(capture->files);
+	vec_free(&capture->inbox.records);
+	closep(&capture->news.fd);
+	free(capture);
+}

@@ -1,0 +1,265 @@
+#include "daemon/worker/load/programs.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "daemon/worker/attach/links.h"
+#include "daemon/worker/load/load_log.h"
+#include "lib/text/units.h"
+
+struct programs {
+	struct tracer_bpf *first; /* its maps are the ones in use */
+	struct layout layout;
+	pthread_mutex_t lock; /* held while loading */
+	_Atomic bool tried[PROGRAM_ID_LIMIT];
+	_Atomic int fds[PROGRAM_ID_LIMIT];
+	struct program_fault *_Atomic faults[PROGRAM_ID_LIMIT];
+};
+
+/* One try at loading some programs together, which libbpf does whole or not at all. */
+struct pass {
+	const unsigned *ids;
+	size_t count;
+	uint32_t parts;
+};
+
+DEFINE_CLEANUP(struct tracer_bpf *, tracer_bpf__destroy)
+
+static struct bpf_program *program_in(const struct tracer_bpf *bpf, unsigned id)
+{
+	return *bpf->skeleton->progs[id].prog;
+}
+
+static void choose(struct tracer_bpf *bpf, const struct pass *pass)
+{
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
+		bpf_program__set_autoload(program_in(bpf, id), false);
+	for (size_t i = 0; i < pass->count; i++) {
+		struct bpf_program *program = program_in(bpf, pass->ids[i]);
+
+		bpf_program__set_autoload(program, true);
+		if (strstr(bpf_program__section_name(program), "/multi"))
+			bpf_program__set_expected_attach_type(program, UPROBE_MULTI_ATTACH_TYPE);
+	}
+}
+
+/* Not the constants: passes differ in their parts. */
+static int share_maps(const struct tracer_bpf *from, struct tracer_bpf *to)
+{
+	const struct bpf_map *old = NULL;
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, to->obj)
+	{
+		old = bpf_object__next_map(from->obj, old);
+		int r = map == to->maps.rodata ? 0 : bpf_map__reuse_fd(map, bpf_map__fd(old));
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static void size_maps(struct tracer_bpf *bpf, const struct layout *layout)
+{
+	bpf_map__set_max_entries(bpf->maps.cpus, layout->cpu_count);
+	bpf_map__set_max_entries(bpf->maps.rings, layout->ring_count);
+	bpf_map__set_value_size(bpf->maps.rings, RING_STRIDE(layout->fixed.ring_bytes));
+}
+
+/* The object gives up its descriptors when it is destroyed, so these are copies. */
+static int keep(struct programs *programs, struct tracer_bpf *bpf, const struct pass *pass)
+{
+	for (size_t i = 0; i < pass->count; i++) {
+		struct bpf_program *program = program_in(bpf, pass->ids[i]);
+		int fd = fcntl(bpf_program__fd(program), F_DUPFD_CLOEXEC, 3);
+
+		if (fd < 0)
+			return -errno;
+		closep(&(int){atomic_exchange(&programs->fds[pass->ids[i]], fd)});
+		bpf_program__unload(program);
+	}
+	return 0;
+}
+
+static int run_pass(struct programs *programs, const struct pass *pass)
+{
+	_cleanup_(tracer_bpf__destroyp) struct tracer_bpf *opened = tracer_bpf__open();
+	struct tracer_bpf *bpf = opened;
+	int r;
+
+	if (!bpf)
+		return -errno;
+	load_log_begin();
+	choose(bpf, pass);
+	bpf->rodata->fixed = programs->layout.fixed;
+	bpf->rodata->fixed.parts = pass->parts;
+	if (programs->first) {
+		r = share_maps(programs->first, bpf);
+		if (r == 0)
+			r = bpf_object__load(bpf->obj);
+	} else {
+		size_maps(bpf, &programs->layout);
+		r = tracer_bpf__load(bpf);
+		if (r == 0)
+			programs->first = TAKE_PTR(opened);
+	}
+	return r < 0 ? r : keep(programs, bpf, pass);
+}
+
+/* The program has just failed in a pass of its own. It may still load with fewer parts. */
+static void salvage(struct programs *programs, unsigned id, int code)
+{
+	static const uint32_t omissions[] = {PART_SIGNAL_GUARD, PART_STACKS, PART_SIGNAL_GUARD | PART_STACKS};
+	struct program_fault *fault = xcalloc(1, sizeof(*fault));
+	uint32_t parts = programs->layout.fixed.parts;
+
+	fault->code = code;
+	fault->log = load_log_take();
+	fault->is_our_bug = load_log_explain(fault->log, programs_name(programs, id), code, &fault->why);
+	for (size_t i = 0; i < ARRAY_SIZE(omissions) && fault->is_our_bug && fault->code; i++) {
+		struct pass pass = {.ids = &id, .count = 1, .parts = parts & ~omissions[i]};
+
+		if ((parts & omissions[i]) == omissions[i] && run_pass(programs, &pass) == 0) {
+			fault->code = 0;
+			fault->lost_parts = omissions[i];
+		}
+	}
+	programs->faults[id] = fault;
+}
+
+/* After a failure it tries each half, so that one bad program costs few passes. */
+static void load_apart(struct programs *programs, const unsigned *ids, size_t count)
+{
+	struct pass pass = {.ids = ids, .count = count, .parts = programs->layout.fixed.parts};
+	int r = count ? run_pass(programs, &pass) : 0;
+
+	if (r < 0 && count == 1) {
+		salvage(programs, *ids, r);
+	} else if (r < 0) {
+		load_apart(programs, ids, count / 2);
+		load_apart(programs, ids + count / 2, count - count / 2);
+	}
+}
+
+static size_t list_untried(const struct programs *programs, const struct program_set *wanted, unsigned *ids)
+{
+	size_t count = 0;
+
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
+		if (wanted->has[id] && !programs->tried[id])
+			ids[count++] = id;
+	return count;
+}
+
+static void finish_loading(struct programs *programs, const unsigned *ids, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		programs->tried[ids[i]] = true;
+	free(load_log_take());
+}
+
+void programs_load(struct programs *programs, const struct program_set *wanted)
+{
+	unsigned ids[PROGRAM_ID_LIMIT];
+
+	if (list_untried(programs, wanted, ids) == 0)
+		return;
+	pthread_mutex_lock(&programs->lock);
+	size_t count = list_untried(programs, wanted, ids);
+	load_apart(programs, ids, count);
+	finish_loading(programs, ids, count);
+	pthread_mutex_unlock(&programs->lock);
+}
+
+static int make_maps(struct programs *programs, struct error *error)
+{
+	const struct layout *layout = &programs->layout;
+	int r = run_pass(programs, &(struct pass){.parts = layout->fixed.parts});
+	_free_ char *log = load_log_take();
+
+	if (r == -ENOMEM)
+		return error_set(error, r, "cannot make %u kernel buffers of %s: %m. Try a smaller --buffer-size",
+				 layout->ring_count, format_size_exact(layout->fixed.ring_bytes).text);
+	if (r < 0)
+		return error_set(error, r, "cannot make tracerd's BPF maps: %m (%.*s)", (int)strcspn(log, "\n"), log);
+	return 0;
+}
+
+int programs_new(struct layout layout, const struct program_set *wanted, struct programs **result, struct error *error)
+{
+	struct programs *programs = xcalloc(1, sizeof(*programs));
+	unsigned ids[PROGRAM_ID_LIMIT];
+
+	programs->layout = layout;
+	pthread_mutex_init(&programs->lock, NULL);
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
+		programs->fds[id] = -ENOENT;
+
+	/* As a rule one pass does it all. */
+	struct pass all = {.ids = ids, .count = list_untried(programs, wanted, ids), .parts = layout.fixed.parts};
+	if (run_pass(programs, &all) < 0) {
+		int r = make_maps(programs, error);
+
+		if (r < 0) {
+			programs_free(programs);
+			return r;
+		}
+		load_apart(programs, ids, all.count);
+	}
+	finish_loading(programs, ids, all.count);
+	*result = programs;
+	return 0;
+}
+
+void programs_free(struct programs *programs)
+{
+	if (!programs)
+		return;
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++) {
+		struct program_fault *fault = programs->faults[id];
+
+		closep(&(int){programs->fds[id]});
+		if (fault)
+			free(fault->log);
+		free(fault);
+	}
+	tracer_bpf__destroy(programs->first);
+	pthread_mutex_destroy(&programs->lock);
+	free(programs);
+}
+
+int programs_fd(const struct programs *programs, unsigned id)
+{
+	return programs->fds[id];
+}
+
+const struct program_fault *programs_fault(const struct programs *programs, unsigned id)
+{
+	return programs->faults[id];
+}
+
+const char *programs_name(const struct programs *programs, unsigned id)
+{
+	return programs->first->skeleton->progs[id].name;
+}
+
+bool programs_is_tracepoint(const struct programs *programs, unsigned id)
+{
+	return bpf_program__expected_attach_type(program_in(programs->first, id)) == BPF_TRACE_RAW_TP;
+}
+
+int programs_map_fd(const struct programs *programs, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(programs->first->obj, name);
+}
+
+volatile struct control *programs_control(const struct programs *programs)
+{
+	return &programs->first->bss->control;
+}
+
+const volatile __u64 *programs_scope_bits(const struct programs *programs)
+{
+	return programs->first->bss->scope_bits;
+}

@@ -1,0 +1,25 @@
+/* How a capture's threads tell its owner that something has happened. Any thread may use it. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "daemon/worker/capture.h"
+
+struct news {
+	int fd; /* an eventfd */
+	atomic_uint bits;
+	pthread_mutex_t lock;
+	int failure;
+	struct error reason;    /* why the capture ended; empty until it has */
+	struct error condition; /* the --dump-on condition that the next snapshot is for, if any */
+};
+
+void news_post(struct news *news, enum capture_news bit);
+void news_trigger(struct news *news, const struct error *condition);
+/* Moves that condition into the reason of a snapshot's `progress`. */
+void news_take_condition(struct news *news, struct trace_progress *progress);
+/* The first reason stands, unless a later one is the first failure: `failure` is a negative errno, or 0. */
+void news_end(struct news *news, int failure, const char *format, ...) _printf_(3, 4);
+/* Copies the reason into `progress`, and returns the failure. */
+int news_ending(struct news *news, struct trace_progress *progress);

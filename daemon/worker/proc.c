@@ -1,0 +1,170 @@
+#include "daemon/worker/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/pids.h"
+#include "lib/base/process_facts.h"
+
+#define DELETED " (deleted)"
+
+int proc_pidfd_open(pid_t pid)
+{
+	int fd = pid_open(pid);
+
+	return fd < 0 ? -errno : fd;
+}
+
+bool proc_has_ended(int pidfd)
+{
+	return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0;
+}
+
+int proc_pid_of(int pidfd)
+{
+	pid_t pid = pid_of_pidfd(pidfd);
+
+	return pid > 0 ? pid : -ESRCH;
+}
+
+/* /proc/TID is not listed, but it is there, and unlike /proc/PID/task/TID it has map_files. */
+static int open_numbered(int id)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d", id);
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? -ESRCH : fd;
+}
+
+/* Recent kernels announce a thread's exit while it still has its memory. /proc/ID/stat would sum over all threads. */
+static bool is_exiting(int dir_fd, int id)
+{
+	_free_ char *path = xasprintf("task/%d/stat", id);
+	struct process_facts facts;
+
+	return process_facts_at(dir_fd, path, &facts) == 0 && facts.exiting;
+}
+
+/* 0, -ESRCH for a kernel thread or one that is ending, or why we may not look. */
+static int check_alive(int dir_fd, int id)
+{
+	char first;
+
+	if (is_exiting(dir_fd, id))
+		return -ESRCH;
+	if (readlinkat(dir_fd, "exe", &first, 1) >= 0)
+		return 0;
+	return errno == ENOENT ? -ESRCH : -errno;
+}
+
+static int open_live_thread(int process_fd, pid_t *tid)
+{
+	int tasks_fd = openat(process_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), found = -ESRCH;
+	DIR *tasks = tasks_fd < 0 ? NULL : fdopendir(tasks_fd);
+
+	for (struct dirent *task; tasks && found < 0 && (task = readdir(tasks));) {
+		int id = strtol(task->d_name, NULL, 10);
+		_close_ int fd = open_numbered(id);
+
+		if (fd >= 0 && check_alive(fd, id) == 0) {
+			if (tid)
+				*tid = pid_of_proc_entry(tasks_fd, id);
+			found = TAKE_FD(fd);
+		}
+	}
+	if (tasks)
+		closedir(tasks);
+	return found;
+}
+
+int proc_open(pid_t pid, pid_t *tid)
+{
+	int id = pid_in_proc(pid);
+	_close_ int fd = open_numbered(id);
+	int r = fd < 0 ? fd : check_alive(fd, id);
+
+	if (r == -ESRCH && fd >= 0)
+		return open_live_thread(fd, tid);
+	if (tid)
+		*tid = pid;
+	return r < 0 ? r : TAKE_FD(fd);
+}
+
+/* "start-end perms offset device inode path" */
+static bool parse_mapping(char *line, struct mapping *mapping)
+{
+	char *at = line;
+
+	mapping->start = strtoull(at, &at, 16);
+	mapping->end = strtoull(at + 1, &at, 16);
+	if (strlen(at) < 6 || at[3] != 'x')
+		return false;
+	mapping->offset = strtoull(at + 5, &at, 16);
+	at = strchr(at + 1, ' ');
+	if (!at)
+		return false;
+	mapping->inode = strtoull(at, &at, 10);
+	at += strspn(at, " ");
+	size_t length = strcspn(at, "\n");
+
+	at[length] = '\0';
+	if (length > strlen(DELETED) && streq(at + length - strlen(DELETED), DELETED))
+		at[length - strlen(DELETED)] = '\0';
+	if (at[0] != '/' && !streq(at, VDSO_PATH))
+		return false;
+	mapping->path = xstrdup(at);
+	return true;
+}
+
+int proc_read_mappings(int dir_fd, mapping_list *mappings)
+{
+	int fd = openat(dir_fd, "maps", O_RDONLY | O_CLOEXEC);
+	FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
+	_free_ char *line = NULL;
+	struct mapping mapping;
+	size_t room = 0;
+
+	if (!maps)
+		return errno == ENOENT ? -ESRCH : -errno;
+	while (getline(&line, &room, maps) > 0)
+		if (parse_mapping(line, &mapping))
+			vec_push(mappings, mapping);
+	fclose(maps);
+	return mappings->count ? 0 : -ESRCH;
+}
+
+void proc_free_mappings(mapping_list *mappings)
+{
+	VEC_FOREACH(mapping, mappings)
+		free(mapping->path);
+	vec_free(mappings);
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+int proc_read_threads(int dir_fd, thread_list *threads)
+{
+	int tasks_fd = openat(dir_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *tasks = tasks_fd < 0 ? NULL : fdopendir(tasks_fd);
+
+	if (!tasks)
+		return errno == ENOENT ? -ESRCH : -errno;
+	for (struct dirent *task; (task = readdir(tasks));) {
+		pid_t tid = pid_of_proc_entry(tasks_fd, strtol(task->d_name, NULL, 10));
+
+		if (tid > 0)
+			vec_push(threads, tid);
+	}
+	closedir(tasks);
+	vec_sort(threads, compare_ids);
+	return 0;
+}

@@ -1,0 +1,70 @@
+#include "daemon/worker/stream/standing.h"
+
+#include "daemon/worker/libc/libc.h"
+
+/* Of each kind, so that other notes cannot crowd out a warning. */
+#define MAX_NOTES 128
+
+static bool is_allocator(const struct entry *entry)
+{
+	return entry->type == EV_NOTE && entry->arg[0] == NOTE_ALLOCATOR;
+}
+
+/* The C library is mapped beside any other allocator, which takes its place. */
+static bool yields_to(const struct standing_entry *a, const struct standing_entry *b)
+{
+	return is_allocator(&a->entry) && is_allocator(&b->entry) && libc_is_name(a->text) && !libc_is_name(b->text);
+}
+
+static bool replaces(const struct standing_entry *new, const struct standing_entry *old)
+{
+	if (new->entry.type != old->entry.type)
+		return false;
+	return new->entry.type == EV_SETTINGS || yields_to(old, new) ||
+	       (new->entry.type == EV_ZONE_STATE &&new->entry.arg[0] == old->entry.arg[0]);
+}
+
+bool standing_add(struct standing *standing, const struct entry *entry)
+{
+	_free_ char *text = xstrndup(entry->data[0].data, entry->data[0].size);
+	struct standing_entry new = {*entry, text};
+	size_t like_notes = 0;
+
+	for (size_t i = standing->entries.count; i-- > 0;) {
+		struct standing_entry *old = &standing->entries.items[i];
+
+		if (entry->type == EV_NOTE && old->entry.type == EV_NOTE &&
+		    (streq(old->text, text) || yields_to(&new, old)))
+			return false;
+		like_notes +=
+			entry->type == EV_NOTE && old->entry.type == EV_NOTE && old->entry.arg[0] == entry->arg[0];
+		if (replaces(&new, old)) {
+			free(old->text);
+			vec_remove(&standing->entries, i);
+		}
+	}
+	if (like_notes == MAX_NOTES && entry->arg[0] == NOTE_WARNING) {
+		free(text);
+		new.text = text = xstrdup("there were more warnings than each slice repeats");
+	}
+	new.entry.data[0] = bytes_of(text);
+	new.entry.flags = 0;
+	if (like_notes < MAX_NOTES + (entry->arg[0] == NOTE_WARNING)) {
+		vec_push(&standing->entries, new);
+		text = NULL;
+	}
+	return true;
+}
+
+void standing_resync(const struct standing *standing, struct output *output)
+{
+	VEC_FOREACH(kept, &standing->entries)
+		output_emit(output, kept->entry);
+}
+
+void standing_free(struct standing *standing)
+{
+	VEC_FOREACH(kept, &standing->entries)
+		free(kept->text);
+	vec_free(&standing->entries);
+}

@@ -1,0 +1,424 @@
+#include "daemon/worker/stream/translate.h"
+
+#include "daemon/worker/symbols/images.h"
+#include "proto/events.h"
+
+#define CHORES_PERIOD_NS (15 * NS_PER_MS)
+#define STATE_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL))
+
+void translator_init(struct translator *translator, const struct translator_config *config)
+{
+	*translator = (struct translator){.origin_ns = config->origin_ns, .dictionary = dictionary_new()};
+	output_init(&translator->output, config->settings, config->info, translator->dictionary, config->sink,
+		    config->news);
+	world_init(&translator->world, &translator->output, translator->dictionary, config->files);
+	names_init(&translator->names, &translator->world);
+	translator->waits =
+		(struct waits){.names = &translator->names, .inbox = config->inbox, .standing = &translator->standing};
+	translator->watched = MAP_OF(struct access);
+	translator->triggers = (struct triggers){&translator->world};
+}
+
+void translator_free(struct translator *translator)
+{
+	standing_free(&translator->standing);
+	futexes_free(&translator->waits.futexes);
+	map_free(&translator->watched);
+	names_free(&translator->names);
+	world_free(&translator->world);
+	output_free(&translator->output);
+	dictionary_free(translator->dictionary);
+}
+
+static uint64_t capture_time(const struct translator *translator, uint64_t kernel_ns)
+{
+	return kernel_ns > translator->origin_ns ? kernel_ns - translator->origin_ns : 0;
+}
+
+static void place_now(struct output *output, uint32_t flags)
+{
+	output->time_ns = output->now_ns;
+	output->cpu = ENTRY_NO_CPU;
+	output->flags = flags;
+}
+
+/* What a look at a thread has shown is said once, if no zone would tell when it is over. */
+static uint32_t unwatched(const struct translator *translator)
+{
+	return translator->zones & ZONE_BIT(ZONE_SCHED) ? 0 : ~translator->zones;
+}
+
+static void begin_slice(struct translator *translator)
+{
+	struct output *output = &translator->output;
+
+	translator->begun = true;
+	translator->slice_calls = 0;
+	if (names_are_too_many(&translator->names))
+		names_forget(&translator->names);
+	output_begin_slice(output);
+	place_now(output, ENTRY_RESYNC);
+	standing_resync(&translator->standing, output);
+	world_resync(&translator->world);
+	waits_resync(&translator->waits);
+	output_emit(output, (struct entry){.type = EV_SYNC_END});
+	world_forget_states(&translator->world, unwatched(translator));
+	/* A resync that fills a slice must not be all that slices hold. */
+	output->slice_full = false;
+	output->slice_bytes = 0;
+}
+
+static void next_slice(struct translator *translator)
+{
+	if (!translator->output.open)
+		return;
+	output_end_slice(&translator->output);
+	begin_slice(translator);
+}
+
+static bool begins_call(uint32_t type)
+{
+	return type == EV_SYSCALL_ENTRY || type == EV_FUNCTION_ENTRY || type == RECORD_WATCH ||
+	       (type < EVENT_TYPE_LIMIT && event_table[type].name && starts_with(event_table[type].name, "BEFORE_"));
+}
+
+/* Makes the record the one in hand, in the slice where it belongs. */
+static void place(struct translator *translator, const struct record *record)
+{
+	struct output *output = &translator->output;
+	uint64_t time_ns = capture_time(translator, record->time_ns);
+	bool counts = translator->log_frequency && begins_call(record->type);
+
+	if (!translator->begun && record->time_ns >= translator->origin_ns)
+		begin_slice(translator);
+	output->now_ns = MAX(output->now_ns, time_ns);
+	if (output->slice_full || (counts && translator->slice_calls >= translator->log_frequency))
+		next_slice(translator);
+	translator->slice_calls += counts;
+	if (record->cpu == RECORD_NO_CPU) {
+		place_now(output, 0);
+		return;
+	}
+	output->time_ns = time_ns;
+	output->cpu = record->cpu;
+	output->flags = time_ns < output->now_ns ? ENTRY_LATE : 0;
+}
+
+static void fill_data(const struct record *record, struct entry *entry)
+{
+	switch (record->marks & RECORD_DATA_MASK) {
+	case RECORD_STRINGS:
+		entry->data[1] = record_string(record, 1);
+		entry->data_count++;
+		/* fall through */
+	case RECORD_STRING:
+		entry->data[0] = record_string(record, 0);
+		entry->data_count++;
+		break;
+	case RECORD_BINARY:
+		entry->data[entry->data_count++] = record_data(record);
+		break;
+	case RECORD_PAYLOAD:
+		entry->payload = record_data(record);
+		break;
+	default:
+		break;
+	}
+}
+
+/* Sets only what the encoder reads: an entry is too large to clear for each event. Returns as names_fill. */
+static bool fill(struct translator *translator, struct world_thread *thread, const struct record *record,
+		 struct entry *entry)
+{
+	const struct output *output = &translator->output;
+
+	entry->time_ns = output->time_ns;
+	entry->type = record->type;
+	entry->tid = record->tid;
+	entry->cpu = output->cpu;
+	entry->flags = output->flags | record->flags;
+	entry->location = entry->stack = entry->data_count = 0;
+	entry->payload = entry->data[0] = (struct bytes){};
+	entry->arg_count = MIN(record->args, ENTRY_MAX_ARGS);
+	memset(entry->arg, 0, 4 * sizeof(*entry->arg));
+	/* Volatile, or the compiler makes it a string instruction, which is slow to start. */
+	for (unsigned i = 0; i < entry->arg_count; i++)
+		entry->arg[i] = ((const volatile uint64_t *)record_args(record))[i];
+	if (record->marks & RECORD_DATA_MASK)
+		fill_data(record, entry);
+	if (!record->frames && !(record->marks & RECORD_STACK))
+		return true;
+	bool own = thread && thread->process->pid == record->pid;
+
+	return names_fill(&translator->names, own ? thread->process : world_process(&translator->world, record->pid),
+			  record, entry);
+}
+
+static void follow_thread(struct world_thread *thread, const struct entry *entry)
+{
+	switch (entry->type) {
+	case EV_SYSCALL_ENTRY:
+		thread->syscall = (int64_t)entry->arg[0];
+		thread->syscall_is_compat = entry->flags & ENTRY_COMPAT;
+		thread->syscall_since_ns = entry->time_ns;
+		break;
+	case EV_SYSCALL_EXIT:
+		thread->syscall = -1;
+		thread->syscall_since_ns = 0;
+		break;
+	case EV_SWITCH_OUT:
+		thread->state = entry->arg[0];
+		thread->stack = entry->stack;
+		break;
+	case EV_WAKEUP:
+		thread->state = thread->state == THREAD_RUNNING ? THREAD_RUNNING : THREAD_RUNNABLE;
+		thread->stack = 0;
+		break;
+	case EV_SWITCH_IN:
+		thread->state = THREAD_RUNNING;
+		thread->stack = 0;
+		if (!thread->syscall_since_ns)
+			thread->syscall = -1; /* it came from a look at the thread, and no exit may follow */
+		break;
+	default:
+		break;
+	}
+}
+
+/* The thread is known by its handle only until it has been joined. */
+static void complete_join(struct world_thread *thread, struct entry *entry)
+{
+	if (entry->type == EV_BEFORE_PTHREAD_JOIN) {
+		const uint32_t *tid = map_get(&thread->process->tids, entry->arg[1]);
+
+		thread->joining = tid ? *tid : 0;
+	}
+	entry->arg[0] = thread->joining;
+}
+
+/* The arguments that are a lock or a variable. */
+static void name_objects(struct translator *translator, struct world_thread *thread, const struct entry *entry)
+{
+	const struct event *event = &event_table[entry->type];
+
+	for (unsigned i = 0; i < MIN(entry->arg_count, event->arg_count); i++)
+		if (event->args[i].kind == ARG_ADDRESS)
+			names_emit_object(&translator->names, thread, entry->arg[i]);
+}
+
+static void take_snapshot(struct translator *translator, struct world_thread *thread, const struct entry *entry)
+{
+	thread->state = entry->arg[0];
+	thread->stack = entry->stack;
+	thread->syscall = (int64_t)entry->arg[1];
+	world_emit_thread(&translator->world, thread);
+	if (translator->begun)
+		world_forget_thread(thread, unwatched(translator));
+}
+
+static void add_thread_event(struct translator *translator, struct world_thread *thread, struct entry *entry,
+			     const struct record *record)
+{
+	switch (event_table[entry->type].zone) {
+	case ZONE_SYSCALL:
+	case ZONE_SCHED:
+		if (entry->type == EV_SWITCH_OUT && thread->process->runs_go)
+			entry->arg[2] = 0;
+		/* The launcher stops a process in the middle of exec and clone, where it has no stack to speak of. */
+		if (entry->type == EV_SWITCH_OUT && entry->arg[0] == THREAD_TRACED)
+			entry->stack = 0;
+		follow_thread(thread, entry);
+		break;
+	case ZONE_LOCKWAIT:
+		if (entry->type == EV_WAIT_MULTI)
+			break;
+		waits_add(&translator->waits, thread, record, entry->stack);
+		return;
+	case ZONE_PTHREAD:
+		if (entry->type == EV_BEFORE_PTHREAD_JOIN || entry->type == EV_AFTER_PTHREAD_JOIN)
+			complete_join(thread, entry);
+		/* fall through */
+	case ZONE_MEMORY:
+		name_objects(translator, thread, entry);
+		break;
+	default:
+		if (entry->type == EV_SYNC_THREAD) {
+			take_snapshot(translator, thread, entry);
+			return;
+		}
+	}
+	output_add(&translator->output, entry);
+	if (entry->type == EV_BEFORE_FREE) {
+		entry->type = EV_AFTER_FREE;
+		output_add(&translator->output, entry);
+	}
+}
+
+/* Returns whether the entry is to be stored. */
+static bool learn_of_capture(struct translator *translator, struct entry *entry)
+{
+	switch (entry->type) {
+	case EV_DATA_LOSS:
+		translator->world.lossy |= entry->arg[3] == ZONE_PROCESS;
+		if (entry->arg[1] == LOSS_RING_FULL)
+			world_forget_states(&translator->world, STATE_ZONES);
+		else if (entry->arg[3] != ZONE_PROCESS)
+			world_forget_states(&translator->world, ZONE_BIT(entry->arg[3]));
+		/* fall through */
+	case EV_COVERAGE_GAP:
+		entry->arg[2] = capture_time(translator, entry->arg[2]);
+		return true;
+	case EV_ZONE_STATE:
+		translator->zones &= ~ZONE_BIT(entry->arg[0]);
+		translator->zones |= entry->arg[1] == ZONE_ON ? ZONE_BIT(entry->arg[0]) : 0;
+		if (entry->arg[1] != ZONE_ON)
+			world_forget_states(&translator->world, ZONE_BIT(entry->arg[0]));
+		return standing_add(&translator->standing, entry);
+	case EV_SETTINGS:
+		entry->arg_count--;
+		if (translator->log_frequency != entry->arg[entry->arg_count])
+			translator->slice_calls = 0;
+		translator->log_frequency = entry->arg[entry->arg_count];
+		if (entry->arg[0] == LEVEL_OFF)
+			world_forget_states(&translator->world, STATE_ZONES);
+		/* fall through */
+	case EV_NOTE:
+		return standing_add(&translator->standing, entry);
+	default:
+		return true;
+	}
+}
+
+static void add_event(struct translator *translator, struct world_thread *thread, const struct record *record)
+{
+	struct entry entry;
+	_free_ char *path = (record->marks & RECORD_DATA_MASK) == RECORD_PATH ? record_path(record) : NULL;
+
+	if (!fill(translator, thread, record, &entry) && entry.type == EV_BEFORE_FREE)
+		return;
+	if (path)
+		entry.data[entry.data_count++] = bytes_of(path);
+	if (thread) {
+		add_thread_event(translator, thread, &entry, record);
+		return;
+	}
+	/* Others may still wake or move a thread that has exited. */
+	enum zone zone = event_table[entry.type].zone;
+	bool is_void = zone == ZONE_LOCKWAIT || entry.type == EV_WAKEUP || entry.type == EV_MIGRATE ||
+		       entry.type == EV_SYNC_THREAD;
+
+	if (entry.tid ? !is_void : learn_of_capture(translator, &entry))
+		output_add(&translator->output, &entry);
+}
+
+/* One hit is the entries that a probe would have given, all with the time just after the access. */
+static void add_watch_hit(struct translator *translator, struct world_thread *thread, const struct record *hit)
+{
+	struct access access = watched_access(&translator->watched, thread->process, record_frames(hit)[0]);
+	uint32_t first = access.is_atomic ? EV_BEFORE_ATOMIC_INST
+			 : access.reads   ? EV_BEFORE_MEM_READ
+					  : EV_BEFORE_MEM_WRITE;
+	uint32_t last = access.is_atomic || !access.writes ? first : EV_BEFORE_MEM_WRITE;
+	record_list copy = {};
+	struct entry entry = {};
+
+	if (!access.opcode && !TAKE(translator->has_undecoded_watch, true))
+		inbox_note(translator->waits.inbox, NOTE_WARNING, ZONE_MEMORY,
+			   "some watched accesses are by code that cannot be decoded, and are all recorded as writes");
+	record_add_copy(&copy, hit);
+	RECORD_FOREACH(record, &copy) {
+		*(uint64_t *)record_frames(record) = access.address;
+		fill(translator, thread, record, &entry);
+	}
+	struct bytes value = TAKE(entry.payload, (struct bytes){});
+
+	names_emit_object(&translator->names, thread, entry.arg[0]);
+	if (access.is_atomic)
+		entry.data[entry.data_count++] = bytes_of(access.opcode);
+	for (uint32_t after = 0; after < 2; after++)
+		for (entry.type = first + after; entry.type <= last + after; entry.type += 2) {
+			entry.payload = entry.type == last + 1 ? value : (struct bytes){};
+			output_add(&translator->output, &entry);
+		}
+	vec_free(&copy);
+}
+
+void translator_add(struct translator *translator, const struct record *record)
+{
+	struct world *world = &translator->world;
+	struct world_thread *thread = world_thread(world, record->tid);
+
+	place(translator, record);
+	if (translator->output.settings->dump_on.count)
+		triggers_see(&translator->triggers, thread, record);
+	switch (record->type) {
+	case RECORD_THREAD:
+		world_add_thread(world, record);
+		break;
+	case RECORD_THREAD_EXIT:
+		world_end_thread(world, record);
+		break;
+	case EV_PROCESS_EXEC:
+		world_exec(world, record);
+		break;
+	case EV_THREAD_NAME:
+		world_rename(world, record);
+		break;
+	case RECORD_MAP:
+		images_map(world, record);
+		break;
+	case RECORD_UNMAP:
+		images_unmap(world, record);
+		break;
+	case RECORD_WATCH:
+		if (thread)
+			add_watch_hit(translator, thread, record);
+		break;
+	case RECORD_CUT:
+		next_slice(translator);
+		break;
+	case RECORD_SETTLE:
+		triggers_deliver(&translator->triggers, true);
+		break;
+	case RECORD_TARGET_GONE:
+		triggers_deliver(&translator->triggers, true);
+		news_end(translator->output.news, 0, "the target exited");
+		break;
+	default:
+		if (event_by_type(record->type))
+			add_event(translator, thread, record);
+	}
+}
+
+void translator_advance(struct translator *translator, uint64_t kernel_ns)
+{
+	struct output *output = &translator->output;
+
+	if (kernel_ns < translator->origin_ns)
+		return;
+	if (!translator->begun)
+		begin_slice(translator);
+	output->now_ns = MAX(output->now_ns, kernel_ns - translator->origin_ns);
+	if (output->now_ns < translator->chores_ns)
+		return;
+	/* Chores go through every thread, so they are rarer where there are many. */
+	translator->chores_ns = output->now_ns + CHORES_PERIOD_NS + translator->world.threads.count * 10 * NS_PER_US;
+	place_now(output, 0);
+	waits_tick(&translator->waits);
+	names_tick(&translator->names);
+	triggers_tick(&translator->triggers);
+	triggers_deliver(&translator->triggers, false);
+	output_tick(output);
+	if (output->slice_full || names_are_too_many(&translator->names))
+		next_slice(translator);
+}
+
+void translator_finish(struct translator *translator, uint64_t kernel_ns)
+{
+	struct output *output = &translator->output;
+
+	if (!translator->begun)
+		begin_slice(translator);
+	output->now_ns = MAX(output->now_ns, capture_time(translator, kernel_ns));
+	output_end_slice(output);
+}

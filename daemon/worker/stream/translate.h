@@ -1,0 +1,44 @@
+/* Turns records, in time order, into the entries and slices of a capture. One thread uses it. */
+#pragma once
+
+#include "daemon/worker/stream/standing.h"
+#include "daemon/worker/stream/triggers.h"
+#include "daemon/worker/stream/waits.h"
+#include "daemon/worker/stream/watched.h"
+
+/* What these point at outlives the translator. */
+struct translator_config {
+	const struct settings *settings; /* only those that never change are read */
+	const struct trace_info *info;
+	uint64_t origin_ns; /* the kernel's time at which the capture begins; earlier records only set the scene */
+	struct files *files;
+	struct inbox *inbox;
+	struct sink *sink;
+	struct news *news;
+};
+
+struct translator {
+	uint64_t origin_ns;
+	struct dictionary *dictionary;
+	struct output output;
+	struct world world;
+	struct names names;
+	struct waits waits;
+	watched_cache watched;
+	bool has_undecoded_watch;
+	struct triggers triggers;
+	struct standing standing;
+	bool begun;
+	uint32_t zones;
+	uint64_t log_frequency, slice_calls;
+	uint64_t chores_ns;
+};
+
+void translator_init(struct translator *translator, const struct translator_config *config);
+void translator_free(struct translator *translator);
+
+void translator_add(struct translator *translator, const struct record *record);
+/* No record older than this is to be expected any more. */
+void translator_advance(struct translator *translator, uint64_t kernel_ns);
+/* Ends the last slice. */
+void translator_finish(struct translator *translator, uint64_t kernel_ns);

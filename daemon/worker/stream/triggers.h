@@ -1,0 +1,18 @@
+/* The --dump-on conditions of a flight recorder. */
+#pragma once
+
+#include "daemon/worker/stream/world.h"
+
+struct triggers {
+	struct world *world;
+	bool pending; /* one has fired, and --after has not passed */
+	uint64_t due_ns, quiet_until_ns;
+	struct error condition; /* the one that fired last */
+};
+
+/* Before the world learns of the record. `thread` may be NULL. */
+void triggers_see(struct triggers *triggers, struct world_thread *thread, const struct record *record);
+/* Looks at the waits and syscalls in progress. */
+void triggers_tick(struct triggers *triggers);
+/* Asks for the snapshot that is pending, if it is due or the capture is `ending`. */
+void triggers_deliver(struct triggers *triggers, bool ending);

@@ -1,0 +1,117 @@
+#include "daemon/worker/symbols/images.h"
+
+static void emit_image(struct world *world, const struct world_image *image, enum event_type type, uint32_t tid)
+{
+	const struct elf_layout *layout = image->file->elf ? elf_file_layout(image->file->elf) : &(struct elf_layout){};
+
+	output_emit(world->output,
+		    (struct entry){.type = type,
+				   .tid = tid,
+				   ARGS(image->id, image->low, image->high,
+					layout->data_size ? layout->data_start + image->bias : 0, layout->data_size,
+					layout->bss_size ? layout->bss_start + image->bias : 0, layout->bss_size),
+				   TEXT(image->file->path)});
+}
+
+static uint32_t id_of(struct world *world, const struct mapped_file *file)
+{
+	uint32_t *id = map_put(&world->image_ids, file->id, NULL);
+	const struct elf_layout *layout = file->elf ? elf_file_layout(file->elf) : &(struct elf_layout){};
+
+	*id = *id
+		      ?: dictionary_add_image(world->dictionary,
+					      &(struct image){file->path, layout->build_id, layout->low});
+	return *id;
+}
+
+/* Code in a file that is no ELF file is a JIT compiler's, and no image. */
+static bool describe(struct world *world, const struct record *record, struct world_image *image)
+{
+	struct mapping mapping;
+	const struct mapped_file *file = files_get_recorded(world->files, record, &mapping);
+	_free_ __attribute__((unused)) char *path = mapping.path;
+
+	*image = (struct world_image){mapping.start, mapping.end, mapping.start - mapping.offset, mapping.start, file};
+	if (file->fd >= 0) {
+		if (!mapped_file_bias(file, &mapping, &image->bias))
+			return false;
+		image->low = elf_file_layout(file->elf)->low + image->bias;
+		image->high = elf_file_layout(file->elf)->high + image->bias;
+	}
+	image->id = id_of(world, file);
+	return true;
+}
+
+static void unload(struct world *world, struct world_process *process, size_t index, uint32_t tid)
+{
+	emit_image(world, &process->images.items[index], EV_IMAGE_UNLOAD, tid);
+	vec_remove(&process->images, index);
+	map_free(&process->named);
+	process->space = ++world->last_space;
+}
+
+static int compare_images(const void *a, const void *b)
+{
+	return COMPARE(((const struct world_image *)a)->low, ((const struct world_image *)b)->low);
+}
+
+void images_map(struct world *world, const struct record *record)
+{
+	struct world_process *process = world_process(world, record->pid);
+	struct world_image image;
+
+	if (!process || !record_args(record)[MAP_ARG_START] || !describe(world, record, &image))
+		return;
+	for (size_t i = process->images.count; i-- > 0;) {
+		const struct world_image *old = &process->images.items[i];
+
+		if (old->file == image.file && old->bias == image.bias)
+			return;
+		if (old->low < image.high && image.low < old->high)
+			unload(world, process, i, record->tid);
+	}
+	image.mapped_ns = record->time_ns;
+	process->runs_go |= image.file->elf && elf_file_layout(image.file->elf)->is_go &&
+			    elf_file_layout(image.file->elf)->is_program;
+	vec_push(&process->images, image);
+	vec_sort(&process->images, compare_images);
+	process->space = ++world->last_space;
+	emit_image(world, &image, EV_IMAGE_LOAD, record->tid);
+}
+
+void images_unmap(struct world *world, const struct record *record)
+{
+	struct world_process *process = world_process(world, record->pid);
+	const uint64_t *arg = record_args(record);
+	uint64_t start = arg[0], end = arg[1], empty_ns = record->args > 2 ? arg[2] : UINT64_MAX;
+
+	for (size_t i = process ? process->images.count : 0; i-- > 0;) {
+		const struct world_image *image = &process->images.items[i];
+
+		if (image->code_start >= start && image->code_start < end && image->mapped_ns < empty_ns)
+			unload(world, process, i, record->tid);
+	}
+}
+
+void images_resync(struct world *world, const struct world_process *process)
+{
+	VEC_FOREACH(image, &process->images)
+		emit_image(world, image, EV_SYNC_IMAGE, process->pid);
+}
+
+const struct world_image *images_find(const struct world_process *process, uint64_t address)
+{
+	size_t low = 0, high = process->images.count;
+
+	while (low < high) {
+		const struct world_image *image = &process->images.items[(low + high) / 2];
+
+		if (address < image->low)
+			high = (low + high) / 2;
+		else if (address >= image->high)
+			low = (low + high) / 2 + 1;
+		else
+			return image;
+	}
+	return NULL;
+}

@@ -1,0 +1,217 @@
+#include "daemon/worker/symbols/locations.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "daemon/worker/libc/libc.h"
+#include "daemon/worker/symbols/images.h"
+#include "lib/elf/perf_map.h"
+#include "lib/trace/bounds.h"
+
+#define DICTIONARY_BYTES (16 * MIB)
+#define MAX_TRACES (1 << 17)
+#define MAX_NAMED_OBJECTS (1 << 16)
+#define PERF_MAP_PERIOD_NS (200 * NS_PER_MS)
+
+struct trace {
+	uint32_t location, stack;
+	bool in_allocator;
+};
+
+void names_init(struct names *names, struct world *world)
+{
+	*names = (struct names){world, MAP_OF(uint32_t), MAP_OF(struct trace)};
+}
+
+void names_free(struct names *names)
+{
+	map_free(&names->locations);
+	map_free(&names->traces);
+}
+
+static void open_perf_map(struct world_process *process)
+{
+	_close_ int dir_fd = proc_open(process->pid, NULL);
+	_close_ int root_fd = dir_fd < 0 ? -1 : openat(dir_fd, "root", O_PATH | O_CLOEXEC);
+	struct stat status;
+
+	if (root_fd < 0 || fstat(dir_fd, &status) < 0)
+		return;
+	process->perf_map_fd = perf_map_open(root_fd, (int)process->ns_pid, status.st_uid);
+	if (process->perf_map_fd >= 0)
+		process->perf_map = perf_map_new();
+}
+
+static void update_perf_map(struct world *world, struct world_process *process)
+{
+	uint64_t now_ns = world->output->now_ns + PERF_MAP_PERIOD_NS;
+
+	if (now_ns - process->perf_map_ns < PERF_MAP_PERIOD_NS)
+		return;
+	process->perf_map_ns = now_ns;
+	if (!process->perf_map)
+		open_perf_map(process);
+	if (process->perf_map && perf_map_update(process->perf_map, process->perf_map_fd) > 0)
+		process->space = ++world->last_space;
+}
+
+void names_tick(struct names *names)
+{
+	MAP_FOREACH(struct world_process *, process, &names->world->processes)
+		if ((*process)->perf_map_ns)
+			update_perf_map(names->world, *process);
+}
+
+static uint32_t generated_location(struct names *names, struct world_process *process, uint64_t address, bool is_return)
+{
+	struct location location = {.is_return = is_return, .offset = address};
+	uint64_t key = hash_mix(is_return, address);
+	struct elf_symbol symbol;
+
+	if (process)
+		update_perf_map(names->world, process);
+	if (process && process->perf_map && perf_map_find(process->perf_map, address - is_return, &symbol)) {
+		location.symbol = symbol.name;
+		location.symbol_offset = address - symbol.address;
+		for (const char *at = symbol.name; *at; at++)
+			key = hash_mix(key, (uint8_t)*at);
+	}
+	uint32_t *id = map_put(&names->locations, key, NULL);
+
+	*id = *id ?: dictionary_add_location(names->world->dictionary, &location);
+	return *id;
+}
+
+static char *readable(const char *name)
+{
+	char *text = elf_demangle(name);
+
+	text[strnlen(text, STRING_MAX_BYTES / 2)] = '\0';
+	return text;
+}
+
+static uint32_t location_of(struct names *names, struct world_process *process, uint64_t address, bool is_return)
+{
+	const struct world_image *image = process ? images_find(process, address - is_return) : NULL;
+	_free_ char *name = NULL;
+	struct elf_symbol symbol;
+
+	if (!image)
+		return generated_location(names, process, address, is_return);
+	struct location location = {image->id, is_return, address - image->bias};
+	uint32_t *id =
+		map_put(&names->locations, hash_mix(hash_mix(image->id, 0), location.offset << 1 | is_return), NULL);
+
+	if (*id)
+		return *id;
+	if (image->file->elf && elf_file_symbol_at(image->file->elf, location.offset - is_return, &symbol)) {
+		name = readable(symbol.name);
+		location.symbol = name;
+		location.symbol_offset = location.offset - symbol.address;
+	}
+	*id = dictionary_add_location(names->world->dictionary, &location);
+	return *id;
+}
+
+static bool is_in_allocator(const struct world_process *process, uint64_t address)
+{
+	const struct world_image *image = images_find(process, address);
+
+	return image && image->file->elf && libc_is_in_allocator(image->file->elf, address - image->bias);
+}
+
+static struct trace resolve(struct names *names, struct world_process *process, const struct record *record)
+{
+	uint32_t frames[UINT8_MAX] = {};
+	struct stack stack = {frames, record->frames, record->marks & RECORD_INCOMPLETE};
+
+	for (unsigned i = 0; i < record->frames; i++)
+		frames[i] = location_of(names, process, record_frames(record)[i], i || !(record->marks & RECORD_AT_IP));
+	if (!(record->marks & RECORD_STACK))
+		return (struct trace){frames[0]};
+	/* A walk from a syscall or an interrupt has no call site. */
+	return (struct trace){(record->marks & (RECORD_AT_IP | RECORD_ABOUT_IP)) == RECORD_AT_IP ? 0 : frames[0],
+			      dictionary_add_stack(names->world->dictionary, &stack)};
+}
+
+bool names_fill(struct names *names, struct world_process *process, const struct record *record, struct entry *entry)
+{
+	const uint64_t *frames = record_frames(record);
+	uint64_t marks = record->marks & (RECORD_STACK | RECORD_INCOMPLETE | RECORD_AT_IP | RECORD_ABOUT_IP);
+	/* Two chains, which the processor works on side by side. */
+	uint64_t even = hash_mix(marks << 56, process ? process->space : 0), odd = record->frames;
+	unsigned i = 0;
+
+	for (; i + 1 < record->frames; i += 2) {
+		even = hash_mix(even, frames[i]);
+		odd = hash_mix(odd, frames[i + 1]);
+	}
+	uint64_t key = hash_mix(hash_mix(even, i < record->frames ? frames[i] : 0), odd);
+	struct trace *trace = map_get(&names->traces, key);
+
+	if (!trace) {
+		if (names->traces.count >= MAX_TRACES)
+			map_free(&names->traces);
+		trace = map_put(&names->traces, key, NULL);
+		*trace = resolve(names, process, record);
+		trace->in_allocator = process && record->frames && is_in_allocator(process, frames[0]);
+	}
+	entry->location = trace->location;
+	entry->stack = trace->stack;
+	return !trace->in_allocator;
+}
+
+void names_emit_object(struct names *names, struct world_thread *thread, uint64_t address)
+{
+	struct world_process *process = thread->process;
+	const struct world_image *image = map_get(&process->named, address) ? NULL : images_find(process, address);
+	struct elf_symbol symbol;
+
+	if (!image || !image->file->elf || process->named.count >= MAX_NAMED_OBJECTS)
+		return;
+	map_put(&process->named, address, NULL);
+	if (!elf_file_symbol_at(image->file->elf, address - image->bias, &symbol) || symbol.is_function)
+		return;
+	uint64_t offset = address - image->bias - symbol.address;
+	_free_ char *name = readable(symbol.name);
+	_free_ char *text = offset ? xasprintf("%s+0x%" PRIx64, name, offset) : TAKE_PTR(name);
+
+	output_emit(names->world->output,
+		    (struct entry){.type = EV_OBJECT_NAME, .tid = thread->tid, ARGS(address), TEXT(text)});
+}
+
+bool names_are_too_many(const struct names *names)
+{
+	return dictionary_bytes(names->world->dictionary) > DICTIONARY_BYTES;
+}
+
+static void copy_stack(struct dictionary *to, const struct dictionary *from, uint32_t id)
+{
+	const struct stack *stack = dictionary_stack(from, id);
+
+	if (!stack)
+		return;
+	for (uint32_t i = 0; i < stack->depth; i++)
+		dictionary_define_location(to, stack->frames[i], dictionary_location(from, stack->frames[i]));
+	dictionary_define_stack(to, id, stack);
+}
+
+static void copy_blocked_stacks(const struct world *world, struct dictionary *to, const struct dictionary *from)
+{
+	MAP_FOREACH(struct world_thread *, thread, &world->threads) {
+		copy_stack(to, from, (*thread)->stack);
+		copy_stack(to, from, (*thread)->wait.stack);
+	}
+}
+
+void names_forget(struct names *names)
+{
+	_cleanup_(dictionary_freep) struct dictionary *kept = dictionary_new();
+	struct world *world = names->world;
+
+	copy_blocked_stacks(world, kept, world->dictionary);
+	dictionary_forget(world->dictionary);
+	copy_blocked_stacks(world, world->dictionary, kept);
+	names_free(names);
+}

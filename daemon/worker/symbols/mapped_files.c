@@ -1,0 +1,193 @@
+#include "daemon/worker/symbols/mapped_files.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/foreign_path.h"
+#include "lib/base/map.h"
+
+struct files {
+	pthread_mutex_t lock;
+	VEC(struct mapped_file *) all;
+	struct map by_content; /* device, inode, size and modification time */
+	struct map by_name;    /* inode and path as the mapping has them, for when the process is gone */
+	struct mapped_file *vdso;
+};
+
+struct files *files_new(void)
+{
+	struct files *files = xcalloc(1, sizeof(*files));
+
+	files->by_content = files->by_name = MAP_OF(struct mapped_file *);
+	return files;
+}
+
+void files_free(struct files *files)
+{
+	if (!files)
+		return;
+	VEC_FOREACH(file, &files->all) {
+		elf_file_free((*file)->elf);
+		closep(&(*file)->fd);
+		free((*file)->path);
+		free(*file);
+	}
+	vec_free(&files->all);
+	map_free(&files->by_content);
+	map_free(&files->by_name);
+	free(files);
+}
+
+static struct mapped_file *add(struct files *files, int fd, const char *path, int root_fd)
+{
+	struct mapped_file *file = xcalloc(1, sizeof(*file));
+
+	*file = (struct mapped_file){.id = files->all.count + 1, .fd = fd, .path = xstrdup(path)};
+	if (fd >= 0 && elf_file_open(fd, &file->elf, NULL) == 0 && root_fd >= 0)
+		elf_file_find_debug(file->elf, root_fd, path);
+	vec_push(&files->all, file);
+	return file;
+}
+
+/* Every 64-bit process has the vDSO that we have. */
+static int copy_vdso(void)
+{
+	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+	_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);
+
+	if (!header || fd < 0)
+		return -ENOENT;
+	int r = write_all(fd, header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
+
+	return r < 0 ? r : TAKE_FD(fd);
+}
+
+/* These give O_PATH descriptors: what a target has mapped or put at a path may be a device, which an open would touch.
+ */
+static int locate_by_mapping(int dir_fd, const struct mapping *mapping)
+{
+	char name[64], target[PATH_MAX] = "";
+	struct stat status;
+
+	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+	_close_ int fd = openat(dir_fd, name, O_PATH | O_CLOEXEC);
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return -errno;
+	/* The addresses may hold another file by now. On overlayfs and btrfs the inode numbers need not agree. */
+	if (status.st_ino != mapping->inode &&
+	    (readlinkat(dir_fd, name, target, sizeof(target) - 1) < 0 || !strstr(target, mapping->path)))
+		return -ESTALE;
+	return TAKE_FD(fd);
+}
+
+static int locate_by_path(int root_fd, const struct mapping *mapping)
+{
+	_close_ int fd = path_in_root(root_fd, mapping->path, 0);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return -errno;
+	return status.st_ino == mapping->inode ? TAKE_FD(fd) : -ESTALE;
+}
+
+static uint64_t stamp_of(const struct stat *status)
+{
+	uint64_t stamp = hash_mix(hash_mix(hash_mix(status->st_dev, 0), status->st_ino), status->st_size);
+
+	return hash_mix(stamp, status->st_mtim.tv_sec * NS_PER_SEC + status->st_mtim.tv_nsec);
+}
+
+bool mapped_file_has_changed(const struct mapped_file *file)
+{
+	struct stat status;
+
+	return fstat(file->fd, &status) == 0 && stamp_of(&status) != file->stamp;
+}
+
+static struct mapped_file *get_located(struct files *files, int located, const char *path, int root_fd)
+{
+	struct stat status = {};
+
+	fstat(located, &status);
+	struct mapped_file **file = map_put(&files->by_content, stamp_of(&status), NULL);
+
+	if (!*file) {
+		*file = add(files, reopen_regular(located), path, root_fd);
+		(*file)->stamp = stamp_of(&status);
+	}
+	return *file;
+}
+
+static uint64_t name_key(const struct mapping *mapping)
+{
+	uint64_t key = hash_mix(0, mapping->inode);
+
+	for (const char *at = mapping->path; *at; at++)
+		key = hash_mix(key, (uint8_t)*at);
+	return key;
+}
+
+static struct mapped_file *get_locked(struct files *files, int dir_fd, const struct mapping *mapping)
+{
+	if (streq(mapping->path, VDSO_PATH)) {
+		files->vdso = files->vdso ?: add(files, copy_vdso(), VDSO_PATH, -1);
+		return files->vdso;
+	}
+	struct mapped_file **known = map_put(&files->by_name, name_key(mapping), NULL);
+	_close_ int located = dir_fd < 0 ? dir_fd : locate_by_mapping(dir_fd, mapping);
+
+	if (located < 0 && *known && (*known)->fd >= 0)
+		return *known;
+	_close_ int root_fd = dir_fd < 0 ? -1 : openat(dir_fd, "root", O_PATH | O_CLOEXEC);
+
+	if (root_fd < 0)
+		root_fd = open("/", O_PATH | O_CLOEXEC);
+	if (located < 0)
+		located = locate_by_path(root_fd, mapping);
+	if (located >= 0)
+		*known = get_located(files, located, mapping->path, root_fd);
+	else if (!*known)
+		*known = add(files, located, mapping->path, -1);
+	return *known;
+}
+
+const struct mapped_file *files_get(struct files *files, int dir_fd, const struct mapping *mapping)
+{
+	pthread_mutex_lock(&files->lock);
+	const struct mapped_file *file = get_locked(files, dir_fd, mapping);
+
+	pthread_mutex_unlock(&files->lock);
+	return file;
+}
+
+const struct mapped_file *files_get_recorded(struct files *files, const struct record *record, struct mapping *mapping)
+{
+	const uint64_t *arg = record_args(record);
+	_close_ int dir_fd = proc_open(record->pid, NULL);
+
+	*mapping = (struct mapping){arg[MAP_ARG_START], arg[MAP_ARG_END], arg[MAP_ARG_OFFSET], arg[MAP_ARG_INODE],
+				    record_path(record)};
+	return files_get(files, dir_fd, mapping);
+}
+
+bool mapped_file_bias(const struct mapped_file *file, const struct mapping *mapping, uint64_t *bias)
+{
+	uint64_t address;
+
+	/* A 32-bit process has another vDSO than ours. */
+	if (streq(file->path, VDSO_PATH) && mapping->start <= UINT32_MAX)
+		return false;
+	if (!file->elf || !elf_file_code_address(file->elf, mapping->offset, &address))
+		return false;
+	*bias = mapping->start - address;
+	return true;
+}
