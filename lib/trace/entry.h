@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/base.h"
-#include "proto/taxonomy.h"
+#include "proto/event_args.h"
 
 #define ENTRY_MAX_ARGS 16
 #define ENTRY_MAX_DATA 3
@@ -18,7 +18,16 @@ struct entry {
 	uint32_t stack;    /* an id in the dictionary, or 0 */
 	uint32_t flags;    /* enum entry_flag */
 	uint8_t arg_count, data_count;
-	uint64_t arg[ENTRY_MAX_ARGS]; /* the reader zeroes those that the event table names and the entry lacks */
+	/* The reader zeroes those that the event table names and the entry lacks. */
+	union {
+		uint64_t arg[ENTRY_MAX_ARGS]; /* for code that goes by the event table, whatever the type */
+		union event_args as;
+	};
 	struct bytes data[ENTRY_MAX_DATA];
 	struct bytes payload; /* only at --level data */
 };
+
+_Static_assert(sizeof(union event_args) <= ENTRY_MAX_ARGS * sizeof(uint64_t), "every type's arguments fit an entry");
+
+/* In an entry's initialiser, its type and all of its arguments: ENTRY_OF(MARK, .baseline = true). */
+#define ENTRY_OF(name, ...) .type = EV_##name, .as.name = {__VA_ARGS__}, .arg_count = EVENT_ARG_COUNT(name)
