@@ -6,7 +6,7 @@
 #include "tests/unit/synthetic.h"
 
 #define PID 100
-#define ENTRY_OF(type, rest) "entry { type: LOG_ENTRY_" #type " " rest " } "
+#define MAPLE_ENTRY(type, rest) "entry { type: LOG_ENTRY_" #type " " rest " } "
 
 static void every_type_has_maples_arguments_and_no_more(void **state)
 {
@@ -27,15 +27,15 @@ static void every_type_has_maples_arguments_and_no_more(void **state)
 	const char *text = shell_ok("tr -s ' \\n' ' ' <<'END'\n%sEND", maple_decode("LogSliceProto", "log/1"))->out;
 
 	assert_int_equal(count_text(text, "entry {"), 49 + 2);
-	assert_contains(text, ENTRY_OF(THREAD_START, "thd_id: 100 arg: 18446744073709551615"));
+	assert_contains(text, MAPLE_ENTRY(THREAD_START, "thd_id: 100 arg: 18446744073709551615"));
 	assert_contains(text, "{ type: LOG_ENTRY_PROGRAM_EXIT }");
-	assert_contains(text, ENTRY_OF(SYSCALL_EXIT, "thd_id: 100 thd_clk: 0 arg: 1"));
+	assert_contains(text, MAPLE_ENTRY(SYSCALL_EXIT, "thd_id: 100 thd_clk: 0 arg: 1"));
 	assert_contains(text,
-			ENTRY_OF(BEFORE_ATOMIC_INST, "thd_id: 100 thd_clk: 0 inst_id: 2 arg: 1 str_arg: \"XADD\""));
-	assert_contains(text, ENTRY_OF(BEFORE_PTHREAD_CREATE, "thd_id: 100 thd_clk: 0 inst_id: 2"));
-	assert_contains(text, ENTRY_OF(AFTER_PTHREAD_MUTEX_LOCK, "thd_id: 100 thd_clk: 0 inst_id: 2 arg: 1"));
+			MAPLE_ENTRY(BEFORE_ATOMIC_INST, "thd_id: 100 thd_clk: 0 inst_id: 2 arg: 1 str_arg: \"XADD\""));
+	assert_contains(text, MAPLE_ENTRY(BEFORE_PTHREAD_CREATE, "thd_id: 100 thd_clk: 0 inst_id: 2"));
+	assert_contains(text, MAPLE_ENTRY(AFTER_PTHREAD_MUTEX_LOCK, "thd_id: 100 thd_clk: 0 inst_id: 2 arg: 1"));
 	assert_contains(text,
-			ENTRY_OF(AFTER_PTHREAD_MUTEX_TRYLOCK, "thd_id: 100 thd_clk: 0 inst_id: 2 arg: 1 arg: 100"));
+			MAPLE_ENTRY(AFTER_PTHREAD_MUTEX_TRYLOCK, "thd_id: 100 thd_clk: 0 inst_id: 2 arg: 1 arg: 100"));
 	assert_contains(maple_decode("StaticInfoProto", "log/sinfo.db"), "id: 2\n  image_id: 2\n  offset: 4112\n");
 }
 
@@ -72,16 +72,16 @@ static void write_log(void)
 	assert_int_equal(mkdir("log", 0700), 0);
 	/* clang-format off */
 	maple_encode("LogSliceProto", "uid: 1400000000 slice_no: 1 "
-		ENTRY_OF(PROGRAM_START, "")
-		ENTRY_OF(IMAGE_LOAD, "arg: [2, 4096, 8191, 0, 0, 0, 0]")
-		ENTRY_OF(THREAD_START, "thd_id: 0 arg: 18446744073709551615")
-		ENTRY_OF(THREAD_START, "thd_id: 1 arg: 0")
-		ENTRY_OF(BEFORE_MALLOC, "thd_id: 1 thd_clk: 900 inst_id: 7 arg: 48")
-		ENTRY_OF(AFTER_MALLOC, "thd_id: 1 thd_clk: 950 inst_id: 7 arg: [48, 65536]"), "log/1");
+		MAPLE_ENTRY(PROGRAM_START, "")
+		MAPLE_ENTRY(IMAGE_LOAD, "arg: [2, 4096, 8191, 0, 0, 0, 0]")
+		MAPLE_ENTRY(THREAD_START, "thd_id: 0 arg: 18446744073709551615")
+		MAPLE_ENTRY(THREAD_START, "thd_id: 1 arg: 0")
+		MAPLE_ENTRY(BEFORE_MALLOC, "thd_id: 1 thd_clk: 900 inst_id: 7 arg: 48")
+		MAPLE_ENTRY(AFTER_MALLOC, "thd_id: 1 thd_clk: 950 inst_id: 7 arg: [48, 65536]"), "log/1");
 	maple_encode("LogSliceProto", "uid: 1400000000 slice_no: 2 "
-		ENTRY_OF(SYSCALL_ENTRY, "thd_id: 0 thd_clk: 5 arg: 1")
-		ENTRY_OF(SYSCALL_EXIT, "thd_id: 0 thd_clk: 6 arg: 1")
-		ENTRY_OF(AFTER_PTHREAD_JOIN, "thd_id: 0 thd_clk: 7 inst_id: 7 arg: 1"), "log/2");
+		MAPLE_ENTRY(SYSCALL_ENTRY, "thd_id: 0 thd_clk: 5 arg: 1")
+		MAPLE_ENTRY(SYSCALL_EXIT, "thd_id: 0 thd_clk: 6 arg: 1")
+		MAPLE_ENTRY(AFTER_PTHREAD_JOIN, "thd_id: 0 thd_clk: 7 inst_id: 7 arg: 1"), "log/2");
 	maple_encode("LogMetaProto", "uid: 1400000000 slice_count: 2", "log/meta");
 	maple_encode("StaticInfoProto", "image { id: 1 name: 'PSEUDO_IMAGE' } image { id: 2 name: '/bin/old' } "
 		"inst { id: 7 image_id: 2 offset: 64 debug_info { file_name: 'old.c' line: 12 column: 0 } }", "sinfo.db");
