@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#include "lib/elf/unwind_rule.h"
+#include "bpf/abi/unwind_rule.h"
 #include "proto/taxonomy.h"
 
 /* A record is this header, `args` words, `frames` addresses, and data up to its end. Most are an entry as it will be

@@ -1,8 +1,8 @@
 /* How the worker describes a probe of the function, memory and user zones to its program. */
 #pragma once
 
+#include "bpf/abi/recipe.h"
 #include "bpf/abi/records.h"
-#include "lib/elf/recipe.h"
 
 /* A function is known by its slot: the place on the stack of its return address. */
 union function_cookie {
@@ -27,7 +27,7 @@ union function_cookie {
 /* As the unwind rules of the same names. */
 enum slot_base {
 	SLOT_BY_SP,
-	SLOT_BY_BP,
+	SLOT_BY_FP,
 	SLOT_REALIGNED,
 };
 

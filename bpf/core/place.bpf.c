@@ -44,9 +44,9 @@ __noinline __u64 recipe_address(const struct address_recipe *recipe, __u64 bias)
 
 	if (recipe->is_32bit)
 		sum = (__u32)sum;
-	if (recipe->origin == ORIGIN_FS)
+	if (recipe->origin == ORIGIN_THREAD_POINTER)
 		return sum + bpf_get_current_task_btf()->thread.fsbase;
-	if (recipe->origin == ORIGIN_GS)
+	if (recipe->origin == ORIGIN_SECOND_THREAD_POINTER)
 		return sum + BPF_CORE_READ(bpf_get_current_task_btf(), thread.gsbase);
 	return recipe->origin == ORIGIN_IMAGE ? sum + bias : sum;
 }

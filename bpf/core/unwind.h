@@ -166,10 +166,10 @@ static __always_inline bool walk_to_caller(struct walker *walker, struct walk *w
 	if (cfa <= walk->sp)
 		return false;
 	walk->ip = walk_read(walker, cfa - 8, remote);
-	if (UNWIND_BP_SLOT(rule) == UNWIND_BP_LOST)
+	if (UNWIND_FP_SLOT(rule) == UNWIND_FP_LOST)
 		walk->bp = walk->bp_at = 0;
-	else if (UNWIND_BP_SLOT(rule) && kind != UNWIND_REALIGNED)
-		walk->bp_at = cfa - 8UL * UNWIND_BP_SLOT(rule);
+	else if (UNWIND_FP_SLOT(rule) && kind != UNWIND_REALIGNED)
+		walk->bp_at = cfa - 8UL * UNWIND_FP_SLOT(rule);
 	walk->sp = cfa;
 	walk->at_ip = false;
 	if (walk->ip == walk->trampoline)
@@ -197,7 +197,7 @@ static __always_inline long walk_step(struct walker *walker, bool remote)
 	if (rule == UNWIND_GUESS) {
 		if (!walk->trusted)
 			walk->trusted = scratch->head.frames;
-		rule = UNWIND_RULE(UNWIND_BP, 16, 2);
+		rule = UNWIND_RULE(UNWIND_FP, 16, 2);
 	}
 	switch (UNWIND_KIND(rule)) {
 	case UNWIND_NONE:

@@ -223,7 +223,7 @@ static __always_inline __u64 slot_at_hook(struct pt_regs *regs, union function_c
 	if (cookie.slot_base == SLOT_REALIGNED)
 		bpf_probe_read_user(&top, sizeof(top), (void *)(regs->bp - bytes));
 	else
-		top = register_value(cookie.slot_base == SLOT_BY_BP ? CPU_RBP : CPU_RSP) + bytes;
+		top = register_value(cookie.slot_base == SLOT_BY_FP ? CPU_RBP : CPU_RSP) + bytes;
 	return top - 8;
 }
 

@@ -1,5 +1,5 @@
 /* report deadlock: threads that wait for ever, and lock orders that could make them. */
-#include "cli/report/knots.h"
+#include "cli/report/cycles.h"
 #include "cli/report/order.h"
 #include "proto/events.h"
 
@@ -8,28 +8,28 @@
 
 struct deadlock {
 	struct report report;
-	struct knots knots;
+	struct cycles cycles;
 	struct lock_order order;
 };
 
 static void on_wait_change(void *context, const struct lock_wait *wait, uint32_t entry_type)
 {
-	knots_wait_change(&((struct deadlock *)context)->knots, wait, entry_type);
+	cycles_wait_change(&((struct deadlock *)context)->cycles, wait, entry_type);
 }
 
 static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
 {
-	knots_entry(&((struct deadlock *)context)->knots, entry, thread);
+	cycles_entry(&((struct deadlock *)context)->cycles, entry, thread);
 }
 
 static void on_later_entry(void *context, const struct entry *entry)
 {
-	knots_later_entry(&((struct deadlock *)context)->knots, entry);
+	cycles_later_entry(&((struct deadlock *)context)->cycles, entry);
 }
 
 static void on_thread_end(void *context, const struct thread *thread)
 {
-	knots_thread_end(&((struct deadlock *)context)->knots, thread);
+	cycles_thread_end(&((struct deadlock *)context)->cycles, thread);
 }
 
 static void on_acquire(void *context, const struct hold *taken, const struct hold *held, size_t held_count)
@@ -41,28 +41,29 @@ static void start(struct report *report)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
 
-	deadlock->knots.report = deadlock->order.report = report;
+	deadlock->cycles.report = deadlock->order.report = report;
 }
 
-static char *knot_title(const struct knot *knot)
+static char *cycle_title(const struct cycle *cycle)
 {
-	size_t count = knot->members.count, mutexes = 0, locks = 0;
+	size_t count = cycle->members.count, mutexes = 0, locks = 0;
 
-	if (knot->dead_owner && !knot->seen_to_exit)
+	if (cycle->dead_owner && !cycle->seen_to_exit)
 		return xasprintf(
 			"Deadlock: %zu thread%s for %s, whose holder %u has exited or was left behind by a fork.",
-			count, count == 1 ? " waits" : "s wait", knot->members.items[0].object->name, knot->dead_owner);
-	if (knot->dead_owner)
+			count, count == 1 ? " waits" : "s wait", cycle->members.items[0].object->name,
+			cycle->dead_owner);
+	if (cycle->dead_owner)
 		return xasprintf("Deadlock: thread %u exited while holding %s, and %zu thread%s for it.",
-				 knot->dead_owner, knot->members.items[0].object->name, count,
+				 cycle->dead_owner, cycle->members.items[0].object->name, count,
 				 count == 1 ? " waits" : "s wait");
 	for (size_t i = 0; i < count; i++) {
-		mutexes += knot->members.items[i].kind == LOCK_MUTEX;
-		locks += knot->members.items[i].kind != LOCK_JOIN;
+		mutexes += cycle->members.items[i].kind == LOCK_MUTEX;
+		locks += cycle->members.items[i].kind != LOCK_JOIN;
 	}
 	if (count == 1 && locks == 1)
 		return xasprintf("Deadlock: a thread waits for %s, which it holds itself.",
-				 knot->members.items[0].object->name);
+				 cycle->members.items[0].object->name);
 	if (locks == 0)
 		return xasprintf("Deadlock: %zu threads join each other.", count);
 	return xasprintf("Deadlock: %zu thread%s, %zu %s%s.", count, PLURAL(count), locks,
@@ -85,27 +86,27 @@ static char *inversion_title(const struct inversion *inversion)
 
 static char *row_title(const struct deadlock *deadlock, size_t row)
 {
-	size_t knots = deadlock->knots.found.count;
+	size_t cycles = deadlock->cycles.found.count;
 
-	return row < knots ? knot_title(&deadlock->knots.found.items[row])
-			   : inversion_title(&deadlock->order.inversions.items[row - knots]);
+	return row < cycles ? cycle_title(&deadlock->cycles.found.items[row])
+			    : inversion_title(&deadlock->order.inversions.items[row - cycles]);
 }
 
 /* No thread is left to wake the others, though a timeout, a signal or another process still can. */
-static bool is_standstill(const struct knots *knots)
+static bool is_standstill(const struct cycles *cycles)
 {
-	return knots->found.count == 0 && knots->live_threads > 0 &&
-	       knots->sleepers.count + knots->jammed_threads == knots->live_threads;
+	return cycles->found.count == 0 && cycles->live_threads > 0 &&
+	       cycles->sleepers.count + cycles->queued_threads == cycles->live_threads;
 }
 
 /* A thread has waited long for something that may be a lock, and whose holder is unknown. */
-static bool has_blind_spot(const struct knots *knots)
+static bool has_blind_spot(const struct cycles *cycles)
 {
-	VEC_FOREACH(sleeper, &knots->sleepers)
+	VEC_FOREACH(sleeper, &cycles->sleepers)
 		if (sleeper->kind == LOCK_FUTEX)
 			return true;
-	VEC_FOREACH(jam, &knots->jams)
-		if (!jam->longest.holder_tid)
+	VEC_FOREACH(long_wait, &cycles->long_waits)
+		if (!long_wait->longest.holder_tid)
 			return true;
 	return false;
 }
@@ -113,10 +114,10 @@ static bool has_blind_spot(const struct knots *knots)
 static void add_notes(struct deadlock *deadlock)
 {
 	struct report *report = &deadlock->report;
-	uint64_t holderless = deadlock->knots.holderless;
+	uint64_t holderless = deadlock->cycles.holderless;
 	size_t unowned = 0;
 
-	VEC_FOREACH(sleeper, &deadlock->knots.sleepers)
+	VEC_FOREACH(sleeper, &deadlock->cycles.sleepers)
 		unowned += sleeper->kind != LOCK_JOIN;
 	if (unowned > 0 && !report->deadlocked)
 		report_note(report,
@@ -139,10 +140,10 @@ static void conclude(struct report *report)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
 
-	knots_conclude(&deadlock->knots);
+	cycles_conclude(&deadlock->cycles);
 	order_conclude(&deadlock->order);
-	report->row_count = deadlock->knots.found.count + deadlock->order.inversions.count;
-	report->deadlocked = deadlock->knots.found.count > 0;
+	report->row_count = deadlock->cycles.found.count + deadlock->order.inversions.count;
+	report->deadlocked = deadlock->cycles.found.count > 0;
 	report->stands_out = report->row_count > 0;
 	if (report->row_count > 0)
 		report->finding = row_title(deadlock, 0);
@@ -151,25 +152,25 @@ static void conclude(struct report *report)
 			    report_zone_state(report, ZONE_LOCKWAIT).text);
 	else if (!report_zone_is_whole(report, ZONE_LOCKWAIT))
 		report_find(report, "No deadlock is in what was recorded, but some waits were not.");
-	else if (is_standstill(&deadlock->knots))
+	else if (is_standstill(&deadlock->cycles))
 		report_find(
 			report,
 			"No cycle, but every thread waits. Only a timeout, a signal or another process can end that.");
-	else if (has_blind_spot(&deadlock->knots))
+	else if (has_blind_spot(&deadlock->cycles))
 		report_find(report, "No cycle among the locks whose holders are known, but some holders are unknown.");
 	else
 		report_find(report, "No deadlock.");
-	if (is_standstill(&deadlock->knots))
+	if (is_standstill(&deadlock->cycles))
 		report->fact = xstrdup("no cycle, but at the end every thread was in a long wait");
 	add_notes(deadlock);
 }
 
-static void print_member(struct report *report, struct out *out, const struct knot *knot, size_t at)
+static void print_member(struct report *report, struct out *out, const struct cycle *cycle, size_t at)
 {
-	const struct stuck_thread *member = &knot->members.items[at];
-	const struct stuck_thread *before = &knot->members.items[(at ?: knot->members.count) - 1];
+	const struct stuck_thread *member = &cycle->members.items[at];
+	const struct stuck_thread *before = &cycle->members.items[(at ?: cycle->members.count) - 1];
 	_free_ char *site = site_text(report, member->site, SITE_WITHOUT_LIBC, FRAMES);
-	_free_ char *holds = knot->dead_owner || before->kind == LOCK_JOIN
+	_free_ char *holds = cycle->dead_owner || before->kind == LOCK_JOIN
 				     ? xstrdup("")
 				     : xasprintf("holds %s, ", before->object->name);
 	_free_ char *waits = member->kind == LOCK_JOIN ? xasprintf("joins %u", member->holder_tid)
@@ -179,14 +180,14 @@ static void print_member(struct report *report, struct out *out, const struct kn
 		   member->site ? site : "");
 }
 
-static void print_knot(struct report *report, struct out *out, const struct knot *knot)
+static void print_cycle(struct report *report, struct out *out, const struct cycle *cycle)
 {
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
-	for (size_t at = 0; at < knot->members.count; at++)
-		print_member(report, out, knot, at);
-	for (size_t at = 0; at < MIN(knot->behind.count, BEHIND_SHOWN); at++) {
-		const struct stuck_thread *stuck = &knot->behind.items[at];
+	for (size_t at = 0; at < cycle->members.count; at++)
+		print_member(report, out, cycle, at);
+	for (size_t at = 0; at < MIN(cycle->behind.count, BEHIND_SHOWN); at++) {
+		const struct stuck_thread *stuck = &cycle->behind.items[at];
 
 		out_printf(&text, "%s%s ", at ? ", " : "", thread_label(stuck->thread, 0).text);
 		if (stuck->kind == LOCK_JOIN)
@@ -194,8 +195,8 @@ static void print_knot(struct report *report, struct out *out, const struct knot
 		else
 			out_printf(&text, "(%s)", stuck->object->name);
 	}
-	if (knot->behind.count > BEHIND_SHOWN)
-		out_printf(&text, " and %zu more (--json)", knot->behind.count - BEHIND_SHOWN);
+	if (cycle->behind.count > BEHIND_SHOWN)
+		out_printf(&text, " and %zu more (--json)", cycle->behind.count - BEHIND_SHOWN);
 	if (text.used)
 		print_line(out, "Stuck behind it: %s", out_string(&text));
 }
@@ -215,10 +216,10 @@ static void print_inversion(struct report *report, struct out *out, const struct
 static void print_sleepers(struct deadlock *deadlock, struct out *out)
 {
 	struct report *report = &deadlock->report;
-	size_t count = deadlock->knots.sleepers.count, shown = MIN(count, report->input->options->top ?: count);
+	size_t count = deadlock->cycles.sleepers.count, shown = MIN(count, report->input->options->top ?: count);
 
 	for (size_t i = 0; i < shown; i++) {
-		const struct stuck_thread *sleeper = &deadlock->knots.sleepers.items[i];
+		const struct stuck_thread *sleeper = &deadlock->cycles.sleepers.items[i];
 		struct ledger_key key = {
 			.cause = {sleeper->object, NO_SYSCALL, ACTIVITY_BLOCKED, .kind = sleeper->kind}, sleeper->site};
 		_free_ char *text = cause_with_site(report, &key, "", FRAMES);
@@ -229,27 +230,27 @@ static void print_sleepers(struct deadlock *deadlock, struct out *out)
 		print_line(out, "  and %zu more (--top 0)", count - shown);
 }
 
-static void print_jams(struct deadlock *deadlock, struct out *out)
+static void print_long_waits(struct deadlock *deadlock, struct out *out)
 {
 	struct report *report = &deadlock->report;
-	size_t count = deadlock->knots.jams.count, shown = MIN(count, report->input->options->top ?: count);
+	size_t count = deadlock->cycles.long_waits.count, shown = MIN(count, report->input->options->top ?: count);
 
 	if (count > 0)
 		out_text(out, "\nStill waiting, with no cycle in sight:\n");
 	for (size_t i = 0; i < shown; i++) {
-		const struct jam *jam = &deadlock->knots.jams.items[i];
-		_free_ char *site = site_text(report, jam->longest.site, SITE_WITHOUT_LIBC, FRAMES);
-		_free_ char *others =
-			xasprintf(" and %ju other%s wait", (uintmax_t)jam->waiters - 1, PLURAL(jam->waiters - 1));
-		_free_ char *doing = cause_with_site(report, &jam->holder, "blocked on ", FRAMES);
-		bool known = jam->holder.cause.activity != ACTIVITY_UNKNOWN;
+		const struct long_wait *long_wait = &deadlock->cycles.long_waits.items[i];
+		_free_ char *site = site_text(report, long_wait->longest.site, SITE_WITHOUT_LIBC, FRAMES);
+		_free_ char *others = xasprintf(" and %ju other%s wait", (uintmax_t)long_wait->waiters - 1,
+						PLURAL(long_wait->waiters - 1));
+		_free_ char *doing = cause_with_site(report, &long_wait->holder, "blocked on ", FRAMES);
+		bool known = long_wait->holder.cause.activity != ACTIVITY_UNKNOWN;
 
-		print_line(out, "  %s%s for %s%s%s", thread_label(jam->longest.thread, 0).text,
-			   jam->waiters > 1 ? others : " waits", jam->longest.object->name,
-			   jam->longest.site ? " in " : "", jam->longest.site ? site : "");
+		print_line(out, "  %s%s for %s%s%s", thread_label(long_wait->longest.thread, 0).text,
+			   long_wait->waiters > 1 ? others : " waits", long_wait->longest.object->name,
+			   long_wait->longest.site ? " in " : "", long_wait->longest.site ? site : "");
 		print_line(out, "    its holder is %s%s%s",
-			   thread_label(jam->holder.thread, jam->longest.holder_tid).text, known ? ", " : "",
-			   known ? doing : "");
+			   thread_label(long_wait->holder.thread, long_wait->longest.holder_tid).text,
+			   known ? ", " : "", known ? doing : "");
 	}
 	if (count > shown)
 		print_line(out, "  and more threads for %zu other lock%s (--top 0)", count - shown,
@@ -261,7 +262,7 @@ static void print_jams(struct deadlock *deadlock, struct out *out)
 static void print(struct report *report, struct out *out)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
-	size_t knots = deadlock->knots.found.count;
+	size_t cycles = deadlock->cycles.found.count;
 
 	for (size_t row = 0; row < report_shown(report); row++) {
 		_free_ char *title = row_title(deadlock, row);
@@ -270,14 +271,14 @@ static void print(struct report *report, struct out *out)
 			out_char(out, '\n');
 			print_line(out, "%s", title);
 		}
-		if (row < knots)
-			print_knot(report, out, &deadlock->knots.found.items[row]);
+		if (row < cycles)
+			print_cycle(report, out, &deadlock->cycles.found.items[row]);
 		else
-			print_inversion(report, out, &deadlock->order.inversions.items[row - knots]);
+			print_inversion(report, out, &deadlock->order.inversions.items[row - cycles]);
 	}
-	if (is_standstill(&deadlock->knots))
+	if (is_standstill(&deadlock->cycles))
 		print_sleepers(deadlock, out);
-	print_jams(deadlock, out);
+	print_long_waits(deadlock, out);
 }
 
 static void write_stuck(struct report *report, struct json *json, const char *key, const struct stuck_thread *stuck,
@@ -298,19 +299,19 @@ static void write_stuck(struct report *report, struct json *json, const char *ke
 	json_end_object(json);
 }
 
-static void write_knot(struct report *report, struct json *json, const struct knot *knot)
+static void write_cycle(struct report *report, struct json *json, const struct cycle *cycle)
 {
-	json_text(json, "kind", knot->dead_owner ? "dead-holder" : "cycle");
-	if (knot->dead_owner)
-		json_uint(json, "dead_holder", knot->dead_owner);
+	json_text(json, "kind", cycle->dead_owner ? "dead-holder" : "cycle");
+	if (cycle->dead_owner)
+		json_uint(json, "dead_holder", cycle->dead_owner);
 	json_begin_array(json, "threads");
-	for (size_t at = 0; at < knot->members.count; at++)
-		write_stuck(report, json, NULL, &knot->members.items[at],
-			    knot->dead_owner ? NULL : &knot->members.items[(at ?: knot->members.count) - 1]);
+	for (size_t at = 0; at < cycle->members.count; at++)
+		write_stuck(report, json, NULL, &cycle->members.items[at],
+			    cycle->dead_owner ? NULL : &cycle->members.items[(at ?: cycle->members.count) - 1]);
 	json_end_array(json);
 	json_begin_array(json, "stuck_behind");
-	for (size_t at = 0; at < knot->behind.count; at++)
-		write_stuck(report, json, NULL, &knot->behind.items[at], NULL);
+	for (size_t at = 0; at < cycle->behind.count; at++)
+		write_stuck(report, json, NULL, &cycle->behind.items[at], NULL);
 	json_end_array(json);
 }
 
@@ -332,17 +333,17 @@ static void write_inversion(struct report *report, struct json *json, const stru
 	json_end_array(json);
 }
 
-static void write_jams(struct deadlock *deadlock, struct json *json)
+static void write_long_waits(struct deadlock *deadlock, struct json *json)
 {
 	json_begin_array(json, "still_waiting");
-	VEC_FOREACH(jam, &deadlock->knots.jams) {
+	VEC_FOREACH(long_wait, &deadlock->cycles.long_waits) {
 		json_begin_object(json, NULL);
-		json_uint(json, "count", jam->waiters);
-		write_stuck(&deadlock->report, json, "longest", &jam->longest, NULL);
+		json_uint(json, "count", long_wait->waiters);
+		write_stuck(&deadlock->report, json, "longest", &long_wait->longest, NULL);
 		json_begin_object(json, "holder");
-		thread_write(json, jam->holder.thread, jam->longest.holder_tid);
-		cause_write(&deadlock->report, json, &jam->holder);
-		site_write(&deadlock->report, json, jam->holder.site);
+		thread_write(json, long_wait->holder.thread, long_wait->longest.holder_tid);
+		cause_write(&deadlock->report, json, &long_wait->holder);
+		site_write(&deadlock->report, json, long_wait->holder.site);
 		json_end_object(json);
 		json_end_object(json);
 	}
@@ -352,13 +353,13 @@ static void write_jams(struct deadlock *deadlock, struct json *json)
 static void write_rows(struct report *report, struct json *json)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
-	size_t knots = deadlock->knots.found.count;
+	size_t cycles = deadlock->cycles.found.count;
 
 	json_bool(json, "deadlocked", report->deadlocked);
-	json_bool(json, "standstill", is_standstill(&deadlock->knots));
-	write_jams(deadlock, json);
+	json_bool(json, "standstill", is_standstill(&deadlock->cycles));
+	write_long_waits(deadlock, json);
 	json_begin_array(json, "sleepers");
-	VEC_FOREACH(sleeper, &deadlock->knots.sleepers)
+	VEC_FOREACH(sleeper, &deadlock->cycles.sleepers)
 		write_stuck(report, json, NULL, sleeper, NULL);
 	json_end_array(json);
 	json_begin_array(json, "rows");
@@ -367,10 +368,10 @@ static void write_rows(struct report *report, struct json *json)
 
 		json_begin_object(json, NULL);
 		json_text(json, "finding", title);
-		if (row < knots)
-			write_knot(report, json, &deadlock->knots.found.items[row]);
+		if (row < cycles)
+			write_cycle(report, json, &deadlock->cycles.found.items[row]);
 		else
-			write_inversion(report, json, &deadlock->order.inversions.items[row - knots]);
+			write_inversion(report, json, &deadlock->order.inversions.items[row - cycles]);
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -378,7 +379,7 @@ static void write_rows(struct report *report, struct json *json)
 
 static void free_deadlock(struct report *report)
 {
-	knots_free(&((struct deadlock *)report)->knots);
+	cycles_free(&((struct deadlock *)report)->cycles);
 	order_free(&((struct deadlock *)report)->order);
 }
 

@@ -67,9 +67,9 @@ static unsigned rbp_slot(struct saved rbp)
 
 	if (rbp.place == PLACE_SAME)
 		return 0;
-	if (rbp.place == PLACE_STACK && below && below % 8 == 0 && below / 8 < UNWIND_BP_LOST)
+	if (rbp.place == PLACE_STACK && below && below % 8 == 0 && below / 8 < UNWIND_FP_LOST)
 		return below / 8;
-	return UNWIND_BP_LOST;
+	return UNWIND_FP_LOST;
 }
 
 static unsigned state_rule(const struct state *state, bool is_signal)
@@ -93,7 +93,7 @@ static unsigned state_rule(const struct state *state, bool is_signal)
 		return UNWIND_NONE;
 	if (state->cfa_register == REG_RSP)
 		return UNWIND_RULE(UNWIND_SP, state->cfa_offset, slot);
-	return state->cfa_register == REG_RBP ? UNWIND_RULE(UNWIND_BP, state->cfa_offset, slot) : UNWIND_NONE;
+	return state->cfa_register == REG_RBP ? UNWIND_RULE(UNWIND_FP, state->cfa_offset, slot) : UNWIND_NONE;
 }
 
 /* The three expressions that toolchains write for a CFA. */

@@ -81,7 +81,7 @@ static void add_rows(const struct table *table, const struct function *function,
 		if (frame_size % 8 || frame_size >= UNWIND_MAX_OFFSET)
 			break;
 		frames_add_row(frames, address,
-			       UNWIND_RULE(UNWIND_SP, frame_size + 8, frame_size ? UNWIND_BP_LOST : 0));
+			       UNWIND_RULE(UNWIND_SP, frame_size + 8, frame_size ? UNWIND_FP_LOST : 0));
 		address += length;
 	}
 	frames_add_row(frames, address, UNWIND_NONE);

@@ -150,8 +150,8 @@ static void fill_lock_stub(struct elf_file *file, struct frame *frame)
 	unsigned rule = rule_in_frames(frames, target);
 
 	if (UNWIND_KIND(rule) == UNWIND_SP && UNWIND_OFFSET(rule) + red_zone_bytes <= UNWIND_MAX_OFFSET)
-		rule = UNWIND_RULE(UNWIND_SP, UNWIND_OFFSET(rule) + red_zone_bytes, UNWIND_BP_SLOT(rule));
-	else if (UNWIND_KIND(rule) != UNWIND_BP)
+		rule = UNWIND_RULE(UNWIND_SP, UNWIND_OFFSET(rule) + red_zone_bytes, UNWIND_FP_SLOT(rule));
+	else if (UNWIND_KIND(rule) != UNWIND_FP)
 		return;
 	frame->first_row = frames->rows.count;
 	frame->row_count = 3;
@@ -200,7 +200,7 @@ static void fill_go(struct elf_file *file, size_t known)
 	const struct section *text = file_section(file, ".text");
 
 	if (text && begin_filler(&file->frames, known, text->header.sh_addr, text->header.sh_size))
-		frames_add_row(&file->frames, text->header.sh_addr, UNWIND_RULE(UNWIND_BP, 16, 2));
+		frames_add_row(&file->frames, text->header.sh_addr, UNWIND_RULE(UNWIND_FP, 16, 2));
 }
 
 /* V8's interpreter and builtins are generated code that is linked into the program. Symbols take long to read, so they

@@ -1,8 +1,8 @@
 /* A file's call frame information, boiled down to rows that a BPF program can search. */
 #pragma once
 
+#include "bpf/abi/unwind_rule.h"
 #include "lib/elf/elf.h"
-#include "lib/elf/unwind_rule.h"
 
 struct unwind_table {
 	const struct unwind_row *rows; /* by address; neighbours differ; holes and the end are UNWIND_NONE rows */

@@ -126,7 +126,7 @@ static enum usdt_place take_operand(struct elf_file *file, const char **text, st
 	if (take(text, "$"))
 		return **text && take_sum(NULL, text, recipe) ? USDT_CONSTANT : USDT_UNREADABLE;
 	if (take(text, "%fs:")) {
-		recipe->origin = ORIGIN_FS;
+		recipe->origin = ORIGIN_THREAD_POINTER;
 	} else if (**text == '%') {
 		if (!take_register(text, &recipe->base, &width))
 			return USDT_UNREADABLE;

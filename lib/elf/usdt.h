@@ -1,9 +1,9 @@
 /* A file's statically defined probes (USDT), from its SystemTap notes. */
 #pragma once
 
+#include "bpf/abi/recipe.h"
 #include "lib/base/vec.h"
 #include "lib/elf/elf.h"
-#include "lib/elf/recipe.h"
 
 #define USDT_MAX_ARGUMENTS 12
 #define USDT_MAX_PROBES 16384

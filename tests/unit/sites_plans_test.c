@@ -102,7 +102,8 @@ ELF_TEST(accesses_have_sizes_and_recipes)
 		    access.recipe.base == CPU_NO_REGISTER);
 	assert_int_equal(access.recipe.displacement, fixture_address(file, "variable"));
 	access = access_at(file, &accesses, "thread_load");
-	assert_true(access.recipe.origin == ORIGIN_FS && access.recipe.displacement == 0x28 && access.size == 8);
+	assert_true(access.recipe.origin == ORIGIN_THREAD_POINTER && access.recipe.displacement == 0x28 &&
+		    access.size == 8);
 	assert_true(access_at(file, &accesses, "stack_store").is_stack);
 	assert_false(access_at(file, &accesses, "chase").recipe_holds_after);
 	access = access_at(file, &accesses, "exchange");
@@ -231,7 +232,7 @@ ELF_TEST(usdt_arguments_are_parsed)
 		{"8f@-0x18(%rbp)", {USDT_MEMORY, 8, 0, false, {-24, CPU_RBP, NO}}},
 		{"4@(%rax,%r9)", {USDT_MEMORY, 4, 0, false, {0, CPU_RAX, CPU_R9, 1}}},
 		{"8@16(,%rdx,8)", {USDT_MEMORY, 8, 0, false, {16, NO, CPU_RDX, 8}}},
-		{"8@%fs:40", {USDT_MEMORY, 8, 0, false, {40, NO, NO, 0, ORIGIN_FS}}},
+		{"8@%fs:40", {USDT_MEMORY, 8, 0, false, {40, NO, NO, 0, ORIGIN_THREAD_POINTER}}},
 	};
 	static const char *const unreadable[] = {
 		"8f@%xmm0",       "3@%eax",          "8@",      "@",      "-@", "8@$", "8@8(%rip)",

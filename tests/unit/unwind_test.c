@@ -33,9 +33,9 @@ static unsigned libdw_slot(Dwarf_Frame *frame, int reg, bool *is_undefined)
 	if (!count)
 		return 0;
 	if (count == 2 && ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_plus_uconst &&
-	    -ops[1].number / 8 < UNWIND_BP_LOST)
+	    -ops[1].number / 8 < UNWIND_FP_LOST)
 		return -ops[1].number / 8;
-	return UNWIND_BP_LOST;
+	return UNWIND_FP_LOST;
 }
 
 static unsigned libdw_rule(Dwarf_Frame *frame)
@@ -57,7 +57,7 @@ static unsigned libdw_rule(Dwarf_Frame *frame)
 		return UNWIND_NONE;
 	if (rip != 1)
 		return cfa->number == RSP && !cfa->number2 ? UNCHECKED : UNWIND_NONE;
-	return UNWIND_RULE(cfa->number == RSP ? UNWIND_SP : UNWIND_BP, cfa->number2, rbp);
+	return UNWIND_RULE(cfa->number == RSP ? UNWIND_SP : UNWIND_FP, cfa->number2, rbp);
 }
 
 /* Checks the first and the last byte of each of libdw's rows, and returns how many agreed. */
@@ -116,7 +116,7 @@ ELF_TEST(stripped_go_agrees_with_its_dwarf)
 {
 	_elf_ struct elf_file *file = fixture_open("go.stripped");
 
-	assert_true(compare_with_libdw("go", "go.stripped", true, ~UNWIND_RULE(0, 0, UNWIND_BP_LOST)) > 3000);
+	assert_true(compare_with_libdw("go", "go.stripped", true, ~UNWIND_RULE(0, 0, UNWIND_FP_LOST)) > 3000);
 	assert_int_equal(rule_at(file, fixture_address(file, "runtime.goexit")), UNWIND_OUTERMOST);
 }
 

@@ -1,8 +1,8 @@
 /* A function's loads, stores and atomic instructions, and where to probe each. Addresses are the file's own. */
 #pragma once
 
+#include "bpf/abi/recipe.h"
 #include "daemon/worker/arch/sites.h"
-#include "lib/elf/recipe.h"
 
 /* At least one of `before` and `after` has an address. One instruction may be a site of several accesses. */
 struct access {

@@ -84,9 +84,9 @@ static bool find_slot(struct elf_file *elf, uint64_t address, union function_coo
 {
 	unsigned rule = unwind_table_find(elf_file_unwind_table(elf), address), kind = UNWIND_KIND(rule);
 
-	cookie->slot_base = kind == UNWIND_SP ? SLOT_BY_SP : kind == UNWIND_BP ? SLOT_BY_BP : SLOT_REALIGNED;
+	cookie->slot_base = kind == UNWIND_SP ? SLOT_BY_SP : kind == UNWIND_FP ? SLOT_BY_FP : SLOT_REALIGNED;
 	cookie->slot_words = UNWIND_OFFSET(rule) / 8;
-	return kind == UNWIND_SP || kind == UNWIND_BP || kind == UNWIND_REALIGNED;
+	return kind == UNWIND_SP || kind == UNWIND_FP || kind == UNWIND_REALIGNED;
 }
 
 /* Where no call may be probed, the instrumented functions are probed as if --function had named them. */

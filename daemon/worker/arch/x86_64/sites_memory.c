@@ -61,8 +61,8 @@ static bool make_recipe(const struct insn_detail *detail, const ZydisDecodedOper
 		.base = register_number(operand->mem.base),
 		.index = register_number(operand->mem.index),
 		.scale = operand->mem.scale,
-		.origin = segment == ZYDIS_REGISTER_FS   ? ORIGIN_FS
-			  : segment == ZYDIS_REGISTER_GS ? ORIGIN_GS
+		.origin = segment == ZYDIS_REGISTER_FS   ? ORIGIN_THREAD_POINTER
+			  : segment == ZYDIS_REGISTER_GS ? ORIGIN_SECOND_THREAD_POINTER
 							 : ORIGIN_ZERO,
 		.is_32bit = detail->decoded.address_width == 32,
 	};
@@ -159,7 +159,7 @@ static void plan_access(const struct place *place, const ZydisDecodedOperand *op
 
 	describe(&place->detail, operand, &access);
 	unsigned rule = unwind_table_find(elf_file_unwind_table(place->reach->file), access.address);
-	bool has_frame_pointer = UNWIND_KIND(rule) == UNWIND_BP || UNWIND_KIND(rule) == UNWIND_REALIGNED;
+	bool has_frame_pointer = UNWIND_KIND(rule) == UNWIND_FP || UNWIND_KIND(rule) == UNWIND_REALIGNED;
 	const char *reason = make_recipe(&place->detail, operand, &access.recipe)
 				     ? choose_sites(place, &access)
 				     : "its address is not a sum of general registers";

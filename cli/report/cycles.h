@@ -17,7 +17,8 @@ struct stuck_thread {
 	bool longer;      /* it was waiting already when it was first seen */
 };
 
-struct knot {
+/* A dead holder and its waiters count as one too. */
+struct cycle {
 	uint32_t dead_owner; /* 0 for a cycle */
 	/* In a cycle each waits for the next, and the last for the first. Otherwise, those that wait for the lock. */
 	VEC(struct stuck_thread) members;
@@ -28,29 +29,29 @@ struct knot {
 };
 
 /* A lock that is waited for at the end, and has been for long, though its holder may yet release it. */
-struct jam {
+struct long_wait {
 	struct stuck_thread longest;
 	uint64_t waiters;
 	struct ledger_key holder; /* its thread, if that is traced, and what it is doing */
 };
 
 /* All zeros, with `report` set, is an empty one. */
-struct knots {
+struct cycles {
 	struct report *report;
-	VEC(struct knot) found;
-	VEC(struct jam) jams;
-	struct map jam_by_object;              /* one more than the index in `jams` */
+	VEC(struct cycle) found;
+	VEC(struct long_wait) long_waits;
+	struct map long_wait_by_object;        /* one more than the index in `long_waits` */
 	VEC(struct stuck_thread) sleepers;     /* in a long wait at the end, on something that is no lock */
-	uint64_t live_threads, jammed_threads; /* at the end */
+	uint64_t live_threads, queued_threads; /* at the end */
 	struct map waiting;                    /* by index, the threads that wait for something that has a holder */
 	uint64_t holderless;                   /* lock waits at the end whose holder is unknown */
 };
 
-void knots_wait_change(struct knots *knots, const struct lock_wait *wait, uint32_t entry_type);
-void knots_thread_end(struct knots *knots, const struct thread *thread);
+void cycles_wait_change(struct cycles *cycles, const struct lock_wait *wait, uint32_t entry_type);
+void cycles_thread_end(struct cycles *cycles, const struct thread *thread);
 /* Takes the entries of the process zone. */
-void knots_entry(struct knots *knots, const struct entry *entry, const struct thread *thread);
-/* Leaves in `found` only those that are certain, and sorts them and the jams. */
-void knots_later_entry(struct knots *knots, const struct entry *entry);
-void knots_conclude(struct knots *knots);
-void knots_free(struct knots *knots);
+void cycles_entry(struct cycles *cycles, const struct entry *entry, const struct thread *thread);
+void cycles_later_entry(struct cycles *cycles, const struct entry *entry);
+/* Leaves in `found` only those that are certain, and sorts them and the long waits. */
+void cycles_conclude(struct cycles *cycles);
+void cycles_free(struct cycles *cycles);

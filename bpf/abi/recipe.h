@@ -1,34 +1,13 @@
-/* How to compute an address or a USDT argument from a thread's registers. BPF programs may include this file, so it
- * includes nothing. */
+/* How to compute an address or a USDT argument from a thread's registers. */
 #pragma once
 
-/* In the processor's own order. */
-enum cpu_register {
-	CPU_RAX,
-	CPU_RCX,
-	CPU_RDX,
-	CPU_RBX,
-	CPU_RSP,
-	CPU_RBP,
-	CPU_RSI,
-	CPU_RDI,
-	CPU_R8,
-	CPU_R9,
-	CPU_R10,
-	CPU_R11,
-	CPU_R12,
-	CPU_R13,
-	CPU_R14,
-	CPU_R15,
-	CPU_NO_REGISTER,
-};
+#include "bpf/abi/arch.h"
 
 enum recipe_origin {
 	ORIGIN_ZERO,
-	ORIGIN_IMAGE, /* the image's load bias: the code is rip-relative, and the displacement is the file's own address
-		       */
-	ORIGIN_FS,    /* the thread pointer */
-	ORIGIN_GS,
+	ORIGIN_IMAGE, /* the image's load bias: the displacement is the file's own address */
+	ORIGIN_THREAD_POINTER,
+	ORIGIN_SECOND_THREAD_POINTER, /* on a processor that has one */
 };
 
 /* origin + (base + index * scale + displacement) */
