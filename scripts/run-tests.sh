@@ -7,9 +7,10 @@ set -eu
 # ends badly with no failed test, as after a leak.
 tally() {
 	awk -v status="$2" '
-		/^\[ RUN      \]/ { begun++ }
-		/\[       OK \]/ { passed++ }
-		/\[  SKIPPED \] [0-9]+ test/ { skipped += $4 }
+		/^\[ RUN      \]/ { begun++; running = 1 }
+		running && /\[       OK \]/ { passed++; running = 0 }
+		running && /\[  SKIPPED \]/ { skipped++; running = 0 }
+		/\[  FAILED  \]/ { running = 0 }
 		END {
 			failed = begun - passed - skipped
 			if (failed == 0 && status != 0) failed = 1
