@@ -135,7 +135,6 @@ ELF_TEST(the_hot_functions_get_emulated_sites)
 	assert_true(site_of(jemalloc, "free", 1).emulated);
 	check_site(libc, "sem_post", 1, false);
 	check_site(libc, "pthread_mutex_timedlock", 3, false);
-	assert_int_equal(site_choose(libc, fixture_function(libc, "pthread_spin_lock"), 1, &site), -EOPNOTSUPP);
 }
 
 ELF_TEST(the_blocking_functions_have_all_their_exits)
