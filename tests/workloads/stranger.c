@@ -77,6 +77,9 @@ __attribute__((noreturn)) static void work(int cpu, pid_t parent)
 		fault();
 		if (round % ROUNDS_PER_EXEC == 0)
 			fork_and_exec();
+		/* QEMU runs a guest's CPUs in turns of 100 ms, or until one pauses. Without this, each time that
+		 * another CPU interrupts this one and waits for the answer, it would lose a whole turn. */
+		__builtin_ia32_pause();
 	}
 }
 
