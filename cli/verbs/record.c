@@ -7,8 +7,8 @@
 #include "cli/client/plan.h"
 #include "cli/client/show.h"
 #include "cli/launch/connect.h"
-#include "cli/launch/holder.h"
-#include "cli/launch/stand_in.h"
+#include "cli/launch/ptrace_hold.h"
+#include "cli/launch/signal_relay.h"
 #include "cli/report/embed.h"
 #include "cli/term/console.h"
 #include "lib/base/pids.h"
@@ -151,7 +151,7 @@ static int record_target(struct recording *recording, const struct global_option
 }
 
 /* Gives the daemon the waiting process, and the channel on which it hears of those that are held. */
-static int hand_over(struct plan *plan, const struct child *child, struct holder *holder, struct error *error)
+static int hand_over(struct plan *plan, const struct child *child, struct ptrace_hold *hold, struct error *error)
 {
 	int pidfd = pid_open(child->pid);
 
@@ -159,59 +159,58 @@ static int hand_over(struct plan *plan, const struct child *child, struct holder
 		return error_set(error, errno, "cannot open a pidfd for %s: %m; see tracectl doctor", child->program);
 	fd_list_add(&plan->fds, CONTROL__FD_ROLE__FD_PROCESS, pidfd);
 
-	int hold_fd = holder_start(holder, child, &plan->settings);
+	int hold_fd = ptrace_hold_start(hold, child, &plan->settings);
 	if (hold_fd >= 0)
 		fd_list_add(&plan->fds, CONTROL__FD_ROLE__FD_HOLD, hold_fd);
-	if (*holder->shortfall.text && plan->settings.children == CHILDREN_EXACT)
+	if (*hold->shortfall.text && plan->settings.children == CHILDREN_EXACT)
 		return setting_list_add(&plan->list, "children", "late", error);
 	return 0;
 }
 
-static void wait_untraced(struct stand_in *stand_in, const char *program)
+static void wait_untraced(struct signal_relay *relay, const char *program)
 {
-	stand_in_attend(stand_in);
-	if (!stand_in->ended)
+	signal_relay_dispatch(relay);
+	if (!relay->ended)
 		notice("The capture has ended. %s (pid %d) runs on untraced, and tracectl waits for its status.",
-		       program, stand_in->pid);
-	while (!stand_in->ended) {
-		poll(&(struct pollfd){stand_in->signal_fd, POLLIN}, 1, -1);
-		stand_in_attend(stand_in);
+		       program, relay->pid);
+	while (!relay->ended) {
+		poll(&(struct pollfd){relay->signal_fd, POLLIN}, 1, -1);
+		signal_relay_dispatch(relay);
 	}
 }
 
 static int record_command(struct recording *recording, const struct global_options *global)
 {
 	_cleanup_(child_free) struct child child = CHILD_NONE;
-	_cleanup_(holder_end) struct holder holder = {0};
-	_cleanup_(stand_in_free) struct stand_in stand_in = STAND_IN_NONE;
+	_cleanup_(ptrace_hold_end) struct ptrace_hold hold = {0};
+	_cleanup_(signal_relay_free) struct signal_relay relay = SIGNAL_RELAY_NONE;
 	struct error error;
 
 	if (child_start(&child, recording->plan.command, &error) < 0 ||
-	    connect_and_open(recording, global, &error) < 0 ||
-	    hand_over(&recording->plan, &child, &holder, &error) < 0 || recording_start(recording, &error) < 0 ||
-	    stand_in_start(&stand_in, child.pid, &error) < 0) {
+	    connect_and_open(recording, global, &error) < 0 || hand_over(&recording->plan, &child, &hold, &error) < 0 ||
+	    recording_start(recording, &error) < 0 || signal_relay_start(&relay, child.pid, &error) < 0) {
 		fail_with(&error);
 		return child.failure;
 	}
-	if (*holder.shortfall.text)
-		warning("%s", holder.shortfall.text);
+	if (*hold.shortfall.text)
+		warning("%s", hold.shortfall.text);
 
 	child_release(&child);
-	while (!stand_in.ended && recording_wait(recording, stand_in.signal_fd))
-		stand_in_attend(&stand_in);
-	holder_end(&holder);
+	while (!relay.ended && recording_wait(recording, relay.signal_fd))
+		signal_relay_dispatch(&relay);
+	ptrace_hold_end(&hold);
 	recording_finish(recording, "the command exited");
 
-	stand_in_attend(&stand_in);
+	signal_relay_dispatch(&relay);
 	if (child_check_exec(&child, &error) < 0) {
 		fail_with(&error);
 		return child.failure;
 	}
-	if (stand_in.ended)
+	if (relay.ended)
 		allow_interruption();
 	bool whole = recording_conclude(recording);
-	wait_untraced(&stand_in, recording->plan.command[0]);
-	return whole ? stand_in.status : EXIT_RECORD_FAILED;
+	wait_untraced(&relay, recording->plan.command[0]);
+	return whole ? relay.status : EXIT_RECORD_FAILED;
 }
 
 /* Keeps our sockets off descriptors 0 to 2, where messages would go into them. The command still finds them closed. */

@@ -1,7 +1,7 @@
 /* tracectl report: answers a question from a capture. */
 #include "cli/report/report.h"
 
-#include "cli/launch/glimpse.h"
+#include "cli/launch/brief_capture.h"
 #include "cli/verbs/verb.h"
 
 #define TOP_NOT_GIVEN UINT64_MAX
@@ -58,13 +58,14 @@ static int check(struct request *request)
 
 static int answer(const struct global_options *global, const struct request *request)
 {
-	_cleanup_(glimpse_removep) char *glimpse = NULL;
+	_cleanup_(brief_capture_removep) char *brief_capture = NULL;
 	_cleanup_(report_run_free) struct report_run run = {0};
 	struct error error;
 
-	if (request->live_pid && glimpse_take(global, request->live_pid, &glimpse, &error) < 0)
+	if (request->live_pid && brief_capture_take(global, request->live_pid, &brief_capture, &error) < 0)
 		return fail_with(&error);
-	if (source_open(&run.source, global->socket, glimpse ?: request->capture, &request->options.names, &error) < 0)
+	if (source_open(&run.source, global->socket, brief_capture ?: request->capture, &request->options.names,
+			&error) < 0)
 		return fail_with(&error);
 	report_run(&run, request->kind, &request->options);
 	progress_clear();
@@ -77,7 +78,7 @@ static int answer(const struct global_options *global, const struct request *req
 	names_warn(run.source.names);
 	if (run.report->deadlocked)
 		return EXIT_DEADLOCK;
-	return glimpse && !run.report->available ? EXIT_FAILED : EXIT_DONE;
+	return brief_capture && !run.report->available ? EXIT_FAILED : EXIT_DONE;
 }
 
 static int run_report(const struct global_options *global, int argc, char **argv)

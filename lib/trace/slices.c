@@ -9,10 +9,10 @@
 
 #include "lib/trace/bounds.h"
 #include "lib/trace/definitions.h"
-#include "lib/trace/frames.h"
 #include "lib/trace/header.h"
 #include "lib/trace/meta.h"
 #include "lib/trace/wire.h"
+#include "lib/trace/zstd_frames.h"
 
 struct slice {
 	char name[NAME_MAX + 1];
@@ -23,7 +23,7 @@ struct slice {
 struct slices {
 	struct tally *tally;
 	struct dictionary *dictionary;
-	struct frames *frames;
+	struct zstd_frames *frames;
 	int dir_fd; /* -1 for a slice that is read alone */
 	VEC(uint32_t) numbers;
 	size_t next;
@@ -210,7 +210,7 @@ static void begin_slice(struct slices *slices, const char *name, int fd)
 		return;
 	}
 	slices->tally->summary.slices++;
-	frames_start(slices->frames, fd);
+	zstd_frames_start(slices->frames, fd);
 }
 
 static void begin_next_slice(struct slices *slices)
@@ -231,7 +231,7 @@ static bool find_frame(struct slices *slices, struct bytes *frame)
 			begin_next_slice(slices);
 			continue;
 		}
-		struct frame_result found = frames_next(slices->frames);
+		struct frame_result found = zstd_frames_next(slices->frames);
 
 		slices->tally->summary.bytes += found.size;
 		slice->frame_offset = found.offset;
@@ -382,7 +382,7 @@ int slices_open(const char *path, struct tally *tally, struct dictionary *dictio
 	struct slices *made = xcalloc(1, sizeof(*made));
 	struct error cause;
 
-	*made = (struct slices){.tally = tally, .dictionary = dictionary, .frames = frames_new(), .dir_fd = -1};
+	*made = (struct slices){.tally = tally, .dictionary = dictionary, .frames = zstd_frames_new(), .dir_fd = -1};
 	int result = open_path(made, path, &cause);
 
 	if (result < 0) {
@@ -397,7 +397,7 @@ void slices_free(struct slices *slices)
 {
 	if (!slices)
 		return;
-	frames_free(slices->frames);
+	zstd_frames_free(slices->frames);
 	closep(&slices->dir_fd);
 	vec_free(&slices->numbers);
 	free(slices);

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "cli/launch/child.h"
-#include "cli/launch/program.h"
+#include "cli/launch/program_traits.h"
 
 #define PROGRAM \
 	"400000-401000 r--p 00000000 fe:00 11   /opt/my app\n401000-402000 r-xp 00001000 fe:00 11   /opt/my app\n"

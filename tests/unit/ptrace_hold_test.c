@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "cli/launch/holder.h"
+#include "cli/launch/ptrace_hold.h"
 #include "lib/control/message.h"
 
 /* Runs a script and answers up to `limit` holds. `points` gets a letter for each: Fork, Exec or Mapped. */
@@ -16,14 +16,14 @@ static int run_held(char *script, enum children children, size_t limit, char *po
 {
 	struct settings settings = {.zones = ZONE_BIT(ZONE_HEAP), .children = children};
 	_cleanup_(child_free) struct child child = CHILD_NONE;
-	_cleanup_(holder_end) struct holder holder = {0};
+	_cleanup_(ptrace_hold_end) struct ptrace_hold hold = {0};
 	struct error error;
 	int status;
 
 	assert_int_equal(child_start(&child, (char *[]){"sh", "-c", script, NULL}, &error), 0);
-	_close_ int fd = holder_start(&holder, &child, &settings);
+	_close_ int fd = ptrace_hold_start(&hold, &child, &settings);
 	if (fd < 0) {
-		print_message("skipped: %s\n", holder.shortfall.text);
+		print_message("skipped: %s\n", hold.shortfall.text);
 		skip();
 	}
 	child_release(&child);

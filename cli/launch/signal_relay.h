@@ -6,7 +6,7 @@
 
 #include "lib/base/error.h"
 
-struct stand_in {
+struct signal_relay {
 	pid_t pid;
 	int signal_fd;
 	/* An idle member of our process group. A signal that it got too was sent to the group, command included. */
@@ -18,12 +18,12 @@ struct stand_in {
 	int status; /* once ended: as a shell gives it */
 };
 
-#define STAND_IN_NONE ((struct stand_in){.signal_fd = -1, .witness_fd = -1})
+#define SIGNAL_RELAY_NONE ((struct signal_relay){.signal_fd = -1, .witness_fd = -1})
 
 /* Blocks the signals and returns a non-blocking signalfd for them, or a negative errno. */
 int signals_divert(const sigset_t *signals, struct error *error);
 
-int stand_in_start(struct stand_in *stand_in, pid_t pid, struct error *error);
+int signal_relay_start(struct signal_relay *relay, pid_t pid, struct error *error);
 /* Call it when signal_fd is readable. */
-void stand_in_attend(struct stand_in *stand_in);
-void stand_in_free(struct stand_in *stand_in);
+void signal_relay_dispatch(struct signal_relay *relay);
+void signal_relay_free(struct signal_relay *relay);

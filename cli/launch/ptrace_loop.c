@@ -1,4 +1,4 @@
-#include "cli/launch/tracer.h"
+#include "cli/launch/ptrace_loop.h"
 
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/launch/program.h"
+#include "cli/launch/program_traits.h"
 #include "lib/base/pids.h"
 #include "lib/control/client.h"
 
@@ -27,7 +27,7 @@ struct tracee {
 	int mapping_fd; /* the file that the syscall under way maps as code, or -1 */
 };
 
-struct tracer {
+struct ptrace_loop {
 	enum hold_reach reach;
 	int hold_fd;
 	bool capture_ended;
@@ -36,7 +36,7 @@ struct tracer {
 	struct map leak_checkers; /* program_checks_leaks' cache */
 };
 
-int tracer_seize(pid_t pid, enum hold_reach reach)
+int ptrace_loop_seize(pid_t pid, enum hold_reach reach)
 {
 	long options = PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD;
 
@@ -46,14 +46,14 @@ int tracer_seize(pid_t pid, enum hold_reach reach)
 }
 
 /* Does nothing for a thread that does not lead a process, which has no pidfd. */
-static void await_probes(struct tracer *tracer, pid_t tid, Control__HoldPoint point)
+static void await_probes(struct ptrace_loop *loop, pid_t tid, Control__HoldPoint point)
 {
 	_close_ int pidfd = pid_open(tid);
-	int r = pidfd < 0 ? 0 : control_hold(tracer->hold_fd, pidfd, point);
+	int r = pidfd < 0 ? 0 : control_hold(loop->hold_fd, pidfd, point);
 
-	tracer->tally->timed_out = r == -EAGAIN || r == -ETIMEDOUT;
+	loop->tally->timed_out = r == -EAGAIN || r == -ETIMEDOUT;
 	/* Any other error is about this one process, and the capture records it. */
-	tracer->capture_ended = tracer->tally->timed_out || r == -EPIPE || r == -ECONNRESET;
+	loop->capture_ended = loop->tally->timed_out || r == -EPIPE || r == -ECONNRESET;
 }
 
 /* /proc may be that of an outer PID namespace, where the process has another number. */
@@ -85,20 +85,20 @@ static void resume(pid_t tid, const struct tracee *tracee, long signal)
 	ptrace(tracee->loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, NULL, signal);
 }
 
-static void end_loading(struct tracer *tracer, pid_t tid, struct tracee *tracee)
+static void end_loading(struct ptrace_loop *loop, pid_t tid, struct tracee *tracee)
 {
 	tracee->loading = false;
-	if (tracer->reach == HOLD_ALL && !tracee->checks_leaks) {
+	if (loop->reach == HOLD_ALL && !tracee->checks_leaks) {
 		resume(tid, tracee, 0);
 		return;
 	}
-	if (tracer->reach == HOLD_ALL)
-		tracer->tally->leak_checkers++;
+	if (loop->reach == HOLD_ALL)
+		loop->tally->leak_checkers++;
 	ptrace(PTRACE_DETACH, tid, NULL, NULL);
-	map_remove(&tracer->tracees, tid);
+	map_remove(&loop->tracees, tid);
 }
 
-static void on_exec(struct tracer *tracer, pid_t pid)
+static void on_exec(struct ptrace_loop *loop, pid_t pid)
 {
 	_close_ int proc_fd = open_proc(pid);
 	_free_ char *maps = NULL;
@@ -108,22 +108,22 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 	waitid(P_PID, pid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
 	/* A thread that calls exec takes over the leader's id, and its own is never reported as gone. */
 	if (ptrace(PTRACE_GETEVENTMSG, pid, NULL, &former_tid) == 0)
-		map_remove(&tracer->tracees, former_tid);
+		map_remove(&loop->tracees, former_tid);
 
-	struct tracee *tracee = map_put(&tracer->tracees, pid, NULL);
+	struct tracee *tracee = map_put(&loop->tracees, pid, NULL);
 	*tracee = (struct tracee){
 		.loading = true,
 		.mapping_fd = -1,
-		.checks_leaks = program_checks_leaks(&tracer->leak_checkers, proc_fd, "exe"),
+		.checks_leaks = program_checks_leaks(&loop->leak_checkers, proc_fd, "exe"),
 	};
 	if (read_file_at(proc_fd, "maps", MIB, &maps, NULL) == 0)
 		tracee->loader = loader_find(maps, where_stopped(pid).instruction_pointer);
 
-	await_probes(tracer, pid, CONTROL__HOLD_POINT__HOLD_EXEC);
+	await_probes(loop, pid, CONTROL__HOLD_POINT__HOLD_EXEC);
 	if (tracee->loader.end)
 		resume(pid, tracee, 0);
 	else
-		end_loading(tracer, pid, tracee);
+		end_loading(loop, pid, tracee);
 }
 
 static bool maps_code(const struct __ptrace_syscall_info *info)
@@ -142,57 +142,57 @@ static bool is_loader_at_work(const struct tracee *tracee, const struct __ptrace
 					   nr != SYS_execveat && nr != SYS_clone && nr != SYS_fork);
 }
 
-static void on_code_mapped(struct tracer *tracer, pid_t pid, struct tracee *tracee)
+static void on_code_mapped(struct ptrace_loop *loop, pid_t pid, struct tracee *tracee)
 {
 	_close_ int proc_fd = open_proc(pid);
 	char path[32];
 
 	snprintf(path, sizeof(path), "fd/%d", tracee->mapping_fd);
-	tracee->checks_leaks |= program_checks_leaks(&tracer->leak_checkers, proc_fd, path);
+	tracee->checks_leaks |= program_checks_leaks(&loop->leak_checkers, proc_fd, path);
 	tracee->quiet_syscalls = 0;
-	await_probes(tracer, pid, CONTROL__HOLD_POINT__HOLD_MAPPED);
+	await_probes(loop, pid, CONTROL__HOLD_POINT__HOLD_MAPPED);
 }
 
-static void on_syscall(struct tracer *tracer, pid_t pid, struct tracee *tracee)
+static void on_syscall(struct ptrace_loop *loop, pid_t pid, struct tracee *tracee)
 {
 	struct __ptrace_syscall_info info = where_stopped(pid);
 
 	if (info.op == PTRACE_SYSCALL_INFO_ENTRY) {
 		if (!is_loader_at_work(tracee, &info)) {
-			end_loading(tracer, pid, tracee);
+			end_loading(loop, pid, tracee);
 			return;
 		}
 		tracee->quiet_syscalls++;
 		tracee->mapping_fd = maps_code(&info) ? (int)info.entry.args[4] : -1;
 	} else if (info.op == PTRACE_SYSCALL_INFO_EXIT && tracee->mapping_fd >= 0 && !info.exit.is_error) {
-		on_code_mapped(tracer, pid, tracee);
+		on_code_mapped(loop, pid, tracee);
 	}
 	resume(pid, tracee, 0);
 }
 
-static void on_stop(struct tracer *tracer, pid_t tid, int code)
+static void on_stop(struct ptrace_loop *loop, pid_t tid, int code)
 {
 	int event = code >> 8, signal = code & 0xff;
 	bool is_new;
-	struct tracee *tracee = map_put(&tracer->tracees, tid, &is_new);
+	struct tracee *tracee = map_put(&loop->tracees, tid, &is_new);
 
 	/* A child's first stop may be reported before or after its parent's fork, so only the first is used. */
 	if (is_new)
-		await_probes(tracer, tid, CONTROL__HOLD_POINT__HOLD_FORK);
+		await_probes(loop, tid, CONTROL__HOLD_POINT__HOLD_FORK);
 
 	if (event == PTRACE_EVENT_EXEC)
-		on_exec(tracer, tid);
+		on_exec(loop, tid);
 	else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
 		ptrace(PTRACE_LISTEN, tid, NULL, NULL); /* job control has stopped it: it stays so until SIGCONT */
 	else if (code == SYSCALL_STOP)
-		on_syscall(tracer, tid, tracee);
+		on_syscall(loop, tid, tracee);
 	else
 		resume(tid, tracee, event ? 0 : signal);
 }
 
-void tracer_run(pid_t pid, enum hold_reach reach, int hold_fd, struct hold_tally *tally)
+void ptrace_loop_run(pid_t pid, enum hold_reach reach, int hold_fd, struct hold_tally *tally)
 {
-	struct tracer tracer = {
+	struct ptrace_loop loop = {
 		.reach = reach,
 		.hold_fd = hold_fd,
 		.tally = tally,
@@ -201,17 +201,17 @@ void tracer_run(pid_t pid, enum hold_reach reach, int hold_fd, struct hold_tally
 	};
 	siginfo_t info;
 
-	map_put(&tracer.tracees, pid, NULL);
+	map_put(&loop.tracees, pid, NULL);
 	/* WNOWAIT leaves a signal with the stopped thread. A plain wait takes it, and it would be lost if we died then.
 	 */
-	while (!tracer.capture_ended && waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) == 0) {
+	while (!loop.capture_ended && waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) == 0) {
 		if (info.si_code == CLD_TRAPPED) {
-			on_stop(&tracer, info.si_pid, info.si_status);
+			on_stop(&loop, info.si_pid, info.si_status);
 		} else {
-			map_remove(&tracer.tracees, info.si_pid);
+			map_remove(&loop.tracees, info.si_pid);
 			waitid(P_PID, info.si_pid, &info, WEXITED | WNOHANG | __WALL);
 		}
 	}
-	map_free(&tracer.tracees);
-	map_free(&tracer.leak_checkers);
+	map_free(&loop.tracees);
+	map_free(&loop.leak_checkers);
 }

@@ -17,10 +17,10 @@ struct frame_result {
 	const char *cause;     /* of damage */
 };
 
-struct frames;
+struct zstd_frames;
 
-struct frames *frames_new(void);
-void frames_free(struct frames *frames);
+struct zstd_frames *zstd_frames_new(void);
+void zstd_frames_free(struct zstd_frames *frames);
 /* Turns to another file, and takes over its descriptor. */
-void frames_start(struct frames *frames, int fd);
-struct frame_result frames_next(struct frames *frames);
+void zstd_frames_start(struct zstd_frames *frames, int fd);
+struct frame_result zstd_frames_next(struct zstd_frames *frames);

@@ -1,5 +1,5 @@
 /* The file is read through a window, not mapped: its writer may be appending to it or cutting it back. */
-#include "lib/trace/frames.h"
+#include "lib/trace/zstd_frames.h"
 
 #include <unistd.h>
 #include <zstd.h>
@@ -12,7 +12,7 @@
 
 static const uint8_t magic[] = {0x28, 0xb5, 0x2f, 0xfd};
 
-struct frames {
+struct zstd_frames {
 	ZSTD_DCtx *context;
 	int fd, read_error;
 	bool at_end;
@@ -22,9 +22,9 @@ struct frames {
 	size_t start, end, window_size, content_size;
 };
 
-struct frames *frames_new(void)
+struct zstd_frames *zstd_frames_new(void)
 {
-	struct frames *frames = xcalloc(1, sizeof(*frames));
+	struct zstd_frames *frames = xcalloc(1, sizeof(*frames));
 
 	frames->context = ZSTD_createDCtx();
 	if (!frames->context)
@@ -36,7 +36,7 @@ struct frames *frames_new(void)
 	return frames;
 }
 
-void frames_free(struct frames *frames)
+void zstd_frames_free(struct zstd_frames *frames)
 {
 	if (!frames)
 		return;
@@ -47,7 +47,7 @@ void frames_free(struct frames *frames)
 	free(frames);
 }
 
-void frames_start(struct frames *frames, int fd)
+void zstd_frames_start(struct zstd_frames *frames, int fd)
 {
 	closep(&frames->fd);
 	frames->fd = fd;
@@ -57,19 +57,19 @@ void frames_start(struct frames *frames, int fd)
 	frames->offset = frames->start = frames->end = 0;
 }
 
-static size_t held(const struct frames *frames)
+static size_t held(const struct zstd_frames *frames)
 {
 	return frames->end - frames->start;
 }
 
-static void advance(struct frames *frames, size_t size)
+static void advance(struct zstd_frames *frames, size_t size)
 {
 	frames->start += size;
 	frames->offset += size;
 }
 
 /* False if the file has no more. */
-static bool read_more(struct frames *frames)
+static bool read_more(struct zstd_frames *frames)
 {
 	if (frames->at_end)
 		return false;
@@ -95,7 +95,7 @@ static struct frame_result damaged(const char *cause)
 	return (struct frame_result){.status = FRAME_DAMAGED, .cause = cause};
 }
 
-static struct frame_result decompress(struct frames *frames, size_t size)
+static struct frame_result decompress(struct zstd_frames *frames, size_t size)
 {
 	const uint8_t *frame = frames->window + frames->start;
 	unsigned long long room = ZSTD_getFrameContentSize(frame, size);
@@ -118,7 +118,7 @@ static struct frame_result decompress(struct frames *frames, size_t size)
 }
 
 /* Reads the frame at the start of the window, which is not empty, and stays there. */
-static struct frame_result try_frame(struct frames *frames)
+static struct frame_result try_frame(struct zstd_frames *frames)
 {
 	for (;;) {
 		const uint8_t *frame = frames->window + frames->start;
@@ -139,7 +139,7 @@ static struct frame_result try_frame(struct frames *frames)
 }
 
 /* Moves past the start of the window to where a frame may begin. False at the end of the file. */
-static bool seek_magic(struct frames *frames)
+static bool seek_magic(struct zstd_frames *frames)
 {
 	advance(frames, 1);
 	do {
@@ -156,7 +156,7 @@ static bool seek_magic(struct frames *frames)
 	return false;
 }
 
-struct frame_result frames_next(struct frames *frames)
+struct frame_result zstd_frames_next(struct zstd_frames *frames)
 {
 	struct frame_result result = {.status = FRAME_NONE};
 

@@ -1,4 +1,4 @@
-#include "cli/launch/glimpse.h"
+#include "cli/launch/brief_capture.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include "cli/launch/connect.h"
 #include "lib/base/directory.h"
 
-void glimpse_remove(char *path)
+void brief_capture_remove(char *path)
 {
 	if (path) {
 		directory_clear(AT_FDCWD, path);
@@ -16,7 +16,7 @@ void glimpse_remove(char *path)
 	free(path);
 }
 
-static int plan_glimpse(struct plan *plan, uint32_t pid, struct error *error)
+static int plan_brief_capture(struct plan *plan, uint32_t pid, struct error *error)
 {
 	_free_ char *pid_text = xasprintf("%u", pid);
 	int r = setting_list_add(&plan->list, "pid", pid_text, error);
@@ -49,7 +49,7 @@ static int start_and_finish(struct plan *plan, int control_fd, struct error *err
 	}
 }
 
-int glimpse_take(const struct global_options *global, uint32_t pid, char **path, struct error *error)
+int brief_capture_take(const struct global_options *global, uint32_t pid, char **path, struct error *error)
 {
 	const char *parent = getenv("TMPDIR") ?: "/tmp";
 	_free_ char *name = xasprintf("%s/tracectl-XXXXXX", parent);
@@ -57,9 +57,9 @@ int glimpse_take(const struct global_options *global, uint32_t pid, char **path,
 	if (!mkdtemp(name))
 		return error_set(error, errno, "cannot make a directory in %s: %m; set TMPDIR to another", parent);
 
-	_cleanup_(glimpse_removep) char *directory = TAKE_PTR(name);
+	_cleanup_(brief_capture_removep) char *directory = TAKE_PTR(name);
 	_cleanup_(plan_close) struct plan plan = {.verb = PLAN_RECORD, .output = directory};
-	int r = plan_glimpse(&plan, pid, error);
+	int r = plan_brief_capture(&plan, pid, error);
 	if (r < 0)
 		return r;
 

@@ -1,4 +1,4 @@
-#include "cli/launch/helper.h"
+#include "cli/launch/helper_process.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

@@ -1,4 +1,4 @@
-#include "cli/launch/program.h"
+#include "cli/launch/program_traits.h"
 
 #include <fcntl.h>
 #include <gelf.h>

@@ -1,4 +1,4 @@
-#include "cli/launch/holder.h"
+#include "cli/launch/ptrace_hold.h"
 
 #include <linux/capability.h>
 #include <sys/mman.h>
@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/launch/helper.h"
-#include "cli/launch/program.h"
+#include "cli/launch/helper_process.h"
+#include "cli/launch/program_traits.h"
 #include "cli/term/console.h"
 
 /* A daemon that hangs must not keep the command stopped for ever. */
@@ -49,17 +49,17 @@ static enum hold_reach choose_reach(const struct settings *settings, const char 
 	return HOLD_FIRST;
 }
 
-__attribute__((noreturn)) static void run_holder(pid_t pid, enum hold_reach reach, int channel_fd, int result_fd,
-						 struct hold_tally *tally)
+__attribute__((noreturn)) static void run_loop(pid_t pid, enum hold_reach reach, int channel_fd, int result_fd,
+					       struct hold_tally *tally)
 {
 	struct timeval timeout = {.tv_sec = ANSWER_TIMEOUT_SECONDS};
 
 	setsid();
 	setsockopt(channel_fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 
-	int r = tracer_seize(pid, reach);
+	int r = ptrace_loop_seize(pid, reach);
 	if (write_all(result_fd, &r, sizeof(r)) == 0 && r == 0)
-		tracer_run(pid, reach, channel_fd, tally);
+		ptrace_loop_run(pid, reach, channel_fd, tally);
 	_exit(0);
 }
 
@@ -74,57 +74,56 @@ static int open_pair(int *one, int *other)
 	return 0;
 }
 
-static int start_holder(struct holder *holder, pid_t pid, enum hold_reach reach)
+static int start_loop(struct ptrace_hold *hold, pid_t pid, enum hold_reach reach)
 {
-	_close_ int daemon_end = -1, holder_end = -1, result_in = -1, result_out = -1;
-	void *shared = mmap(NULL, sizeof(*holder->tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	_close_ int daemon_end = -1, loop_end = -1, result_in = -1, result_out = -1;
+	void *shared = mmap(NULL, sizeof(*hold->tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	if (shared == MAP_FAILED)
 		return -errno;
-	holder->tally = shared;
+	hold->tally = shared;
 
-	int r = open_pair(&daemon_end, &holder_end) ?: open_pair(&result_in, &result_out);
+	int r = open_pair(&daemon_end, &loop_end) ?: open_pair(&result_in, &result_out);
 	if (r < 0)
 		return r;
 
-	pid_t helper = helper_fork("tracectl-hold", holder_end, result_out);
+	pid_t helper = helper_fork("tracectl-hold", loop_end, result_out);
 	if (helper < 0)
 		return helper;
 	if (helper == 0)
-		run_holder(pid, reach, holder_end, result_out, holder->tally);
-	holder->pid = helper;
+		run_loop(pid, reach, loop_end, result_out, hold->tally);
+	hold->pid = helper;
 	closep(&result_out);
 	if (read(result_in, &r, sizeof(r)) != sizeof(r))
 		return -EPERM; /* a seccomp filter has killed it for trying */
 	return r < 0 ? r : TAKE_FD(daemon_end);
 }
 
-int holder_start(struct holder *holder, const struct child *child, const struct settings *settings)
+int ptrace_hold_start(struct ptrace_hold *hold, const struct child *child, const struct settings *settings)
 {
-	enum hold_reach reach = choose_reach(settings, child->program, &holder->shortfall);
+	enum hold_reach reach = choose_reach(settings, child->program, &hold->shortfall);
 
 	if (reach == HOLD_NOTHING)
 		return -1;
 
-	int fd = start_holder(holder, child->pid, reach);
+	int fd = start_loop(hold, child->pid, reach);
 	if (fd >= 0)
 		return fd;
-	error_format(&holder->shortfall, fd,
+	error_format(&hold->shortfall, fd,
 		     "ptrace was refused (%m), so the command and its children are probed late; see tracectl doctor");
 	return -1;
 }
 
-void holder_end(struct holder *holder)
+void ptrace_hold_end(struct ptrace_hold *hold)
 {
-	helper_end(&holder->pid);
-	if (!holder->tally)
+	helper_end(&hold->pid);
+	if (!hold->tally)
 		return;
-	if (holder->tally->timed_out)
+	if (hold->tally->timed_out)
 		warning("tracerd did not answer for %d s, so the command was let go and probed late from then on",
 			ANSWER_TIMEOUT_SECONDS);
-	if (holder->tally->leak_checkers)
+	if (hold->tally->leak_checkers)
 		notice("LeakSanitizer fails under ptrace, so %u %s let go once loaded; any children were probed late",
-		       holder->tally->leak_checkers,
-		       holder->tally->leak_checkers == 1 ? "process was" : "processes were");
-	munmap(TAKE_PTR(holder->tally), sizeof(*holder->tally));
+		       hold->tally->leak_checkers, hold->tally->leak_checkers == 1 ? "process was" : "processes were");
+	munmap(TAKE_PTR(hold->tally), sizeof(*hold->tally));
 }

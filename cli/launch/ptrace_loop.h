@@ -19,6 +19,6 @@ struct hold_tally {
 };
 
 /* Returns 0 or a negative errno. */
-int tracer_seize(pid_t pid, enum hold_reach reach);
+int ptrace_loop_seize(pid_t pid, enum hold_reach reach);
 /* Returns when no process is left to hold, or the capture has ended. The caller then exits, which lets go of all. */
-void tracer_run(pid_t pid, enum hold_reach reach, int hold_fd, struct hold_tally *tally);
+void ptrace_loop_run(pid_t pid, enum hold_reach reach, int hold_fd, struct hold_tally *tally);
