@@ -36,8 +36,8 @@ _tracectl_value() {
 	--children) _tracectl_words exact late none ;;
 	--level) _tracectl_words off timestamps data ;;
 	--zones | --stacks)
-		_tracectl_offer "${current%"${current##*,}"}" < <(printf '%s\n' sched lockwait syscall pthread heap vm fault irq \
-			profile function memory user)
+		_tracectl_offer "${current%"${current##*,}"}" < <("${COMP_WORDS[0]}" events 2>/dev/null |
+			sed -n '/^process:/d; /^cost:/d; s/^\([a-z]*\): .*/\1/p')
 		;;
 	-o | --output | --socket | --cgroup) ;; # a file name, which readline completes
 	*) return 1 ;;

@@ -12,9 +12,9 @@ typedef __UINT64_TYPE__ event_word;
 
 #define A(name, kind) name
 #define WORDS(...) __VA_OPT__(event_word __VA_ARGS__;)
-#define EVENT(type, number, zone, args, ...) \
-	struct args_of_##type {              \
-		WORDS args                   \
+#define EVENT(type, number, zone, phase, args, ...) \
+	struct args_of_##type {                     \
+		WORDS args                          \
 	};
 #include "proto/events.def"
 #undef EVENT

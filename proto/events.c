@@ -16,9 +16,16 @@
 #define STRINGS(list) ((const char *const[])LIST list)
 
 const struct event event_table[EVENT_TYPE_LIMIT] = {
-#define EVENT(name, number, zone, args, strings, summary)                                                            \
-	[number] = {#name,      number,           ZONE_##zone, ARRAY_SIZE(ARGS(args)), ARRAY_SIZE(STRINGS(strings)), \
-		    ARGS(args), STRINGS(strings), summary},
+#define EVENT(type_name, number, its_zone, its_phase, its_args, its_strings, its_summary) \
+	[number] = {.name = #type_name,                                                   \
+		    .type = (number),                                                     \
+		    .zone = ZONE_##its_zone,                                              \
+		    .phase = PHASE_##its_phase,                                           \
+		    .arg_count = ARRAY_SIZE(ARGS(its_args)),                              \
+		    .string_count = ARRAY_SIZE(STRINGS(its_strings)),                     \
+		    .args = ARGS(its_args),                                               \
+		    .strings = STRINGS(its_strings),                                      \
+		    .summary = (its_summary)},
 #include "proto/events.def"
 #undef EVENT
 };
@@ -32,6 +39,12 @@ struct names {
 	{                                                                  \
 		STRINGS((__VA_ARGS__)), ARRAY_SIZE(STRINGS((__VA_ARGS__))) \
 	}
+
+static const char *const zone_names[ZONE_COUNT] = {
+#define ZONE(id, number, name, ...) [number] = (name),
+#include "proto/zones.def"
+#undef ZONE
+};
 
 /* Each list is in the order of its enumeration. */
 static const struct {
@@ -48,8 +61,7 @@ static const struct {
 	[ARG_DURATION] = {"duration"},
 	[ARG_SIGNAL] = {"signal"},
 	[ARG_SYSCALL] = {"syscall"},
-	[ARG_ZONE] = {"zone", NAMES("process", "sched", "lockwait", "syscall", "pthread", "heap", "vm", "fault", "irq",
-				    "profile", "function", "memory", "user")},
+	[ARG_ZONE] = {"zone", {zone_names, ZONE_COUNT}},
 	[ARG_ZONE_STATE] = {"zone-state", NAMES("off", "on", "shed", "unavailable")},
 	[ARG_THREAD_STATE] = {"thread-state", NAMES("running", "runnable", "sleeping", "uninterruptible", "stopped",
 						    "traced", "dead", "unknown")},

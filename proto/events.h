@@ -38,10 +38,17 @@ struct event_arg {
 	enum arg_kind kind;
 };
 
+enum event_phase {
+	PHASE_NONE,
+	PHASE_BEGIN,
+	PHASE_END, /* its type is the one after that of its BEGIN */
+};
+
 struct event {
 	const char *name; /* "BEFORE_MALLOC": no prefix */
 	uint32_t type;
 	enum zone zone;
+	enum event_phase phase;
 	uint8_t arg_count, string_count;
 	const struct event_arg *args;
 	const char *const *strings; /* the names of an entry's `data` */

@@ -1,39 +1,17 @@
 /* The numbers that captures store: event types, zones, flags and the values of enumerated arguments.
- * BPF programs include this file too, so it includes nothing. No number here ever changes its meaning. */
+ * BPF programs include this file too, so it includes no header of the C library. No number here ever changes its
+ * meaning. */
 #pragma once
 
+#include "proto/zones.h"
+
 enum event_type {
-#define EVENT(type, number, zone, args, strings, summary) EV_##type = (number),
+#define EVENT(type, number, ...) EV_##type = (number),
 #include "proto/events.def"
 #undef EVENT
 };
 
 #define EVENT_TYPE_LIMIT 512
-
-enum zone {
-	ZONE_PROCESS,
-	ZONE_SCHED,
-	ZONE_LOCKWAIT,
-	ZONE_SYSCALL,
-	ZONE_PTHREAD,
-	ZONE_HEAP,
-	ZONE_VM,
-	ZONE_FAULT,
-	ZONE_IRQ,
-	ZONE_PROFILE,
-	ZONE_FUNCTION,
-	ZONE_MEMORY,
-	ZONE_USER,
-	ZONE_COUNT,
-};
-
-#define ZONE_BIT(zone) (1U << (zone))
-/* Every zone depends on the process zone, so what that one has missed, any may have. */
-#define ZONES_MISSING_WITH(zone) \
-	((zone) == ZONE_PROCESS || (zone) >= ZONE_COUNT ? ZONE_BIT(ZONE_COUNT) - 1 : ZONE_BIT(zone))
-#define ZONES_UPROBE                                                                                      \
-	(ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP) | ZONE_BIT(ZONE_FUNCTION) | ZONE_BIT(ZONE_MEMORY) | \
-	 ZONE_BIT(ZONE_USER))
 
 enum zone_state {
 	ZONE_OFF,

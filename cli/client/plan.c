@@ -23,8 +23,9 @@ static struct cli_option *options_for(unsigned flag, setting_list *list)
 
 	for (const struct setting *row = setting_table; row->key; row++)
 		if (row->flags & flag)
-			vec_push(&table, (struct cli_option){row->key, row->letter, row->argument, row->help,
-							     add_setting, list});
+			vec_push(&table,
+				 (struct cli_option){row->key, row->letter, row->argument,
+						     row->make_help ? row->make_help() : row->help, add_setting, list});
 	vec_push(&table, (struct cli_option){0});
 	return table.items;
 }

@@ -1,7 +1,7 @@
 #include "cli/decode/zone_texts.h"
 
 const struct zone_text zone_texts[ZONE_COUNT] = {
-#define ZONE(name, records, through, cost, programs) [ZONE_##name] = {records, through, cost},
+#define ZONE(id, number, name, traits, records, through, cost, programs) [number] = {records, through, cost},
 #include "proto/zones.def"
 #undef ZONE
 };

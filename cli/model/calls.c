@@ -146,7 +146,7 @@ static bool repeats_inputs(const struct entry *before, const struct entry *after
  * many are open. */
 void calls_add(struct model *model, struct task *task, const struct entry *entry)
 {
-	if (model->is_before[entry->type]) {
+	if (event_table[entry->type].phase == PHASE_BEGIN) {
 		if (unwind_to_call(model, task, entry->type))
 			pop_call(model, task, NULL, SPAN_UNFINISHED);
 		vec_push(&task->calls, *entry);
@@ -154,7 +154,7 @@ void calls_add(struct model *model, struct task *task, const struct entry *entry
 		task->calls.items[task->calls.count - 1].payload = (struct bytes){0};
 		if (!model_is_sound(model, event_table[entry->type].zone))
 			calls_close(model, task, SPAN_CUT_BY_LOSS);
-	} else if (model->is_after[entry->type]) {
+	} else if (event_table[entry->type].phase == PHASE_END) {
 		bool open = unwind_to_call(model, task, entry->type - 1);
 
 		if (open && repeats_inputs(&task->calls.items[task->calls.count - 1], entry) &&

@@ -98,7 +98,6 @@ struct model {
 	bool finished;
 	VEC(struct subscription) subscriptions;
 	uint32_t wants, entry_zones;
-	bool is_before[EVENT_TYPE_LIMIT], is_after[EVENT_TYPE_LIMIT];
 
 	uint32_t rate;
 	bool sched_on;

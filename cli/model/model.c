@@ -10,10 +10,6 @@ struct model *model_new(uint64_t from_ns, uint64_t to_ns)
 	model->rate = 1;
 	model->threads_by_tid = MAP_OF(struct thread_record *);
 	model->processes_by_pid = MAP_OF(struct process_record *);
-	for (const struct event *event = event_next(NULL); event; event = event_next(event)) {
-		model->is_before[event->type] = starts_with(event->name, "BEFORE_");
-		model->is_after[event->type] = starts_with(event->name, "AFTER_");
-	}
 	return model;
 }
 

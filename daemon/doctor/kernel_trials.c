@@ -4,7 +4,6 @@
 #include "daemon/worker/load/features.h"
 #include "proto/events.h"
 
-#define ALL_ZONES (ZONE_BIT(ZONE_COUNT) - 1)
 #define TRIAL_SAMPLE_HZ 10
 #define NOT_TRIED "not tried"
 
@@ -28,7 +27,7 @@ static bool try_features(finding_list *findings)
 static int load_all(struct kernel **kernel, struct error *error)
 {
 	const struct kernel_config config = {
-		.zones = ALL_ZONES,
+		.zones = ZONES_ALL,
 		.sample_hz = TRIAL_SAMPLE_HZ,
 		.ring_bytes = 4 * KIB,
 		.return_probes = true,
@@ -39,7 +38,7 @@ static int load_all(struct kernel **kernel, struct error *error)
 
 	if (r < 0)
 		return r;
-	r = kernel_attach(*kernel, ALL_ZONES, error);
+	r = kernel_attach(*kernel, ZONES_ALL, error);
 	kernel_attach(*kernel, 0, NULL);
 	return r;
 }

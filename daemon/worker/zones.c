@@ -10,7 +10,6 @@
 #include "proto/events.h"
 
 #define MILLION 1e6
-#define SYSCALL_HOOK_ZONES (ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_VM))
 
 static uint32_t zones_of(const struct settings *settings)
 {
@@ -38,11 +37,11 @@ static uint32_t still_shed(const struct zones *zones, const setting_list *change
 static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *error)
 {
 	volatile struct costs *costs = &kernel_control(zones->kernel)->costs;
-	bool measures = wanted & ~zones->attached & SYSCALL_HOOK_ZONES;
+	bool measures = wanted & ~zones->attached & ZONES_HOOKING_SYSCALLS;
 
 	if (wanted & ~zones->attached & ZONE_BIT(ZONE_PROFILE))
 		costs->tick_ns = trial_tick_ns();
-	uint32_t earlier_ns = zones->attached & SYSCALL_HOOK_ZONES ? costs->syscall_hooks_ns : 0;
+	uint32_t earlier_ns = zones->attached & ZONES_HOOKING_SYSCALLS ? costs->syscall_hooks_ns : 0;
 	uint32_t bare_ns = measures ? trial_syscall_ns() : 0;
 	int r = kernel_attach(zones->kernel, wanted, error);
 
@@ -112,7 +111,7 @@ static void check_programs(struct zones *zones, uint32_t wanted)
 			continue;
 		if (kernel_zone_failed(zones->kernel, zone, NULL))
 			zones->unavailable |= ZONE_BIT(zone);
-		else if (!(zones->checked & ZONE_BIT(zone)))
+		if (available(zones, ZONE_BIT(zone)) && !(zones->checked & ZONE_BIT(zone)))
 			warn_of_limits(zones, zone);
 	}
 	zones->checked |= wanted;
@@ -295,7 +294,7 @@ void zones_tick(struct zones *zones)
 {
 	if (pthread_mutex_trylock(&zones->lock) != 0)
 		return;
-	uint32_t gone = zones->leaving & zones->shed & (links_are_closing() ? ~ZONES_UPROBE : ~0U);
+	uint32_t gone = zones->leaving & zones->shed & ~(links_are_closing() ? ZONES_UPROBE : 0);
 
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
 		if (gone & ZONE_BIT(zone))

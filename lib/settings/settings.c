@@ -10,7 +10,6 @@
 
 #define DEFAULT_OVERHEAD_PPM 50000
 #define DEFAULT_FREQUENCY_HZ 999
-#define DEFAULT_STACKS (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_HEAP) | ZONE_BIT(ZONE_PROFILE))
 #define VALUE_LIMIT 4096
 #define LIST_LIMIT 512
 #define NAME_STEM_LIMIT 32
@@ -205,7 +204,7 @@ static int check_schedule(const struct settings *settings, struct error *error)
 int settings_parse(const setting_list *list, enum settings_use use, struct settings *settings, struct error *error)
 {
 	_cleanup_(settings_free) struct settings parsed = {
-		.stacks = DEFAULT_STACKS,
+		.stacks = ZONES_DEFAULT_STACKS,
 		.children = use == SETTINGS_FOR_COMMAND ? CHILDREN_EXACT : CHILDREN_LATE,
 		.slice_bytes = 32 * MIB,
 		.level = LEVEL_TIMESTAMPS,

@@ -5,10 +5,6 @@
 #include "lib/base/vec.h"
 #include "proto/taxonomy.h"
 
-#define ZONES_DEFAULT                                                                                       \
-	(ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PTHREAD) | \
-	 ZONE_BIT(ZONE_HEAP))
-
 enum return_probes {
 	RETURN_PROBES_AUTO,
 	RETURN_PROBES_ON, /* until a signal stack is seen that they would be unsafe with */
@@ -121,6 +117,7 @@ struct setting {         /* NOLINT(clang-analyzer-optin.performance.Padding): th
 	const char *help;
 	int (*parse)(struct settings *settings, const char *value, struct error *error);
 	char letter;
+	const char *(*make_help)(void); /* in place of `help`, where that is not a constant */
 };
 
 /* Ends with a row that has no key. */

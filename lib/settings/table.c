@@ -1,4 +1,5 @@
 /* The one definition of each setting: its name, its help and how its value is read. */
+#include <stdio.h>
 #include <strings.h>
 
 #include "lib/settings/values.h"
@@ -109,6 +110,24 @@ PARSER(set_children)
 
 	settings->children = MAX(choice, 0);
 	return choice;
+}
+
+static const char *describe_zones(void)
+{
+	static char help[600];
+
+	snprintf(help, sizeof(help), "what to record, of %s (the default), %s", zones_to_text(ZONES_DEFAULT, ", ").text,
+		 zones_to_text(ZONES_ALL & ~ZONES_DEFAULT & ~ZONE_BIT(ZONE_PROCESS), ", ").text);
+	return help;
+}
+
+static const char *describe_stacks(void)
+{
+	static char help[320];
+
+	snprintf(help, sizeof(help), "the zones that record stacks (default: %s)",
+		 zones_to_text(ZONES_DEFAULT_STACKS, ",").text);
+	return help;
 }
 
 PARSER(set_return_probes)
@@ -334,18 +353,14 @@ const struct setting setting_table[] = {
 	{"all", NULL, SETTING_TARGET, "the whole system", set_all, 'a'},
 
 	{"name", "NAME", CAPTURE, "what to call the capture", set_name},
-	{"zones", "LIST", LIVE | SETTING_REPEATS,
-	 "what to record, of sched, lockwait, syscall, pthread, heap (the default), vm, fault, irq, profile, function, "
-	 "memory, user",
-	 set_zones},
+	{"zones", "LIST", LIVE | SETTING_REPEATS, .parse = set_zones, .make_help = describe_zones},
 	{"for", "DURATION", CAPTURE, "end the capture after this long", set_for},
 	{"max-size", "SIZE", CAPTURE, "end the capture at this size", set_max_size},
 	{"max-overhead", "PERCENT", LIVE,
 	 "shed the costliest zone past this slowdown, or `none` (default: 5% for schedules, and for running processes "
 	 "without --zones)",
 	 set_max_overhead},
-	{"stacks", "ZONES|none", CAPTURE, "the zones that record stacks (default: sched,lockwait,heap,profile)",
-	 set_stacks},
+	{"stacks", "ZONES|none", CAPTURE, .parse = set_stacks, .make_help = describe_stacks},
 	{"children", "exact|late|none", CAPTURE,
 	 "how to follow new processes (default: exact for a command, else late)", set_children},
 	{"return-probes", "auto|on|off", CAPTURE,

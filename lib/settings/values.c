@@ -47,19 +47,29 @@ int parse_choice(const char *text, const char *words, struct error *error)
 	return error_set(error, EINVAL, "'%.64s' is none of %s", text, words);
 }
 
+struct zone_list zones_to_text(uint32_t zones, const char *separator)
+{
+	struct zone_list list = {};
+	size_t used = 0;
+
+	for (unsigned zone = 0; zone < ZONE_COUNT && used < sizeof(list.text); zone++)
+		if (zones & ZONE_BIT(zone))
+			used += snprintf(list.text + used, sizeof(list.text) - used, "%s%s", used ? separator : "",
+					 zone_name(zone));
+	return list;
+}
+
 static int unknown_zone(const char *word, struct error *error)
 {
-	_cleanup_(out_free) struct out names = OUT_TO_MEMORY;
+	struct zone_list names = zones_to_text(ZONES_ALL, ", ");
 	struct suggestion suggestion = {.typed = word};
 
-	for (int zone = 0; zone < ZONE_COUNT; zone++) {
+	for (int zone = 0; zone < ZONE_COUNT; zone++)
 		suggestion_offer(&suggestion, zone_name(zone));
-		out_printf(&names, "%s%s", zone ? ", " : "", zone_name(zone));
-	}
 	if (suggestion.best)
 		return error_set(error, EINVAL, "unknown zone '%.64s' (did you mean %s?): the zones are %s", word,
-				 suggestion.best, out_string(&names));
-	return error_set(error, EINVAL, "unknown zone '%.64s': the zones are %s", word, out_string(&names));
+				 suggestion.best, names.text);
+	return error_set(error, EINVAL, "unknown zone '%.64s': the zones are %s", word, names.text);
 }
 
 int parse_zones(const char *text, uint32_t *zones, struct error *error)
@@ -75,7 +85,7 @@ int parse_zones(const char *text, uint32_t *zones, struct error *error)
 		else if (streq(word, "default"))
 			found |= ZONES_DEFAULT;
 		else if (streq(word, "all")) /* the memory zone comes with --memory or --watch */
-			found |= (ZONE_BIT(ZONE_COUNT) - 1) & ~ZONE_BIT(ZONE_MEMORY);
+			found |= ZONES_ALL & ~ZONE_BIT(ZONE_MEMORY);
 		else if (*word)
 			return unknown_zone(word, error);
 	}

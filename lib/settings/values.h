@@ -3,6 +3,11 @@
 
 #include "lib/settings/settings.h"
 
+struct zone_list {
+	char text[256];
+};
+
+struct zone_list zones_to_text(uint32_t zones, const char *separator);
 /* "sched,heap", "default,profile", "all": adds ZONE_BITs to *zones. */
 int parse_zones(const char *text, uint32_t *zones, struct error *error);
 /* "lock-wait>50ms", "deadlock", "syscall>1s", "signal=SEGV", "exit" */

@@ -144,7 +144,7 @@ static void cpu_that_comes_online_is_sampled(void **state)
 		set_online("0");
 	}
 	detach("capture");
-	assert_contains(warnings_of(summary_of("capture")), "CPU 1 had come online");
+	assert_contains(warnings_of(summary_of("capture")), "CPU 1 was going offline or coming online");
 }
 
 LIVE_MAIN(LIVE_TEST(array_elements_have_the_kernels_size), LIVE_TEST(workers_of_io_uring_are_threads_of_the_capture),

@@ -407,8 +407,7 @@ static void find_places(bool has_place[EVENT_TYPE_LIMIT])
 		has_place[placed[i]] = true;
 	for (const struct event *event = event_next(NULL); event; event = event_next(event))
 		if (event->zone == ZONE_PTHREAD || event->zone == ZONE_HEAP)
-			has_place[event->type] =
-				starts_with(event->name, "BEFORE_") || starts_with(event->name, "AFTER_");
+			has_place[event->type] = event->phase != PHASE_NONE;
 }
 
 static int write_perfetto(struct export_job *job, struct error *error)

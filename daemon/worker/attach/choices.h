@@ -4,8 +4,6 @@
 #include "daemon/worker/attach/plan.h"
 #include "lib/elf/match.h"
 
-#define ZONES_CHOSEN (ZONE_BIT(ZONE_FUNCTION) | ZONE_BIT(ZONE_MEMORY) | ZONE_BIT(ZONE_USER))
-
 /* Over all files and processes so far. */
 struct choices_found {
 	uint64_t globs[ZONE_COUNT]; /* a bit for each */

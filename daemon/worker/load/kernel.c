@@ -149,7 +149,6 @@ static int load_programs(struct kernel *kernel, const struct kernel_config *conf
 	zone_hooks_list_programs(&kernel->hooks, config->zones | ZONE_BIT(ZONE_PROCESS), &wanted);
 	for (size_t i = 0; i < ARRAY_SIZE(core_programs); i++)
 		wanted.has[core_programs[i]] = true;
-	wanted.has[uprobe_id(PROGRAM_IDLE_SITE, kernel_has_multi(kernel))] = config->zones & ZONES_UPROBE;
 	r = programs_new(kernel->layout, &wanted, &kernel->programs, error);
 	kernel->hooks.programs = kernel->programs;
 	return r;
@@ -319,7 +318,7 @@ void kernel_print_faults(const struct kernel *kernel, struct out *out)
 static void renew_clock(struct kernel *kernel, unsigned cpu, struct inbox *inbox)
 {
 	uint64_t since_ns = __atomic_exchange_n(&kernel->cpus[cpu].changed_ns, 0, __ATOMIC_SEQ_CST);
-	_free_ char *reason = xasprintf("CPU %u had come online, and had no clock yet", cpu);
+	_free_ char *reason = xasprintf("CPU %u was going offline or coming online", cpu);
 	int r = sampler_renew(&kernel->hooks.sampler, cpu);
 
 	if (r == 0)
@@ -337,7 +336,7 @@ void kernel_tick(struct kernel *kernel, struct inbox *inbox)
 	for (unsigned cpu = 0; cpu < kernel->hooks.sampler.clocks.count; cpu++)
 		if (__atomic_load_n(&kernel->cpus[cpu].changed_ns, __ATOMIC_RELAXED))
 			renew_clock(kernel, cpu, inbox);
-	if (kernel->hooks.conditions.cheap_mmap_lock || now_ns - kernel->polled_ns < POLL_PERIOD_NS)
+	if (programs_fd(kernel->programs, PROGRAM_ID(images_poll)) < 0 || now_ns - kernel->polled_ns < POLL_PERIOD_NS)
 		return;
 	run_program(kernel, PROGRAM_ID(images_poll), &kernel->polled_ns, 1);
 	kernel->polled_ns = now_ns;

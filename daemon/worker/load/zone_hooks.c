@@ -9,6 +9,7 @@ enum condition {
 	WITH_PREEMPTION, /* and it does preempt them */
 	WITH_CHEAP_MMAP_LOCK,
 	WITH_COSTLY_MMAP_LOCK,
+	WITH_POLLING, /* images_by_lock is not in use */
 	WITH_RETURN_PROBES,
 	WITH_WATCHES,
 };
@@ -36,10 +37,16 @@ static const struct {
 	const struct zone_program *items;
 	size_t count;
 } zone_programs[ZONE_COUNT] = {
-#define ZONE(name, records, through, cost, programs) [ZONE_##name] = {LIST programs, ARRAY_SIZE(LIST programs)},
+#define ZONE(id, number, name, traits, records, through, cost, programs) \
+	[number] = {LIST programs, ARRAY_SIZE(LIST programs)},
 #include "proto/zones.def"
 #undef ZONE
 };
+
+static const struct program_fault *fault_of(const struct zone_hooks *hooks, unsigned id)
+{
+	return hooks->attach_faults[id] ?: programs_fault(hooks->programs, id);
+}
 
 static uint32_t hook_pins(const struct zone_hooks *hooks)
 {
@@ -58,6 +65,9 @@ static bool is_needed(const struct zone_hooks *hooks, const struct zone_program 
 		return hooks->conditions.cheap_mmap_lock;
 	case WITH_COSTLY_MMAP_LOCK:
 		return !hooks->conditions.cheap_mmap_lock;
+	case WITH_POLLING:
+		return !hooks->conditions.cheap_mmap_lock ||
+		       (hooks->programs && fault_of(hooks, PROGRAM_ID(images_by_lock)));
 	case WITH_RETURN_PROBES:
 		return hooks->conditions.return_probes;
 	case WITH_WATCHES:
@@ -78,11 +88,6 @@ void zone_hooks_list_programs(const struct zone_hooks *hooks, uint32_t zones, st
 		VEC_FOREACH(program, &zone_programs[zone])
 			if ((zones & ZONE_BIT(zone)) && is_needed(hooks, program, zones))
 				set->has[id_of(hooks, program)] = true;
-}
-
-static const struct program_fault *fault_of(const struct zone_hooks *hooks, unsigned id)
-{
-	return hooks->attach_faults[id] ?: programs_fault(hooks->programs, id);
 }
 
 /* NULL if the program works, or if its failure does not matter. */

@@ -78,8 +78,7 @@ static void next_slice(struct translator *translator)
 
 static bool begins_call(uint32_t type)
 {
-	return type == EV_SYSCALL_ENTRY || type == EV_FUNCTION_ENTRY || type == RECORD_WATCH ||
-	       (type < EVENT_TYPE_LIMIT && event_table[type].name && starts_with(event_table[type].name, "BEFORE_"));
+	return type == RECORD_WATCH || (type < EVENT_TYPE_LIMIT && event_table[type].phase == PHASE_BEGIN);
 }
 
 /* Makes the record the one in hand, in the slice where it belongs. */

@@ -1,0 +1,58 @@
+/* The zones' numbers, and the sets of zones that have each trait, generated from proto/zones.def. */
+#pragma once
+
+enum zone {
+#define ZONE(id, number, ...) ZONE_##id = (number),
+#include "proto/zones.def"
+#undef ZONE
+	ZONE_COUNT,
+};
+
+/* The size of tables by zone that BPF programs index. */
+#define ZONE_LIMIT 16
+_Static_assert(ZONE_COUNT <= ZONE_LIMIT, "every zone has a place in the tables by zone");
+
+#define ZONE_BIT(zone) (1U << (zone))
+#define ZONES_ALL (ZONE_BIT(ZONE_COUNT) - 1)
+/* Every zone depends on the process zone, so what that one has missed, any may have. */
+#define ZONES_MISSING_WITH(zone) ((zone) == ZONE_PROCESS || (zone) >= ZONE_COUNT ? ZONES_ALL : ZONE_BIT(zone))
+
+enum zone_trait {
+	TRAIT_DEFAULT = 1 << 0,       /* recorded unless --zones says otherwise */
+	TRAIT_STACKS = 1 << 1,        /* has stacks unless --stacks says otherwise */
+	TRAIT_UPROBES = 1 << 2,       /* puts probes into the target */
+	TRAIT_CHOSEN = 1 << 3,        /* the user chooses by name where those go */
+	TRAIT_SYSCALL_HOOKS = 1 << 4, /* every syscall on the machine passes its hooks */
+};
+
+/* clang-format off */
+#define ZONE(id, number, name, traits, ...) | ((traits) & WANTED_TRAIT ? 1 << (number) : 0)
+enum zone_set {
+#define WANTED_TRAIT TRAIT_DEFAULT
+	ZONES_DEFAULT = 0
+#include "proto/zones.def"
+	,
+#undef WANTED_TRAIT
+#define WANTED_TRAIT TRAIT_STACKS
+	ZONES_DEFAULT_STACKS = 0
+#include "proto/zones.def"
+	,
+#undef WANTED_TRAIT
+#define WANTED_TRAIT TRAIT_UPROBES
+	ZONES_UPROBE = 0
+#include "proto/zones.def"
+	,
+#undef WANTED_TRAIT
+#define WANTED_TRAIT TRAIT_CHOSEN
+	ZONES_CHOSEN = 0
+#include "proto/zones.def"
+	,
+#undef WANTED_TRAIT
+#define WANTED_TRAIT TRAIT_SYSCALL_HOOKS
+	ZONES_HOOKING_SYSCALLS = 0
+#include "proto/zones.def"
+	,
+#undef WANTED_TRAIT
+};
+#undef ZONE
+/* clang-format on */
