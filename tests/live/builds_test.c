@@ -7,10 +7,12 @@ static void assert_doctor_loads_the_zones(const char *program)
 {
 	const char *report = run_ok(ARGV(program, "doctor", "--json"))->out;
 	json_t *checks = json_at(parse_json(report), "checks"), *item;
+	unsigned loaded = 0;
 
 	for (size_t i = 0; (item = json_array_get(checks, i)); i++)
-		if (starts_with(json_text_at(item, "name"), "zone "))
-			check(streq(json_text_at(item, "result"), "ok"), "%s doctor says:\n%s", program, report);
+		if (starts_with(json_text_at(item, "name"), "zone ") && streq(json_text_at(item, "result"), "ok"))
+			loaded++;
+	check(loaded == ZONE_COUNT, "%s loads %u zones of %d:\n%s", program, loaded, ZONE_COUNT, report);
 }
 
 static void assert_records_every_zone(const char *program, const char *capture)
