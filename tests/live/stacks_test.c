@@ -117,8 +117,10 @@ static void stacks_are_where_they_were_asked_for(void **state)
 	assert_int_equal(zones_with_stacks("chosen"), ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PTHREAD));
 	assert_int_equal(zones_with_stacks("none"), 0);
 	assert_contains(tracectl_ok("report", "syscalls", "chosen", "--json")->out, "\"shop::restock()\"");
-	assert_contains(tracectl_ok("dump", "chosen", "--type", "SYSCALL_ENTRY")->out,
-			".map\", O_WRONLY|O_CREAT|O_TRUNC|O_NOFOLLOW, 0600) at open");
+	/* From glibc 2.41, open() makes its syscall through helpers, which have names only with debug symbols. */
+	file_write("dump", tracectl_ok("dump", "chosen", "--type", "SYSCALL_ENTRY")->out);
+	shell_ok("grep -F '.map\", O_WRONLY|O_CREAT|O_TRUNC|O_NOFOLLOW, 0600) at ' dump | "
+		 "grep -E ' at ((libc.so.6[+]0x[0-9a-f]+|[a-z_]*syscall_cancel[a-z_]*) < )*open'");
 	assert_contains(tracectl_ok("report", "heap", "none")->out, "operator new(unsigned long)\n");
 }
 

@@ -142,7 +142,7 @@ static void process_in_other_namespaces_has_both_ids(void **state)
 /* Of a capture by a tracer that lacks these capabilities. */
 static const char *warnings_without(const char *dir, const char *capabilities, const char *option, const char *target)
 {
-	run_ok(ARGV("setpriv", "--bounding-set", capabilities, TRACECTL, "record", "-o", dir, "--zones", "heap",
+	run_ok(ARGV("setpriv", "--bounding-set", capabilities, "./tracectl", "record", "-o", dir, "--zones", "heap",
 		    "--for", "1ms", option, target));
 	return warnings_of(summary_of(dir));
 }
@@ -153,6 +153,8 @@ static void what_the_tracer_may_not_look_into_gets_a_warning(void **state)
 	require_program("setpriv");
 	shell_ok("cp %1$s %2$s && chown 65534 %2$s && chmod 700 %2$s && chmod a+x .", WORKLOAD("planted_leak"),
 		 puppet_name());
+	/* Without its capabilities, root may be shut out of the home directory that holds the checkout. */
+	run_ok(ARGV("cp", TRACECTL, TRACERD, "."));
 	struct process *workload = workload_start(
 		ARGV("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", fmt("./%s", puppet_name())));
 

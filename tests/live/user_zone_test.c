@@ -95,13 +95,13 @@ static void debians_python_fires_its_probes(void **state)
 	unsigned calls = 0;
 
 	require_program("/usr/bin/python3");
-	file_write("script.py", "def often():\n    pass\nfor i in range(100):\n    often()\n");
-	record_launched("capture", ARGV("--zones", "user", "--usdt", "python:function__return", "--level", "data"),
+	file_write("script.py", "import sys\nfor i in range(100):\n    import errno\n    del sys.modules['errno']\n");
+	record_launched("capture",
+			ARGV("--zones", "user", "--usdt", "python:import__find__load__done", "--level", "data"),
 			ARGV("/usr/bin/python3", "-IS", "script.py"));
 	assert_lossless("capture");
 	ENTRY_FOREACH(entry, capture_open("capture"))
-		calls += entry->type == EV_USDT_PROBE && entry->arg[2] == 2 &&
-			 strstr(entry_text(entry, 1), "script.py\toften\t\t");
+		calls += entry->type == EV_USDT_PROBE && entry->arg[1] == 1 && strstr(entry_text(entry, 1), "errno\t");
 	assert_int_equal(calls, 100);
 }
 
