@@ -4,10 +4,10 @@
 #include <linux/types.h>
 
 #include "bpf/abi/unwind_rule.h"
-#include "proto/taxonomy.h"
+#include "proto/event_args.h"
 
 /* A record is this header, `args` words, `frames` addresses, and data up to its end. Most are an entry as it will be
- * stored; the worker completes those whose comment in enum record_type or in their hook says so. */
+ * stored; union record_args says which the worker completes. */
 struct record {
 	__u64 time_ns; /* CLOCK_BOOTTIME */
 	__u32 tid;     /* ids are those of the tracer's PID namespace */
@@ -40,15 +40,15 @@ enum record_mark {
 	RECORD_ABOUT_IP = 1 << 7, /* with RECORD_AT_IP: the first frame of the stack is the entry's location too */
 };
 
-/* Records that become no entry, or several. */
+/* Records that become no entry, or several. union record_args has their arguments. */
 enum record_type {
-	RECORD_MAP = EVENT_TYPE_LIMIT, /* enum map_arg, and the path */
-	RECORD_UNMAP,                  /* start, end; from /proc, also the time at which the range had no code */
-	RECORD_THREAD,                 /* enum thread_arg, and the name */
-	RECORD_THREAD_EXIT,            /* enum exit_arg */
-	RECORD_WATCH,                  /* address, size; the first frame is the instruction after the access */
+	RECORD_MAP = EVENT_TYPE_LIMIT, /* with the path */
+	RECORD_UNMAP,
+	RECORD_THREAD, /* with the name */
+	RECORD_THREAD_EXIT,
+	RECORD_WATCH, /* the first frame is the instruction after the access */
 	RECORD_CALIBRATION,
-	RECORD_ADVICE, /* enum advice, and since when if that is earlier than the record; for the prober alone */
+	RECORD_ADVICE, /* for the prober alone */
 	/* The worker sends these to itself. */
 	RECORD_CUT,    /* end the slice here */
 	RECORD_SETTLE, /* a --dump-on condition that has been met waits no longer */
@@ -64,14 +64,6 @@ enum advice {
 	ADVICE_MISSED_NAME,  /* one of its threads may have been renamed without a record */
 };
 
-enum map_arg {
-	MAP_ARG_START, /* 0 if the kernel chose the address: then only /proc has it */
-	MAP_ARG_END,
-	MAP_ARG_OFFSET,
-	MAP_ARG_INODE,
-	MAP_ARG_COUNT,
-};
-
 enum thread_origin {
 	ORIGIN_CLONE,  /* a new thread of a traced process */
 	ORIGIN_FORK,   /* the first thread of a traced process's child */
@@ -80,25 +72,29 @@ enum thread_origin {
 	ORIGIN_JOINED, /* likewise, and it is the first that we hear of its process */
 };
 
-enum thread_arg {
-	THREAD_ARG_ORIGIN,
-	THREAD_ARG_PARENT, /* the creating thread */
-	THREAD_ARG_PARENT_PID,
-	THREAD_ARG_NS_TID,
-	THREAD_ARG_NS_PID,
-	THREAD_ARG_START_TIME,
-	THREAD_ARG_PROCESS_START_TIME,
-	THREAD_ARG_STACK_SIZE,
-	THREAD_ARG_HANDLE, /* its pthread_t */
-	THREAD_ARG_PARENT_HANDLE,
-	THREAD_ARG_COUNT,
+struct map_args {
+	event_word start; /* 0 if the kernel chose the address: then only /proc has it */
+	event_word end, offset, inode;
 };
 
-enum exit_arg {
-	EXIT_ARG_LAST,   /* of its process */
-	EXIT_ARG_STATUS, /* as wait gives it */
-	EXIT_ARG_ALL,    /* the program ends with it: the process exits, or another thread is in exec */
-	EXIT_ARG_COUNT,
+struct unmap_args {
+	event_word start, end;
+	event_word empty_ns; /* only from /proc: when the range had no code */
+};
+
+struct thread_args {
+	event_word origin; /* enum thread_origin */
+	event_word parent; /* the creating thread */
+	event_word parent_pid, ns_tid, ns_pid;
+	event_word start_time, process_start_time;
+	event_word stack_size;
+	event_word handle, parent_handle; /* their pthread_t */
+};
+
+struct exit_args {
+	event_word is_last;  /* of its process */
+	event_word status;   /* as wait gives it */
+	event_word ends_all; /* the program ends with it: the process exits, or another thread is in exec */
 };
 
 /* The arguments of LOCK_WAIT_BEGIN and SYNC_WAIT on the ring. The worker turns them into a kind and a holder. */
@@ -107,6 +103,48 @@ struct futex_wait {
 	__u32 op, value;
 	__u32 word, word_8, word_12, word_16; /* at the address and so many bytes after it */
 };
+
+/* The arguments of each record by name. Those of an event are as the event table has them, unless a member below is for
+ * that event: then the worker completes it. */
+union record_args {
+#define EVENT(type, ...) struct args_of_##type type;
+#include "proto/events.def"
+#undef EVENT
+	struct map_args map;
+	struct unmap_args unmap;
+	struct thread_args thread;
+	struct exit_args exit;
+	struct futex_wait futex;
+	struct {
+		event_word address, size;
+	} watch;
+	struct {
+		event_word kind;     /* enum advice */
+		event_word since_ns; /* if that is earlier than the record */
+	} advice;
+	struct {
+		event_word number; /* for whoever waits for a RECORD_CUT or RECORD_SETTLE */
+	} sync;
+	struct {
+		event_word state, syscall;
+	} snapshot; /* SYNC_THREAD */
+	struct {
+		event_word only_if_new;
+	} name; /* THREAD_NAME, if it has an argument */
+	struct {
+		event_word pid, old_tid, stack_size;
+	} exec; /* PROCESS_EXEC */
+	struct {
+		event_word level, rate, log_frequency;
+	} settings; /* SETTINGS */
+	struct {
+		event_word futex, owner, wait_began_ns;
+	} owner; /* LOCK_HOLDER */
+};
+
+_Static_assert(sizeof(union record_args) <= RECORD_MAX_ARGS * sizeof(event_word), "every record's arguments fit");
+
+#define RECORD_ARG_COUNT(member) (sizeof(((union record_args *)0)->member) / sizeof(event_word))
 
 /* What one hit of each kind adds to the target, as calibrated on this machine. */
 struct costs {

@@ -31,7 +31,10 @@ struct walk {
 /* A record is built here, never on the BPF stack or in memory that a preempting task could use too. */
 struct scratch {
 	struct record head;
-	__u64 word[SCRATCH_WORDS];
+	union {
+		__u64 word[SCRATCH_WORDS];
+		union record_args as;
+	};
 	struct walk walk;
 	__u64 at_ns; /* when the event was, or 0 for now */
 };

@@ -90,18 +90,18 @@ static __always_inline struct thread *thread_make(struct task_struct *task, stru
 static __always_inline __u32 describe_thread(struct scratch *scratch, struct thread *thread, struct task_struct *task,
 					     __u32 origin)
 {
-	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD, THREAD_ARG_COUNT);
-	scratch->word[THREAD_ARG_ORIGIN] = origin;
-	scratch->word[THREAD_ARG_PARENT] = 0;
-	scratch->word[THREAD_ARG_PARENT_PID] = task_pid(task->real_parent);
-	scratch->word[THREAD_ARG_NS_TID] = innermost_id(task);
-	scratch->word[THREAD_ARG_NS_PID] = innermost_id(task->group_leader);
-	scratch->word[THREAD_ARG_START_TIME] = task->start_boottime;
-	scratch->word[THREAD_ARG_PROCESS_START_TIME] = task->group_leader->start_boottime;
-	scratch->word[THREAD_ARG_STACK_SIZE] = thread->stack_size;
-	scratch->word[THREAD_ARG_HANDLE] = runs_user_code(task) ? task->thread.fsbase : 0;
-	scratch->word[THREAD_ARG_PARENT_HANDLE] = 0;
-	return record_name(scratch, THREAD_ARG_COUNT, task->comm);
+	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD, RECORD_ARG_COUNT(thread));
+	scratch->as.thread.origin = origin;
+	scratch->as.thread.parent = 0;
+	scratch->as.thread.parent_pid = task_pid(task->real_parent);
+	scratch->as.thread.ns_tid = innermost_id(task);
+	scratch->as.thread.ns_pid = innermost_id(task->group_leader);
+	scratch->as.thread.start_time = task->start_boottime;
+	scratch->as.thread.process_start_time = task->group_leader->start_boottime;
+	scratch->as.thread.stack_size = thread->stack_size;
+	scratch->as.thread.handle = runs_user_code(task) ? task->thread.fsbase : 0;
+	scratch->as.thread.parent_handle = 0;
+	return record_name(scratch, RECORD_ARG_COUNT(thread), task->comm);
 }
 
 /* Builds a THREAD_NAME that counts only if it is news, which its one argument says. Returns the size of its data. */

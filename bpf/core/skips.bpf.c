@@ -128,8 +128,10 @@ static __always_inline void count_pinned(struct skips *skips, struct task_struct
 
 	if (pins < control.hook_pins)
 		control.hook_pins = pins;
-	if (!control.hook_pins)
+	if (!control.hook_pins) {
+		skips->may_be_blocked = false;
 		return;
+	}
 	if (pins > control.hook_pins)
 		skips->pinned++;
 	/* Also if `next` is the only one: it may have been preempted after it was refused, and before that was counted.

@@ -85,7 +85,7 @@ __noinline int record_mapping(struct scratch *scratch, __u64 file_address, __u32
 
 	if (!scratch || !file)
 		return 0;
-	scratch->word[MAP_ARG_INODE] = BPF_CORE_READ(file, f_inode, i_ino);
+	scratch->as.map.inode = BPF_CORE_READ(file, f_inode, i_ino);
 	scratch->head.marks = held ? RECORD_HELD : 0;
 	return emit_lifecycle(scratch, record_file_path(scratch, file_address), true);
 }
@@ -101,13 +101,13 @@ static long note_vma(struct task_struct *task __attribute__((unused)), struct vm
 
 static __always_inline void record_vma(struct thread *thread, struct task_struct *task, __u64 address)
 {
-	struct scratch *scratch = thread_record(thread, RECORD_MAP, MAP_ARG_COUNT);
+	struct scratch *scratch = thread_record(thread, RECORD_MAP, RECORD_ARG_COUNT(map));
 	__u64 found[4] = {};
 
 	bpf_find_vma(task, address, note_vma, found, 0);
-	scratch->word[MAP_ARG_START] = found[0];
-	scratch->word[MAP_ARG_END] = found[1];
-	scratch->word[MAP_ARG_OFFSET] = found[2];
+	scratch->as.map.start = found[0];
+	scratch->as.map.end = found[1];
+	scratch->as.map.offset = found[2];
 	scratch->walk.ip = found[3]; /* through memory, to come back as a plain number */
 	asm volatile("" ::: "memory");
 	record_mapping(scratch, scratch->walk.ip, is_held(task));
@@ -154,10 +154,10 @@ static __always_inline int record_mapping_call(struct thread *thread, struct tas
 		return advise(thread, ADVICE_NEW_CODE);
 	if (arg[3] & MAP_ANONYMOUS)
 		return 0;
-	thread_record(thread, RECORD_MAP, MAP_ARG_COUNT);
+	thread_record(thread, RECORD_MAP, RECORD_ARG_COUNT(map));
 	if (!(arg[3] & MAP_FIXED))
-		arg[MAP_ARG_START] = arg[MAP_ARG_END] = 0;
-	arg[MAP_ARG_OFFSET] = compat ? arg[5] << PAGE_BITS : arg[5];
+		scratch->as.map.start = scratch->as.map.end = 0;
+	scratch->as.map.offset = compat ? arg[5] << PAGE_BITS : arg[5];
 	record_mapping(scratch, file_of(task, arg[4]),
 		       is_held(task) && (task->thread_info.syscall_work & SYSCALL_WORK_SYSCALL_TRACE));
 	return 0;

@@ -141,10 +141,10 @@ static __always_inline void follow(struct thread *creator, struct task_struct *p
 	}
 	__u32 size = describe_thread(scratch, thread, child, new_process ? ORIGIN_FORK : ORIGIN_CLONE);
 
-	scratch->word[THREAD_ARG_PARENT] = creator->tid;
-	scratch->word[THREAD_ARG_PARENT_HANDLE] = parent->thread.fsbase;
+	scratch->as.thread.parent = creator->tid;
+	scratch->as.thread.parent_handle = parent->thread.fsbase;
 	if (new_process)
-		scratch->word[THREAD_ARG_PARENT_PID] = creator->pid;
+		scratch->as.thread.parent_pid = creator->pid;
 	if (is_held(child))
 		scratch->head.marks |= RECORD_HELD;
 	emit_lifecycle(scratch, size, new_process);
@@ -290,15 +290,15 @@ static __always_inline void record_exit(struct thread *thread, struct scratch *s
 					bool last)
 {
 	record_missed_exec(thread, scratch, task);
-	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD_EXIT, EXIT_ARG_COUNT);
+	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD_EXIT, RECORD_ARG_COUNT(exit));
 	thread->exited = true;
-	scratch->word[EXIT_ARG_LAST] = last;
-	scratch->word[EXIT_ARG_STATUS] = task->exit_code;
-	scratch->word[EXIT_ARG_ALL] = (__u64)task->signal->group_exec_task != 0;
+	scratch->as.exit.is_last = last;
+	scratch->as.exit.status = task->exit_code;
+	scratch->as.exit.ends_all = (__u64)task->signal->group_exec_task != 0;
 	if (task->signal->flags & SIGNAL_GROUP_EXIT) {
 		asm volatile("" ::: "memory"); /* two loads, not one through a pointer to either */
-		scratch->word[EXIT_ARG_STATUS] = task->signal->group_exit_code;
-		scratch->word[EXIT_ARG_ALL] = true;
+		scratch->as.exit.status = task->signal->group_exit_code;
+		scratch->as.exit.ends_all = true;
 	}
 	if (last)
 		forget_space(thread->pid);

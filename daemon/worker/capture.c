@@ -250,7 +250,7 @@ void capture_resync(struct capture *capture)
 
 void capture_mark(struct capture *capture, const char *text, bool baseline)
 {
-	inbox_add(&capture->inbox, (struct record){.type = EV_MARK, .args = 1}, (uint64_t[]){baseline}, text);
+	INBOX_ADD_EVENT(&capture->inbox, MARK, text, .baseline = baseline);
 }
 
 int capture_snapshot(struct capture *capture, int dir_fd, const char *name, struct error *error)

@@ -160,8 +160,13 @@ static void announce(struct zones *zones, enum zone zone, uint64_t time_ns, uint
 {
 	const struct zone_status *status = &zones->status[zone];
 
-	inbox_add(zones->inbox, (struct record){.time_ns = time_ns, .type = EV_ZONE_STATE, .args = 4},
-		  (uint64_t[]){zone, status->state, status->cost_ppm, took_ns}, status->reason);
+	inbox_add(zones->inbox,
+		  (struct record){.time_ns = time_ns, .type = EV_ZONE_STATE, .args = EVENT_ARG_COUNT(ZONE_STATE)},
+		  &(union record_args){.ZONE_STATE = {.zone = zone,
+						      .state = status->state,
+						      .cost_ppm = status->cost_ppm,
+						      .took = took_ns}},
+		  status->reason);
 	news_post(zones->news, CAPTURE_NEWS_ZONES);
 }
 
@@ -228,8 +233,12 @@ void zones_apply(struct zones *zones, const struct settings *settings, const set
 	zones->limit_ppm = settings->max_overhead_ppm;
 	zones->limit_is_default = !settings->overhead_named && !settings->scheduled;
 	kernel_control(zones->kernel)->zones &= recording(zones);
-	inbox_add(zones->inbox, (struct record){.time_ns = time_ns, .type = EV_SETTINGS, .args = 3},
-		  (uint64_t[]){settings->level, settings->rate, settings->log_frequency}, change);
+	inbox_add(zones->inbox,
+		  (struct record){.time_ns = time_ns, .type = EV_SETTINGS, .args = RECORD_ARG_COUNT(settings)},
+		  &(union record_args){.settings = {.level = settings->level,
+						    .rate = settings->rate,
+						    .log_frequency = settings->log_frequency}},
+		  change);
 	update_states(zones, time_ns);
 	set_sampling(zones, settings, !changes->count || setting_list_has(changes, "count"));
 	if (!(kernel_control(zones->kernel)->zones & ZONE_BIT(ZONE_SYSCALL)))

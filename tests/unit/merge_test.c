@@ -44,7 +44,7 @@ static void add_list(struct trial *trial, unsigned source)
 static void take_until(struct trial *trial, uint64_t before_ns)
 {
 	for (const struct record *record; (record = merge_next(&trial->merge, before_ns));) {
-		uint64_t serial = record_args(record)[0];
+		uint64_t serial = record_args(record)->sync.number;
 
 		assert_true(record->time_ns < before_ns);
 		assert_true(record->time_ns > trial->last_ns ||

@@ -97,8 +97,8 @@ static void record_gaps(struct attacher *attacher, uint32_t zones, pid_t pid, ui
 {
 	for (unsigned zone = 0; zone < ZONE_COUNT && attacher->begun && since_ns; zone++)
 		if (zones & ZONE_BIT(zone))
-			inbox_add(attacher->config.inbox, (struct record){.type = EV_COVERAGE_GAP, .args = 3},
-				  (uint64_t[]){zone, pid, since_ns}, reason);
+			INBOX_ADD_EVENT(attacher->config.inbox, COVERAGE_GAP, reason, .zone = zone, .pid = pid,
+					.since = since_ns);
 }
 
 void attacher_fail(struct attacher *attacher, enum zone zone, const struct error *why)
@@ -316,14 +316,16 @@ static bool needs_rules(const struct attacher *attacher)
  */
 static void announce_holes(struct attacher *attacher, pid_t pid, const mapping_list *mappings, uint64_t read_ns)
 {
-	struct record head = {.type = RECORD_UNMAP, .tid = pid, .pid = pid, .args = 3};
-	uint64_t start = 0;
+	struct record head = {.type = RECORD_UNMAP, .tid = pid, .pid = pid, .args = RECORD_ARG_COUNT(unmap)};
+	union record_args hole = {.unmap.empty_ns = read_ns};
 
 	VEC_FOREACH(mapping, mappings) {
-		inbox_add(attacher->config.inbox, head, (uint64_t[]){start, mapping->start, read_ns}, NULL);
-		start = mapping->end;
+		hole.unmap.end = mapping->start;
+		inbox_add(attacher->config.inbox, head, &hole, NULL);
+		hole.unmap.start = mapping->end;
 	}
-	inbox_add(attacher->config.inbox, head, (uint64_t[]){start, UINT64_MAX, read_ns}, NULL);
+	hole.unmap.end = UINT64_MAX;
+	inbox_add(attacher->config.inbox, head, &hole, NULL);
 }
 
 static void announce_images(struct attacher *attacher, pid_t pid, const mapping_list *mappings, bool all)
@@ -332,8 +334,12 @@ static void announce_images(struct attacher *attacher, pid_t pid, const mapping_
 	VEC_FOREACH(mapping, mappings)
 		if (all || mapping->offset == 0)
 			inbox_add(attacher->config.inbox,
-				  (struct record){.type = RECORD_MAP, .tid = pid, .pid = pid, .args = MAP_ARG_COUNT},
-				  (uint64_t[]){mapping->start, mapping->end, mapping->offset, mapping->inode},
+				  (struct record){
+					  .type = RECORD_MAP, .tid = pid, .pid = pid, .args = RECORD_ARG_COUNT(map)},
+				  &(union record_args){.map = {.start = mapping->start,
+							       .end = mapping->end,
+							       .offset = mapping->offset,
+							       .inode = mapping->inode}},
 				  mapping->path);
 }
 

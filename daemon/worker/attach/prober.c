@@ -133,7 +133,7 @@ static void plan_chores(struct prober *prober)
 
 static void take_advice(struct prober *prober, struct probed_process *process, const struct record *record)
 {
-	enum advice advice = record_args(record)[0];
+	enum advice advice = record_args(record)->advice.kind;
 
 	if (advice == ADVICE_LOOK_AGAIN) {
 		prober->look_again = true;
@@ -146,7 +146,7 @@ static void take_advice(struct prober *prober, struct probed_process *process, c
 	process->has_stray_child |= advice == ADVICE_STRAY_CHILD;
 	process->has_missed_name |= advice == ADVICE_MISSED_NAME;
 	if (advice == ADVICE_NEW_CODE && !process->put_off_ns)
-		process->put_off_ns = record->args > 1 ? record_args(record)[1] : record->time_ns;
+		process->put_off_ns = record->args > 1 ? record_args(record)->advice.since_ns : record->time_ns;
 	plan_chores(prober);
 }
 
@@ -185,21 +185,21 @@ static void do_chores(struct prober *prober)
 
 static void gather(struct prober *prober, const struct record *record, struct map *needs)
 {
-	const uint64_t *arg = record_args(record);
+	const union record_args *args = record_args(record);
 	struct probed_process *known = map_get(&prober->processes, record->pid);
 
-	if (record->type == RECORD_ADVICE && arg[0] != ADVICE_MISSED_CODE) {
+	if (record->type == RECORD_ADVICE && args->advice.kind != ADVICE_MISSED_CODE) {
 		take_advice(prober, known, record);
 		return;
 	}
 	bool is_anchor = known && ((pid_t)record->tid == known->anchor || (pid_t)record->tid == known->former_anchor);
 
 	/* Probes need another anchor only if the program goes on without this one. */
-	if (record->type == RECORD_THREAD_EXIT && !arg[EXIT_ARG_LAST] && (!is_anchor || arg[EXIT_ARG_ALL]))
+	if (record->type == RECORD_THREAD_EXIT && !args->exit.is_last && (!is_anchor || args->exit.ends_all))
 		return;
 	struct need *need = map_put(needs, record->pid, NULL);
 
-	if (record->type == RECORD_THREAD_EXIT && arg[EXIT_ARG_LAST]) {
+	if (record->type == RECORD_THREAD_EXIT && args->exit.is_last) {
 		need->ended = true;
 		prober->calm_ns = MAX(prober->calm_ns, record->time_ns) + STORM_END_NS;
 		prober->calm_ns = MIN(prober->calm_ns, record->time_ns + 2 * STORM_ENDS * STORM_END_NS);
@@ -211,7 +211,7 @@ static void gather(struct prober *prober, const struct record *record, struct ma
 		if (need->ended)
 			forget(prober, record->pid);
 		need->ended = false;
-		need->adopt |= arg[THREAD_ARG_ORIGIN] == ORIGIN_JOINED;
+		need->adopt |= args->thread.origin == ORIGIN_JOINED;
 		need->reason.all_images |= need->adopt;
 	} else if (record->type == EV_PROCESS_EXEC) {
 		note_exec(prober, process_of(prober, record->pid));
@@ -296,12 +296,12 @@ static void *run(void *context)
 
 static bool concerns_probes(const struct record *record)
 {
-	const uint64_t *arg = record_args(record);
+	const union record_args *args = record_args(record);
 	bool held = record->marks & RECORD_HELD;
 
 	switch (record->type) {
 	case RECORD_THREAD:
-		return (arg[THREAD_ARG_ORIGIN] == ORIGIN_FORK && !held) || arg[THREAD_ARG_ORIGIN] == ORIGIN_JOINED;
+		return (args->thread.origin == ORIGIN_FORK && !held) || args->thread.origin == ORIGIN_JOINED;
 	case RECORD_THREAD_EXIT:
 	case RECORD_ADVICE:
 		return true;
@@ -333,7 +333,8 @@ void prober_look_again(struct prober *prober)
 {
 	record_list advice = {};
 
-	record_add(&advice, &(struct record){.type = RECORD_ADVICE, .args = 1}, (uint64_t[]){ADVICE_LOOK_AGAIN}, NULL);
+	record_add(&advice, &(struct record){.type = RECORD_ADVICE, .args = 1},
+		   &(union record_args){.advice.kind = ADVICE_LOOK_AGAIN}, NULL);
 	RECORD_FOREACH(record, &advice)
 		prober_notify(prober, record);
 	vec_free(&advice);

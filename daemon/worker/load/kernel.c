@@ -322,8 +322,7 @@ static void renew_clock(struct kernel *kernel, unsigned cpu, struct inbox *inbox
 	int r = sampler_renew(&kernel->hooks.sampler, cpu);
 
 	if (r == 0)
-		inbox_add(inbox, (struct record){.type = EV_COVERAGE_GAP, .args = 3},
-			  (uint64_t[]){ZONE_PROFILE, 0, since_ns}, reason);
+		INBOX_ADD_EVENT(inbox, COVERAGE_GAP, reason, .zone = ZONE_PROFILE, .since = since_ns);
 	else if (r != -ENODEV)
 		inbox_note(inbox, NOTE_WARNING, ZONE_PROFILE, "CPU %u has come online, and cannot be sampled: %s", cpu,
 			   strerror(-r));

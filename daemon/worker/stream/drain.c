@@ -53,12 +53,17 @@ static bool has_room(struct drain *drain, size_t limit)
 /* With ZONE_PROCESS, the events may be of any zone. */
 static void record_loss(struct drain *drain, uint64_t events, enum loss_cause cause, enum zone zone, uint64_t since_ns)
 {
-	struct record head = {.time_ns = since_ns, .type = EV_DATA_LOSS, .args = zone == ZONE_PROCESS ? 3 : 4};
+	struct record head = {.time_ns = since_ns,
+			      .type = EV_DATA_LOSS,
+			      .args = zone == ZONE_PROCESS ? EVENT_ARG_INDEX(DATA_LOSS, zone)
+							   : EVENT_ARG_COUNT(DATA_LOSS)};
+	union record_args args = {
+		.DATA_LOSS = {.count = events, .cause = cause, .until = kernel_now_ns(), .zone = zone}};
 
 	if (events && cause == LOSS_RING_FULL)
 		prober_look_again(drain->prober);
 	if (events)
-		inbox_add(drain->inbox, head, (uint64_t[]){events, cause, kernel_now_ns(), zone}, NULL);
+		inbox_add(drain->inbox, head, &args, NULL);
 }
 
 static void record_losses(struct drain *drain)

@@ -44,7 +44,7 @@ static struct wait_frames frames_in(const struct world_image *image, const struc
 struct lock_identity futexes_identify(struct futexes *futexes, const struct world_process *process,
 				      const struct record *record, char **warning)
 {
-	const struct futex_wait *wait = (const void *)record_args(record);
+	const struct futex_wait *wait = &record_args(record)->futex;
 	const struct world_image *image = waiting_image(process, record);
 
 	if (!image)

@@ -14,7 +14,7 @@ static void append(record_list *to, const record_list *from)
 	to->count += from->count;
 }
 
-void inbox_add(struct inbox *inbox, struct record head, const uint64_t *args, const char *string)
+void inbox_add(struct inbox *inbox, struct record head, const union record_args *args, const char *string)
 {
 	pthread_mutex_lock(&inbox->lock);
 	head.time_ns = head.time_ns ?: kernel_now_ns();
@@ -38,7 +38,7 @@ void inbox_note(struct inbox *inbox, enum note_kind kind, enum zone zone, const 
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	inbox_add(inbox, (struct record){.type = EV_NOTE, .args = 2}, (uint64_t[]){kind, zone}, text);
+	INBOX_ADD_EVENT(inbox, NOTE, text, .kind = kind, .zone = zone);
 }
 
 void inbox_take(struct inbox *inbox, record_list *list)

@@ -12,7 +12,11 @@ struct inbox {
 };
 
 /* Stamps the record with the time, unless it has one. */
-void inbox_add(struct inbox *inbox, struct record head, const uint64_t *args, const char *string);
+void inbox_add(struct inbox *inbox, struct record head, const union record_args *args, const char *string);
+/* An event of the capture itself, with all its arguments: INBOX_ADD_EVENT(inbox, MARK, text, .baseline = true). */
+#define INBOX_ADD_EVENT(inbox, name, string, ...)                                           \
+	inbox_add(inbox, (struct record){.type = EV_##name, .args = EVENT_ARG_COUNT(name)}, \
+		  &(union record_args){.name = {__VA_ARGS__}}, string)
 void inbox_add_list(struct inbox *inbox, const record_list *list);
 void inbox_note(struct inbox *inbox, enum note_kind kind, enum zone zone, const char *format, ...) _printf_(4, 5);
 /* Moves what is there to the end of `list`. */

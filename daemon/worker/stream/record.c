@@ -45,9 +45,9 @@ static void *append(record_list *list, uint32_t size)
 	return at + RECORD_PREFIX;
 }
 
-void record_add(record_list *list, const struct record *head, const uint64_t *args, const char *string)
+void record_add(record_list *list, const struct record *head, const union record_args *args, const char *string)
 {
-	size_t arg_bytes = head->args * sizeof(*args), string_bytes = string ? strlen(string) + 1 : 0;
+	size_t arg_bytes = head->args * sizeof(uint64_t), string_bytes = string ? strlen(string) + 1 : 0;
 	struct record *record = append(list, sizeof(*head) + arg_bytes + string_bytes);
 
 	*record = *head;

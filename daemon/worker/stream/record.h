@@ -22,14 +22,14 @@ static inline const struct record *record_after(const struct record *record)
 	for (const struct record *(record) = (list)->count ? (void *)((list)->items + RECORD_PREFIX) : NULL; \
 	     (record) && (const uint8_t *)(record) < (list)->items + (list)->count; (record) = record_after(record))
 
-static inline const uint64_t *record_args(const struct record *record)
+static inline const union record_args *record_args(const struct record *record)
 {
-	return (const uint64_t *)(record + 1);
+	return (const union record_args *)(record + 1);
 }
 
 static inline const uint64_t *record_frames(const struct record *record)
 {
-	return record_args(record) + record->args;
+	return (const uint64_t *)(record + 1) + record->args;
 }
 
 static inline struct bytes record_data(const struct record *record)
@@ -45,5 +45,5 @@ struct bytes record_string(const struct record *record, unsigned index);
 char *record_path(const struct record *record);
 
 /* Appends a record with `head->args` arguments, no frames, and a string unless that is NULL. */
-void record_add(record_list *list, const struct record *head, const uint64_t *args, const char *string);
+void record_add(record_list *list, const struct record *head, const union record_args *args, const char *string);
 void record_add_copy(record_list *list, const struct record *record);

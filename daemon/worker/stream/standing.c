@@ -7,7 +7,7 @@
 
 static bool is_allocator(const struct entry *entry)
 {
-	return entry->type == EV_NOTE && entry->arg[0] == NOTE_ALLOCATOR;
+	return entry->type == EV_NOTE && entry->as.NOTE.kind == NOTE_ALLOCATOR;
 }
 
 /* The C library is mapped beside any other allocator, which takes its place. */
@@ -21,7 +21,7 @@ static bool replaces(const struct standing_entry *new, const struct standing_ent
 	if (new->entry.type != old->entry.type)
 		return false;
 	return new->entry.type == EV_SETTINGS || yields_to(old, new) ||
-	       (new->entry.type == EV_ZONE_STATE &&new->entry.arg[0] == old->entry.arg[0]);
+	       (EV_ZONE_STATE == new->entry.type && old->entry.as.ZONE_STATE.zone == new->entry.as.ZONE_STATE.zone);
 }
 
 bool standing_add(struct standing *standing, const struct entry *entry)
@@ -36,20 +36,20 @@ bool standing_add(struct standing *standing, const struct entry *entry)
 		if (entry->type == EV_NOTE && old->entry.type == EV_NOTE &&
 		    (streq(old->text, text) || yields_to(&new, old)))
 			return false;
-		like_notes +=
-			entry->type == EV_NOTE && old->entry.type == EV_NOTE && old->entry.arg[0] == entry->arg[0];
+		like_notes += entry->type == EV_NOTE && old->entry.type == EV_NOTE &&
+			      old->entry.as.NOTE.kind == entry->as.NOTE.kind;
 		if (replaces(&new, old)) {
 			free(old->text);
 			vec_remove(&standing->entries, i);
 		}
 	}
-	if (like_notes == MAX_NOTES && entry->arg[0] == NOTE_WARNING) {
+	if (like_notes == MAX_NOTES && entry->as.NOTE.kind == NOTE_WARNING) {
 		free(text);
 		new.text = text = xstrdup("there were more warnings than each slice repeats");
 	}
 	new.entry.data[0] = bytes_of(text);
 	new.entry.flags = 0;
-	if (like_notes < MAX_NOTES + (entry->arg[0] == NOTE_WARNING)) {
+	if (like_notes < MAX_NOTES + (entry->as.NOTE.kind == NOTE_WARNING)) {
 		vec_push(&standing->entries, new);
 		text = NULL;
 	}

@@ -25,7 +25,7 @@ struct stream {
 static void acknowledge(struct stream *stream, const struct record *record)
 {
 	pthread_mutex_lock(&stream->lock);
-	stream->syncs_done = record_args(record)[0];
+	stream->syncs_done = record_args(record)->sync.number;
 	pthread_cond_broadcast(&stream->synced);
 	pthread_mutex_unlock(&stream->lock);
 }
@@ -105,7 +105,8 @@ void stream_sync(struct stream *stream, enum record_type type)
 	pthread_mutex_lock(&stream->lock);
 	uint64_t number = ++stream->syncs_sent;
 
-	inbox_add(stream->inbox, (struct record){.type = type, .args = 1}, &number, NULL);
+	inbox_add(stream->inbox, (struct record){.type = type, .args = 1}, &(union record_args){.sync.number = number},
+		  NULL);
 	while (stream->syncs_done < number)
 		pthread_cond_wait(&stream->synced, &stream->lock);
 	pthread_mutex_unlock(&stream->lock);

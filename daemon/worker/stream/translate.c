@@ -142,7 +142,7 @@ static bool fill(struct translator *translator, struct world_thread *thread, con
 	memset(entry->arg, 0, 4 * sizeof(*entry->arg));
 	/* Volatile, or the compiler makes it a string instruction, which is slow to start. */
 	for (unsigned i = 0; i < entry->arg_count; i++)
-		entry->arg[i] = ((const volatile uint64_t *)record_args(record))[i];
+		entry->arg[i] = ((const volatile uint64_t *)(record + 1))[i];
 	if (record->marks & RECORD_DATA_MASK)
 		fill_data(record, entry);
 	if (!record->frames && !(record->marks & RECORD_STACK))
@@ -157,7 +157,7 @@ static void follow_thread(struct world_thread *thread, const struct entry *entry
 {
 	switch (entry->type) {
 	case EV_SYSCALL_ENTRY:
-		thread->syscall = (int64_t)entry->arg[0];
+		thread->syscall = (int64_t)entry->as.SYSCALL_ENTRY.number;
 		thread->syscall_is_compat = entry->flags & ENTRY_COMPAT;
 		thread->syscall_since_ns = entry->time_ns;
 		break;
@@ -166,7 +166,7 @@ static void follow_thread(struct world_thread *thread, const struct entry *entry
 		thread->syscall_since_ns = 0;
 		break;
 	case EV_SWITCH_OUT:
-		thread->state = entry->arg[0];
+		thread->state = entry->as.SWITCH_OUT.state;
 		thread->stack = entry->stack;
 		break;
 	case EV_WAKEUP:
@@ -188,11 +188,11 @@ static void follow_thread(struct world_thread *thread, const struct entry *entry
 static void complete_join(struct world_thread *thread, struct entry *entry)
 {
 	if (entry->type == EV_BEFORE_PTHREAD_JOIN) {
-		const uint32_t *tid = map_get(&thread->process->tids, entry->arg[1]);
+		const uint32_t *tid = map_get(&thread->process->tids, entry->as.BEFORE_PTHREAD_JOIN.handle);
 
 		thread->joining = tid ? *tid : 0;
 	}
-	entry->arg[0] = thread->joining;
+	entry->as.BEFORE_PTHREAD_JOIN.child = thread->joining; /* AFTER has it in the same place */
 }
 
 /* The arguments that are a lock or a variable. */
@@ -205,11 +205,12 @@ static void name_objects(struct translator *translator, struct world_thread *thr
 			names_emit_object(&translator->names, thread, entry->arg[i]);
 }
 
-static void take_snapshot(struct translator *translator, struct world_thread *thread, const struct entry *entry)
+static void take_snapshot(struct translator *translator, struct world_thread *thread, const struct record *record,
+			  uint32_t stack)
 {
-	thread->state = entry->arg[0];
-	thread->stack = entry->stack;
-	thread->syscall = (int64_t)entry->arg[1];
+	thread->state = record_args(record)->snapshot.state;
+	thread->stack = stack;
+	thread->syscall = (int64_t)record_args(record)->snapshot.syscall;
 	world_emit_thread(&translator->world, thread);
 	if (translator->begun)
 		world_forget_thread(thread, unwatched(translator));
@@ -222,9 +223,9 @@ static void add_thread_event(struct translator *translator, struct world_thread 
 	case ZONE_SYSCALL:
 	case ZONE_SCHED:
 		if (entry->type == EV_SWITCH_OUT && thread->process->runs_go)
-			entry->arg[2] = 0;
+			entry->as.SWITCH_OUT.stack_used = 0;
 		/* The launcher stops a process in the middle of exec and clone, where it has no stack to speak of. */
-		if (entry->type == EV_SWITCH_OUT && entry->arg[0] == THREAD_TRACED)
+		if (entry->type == EV_SWITCH_OUT && entry->as.SWITCH_OUT.state == THREAD_TRACED)
 			entry->stack = 0;
 		follow_thread(thread, entry);
 		break;
@@ -242,7 +243,7 @@ static void add_thread_event(struct translator *translator, struct world_thread 
 		break;
 	default:
 		if (entry->type == EV_SYNC_THREAD) {
-			take_snapshot(translator, thread, entry);
+			take_snapshot(translator, thread, record, entry->stack);
 			return;
 		}
 	}
@@ -253,34 +254,52 @@ static void add_thread_event(struct translator *translator, struct world_thread 
 	}
 }
 
+static void learn_of_loss(struct translator *translator, struct args_of_DATA_LOSS *loss)
+{
+	translator->world.lossy |= loss->zone == ZONE_PROCESS;
+	if (loss->cause == LOSS_RING_FULL)
+		world_forget_states(&translator->world, STATE_ZONES);
+	else if (loss->zone != ZONE_PROCESS)
+		world_forget_states(&translator->world, ZONE_BIT(loss->zone));
+	loss->until = capture_time(translator, loss->until);
+}
+
+static void learn_of_zone(struct translator *translator, const struct args_of_ZONE_STATE *change)
+{
+	if (change->state == ZONE_ON) {
+		translator->zones |= ZONE_BIT(change->zone);
+		return;
+	}
+	translator->zones &= ~ZONE_BIT(change->zone);
+	world_forget_states(&translator->world, ZONE_BIT(change->zone));
+}
+
+static void learn_of_settings(struct translator *translator, const union record_args *args)
+{
+	if (translator->log_frequency != args->settings.log_frequency)
+		translator->slice_calls = 0;
+	translator->log_frequency = args->settings.log_frequency;
+	if (args->settings.level == LEVEL_OFF)
+		world_forget_states(&translator->world, STATE_ZONES);
+}
+
 /* Returns whether the entry is to be stored. */
-static bool learn_of_capture(struct translator *translator, struct entry *entry)
+static bool learn_of_capture(struct translator *translator, const struct record *record, struct entry *entry)
 {
 	switch (entry->type) {
 	case EV_DATA_LOSS:
-		translator->world.lossy |= entry->arg[3] == ZONE_PROCESS;
-		if (entry->arg[1] == LOSS_RING_FULL)
-			world_forget_states(&translator->world, STATE_ZONES);
-		else if (entry->arg[3] != ZONE_PROCESS)
-			world_forget_states(&translator->world, ZONE_BIT(entry->arg[3]));
-		/* fall through */
+		learn_of_loss(translator, &entry->as.DATA_LOSS);
+		return true;
 	case EV_COVERAGE_GAP:
-		entry->arg[2] = capture_time(translator, entry->arg[2]);
+		entry->as.COVERAGE_GAP.since = capture_time(translator, entry->as.COVERAGE_GAP.since);
 		return true;
 	case EV_ZONE_STATE:
-		translator->zones &= ~ZONE_BIT(entry->arg[0]);
-		translator->zones |= entry->arg[1] == ZONE_ON ? ZONE_BIT(entry->arg[0]) : 0;
-		if (entry->arg[1] != ZONE_ON)
-			world_forget_states(&translator->world, ZONE_BIT(entry->arg[0]));
+		learn_of_zone(translator, &entry->as.ZONE_STATE);
 		return standing_add(&translator->standing, entry);
 	case EV_SETTINGS:
-		entry->arg_count--;
-		if (translator->log_frequency != entry->arg[entry->arg_count])
-			translator->slice_calls = 0;
-		translator->log_frequency = entry->arg[entry->arg_count];
-		if (entry->arg[0] == LEVEL_OFF)
-			world_forget_states(&translator->world, STATE_ZONES);
-		/* fall through */
+		learn_of_settings(translator, record_args(record));
+		entry->arg_count = EVENT_ARG_COUNT(SETTINGS);
+		return standing_add(&translator->standing, entry);
 	case EV_NOTE:
 		return standing_add(&translator->standing, entry);
 	default:
@@ -306,7 +325,7 @@ static void add_event(struct translator *translator, struct world_thread *thread
 	bool is_void = zone == ZONE_LOCKWAIT || entry.type == EV_WAKEUP || entry.type == EV_MIGRATE ||
 		       entry.type == EV_SYNC_THREAD;
 
-	if (entry.tid ? !is_void : learn_of_capture(translator, &entry))
+	if (entry.tid ? !is_void : learn_of_capture(translator, record, &entry))
 		output_add(&translator->output, &entry);
 }
 
@@ -331,7 +350,7 @@ static void add_watch_hit(struct translator *translator, struct world_thread *th
 	}
 	struct bytes value = TAKE(entry.payload, (struct bytes){});
 
-	names_emit_object(&translator->names, thread, entry.arg[0]);
+	names_emit_object(&translator->names, thread, record_args(hit)->watch.address);
 	if (access.is_atomic)
 		entry.data[entry.data_count++] = bytes_of(access.opcode);
 	for (uint32_t after = 0; after < 2; after++)

@@ -101,16 +101,17 @@ static void check_thread(struct triggers *triggers, const struct trigger *trigge
 
 void triggers_see(struct triggers *triggers, struct world_thread *thread, const struct record *record)
 {
-	const uint64_t *arg = record_args(record);
+	const union record_args *args = record_args(record);
 	bool ends_wait = record->type == EV_LOCK_WAKE || record->type == EV_LOCK_WAIT_END;
 
 	VEC_FOREACH(trigger, &triggers->world->output->settings->dump_on) {
 		if (thread && (ends_wait || record->type == EV_SYSCALL_EXIT))
 			check_thread(triggers, trigger, thread);
 		else if (trigger->kind == TRIGGER_SIGNAL && record->type == EV_SIGNAL_RECEIVED &&
-			 arg[0] == trigger->value)
-			fire(triggers, "dump-on: thread %u got signal %u", record->tid, (unsigned)arg[0]);
-		else if (trigger->kind == TRIGGER_EXIT && record->type == RECORD_THREAD_EXIT && arg[EXIT_ARG_LAST] &&
+			 args->SIGNAL_RECEIVED.signal == trigger->value)
+			fire(triggers, "dump-on: thread %u got signal %u", record->tid,
+			     (unsigned)args->SIGNAL_RECEIVED.signal);
+		else if (trigger->kind == TRIGGER_EXIT && record->type == RECORD_THREAD_EXIT && args->exit.is_last &&
 			 thread && !world_process(triggers->world, thread->process->parent))
 			fire(triggers, "dump-on: process %u has exited", record->pid);
 	}

@@ -62,7 +62,7 @@ static void emit_wait(struct waits *waits, struct world_thread *thread, enum eve
 
 static void begin(struct waits *waits, struct world_thread *thread, const struct record *record, uint32_t stack)
 {
-	const struct futex_wait *futex = (const void *)record_args(record);
+	const struct futex_wait *futex = &record_args(record)->futex;
 	_free_ char *warning = NULL;
 	struct lock_identity lock = futexes_identify(&waits->futexes, thread->process, record, &warning);
 	struct world *world = waits->names->world;
@@ -97,24 +97,25 @@ void waits_add(struct waits *waits, struct world_thread *thread, const struct re
 {
 	struct world *world = waits->names->world;
 	struct world_wait *wait = &thread->wait, fresh;
-	const uint64_t *arg = record_args(record);
-	bool current = wait->futex == arg[0];
-	uint64_t object = current ? wait->object : arg[0];
+	const union record_args *args = record_args(record);
+	uint64_t futex = args->futex.address; /* every record of the zone begins with it */
+	bool current = wait->futex == futex;
+	uint64_t object = current ? wait->object : futex;
 
 	switch (record->type) {
 	case EV_LOCK_WAKE:
 		wait->woken |= current;
-		output_emit(
-			world->output,
-			(struct entry){.type = EV_LOCK_WAKE, .tid = thread->tid, .stack = stack, ARGS(object, arg[1])});
+		output_emit(world->output,
+			    (struct entry){ENTRY_OF(LOCK_WAKE, .object = object, .releaser = args->LOCK_WAKE.releaser),
+					   .tid = thread->tid, .stack = stack});
 		break;
 	case EV_LOCK_WAIT_END:
 		*wait = (struct world_wait){};
 		output_emit(world->output, (struct entry){.type = EV_LOCK_WAIT_END, .tid = thread->tid, ARGS(object)});
 		break;
 	case EV_LOCK_HOLDER:
-		if (current && !wait->woken && wait->since_ns == arg[2] &&
-		    holder_differs(world, thread, arg[1], &fresh)) {
+		if (current && !wait->woken && wait->since_ns == args->owner.wait_began_ns &&
+		    holder_differs(world, thread, args->owner.owner, &fresh)) {
 			*wait = fresh;
 			emit_wait(waits, thread, EV_LOCK_HOLDER);
 		}
@@ -144,8 +145,11 @@ static void check_holder(struct waits *waits, const struct world_thread *thread)
 		return;
 	owner = lock_owner_value(&wait->owner, owner);
 	if (holder_differs(waits->names->world, thread, owner, &fresh))
-		inbox_add(waits->inbox, (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = 3},
-			  (uint64_t[]){wait->futex, owner, wait->since_ns}, NULL);
+		inbox_add(waits->inbox,
+			  (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = RECORD_ARG_COUNT(owner)},
+			  &(union record_args){
+				  .owner = {.futex = wait->futex, .owner = owner, .wait_began_ns = wait->since_ns}},
+			  NULL);
 }
 
 void waits_tick(struct waits *waits)

@@ -92,22 +92,22 @@ static void remove_process(struct world *world, struct world_process *process)
 
 static struct world_process *add_process(struct world *world, const struct record *record, bool born)
 {
-	const uint64_t *arg = record_args(record);
-	const struct world_process *parent = world_process(world, arg[THREAD_ARG_PARENT_PID]);
+	const union record_args *args = record_args(record);
+	const struct world_process *parent = world_process(world, args->thread.parent_pid);
 	struct world_process *process = xcalloc(1, sizeof(*process));
 
 	*process = (struct world_process){
 		.pid = record->pid,
-		.parent = arg[THREAD_ARG_PARENT_PID],
-		.ns_pid = arg[THREAD_ARG_NS_PID],
-		.start_time = arg[THREAD_ARG_PROCESS_START_TIME],
+		.parent = args->thread.parent_pid,
+		.ns_pid = args->thread.ns_pid,
+		.start_time = args->thread.process_start_time,
 		.space = ++world->last_space,
 		.threads = MAP_OF(void *),
 		.tids = MAP_OF(uint32_t),
 		.named = MAP_OF(bool),
 	};
 	set_name(process->name, record);
-	if (parent && arg[THREAD_ARG_ORIGIN] == ORIGIN_FORK) {
+	if (parent && args->thread.origin == ORIGIN_FORK) {
 		VEC_FOREACH(image, &parent->images)
 			vec_push(&process->images, *image);
 		process->space = parent->perf_map ? process->space : parent->space;
@@ -136,16 +136,16 @@ static void index_thread(struct world *world, struct world_thread *thread)
 
 void world_add_thread(struct world *world, const struct record *record)
 {
-	const uint64_t *arg = record_args(record);
-	bool born = arg[THREAD_ARG_ORIGIN] != ORIGIN_FOUND && arg[THREAD_ARG_ORIGIN] != ORIGIN_JOINED;
+	const union record_args *args = record_args(record);
+	bool born = args->thread.origin != ORIGIN_FOUND && args->thread.origin != ORIGIN_JOINED;
 	struct world_process *process = world_process(world, record->pid);
 
 	/* The id has a new bearer, and the end of the old one was lost. */
-	if (process && process->start_time != arg[THREAD_ARG_PROCESS_START_TIME])
+	if (process && process->start_time != args->thread.process_start_time)
 		remove_process(world, TAKE_PTR(process));
 	struct world_thread *thread = world_thread(world, record->tid);
 
-	if (thread && thread->process == process && (!born || thread->start_time == arg[THREAD_ARG_START_TIME]))
+	if (thread && thread->process == process && (!born || thread->start_time == args->thread.start_time))
 		return;
 	if (thread)
 		remove_thread(world, thread);
@@ -153,12 +153,12 @@ void world_add_thread(struct world *world, const struct record *record)
 	thread = xcalloc(1, sizeof(*thread));
 	*thread = (struct world_thread){
 		.tid = record->tid,
-		.ns_tid = arg[THREAD_ARG_NS_TID],
+		.ns_tid = args->thread.ns_tid,
 		.process = process,
-		.parent = record->tid == record->pid ? -1 : (int64_t)arg[THREAD_ARG_PARENT],
-		.start_time = arg[THREAD_ARG_START_TIME],
-		.stack_size = arg[THREAD_ARG_STACK_SIZE],
-		.handle = arg[THREAD_ARG_HANDLE],
+		.parent = record->tid == record->pid ? -1 : (int64_t)args->thread.parent,
+		.start_time = args->thread.start_time,
+		.stack_size = args->thread.stack_size,
+		.handle = args->thread.handle,
 		.state = THREAD_STATE_UNKNOWN,
 		.syscall = -1,
 	};
@@ -168,8 +168,8 @@ void world_add_thread(struct world *world, const struct record *record)
 	index_thread(world, thread);
 	note_handle(process, thread->handle, thread->tid);
 	/* A first thread gets its handle only after exec. */
-	if (arg[THREAD_ARG_ORIGIN] == ORIGIN_CLONE)
-		note_handle(process, arg[THREAD_ARG_PARENT_HANDLE], arg[THREAD_ARG_PARENT]);
+	if (args->thread.origin == ORIGIN_CLONE)
+		note_handle(process, args->thread.parent_handle, args->thread.parent);
 	if (born)
 		output_emit(world->output, thread_entry(thread, EV_THREAD_START));
 	else
@@ -180,7 +180,7 @@ void world_end_thread(struct world *world, const struct record *record)
 {
 	struct world_thread *thread = world_thread(world, record->tid);
 	struct world_process *process = world_process(world, record->pid);
-	uint64_t is_last = record_args(record)[EXIT_ARG_LAST], status = record_args(record)[EXIT_ARG_STATUS];
+	uint64_t is_last = record_args(record)->exit.is_last, status = record_args(record)->exit.status;
 
 	if (thread)
 		remove_thread(world, thread);
@@ -195,8 +195,8 @@ void world_end_thread(struct world *world, const struct record *record)
 
 void world_exec(struct world *world, const struct record *record)
 {
-	const uint64_t *arg = record_args(record);
-	struct world_thread *thread = world_thread(world, arg[1]);
+	const union record_args *args = record_args(record);
+	struct world_thread *thread = world_thread(world, args->exec.old_tid);
 	struct world_process *process = world_process(world, record->pid);
 
 	if (!thread || thread->process != process)
@@ -209,7 +209,7 @@ void world_exec(struct world *world, const struct record *record)
 	thread->ns_tid = process->ns_pid;
 	thread->start_time = process->start_time;
 	thread->parent = -1;
-	thread->stack_size = arg[2];
+	thread->stack_size = args->exec.stack_size;
 	thread->handle = 0;
 	set_name(thread->name, record);
 	set_name(process->name, record);
@@ -217,7 +217,7 @@ void world_exec(struct world *world, const struct record *record)
 	process->generation++;
 	output_emit(world->output, (struct entry){.type = EV_PROCESS_EXEC,
 						  .tid = process->pid,
-						  ARGS(process->pid, arg[1], process->generation),
+						  ARGS(process->pid, args->exec.old_tid, process->generation),
 						  .data = {record_string(record, 0), record_string(record, 1)},
 						  .data_count = 2});
 }
@@ -226,7 +226,7 @@ void world_rename(struct world *world, const struct record *record)
 {
 	struct world_thread *thread = world_thread(world, record->tid);
 
-	bool only_if_news = record->args;
+	bool only_if_news = record->args && record_args(record)->name.only_if_new;
 
 	if (!thread ||
 	    (only_if_news && strncmp(thread->name, (const char *)record_data(record).data, sizeof(thread->name)) == 0))

@@ -60,7 +60,7 @@ void images_map(struct world *world, const struct record *record)
 	struct world_process *process = world_process(world, record->pid);
 	struct world_image image;
 
-	if (!process || !record_args(record)[MAP_ARG_START] || !describe(world, record, &image))
+	if (!process || !record_args(record)->map.start || !describe(world, record, &image))
 		return;
 	for (size_t i = process->images.count; i-- > 0;) {
 		const struct world_image *old = &process->images.items[i];
@@ -82,8 +82,9 @@ void images_map(struct world *world, const struct record *record)
 void images_unmap(struct world *world, const struct record *record)
 {
 	struct world_process *process = world_process(world, record->pid);
-	const uint64_t *arg = record_args(record);
-	uint64_t start = arg[0], end = arg[1], empty_ns = record->args > 2 ? arg[2] : UINT64_MAX;
+	const union record_args *args = record_args(record);
+	uint64_t start = args->unmap.start, end = args->unmap.end;
+	uint64_t empty_ns = record->args == RECORD_ARG_COUNT(unmap) ? args->unmap.empty_ns : UINT64_MAX;
 
 	for (size_t i = process ? process->images.count : 0; i-- > 0;) {
 		const struct world_image *image = &process->images.items[i];

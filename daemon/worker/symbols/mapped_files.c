@@ -171,10 +171,10 @@ const struct mapped_file *files_get(struct files *files, int dir_fd, const struc
 
 const struct mapped_file *files_get_recorded(struct files *files, const struct record *record, struct mapping *mapping)
 {
-	const uint64_t *arg = record_args(record);
+	const union record_args *args = record_args(record);
 	_close_ int dir_fd = proc_open(record->pid, NULL);
 
-	*mapping = (struct mapping){arg[MAP_ARG_START], arg[MAP_ARG_END], arg[MAP_ARG_OFFSET], arg[MAP_ARG_INODE],
+	*mapping = (struct mapping){args->map.start, args->map.end, args->map.offset, args->map.inode,
 				    record_path(record)};
 	return files_get(files, dir_fd, mapping);
 }
