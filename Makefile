@@ -1,6 +1,8 @@
 # Builds build/tracerd and build/tracectl. Sources are found by directory; every other job has a file in mk/.
 VERSION := 0.1.0
 BUILD ?= build
+# The processor. Of the folders in each arch/, only the one of this name is built.
+ARCH ?= x86_64
 
 CLANG ?= clang
 # Debian keeps bpftool outside an ordinary user's PATH.
@@ -16,7 +18,7 @@ LIB_LIBS := -Wl,--as-needed -pthread -lprotobuf-c -lzstd -ldw -lelf -liberty -lm
 DAEMON_LIBS := $(LIB_LIBS) -lbpf -lZydis -lcap -lsystemd
 CLI_LIBS := $(LIB_LIBS) -lz
 
-sources = $(sort $(shell find $(1) -name '*.c'))
+sources = $(sort $(shell find $(1) -name '*.c' \( ! -path '*/arch/*/*' -o -path '*/arch/$(ARCH)/*' \)))
 PROTO_C := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.proto))
 LIB_SRC := $(call sources,lib proto) $(PROTO_C)
 DAEMON_SRC := $(call sources,daemon)

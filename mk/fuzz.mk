@@ -23,7 +23,7 @@ $(FUZZ_DIR)/obj/%.o: %.c | $(GENERATED)
 		-fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
 
 # Instrumented code is slow to compile, so a target gets only the sources whose ordinary objects it links.
-# The two programs may each have a function of one name, so it links only the program whose headers it includes.
+# The two programs may each have a function of one name, so the daemon comes first if a target includes its headers.
 $(FUZZ_DIR)/daemon.a: $(call objects,$(filter-out cli/%,$(FUZZ_SRC)))
 $(FUZZ_DIR)/cli.a: $(call objects,$(filter-out daemon/%,$(FUZZ_SRC)))
 $(FUZZ_DIR)/daemon.a $(FUZZ_DIR)/cli.a:
@@ -34,7 +34,7 @@ $(FUZZ_DIR)/daemon.a $(FUZZ_DIR)/cli.a:
 $(BUILD)/obj/tests/fuzz/%.o: BASE_FLAGS += -Wno-missing-prototypes
 
 $(FUZZ_DIR)/%.sources: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(FUZZ_DIR)/daemon.a $(FUZZ_DIR)/cli.a
-	@$(LD) -r -t -t -o $@.o $< $(FUZZ_DIR)/$(if $(findstring daemon/,$(file <$(<:.o=.d))),daemon,cli).a >$@.trace
+	@$(LD) -r -t -t -o $@.o $< $(if $(findstring daemon/,$(file <$(<:.o=.d))),$(FUZZ_DIR)/daemon.a) $(FUZZ_DIR)/cli.a >$@.trace
 	@for source in $(FUZZ_SRC); do if grep -qF "obj/$${source%.c}.o" $@.trace; then echo "$$source"; fi; done >$@
 	@rm -f $@.o $@.trace
 

@@ -83,7 +83,10 @@ static int start_loop(struct ptrace_hold *hold, pid_t pid, enum hold_reach reach
 		return -errno;
 	hold->tally = shared;
 
-	int r = open_pair(&daemon_end, &loop_end) ?: open_pair(&result_in, &result_out);
+	int r = open_pair(&daemon_end, &loop_end);
+	if (r < 0)
+		return r;
+	r = open_pair(&result_in, &result_out);
 	if (r < 0)
 		return r;
 

@@ -1,20 +1,18 @@
 #include "cli/launch/ptrace_loop.h"
 
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/arch/loader_syscalls.h"
 #include "cli/launch/program_traits.h"
 #include "lib/base/pids.h"
 #include "lib/control/client.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
-#define I386_MMAP2 192
 /* Where loader and libc are one, loading is taken to be over after this many syscalls that map no code. */
 #define QUIET_SYSCALL_LIMIT 256
 
@@ -128,18 +126,16 @@ static void on_exec(struct ptrace_loop *loop, pid_t pid)
 
 static bool maps_code(const struct __ptrace_syscall_info *info)
 {
-	return info->entry.nr == (info->arch == AUDIT_ARCH_I386 ? I386_MMAP2 : SYS_mmap) &&
-	       (info->entry.args[2] & PROT_EXEC) && !(info->entry.args[3] & MAP_ANONYMOUS);
+	return syscall_is_mmap(info->arch, info->entry.nr) && (info->entry.args[2] & PROT_EXEC) &&
+	       !(info->entry.args[3] & MAP_ANONYMOUS);
 }
 
 static bool is_loader_at_work(const struct tracee *tracee, const struct __ptrace_syscall_info *info)
 {
-	uint64_t nr = info->entry.nr;
-
 	if (info->instruction_pointer < tracee->loader.start || info->instruction_pointer >= tracee->loader.end)
 		return false;
-	return !tracee->loader.is_libc || (tracee->quiet_syscalls < QUIET_SYSCALL_LIMIT && nr != SYS_execve &&
-					   nr != SYS_execveat && nr != SYS_clone && nr != SYS_fork);
+	return !tracee->loader.is_libc ||
+	       (tracee->quiet_syscalls < QUIET_SYSCALL_LIMIT && !syscall_starts_task(info->entry.nr));
 }
 
 static void on_code_mapped(struct ptrace_loop *loop, pid_t pid, struct tracee *tracee)

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "cli/symbols/debug_dir.h"
+#include "cli/symbols/linker_map.h"
 #include "cli/term/console.h"
 #include "lib/base/map.h"
-#include "lib/elf/debug_dir.h"
-#include "lib/elf/linker_map.h"
 #include "lib/text/escape.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"

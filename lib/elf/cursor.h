@@ -67,6 +67,12 @@ static inline uint64_t cursor_sleb(struct cursor *cursor)
 	return cursor_leb(cursor, true);
 }
 
+/* Splits off as many bytes as the ULEB128 number before them says. */
+static inline struct cursor cursor_take_block(struct cursor *cursor)
+{
+	return cursor_take(cursor, cursor_uleb(cursor));
+}
+
 static inline const char *cursor_string(struct cursor *cursor)
 {
 	struct cursor text = cursor_take(cursor, strnlen((const char *)cursor->at, cursor->left) + 1);

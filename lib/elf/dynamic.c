@@ -1,5 +1,4 @@
-/* The tables that the loader uses: dynamic symbols, versions and relocations. They need no section headers. */
-#include "lib/elf/code.h"
+/* The tables that the loader uses: dynamic symbols and their versions. They need no section headers. */
 #include "lib/elf/cursor.h"
 #include "lib/elf/file.h"
 
@@ -45,7 +44,7 @@ static uint64_t count_symbols(const struct elf_file *file, size_t entry_size)
 	return gnu_hash ? count_by_gnu_hash(file, gnu_hash) : 0;
 }
 
-static struct blob load_tagged(const struct elf_file *file, int64_t tag, uint64_t size)
+struct blob file_load_tagged(const struct elf_file *file, int64_t tag, uint64_t size)
 {
 	uint64_t address = file_dynamic(file, tag);
 
@@ -57,9 +56,9 @@ void symbol_table_load_dynamic(const struct elf_file *file, struct symbol_table 
 	size_t entry_size = file->is_class64 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
 	uint64_t count = count_symbols(file, entry_size);
 
-	table->entries = load_tagged(file, DT_SYMTAB, count * entry_size);
-	table->strings = load_tagged(file, DT_STRTAB, file_dynamic(file, DT_STRSZ));
-	table->versions = load_tagged(file, DT_VERSYM, count * sizeof(Elf64_Versym));
+	table->entries = file_load_tagged(file, DT_SYMTAB, count * entry_size);
+	table->strings = file_load_tagged(file, DT_STRTAB, file_dynamic(file, DT_STRSZ));
+	table->versions = file_load_tagged(file, DT_VERSYM, count * sizeof(Elf64_Versym));
 }
 
 void symbol_table_free(struct symbol_table *table)
@@ -84,76 +83,4 @@ bool elf_file_has_version(struct elf_file *file, const char *version)
 		    elf_file_read(file, strings + names.vda_name, name, size) && memcmp(name, version, size) == 0)
 			return true;
 	return false;
-}
-
-bool elf_file_pointer(const struct elf_file *file, uint64_t slot, uint64_t *address)
-{
-	_blob_ struct blob table = load_tagged(file, DT_RELA, file_dynamic(file, DT_RELASZ));
-	const Elf64_Rela *relocations = (const Elf64_Rela *)table.data;
-
-	if (!file->layout.is_64bit)
-		return false;
-	for (size_t i = 0; i < table.size / sizeof(*relocations); i++) {
-		if (relocations[i].r_offset != slot)
-			continue;
-		if (ELF64_R_TYPE(relocations[i].r_info) != R_X86_64_RELATIVE)
-			return false;
-		*address = relocations[i].r_addend;
-		return true;
-	}
-	return elf_file_read(file, slot, address, sizeof(*address));
-}
-
-static bool binds_slot_to(const Elf64_Rela *relocation, const struct symbol_table *symbols, const char *name)
-{
-	uint64_t type = ELF64_R_TYPE(relocation->r_info), index = ELF64_R_SYM(relocation->r_info);
-	uint64_t name_at;
-
-	if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
-	    index >= symbols->entries.size / sizeof(Elf64_Sym))
-		return false;
-	name_at = ((const Elf64_Sym *)symbols->entries.data)[index].st_name;
-	return name_at < symbols->strings.size && streq((const char *)symbols->strings.data + name_at, name);
-}
-
-bool elf_file_slot_function(const struct elf_file *file, uint64_t slot, struct elf_function *function)
-{
-	_cleanup_(symbol_table_free) struct symbol_table symbols = {0};
-	_blob_ struct blob table = load_tagged(file, DT_JMPREL, file_dynamic(file, DT_PLTRELSZ));
-	const Elf64_Rela *relocations = (const Elf64_Rela *)table.data;
-
-	symbol_table_load_dynamic(file, &symbols);
-	for (size_t i = 0; file->layout.is_64bit && i < table.size / sizeof(*relocations); i++) {
-		uint64_t index = ELF64_R_SYM(relocations[i].r_info);
-
-		if (relocations[i].r_offset != slot || index >= symbols.entries.size / sizeof(Elf64_Sym))
-			continue;
-		const Elf64_Sym *symbol = (const Elf64_Sym *)symbols.entries.data + index;
-
-		if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
-			return false;
-		*function = (struct elf_function){.start = symbol->st_value, .end = symbol->st_value + symbol->st_size};
-		return true;
-	}
-	return false;
-}
-
-size_t elf_file_import_slots(const struct elf_file *file, const char *name, uint64_t *slots, size_t room)
-{
-	static const int64_t tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
-	_cleanup_(symbol_table_free) struct symbol_table symbols = {0};
-	size_t count = 0;
-
-	if (!file->layout.is_64bit)
-		return 0;
-	symbol_table_load_dynamic(file, &symbols);
-	for (size_t t = 0; t < ARRAY_SIZE(tags); t++) {
-		_blob_ struct blob table = load_tagged(file, tags[t][0], file_dynamic(file, tags[t][1]));
-		const Elf64_Rela *relocations = (const Elf64_Rela *)table.data;
-
-		for (size_t i = 0; i < table.size / sizeof(*relocations) && count < room; i++)
-			if (binds_slot_to(&relocations[i], &symbols, name))
-				slots[count++] = relocations[i].r_offset;
-	}
-	return count;
 }

@@ -10,7 +10,7 @@ struct elf_layout {
 	uint64_t data_start, data_size, bss_start, bss_size;
 	struct bytes build_id;
 	const char *soname; /* "" if it has none */
-	bool is_64bit;      /* x86-64; a 32-bit file has a layout and symbols, but no unwind rules or probe sites */
+	bool is_64bit;      /* and for this processor. Any other file has no unwind rules or probe sites. */
 	bool is_program;    /* an executable, position-independent or not; libc.so.6 is not one */
 	bool is_static, is_go;
 	bool has_symtab; /* its own, or its debug file's */
@@ -38,6 +38,9 @@ const struct elf_layout *elf_file_layout(const struct elf_file *file);
  * may be rounded down to a page. */
 bool elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t *offset);
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
+
+/* Bytes as they are loaded, before relocation. False unless one segment holds them all. */
+bool elf_file_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size);
 
 /* The defined symbol of that name, in its default version. */
 bool elf_file_lookup(struct elf_file *file, const char *name, struct elf_symbol *symbol);

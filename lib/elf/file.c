@@ -1,6 +1,5 @@
 /* Opening an ELF file, and reading parts of it. */
 #include "lib/elf/file.h"
-#include "lib/elf/code.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -268,8 +267,8 @@ int elf_file_open(int fd, struct elf_file **file, struct error *error)
 	int r;
 
 	pthread_mutex_init(&opened->symbols_lazy.lock, NULL);
-	pthread_mutex_init(&opened->frames_lazy.lock, NULL);
-	pthread_mutex_init(&opened->jumps_lazy.lock, NULL);
+	pthread_mutex_init(&opened->unwind.lazy.lock, NULL);
+	pthread_mutex_init(&opened->far_jumps.lazy.lock, NULL);
 	opened->fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
 	if (opened->fd < 0 || fstat(opened->fd, &status) < 0)
 		return error_set(error, errno, "cannot read the ELF file: %m");
@@ -285,6 +284,12 @@ int elf_file_open(int fd, struct elf_file **file, struct error *error)
 	return 0;
 }
 
+static void derived_table_free(struct derived_table *table)
+{
+	if (table->data)
+		table->destroy(table->data);
+}
+
 void elf_file_free(struct elf_file *file)
 {
 	if (!file)
@@ -294,9 +299,8 @@ void elf_file_free(struct elf_file *file)
 		blob_free(strings);
 	vec_free(&file->symbols.strings);
 	vec_free(&file->symbols.all);
-	vec_free(&file->frames.all);
-	vec_free(&file->frames.rows);
-	vec_free(&file->jumps);
+	derived_table_free(&file->unwind);
+	derived_table_free(&file->far_jumps);
 	vec_free(&file->segments);
 	vec_free(&file->sections);
 	vec_free(&file->dynamic);

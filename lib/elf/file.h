@@ -1,10 +1,9 @@
-/* The inside of an elf_file, for lib/elf alone. Files are read with pread, never mapped: a mapping of a file that
- * somebody truncates would kill us with SIGBUS. A table that is past its limit is treated as absent. */
+/* The inside of an elf_file, for the code that parses its tables. Files are read with pread, never mapped: a mapping of
+ * a file that somebody truncates would kill us with SIGBUS. A table that is past its limit is treated as absent. */
 #pragma once
 
 #include "lib/base/vec.h"
 #include "lib/elf/elf.h"
-#include "lib/elf/unwind.h"
 
 #include <gelf.h>
 #include <pthread.h>
@@ -16,7 +15,6 @@
 #define ELF_MAX_TABLE_BYTES (256 * MIB)
 #define ELF_MAX_SMALL_TABLE_BYTES MIB /* notes, section names, the dynamic table, version definitions */
 #define ELF_MAX_SYMBOLS (4U << 20)
-#define ELF_MAX_UNWIND_ROWS (16U << 20)
 #define ELF_PAGE_BYTES UINT64_C(4096)
 
 /* A part of the file, in memory, with a zero byte after it. Empty if it could not be read. */
@@ -66,21 +64,11 @@ struct symbols {
 	VEC(struct blob) strings;
 };
 
-/* Code that one entry of the unwind information describes. */
-struct frame {
-	uint32_t start, end;
-	uint32_t first_row;
-	uint32_t row_count : 30, has_handlers : 1;
-	uint32_t is_filler : 1; /* made up by us, for code that the file does not describe */
-};
-
-struct frames {
-	VEC(struct frame) all;
-	VEC(struct unwind_row) rows;
-};
-
-struct far_jump {
-	uint32_t target, source;
+/* A table that only the worker builds, and whose type only its builder knows. The file owns it. */
+struct derived_table {
+	struct lazy lazy;
+	void *data;
+	void (*destroy)(void *data);
 };
 
 struct elf_file {
@@ -96,11 +84,9 @@ struct elf_file {
 	struct blob section_names;
 	struct elf_file *debug;
 
-	struct lazy symbols_lazy, frames_lazy, jumps_lazy;
+	struct lazy symbols_lazy;
 	struct symbols symbols;
-	struct frames frames; /* by address, without overlaps */
-	VEC(struct far_jump) jumps;
-	bool knows_jumps;
+	struct derived_table unwind, far_jumps;
 };
 
 void lazy_build(struct elf_file *file, struct lazy *lazy, void (*build)(struct elf_file *file));
@@ -117,6 +103,8 @@ const struct section *file_section_of_type(const struct elf_file *file, unsigned
 const GElf_Phdr *file_segment_of_type(const struct elf_file *file, unsigned type);
 /* The value of a tag in the dynamic table, or 0. */
 uint64_t file_dynamic(const struct elf_file *file, int64_t tag);
+/* The table whose address is the value of that tag. */
+struct blob file_load_tagged(const struct elf_file *file, int64_t tag, uint64_t size);
 bool file_is_code(const struct elf_file *file, uint64_t address);
 
 /* Fills in the layout from the headers. */
@@ -138,24 +126,6 @@ struct symbol_table {
 
 void symbol_table_load_dynamic(const struct elf_file *file, struct symbol_table *table);
 void symbol_table_free(struct symbol_table *table);
-
-/* Appends what .eh_frame or .debug_frame describes, in the order of the section. */
-void cfi_read(const struct blob *section, bool is_eh_frame, struct frames *frames);
-/* The address that .eh_frame_hdr gives for .eh_frame, or 0. */
-uint64_t cfi_find_eh_frame(const struct blob *header);
-/* For the readers of unwind information: rows go to the frame that was begun last, in order. */
-bool frames_begin(struct frames *frames, uint64_t start, uint64_t size, bool has_handlers);
-void frames_add_row(struct frames *frames, uint64_t address, unsigned rule);
-
-struct elf_function;
-/* The first function with unwind information that ends after the address. */
-bool file_frame_after(struct elf_file *file, uint64_t address, struct elf_function *function);
-
-/* Go's own function table, which survives stripping. False if there is none in a format that we know. */
-bool go_read_frames(const struct elf_file *file, struct frames *frames);
-/* Calls `add` for each function. Returns the memory that holds the names. */
-struct blob go_read_functions(const struct elf_file *file, void (*add)(void *context, const struct elf_symbol *symbol),
-			      void *context);
 
 struct elf_file *file_open_regular(int path_fd);
 bool file_has_build_id(const struct elf_file *file, struct bytes build_id);

@@ -1,4 +1,5 @@
 /* What the headers, notes and dynamic table say about a file as a whole. */
+#include "lib/arch/host.h"
 #include "lib/elf/cursor.h"
 #include "lib/elf/file.h"
 
@@ -145,7 +146,7 @@ int layout_read(struct elf_file *file, const GElf_Ehdr *header, struct error *er
 	read_dynamic(file);
 	read_soname(file);
 	layout->entry = header->e_entry;
-	layout->is_64bit = file->is_class64 && header->e_machine == EM_X86_64;
+	layout->is_64bit = file->is_class64 && header->e_machine == host_processor.elf_machine;
 	/* Older linkers do not flag a position-independent program. Libraries that can be run have a soname. */
 	layout->is_program = header->e_type == ET_EXEC || (file_dynamic(file, DT_FLAGS_1) & DF_1_PIE) ||
 			     (has_loader && !*layout->soname);

@@ -2,6 +2,7 @@
 #include "lib/elf/bisect.h"
 #include "lib/elf/cursor.h"
 #include "lib/elf/file.h"
+#include "lib/elf/go.h"
 
 #define VERSION_HIDDEN 0x8000
 /* These bound the work that a crafted table can cause. Real tables stay far below them. */

@@ -1,12 +1,14 @@
 /* All that is read from a target's files: ELF headers, symbols, unwind rules, probe sites and maps of names. */
+#include "cli/symbols/linker_map.h"
 #include "daemon/worker/arch/sites_hooks.h"
 #include "daemon/worker/arch/sites_memory.h"
-#include "lib/elf/code.h"
-#include "lib/elf/linker_map.h"
-#include "lib/elf/match.h"
-#include "lib/elf/perf_map.h"
-#include "lib/elf/unwind.h"
-#include "lib/elf/usdt.h"
+#include "daemon/worker/arch/usdt_operands.h"
+#include "daemon/worker/arch/x86_64/far_jumps.h"
+#include "daemon/worker/elf/code.h"
+#include "daemon/worker/elf/match.h"
+#include "daemon/worker/elf/unwind.h"
+#include "daemon/worker/elf/usdt.h"
+#include "daemon/worker/symbols/perf_map.h"
 
 #include <assert.h>
 #include <sys/mman.h>

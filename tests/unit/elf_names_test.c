@@ -1,7 +1,7 @@
 /* Demangling, patterns, and names from linker maps and from JIT compilers. */
-#include "lib/elf/linker_map.h"
-#include "lib/elf/match.h"
-#include "lib/elf/perf_map.h"
+#include "cli/symbols/linker_map.h"
+#include "daemon/worker/elf/match.h"
+#include "daemon/worker/symbols/perf_map.h"
 #include "tests/unit/elf_fixture.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Layouts, symbols and debug files. */
-#include "lib/elf/debug_dir.h"
-#include "lib/elf/unwind.h"
+#include "cli/symbols/debug_dir.h"
+#include "daemon/worker/elf/unwind.h"
 #include "tests/unit/elf_fixture.h"
 
 #include <dlfcn.h>

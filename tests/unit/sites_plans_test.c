@@ -1,8 +1,9 @@
 /* The plans for instrumented functions, memory accesses and USDT probes. */
 #include "daemon/worker/arch/sites_hooks.h"
 #include "daemon/worker/arch/sites_memory.h"
+#include "daemon/worker/arch/usdt_operands.h"
 #include "daemon/worker/attach/plan.h"
-#include "lib/elf/usdt.h"
+#include "daemon/worker/elf/usdt.h"
 #include "tests/unit/elf_fixture.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Entry sites and exits: on functions made for the purpose, and on whole libraries against objdump. */
 #include "daemon/worker/arch/sites_memory.h"
 #include "daemon/worker/arch/x86_64/body.h"
+#include "daemon/worker/elf/code.h"
 #include "lib/base/map.h"
-#include "lib/elf/code.h"
 #include "tests/unit/elf_fixture.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Unwind tables, against libdw's reading of the same files. */
-#include "lib/elf/code.h"
-#include "lib/elf/unwind.h"
+#include "daemon/worker/elf/code.h"
+#include "daemon/worker/elf/unwind.h"
 #include "tests/unit/elf_fixture.h"
 
 #include <dwarf.h>

@@ -8,15 +8,20 @@ struct extent {
 	uint64_t start, end;
 };
 
+static inline bool extent_holds(struct extent extent, uint64_t address)
+{
+	return address >= extent.start && address < extent.end;
+}
+
 struct site {
 	uint64_t address;
 	bool emulated; /* the kernel emulates the instruction; else it single-steps it, at many times the cost */
 };
 
-/* The first instruction of the entry block that the kernel emulates and at which the stack pointer, rbp, memory and
- * the registers in `argument_mask` (bit 0 for the first argument) are as they were at the entry, and which runs once
- * for each call. Falls back to the entry. Fails with -EOPNOTSUPP if that cannot be probed either, or
- * with -ENOEXEC if there is no x86-64 code. */
+/* The first instruction of the entry block that the kernel emulates and at which the stack and frame pointers, memory
+ * and the registers in `argument_mask` (bit 0 for the first argument) are as they were at the entry, and which runs
+ * once for each call. Falls back to the entry. Fails with -EOPNOTSUPP if that cannot be probed either, or with -ENOEXEC
+ * if there is no code for this processor. */
 int site_choose(struct elf_file *file, struct extent function, unsigned argument_mask, struct site *site);
 
 /* Moves the site that site_choose gave to another that sees the same call, but for one `push` if `after_push` is set.

@@ -4,7 +4,7 @@
 
 #include "daemon/worker/arch/sites.h"
 
-/* There, rdi is the function and rsi is its return address. */
+/* There, the hook's first argument is the function, and its second is the function's return address. */
 struct hook_site {
 	struct site site;
 	bool is_exit;

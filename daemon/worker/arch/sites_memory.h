@@ -10,8 +10,8 @@ struct access {
 	const char *opcode; /* "mov", "cmpxchg"; static */
 	unsigned size;
 	bool reads, writes;
-	bool is_atomic; /* it has a lock prefix, or is xchg */
-	bool is_stack;  /* through rsp, or through rbp where that is the frame pointer */
+	bool is_atomic; /* it reads and writes in one indivisible step */
+	bool is_stack;  /* through the stack pointer, or the frame pointer where the function keeps one */
 	struct address_recipe recipe;
 	/* The instruction itself or, if that cannot be probed, the one before it. It fires once before each access, and
 	 * the recipe holds there. If there is no such place its address is 0, and `after` must give both events. */

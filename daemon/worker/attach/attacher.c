@@ -2,8 +2,9 @@
 
 #include <unistd.h>
 
+#include "daemon/worker/arch/instructions.h"
 #include "daemon/worker/arch/shadow_stack.h"
-#include "daemon/worker/arch/x86_64/insn_safety.h"
+#include "daemon/worker/arch/watchpoints.h"
 #include "daemon/worker/attach/patches.h"
 #include "daemon/worker/attach/plan.h"
 #include "daemon/worker/clock.h"
@@ -23,7 +24,7 @@ void attacher_init(struct attacher *attacher, const struct prober_config *config
 {
 	insn_set_hazards((struct probe_hazards){
 		.shadow_stacks = shadow_stacks_are_offered(),
-		.emulated_watchpoints = config->settings->watches.count && watches_are_emulated(),
+		.emulated_watchpoints = config->settings->watches.count && watchpoints_are_emulated(),
 	});
 	attacher->config = *config;
 	attacher->rules = rules_new(config->kernel);

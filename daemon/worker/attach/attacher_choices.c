@@ -1,6 +1,7 @@
 /* The attacher's part in the zones whose probes the user chooses: function, memory and user. */
 #include <bpf/bpf.h>
 
+#include "daemon/worker/arch/watchpoints.h"
 #include "daemon/worker/attach/attacher.h"
 #include "proto/events.h"
 
@@ -114,7 +115,7 @@ bool attacher_watch(struct attacher *attacher, struct probed_process *process, i
 			added |= add_watch(attacher, process, dir_fd, mappings, i);
 	if (added)
 		attacher->working_zones |= ZONE_BIT(ZONE_MEMORY);
-	if (added && watches_are_emulated())
+	if (added && watchpoints_are_emulated())
 		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_MEMORY,
 			   "the processor is emulated, and may report one access to a watched variable several times");
 	return added;

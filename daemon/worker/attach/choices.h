@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/worker/attach/plan.h"
-#include "lib/elf/match.h"
+#include "daemon/worker/elf/match.h"
 
 /* Over all files and processes so far. */
 struct choices_found {

@@ -3,23 +3,17 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "daemon/worker/arch/x86_64/insn.h"
-
-#define BREAKPOINT 0xcc
+#include "daemon/worker/arch/instructions.h"
 
 static bool is_patched(int memory_fd, uint64_t address, int file_fd, uint64_t offset)
 {
-	uint8_t stored[INSN_MAX_BYTES], loaded[INSN_MAX_BYTES];
-	ssize_t size = pread(file_fd, stored, sizeof(stored), offset);
-	struct insn insn;
+	uint8_t stored[INSTRUCTION_MAX_BYTES], loaded[INSTRUCTION_MAX_BYTES];
+	ssize_t stored_size = pread(file_fd, stored, sizeof(stored), offset);
+	ssize_t loaded_size = pread(memory_fd, loaded, sizeof(loaded), address);
 
-	if (size <= 0 || !insn_decode((struct bytes){.data = stored, .size = size}, address, &insn) ||
-	    pread(memory_fd, loaded, insn.length, address) != insn.length)
-		return false;
-	/* Another probe's, which the kernel shares with ours. */
-	if (loaded[0] == BREAKPOINT)
-		loaded[0] = stored[0];
-	return memcmp(stored, loaded, insn.length) != 0;
+	return stored_size > 0 && loaded_size > 0 &&
+	       instruction_is_patched((struct bytes){.data = stored, .size = stored_size},
+				      (struct bytes){.data = loaded, .size = loaded_size});
 }
 
 static bool mapping_is_patched(int memory_fd, const struct mapping *mapping, int file_fd, const struct plan *plan)

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "daemon/worker/arch/x86_64/body.h"
+#include "daemon/worker/arch/instructions.h"
 
 void plan_free(struct plan *plan)
 {
@@ -25,15 +25,13 @@ void plan_note(struct plan *plan, enum note_kind kind, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	vec_push(&plan->notes, (struct plan_note){kind, xstrdup(text)});
+	vec_push(&plan->notes, (struct plan_note){.kind = kind, .text = xstrdup(text)});
 }
 
 /* Every probe passes here, so a planner's mistake costs an event and not the target. */
 static bool find_offset(struct plan *plan, const struct mapped_file *file, uint64_t address, uint64_t *offset)
 {
-	struct insn_detail detail;
-
-	if (insn_read(file->elf, address, &detail) && detail.insn.probing != PROBING_REFUSED)
+	if (instruction_may_be_probed(file->elf, address))
 		return elf_file_code_offset(file->elf, address, offset);
 	plan_note(plan, NOTE_WARNING,
 		  "the instruction at 0x%" PRIx64 " in %s cannot be probed safely, so its events are missing", address,
@@ -81,7 +79,8 @@ void plan_refuse(struct plan *plan, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(why.text, sizeof(why.text), format, args);
 	va_end(args);
-	plan->refusal = plan->refusal ?: xstrdup(why.text);
+	if (!plan->refusal)
+		plan->refusal = xstrdup(why.text);
 }
 
 size_t plan_probe_count(const struct plan *plan)

@@ -1,9 +1,9 @@
 /* The functions of the pthread and heap zones, and how each library's version of them may be probed. */
+#include "daemon/worker/arch/instructions.h"
 #include "daemon/worker/arch/reentries.h"
-#include "daemon/worker/arch/x86_64/body.h"
 #include "daemon/worker/attach/plan.h"
+#include "daemon/worker/elf/code.h"
 #include "daemon/worker/libc/libc.h"
-#include "lib/elf/code.h"
 
 #define MAX_TAIL_FUNCTIONS 16
 
@@ -134,14 +134,12 @@ static size_t add_memset_jumps(struct planner *planner, const struct exits *exit
 {
 	union call_cookie cookie = {.heap = true, .first = POINT_JUMP_TO_MEMSET};
 	struct elf_file *elf = planner->file->elf;
-	struct insn_detail detail;
 	struct elf_function own;
 	size_t count = 0;
 	uint64_t slot;
 
 	VEC_FOREACH(jump, &exits->jumps)
-		if (insn_read(elf, jump->address, &detail) && detail.insn.flow == FLOW_JUMP &&
-		    plt_entry_slot(elf, detail.insn.target, &slot) && !elf_file_slot_function(elf, slot, &own))
+		if (instruction_jumps_to_plt(elf, jump->address, &slot) && !elf_file_slot_function(elf, slot, &own))
 			count += plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, jump->address, cookie.bits);
 	return count;
 }

@@ -1,10 +1,10 @@
 /* The function zone: the functions that --function names, or else the hooks of -finstrument-functions. */
+#include "daemon/worker/arch/instructions.h"
 #include "daemon/worker/arch/sites_hooks.h"
-#include "daemon/worker/arch/x86_64/insn_safety.h"
 #include "daemon/worker/attach/choices.h"
+#include "daemon/worker/elf/code.h"
+#include "daemon/worker/elf/unwind.h"
 #include "lib/base/map.h"
-#include "lib/elf/code.h"
-#include "lib/elf/unwind.h"
 
 struct planner {
 	struct plan *plan;

@@ -1,11 +1,11 @@
 /* The user zone: the calls of include/tracerd.h, and the USDT probes that --usdt names. */
 #include <stdio.h>
 
-#include "daemon/worker/arch/x86_64/body.h"
+#include "daemon/worker/arch/instructions.h"
 #include "daemon/worker/attach/choices.h"
+#include "daemon/worker/elf/code.h"
+#include "daemon/worker/elf/usdt.h"
 #include "lib/base/map.h"
-#include "lib/elf/code.h"
-#include "lib/elf/usdt.h"
 
 #define OWN_PROVIDER "tracerd"
 
@@ -27,33 +27,46 @@ static uint16_t type_of(const struct usdt_probe *probe)
 	return EV_USDT_PROBE;
 }
 
-/* A note may name a byte that only looks like a nop. `body` keeps the last function, as notes come in its order. */
-static bool is_inside_instruction(struct elf_file *elf, uint64_t address, struct body *body)
+struct decoded_function {
+	struct extent extent;
+	addresses starts;
+};
+
+static void decoded_function_free(struct decoded_function *function)
+{
+	vec_free(&function->starts);
+}
+
+/* A note may name a byte that only looks like a nop. `last` keeps the last function, as notes come in its order. */
+static bool is_inside_instruction(struct elf_file *elf, uint64_t address, struct decoded_function *last)
 {
 	struct elf_function function;
 
-	if (!extent_holds(body->extent, address)) {
+	if (!extent_holds(last->extent, address)) {
 		if (!elf_file_function_at(elf, address, &function))
 			return false;
-		body_free(body);
-		body_load(elf, (struct extent){.start = function.start, .end = function.end}, body);
+		last->extent = (struct extent){.start = function.start, .end = function.end};
+		last->starts.count = 0;
+		instruction_starts(elf, last->extent, &last->starts);
 	}
-	return body->is_whole && !body_insn_at(body, address);
+	return last->starts.count &&
+	       !bsearch(&address, last->starts.items, last->starts.count, sizeof(address), compare_addresses);
 }
 
 /* Returns whether the pattern matches a probe. */
 static bool add_matching(struct plan *plan, const struct mapped_file *file, const char *pattern, struct map *done)
 {
 	_cleanup_(usdt_probes_free) struct usdt_probes probes = {};
-	_cleanup_(body_free) struct body body = {};
+	_cleanup_(decoded_function_free) struct decoded_function last = {};
 	bool may_be_silent = false;
 
 	usdt_find(file->elf, pattern, &probes);
 	VEC_FOREACH(probe, &probes.all) {
-		struct site_description site = {probe->address, type_of(probe), probe->argument_count};
+		struct site_description site = {
+			.address = probe->address, .type = type_of(probe), .count = probe->argument_count};
 		bool is_new;
 
-		if (is_inside_instruction(file->elf, probe->address, &body)) {
+		if (is_inside_instruction(file->elf, probe->address, &last)) {
 			probes.refused++;
 			continue;
 		}

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <sched.h>
 
-#include "lib/elf/unwind.h"
+#include "daemon/worker/elf/unwind.h"
 
 #define UPDATE_TRIES 100
 

@@ -1,13 +1,12 @@
 #include "daemon/worker/attach/watches.h"
 
-#include <cpuid.h>
 #include <inttypes.h>
-#include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/worker/arch/watchpoints.h"
 #include "daemon/worker/attach/choices.h"
 
 #define ATTEMPTS 8
@@ -53,13 +52,12 @@ int watch_resolve(struct watch *watch, const struct mapped_file *file, uint64_t 
 	return 1;
 }
 
-/* x86 cannot watch for reads alone, so one register takes both, and the instruction tells which it was. */
 static int watch_thread(pid_t tid, const struct watch *watch, int program_fd)
 {
 	struct perf_event_attr attributes = {
 		.size = sizeof(attributes),
 		.type = PERF_TYPE_BREAKPOINT,
-		.bp_type = HW_BREAKPOINT_RW,
+		.bp_type = watchpoint_type(),
 		.bp_addr = watch->address,
 		.bp_len = watch->length,
 		.sample_period = 1,
@@ -135,15 +133,6 @@ int watches_add(struct watches *watches, struct kernel *kernel, int dir_fd, cons
 		return error_set(error, r,
 				 "the processor's four watchpoints are taken, by a debugger or another capture");
 	return error_set(error, r, "the kernel refused the watchpoint: %m");
-}
-
-bool watches_are_emulated(void)
-{
-	const unsigned hypervisor_leaf = 0x40000000;
-	unsigned last_leaf, name[3];
-
-	__cpuid(hypervisor_leaf, last_leaf, name[0], name[1], name[2]);
-	return memcmp(name, "TCGTCGTCGTCG", sizeof(name)) == 0;
 }
 
 void watches_close(struct watches *watches)

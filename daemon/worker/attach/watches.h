@@ -20,7 +20,5 @@ int watch_resolve(struct watch *watch, const struct mapped_file *file, uint64_t 
  * fast that some may lack it. */
 int watches_add(struct watches *watches, struct kernel *kernel, int dir_fd, const struct watch *watch,
 		struct error *error);
-/* Whether the processor is QEMU's software emulation. It hangs when a single-stepped instruction meets a watchpoint. */
-bool watches_are_emulated(void);
 /* The processor's registers are free again when it returns. */
 void watches_close(struct watches *watches);

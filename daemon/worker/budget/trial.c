@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/worker/arch/trial_code.h"
 #include "daemon/worker/attach/links.h"
 #include "daemon/worker/load/sampler.h"
 
@@ -18,13 +19,6 @@
 #define TICKS 32
 #define TICK_PERIOD_NS (200 * NS_PER_US)
 #define SHORTEST_INTERRUPT_NS 200
-
-/* The kernel emulates a push, and single-steps a lea. */
-void trial_emulated(void), trial_stepped(void), trial_returning(void);
-__asm__(".text\n"
-	"trial_emulated: push %rbp; pop %rbp; ret\n"
-	"trial_returning: push %rbp; pop %rbp; ret\n"
-	"trial_stepped: lea 1(%rdi), %rax; ret\n");
 
 static int compare_times(const void *a, const void *b)
 {

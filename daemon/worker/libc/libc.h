@@ -8,7 +8,7 @@
  * A library that is not recognised is unknown. Nothing is read from its memory, and the capture says so. */
 #pragma once
 
-#include "lib/elf/code.h"
+#include "daemon/worker/elf/code.h"
 
 enum libc_family {
 	LIBC_UNKNOWN,

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/worker/load/load_log.h"
+#include "lib/arch/host.h"
 #include "lib/text/out.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
@@ -18,8 +19,9 @@ static int try_platform(struct error *error)
 	struct utsname system;
 
 	uname(&system);
-	if (!streq(system.machine, "x86_64"))
-		return error_set(error, EOPNOTSUPP, "recording needs x86-64, and this machine is %s", system.machine);
+	if (!streq(system.machine, host_processor.name))
+		return error_set(error, EOPNOTSUPP, "recording needs %s, and this machine is %s", host_processor.name,
+				 system.machine);
 	return 0;
 }
 

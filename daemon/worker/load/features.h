@@ -6,7 +6,7 @@
 
 /* No capture works without these. Each builds on those before it. */
 enum feature {
-	FEATURE_PLATFORM, /* x86-64 */
+	FEATURE_PLATFORM, /* the processor that we were built for */
 	FEATURE_BTF,
 	FEATURE_BPF,
 	FEATURE_BPF_HELPERS,

@@ -1,7 +1,7 @@
 #include "daemon/worker/stream/world.h"
 
 #include "daemon/worker/symbols/images.h"
-#include "lib/elf/perf_map.h"
+#include "daemon/worker/symbols/perf_map.h"
 
 #define MAX_HANDLES (1 << 16)
 

@@ -6,7 +6,7 @@
 
 #include "daemon/worker/libc/libc.h"
 #include "daemon/worker/symbols/images.h"
-#include "lib/elf/perf_map.h"
+#include "daemon/worker/symbols/perf_map.h"
 #include "lib/trace/bounds.h"
 
 #define DICTIONARY_BYTES (16 * MIB)

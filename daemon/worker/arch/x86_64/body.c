@@ -1,6 +1,6 @@
 #include "daemon/worker/arch/x86_64/body.h"
 
-#include "lib/elf/code.h"
+#include "daemon/worker/elf/code.h"
 
 static struct bytes code_from(const struct body *body, uint64_t address)
 {

@@ -1,7 +1,7 @@
 /* A function's code, decoded from its first byte on. */
 #pragma once
 
-#include "daemon/worker/arch/sites.h"
+#include "daemon/worker/arch/instructions.h"
 #include "daemon/worker/arch/x86_64/insn.h"
 
 #define BODY_MAX_BYTES (4 * MIB)
@@ -15,21 +15,9 @@ struct body {
 	bool has_handlers;
 };
 
-typedef VEC(uint64_t) addresses;
-
-static inline int compare_addresses(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 /* An extent without a size is looked up. Fails with -ENOEXEC if it is not x86-64 code, -E2BIG past the limit. */
 int body_load(struct elf_file *file, struct extent extent, struct body *body);
 void body_free(struct body *body);
-
-static inline bool extent_holds(struct extent extent, uint64_t address)
-{
-	return address >= extent.start && address < extent.end;
-}
 
 /* The instruction that starts at the address, or NULL. */
 const struct insn *body_insn_at(const struct body *body, uint64_t address);

@@ -1,7 +1,7 @@
 /* Restartable sequences. The kernel restarts one if the thread is interrupted at an address inside it. A single-stepped
  * instruction runs at another address, so a thread that is preempted there goes on with stale per-CPU data. */
 #include "daemon/worker/arch/x86_64/body.h"
-#include "lib/elf/code.h"
+#include "daemon/worker/elf/code.h"
 
 /* struct rseq_cs, which linux/rseq.h has spelled in more than one way. */
 struct descriptor {

@@ -5,7 +5,7 @@
  *
  * The lea may be anywhere in the function, so a candidate counts only if its entries lead to instructions. */
 #include "daemon/worker/arch/x86_64/body.h"
-#include "lib/elf/code.h"
+#include "daemon/worker/elf/code.h"
 
 #define TABLE_MAX_ENTRIES 4096
 #define PATTERN_INSNS 24

@@ -1,6 +1,6 @@
 #include "daemon/worker/arch/x86_64/reach.h"
 
-#include "lib/elf/code.h"
+#include "daemon/worker/elf/code.h"
 
 #define REACH_MAX_PARTS 256
 #define REACH_MAX_BYTES (2 * BODY_MAX_BYTES)

@@ -1,7 +1,7 @@
 #include "daemon/worker/arch/reentries.h"
 
 #include "daemon/worker/arch/x86_64/reach.h"
-#include "lib/elf/code.h"
+#include "daemon/worker/elf/code.h"
 
 static bool leads_to(struct elf_file *file, const struct insn *insn, uint64_t entry)
 {

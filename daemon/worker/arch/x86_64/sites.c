@@ -1,6 +1,7 @@
 /* The entry probe's place. A moved site is only faster, so any doubt sends the probe back to the entry. */
 #include "daemon/worker/arch/x86_64/body.h"
-#include "lib/elf/code.h"
+#include "daemon/worker/arch/x86_64/far_jumps.h"
+#include "daemon/worker/elf/code.h"
 
 #define SHORT_JUMP_REACH 130
 #define FAR_JUMPS_CHECKED 8

@@ -1,7 +1,7 @@
 /* A function's ways out. */
 #include "daemon/worker/arch/x86_64/reach.h"
-#include "lib/elf/match.h"
-#include "lib/elf/unwind.h"
+#include "daemon/worker/elf/match.h"
+#include "daemon/worker/elf/unwind.h"
 
 /* Parts may overlap. */
 static void sort_returns(struct exits *exits)
@@ -69,10 +69,13 @@ int exits_find(struct elf_file *file, struct extent function, struct exits *exit
 	_cleanup_(exits_free) struct exits found = {0};
 	int r = reach_find(file, function, &reach);
 
-	VEC_FOREACH(part, &reach.parts)
-		r = r ?: search_part(part, function, &found);
 	if (r < 0)
 		return r;
+	VEC_FOREACH(part, &reach.parts) {
+		r = search_part(part, function, &found);
+		if (r < 0)
+			return r;
+	}
 	VEC_FOREACH(slot, &reach.slots)
 		vec_push(&found.slots, *slot);
 	sort_returns(&found);

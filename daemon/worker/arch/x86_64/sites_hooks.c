@@ -1,10 +1,10 @@
 #include "daemon/worker/arch/sites_hooks.h"
 
 #include "daemon/worker/arch/x86_64/body.h"
+#include "daemon/worker/elf/code.h"
+#include "daemon/worker/elf/match.h"
+#include "daemon/worker/elf/unwind.h"
 #include "lib/base/map.h"
-#include "lib/elf/code.h"
-#include "lib/elf/match.h"
-#include "lib/elf/unwind.h"
 
 #define SLOTS_PER_HOOK 4
 #define PATH_MAX_INSNS 256

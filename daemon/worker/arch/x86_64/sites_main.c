@@ -1,6 +1,6 @@
 /* Where main is. The entry code of glibc and musl passes it to __libc_start_main as the first argument. */
 #include "daemon/worker/arch/x86_64/body.h"
-#include "lib/elf/code.h"
+#include "daemon/worker/elf/code.h"
 
 #define ENTRY_MAX_INSNS 48
 

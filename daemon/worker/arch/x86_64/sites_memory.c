@@ -1,9 +1,9 @@
 #include "daemon/worker/arch/sites_memory.h"
 
 #include "daemon/worker/arch/x86_64/reach.h"
-#include "lib/elf/code.h"
-#include "lib/elf/match.h"
-#include "lib/elf/unwind.h"
+#include "daemon/worker/elf/code.h"
+#include "daemon/worker/elf/match.h"
+#include "daemon/worker/elf/unwind.h"
 
 /* An instruction among its neighbours. */
 struct place {

@@ -1,4 +1,4 @@
-#include "lib/elf/perf_map.h"
+#include "daemon/worker/symbols/perf_map.h"
 
 #include "lib/base/foreign_path.h"
 #include "lib/elf/file.h"

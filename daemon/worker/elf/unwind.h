@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/abi/unwind_rule.h"
-#include "lib/elf/elf.h"
+#include "daemon/worker/elf/code.h"
 
 struct unwind_table {
 	const struct unwind_row *rows; /* by address; neighbours differ; holes and the end are UNWIND_NONE rows */
@@ -15,3 +15,5 @@ struct unwind_table {
 struct unwind_table elf_file_unwind_table(struct elf_file *file);
 /* The rule at an address. For a return address, pass one less. */
 unsigned unwind_table_find(struct unwind_table table, uint64_t address);
+/* The first function with unwind information that ends after the address. */
+bool unwind_function_after(struct elf_file *file, uint64_t address, struct elf_function *function);

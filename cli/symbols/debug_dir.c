@@ -1,5 +1,5 @@
 /* These files are the user's own, read without privileges, so libdw reads their DWARF. */
-#include "lib/elf/debug_dir.h"
+#include "cli/symbols/debug_dir.h"
 
 #include "lib/elf/file.h"
 

@@ -11,7 +11,7 @@
 /* One place in the code. A probe that was inlined has several, each with its own arguments. */
 struct usdt_probe {
 	char *provider, *name;
-	uint64_t address, offset;       /* of a one-byte nop: the file's own address, and its offset in the file */
+	uint64_t address, offset;       /* of a nop: the file's own address, and its offset in the file */
 	uint64_t semaphore_offset;      /* in the file, as the kernel's ref_ctr_offset; 0 if it has none */
 	bool semaphore_is_mapped_twice; /* until relocation is done; the kernel then counts in the wrong copy */
 	unsigned argument_count;
@@ -26,6 +26,3 @@ struct usdt_probes {
 /* Appends the probes whose "provider:name" or name matches the shell pattern. */
 void usdt_find(struct elf_file *file, const char *glob, struct usdt_probes *probes);
 void usdt_probes_free(struct usdt_probes *probes);
-
-/* One argument as the assembler wrote it, such as "-4@8(%rsp)". `file` resolves symbols, and may be NULL. */
-struct usdt_argument usdt_parse_argument(struct elf_file *file, const char *text);

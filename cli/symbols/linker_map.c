@@ -1,7 +1,7 @@
-#include "lib/elf/linker_map.h"
+#include "cli/symbols/linker_map.h"
 
 #include "lib/elf/bisect.h"
-#include "lib/elf/code.h"
+#include "lib/elf/cfi.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -184,14 +184,37 @@ void linker_map_free(struct linker_map *map)
 	free(TAKE_PTR(map->text));
 }
 
+static void set_size(struct linker_map *map, uint64_t start, uint64_t size)
+{
+	size_t at = COUNT_WHILE(i, map->symbols.count, map->symbols.items[i].address < start);
+	struct elf_symbol *symbol = at < map->symbols.count ? &map->symbols.items[at] : NULL;
+
+	if (symbol && symbol->address == start && symbol->is_function && !symbol->size)
+		symbol->size = size;
+}
+
+static void measure_by_cfi(struct linker_map *map, const struct elf_file *program, enum cfi_section which)
+{
+	_cleanup_(cfi_close) struct cfi_reader reader = cfi_open(program, which);
+	struct cfi_fde fde;
+
+	/* Linkers leave the entries of discarded functions at address 0. */
+	while (cfi_next(&reader, &fde))
+		if (fde.start)
+			set_size(map, fde.start, fde.size);
+}
+
 void linker_map_measure(struct linker_map *map, struct elf_file *program)
 {
-	struct elf_function function;
+	struct elf_symbol symbol;
 
-	VEC_FOREACH(symbol, &map->symbols)
-		if (symbol->is_function && !symbol->size && elf_file_function_at(program, symbol->address, &function) &&
-		    function.start == symbol->address)
-			symbol->size = function.end - function.start;
+	if (elf_file_layout(program)->is_64bit) {
+		measure_by_cfi(map, program, CFI_EH_FRAME);
+		measure_by_cfi(map, program, CFI_DEBUG_FRAME);
+	}
+	for (size_t i = 0; elf_file_symbol(program, i, &symbol); i++)
+		if (symbol.is_function)
+			set_size(map, symbol.address, symbol.size);
 }
 
 const struct elf_symbol *linker_map_find(const struct linker_map *map, uint64_t address)

@@ -1,4 +1,4 @@
-#include "lib/elf/match.h"
+#include "daemon/worker/elf/match.h"
 
 #include <fnmatch.h>
 

@@ -1,0 +1,35 @@
+/* Questions about single instructions, for the code that plans probes. Addresses are the file's own. */
+#pragma once
+
+#include "daemon/worker/arch/sites.h"
+
+/* No instruction of any processor is longer. */
+#define INSTRUCTION_MAX_BYTES 16
+
+/* What makes further instructions unsafe on this machine. */
+struct probe_hazards {
+	bool shadow_stacks;        /* no `call` may have a probe */
+	bool emulated_watchpoints; /* no single-stepped instruction may have a memory operand */
+};
+
+/* They hold for the whole process, so set them before anything is planned. */
+void insn_set_hazards(struct probe_hazards hazards);
+struct probe_hazards insn_hazards(void);
+
+/* Whether a uprobe there is known to be safe. */
+bool instruction_may_be_probed(struct elf_file *file, uint64_t address);
+/* Whether it always jumps to a PLT entry. Gives the slot of the GOT that the entry jumps through. */
+bool instruction_jumps_to_plt(struct elf_file *file, uint64_t address, uint64_t *slot);
+/* Whether the instruction that `stored` begins with is another in `loaded`, and not just under a probe's breakpoint.
+ * False if either is too short to tell. */
+bool instruction_is_patched(struct bytes stored, struct bytes loaded);
+
+typedef VEC(uint64_t) addresses;
+
+static inline int compare_addresses(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* Appends the address of each instruction of the function, in order. None, unless all of it can be decoded. */
+void instruction_starts(struct elf_file *file, struct extent function, addresses *starts);
