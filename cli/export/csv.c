@@ -95,7 +95,7 @@ static void put_arg(struct csv *csv, const struct entry *entry, int index)
 	bool is_calloc = entry->type == EV_BEFORE_CALLOC || entry->type == EV_AFTER_CALLOC;
 	uint64_t value = entry->arg[index];
 
-	if (is_calloc && kind == ARG_SIZE && __builtin_mul_overflow(entry->arg[0], value, &value))
+	if (is_calloc && kind == ARG_SIZE && __builtin_mul_overflow(entry->as.BEFORE_CALLOC.count, value, &value))
 		value = UINT64_MAX;
 	if (kind == ARG_ADDRESS)
 		out_hex(csv->out, value);
@@ -131,7 +131,7 @@ static void put_what(struct csv *csv, const struct entry *entry)
 	out_text(out, event->name);
 	out_char(out, ',');
 	if (event->zone == ZONE_SYSCALL)
-		syscall_print_name(out, entry->arg[0], entry->flags & ENTRY_COMPAT);
+		syscall_print_name(out, entry->as.SYSCALL_ENTRY.number, entry->flags & ENTRY_COMPAT);
 	put_arg(csv, entry, columns->address);
 	put_arg(csv, entry, columns->size);
 	put_arg(csv, entry, columns->result);

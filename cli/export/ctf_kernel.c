@@ -150,18 +150,21 @@ static enum switch_state switch_state_of(uint64_t state)
 
 static void add_switch(struct ctf *ctf, const struct entry *entry)
 {
-	uint32_t cpu = ctf_cpu_of(entry), tid = unless_idle(ctf, entry->tid), next = unless_idle(ctf, entry->arg[1]);
+	uint32_t cpu = ctf_cpu_of(entry), tid = unless_idle(ctf, entry->tid),
+		 next = unless_idle(ctf, entry->as.SWITCH_OUT.next);
 	struct task *task = task_of(ctf, entry->tid);
 
 	ctf->cpus[cpu].in_irq = ctf->cpus[cpu].in_softirq = false; /* in case their ends were lost */
 	if (task->exited)
 		return;
 	task->newborn = false;
-	task->priority = (int64_t)entry->arg[entry->type == EV_SWITCH_IN ? 1 : 3];
-	task->status = entry->type == EV_SWITCH_IN || entry->arg[0] <= THREAD_RUNNABLE ? STATUS_WAIT_CPU : STATUS_WAIT;
+	task->priority =
+		(int64_t)(entry->type == EV_SWITCH_IN ? entry->as.SWITCH_IN.priority : entry->as.SWITCH_OUT.priority);
+	task->status = entry->type == EV_SWITCH_IN || entry->as.SWITCH_OUT.state <= THREAD_RUNNABLE ? STATUS_WAIT_CPU
+												    : STATUS_WAIT;
 	run_on(ctf, cpu, tid);
 	if (entry->type == EV_SWITCH_OUT)
-		switch_to(ctf, cpu, switch_state_of(entry->arg[0]),
+		switch_to(ctf, cpu, switch_state_of(entry->as.SWITCH_OUT.state),
 			  (struct party){is_alive(ctf, next) && next != tid ? next : 0,
 					 .idle = next == 0 && ctf->from_rtems});
 }
@@ -177,8 +180,8 @@ static void emit_irq(struct ctf *ctf, uint32_t cpu, bool begins, int64_t irq, st
 static void add_irq(struct ctf *ctf, const struct entry *entry)
 {
 	ctf->cpus[ctf_cpu_of(entry)].in_irq = entry->type == EV_IRQ_ENTRY;
-	emit_irq(ctf, ctf_cpu_of(entry), entry->type == EV_IRQ_ENTRY, (int64_t)entry->arg[0], entry->data[0],
-		 entry->arg_count > 1 ? entry->arg[1] : 1);
+	emit_irq(ctf, ctf_cpu_of(entry), entry->type == EV_IRQ_ENTRY, (int64_t)entry->as.IRQ_ENTRY.irq, entry->data[0],
+		 entry->arg_count > EVENT_ARG_INDEX(IRQ_EXIT, handled) ? entry->as.IRQ_EXIT.handled : 1);
 }
 
 static void emit_softirq(struct ctf *ctf, uint32_t cpu, bool begins, uint64_t vector)
@@ -189,7 +192,7 @@ static void emit_softirq(struct ctf *ctf, uint32_t cpu, bool begins, uint64_t ve
 static void add_softirq(struct ctf *ctf, const struct entry *entry)
 {
 	ctf->cpus[ctf_cpu_of(entry)].in_softirq = entry->type == EV_SOFTIRQ_ENTRY;
-	emit_softirq(ctf, ctf_cpu_of(entry), entry->type == EV_SOFTIRQ_ENTRY, entry->arg[0]);
+	emit_softirq(ctf, ctf_cpu_of(entry), entry->type == EV_SOFTIRQ_ENTRY, entry->as.SOFTIRQ_ENTRY.vector);
 }
 
 /* Without these around a wake-up, the thread that was interrupted would be taken for the waker. */
@@ -206,24 +209,24 @@ static void emit_wake_context(struct ctf *ctf, uint32_t cpu, uint64_t context, b
 /* A waker that is not traced gets the CPU for the instant of the wake-up. */
 static void add_wakeup(struct ctf *ctf, const struct entry *entry)
 {
-	uint32_t cpu = ctf_cpu_of(entry), waker = entry->arg[0] == WAKE_TASK ? entry->arg[1] : 0;
+	uint32_t cpu = ctf_cpu_of(entry), waker = entry->as.WAKEUP.context == WAKE_TASK ? entry->as.WAKEUP.waker : 0;
 	_free_ char *name = entry->data_count ? xstrndup(entry->data[0].data, entry->data[0].size) : NULL;
 	bool visits = waker && !is_alive(ctf, waker);
 	struct party visitor = {waker, .name = name};
 
 	if (visits)
 		emit_switch(ctf, cpu, running_on(ctf, cpu), SWITCH_UNKNOWN, visitor);
-	else if (entry->arg[0] == WAKE_TASK)
+	else if (entry->as.WAKEUP.context == WAKE_TASK)
 		run_on(ctf, cpu, waker);
 	struct task *task = task_of(ctf, entry->tid);
 
 	task->status = STATUS_WAIT_CPU;
-	emit_wake_context(ctf, cpu, entry->arg[0], true);
+	emit_wake_context(ctf, cpu, entry->as.WAKEUP.context, true);
 	emit(ctf, cpu,
 	     CTF_EVENT("", TAKE(task->newborn, false) ? "sched_wakeup_new" : "sched_waking",
 		       CTF_TEXT("comm", name_of(ctf, entry->tid)), CTF_INT("tid", entry->tid),
-		       CTF_INT("prio", task->priority), CTF_INT("target_cpu", entry->arg[3])));
-	emit_wake_context(ctf, cpu, entry->arg[0], false);
+		       CTF_INT("prio", task->priority), CTF_INT("target_cpu", entry->as.WAKEUP.target_cpu)));
+	emit_wake_context(ctf, cpu, entry->as.WAKEUP.context, false);
 	if (visits)
 		emit_switch(ctf, cpu, visitor, map_get(&ctf->tasks, waker) ? SWITCH_DEAD : SWITCH_UNKNOWN,
 			    (struct party){});
@@ -234,14 +237,14 @@ static void add_syscall(struct ctf *ctf, const struct entry *entry)
 	static const char *const prefixes[2][2] = {{"syscall_entry_", "syscall_exit_"},
 						   {"compat_syscall_entry_", "compat_syscall_exit_"}};
 	bool compat = entry->flags & ENTRY_COMPAT, exits = entry->type == EV_SYSCALL_EXIT;
-	const char *name = syscall_name(entry->arg[0], compat);
+	const char *name = syscall_name(entry->as.SYSCALL_ENTRY.number, compat);
 	struct ctf_field fields[CTF_MAX_FIELDS];
 	size_t count = 0;
 
 	if (!name)
-		fields[count++] = (struct ctf_field)CTF_INT("id", entry->arg[0]);
-	if (exits && entry->arg_count > 1)
-		fields[count++] = (struct ctf_field)CTF_INT("ret", entry->arg[1]);
+		fields[count++] = (struct ctf_field)CTF_INT("id", entry->as.SYSCALL_ENTRY.number);
+	if (exits && entry->arg_count > EVENT_ARG_INDEX(SYSCALL_EXIT, result))
+		fields[count++] = (struct ctf_field)CTF_INT("ret", entry->as.SYSCALL_EXIT.result);
 	count = ctf_add_fields(fields, count, entry, exits ? 2 : 1);
 	run_on(ctf, ctf_cpu_of(entry), entry->tid);
 	emit(ctf, ctf_cpu_of(entry), &(struct ctf_event){prefixes[compat][exits], name ?: "unknown", fields, count});
@@ -265,8 +268,8 @@ static void sync_task(struct ctf *ctf, const struct entry *entry)
 	task->announced = true;
 	task->exited = false;
 	task->pid = entry->pid;
-	if (entry->arg_count > 5 && entry->arg[5] < THREAD_DEAD)
-		task->status = entry->arg[5] <= THREAD_RUNNABLE ? STATUS_WAIT_CPU : STATUS_WAIT;
+	if (entry->arg_count > EVENT_ARG_INDEX(SYNC_THREAD, state) && entry->as.SYNC_THREAD.state < THREAD_DEAD)
+		task->status = entry->as.SYNC_THREAD.state <= THREAD_RUNNABLE ? STATUS_WAIT_CPU : STATUS_WAIT;
 	dump_task(ctf, entry->tid, task);
 }
 
@@ -274,8 +277,8 @@ static void sync_task(struct ctf *ctf, const struct entry *entry)
 static void start_task(struct ctf *ctf, const struct entry *entry)
 {
 	struct task *task = task_of(ctf, entry->tid);
-	uint32_t parent =
-		entry->tid == entry->pid ? task->parent_pid : unless_idle(ctf, MAX((int64_t)entry->arg[0], 0));
+	uint32_t parent = entry->tid == entry->pid ? task->parent_pid
+						   : unless_idle(ctf, MAX((int64_t)entry->as.THREAD_START.parent, 0));
 
 	*task = (struct task){entry->pid, entry->tid == entry->pid ? parent : 0, .announced = true, .newborn = true};
 	emit(ctf, ctf_cpu_of(entry),
@@ -296,13 +299,13 @@ static void end_task(struct ctf *ctf, uint32_t cpu, uint32_t tid)
 
 static void add_exec(struct ctf *ctf, const struct entry *entry)
 {
-	if (entry->arg[1] != entry->tid && is_alive(ctf, entry->arg[1]))
-		end_task(ctf, ctf_cpu_of(entry), entry->arg[1]);
+	if (entry->as.PROCESS_EXEC.old_tid != entry->tid && is_alive(ctf, entry->as.PROCESS_EXEC.old_tid))
+		end_task(ctf, ctf_cpu_of(entry), entry->as.PROCESS_EXEC.old_tid);
 	task_of(ctf, entry->tid)->exited = false;
 	run_on(ctf, ctf_cpu_of(entry), entry->tid);
 	emit(ctf, ctf_cpu_of(entry),
 	     CTF_EVENT("", "sched_process_exec", CTF_BYTES("filename", entry->data[1]), CTF_INT("tid", entry->tid),
-		       CTF_INT("old_tid", entry->arg[1])));
+		       CTF_INT("old_tid", entry->as.PROCESS_EXEC.old_tid)));
 }
 
 /* False for an entry that LTTng has no event for. */
@@ -319,14 +322,14 @@ static bool add_thread_entry(struct ctf *ctf, const struct entry *entry)
 	case EV_MIGRATE:
 		emit(ctf, ctf_cpu_of(entry),
 		     CTF_EVENT("", "sched_migrate_task", CTF_TEXT("comm", name_of(ctf, entry->tid)),
-			       CTF_INT("tid", entry->tid), CTF_INT("orig_cpu", entry->arg[0]),
-			       CTF_INT("dest_cpu", entry->arg[1])));
+			       CTF_INT("tid", entry->tid), CTF_INT("orig_cpu", entry->as.MIGRATE.from_cpu),
+			       CTF_INT("dest_cpu", entry->as.MIGRATE.to_cpu)));
 		return true;
 	case EV_PRIORITY_INHERIT:
 		emit(ctf, ctf_cpu_of(entry),
 		     CTF_EVENT("", "sched_pi_setprio", CTF_TEXT("comm", name_of(ctf, entry->tid)),
-			       CTF_INT("tid", entry->tid), CTF_INT("oldprio", entry->arg[1]),
-			       CTF_INT("newprio", entry->arg[0])));
+			       CTF_INT("tid", entry->tid), CTF_INT("oldprio", entry->as.PRIORITY_INHERIT.old_priority),
+			       CTF_INT("newprio", entry->as.PRIORITY_INHERIT.priority)));
 		return true;
 	case EV_SYSCALL_ENTRY:
 	case EV_SYSCALL_EXIT:
@@ -346,7 +349,7 @@ static bool add_thread_entry(struct ctf *ctf, const struct entry *entry)
 		return true;
 	case EV_PROGRAM_START:
 	case EV_SYNC_PROCESS:
-		task_of(ctf, entry->tid)->parent_pid = entry->arg[1];
+		task_of(ctf, entry->tid)->parent_pid = entry->as.PROGRAM_START.parent;
 		return false;
 	default:
 		return false;
@@ -356,7 +359,8 @@ static bool add_thread_entry(struct ctf *ctf, const struct entry *entry)
 void ctf_kernel_add(struct ctf *ctf, const struct entry *entry)
 {
 	if (entry->type == EV_DATA_LOSS && ctf->writing)
-		ctf_discard(ctf->kernel_trace, &(struct ctf_place){ctf->now_ns, ctf_cpu_of(entry)}, entry->arg[0]);
+		ctf_discard(ctf->kernel_trace, &(struct ctf_place){ctf->now_ns, ctf_cpu_of(entry)},
+			    entry->as.DATA_LOSS.count);
 	if (entry->type == EV_IRQ_ENTRY || entry->type == EV_IRQ_EXIT)
 		add_irq(ctf, entry);
 	else if (entry->type == EV_SOFTIRQ_ENTRY || entry->type == EV_SOFTIRQ_EXIT)

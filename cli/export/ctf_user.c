@@ -77,7 +77,7 @@ static void follow_image(struct ctf *ctf, const struct entry *entry)
 {
 	struct user_process *process = map_put(&ctf->processes, entry->pid, NULL);
 	struct ctf_place place = place_of(ctf, ctf_cpu_of(entry), entry->tid, entry->pid);
-	struct mapping mapping = {entry->arg[0], entry->arg[1], entry->arg[2]};
+	struct mapping mapping = {entry->as.IMAGE_LOAD.image, entry->as.IMAGE_LOAD.low, entry->as.IMAGE_LOAD.high};
 	size_t at = 0;
 
 	while (at < process->mappings.count && process->mappings.items[at].low != mapping.low)
@@ -98,7 +98,8 @@ static void follow_image(struct ctf *ctf, const struct entry *entry)
 static void follow_process(struct ctf *ctf, const struct entry *entry)
 {
 	struct user_process *process = map_put(&ctf->processes, entry->pid, NULL);
-	struct user_process *parent = entry->type == EV_PROGRAM_START ? map_get(&ctf->processes, entry->arg[1]) : NULL;
+	struct user_process *parent =
+		entry->type == EV_PROGRAM_START ? map_get(&ctf->processes, entry->as.PROGRAM_START.parent) : NULL;
 	struct ctf_place place = place_of(ctf, ctf_cpu_of(entry), entry->tid, entry->pid);
 
 	vec_free(&process->mappings);
@@ -123,24 +124,28 @@ static bool put_heap_call(struct ctf *ctf, struct ctf_trace *trace, const struct
 			  const struct entry *entry)
 {
 	static const char libc[] = "lttng_ust_libc:";
-	const uint64_t *arg = entry->arg;
 
 	if (entry->type == EV_AFTER_MALLOC || entry->type == EV_AFTER_VALLOC)
-		put(ctf, trace, place, CTF_EVENT(libc, "malloc", CTF_UINT("size", arg[0]), CTF_HEX("ptr", arg[1])));
+		put(ctf, trace, place,
+		    CTF_EVENT(libc, "malloc", CTF_UINT("size", entry->as.AFTER_MALLOC.size),
+			      CTF_HEX("ptr", entry->as.AFTER_MALLOC.result)));
 	else if (entry->type == EV_AFTER_CALLOC)
 		put(ctf, trace, place,
-		    CTF_EVENT(libc, "calloc", CTF_UINT("nmemb", arg[0]), CTF_UINT("size", arg[1]),
-			      CTF_HEX("ptr", arg[2])));
+		    CTF_EVENT(libc, "calloc", CTF_UINT("nmemb", entry->as.AFTER_CALLOC.count),
+			      CTF_UINT("size", entry->as.AFTER_CALLOC.size),
+			      CTF_HEX("ptr", entry->as.AFTER_CALLOC.result)));
 	else if (entry->type == EV_AFTER_REALLOC)
 		put(ctf, trace, place,
-		    CTF_EVENT(libc, "realloc", CTF_HEX("in_ptr", arg[0]), CTF_UINT("size", arg[1]),
-			      CTF_HEX("ptr", arg[2])));
+		    CTF_EVENT(libc, "realloc", CTF_HEX("in_ptr", entry->as.AFTER_REALLOC.pointer),
+			      CTF_UINT("size", entry->as.AFTER_REALLOC.size),
+			      CTF_HEX("ptr", entry->as.AFTER_REALLOC.result)));
 	else if (entry->type == EV_AFTER_MEMALIGN)
 		put(ctf, trace, place,
-		    CTF_EVENT(libc, "memalign", CTF_UINT("alignment", arg[0]), CTF_UINT("size", arg[1]),
-			      CTF_HEX("ptr", arg[2])));
+		    CTF_EVENT(libc, "memalign", CTF_UINT("alignment", entry->as.AFTER_MEMALIGN.alignment),
+			      CTF_UINT("size", entry->as.AFTER_MEMALIGN.size),
+			      CTF_HEX("ptr", entry->as.AFTER_MEMALIGN.result)));
 	else if (entry->type == EV_BEFORE_FREE)
-		put(ctf, trace, place, CTF_EVENT(libc, "free", CTF_HEX("ptr", arg[0])));
+		put(ctf, trace, place, CTF_EVENT(libc, "free", CTF_HEX("ptr", entry->as.BEFORE_FREE.pointer)));
 	else
 		return false;
 	return true;

@@ -132,9 +132,9 @@ static void write_entry(struct maple *maple, uint32_t type, const struct entry *
 	if (type > EV_THREAD_MAIN)
 		PROTO_SET(proto, inst_id, instruction_id(maple, entry->location));
 	if (type == EV_IMAGE_LOAD || type == EV_IMAGE_UNLOAD)
-		args[0] = image_id(maple, entry->arg[0]);
-	if (entry->type == EV_SYNC_THREAD && (int64_t)args[0] <= 0)
-		args[0] = entry->tid == entry->pid ? MAPLE_NO_THREAD : entry->pid;
+		args[EVENT_ARG_INDEX(IMAGE_LOAD, image)] = image_id(maple, entry->as.IMAGE_LOAD.image);
+	if (entry->type == EV_SYNC_THREAD && (int64_t)entry->as.SYNC_THREAD.parent <= 0)
+		args[EVENT_ARG_INDEX(THREAD_START, parent)] = entry->tid == entry->pid ? MAPLE_NO_THREAD : entry->pid;
 	if (type == EV_BEFORE_ATOMIC_INST || type == EV_AFTER_ATOMIC_INST) {
 		out_escaped_bytes(&opcode, entry->data[0]);
 		strings[proto.n_str_arg++] = (char *)out_string(&opcode);
@@ -156,8 +156,8 @@ static uint32_t follow_lifecycle(struct maple *maple, const struct entry *entry)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(lives); i++) {
-		uint64_t key =
-			hash_mix(i << 32 | entry->tid, 0) ^ (lives[i].start == EV_IMAGE_LOAD ? entry->arg[1] : 0);
+		uint64_t key = hash_mix(i << 32 | entry->tid, 0) ^
+			       (lives[i].start == EV_IMAGE_LOAD ? entry->as.IMAGE_LOAD.low : 0);
 		bool added = false;
 
 		if (entry->type == lives[i].end)

@@ -25,7 +25,10 @@ static void add(struct profile *profile, const char *group, struct sample sample
 static void on_allocation(void *context, const struct block *block)
 {
 	add(context, block->thread->process->name,
-	    (struct sample){0, block->stack, block->location, block->weight, block->size * block->weight});
+	    (struct sample){.stack = block->stack,
+			    .call_site = block->location,
+			    .count = block->weight,
+			    .amount = block->size * block->weight});
 }
 
 static void on_block_end(void *context, const struct block *block, enum block_fate fate, uint64_t time_ns)
@@ -64,7 +67,10 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 {
 	if (entry->type == EV_CPU_SAMPLE)
 		add(context, thread ? thread->name : "",
-		    (struct sample){0, entry->stack, entry->location, 1, entry->arg[0]});
+		    (struct sample){.stack = entry->stack,
+				    .call_site = entry->location,
+				    .count = 1,
+				    .amount = entry->as.CPU_SAMPLE.period});
 }
 
 static const struct {

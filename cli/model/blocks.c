@@ -62,7 +62,8 @@ static void allocate(struct model *model, struct task *task, const struct entry 
 static struct block take(struct model *model, struct task *task, const struct entry *entry)
 {
 	struct process_record *process = task->record->process;
-	uint64_t address = entry->arg[0];
+	uint64_t address =
+		entry->type == EV_BEFORE_FREE ? entry->as.BEFORE_FREE.pointer : entry->as.BEFORE_REALLOC.pointer;
 	struct block *live = map_get(&process->blocks, address), block = {0};
 
 	if (live) {
@@ -104,14 +105,14 @@ void blocks_close_call(struct model *model, struct task *task)
 /* The old block left the heap at the call, because another thread may get its address before this one returns. */
 static void finish_realloc(struct model *model, struct task *task, const struct entry *entry)
 {
-	bool failed = entry->arg[2] == 0 && entry->arg[1] != 0;
+	bool failed = entry->as.AFTER_REALLOC.result == 0 && entry->as.AFTER_REALLOC.size != 0;
 
 	if (task->resized.address && failed)
 		insert(model, task->record->process, &task->resized);
 	else if (task->resized.address)
 		end_block(model, &task->resized, BLOCK_FREED);
 	task->resized.address = 0;
-	allocate(model, task, entry, entry->arg[2], entry->arg[1]);
+	allocate(model, task, entry, entry->as.AFTER_REALLOC.result, entry->as.AFTER_REALLOC.size);
 }
 
 void blocks_add(struct model *model, struct task *task, const struct entry *entry)
@@ -123,24 +124,25 @@ void blocks_add(struct model *model, struct task *task, const struct entry *entr
 	switch (entry->type) {
 	case EV_AFTER_MALLOC:
 	case EV_AFTER_VALLOC:
-		allocate(model, task, entry, entry->arg[1], entry->arg[0]);
+		allocate(model, task, entry, entry->as.AFTER_MALLOC.result, entry->as.AFTER_MALLOC.size);
 		break;
 	case EV_AFTER_CALLOC:
-		allocate(model, task, entry, entry->arg[2], entry->arg[0] * entry->arg[1]);
+		allocate(model, task, entry, entry->as.AFTER_CALLOC.result,
+			 entry->as.AFTER_CALLOC.count * entry->as.AFTER_CALLOC.size);
 		break;
 	case EV_AFTER_MEMALIGN:
-		allocate(model, task, entry, entry->arg[2], entry->arg[1]);
+		allocate(model, task, entry, entry->as.AFTER_MEMALIGN.result, entry->as.AFTER_MEMALIGN.size);
 		break;
 	case EV_BEFORE_REALLOC:
 		blocks_close_call(model, task);
-		if (entry->arg[0])
+		if (entry->as.BEFORE_REALLOC.pointer)
 			task->resized = take(model, task, entry);
 		break;
 	case EV_AFTER_REALLOC:
 		finish_realloc(model, task, entry);
 		break;
 	case EV_BEFORE_FREE:
-		if (entry->arg[0])
+		if (entry->as.BEFORE_FREE.pointer)
 			free_block(model, task, entry);
 		break;
 	default:

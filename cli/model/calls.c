@@ -74,11 +74,12 @@ static void begin_syscall(struct model *model, struct task *task, const struct e
 	task->early_wake.seen = false;
 	task->early_release.woken = false;
 	task->in_syscall = true;
-	task->syscall = (struct call){{model->at_ns}, &task->record->thread, &task->syscall_entry};
+	task->syscall = (struct call){
+		.span.begin_ns = model->at_ns, .thread = &task->record->thread, .entry = &task->syscall_entry};
 	if (model->wants & WANT_SYSCALLS) {
 		keep_syscall_entry(task, entry);
 	} else {
-		task->syscall_entry.arg[0] = entry->arg[0];
+		task->syscall_entry.as.SYSCALL_ENTRY.number = entry->as.SYSCALL_ENTRY.number;
 		task->syscall_entry.flags = entry->flags;
 	}
 	if (!model_is_sound(model, ZONE_SYSCALL))
@@ -94,7 +95,8 @@ void syscall_add(struct model *model, struct task *task, const struct entry *ent
 	if (entry->type != EV_SYSCALL_EXIT)
 		return;
 	/* rt_sigreturn leaves with the number -1. */
-	bool same = entry->arg[0] == task->syscall_entry.arg[0] || (int64_t)entry->arg[0] == -1;
+	bool same = entry->as.SYSCALL_EXIT.number == task->syscall_entry.as.SYSCALL_ENTRY.number ||
+		    (int64_t)entry->as.SYSCALL_EXIT.number == -1;
 
 	if (task->in_syscall && same && !(entry->flags & ENTRY_UNPAIRED)) {
 		end_syscall(model, task, entry, 0);
@@ -111,7 +113,8 @@ void syscall_add(struct model *model, struct task *task, const struct entry *ent
 static void pop_call(struct model *model, struct task *task, const struct entry *exit, uint32_t flags)
 {
 	const struct entry *entry = &task->calls.items[--task->calls.count];
-	struct call call = {{entry->time_ns}, &task->record->thread, entry, exit};
+	struct call call = {
+		.span.begin_ns = entry->time_ns, .thread = &task->record->thread, .entry = entry, .exit = exit};
 
 	EMIT_CALL(model, library_call, &call, flags);
 }
@@ -139,7 +142,8 @@ static bool repeats_inputs(const struct entry *before, const struct entry *after
 	/* pthread_create gives the new thread first, and a join may learn the child's id only as it returns. */
 	if (before->type == EV_BEFORE_PTHREAD_CREATE || before->type == EV_BEFORE_PTHREAD_JOIN)
 		return true;
-	return before->arg[0] == after->arg[0];
+	/* Whatever the type, its first input tells one call from another. */
+	return memcmp(before->arg, after->arg, sizeof(*before->arg)) == 0;
 }
 
 /* None of these functions calls itself, so one that begins again was left without a return. That also bounds how
@@ -183,9 +187,13 @@ static void pop_function(struct model *model, struct task *task, const struct en
 		.location = open->location,
 		.stack = open->stack,
 		.arg_count = 1,
-		.arg = {open->frame},
+		.as.FUNCTION_ENTRY = {.frame = open->frame},
 	};
-	struct call call = {{open->begin_ns},          thread, &entry, exit, .depth = task->functions.count,
+	struct call call = {.span.begin_ns = open->begin_ns,
+			    .thread = thread,
+			    .entry = &entry,
+			    .exit = exit,
+			    .depth = task->functions.count,
 			    .child_ns = open->child_ns};
 
 	EMIT_CALL(model, function, &call, flags);
@@ -214,20 +222,23 @@ static size_t unwind_to_frame(struct model *model, struct task *task, uint64_t f
 
 void functions_add(struct model *model, struct task *task, const struct entry *entry)
 {
-	size_t depth = unwind_to_frame(model, task, entry->arg[0], entry->location);
+	size_t depth = unwind_to_frame(model, task, entry->as.FUNCTION_ENTRY.frame, entry->location);
 
 	if (entry->type == EV_FUNCTION_ENTRY) {
 		while (depth > 0 && task->functions.count >= depth)
 			pop_function(model, task, NULL, SPAN_UNFINISHED);
 		if (task->functions.count == MAX_OPEN_FUNCTIONS)
 			functions_close(model, task, SPAN_CUT_BY_LOSS);
-		vec_push(&task->functions, (struct open_function){entry->arg[0], model->at_ns, 0, entry->location,
-								  entry->stack, entry->cpu});
+		vec_push(&task->functions, (struct open_function){.frame = entry->as.FUNCTION_ENTRY.frame,
+								  .begin_ns = model->at_ns,
+								  .location = entry->location,
+								  .stack = entry->stack,
+								  .cpu = entry->cpu});
 		if (!model_is_sound(model, ZONE_FUNCTION))
 			functions_close(model, task, SPAN_CUT_BY_LOSS);
 		return;
 	}
-	depth = depth ?: unwind_to_frame(model, task, entry->arg[0], 0);
+	depth = depth ?: unwind_to_frame(model, task, entry->as.FUNCTION_ENTRY.frame, 0);
 	if (depth == 0) {
 		struct call call = unpaired(model, task, entry);
 
@@ -237,7 +248,7 @@ void functions_add(struct model *model, struct task *task, const struct entry *e
 	}
 	while (task->functions.count > depth)
 		pop_function(model, task, NULL, SPAN_UNFINISHED);
-	if (entry->arg[2] == FUNCTION_ABANDONED)
+	if (entry->as.FUNCTION_EXIT.end == FUNCTION_ABANDONED)
 		pop_function(model, task, NULL, SPAN_UNFINISHED);
 	else
 		pop_function(model, task, entry, 0);

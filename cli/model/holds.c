@@ -105,36 +105,38 @@ void holds_add(struct model *model, struct task *task, const struct entry *entry
 	case EV_AFTER_PTHREAD_MUTEX_LOCK:
 	case EV_AFTER_PTHREAD_MUTEX_TRYLOCK:
 	case EV_AFTER_PTHREAD_MUTEX_TIMEDLOCK:
-		if (took(entry->arg[1]))
-			acquire(model, task, entry, entry->arg[0], LOCK_MUTEX,
+		if (took(entry->as.AFTER_PTHREAD_MUTEX_LOCK.result))
+			acquire(model, task, entry, entry->as.AFTER_PTHREAD_MUTEX_LOCK.mutex, LOCK_MUTEX,
 				(struct hold){.tried = entry->type != EV_AFTER_PTHREAD_MUTEX_LOCK});
 		break;
 	case EV_AFTER_PTHREAD_RWLOCK_RDLOCK:
 	case EV_AFTER_PTHREAD_RWLOCK_WRLOCK:
-		if (entry->arg[2] == 0)
-			acquire(model, task, entry, entry->arg[0], LOCK_RWLOCK,
+		if (entry->as.AFTER_PTHREAD_RWLOCK_RDLOCK.result == 0)
+			acquire(model, task, entry, entry->as.AFTER_PTHREAD_RWLOCK_RDLOCK.rwlock, LOCK_RWLOCK,
 				(struct hold){.shared = entry->type == EV_AFTER_PTHREAD_RWLOCK_RDLOCK,
-					      .tried = entry->arg[1] != CALL_BLOCKING});
+					      .tried = entry->as.AFTER_PTHREAD_RWLOCK_RDLOCK.form != CALL_BLOCKING});
 		break;
 	case EV_BEFORE_PTHREAD_MUTEX_UNLOCK:
 	case EV_BEFORE_PTHREAD_RWLOCK_UNLOCK:
-		release(model, task, entry->arg[0]);
+		release(model, task, entry->as.BEFORE_PTHREAD_MUTEX_UNLOCK.mutex);
 		break;
 	case EV_BEFORE_PTHREAD_COND_WAIT:
 	case EV_BEFORE_PTHREAD_COND_TIMEDWAIT:
-		park(model, task, entry->arg[1]);
+		park(model, task, entry->as.BEFORE_PTHREAD_COND_WAIT.mutex);
 		break;
 	case EV_AFTER_PTHREAD_COND_WAIT:
 	case EV_AFTER_PTHREAD_COND_TIMEDWAIT:
-		if (entry->arg[2] != EPERM && entry->arg[2] != ENOTRECOVERABLE)
-			acquire(model, task, entry, entry->arg[1], LOCK_MUTEX, (struct hold){.retaken = true});
+		if (entry->as.AFTER_PTHREAD_COND_WAIT.result != EPERM &&
+		    entry->as.AFTER_PTHREAD_COND_WAIT.result != ENOTRECOVERABLE)
+			acquire(model, task, entry, entry->as.AFTER_PTHREAD_COND_WAIT.mutex, LOCK_MUTEX,
+				(struct hold){.retaken = true});
 		break;
 	case EV_AFTER_PTHREAD_MUTEX_DESTROY:
-		if (entry->arg[1] == 0)
-			renew(model, task, entry->arg[0]);
+		if (entry->as.AFTER_PTHREAD_MUTEX_DESTROY.result == 0)
+			renew(model, task, entry->as.AFTER_PTHREAD_MUTEX_DESTROY.mutex);
 		break;
 	case EV_BEFORE_PTHREAD_MUTEX_INIT:
-		renew(model, task, entry->arg[0]);
+		renew(model, task, entry->as.BEFORE_PTHREAD_MUTEX_INIT.mutex);
 		break;
 	default:
 		break;

@@ -158,7 +158,7 @@ static inline bool span_close(const struct model *model, struct span *span, uint
 /* Ends what the task has open in these zones. */
 void task_close(struct model *model, struct task *task, uint32_t zones, uint32_t flags);
 
-/* threads.c */
+/* lifecycle.c */
 struct thread_record *threads_find(const struct model *model, uint32_t tid);
 /* The entry's thread, made up if it was never announced. NULL if it has exited. */
 struct task *threads_task(struct model *model, const struct entry *entry);

@@ -65,11 +65,13 @@ static void add_image(struct process_record *process, const struct entry *entry)
 	_free_ char *path = xstrndup(entry->data[0].data, entry->data[0].size);
 	const char *slash = strrchr(path, '/');
 
-	*(struct mapped_image *)map_put(&process->images, entry->arg[1], NULL) = (struct mapped_image){
-		.low = entry->arg[1],
-		.end = MAX(entry->arg[2], MAX(entry->arg[3] + entry->arg[4], entry->arg[5] + entry->arg[6])),
+	*(struct mapped_image *)map_put(&process->images, entry->as.IMAGE_LOAD.low, NULL) = (struct mapped_image){
+		.low = entry->as.IMAGE_LOAD.low,
+		.end = MAX(entry->as.IMAGE_LOAD.high,
+			   MAX(entry->as.IMAGE_LOAD.data_start + entry->as.IMAGE_LOAD.data_size,
+			       entry->as.IMAGE_LOAD.bss_start + entry->as.IMAGE_LOAD.bss_size)),
 		.name = xstrdup(slash ? slash + 1 : path),
-		.id = entry->arg[0],
+		.id = entry->as.IMAGE_LOAD.image,
 	};
 }
 
@@ -78,11 +80,11 @@ void objects_add(struct model *model, struct process_record *process, const stru
 	bool has_text = entry->data_count > 0 && entry->data[0].size > 0;
 
 	if (entry->type != EV_OBJECT_NAME) {
-		remove_image(process, entry->arg[1]);
+		remove_image(process, entry->as.IMAGE_LOAD.low);
 		if (entry->type != EV_IMAGE_UNLOAD && has_text)
 			add_image(process, entry);
 	} else if (has_text) {
-		struct object *object = &objects_get(model, process, entry->arg[0])->object;
+		struct object *object = &objects_get(model, process, entry->as.OBJECT_NAME.address)->object;
 
 		free((char *)object->name);
 		object->name = xstrndup(entry->data[0].data, entry->data[0].size);

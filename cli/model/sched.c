@@ -53,10 +53,10 @@ void sched_born(struct model *model, struct task *task)
 
 void sched_resync(struct model *model, struct task *task, const struct entry *entry)
 {
-	uint64_t state = entry->arg[5];
+	uint64_t state = entry->as.SYNC_THREAD.state;
 
 	if (task->interval.activity != ACTIVITY_UNKNOWN || !model->sched_on || !model_is_sound(model, ZONE_SCHED) ||
-	    state >= THREAD_DEAD || entry->arg_count < 6)
+	    state >= THREAD_DEAD || entry->arg_count <= EVENT_ARG_INDEX(SYNC_THREAD, state))
 		return;
 	enum activity activity = state == THREAD_RUNNING    ? ACTIVITY_RUNNING
 				 : state == THREAD_RUNNABLE ? ACTIVITY_RUNNABLE
@@ -69,7 +69,10 @@ void sched_resync(struct model *model, struct task *task, const struct entry *en
 		return;
 	interval->state = state;
 	interval->stack = entry->stack;
-	interval->syscall = entry->arg_count > 6 && entry->arg[6] <= INT32_MAX ? (int)entry->arg[6] : NO_SYSCALL;
+	interval->syscall =
+		entry->arg_count > EVENT_ARG_INDEX(SYNC_THREAD, syscall) && entry->as.SYNC_THREAD.syscall <= INT32_MAX
+			? (int)entry->as.SYNC_THREAD.syscall
+			: NO_SYSCALL;
 	interval->compat = entry->flags & ENTRY_COMPAT;
 }
 
@@ -89,23 +92,23 @@ static void settle(struct task *task, enum activity activity)
 static void switch_out(struct model *model, struct task *task, const struct entry *entry)
 {
 	struct thread *thread = &task->record->thread;
-	bool runnable = entry->arg[0] <= THREAD_RUNNABLE;
+	bool runnable = entry->as.SWITCH_OUT.state <= THREAD_RUNNABLE;
 
 	if (task->waiting)
 		waits_abandon(model, task);
-	thread->stack_used = MAX(thread->stack_used, entry->arg[2]);
+	thread->stack_used = MAX(thread->stack_used, entry->as.SWITCH_OUT.stack_used);
 	settle(task, ACTIVITY_RUNNING);
 	task->interval.cpu = entry->cpu;
-	task->interval.priority = (int)entry->arg[3];
+	task->interval.priority = (int)entry->as.SWITCH_OUT.priority;
 	struct interval *interval = change(model, task, runnable ? ACTIVITY_RUNNABLE : ACTIVITY_BLOCKED);
 
 	interval->preempted = runnable;
 	if (runnable)
 		return;
-	interval->state = MIN(entry->arg[0], THREAD_STATE_UNKNOWN);
+	interval->state = MIN(entry->as.SWITCH_OUT.state, THREAD_STATE_UNKNOWN);
 	interval->stack = entry->stack;
-	if (task->in_syscall && task->syscall_entry.arg[0] <= INT32_MAX) {
-		interval->syscall = (int)task->syscall_entry.arg[0];
+	if (task->in_syscall && task->syscall_entry.as.SYSCALL_ENTRY.number <= INT32_MAX) {
+		interval->syscall = (int)task->syscall_entry.as.SYSCALL_ENTRY.number;
 		interval->compat = task->syscall_entry.flags & ENTRY_COMPAT;
 	}
 }
@@ -131,19 +134,19 @@ static void switch_in(struct model *model, struct task *task, const struct entry
 	struct interval *interval = change(model, task, ACTIVITY_RUNNING);
 
 	interval->cpu = entry->cpu;
-	interval->priority = (int)entry->arg[1];
+	interval->priority = (int)entry->as.SWITCH_IN.priority;
 }
 
 static struct wake read_wake(const struct model *model, const struct entry *entry)
 {
-	struct wake wake = {.seen = true, .context = MIN(entry->arg[0], WAKE_HARDIRQ)};
+	struct wake wake = {.seen = true, .context = MIN(entry->as.WAKEUP.context, WAKE_HARDIRQ)};
 
 	if (wake.context != WAKE_TASK)
 		return wake;
-	const struct thread_record *waker = threads_find(model, entry->arg[1]);
+	const struct thread_record *waker = threads_find(model, entry->as.WAKEUP.waker);
 
-	wake.tid = entry->arg[1];
-	wake.pid = entry->arg[2];
+	wake.tid = entry->as.WAKEUP.waker;
+	wake.pid = entry->as.WAKEUP.waker_pid;
 	wake.stack = entry->stack;
 	/* An exiting thread wakes its joiner. An ended one of another process has only lent its id. */
 	if (waker && wake.tid && (waker->task || waker->thread.process->pid == wake.pid))

@@ -53,19 +53,20 @@ static void set_holder(struct model *model, struct task *task, const struct entr
 {
 	struct lock_wait *wait = &task->wait;
 
-	wait->holder_tid = entry->arg[2];
+	wait->holder_tid = entry->as.LOCK_WAIT_BEGIN.holder;
 	wait->holder = wait->holder_tid ? model_thread(model, wait->holder_tid) : NULL;
-	wait->dead_owner = entry->arg[3];
+	wait->dead_owner = entry->as.LOCK_WAIT_BEGIN.dead_owner;
 	object_of(wait)->holder_tid = wait->holder_tid;
 }
 
 static void begin_wait(struct model *model, struct task *task, const struct entry *entry)
 {
-	struct object *object = &objects_get(model, task->record->process, entry->arg[0])->object;
+	struct object *object = &objects_get(model, task->record->process, entry->as.LOCK_WAIT_BEGIN.object)->object;
 
 	if (task->waiting)
 		waits_abandon(model, task);
-	object->kind = entry->arg[1] <= LOCK_LIBC_INTERNAL ? entry->arg[1] : LOCK_FUTEX;
+	object->kind =
+		entry->as.LOCK_WAIT_BEGIN.kind <= LOCK_LIBC_INTERNAL ? entry->as.LOCK_WAIT_BEGIN.kind : LOCK_FUTEX;
 	task->waiting = true;
 	task->wait = (struct lock_wait){
 		.span = {model->at_ns, .flags = entry->type == EV_LOCK_WAIT_BEGIN ? 0 : SPAN_NO_BEGIN},
@@ -100,11 +101,12 @@ static void release(struct model *model, struct task *task, const struct lock_wa
 
 static void add_wake(struct model *model, struct task *task, const struct entry *entry, bool on_object)
 {
-	const struct thread_record *releaser = entry->arg[1] ? threads_find(model, entry->arg[1]) : NULL;
+	const struct thread_record *releaser =
+		entry->as.LOCK_WAKE.releaser ? threads_find(model, entry->as.LOCK_WAKE.releaser) : NULL;
 	struct lock_wait by = {
 		.woken = true,
 		.woken_ns = model->at_ns,
-		.releaser_tid = entry->arg[1],
+		.releaser_tid = entry->as.LOCK_WAKE.releaser,
 		.releaser = releaser && (releaser->task || releaser->process == task->record->process)
 				    ? &releaser->thread
 				    : NULL,
@@ -128,7 +130,7 @@ static void add_end(struct model *model, struct task *task)
 
 void waits_see(struct model *model, struct task *task, const struct entry *entry)
 {
-	bool on_object = task->waiting && task->wait.object->address == entry->arg[0];
+	bool on_object = task->waiting && task->wait.object->address == entry->as.LOCK_WAIT_BEGIN.object;
 
 	switch (entry->type) {
 	case EV_LOCK_WAIT_BEGIN:

@@ -23,7 +23,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	if (entry->type == EV_CPU_SAMPLE && thread && report_wants(&cpu->report, thread))
 		ledger_add(&cpu->samples,
 			   &(struct ledger_key){.site = report_site(&cpu->report, entry->stack, entry->location)},
-			   entry->arg[0], 1);
+			   entry->as.CPU_SAMPLE.period, 1);
 }
 
 static struct cpu_function *get_function(struct map *functions, const char *name)

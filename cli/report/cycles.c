@@ -245,7 +245,7 @@ void cycles_wait_change(struct cycles *cycles, const struct lock_wait *wait, uin
 
 static bool is_kill(const struct entry *entry)
 {
-	return entry->type == EV_PROGRAM_EXIT && entry->arg[2] != 0;
+	return entry->type == EV_PROGRAM_EXIT && entry->as.PROGRAM_EXIT.signal != 0;
 }
 
 void cycles_entry(struct cycles *cycles, const struct entry *entry, const struct thread *thread)
@@ -256,15 +256,16 @@ void cycles_entry(struct cycles *cycles, const struct entry *entry, const struct
 		return;
 	VEC_FOREACH(cycle, &cycles->found)
 		if (entry->time_ns <= cycle->seen_ns + SAME_MOMENT_NS)
-			cycle->signalled |= killed ? cycle->members.items[0].thread->process->pid == entry->arg[0]
-						   : is_member(cycle, thread);
+			cycle->signalled |=
+				killed ? cycle->members.items[0].thread->process->pid == entry->as.PROGRAM_EXIT.pid
+				       : is_member(cycle, thread);
 }
 
 /* A thread that a signal takes out of its wait has not got out. */
 static void follow(struct cycle *cycle, struct stuck_thread *member, const struct entry *entry)
 {
 	bool own = entry->tid == member->thread->tid;
-	bool signalled = is_kill(entry) ? entry->arg[0] == member->thread->process->pid
+	bool signalled = is_kill(entry) ? entry->as.PROGRAM_EXIT.pid == member->thread->process->pid
 					: own && entry->type == EV_SIGNAL_RECEIVED;
 
 	if (own && entry->type == EV_LOCK_WAKE)
@@ -272,7 +273,8 @@ static void follow(struct cycle *cycle, struct stuck_thread *member, const struc
 	else if (own && entry->type == EV_LOCK_WAIT_END)
 		member->left_ns = member->left_ns ?: entry->time_ns;
 	else if (signalled ? entry->time_ns <= member->left_ns + SAME_MOMENT_NS
-			   : own && entry->type == EV_LOCK_WAIT_BEGIN && entry->arg[0] == member->object->address)
+			   : own && entry->type == EV_LOCK_WAIT_BEGIN &&
+				     entry->as.LOCK_WAIT_BEGIN.object == member->object->address)
 		member->left_ns = 0;
 }
 

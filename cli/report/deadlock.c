@@ -1,6 +1,6 @@
 /* report deadlock: threads that wait for ever, and lock orders that could make them. */
 #include "cli/report/cycles.h"
-#include "cli/report/order.h"
+#include "cli/report/lock_order.h"
 #include "proto/events.h"
 
 #define FRAMES 6

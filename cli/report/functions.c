@@ -95,7 +95,8 @@ static void on_function(void *context, const struct call *call)
 	const uint64_t *entry_cost = map_get(&functions->entry_costs, call->entry->location);
 
 	node->self_probe_ns += entry_cost ? *entry_cost * weight : 0;
-	functions->nodes.items[node->parent].self_probe_ns += call->exit ? call->exit->arg[1] * weight : 0;
+	functions->nodes.items[node->parent].self_probe_ns +=
+		call->exit ? call->exit->as.FUNCTION_EXIT.cost * weight : 0;
 }
 
 static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
@@ -103,7 +104,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	struct functions *functions = context;
 
 	if (thread && entry->type == EV_FUNCTION_ENTRY)
-		*(uint64_t *)map_put(&functions->entry_costs, entry->location, NULL) = entry->arg[1];
+		*(uint64_t *)map_put(&functions->entry_costs, entry->location, NULL) = entry->as.FUNCTION_ENTRY.cost;
 }
 
 static void start(struct report *report)

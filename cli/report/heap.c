@@ -99,7 +99,7 @@ static void add_double_free(struct heap *heap, const struct stray_free *stray)
 {
 	struct double_free found = {
 		.thread = stray->thread,
-		.address = stray->entry->arg[0],
+		.address = stray->entry->as.BEFORE_FREE.pointer,
 		.time_ns = stray->entry->time_ns,
 		.count = 1,
 		.site = report_site(&heap->report, stray->entry->stack, stray->entry->location),

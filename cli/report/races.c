@@ -116,27 +116,29 @@ static void add_access(struct races *races, struct space *space, const struct en
 		.epoch = ordering_access(&space->ordering, entry->tid, &seen),
 		.location = entry->location,
 		.stack = entry->stack,
-		.size = MIN(entry->arg[1] ?: 1, ACCESS_MAX_BYTES),
+		.size = MIN(entry->as.BEFORE_MEM_READ.size ?: 1, ACCESS_MAX_BYTES),
 		.is_write = entry->type == EV_BEFORE_MEM_WRITE,
 	};
 
 	races->compared++;
-	shadow_add(&space->shadow, entry->arg[0], &access, seen, on_race, races);
+	shadow_add(&space->shadow, entry->as.BEFORE_MEM_READ.address, &access, seen, on_race, races);
 }
 
 /* An allocator and the kernel hand memory from one thread to another under locks of their own. */
 static void renew_memory(struct space *space, const struct entry *entry)
 {
-	const uint64_t *arg = entry->arg;
-
 	if (entry->type == EV_AFTER_MALLOC || entry->type == EV_AFTER_VALLOC)
-		shadow_forget(&space->shadow, arg[1], arg[1] ? arg[0] : 0);
+		shadow_forget(&space->shadow, entry->as.AFTER_MALLOC.result,
+			      entry->as.AFTER_MALLOC.result ? entry->as.AFTER_MALLOC.size : 0);
 	else if (entry->type == EV_AFTER_REALLOC || entry->type == EV_AFTER_MEMALIGN)
-		shadow_forget(&space->shadow, arg[2], arg[2] ? arg[1] : 0);
+		shadow_forget(&space->shadow, entry->as.AFTER_REALLOC.result,
+			      entry->as.AFTER_REALLOC.result ? entry->as.AFTER_REALLOC.size : 0);
 	else if (entry->type == EV_AFTER_CALLOC)
-		shadow_forget(&space->shadow, arg[2], arg[2] ? arg[0] * arg[1] : 0);
+		shadow_forget(&space->shadow, entry->as.AFTER_CALLOC.result,
+			      entry->as.AFTER_CALLOC.result ? entry->as.AFTER_CALLOC.count * entry->as.AFTER_CALLOC.size
+							    : 0);
 	else if (entry->type == EV_VM_MAP || entry->type == EV_VM_REMAP)
-		shadow_forget(&space->shadow, arg[0], arg[1]);
+		shadow_forget(&space->shadow, entry->as.VM_MAP.address, entry->as.VM_MAP.size);
 }
 
 static bool is_access(uint32_t type)
@@ -164,7 +166,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	if (!has_begun(races, zone) || (entry->flags & ENTRY_RESYNC))
 		return;
 	if (entry->type == EV_PROGRAM_START || entry->type == EV_PROCESS_EXEC || entry->type == EV_PROGRAM_EXIT)
-		end_space(races, entry->arg[0]);
+		end_space(races, entry->as.PROGRAM_START.pid);
 	if (!thread || (zone == ZONE_PROCESS && entry->type != EV_THREAD_START))
 		return;
 	struct space *space = space_now(races, thread->process);
@@ -173,7 +175,8 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 		races->skipped += is_access(entry->type);
 	} else if (zone == ZONE_HEAP || zone == ZONE_VM) {
 		renew_memory(space, entry);
-	} else if (zone != ZONE_MEMORY || survey_is_atomic(&races->survey, entry->pid, entry->arg[0])) {
+	} else if (zone != ZONE_MEMORY ||
+		   survey_is_atomic(&races->survey, entry->pid, entry->as.BEFORE_MEM_READ.address)) {
 		races->atomic += is_access(entry->type) || entry->type == EV_BEFORE_ATOMIC_INST;
 		ordering_add(&space->ordering, entry);
 	} else if (is_access(entry->type)) {
@@ -183,7 +186,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 
 	if (written && survey_is_atomic(&races->survey, entry->pid, written))
 		ordering_add(&space->ordering,
-			     &(struct entry){.type = EV_BEFORE_ATOMIC_INST, .tid = entry->tid, .arg = {written}});
+			     &(struct entry){ENTRY_OF(BEFORE_ATOMIC_INST, .address = written), .tid = entry->tid});
 }
 
 static void start(struct report *report)

@@ -141,7 +141,7 @@ static inline bool report_is_timed(const struct report *report)
 	return !report->input->summary->info.untimed;
 }
 
-/* show.c: the same thing looks the same in every report */
+/* present.c: the same thing looks the same in every report */
 
 /* A place in the code: the stack, or the call site if there is none. Those that read the same get one number.
  * 0 is no place. */

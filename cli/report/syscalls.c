@@ -40,13 +40,14 @@ struct syscalls {
 static struct syscall_sum *get_sum(struct syscalls *syscalls, const struct entry *entry)
 {
 	bool compat = entry->flags & ENTRY_COMPAT;
-	struct syscall_sum **sum = map_put(&syscalls->by_number, entry->arg[0] << 1 | compat, NULL);
+	struct syscall_sum **sum = map_put(&syscalls->by_number, entry->as.SYSCALL_ENTRY.number << 1 | compat, NULL);
 
 	if (!*sum) {
-		const char *name = syscall_name(entry->arg[0], compat);
+		const char *name = syscall_name(entry->as.SYSCALL_ENTRY.number, compat);
 
 		*sum = xcalloc(1, sizeof(**sum));
-		(*sum)->name = name ? xstrdup(name) : xasprintf("syscall_%jd", (intmax_t)entry->arg[0]);
+		(*sum)->name =
+			name ? xstrdup(name) : xasprintf("syscall_%jd", (intmax_t)entry->as.SYSCALL_ENTRY.number);
 		(*sum)->compat = compat;
 		vec_push(&syscalls->rows, *sum);
 	}
@@ -100,8 +101,8 @@ static void on_syscall(void *context, const struct call *call)
 		return;
 	if (!call->entry) {
 		/* A new thread's first event is its side of the clone, which its creator has counted. */
-		syscalls->unpaired +=
-			call->exit->arg[1] != 0 || call->thread->start_ns <= syscalls->report.input->summary->from_ns;
+		syscalls->unpaired += call->exit->as.SYSCALL_EXIT.result != 0 ||
+				      call->thread->start_ns <= syscalls->report.input->summary->from_ns;
 		return;
 	}
 	struct syscall_sum *sum = get_sum(syscalls, call->entry);
@@ -111,7 +112,7 @@ static void on_syscall(void *context, const struct call *call)
 	sum->blocked_ns += call->blocked_ns * weight;
 	sum->runnable_ns += call->runnable_ns * weight;
 	if (call->exit)
-		count_result(sum, call->exit->arg[1], weight);
+		count_result(sum, call->exit->as.SYSCALL_EXIT.result, weight);
 	else
 		sum->unfinished += weight;
 	if (syscalls->report.input->findings_only)
@@ -164,14 +165,14 @@ static int commonest_error_first(const void *a, const void *b)
 static void find(struct syscalls *syscalls)
 {
 	struct report *report = &syscalls->report;
-	const struct syscall_sum *longest = syscalls->rows.items[0], *dearest = longest;
+	const struct syscall_sum *longest = syscalls->rows.items[0], *costliest = longest;
 
 	VEC_FOREACH(sum, &syscalls->rows) {
 		vec_sort(&(*sum)->by_error, commonest_error_first);
 		syscalls->count += (*sum)->count;
 		syscalls->errors += (*sum)->errors;
-		if (cpu_ns(*sum) > cpu_ns(dearest))
-			dearest = *sum;
+		if (cpu_ns(*sum) > cpu_ns(costliest))
+			costliest = *sum;
 	}
 	report->fact = xasprintf("%s call%s, %s failed", format_count(syscalls->count).text, PLURAL(syscalls->count),
 				 format_count(syscalls->errors).text);
@@ -179,8 +180,8 @@ static void find(struct syscalls *syscalls)
 		report_find(report, "%s.", report->fact);
 	else if (has_split(report))
 		report_find(report, "%s. Most time went to %s (%s), and most CPU time to %s (%s).", report->fact,
-			    longest->name, format_duration(longest->total_ns).text, dearest->name,
-			    format_duration(cpu_ns(dearest)).text);
+			    longest->name, format_duration(longest->total_ns).text, costliest->name,
+			    format_duration(cpu_ns(costliest)).text);
 	else
 		report_find(report, "%s. Most time went to %s (%s).", report->fact, longest->name,
 			    format_duration(longest->total_ns).text);

@@ -16,11 +16,11 @@ struct thread_row {
 	uint64_t preempted_ns, preemptions;
 	struct histogram latency; /* of the run queue */
 	struct ledger blocks;     /* by cause and site */
-	struct ledger wakers;     /* by thread, or else by an index into `strangers` in `other` */
+	struct ledger wakers;     /* by thread, or else by an index into `untraced_wakers` in `other` */
 };
 
 /* A waker that is no traced thread. */
-struct stranger {
+struct untraced_waker {
 	enum wake_context context;
 	char name[16];
 };
@@ -28,21 +28,21 @@ struct stranger {
 struct threads {
 	struct report report;
 	VEC(struct thread_row *) by_thread, rows;
-	VEC(struct stranger) strangers;
-	struct map stranger_ids, cpus;
+	VEC(struct untraced_waker) untraced_wakers;
+	struct map untraced_waker_ids, cpus;
 	uint64_t ns[ACTIVITY_COUNT];
 };
 
-static uint32_t stranger_id(struct threads *threads, const struct wake *wake)
+static uint32_t untraced_waker_id(struct threads *threads, const struct wake *wake)
 {
-	uint32_t *id = map_put(&threads->stranger_ids, hash_text(wake->context, wake->name), NULL);
+	uint32_t *id = map_put(&threads->untraced_waker_ids, hash_text(wake->context, wake->name), NULL);
 
 	if (*id == 0) {
-		struct stranger stranger = {wake->context};
+		struct untraced_waker untraced_waker = {wake->context};
 
-		memcpy(stranger.name, wake->name, sizeof(stranger.name));
-		vec_push(&threads->strangers, stranger);
-		*id = threads->strangers.count;
+		memcpy(untraced_waker.name, wake->name, sizeof(untraced_waker.name));
+		vec_push(&threads->untraced_wakers, untraced_waker);
+		*id = threads->untraced_wakers.count;
 	}
 	return *id - 1;
 }
@@ -69,7 +69,8 @@ static void add_block(struct threads *threads, struct thread_row *row, const str
 	ledger_add(&row->blocks, &key, span_ns(&interval->span), 1);
 	if (wake->seen)
 		ledger_add(&row->wakers,
-			   &(struct ledger_key){wake->thread, .other = wake->thread ? 0 : stranger_id(threads, wake)},
+			   &(struct ledger_key){wake->thread,
+						.other = wake->thread ? 0 : untraced_waker_id(threads, wake)},
 			   span_ns(&interval->span), 1);
 }
 
@@ -102,7 +103,7 @@ static void start(struct report *report)
 {
 	struct threads *threads = (struct threads *)report;
 
-	threads->stranger_ids = MAP_OF(uint32_t);
+	threads->untraced_waker_ids = MAP_OF(uint32_t);
 	threads->cpus = MAP_OF(bool);
 }
 
@@ -201,11 +202,11 @@ static char *waker_text(const struct threads *threads, const struct ledger_key *
 {
 	if (key->thread)
 		return xstrdup(thread_label(key->thread, 0).text);
-	const struct stranger *stranger = &threads->strangers.items[key->other];
+	const struct untraced_waker *untraced_waker = &threads->untraced_wakers.items[key->other];
 
-	if (stranger->context != WAKE_TASK)
-		return xstrdup(arg_value_name(ARG_WAKE_CONTEXT, stranger->context));
-	return xstrdup(stranger->name[0] ? stranger->name : "another process");
+	if (untraced_waker->context != WAKE_TASK)
+		return xstrdup(arg_value_name(ARG_WAKE_CONTEXT, untraced_waker->context));
+	return xstrdup(untraced_waker->name[0] ? untraced_waker->name : "another process");
 }
 
 /* The cause that kept it off a CPU for longest, over all its sites. */
@@ -387,8 +388,8 @@ static void free_threads(struct report *report)
 	}
 	vec_free(&threads->rows);
 	vec_free(&threads->by_thread);
-	vec_free(&threads->strangers);
-	map_free(&threads->stranger_ids);
+	vec_free(&threads->untraced_wakers);
+	map_free(&threads->untraced_waker_ids);
 	map_free(&threads->cpus);
 }
 

@@ -70,41 +70,41 @@ static char *text_of(const struct entry *entry, size_t limit)
 
 static void learn_loss(struct tally *tally, const struct entry *entry)
 {
-	struct loss_tally *loss = &tally->losses[MIN(entry->arg[1], LOSS_CAUSE_COUNT)];
+	struct loss_tally *loss = &tally->losses[MIN(entry->as.DATA_LOSS.cause, LOSS_CAUSE_COUNT)];
 
 	if (loss->entries++ == 0 || entry->time_ns < loss->from_ns)
 		loss->from_ns = entry->time_ns;
-	loss->to_ns = MAX(loss->to_ns, MAX(entry->time_ns, entry->arg[2]));
-	loss->count += entry->arg[0];
-	loss->uncounted |= entry->arg[0] == 0;
-	loss->zones |= ZONES_MISSING_WITH(entry->arg[3]);
-	tally->summary.lost += entry->arg[0];
-	tally->summary.zones_with_losses |= ZONES_MISSING_WITH(entry->arg[3]);
+	loss->to_ns = MAX(loss->to_ns, MAX(entry->time_ns, entry->as.DATA_LOSS.until));
+	loss->count += entry->as.DATA_LOSS.count;
+	loss->uncounted |= entry->as.DATA_LOSS.count == 0;
+	loss->zones |= ZONES_MISSING_WITH(entry->as.DATA_LOSS.zone);
+	tally->summary.lost += entry->as.DATA_LOSS.count;
+	tally->summary.zones_with_losses |= ZONES_MISSING_WITH(entry->as.DATA_LOSS.zone);
 }
 
 static void warn_of_zone(struct tally *tally, const struct entry *entry)
 {
 	_free_ char *reason = text_of(entry, REASON_MAX_BYTES);
-	const char *state = arg_value_name(ARG_ZONE_STATE, entry->arg[1]);
+	const char *state = arg_value_name(ARG_ZONE_STATE, entry->as.ZONE_STATE.state);
 	char when[64] = "", cost[64] = "";
 
 	if (tally->resynced)
 		snprintf(when, sizeof(when), " from %.3f s", seconds(entry->time_ns));
-	if (entry->arg[1] == ZONE_SHED && entry->arg[2] && !strchr(reason, '%'))
-		snprintf(cost, sizeof(cost), " (it cost about %.1f%%)", (double)entry->arg[2] / 1e4);
+	if (entry->as.ZONE_STATE.state == ZONE_SHED && entry->as.ZONE_STATE.cost_ppm && !strchr(reason, '%'))
+		snprintf(cost, sizeof(cost), " (it cost about %.1f%%)", (double)entry->as.ZONE_STATE.cost_ppm / 1e4);
 	/* A warning that has said the same gives way. */
 	for (size_t i = tally->summary.warnings.count; reason[0] && i-- > 0;)
 		if (streq(tally->summary.warnings.items[i], reason)) {
 			free(tally->summary.warnings.items[i]);
 			vec_remove(&tally->summary.warnings, i);
 		}
-	tally_warn(tally, "zone %s was %s%s%s%s%s%s", zone_name(entry->arg[0]), state,
-		   entry->arg[1] == ZONE_ON ? " only" : "", when, cost, reason[0] ? ": " : "", reason);
+	tally_warn(tally, "zone %s was %s%s%s%s%s%s", zone_name(entry->as.ZONE_STATE.zone), state,
+		   entry->as.ZONE_STATE.state == ZONE_ON ? " only" : "", when, cost, reason[0] ? ": " : "", reason);
 }
 
 static void learn_zone(struct tally *tally, const struct entry *entry)
 {
-	uint64_t zone = entry->arg[0], state = entry->arg[1];
+	uint64_t zone = entry->as.ZONE_STATE.zone, state = entry->as.ZONE_STATE.state;
 
 	if (zone >= ZONE_COUNT || state > ZONE_UNAVAILABLE || state == tally->zone_now[zone])
 		return;
@@ -128,8 +128,8 @@ static struct gap_tally *find_gap(struct tally *tally, enum zone zone, const cha
 static void learn_gap(struct tally *tally, const struct entry *entry)
 {
 	_free_ char *given = text_of(entry, REASON_MAX_BYTES);
-	uint64_t zone = entry->arg[0], since_ns = entry->arg[2];
-	uint32_t pid = entry->arg[1];
+	uint64_t zone = entry->as.COVERAGE_GAP.zone, since_ns = entry->as.COVERAGE_GAP.since;
+	uint32_t pid = entry->as.COVERAGE_GAP.pid;
 
 	if (zone >= ZONE_COUNT)
 		return;
@@ -162,9 +162,9 @@ static void learn_note(struct tally *tally, const struct entry *entry)
 	_free_ char *text = text_of(entry, WARNING_MAX_BYTES);
 	char *allocator = tally->summary.allocator;
 
-	if (entry->arg[0] == NOTE_WARNING && !ends_a_warning(tally, text))
+	if (entry->as.NOTE.kind == NOTE_WARNING && !ends_a_warning(tally, text))
 		tally_warn(tally, "%s", text);
-	if (entry->arg[0] == NOTE_ALLOCATOR && !strstr(allocator, text)) {
+	if (entry->as.NOTE.kind == NOTE_ALLOCATOR && !strstr(allocator, text)) {
 		size_t used = strlen(allocator);
 
 		snprintf(allocator + used, sizeof(tally->summary.allocator) - used, "%s%s", used ? ", " : "", text);
@@ -173,8 +173,8 @@ static void learn_note(struct tally *tally, const struct entry *entry)
 
 static void learn_settings(struct tally *tally, const struct entry *entry)
 {
-	tally->summary.rate = MAX(tally->summary.rate, MIN(entry->arg[1], UINT32_MAX));
-	if (entry->arg_count && entry->arg[0] == LEVEL_OFF)
+	tally->summary.rate = MAX(tally->summary.rate, MIN(entry->as.SETTINGS.rate, UINT32_MAX));
+	if (entry->arg_count && entry->as.SETTINGS.level == LEVEL_OFF)
 		tally_warn(tally, "recording was paused with --level off for some or all of the time");
 }
 

@@ -104,7 +104,7 @@ static void on_syscall(void *context, const struct call *call)
 {
 	struct perfetto *perfetto = context;
 	const struct entry *known = call->entry ?: call->exit;
-	const char *name = syscall_name(known->arg[0], known->flags & ENTRY_COMPAT);
+	const char *name = syscall_name(known->as.SYSCALL_ENTRY.number, known->flags & ENTRY_COMPAT);
 	struct item item;
 	/* The reports count no call for an exit alone, such as a new thread's side of its clone. */
 	const char *category = call->entry ? zone_name(ZONE_SYSCALL) : "syscall_exit";
@@ -113,7 +113,7 @@ static void on_syscall(void *context, const struct call *call)
 		item_begin(&item, &perfetto->stream, category,
 			   stream_constant_name(&perfetto->stream, NAMES_EVENT, name));
 	} else {
-		_free_ char *numbered = xasprintf("syscall_%lld", (long long)known->arg[0]);
+		_free_ char *numbered = xasprintf("syscall_%lld", (long long)known->as.SYSCALL_ENTRY.number);
 
 		begin_text(perfetto, &item, category, numbered);
 	}
@@ -353,7 +353,8 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	else if (entry->type >= EV_IRQ_ENTRY && entry->type <= EV_SOFTIRQ_EXIT)
 		write_interrupt(perfetto, entry);
 	else if (entry->type != EV_USER_COUNTER || !thread ||
-		 !tracks_count(&perfetto->tracks, thread->process, entry->data[0], entry->arg[0], entry->time_ns))
+		 !tracks_count(&perfetto->tracks, thread->process, entry->data[0], entry->as.USER_COUNTER.value,
+			       entry->time_ns))
 		write_instant(perfetto, entry, thread);
 }
 

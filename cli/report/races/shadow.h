@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/model/model.h"
-#include "cli/report/races/order.h"
+#include "cli/report/races/happens_before.h"
 
 struct memory_access {
 	const struct thread *thread;

@@ -73,7 +73,7 @@ static void find_unseen_writes(struct survey *survey, struct paces *paces, const
 	else if ((entry->type == EV_AFTER_ATOMIC_INST || entry->type == EV_AFTER_MEM_WRITE) && pace->earlier_ns &&
 		 pace->earlier_turn != paces->turn)
 		*(uint64_t *)map_put(&survey->unseen_writes, hash_mix(entry->tid, 0) ^ pace->earlier_ns, NULL) =
-			entry->arg[0];
+			entry->as.AFTER_MEM_WRITE.address;
 }
 
 static int earliest_first(const void *a, const void *b)
@@ -99,7 +99,7 @@ int survey_read(struct survey *survey, const char *path, struct error *error)
 			vec_push(&survey->holes, (struct hole){now_ns, entry->time_ns});
 		now_ns = MAX(now_ns, entry->time_ns);
 		if (entry->type == EV_BEFORE_ATOMIC_INST)
-			map_put(&survey->atomics, hash_mix(entry->pid, 0) ^ entry->arg[0], NULL);
+			map_put(&survey->atomics, hash_mix(entry->pid, 0) ^ entry->as.BEFORE_ATOMIC_INST.address, NULL);
 		if (entry->type == EV_ZONE_STATE || entry->type == EV_SETTINGS)
 			follow_settings(survey, &sight, entry);
 		find_holes(survey, entry, now_ns);

@@ -1,4 +1,4 @@
-#include "cli/report/order.h"
+#include "cli/report/lock_order.h"
 
 #define MAX_EDGES 500000
 #define MAX_INVERSIONS 1000

@@ -171,19 +171,19 @@ static bool is_successor(const struct model *model, uint64_t losses, uint64_t kn
 
 static void add_process(struct model *model, const struct entry *entry)
 {
-	struct process_record *process = find_process(model, entry->arg[0]);
-	const struct process_record *parent = find_process(model, entry->arg[1]);
+	struct process_record *process = find_process(model, entry->as.PROGRAM_START.pid);
+	const struct process_record *parent = find_process(model, entry->as.PROGRAM_START.parent);
 
 	if (!process || process->process.exited || entry->type == EV_PROGRAM_START ||
-	    is_successor(model, process->losses, process->start_time, entry->arg[3]))
-		process = new_process(model, entry->arg[0]);
-	else if (process->losses != model->losses && process->process.generation != entry->arg[4])
+	    is_successor(model, process->losses, process->start_time, entry->as.PROGRAM_START.start_time))
+		process = new_process(model, entry->as.PROGRAM_START.pid);
+	else if (process->losses != model->losses && process->process.generation != entry->as.PROGRAM_START.generation)
 		end_address_space(model, process, BLOCK_EXECED);
 	if (parent && parent != process && entry->type == EV_PROGRAM_START)
 		objects_inherit(process, parent);
-	process->process.parent_pid = entry->arg[1];
-	process->start_time = entry->arg[3];
-	process->process.generation = entry->arg[4];
+	process->process.parent_pid = entry->as.PROGRAM_START.parent;
+	process->start_time = entry->as.PROGRAM_START.start_time;
+	process->process.generation = entry->as.PROGRAM_START.generation;
 	copy_name(process->process.name, entry);
 }
 
@@ -191,12 +191,12 @@ static const struct thread *add_thread(struct model *model, const struct entry *
 {
 	struct thread_record *record = threads_find(model, entry->tid);
 	bool is_new = !record || !record->task || entry->type == EV_THREAD_START ||
-		      is_successor(model, record->losses, record->start_time, entry->arg[3]);
+		      is_successor(model, record->losses, record->start_time, entry->as.THREAD_START.start_time);
 
 	if (is_new)
-		record = new_thread(model, entry->tid, entry->arg[1] ?: entry->pid);
-	record->start_time = entry->arg[3];
-	record->thread.stack_size = entry->arg[4] ?: record->thread.stack_size;
+		record = new_thread(model, entry->tid, entry->as.THREAD_START.pid ?: entry->pid);
+	record->start_time = entry->as.THREAD_START.start_time;
+	record->thread.stack_size = entry->as.THREAD_START.stack_size ?: record->thread.stack_size;
 	copy_name(record->thread.name, entry);
 	if (is_new)
 		NOTIFY(model, thread_begin, &record->thread);
@@ -225,13 +225,13 @@ static void take_over_leader(struct model *model, struct task *task, uint32_t pi
 
 static void add_exec(struct model *model, const struct entry *entry)
 {
-	uint32_t pid = entry->arg[0], old_tid = entry->arg[1] ?: pid;
+	uint32_t pid = entry->as.PROCESS_EXEC.pid, old_tid = entry->as.PROCESS_EXEC.old_tid ?: pid;
 	struct process_record *process = get_process(model, pid);
 	struct thread_record *caller = threads_find(model, old_tid);
 	struct task *task = caller && caller->process == process ? caller->task : NULL;
 
 	end_tasks_of(model, process, task);
-	process->process.generation = entry->arg[2];
+	process->process.generation = entry->as.PROCESS_EXEC.generation;
 	copy_name(process->process.name, entry);
 	if (task) {
 		task_close(model, task, ALL_ZONES & ~(ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_SCHED)), SPAN_UNFINISHED);
@@ -267,7 +267,7 @@ const struct thread *threads_add(struct model *model, const struct entry *entry)
 		add_process(model, entry);
 		return NULL;
 	case EV_PROGRAM_EXIT:
-		end_process(model, find_process(model, entry->arg[0]));
+		end_process(model, find_process(model, entry->as.PROGRAM_EXIT.pid));
 		return NULL;
 	case EV_PROCESS_EXEC:
 		add_exec(model, entry);

@@ -1,4 +1,4 @@
-#include "cli/report/races/order.h"
+#include "cli/report/races/happens_before.h"
 
 #include "proto/events.h"
 
@@ -126,14 +126,14 @@ struct epoch ordering_access(struct ordering *ordering, uint32_t tid, const vect
 static void start_thread(struct ordering *ordering, const struct entry *entry)
 {
 	forget_runner(ordering, entry->tid);
-	struct runner *parent = find_runner(ordering, entry->arg[0]);
+	struct runner *parent = find_runner(ordering, entry->as.THREAD_START.parent);
 
 	if (!parent)
 		return;
 	struct runner *child = runner_at(ordering, entry->tid, 0);
 
 	vec_free(&child->clock);
-	release(ordering, runner_at(ordering, entry->arg[0], 0), &child->clock);
+	release(ordering, runner_at(ordering, entry->as.THREAD_START.parent, 0), &child->clock);
 }
 
 /* The child's THREAD_EXIT may come later than this, so its clock is taken as it stands. */
@@ -157,6 +157,13 @@ static struct sync_object *object_at(struct ordering *ordering, uint64_t address
 	return map_put(&ordering->objects, address, NULL);
 }
 
+/* The lock, condition, barrier, semaphore or variable of a call or an access is its first argument, whatever the type.
+ */
+static struct sync_object *object_of(struct ordering *ordering, const struct entry *entry)
+{
+	return object_at(ordering, *entry->arg);
+}
+
 static void forget_object(struct ordering *ordering, uint64_t address)
 {
 	object_free(object_at(ordering, address));
@@ -177,12 +184,12 @@ static void leave_barrier(struct runner *runner, struct sync_object *barrier)
 
 static void add_before(struct ordering *ordering, struct runner *runner, const struct entry *entry)
 {
-	struct sync_object *object = object_at(ordering, entry->arg[0]);
+	struct sync_object *object = object_of(ordering, entry);
 
 	switch (entry->type) {
 	case EV_BEFORE_PTHREAD_COND_WAIT:
 	case EV_BEFORE_PTHREAD_COND_TIMEDWAIT:
-		release(ordering, runner, &object_at(ordering, entry->arg[1])->released);
+		release(ordering, runner, &object_at(ordering, entry->as.BEFORE_PTHREAD_COND_WAIT.mutex)->released);
 		runner->awaited = entry->type + 1;
 		break;
 	case EV_BEFORE_PTHREAD_RWLOCK_UNLOCK:
@@ -200,7 +207,7 @@ static void add_before(struct ordering *ordering, struct runner *runner, const s
 
 static void add_after(struct ordering *ordering, struct runner *runner, const struct entry *entry)
 {
-	struct sync_object *object = object_at(ordering, entry->arg[0]);
+	struct sync_object *object = object_of(ordering, entry);
 
 	if (entry->type == EV_AFTER_PTHREAD_RWLOCK_WRLOCK) {
 		merge(&runner->clock, &object->second);
@@ -240,7 +247,7 @@ void ordering_add(struct ordering *ordering, const struct entry *entry)
 		break;
 	case EV_AFTER_PTHREAD_COND_WAIT:
 	case EV_AFTER_PTHREAD_COND_TIMEDWAIT:
-		merge(&runner->clock, &object_at(ordering, entry->arg[1])->released);
+		merge(&runner->clock, &object_at(ordering, entry->as.AFTER_PTHREAD_COND_WAIT.mutex)->released);
 		/* fall through */
 	case EV_BEFORE_MEM_READ: /* Maple's recorder writes no AFTER for it */
 	case EV_AFTER_MEM_READ:
@@ -255,19 +262,20 @@ void ordering_add(struct ordering *ordering, const struct entry *entry)
 			add_after(ordering, runner, entry);
 		break;
 	case EV_AFTER_PTHREAD_BARRIER_INIT:
-		forget_object(ordering, entry->arg[0]);
-		object_at(ordering, entry->arg[0])->quorum = entry->arg[1];
+		forget_object(ordering, entry->as.AFTER_PTHREAD_BARRIER_INIT.barrier);
+		object_at(ordering, entry->as.AFTER_PTHREAD_BARRIER_INIT.barrier)->quorum =
+			entry->as.AFTER_PTHREAD_BARRIER_INIT.count;
 		break;
 	case EV_AFTER_PTHREAD_BARRIER_WAIT:
-		leave_barrier(runner, object_at(ordering, entry->arg[0]));
+		leave_barrier(runner, object_at(ordering, entry->as.AFTER_PTHREAD_BARRIER_WAIT.barrier));
 		break;
 	case EV_AFTER_PTHREAD_JOIN:
 		if (succeeded(entry))
-			join_thread(ordering, runner, entry->arg[0]);
+			join_thread(ordering, runner, entry->as.AFTER_PTHREAD_JOIN.child);
 		break;
 	case EV_AFTER_PTHREAD_MUTEX_DESTROY:
 		if (succeeded(entry))
-			forget_object(ordering, entry->arg[0]);
+			forget_object(ordering, entry->as.AFTER_PTHREAD_MUTEX_DESTROY.mutex);
 		break;
 	default:
 		break;
