@@ -1,29 +1,30 @@
 #include "cli/export/callpath.h"
 
-void callpath_of(const struct dictionary *dictionary, uint32_t stack_id, uint32_t call_site, struct callpath *path)
-{
-	const struct stack *stack = dictionary_stack(dictionary, stack_id);
+#include <assert.h>
 
-	path->depth = 0;
-	if (stack) {
-		for (; path->depth < MIN(stack->depth, STACK_MAX_FRAMES); path->depth++)
-			path->frames[path->depth] = stack->frames[path->depth];
-		if (stack->incomplete || stack->depth != path->depth || path->depth == 0)
-			path->frames[path->depth++] = CALLPATH_INCOMPLETE;
-	} else if (stack_id) {
-		path->frames[path->depth++] = 0; /* its definition was lost, and this is the unknown location */
-	} else {
-		if (call_site)
-			path->frames[path->depth++] = call_site;
-		path->frames[path->depth++] = CALLPATH_NO_STACK;
-	}
+static const struct frame_name no_stack = {.text = "[no stack]", .function = "[no stack]", .kind = FRAME_KIND_UNKNOWN};
+
+void callpath_of(struct names *names, uint32_t stack, uint32_t call_site, struct callpath *path)
+{
+	bool has_only_site = !stack && call_site;
+	struct stack_names frames = has_only_site ? names_location(names, call_site) : names_stack(names, stack);
+
+	assert(frames.count + has_only_site <= ARRAY_SIZE(path->frames));
+	for (path->depth = 0; path->depth < frames.count; path->depth++)
+		path->frames[path->depth] = frames.details[path->depth];
+	if (!stack)
+		path->frames[path->depth++] = &no_stack;
+	else if (path->depth == 0)
+		path->frames[path->depth++] = &frame_incomplete;
 }
 
-const char *callpath_frame_name(struct names *names, uint32_t frame)
+uint64_t callpath_frame_key(const struct frame_name *frame)
 {
-	if (frame == CALLPATH_NO_STACK)
-		return "[no stack]";
-	return frame == CALLPATH_INCOMPLETE ? FRAME_INCOMPLETE : names_frame(names, frame)->text;
+	if (frame == &no_stack)
+		return UINT32_MAX;
+	if (frame == &frame_incomplete)
+		return UINT32_MAX - 1;
+	return (uint64_t)frame->inline_depth << 32 | frame->location;
 }
 
 char *image_build_id_text(const struct image *image)

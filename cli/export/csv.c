@@ -152,9 +152,9 @@ static void put_row(struct csv *csv, const struct entry *entry)
 	put_what(csv, entry);
 	out_char(csv->out, ',');
 	if (entry->stack)
-		names_print_stack(names, &csv->cell, entry->stack, 0);
+		stack_names_print(&csv->cell, names_stack(names, entry->stack), 0);
 	else if (entry->location)
-		out_escaped(&csv->cell, names_frame(names, entry->location)->text);
+		stack_names_print(&csv->cell, names_location(names, entry->location), 0);
 	put_cell(csv, csv->out);
 	out_char(csv->out, '\n');
 }

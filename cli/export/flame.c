@@ -7,13 +7,13 @@ struct growth {
 	struct map frame_names; /* name numbers by frame */
 };
 
-static uint32_t frame_name_number(struct growth *growth, uint32_t frame)
+static uint32_t frame_name_number(struct growth *growth, const struct frame_name *frame)
 {
 	bool added;
-	uint32_t *number = map_put(&growth->frame_names, frame, &added);
+	uint32_t *number = map_put(&growth->frame_names, callpath_frame_key(frame), &added);
 
 	if (added)
-		*number = texts_number(&growth->flame->names, callpath_frame_name(growth->names, frame), NULL);
+		*number = texts_number(&growth->flame->names, frame->text, NULL);
 	return *number;
 }
 
@@ -41,7 +41,7 @@ void flame_build(struct flame *flame, const struct profile *profile, const struc
 		uint32_t group = texts_number(&flame->names, profile->groups.all.items[sample->group], NULL);
 		uint32_t node = descend(&growth, 0, group, sample->amount);
 
-		callpath_of(reader_dictionary(source->reader), sample->stack, sample->call_site, &path);
+		callpath_of(growth.names, sample->stack, sample->call_site, &path);
 		while (path.depth > 0)
 			node = descend(&growth, node, frame_name_number(&growth, path.frames[--path.depth]),
 				       sample->amount);

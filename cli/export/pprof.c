@@ -105,27 +105,32 @@ static uint64_t function_id(struct pprof *pprof, const char *name, const char *f
 	return *id;
 }
 
-static uint64_t location_id(struct pprof *pprof, uint32_t frame)
+/* A location's frames: those of its inlined functions, and then its own. */
+static uint64_t location_id(struct pprof *pprof, const struct frame_name *const *frames, uint32_t count)
 {
-	const struct location *known = dictionary_location(pprof->dictionary, frame);
-	uint64_t *id = map_put(&pprof->locations, frame, NULL);
+	const struct frame_name *outermost = frames[count - 1];
+	const struct location *known = dictionary_location(pprof->dictionary, outermost->location);
+	uint64_t *id = map_put(&pprof->locations, callpath_frame_key(outermost), NULL);
 	Pprof__Location location = PPROF__LOCATION__INIT;
-	Pprof__Location__Line line = PPROF__LOCATION__LINE__INIT;
 
 	if (*id)
 		return *id;
-	location.id = *id = pprof->locations.count;
-	location.line = &line;
-	if (known) {
-		const struct frame_name *name = names_frame(pprof->job->source.names, frame);
+	_free_ Pprof__Location__Line *lines = xcalloc(count, sizeof(*lines));
+	_free_ Pprof__Location__Line **pointers = xcalloc(count, sizeof(void *));
 
+	location.id = *id = pprof->locations.count;
+	if (known) {
 		location.mapping_id = mapping_id(pprof, known->image);
 		location.address = known->offset - known->is_return;
-		line.function_id = function_id(pprof, name->function, name->file);
-		line.number = name->line;
-	} else {
-		line.function_id = function_id(pprof, callpath_frame_name(pprof->job->source.names, frame), NULL);
 	}
+	for (uint32_t i = 0; i < count; i++) {
+		pprof__location__line__init(&lines[i]);
+		lines[i].function_id = function_id(pprof, frames[i]->function, frames[i]->file);
+		lines[i].number = frames[i]->line;
+		pointers[i] = &lines[i];
+	}
+	location.n_lines = count;
+	location.lines = pointers;
 	WRITE_ONE(pprof, locations, &location);
 	return location.id;
 }
@@ -136,9 +141,10 @@ static void write_program_mapping(struct pprof *pprof, const struct profile *pro
 	VEC_FOREACH(sample, &profile->samples) {
 		struct callpath path;
 
-		callpath_of(pprof->dictionary, sample->stack, sample->call_site, &path);
+		callpath_of(pprof->job->source.names, sample->stack, sample->call_site, &path);
 		while (path.depth > 0) {
-			const struct location *at = dictionary_location(pprof->dictionary, path.frames[--path.depth]);
+			const struct location *at =
+				dictionary_location(pprof->dictionary, path.frames[--path.depth]->location);
 			const struct image *image = at ? dictionary_image(pprof->dictionary, at->image) : NULL;
 
 			if (image && image->path[0] == '/' && !strstr(image->path, ".so")) {
@@ -157,12 +163,13 @@ static void write_sample(struct pprof *pprof, const struct profile *profile, con
 	struct callpath path;
 	uint64_t ids[ARRAY_SIZE(path.frames)];
 
-	callpath_of(pprof->dictionary, sample->stack, sample->call_site, &path);
-	for (uint32_t i = 0; i < path.depth; i++)
-		ids[i] = location_id(pprof, path.frames[i]);
+	callpath_of(pprof->job->source.names, sample->stack, sample->call_site, &path);
+	for (uint32_t i = 0, count; i < path.depth; i += count) {
+		count = path.frames[i]->inline_depth + 1;
+		ids[written.n_location_ids++] = location_id(pprof, &path.frames[i], count);
+	}
 	label.key_text = text_index(pprof, profile->kind->group_name);
 	label.value_text = text_index(pprof, profile->groups.all.items[sample->group]);
-	written.n_location_ids = path.depth;
 	written.location_ids = ids;
 	written.n_values = ARRAY_SIZE(values);
 	written.values = values;

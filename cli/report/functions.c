@@ -192,7 +192,10 @@ static void make_tree(struct functions *functions)
 
 static const char *name_of(const struct report *report, const struct node *node)
 {
-	return node->site ? site_frames(report, node->site).frames[0] : FRAME_UNKNOWN;
+	struct stack_names names = site_frames(report, node->site);
+
+	/* What was called is the function that holds the address, and not one that is inlined there. */
+	return node->site ? names.frames[names.details[0]->inline_depth] : FRAME_UNKNOWN;
 }
 
 static void conclude(struct report *report)

@@ -16,7 +16,7 @@ uint32_t site_stack(uint32_t site)
 struct stack_names site_frames(const struct report *report, uint32_t site)
 {
 	if (site & SITE_IS_LOCATION)
-		return (struct stack_names){&names_frame(report->input->names, site & ~SITE_IS_LOCATION)->text, 1};
+		return names_location(report->input->names, site & ~SITE_IS_LOCATION);
 	return names_stack(report->input->names, site);
 }
 
@@ -61,14 +61,15 @@ static uint32_t depth_without_start(const struct dictionary *dictionary, const s
 }
 
 /* How many frames from this one on are without a symbol and in one image, if a frame with a symbol comes after them. */
-static uint32_t nameless_run(const struct report *report, const struct stack *stack, uint32_t first, uint32_t end)
+static uint32_t nameless_run(const struct report *report, struct stack_names names, uint32_t first, uint32_t end)
 {
+	const struct stack *stack = names.locations;
 	const struct location *start = dictionary_location(report->input->dictionary, stack->frames[first]);
 
 	for (uint32_t i = first; start && i < MIN(end, stack->depth); i++) {
 		const struct location *location = dictionary_location(report->input->dictionary, stack->frames[i]);
 
-		if (names_frame(report->input->names, stack->frames[i])->has_symbol)
+		if (names.details[i]->has_symbol)
 			return i - first;
 		if (!location || location->image != start->image)
 			break;
@@ -112,8 +113,8 @@ static void print_frame(struct out *out, const struct frame_name *frame)
 
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
 {
-	const struct stack *stack = dictionary_stack(report->input->dictionary, site_stack(site));
 	struct stack_names names = site_frames(report, site);
+	const struct stack *stack = names.locations;
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 	uint32_t first = 0, end = names.count;
 
@@ -126,11 +127,11 @@ char *site_text(const struct report *report, uint32_t site, enum site_style styl
 		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
 	}
 	for (uint32_t i = first, shown = 0; i < end && shown <= limit; i++, shown++) {
-		uint32_t run = stack && i < stack->depth && shown < limit ? nameless_run(report, stack, i, end) : 0;
+		uint32_t run = stack && i < stack->depth && shown < limit ? nameless_run(report, names, i, end) : 0;
 
 		out_text(&text, shown ? " < " : "");
 		if (stack && i < stack->depth && shown < limit)
-			print_frame(&text, names_frame(report->input->names, stack->frames[i]));
+			print_frame(&text, names.details[i]);
 		else
 			out_text(&text, shown < limit ? names.frames[i] : "...");
 		/* The insides of a stripped library must not crowd out the first caller that has a name. */
@@ -150,6 +151,9 @@ void site_write(const struct report *report, struct json *json, uint32_t site)
 	json_begin_array(json, "stack");
 	for (uint32_t i = 0; i < names.count; i++)
 		json_text(json, NULL, names.frames[i]);
+	json_end_array(json);
+	json_begin_array(json, "stack_kinds");
+	stack_names_write_kinds(json, names, names.count);
 	json_end_array(json);
 }
 

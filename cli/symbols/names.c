@@ -2,54 +2,43 @@
 
 #include <inttypes.h>
 
-#include "cli/symbols/debug_dir.h"
-#include "cli/symbols/linker_map.h"
-#include "cli/term/console.h"
+#include "cli/symbols/debug_sources.h"
 #include "lib/base/map.h"
 #include "lib/text/escape.h"
 
-#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
-
 struct named_stack {
-	const char **frames;
-	uint32_t count;
+	struct stack_names names;
+	struct stack locations;
 	bool settled; /* false while a frame is unknown, since a later slice may define it again */
 };
 
 struct names {
 	const struct dictionary *dictionary;
-	struct name_options options;
-	struct debug_dir *debug;
-	struct linker_map map;
-	struct map frames;      /* location id -> struct frame_name * */
-	struct map stacks;      /* stack id -> struct named_stack */
-	struct map seen_images; /* image id -> bool */
+	struct debug_sources *sources;
+	struct map locations; /* location id -> struct stack_names */
+	struct map stacks;    /* stack id -> struct named_stack * */
 	VEC(void *) owned;
-	uint64_t unnamed, named_afterwards, with_line;
 };
+
+const struct frame_name frame_unknown = {.text = FRAME_UNKNOWN, .function = FRAME_UNKNOWN, .kind = FRAME_KIND_UNKNOWN};
+const struct frame_name frame_incomplete = {
+	.text = FRAME_INCOMPLETE, .function = FRAME_INCOMPLETE, .kind = FRAME_KIND_UNKNOWN};
+
+static const struct frame_name *const unknown_details = &frame_unknown;
+static const struct stack_names unknown_names = {
+	.frames = &frame_unknown.text, .count = 1, .details = &unknown_details};
 
 int names_open(const struct dictionary *dictionary, const struct name_options *options, struct names **result,
 	       struct error *error)
 {
 	_cleanup_(names_closep) struct names *names = xcalloc(1, sizeof(*names));
-	int r = 0;
+	int r = debug_sources_open(dictionary, options ? options : &(struct name_options){0}, &names->sources, error);
 
-	names->dictionary = dictionary;
-	names->frames = MAP_OF(void *);
-	names->stacks = MAP_OF(struct named_stack);
-	names->seen_images = MAP_OF(bool);
-	if (options)
-		names->options = *options;
-	if (names->options.debug_dir)
-		r = debug_dir_open(names->options.debug_dir, &names->debug, error);
-	else if (names->options.lines)
-		debug_dir_open(SYSTEM_DEBUG_DIR, &names->debug, NULL);
-	if (r >= 0 && names->options.map)
-		r = linker_map_load(names->options.map, &names->map, error);
 	if (r < 0)
 		return r;
-	if (!names->debug && (names->options.lines || names->options.map))
-		names->debug = debug_dir_new();
+	names->dictionary = dictionary;
+	names->locations = MAP_OF(struct stack_names);
+	names->stacks = MAP_OF(struct named_stack *);
 	*result = TAKE_PTR(names);
 	return 0;
 }
@@ -61,11 +50,9 @@ void names_close(struct names *names)
 	VEC_FOREACH(block, &names->owned)
 		free(*block);
 	vec_free(&names->owned);
-	map_free(&names->frames);
+	map_free(&names->locations);
 	map_free(&names->stacks);
-	map_free(&names->seen_images);
-	linker_map_free(&names->map);
-	debug_dir_free(names->debug);
+	debug_sources_close(names->sources);
 	free(names);
 }
 
@@ -75,132 +62,169 @@ static void *own(struct names *names, void *block)
 	return block;
 }
 
-static bool is_mapped_program(const struct names *names, const struct image *image)
+char *names_variable(struct names *names, uint32_t id, uint64_t offset)
 {
-	return names->options.map_program && streq(image->path, names->options.map_program);
+	return debug_sources_variable(names->sources, id, offset);
 }
 
-/* The traced file may still be in its place, and its build id says whether it is the same one. */
-static struct elf_file *find_file(struct names *names, uint32_t id, const struct image *image)
+void names_warn(const struct names *names)
 {
-	bool first;
-
-	map_put(&names->seen_images, id, &first);
-	if (first)
-		debug_dir_add(names->debug, image->path);
-
-	struct elf_file *file = debug_dir_find(names->debug, image->build_id);
-	if (first && file && is_mapped_program(names, image))
-		linker_map_measure(&names->map, file);
-	return file;
+	debug_sources_warn(names->sources);
 }
 
-static void look_up(struct names *names, const struct location *location, const struct image *image,
-		    struct frame_name *frame)
-{
-	struct elf_file *file = find_file(names, location->image, image);
-	uint64_t address = location->offset - location->is_return;
-	struct source_line line;
-	struct elf_symbol symbol;
-
-	if (!frame->function) {
-		const struct elf_symbol *found = file && elf_file_symbol_at(file, address, &symbol) ? &symbol : NULL;
-
-		if (!found && is_mapped_program(names, image))
-			found = linker_map_find(&names->map, address);
-		if (found)
-			frame->function = own(names, elf_demangle(found->name));
-		names->named_afterwards += found != NULL;
-		names->unnamed += found == NULL;
-	}
-	if (names->options.lines && debug_dir_line(names->debug, image->build_id, address, &line)) {
-		frame->file = line.path;
-		frame->line = line.line;
-		names->with_line++;
-	}
-}
-
-static struct frame_name *name_location(struct names *names, const struct location *location)
+static char *address_text(const struct names *names, const struct location *location)
 {
 	const struct image *image = dictionary_image(names->dictionary, location->image);
-	struct frame_name *frame = own(names, xcalloc(1, sizeof(*frame)));
 
-	if (location->symbol)
-		frame->function = own(names, xstrdup(location->symbol));
-	if (image && names->debug)
-		look_up(names, location, image, frame);
-	frame->has_symbol = frame->function != NULL;
-	if (!frame->function && location->image)
-		frame->function = own(names, xasprintf("%s+0x%" PRIx64, image ? basename(image->path) : FRAME_UNKNOWN,
-						       location->offset));
-	else if (!frame->function)
-		frame->function = own(names, xasprintf("0x%" PRIx64, location->offset));
-	frame->text = frame->function;
-	if (frame->file)
-		frame->text = own(names, xasprintf("%s (%s:%u)", frame->function, basename(frame->file), frame->line));
+	if (!location->image)
+		return xasprintf("0x%" PRIx64, location->offset);
+	return xasprintf("%s+0x%" PRIx64, image ? basename(image->path) : FRAME_UNKNOWN, location->offset);
+}
+
+static struct frame_name name_frame(struct names *names, const struct location *location, struct inlined_frame place)
+{
+	struct frame_name frame = {.line = place.line, .has_symbol = place.function, .kind = location->kind};
+
+	frame.function = own(names, place.function ? xstrdup(place.function) : address_text(names, location));
+	frame.text = frame.function;
+	if (place.file) {
+		frame.file = own(names, xstrdup(place.file));
+		frame.text = own(names, xasprintf("%s (%s:%u)", frame.function, basename(frame.file), frame.line));
+	}
 	return frame;
 }
 
-char *names_variable(struct names *names, uint32_t id, uint64_t offset)
+static struct stack_names name_location(struct names *names, uint32_t id, const struct location *recorded)
 {
-	const struct image *image = names->debug ? dictionary_image(names->dictionary, id) : NULL;
-	struct elf_file *file = image ? find_file(names, id, image) : NULL;
-	struct elf_symbol symbol;
+	_cleanup_(naming_free) struct naming naming = debug_sources_ask(names->sources, recorded);
+	const struct location *location = &naming.location;
+	const struct inlined_frame outermost = {
+		.function = location->symbol, .file = location->file, .line = location->line};
+	uint32_t count = location->inlined_count + 1;
+	struct frame_name *frames = own(names, xcalloc(count, sizeof(*frames)));
+	const struct frame_name **details = own(names, xcalloc(count, sizeof(void *)));
+	const char **texts = own(names, xcalloc(count, sizeof(*texts)));
 
-	if (!file || !elf_file_symbol_at(file, image->base + offset, &symbol) || symbol.is_function)
-		return NULL;
-	_free_ char *name = elf_demangle(symbol.name);
-	uint64_t within = image->base + offset - symbol.address;
-
-	return within ? xasprintf("%s+0x%" PRIx64, name, within) : TAKE_PTR(name);
+	for (uint32_t i = 0; i < count; i++) {
+		frames[i] = name_frame(names, location, i < location->inlined_count ? location->inlined[i] : outermost);
+		frames[i].location = id;
+		frames[i].inline_depth = location->inlined_count - i;
+		details[i] = &frames[i];
+		texts[i] = frames[i].text;
+	}
+	return (struct stack_names){.frames = texts, .count = count, .details = details};
 }
 
-static const struct frame_name unknown_frame = {.text = FRAME_UNKNOWN, .function = FRAME_UNKNOWN};
-
-const struct frame_name *names_frame(struct names *names, uint32_t id)
+struct stack_names names_location(struct names *names, uint32_t id)
 {
-	struct frame_name **cached = map_get(&names->frames, id);
+	struct stack_names *cached = map_get(&names->locations, id);
 
 	if (cached)
 		return *cached;
 	const struct location *location = dictionary_location(names->dictionary, id);
+
 	if (!location)
-		return &unknown_frame;
-	cached = map_put(&names->frames, id, NULL);
-	*cached = name_location(names, location);
+		return unknown_names;
+	cached = map_put(&names->locations, id, NULL);
+	*cached = name_location(names, id, location);
 	return *cached;
+}
+
+const struct frame_name *names_frame(struct names *names, uint32_t id)
+{
+	struct stack_names all = names_location(names, id);
+
+	return all.details[all.count - 1];
+}
+
+/* How many of the stack's locations are shown, and how many frames they give. */
+static uint32_t locations_that_fit(struct names *names, const struct stack *stack, uint32_t *frame_count)
+{
+	uint32_t depth = 0;
+
+	for (*frame_count = 0; depth < stack->depth; depth++) {
+		uint32_t more = names_location(names, stack->frames[depth]).count;
+
+		if (*frame_count + more > STACK_MAX_NAMES)
+			break;
+		*frame_count += more;
+	}
+	return depth;
+}
+
+static struct named_stack *name_stack(struct names *names, const struct stack *stack)
+{
+	uint32_t count, at = 0;
+	uint32_t depth = locations_that_fit(names, stack, &count);
+	struct named_stack *named = own(names, xcalloc(1, sizeof(*named)));
+	const struct frame_name **details = own(names, xcalloc(count + 1, sizeof(void *)));
+	const char **texts = own(names, xcalloc(count + 1, sizeof(*texts)));
+	uint32_t *locations = own(names, xcalloc(count + 1, sizeof(*locations)));
+
+	for (uint32_t i = 0; i < depth; i++) {
+		struct stack_names part = names_location(names, stack->frames[i]);
+
+		for (uint32_t k = 0; k < part.count; k++, at++) {
+			details[at] = part.details[k];
+			texts[at] = part.frames[k];
+			locations[at] = stack->frames[i];
+		}
+	}
+	named->locations = (struct stack){
+		.frames = locations, .depth = count, .incomplete = stack->incomplete || depth < stack->depth};
+	if (named->locations.incomplete) {
+		details[count] = &frame_incomplete;
+		texts[count++] = FRAME_INCOMPLETE;
+	}
+	named->names = (struct stack_names){
+		.frames = texts, .count = count, .details = details, .locations = &named->locations};
+	return named;
+}
+
+/* Whether a location that was unknown when the stack was named has been defined since. Settles it if none is unknown.
+ */
+static bool is_outdated(const struct names *names, struct named_stack *named)
+{
+	bool has_unknown = false;
+
+	for (uint32_t i = 0; i < named->locations.depth; i++) {
+		if (named->names.details[i] != &frame_unknown)
+			continue;
+		if (dictionary_location(names->dictionary, named->locations.frames[i]))
+			return true;
+		has_unknown = true;
+	}
+	named->settled = !has_unknown;
+	return false;
 }
 
 struct stack_names names_stack(struct names *names, uint32_t id)
 {
-	struct named_stack *named = map_get(&names->stacks, id);
+	struct named_stack **named = map_get(&names->stacks, id);
 
-	if (named && named->settled)
-		return (struct stack_names){named->frames, named->count};
+	if (named && ((*named)->settled || !is_outdated(names, *named)))
+		return (*named)->names;
 	const struct stack *stack = dictionary_stack(names->dictionary, id);
-	if (!stack)
-		return (struct stack_names){&unknown_frame.text, id != 0};
 
-	named = map_put(&names->stacks, id, NULL);
-	if (!named->frames || named->count != stack->depth + stack->incomplete)
-		named->frames = own(names, xcalloc(stack->depth + 1, sizeof(char *)));
-	named->count = stack->depth + stack->incomplete;
-	named->settled = true;
-	for (uint32_t i = 0; i < stack->depth; i++) {
-		const struct frame_name *frame = names_frame(names, stack->frames[i]);
+	if (!stack) {
+		struct stack_names lost = unknown_names;
 
-		named->frames[i] = frame->text;
-		named->settled &= frame != &unknown_frame;
+		lost.count = id != 0;
+		return lost;
 	}
-	if (stack->incomplete)
-		named->frames[stack->depth] = FRAME_INCOMPLETE;
-	return (struct stack_names){named->frames, named->count};
+	named = map_put(&names->stacks, id, NULL);
+	*named = name_stack(names, stack);
+	return (*named)->names;
 }
 
-void names_print_stack(struct names *names, struct out *out, uint32_t id, uint32_t limit)
+void stack_names_write_kinds(struct json *json, struct stack_names stack, uint32_t limit)
 {
-	struct stack_names stack = names_stack(names, id);
+	for (uint32_t i = 0; i < MIN(stack.count, limit); i++)
+		json_text(json, NULL, frame_kind_name(stack.details[i]->kind));
+}
 
+void stack_names_print(struct out *out, struct stack_names stack, uint32_t limit)
+{
 	for (uint32_t i = 0; i < stack.count; i++) {
 		if (i > 0)
 			out_text(out, " < ");
@@ -210,19 +234,4 @@ void names_print_stack(struct names *names, struct out *out, uint32_t id, uint32
 		}
 		out_escaped(out, stack.frames[i]);
 	}
-}
-
-void names_warn(const struct names *names)
-{
-	const struct name_options *options = &names->options;
-
-	if (names->unnamed > 0 && names->named_afterwards == 0 && options->debug_dir)
-		warning("--debug-dir named no frame: %s has no file with symbols and the build id of an unnamed image",
-			options->debug_dir);
-	if (names->unnamed > 0 && names->named_afterwards == 0 && options->map)
-		warning("--map named no frame: see that %s comes from the link that made the traced program",
-			options->map);
-	if (options->lines && names->frames.count > 0 && names->with_line == 0)
-		warning("--lines found no DWARF for any frame; build with -g, or give the debug files with "
-			"--debug-dir");
 }

@@ -25,13 +25,22 @@ struct name_options {
 	{"map", 0, "FILE", "name the frames of a stripped program from its linker map", option_string, &(options)->map}
 /* clang-format on */
 
+/* A stack with more frames than this, counting the inlined ones, is cut between two locations and shown as incomplete.
+ */
+#define STACK_MAX_NAMES 512
+
 struct frame_name {
-	const char *text;     /* what to show: `function`, and with --lines " (file.c:12)" */
+	const char *text;     /* what to show: `function`, and " (file.c:12)" if that is known */
 	const char *function; /* the symbol, else image+0xoffset, else 0xaddress, else FRAME_UNKNOWN */
-	const char *file;     /* NULL without --lines or DWARF */
+	const char *file;     /* NULL unless the capture or --lines gives it */
 	unsigned line;
 	bool has_symbol;
+	enum frame_kind kind;
+	uint32_t location;     /* 0 for a frame that only marks something, such as FRAME_UNKNOWN */
+	uint32_t inline_depth; /* 0 for the function that holds the address, 1 for one inlined into that, and so on */
 };
+
+extern const struct frame_name frame_unknown, frame_incomplete;
 
 struct names;
 
@@ -41,6 +50,7 @@ int names_open(const struct dictionary *dictionary, const struct name_options *o
 void names_close(struct names *names);
 DEFINE_CLEANUP(struct names *, names_close)
 
+/* The function that holds the location, whatever is inlined there. */
 const struct frame_name *names_frame(struct names *names, uint32_t id) __attribute__((returns_nonnull));
 
 /* The variable that lies `offset` bytes into the image, by --debug-dir or --lines; or NULL. The caller frees it. */
@@ -49,12 +59,19 @@ char *names_variable(struct names *names, uint32_t id, uint64_t offset);
 struct stack_names {
 	const char *const *frames; /* the `text` of each, innermost first, then FRAME_INCOMPLETE if it is */
 	uint32_t count;
+	const struct frame_name *const *details; /* of each */
+	/* The stack with a location for each frame, so that its indices are these. NULL unless a stack is defined. */
+	const struct stack *locations;
 };
 
+/* The frames of one location: the inlined functions, and then names_frame. */
+struct stack_names names_location(struct names *names, uint32_t id);
 /* Stack 0 has no frames; a lost one has FRAME_UNKNOWN alone. */
 struct stack_names names_stack(struct names *names, uint32_t id);
 /* "inner < outer", escaped; "< ..." stands for frames past `limit`, of which 0 is none. */
-void names_print_stack(struct names *names, struct out *out, uint32_t id, uint32_t limit);
+void stack_names_print(struct out *out, struct stack_names stack, uint32_t limit);
+/* Into an open array, the kinds of at most `limit` frames. A frame that has none gets null. */
+void stack_names_write_kinds(struct json *json, struct stack_names stack, uint32_t limit);
 
 /* At the end: warns on standard error of an option that named nothing. */
 void names_warn(const struct names *names);

@@ -57,6 +57,26 @@ static uint64_t pair_syscall(struct dump *dump, const struct entry *entry)
 	return paired && !summary->info.untimed ? entry->time_ns - open->begin_ns : NO_DURATION;
 }
 
+static void write_frames(struct json *json, struct stack_names frames, uint32_t limit)
+{
+	for (uint32_t i = 0; i < MIN(frames.count, limit); i++)
+		json_text(json, NULL, frames.frames[i]);
+}
+
+/* In JSON this is the inside of the array "stack" and all but the end of "stack_kinds". */
+static void format_stack(const struct dump *dump, struct out *text, struct stack_names stack)
+{
+	uint32_t limit = MIN(dump->frames, UINT32_MAX);
+
+	if (!dump->as_json) {
+		stack_names_print(text, stack, limit);
+		return;
+	}
+	write_frames(&(struct json){.out = text, .depth = 1}, stack, limit);
+	out_text(text, "],\"stack_kinds\":[");
+	stack_names_write_kinds(&(struct json){.out = text, .depth = 1}, stack, limit);
+}
+
 /* A stack is formatted once, unless a frame is unknown: a later slice may define it again. */
 static void put_stack(struct dump *dump, uint32_t id)
 {
@@ -67,16 +87,25 @@ static void put_stack(struct dump *dump, uint32_t id)
 		return;
 	}
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
-	struct stack_names stack = names_stack(dump->source.names, id);
-	struct json json = {.out = &text, .depth = 1};
 
-	for (uint32_t i = 0; dump->as_json && i < MIN(stack.count, dump->frames); i++)
-		json_text(&json, NULL, stack.frames[i]);
-	if (!dump->as_json)
-		names_print_stack(dump->source.names, &text, id, MIN(dump->frames, UINT32_MAX));
+	format_stack(dump, &text, names_stack(dump->source.names, id));
 	out_bytes(dump->out, text.data, text.used);
 	if (!strstr(out_string(&text), FRAME_UNKNOWN))
 		*(char **)map_put(&dump->stacks, id, NULL) = out_take(&text);
+}
+
+static void write_location(struct dump *dump, struct json *json, uint32_t id)
+{
+	struct stack_names frames = names_location(dump->source.names, id);
+	const struct frame_name *outermost = frames.details[frames.count - 1];
+
+	json_text(json, "location", outermost->text);
+	json_text(json, "location_kind", frame_kind_name(outermost->kind));
+	if (frames.count == 1)
+		return;
+	json_begin_array(json, "location_inlined");
+	write_frames(json, frames, frames.count - 1);
+	json_end_array(json);
 }
 
 static void print_thread(struct dump *dump, const struct entry *entry)
@@ -100,7 +129,8 @@ static void print_place(struct dump *dump, const struct entry *entry)
 	if (entry->stack)
 		put_stack(dump, entry->stack);
 	else
-		out_escaped(dump->out, names_frame(dump->source.names, entry->location)->text);
+		stack_names_print(dump->out, names_location(dump->source.names, entry->location),
+				  MIN(dump->frames, UINT32_MAX));
 }
 
 static void print_entry(struct dump *dump, const struct entry *entry, uint64_t duration_ns)
@@ -164,10 +194,9 @@ static void write_entry(struct dump *dump, const struct entry *entry, uint64_t d
 		json_end_value(&json);
 	}
 	if (entry->location)
-		json_text(&json, "location", names_frame(dump->source.names, entry->location)->text);
+		write_location(dump, &json, entry->location);
 	json_begin_array(&json, "stack");
-	if (entry->stack)
-		put_stack(dump, entry->stack);
+	put_stack(dump, entry->stack);
 	json_end_array(&json);
 	json_end_object(&json);
 }

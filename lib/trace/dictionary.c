@@ -2,6 +2,7 @@
 #include "lib/trace/dictionary.h"
 
 #include "lib/base/map.h"
+#include "lib/trace/bounds.h"
 
 #define ALLOCATOR_OVERHEAD 16
 
@@ -103,15 +104,81 @@ void dictionary_define_image(struct dictionary *dictionary, uint32_t id, const s
 	copy->build_id.data = copy_to((char *)(copy + 1) + path.size + 1, image->build_id.data, image->build_id.size);
 }
 
+const char *frame_kind_name(enum frame_kind kind)
+{
+	static const char *const names[] = {
+		[FRAME_KIND_NATIVE] = "native",
+		[FRAME_KIND_KERNEL] = "kernel",
+		[FRAME_KIND_INTERPRETED] = "interpreted",
+		[FRAME_KIND_JIT] = "jit",
+	};
+
+	return kind < ARRAY_SIZE(names) ? names[kind] : NULL;
+}
+
+/* The room that a copy takes, with its terminator. */
+static size_t text_bytes(const char *text, size_t limit)
+{
+	return (text ? strnlen(text, limit) : 0) + 1;
+}
+
+/* Copies to zeroed memory at *room, and moves that on. An empty text becomes NULL. */
+static const char *copy_text(char **room, const char *text, size_t limit)
+{
+	size_t length = text_bytes(text, limit) - 1;
+	const char *copy = length ? memcpy(*room, text, length) : NULL;
+
+	*room += length + 1;
+	return copy;
+}
+
+/* How many of the innermost inlined frames are within the limits, and the room that their texts take. */
+static uint32_t inlined_that_fit(const struct location *location, size_t *bytes)
+{
+	/* If some are left out, the frame that says so needs the last place. */
+	uint32_t limit =
+		location->inlined_count > LOCATION_MAX_INLINED ? LOCATION_MAX_INLINED - 1 : location->inlined_count;
+	uint32_t count = 0;
+
+	for (*bytes = 0; count < limit; count++) {
+		const struct inlined_frame *frame = &location->inlined[count];
+		size_t more =
+			text_bytes(frame->function, STRING_MAX_BYTES) + text_bytes(frame->file, SOURCE_PATH_MAX_BYTES);
+
+		if (*bytes + more > LOCATION_MAX_INLINED_BYTES)
+			break;
+		*bytes += more;
+	}
+	return count;
+}
+
 void dictionary_define_location(struct dictionary *dictionary, uint32_t id, const struct location *location)
 {
-	struct bytes symbol = bytes_of(location->symbol);
-	struct location *copy = table_allocate(&dictionary->locations, id, sizeof(*copy) + symbol.size + 1);
+	size_t inlined_bytes;
+	uint32_t kept = inlined_that_fit(location, &inlined_bytes);
+	uint32_t count = kept < location->inlined_count ? kept + 1 : kept;
+	size_t size = sizeof(*location) + count * sizeof(struct inlined_frame) + inlined_bytes +
+		      text_bytes(location->symbol, STRING_MAX_BYTES) +
+		      text_bytes(location->file, SOURCE_PATH_MAX_BYTES);
+	struct location *copy = table_allocate(&dictionary->locations, id, size);
 
 	if (!copy)
 		return;
+	struct inlined_frame *inlined = (struct inlined_frame *)(copy + 1);
+	char *room = (char *)(inlined + count);
+
 	*copy = *location;
-	copy->symbol = symbol.size ? copy_to(copy + 1, symbol.data, symbol.size) : NULL;
+	copy->symbol = copy_text(&room, location->symbol, STRING_MAX_BYTES);
+	copy->file = copy_text(&room, location->file, SOURCE_PATH_MAX_BYTES);
+	copy->inlined = inlined;
+	copy->inlined_count = count;
+	for (uint32_t i = 0; i < kept; i++) {
+		inlined[i].function = copy_text(&room, location->inlined[i].function, STRING_MAX_BYTES);
+		inlined[i].file = copy_text(&room, location->inlined[i].file, SOURCE_PATH_MAX_BYTES);
+		inlined[i].line = location->inlined[i].line;
+	}
+	if (kept < count)
+		inlined[kept].function = INLINED_LEFT_OUT;
 }
 
 void dictionary_define_stack(struct dictionary *dictionary, uint32_t id, const struct stack *stack)
@@ -150,8 +217,9 @@ static bool stacks_equal(const struct stack *a, const struct stack *b)
 
 uint32_t dictionary_add_stack(struct dictionary *dictionary, const struct stack *stack)
 {
-	struct stack kept = {stack->frames, MIN(stack->depth, STACK_MAX_FRAMES),
-			     stack->incomplete || stack->depth > STACK_MAX_FRAMES};
+	struct stack kept = {.frames = stack->frames,
+			     .depth = MIN(stack->depth, STACK_MAX_FRAMES),
+			     .incomplete = stack->incomplete || stack->depth > STACK_MAX_FRAMES};
 	uint64_t key = hash_mix(kept.incomplete, (uint64_t)kept.depth << 32);
 	const uint32_t *known;
 

@@ -12,12 +12,40 @@ struct image {
 	uint64_t base; /* the lowest address in the file's own terms: 0 unless it is linked at a fixed address */
 };
 
+/* What ran the code. The numbers are LogFrameKind's. */
+enum frame_kind {
+	FRAME_KIND_NATIVE,
+	FRAME_KIND_KERNEL,
+	FRAME_KIND_INTERPRETED,
+	FRAME_KIND_JIT,     /* compiled at run time */
+	FRAME_KIND_UNKNOWN, /* in a reader only: the definition was lost, or its kind is newer than this release */
+};
+
+/* "native", "kernel", "interpreted" or "jit"; NULL for FRAME_KIND_UNKNOWN. */
+const char *frame_kind_name(enum frame_kind kind);
+
+/* A function that the compiler copied into its caller, and the place in it. */
+struct inlined_frame {
+	const char *function, *file; /* NULL if unknown */
+	uint32_t line;
+};
+
+/* Stands for the outer ones of a location's inlined frames, if they are past the limits of lib/trace/bounds.h. */
+#define INLINED_LEFT_OUT "[more inlined]"
+
+/* One address. It gives a frame for each inlined function, and then one for the function that holds them. */
 struct location {
 	uint32_t image;     /* 0 for code outside any file */
 	bool is_return;     /* a return address: the call is just before it */
 	uint64_t offset;    /* the address in the file's own terms, as addr2line takes it; absolute without an image */
 	const char *symbol; /* demangled; NULL outside every symbol's extent */
 	uint64_t symbol_offset;
+	enum frame_kind kind;
+	/* The place in `symbol`: where functions are inlined, that of the outermost call. NULL and 0 if unknown. */
+	const char *file;
+	uint32_t line;
+	uint32_t inlined_count;
+	const struct inlined_frame *inlined; /* innermost first */
 };
 
 struct stack {

@@ -1,7 +1,10 @@
 /* Builds the frame in one buffer. A definition goes in just before the first entry of the slice that needs it. */
 #include "lib/trace/encoder.h"
 
+#include <assert.h>
+
 #include "lib/base/map.h"
+#include "lib/trace/bounds.h"
 #include "lib/trace/codec.h"
 #include "lib/trace/header.h"
 #include "lib/trace/wire.h"
@@ -103,10 +106,27 @@ static void define_image(struct encoder *encoder, uint32_t id)
 	add_message(encoder, SLICE_IMAGE, &proto.base);
 }
 
+/* Beside its texts an inlined frame takes less than 32 bytes, and a location less than 128. */
+static_assert(STRING_MAX_BYTES + SOURCE_PATH_MAX_BYTES + LOCATION_MAX_INLINED_BYTES +
+			      32 * (size_t)LOCATION_MAX_INLINED + 128 <=
+		      DEFINITION_MAX_BYTES,
+	      "a reader accepts the largest location that a dictionary holds");
+
+static Tracer__LogInlinedProto inlined_proto(const struct inlined_frame *frame)
+{
+	Tracer__LogInlinedProto proto = TRACER__LOG_INLINED_PROTO__INIT;
+
+	PROTO_SET_TEXT(proto, function, frame->function);
+	PROTO_SET_TEXT(proto, file, frame->file);
+	PROTO_SET(proto, line, frame->line);
+	return proto;
+}
+
 static void define_location(struct encoder *encoder, uint32_t id)
 {
 	const struct location *location = dictionary_location(encoder->dictionary, id);
 	Tracer__LogLocationProto proto = TRACER__LOG_LOCATION_PROTO__INIT;
+	Tracer__LogInlinedProto inlined[LOCATION_MAX_INLINED], *pointers[LOCATION_MAX_INLINED];
 
 	if (!location)
 		return;
@@ -117,6 +137,16 @@ static void define_location(struct encoder *encoder, uint32_t id)
 	PROTO_SET_TEXT(proto, symbol, location->symbol);
 	PROTO_SET(proto, symbol_offset, location->symbol_offset);
 	PROTO_SET(proto, is_return, location->is_return);
+	PROTO_SET(proto, kind, location->kind);
+	PROTO_SET_TEXT(proto, file, location->file);
+	PROTO_SET(proto, line, location->line);
+	assert(location->inlined_count <= LOCATION_MAX_INLINED);
+	for (uint32_t i = 0; i < location->inlined_count; i++) {
+		inlined[i] = inlined_proto(&location->inlined[i]);
+		pointers[i] = &inlined[i];
+	}
+	proto.n_inlined = location->inlined_count;
+	proto.inlined = pointers;
 	add_message(encoder, SLICE_LOCATION, &proto.base);
 }
 
@@ -143,10 +173,14 @@ void encoder_add(struct encoder *encoder, const struct entry *entry)
 		define_location(encoder, entry->location);
 	if (first_use(encoder, SLICE_STACK, entry->stack))
 		define_stack(encoder, entry->stack);
-	if (entry->type == EV_IMAGE_LOAD || entry->type == EV_IMAGE_UNLOAD || entry->type == EV_SYNC_IMAGE)
-		define_image(encoder, entry->arg[0]);
+	if (entry->type == EV_IMAGE_LOAD)
+		define_image(encoder, entry->as.IMAGE_LOAD.image);
+	else if (entry->type == EV_IMAGE_UNLOAD)
+		define_image(encoder, entry->as.IMAGE_UNLOAD.image);
+	else if (entry->type == EV_SYNC_IMAGE)
+		define_image(encoder, entry->as.SYNC_IMAGE.image);
 	else if (entry->type == EV_DATA_LOSS)
-		encoder->frame.lost += entry->arg[0];
+		encoder->frame.lost += entry->as.DATA_LOSS.count;
 	uint8_t *end = entry_encode(reserve(encoder, entry_encoded_bound(entry)), entry);
 
 	encoder->frame.size = end - encoder->frame.data;

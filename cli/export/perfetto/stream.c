@@ -137,11 +137,11 @@ uint64_t stream_location_name(struct stream *stream, uint32_t location)
 }
 
 /* Sets `id` to one that is not 0 and that no other kind has. */
-static bool is_new(struct stream *stream, enum definition kind, uint32_t dictionary_id, uint64_t *id)
+static bool is_new(struct stream *stream, enum definition kind, uint64_t key, uint64_t *id)
 {
 	bool added;
 
-	*id = (uint64_t)dictionary_id * DEFINITION_COUNT + kind + 1;
+	*id = key * DEFINITION_COUNT + kind + 1;
 	map_put(&stream->defined, *id, &added);
 	return added;
 }
@@ -150,8 +150,15 @@ uint64_t stream_location_text(struct stream *stream, uint32_t location)
 {
 	uint64_t id;
 
-	if (is_new(stream, DEFINED_LOCATION_TEXT, location, &id))
-		define_text(stream, TABLE(argument_text), id, names_frame(stream->frames, location)->text);
+	if (!is_new(stream, DEFINED_LOCATION_TEXT, location, &id))
+		return id;
+
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+	struct stack_names frames = names_location(stream->frames, location);
+
+	for (uint32_t i = 0; i < frames.count; i++)
+		out_printf(&text, "%s%s", i ? " < " : "", frames.frames[i]);
+	define_text(stream, TABLE(argument_text), id, out_string(&text));
 	return id;
 }
 
@@ -164,7 +171,7 @@ uint64_t stream_stack_text(struct stream *stream, uint32_t stack)
 
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
-	names_print_stack(stream->frames, &text, stack, 0);
+	stack_names_print(&text, names_stack(stream->frames, stack), 0);
 	define_text(stream, TABLE(argument_text), id, out_string(&text));
 	return id;
 }
@@ -192,18 +199,17 @@ static uint64_t define_mapping(struct stream *stream, uint32_t image_id)
 	return id;
 }
 
-static uint64_t define_frame(struct stream *stream, uint32_t location_id)
+static uint64_t define_frame(struct stream *stream, const struct frame_name *name)
 {
 	Perfetto__Definitions definitions = PERFETTO__DEFINITIONS__INIT;
 	Perfetto__Definitions__Frame frame = PERFETTO__DEFINITIONS__FRAME__INIT;
 
-	if (!is_new(stream, DEFINED_FRAME, location_id, &frame.id))
+	if (!is_new(stream, DEFINED_FRAME, callpath_frame_key(name), &frame.id))
 		return frame.id;
 
-	const struct location *location = dictionary_location(stream->dictionary, location_id);
-	const char *name = callpath_frame_name(stream->frames, location_id);
+	const struct location *location = dictionary_location(stream->dictionary, name->location);
 
-	frame.function_id = stream_name(stream, NAMES_FUNCTION, name);
+	frame.function_id = stream_name(stream, NAMES_FUNCTION, name->text);
 	frame.mapping_id = define_mapping(stream, location ? location->image : 0);
 	frame.offset = location ? location->offset : 0;
 	definitions.frame = &frame;
@@ -221,7 +227,7 @@ uint64_t stream_sample_stack(struct stream *stream, uint32_t stack_id)
 	if (!is_new(stream, DEFINED_STACK, stack_id, &stack.id))
 		return stack.id;
 
-	callpath_of(stream->dictionary, stack_id, 0, &path);
+	callpath_of(stream->frames, stack_id, 0, &path);
 	for (uint32_t i = 0; i < path.depth; i++)
 		ids[path.depth - 1 - i] = define_frame(stream, path.frames[i]);
 	stack.n_frame_ids = path.depth;
