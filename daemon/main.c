@@ -26,7 +26,7 @@ static const char help[] =
 	"  --socket PATH     where to listen (default: $TRACERD_SOCKET, or " CONTROL_SOCKET_DEFAULT ")\n"
 	"  --state-dir DIR   where captures and schedules are kept (default: " STATE_DIR_DEFAULT ")\n"
 	"  --config-dir DIR  where tracerd.conf and captures.d/ are (default: " CONFIG_DIR_DEFAULT ")\n"
-	"  --check           print the schedules of the configuration, or its first fault, and exit\n"
+	"  --check           print the schedules of the configuration, or its first error, and exit\n"
 	"  --doctor          try what recording needs on this machine; takes --json and --verbose\n"
 	"  --version         print the version\n"
 	"  -h, --help        print this\n";

@@ -123,10 +123,11 @@ void ptrace_hold_end(struct ptrace_hold *hold)
 	if (!hold->tally)
 		return;
 	if (hold->tally->timed_out)
-		warning("tracerd did not answer for %d s, so the command was let go and probed late from then on",
+		warning("tracerd did not answer for %d s, so the command was released from ptrace and probed late from "
+			"then on",
 			ANSWER_TIMEOUT_SECONDS);
 	if (hold->tally->leak_checkers)
-		notice("LeakSanitizer fails under ptrace, so %u %s let go once loaded; any children were probed late",
+		notice("LeakSanitizer fails under ptrace, so %u %s released once loaded; any children were probed late",
 		       hold->tally->leak_checkers, hold->tally->leak_checkers == 1 ? "process was" : "processes were");
 	munmap(TAKE_PTR(hold->tally), sizeof(*hold->tally));
 }

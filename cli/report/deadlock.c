@@ -236,7 +236,7 @@ static void print_long_waits(struct deadlock *deadlock, struct out *out)
 	size_t count = deadlock->cycles.long_waits.count, shown = MIN(count, report->input->options->top ?: count);
 
 	if (count > 0)
-		out_text(out, "\nStill waiting, with no cycle in sight:\n");
+		out_text(out, "\nStill waiting, but not in a cycle:\n");
 	for (size_t i = 0; i < shown; i++) {
 		const struct long_wait *long_wait = &deadlock->cycles.long_waits.items[i];
 		_free_ char *site = site_text(report, long_wait->longest.site, SITE_WITHOUT_LIBC, FRAMES);
@@ -385,7 +385,7 @@ static void free_deadlock(struct report *report)
 
 const struct report_kind deadlock_report = {
 	.name = "deadlock",
-	.summary = "threads that wait for ever, and lock orders that could make them; exits with 3 if any does",
+	.summary = "deadlocked threads, and lock orders that could deadlock; exits with 3 on a deadlock",
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct deadlock),
 	.observer = {.lock_wait_change = on_wait_change,

@@ -394,7 +394,7 @@ static void free_races(struct report *report)
 
 const struct report_kind races_report = {
 	.name = "races",
-	.summary = "accesses by two threads that nothing orders, from --memory or --watch",
+	.summary = "data races: unsynchronised accesses by two threads, from --memory or --watch",
 	.zones = ZONE_BIT(ZONE_MEMORY),
 	.size = sizeof(struct races),
 	.observer = {.entry = on_entry,

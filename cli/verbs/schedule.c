@@ -10,8 +10,9 @@
 #include "lib/control/target.h"
 #include "lib/text/json.h"
 
-#define ABOUT                                                                                                       \
-	"A schedule finds its target anew at each run, never overlaps itself, and survives restarts. Its runs are " \
+#define ABOUT                                                                                                        \
+	"A schedule looks up its target for each run, skips a run if the previous one is still going, and survives " \
+	"restarts. Its runs are "                                                                                    \
 	"named NAME-TIMESTAMP in `tracectl list`."
 
 static struct formatted format_next(const Control__Schedule *schedule)

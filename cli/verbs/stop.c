@@ -18,7 +18,7 @@ static int show_stopped(const Control__Reply *reply, bool as_json)
 		if (!as_json)
 			show_ended(stdout, capture);
 		if (capture->state != CONTROL__STATE__STATE_COMPLETE)
-			status = fail("%s did not end in good order: %s", capture->name, capture->end_reason);
+			status = fail("%s did not end normally: %s", capture->name, capture->end_reason);
 	}
 	return status;
 }

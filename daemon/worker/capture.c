@@ -239,7 +239,7 @@ int capture_set(struct capture *capture, const struct settings *settings, const 
 int capture_set_cgroup(struct capture *capture, int cgroup_fd, struct error *error)
 {
 	inbox_note(&capture->inbox, NOTE_WARNING, ZONE_PROCESS,
-		   "the cgroup was made anew, as when a unit restarts: its first moments are not recorded");
+		   "the cgroup was recreated, as when a unit restarts: its first moments are not recorded");
 	return aim_at_cgroup(capture->kernel, cgroup_fd, error) ?: prober_adopt(capture->prober, -1, error);
 }
 

@@ -116,7 +116,8 @@ static const char *describe_zones(void)
 {
 	static char help[600];
 
-	snprintf(help, sizeof(help), "what to record, of %s (the default), %s", zones_to_text(ZONES_DEFAULT, ", ").text,
+	snprintf(help, sizeof(help), "the groups of events to record (default: %s; others: %s)",
+		 zones_to_text(ZONES_DEFAULT, ", ").text,
 		 zones_to_text(ZONES_ALL & ~ZONES_DEFAULT & ~ZONE_BIT(ZONE_PROCESS), ", ").text);
 	return help;
 }
@@ -357,7 +358,8 @@ const struct setting setting_table[] = {
 	{"for", "DURATION", CAPTURE, "end the capture after this long", set_for},
 	{"max-size", "SIZE", CAPTURE, "end the capture at this size", set_max_size},
 	{"max-overhead", "PERCENT", LIVE,
-	 "shed the costliest zone past this slowdown, or `none` (default: 5% for schedules, and for running processes "
+	 "turn off (shed) the most expensive zone when the slowdown exceeds this, or `none` (default: 5% for "
+	 "schedules, and for running processes "
 	 "without --zones)",
 	 set_max_overhead},
 	{"stacks", "ZONES|none", CAPTURE, .parse = set_stacks, .make_help = describe_stacks},
@@ -373,7 +375,9 @@ const struct setting setting_table[] = {
 	{"memory", "GLOB", REPEATS, "record the loads, stores and atomics of the matching functions", set_memory},
 	{"watch", "SYMBOL|ADDRESS[:LEN]", REPEATS, "record the accesses to a variable; at most four", set_watch},
 	{"usdt", "GLOB", REPEATS, "record the matching USDT probes", set_usdt},
-	{"level", "off|timestamps|data", LIVE, "pause; record times, scalars and paths (the default); or add payloads",
+	{"level", "off|timestamps|data", LIVE,
+	 "off pauses; timestamps (the default) records times, numbers and paths; data adds payloads, such as the first "
+	 "bytes of each read and write",
 	 set_level},
 	{"rate", "N", LIVE, "sample one call in N (default: 1)", set_rate},
 	{"count", "N", LIVE, "end the capture after N sampled calls; -1 is no limit", set_count},
@@ -385,8 +389,10 @@ const struct setting setting_table[] = {
 	{"cooldown", "DURATION", CAPTURE, "ignore conditions for this long after one (default: as long as --ring)",
 	 set_cooldown},
 	{"keep", "DURATION|COUNT", REPEATS, "remove runs and snapshots past this age or number", set_keep},
-	{"max-disk", "SIZE", CAPTURE, "remove the oldest runs and snapshots past this size in all", set_max_disk},
-	{"buffer-size", "SIZE", CAPTURE, "the size of each kernel ring, a power of two", set_buffer_size},
+	{"max-disk", "SIZE", CAPTURE, "remove the oldest runs and snapshots when their total size exceeds this",
+	 set_max_disk},
+	{"buffer-size", "SIZE", CAPTURE, "the size of each event buffer in the kernel, a power of two",
+	 set_buffer_size},
 	{"slice-size", "SIZE", CAPTURE, "begin a new slice at this size (default: 32M)", set_slice_size},
 
 	{"every", "DURATION", SETTING_SCHEDULE, "run at this interval", set_every},

@@ -108,7 +108,7 @@ static void sanitized_program_is_exact_and_let_go(void **state)
 	const char *script = fmt("'%s' leaf 7002 && '%s' leaf 7001", WORKLOAD("family-asan"), FAMILY);
 	struct process *record = record_launched("capture", HEAP, ARGV("sh", "-c", script));
 
-	assert_contains(record->err, "1 process was let go");
+	assert_contains(record->err, "1 process was released");
 	assert_allocators(SIZE_AFTER_EXEC, 1);
 	assert_allocators(SIZE_AFTER_FORK, 1);
 }

@@ -95,7 +95,7 @@ static void cgroup_that_is_made_anew_is_followed(void **state)
 	process_wait_ok(before);
 	WAIT_UNTIL(rmdir("/sys/fs/cgroup/restarted") == 0);
 	check_membership((struct process *[]){puppet_in("restarted"), NULL}, puppet_start(NULL));
-	assert_contains(warnings_of(summary_of("capture")), "made anew");
+	assert_contains(warnings_of(summary_of("capture")), "was recreated");
 }
 
 /* Its C library is at a path that means nothing outside. */

@@ -81,7 +81,7 @@ bool attacher_drop_changed(struct attacher *attacher, struct probed_process *pro
 		if (!mapped_file_has_changed(file))
 			continue;
 		inbox_note(attacher->config.inbox, NOTE_PROBE, ZONE_PROCESS,
-			   "%s has changed on disk, and is probed anew", file->path);
+			   "%s has changed on disk, and is probed again", file->path);
 		detach_at(process, i);
 	}
 	return process->attachments.count < count;
