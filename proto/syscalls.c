@@ -18,31 +18,41 @@ enum {
 #define BOTH(name, number_64, number_32, ...) \
 	ONLY_64(name, number_64, __VA_ARGS__) ONLY_32(name, number_32, __VA_ARGS__)
 
-static const struct syscall_row rows[2][SYSCALL_LIMIT] = {
-#include "proto/syscalls.def"
+/* A capture may be read on another kind of machine than it was made on, so every build has every table. */
+static const struct syscall_row tables[PROCESSOR_UNKNOWN][2][SYSCALL_LIMIT] = {
+	[PROCESSOR_X86_64] =
+		{
+#include "proto/arch/x86_64/syscalls.def"
+		},
 };
 
-const struct syscall_row *syscall_row(uint64_t number, bool compat)
+const struct syscall_row *syscall_row(uint64_t number, struct syscall_abi abi)
 {
-	return number < SYSCALL_LIMIT && rows[compat][number].name ? &rows[compat][number] : NULL;
+	if (abi.processor >= PROCESSOR_UNKNOWN || number >= SYSCALL_LIMIT)
+		return NULL;
+	const struct syscall_row *row = &tables[abi.processor][abi.compat][number];
+
+	return row->name ? row : NULL;
 }
 
-const char *syscall_name(uint64_t number, bool compat)
+const char *syscall_name(uint64_t number, struct syscall_abi abi)
 {
-	return number < SYSCALL_LIMIT ? rows[compat][number].name : NULL;
+	const struct syscall_row *row = syscall_row(number, abi);
+
+	return row ? row->name : NULL;
 }
 
-int syscall_number(const char *name, bool compat)
+int syscall_number(const char *name, struct syscall_abi abi)
 {
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		if (rows[compat][number].name && streq(rows[compat][number].name, name))
+		if (syscall_name(number, abi) && streq(syscall_name(number, abi), name))
 			return number;
 	return -ENOENT;
 }
 
-struct syscall_shape syscall_shape(uint64_t number, bool compat)
+struct syscall_shape syscall_shape(uint64_t number, struct syscall_abi abi)
 {
-	const struct syscall_row *row = syscall_row(number, compat);
+	const struct syscall_row *row = syscall_row(number, abi);
 	struct syscall_shape shape = {.arg_count = row ? 0 : SYSCALL_MAX_ARGS};
 
 	while (shape.arg_count < SYSCALL_MAX_ARGS && row->args[shape.arg_count] != SYSARG_NONE) {

@@ -1,7 +1,8 @@
-/* The syscall table, for both x86 ABIs: names, arities, and what each argument is. */
+/* The syscall tables, one for each processor in proto/arch/: names, arities, and what each argument is. */
 #pragma once
 
 #include "lib/base/base.h"
+#include "proto/processors.h"
 
 #define SYSCALL_LIMIT 512
 #define SYSCALL_MAX_ARGS 6
@@ -92,12 +93,12 @@ struct syscall_shape {
 	bool data_at_exit; /* the kernel fills it in, and the result says how much */
 };
 
-/* These two give NULL for a number that the table lacks. */
-const struct syscall_row *syscall_row(uint64_t number, bool compat);
-const char *syscall_name(uint64_t number, bool compat);
+/* These two give NULL for a number that the table lacks, and for every number of an unknown processor. */
+const struct syscall_row *syscall_row(uint64_t number, struct syscall_abi abi);
+const char *syscall_name(uint64_t number, struct syscall_abi abi);
 /* -ENOENT for a name that the ABI lacks. */
-int syscall_number(const char *name, bool compat);
-struct syscall_shape syscall_shape(uint64_t number, bool compat);
+int syscall_number(const char *name, struct syscall_abi abi);
+struct syscall_shape syscall_shape(uint64_t number, struct syscall_abi abi);
 
 /* The errno in a syscall's result, or 0 if it is no failure. */
 static inline int syscall_error(uint64_t result)

@@ -26,7 +26,7 @@ static const char *string_name(const struct entry *entry, const struct event *ev
 	return index == 0 && syscall_has_address(entry) ? "address" : event->strings[index];
 }
 
-static void print_value(struct out *out, enum arg_kind kind, uint64_t value, bool compat)
+static void print_value(struct out *out, enum arg_kind kind, uint64_t value, struct syscall_abi abi)
 {
 	const char *word = kind >= ARG_ZONE ? arg_value_name(kind, value) : NULL;
 
@@ -41,7 +41,7 @@ static void print_value(struct out *out, enum arg_kind kind, uint64_t value, boo
 	else if (kind == ARG_SIGNAL)
 		signal_print(out, value);
 	else if (kind == ARG_SYSCALL && (int64_t)value >= 0)
-		syscall_print_name(out, value, compat);
+		syscall_print_name(out, value, abi);
 	else if (arg_kind_is_signed(kind))
 		out_int(out, (int64_t)value);
 	else
@@ -51,22 +51,32 @@ static void print_value(struct out *out, enum arg_kind kind, uint64_t value, boo
 /* The vm zone passes on some arguments of its syscalls. */
 static enum syscall_arg syscall_kind_of(uint32_t type, unsigned index)
 {
-	if (index == 2 && (type == EV_VM_MAP || type == EV_VM_PROTECT))
-		return SYSARG_PROT;
-	if (index == 2 && (type == EV_VM_DISCARD || type == EV_VM_SYNC))
-		return type == EV_VM_DISCARD ? SYSARG_ADVICE : SYSARG_MSYNC_FLAGS;
-	return index == 3 && type == EV_VM_MAP ? SYSARG_MAP_FLAGS : SYSARG_NONE;
+	switch (type) {
+	case EV_VM_MAP:
+		if (index == EVENT_ARG_INDEX(VM_MAP, flags))
+			return SYSARG_MAP_FLAGS;
+		return index == EVENT_ARG_INDEX(VM_MAP, protection) ? SYSARG_PROT : SYSARG_NONE;
+	case EV_VM_PROTECT:
+		return index == EVENT_ARG_INDEX(VM_PROTECT, protection) ? SYSARG_PROT : SYSARG_NONE;
+	case EV_VM_DISCARD:
+		return index == EVENT_ARG_INDEX(VM_DISCARD, advice) ? SYSARG_ADVICE : SYSARG_NONE;
+	case EV_VM_SYNC:
+		return index == EVENT_ARG_INDEX(VM_SYNC, flags) ? SYSARG_MSYNC_FLAGS : SYSARG_NONE;
+	default:
+		return SYSARG_NONE;
+	}
 }
 
 static void print_arg(struct out *out, const struct entry *entry, unsigned index)
 {
 	enum syscall_arg kind = syscall_kind_of(entry->type, index);
 
-	if (kind != SYSARG_NONE)
+	/* The values of flags differ between processors. */
+	if (kind != SYSARG_NONE && entry->processor != PROCESSOR_UNKNOWN)
 		syscall_print_value(out, kind, entry->arg[index]);
 	else
 		print_value(out, event_table[entry->type].args[index].kind, entry->arg[index],
-			    entry->flags & ENTRY_COMPAT);
+			    entry_syscall_abi(entry));
 }
 
 static void print_key(struct out *out, const char *key, bool *first)
@@ -93,12 +103,13 @@ static void print_strings(struct out *out, const struct entry *entry, const stru
 void entry_print_args(struct out *out, const struct entry *entry)
 {
 	const struct event *event = event_by_type(entry->type);
-	bool compat = entry->flags & ENTRY_COMPAT, first = !is_syscall(entry);
+	struct syscall_abi abi = entry_syscall_abi(entry);
+	bool first = !is_syscall(entry);
 
 	if (entry->type == EV_SYSCALL_ENTRY) {
 		syscall_print_call(out, entry);
 	} else if (entry->type == EV_SYSCALL_EXIT) {
-		syscall_print_name(out, entry->arg[0], compat);
+		syscall_print_name(out, syscall_number_of(entry), abi);
 		out_text(out, " = ");
 		syscall_print_result(out, entry);
 	} else {
@@ -118,16 +129,16 @@ void entry_print_args(struct out *out, const struct entry *entry)
 		out_quoted(out, entry->payload);
 }
 
-static void write_syscall_name(struct json *json, const char *key, uint64_t number, bool compat)
+static void write_syscall_name(struct json *json, const char *key, uint64_t number, struct syscall_abi abi)
 {
 	json_begin_value(json, key);
 	out_char(json->out, '"');
-	syscall_print_name(json->out, number, compat);
+	syscall_print_name(json->out, number, abi);
 	out_char(json->out, '"');
 	json_end_value(json);
 }
 
-static void write_value(struct json *json, const struct event_arg *arg, uint64_t value, bool compat)
+static void write_value(struct json *json, const struct event_arg *arg, uint64_t value, struct syscall_abi abi)
 {
 	const char *word = arg->kind >= ARG_ZONE ? arg_value_name(arg->kind, value) : NULL;
 
@@ -138,23 +149,24 @@ static void write_value(struct json *json, const struct event_arg *arg, uint64_t
 	else if (arg->kind == ARG_SYSCALL && (int64_t)value < 0)
 		json_none(json, arg->name);
 	else if (arg->kind == ARG_SYSCALL)
-		write_syscall_name(json, arg->name, value, compat);
+		write_syscall_name(json, arg->name, value, abi);
 	else if (arg_kind_is_signed(arg->kind))
 		json_int(json, arg->name, (int64_t)value);
 	else
 		json_uint(json, arg->name, value);
 }
 
-static void write_result(struct json *json, const struct entry *exit, bool compat)
+static void write_result(struct json *json, const struct entry *exit, struct syscall_abi abi)
 {
-	const struct syscall_row *row = syscall_row(exit->arg[0], compat);
-	int code = syscall_error(exit->arg[1]);
+	const struct syscall_row *row = syscall_row(exit->as.SYSCALL_EXIT.number, abi);
+	int code = syscall_error(exit->as.SYSCALL_EXIT.result);
 	const char *name = code ? syscall_error_name(code) : NULL;
 
 	if (!code && row && row->returns_address)
-		json_hex(json, "result", compat ? (uint32_t)exit->arg[1] : exit->arg[1]);
+		json_hex(json, "result",
+			 abi.compat ? (uint32_t)exit->as.SYSCALL_EXIT.result : exit->as.SYSCALL_EXIT.result);
 	else
-		json_int(json, "result", (int64_t)exit->arg[1]);
+		json_int(json, "result", (int64_t)exit->as.SYSCALL_EXIT.result);
 	if (name)
 		json_word(json, "error", name);
 }
@@ -162,18 +174,18 @@ static void write_result(struct json *json, const struct entry *exit, bool compa
 void entry_write_args(struct json *json, const char *key, const struct entry *entry)
 {
 	const struct event *event = event_by_type(entry->type);
-	bool compat = entry->flags & ENTRY_COMPAT;
+	struct syscall_abi abi = entry_syscall_abi(entry);
 
 	json_begin_object(json, key);
 	if (is_syscall(entry)) {
-		write_syscall_name(json, "name", entry->arg[0], compat);
-		json_int(json, "number", (int64_t)entry->arg[0]);
+		write_syscall_name(json, "name", syscall_number_of(entry), abi);
+		json_int(json, "number", (int64_t)syscall_number_of(entry));
 	}
-	if (entry->type == EV_SYSCALL_EXIT && entry->arg_count > 1)
-		write_result(json, entry, compat);
+	if (entry->type == EV_SYSCALL_EXIT && entry->arg_count > EVENT_ARG_INDEX(SYSCALL_EXIT, result))
+		write_result(json, entry, abi);
 	else
 		for (unsigned i = is_syscall(entry); i < MIN(entry->arg_count, event->arg_count); i++)
-			write_value(json, &event->args[i], entry->arg[i], compat);
+			write_value(json, &event->args[i], entry->arg[i], abi);
 	for (unsigned i = 0; i < MIN(entry->data_count, event->string_count); i++) {
 		_cleanup_(out_free) struct out buffer = OUT_TO_MEMORY;
 

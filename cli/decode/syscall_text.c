@@ -9,9 +9,9 @@
 #include "cli/decode/syscall_values.h"
 #include "lib/text/escape.h"
 
-void syscall_print_name(struct out *out, uint64_t number, bool compat)
+void syscall_print_name(struct out *out, uint64_t number, struct syscall_abi abi)
 {
-	const char *name = syscall_name(number, compat);
+	const char *name = syscall_name(number, abi);
 
 	out_text(out, name ?: "syscall_");
 	if (!name)
@@ -26,7 +26,7 @@ bool entry_string_is_unreadable(const struct entry *entry, unsigned index)
 bool syscall_has_address(const struct entry *entry)
 {
 	return (entry->type == EV_SYSCALL_ENTRY || entry->type == EV_SYSCALL_EXIT) && entry->data_count > 0 &&
-	       syscall_shape(entry->arg[0], entry->flags & ENTRY_COMPAT).sockaddr_arg;
+	       syscall_shape(syscall_number_of(entry), entry_syscall_abi(entry)).sockaddr_arg;
 }
 
 static void print_unix_address(struct out *out, const char *path, size_t size)
@@ -102,7 +102,7 @@ static void print_copied(struct out *out, const struct entry *entry, enum syscal
 		out_text(out, "...");
 }
 
-static void print_scalar(struct out *out, enum syscall_arg kind, uint64_t value, bool compat)
+static void print_scalar(struct out *out, enum syscall_arg kind, uint64_t value, struct syscall_abi abi)
 {
 	switch (kind) {
 	case SYSARG_INT:
@@ -112,7 +112,7 @@ static void print_scalar(struct out *out, enum syscall_arg kind, uint64_t value,
 		out_uint(out, (uint32_t)value);
 		break;
 	case SYSARG_LONG:
-		out_int(out, compat ? (int32_t)value : (int64_t)value);
+		out_int(out, abi.compat ? (int32_t)value : (int64_t)value);
 		break;
 	case SYSARG_SIZE:
 		out_uint(out, value);
@@ -177,12 +177,12 @@ static enum syscall_arg kind_in_call(const struct syscall_row *row, const uint64
 
 void syscall_print_call(struct out *out, const struct entry *entry)
 {
-	bool compat = entry->flags & ENTRY_COMPAT;
-	const struct syscall_row *row = syscall_row(entry->arg[0], compat);
-	const uint64_t *args = entry->arg + 1;
+	struct syscall_abi abi = entry_syscall_abi(entry);
+	const struct syscall_row *row = syscall_row(syscall_number_of(entry), abi);
+	const uint64_t *args = &entry->arg[EVENT_ARG_INDEX(SYSCALL_ENTRY, arg0)];
 	unsigned at = 0, strings = 0;
 
-	syscall_print_name(out, entry->arg[0], compat);
+	syscall_print_name(out, syscall_number_of(entry), abi);
 	out_char(out, '(');
 	for (; at < SYSCALL_MAX_ARGS && at + 1 < entry->arg_count; at++) {
 		enum syscall_arg kind = kind_in_call(row, args, at);
@@ -194,7 +194,7 @@ void syscall_print_call(struct out *out, const struct entry *entry)
 		if (kind == SYSARG_STRING || kind == SYSARG_SOCKADDR)
 			print_copied(out, entry, kind, strings++, args[at]);
 		else
-			print_scalar(out, kind, args[at], compat);
+			print_scalar(out, kind, args[at], abi);
 	}
 	/* An import may know the number alone. */
 	if (at == 0 && row && row->args[0] != SYSARG_NONE)
@@ -204,20 +204,20 @@ void syscall_print_call(struct out *out, const struct entry *entry)
 
 void syscall_print_result(struct out *out, const struct entry *exit)
 {
-	bool compat = exit->flags & ENTRY_COMPAT;
-	const struct syscall_row *row = syscall_row(exit->arg[0], compat);
-	int code = syscall_error(exit->arg[1]);
+	struct syscall_abi abi = entry_syscall_abi(exit);
+	const struct syscall_row *row = syscall_row(exit->as.SYSCALL_EXIT.number, abi);
+	int code = syscall_error(exit->as.SYSCALL_EXIT.result);
 	const char *name = code ? syscall_error_name(code) : NULL;
 
-	if (exit->arg_count < 2) {
+	if (exit->arg_count <= EVENT_ARG_INDEX(SYSCALL_EXIT, result)) {
 		out_char(out, '?');
 	} else if (name) {
 		/* The program never sees a restart code. */
 		out_text(out, syscall_error_is_restart(code) ? "? " : "-1 ");
 		out_text(out, name);
 	} else if (!code && row && row->returns_address) {
-		out_hex(out, compat ? (uint32_t)exit->arg[1] : exit->arg[1]);
+		out_hex(out, abi.compat ? (uint32_t)exit->as.SYSCALL_EXIT.result : exit->as.SYSCALL_EXIT.result);
 	} else {
-		out_int(out, (int64_t)exit->arg[1]);
+		out_int(out, (int64_t)exit->as.SYSCALL_EXIT.result);
 	}
 }

@@ -4,8 +4,14 @@
 #include "lib/text/out.h"
 #include "lib/trace/entry.h"
 
+/* From a SYSCALL_ENTRY or a SYSCALL_EXIT. */
+static inline uint64_t syscall_number_of(const struct entry *entry)
+{
+	return entry->type == EV_SYSCALL_ENTRY ? entry->as.SYSCALL_ENTRY.number : entry->as.SYSCALL_EXIT.number;
+}
+
 /* "openat", or "syscall_999" for a number that the table lacks. */
-void syscall_print_name(struct out *out, uint64_t number, bool compat);
+void syscall_print_name(struct out *out, uint64_t number, struct syscall_abi abi);
 /* openat(AT_FDCWD, "dump.rdb", O_RDONLY), from a SYSCALL_ENTRY. */
 void syscall_print_call(struct out *out, const struct entry *entry);
 /* "3", "0x7f0000000000" or "-1 ENOENT", from a SYSCALL_EXIT. */

@@ -19,6 +19,11 @@
 #include <time.h>
 #include <unistd.h>
 
+/* The headers of processors that lack this flag leave its bit unused. */
+#ifndef MAP_32BIT
+#define MAP_32BIT 0x40
+#endif
+
 /* The C library defines O_LARGEFILE as 0 for 64-bit programs. */
 #define KERNEL_O_LARGEFILE 0100000
 

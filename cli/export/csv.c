@@ -131,7 +131,7 @@ static void put_what(struct csv *csv, const struct entry *entry)
 	out_text(out, event->name);
 	out_char(out, ',');
 	if (event->zone == ZONE_SYSCALL)
-		syscall_print_name(out, entry->as.SYSCALL_ENTRY.number, entry->flags & ENTRY_COMPAT);
+		syscall_print_name(out, entry->as.SYSCALL_ENTRY.number, entry_syscall_abi(entry));
 	put_arg(csv, entry, columns->address);
 	put_arg(csv, entry, columns->size);
 	put_arg(csv, entry, columns->result);

@@ -237,7 +237,7 @@ static void add_syscall(struct ctf *ctf, const struct entry *entry)
 	static const char *const prefixes[2][2] = {{"syscall_entry_", "syscall_exit_"},
 						   {"compat_syscall_entry_", "compat_syscall_exit_"}};
 	bool compat = entry->flags & ENTRY_COMPAT, exits = entry->type == EV_SYSCALL_EXIT;
-	const char *name = syscall_name(entry->as.SYSCALL_ENTRY.number, compat);
+	const char *name = syscall_name(entry->as.SYSCALL_ENTRY.number, entry_syscall_abi(entry));
 	struct ctf_field fields[CTF_MAX_FIELDS];
 	size_t count = 0;
 

@@ -61,6 +61,7 @@ static void name_capture(struct import *import)
 	_free_ char *path = xstrdup(import->path);
 
 	snprintf(import->info.name, sizeof(import->info.name), "%s", basename(path));
+	import->info.id = trace_id_random();
 	if (getrandom(&import->info.uid, sizeof(import->info.uid), GRND_NONBLOCK) < 0)
 		import->info.uid = clock_ns(CLOCK_REALTIME);
 }

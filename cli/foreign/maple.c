@@ -40,7 +40,8 @@ static void survey(void *context, const Tracer__LogEntryProto *proto)
 	conversion->has_thread_zero |= proto->thd_id == 0;
 	if (conversion->first_thread == MAPLE_NO_THREAD)
 		conversion->first_thread = proto->thd_id;
-	if ((int)proto->type == EV_THREAD_START && proto->n_arg && proto->arg[0] == MAPLE_NO_THREAD)
+	if ((int)proto->type == EV_THREAD_START && proto->n_arg &&
+	    proto->arg[EVENT_ARG_INDEX(THREAD_START, parent)] == MAPLE_NO_THREAD)
 		vec_push(&conversion->roots, proto->thd_id);
 }
 
@@ -74,8 +75,12 @@ static uint32_t current_pid(struct conversion *conversion)
 	if (conversion->programs.count == 0) {
 		uint32_t pid = start_program(conversion);
 
-		import_add(conversion->import, &(struct entry){conversion->place, EV_SYNC_PROCESS, pid,
-							       .cpu = ENTRY_NO_CPU, .arg = {pid}, .arg_count = 1});
+		import_add(conversion->import, &(struct entry){.time_ns = conversion->place,
+							       .type = EV_SYNC_PROCESS,
+							       .tid = pid,
+							       .cpu = ENTRY_NO_CPU,
+							       .arg = {pid},
+							       .arg_count = 1});
 	}
 	return conversion->programs.items[conversion->programs.count - 1];
 }
@@ -95,16 +100,20 @@ static void place_thread_entry(struct conversion *conversion, struct entry *entr
 
 	if (!entry->tid || (!starts && map_get(&conversion->pids, entry->tid)))
 		return;
-	const uint32_t *parents = starts ? map_get(&conversion->pids, entry->arg[0]) : NULL;
+	const uint32_t *parents = starts ? map_get(&conversion->pids, entry->as.THREAD_START.parent) : NULL;
 	uint32_t pid = parents ? *parents : current_pid(conversion);
 
 	*(uint32_t *)map_put(&conversion->pids, entry->tid, NULL) = pid;
 	if (starts) {
-		entry->arg[1] = pid;
-		entry->arg_count = 2;
+		entry->as.THREAD_START.pid = pid;
+		entry->arg_count = EVENT_ARG_INDEX(THREAD_START, pid) + 1;
 	} else {
-		import_add(conversion->import, &(struct entry){entry->time_ns, EV_SYNC_THREAD, entry->tid,
-							       .cpu = ENTRY_NO_CPU, .arg = {0, pid}, .arg_count = 2});
+		import_add(conversion->import, &(struct entry){.time_ns = entry->time_ns,
+							       .type = EV_SYNC_THREAD,
+							       .tid = entry->tid,
+							       .cpu = ENTRY_NO_CPU,
+							       .as.SYNC_THREAD.pid = pid,
+							       .arg_count = EVENT_ARG_INDEX(SYNC_THREAD, pid) + 1});
 	}
 }
 
@@ -129,8 +138,9 @@ static void convert(void *context, const Tracer__LogEntryProto *proto)
 	if (proto->n_str_arg && (entry.type == EV_BEFORE_ATOMIC_INST || entry.type == EV_AFTER_ATOMIC_INST))
 		entry.data[entry.data_count++] = bytes_of(proto->str_arg[0]);
 	if ((entry.type == EV_IMAGE_LOAD || entry.type == EV_IMAGE_UNLOAD) &&
-	    dictionary_image(dictionary, entry.arg[0]))
-		entry.data[entry.data_count++] = bytes_of(dictionary_image(dictionary, entry.arg[0])->path);
+	    dictionary_image(dictionary, entry.as.IMAGE_LOAD.image))
+		entry.data[entry.data_count++] =
+			bytes_of(dictionary_image(dictionary, entry.as.IMAGE_LOAD.image)->path);
 	entry.tid = has_thread(proto) ? tid_of(conversion, proto->thd_id) : 0;
 	if (entry.type <= EV_IMAGE_UNLOAD)
 		place_program_entry(conversion, &entry);

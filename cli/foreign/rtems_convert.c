@@ -137,13 +137,10 @@ static void resync(struct conversion *conversion)
 		   &(struct entry){.type = EV_SYNC_END, .cpu = ENTRY_NO_CPU, .flags = ENTRY_RESYNC});
 }
 
-static void set_type(struct entry *entry, enum event_type type, unsigned arg_count, uint64_t first, uint64_t second)
-{
-	entry->type = type;
-	entry->arg_count = arg_count;
-	entry->arg[0] = first;
-	entry->arg[1] = second;
-}
+/* Gives the entry a type and its arguments up to `last`. RTEMS does not record the later ones. */
+#define SET_TYPE(entry, name, last, ...)                                                  \
+	((entry)->type = EV_##name, (entry)->arg_count = EVENT_ARG_INDEX(name, last) + 1, \
+	 (entry)->as.name = (struct args_of_##name){__VA_ARGS__})
 
 static uint32_t next_thread(const struct conversion *conversion, const struct rtems_item *out)
 {
@@ -165,14 +162,15 @@ static void convert_thread_item(struct conversion *conversion, const struct rtem
 	if (item->kind == REC_THREAD_ID && entry->data_count)
 		entry->type = EV_THREAD_NAME;
 	else if (item->kind == REC_THREAD_CREATE)
-		set_type(entry, EV_THREAD_START, 2, *running, TARGET_PID);
+		SET_TYPE(entry, THREAD_START, pid, .parent = *running, .pid = TARGET_PID);
 	else if (item->kind == REC_THREAD_DELETE)
 		entry->type = EV_THREAD_EXIT;
 	else if (item->kind == REC_THREAD_SWITCH_IN)
-		set_type(entry, EV_SWITCH_IN, 1, *running, 0);
+		SET_TYPE(entry, SWITCH_IN, previous, .previous = *running);
 	else if (item->kind == REC_THREAD_SWITCH_OUT)
-		set_type(entry, EV_SWITCH_OUT, 2, rtems_is_idle(item->data) ? THREAD_RUNNABLE : THREAD_STATE_UNKNOWN,
-			 next_thread(conversion, item));
+		SET_TYPE(entry, SWITCH_OUT, next,
+			 .state = rtems_is_idle(item->data) ? THREAD_RUNNABLE : THREAD_STATE_UNKNOWN,
+			 .next = next_thread(conversion, item));
 	if (entry->type == EV_SWITCH_IN || entry->type == EV_SWITCH_OUT)
 		*running = entry->tid;
 }
@@ -191,7 +189,7 @@ static void convert_function(struct conversion *conversion, const struct rtems_i
 	if (item->kind == REC_FUNCTION_ENTRY) {
 		if (depth < FUNCTION_MAX_DEPTH)
 			vec_push(&thread->functions, item->data);
-		set_type(entry, EV_FUNCTION_ENTRY, 1, FUNCTION_MAX_DEPTH + 1 - depth, 0);
+		SET_TYPE(entry, FUNCTION_ENTRY, frame, .frame = FUNCTION_MAX_DEPTH + 1 - depth);
 		return;
 	}
 	while (depth && thread->functions.items[depth - 1] != item->data)
@@ -200,15 +198,15 @@ static void convert_function(struct conversion *conversion, const struct rtems_i
 		thread->functions.count = depth - 1;
 	else
 		entry->flags = ENTRY_UNPAIRED;
-	set_type(entry, EV_FUNCTION_EXIT, 1, depth ? FUNCTION_MAX_DEPTH + 2 - depth : 0, 0);
+	SET_TYPE(entry, FUNCTION_EXIT, frame, .frame = depth ? FUNCTION_MAX_DEPTH + 2 - depth : 0);
 }
 
 static void convert_loss(struct conversion *conversion, const struct rtems_item *item, struct entry *entry)
 {
 	const uint64_t *end_ns = map_get(&conversion->loss_ends, item->place);
 
-	set_type(entry, EV_DATA_LOSS, 3, item->data, LOSS_IMPORTED);
-	entry->arg[2] = end_ns ? *end_ns : item->time_ns;
+	SET_TYPE(entry, DATA_LOSS, until, .count = item->data, .cause = LOSS_IMPORTED,
+		 .until = end_ns ? *end_ns : item->time_ns);
 	entry->tid = conversion->running[item->cpu] = 0;
 }
 
@@ -223,12 +221,14 @@ static void convert_item(struct conversion *conversion, const struct rtems_item 
 		convert_loss(conversion, item, &entry);
 	} else if (item->kind == REC_FUNCTION_ENTRY || item->kind == REC_FUNCTION_EXIT) {
 		convert_function(conversion, item, &entry);
-	} else if (item->kind == REC_INTERRUPT_ENTRY || item->kind == REC_INTERRUPT_EXIT) {
-		set_type(&entry, item->kind == REC_INTERRUPT_ENTRY ? EV_IRQ_ENTRY : EV_IRQ_EXIT, 1, item->data, 0);
+	} else if (item->kind == REC_INTERRUPT_ENTRY) {
+		SET_TYPE(&entry, IRQ_ENTRY, irq, .irq = item->data);
+	} else if (item->kind == REC_INTERRUPT_EXIT) {
+		SET_TYPE(&entry, IRQ_EXIT, irq, .irq = item->data);
 	} else if (is_user_event(item)) {
-		set_type(&entry, EV_USER_VALUE, 2, item->number - RTEMS_FIRST_USER_EVENT, item->data);
+		SET_TYPE(&entry, USER_VALUE, value, .id = item->number - RTEMS_FIRST_USER_EVENT, .value = item->data);
 	} else if (item->kind != REC_THREAD_NAME) {
-		set_type(&entry, EV_RTEMS_EVENT, 2, item->number, item->data);
+		SET_TYPE(&entry, RTEMS_EVENT, data, .event = item->number, .data = item->data);
 		entry.data[entry.data_count++] = bytes_of(rtems_event_name(item, buffer));
 	}
 	if (entry.type)

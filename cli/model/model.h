@@ -90,7 +90,7 @@ struct interval {
 	enum thread_state state;
 	uint32_t stack;
 	int syscall; /* or NO_SYSCALL, also where that zone was off */
-	bool compat;
+	struct syscall_abi abi;
 	const struct object *object; /* NULL outside a lock wait */
 	struct wake wake;            /* what ended a blocked interval, or began the runnable one after it */
 };

@@ -73,7 +73,7 @@ void sched_resync(struct model *model, struct task *task, const struct entry *en
 		entry->arg_count > EVENT_ARG_INDEX(SYNC_THREAD, syscall) && entry->as.SYNC_THREAD.syscall <= INT32_MAX
 			? (int)entry->as.SYNC_THREAD.syscall
 			: NO_SYSCALL;
-	interval->compat = entry->flags & ENTRY_COMPAT;
+	interval->abi = entry_syscall_abi(entry);
 }
 
 /* A switch tells what the thread did before it. That settles a guess; a known state that disagrees was wrong. */
@@ -109,7 +109,7 @@ static void switch_out(struct model *model, struct task *task, const struct entr
 	interval->stack = entry->stack;
 	if (task->in_syscall && task->syscall_entry.as.SYSCALL_ENTRY.number <= INT32_MAX) {
 		interval->syscall = (int)task->syscall_entry.as.SYSCALL_ENTRY.number;
-		interval->compat = task->syscall_entry.flags & ENTRY_COMPAT;
+		interval->abi = entry_syscall_abi(&task->syscall_entry);
 	}
 }
 

@@ -15,7 +15,7 @@ struct cause cause_of(const struct interval *interval)
 		cause.kind = cause.object->kind;
 	} else if (interval->syscall < SYSCALL_LIMIT && cause.state != THREAD_STOPPED && cause.state != THREAD_TRACED) {
 		cause.syscall = (int16_t)interval->syscall;
-		cause.compat = interval->compat;
+		cause.abi = interval->abi;
 	}
 	/* Each thread has its own word to be joined on, and its address means nothing to anyone. */
 	if (cause.kind == LOCK_JOIN)
@@ -73,7 +73,7 @@ static char *blocked_text(const struct cause *cause, uint32_t stack, const struc
 		return xstrdup("pthread_join");
 	if (cause->object)
 		return xasprintf("%s %s", arg_value_name(ARG_LOCK_KIND, cause->kind), cause->object->name);
-	const char *call = cause->syscall >= 0 ? syscall_name(cause->syscall, cause->compat) : NULL;
+	const char *call = cause->syscall >= 0 ? syscall_name(cause->syscall, cause->abi) : NULL;
 
 	call = call ?: called_function(stack, dictionary, names);
 	if (cause->state == THREAD_UNINTERRUPTIBLE)

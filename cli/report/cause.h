@@ -9,7 +9,8 @@ struct cause {
 	const struct object *object;
 	int16_t syscall;
 	uint8_t activity, state, kind;
-	bool preempted, compat;
+	bool preempted;
+	struct syscall_abi abi;
 };
 
 struct cause cause_of(const struct interval *interval);

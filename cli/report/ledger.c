@@ -7,7 +7,7 @@ static uint64_t key_hash(const struct ledger_key *key)
 	uint64_t who = (uint64_t)(key->thread ? key->thread->index + 1 : 0) << 32 |
 		       (cause->object ? cause->object->index + 1 : 0);
 	uint64_t why = (uint64_t)(uint16_t)cause->syscall << 32 | (uint64_t)cause->activity << 24 | cause->state << 16 |
-		       cause->kind << 8 | cause->preempted << 1 | cause->compat;
+		       cause->kind << 8 | cause->preempted << 1 | cause->abi.compat;
 
 	return hash_mix(hash_mix(hash_mix(0, who), why), (uint64_t)key->site << 32 | key->other);
 }

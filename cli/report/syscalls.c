@@ -43,7 +43,7 @@ static struct syscall_sum *get_sum(struct syscalls *syscalls, const struct entry
 	struct syscall_sum **sum = map_put(&syscalls->by_number, entry->as.SYSCALL_ENTRY.number << 1 | compat, NULL);
 
 	if (!*sum) {
-		const char *name = syscall_name(entry->as.SYSCALL_ENTRY.number, compat);
+		const char *name = syscall_name(entry->as.SYSCALL_ENTRY.number, entry_syscall_abi(entry));
 
 		*sum = xcalloc(1, sizeof(**sum));
 		(*sum)->name =

@@ -82,6 +82,12 @@ static void write_identity(struct json *json, const struct trace_summary *summar
 	json_text(json, "target", info->target);
 	json_text(json, "host", info->host);
 	json_text(json, "kernel", info->kernel);
+	json_text(json, "id", trace_id_is_set(info->id) ? trace_id_format(info->id).text : NULL);
+	json_text(json, "machine_id",
+		  trace_id_is_set(info->machine_id) ? trace_id_format(info->machine_id).text : NULL);
+	json_text(json, "architecture", info->architecture[0] ? info->architecture : NULL);
+	json_text(json, "cgroup", info->cgroup[0] ? info->cgroup : NULL);
+	json_text(json, "unit", info->unit[0] ? info->unit : NULL);
 	json_uint(json, "cpus", info->cpu_count);
 	json_text(json, "imported_from", info->source[0] ? info->source : NULL);
 	json_bool(json, "timed", !info->untimed);

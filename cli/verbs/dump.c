@@ -49,10 +49,11 @@ static uint64_t pair_syscall(struct dump *dump, const struct entry *entry)
 	uint64_t stretch = 1 + dump->holes + summary->damages;
 
 	if (entry->type == EV_SYSCALL_ENTRY) {
-		*open = (struct open_syscall){entry->arg[0], entry->time_ns, stretch};
+		*open = (struct open_syscall){
+			.number = entry->as.SYSCALL_ENTRY.number, .begin_ns = entry->time_ns, .stretch = stretch};
 		return NO_DURATION;
 	}
-	bool paired = TAKE(open->stretch, 0) == stretch && open->number == entry->arg[0] &&
+	bool paired = TAKE(open->stretch, 0) == stretch && open->number == entry->as.SYSCALL_EXIT.number &&
 		      open->begin_ns <= entry->time_ns && !(entry->flags & ENTRY_UNPAIRED);
 	return paired && !summary->info.untimed ? entry->time_ns - open->begin_ns : NO_DURATION;
 }

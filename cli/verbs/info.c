@@ -36,6 +36,14 @@ static void add_zones(struct table *table, const struct trace_summary *summary, 
 	table_cell(table, out_string(&list));
 }
 
+static void add_if_known(struct table *table, const char *label, const char *value)
+{
+	if (!*value)
+		return;
+	table_cell(table, label);
+	table_cell(table, value);
+}
+
 static void print_facts(struct out *out, const struct trace_summary *summary, const char *path)
 {
 	_cleanup_(table_free) struct table table = table_new("|");
@@ -43,11 +51,16 @@ static void print_facts(struct out *out, const struct trace_summary *summary, co
 
 	table_cell(&table, "capture");
 	table_cellf(&table, "%s (%s)", path, summary->complete ? "complete" : "incomplete");
+	add_if_known(&table, "id", trace_id_format(info->id).text);
 	if (info->host[0]) {
 		table_cell(&table, "host");
 		table_cellf(&table, "%s, Linux %s, %u CPU%s", info->host, info->kernel, info->cpu_count,
 			    info->cpu_count == 1 ? "" : "s");
 	}
+	add_if_known(&table, "machine id", trace_id_format(info->machine_id).text);
+	add_if_known(&table, "architecture", info->architecture);
+	add_if_known(&table, "unit", info->unit);
+	add_if_known(&table, "cgroup", info->cgroup);
 	add_start(&table, summary);
 	if (summary->from_ns > 0 && !info->untimed) {
 		table_cell(&table, "covers");

@@ -116,7 +116,11 @@ static int run_report(const struct global_options *global, int argc, char **argv
 	if (report_kind_find(command.operands[0], false, &request.kind, &error) < 0)
 		return fail_usage("report", "%s", error.text);
 	request.capture = command.operand_count > 1 ? command.operands[1] : NULL;
-	return check(&request) ?: answer(global, &request);
+	int status = check(&request);
+
+	if (status != 0)
+		return status;
+	return answer(global, &request);
 }
 
 VERB(.name = "report", .group = VERBS_READ, .summary = "say why a program was slow, stuck or growing",

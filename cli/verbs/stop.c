@@ -53,7 +53,11 @@ static int run(const struct global_options *global, int argc, char **argv)
 		request.pid = pid;
 	else if (!all)
 		request.name = command.operands[0];
-	return call_daemon(global, &request, NULL, &reply) ?: show_stopped(reply, as_json);
+	int status = call_daemon(global, &request, NULL, &reply);
+
+	if (status != 0)
+		return status;
+	return show_stopped(reply, as_json);
 }
 
 VERB(.name = "stop", .group = VERBS_RECORD, .summary = "end a capture", .run = run);

@@ -11,6 +11,7 @@
 #include "daemon/worker/budget/governor.h"
 #include "daemon/worker/budget/trial.h"
 #include "daemon/worker/clock.h"
+#include "daemon/worker/identity.h"
 #include "daemon/worker/stream/stream.h"
 
 struct capture {
@@ -130,6 +131,7 @@ static void describe(struct capture *capture, const struct capture_config *confi
 	uname(&system);
 	if (getrandom(&info->uid, sizeof(info->uid), GRND_INSECURE) != sizeof(info->uid))
 		info->uid = clock_ns(CLOCK_REALTIME);
+	identity_fill(info, config);
 	snprintf(info->name, sizeof(info->name), "%s", config->settings->name);
 	snprintf(info->target, sizeof(info->target), "%s", config->target);
 	snprintf(info->host, sizeof(info->host), "%s", system.nodename);

@@ -15,3 +15,8 @@ struct host_processor {
 };
 
 extern const struct host_processor host_processor;
+
+static inline struct syscall_abi host_syscall_abi(bool compat)
+{
+	return (struct syscall_abi){.processor = host_processor.id, .compat = compat};
+}

@@ -3,6 +3,7 @@
 
 #include "lib/base/base.h"
 #include "proto/event_args.h"
+#include "proto/processors.h"
 
 #define ENTRY_MAX_ARGS 16
 #define ENTRY_MAX_DATA 3
@@ -18,6 +19,7 @@ struct entry {
 	uint32_t stack;    /* an id in the dictionary, or 0 */
 	uint32_t flags;    /* enum entry_flag */
 	uint8_t arg_count, data_count;
+	uint8_t processor; /* enum processor; not stored: the reader fills it in from the header */
 	/* The reader zeroes those that the event table names and the entry lacks. */
 	union {
 		uint64_t arg[ENTRY_MAX_ARGS]; /* for code that goes by the event table, whatever the type */
@@ -31,3 +33,8 @@ _Static_assert(sizeof(union event_args) <= ENTRY_MAX_ARGS * sizeof(uint64_t), "e
 
 /* In an entry's initialiser, its type and all of its arguments: ENTRY_OF(MARK, .baseline = true). */
 #define ENTRY_OF(name, ...) .type = EV_##name, .as.name = {__VA_ARGS__}, .arg_count = EVENT_ARG_COUNT(name)
+
+static inline struct syscall_abi entry_syscall_abi(const struct entry *entry)
+{
+	return (struct syscall_abi){.processor = entry->processor, .compat = entry->flags & ENTRY_COMPAT};
+}

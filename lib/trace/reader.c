@@ -46,6 +46,7 @@ void reader_free(struct reader *reader)
 
 static bool next_frame(struct reader *reader)
 {
+	const struct trace_info *info = &reader->tally.summary.info;
 	struct bytes frame;
 
 	if (reader->finished)
@@ -58,6 +59,10 @@ static bool next_frame(struct reader *reader)
 	if (reader->threads.overflowed)
 		tally_warn(&reader->tally,
 			   "the capture has more thread ids than Linux does; the rest have no process or name");
+	if (info->processor == PROCESSOR_UNKNOWN && info->architecture[0])
+		tally_warn(&reader->tally,
+			   "it was recorded on %s, whose syscalls this release cannot name; use a newer tracectl",
+			   info->architecture);
 	tally_finish(&reader->tally);
 	reader->finished = true;
 	return false;
@@ -102,6 +107,7 @@ static bool take_entry(struct reader *reader, struct bytes message)
 		thread_table_learn(&reader->threads, entry);
 		tally_learn(&reader->tally, entry);
 	}
+	entry->processor = reader->tally.summary.info.processor;
 	entry->pid = thread_table_pid(&reader->threads, entry->tid);
 	count_entry(reader, entry);
 	return true;

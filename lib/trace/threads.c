@@ -39,8 +39,10 @@ void thread_table_learn(struct thread_table *table, const struct entry *entry)
 		update(table, entry->tid, entry->tid, &entry->data[0]);
 		break;
 	case EV_THREAD_START:
+		update(table, entry->tid, entry->as.THREAD_START.pid, &entry->data[0]);
+		break;
 	case EV_SYNC_THREAD:
-		update(table, entry->tid, entry->arg[1], &entry->data[0]);
+		update(table, entry->tid, entry->as.SYNC_THREAD.pid, &entry->data[0]);
 		break;
 	case EV_THREAD_NAME:
 		update(table, entry->tid, 0, &entry->data[0]);

@@ -22,7 +22,7 @@ static const char *syscall_log(void)
 		if (entry->type == EV_SYSCALL_ENTRY || entry->data_count)
 			path = unreadable ? "(unreadable)" : fmt("%s%s", entry_text(entry, 0), cut ? "..." : "");
 		if (entry->type == EV_SYSCALL_ENTRY)
-			log = fmt("%s\n%s", log, syscall_name(entry->arg[0], entry->flags & ENTRY_COMPAT) ?: "?");
+			log = fmt("%s\n%s", log, syscall_name(entry->arg[0], entry_syscall_abi(entry)) ?: "?");
 		else
 			log = fmt("%s %s= %lld", log, path, (long long)entry->arg[1]);
 	}

@@ -18,7 +18,7 @@ static const char *recorded_names(uint64_t tid)
 
 	ENTRY_FOREACH(entry, capture_open("capture")) {
 		if (entry->type == EV_SYSCALL_ENTRY && entry->tid == tid) {
-			const char *name = syscall_name(entry->arg[0], false);
+			const char *name = syscall_name(entry->arg[0], entry_syscall_abi(entry));
 
 			names = fmt("%s%s\n", names, name ? name : "?");
 		}

@@ -17,14 +17,16 @@ static const struct kernel_syscall kernel_32[] = {
 #include <kernel_syscalls_32.inc>
 };
 
+#define X86_ABI(is_32bit) ((struct syscall_abi){.processor = PROCESSOR_X86_64, .compat = (is_32bit)})
+
 static void check_abi(const struct kernel_syscall *kernel, size_t count, bool compat)
 {
 	assert_true(count > 350);
 	for (size_t i = 0; i < count; i++) {
-		if (!syscall_name(kernel[i].number, compat))
-			fail_msg("proto/syscalls.def lacks %s (%u)", kernel[i].name, kernel[i].number);
-		assert_string_equal(syscall_name(kernel[i].number, compat), kernel[i].name);
-		assert_int_equal(syscall_number(kernel[i].name, compat), kernel[i].number);
+		if (!syscall_name(kernel[i].number, X86_ABI(compat)))
+			fail_msg("the table lacks %s (%u)", kernel[i].name, kernel[i].number);
+		assert_string_equal(syscall_name(kernel[i].number, X86_ABI(compat)), kernel[i].name);
+		assert_int_equal(syscall_number(kernel[i].name, X86_ABI(compat)), kernel[i].number);
 	}
 }
 
@@ -37,7 +39,7 @@ static void agrees_with_the_kernel_headers(void **state)
 
 static struct syscall_shape shape_of(const char *name, bool compat)
 {
-	return syscall_shape(syscall_number(name, compat), compat);
+	return syscall_shape(syscall_number(name, X86_ABI(compat)), X86_ABI(compat));
 }
 
 static void shapes_say_what_to_copy(void **state)
@@ -65,7 +67,7 @@ static void no_row_has_more_strings_than_an_entry_holds(void **state)
 {
 	(void)state;
 	for (unsigned i = 0; i < 2 * SYSCALL_LIMIT; i++) {
-		const struct syscall_row *row = syscall_row(i / 2, i % 2);
+		const struct syscall_row *row = syscall_row(i / 2, X86_ABI(i % 2));
 		unsigned strings = 0;
 
 		for (unsigned arg = 0; row && arg < SYSCALL_MAX_ARGS; arg++)
@@ -77,9 +79,9 @@ static void no_row_has_more_strings_than_an_entry_holds(void **state)
 static void unknown_numbers_keep_all_arguments(void **state)
 {
 	(void)state;
-	assert_null(syscall_name(400, false));
-	assert_null(syscall_name(UINT64_MAX, true));
-	assert_int_equal(syscall_shape(UINT64_MAX, false).arg_count, 6);
+	assert_null(syscall_name(400, X86_ABI(false)));
+	assert_null(syscall_name(UINT64_MAX, X86_ABI(true)));
+	assert_int_equal(syscall_shape(UINT64_MAX, X86_ABI(false)).arg_count, 6);
 }
 
 static void errors_have_names(void **state)

@@ -81,9 +81,9 @@ void item_add_thread(struct item *item, const char *name, uint32_t tid)
 		item_add_uint(item, name, tid);
 }
 
-static void add_value(struct item *item, const struct event_arg *arg, uint64_t value, bool compat)
+static void add_value(struct item *item, const struct event_arg *arg, uint64_t value, struct syscall_abi abi)
 {
-	const char *word = arg->kind == ARG_SYSCALL ? syscall_name(value, compat) : arg_value_name(arg->kind, value);
+	const char *word = arg->kind == ARG_SYSCALL ? syscall_name(value, abi) : arg_value_name(arg->kind, value);
 
 	if (word)
 		item_add_constant(item, arg->name, word);
@@ -101,7 +101,7 @@ void item_add_entry(struct item *item, const struct entry *entry, unsigned first
 	const struct event *event = event_by_type(entry->type);
 
 	for (unsigned i = first; i < MIN(entry->arg_count, event->arg_count); i++)
-		add_value(item, &event->args[i], entry->arg[i], entry->flags & ENTRY_COMPAT);
+		add_value(item, &event->args[i], entry->arg[i], entry_syscall_abi(entry));
 	for (unsigned i = 0; i < ENTRY_MAX_DATA && i < MIN(entry->data_count, event->string_count); i++)
 		if (!(entry->flags & unreadable[i]))
 			item_add_text(item, event->strings[i], entry->data[i]);

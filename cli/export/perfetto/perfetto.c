@@ -104,7 +104,7 @@ static void on_syscall(void *context, const struct call *call)
 {
 	struct perfetto *perfetto = context;
 	const struct entry *known = call->entry ?: call->exit;
-	const char *name = syscall_name(known->as.SYSCALL_ENTRY.number, known->flags & ENTRY_COMPAT);
+	const char *name = syscall_name(known->as.SYSCALL_ENTRY.number, entry_syscall_abi(known));
 	struct item item;
 	/* The reports count no call for an exit alone, such as a new thread's side of its clone. */
 	const char *category = call->entry ? zone_name(ZONE_SYSCALL) : "syscall_exit";

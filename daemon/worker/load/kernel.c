@@ -11,6 +11,7 @@
 #include "daemon/worker/load/features.h"
 #include "daemon/worker/load/zone_hooks.h"
 #include "daemon/worker/proc.h"
+#include "lib/arch/host.h"
 #include "proto/syscalls.h"
 
 #define ALL_RINGS_BYTES (64 * MIB)
@@ -74,8 +75,8 @@ static void describe_syscalls(volatile struct control *control)
 
 	for (unsigned slot = 0; slot < ARRAY_SIZE(control->syscalls); slot++) {
 		bool compat = slot >= SYSCALL_SLOTS;
-		struct syscall_shape shape = syscall_shape(slot % SYSCALL_SLOTS, compat);
-		const char *name = syscall_name(slot % SYSCALL_SLOTS, compat);
+		struct syscall_shape shape = syscall_shape(slot % SYSCALL_SLOTS, host_syscall_abi(compat));
+		const char *name = syscall_name(slot % SYSCALL_SLOTS, host_syscall_abi(compat));
 
 		control->syscalls[slot] = (struct syscall_copy){
 			.arg_count = shape.arg_count,

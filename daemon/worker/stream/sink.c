@@ -208,6 +208,7 @@ int sink_snapshot(struct sink *sink, int dir_fd, const char *name, uint32_t cost
 	struct snapshot job = {sink, dir_fd, *sink->info, {.complete = true, .cost_ppm = cost_ppm}, error};
 	pthread_t thread;
 
+	job.info.id = trace_id_random();
 	snprintf(job.info.name, sizeof(job.info.name), "%s", name);
 	news_take_condition(sink->news, &job.progress);
 	/* A thread that has become the owner can never be anyone else. */

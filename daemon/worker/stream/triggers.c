@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "daemon/worker/stream/waits.h"
+#include "lib/arch/host.h"
 #include "lib/text/units.h"
 #include "proto/syscalls.h"
 
@@ -88,7 +89,8 @@ static void check_thread(struct triggers *triggers, const struct trigger *trigge
 		     format_duration(trigger->value).text);
 	} else if (trigger->kind == TRIGGER_SYSCALL && thread->syscall_since_ns &&
 		   now_ns > thread->syscall_since_ns + trigger->value) {
-		const char *name = syscall_name(thread->syscall, thread->syscall_is_compat) ?: "a syscall";
+		const char *name =
+			syscall_name(thread->syscall, host_syscall_abi(thread->syscall_is_compat)) ?: "a syscall";
 
 		thread->syscall_since_ns = 0;
 		if (!waits_for_work(name))

@@ -1,0 +1,85 @@
+#include "daemon/worker/identity.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <systemd/sd-id128.h>
+
+#include "lib/arch/host.h"
+#include "lib/base/pids.h"
+#include "lib/control/target.h"
+
+/* It must never change, or every machine would seem to be a new one. */
+#define APPLICATION_ID SD_ID128_MAKE(49, d8, 4c, 1c, b1, 34, 4e, 51, b0, d2, db, b6, 39, a1, 65, ad)
+
+/* /etc/machine-id is confidential and captures are passed around, so they hold a keyed hash of it. */
+static struct trace_id machine_id(void)
+{
+	struct trace_id id = {0};
+	sd_id128_t derived;
+
+	static_assert(sizeof(derived.bytes) == sizeof(id.bytes), "both have 128 bits");
+	if (sd_id128_get_machine_app_specific(APPLICATION_ID, &derived) >= 0)
+		memcpy(id.bytes, derived.bytes, sizeof(id.bytes));
+	return id;
+}
+
+/* NULL unless all the processes are in one. */
+static char *common_cgroup(const int *pidfds, size_t count)
+{
+	_free_ char *common = NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		pid_t pid = pid_of_pidfd(pidfds[i]);
+		_free_ char *cgroup = pid > 0 ? cgroup_of_process(pid) : NULL;
+
+		if (!cgroup || (common && !streq(common, cgroup)))
+			return NULL;
+		if (!common)
+			common = TAKE_PTR(cgroup);
+	}
+	return TAKE_PTR(common);
+}
+
+static bool is_unit_name(const char *name, bool is_last)
+{
+	static const char *const with_processes[] = {".service", ".scope", ".socket", ".mount", ".swap"};
+	const char *suffix = strrchr(name, '.');
+
+	if (!suffix || suffix == name)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(with_processes); i++)
+		if (streq(suffix, with_processes[i]))
+			return true;
+	/* A slice only groups other units, so it is not the unit of a cgroup that lies below it. */
+	return is_last && streq(suffix, ".slice");
+}
+
+char *identity_unit_of(const char *cgroup)
+{
+	_free_ char *copy = xstrdup(cgroup);
+	const char *unit = NULL;
+
+	for (char *rest = copy, *name; (name = strsep(&rest, "/"));)
+		if (is_unit_name(name, !rest))
+			unit = name;
+	/* systemd puts an underscore before a name that could be taken for one of the kernel's files. */
+	return unit ? xstrdup(unit[0] == '_' ? unit + 1 : unit) : NULL;
+}
+
+void identity_fill(struct trace_info *info, const struct capture_config *config)
+{
+	_free_ char *cgroup = config->scope == SCOPE_CGROUP ? cgroup_of_fd(config->cgroup_fd)
+							    : common_cgroup(config->pidfds, config->pidfd_count);
+	_free_ char *unit = cgroup ? identity_unit_of(cgroup) : NULL;
+
+	/* A flight recorder is no capture. Each of its snapshots gets an id. */
+	if (!config->settings->ring_ns)
+		info->id = trace_id_random();
+	info->machine_id = machine_id();
+	snprintf(info->architecture, sizeof(info->architecture), "%s", host_processor.name);
+	/* A path that is cut short would name another cgroup. */
+	if (cgroup && strlen(cgroup) < sizeof(info->cgroup))
+		snprintf(info->cgroup, sizeof(info->cgroup), "%s", cgroup);
+	if (unit)
+		snprintf(info->unit, sizeof(info->unit), "%s", unit);
+}
