@@ -1,4 +1,4 @@
-# The binaries that the tests of lib/elf and of site selection read. None of them is run.
+# The binaries that the tests of reading ELF files and of site selection read. None of them is run.
 FIXTURES := $(BUILD)/tests/fixtures
 SAMPLE := tests/unit/fixtures/sample.c
 INSTRUMENT := -finstrument-functions

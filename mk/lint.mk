@@ -5,13 +5,16 @@ LINT_SOURCES = $(shell find $(LINT_DIRS) -name '*.[ch]' -o -name '*.cc')
 LINT_SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh|^. shellcheck shell=' $(LINT_DIRS))
 TIDY_STAMPS := $(patsubst %,$(BUILD)/lint/%.ok,$(filter-out %.h,$(LINT_SOURCES)))
 
-.PHONY: lint lint-format lint-scripts lint-tidy
+.PHONY: lint lint-format lint-layers lint-scripts lint-tidy
 
 lint:
-	@$(MAKE) --no-print-directory -k -O $(PARALLEL) lint-format lint-scripts lint-tidy
+	@$(MAKE) --no-print-directory -k -O $(PARALLEL) lint-format lint-layers lint-scripts lint-tidy
 
 lint-format:
 	@clang-format --dry-run -Werror $(LINT_SOURCES)
+
+lint-layers:
+	@scripts/check-layers.sh
 
 lint-scripts:
 	@shellcheck -x $(LINT_SCRIPTS)

@@ -12,8 +12,8 @@ static void add_note(struct import *import, const char *text)
 	import_add(import, &(struct entry){.time_ns = import->now_ns,
 					   .type = EV_NOTE,
 					   .cpu = ENTRY_NO_CPU,
-					   .arg = {NOTE_WARNING},
-					   .arg_count = 1,
+					   .as.NOTE = {.kind = NOTE_WARNING},
+					   .arg_count = EVENT_ARG_INDEX(NOTE, kind) + 1,
 					   .data = {bytes_of(text)},
 					   .data_count = 1});
 }
@@ -43,8 +43,8 @@ int import_begin(struct import *import, uint32_t zones, struct error *error)
 			import_add(import, &(struct entry){.type = EV_ZONE_STATE,
 							   .cpu = ENTRY_NO_CPU,
 							   .flags = ENTRY_RESYNC,
-							   .arg = {zone, ZONE_ON},
-							   .arg_count = 2});
+							   .as.ZONE_STATE = {.zone = zone, .state = ZONE_ON},
+							   .arg_count = EVENT_ARG_INDEX(ZONE_STATE, state) + 1});
 	VEC_FOREACH(text, &import->early_warnings)
 		add_note(import, *text);
 	return 0;

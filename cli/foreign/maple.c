@@ -79,8 +79,8 @@ static uint32_t current_pid(struct conversion *conversion)
 							       .type = EV_SYNC_PROCESS,
 							       .tid = pid,
 							       .cpu = ENTRY_NO_CPU,
-							       .arg = {pid},
-							       .arg_count = 1});
+							       .as.SYNC_PROCESS = {.pid = pid},
+							       .arg_count = EVENT_ARG_INDEX(SYNC_PROCESS, pid) + 1});
 	}
 	return conversion->programs.items[conversion->programs.count - 1];
 }

@@ -110,8 +110,8 @@ static void resync(struct conversion *conversion)
 			      .tid = TARGET_PID,
 			      .cpu = ENTRY_NO_CPU,
 			      .flags = ENTRY_RESYNC,
-			      .arg = {TARGET_PID},
-			      .arg_count = 1,
+			      .as.SYNC_PROCESS = {.pid = TARGET_PID},
+			      .arg_count = EVENT_ARG_INDEX(SYNC_PROCESS, pid) + 1,
 			      .data = {bytes_of("RTEMS")},
 			      .data_count = 1};
 
@@ -127,8 +127,8 @@ static void resync(struct conversion *conversion)
 				       .tid = item->data,
 				       .cpu = ENTRY_NO_CPU,
 				       .flags = ENTRY_RESYNC,
-				       .arg = {0, TARGET_PID},
-				       .arg_count = 2};
+				       .as.SYNC_THREAD = {.pid = TARGET_PID},
+				       .arg_count = EVENT_ARG_INDEX(SYNC_THREAD, pid) + 1};
 		set_name(conversion, item, &entry);
 		import_add(conversion->import, &entry);
 		map_remove(&conversion->names, item->place);

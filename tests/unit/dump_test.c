@@ -46,12 +46,13 @@ TEST(an_object_an_entry)
 		output_of(DUMP("--json", "--from", "1ms", "--pid", "100")),
 		"{\"time\":3412871,\"cpu\":1,\"pid\":100,\"tid\":100,\"thread\":\"server\",\"type\":\"SYSCALL_ENTRY\","
 		"\"args\":{\"name\":\"openat\",\"number\":257,\"arg0\":\"0xffffffffffffff9c\",\"arg1\":\"0x8\","
-		"\"arg2\":\"0x0\",\"arg3\":\"0x0\",\"path\":\"dump.rdb\"},\"stack\":[]}\n"
+		"\"arg2\":\"0x0\",\"arg3\":\"0x0\",\"path\":\"dump.rdb\"},\"stack\":[],\"stack_kinds\":[]}\n"
 		"{\"time\":3415000,\"cpu\":0,\"pid\":100,\"tid\":101,\"thread\":\"worker\",\"type\":\"AFTER_MALLOC\","
-		"\"args\":{\"size\":64,\"result\":\"0x1000\"},\"stack\":[\"grow\",\"work\",\"main\"]}\n"
+		"\"args\":{\"size\":64,\"result\":\"0x1000\"},\"stack\":[\"grow\",\"work\",\"main\"],"
+		"\"stack_kinds\":[\"native\",\"native\",\"native\"]}\n"
 		"{\"time\":3419002,\"cpu\":1,\"pid\":100,\"tid\":100,\"thread\":\"server\",\"type\":\"SYSCALL_EXIT\","
 		"\"args\":{\"name\":\"openat\",\"number\":257,\"result\":-2,\"error\":\"ENOENT\"},"
-		"\"duration_ns\":6131,\"stack\":[]}\n");
+		"\"duration_ns\":6131,\"stack\":[],\"stack_kinds\":[]}\n");
 }
 
 #define assert_selects(count, ...) assert_int_equal(json_array_size(json_lines_of(DUMP("--json", __VA_ARGS__))), count)

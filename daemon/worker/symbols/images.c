@@ -3,24 +3,28 @@
 static void emit_image(struct world *world, const struct world_image *image, enum event_type type, uint32_t tid)
 {
 	const struct elf_layout *layout = image->file->elf ? elf_file_layout(image->file->elf) : &(struct elf_layout){};
+	struct entry entry = {
+		ENTRY_OF(IMAGE_LOAD, .image = image->id, .low = image->low, .high = image->high,
+			 .data_start = layout->data_size ? layout->data_start + image->bias : 0,
+			 .data_size = layout->data_size,
+			 .bss_start = layout->bss_size ? layout->bss_start + image->bias : 0,
+			 .bss_size = layout->bss_size),
+		.tid = tid,
+		TEXT(image->file->path),
+	};
 
-	output_emit(world->output,
-		    (struct entry){.type = type,
-				   .tid = tid,
-				   ARGS(image->id, image->low, image->high,
-					layout->data_size ? layout->data_start + image->bias : 0, layout->data_size,
-					layout->bss_size ? layout->bss_start + image->bias : 0, layout->bss_size),
-				   TEXT(image->file->path)});
+	entry.type = type; /* all the types about images have the same arguments */
+	output_emit(world->output, entry);
 }
 
 static uint32_t id_of(struct world *world, const struct mapped_file *file)
 {
 	uint32_t *id = map_put(&world->image_ids, file->id, NULL);
 	const struct elf_layout *layout = file->elf ? elf_file_layout(file->elf) : &(struct elf_layout){};
+	struct image image = {.path = file->path, .build_id = layout->build_id, .base = layout->low};
 
-	*id = *id
-		      ?: dictionary_add_image(world->dictionary,
-					      &(struct image){file->path, layout->build_id, layout->low});
+	if (!*id)
+		*id = dictionary_add_image(world->dictionary, &image);
 	return *id;
 }
 
@@ -31,7 +35,11 @@ static bool describe(struct world *world, const struct record *record, struct wo
 	const struct mapped_file *file = files_get_recorded(world->files, record, &mapping);
 	_free_ __attribute__((unused)) char *path = mapping.path;
 
-	*image = (struct world_image){mapping.start, mapping.end, mapping.start - mapping.offset, mapping.start, file};
+	*image = (struct world_image){.low = mapping.start,
+				      .high = mapping.end,
+				      .bias = mapping.start - mapping.offset,
+				      .code_start = mapping.start,
+				      .file = file};
 	if (file->fd >= 0) {
 		if (!mapped_file_bias(file, &mapping, &image->bias))
 			return false;

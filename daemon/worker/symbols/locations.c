@@ -6,8 +6,7 @@
 
 #include "daemon/worker/libc/libc.h"
 #include "daemon/worker/symbols/images.h"
-#include "daemon/worker/symbols/perf_map.h"
-#include "lib/trace/bounds.h"
+#include "daemon/worker/symbols/symbol_sources.h"
 
 #define DICTIONARY_BYTES (16 * MIB)
 #define MAX_TRACES (1 << 17)
@@ -21,7 +20,7 @@ struct trace {
 
 void names_init(struct names *names, struct world *world)
 {
-	*names = (struct names){world, MAP_OF(uint32_t), MAP_OF(struct trace)};
+	*names = (struct names){.world = world, .locations = MAP_OF(uint32_t), .traces = MAP_OF(struct trace)};
 }
 
 void names_free(struct names *names)
@@ -63,54 +62,41 @@ void names_tick(struct names *names)
 			update_perf_map(names->world, *process);
 }
 
+/* Generated code is replaced as the program runs, so its location is known by its name as well as its address. */
 static uint32_t generated_location(struct names *names, struct world_process *process, uint64_t address, bool is_return)
 {
-	struct location location = {.is_return = is_return, .offset = address};
-	uint64_t key = hash_mix(is_return, address);
-	struct elf_symbol symbol;
-
 	if (process)
 		update_perf_map(names->world, process);
-	if (process && process->perf_map && perf_map_find(process->perf_map, address - is_return, &symbol)) {
-		location.symbol = symbol.name;
-		location.symbol_offset = address - symbol.address;
-		for (const char *at = symbol.name; *at; at++)
-			key = hash_mix(key, (uint8_t)*at);
-	}
+	struct code_origin origin = {.perf_map = process ? process->perf_map : NULL};
+	struct location unnamed = {.is_return = is_return, .offset = address};
+	_cleanup_(naming_free) struct naming naming = symbol_sources_ask(origin, &unnamed);
+	uint64_t key = hash_mix(is_return, address);
+
+	for (const char *at = naming.location.symbol; at && *at; at++)
+		key = hash_mix(key, (uint8_t)*at);
 	uint32_t *id = map_put(&names->locations, key, NULL);
 
-	*id = *id ?: dictionary_add_location(names->world->dictionary, &location);
+	if (!*id)
+		*id = dictionary_add_location(names->world->dictionary, &naming.location);
 	return *id;
-}
-
-static char *readable(const char *name)
-{
-	char *text = elf_demangle(name);
-
-	text[strnlen(text, STRING_MAX_BYTES / 2)] = '\0';
-	return text;
 }
 
 static uint32_t location_of(struct names *names, struct world_process *process, uint64_t address, bool is_return)
 {
 	const struct world_image *image = process ? images_find(process, address - is_return) : NULL;
-	_free_ char *name = NULL;
-	struct elf_symbol symbol;
 
 	if (!image)
 		return generated_location(names, process, address, is_return);
-	struct location location = {image->id, is_return, address - image->bias};
+	struct location unnamed = {.image = image->id, .is_return = is_return, .offset = address - image->bias};
 	uint32_t *id =
-		map_put(&names->locations, hash_mix(hash_mix(image->id, 0), location.offset << 1 | is_return), NULL);
+		map_put(&names->locations, hash_mix(hash_mix(image->id, 0), unnamed.offset << 1 | is_return), NULL);
 
 	if (*id)
 		return *id;
-	if (image->file->elf && elf_file_symbol_at(image->file->elf, location.offset - is_return, &symbol)) {
-		name = readable(symbol.name);
-		location.symbol = name;
-		location.symbol_offset = location.offset - symbol.address;
-	}
-	*id = dictionary_add_location(names->world->dictionary, &location);
+	_cleanup_(naming_free) struct naming naming =
+		symbol_sources_ask((struct code_origin){.elf = image->file->elf}, &unnamed);
+
+	*id = dictionary_add_location(names->world->dictionary, &naming.location);
 	return *id;
 }
 
@@ -124,15 +110,17 @@ static bool is_in_allocator(const struct world_process *process, uint64_t addres
 static struct trace resolve(struct names *names, struct world_process *process, const struct record *record)
 {
 	uint32_t frames[UINT8_MAX] = {};
-	struct stack stack = {frames, record->frames, record->marks & RECORD_INCOMPLETE};
+	struct stack stack = {
+		.frames = frames, .depth = record->frames, .incomplete = record->marks & RECORD_INCOMPLETE};
 
 	for (unsigned i = 0; i < record->frames; i++)
 		frames[i] = location_of(names, process, record_frames(record)[i], i || !(record->marks & RECORD_AT_IP));
 	if (!(record->marks & RECORD_STACK))
-		return (struct trace){frames[0]};
+		return (struct trace){.location = frames[0]};
 	/* A walk from a syscall or an interrupt has no call site. */
-	return (struct trace){(record->marks & (RECORD_AT_IP | RECORD_ABOUT_IP)) == RECORD_AT_IP ? 0 : frames[0],
-			      dictionary_add_stack(names->world->dictionary, &stack)};
+	return (struct trace){
+		.location = (record->marks & (RECORD_AT_IP | RECORD_ABOUT_IP)) == RECORD_AT_IP ? 0 : frames[0],
+		.stack = dictionary_add_stack(names->world->dictionary, &stack)};
 }
 
 bool names_fill(struct names *names, struct world_process *process, const struct record *record, struct entry *entry)
@@ -174,11 +162,11 @@ void names_emit_object(struct names *names, struct world_thread *thread, uint64_
 	if (!elf_file_symbol_at(image->file->elf, address - image->bias, &symbol) || symbol.is_function)
 		return;
 	uint64_t offset = address - image->bias - symbol.address;
-	_free_ char *name = readable(symbol.name);
+	_free_ char *name = symbol_stored_name(symbol.name);
 	_free_ char *text = offset ? xasprintf("%s+0x%" PRIx64, name, offset) : TAKE_PTR(name);
 
 	output_emit(names->world->output,
-		    (struct entry){.type = EV_OBJECT_NAME, .tid = thread->tid, ARGS(address), TEXT(text)});
+		    (struct entry){ENTRY_OF(OBJECT_NAME, .address = address), .tid = thread->tid, TEXT(text)});
 }
 
 bool names_are_too_many(const struct names *names)

@@ -139,7 +139,8 @@ static uint64_t name_key(const struct mapping *mapping)
 static struct mapped_file *get_locked(struct files *files, int dir_fd, const struct mapping *mapping)
 {
 	if (streq(mapping->path, VDSO_PATH)) {
-		files->vdso = files->vdso ?: add(files, copy_vdso(), VDSO_PATH, -1);
+		if (!files->vdso)
+			files->vdso = add(files, copy_vdso(), VDSO_PATH, -1);
 		return files->vdso;
 	}
 	struct mapped_file **known = map_put(&files->by_name, name_key(mapping), NULL);
