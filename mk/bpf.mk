@@ -1,7 +1,7 @@
 # The kernel side: an object per file in bpf/, linked into one and embedded in tracerd as a skeleton.
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. -idirafter /usr/include/x86_64-linux-gnu \
 	-Wall -Wextra -Werror -Wno-missing-field-initializers
-BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*/*.bpf.c))
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*/*.bpf.c bpf/arch/$(ARCH)/*.bpf.c))
 
 # Only the daemon and the tests wait for the skeleton, so that tracectl builds without clang, bpftool and libbpf.
 SKELETON_USERS := $(DAEMON_SRC) $(wildcard tests/unit/*.c tests/live/*.c)

@@ -17,7 +17,6 @@
 #define TASK_NOLOAD 0x400
 #define SIGNAL_GROUP_EXIT 0x4
 #define SYSCALL_WORK_SYSCALL_TRACE 0x4
-#define TS_COMPAT 0x2
 #define TASK_COMM_LEN 16
 #define RLIMIT_STACK 3
 #define SCHED_DEADLINE 6
@@ -29,9 +28,7 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct pt_regs {
-	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
-};
+#include "vmlinux/arch/x86_64.h"
 
 struct qstr {
 	const unsigned char *name;
@@ -175,15 +172,6 @@ struct cgroup {
 
 struct css_set {
 	struct cgroup *dfl_cgrp;
-};
-
-struct thread_info {
-	unsigned long syscall_work;
-	__u32 status, cpu;
-};
-
-struct thread_struct {
-	unsigned long fsbase, gsbase;
 };
 
 struct restart_block {

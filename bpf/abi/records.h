@@ -79,7 +79,7 @@ struct map_args {
 
 struct unmap_args {
 	event_word start, end;
-	event_word empty_ns; /* only from /proc: when the range had no code */
+	event_word empty_ns; /* when /proc showed no code in the range; all ones if this is the call itself */
 };
 
 struct thread_args {
@@ -115,6 +115,9 @@ union record_args {
 	struct thread_args thread;
 	struct exit_args exit;
 	struct futex_wait futex;
+	struct {
+		event_word first, second, third;
+	} call; /* any library call's, for the program that they share */
 	struct {
 		event_word address, size;
 	} watch;
@@ -284,19 +287,24 @@ struct ring_head {
 #define RING_SLACK (3 * 4096 - sizeof(struct ring_head))
 #define RING_STRIDE(bytes) (sizeof(struct ring_head) + (bytes) + RING_SLACK)
 
+#define LOSS_CAUSE_LIMIT 8
+_Static_assert(LOSS_CAUSE_COUNT <= LOSS_CAUSE_LIMIT, "every cause has a counter");
+
 /* Mapped into the worker. `lost` is updated atomically, and `skipped` with interrupts off; the rest need not be exact.
  */
 struct cpu_state {
 	__u32 shard;
-	__u64 interrupts;       /* the contexts that have been entered, two bits each, innermost lowest */
-	__u64 foreign_syscalls; /* made by processes out of scope */
-	__u64 cost_ns[16];      /* by zone */
-	__u64 lost[8];          /* events, by cause */
-	__u64 skipped[16];      /* events that the kernel skipped our programs for, by zone */
-	__u64 lost_since_ns;    /* the first loss that the worker has not seen yet */
-	__u64 changed_ns;       /* when it began to go offline or online, until the worker has seen that */
-	__u64 unused[3];        /* whole cache lines */
+	__u64 interrupts;             /* the contexts that have been entered, two bits each, innermost lowest */
+	__u64 foreign_syscalls;       /* made by processes out of scope */
+	__u64 cost_ns[ZONE_LIMIT];    /* by zone */
+	__u64 lost[LOSS_CAUSE_LIMIT]; /* events, by cause */
+	__u64 skipped[ZONE_LIMIT];    /* events that the kernel skipped our programs for, by zone */
+	__u64 lost_since_ns;          /* the first loss that the worker has not seen yet */
+	__u64 changed_ns;             /* when it began to go offline or online, until the worker has seen that */
+	__u64 unused[3];              /* whole cache lines */
 };
+
+_Static_assert(sizeof(struct cpu_state) % 64 == 0, "no two CPUs share a cache line");
 
 /* A process's code, by address, for the stack walker. Unused ranges and rows have every bit set. */
 #define SPACE_PAGES 8

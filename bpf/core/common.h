@@ -7,7 +7,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "bpf/abi/records.h"
-#include "bpf/arch/x86_64/arch.h"
+#include "bpf/arch/arch.h"
 
 #define SCRATCH_WORDS 144
 /* A syscall keeps its arguments at the far end of the scratch, where no record reaches. */
@@ -19,8 +19,8 @@
 #define opaque(value) asm volatile("" : "+r"(value))
 
 struct walk {
-	__u64 ip, sp, bp;
-	__u64 bp_at; /* where bp is saved, if it has not been read yet */
+	__u64 ip, sp, fp;
+	__u64 fp_at; /* where fp is saved, if it has not been read yet */
 	__u64 space, trampoline;
 	__u64 window, window_reach; /* words that begin below window + window_reach have been copied */
 	__u32 trusted;              /* if frames were guessed from frame pointers, the count before them */
@@ -41,7 +41,7 @@ struct scratch {
 
 struct open_call {
 	__u64 sp, return_address;
-	__u64 arg[2];
+	__u64 first, second; /* the event's inputs */
 	__u64 out;
 	union call_cookie cookie;
 	__u64 sampled;
@@ -98,27 +98,15 @@ struct {
 	__type(value, struct cpu_state);
 } cpus SEC(".maps") __weak;
 
-/* For programs that may interrupt a thread's use of its own scratch. No two that share a slot can nest. */
-enum cpu_scratch_slot {
-	SCRATCH_SWITCH,
-	SCRATCH_WAKING,
-	SCRATCH_MIGRATE,
-	SCRATCH_INHERIT,
-	SCRATCH_FAULT,
-	SCRATCH_TLB,
-	SCRATCH_IRQ,
-	SCRATCH_SOFTIRQ_ENTRY,
-	SCRATCH_SOFTIRQ_EXIT,
-	SCRATCH_SAMPLE,
-	SCRATCH_SLOTS,
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, SCRATCH_SLOTS);
-	__type(key, __u32);
-	__type(value, struct scratch);
-} cpu_scratch SEC(".maps") __weak;
+/* Defines a scratch on each CPU, for programs that may interrupt a thread's use of its own. Programs that share one
+ * must not be able to interrupt or preempt each other. */
+#define CPU_SCRATCH(name)                                \
+	struct {                                         \
+		__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY); \
+		__uint(max_entries, 1);                  \
+		__type(key, __u32);                      \
+		__type(value, struct scratch);           \
+	} name SEC(".maps") /* NOLINT(bugprone-macro-parentheses) */
 
 /* Stamps the record with the time and CPU, and puts it and `data_size` bytes of data into this CPU's ring. */
 extern int emit(struct scratch *scratch, __u32 data_size, __u32 zone);
@@ -190,7 +178,7 @@ static __always_inline struct pt_regs *user_regs(struct task_struct *task)
 /* Not so a kernel thread, nor one of io_uring's workers, whose saved registers are a stale copy of its creator's. */
 static __always_inline bool runs_user_code(struct task_struct *task)
 {
-	return task->mm && user_regs(task)->ip;
+	return task->mm && ip_of(user_regs(task));
 }
 
 static __always_inline struct cpu_state *this_cpu(void)
@@ -205,7 +193,7 @@ static __always_inline void charge(__u32 zone, __u32 cost_ns)
 	struct cpu_state *cpu = this_cpu();
 
 	if (cpu)
-		cpu->cost_ns[zone % 16] += cost_ns;
+		cpu->cost_ns[zone % ZONE_LIMIT] += cost_ns;
 }
 
 static __always_inline int count_foreign_syscall(void)
@@ -217,9 +205,18 @@ static __always_inline int count_foreign_syscall(void)
 	return 0;
 }
 
-static __always_inline struct scratch *scratch_of_cpu(__u32 slot)
+/* `map` is from CPU_SCRATCH. */
+static __always_inline struct scratch *scratch_of_cpu(void *map)
 {
-	return bpf_map_lookup_elem(&cpu_scratch, &slot);
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(map, &zero);
+}
+
+/* Room for a syscall's arguments, where a record reaches only with a long path. */
+static __always_inline union syscall_args *arguments_in(struct scratch *scratch)
+{
+	return (union syscall_args *)&scratch->word[ARGUMENTS_AT];
 }
 
 /* The state of the current thread, which is in scope. It may allocate, so scheduler hooks must not call it. */
@@ -232,6 +229,9 @@ static __always_inline struct thread *current_thread(void)
 	adopt_current(ORIGIN_FOUND);
 	return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
 }
+
+/* The type and the count of arguments of an event, for the functions that begin a record. */
+#define EVENT_OF(name) EV_##name, EVENT_ARG_COUNT(name)
 
 static __always_inline void record_begin(struct scratch *scratch, __u32 tid, __u32 pid, __u16 type, __u8 args)
 {
@@ -253,7 +253,7 @@ static __always_inline struct scratch *thread_record(struct thread *thread, __u1
 static __always_inline int advise_in(struct scratch *scratch, __u32 tid, __u32 pid, enum advice advice)
 {
 	record_begin(scratch, tid, pid, RECORD_ADVICE, 1);
-	scratch->word[0] = advice;
+	scratch->as.advice.kind = advice;
 	return emit_lifecycle(scratch, 0, advice == ADVICE_SIGNAL_STACK || advice == ADVICE_MISSED_CODE);
 }
 
@@ -262,15 +262,15 @@ static __always_inline int advise(struct thread *thread, enum advice advice)
 	return advise_in(&thread->scratch, thread->tid, thread->pid, advice);
 }
 
-/* Begins a record of the current thread in a slot of this CPU. NULL unless the zone is on and the thread is in scope
+/* Begins a record of the current thread in a CPU_SCRATCH. NULL unless the zone is on and the thread is in scope
  * and has not begun to exit. It uses no task storage, which older kernels deny to a program that interrupts another. */
-static __always_inline struct scratch *interrupted_record(__u32 zone, __u32 slot, __u16 type, __u8 args)
+static __always_inline struct scratch *interrupted_record(__u32 zone, void *cpu_scratch, __u16 type, __u8 args)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
 	if (!zone_on(zone) || !in_scope(task->tgid) || (task->flags & PF_EXITING))
 		return NULL;
-	struct scratch *scratch = scratch_of_cpu(slot);
+	struct scratch *scratch = scratch_of_cpu(cpu_scratch);
 
 	if (scratch)
 		record_begin(scratch, task_tid(task), task_pid(task), type, args);

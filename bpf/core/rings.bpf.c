@@ -60,7 +60,7 @@ __noinline int count_loss(__u32 cause, __u32 events)
 		return 0;
 	if (!cpu->lost_since_ns)
 		cpu->lost_since_ns = bpf_ktime_get_boot_ns();
-	__sync_fetch_and_add(&cpu->lost[cause % 8], events);
+	__sync_fetch_and_add(&cpu->lost[cause % LOSS_CAUSE_LIMIT], events);
 	return 0;
 }
 
@@ -109,11 +109,13 @@ __noinline int sample_call(__u32 kind)
 	return !control.counting || __sync_fetch_and_add(&control.calls_left, -1) > 0;
 }
 
+CPU_SCRATCH(calibration_scratch);
+
 /* The worker runs this by hand and times it. The arguments are the job, and an address that can be read. */
 SEC("raw_tp")
 int calibrate(__u64 *args)
 {
-	struct scratch *scratch = scratch_of_cpu(SCRATCH_MIGRATE); /* no hook is attached yet */
+	struct scratch *scratch = scratch_of_cpu(&calibration_scratch);
 	__u64 job = args[0], address = args[1];
 
 	if (!scratch)

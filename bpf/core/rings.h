@@ -54,10 +54,10 @@ static __always_inline __u64 *ring_reserve(struct cpu_state *cpu, __u64 size)
 	return (__u64 *)((char *)(ring + 1) + (start & (fixed.ring_bytes - sizeof(__u64))) + RECORD_PREFIX);
 }
 
-/* x86 keeps stores in order, so the worker never sees the size before the record. */
+/* The worker must never see the size before the record. */
 static __always_inline void ring_commit(void *record, __u64 size)
 {
-	asm volatile("" ::: "memory");
+	order_stores();
 	((volatile __u64 *)record)[-1] = size;
 }
 
@@ -69,7 +69,7 @@ static __always_inline int emit_inline(struct scratch *scratch, __u32 data_size,
 
 	if (!cpu)
 		return 0;
-	cpu->cost_ns[zone % 16] += control.costs.record_ns + hook_ns;
+	cpu->cost_ns[zone % ZONE_LIMIT] += control.costs.record_ns + hook_ns;
 	scratch->head.cpu = cpu_id;
 	scratch->head.time_ns = scratch->at_ns ?: bpf_ktime_get_boot_ns();
 

@@ -99,15 +99,15 @@ static __always_inline __u32 describe_thread(struct scratch *scratch, struct thr
 	scratch->as.thread.start_time = task->start_boottime;
 	scratch->as.thread.process_start_time = task->group_leader->start_boottime;
 	scratch->as.thread.stack_size = thread->stack_size;
-	scratch->as.thread.handle = runs_user_code(task) ? task->thread.fsbase : 0;
+	scratch->as.thread.handle = runs_user_code(task) ? thread_pointer(task) : 0;
 	scratch->as.thread.parent_handle = 0;
 	return record_name(scratch, RECORD_ARG_COUNT(thread), task->comm);
 }
 
-/* Builds a THREAD_NAME that counts only if it is news, which its one argument says. Returns the size of its data. */
+/* Builds a THREAD_NAME that counts only if the name is new. Returns the size of its data. */
 static __always_inline __u32 describe_name(struct scratch *scratch, struct task_struct *task)
 {
-	record_begin(scratch, task_tid(task), task_pid(task), EV_THREAD_NAME, 1);
-	scratch->word[0] = true;
-	return record_name(scratch, 1, task->comm);
+	record_begin(scratch, task_tid(task), task_pid(task), EV_THREAD_NAME, RECORD_ARG_COUNT(name));
+	scratch->as.name.only_if_new = true;
+	return record_name(scratch, RECORD_ARG_COUNT(name), task->comm);
 }

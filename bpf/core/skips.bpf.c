@@ -58,7 +58,7 @@ static __always_inline void count_skipped(struct skips *skips, __u64 zone, __u64
 	if (!cpu->lost_since_ns)
 		cpu->lost_since_ns = skips->since_ns;
 	opaque(zone);
-	cpu->skipped[zone % 16] += events;
+	cpu->skipped[zone % ZONE_LIMIT] += events;
 }
 
 static long read_counter(__u32 index, struct reading *reading)
@@ -112,7 +112,7 @@ __noinline int skips_make_up(__u32 remedies)
 		redo_rename();
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 	/* The exit of the syscall that it is in must not be paired with an earlier entry. */
-	if (thread && (remedies & SKIP_COUNT_LOSS) && thread->syscall != (__s32)user_regs(task)->orig_ax)
+	if (thread && (remedies & SKIP_COUNT_LOSS) && thread->syscall != (__s32)syscall_number(user_regs(task)))
 		thread->syscall = NO_SYSCALL;
 	if (skips && thread && (remedies & SKIP_REDO_IMAGES) && !(task->flags & PF_EXITING))
 		redo_images(skips, thread, task);

@@ -43,7 +43,7 @@ static inline long search_other_memory(__u32 index, struct stack_search *search)
 /* search_other_memory is for sleepable programs only. */
 static __always_inline void ask_libc_for_stack(struct thread *thread, struct task_struct *task, void *step)
 {
-	struct stack_search search = {.task = task, .sp = user_regs(task)->sp, .descriptor = task->thread.fsbase};
+	struct stack_search search = {.task = task, .sp = sp_of(user_regs(task)), .descriptor = thread_pointer(task)};
 
 	if (task->pid == task->tgid || search.descriptor <= search.sp)
 		return;
@@ -58,12 +58,12 @@ static __always_inline void ask_libc_for_stack(struct thread *thread, struct tas
 static __always_inline void find_stack(struct thread *thread, struct task_struct *task, struct task_struct *viewer)
 {
 	bool first = task->pid == task->tgid;
-	__u64 sp = first ? task->mm->start_stack : user_regs(task)->sp;
+	__u64 sp = first ? task->mm->start_stack : sp_of(user_regs(task));
 	__u64 bounds[2] = {sp, sp};
 
 	bpf_find_vma(viewer, sp - 1, note_stack, bounds, 0);
 	/* Whatever is mapped above the thread's descriptor is not its stack. */
-	__u64 descriptor = task->thread.fsbase;
+	__u64 descriptor = thread_pointer(task);
 
 	if (!first && descriptor > sp && descriptor < bounds[1])
 		bounds[1] = ((descriptor >> PAGE_BITS) + 1) << PAGE_BITS;

@@ -49,9 +49,9 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	bool waits = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && futex_wait_of(task, &wait);
 
 	record_begin(scratch, thread->tid, thread->pid, EV_SYNC_THREAD, sizeof(wait) / sizeof(__u64));
-	scratch->word[0] =
+	scratch->as.snapshot.state =
 		state == THREAD_RUNNABLE && BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING : state;
-	scratch->word[1] = blocked && !in_compat_syscall(task) ? user_regs(task)->orig_ax : -1UL;
+	scratch->as.snapshot.syscall = blocked && !in_compat_syscall(task) ? syscall_number(user_regs(task)) : -1UL;
 	if (waits)
 		thread->wait_address = wait.address;
 	if (blocked && (waits || (zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED))))
@@ -64,7 +64,7 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	output(file, scratch, 0);
 	if (waits) {
 		futex_wait_set_words(&wait, &words);
-		*(struct futex_wait *)scratch->word = wait;
+		scratch->as.futex = wait;
 		scratch->head.type = EV_SYNC_WAIT;
 		output(file, scratch, 0);
 	}
@@ -78,7 +78,7 @@ static __always_inline void adopt(struct seq_file *file, struct scratch *scratch
 	scope_add(task->tgid);
 	if (thread)
 		ask_libc_for_stack(thread, task, search_other_memory);
-	if (thread && handles_signals_above(task, user_regs(task)->sp))
+	if (thread && handles_signals_above(task, sp_of(user_regs(task))))
 		control.signal_stack_pid = thread->pid;
 	if (thread)
 		output(file, scratch, describe_thread(scratch, thread, task, ORIGIN_FOUND));

@@ -42,11 +42,11 @@ struct walker {
 	struct task_struct *task;
 };
 
-static __always_inline void walk_from(struct scratch *scratch, __u64 ip, __u64 sp, __u64 bp)
+static __always_inline void walk_from(struct scratch *scratch, __u64 ip, __u64 sp, __u64 fp)
 {
 	scratch->walk.ip = ip;
 	scratch->walk.sp = sp;
-	scratch->walk.bp = bp;
+	scratch->walk.fp = fp;
 }
 
 /* Where the thread entered the kernel. Of 32-bit code only that one frame is known. */
@@ -54,7 +54,7 @@ static __always_inline __u32 walk_from_kernel_entry(struct scratch *scratch, str
 {
 	struct pt_regs *regs = user_regs(task);
 
-	walk_from(scratch, regs->ip, regs->sp, regs->bp);
+	walk_from(scratch, ip_of(regs), sp_of(regs), fp_of(regs));
 	scratch->head.marks |= RECORD_AT_IP;
 	return runs_64_bit_code(regs) ? limit : 1;
 }
@@ -135,7 +135,7 @@ static __always_inline __u32 walk_rule(struct scratch *scratch)
 
 static __always_inline bool walk_through_signal(struct walker *walker, struct walk *walk, bool remote)
 {
-	walk->bp_at = walk->sp + UCONTEXT_BP;
+	walk->fp_at = walk->sp + UCONTEXT_FP;
 	walk->at_ip = true;
 	walk->ip = walk_read(walker, walk->sp + UCONTEXT_IP, remote);
 	walk->sp = walk_read(walker, walk->sp + UCONTEXT_SP, remote);
@@ -143,7 +143,7 @@ static __always_inline bool walk_through_signal(struct walker *walker, struct wa
 	return walk->sp != 0;
 }
 
-/* Moves to the caller. A saved rbp is read only when a rule needs it, so most frames cost one read. */
+/* Moves to the caller. A saved frame pointer is read only when a rule needs it, so most frames cost one read. */
 static __always_inline bool walk_to_caller(struct walker *walker, struct walk *walk, __u32 rule, bool remote)
 {
 	__u32 kind = UNWIND_KIND(rule);
@@ -154,22 +154,22 @@ static __always_inline bool walk_to_caller(struct walker *walker, struct walk *w
 	} else if (kind == UNWIND_PLT) {
 		cfa = walk->sp + ((walk->ip & 15) >= UNWIND_OFFSET(rule) / 8 ? 16 : 8);
 	} else {
-		if (walk->bp_at)
-			walk->bp = walk_read(walker, walk->bp_at, remote);
-		walk->bp_at = 0;
-		cfa = walk->bp + UNWIND_OFFSET(rule);
+		if (walk->fp_at)
+			walk->fp = walk_read(walker, walk->fp_at, remote);
+		walk->fp_at = 0;
+		cfa = walk->fp + UNWIND_OFFSET(rule);
 		if (kind == UNWIND_REALIGNED) {
-			cfa = walk_read(walker, walk->bp - UNWIND_OFFSET(rule), remote);
-			walk->bp_at = walk->bp;
+			cfa = walk_read(walker, walk->fp - UNWIND_OFFSET(rule), remote);
+			walk->fp_at = walk->fp;
 		}
 	}
 	if (cfa <= walk->sp)
 		return false;
 	walk->ip = walk_read(walker, cfa - 8, remote);
 	if (UNWIND_FP_SLOT(rule) == UNWIND_FP_LOST)
-		walk->bp = walk->bp_at = 0;
+		walk->fp = walk->fp_at = 0;
 	else if (UNWIND_FP_SLOT(rule) && kind != UNWIND_REALIGNED)
-		walk->bp_at = cfa - 8UL * UNWIND_FP_SLOT(rule);
+		walk->fp_at = cfa - 8UL * UNWIND_FP_SLOT(rule);
 	walk->sp = cfa;
 	walk->at_ip = false;
 	if (walk->ip == walk->trampoline)
@@ -208,7 +208,7 @@ static __always_inline long walk_step(struct walker *walker, bool remote)
 	case UNWIND_SIGNAL:
 		return !walk_through_signal(walker, walk, remote);
 	case UNWIND_VFORK:
-		walk->ip = user_regs(walker->task)->di;
+		walk->ip = vfork_return_address(user_regs(walker->task));
 		walk->at_ip = false;
 		return scratch->head.frames != 1;
 	default:
@@ -231,7 +231,7 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 	scratch->walk.space = space ? space->id : 0;
 	scratch->walk.trampoline = trampoline_of(walker->task);
 	scratch->walk.window = scratch->walk.window_reach = 0;
-	scratch->walk.bp_at = 0;
+	scratch->walk.fp_at = 0;
 	scratch->walk.trusted = scratch->walk.reads = 0;
 	scratch->walk.at_ip = (scratch->head.marks & RECORD_AT_IP) != 0;
 	bpf_loop(space ? limit : 1, step, walker, 0);

@@ -22,20 +22,21 @@ static __always_inline __u32 state_of(__u32 bits)
 
 static __always_inline bool in_futex_call(struct task_struct *task, struct pt_regs *regs)
 {
-	if (regs->orig_ax == NR_FUTEX_WAITV || (regs->orig_ax >= NR_FUTEX_WAKE && regs->orig_ax <= NR_FUTEX_REQUEUE))
+	if (syscall_number(regs) == NR_FUTEX_WAITV ||
+	    (syscall_number(regs) >= NR_FUTEX_WAKE && syscall_number(regs) <= NR_FUTEX_REQUEUE))
 		return true;
 	if (in_compat_syscall(task))
-		return regs->orig_ax == NR32_FUTEX || regs->orig_ax == NR32_FUTEX_TIME64;
+		return syscall_number(regs) == NR32_FUTEX || syscall_number(regs) == NR32_FUTEX_TIME64;
 	/* A timed wait that was interrupted goes on as restart_syscall, with its registers as they were. */
-	if (regs->orig_ax == NR_RESTART_SYSCALL)
-		return (__u64)task->restart_block.futex.uaddr == regs->di &&
-		       task->restart_block.futex.val == (__u32)regs->dx;
-	return regs->orig_ax == NR_FUTEX;
+	if (syscall_number(regs) == NR_RESTART_SYSCALL)
+		return (__u64)task->restart_block.futex.uaddr == first_argument(regs) &&
+		       task->restart_block.futex.val == (__u32)third_argument(regs);
+	return syscall_number(regs) == NR_FUTEX;
 }
 
 static __always_inline bool waits_on_vector(struct task_struct *task)
 {
-	return user_regs(task)->orig_ax == NR_FUTEX_WAITV;
+	return syscall_number(user_regs(task)) == NR_FUTEX_WAITV;
 }
 
 /* Fills in the address, operation and value, if the task is waiting on a futex. A wait on several is put down to their
@@ -43,17 +44,19 @@ static __always_inline bool waits_on_vector(struct task_struct *task)
 static __always_inline bool futex_wait_of(struct task_struct *task, struct futex_wait *wait)
 {
 	struct pt_regs *regs = user_regs(task);
-	__u64 arg[SYSCALL_ARGUMENTS];
+	union syscall_args call;
 
 	if (!runs_user_code(task) || !in_futex_call(task, regs))
 		return false;
-	syscall_arguments(regs, in_compat_syscall(task), arg);
-	if (regs->orig_ax >= NR_FUTEX_WAITV) {
-		bool single = regs->orig_ax == NR_FUTEX_WAIT;
+	syscall_arguments(regs, in_compat_syscall(task), &call);
+	if (syscall_number(regs) >= NR_FUTEX_WAITV) {
+		bool single = syscall_number(regs) == NR_FUTEX_WAIT;
 
-		*wait = (struct futex_wait){.address = arg[0], .op = FUTEX_WAIT_BITSET, .value = single ? arg[1] : 0};
-		return single || regs->orig_ax == NR_FUTEX_WAITV;
+		*wait = (struct futex_wait){.address = call.futex.address,
+					    .op = FUTEX_WAIT_BITSET,
+					    .value = single ? call.futex_wait.value : 0};
+		return single || syscall_number(regs) == NR_FUTEX_WAITV;
 	}
-	*wait = (struct futex_wait){.address = arg[0], .op = arg[1], .value = arg[2]};
+	*wait = (struct futex_wait){.address = call.futex.address, .op = call.futex.op, .value = call.futex.value};
 	return (wait->op & FUTEX_COMMAND_MASK) < 32 && (FUTEX_WAITING_COMMANDS >> (wait->op & 31) & 1);
 }

@@ -80,7 +80,7 @@ __noinline int call_is_inner(struct thread *thread)
 			return call->cookie.heap;
 		/* The same wrapper again is another fibre's call. */
 		return (outer->cookie.wrapper || call->cookie.wrapper) && outer->cookie.site != call->cookie.site &&
-		       outer->cookie.type == call->cookie.type && outer->arg[0] == call->arg[0];
+		       outer->cookie.type == call->cookie.type && outer->first == call->first;
 	}
 	return false;
 }
@@ -88,22 +88,22 @@ __noinline int call_is_inner(struct thread *thread)
 /* free has no return probe, so an operator delete or a wrapper that ends in it is known by its pointer. */
 static __always_inline bool free_is_inner(struct thread *thread, struct open_call *call)
 {
-	bool inner = thread->last_free_sp >= call->sp && thread->last_free == call->arg[0] &&
+	bool inner = thread->last_free_sp >= call->sp && thread->last_free == call->first &&
 		     thread->last_free_site != call->cookie.site;
 
-	thread->last_free = call->arg[0];
+	thread->last_free = call->first;
 	thread->last_free_sp = inner ? 0 : call->sp;
 	thread->last_free_site = call->cookie.site;
 	return inner;
 }
 
-/* Ends the record with the call site or the whole stack. The caller's rbp is in the scratch's walk. */
+/* Ends the record with the call site or the whole stack. The caller's frame pointer is in the scratch's walk. */
 static __always_inline int emit_call(struct scratch *scratch, struct open_call *call, bool with_stack)
 {
 	__u64 args = scratch->head.args;
 
 	if (with_stack) {
-		walk_from(scratch, call->return_address, call->sp + 8, scratch->walk.bp);
+		walk_from(scratch, call->return_address, call->sp + RETURN_ADDRESS_BYTES, scratch->walk.fp);
 		unwind_current(scratch, RECORD_MAX_FRAMES, zone_of(call->cookie));
 	} else {
 		opaque(args);
@@ -111,6 +111,13 @@ static __always_inline int emit_call(struct scratch *scratch, struct open_call *
 		scratch->head.frames = call->return_address != 0;
 	}
 	return emit(scratch, 0, zone_of(call->cookie));
+}
+
+/* Every library call's events begin with its inputs, of which there are two at most. */
+static __always_inline void set_inputs(struct scratch *scratch, const struct open_call *call)
+{
+	scratch->as.call.first = call->first;
+	scratch->as.call.second = call->second;
 }
 
 static __always_inline __u8 input_count(union call_cookie cookie)
@@ -128,7 +135,7 @@ __noinline int call_begin(struct thread *thread)
 	if (type == EV_BEFORE_FREE && free_is_inner(thread, call))
 		return 0;
 	if (type == EV_BEFORE_FREE || type == EV_BEFORE_REALLOC)
-		call->sampled = release_is_recorded(thread->pid, call->arg[0], type);
+		call->sampled = release_is_recorded(thread->pid, call->first, type);
 	else
 		call->sampled = type == EV_MAIN || call_is_recorded(type);
 	if (call->cookie.result != RESULT_NONE) {
@@ -141,8 +148,7 @@ __noinline int call_begin(struct thread *thread)
 		return 0;
 	struct scratch *scratch = thread_record(thread, type, input_count(call->cookie));
 
-	scratch->word[0] = call->arg[0];
-	scratch->word[1] = call->arg[1];
+	set_inputs(scratch, call);
 	return emit_call(scratch, call, !call->cookie.heap && stacks_on(ZONE_PTHREAD));
 }
 
@@ -178,11 +184,10 @@ __noinline int call_end(struct thread *thread, __u64 sp, __u64 returned)
 	__u64 result = call_result(call, returned), inputs = input_count(call->cookie);
 	struct scratch *scratch = thread_record(thread, call->cookie.type + 1, inputs + 1);
 
-	scratch->word[0] = call->arg[0];
-	scratch->word[1] = call->arg[1];
+	set_inputs(scratch, call);
 	if (call->cookie.result == RESULT_THREAD) {
-		scratch->word[0] = result == 0 ? thread->last_child : 0;
-		scratch->word[1] = call->arg[0];
+		scratch->as.AFTER_PTHREAD_CREATE.child = result == 0 ? thread->last_child : 0;
+		scratch->as.AFTER_PTHREAD_CREATE.routine = call->first;
 		scratch->head.args = ++inputs + 1;
 	}
 	opaque(inputs);
@@ -220,9 +225,9 @@ static __always_inline void call_describe(struct thread *thread)
 	call->return_address = address;
 	if (address == trampoline_of(bpf_get_current_task_btf()))
 		call->return_address = return_address_at(call->sp);
-	call->arg[0] = operand(&thread->scratch, call->cookie.first);
-	call->arg[1] = operand(&thread->scratch, call->cookie.second);
-	call->out = thread->scratch.word[0];
+	call->first = operand(&thread->scratch, call->cookie.first);
+	call->second = operand(&thread->scratch, call->cookie.second);
+	call->out = thread->scratch.as.call.first;
 }
 
 __noinline int check_signal_stack(struct thread *thread)
@@ -235,14 +240,14 @@ __noinline int check_signal_stack(struct thread *thread)
 
 static __always_inline void pass_point(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
 {
-	__u64 returned = regs->ax;
+	__u64 returned = call_result_of(regs);
 
 	/* Or the compiler makes one load at a computed offset, which older verifiers refuse. */
 	opaque(returned);
 	if (cookie.first == POINT_RET || cookie.first == POINT_JUMP_TO_MEMSET)
-		calls_end(thread, regs->sp, cookie.first == POINT_JUMP_TO_MEMSET ? regs->di : returned);
-	else if (cookie.first == POINT_JUMP_TO_ENTRY || branch_is_taken(cookie.second, regs->flags))
-		thread->reentry_sp = regs->sp;
+		calls_end(thread, sp_of(regs), cookie.first == POINT_JUMP_TO_MEMSET ? first_argument(regs) : returned);
+	else if (cookie.first == POINT_JUMP_TO_ENTRY || branch_is_taken(cookie.second, flags_of(regs)))
+		thread->reentry_sp = sp_of(regs);
 }
 
 /* At a function's entry site, at one of its `ret` instructions, or at a jump back to its entry. */
@@ -254,23 +259,23 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	if (!thread)
 		return 0;
 	charge(zone_of(cookie), cookie.stepped ? control.costs.step_ns : control.costs.trap_ns);
-	thread->scratch.walk.bp = regs->bp;
+	thread->scratch.walk.fp = fp_of(regs);
 	if (!cookie.type) {
 		pass_point(thread, cookie, regs);
 		return 0;
 	}
 	thread->call.cookie = cookie;
-	thread->call.sp = regs->sp + 8 * cookie.pushed;
+	thread->call.sp = sp_of(regs) + 8 * cookie.pushed;
 	if (thread->call.sp == thread->reentry_sp) {
 		thread->reentry_sp = 0;
 		return 0;
 	}
-	thread->scratch.word[0] = regs->di;
-	thread->scratch.word[1] = regs->si;
-	thread->scratch.word[2] = regs->dx;
+	thread->scratch.as.call.first = first_argument(regs);
+	thread->scratch.as.call.second = second_argument(regs);
+	thread->scratch.as.call.third = third_argument(regs);
 	call_describe(thread);
 	if (cookie.type == EV_BEFORE_FREE && !cookie.wrapper &&
-	    thread->call.return_address - regs->ip < LIBC_OWN_FREE_REACH)
+	    thread->call.return_address - ip_of(regs) < LIBC_OWN_FREE_REACH)
 		return 0;
 	call_begin(thread);
 	if (bpf_get_current_task_btf()->sas_ss_size)
@@ -286,8 +291,8 @@ static __always_inline int on_call_return(struct pt_regs *regs)
 	if (!thread)
 		return 0;
 	charge(zone_of(cookie), control.costs.return_ns);
-	thread->scratch.walk.bp = regs->bp;
-	calls_end(thread, regs->sp - 8, regs->ax);
+	thread->scratch.walk.fp = fp_of(regs);
+	calls_end(thread, sp_of(regs) - RETURN_ADDRESS_BYTES, call_result_of(regs));
 	return 0;
 }
 

@@ -1,9 +1,12 @@
 /* The fault zone: page faults and TLB flushes. */
 #include "bpf/core/unwind.h"
 
+CPU_SCRATCH(fault_scratch);
+CPU_SCRATCH(tlb_scratch);
+
 static __always_inline int record_fault(__u64 address, __u64 code, bool in_kernel)
 {
-	struct scratch *scratch = interrupted_record(ZONE_FAULT, SCRATCH_FAULT, EV_PAGE_FAULT, 4);
+	struct scratch *scratch = interrupted_record(ZONE_FAULT, &fault_scratch, EVENT_OF(PAGE_FAULT));
 
 	if (!scratch)
 		return 0;
@@ -12,12 +15,12 @@ static __always_inline int record_fault(__u64 address, __u64 code, bool in_kerne
 
 	if (trampoline && (address - trampoline) >> PAGE_BITS == 0)
 		return 0;
-	scratch->word[0] = address;
-	scratch->word[1] = code & FAULT_FETCH   ? PAGE_ACCESS_EXECUTE
-			   : code & FAULT_WRITE ? PAGE_ACCESS_WRITE
-						: PAGE_ACCESS_READ;
-	scratch->word[2] = code & FAULT_PRESENT;
-	scratch->word[3] = in_kernel;
+	scratch->as.PAGE_FAULT.address = address;
+	scratch->as.PAGE_FAULT.access = code & FAULT_FETCH   ? PAGE_ACCESS_EXECUTE
+					: code & FAULT_WRITE ? PAGE_ACCESS_WRITE
+							     : PAGE_ACCESS_READ;
+	scratch->as.PAGE_FAULT.present = code & FAULT_PRESENT;
+	scratch->as.PAGE_FAULT.in_kernel = in_kernel;
 	if (runs_user_code(bpf_get_current_task_btf()))
 		record_place(scratch, ZONE_FAULT, RECORD_MAX_FRAMES);
 	return emit(scratch, 0, ZONE_FAULT);
@@ -46,11 +49,11 @@ int fault_tlb(__u64 *args)
 
 	if (reason < TLB_REMOTE_SHOOTDOWN || reason > TLB_LOCAL_MM_SHOOTDOWN)
 		return 0;
-	struct scratch *scratch = interrupted_record(ZONE_FAULT, SCRATCH_TLB, EV_TLB_FLUSH, 2);
+	struct scratch *scratch = interrupted_record(ZONE_FAULT, &tlb_scratch, EVENT_OF(TLB_FLUSH));
 
 	if (!scratch)
 		return 0;
-	scratch->word[0] = args[1];
-	scratch->word[1] = reason == TLB_REMOTE_SHOOTDOWN;
+	scratch->as.TLB_FLUSH.pages = args[1];
+	scratch->as.TLB_FLUSH.remote = reason == TLB_REMOTE_SHOOTDOWN;
 	return emit(scratch, 0, ZONE_FAULT);
 }

@@ -74,12 +74,12 @@ __noinline int frame_pop(struct thread *thread, struct frames *frames, __u32 end
 	struct frame *frame = frame_at(frames, --frames->depth);
 
 	if (frame && frame->sampled) {
-		struct scratch *scratch = thread_record(thread, EV_FUNCTION_EXIT, 3);
+		struct scratch *scratch = thread_record(thread, EVENT_OF(FUNCTION_EXIT));
 
-		scratch->word[0] = frame->label;
-		scratch->word[1] = end == FUNCTION_ABANDONED ? 0 : take_cost(frames);
-		scratch->word[2] = end;
-		scratch->word[3] = frame->function;
+		scratch->as.FUNCTION_EXIT.frame = frame->label;
+		scratch->as.FUNCTION_EXIT.cost = end == FUNCTION_ABANDONED ? 0 : take_cost(frames);
+		scratch->as.FUNCTION_EXIT.end = end;
+		scratch->word[EVENT_ARG_COUNT(FUNCTION_EXIT)] = frame->function;
 		scratch->head.frames = 1;
 		scratch->head.marks = RECORD_AT_IP;
 		emit(scratch, 0, ZONE_FUNCTION);
@@ -198,10 +198,10 @@ __noinline int frames_enter(struct thread *thread, struct frames *frames)
 		return count_loss(LOSS_CALLS_TOO_DEEP, 2);
 	if (!frames->now.sampled)
 		return 0;
-	struct scratch *scratch = thread_record(thread, EV_FUNCTION_ENTRY, 2);
+	struct scratch *scratch = thread_record(thread, EVENT_OF(FUNCTION_ENTRY));
 
-	scratch->word[0] = frames->now.label;
-	scratch->word[1] = take_cost(frames);
+	scratch->as.FUNCTION_ENTRY.frame = frames->now.label;
+	scratch->as.FUNCTION_ENTRY.cost = take_cost(frames);
 	record_instruction(scratch, frames->now.function, ZONE_FUNCTION);
 	return emit(scratch, 0, ZONE_FUNCTION);
 }
@@ -221,10 +221,10 @@ static __always_inline __u64 slot_at_hook(struct pt_regs *regs, union function_c
 	__u64 bytes = cookie.slot_words * 8UL, top = 0;
 
 	if (cookie.slot_base == SLOT_REALIGNED)
-		bpf_probe_read_user(&top, sizeof(top), (void *)(regs->bp - bytes));
+		bpf_probe_read_user(&top, sizeof(top), (void *)(fp_of(regs) - bytes));
 	else
-		top = register_value(cookie.slot_base == SLOT_BY_FP ? CPU_RBP : CPU_RSP) + bytes;
-	return top - 8;
+		top = register_value(cookie.slot_base == SLOT_BY_FP ? CPU_FRAME_POINTER : CPU_STACK_POINTER) + bytes;
+	return top - RETURN_ADDRESS_BYTES;
 }
 
 __noinline int frames_describe_hit(struct frames *frames)
@@ -238,9 +238,9 @@ __noinline int frames_describe_hit(struct frames *frames)
 		frames->depth = 0;
 	frames->exec_id = task->self_exec_id;
 	frames->cost_ns = frames->cookie.stepped ? control.costs.step_ns : control.costs.trap_ns;
-	frames->now.site = regs->ip;
-	frames->now.function = frames->cookie.hook ? regs->di : frames->now.site - frames->cookie.distance;
-	frames->now.slot = frames->cookie.hook ? slot_at_hook(regs, frames->cookie) : regs->sp;
+	frames->now.site = ip_of(regs);
+	frames->now.function = frames->cookie.hook ? first_argument(regs) : frames->now.site - frames->cookie.distance;
+	frames->now.slot = frames->cookie.hook ? slot_at_hook(regs, frames->cookie) : sp_of(regs);
 	frames->now.return_address = return_address_at(frames->now.slot);
 	charge(ZONE_FUNCTION, frames->cost_ns);
 	return 0;

@@ -120,7 +120,7 @@ __noinline int record_exec_images(void)
 
 	if (thread) {
 		record_vma(thread, task, task->mm->start_code);
-		record_vma(thread, task, user_regs(task)->ip);
+		record_vma(thread, task, ip_of(user_regs(task)));
 	}
 	return 0;
 }
@@ -128,7 +128,7 @@ __noinline int record_exec_images(void)
 /* NR_MMAP, NR_MUNMAP or NR_MPROTECT, in either ABI; 0 in any other syscall. */
 static __always_inline __u32 mapping_call_of(struct task_struct *task)
 {
-	__u64 number = user_regs(task)->orig_ax;
+	__u64 number = syscall_number(user_regs(task));
 	bool compat = in_compat_syscall(task);
 
 	if (number == (compat ? NR32_MMAP2 : NR_MMAP))
@@ -138,27 +138,31 @@ static __always_inline __u32 mapping_call_of(struct task_struct *task)
 	return number == (compat ? NR32_MPROTECT : NR_MPROTECT) ? NR_MPROTECT : 0;
 }
 
-static __always_inline int record_mapping_call(struct thread *thread, struct task_struct *task, __u32 call)
+static __always_inline int record_mapping_call(struct thread *thread, struct task_struct *task, __u32 number)
 {
-	struct scratch *scratch = thread_record(thread, RECORD_UNMAP, 2);
+	union syscall_args *call = arguments_in(&thread->scratch);
 	bool compat = in_compat_syscall(task);
-	__u64 *arg = scratch->word;
 
-	syscall_arguments(user_regs(task), compat, arg);
-	arg[1] = arg[0] + ((arg[1] + PAGE_BYTES - 1) >> PAGE_BITS << PAGE_BITS);
-	if (call == NR_MUNMAP)
-		return emit_lifecycle(scratch, 0, false);
-	if (!(arg[2] & PROT_EXEC))
+	syscall_arguments(user_regs(task), compat, call);
+	__u64 end = call->mmap.address + ((call->mmap.size + PAGE_BYTES - 1) >> PAGE_BITS << PAGE_BITS);
+	if (number == NR_MUNMAP) {
+		thread_record(thread, RECORD_UNMAP, RECORD_ARG_COUNT(unmap))->as.unmap =
+			(struct unmap_args){.start = call->mmap.address, .end = end, .empty_ns = ~0ULL};
+		return emit_lifecycle(&thread->scratch, 0, false);
+	}
+	if (!(call->mmap.protection & PROT_EXEC))
 		return 0;
-	if (call == NR_MPROTECT)
+	if (number == NR_MPROTECT)
 		return advise(thread, ADVICE_NEW_CODE);
-	if (arg[3] & MAP_ANONYMOUS)
+	if (call->mmap.flags & MAP_ANONYMOUS)
 		return 0;
-	thread_record(thread, RECORD_MAP, RECORD_ARG_COUNT(map));
-	if (!(arg[3] & MAP_FIXED))
-		scratch->as.map.start = scratch->as.map.end = 0;
-	scratch->as.map.offset = compat ? arg[5] << PAGE_BITS : arg[5];
-	record_mapping(scratch, file_of(task, arg[4]),
+	struct scratch *scratch = thread_record(thread, RECORD_MAP, RECORD_ARG_COUNT(map));
+	bool is_fixed = call->mmap.flags & MAP_FIXED;
+
+	scratch->as.map.start = is_fixed ? call->mmap.address : 0;
+	scratch->as.map.end = is_fixed ? end : 0;
+	scratch->as.map.offset = mapped_offset(call, compat);
+	record_mapping(scratch, file_of(task, call->mmap.fd),
 		       is_held(task) && (task->thread_info.syscall_work & SYSCALL_WORK_SYSCALL_TRACE));
 	return 0;
 }
@@ -208,9 +212,9 @@ static long poll_process(void *map __attribute__((unused)), const __u32 *pid, st
 	if (pages == known->pages)
 		return 0;
 	known->pages = pages;
-	record_begin(&poll_scratch, *pid, *pid, RECORD_ADVICE, 2);
-	poll_scratch.word[0] = ADVICE_NEW_CODE;
-	poll_scratch.word[1] = *since_ns;
+	record_begin(&poll_scratch, *pid, *pid, RECORD_ADVICE, RECORD_ARG_COUNT(advice));
+	poll_scratch.as.advice.kind = ADVICE_NEW_CODE;
+	poll_scratch.as.advice.since_ns = *since_ns;
 	emit_lifecycle(&poll_scratch, 0, false);
 	return 0;
 }

@@ -47,6 +47,12 @@ static __always_inline bool code_size_changed(__u32 pid, struct task_struct *tas
 	return true;
 }
 
+/* The 32-bit mmap2 counts in pages. */
+static __always_inline __u64 mapped_offset(const union syscall_args *call, bool compat)
+{
+	return compat ? call->mmap.offset << PAGE_BITS : call->mmap.offset;
+}
+
 static __always_inline __u64 file_of(struct task_struct *task, __u32 fd)
 {
 	struct fdtable *table = task->files->fdt;

@@ -18,15 +18,16 @@ struct {
 	__type(value, struct accesses);
 } open_accesses SEC(".maps");
 
+/* All types of access have the same arguments. */
 __noinline int emit_access(struct thread *thread, struct access_step *step, struct pending_access *access, __u32 type)
 {
 	if (!thread || !step || !access)
 		return 0;
-	struct scratch *scratch = thread_record(thread, type, 2);
+	struct scratch *scratch = thread_record(thread, type, EVENT_ARG_COUNT(BEFORE_MEM_READ));
 	long size = 0;
 
-	scratch->word[0] = access->address;
-	scratch->word[1] = step->size;
+	scratch->as.BEFORE_MEM_READ.address = access->address;
+	scratch->as.BEFORE_MEM_READ.size = step->size;
 	record_instruction(scratch, access->instruction, ZONE_MEMORY);
 	if (step->is_atomic) {
 		size = bpf_probe_read_kernel_str(data_after_place(scratch), sizeof(step->opcode), step->opcode);
@@ -91,7 +92,7 @@ static __always_inline int on_memory_site(struct pt_regs *regs)
 		return 0;
 	}
 	charge(ZONE_MEMORY, site->stepped ? control.costs.step_ns : control.costs.trap_ns);
-	accesses->bias = regs->ip - site->address;
+	accesses->bias = ip_of(regs) - site->address;
 	for (int i = 0; i < SITE_MAX_STEPS && i < site->count; i++)
 		take_step(thread, accesses, &site->steps[i]);
 	return 0;
@@ -102,7 +103,7 @@ UPROBE_PROGRAMS(memory_site, on_memory_site)
 /* The processor stops after the access. An instruction that has a uprobe runs in a copy elsewhere. */
 static __always_inline __u64 instruction_after_access(struct task_struct *task)
 {
-	__u64 ip = user_regs(task)->ip, into_copy = ip - task->utask->xol_vaddr;
+	__u64 ip = ip_of(user_regs(task)), into_copy = ip - task->utask->xol_vaddr;
 
 	return into_copy < MAX_INSTRUCTION_BYTES + 1 ? task->utask->vaddr + into_copy : ip;
 }
@@ -118,10 +119,10 @@ __noinline int watch_hit(__u64 address, __u64 size)
 	charge(ZONE_MEMORY, control.costs.step_ns);
 	if (!place_is_recorded(ip))
 		return 0;
-	struct scratch *scratch = thread_record(thread, RECORD_WATCH, 2);
+	struct scratch *scratch = thread_record(thread, RECORD_WATCH, RECORD_ARG_COUNT(watch));
 
-	scratch->word[0] = address;
-	scratch->word[1] = size;
+	scratch->as.watch.address = address;
+	scratch->as.watch.size = size;
 	record_instruction(scratch, ip, ZONE_MEMORY);
 	opaque(size);
 	if (control.level < LEVEL_DATA ||

@@ -1,6 +1,6 @@
 #include "bpf/zones/payload.h"
 
-#define EXIT_ARGS 2
+#define EXIT_ARGS EVENT_ARG_COUNT(SYSCALL_EXIT)
 #define MAX_SEGMENTS 1024 /* the kernel's own limit */
 
 /* Fields of the user's structs, in words of the caller's ABI. */
@@ -76,7 +76,8 @@ __noinline int payload_copy(struct scratch *scratch, __u32 form, __u64 address, 
 		return 0;
 	struct scratch *context = scratch;
 	struct gather *gather = gather_of(scratch);
-	__u64 result = form == PAYLOAD_MESSAGES ? (__u32)payload_word(scratch, address, MMSGHDR_LEN) : scratch->word[1];
+	__u64 result = form == PAYLOAD_MESSAGES ? (__u32)payload_word(scratch, address, MMSGHDR_LEN)
+						: scratch->as.SYSCALL_EXIT.result;
 
 	scratch->head.marks = RECORD_PAYLOAD;
 	*gather = (struct gather){address, 0, result < RECORD_MAX_PAYLOAD ? result : RECORD_MAX_PAYLOAD};

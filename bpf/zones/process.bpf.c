@@ -5,21 +5,10 @@
 
 #define MAX_EXEC_PATH 1024
 
-/* For a task whose own scratch may be in use: it is not the current one, or is being switched out. Each program has its
- * slot: the kernel never runs a tracepoint's program twice at once on a CPU. */
-enum {
-	SLOT_RENAME,
-	SLOT_CGROUP,
-	SLOT_SWITCH,
-	SLOTS
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, SLOTS);
-	__type(key, __u32);
-	__type(value, struct scratch);
-} outside_scratch SEC(".maps");
+/* For a task whose own scratch may be in use: it is not the current one, or is being switched out. */
+CPU_SCRATCH(rename_scratch);
+CPU_SCRATCH(cgroup_scratch);
+CPU_SCRATCH(redo_scratch);
 
 /* Processes in which a thread other than the first has called exec. A record would reach the worker after the launcher
  * does. */
@@ -29,11 +18,6 @@ struct {
 	__type(key, __u32);
 	__type(value, __u32);
 } new_leaders SEC(".maps");
-
-static __always_inline struct scratch *scratch_in_slot(__u32 slot)
-{
-	return bpf_map_lookup_elem(&outside_scratch, &slot);
-}
 
 __noinline __u32 translate_id(__u64 address)
 {
@@ -116,7 +100,7 @@ static __always_inline __u64 routine_being_started(struct thread *creator)
 {
 	struct open_call *call = &creator->calls[(creator->depth - 1U) % MAX_OPEN_CALLS];
 
-	return creator->depth && call->cookie.type == EV_BEFORE_PTHREAD_CREATE ? call->arg[0] : 0;
+	return creator->depth && call->cookie.type == EV_BEFORE_PTHREAD_CREATE ? call->first : 0;
 }
 
 static __always_inline void follow(struct thread *creator, struct task_struct *parent, struct task_struct *child)
@@ -142,7 +126,7 @@ static __always_inline void follow(struct thread *creator, struct task_struct *p
 	__u32 size = describe_thread(scratch, thread, child, new_process ? ORIGIN_FORK : ORIGIN_CLONE);
 
 	scratch->as.thread.parent = creator->tid;
-	scratch->as.thread.parent_handle = parent->thread.fsbase;
+	scratch->as.thread.parent_handle = thread_pointer(parent);
 	if (new_process)
 		scratch->as.thread.parent_pid = creator->pid;
 	if (is_held(child))
@@ -167,16 +151,16 @@ __noinline int record_exec(struct thread *thread, struct scratch *scratch, __u64
 	forget_space(pid);
 	note_code_size(pid, task, BPF_ANY);
 
-	record_begin(scratch, pid, pid, EV_PROCESS_EXEC, 3);
-	__u64 size = record_name(scratch, 3, task->comm);
+	record_begin(scratch, pid, pid, EV_PROCESS_EXEC, RECORD_ARG_COUNT(exec));
+	__u64 size = record_name(scratch, RECORD_ARG_COUNT(exec), task->comm);
 	opaque(size);
 	size %= 2UL * TASK_COMM_LEN;
-	char *to = (char *)&scratch->word[3] + size;
+	char *to = (char *)&scratch->word[RECORD_ARG_COUNT(exec)] + size;
 	long path_size = is_user_address(path) ? bpf_probe_read_user_str(to, MAX_EXEC_PATH, (void *)path)
 					       : bpf_probe_read_kernel_str(to, MAX_EXEC_PATH, (void *)path);
-	scratch->word[0] = pid;
-	scratch->word[1] = old_tid;
-	scratch->word[2] = thread->stack_size; /* the worker puts the generation here */
+	scratch->as.exec.pid = pid;
+	scratch->as.exec.old_tid = old_tid;
+	scratch->as.exec.stack_size = thread->stack_size;
 	if (path_size > 0) {
 		scratch->head.marks = RECORD_STRINGS;
 		size += path_size;
@@ -227,7 +211,7 @@ __noinline int redo_exec(void)
 
 	if (thread) {
 		if (!thread->exited)
-			record_missed_exec(thread, scratch_in_slot(SLOT_SWITCH), task);
+			record_missed_exec(thread, scratch_of_cpu(&redo_scratch), task);
 		return 0;
 	}
 	/* It has come and gone within one turn on the CPU, so no exit would take it out of scope again. */
@@ -237,7 +221,7 @@ __noinline int redo_exec(void)
 			       : 0;
 	thread = thread_after_exec(task);
 	if (thread)
-		record_exec(thread, scratch_in_slot(SLOT_SWITCH), task->mm->env_end);
+		record_exec(thread, scratch_of_cpu(&redo_scratch), task->mm->env_end);
 	return 0;
 }
 
@@ -328,7 +312,7 @@ int process_exit(void *args __attribute__((unused)))
 
 __noinline int redo_exit(void)
 {
-	return on_exit(scratch_in_slot(SLOT_SWITCH));
+	return on_exit(scratch_of_cpu(&redo_scratch));
 }
 
 /* Returns whether the task is in scope, which its new name may have brought about. */
@@ -347,12 +331,12 @@ int process_rename(__u64 *args)
 {
 	struct task_struct *task = (void *)args[0];
 	const char *name = (void *)args[1];
-	struct scratch *scratch = scratch_in_slot(SLOT_RENAME);
-	__u64 syscall = user_regs(bpf_get_current_task_btf())->orig_ax;
+	struct scratch *scratch = scratch_of_cpu(&rename_scratch);
+	__u64 syscall = syscall_number(user_regs(bpf_get_current_task_btf()));
 
 	if (!scratch || syscall == NR_EXECVE || syscall == NR_EXECVEAT || !is_in_scope_as(task, name, scratch))
 		return 0;
-	record_begin(scratch, task_tid(task), task_pid(task), EV_THREAD_NAME, 0);
+	record_begin(scratch, task_tid(task), task_pid(task), EVENT_OF(THREAD_NAME));
 	return emit_lifecycle(scratch, record_name(scratch, 0, name), false);
 }
 
@@ -360,7 +344,7 @@ int process_rename(__u64 *args)
 __noinline int redo_rename(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct scratch *scratch = scratch_in_slot(SLOT_SWITCH);
+	struct scratch *scratch = scratch_of_cpu(&redo_scratch);
 
 	if (!scratch || (task->flags & PF_EXITING) || !is_in_scope_as(task, task->comm, scratch))
 		return 0;
@@ -374,7 +358,7 @@ int process_change_cgroup(__u64 *args)
 	struct task_struct *task = (void *)args[2];
 
 	if (!in_scope(task->tgid) && !(task->flags & PF_EXITING) && matches_scope(task, task->group_leader->comm))
-		join(task, scratch_in_slot(SLOT_CGROUP));
+		join(task, scratch_of_cpu(&cgroup_scratch));
 	return 0;
 }
 
@@ -395,10 +379,10 @@ int process_signal(__u64 *args)
 
 	if (!thread)
 		return 0;
-	struct scratch *scratch = thread_record(thread, EV_SIGNAL_RECEIVED, 2);
+	struct scratch *scratch = thread_record(thread, EVENT_OF(SIGNAL_RECEIVED));
 
-	scratch->word[0] = signal;
-	scratch->word[1] = BPF_CORE_READ(info, si_code);
+	scratch->as.SIGNAL_RECEIVED.signal = signal;
+	scratch->as.SIGNAL_RECEIVED.code = BPF_CORE_READ(info, si_code);
 	emit(scratch, 0, ZONE_PROCESS);
 	return 0;
 }

@@ -2,16 +2,18 @@
  * so it can share the rings. */
 #include "bpf/core/unwind.h"
 
+CPU_SCRATCH(sample_scratch);
+
 SEC("perf_event")
 int profile_sample(__u64 *sample)
 {
-	struct scratch *scratch = interrupted_record(ZONE_PROFILE, SCRATCH_SAMPLE, EV_CPU_SAMPLE, 2);
+	struct scratch *scratch = interrupted_record(ZONE_PROFILE, &sample_scratch, EVENT_OF(CPU_SAMPLE));
 
 	if (!scratch)
 		return 0;
 	charge(ZONE_PROFILE, control.costs.tick_ns);
-	scratch->word[0] = sample[SAMPLE_PERIOD];
-	scratch->word[1] = is_kernel_segment(sample[SAMPLE_CS]);
+	scratch->as.CPU_SAMPLE.period = sample[SAMPLE_PERIOD];
+	scratch->as.CPU_SAMPLE.in_kernel = sample_is_in_kernel(sample);
 	if (runs_user_code(bpf_get_current_task_btf()))
 		record_place(scratch, ZONE_PROFILE, RECORD_MAX_FRAMES);
 	emit(scratch, 0, ZONE_PROFILE);

@@ -5,6 +5,7 @@
 /* The two records that share a stack have it at the same place. */
 #define SHARED_ARGS 4
 _Static_assert(sizeof(struct futex_wait) == SHARED_ARGS * sizeof(__u64), "a wait fills the shared arguments");
+_Static_assert(EVENT_ARG_COUNT(SWITCH_OUT) == SHARED_ARGS && EVENT_ARG_COUNT(WAKEUP) == SHARED_ARGS, "so do these");
 
 #define NS_PER_SEC 1000000000ULL
 #define CLOCK_MONOTONIC 1
@@ -18,6 +19,11 @@ struct futex_waiter {
 
 #define MAX_RT_PRIO 100
 #define MAX_RECOVERED_NS 40000000
+
+CPU_SCRATCH(switch_scratch);
+CPU_SCRATCH(waking_scratch);
+CPU_SCRATCH(migrate_scratch);
+CPU_SCRATCH(inherit_scratch);
 
 /* Hooks hold scheduler locks, under which nothing may be allocated. */
 static __always_inline struct thread *known_thread(struct task_struct *task)
@@ -37,7 +43,7 @@ static __always_inline void drop_stack(struct scratch *scratch)
 
 static __always_inline __u64 stack_used(struct thread *thread, struct task_struct *task)
 {
-	__u64 used = thread->stack_top - user_regs(task)->sp;
+	__u64 used = thread->stack_top - sp_of(user_regs(task));
 
 	/* On a coroutine's or a signal handler's stack there is no telling. */
 	return runs_user_code(task) && used <= (thread->stack_size ?: 1ULL << 30) ? used : 0;
@@ -51,11 +57,11 @@ static __always_inline void record_schedule(struct scratch *scratch, struct thre
 	if (now.priority == old.priority && now.policy == old.policy && now.quantum_ns == old.quantum_ns)
 		return;
 	thread->schedule = now;
-	record_begin(scratch, thread->tid, thread->pid, EV_PRIORITY_CHANGE, 4);
-	scratch->word[0] = (__s32)now.priority;
-	scratch->word[1] = (__s32)old.priority;
-	scratch->word[2] = now.policy;
-	scratch->word[3] = now.quantum_ns;
+	record_begin(scratch, thread->tid, thread->pid, EVENT_OF(PRIORITY_CHANGE));
+	scratch->as.PRIORITY_CHANGE.priority = (__s32)now.priority;
+	scratch->as.PRIORITY_CHANGE.old_priority = (__s32)old.priority;
+	scratch->as.PRIORITY_CHANGE.policy = now.policy;
+	scratch->as.PRIORITY_CHANGE.quantum = now.quantum_ns;
 	emit(scratch, 0, ZONE_SCHED);
 }
 
@@ -64,37 +70,40 @@ __noinline int record_sleep(struct scratch *scratch, __u32 tid, __u32 pid)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pt_regs *regs = user_regs(task);
-	bool has_clock = regs->orig_ax == NR_CLOCK_NANOSLEEP;
-	__u64 arg[6], time[2];
+	bool has_clock = syscall_number(regs) == NR_CLOCK_NANOSLEEP;
+	union syscall_args call;
+	__u64 time[2];
 
-	if (!scratch || (!has_clock && regs->orig_ax != NR_NANOSLEEP) || in_compat_syscall(task))
+	if (!scratch || (!has_clock && syscall_number(regs) != NR_NANOSLEEP) || in_compat_syscall(task))
 		return 0;
-	syscall_arguments(regs, false, arg);
-	if (bpf_probe_read_user(time, sizeof(time), (void *)(has_clock ? arg[2] : arg[0])) != 0)
+	syscall_arguments(regs, false, &call);
+	if (bpf_probe_read_user(time, sizeof(time),
+				(void *)(has_clock ? call.clock_nanosleep.time : call.nanosleep.time)) != 0)
 		return 0;
-	record_begin(scratch, tid, pid, EV_SLEEP, 3);
-	scratch->word[0] = time[0] < ~0ULL / NS_PER_SEC ? time[0] * NS_PER_SEC + time[1] : ~0ULL;
-	scratch->word[1] = has_clock ? (__s32)arg[0] : CLOCK_MONOTONIC;
-	scratch->word[2] = has_clock && (arg[1] & TIMER_ABSTIME);
+	record_begin(scratch, tid, pid, EVENT_OF(SLEEP));
+	scratch->as.SLEEP.requested = time[0] < ~0ULL / NS_PER_SEC ? time[0] * NS_PER_SEC + time[1] : ~0ULL;
+	scratch->as.SLEEP.clock = has_clock ? (__s32)call.clock_nanosleep.clock : CLOCK_MONOTONIC;
+	scratch->as.SLEEP.absolute = has_clock && (call.clock_nanosleep.flags & TIMER_ABSTIME);
 	return emit(scratch, 0, ZONE_SCHED);
 }
 
 __noinline int record_wait_vector(struct scratch *scratch, __u32 tid, __u32 pid)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 arg[6];
+	union syscall_args call;
 
 	if (!scratch)
 		return 0;
-	syscall_arguments(user_regs(task), in_compat_syscall(task), arg);
-	const struct futex_waiter *waiters = (void *)arg[0];
-	__u32 count = arg[1];
+	syscall_arguments(user_regs(task), in_compat_syscall(task), &call);
+	const struct futex_waiter *waiters = (void *)call.futex_waitv.vector;
+	__u32 count = call.futex_waitv.count;
 
-	record_begin(scratch, tid, pid, EV_WAIT_MULTI, 2);
-	scratch->word[0] = arg[0];
-	scratch->word[1] = count;
+	record_begin(scratch, tid, pid, EV_WAIT_MULTI, EVENT_ARG_INDEX(WAIT_MULTI, futex0));
+	scratch->as.WAIT_MULTI.object = call.futex_waitv.vector;
+	scratch->as.WAIT_MULTI.count = count;
 	for (__u32 i = 0; i < LISTED_FUTEXES && i < count; i++, scratch->head.args++)
-		bpf_probe_read_user(&scratch->word[2 + i], sizeof(__u64), &waiters[i].address);
+		bpf_probe_read_user(&scratch->word[EVENT_ARG_INDEX(WAIT_MULTI, futex0) + i], sizeof(__u64),
+				    &waiters[i].address);
 	return emit(scratch, 0, ZONE_LOCKWAIT);
 }
 
@@ -108,19 +117,19 @@ static __noinline void switch_in(struct scratch *scratch, struct task_struct *ta
 	thread->off_cpu = false;
 	if (zone_on(ZONE_SCHED)) {
 		record_schedule(scratch, thread, task);
-		record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_IN, 2);
-		scratch->word[0] = previous;
-		scratch->word[1] = task->prio;
+		record_begin(scratch, thread->tid, thread->pid, EVENT_OF(SWITCH_IN));
+		scratch->as.SWITCH_IN.previous = previous;
+		scratch->as.SWITCH_IN.priority = task->prio;
 		emit(scratch, 0, ZONE_SCHED);
 	}
 	if (thread->wait_address && zone_on(ZONE_LOCKWAIT)) {
-		record_begin(scratch, thread->tid, thread->pid, EV_LOCK_WAIT_END, 1);
-		scratch->word[0] = thread->wait_address;
+		record_begin(scratch, thread->tid, thread->pid, EVENT_OF(LOCK_WAIT_END));
+		scratch->as.LOCK_WAIT_END.object = thread->wait_address;
 		emit(scratch, 0, ZONE_LOCKWAIT);
 	}
 	if (thread->routine && zone_on(ZONE_PTHREAD)) {
-		record_begin(scratch, thread->tid, thread->pid, EV_THREAD_MAIN, 1);
-		scratch->word[0] = thread->routine;
+		record_begin(scratch, thread->tid, thread->pid, EVENT_OF(THREAD_MAIN));
+		scratch->as.THREAD_MAIN.routine = thread->routine;
 		emit(scratch, 0, ZONE_PTHREAD);
 	}
 	thread->wait_address = 0;
@@ -169,10 +178,10 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 
 		if (!sched_stack)
 			drop_stack(scratch);
-		scratch->word[0] = state;
-		scratch->word[1] = next;
-		scratch->word[2] = stack_used(thread, task);
-		scratch->word[3] = task->prio;
+		scratch->as.SWITCH_OUT.state = state;
+		scratch->as.SWITCH_OUT.next = next;
+		scratch->as.SWITCH_OUT.stack_used = stack_used(thread, task);
+		scratch->as.SWITCH_OUT.priority = task->prio;
 		emit(scratch, 0, ZONE_SCHED);
 		scratch->head.frames = frames;
 		scratch->head.marks = marks;
@@ -184,7 +193,7 @@ static __noinline void switch_out(struct scratch *scratch, struct task_struct *t
 		if (!several && bpf_probe_read_user(&words, sizeof(words), (void *)wait.address) != 0)
 			bpf_probe_read_user(&words, sizeof(words.at[0]), (void *)wait.address);
 		futex_wait_set_words(&wait, &words);
-		*(struct futex_wait *)scratch->word = wait;
+		scratch->as.futex = wait;
 		scratch->head.type = EV_LOCK_WAIT_BEGIN;
 		thread->wait_address = wait.address;
 		emit(scratch, 0, ZONE_LOCKWAIT);
@@ -207,7 +216,7 @@ int sched_switch(__u64 *args)
 		cpu->interrupts = 0;
 	if (!control.zones || (!out && !in))
 		return 0;
-	struct scratch *scratch = scratch_of_cpu(SCRATCH_SWITCH);
+	struct scratch *scratch = scratch_of_cpu(&switch_scratch);
 	/* A preempted task is runnable whatever state it was about to enter, and so is one that a signal kept awake. */
 	bool runnable = (bool)args[0] || previous->__state == 0;
 
@@ -222,7 +231,7 @@ static __always_inline int record_wakeup(struct task_struct *task, bool is_new)
 {
 	if (!(control.zones & (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))) || !in_scope(task->tgid))
 		return 0;
-	struct scratch *scratch = scratch_of_cpu(SCRATCH_WAKING);
+	struct scratch *scratch = scratch_of_cpu(&waking_scratch);
 	struct task_struct *waker = bpf_get_current_task_btf();
 	struct cpu_state *cpu = this_cpu();
 	struct futex_wait wait = {};
@@ -251,18 +260,18 @@ static __always_inline int record_wakeup(struct task_struct *task, bool is_new)
 	if (zone_on(ZONE_SCHED)) {
 		if (!sched_stack)
 			drop_stack(scratch);
-		scratch->word[0] = context;
-		scratch->word[1] = waker_tid;
-		scratch->word[2] = waker_pid;
-		scratch->word[3] = task->thread_info.cpu;
+		scratch->as.WAKEUP.context = context;
+		scratch->as.WAKEUP.waker = waker_tid;
+		scratch->as.WAKEUP.waker_pid = waker_pid;
+		scratch->as.WAKEUP.target_cpu = task->thread_info.cpu;
 		emit(scratch, by_task && !traced ? record_name(scratch, SHARED_ARGS, waker->comm) : 0, ZONE_SCHED);
 	}
 	if (releases) {
 		scratch->head.type = EV_LOCK_WAKE; /* the worker keeps two arguments */
 		scratch->head.frames = lock_stack ? frames : 0;
 		scratch->head.marks = lock_stack ? marks : 0;
-		scratch->word[0] = wait.address;
-		scratch->word[1] = waker_tid;
+		scratch->as.LOCK_WAKE.object = wait.address;
+		scratch->as.LOCK_WAKE.releaser = waker_tid;
 		emit(scratch, 0, ZONE_LOCKWAIT);
 	}
 	return 0;
@@ -288,13 +297,13 @@ int sched_migrate(__u64 *args)
 
 	if (!zone_on(ZONE_SCHED) || !in_scope(task->tgid) || from == to)
 		return 0;
-	struct scratch *scratch = scratch_of_cpu(SCRATCH_MIGRATE);
+	struct scratch *scratch = scratch_of_cpu(&migrate_scratch);
 
 	if (!scratch)
 		return 0;
-	record_begin(scratch, task_tid(task), task_pid(task), EV_MIGRATE, 2);
-	scratch->word[0] = from;
-	scratch->word[1] = to;
+	record_begin(scratch, task_tid(task), task_pid(task), EVENT_OF(MIGRATE));
+	scratch->as.MIGRATE.from_cpu = from;
+	scratch->as.MIGRATE.to_cpu = to;
 	return emit(scratch, 0, ZONE_SCHED);
 }
 
@@ -306,7 +315,7 @@ int sched_inherit(__u64 *args)
 
 	if (!zone_on(ZONE_SCHED) || !in_scope(task->tgid) || (task->flags & PF_EXITING))
 		return 0;
-	struct scratch *scratch = scratch_of_cpu(SCRATCH_INHERIT);
+	struct scratch *scratch = scratch_of_cpu(&inherit_scratch);
 	__s32 priority = task->normal_prio;
 	__u32 donor_tid = 0;
 
@@ -316,9 +325,9 @@ int sched_inherit(__u64 *args)
 	}
 	if (!scratch || priority == task->prio)
 		return 0;
-	record_begin(scratch, task_tid(task), task_pid(task), EV_PRIORITY_INHERIT, 3);
-	scratch->word[0] = priority;
-	scratch->word[1] = task->prio;
-	scratch->word[2] = donor_tid;
+	record_begin(scratch, task_tid(task), task_pid(task), EVENT_OF(PRIORITY_INHERIT));
+	scratch->as.PRIORITY_INHERIT.priority = priority;
+	scratch->as.PRIORITY_INHERIT.old_priority = task->prio;
+	scratch->as.PRIORITY_INHERIT.donor = donor_tid;
 	return emit(scratch, 0, ZONE_SCHED);
 }

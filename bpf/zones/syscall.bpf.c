@@ -7,7 +7,7 @@
 #define SHORT_STRING 512
 #define LONG_STRING 4097 /* PATH_MAX, and a byte by which to tell a longer one */
 #define MAX_SOCKADDR 128
-#define MAX_ARGS 7
+#define MAX_ARGS EVENT_ARG_COUNT(SYSCALL_ENTRY)
 #define UNREADABLE (ENTRY_DATA_UNREADABLE | ENTRY_DATA2_UNREADABLE)
 
 /* A stack and what the syscall was handed share the scratch. */
@@ -181,13 +181,13 @@ static __always_inline int on_syscall_enter(__u64 *args)
 	const struct syscall_copy *copy = copy_rules(number, compat);
 	struct scratch *scratch = thread_record(thread, EV_SYSCALL_ENTRY, 1 + copy->arg_count);
 
-	scratch->word[0] = number;
+	scratch->as.SYSCALL_ENTRY.number = number;
 	scratch->head.flags = compat ? ENTRY_COMPAT : 0;
-	syscall_arguments((struct pt_regs *)args[0], compat, &scratch->word[1]);
+	syscall_arguments((struct pt_regs *)args[0], compat, (union syscall_args *)&scratch->as.SYSCALL_ENTRY.arg0);
 	bool has_inputs = copy->string_arg[0] || copy->sockaddr_arg;
 
 	if (has_inputs) {
-		__builtin_memcpy(&scratch->word[ARGUMENTS_AT], &scratch->word[1], SYSCALL_ARGUMENTS * sizeof(__u64));
+		__builtin_memcpy(arguments_in(scratch), &scratch->as.SYSCALL_ENTRY.arg0, sizeof(union syscall_args));
 		charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
 	}
 	if (stacks_on(ZONE_SYSCALL))
@@ -206,12 +206,12 @@ static __always_inline int on_syscall_enter(__u64 *args)
 static __always_inline void emit_exit(struct scratch *scratch, struct pt_regs *regs, __u8 entry_flags, __s64 result)
 {
 	bool compat = entry_flags & ENTRY_COMPAT;
-	const struct syscall_copy *copy = copy_rules(scratch->word[0], compat);
+	const struct syscall_copy *copy = copy_rules(scratch->as.SYSCALL_EXIT.number, compat);
 	bool has_payload = control.level == LEVEL_DATA && copy->data_arg && result > 0;
 	bool retries = entry_flags & UNREADABLE;
 
 	if (has_payload || retries)
-		syscall_arguments(regs, compat, &scratch->word[ARGUMENTS_AT]);
+		syscall_arguments(regs, compat, arguments_in(scratch));
 	/* After exec the arguments are gone, but the kernel has put the path on the new stack, after the environment.
 	 */
 	if (retries && copy->replaces_program && result == 0)
@@ -244,17 +244,17 @@ static __always_inline int on_syscall_exit(__u64 *args)
 	if (number == NO_SYSCALL || thread->syscall_epoch != control.syscall_epoch) {
 		bool compat = in_compat_syscall(bpf_get_current_task_btf());
 
-		number = (__s64)regs->orig_ax;
+		number = (__s64)syscall_number(regs);
 		flags = compat ? ENTRY_UNPAIRED | ENTRY_COMPAT : ENTRY_UNPAIRED;
 		if (number < 0 || is_probe_syscall(number, compat))
 			return 0;
 	}
 	if (number == UNSAMPLED_SYSCALL)
 		return 0;
-	struct scratch *scratch = thread_record(thread, EV_SYSCALL_EXIT, 2);
+	struct scratch *scratch = thread_record(thread, EVENT_OF(SYSCALL_EXIT));
 
-	scratch->word[0] = number;
-	scratch->word[1] = args[1];
+	scratch->as.SYSCALL_EXIT.number = number;
+	scratch->as.SYSCALL_EXIT.result = args[1];
 	scratch->head.flags = flags & (ENTRY_COMPAT | ENTRY_UNPAIRED);
 	emit_exit(scratch, regs, flags, (__s64)args[1]);
 	return 0;

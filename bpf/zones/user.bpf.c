@@ -69,8 +69,9 @@ __noinline __u32 copy_array(struct scratch *scratch, __u64 address)
 {
 	if (!scratch || control.level < LEVEL_DATA)
 		return 0;
-	__u64 count = scratch->word[3] > RECORD_MAX_PAYLOAD ? RECORD_MAX_PAYLOAD + 1 : scratch->word[3];
-	__u64 size = count * element_bytes(scratch->word[2]);
+	__u64 count =
+		scratch->as.USER_DATA.count > RECORD_MAX_PAYLOAD ? RECORD_MAX_PAYLOAD + 1 : scratch->as.USER_DATA.count;
+	__u64 size = count * element_bytes(scratch->as.USER_DATA.element);
 
 	opaque(size);
 	if (size > RECORD_MAX_PAYLOAD) {
@@ -154,7 +155,7 @@ __noinline int emit_user_event(struct scratch *scratch, const struct site_descri
 
 static __always_inline int on_user_site(struct pt_regs *regs)
 {
-	__u64 cookie = bpf_get_attach_cookie(regs), ip = regs->ip;
+	__u64 cookie = bpf_get_attach_cookie(regs), ip = ip_of(regs);
 	struct thread *thread = probed_thread(cookie, ZONE_USER);
 	struct site_description *site = thread ? site_described(cookie) : NULL;
 

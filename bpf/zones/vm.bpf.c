@@ -29,34 +29,39 @@ static __always_inline __u16 event_of(__u64 number, bool compat)
 	return IS(BRK) ? EV_VM_BREAK : 0;
 }
 
-/* Turns the syscall's arguments into the event's, and returns their count; 0 if nothing has changed. */
-static __always_inline __u8 describe(__u16 type, __u64 *arg, __u64 result, bool compat)
+/* Fills in the event's arguments, and returns their count; 0 if nothing has changed. */
+static __always_inline __u8 describe(union record_args *event, __u16 type, const union syscall_args *call, __u64 result,
+				     bool compat)
 {
 	switch (type) {
 	case EV_VM_MAP:
-		arg[0] = result;
-		arg[4] = compat ? arg[5] << PAGE_BITS : arg[5];
-		return 5;
-	case EV_VM_UNMAP:
-		return 2;
+		event->VM_MAP = (struct args_of_VM_MAP){.address = result,
+							.size = call->mmap.size,
+							.protection = call->mmap.protection,
+							.flags = call->mmap.flags,
+							.offset = mapped_offset(call, compat)};
+		return EVENT_ARG_COUNT(VM_MAP);
 	case EV_VM_REMAP:
-		arg[3] = arg[1];
-		arg[1] = arg[2];
-		arg[2] = arg[0];
-		arg[0] = result;
-		return 4;
-	case EV_VM_DISCARD:
-		return (__u32)arg[2] < 32 && (DISCARDING_ADVICE >> (arg[2] & 31) & 1) ? 3 : 0;
+		event->VM_REMAP = (struct args_of_VM_REMAP){.address = result,
+							    .size = call->mremap.new_size,
+							    .old_address = call->mremap.address,
+							    .old_size = call->mremap.size};
+		return EVENT_ARG_COUNT(VM_REMAP);
 	case EV_VM_BREAK:
+		event->VM_BREAK.address = bpf_get_current_task_btf()->mm->start_brk;
+		event->VM_BREAK.size = result - event->VM_BREAK.address;
 		/* A question, or a refusal, returns the break as it was. */
-		if (result != arg[0])
-			return 0;
-		arg[0] = bpf_get_current_task_btf()->mm->start_brk;
-		arg[1] = result - arg[0];
-		return 2;
+		return result == call->range.address ? EVENT_ARG_COUNT(VM_BREAK) : 0;
 	default:
-		return 3;
+		break;
 	}
+	/* The others are a range, and but for VM_UNMAP the syscall's third argument. */
+	event->VM_DISCARD = (struct args_of_VM_DISCARD){
+		.address = call->range.address, .size = call->range.size, .advice = call->range.how};
+	if (type == EV_VM_DISCARD &&
+	    !((__u32)call->range.how < 32 && (DISCARDING_ADVICE >> (call->range.how & 31) & 1)))
+		return 0;
+	return type == EV_VM_UNMAP ? EVENT_ARG_COUNT(VM_UNMAP) : EVENT_ARG_COUNT(VM_DISCARD);
 }
 
 __noinline int vm_record(struct thread *thread, __u32 type, __u64 result)
@@ -67,12 +72,12 @@ __noinline int vm_record(struct thread *thread, __u32 type, __u64 result)
 	if (!thread)
 		return 0;
 	struct scratch *scratch = thread_record(thread, type, 0);
-	__u64 *arg = scratch->word;
+	union syscall_args *call = arguments_in(scratch);
 
-	syscall_arguments(user_regs(task), compat, arg);
-	__u64 file = type == EV_VM_MAP && !(arg[3] & MAP_ANONYMOUS) ? file_of(task, arg[4]) : 0;
+	syscall_arguments(user_regs(task), compat, call);
+	__u64 file = type == EV_VM_MAP && !(call->mmap.flags & MAP_ANONYMOUS) ? file_of(task, call->mmap.fd) : 0;
 
-	scratch->head.args = describe(type, arg, compat ? (__u32)result : result, compat);
+	scratch->head.args = describe(&scratch->as, type, call, compat ? (__u32)result : result, compat);
 	if (!scratch->head.args)
 		return 0;
 	record_place(scratch, ZONE_VM, file ? FRAMES_BEFORE_PATH : RECORD_MAX_FRAMES);
@@ -89,7 +94,7 @@ static __always_inline int on_vm_changed(__u64 *args)
 	if (!in_scope(current_tgid()))
 		return accounts ? count_foreign_syscall() : 0;
 	struct pt_regs *regs = (struct pt_regs *)args[0];
-	__u16 type = event_of(regs->orig_ax, in_compat_syscall(bpf_get_current_task_btf()));
+	__u16 type = event_of(syscall_number(regs), in_compat_syscall(bpf_get_current_task_btf()));
 
 	if (accounts)
 		charge(ZONE_VM, control.costs.syscall_hooks_ns);

@@ -367,7 +367,7 @@ const struct setting setting_table[] = {
 	 "how to follow new processes (default: exact for a command, else late)", set_children},
 	{"return-probes", "auto|on|off", CAPTURE,
 	 "on makes library calls cheaper to trace, but can crash a program whose signal handlers throw, switch "
-	 "contexts or end their thread (default: auto, the same as off)",
+	 "contexts, end their thread, or get a stack of their own during the capture (default: auto, the same as off)",
 	 set_return_probes},
 	{"frequency", "HZ", CAPTURE, "turn on the profile zone with this many samples a second (default: 999)",
 	 set_frequency},

@@ -1,6 +1,13 @@
 /* What the BPF programs know about the processor: syscall numbers and registers, and the signal frame. */
 #pragma once
 
+#include "vmlinux/vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/arch/syscall_args.h"
+
 #define NR_MMAP 9
 #define NR_MPROTECT 10
 #define NR_MUNMAP 11
@@ -36,7 +43,6 @@
 #define NR32_FUTEX_TIME64 422
 
 #define USER_CS_64 0x33
-#define SYSCALL_ARGUMENTS 6
 #define PAGE_BITS 12
 #define PAGE_BYTES (1 << PAGE_BITS)
 #define MAX_INSTRUCTION_BYTES 15
@@ -51,9 +57,46 @@
 #define SAMPLE_PERIOD 21
 
 /* Offsets in the ucontext that the kernel puts on the stack for a signal handler. */
-#define UCONTEXT_BP 120
+#define UCONTEXT_FP 120
 #define UCONTEXT_SP 160
 #define UCONTEXT_IP 168
+
+/* A call leaves its return address on the stack. */
+#define RETURN_ADDRESS_BYTES 8
+
+#define REGISTER_ROLE(name, field)                              \
+	static __always_inline __u64 name(struct pt_regs *regs) \
+	{                                                       \
+		return regs->field;                             \
+	}
+
+REGISTER_ROLE(ip_of, ip)
+REGISTER_ROLE(sp_of, sp)
+REGISTER_ROLE(fp_of, bp)
+REGISTER_ROLE(flags_of, flags)
+REGISTER_ROLE(syscall_number, orig_ax)
+/* Of a function, and of a 64-bit syscall. */
+REGISTER_ROLE(first_argument, di)
+REGISTER_ROLE(second_argument, si)
+REGISTER_ROLE(third_argument, dx)
+REGISTER_ROLE(call_result_of, ax)
+REGISTER_ROLE(vfork_return_address, di)
+
+static __always_inline __u64 thread_pointer(struct task_struct *task)
+{
+	return task->thread.fsbase;
+}
+
+static __always_inline __u64 second_thread_pointer(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread.gsbase);
+}
+
+/* Makes earlier stores visible before later ones. This processor keeps them in order by itself. */
+static __always_inline void order_stores(void)
+{
+	asm volatile("" ::: "memory");
+}
 
 /* It is a property of the call, not of the program: 64-bit code may use int 0x80. */
 static __always_inline bool in_compat_syscall(struct task_struct *task)
@@ -66,9 +109,10 @@ static __always_inline bool is_user_address(__u64 address)
 	return (__s64)address >= 0;
 }
 
-static __always_inline bool is_kernel_segment(__u64 cs)
+/* `sample` is the context of a perf event's program. */
+static __always_inline bool sample_is_in_kernel(const __u64 *sample)
 {
-	return (cs & 3) == 0;
+	return (sample[SAMPLE_CS] & 3) == 0;
 }
 
 static __always_inline bool runs_64_bit_code(struct pt_regs *regs)
@@ -88,8 +132,10 @@ static __always_inline bool branch_is_taken(__u32 condition, __u64 flags)
 	return (holding >> (condition / 2) ^ condition) & 1;
 }
 
-static __always_inline void syscall_arguments(struct pt_regs *regs, bool compat, __u64 *arg)
+static __always_inline void syscall_arguments(struct pt_regs *regs, bool compat, union syscall_args *args)
 {
+	__u64 *arg = args->at;
+
 	if (compat) {
 		arg[0] = (__u32)regs->bx;
 		arg[1] = (__u32)regs->cx;

@@ -92,7 +92,7 @@ void images_unmap(struct world *world, const struct record *record)
 	struct world_process *process = world_process(world, record->pid);
 	const union record_args *args = record_args(record);
 	uint64_t start = args->unmap.start, end = args->unmap.end;
-	uint64_t empty_ns = record->args == RECORD_ARG_COUNT(unmap) ? args->unmap.empty_ns : UINT64_MAX;
+	uint64_t empty_ns = args->unmap.empty_ns;
 
 	for (size_t i = process ? process->images.count : 0; i-- > 0;) {
 		const struct world_image *image = &process->images.items[i];
