@@ -6,7 +6,6 @@
 #include "daemon/log.h"
 #include "daemon/server/channel.h"
 #include "daemon/server/connection.h"
-#include "daemon/server/schedule/schedule.h"
 #include "daemon/worker/worker.h"
 #include "proto/events.h"
 
@@ -99,11 +98,10 @@ static void keep_record(struct job *job)
 		store_put(job->server->store, job->status);
 }
 
-/* A schedule's limits may have changed since the job began. */
 static void prune(struct job *job, uint64_t growing_bytes)
 {
-	if (job->schedule)
-		scheduler_prune(job->server->scheduler, job->schedule, growing_bytes);
+	if (job->observer)
+		job->observer->prune(job->observer_context, job, growing_bytes);
 	else if (job->status->in_store && job->settings.ring_ns)
 		store_prune(job->server->store, job->status->series, &job->settings, 0);
 }
@@ -133,8 +131,8 @@ static void conclude(struct job *job, int code)
 		keep_record(job);
 	else if (status->in_store && !job->settings.ring_ns)
 		store_abandon(job->server->store, status->name);
-	if (job->schedule)
-		scheduler_job_ended(job->server->scheduler, job);
+	if (job->observer)
+		job->observer->ended(job->observer_context, job);
 	prune(job, 0);
 	while (job->asking.count)
 		client_fail(next_asker(job), code, job->started ? too_late : status->end_reason);
@@ -225,8 +223,8 @@ static void take_snapshot(struct job *job, Control__Capture *snapshot)
 	/* The name of one that went elsewhere must not displace the record of one that is here. */
 	if (store && (snapshot->in_store || !store_holds(store, snapshot->name)))
 		store_put(store, snapshot);
-	if (job->schedule && snapshot->in_store)
-		scheduler_run_hook(job->server->scheduler, job->schedule, job->status->name, snapshot->path);
+	if (job->observer && snapshot->in_store)
+		job->observer->snapshot_stored(job->observer_context, job, snapshot->path);
 }
 
 /* The worker's reply, with the whole status in place of its part. */

@@ -8,13 +8,25 @@
 
 typedef VEC(uint64_t) client_ids;
 
+struct job;
+
+/* What whoever started a job is told of it, if that is not a client. */
+struct job_observer {
+	void (*ended)(void *context, const struct job *job);
+	void (*snapshot_stored)(void *context, const struct job *job, const char *path);
+	/* Makes room in the job's series, whose limits may have changed since it began. */
+	void (*prune)(void *context, const struct job *job, uint64_t growing_bytes);
+};
+
 struct job {
 	struct server *server;
 	Control__Capture *status;
 	struct settings settings; /* as it began */
 	struct subject subject;
-	char *schedule; /* the name of the one that started it, or NULL */
-	char *trouble;  /* why a snapshot failed, or NULL */
+	char *schedule;                      /* the name of the one that started it, or NULL */
+	char *trouble;                       /* why a snapshot failed, or NULL */
+	const struct job_observer *observer; /* or NULL */
+	void *observer_context;
 	uint64_t tied_client;
 	client_ids asking;   /* they await the worker's answers, in this order; at first, the one that started it */
 	client_ids stopping; /* they await its end */

@@ -34,3 +34,5 @@ int scheduler_start_timer(struct scheduler *scheduler);
 void schedule_plan(struct scheduler *scheduler, struct schedule *schedule);
 /* Leaves the commands running. */
 void scheduler_free_hooks(struct scheduler *scheduler);
+/* Starts the schedule's on_finish command, if it has one, for a capture at `path` that the run of that name made. */
+void scheduler_run_hook(struct scheduler *scheduler, const char *name, const char *run, const char *path);

@@ -102,48 +102,6 @@ static int find_target(const struct scheduler *scheduler, const struct schedule 
 	return 0;
 }
 
-static int start_run(struct scheduler *scheduler, struct schedule *schedule, const struct requester *requester,
-		     struct error *error)
-{
-	_cleanup_(fd_list_close) struct fd_list fds = {0};
-	Control__Request request = CONTROL__REQUEST__INIT;
-	struct error why;
-	struct job *job;
-	int result = find_target(scheduler, schedule, &fds, &why);
-
-	if (result < 0) {
-		note_run(scheduler, schedule, CONTROL__OUTCOME__OUTCOME_SKIPPED, why.text, "");
-		return error_set(error, result, "the run of %s was skipped: %s", schedule->kept->name, why.text);
-	}
-	request.verb = CONTROL__VERB__VERB_START;
-	request.settings = schedule->kept->settings;
-	request.n_settings = schedule->kept->n_settings;
-	result = job_start(scheduler->server, &request, &fds, requester, &job, &why);
-	if (result < 0) {
-		note_run(scheduler, schedule, CONTROL__OUTCOME__OUTCOME_FAILED, why.text, "");
-		return error_set(error, result, "%s", why.text);
-	}
-	note_run(scheduler, schedule, CONTROL__OUTCOME__OUTCOME_RUNNING, "", job->status->name);
-	return 0;
-}
-
-int scheduler_run_now(struct scheduler *scheduler, const struct requester *requester, struct error *error)
-{
-	if (!scheduler_has(scheduler, requester->schedule, error))
-		return -ENOENT;
-	return start_run(scheduler, schedule_find(scheduler, requester->schedule), requester, error);
-}
-
-void run_add_shortfall(Control__Run *run, const char *text)
-{
-	_free_ char *both = xasprintf("%s%s%s", run->why, *run->why ? "; " : "", text);
-
-	if (!strstr(run->why, text))
-		message_set_text(&run->why, both);
-	if (run->outcome == CONTROL__OUTCOME__OUTCOME_DONE)
-		run->outcome = CONTROL__OUTCOME__OUTCOME_DEGRADED;
-}
-
 /* What a complete run lacks, each part after "; ". */
 static char *describe_shortfall(const struct job *job)
 {
@@ -168,8 +126,9 @@ static char *describe_shortfall(const struct job *job)
 	return out_take(&text);
 }
 
-void scheduler_job_ended(struct scheduler *scheduler, const struct job *job)
+static void on_job_ended(void *context, const struct job *job)
 {
+	struct scheduler *scheduler = context;
 	struct schedule *schedule = schedule_find(scheduler, job->schedule);
 	Control__Run *run = schedule ? schedule_find_run(schedule, job->status->name) : NULL;
 	_free_ char *shortfall = describe_shortfall(job);
@@ -189,6 +148,71 @@ void scheduler_job_ended(struct scheduler *scheduler, const struct job *job)
 	schedule_save(scheduler, schedule);
 	if (job->started && !job->settings.ring_ns)
 		scheduler_run_hook(scheduler, job->schedule, job->status->name, job->status->path);
+}
+
+static void on_snapshot_stored(void *context, const struct job *job, const char *path)
+{
+	scheduler_run_hook(context, job->schedule, job->status->name, path);
+}
+
+static void on_prune(void *context, const struct job *job, uint64_t growing_bytes)
+{
+	struct scheduler *scheduler = context;
+	const struct schedule *schedule = schedule_find(scheduler, job->schedule);
+
+	if (schedule)
+		store_prune(scheduler->server->store, schedule->series, &schedule->settings, growing_bytes);
+}
+
+/* A job's schedule may have been removed by the time that these are called. */
+static const struct job_observer run_observer = {
+	.ended = on_job_ended,
+	.snapshot_stored = on_snapshot_stored,
+	.prune = on_prune,
+};
+
+static int start_run(struct scheduler *scheduler, struct schedule *schedule, const struct requester *requester,
+		     struct error *error)
+{
+	_cleanup_(fd_list_close) struct fd_list fds = {0};
+	Control__Request request = CONTROL__REQUEST__INIT;
+	struct error why;
+	struct job *job;
+	int result = find_target(scheduler, schedule, &fds, &why);
+
+	if (result < 0) {
+		note_run(scheduler, schedule, CONTROL__OUTCOME__OUTCOME_SKIPPED, why.text, "");
+		return error_set(error, result, "the run of %s was skipped: %s", schedule->kept->name, why.text);
+	}
+	request.verb = CONTROL__VERB__VERB_START;
+	request.settings = schedule->kept->settings;
+	request.n_settings = schedule->kept->n_settings;
+	result = job_start(scheduler->server, &request, &fds, requester, &job, &why);
+	if (result < 0) {
+		note_run(scheduler, schedule, CONTROL__OUTCOME__OUTCOME_FAILED, why.text, "");
+		return error_set(error, result, "%s", why.text);
+	}
+	job->observer = &run_observer;
+	job->observer_context = scheduler;
+	note_run(scheduler, schedule, CONTROL__OUTCOME__OUTCOME_RUNNING, "", job->status->name);
+	return 0;
+}
+
+int scheduler_run_now(struct scheduler *scheduler, const struct requester *requester, struct error *error)
+{
+	if (!scheduler_has(scheduler, requester->schedule, error))
+		return -ENOENT;
+	return start_run(scheduler, schedule_find(scheduler, requester->schedule), requester, error);
+}
+
+void run_add_shortfall(Control__Run *run, const char *text)
+{
+	_free_ char *both = xasprintf("%s%s%s", run->why, *run->why ? "; " : "", text);
+
+	if (!strstr(run->why, text))
+		message_set_text(&run->why, both);
+	if (run->outcome == CONTROL__OUTCOME__OUTCOME_DONE)
+		run->outcome = CONTROL__OUTCOME__OUTCOME_DEGRADED;
 }
 
 static enum slot_verdict review(struct schedule *schedule, uint64_t now_ns)

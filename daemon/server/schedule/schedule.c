@@ -270,11 +270,3 @@ Control__Schedule **scheduler_list(struct scheduler *scheduler, const char *name
 	*count = found.count;
 	return found.items;
 }
-
-void scheduler_prune(struct scheduler *scheduler, const char *name, uint64_t growing_bytes)
-{
-	const struct schedule *schedule = schedule_find(scheduler, name);
-
-	if (schedule)
-		store_prune(scheduler->server->store, schedule->series, &schedule->settings, growing_bytes);
-}

@@ -20,9 +20,3 @@ int scheduler_remove(struct scheduler *scheduler, const char *name, const struct
 /* The schedule of that name, or all for NULL. The caller frees the array alone. */
 Control__Schedule **scheduler_list(struct scheduler *scheduler, const char *name, size_t *count);
 int scheduler_run_now(struct scheduler *scheduler, const struct requester *requester, struct error *error);
-
-/* For the jobs that it starts. Their schedule may have been removed since. */
-void scheduler_job_ended(struct scheduler *scheduler, const struct job *job);
-void scheduler_prune(struct scheduler *scheduler, const char *name, uint64_t growing_bytes);
-/* Starts the schedule's on_finish command, if it has one, for a capture at `path` that the run of that name made. */
-void scheduler_run_hook(struct scheduler *scheduler, const char *name, const char *run, const char *path);
