@@ -29,14 +29,14 @@ static void add_list(struct trial *trial, unsigned source)
 	record_list list = {};
 
 	for (uint64_t n = random_below(trial, 30); n > 0; n--) {
-		uint64_t args[3] = {++trial->added};
+		union record_args args = {.sync.number = ++trial->added};
 		uint64_t early_ns = random_below(trial, 10) == 0 ? random_below(trial, DISORDER_NS) : 0;
 
 		trial->clock_ns[source] += random_below(trial, 4);
 		record_add(&list,
 			   &(struct record){.time_ns = trial->clock_ns[source] + DISORDER_NS - early_ns,
 					    .args = 1 + random_below(trial, 3)},
-			   args, random_below(trial, 2) ? "a name" : NULL);
+			   &args, random_below(trial, 2) ? "a name" : NULL);
 	}
 	merge_add(&trial->merge, list);
 }
