@@ -227,6 +227,19 @@ int sched_switch(__u64 *args)
 	return 0;
 }
 
+/* A thread that a signal has just taken out of a futex wait still has that call in its registers, and may wake others
+ * for the signal's sake. A thread that exits wakes whoever joins it, or waits for a robust mutex of its own. */
+static __always_inline bool wakes_by_futex(struct task_struct *waker, struct task_struct *task)
+{
+	struct futex_wait own_wait;
+
+	if (task->signal->flags & SIGNAL_GROUP_EXIT)
+		return false;
+	if (waker->flags & PF_EXITING)
+		return true;
+	return in_futex_call(waker, user_regs(waker)) && !futex_wait_of(waker, &own_wait);
+}
+
 static __always_inline int record_wakeup(struct task_struct *task, bool is_new)
 {
 	if (!(control.zones & (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))) || !in_scope(task->tgid))
@@ -246,7 +259,7 @@ static __always_inline int record_wakeup(struct task_struct *task, bool is_new)
 	bool by_task = context == WAKE_TASK, traced = by_task && in_scope(waker->tgid);
 	bool exiting = waker->flags & PF_EXITING;
 	bool releases = by_task && !is_new && zone_on(ZONE_LOCKWAIT) && futex_wait_of(task, &wait) &&
-			(task->__state & TASK_INTERRUPTIBLE) && (exiting || in_futex_call(waker, user_regs(waker)));
+			(task->__state & TASK_INTERRUPTIBLE) && wakes_by_futex(waker, task);
 	bool lock_stack = releases && stacks_on(ZONE_LOCKWAIT);
 	bool sched_stack = zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED);
 	__u32 waker_tid = by_task ? task_tid(waker) : 0, waker_pid = by_task ? task_pid(waker) : 0;

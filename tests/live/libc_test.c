@@ -82,6 +82,17 @@ static void check_join_cycle(const char *program)
 	assert_int_equal(report->status, 3);
 }
 
+/* The thread that takes the signal wakes the other, with its futex call still in its registers. That is no release. */
+static void cycle_is_found_after_a_watchdog_has_killed_the_program(void **state)
+{
+	struct process *workload = hang("libc_habits", "join");
+
+	attach("capture", ARGV("--zones", "lockwait"), workload->pid);
+	process_end(workload, SIGALRM);
+	detach("capture");
+	assert_int_equal(tracectl("report", "deadlock", "capture")->status, 3);
+}
+
 static void glibc_cycle_goes_through_a_join(void **state)
 {
 	check_join_cycle("libc_habits");
@@ -182,6 +193,7 @@ static void holders_are_unknown_in_a_32_bit_program(void **state)
 
 LIVE_MAIN(LIVE_TEST(glibc_idle_workers_are_no_contention), LIVE_TEST(glibc_first_free_of_a_thread_is_one_free),
 	  LIVE_TEST(glibc_first_allocations_have_one_beginning_and_one_end), LIVE_TEST(glibc_cycle_goes_through_a_join),
+	  LIVE_TEST(cycle_is_found_after_a_watchdog_has_killed_the_program),
 	  LIVE_TEST(glibc_stacks_have_their_size_whatever_their_mappings),
 	  LIVE_TEST(call_that_goes_back_to_its_entry_is_one_call), LIVE_TEST(join_on_a_state_word_has_its_holder),
 	  LIVE_TEST(deep_wait_has_its_kind_without_stacks), LIVE_TEST(holders_are_unknown_with_musl),
