@@ -43,10 +43,21 @@ static int load_all(struct kernel **kernel, struct error *error)
 	return r;
 }
 
+/* The zones that need the program say why. */
+static bool lacks_program(struct kernel *kernel, enum uprobe_program program, bool multi, struct finding *finding)
+{
+	if (kernel_uprobe_fd(kernel, program, multi) >= 0)
+		return false;
+	SAY(finding, VERDICT_LIMITED, NOT_TRIED ", because its BPF program has not loaded");
+	return true;
+}
+
 static void try_multi_links(struct kernel *kernel, link_list *links, struct finding *finding)
 {
 	int r = links_multi_works();
 
+	if (r == 0 && lacks_program(kernel, PROGRAM_IDLE_SITE, true, finding))
+		return;
 	if (r == 0)
 		r = trial_trap_costs(kernel, true, links);
 	errno = -r;
@@ -57,6 +68,8 @@ static void try_multi_links(struct kernel *kernel, link_list *links, struct find
 
 static void try_perf_links(struct kernel *kernel, link_list *links, struct finding *finding)
 {
+	if (lacks_program(kernel, PROGRAM_IDLE_SITE, false, finding))
+		return;
 	errno = -trial_trap_costs(kernel, false, links);
 	if (errno)
 		SAY(finding, VERDICT_LIMITED,
@@ -65,6 +78,8 @@ static void try_perf_links(struct kernel *kernel, link_list *links, struct findi
 
 static void try_return_probes(struct kernel *kernel, link_list *links, struct finding *finding)
 {
+	if (lacks_program(kernel, PROGRAM_CALL_RETURN, kernel_has_multi(kernel), finding))
+		return;
 	errno = -trial_return_under_seccomp(kernel, links);
 	if (errno == ECANCELED)
 		SAY(finding, VERDICT_LIMITED,

@@ -153,13 +153,26 @@ FAILURE_TEST(profile, ZONE_BIT(ZONE_PROFILE), "profile_sample")
 FAILURE_TEST(function, ZONE_BIT(ZONE_FUNCTION), BOTH(function_site))
 FAILURE_TEST(memory, ZONE_BIT(ZONE_MEMORY), BOTH(memory_site))
 FAILURE_TEST(user, ZONE_BIT(ZONE_USER), BOTH(user_site))
+FAILURE_TEST(uprobes, ZONES_UPROBE, BOTH(idle_site))
 
 static void process_fails_alone(void **state)
 {
-	const char *const *hooks = ARGV("process_birth", "process_exec", "process_exit", "process_rename");
+	const char *const *hooks = ARGV("process_birth", "process_exec", "process_exit");
 
 	for (; *hooks; hooks++)
 		assert_failure_costs(ARGV(*hooks), ZONE_BIT(ZONE_PROCESS));
+}
+
+static void lesser_hooks_of_the_process_zone_say_what_is_missing(void **state)
+{
+	spoil(ARGV("process_rename", "process_signal", "images_by_lock", "images_by_tree"), FIRST_MOVE);
+	const struct trace_summary *summary = record_all(NULL);
+
+	assert_all_record_but(summary, 0);
+	assert_contains(warnings_of(summary), "threads keep their first names");
+	assert_contains(warnings_of(summary), "signals are not recorded");
+	assert_contains(warnings_of(summary), "libraries are noticed up to 0.2 s late");
+	assert_contains(tracectl_ok("dump", "capture", "--type", "IMAGE_LOAD")->out, "/libc.so");
 }
 
 static void command_is_adopted_without_the_exec_hook(void **state)
@@ -204,7 +217,7 @@ static void no_limit_is_promised_without_calibration(void **state)
 	spoil(ARGV("calibrate"), FIRST_MOVE);
 	assert_refused(record_with(ARGV("--max-overhead", "5%")), 125, "no overhead limit can be kept");
 	assert_all_record_but(record_all(NULL), 0);
-	assert_contains(warnings_of(summary_of("capture")), "the cost that the capture shows is too low");
+	assert_contains(warnings_of(summary_of("capture")), "the cost that a capture shows is too low");
 }
 
 static void nothing_is_recorded_if_the_only_zone_fails(void **state)
@@ -245,7 +258,9 @@ LIVE_MAIN(LIVE_TEST(process_fails_alone), LIVE_TEST(sched_fails_alone), LIVE_TES
 	  LIVE_TEST(scheduler_fails_alone), LIVE_TEST(syscall_fails_alone), LIVE_TEST(calls_fails_alone),
 	  LIVE_TEST(vm_fails_alone), LIVE_TEST(fault_fails_alone), LIVE_TEST(irq_fails_alone),
 	  LIVE_TEST(profile_fails_alone), LIVE_TEST(function_fails_alone), LIVE_TEST(memory_fails_alone),
-	  LIVE_TEST(user_fails_alone), LIVE_TEST(command_is_adopted_without_the_exec_hook),
-	  LIVE_TEST(stacks_fail_without_their_zones), LIVE_TEST(return_probes_are_off_without_their_guard),
-	  LIVE_TEST(no_limit_is_promised_without_calibration), LIVE_TEST(nothing_is_recorded_if_the_only_zone_fails),
-	  LIVE_TEST(doctor_names_the_zone_and_the_bug), LIVE_TEST(doctor_fails_if_nothing_can_be_adopted))
+	  LIVE_TEST(user_fails_alone), LIVE_TEST(uprobes_fails_alone),
+	  LIVE_TEST(lesser_hooks_of_the_process_zone_say_what_is_missing),
+	  LIVE_TEST(command_is_adopted_without_the_exec_hook), LIVE_TEST(stacks_fail_without_their_zones),
+	  LIVE_TEST(return_probes_are_off_without_their_guard), LIVE_TEST(no_limit_is_promised_without_calibration),
+	  LIVE_TEST(nothing_is_recorded_if_the_only_zone_fails), LIVE_TEST(doctor_names_the_zone_and_the_bug),
+	  LIVE_TEST(doctor_fails_if_nothing_can_be_adopted))
