@@ -49,6 +49,11 @@ $(BUILD)/obj/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
+# The HTML page's style and scripts are embedded in one object.
+PAGE_SCRIPTS := $(wildcard cli/export/html/*.js)
+$(BUILD)/obj/cli/export/html/html.o $(BUILD)/san/cli/export/html/html.o: $(PAGE_SCRIPTS) \
+	cli/export/html/page.css cli/export/html/head.html
+
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
 	@mkdir -p $(@D)
 	protoc-c --c_out=$(BUILD)/gen $<

@@ -4,7 +4,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. -idirafter /usr/include/
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*/*.bpf.c bpf/arch/$(ARCH)/*.bpf.c))
 
 # Only the daemon and the tests wait for the skeleton, so that tracectl builds without clang, bpftool and libbpf.
-SKELETON_USERS := $(DAEMON_SRC) $(wildcard tests/unit/*.c tests/live/*.c)
+SKELETON_USERS := $(DAEMON_SRC) $(call sources,tests/unit tests/harness tests/bpf tests/live)
 $(foreach tree,obj san fuzz/obj,$(SKELETON_USERS:%.c=$(BUILD)/$(tree)/%.o)): | $(BUILD)/gen/tracer.skel.h
 
 $(BUILD)/bpf/%.o: bpf/%.c

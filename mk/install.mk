@@ -11,3 +11,9 @@ deb: $(DEB)
 
 $(DEB): $(BUILD)/tracerd $(BUILD)/tracectl $(shell find packaging systemd docs $(wildcard include) -type f)
 	packaging/deb.sh '$(BUILD)' $(VERSION) $@
+
+# `make docs` rewrites the page that is generated from the event table.
+.PHONY: docs
+docs: $(BUILD)/tracectl
+	$< events --markdown >$(BUILD)/events.md
+	cp $(BUILD)/events.md docs/events.md

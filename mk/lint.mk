@@ -35,3 +35,10 @@ $(TIDY_STAMPS): $(BUILD)/lint/%.ok: % .clang-tidy $(wildcard tests/.clang-tidy) 
 	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ANALYZER_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@$(CLANG) $(TIDY_FLAGS) -w -MM -MP -MT $@ -MF $@.d $<
 	@mv $@.log $@
+
+# tsc checks the types of the HTML page's scripts.
+.PHONY: lint-page
+lint-page:
+	tsc --noEmit --allowJs --checkJs --strict --noUnusedLocals --target es2020 --lib es2020,dom --typeRoots cli/export/html $(PAGE_SCRIPTS)
+
+lint: lint-page

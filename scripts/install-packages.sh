@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: install-packages.sh PURPOSE...
-# Installs the Debian packages that scripts/packages/PURPOSE-*.txt name and this machine lacks. It starts no service.
+# Installs the Debian packages that scripts/packages/PURPOSE.txt names and this machine lacks. It starts no service.
 set -eu
 
 # shellcheck source=scripts/debian.sh
@@ -19,7 +19,7 @@ is_installed() {
 
 [ $# -gt 0 ] || die "name a purpose: build, demo, test, lint, vm or bench"
 for purpose; do
-	[ -n "$(find "$lists" -name "$purpose-*.txt")" ] || die "there is no list $lists/$purpose-*.txt"
+	[ -f "$lists/$purpose.txt" ] || die "there is no list $lists/$purpose.txt"
 done
 if ! command -v dpkg-query >/dev/null; then
 	echo "This is not a Debian system: install the equivalents of the packages in $lists yourself." >&2
@@ -27,7 +27,7 @@ if ! command -v dpkg-query >/dev/null; then
 fi
 
 missing=
-for package in $(for purpose; do debian_packages "$(debian_suite)" "$lists/$purpose"-*.txt; done | sort -u); do
+for package in $(for purpose; do debian_packages "$(debian_suite)" "$lists/$purpose.txt"; done | sort -u); do
 	is_installed "$package" || missing="$missing $package"
 done
 [ -n "$missing" ] || exit 0

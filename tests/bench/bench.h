@@ -2,7 +2,7 @@
  * Each part runs in the frame of a live test, and fails if a contender did not record what it should have. */
 #pragma once
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 /* Figures and goals (figures.c) */
 

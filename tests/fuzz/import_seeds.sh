@@ -24,7 +24,7 @@ objcopy -O binary -j .text "$seeds/stream"
 } >"$seeds/console"
 
 part() {
-	echo "$2" | protoc --encode="$1" tests/viewers/maple.proto
+	echo "$2" | protoc --encode="$1" tests/harness/viewers/maple.proto
 	printf '\n--next--\n'
 }
 {

@@ -2,7 +2,7 @@
 #include <linux/capability.h>
 #include <sys/stat.h>
 
-#include "tests/live/puppet.h"
+#include "tests/harness/puppet.h"
 
 #define BIT(capability) (UINT64_C(1) << (capability))
 #define EVERY_CAPTURE \

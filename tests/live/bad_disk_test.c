@@ -4,7 +4,7 @@
 #include <sys/fanotify.h>
 #include <sys/syscall.h>
 
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 /* Whoever opens a file in the directory waits until the result is closed. */
 static int stall(const char *directory)

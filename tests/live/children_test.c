@@ -1,5 +1,5 @@
 /* The children of a launched command are probed from their first call, however they are made. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 #include "tests/workloads/family.h"
 
 #define FAMILY WORKLOAD("family")

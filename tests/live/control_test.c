@@ -2,7 +2,7 @@
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
-#include "tests/live/puppet.h"
+#include "tests/harness/puppet.h"
 
 static void capture_holds_all_between_start_and_stop(void **state)
 {

@@ -1,7 +1,7 @@
 /* Every lock, unlock, malloc and free of a busy program is recorded once, rightly and in order. */
 #include <inttypes.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 #include "tests/workloads/churn.h"
 
 #define ZONES ARGV("--zones", "sched,lockwait,syscall,pthread,heap")

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "lib/control/client.h"
-#include "tests/live/puppet.h"
+#include "tests/harness/puppet.h"
 
 /* A capture in the store, with 100 calls that have reached the disk. Returns its worker. */
 static pid_t record_some(struct process *puppet, const char *name)

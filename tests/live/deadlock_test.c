@@ -1,5 +1,5 @@
 /* report deadlock on processes that really hang, and on their harmless likenesses. */
-#include "tests/live/answers.h"
+#include "tests/harness/answers.h"
 
 #define PAUSE 34
 #define FUTEX 202

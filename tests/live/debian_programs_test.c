@@ -1,5 +1,5 @@
 /* Debian's own pigz, memcached and redis-server are recorded, launched and attached, and go on working. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define ZONES ARGV("--zones", "sched,lockwait,syscall,pthread,heap")
 #define LAUNCHER ARGV(TRACECTL, "record", "-o", "capture", "--")

@@ -1,5 +1,5 @@
 /* A stack is right frame for frame, whatever their sizes and however many there are. */
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 #define MOST_FRAMES 127
 

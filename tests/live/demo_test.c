@@ -1,5 +1,5 @@
 /* `make demo`: what it finds, and how it ends where it cannot record. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define DEMO source_path("scripts/demo.sh")
 

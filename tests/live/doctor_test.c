@@ -1,6 +1,6 @@
 /* tracectl doctor tells a machine that can record from one that cannot, and names the way out. */
 #include "proto/events.h"
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 static json_t *finding(json_t *report, const char *name)
 {

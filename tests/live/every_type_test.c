@@ -2,7 +2,7 @@
 #include <sys/syscall.h>
 
 #include "proto/events.h"
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 static bool produced[EVENT_TYPE_LIMIT];
 

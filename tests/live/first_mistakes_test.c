@@ -1,5 +1,5 @@
 /* What goes wrong on a first day gets one line with the way out, starts no command, and leaves files as they were. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define TOUCH "--", "touch", "ran"
 

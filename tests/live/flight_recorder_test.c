@@ -1,7 +1,7 @@
 /* --ring, snapshots, and each --dump-on condition. */
 #include <sys/syscall.h>
 
-#include "tests/live/puppet.h"
+#include "tests/harness/puppet.h"
 
 static struct process *record_ring(const char *const *settings)
 {

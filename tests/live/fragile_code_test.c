@@ -1,5 +1,5 @@
 /* Code that a probe on the wrong instruction would break gives its usual results, and its accesses are recorded. */
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 static void check_unharmed(const char *mode, const char *function, enum event_type type, unsigned accesses_per_call)
 {

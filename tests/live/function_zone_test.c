@@ -1,5 +1,5 @@
 /* The function zone: --function on an unmodified program, and programs built with -finstrument-functions. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 /* The name of an entry's location, or "". */
 static const char *function_of(const struct reader *reader, const struct entry *entry)

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 #include "tests/workloads/family.h"
 
 #define RECORD TRACECTL, "record", "-o", "capture"

@@ -2,7 +2,7 @@
  */
 #include <sys/syscall.h>
 
-#include "tests/live/answers.h"
+#include "tests/harness/answers.h"
 
 static void glibc_idle_workers_are_no_contention(void **state)
 {

@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 
 #include "proto/events.h"
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define ZONES ARGV("--zones", "syscall,pthread,heap")
 

@@ -1,5 +1,5 @@
 /* The process zone: processes, threads, images, signals, names, and the resync at the head of each slice. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define LIBRARY "libz.so.1"
 #define COMMAND ARGV(WORKLOAD("lifecycle"), LIBRARY)

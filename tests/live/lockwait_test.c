@@ -1,6 +1,6 @@
 /* The lockwait zone: the kind, object, name, holder and both stacks of every way to wait on a futex. */
 #include "proto/events.h"
-#include "tests/live/answers.h"
+#include "tests/harness/answers.h"
 
 static const struct scene {
 	const char *scene, *kind;
@@ -52,8 +52,8 @@ static struct entry last_wait(uint32_t waiter, uint32_t keeper)
 	return found;
 }
 
-/* In glibc 2.17 some functions are assembly without unwind information, so stacks end there. tests/libc/run sets the
- * variable. */
+/* In glibc 2.17 some functions are assembly without unwind information, so stacks end there. tests/live/libc/run sets
+ * the variable. */
 static const char *expected_stack(const char *caller, const char *whole)
 {
 	if (!streq(getenv("TRACERD_TEST_GLIBC") ?: "", "2.17"))

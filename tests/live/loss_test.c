@@ -4,7 +4,7 @@
 
 #include "lib/base/map.h"
 #include "proto/events.h"
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 /* Leaves out what the worker writes itself, which differs between the two runs. */
 static uint64_t kernel_events(const struct trace_summary *summary)

@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define ROUNDS 50
 #define THREADS 3

@@ -1,5 +1,5 @@
 /* The probes find the code that really runs, however it was linked and wherever its file is. */
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 #define LIBC "/usr/lib/x86_64-linux-gnu/libc.so.6"
 

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "lib/base/map.h"
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 #define ODD(...) ARGV(WORKLOAD("odd_lives"), __VA_ARGS__)
 

@@ -1,5 +1,5 @@
 /* Programs that switch, leave or police their stacks run as they do untraced, and their calls are exact. */
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 #define ODD(mode) ARGV(WORKLOAD("odd_stacks"), mode)
 #define RETURN_PROBES ARGV("--zones", "sched,lockwait,syscall,pthread,heap", "--return-probes", "on")

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "proto/syscalls.h"
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 #define ODD(mode) ARGV(WORKLOAD("odd_syscalls"), mode)
 #define SYSCALLS ARGV("--zones", "syscall")

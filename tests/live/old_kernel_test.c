@@ -1,7 +1,7 @@
 /* Linux 5.10 lacks much of what recording needs, and is refused with the reason. */
 #include <sys/utsname.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 static void require_old_kernel(void)
 {

@@ -1,5 +1,5 @@
 /* --max-overhead: which zone is shed, when none is, and who is told. */
-#include "tests/live/puppet.h"
+#include "tests/harness/puppet.h"
 
 static const char *zone_state(const char *name, const char *zone)
 {

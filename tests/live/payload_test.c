@@ -1,6 +1,6 @@
 /* --level data: the first bytes of each form of read, write, send and receive. */
 #include "proto/syscalls.h"
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define PAYLOAD_BYTES 256
 

@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <time.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define ZONES ARGV("--zones", "sched,lockwait")
 #define NICE_0 120

@@ -1,5 +1,5 @@
 /* The profile and irq zones, which both interrupt a running thread. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 static void samples_find_the_hot_function(void **state)
 {

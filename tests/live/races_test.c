@@ -1,5 +1,5 @@
 /* report races finds a planted race, and none in its healthy twins. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 static void assert_access(json_t *access, const struct process *workload)
 {

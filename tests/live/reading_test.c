@@ -1,5 +1,5 @@
 /* dump and the csv export, on real captures. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 static void dump_decodes_syscalls_and_csv_agrees(void **state)
 {

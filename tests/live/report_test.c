@@ -1,5 +1,5 @@
 /* The reports on real captures: planted faults and their healthy twins, and the answers of other tools. */
-#include "tests/live/answers.h"
+#include "tests/harness/answers.h"
 
 #define assert_close(measured, expected)                                                    \
 	check(llabs((int64_t)(measured) - (int64_t)(expected)) * 20 <= (int64_t)(expected), \

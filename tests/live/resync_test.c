@@ -1,5 +1,5 @@
 /* tracectl mark --resync. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 static void a_resync_on_demand_lists_what_is_alive(void **state)
 {

@@ -1,5 +1,5 @@
 /* Language runtimes, which move stacks, generate code and handle their own signals, survive every zone. */
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 static const struct trace_summary *record_everything(const char *functions, const char *accessors,
 						     const char *const *command)

@@ -1,8 +1,8 @@
 /* --level, --rate, --count and --log-frequency, from the start and through `tracectl set`. */
 #include <sys/syscall.h>
 
-#include "tests/live/answers.h"
-#include "tests/live/puppet.h"
+#include "tests/harness/answers.h"
+#include "tests/harness/puppet.h"
 
 static struct process *record_puppet(const char *const *settings)
 {

@@ -1,7 +1,7 @@
 /* The sched zone: switches, who or what woke a thread, and migrations. */
 #include <sys/syscall.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define ZONES ARGV("--zones", "sched,syscall")
 

@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "tests/live/puppet.h"
+#include "tests/harness/puppet.h"
 
 #define add_schedule(name, ...) tracectl_ok("schedule", "add", name, "--comm", puppet_name(), __VA_ARGS__)
 
@@ -194,7 +194,7 @@ static void time_of_day_follows_a_clock_that_is_set(void **state)
 static void stored_schedule_opens_unchanged(void **state)
 {
 	shell_ok("mkdir -p state/schedules && cp '%s' state/schedules/nightly",
-		 source_path("tests/live/fixtures/nightly.schedule"));
+		 source_path("tests/data/release/nightly.schedule"));
 	daemon_start();
 	json_t *nightly = schedule("nightly"), *settings = json_at(nightly, "settings");
 	const char *text = "";

@@ -1,6 +1,6 @@
 /* Stacks through Debian's own binaries, which have neither frame pointers nor symbols: whole, and as eu-stack has them.
  */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define ZONES ARGV("--zones", "sched,lockwait,heap")
 

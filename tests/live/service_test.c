@@ -1,6 +1,6 @@
 /* The Debian package and its units, under systemd as PID 1. It changes the machine, so it runs only in a guest.
  * The first test to run installs the package, and the last one purges it. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define AS_MEMBER "setpriv --reuid member --regid member --init-groups "
 #define AS_STRANGER "setpriv --reuid 65534 --regid 65534 --clear-groups "

@@ -1,5 +1,5 @@
 /* The guard of --return-probes on gives them up for a handler on a stack above its thread's, and for nothing else. */
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 #define SETTINGS ARGV("--zones", "pthread,heap", "--return-probes", "on")
 #define LAST_SIGNAL 64

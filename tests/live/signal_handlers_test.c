@@ -1,5 +1,5 @@
 /* With default settings, a signal handler may do anything in the middle of a recorded call. */
-#include "tests/live/marked.h"
+#include "tests/harness/marked.h"
 
 #define HANDLERS(mode) ARGV(WORKLOAD("signal_handlers"), mode)
 

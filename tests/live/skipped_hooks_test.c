@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
-#include "tests/live/loaded_programs.h"
+#include "tests/harness/loaded_programs.h"
 
 #define ON_ONE_CPU "taskset", "-c", "0"
 #define PARENTS 8

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define SLICE "capture/slice-000001.pb.zst"
 

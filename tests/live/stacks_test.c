@@ -1,6 +1,6 @@
 /* Stacks and their names: hard frames, generated code, C++, return probes, and which zones have stacks. */
 #include "proto/events.h"
-#include "tests/live/answers.h"
+#include "tests/harness/answers.h"
 
 #define LEAF "operator new(unsigned long) < shop::Cart<char>::add(unsigned long) < leaf < "
 

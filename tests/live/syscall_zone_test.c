@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "proto/syscalls.h"
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 /* The names in one of the files of `strace -ff`, one a line. */
 static const char *strace_names(uint64_t tid)

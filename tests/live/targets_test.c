@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "tests/live/puppet.h"
+#include "tests/harness/puppet.h"
 
 static uint64_t mallocs_by(const struct process *process, uint64_t size)
 {

@@ -1,7 +1,7 @@
 /* The target behaves as it does untraced: through cancellation and exceptions, and when the tracer is killed. */
 #include <sys/wait.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define COMMAND ARGV(WORKLOAD("unwinding"))
 /* Even with return probes, which these calls must not get. */

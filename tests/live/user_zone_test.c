@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "proto/events.h"
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 /* A line for each: type, arguments, the start of the text and its length, the payload's size, and flags. */
 static const char *user_events(const char *capture)

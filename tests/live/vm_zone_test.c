@@ -1,7 +1,7 @@
 /* The vm and fault zones. */
 #include <sys/mman.h>
 
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 
 #define PAGE UINT64_C(4096)
 

@@ -1,5 +1,5 @@
 /* -a, which traces every process on the machine and so is tested only in a guest. */
-#include "tests/live/live.h"
+#include "tests/harness/live.h"
 #include "tests/workloads/family.h"
 
 static void whole_system_is_recorded_less_the_tracer(void **state)

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "tests/unit/synthetic.h"
+#include "tests/harness/synthetic.h"
 
 /* It holds until the next run. */
 struct outcome {

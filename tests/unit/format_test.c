@@ -7,8 +7,8 @@
 #include "lib/trace/header.h"
 #include "lib/trace/wire.h"
 #include "proto/events.h"
+#include "tests/harness/synthetic.h"
 #include "tests/unit/random.h"
-#include "tests/unit/synthetic.h"
 
 #define MESSAGE_ROOM (5 * STRING_MAX_BYTES)
 #define SITES 50

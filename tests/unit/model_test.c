@@ -2,7 +2,7 @@
 #include "cli/model/model.h"
 
 #include "cli/model/histogram.h"
-#include "tests/unit/synthetic.h"
+#include "tests/harness/synthetic.h"
 
 #define PID 100
 #define MUTEX 0x5000

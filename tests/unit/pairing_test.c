@@ -1,7 +1,7 @@
 /* Seeded properties of pairing: threads run a random program that keeps its own books, and the model must agree. */
 #include "cli/model/model.h"
+#include "tests/harness/synthetic.h"
 #include "tests/unit/random.h"
-#include "tests/unit/synthetic.h"
 
 #define PID 100
 #define THREADS 4

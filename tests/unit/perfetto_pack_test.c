@@ -1,8 +1,8 @@
 /* The Perfetto export's direct encoder writes the bytes of protobuf-c. */
 #include "cli/export/perfetto/pack.h"
 #include "lib/trace/wire.h"
+#include "tests/harness/synthetic.h"
 #include "tests/unit/random.h"
-#include "tests/unit/synthetic.h"
 
 #define ARGUMENTS 20
 

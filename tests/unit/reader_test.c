@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "lib/trace/bounds.h"
-#include "tests/unit/synthetic.h"
+#include "tests/harness/synthetic.h"
 
 #define CAPTURE _cleanup_(synthetic_freep) struct synthetic *capture = ((void)state, synthetic_new())
 

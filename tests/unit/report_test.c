@@ -11,7 +11,7 @@
 #include "cli/report/compare.h"
 #include "cli/report/path.h"
 #include "proto/events.h"
-#include "tests/unit/synthetic.h"
+#include "tests/harness/synthetic.h"
 
 #define MS(count) ((count)*NS_PER_MS)
 #define PID 100

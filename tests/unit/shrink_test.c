@@ -2,7 +2,7 @@
 #include <jansson.h>
 
 #include "cli/export/html/shrink.h"
-#include "tests/unit/synthetic.h"
+#include "tests/harness/synthetic.h"
 
 static char *shrunk(const char *value, size_t budget_bytes)
 {

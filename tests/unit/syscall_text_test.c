@@ -8,7 +8,7 @@
 
 #include "cli/decode/syscall_text.h"
 #include "proto/syscalls.h"
-#include "tests/unit/synthetic.h"
+#include "tests/harness/synthetic.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define BINARY(literal) .data = {{(const uint8_t *)(literal), sizeof(literal) - 1}}, .data_count = 1

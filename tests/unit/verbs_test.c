@@ -51,11 +51,11 @@ static json_t *row_named(json_t *rows, const char *name)
 	return row;
 }
 
-/* tests/unit/origins/ has each tracer's own list. Only the names in `excused` may lack a type; any may if it is NULL.
+/* tests/data/origins/ has each tracer's own list. Only the names in `excused` may lack a type; any may if it is NULL.
  */
 static void assert_covered(const char *tracer, size_t expected, const char *excused)
 {
-	_free_ char *path = xasprintf("tests/unit/origins/%s.txt", tracer), *names = source_text(path);
+	_free_ char *path = xasprintf("tests/data/origins/%s.txt", tracer), *names = source_text(path);
 	json_t *rows = json_array_get(json_lines_of(TRACECTL("events", "--names", tracer, "--json")), 0);
 	size_t count = 0;
 

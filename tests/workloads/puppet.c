@@ -1,4 +1,4 @@
-/* puppet: does what each line of its input says, and then prints "done=N" for line N. tests/live/puppet.h lists the
+/* puppet: does what each line of its input says, and then prints "done=N" for line N. tests/harness/puppet.h lists the
  * orders. Between them it makes no call but one read. */
 #include <fcntl.h>
 #include <pthread.h>

@@ -12,7 +12,7 @@
 #define REPORTS_BUDGET_BYTES (640 * KIB)
 #define CAPTURE_BUDGET_BYTES (100 * KIB)
 
-/* Defines a string that holds these files. mk/viewers.mk makes this object depend on them. */
+/* Defines a string that holds these files. The Makefile makes this object depend on them. */
 #define FILE_TEXT(name) ".incbin \"cli/export/html/" name "\"\n"
 #define EMBED(symbol, files)                                                          \
 	__asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection"); \

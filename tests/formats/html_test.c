@@ -1,0 +1,87 @@
+/* The HTML export, as headless Chromium shows it. */
+#include "tests/harness/synthetic.h"
+#include "tests/harness/viewers.h"
+
+#define PID 100
+#define CROWD 300
+
+static void a_lane_tells_what_blocked_it_and_what_is_missing(void **state)
+{
+	struct synthetic *capture = at_test_end((void (*)(void *))synthetic_free, synthetic_new());
+
+	synthetic_zones(capture, ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT));
+	synthetic_process(capture, 0, PID, "app");
+	synthetic_add(capture, ENTRY(1, PID, EV_OBJECT_NAME, ARGS(0x40), TEXT("<b>gate")));
+	synthetic_add(capture, ENTRY(300000, PID, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 0, 120)));
+	synthetic_add(capture, ENTRY(300000, PID, EV_LOCK_WAIT_BEGIN, ARGS(0x40, LOCK_MUTEX)));
+	synthetic_add(capture, ENTRY(500000, 0, EV_MARK, ARGS(0), TEXT("<!--<script>")));
+	synthetic_add(capture, ENTRY(600000, 0, EV_DATA_LOSS, ARGS(12, LOSS_RING_FULL, 700000)));
+	capture->end_ns = 1000000;
+	tracectl_ok("export", "html", synthetic_finish(capture), "-o", "page.html");
+
+	json_t *seen = page_probe("page.html", "");
+
+	assert_contains(json_text_at(seen, "timeline.tooltips.1"),
+			"100% blocked on a lock; mostly blocked on mutex <b>gate; <!--<script>");
+	assert_contains(json_text_at(seen, "text"), "events missing");
+	assert_contains(json_text_at(seen, "text"), summary_of(capture->path)->warnings.items[0]);
+
+	tracectl_ok("export", "html", capture->path, "--from", "550us", "--to", "750us", "-o", "part.html");
+	seen = page_probe("part.html", "");
+	assert_contains(json_text_at(seen, "timeline.tooltips.1"), "lost 12 events");
+	assert_contains(json_text_at(seen, "text"), "covers only the time from 0.00055 s to 0.00075 s");
+}
+
+/* A different stack each time, of names that grow sixfold when they are escaped. */
+static uint32_t costly_stack(struct synthetic *capture, const uint32_t *locations, unsigned seed)
+{
+	uint32_t frames[STACK_MAX_FRAMES];
+
+	for (unsigned i = 0; i < STACK_MAX_FRAMES; i++)
+		frames[i] = locations[rand_r(&seed) % CROWD];
+	return dictionary_add_stack(builder_dictionary(capture->builder), &(struct stack){frames, STACK_MAX_FRAMES});
+}
+
+static void a_crowded_capture_stays_under_5_mb(void **state)
+{
+	require_full();
+	struct synthetic *capture = at_test_end((void (*)(void *))synthetic_free, synthetic_new());
+	char filler[500] = {0};
+	uint32_t locations[CROWD];
+	uint64_t now_ns = 0;
+
+	memset(filler, '<', sizeof(filler) - 1);
+	synthetic_zones(capture, ZONE_BIT(ZONE_COUNT) - 1);
+	synthetic_process(capture, 0, PID, "app");
+	for (unsigned i = 0; i < CROWD; i++) {
+		locations[i] = synthetic_location(capture, fmt("%u%s", i, filler));
+		synthetic_thread(capture, 0, PID, PID + 1 + i, fmt("%u%.50s", i, filler));
+	}
+	for (unsigned i = 0; i < 5 * CROWD; i++) {
+		uint32_t tid = PID + 1 + i % CROWD, stack = costly_stack(capture, locations, i);
+		const char *name = fmt("%u%s", i, filler);
+		uint64_t lock = 0x1000 + 64 * i;
+
+		synthetic_add(capture, ENTRY(now_ns, PID, EV_OBJECT_NAME, ARGS(lock), TEXT(name)));
+		synthetic_add(capture, ENTRY(now_ns, 0, EV_MARK, ARGS(0), TEXT(name)));
+		synthetic_add(capture, ENTRY(now_ns, 0, EV_COVERAGE_GAP, ARGS(ZONE_USER, 9, now_ns), TEXT(name)));
+		synthetic_add(capture, ENTRY(now_ns, tid, EV_AFTER_MALLOC, ARGS(1 << 30, lock), .stack = stack));
+		synthetic_add(capture, ENTRY(now_ns, tid, EV_CPU_SAMPLE, ARGS(1000), .stack = stack));
+		synthetic_add(capture, ENTRY(now_ns, tid, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING), .stack = stack));
+		synthetic_add(capture, ENTRY(now_ns, tid, EV_LOCK_WAIT_BEGIN, ARGS(lock, LOCK_MUTEX), .stack = stack));
+		now_ns += NS_PER_SEC;
+		synthetic_add(capture, ENTRY(now_ns, tid, EV_SWITCH_IN, ARGS(0)));
+		synthetic_add(capture, ENTRY(now_ns, tid, EV_LOCK_WAIT_END, ARGS(lock)));
+	}
+	tracectl_ok("export", "html", synthetic_finish(capture), "-o", "page.html");
+
+	json_t *seen = page_probe("page.html", "");
+	const char *text = json_text_at(seen, "text");
+
+	assert_contains(text, "80 busiest of 301 threads");
+	assert_contains(text, "narrow frames are counted in their callers");
+	assert_contains(text, " of 1,500.");
+	assert_string_equal(json_text_at(seen, "flames.locks.root"), "all: 1500 s");
+}
+
+LIVE_MAIN(LIVE_TEST(a_lane_tells_what_blocked_it_and_what_is_missing), LIVE_TEST(a_crowded_capture_stays_under_5_mb))

@@ -1,0 +1,169 @@
+/* `make soak`: overlapping captures, snapshots and killed workers on a loaded memcached and redis-server.
+ * No request may fail, every capture must be readable, and nothing that lives throughout may grow. */
+#include <inttypes.h>
+#include <time.h>
+
+#include "tests/harness/live.h"
+
+#define SERVERS 2
+#define MAX_WORKERS 32
+
+static const char *const zone_lists[] = {
+	"sched,lockwait,syscall", "pthread,heap", "sched,lockwait,syscall,pthread,heap", "lockwait", "heap,profile",
+};
+static const char *const reports[] = {"summary", "locks", "heap", "threads", "syscalls"};
+
+struct soak {
+	struct process *daemon, *loads[SERVERS];
+	struct server *servers[SERVERS];
+	pid_t recorders[SERVERS]; /* the workers of the flight recorders, which run throughout */
+	unsigned round, whole, killed, snapshots;
+	uint64_t events;
+};
+
+struct usage {
+	uint64_t memory_kib, descriptors, threads;
+};
+
+static struct usage usage_of(pid_t pid)
+{
+	const struct process *counts =
+		shell_ok("cd /proc/%d; sed -n 's/^\\(RssAnon\\|Threads\\):\\s*\\([0-9]*\\).*/\\1=\\2/p' "
+			 "status; echo descriptors=$(ls fd | wc -l)",
+			 pid);
+
+	return (struct usage){truth(counts, "RssAnon"), truth(counts, "descriptors"), truth(counts, "Threads")};
+}
+
+/* Returns its worker: the child that the daemon did not have before. */
+static pid_t start(struct soak *soak, const char *name, unsigned server, const char *const *settings)
+{
+	pid_t before[MAX_WORKERS], after[MAX_WORKERS];
+	size_t old_count = children_of(soak->daemon->pid, before, MAX_WORKERS);
+
+	attach(name, settings, soak->servers[server]->process->pid);
+	size_t count = children_of(soak->daemon->pid, after, MAX_WORKERS);
+
+	check(count < MAX_WORKERS && old_count < MAX_WORKERS, "workers pile up");
+	while (count-- > 0)
+		if (!memmem(before, old_count * sizeof(pid_t), &after[count], sizeof(pid_t)))
+			return after[count];
+	live_fail("%s has no worker", name);
+}
+
+static void read_and_remove(struct soak *soak, const char *name, bool is_complete)
+{
+	json_t *info = tracectl_json("info", name);
+
+	check(json_is_true(json_at(info, "complete")) == is_complete, "%s", tracectl_ok("info", name)->out);
+	check(!is_complete || json_int_at(info, "events") > 0, "%s is empty", name);
+	soak->events += json_int_at(info, "events");
+	if (is_complete && strstr(name, "snapshot"))
+		tracectl_ok("report", reports[soak->round % ARRAY_SIZE(reports)], name);
+	else if (is_complete)
+		tracectl_ok("report", "summary", name);
+	run_ok(ARGV("rm", "-r", name));
+}
+
+static void play_round(struct soak *soak)
+{
+	const char *names[3], *snapshot = fmt("snapshot-%u", soak->round);
+	unsigned victim = soak->round % ARRAY_SIZE(names);
+	pid_t workers[ARRAY_SIZE(names)];
+
+	for (unsigned i = 0; i < ARRAY_SIZE(names); i++) {
+		const char *zones = zone_lists[random() % ARRAY_SIZE(zone_lists)];
+
+		names[i] = fmt("capture-%u-%u", soak->round, i);
+		workers[i] = start(
+			soak, names[i], (soak->round + i) % SERVERS,
+			ARGV("--zones", zones, "--slice-size", "256K", "--max-overhead", random() % 4 ? "none" : "5%"));
+	}
+	pass_time(random() % 1500);
+	kill(workers[victim], SIGKILL);
+	tracectl_ok("snapshot", fmt("ring%u", soak->round % SERVERS), "-o", snapshot);
+	for (unsigned i = 0; i < ARRAY_SIZE(names); i++)
+		if (i != victim)
+			tracectl_ok("stop", names[i]);
+	wait_gone(workers[victim]);
+	for (unsigned i = 0; i < ARRAY_SIZE(names); i++)
+		read_and_remove(soak, names[i], i != victim);
+	read_and_remove(soak, snapshot, true);
+	soak->whole += ARRAY_SIZE(names) - 1;
+	soak->killed++;
+	soak->snapshots++;
+	soak->round++;
+}
+
+static void play_for(struct soak *soak, uint64_t duration_ns)
+{
+	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + duration_ns;
+	pid_t workers[MAX_WORKERS];
+
+	while (clock_ns(CLOCK_MONOTONIC) < end_ns) {
+		play_round(soak);
+		for (unsigned i = 0; i < SERVERS; i++)
+			check(process_is_running(soak->loads[i]), "a request failed: %s", soak->loads[i]->err);
+	}
+	WAIT_UNTIL(children_of(soak->daemon->pid, workers, MAX_WORKERS) == SERVERS);
+}
+
+/* The servers' connections come and go, and a flight recorder holds more or less as the load varies. */
+static void play_without_growth(struct soak *soak, uint64_t duration_ns)
+{
+	struct {
+		const char *name;
+		pid_t pid;
+		uint64_t slack_kib, slack_descriptors;
+		struct usage before;
+	} watched[] = {
+		{"tracerd", soak->daemon->pid, 256},
+		{"memcached", soak->servers[0]->process->pid, 1024, 2},
+		{"redis-server", soak->servers[1]->process->pid, 1024, 2},
+		{"memcached's flight recorder", soak->recorders[0], 16384},
+		{"redis-server's flight recorder", soak->recorders[1], 16384},
+	};
+	bool grew = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(watched); i++)
+		watched[i].before = usage_of(watched[i].pid);
+	play_for(soak, duration_ns);
+	for (size_t i = 0; i < ARRAY_SIZE(watched); i++) {
+		struct usage before = watched[i].before, after = usage_of(watched[i].pid);
+
+		print_message("%-31s %6" PRIu64 " to %6" PRIu64 " KiB, %3" PRIu64 " to %3" PRIu64
+			      " descriptors, %2" PRIu64 " to %2" PRIu64 " threads\n",
+			      watched[i].name, before.memory_kib, after.memory_kib, before.descriptors,
+			      after.descriptors, before.threads, after.threads);
+		grew |= after.memory_kib > before.memory_kib + watched[i].slack_kib ||
+			after.descriptors > before.descriptors + watched[i].slack_descriptors ||
+			after.threads > before.threads;
+	}
+	check(!grew, "a process has grown");
+}
+
+static void servers_and_daemon_last(void **state __attribute__((unused)))
+{
+	uint64_t duration_ns = strtoul(getenv("SOAK_SECONDS") ?: "600", NULL, 10) * NS_PER_SEC, requests = 0;
+	struct soak soak = {.daemon = daemon_start(), .servers = {memcached_start(NULL), redis_start(NULL)}};
+
+	for (unsigned i = 0; i < SERVERS; i++) {
+		soak.loads[i] = spawn(ARGV(WORKLOAD("key_load"), i ? "redis" : "memcached", soak.servers[i]->socket));
+		soak.recorders[i] =
+			start(&soak, fmt("ring%u", i), i, ARGV("--ring", "2s", "--zones", "sched,lockwait,syscall"));
+	}
+	play_for(&soak, duration_ns / 5);
+	play_without_growth(&soak, duration_ns - duration_ns / 5);
+	tracectl_ok("stop", "--all");
+	for (unsigned i = 0; i < SERVERS; i++) {
+		requests += truth(process_wait_ok(soak.loads[i]), "requests");
+		assert_int_equal(server_stop(soak.servers[i]), 0);
+	}
+	assert_int_equal(process_end(soak.daemon, SIGTERM), 0);
+	print_message("%" PRIu64
+		      " requests, none failed; read %u whole captures, %u of killed workers and %u snapshots: "
+		      "%" PRIu64 " events\n",
+		      requests, soak.whole, soak.killed, soak.snapshots, soak.events);
+}
+
+LIVE_MAIN(LIVE_TEST(servers_and_daemon_last))
