@@ -1,6 +1,6 @@
 #include "daemon/doctor/kernel_trials.h"
 
-#include "daemon/worker/budget/trial.h"
+#include "daemon/worker/budget/calibration.h"
 #include "daemon/worker/load/features.h"
 #include "proto/events.h"
 
@@ -59,7 +59,7 @@ static void try_multi_links(struct kernel *kernel, link_list *links, struct find
 	if (r == 0 && lacks_program(kernel, PROGRAM_IDLE_SITE, true, finding))
 		return;
 	if (r == 0)
-		r = trial_trap_costs(kernel, true, links);
+		r = calibration_trap_costs(kernel, true, links);
 	errno = -r;
 	if (r < 0)
 		SAY(finding, VERDICT_LIMITED,
@@ -70,7 +70,7 @@ static void try_perf_links(struct kernel *kernel, link_list *links, struct findi
 {
 	if (lacks_program(kernel, PROGRAM_IDLE_SITE, false, finding))
 		return;
-	errno = -trial_trap_costs(kernel, false, links);
+	errno = -calibration_trap_costs(kernel, false, links);
 	if (errno)
 		SAY(finding, VERDICT_LIMITED,
 		    "cannot attach a uprobe: %m. It needs CONFIG_UPROBE_EVENTS, /sys, and CAP_SYS_ADMIN");
@@ -80,7 +80,7 @@ static void try_return_probes(struct kernel *kernel, link_list *links, struct fi
 {
 	if (lacks_program(kernel, PROGRAM_CALL_RETURN, kernel_has_multi(kernel), finding))
 		return;
-	errno = -trial_return_under_seccomp(kernel, links);
+	errno = -calibration_return_under_seccomp(kernel, links);
 	if (errno == ECANCELED)
 		SAY(finding, VERDICT_LIMITED,
 		    "a return probe kills a process with a seccomp filter, so --return-probes on has no effect. Linux "

@@ -8,8 +8,8 @@
 #include <sys/utsname.h>
 #include <time.h>
 
+#include "daemon/worker/budget/calibration.h"
 #include "daemon/worker/budget/governor.h"
-#include "daemon/worker/budget/trial.h"
 #include "daemon/worker/clock.h"
 #include "daemon/worker/identity.h"
 #include "daemon/worker/stream/stream.h"
@@ -17,15 +17,15 @@
 struct capture {
 	const struct settings *settings;
 	struct trace_info info;
-	struct news news;
+	struct notifier notifier;
 	struct inbox inbox;
 	struct kernel *kernel;
 	struct rings rings;
 	struct files *files;
 	struct prober *prober;
 	struct drain *drain;
-	struct zones zones;
-	struct sink *sink;
+	struct zone_switcher zones;
+	struct spooler *spooler;
 	struct stream *stream;
 	struct governor *governor;
 	uint64_t began_ns;
@@ -34,7 +34,7 @@ struct capture {
 
 static void prepare_process(void)
 {
-	/* Chunks and frames come and go all the time, and are not to be faulted in anew each time. */
+	/* Chunks and compressed frames come and go all the time, and are not to be faulted in anew each time. */
 	mallopt(M_MMAP_THRESHOLD, 2 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
 }
@@ -86,13 +86,13 @@ static int load(struct capture *capture, const struct capture_config *config, st
 	    (r = set_scope(capture->kernel, config, error)) < 0 ||
 	    (r = rings_open(&capture->rings, capture->kernel, error)) < 0)
 		return r;
-	trial_record_costs(capture->kernel);
+	calibration_record_costs(capture->kernel);
 	capture->files = files_new();
 	r = prober_new(&(struct prober_config){capture->kernel, capture->files, &capture->inbox, config->settings,
 					       config->scope == SCOPE_SYSTEM},
 		       &capture->prober);
 	r = r ?: drain_start(&capture->rings, capture->kernel, &capture->inbox, capture->prober, &capture->drain);
-	capture->zones = (struct zones){capture->kernel, capture->prober, &capture->inbox, &capture->news};
+	capture->zones = (struct zone_switcher){capture->kernel, capture->prober, &capture->inbox, &capture->notifier};
 	return thread_failure(r, error);
 }
 
@@ -103,7 +103,7 @@ static int check_zones(struct capture *capture, struct error *error)
 	struct error why;
 
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
-		if ((asked & ZONE_BIT(zone)) && !zones_has_failed(&capture->zones, zone, &why))
+		if ((asked & ZONE_BIT(zone)) && !zone_switcher_has_failed(&capture->zones, zone, &why))
 			return 0;
 	return asked ? error_set(error, EOPNOTSUPP, "%s", why.text) : 0;
 }
@@ -151,17 +151,17 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 
 	describe(capture, config);
 	origin_ns = capture->info.boottime_ns;
-	zones_apply(&capture->zones, config->settings, &(setting_list){}, origin_ns - 2);
+	zone_switcher_apply(&capture->zones, config->settings, &(setting_list){}, origin_ns - 2);
 	prober_begin(capture->prober, origin_ns);
 	r = governor_start(&capture->zones, config->pidfds, ends_with_target ? config->pidfd_count : 0,
 			   &capture->governor);
 	if (r < 0)
 		return thread_failure(r, error);
-	if ((r = sink_open(config, &capture->info, &capture->news, &capture->sink, error)) < 0)
+	if ((r = spooler_open(config, &capture->info, &capture->notifier, &capture->spooler, error)) < 0)
 		return r;
 	drain_release(capture->drain);
 	r = stream_start(&(struct translator_config){config->settings, &capture->info, origin_ns, capture->files,
-						     &capture->inbox, capture->sink, &capture->news},
+						     &capture->inbox, capture->spooler, &capture->notifier},
 			 capture->drain, &capture->stream);
 	if (r == 0 && config->settings->max_overhead_ppm && config->scope != SCOPE_COMMAND)
 		governor_await_verdict(capture->governor);
@@ -175,10 +175,10 @@ int capture_start(const struct capture_config *config, struct capture **result, 
 
 	prepare_process();
 	capture->settings = config->settings;
-	capture->news.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	r = thread_failure(capture->news.fd < 0 ? -errno : 0, error);
+	capture->notifier.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	r = thread_failure(capture->notifier.fd < 0 ? -errno : 0, error);
 	r = r ?: load(capture, config, error);
-	r = r ?: zones_prepare(&capture->zones, config->settings, &(setting_list){}, error);
+	r = r ?: zone_switcher_prepare(&capture->zones, config->settings, &(setting_list){}, error);
 	r = r ?: check_zones(capture, error);
 	r = r ?: adopt_targets(capture, config, error);
 	r = r ?: begin(capture, config, error);
@@ -194,28 +194,28 @@ uint64_t capture_began_ns(const struct capture *capture)
 	return capture->began_ns;
 }
 
-int capture_news_fd(const struct capture *capture)
+int capture_notify_fd(const struct capture *capture)
 {
-	return capture->news.fd;
+	return capture->notifier.fd;
 }
 
-unsigned capture_news(struct capture *capture)
+unsigned capture_take_notifications(struct capture *capture)
 {
 	eventfd_t count;
 
-	eventfd_read(capture->news.fd, &count);
-	return atomic_exchange(&capture->news.bits, 0);
+	eventfd_read(capture->notifier.fd, &count);
+	return atomic_exchange(&capture->notifier.bits, 0);
 }
 
 void capture_status(struct capture *capture, struct capture_status *status)
 {
 	struct cost cost = governor_cost(capture->governor);
 
-	sink_progress(capture->sink, &status->progress);
+	spooler_progress(capture->spooler, &status->progress);
 	status->progress.cost_ppm = cost.total_ppm;
 	status->others_cost_ppm = cost.others_ppm;
 	stream_counts(capture->stream, &status->processes, &status->threads);
-	zones_status(&capture->zones, status->zones);
+	zone_switcher_status(&capture->zones, status->zones);
 }
 
 int capture_hold(struct capture *capture, int pidfd, enum hold_point point)
@@ -231,10 +231,10 @@ void capture_set_shared_cost(struct capture *capture, uint32_t cost_ppm)
 int capture_set(struct capture *capture, const struct settings *settings, const setting_list *changes,
 		struct error *error)
 {
-	int r = zones_prepare(&capture->zones, settings, changes, error);
+	int r = zone_switcher_prepare(&capture->zones, settings, changes, error);
 
 	if (r == 0)
-		zones_apply(&capture->zones, settings, changes, 0);
+		zone_switcher_apply(&capture->zones, settings, changes, 0);
 	return r;
 }
 
@@ -258,7 +258,7 @@ void capture_mark(struct capture *capture, const char *text, bool baseline)
 int capture_snapshot(struct capture *capture, int dir_fd, const char *name, struct error *error)
 {
 	stream_sync(capture->stream, RECORD_CUT);
-	return sink_snapshot(capture->sink, dir_fd, name, governor_cost(capture->governor).total_ppm, error);
+	return spooler_snapshot(capture->spooler, dir_fd, name, governor_cost(capture->governor).total_ppm, error);
 }
 
 void capture_settle(struct capture *capture)
@@ -272,18 +272,18 @@ int capture_stop(struct capture *capture, const char *reason, struct error *erro
 	struct trace_progress ending;
 
 	if (!TAKE(capture->stopped, true)) {
-		zones_stop(&capture->zones);
+		zone_switcher_stop(&capture->zones);
 		uint64_t end_ns = kernel_now_ns();
 
-		news_end(&capture->news, 0, "%s", reason);
+		notifier_end(&capture->notifier, 0, "%s", reason);
 		governor_stop(capture->governor);
 		drain_flush(capture->drain);
 		prober_stop(capture->prober);
-		zones_tick(&capture->zones);
+		zone_switcher_tick(&capture->zones);
 		stream_stop(capture->stream, end_ns);
-		sink_close(capture->sink, governor_cost(capture->governor).total_ppm);
+		spooler_close(capture->spooler, governor_cost(capture->governor).total_ppm);
 	}
-	int r = news_ending(&capture->news, &ending);
+	int r = notifier_ending(&capture->notifier, &ending);
 
 	if (r < 0)
 		return error_set(error, r, "%s", ending.end_reason);
@@ -296,10 +296,10 @@ void capture_free(struct capture *capture)
 	if (capture->stream)
 		capture_stop(capture, "stopped", NULL);
 	if (capture->prober)
-		zones_stop(&capture->zones);
+		zone_switcher_stop(&capture->zones);
 	governor_free(capture->governor);
 	stream_free(capture->stream);
-	sink_free(capture->sink);
+	spooler_free(capture->spooler);
 	drain_free(capture->drain);
 	prober_free(capture->prober);
 	rings_close(&capture->rings);
@@ -307,6 +307,6 @@ void capture_free(struct capture *capture)
 	links_wait();
 	files_free(capture->files);
 	vec_free(&capture->inbox.records);
-	closep(&capture->news.fd);
+	closep(&capture->notifier.fd);
 	free(capture);
 }

@@ -46,10 +46,11 @@ struct capture_status {
 	struct zone_status zones[ZONE_COUNT];
 };
 
-enum capture_news {
-	CAPTURE_NEWS_ENDED = 1 << 0, /* the target is gone, a limit was reached or a write failed: call capture_stop */
-	CAPTURE_NEWS_ZONES = 1 << 1, /* a zone has changed its state */
-	CAPTURE_NEWS_TRIGGER =
+enum capture_notification {
+	CAPTURE_NOTIFY_ENDED =
+		1 << 0, /* the target is gone, a limit was reached or a write failed: call capture_stop */
+	CAPTURE_NOTIFY_ZONES = 1 << 1, /* a zone has changed its state */
+	CAPTURE_NOTIFY_TRIGGER =
 		1 << 2, /* a --dump-on condition has fired and --after has passed: call capture_snapshot */
 };
 
@@ -60,9 +61,9 @@ int capture_start(const struct capture_config *config, struct capture **result, 
 
 /* The CLOCK_BOOTTIME of the capture's time 0. */
 uint64_t capture_began_ns(const struct capture *capture);
-/* Becomes readable when there is news. capture_news returns the bits and clears them. */
-int capture_news_fd(const struct capture *capture);
-unsigned capture_news(struct capture *capture);
+/* Becomes readable when a notification is pending. capture_take_notifications returns the bits and clears them. */
+int capture_notify_fd(const struct capture *capture);
+unsigned capture_take_notifications(struct capture *capture);
 void capture_status(struct capture *capture, struct capture_status *status);
 
 enum hold_point {
@@ -89,7 +90,7 @@ void capture_mark(struct capture *capture, const char *text, bool baseline);
 /* With --ring: writes the history in memory, up to now, as a capture of that name in an empty directory. */
 int capture_snapshot(struct capture *capture, int dir_fd, const char *name, struct error *error);
 
-/* Before the end: returns when a condition that has been met by now is in the news, whatever --after says. */
+/* Before the end: returns when a condition that has been met by now has been notified, whatever --after says. */
 void capture_settle(struct capture *capture);
 
 /* Returns once the capture is complete on disk, or with the fault that ended it. `reason` is recorded unless the

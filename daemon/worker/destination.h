@@ -23,7 +23,7 @@ struct snapshot_series {
 	uint32_t count;
 };
 
-/* Saves the ring as RECORDER-TIMESTAMP: in a new subdirectory of that name, or with `directly` in the destination
+/* Saves the history as RECORDER-TIMESTAMP: in a new subdirectory of that name, or with `directly` in the destination
  * itself. The caller frees *snapshot with message_free. */
 int snapshot_take(struct capture *capture, const char *recorder, struct snapshot_series *series,
 		  const struct destination *destination, bool directly, Control__Capture **snapshot,

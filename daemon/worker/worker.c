@@ -68,7 +68,7 @@ static Control__State state_of(const struct worker *worker, const struct trace_p
 }
 
 /* `snapshot` and `trouble` may be NULL. */
-static void send_status(struct worker *worker, bool news, Control__Capture *snapshot, const char *trouble)
+static void send_status(struct worker *worker, bool unasked, Control__Capture *snapshot, const char *trouble)
 {
 	Control__Reply reply = CONTROL__REPLY__INIT;
 	Control__Capture capture = CONTROL__CAPTURE__INIT, *captures = &capture;
@@ -102,7 +102,7 @@ static void send_status(struct worker *worker, bool news, Control__Capture *snap
 		if (zones[i].state != ZONE_OFF)
 			zone_pointers[capture.n_zones++] = &zones[i];
 	}
-	reply.more = news;
+	reply.more = unasked;
 	reply.message = (char *)(trouble && !worker->failed ? trouble : "");
 	reply.captures = &captures;
 	reply.n_captures = 1;
@@ -236,8 +236,8 @@ static int change_settings(struct worker *worker, const Control__Request *reques
 	return result;
 }
 
-static int save_ring(struct worker *worker, const struct destination *destination, bool directly,
-		     Control__Capture **snapshot, struct error *error)
+static int save_history(struct worker *worker, const struct destination *destination, bool directly,
+			Control__Capture **snapshot, struct error *error)
 {
 	int result;
 
@@ -248,11 +248,11 @@ static int save_ring(struct worker *worker, const struct destination *destinatio
 	return result;
 }
 
-static void save_ring_unasked(struct worker *worker, bool directly)
+static void save_history_unasked(struct worker *worker, bool directly)
 {
 	_message_ Control__Capture *snapshot = NULL;
 	struct error error;
-	int result = save_ring(worker, &worker->home, directly, &snapshot, &error);
+	int result = save_history(worker, &worker->home, directly, &snapshot, &error);
 
 	send_status(worker, true, snapshot, result < 0 ? error.text : NULL);
 }
@@ -293,7 +293,7 @@ static void serve_request(struct worker *worker)
 	case CONTROL__VERB__VERB_SNAPSHOT:
 		given = (struct destination){fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_OUTPUT), request->path,
 					     request->orders};
-		result = save_ring(worker, given.fd >= 0 ? &given : &worker->home, given.fd >= 0, &snapshot, &error);
+		result = save_history(worker, given.fd >= 0 ? &given : &worker->home, given.fd >= 0, &snapshot, &error);
 		break;
 	default:
 		result = error_set(&error, EBADMSG, "a worker has no verb %d", request->verb);
@@ -304,15 +304,15 @@ static void serve_request(struct worker *worker)
 		send_status(worker, false, snapshot, NULL);
 }
 
-static void take_news(struct worker *worker)
+static void handle_notifications(struct worker *worker)
 {
-	unsigned news = capture_news(worker->capture);
+	unsigned pending = capture_take_notifications(worker->capture);
 
-	if (news & CAPTURE_NEWS_TRIGGER)
-		save_ring_unasked(worker, false);
-	if (news & CAPTURE_NEWS_ZONES)
+	if (pending & CAPTURE_NOTIFY_TRIGGER)
+		save_history_unasked(worker, false);
+	if (pending & CAPTURE_NOTIFY_ZONES)
 		send_status(worker, true, NULL, NULL);
-	if (news & CAPTURE_NEWS_ENDED)
+	if (pending & CAPTURE_NOTIFY_ENDED)
 		stop_soon(worker, "ended");
 }
 
@@ -340,7 +340,7 @@ static void run(struct worker *worker, int signal_fd)
 	};
 	struct pollfd fds[] = {
 		[DAEMON] = {WORKER_FD, POLLIN},
-		[CAPTURE] = {capture_news_fd(worker->capture), POLLIN},
+		[CAPTURE] = {capture_notify_fd(worker->capture), POLLIN},
 		[SIGNALS] = {signal_fd, POLLIN},
 	};
 	uint64_t end_ns = worker->settings.for_ns ? worker->began_ns + worker->settings.for_ns : UINT64_MAX;
@@ -364,7 +364,7 @@ static void run(struct worker *worker, int signal_fd)
 		if (poll(fds, ARRAY_SIZE(fds), (int)((MIN(end_ns, status_ns) - now_ns - 1) / NS_PER_MS + 1)) <= 0)
 			continue;
 		if (fds[CAPTURE].revents)
-			take_news(worker);
+			handle_notifications(worker);
 		if (fds[DAEMON].revents)
 			serve_request(worker);
 		if (fds[SIGNALS].revents)
@@ -378,11 +378,11 @@ static void finish(struct worker *worker)
 
 	hold_server_stop(&worker->holds);
 	capture_settle(worker->capture);
-	take_news(worker);
+	handle_notifications(worker);
 	/* `record --ring` without a condition would otherwise leave nothing. */
 	if (worker->settings.ring_ns && worker->start->tied && !worker->settings.dump_on.count &&
 	    !worker->snapshots.count)
-		save_ring_unasked(worker, true);
+		save_history_unasked(worker, true);
 	worker->ended_ns = clock_ns(CLOCK_BOOTTIME);
 	worker->failed = capture_stop(worker->capture, worker->stop_reason, &error) < 0;
 	send_status(worker, true, NULL, worker->failed ? error.text : NULL);

@@ -18,7 +18,7 @@
 #define LAST_CALL_TICKS 4
 
 struct governor {
-	struct zones *zones;
+	struct zone_switcher *zones;
 	VEC(int) pidfds;
 	pthread_t thread;
 	atomic_uint shared_ppm;
@@ -34,7 +34,7 @@ struct governor {
 };
 
 /* `others_ns` is still a count of syscalls, whose cost is calibrated anew each time that the zone is attached. */
-static struct usage measure(const struct zones *zones)
+static struct usage measure(const struct zone_switcher *zones)
 {
 	bool lags;
 	struct usage usage = {kernel_now_ns(), prober_cpu_ns(zones->prober, &lags)};
@@ -80,8 +80,8 @@ static void check_cost(struct governor *governor)
 	struct cost recent = cost_of_last(governor, VERDICT_WINDOW), shown = cost_of_last(governor, SHOWN_WINDOW);
 	bool judges = governor->ticks - governor->changed_tick >= SHORTEST_WINDOW;
 
-	if (judges && (zones_enforce(governor->zones, &recent, governor->shared_ppm) ||
-		       zones_enforce(governor->zones, &shown, governor->shared_ppm))) {
+	if (judges && (zone_switcher_enforce(governor->zones, &recent, governor->shared_ppm) ||
+		       zone_switcher_enforce(governor->zones, &shown, governor->shared_ppm))) {
 		governor->changed_tick = governor->ticks;
 		governor->samples[governor->ticks % ARRAY_SIZE(governor->samples)] = measure(governor->zones);
 	}
@@ -108,7 +108,7 @@ static void check_end(struct governor *governor)
 
 	governor->counted_ticks = control->counting && control->calls_left <= 0 ? governor->counted_ticks + 1 : 0;
 	if (governor->counted_ticks == LAST_CALL_TICKS)
-		news_end(governor->zones->news, 0, "it has the calls that --count asked for");
+		notifier_end(governor->zones->notifier, 0, "it has the calls that --count asked for");
 	if (!governor->target_gone && target_is_gone(governor)) {
 		governor->target_gone = true;
 		inbox_add(governor->zones->inbox, (struct record){.type = RECORD_TARGET_GONE}, NULL, NULL);
@@ -137,15 +137,15 @@ static void *run(void *context)
 	pthread_setname_np(pthread_self(), "tracerd-govern");
 	while (await_tick(governor)) {
 		check_cost(governor);
-		zones_tick(governor->zones);
+		zone_switcher_tick(governor->zones);
 		check_end(governor);
 	}
-	zones_tick(governor->zones);
+	zone_switcher_tick(governor->zones);
 	governor->cost = cost_between(governor, governor->first, measure(governor->zones));
 	return NULL;
 }
 
-int governor_start(struct zones *zones, const int *pidfds, size_t pidfd_count, struct governor **result)
+int governor_start(struct zone_switcher *zones, const int *pidfds, size_t pidfd_count, struct governor **result)
 {
 	struct governor *governor = xcalloc(1, sizeof(*governor));
 	int r = 0;

@@ -1,12 +1,12 @@
 /* The thread that watches a running capture: its cost against the limit, --count, and whether the target is gone. */
 #pragma once
 
-#include "daemon/worker/zones.h"
+#include "daemon/worker/zone_switcher.h"
 
 struct governor;
 
 /* With `pidfds`, which it duplicates, the capture ends when they and all their children have. */
-int governor_start(struct zones *zones, const int *pidfds, size_t pidfd_count, struct governor **result);
+int governor_start(struct zone_switcher *zones, const int *pidfds, size_t pidfd_count, struct governor **result);
 /* Returns when the cost has been held against the limit for the first time. */
 void governor_await_verdict(struct governor *governor);
 void governor_set_shared_cost(struct governor *governor, uint32_t cost_ppm);

@@ -26,7 +26,7 @@ struct drain {
 	pthread_mutex_t lock;
 	pthread_cond_t queued;
 	struct batch queue;
-	bool has_news, is_behind;
+	bool has_batch, is_behind;
 	uint64_t passes;
 };
 
@@ -146,7 +146,7 @@ static void pass(struct drain *drain, bool last)
 
 	pthread_mutex_lock(&drain->lock);
 	drain->queue.whole_ns = last ? UINT64_MAX : released ? whole_until(rings, now_ns) : 0;
-	drain->has_news = true;
+	drain->has_batch = true;
 	drain->passes++;
 	pthread_cond_broadcast(&drain->queued);
 	pthread_mutex_unlock(&drain->lock);
@@ -203,11 +203,11 @@ void drain_release(struct drain *drain)
 struct batch drain_next(struct drain *drain)
 {
 	pthread_mutex_lock(&drain->lock);
-	while (!drain->has_news)
+	while (!drain->has_batch)
 		pthread_cond_wait(&drain->queued, &drain->lock);
 	struct batch batch = TAKE(drain->queue, (struct batch){});
 
-	drain->has_news = false;
+	drain->has_batch = false;
 	if (TAKE(drain->is_behind, false))
 		eventfd_write(drain->wake_fd, 1);
 	pthread_mutex_unlock(&drain->lock);

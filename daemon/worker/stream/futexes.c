@@ -17,9 +17,9 @@ static const struct lock_library *library_of(struct futexes *futexes, const stru
 	return library;
 }
 
-static const struct world_image *waiting_image(const struct world_process *process, const struct record *record)
+static const struct traced_image *waiting_image(const struct traced_process *process, const struct record *record)
 {
-	const struct world_image *first = process->images.items;
+	const struct traced_image *first = process->images.items;
 
 	/* A 32-bit program makes its syscalls in the vDSO, and its stacks end there. */
 	if (process->images.count && first->file->elf && !elf_file_layout(first->file->elf)->is_64bit)
@@ -27,7 +27,7 @@ static const struct world_image *waiting_image(const struct world_process *proce
 	return record->frames ? images_find(process, record_frames(record)[0]) : NULL;
 }
 
-static struct wait_frames frames_in(const struct world_image *image, const struct record *record)
+static struct wait_frames frames_in(const struct traced_image *image, const struct record *record)
 {
 	struct wait_frames frames = {.has_caller = record->frames > 1};
 
@@ -41,11 +41,11 @@ static struct wait_frames frames_in(const struct world_image *image, const struc
 	return frames;
 }
 
-struct lock_identity futexes_identify(struct futexes *futexes, const struct world_process *process,
+struct lock_identity futexes_identify(struct futexes *futexes, const struct traced_process *process,
 				      const struct record *record, char **warning)
 {
 	const struct futex_wait *wait = &record_args(record)->futex;
-	const struct world_image *image = waiting_image(process, record);
+	const struct traced_image *image = waiting_image(process, record);
 
 	if (!image)
 		return lock_identify(&(struct lock_library){}, &(struct wait_frames){}, wait);

@@ -1,7 +1,7 @@
 /* Finds the library that a thread waits in, and asks daemon/worker/libc what the futex is. */
 #pragma once
 
-#include "daemon/worker/stream/world.h"
+#include "daemon/worker/stream/tracees.h"
 
 /* All zeros is an empty one. */
 struct futexes {
@@ -10,6 +10,6 @@ struct futexes {
 
 /* `record` has a struct futex_wait and the waiter's innermost frames. At the first wait in a library whose locks are
  * not fully known, `warning` is set to a text that the caller frees. */
-struct lock_identity futexes_identify(struct futexes *futexes, const struct world_process *process,
+struct lock_identity futexes_identify(struct futexes *futexes, const struct traced_process *process,
 				      const struct record *record, char **warning);
 void futexes_free(struct futexes *futexes);

@@ -1,7 +1,7 @@
 #include "daemon/worker/stream/history.h"
 
 /* How many frames from `first` make a finished slice; 0 if it is not finished. */
-static size_t slice_length(const frame_list *frames, size_t first)
+static size_t slice_length(const compressed_frame_list *frames, size_t first)
 {
 	for (size_t i = first; i < frames->count; i++)
 		if (frames->items[i].frame.ends_slice)
@@ -11,7 +11,7 @@ static size_t slice_length(const frame_list *frames, size_t first)
 
 static void drop_old(struct history *history, uint64_t now_ns)
 {
-	frame_list *frames = &history->frames;
+	compressed_frame_list *frames = &history->frames;
 
 	for (size_t length; (length = slice_length(frames, 0)) && slice_length(frames, length);) {
 		if (frames->items[length - 1].to_ns + history->span_ns > now_ns && history->bytes <= HISTORY_MAX_BYTES)
@@ -24,7 +24,7 @@ static void drop_old(struct history *history, uint64_t now_ns)
 	}
 }
 
-void history_add(struct history *history, struct timed_frame frame)
+void history_add(struct history *history, struct compressed_frame frame)
 {
 	pthread_mutex_lock(&history->lock);
 	vec_push(&history->frames, frame);
@@ -44,7 +44,7 @@ int history_save(struct history *history, struct writer *writer, struct trace_pr
 	for (size_t length; (length = slice_length(&history->frames, count));)
 		count += length;
 	for (size_t i = 0; i < count && r == 0; i++) {
-		struct timed_frame frame = history->frames.items[i];
+		struct compressed_frame frame = history->frames.items[i];
 
 		pthread_mutex_unlock(&history->lock);
 		r = writer_append(writer, &frame.frame, error);

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "daemon/worker/stream/record.h"
+#include "daemon/worker/stream/record_list.h"
 
 /* All zeros is an empty one. Any thread may use it. */
 struct inbox {

@@ -1,7 +1,7 @@
 /* Puts records into time order. Those with the same time keep the order in which they were added. */
 #pragma once
 
-#include "daemon/worker/stream/record.h"
+#include "daemon/worker/stream/record_list.h"
 
 /* Records of one list that are in order already. */
 struct run {

@@ -37,8 +37,8 @@ static void translate_until(struct stream *stream, struct merge *merge, uint64_t
 		if ((record->type == RECORD_CUT || record->type == RECORD_SETTLE) && record->args)
 			acknowledge(stream, record);
 	}
-	stream->processes = stream->translator.world.processes.count;
-	stream->threads = stream->translator.world.threads.count;
+	stream->processes = stream->translator.tracees.processes.count;
+	stream->threads = stream->translator.tracees.threads.count;
 }
 
 /* What was there before the capture began needs no patience, and the answer to `start` says how much it is. */

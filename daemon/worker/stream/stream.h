@@ -12,7 +12,7 @@ int stream_start(const struct translator_config *config, struct drain *drain, st
  */
 void stream_sync(struct stream *stream, enum record_type type);
 void stream_counts(const struct stream *stream, uint32_t *processes, uint32_t *threads);
-/* The capture covers the time up to now. Stops the drain, and returns when the sink has the last frame. */
+/* The capture covers the time up to now. Stops the drain, and returns when the spooler has the last frame. */
 void stream_stop(struct stream *stream, uint64_t end_ns);
 /* After stream_stop. */
 void stream_free(struct stream *stream);

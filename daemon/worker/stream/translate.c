@@ -3,30 +3,30 @@
 #include "daemon/worker/symbols/images.h"
 #include "proto/events.h"
 
-#define CHORES_PERIOD_NS (15 * NS_PER_MS)
+#define TICK_PERIOD_NS (15 * NS_PER_MS)
 #define STATE_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL))
 
 void translator_init(struct translator *translator, const struct translator_config *config)
 {
 	*translator = (struct translator){.origin_ns = config->origin_ns, .dictionary = dictionary_new()};
-	output_init(&translator->output, config->settings, config->info, translator->dictionary, config->sink,
-		    config->news);
-	world_init(&translator->world, &translator->output, translator->dictionary, config->files);
-	names_init(&translator->names, &translator->world);
-	translator->waits =
-		(struct waits){.names = &translator->names, .inbox = config->inbox, .standing = &translator->standing};
+	slicer_init(&translator->slicer, config->settings, config->info, translator->dictionary, config->spooler,
+		    config->notifier);
+	tracees_init(&translator->tracees, &translator->slicer, translator->dictionary, config->files);
+	names_init(&translator->names, &translator->tracees);
+	translator->waits = (struct lock_waits){
+		.names = &translator->names, .inbox = config->inbox, .preamble = &translator->preamble};
 	translator->watched = MAP_OF(struct access);
-	translator->triggers = (struct triggers){&translator->world};
+	translator->triggers = (struct triggers){&translator->tracees};
 }
 
 void translator_free(struct translator *translator)
 {
-	standing_free(&translator->standing);
+	preamble_free(&translator->preamble);
 	futexes_free(&translator->waits.futexes);
 	map_free(&translator->watched);
 	names_free(&translator->names);
-	world_free(&translator->world);
-	output_free(&translator->output);
+	tracees_free(&translator->tracees);
+	slicer_free(&translator->slicer);
 	dictionary_free(translator->dictionary);
 }
 
@@ -35,11 +35,11 @@ static uint64_t capture_time(const struct translator *translator, uint64_t kerne
 	return kernel_ns > translator->origin_ns ? kernel_ns - translator->origin_ns : 0;
 }
 
-static void place_now(struct output *output, uint32_t flags)
+static void place_now(struct slicer *slicer, uint32_t flags)
 {
-	output->time_ns = output->now_ns;
-	output->cpu = ENTRY_NO_CPU;
-	output->flags = flags;
+	slicer->time_ns = slicer->now_ns;
+	slicer->cpu = ENTRY_NO_CPU;
+	slicer->flags = flags;
 }
 
 /* What a look at a thread has shown is said once, if no zone would tell when it is over. */
@@ -50,29 +50,29 @@ static uint32_t unwatched(const struct translator *translator)
 
 static void begin_slice(struct translator *translator)
 {
-	struct output *output = &translator->output;
+	struct slicer *slicer = &translator->slicer;
 
 	translator->begun = true;
 	translator->slice_calls = 0;
 	if (names_are_too_many(&translator->names))
 		names_forget(&translator->names);
-	output_begin_slice(output);
-	place_now(output, ENTRY_RESYNC);
-	standing_resync(&translator->standing, output);
-	world_resync(&translator->world);
-	waits_resync(&translator->waits);
-	output_emit(output, (struct entry){.type = EV_SYNC_END});
-	world_forget_states(&translator->world, unwatched(translator));
+	slicer_begin_slice(slicer);
+	place_now(slicer, ENTRY_RESYNC);
+	preamble_resync(&translator->preamble, slicer);
+	tracees_resync(&translator->tracees);
+	lock_waits_resync(&translator->waits);
+	slicer_emit(slicer, (struct entry){.type = EV_SYNC_END});
+	tracees_forget_states(&translator->tracees, unwatched(translator));
 	/* A resync that fills a slice must not be all that slices hold. */
-	output->slice_full = false;
-	output->slice_bytes = 0;
+	slicer->slice_full = false;
+	slicer->slice_bytes = 0;
 }
 
 static void next_slice(struct translator *translator)
 {
-	if (!translator->output.open)
+	if (!translator->slicer.open)
 		return;
-	output_end_slice(&translator->output);
+	slicer_end_slice(&translator->slicer);
 	begin_slice(translator);
 }
 
@@ -84,23 +84,23 @@ static bool begins_call(uint32_t type)
 /* Makes the record the one in hand, in the slice where it belongs. */
 static void place(struct translator *translator, const struct record *record)
 {
-	struct output *output = &translator->output;
+	struct slicer *slicer = &translator->slicer;
 	uint64_t time_ns = capture_time(translator, record->time_ns);
 	bool counts = translator->log_frequency && begins_call(record->type);
 
 	if (!translator->begun && record->time_ns >= translator->origin_ns)
 		begin_slice(translator);
-	output->now_ns = MAX(output->now_ns, time_ns);
-	if (output->slice_full || (counts && translator->slice_calls >= translator->log_frequency))
+	slicer->now_ns = MAX(slicer->now_ns, time_ns);
+	if (slicer->slice_full || (counts && translator->slice_calls >= translator->log_frequency))
 		next_slice(translator);
 	translator->slice_calls += counts;
 	if (record->cpu == RECORD_NO_CPU) {
-		place_now(output, 0);
+		place_now(slicer, 0);
 		return;
 	}
-	output->time_ns = time_ns;
-	output->cpu = record->cpu;
-	output->flags = time_ns < output->now_ns ? ENTRY_LATE : 0;
+	slicer->time_ns = time_ns;
+	slicer->cpu = record->cpu;
+	slicer->flags = time_ns < slicer->now_ns ? ENTRY_LATE : 0;
 }
 
 static void fill_data(const struct record *record, struct entry *entry)
@@ -126,16 +126,16 @@ static void fill_data(const struct record *record, struct entry *entry)
 }
 
 /* Sets only what the encoder reads: an entry is too large to clear for each event. Returns as names_fill. */
-static bool fill(struct translator *translator, struct world_thread *thread, const struct record *record,
+static bool fill(struct translator *translator, struct traced_thread *thread, const struct record *record,
 		 struct entry *entry)
 {
-	const struct output *output = &translator->output;
+	const struct slicer *slicer = &translator->slicer;
 
-	entry->time_ns = output->time_ns;
+	entry->time_ns = slicer->time_ns;
 	entry->type = record->type;
 	entry->tid = record->tid;
-	entry->cpu = output->cpu;
-	entry->flags = output->flags | record->flags;
+	entry->cpu = slicer->cpu;
+	entry->flags = slicer->flags | record->flags;
 	entry->location = entry->stack = entry->data_count = 0;
 	entry->payload = entry->data[0] = (struct bytes){};
 	entry->arg_count = MIN(record->args, ENTRY_MAX_ARGS);
@@ -149,11 +149,11 @@ static bool fill(struct translator *translator, struct world_thread *thread, con
 		return true;
 	bool own = thread && thread->process->pid == record->pid;
 
-	return names_fill(&translator->names, own ? thread->process : world_process(&translator->world, record->pid),
-			  record, entry);
+	return names_fill(&translator->names,
+			  own ? thread->process : tracees_process(&translator->tracees, record->pid), record, entry);
 }
 
-static void follow_thread(struct world_thread *thread, const struct entry *entry)
+static void follow_thread(struct traced_thread *thread, const struct entry *entry)
 {
 	switch (entry->type) {
 	case EV_SYSCALL_ENTRY:
@@ -185,7 +185,7 @@ static void follow_thread(struct world_thread *thread, const struct entry *entry
 }
 
 /* The thread is known by its handle only until it has been joined. */
-static void complete_join(struct world_thread *thread, struct entry *entry)
+static void complete_join(struct traced_thread *thread, struct entry *entry)
 {
 	if (entry->type == EV_BEFORE_PTHREAD_JOIN) {
 		const uint32_t *tid = map_get(&thread->process->tids, entry->as.BEFORE_PTHREAD_JOIN.handle);
@@ -196,7 +196,7 @@ static void complete_join(struct world_thread *thread, struct entry *entry)
 }
 
 /* The arguments that are a lock or a variable. */
-static void name_objects(struct translator *translator, struct world_thread *thread, const struct entry *entry)
+static void name_objects(struct translator *translator, struct traced_thread *thread, const struct entry *entry)
 {
 	const struct event *event = &event_table[entry->type];
 
@@ -205,18 +205,18 @@ static void name_objects(struct translator *translator, struct world_thread *thr
 			names_emit_object(&translator->names, thread, entry->arg[i]);
 }
 
-static void take_snapshot(struct translator *translator, struct world_thread *thread, const struct record *record,
+static void take_snapshot(struct translator *translator, struct traced_thread *thread, const struct record *record,
 			  uint32_t stack)
 {
 	thread->state = record_args(record)->snapshot.state;
 	thread->stack = stack;
 	thread->syscall = (int64_t)record_args(record)->snapshot.syscall;
-	world_emit_thread(&translator->world, thread);
+	tracees_emit_thread(&translator->tracees, thread);
 	if (translator->begun)
-		world_forget_thread(thread, unwatched(translator));
+		tracees_forget_thread(thread, unwatched(translator));
 }
 
-static void add_thread_event(struct translator *translator, struct world_thread *thread, struct entry *entry,
+static void add_thread_event(struct translator *translator, struct traced_thread *thread, struct entry *entry,
 			     const struct record *record)
 {
 	switch (event_table[entry->type].zone) {
@@ -232,7 +232,7 @@ static void add_thread_event(struct translator *translator, struct world_thread 
 	case ZONE_LOCKWAIT:
 		if (entry->type == EV_WAIT_MULTI)
 			break;
-		waits_add(&translator->waits, thread, record, entry->stack);
+		lock_waits_add(&translator->waits, thread, record, entry->stack);
 		return;
 	case ZONE_PTHREAD:
 		if (entry->type == EV_BEFORE_PTHREAD_JOIN || entry->type == EV_AFTER_PTHREAD_JOIN)
@@ -247,20 +247,20 @@ static void add_thread_event(struct translator *translator, struct world_thread 
 			return;
 		}
 	}
-	output_add(&translator->output, entry);
+	slicer_add(&translator->slicer, entry);
 	if (entry->type == EV_BEFORE_FREE) {
 		entry->type = EV_AFTER_FREE;
-		output_add(&translator->output, entry);
+		slicer_add(&translator->slicer, entry);
 	}
 }
 
 static void learn_of_loss(struct translator *translator, struct args_of_DATA_LOSS *loss)
 {
-	translator->world.lossy |= loss->zone == ZONE_PROCESS;
+	translator->tracees.lossy |= loss->zone == ZONE_PROCESS;
 	if (loss->cause == LOSS_RING_FULL)
-		world_forget_states(&translator->world, STATE_ZONES);
+		tracees_forget_states(&translator->tracees, STATE_ZONES);
 	else if (loss->zone != ZONE_PROCESS)
-		world_forget_states(&translator->world, ZONE_BIT(loss->zone));
+		tracees_forget_states(&translator->tracees, ZONE_BIT(loss->zone));
 	loss->until = capture_time(translator, loss->until);
 }
 
@@ -271,7 +271,7 @@ static void learn_of_zone(struct translator *translator, const struct args_of_ZO
 		return;
 	}
 	translator->zones &= ~ZONE_BIT(change->zone);
-	world_forget_states(&translator->world, ZONE_BIT(change->zone));
+	tracees_forget_states(&translator->tracees, ZONE_BIT(change->zone));
 }
 
 static void learn_of_settings(struct translator *translator, const union record_args *args)
@@ -280,7 +280,7 @@ static void learn_of_settings(struct translator *translator, const union record_
 		translator->slice_calls = 0;
 	translator->log_frequency = args->settings.log_frequency;
 	if (args->settings.level == LEVEL_OFF)
-		world_forget_states(&translator->world, STATE_ZONES);
+		tracees_forget_states(&translator->tracees, STATE_ZONES);
 }
 
 /* Returns whether the entry is to be stored. */
@@ -295,19 +295,19 @@ static bool learn_of_capture(struct translator *translator, const struct record 
 		return true;
 	case EV_ZONE_STATE:
 		learn_of_zone(translator, &entry->as.ZONE_STATE);
-		return standing_add(&translator->standing, entry);
+		return preamble_add(&translator->preamble, entry);
 	case EV_SETTINGS:
 		learn_of_settings(translator, record_args(record));
 		entry->arg_count = EVENT_ARG_COUNT(SETTINGS);
-		return standing_add(&translator->standing, entry);
+		return preamble_add(&translator->preamble, entry);
 	case EV_NOTE:
-		return standing_add(&translator->standing, entry);
+		return preamble_add(&translator->preamble, entry);
 	default:
 		return true;
 	}
 }
 
-static void add_event(struct translator *translator, struct world_thread *thread, const struct record *record)
+static void add_event(struct translator *translator, struct traced_thread *thread, const struct record *record)
 {
 	struct entry entry;
 	_free_ char *path = (record->marks & RECORD_DATA_MASK) == RECORD_PATH ? record_path(record) : NULL;
@@ -326,11 +326,11 @@ static void add_event(struct translator *translator, struct world_thread *thread
 		       entry.type == EV_SYNC_THREAD;
 
 	if (entry.tid ? !is_void : learn_of_capture(translator, record, &entry))
-		output_add(&translator->output, &entry);
+		slicer_add(&translator->slicer, &entry);
 }
 
 /* One hit is the entries that a probe would have given, all with the time just after the access. */
-static void add_watch_hit(struct translator *translator, struct world_thread *thread, const struct record *hit)
+static void add_watch_hit(struct translator *translator, struct traced_thread *thread, const struct record *hit)
 {
 	struct access access = watched_access(&translator->watched, thread->process, record_frames(hit)[0]);
 	uint32_t first = access.is_atomic ? EV_BEFORE_ATOMIC_INST
@@ -356,37 +356,37 @@ static void add_watch_hit(struct translator *translator, struct world_thread *th
 	for (uint32_t after = 0; after < 2; after++)
 		for (entry.type = first + after; entry.type <= last + after; entry.type += 2) {
 			entry.payload = entry.type == last + 1 ? value : (struct bytes){};
-			output_add(&translator->output, &entry);
+			slicer_add(&translator->slicer, &entry);
 		}
 	vec_free(&copy);
 }
 
 void translator_add(struct translator *translator, const struct record *record)
 {
-	struct world *world = &translator->world;
-	struct world_thread *thread = world_thread(world, record->tid);
+	struct tracees *tracees = &translator->tracees;
+	struct traced_thread *thread = tracees_thread(tracees, record->tid);
 
 	place(translator, record);
-	if (translator->output.settings->dump_on.count)
+	if (translator->slicer.settings->dump_on.count)
 		triggers_see(&translator->triggers, thread, record);
 	switch (record->type) {
 	case RECORD_THREAD:
-		world_add_thread(world, record);
+		tracees_add_thread(tracees, record);
 		break;
 	case RECORD_THREAD_EXIT:
-		world_end_thread(world, record);
+		tracees_end_thread(tracees, record);
 		break;
 	case EV_PROCESS_EXEC:
-		world_exec(world, record);
+		tracees_exec(tracees, record);
 		break;
 	case EV_THREAD_NAME:
-		world_rename(world, record);
+		tracees_rename(tracees, record);
 		break;
 	case RECORD_MAP:
-		images_map(world, record);
+		images_map(tracees, record);
 		break;
 	case RECORD_UNMAP:
-		images_unmap(world, record);
+		images_unmap(tracees, record);
 		break;
 	case RECORD_WATCH:
 		if (thread)
@@ -400,7 +400,7 @@ void translator_add(struct translator *translator, const struct record *record)
 		break;
 	case RECORD_TARGET_GONE:
 		triggers_deliver(&translator->triggers, true);
-		news_end(translator->output.news, 0, "the target exited");
+		notifier_end(translator->slicer.notifier, 0, "the target exited");
 		break;
 	default:
 		if (event_by_type(record->type))
@@ -410,33 +410,33 @@ void translator_add(struct translator *translator, const struct record *record)
 
 void translator_advance(struct translator *translator, uint64_t kernel_ns)
 {
-	struct output *output = &translator->output;
+	struct slicer *slicer = &translator->slicer;
 
 	if (kernel_ns < translator->origin_ns)
 		return;
 	if (!translator->begun)
 		begin_slice(translator);
-	output->now_ns = MAX(output->now_ns, kernel_ns - translator->origin_ns);
-	if (output->now_ns < translator->chores_ns)
+	slicer->now_ns = MAX(slicer->now_ns, kernel_ns - translator->origin_ns);
+	if (slicer->now_ns < translator->next_tick_ns)
 		return;
-	/* Chores go through every thread, so they are rarer where there are many. */
-	translator->chores_ns = output->now_ns + CHORES_PERIOD_NS + translator->world.threads.count * 10 * NS_PER_US;
-	place_now(output, 0);
-	waits_tick(&translator->waits);
+	/* A tick goes through every thread, so ticks are rarer where there are many. */
+	translator->next_tick_ns = slicer->now_ns + TICK_PERIOD_NS + translator->tracees.threads.count * 10 * NS_PER_US;
+	place_now(slicer, 0);
+	lock_waits_tick(&translator->waits);
 	names_tick(&translator->names);
 	triggers_tick(&translator->triggers);
 	triggers_deliver(&translator->triggers, false);
-	output_tick(output);
-	if (output->slice_full || names_are_too_many(&translator->names))
+	slicer_tick(slicer);
+	if (slicer->slice_full || names_are_too_many(&translator->names))
 		next_slice(translator);
 }
 
 void translator_finish(struct translator *translator, uint64_t kernel_ns)
 {
-	struct output *output = &translator->output;
+	struct slicer *slicer = &translator->slicer;
 
 	if (!translator->begun)
 		begin_slice(translator);
-	output->now_ns = MAX(output->now_ns, capture_time(translator, kernel_ns));
-	output_end_slice(output);
+	slicer->now_ns = MAX(slicer->now_ns, capture_time(translator, kernel_ns));
+	slicer_end_slice(slicer);
 }

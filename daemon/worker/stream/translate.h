@@ -1,9 +1,9 @@
 /* Turns records, in time order, into the entries and slices of a capture. One thread uses it. */
 #pragma once
 
-#include "daemon/worker/stream/standing.h"
+#include "daemon/worker/stream/lock_waits.h"
+#include "daemon/worker/stream/preamble.h"
 #include "daemon/worker/stream/triggers.h"
-#include "daemon/worker/stream/waits.h"
 #include "daemon/worker/stream/watched.h"
 
 /* What these point at outlives the translator. */
@@ -13,25 +13,25 @@ struct translator_config {
 	uint64_t origin_ns; /* the kernel's time at which the capture begins; earlier records only set the scene */
 	struct files *files;
 	struct inbox *inbox;
-	struct sink *sink;
-	struct news *news;
+	struct spooler *spooler;
+	struct notifier *notifier;
 };
 
 struct translator {
 	uint64_t origin_ns;
 	struct dictionary *dictionary;
-	struct output output;
-	struct world world;
+	struct slicer slicer;
+	struct tracees tracees;
 	struct names names;
-	struct waits waits;
+	struct lock_waits waits;
 	watched_cache watched;
 	bool has_undecoded_watch;
 	struct triggers triggers;
-	struct standing standing;
+	struct preamble preamble;
 	bool begun;
 	uint32_t zones;
 	uint64_t log_frequency, slice_calls;
-	uint64_t chores_ns;
+	uint64_t next_tick_ns;
 };
 
 void translator_init(struct translator *translator, const struct translator_config *config);

@@ -1,17 +1,17 @@
 /* The --dump-on conditions of a flight recorder. */
 #pragma once
 
-#include "daemon/worker/stream/world.h"
+#include "daemon/worker/stream/tracees.h"
 
 struct triggers {
-	struct world *world;
+	struct tracees *tracees;
 	bool pending; /* one has fired, and --after has not passed */
 	uint64_t due_ns, quiet_until_ns;
 	struct error condition; /* the one that fired last */
 };
 
-/* Before the world learns of the record. `thread` may be NULL. */
-void triggers_see(struct triggers *triggers, struct world_thread *thread, const struct record *record);
+/* Before the record changes any thread. `thread` may be NULL. */
+void triggers_see(struct triggers *triggers, struct traced_thread *thread, const struct record *record);
 /* Looks at the waits and syscalls in progress. */
 void triggers_tick(struct triggers *triggers);
 /* Asks for the snapshot that is pending, if it is due or the capture is `ending`. */

@@ -2,9 +2,9 @@
 
 #include "daemon/worker/symbols/images.h"
 
-struct access watched_access(watched_cache *cache, const struct world_process *process, uint64_t stop)
+struct access watched_access(watched_cache *cache, const struct traced_process *process, uint64_t stop)
 {
-	const struct world_image *image = images_find(process, stop);
+	const struct traced_image *image = images_find(process, stop);
 	const struct access unknown = {.address = stop, .writes = true};
 	bool is_new;
 

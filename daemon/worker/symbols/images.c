@@ -1,6 +1,6 @@
 #include "daemon/worker/symbols/images.h"
 
-static void emit_image(struct world *world, const struct world_image *image, enum event_type type, uint32_t tid)
+static void emit_image(struct tracees *tracees, const struct traced_image *image, enum event_type type, uint32_t tid)
 {
 	const struct elf_layout *layout = image->file->elf ? elf_file_layout(image->file->elf) : &(struct elf_layout){};
 	struct entry entry = {
@@ -14,106 +14,106 @@ static void emit_image(struct world *world, const struct world_image *image, enu
 	};
 
 	entry.type = type; /* all the types about images have the same arguments */
-	output_emit(world->output, entry);
+	slicer_emit(tracees->slicer, entry);
 }
 
-static uint32_t id_of(struct world *world, const struct mapped_file *file)
+static uint32_t id_of(struct tracees *tracees, const struct mapped_file *file)
 {
-	uint32_t *id = map_put(&world->image_ids, file->id, NULL);
+	uint32_t *id = map_put(&tracees->image_ids, file->id, NULL);
 	const struct elf_layout *layout = file->elf ? elf_file_layout(file->elf) : &(struct elf_layout){};
 	struct image image = {.path = file->path, .build_id = layout->build_id, .base = layout->low};
 
 	if (!*id)
-		*id = dictionary_add_image(world->dictionary, &image);
+		*id = dictionary_add_image(tracees->dictionary, &image);
 	return *id;
 }
 
 /* Code in a file that is no ELF file is a JIT compiler's, and no image. */
-static bool describe(struct world *world, const struct record *record, struct world_image *image)
+static bool describe(struct tracees *tracees, const struct record *record, struct traced_image *image)
 {
 	struct mapping mapping;
-	const struct mapped_file *file = files_get_recorded(world->files, record, &mapping);
+	const struct mapped_file *file = files_get_recorded(tracees->files, record, &mapping);
 	_free_ __attribute__((unused)) char *path = mapping.path;
 
-	*image = (struct world_image){.low = mapping.start,
-				      .high = mapping.end,
-				      .bias = mapping.start - mapping.offset,
-				      .code_start = mapping.start,
-				      .file = file};
+	*image = (struct traced_image){.low = mapping.start,
+				       .high = mapping.end,
+				       .bias = mapping.start - mapping.offset,
+				       .code_start = mapping.start,
+				       .file = file};
 	if (file->fd >= 0) {
 		if (!mapped_file_bias(file, &mapping, &image->bias))
 			return false;
 		image->low = elf_file_layout(file->elf)->low + image->bias;
 		image->high = elf_file_layout(file->elf)->high + image->bias;
 	}
-	image->id = id_of(world, file);
+	image->id = id_of(tracees, file);
 	return true;
 }
 
-static void unload(struct world *world, struct world_process *process, size_t index, uint32_t tid)
+static void unload(struct tracees *tracees, struct traced_process *process, size_t index, uint32_t tid)
 {
-	emit_image(world, &process->images.items[index], EV_IMAGE_UNLOAD, tid);
+	emit_image(tracees, &process->images.items[index], EV_IMAGE_UNLOAD, tid);
 	vec_remove(&process->images, index);
 	map_free(&process->named);
-	process->space = ++world->last_space;
+	process->space = ++tracees->last_space;
 }
 
 static int compare_images(const void *a, const void *b)
 {
-	return COMPARE(((const struct world_image *)a)->low, ((const struct world_image *)b)->low);
+	return COMPARE(((const struct traced_image *)a)->low, ((const struct traced_image *)b)->low);
 }
 
-void images_map(struct world *world, const struct record *record)
+void images_map(struct tracees *tracees, const struct record *record)
 {
-	struct world_process *process = world_process(world, record->pid);
-	struct world_image image;
+	struct traced_process *process = tracees_process(tracees, record->pid);
+	struct traced_image image;
 
-	if (!process || !record_args(record)->map.start || !describe(world, record, &image))
+	if (!process || !record_args(record)->map.start || !describe(tracees, record, &image))
 		return;
 	for (size_t i = process->images.count; i-- > 0;) {
-		const struct world_image *old = &process->images.items[i];
+		const struct traced_image *old = &process->images.items[i];
 
 		if (old->file == image.file && old->bias == image.bias)
 			return;
 		if (old->low < image.high && image.low < old->high)
-			unload(world, process, i, record->tid);
+			unload(tracees, process, i, record->tid);
 	}
 	image.mapped_ns = record->time_ns;
 	process->runs_go |= image.file->elf && elf_file_layout(image.file->elf)->is_go &&
 			    elf_file_layout(image.file->elf)->is_program;
 	vec_push(&process->images, image);
 	vec_sort(&process->images, compare_images);
-	process->space = ++world->last_space;
-	emit_image(world, &image, EV_IMAGE_LOAD, record->tid);
+	process->space = ++tracees->last_space;
+	emit_image(tracees, &image, EV_IMAGE_LOAD, record->tid);
 }
 
-void images_unmap(struct world *world, const struct record *record)
+void images_unmap(struct tracees *tracees, const struct record *record)
 {
-	struct world_process *process = world_process(world, record->pid);
+	struct traced_process *process = tracees_process(tracees, record->pid);
 	const union record_args *args = record_args(record);
 	uint64_t start = args->unmap.start, end = args->unmap.end;
 	uint64_t empty_ns = args->unmap.empty_ns;
 
 	for (size_t i = process ? process->images.count : 0; i-- > 0;) {
-		const struct world_image *image = &process->images.items[i];
+		const struct traced_image *image = &process->images.items[i];
 
 		if (image->code_start >= start && image->code_start < end && image->mapped_ns < empty_ns)
-			unload(world, process, i, record->tid);
+			unload(tracees, process, i, record->tid);
 	}
 }
 
-void images_resync(struct world *world, const struct world_process *process)
+void images_resync(struct tracees *tracees, const struct traced_process *process)
 {
 	VEC_FOREACH(image, &process->images)
-		emit_image(world, image, EV_SYNC_IMAGE, process->pid);
+		emit_image(tracees, image, EV_SYNC_IMAGE, process->pid);
 }
 
-const struct world_image *images_find(const struct world_process *process, uint64_t address)
+const struct traced_image *images_find(const struct traced_process *process, uint64_t address)
 {
 	size_t low = 0, high = process->images.count;
 
 	while (low < high) {
-		const struct world_image *image = &process->images.items[(low + high) / 2];
+		const struct traced_image *image = &process->images.items[(low + high) / 2];
 
 		if (address < image->low)
 			high = (low + high) / 2;

@@ -1,10 +1,10 @@
-/* The programs and libraries that each process of the world has mapped. */
+/* The programs and libraries that each traced process has mapped. */
 #pragma once
 
-#include "daemon/worker/stream/world.h"
+#include "daemon/worker/stream/tracees.h"
 
-void images_map(struct world *world, const struct record *record);
-void images_unmap(struct world *world, const struct record *record);
-void images_resync(struct world *world, const struct world_process *process);
+void images_map(struct tracees *tracees, const struct record *record);
+void images_unmap(struct tracees *tracees, const struct record *record);
+void images_resync(struct tracees *tracees, const struct traced_process *process);
 /* The image whose code or data is at the address, or NULL. */
-const struct world_image *images_find(const struct world_process *process, uint64_t address);
+const struct traced_image *images_find(const struct traced_process *process, uint64_t address);

@@ -18,9 +18,9 @@ struct trace {
 	bool in_allocator;
 };
 
-void names_init(struct names *names, struct world *world)
+void names_init(struct names *names, struct tracees *tracees)
 {
-	*names = (struct names){.world = world, .locations = MAP_OF(uint32_t), .traces = MAP_OF(struct trace)};
+	*names = (struct names){.tracees = tracees, .locations = MAP_OF(uint32_t), .traces = MAP_OF(struct trace)};
 }
 
 void names_free(struct names *names)
@@ -29,7 +29,7 @@ void names_free(struct names *names)
 	map_free(&names->traces);
 }
 
-static void open_perf_map(struct world_process *process)
+static void open_perf_map(struct traced_process *process)
 {
 	_close_ int dir_fd = proc_open(process->pid, NULL);
 	_close_ int root_fd = dir_fd < 0 ? -1 : openat(dir_fd, "root", O_PATH | O_CLOEXEC);
@@ -42,9 +42,9 @@ static void open_perf_map(struct world_process *process)
 		process->perf_map = perf_map_new();
 }
 
-static void update_perf_map(struct world *world, struct world_process *process)
+static void update_perf_map(struct tracees *tracees, struct traced_process *process)
 {
-	uint64_t now_ns = world->output->now_ns + PERF_MAP_PERIOD_NS;
+	uint64_t now_ns = tracees->slicer->now_ns + PERF_MAP_PERIOD_NS;
 
 	if (now_ns - process->perf_map_ns < PERF_MAP_PERIOD_NS)
 		return;
@@ -52,21 +52,22 @@ static void update_perf_map(struct world *world, struct world_process *process)
 	if (!process->perf_map)
 		open_perf_map(process);
 	if (process->perf_map && perf_map_update(process->perf_map, process->perf_map_fd) > 0)
-		process->space = ++world->last_space;
+		process->space = ++tracees->last_space;
 }
 
 void names_tick(struct names *names)
 {
-	MAP_FOREACH(struct world_process *, process, &names->world->processes)
+	MAP_FOREACH(struct traced_process *, process, &names->tracees->processes)
 		if ((*process)->perf_map_ns)
-			update_perf_map(names->world, *process);
+			update_perf_map(names->tracees, *process);
 }
 
 /* Generated code is replaced as the program runs, so its location is known by its name as well as its address. */
-static uint32_t generated_location(struct names *names, struct world_process *process, uint64_t address, bool is_return)
+static uint32_t generated_location(struct names *names, struct traced_process *process, uint64_t address,
+				   bool is_return)
 {
 	if (process)
-		update_perf_map(names->world, process);
+		update_perf_map(names->tracees, process);
 	struct code_origin origin = {.perf_map = process ? process->perf_map : NULL};
 	struct location unnamed = {.is_return = is_return, .offset = address};
 	_cleanup_(naming_free) struct naming naming = symbol_sources_ask(origin, &unnamed);
@@ -77,13 +78,13 @@ static uint32_t generated_location(struct names *names, struct world_process *pr
 	uint32_t *id = map_put(&names->locations, key, NULL);
 
 	if (!*id)
-		*id = dictionary_add_location(names->world->dictionary, &naming.location);
+		*id = dictionary_add_location(names->tracees->dictionary, &naming.location);
 	return *id;
 }
 
-static uint32_t location_of(struct names *names, struct world_process *process, uint64_t address, bool is_return)
+static uint32_t location_of(struct names *names, struct traced_process *process, uint64_t address, bool is_return)
 {
-	const struct world_image *image = process ? images_find(process, address - is_return) : NULL;
+	const struct traced_image *image = process ? images_find(process, address - is_return) : NULL;
 
 	if (!image)
 		return generated_location(names, process, address, is_return);
@@ -96,18 +97,18 @@ static uint32_t location_of(struct names *names, struct world_process *process, 
 	_cleanup_(naming_free) struct naming naming =
 		symbol_sources_ask((struct code_origin){.elf = image->file->elf}, &unnamed);
 
-	*id = dictionary_add_location(names->world->dictionary, &naming.location);
+	*id = dictionary_add_location(names->tracees->dictionary, &naming.location);
 	return *id;
 }
 
-static bool is_in_allocator(const struct world_process *process, uint64_t address)
+static bool is_in_allocator(const struct traced_process *process, uint64_t address)
 {
-	const struct world_image *image = images_find(process, address);
+	const struct traced_image *image = images_find(process, address);
 
 	return image && image->file->elf && libc_is_in_allocator(image->file->elf, address - image->bias);
 }
 
-static struct trace resolve(struct names *names, struct world_process *process, const struct record *record)
+static struct trace resolve(struct names *names, struct traced_process *process, const struct record *record)
 {
 	uint32_t frames[UINT8_MAX] = {};
 	struct stack stack = {
@@ -120,10 +121,10 @@ static struct trace resolve(struct names *names, struct world_process *process, 
 	/* A walk from a syscall or an interrupt has no call site. */
 	return (struct trace){
 		.location = (record->marks & (RECORD_AT_IP | RECORD_ABOUT_IP)) == RECORD_AT_IP ? 0 : frames[0],
-		.stack = dictionary_add_stack(names->world->dictionary, &stack)};
+		.stack = dictionary_add_stack(names->tracees->dictionary, &stack)};
 }
 
-bool names_fill(struct names *names, struct world_process *process, const struct record *record, struct entry *entry)
+bool names_fill(struct names *names, struct traced_process *process, const struct record *record, struct entry *entry)
 {
 	const uint64_t *frames = record_frames(record);
 	uint64_t marks = record->marks & (RECORD_STACK | RECORD_INCOMPLETE | RECORD_AT_IP | RECORD_ABOUT_IP);
@@ -150,10 +151,10 @@ bool names_fill(struct names *names, struct world_process *process, const struct
 	return !trace->in_allocator;
 }
 
-void names_emit_object(struct names *names, struct world_thread *thread, uint64_t address)
+void names_emit_object(struct names *names, struct traced_thread *thread, uint64_t address)
 {
-	struct world_process *process = thread->process;
-	const struct world_image *image = map_get(&process->named, address) ? NULL : images_find(process, address);
+	struct traced_process *process = thread->process;
+	const struct traced_image *image = map_get(&process->named, address) ? NULL : images_find(process, address);
 	struct elf_symbol symbol;
 
 	if (!image || !image->file->elf || process->named.count >= MAX_NAMED_OBJECTS)
@@ -165,13 +166,13 @@ void names_emit_object(struct names *names, struct world_thread *thread, uint64_
 	_free_ char *name = symbol_stored_name(symbol.name);
 	_free_ char *text = offset ? xasprintf("%s+0x%" PRIx64, name, offset) : TAKE_PTR(name);
 
-	output_emit(names->world->output,
+	slicer_emit(names->tracees->slicer,
 		    (struct entry){ENTRY_OF(OBJECT_NAME, .address = address), .tid = thread->tid, TEXT(text)});
 }
 
 bool names_are_too_many(const struct names *names)
 {
-	return dictionary_bytes(names->world->dictionary) > DICTIONARY_BYTES;
+	return dictionary_bytes(names->tracees->dictionary) > DICTIONARY_BYTES;
 }
 
 static void copy_stack(struct dictionary *to, const struct dictionary *from, uint32_t id)
@@ -185,9 +186,9 @@ static void copy_stack(struct dictionary *to, const struct dictionary *from, uin
 	dictionary_define_stack(to, id, stack);
 }
 
-static void copy_blocked_stacks(const struct world *world, struct dictionary *to, const struct dictionary *from)
+static void copy_blocked_stacks(const struct tracees *tracees, struct dictionary *to, const struct dictionary *from)
 {
-	MAP_FOREACH(struct world_thread *, thread, &world->threads) {
+	MAP_FOREACH(struct traced_thread *, thread, &tracees->threads) {
 		copy_stack(to, from, (*thread)->stack);
 		copy_stack(to, from, (*thread)->wait.stack);
 	}
@@ -196,10 +197,10 @@ static void copy_blocked_stacks(const struct world *world, struct dictionary *to
 void names_forget(struct names *names)
 {
 	_cleanup_(dictionary_freep) struct dictionary *kept = dictionary_new();
-	struct world *world = names->world;
+	struct tracees *tracees = names->tracees;
 
-	copy_blocked_stacks(world, kept, world->dictionary);
-	dictionary_forget(world->dictionary);
-	copy_blocked_stacks(world, world->dictionary, kept);
+	copy_blocked_stacks(tracees, kept, tracees->dictionary);
+	dictionary_forget(tracees->dictionary);
+	copy_blocked_stacks(tracees, tracees->dictionary, kept);
 	names_free(names);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/worker/proc.h"
-#include "daemon/worker/stream/record.h"
+#include "daemon/worker/stream/record_list.h"
 #include "lib/elf/elf.h"
 
 /* It lives as long as the cache. */

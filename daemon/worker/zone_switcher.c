@@ -1,9 +1,9 @@
-#include "daemon/worker/zones.h"
+#include "daemon/worker/zone_switcher.h"
 
 #include <stdio.h>
 
 #include "daemon/worker/arch/shadow_stack.h"
-#include "daemon/worker/budget/trial.h"
+#include "daemon/worker/budget/calibration.h"
 #include "daemon/worker/clock.h"
 #include "lib/text/out.h"
 #include "lib/text/units.h"
@@ -17,32 +17,32 @@ static uint32_t zones_of(const struct settings *settings)
 }
 
 /* What is left of the process zone always runs, since the others depend on it. */
-static uint32_t available(const struct zones *zones, uint32_t wanted)
+static uint32_t available(const struct zone_switcher *zones, uint32_t wanted)
 {
 	return wanted & (~zones->unavailable | ZONE_BIT(ZONE_PROCESS));
 }
 
-static uint32_t recording(const struct zones *zones)
+static uint32_t recording(const struct zone_switcher *zones)
 {
 	if (zones->stopped)
 		return 0;
 	return zones->paused ? ZONE_BIT(ZONE_PROCESS) : available(zones, zones->wanted & ~zones->shed);
 }
 
-static uint32_t still_shed(const struct zones *zones, const setting_list *changes)
+static uint32_t still_shed(const struct zone_switcher *zones, const setting_list *changes)
 {
 	return setting_list_has(changes, "zones") || setting_list_has(changes, "max-overhead") ? 0 : zones->shed;
 }
 
-static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *error)
+static int attach_hooks(struct zone_switcher *zones, uint32_t wanted, struct error *error)
 {
 	volatile struct costs *costs = &kernel_control(zones->kernel)->costs;
 	bool measures = wanted & ~zones->attached & ZONES_HOOKING_SYSCALLS;
 
 	if (wanted & ~zones->attached & ZONE_BIT(ZONE_PROFILE))
-		costs->tick_ns = trial_tick_ns();
+		costs->tick_ns = calibration_tick_ns();
 	uint32_t earlier_ns = zones->attached & ZONES_HOOKING_SYSCALLS ? costs->syscall_hooks_ns : 0;
-	uint32_t bare_ns = measures ? trial_syscall_ns() : 0;
+	uint32_t bare_ns = measures ? calibration_syscall_ns() : 0;
 	int r = kernel_attach(zones->kernel, wanted, error);
 
 	if (r < 0) {
@@ -50,7 +50,7 @@ static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *erro
 		return r;
 	}
 	if (measures) {
-		uint32_t hooked_ns = trial_syscall_ns();
+		uint32_t hooked_ns = calibration_syscall_ns();
 
 		costs->syscall_hooks_ns = earlier_ns + hooked_ns - MIN(hooked_ns, bare_ns);
 	}
@@ -58,19 +58,19 @@ static int attach_hooks(struct zones *zones, uint32_t wanted, struct error *erro
 }
 
 /* NULL if they may be used. */
-static const char *objection_to_return_probes(struct zones *zones)
+static const char *objection_to_return_probes(struct zone_switcher *zones)
 {
 	if (shadow_stacks_are_offered() && !shadow_stacks_follow_return_probes())
 		return "on this kernel they would kill a process that has a shadow stack";
-	int r = trial_return_cost(zones->kernel, &zones->trial_links);
+	int r = calibration_return_cost(zones->kernel, &zones->calibration_links);
 	if (r == 0)
-		r = trial_return_under_seccomp(zones->kernel, &zones->trial_links);
+		r = calibration_return_under_seccomp(zones->kernel, &zones->calibration_links);
 	if (r == -ECANCELED)
 		return "on this kernel they would kill a process that has a seccomp filter";
 	return r < 0 ? strerror(-r) : NULL;
 }
 
-static void try_return_probes(struct zones *zones)
+static void try_return_probes(struct zone_switcher *zones)
 {
 	zones->returns_tried = true;
 	if (!kernel_has_return_probes(zones->kernel))
@@ -84,17 +84,17 @@ static void try_return_probes(struct zones *zones)
 }
 
 /* If uprobes do not work, the prober finds that out too, and says so for each zone. */
-static void try_traps(struct zones *zones, uint32_t wanted)
+static void try_traps(struct zone_switcher *zones, uint32_t wanted)
 {
 	if ((wanted & ZONES_UPROBE) && !zones->traps_tried) {
 		zones->traps_tried = true;
-		trial_trap_costs(zones->kernel, kernel_has_multi(zones->kernel), &zones->trial_links);
+		calibration_trap_costs(zones->kernel, kernel_has_multi(zones->kernel), &zones->calibration_links);
 	}
 	if ((wanted & (ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP))) && !zones->returns_tried)
 		try_return_probes(zones);
 }
 
-static void warn_of_limits(struct zones *zones, enum zone zone)
+static void warn_of_limits(struct zone_switcher *zones, enum zone zone)
 {
 	error_list limits = {};
 
@@ -104,7 +104,7 @@ static void warn_of_limits(struct zones *zones, enum zone zone)
 	vec_free(&limits);
 }
 
-static void check_programs(struct zones *zones, uint32_t wanted)
+static void check_programs(struct zone_switcher *zones, uint32_t wanted)
 {
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
 		if (!(wanted & ZONE_BIT(zone)))
@@ -117,8 +117,8 @@ static void check_programs(struct zones *zones, uint32_t wanted)
 	zones->checked |= wanted;
 }
 
-int zones_prepare(struct zones *zones, const struct settings *settings, const setting_list *changes,
-		  struct error *error)
+int zone_switcher_prepare(struct zone_switcher *zones, const struct settings *settings, const setting_list *changes,
+			  struct error *error)
 {
 	struct error why;
 
@@ -141,14 +141,14 @@ int zones_prepare(struct zones *zones, const struct settings *settings, const se
 	return r;
 }
 
-static bool has_failed(struct zones *zones, enum zone zone, struct error *why)
+static bool has_failed(struct zone_switcher *zones, enum zone zone, struct error *why)
 {
 	if (zones->unavailable & ZONE_BIT(zone))
 		return kernel_zone_failed(zones->kernel, zone, why);
 	return prober_zone_failed(zones->prober, zone, why);
 }
 
-bool zones_has_failed(struct zones *zones, enum zone zone, struct error *why)
+bool zone_switcher_has_failed(struct zone_switcher *zones, enum zone zone, struct error *why)
 {
 	pthread_mutex_lock(&zones->lock);
 	bool failed = has_failed(zones, zone, why);
@@ -156,7 +156,7 @@ bool zones_has_failed(struct zones *zones, enum zone zone, struct error *why)
 	return failed;
 }
 
-static void announce(struct zones *zones, enum zone zone, uint64_t time_ns, uint64_t took_ns)
+static void announce(struct zone_switcher *zones, enum zone zone, uint64_t time_ns, uint64_t took_ns)
 {
 	const struct zone_status *status = &zones->status[zone];
 
@@ -167,10 +167,10 @@ static void announce(struct zones *zones, enum zone zone, uint64_t time_ns, uint
 						      .cost_ppm = status->cost_ppm,
 						      .took = took_ns}},
 		  status->reason);
-	news_post(zones->news, CAPTURE_NEWS_ZONES);
+	notifier_post(zones->notifier, CAPTURE_NOTIFY_ZONES);
 }
 
-static void update_states(struct zones *zones, uint64_t time_ns)
+static void update_states(struct zone_switcher *zones, uint64_t time_ns)
 {
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
 		struct zone_status status = {zones->wanted & ZONE_BIT(zone) ? ZONE_ON : ZONE_OFF};
@@ -189,14 +189,14 @@ static void update_states(struct zones *zones, uint64_t time_ns)
 	}
 }
 
-static void detach_unused(struct zones *zones)
+static void detach_unused(struct zone_switcher *zones)
 {
 	zones->attached &= recording(zones);
 	kernel_attach(zones->kernel, zones->attached, NULL);
 	prober_set_zones(zones->prober, zones->attached);
 }
 
-static void set_sampling(struct zones *zones, const struct settings *settings, bool new_count)
+static void set_sampling(struct zone_switcher *zones, const struct settings *settings, bool new_count)
 {
 	volatile struct control *control = kernel_control(zones->kernel);
 
@@ -221,7 +221,8 @@ static char *describe_changes(const setting_list *changes)
 	return out_take(&text);
 }
 
-void zones_apply(struct zones *zones, const struct settings *settings, const setting_list *changes, uint64_t time_ns)
+void zone_switcher_apply(struct zone_switcher *zones, const struct settings *settings, const setting_list *changes,
+			 uint64_t time_ns)
 {
 	_free_ char *change = describe_changes(changes);
 
@@ -248,11 +249,11 @@ void zones_apply(struct zones *zones, const struct settings *settings, const set
 	if (before && (recording(zones) & ~before & (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))))
 		prober_look_again(zones->prober);
 	detach_unused(zones);
-	links_close(&zones->trial_links);
+	links_close(&zones->calibration_links);
 	pthread_mutex_unlock(&zones->lock);
 }
 
-static void describe_shedding(struct zones *zones, enum zone zone, uint32_t cost_ppm, uint32_t shared_ppm)
+static void describe_shedding(struct zone_switcher *zones, enum zone zone, uint32_t cost_ppm, uint32_t shared_ppm)
 {
 	struct zone_status *status = &zones->status[zone];
 	_free_ char *shared = xasprintf(" beside %s for other captures", format_percent(shared_ppm / MILLION).text);
@@ -263,7 +264,7 @@ static void describe_shedding(struct zones *zones, enum zone zone, uint32_t cost
 		 zones->limit_is_default ? "name it in --zones" : "raise --max-overhead");
 }
 
-bool zones_enforce(struct zones *zones, const struct cost *cost, uint32_t shared_ppm)
+bool zone_switcher_enforce(struct zone_switcher *zones, const struct cost *cost, uint32_t shared_ppm)
 {
 	pthread_mutex_lock(&zones->lock);
 	uint32_t excess = zones->limit_ppm && !zones->preparing
@@ -288,7 +289,7 @@ bool zones_enforce(struct zones *zones, const struct cost *cost, uint32_t shared
 	return excess;
 }
 
-static void note_removal(struct zones *zones, enum zone zone)
+static void note_removal(struct zone_switcher *zones, enum zone zone)
 {
 	uint64_t took_ns = kernel_now_ns() - zones->shed_ns;
 	char *reason = zones->status[zone].reason;
@@ -299,7 +300,7 @@ static void note_removal(struct zones *zones, enum zone zone)
 	announce(zones, zone, 0, took_ns);
 }
 
-void zones_tick(struct zones *zones)
+void zone_switcher_tick(struct zone_switcher *zones)
 {
 	if (pthread_mutex_trylock(&zones->lock) != 0)
 		return;
@@ -314,16 +315,16 @@ void zones_tick(struct zones *zones)
 	pthread_mutex_unlock(&zones->lock);
 }
 
-void zones_stop(struct zones *zones)
+void zone_switcher_stop(struct zone_switcher *zones)
 {
 	pthread_mutex_lock(&zones->lock);
 	zones->stopped = true;
 	kernel_control(zones->kernel)->zones = 0;
-	links_close(&zones->trial_links);
+	links_close(&zones->calibration_links);
 	pthread_mutex_unlock(&zones->lock);
 }
 
-void zones_status(struct zones *zones, struct zone_status status[ZONE_COUNT])
+void zone_switcher_status(struct zone_switcher *zones, struct zone_status status[ZONE_COUNT])
 {
 	pthread_mutex_lock(&zones->lock);
 	memcpy(status, zones->status, sizeof(zones->status));

@@ -6,7 +6,7 @@
 
 #include "daemon/worker/capture.h"
 
-struct news {
+struct notifier {
 	int fd; /* an eventfd */
 	atomic_uint bits;
 	pthread_mutex_t lock;
@@ -15,11 +15,11 @@ struct news {
 	struct error condition; /* the --dump-on condition that the next snapshot is for, if any */
 };
 
-void news_post(struct news *news, enum capture_news bit);
-void news_trigger(struct news *news, const struct error *condition);
+void notifier_post(struct notifier *notifier, enum capture_notification bit);
+void notifier_trigger(struct notifier *notifier, const struct error *condition);
 /* Moves that condition into the reason of a snapshot's `progress`. */
-void news_take_condition(struct news *news, struct trace_progress *progress);
+void notifier_take_condition(struct notifier *notifier, struct trace_progress *progress);
 /* The first reason stands, unless a later one is the first failure: `failure` is a negative errno, or 0. */
-void news_end(struct news *news, int failure, const char *format, ...) _printf_(3, 4);
+void notifier_end(struct notifier *notifier, int failure, const char *format, ...) _printf_(3, 4);
 /* Copies the reason into `progress`, and returns the failure. */
-int news_ending(struct news *news, struct trace_progress *progress);
+int notifier_ending(struct notifier *notifier, struct trace_progress *progress);

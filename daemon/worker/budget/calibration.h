@@ -5,15 +5,15 @@
 #include "daemon/worker/attach/links.h"
 #include "daemon/worker/load/kernel.h"
 
-/* Sets the costs of records and frames. The rings must be in place, and no tracepoint attached. */
-void trial_record_costs(struct kernel *kernel);
+/* Sets the costs of records and stack frames. The rings must be in place, and no tracepoint attached. */
+void calibration_record_costs(struct kernel *kernel);
 /* Sets the costs of traps. Fails if this kind of uprobe cannot be attached. */
-int trial_trap_costs(struct kernel *kernel, bool multi, link_list *links);
+int calibration_trap_costs(struct kernel *kernel, bool multi, link_list *links);
 /* Likewise for return probes, afterwards. */
-int trial_return_cost(struct kernel *kernel, link_list *links);
+int calibration_return_cost(struct kernel *kernel, link_list *links);
 /* The time of a syscall that does nothing. */
-uint32_t trial_syscall_ns(void);
+uint32_t calibration_syscall_ns(void);
 /* What a tick of the profile clock takes from a thread, before any program runs. */
-uint32_t trial_tick_ns(void);
+uint32_t calibration_tick_ns(void);
 /* 0 if a child with a seccomp allow-list survives a return probe; -ECANCELED if it is killed. */
-int trial_return_under_seccomp(struct kernel *kernel, link_list *links);
+int calibration_return_under_seccomp(struct kernel *kernel, link_list *links);

@@ -1,4 +1,4 @@
-#include "daemon/worker/stream/record.h"
+#include "daemon/worker/stream/record_list.h"
 
 struct bytes record_string(const struct record *record, unsigned index)
 {

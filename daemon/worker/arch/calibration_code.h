@@ -2,7 +2,7 @@
 #pragma once
 
 /* The kernel emulates the first instruction of this one, and single-steps that of the next. */
-void trial_emulated(void);
-void trial_stepped(void);
-/* As trial_emulated, for a return probe. */
-void trial_returning(void);
+void calibration_emulated(void);
+void calibration_stepped(void);
+/* As calibration_emulated, for a return probe. */
+void calibration_returning(void);

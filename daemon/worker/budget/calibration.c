@@ -1,4 +1,4 @@
-#include "daemon/worker/budget/trial.h"
+#include "daemon/worker/budget/calibration.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "daemon/worker/arch/trial_code.h"
+#include "daemon/worker/arch/calibration_code.h"
 #include "daemon/worker/attach/links.h"
 #include "daemon/worker/load/sampler.h"
 
@@ -56,7 +56,7 @@ static void empty_syscall(void)
 	syscall(SYS_getppid);
 }
 
-uint32_t trial_syscall_ns(void)
+uint32_t calibration_syscall_ns(void)
 {
 	return call_ns(empty_syscall);
 }
@@ -100,7 +100,7 @@ static uint64_t interrupted_ns(void)
 	return lost_ns;
 }
 
-uint32_t trial_tick_ns(void)
+uint32_t calibration_tick_ns(void)
 {
 	uint64_t bare_ns = interrupted_ns();
 	_close_ int clock = sampler_open_own(NS_PER_SEC / TICK_PERIOD_NS);
@@ -108,7 +108,7 @@ uint32_t trial_tick_ns(void)
 	return clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) / TICKS;
 }
 
-void trial_record_costs(struct kernel *kernel)
+void calibration_record_costs(struct kernel *kernel)
 {
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
 	uint64_t idle_ns = calibration_ns(kernel, CALIBRATE_NOTHING);
@@ -144,7 +144,8 @@ static struct uprobe probe_on(void (*function)(void))
 
 static int attach(struct kernel *kernel, bool multi, enum uprobe_program program, pid_t pid, link_list *links)
 {
-	struct uprobe entries[] = {probe_on(trial_emulated), probe_on(trial_stepped)}, exit = probe_on(trial_returning);
+	struct uprobe entries[] = {probe_on(calibration_emulated), probe_on(calibration_stepped)},
+		      exit = probe_on(calibration_returning);
 	bool is_return = uprobe_program_is_return(program);
 	_close_ int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 
@@ -156,7 +157,7 @@ static int attach(struct kernel *kernel, bool multi, enum uprobe_program program
 			    links);
 }
 
-int trial_trap_costs(struct kernel *kernel, bool multi, link_list *links)
+int calibration_trap_costs(struct kernel *kernel, bool multi, link_list *links)
 {
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
 	int r = attach(kernel, multi, PROGRAM_IDLE_SITE, getpid(), links);
@@ -164,18 +165,18 @@ int trial_trap_costs(struct kernel *kernel, bool multi, link_list *links)
 	if (r < 0)
 		return r;
 	/* The program does nothing. Pairing a call is about as much work as a record. */
-	costs->trap_ns = call_ns(trial_emulated) + costs->record_ns;
-	costs->step_ns = call_ns(trial_stepped) + costs->record_ns;
+	costs->trap_ns = call_ns(calibration_emulated) + costs->record_ns;
+	costs->step_ns = call_ns(calibration_stepped) + costs->record_ns;
 	return 0;
 }
 
-int trial_return_cost(struct kernel *kernel, link_list *links)
+int calibration_return_cost(struct kernel *kernel, link_list *links)
 {
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
 	int r = attach(kernel, kernel_has_multi(kernel), PROGRAM_CALL_RETURN, getpid(), links);
 
 	if (r == 0)
-		costs->return_ns = excess(call_ns(trial_returning) + 2 * costs->record_ns, costs->trap_ns);
+		costs->return_ns = excess(call_ns(calibration_returning) + 2 * costs->record_ns, costs->trap_ns);
 	return r;
 }
 
@@ -192,11 +193,11 @@ _Noreturn static void be_filtered(int go_fd)
 
 	if (read(go_fd, &go, 1) == 1 && prctl(PR_SET_DUMPABLE, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
 	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ARRAY_SIZE(filter), filter}) == 0)
-		trial_returning();
+		calibration_returning();
 	_exit(0);
 }
 
-int trial_return_under_seccomp(struct kernel *kernel, link_list *links)
+int calibration_return_under_seccomp(struct kernel *kernel, link_list *links)
 {
 	int go[2], status = 0;
 

@@ -1,16 +1,15 @@
 /* Encodes a capture's entries into compressed frames, and keeps to the limits on their size. */
 #pragma once
 
-#include "daemon/worker/stream/sink.h"
+#include "daemon/worker/stream/spooler.h"
 
-/* Sets an entry's arguments in its initialiser. */
-#define ARGS(...) .arg = {__VA_ARGS__}, .arg_count = sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t)
+/* Sets an entry's string in its initialiser. */
 #define TEXT(text) .data = {bytes_of(text)}, .data_count = 1
 
-struct output {
+struct slicer {
 	const struct settings *settings;
-	struct sink *sink;
-	struct news *news;
+	struct spooler *spooler;
+	struct notifier *notifier;
 	struct encoder *encoder;
 	struct compressor *compressor;
 
@@ -18,7 +17,7 @@ struct output {
 	bool stalled;    /* the disk is behind: only the process zone is kept */
 	bool slice_full; /* it is time for the next slice */
 	uint64_t now_ns; /* of the newest entry */
-	/* What output_emit gives its entries. */
+	/* What slicer_emit gives its entries. */
 	uint64_t time_ns;
 	uint32_t cpu, flags;
 
@@ -27,15 +26,15 @@ struct output {
 	uint64_t dropped, dropped_from_ns;
 };
 
-void output_init(struct output *output, const struct settings *settings, const struct trace_info *info,
-		 struct dictionary *dictionary, struct sink *sink, struct news *news);
-void output_free(struct output *output);
+void slicer_init(struct slicer *slicer, const struct settings *settings, const struct trace_info *info,
+		 struct dictionary *dictionary, struct spooler *spooler, struct notifier *notifier);
+void slicer_free(struct slicer *slicer);
 
 /* The caller adds the resync. */
-void output_begin_slice(struct output *output);
-void output_end_slice(struct output *output);
-void output_add(struct output *output, const struct entry *entry);
+void slicer_begin_slice(struct slicer *slicer);
+void slicer_end_slice(struct slicer *slicer);
+void slicer_add(struct slicer *slicer, const struct entry *entry);
 /* For an entry that follows from the record in hand, and has its time and CPU. */
-void output_emit(struct output *output, struct entry entry);
+void slicer_emit(struct slicer *slicer, struct entry entry);
 /* Sends a frame if one is due. */
-void output_tick(struct output *output);
+void slicer_tick(struct slicer *slicer);

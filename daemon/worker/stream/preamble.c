@@ -1,4 +1,4 @@
-#include "daemon/worker/stream/standing.h"
+#include "daemon/worker/stream/preamble.h"
 
 #include "daemon/worker/libc/libc.h"
 
@@ -11,12 +11,12 @@ static bool is_allocator(const struct entry *entry)
 }
 
 /* The C library is mapped beside any other allocator, which takes its place. */
-static bool yields_to(const struct standing_entry *a, const struct standing_entry *b)
+static bool yields_to(const struct preamble_entry *a, const struct preamble_entry *b)
 {
 	return is_allocator(&a->entry) && is_allocator(&b->entry) && libc_is_name(a->text) && !libc_is_name(b->text);
 }
 
-static bool replaces(const struct standing_entry *new, const struct standing_entry *old)
+static bool replaces(const struct preamble_entry *new, const struct preamble_entry *old)
 {
 	if (new->entry.type != old->entry.type)
 		return false;
@@ -24,14 +24,14 @@ static bool replaces(const struct standing_entry *new, const struct standing_ent
 	       (EV_ZONE_STATE == new->entry.type && old->entry.as.ZONE_STATE.zone == new->entry.as.ZONE_STATE.zone);
 }
 
-bool standing_add(struct standing *standing, const struct entry *entry)
+bool preamble_add(struct preamble *preamble, const struct entry *entry)
 {
 	_free_ char *text = xstrndup(entry->data[0].data, entry->data[0].size);
-	struct standing_entry new = {*entry, text};
+	struct preamble_entry new = {*entry, text};
 	size_t like_notes = 0;
 
-	for (size_t i = standing->entries.count; i-- > 0;) {
-		struct standing_entry *old = &standing->entries.items[i];
+	for (size_t i = preamble->entries.count; i-- > 0;) {
+		struct preamble_entry *old = &preamble->entries.items[i];
 
 		if (entry->type == EV_NOTE && old->entry.type == EV_NOTE &&
 		    (streq(old->text, text) || yields_to(&new, old)))
@@ -40,7 +40,7 @@ bool standing_add(struct standing *standing, const struct entry *entry)
 			      old->entry.as.NOTE.kind == entry->as.NOTE.kind;
 		if (replaces(&new, old)) {
 			free(old->text);
-			vec_remove(&standing->entries, i);
+			vec_remove(&preamble->entries, i);
 		}
 	}
 	if (like_notes == MAX_NOTES && entry->as.NOTE.kind == NOTE_WARNING) {
@@ -50,21 +50,21 @@ bool standing_add(struct standing *standing, const struct entry *entry)
 	new.entry.data[0] = bytes_of(text);
 	new.entry.flags = 0;
 	if (like_notes < MAX_NOTES + (entry->as.NOTE.kind == NOTE_WARNING)) {
-		vec_push(&standing->entries, new);
+		vec_push(&preamble->entries, new);
 		text = NULL;
 	}
 	return true;
 }
 
-void standing_resync(const struct standing *standing, struct output *output)
+void preamble_resync(const struct preamble *preamble, struct slicer *slicer)
 {
-	VEC_FOREACH(kept, &standing->entries)
-		output_emit(output, kept->entry);
+	VEC_FOREACH(kept, &preamble->entries)
+		slicer_emit(slicer, kept->entry);
 }
 
-void standing_free(struct standing *standing)
+void preamble_free(struct preamble *preamble)
 {
-	VEC_FOREACH(kept, &standing->entries)
+	VEC_FOREACH(kept, &preamble->entries)
 		free(kept->text);
-	vec_free(&standing->entries);
+	vec_free(&preamble->entries);
 }

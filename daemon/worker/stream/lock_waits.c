@@ -1,0 +1,176 @@
+#include "daemon/worker/stream/lock_waits.h"
+
+#include <linux/futex.h>
+#include <sys/uio.h>
+
+#include "proto/events.h"
+
+#define FIRST_CHECK_NS (20 * NS_PER_MS)
+
+static uint32_t thread_by_handle(const struct tracees *tracees, const struct traced_process *process,
+				 const struct lock_owner *owner)
+{
+	uint64_t handle;
+
+	for (unsigned i = 0; (handle = lock_owner_handle(owner, i)); i++) {
+		const uint32_t *tid = map_get(&process->tids, handle);
+		const struct traced_thread *thread = tid ? tracees_thread(tracees, *tid) : NULL;
+
+		if (thread && thread->process == process)
+			return thread->tid;
+	}
+	return 0;
+}
+
+static void find_holder(const struct tracees *tracees, const struct traced_process *process, struct traced_wait *wait)
+{
+	if (wait->owner.form != OWNER_TID) {
+		wait->holder = thread_by_handle(tracees, process, &wait->owner);
+		return;
+	}
+	struct traced_thread **own = map_get(&process->threads, wait->owner.value);
+	const struct traced_thread *holder = own ? *own : NULL;
+
+	if (!holder && wait->shared && process->ns_pid == process->pid)
+		holder = tracees_thread(tracees, wait->owner.value);
+	bool is_gone = !holder && wait->owner.is_certain && !wait->shared && !tracees->lossy;
+
+	wait->holder = holder ? holder->tid : 0;
+	wait->dead_owner = is_gone ? wait->owner.value : 0;
+}
+
+/* Not through the inbox: a short capture could end before the warning came round. */
+static void warn(struct lock_waits *waits, const char *text)
+{
+	struct entry note = {ENTRY_OF(NOTE, .kind = NOTE_WARNING, .zone = ZONE_LOCKWAIT), TEXT(text)};
+
+	if (preamble_add(waits->preamble, &note))
+		slicer_emit(waits->names->tracees->slicer, note);
+}
+
+/* The arguments of LOCK_WAIT_BEGIN and LOCK_HOLDER are the first of SYNC_WAIT's. */
+static void emit_wait(struct lock_waits *waits, struct traced_thread *thread, enum event_type type)
+{
+	const struct traced_wait *wait = &thread->wait;
+	struct entry entry = {
+		.type = type,
+		.tid = thread->tid,
+		.stack = wait->stack,
+		.as.SYNC_WAIT = {.object = wait->object,
+				 .kind = wait->kind,
+				 .holder = wait->holder,
+				 .dead_owner = wait->dead_owner,
+				 .since = wait->since_ns},
+		.arg_count = event_table[type].arg_count,
+	};
+
+	names_emit_object(waits->names, thread, wait->object);
+	slicer_emit(waits->names->tracees->slicer, entry);
+}
+
+static void begin(struct lock_waits *waits, struct traced_thread *thread, const struct record *record, uint32_t stack)
+{
+	const struct futex_wait *futex = &record_args(record)->futex;
+	_free_ char *warning = NULL;
+	struct lock_identity lock = futexes_identify(&waits->futexes, thread->process, record, &warning);
+	struct tracees *tracees = waits->names->tracees;
+
+	if (warning)
+		warn(waits, warning);
+	thread->wait = (struct traced_wait){
+		.futex = futex->address,
+		.object = lock.object,
+		.owner = lock.owner,
+		.since_ns = tracees->slicer->time_ns,
+		.check_ns = tracees->slicer->time_ns + FIRST_CHECK_NS,
+		.stack = tracees->slicer->settings->stacks & ZONE_BIT(ZONE_LOCKWAIT) ? stack : 0,
+		.kind = lock.kind,
+		.shared = !(futex->op & FUTEX_PRIVATE_FLAG),
+	};
+	find_holder(tracees, thread->process, &thread->wait);
+	emit_wait(waits, thread, record->type);
+}
+
+/* Whether the owner that was read is new. */
+static bool holder_differs(const struct tracees *tracees, const struct traced_thread *thread, uint64_t owner,
+			   struct traced_wait *fresh)
+{
+	*fresh = thread->wait;
+	fresh->owner.value = owner;
+	find_holder(tracees, thread->process, fresh);
+	return fresh->holder != thread->wait.holder || fresh->dead_owner != thread->wait.dead_owner;
+}
+
+void lock_waits_add(struct lock_waits *waits, struct traced_thread *thread, const struct record *record, uint32_t stack)
+{
+	struct tracees *tracees = waits->names->tracees;
+	struct traced_wait *wait = &thread->wait, fresh;
+	const union record_args *args = record_args(record);
+	uint64_t futex = args->futex.address; /* every record of the zone begins with it */
+	bool current = wait->futex == futex;
+	uint64_t object = current ? wait->object : futex;
+
+	switch (record->type) {
+	case EV_LOCK_WAKE:
+		wait->woken |= current;
+		slicer_emit(tracees->slicer,
+			    (struct entry){ENTRY_OF(LOCK_WAKE, .object = object, .releaser = args->LOCK_WAKE.releaser),
+					   .tid = thread->tid, .stack = stack});
+		break;
+	case EV_LOCK_WAIT_END:
+		*wait = (struct traced_wait){};
+		slicer_emit(tracees->slicer,
+			    (struct entry){ENTRY_OF(LOCK_WAIT_END, .object = object), .tid = thread->tid});
+		break;
+	case EV_LOCK_HOLDER:
+		if (current && !wait->woken && wait->since_ns == args->owner.wait_began_ns &&
+		    holder_differs(tracees, thread, args->owner.owner, &fresh)) {
+			*wait = fresh;
+			emit_wait(waits, thread, EV_LOCK_HOLDER);
+		}
+		break;
+	default:
+		begin(waits, thread, record, stack);
+	}
+}
+
+void lock_waits_resync(struct lock_waits *waits)
+{
+	MAP_FOREACH(struct traced_thread *, thread, &waits->names->tracees->threads)
+		if ((*thread)->wait.futex)
+			emit_wait(waits, *thread, EV_SYNC_WAIT);
+}
+
+/* The translator is behind the present, so what is read goes round through the inbox to its place in time. */
+static void check_holder(struct lock_waits *waits, const struct traced_thread *thread)
+{
+	const struct traced_wait *wait = &thread->wait;
+	struct traced_wait fresh;
+	size_t size = lock_owner_bytes(&wait->owner);
+	uint64_t owner = 0;
+
+	if (process_vm_readv((pid_t)thread->tid, &(struct iovec){&owner, size}, 1,
+			     &(struct iovec){(void *)wait->owner.address, size}, 1, 0) != (ssize_t)size)
+		return;
+	owner = lock_owner_value(&wait->owner, owner);
+	if (holder_differs(waits->names->tracees, thread, owner, &fresh))
+		inbox_add(waits->inbox,
+			  (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = RECORD_ARG_COUNT(owner)},
+			  &(union record_args){
+				  .owner = {.futex = wait->futex, .owner = owner, .wait_began_ns = wait->since_ns}},
+			  NULL);
+}
+
+void lock_waits_tick(struct lock_waits *waits)
+{
+	uint64_t now_ns = waits->names->tracees->slicer->now_ns;
+
+	MAP_FOREACH(struct traced_thread *, thread, &waits->names->tracees->threads) {
+		struct traced_wait *wait = &(*thread)->wait;
+
+		if (!wait->owner.address || wait->woken || now_ns < wait->check_ns)
+			continue;
+		wait->check_ns = now_ns + MIN(now_ns - wait->since_ns, WAITS_CHECK_NS);
+		check_holder(waits, *thread);
+	}
+}

@@ -1,0 +1,97 @@
+/* The processes, threads and images in scope, as of the record in hand. Lifecycle records change it and become
+ * entries here. */
+#pragma once
+
+#include "daemon/worker/libc/locks.h"
+#include "daemon/worker/stream/record_list.h"
+#include "daemon/worker/stream/slicer.h"
+#include "daemon/worker/symbols/mapped_files.h"
+#include "lib/base/map.h"
+
+struct traced_image {
+	uint64_t low, high, bias;
+	uint64_t code_start;
+	const struct mapped_file *file;
+	uint32_t id;
+	uint64_t mapped_ns; /* on the kernel's clock */
+};
+
+struct traced_process {
+	uint32_t pid, parent, ns_pid, generation;
+	uint64_t start_time;
+	char name[16];
+	VEC(struct traced_image) images; /* by address */
+	uint64_t space;                  /* processes with the same number have the same names at the same addresses */
+	struct map threads;              /* pointers, by the id that the process itself sees */
+	struct map tids;                 /* by pthread_t; a thread that has ended can still be joined */
+	struct map named;                /* the objects that this slice has looked up */
+	struct perf_map *perf_map;
+	int perf_map_fd;
+	uint64_t perf_map_ns; /* when it was last looked for or read */
+	bool runs_go;         /* its stacks are in its heap, so their size and use are unknown */
+};
+
+struct traced_wait {
+	uint64_t futex; /* 0 if the thread does not wait */
+	uint64_t object;
+	struct lock_owner owner;
+	uint64_t since_ns, check_ns;
+	uint32_t holder, dead_owner, stack;
+	enum lock_kind kind;
+	bool shared, woken;
+	uint8_t fired; /* a bit for each enum trigger_kind */
+};
+
+struct traced_thread {
+	uint32_t tid, ns_tid;
+	struct traced_process *process;
+	int64_t parent;
+	uint64_t start_time, stack_size, handle;
+	char name[16];
+	enum thread_state state;
+	uint32_t stack; /* while it is blocked */
+	int64_t syscall;
+	bool syscall_is_compat;
+	uint64_t syscall_since_ns; /* 0 if unknown, or once it has fired a trigger */
+	uint32_t joining;
+	struct traced_wait wait;
+};
+
+struct tracees {
+	struct slicer *slicer;
+	struct dictionary *dictionary;
+	struct files *files;
+	struct map processes, threads; /* pointers, by id */
+	struct map image_ids;          /* by file */
+	uint64_t last_space;
+	bool lossy; /* a thread may be missing */
+};
+
+void tracees_init(struct tracees *tracees, struct slicer *slicer, struct dictionary *dictionary, struct files *files);
+void tracees_free(struct tracees *tracees);
+
+static inline struct traced_thread *tracees_thread(const struct tracees *tracees, uint32_t tid)
+{
+	struct traced_thread **thread = map_get(&tracees->threads, tid);
+
+	return thread ? *thread : NULL;
+}
+
+static inline struct traced_process *tracees_process(const struct tracees *tracees, uint32_t pid)
+{
+	struct traced_process **process = map_get(&tracees->processes, pid);
+
+	return process ? *process : NULL;
+}
+
+void tracees_add_thread(struct tracees *tracees, const struct record *record);
+void tracees_end_thread(struct tracees *tracees, const struct record *record);
+void tracees_exec(struct tracees *tracees, const struct record *record);
+void tracees_rename(struct tracees *tracees, const struct record *record);
+/* Forgets what these zones had said of each thread: they have stopped, or lost events. */
+void tracees_forget_thread(struct traced_thread *thread, uint32_t zones);
+void tracees_forget_states(struct tracees *tracees, uint32_t zones);
+
+void tracees_emit_thread(struct tracees *tracees, const struct traced_thread *thread);
+/* Every process, image and thread. */
+void tracees_resync(struct tracees *tracees);
