@@ -76,7 +76,7 @@ static double end_elsewhere(struct turn *turn)
 {
 	process_wait_ok(turn->state);
 	stop(turn);
-	return count_with_arg(CAPTURE, EV_SYSCALL_ENTRY, 0, SYS_getppid) == truth(turn->state, "operations");
+	return count_with_arg(CAPTURE, SYSCALL_ENTRY, number, SYS_getppid) == truth(turn->state, "operations");
 }
 
 struct contender with_tracerd(const char *name)

@@ -179,7 +179,7 @@ static void command_is_adopted_without_the_exec_hook(void **state)
 {
 	spoil(ARGV("process_exec"), FIRST_MOVE);
 	assert_int_equal(record_with(ARGV("--zones", "heap"))->status, 0);
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_MALLOC, 0, 4321), 1);
+	assert_int_equal(count_with_arg("capture", BEFORE_MALLOC, size, 4321), 1);
 }
 
 static void stacks_fail_without_their_zones(void **state)

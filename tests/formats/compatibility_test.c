@@ -35,7 +35,7 @@ static void a_capture_of_version_1_opens_unchanged(void **state)
 		times += entry->time_ns;
 		for (unsigned i = 0; i < entry->arg_count; i++)
 			args += entry->arg[i];
-		if (entry->type == EV_AFTER_MALLOC && entry->arg[0] == 2048)
+		if (entry->type == EV_AFTER_MALLOC && entry->as.AFTER_MALLOC.size == 2048)
 			receipts += !!strstr(entry_stack(reader, entry), "print_receipt < post_transfer < teller");
 	}
 	assert_string_equal(warnings_of(summary), "");

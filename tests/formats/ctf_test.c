@@ -41,37 +41,46 @@ static const char *a_little_of_everything(void)
 	struct synthetic *capture = made_capture();
 
 	synthetic_process(capture, 0, PID, "app");
-	synthetic_add(capture, ENTRY(0, PID, EV_IMAGE_LOAD, ARGS(capture->image, 0x400000, 0x480000)));
-	synthetic_add(capture, ENTRY(0, OTHER, EV_SYNC_THREAD, ARGS(PID, PID, OTHER, 1, 0, THREAD_SLEEPING, 0),
+	synthetic_add(capture,
+		      ENTRY(0, PID, NAMED(IMAGE_LOAD, .image = capture->image, .low = 0x400000, .high = 0x480000)));
+	synthetic_add(capture, ENTRY(0, OTHER,
+				     NAMED(SYNC_THREAD, .parent = PID, .pid = PID, .ns_tid = OTHER, .start_time = 1,
+					   .state = THREAD_SLEEPING),
 				     TEXT("a\"b\xff"), .flags = ENTRY_RESYNC));
-	synthetic_add(capture, ENTRY(10, PID, EV_PROCESS_EXEC, ARGS(PID, PID, 1),
+	synthetic_add(capture, ENTRY(10, PID, NAMED(PROCESS_EXEC, .pid = PID, .old_tid = PID, .generation = 1),
 				     .data = {bytes_of("app"), bytes_of("/bin/app")}, .data_count = 2));
-	synthetic_add(capture, ENTRY(11, PID, EV_IMAGE_LOAD, ARGS(capture->image, 0x500000, 0x580000)));
+	synthetic_add(capture,
+		      ENTRY(11, PID, NAMED(IMAGE_LOAD, .image = capture->image, .low = 0x500000, .high = 0x580000)));
 	add_function(capture, 20, EV_FUNCTION_ENTRY, "outer", 0x900);
 	add_function(capture, 30, EV_FUNCTION_ENTRY, "jumped_out_of", 0x800);
-	synthetic_add(capture, ENTRY(40, PID, EV_AFTER_MALLOC, ARGS(64, 0x1000)));
-	synthetic_add(capture, ENTRY(100, OTHER, EV_WAKEUP, ARGS(WAKE_TASK, PID, PID, 1)));
-	synthetic_add(capture, ENTRY(110, OTHER, EV_MIGRATE, ARGS(0, 1)));
-	synthetic_add(capture, ENTRY(120, OTHER, EV_SWITCH_IN, ARGS(0, 120), .cpu = 1));
+	synthetic_add(capture, ENTRY(40, PID, NAMED(AFTER_MALLOC, .size = 64, .result = 0x1000)));
+	synthetic_add(capture,
+		      ENTRY(100, OTHER,
+			    NAMED(WAKEUP, .context = WAKE_TASK, .waker = PID, .waker_pid = PID, .target_cpu = 1)));
+	synthetic_add(capture, ENTRY(110, OTHER, NAMED(MIGRATE, .to_cpu = 1)));
+	synthetic_add(capture, ENTRY(120, OTHER, NAMED(SWITCH_IN, .priority = 120), .cpu = 1));
 	synthetic_add(capture, ENTRY(130, OTHER, EV_SYSCALL_ENTRY, ARGS(0, 3), .cpu = 1));
-	synthetic_add(capture, ENTRY(140, OTHER, EV_SWITCH_OUT, ARGS(THREAD_UNINTERRUPTIBLE, 0, 0, 120), .cpu = 1));
-	synthetic_add(capture, ENTRY(200, OTHER, EV_WAKEUP, ARGS(WAKE_TIMER, 0, 0, 0)));
+	synthetic_add(capture,
+		      ENTRY(140, OTHER, NAMED(SWITCH_OUT, .state = THREAD_UNINTERRUPTIBLE, .priority = 120), .cpu = 1));
+	synthetic_add(capture, ENTRY(200, OTHER, NAMED(WAKEUP, .context = WAKE_TIMER)));
 	synthetic_add(capture, ENTRY(210, PID, EV_IRQ_ENTRY, ARGS(9), TEXT("eth0")));
-	synthetic_add(capture, ENTRY(220, PID, EV_IRQ_EXIT, ARGS(9, 1)));
+	synthetic_add(capture, ENTRY(220, PID, NAMED(IRQ_EXIT, .irq = 9, .handled = 1)));
 	synthetic_add(capture, ENTRY(230, PID, EV_SOFTIRQ_ENTRY, ARGS(3), TEXT("NET_RX")));
 	synthetic_add(capture, ENTRY(240, PID, EV_SOFTIRQ_EXIT, ARGS(3)));
-	synthetic_add(capture, ENTRY(250, PID, EV_PRIORITY_INHERIT, ARGS(90, 120, OTHER)));
-	synthetic_add(capture, ENTRY(260, PID, EV_PAGE_FAULT, ARGS(0x7000, PAGE_ACCESS_WRITE)));
+	synthetic_add(capture,
+		      ENTRY(250, PID, NAMED(PRIORITY_INHERIT, .priority = 90, .old_priority = 120, .donor = OTHER)));
+	synthetic_add(capture, ENTRY(260, PID, NAMED(PAGE_FAULT, .address = 0x7000, .access = PAGE_ACCESS_WRITE)));
 	synthetic_add(capture, ENTRY(270, PID, EV_USER_COUNTER, ARGS(-3), TEXT("queue")));
-	synthetic_add(capture, ENTRY(300, PID, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE, OTHER, 0, 120)));
-	synthetic_add(capture, ENTRY(300, OTHER, EV_SWITCH_IN, ARGS(PID, 120)));
-	synthetic_add(capture, ENTRY(310, OTHER, EV_SYSCALL_EXIT, ARGS(0, -4)));
+	synthetic_add(capture,
+		      ENTRY(300, PID, NAMED(SWITCH_OUT, .state = THREAD_RUNNABLE, .next = OTHER, .priority = 120)));
+	synthetic_add(capture, ENTRY(300, OTHER, NAMED(SWITCH_IN, .previous = PID, .priority = 120)));
+	synthetic_add(capture, ENTRY(310, OTHER, NAMED(SYSCALL_EXIT, .number = 0, .result = -4)));
 	synthetic_add(capture, ENTRY(320, OTHER, EV_THREAD_EXIT));
-	synthetic_add(capture, ENTRY(330, PID, EV_SWITCH_IN, ARGS(OTHER, 120)));
+	synthetic_add(capture, ENTRY(330, PID, NAMED(SWITCH_IN, .previous = OTHER, .priority = 120)));
 	add_function(capture, 400, EV_FUNCTION_EXIT, "outer", 0x900);
 	synthetic_add(capture, ENTRY(500, 0, EV_DATA_LOSS, ARGS(1200, LOSS_RING_FULL, 550)));
 	synthetic_process(capture, 600, 200, "second");
-	synthetic_add(capture, ENTRY(610, 200, EV_AFTER_MALLOC, ARGS(8, 0x1000)));
+	synthetic_add(capture, ENTRY(610, 200, NAMED(AFTER_MALLOC, .size = 8, .result = 0x1000)));
 	return synthetic_finish(capture);
 }
 

@@ -12,8 +12,8 @@ static void a_lane_tells_what_blocked_it_and_what_is_missing(void **state)
 	synthetic_zones(capture, ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT));
 	synthetic_process(capture, 0, PID, "app");
 	synthetic_add(capture, ENTRY(1, PID, EV_OBJECT_NAME, ARGS(0x40), TEXT("<b>gate")));
-	synthetic_add(capture, ENTRY(300000, PID, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 0, 120)));
-	synthetic_add(capture, ENTRY(300000, PID, EV_LOCK_WAIT_BEGIN, ARGS(0x40, LOCK_MUTEX)));
+	synthetic_add(capture, ENTRY(300000, PID, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .priority = 120)));
+	synthetic_add(capture, ENTRY(300000, PID, NAMED(LOCK_WAIT_BEGIN, .object = 0x40, .kind = LOCK_MUTEX)));
 	synthetic_add(capture, ENTRY(500000, 0, EV_MARK, ARGS(0), TEXT("<!--<script>")));
 	synthetic_add(capture, ENTRY(600000, 0, EV_DATA_LOSS, ARGS(12, LOSS_RING_FULL, 700000)));
 	capture->end_ns = 1000000;
@@ -64,11 +64,15 @@ static void a_crowded_capture_stays_under_5_mb(void **state)
 
 		synthetic_add(capture, ENTRY(now_ns, PID, EV_OBJECT_NAME, ARGS(lock), TEXT(name)));
 		synthetic_add(capture, ENTRY(now_ns, 0, EV_MARK, ARGS(0), TEXT(name)));
-		synthetic_add(capture, ENTRY(now_ns, 0, EV_COVERAGE_GAP, ARGS(ZONE_USER, 9, now_ns), TEXT(name)));
-		synthetic_add(capture, ENTRY(now_ns, tid, EV_AFTER_MALLOC, ARGS(1 << 30, lock), .stack = stack));
+		synthetic_add(capture,
+			      ENTRY(now_ns, 0, NAMED(COVERAGE_GAP, .zone = ZONE_USER, .pid = 9, .since = now_ns),
+				    TEXT(name)));
+		synthetic_add(capture,
+			      ENTRY(now_ns, tid, NAMED(AFTER_MALLOC, .size = 1 << 30, .result = lock), .stack = stack));
 		synthetic_add(capture, ENTRY(now_ns, tid, EV_CPU_SAMPLE, ARGS(1000), .stack = stack));
 		synthetic_add(capture, ENTRY(now_ns, tid, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING), .stack = stack));
-		synthetic_add(capture, ENTRY(now_ns, tid, EV_LOCK_WAIT_BEGIN, ARGS(lock, LOCK_MUTEX), .stack = stack));
+		synthetic_add(capture, ENTRY(now_ns, tid, NAMED(LOCK_WAIT_BEGIN, .object = lock, .kind = LOCK_MUTEX),
+					     .stack = stack));
 		now_ns += NS_PER_SEC;
 		synthetic_add(capture, ENTRY(now_ns, tid, EV_SWITCH_IN, ARGS(0)));
 		synthetic_add(capture, ENTRY(now_ns, tid, EV_LOCK_WAIT_END, ARGS(lock)));

@@ -88,11 +88,11 @@ static void a_log_keeps_its_order_and_claims_no_time(void **state)
 		assert_true(entry->time_ns >= last_ns);
 		last_ns = entry->time_ns;
 		if (entry->type == EV_AFTER_MALLOC)
-			assert_true(entry->tid == 2 && entry->pid == 1 && entry->arg[1] == 65536);
+			assert_true(entry->tid == 2 && entry->pid == 1 && entry->as.AFTER_MALLOC.result == 65536);
 		if (entry->type == EV_IMAGE_LOAD)
 			assert_string_equal(entry_text(entry, 0), "/bin/old");
 	}
-	assert_int_equal(count_with_arg("capture", EV_AFTER_PTHREAD_JOIN, 0, 2), 1);
+	assert_int_equal(count_with_arg("capture", AFTER_PTHREAD_JOIN, child, 2), 1);
 	assert_int_equal(rows_sum(report_rows("heap", "capture", NULL), "live_bytes"), 48);
 	assert_contains(tracectl_ok("report", "heap", "capture")->out, "old.c:12");
 	struct process *syscalls = tracectl_ok("report", "syscalls", "capture");

@@ -33,22 +33,29 @@ static void states_wakers_and_arrows_are_exact(void **state)
 	uint32_t stack = synthetic_stack(capture, "enter<main");
 
 	synthetic_process(capture, 0, PID, "app");
-	synthetic_add(capture, ENTRY(0, OTHER, EV_SYNC_THREAD, ARGS(PID, PID, OTHER, 1, 0, THREAD_UNINTERRUPTIBLE, 0),
+	synthetic_add(capture, ENTRY(0, OTHER,
+				     NAMED(SYNC_THREAD, .parent = PID, .pid = PID, .ns_tid = OTHER, .start_time = 1,
+					   .state = THREAD_UNINTERRUPTIBLE),
 				     TEXT("other"), .flags = ENTRY_RESYNC));
-	synthetic_add(capture, ENTRY(100, OTHER, EV_WAKEUP, ARGS(WAKE_TASK, PID, PID, 0)));
-	synthetic_add(capture, ENTRY(200, PID, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE, OTHER, 0, 120)));
-	synthetic_add(capture, ENTRY(200, OTHER, EV_SWITCH_IN, ARGS(PID, 120)));
-	synthetic_add(capture, ENTRY(250, PID, EV_SWITCH_IN, ARGS(0, 120), .cpu = 1));
+	synthetic_add(capture, ENTRY(100, OTHER, NAMED(WAKEUP, .context = WAKE_TASK, .waker = PID, .waker_pid = PID)));
+	synthetic_add(capture,
+		      ENTRY(200, PID, NAMED(SWITCH_OUT, .state = THREAD_RUNNABLE, .next = OTHER, .priority = 120)));
+	synthetic_add(capture, ENTRY(200, OTHER, NAMED(SWITCH_IN, .previous = PID, .priority = 120)));
+	synthetic_add(capture, ENTRY(250, PID, NAMED(SWITCH_IN, .priority = 120), .cpu = 1));
 	synthetic_add(capture, ENTRY(260, PID, EV_OBJECT_NAME, ARGS(LOCK), TEXT("gate")));
-	synthetic_add(capture, ENTRY(300, OTHER, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 0, 120), .stack = stack));
-	synthetic_add(capture, ENTRY(300, OTHER, EV_LOCK_WAIT_BEGIN, ARGS(LOCK, LOCK_MUTEX, PID), .stack = stack));
-	synthetic_add(capture, ENTRY(400, OTHER, EV_WAKEUP, ARGS(WAKE_TASK, PID, PID, 0), .cpu = 1));
-	synthetic_add(capture, ENTRY(400, OTHER, EV_LOCK_WAKE, ARGS(LOCK, PID), .cpu = 1));
-	synthetic_add(capture, ENTRY(450, OTHER, EV_SWITCH_IN, ARGS(0, 120)));
+	synthetic_add(capture,
+		      ENTRY(300, OTHER, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .priority = 120), .stack = stack));
+	synthetic_add(capture,
+		      ENTRY(300, OTHER, NAMED(LOCK_WAIT_BEGIN, .object = LOCK, .kind = LOCK_MUTEX, .holder = PID),
+			    .stack = stack));
+	synthetic_add(capture,
+		      ENTRY(400, OTHER, NAMED(WAKEUP, .context = WAKE_TASK, .waker = PID, .waker_pid = PID), .cpu = 1));
+	synthetic_add(capture, ENTRY(400, OTHER, NAMED(LOCK_WAKE, .object = LOCK, .releaser = PID), .cpu = 1));
+	synthetic_add(capture, ENTRY(450, OTHER, NAMED(SWITCH_IN, .priority = 120)));
 	synthetic_add(capture, ENTRY(450, OTHER, EV_LOCK_WAIT_END, ARGS(LOCK)));
-	synthetic_add(capture, ENTRY(500, PID, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 0, 120), .cpu = 1));
-	synthetic_add(capture, ENTRY(550, OTHER, EV_SWITCH_OUT, ARGS(THREAD_STOPPED, 0, 0, 120)));
-	synthetic_add(capture, ENTRY(600, PID, EV_WAKEUP, ARGS(WAKE_TIMER, 0, 0, 1)));
+	synthetic_add(capture, ENTRY(500, PID, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .priority = 120), .cpu = 1));
+	synthetic_add(capture, ENTRY(550, OTHER, NAMED(SWITCH_OUT, .state = THREAD_STOPPED, .priority = 120)));
+	synthetic_add(capture, ENTRY(600, PID, NAMED(WAKEUP, .context = WAKE_TIMER, .target_cpu = 1)));
 	capture->end_ns = 700;
 
 	/* clang-format off */
@@ -72,15 +79,15 @@ static void a_missing_switch_is_shown_as_unknown(void **state)
 
 	synthetic_process(capture, 0, PID, "app");
 	synthetic_add(capture, ENTRY(50, PID, EV_SYSCALL_ENTRY, ARGS(0)));
-	synthetic_add(capture, ENTRY(100, PID, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 0, 120)));
+	synthetic_add(capture, ENTRY(100, PID, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .priority = 120)));
 	synthetic_add(capture, ENTRY(200, PID, EV_WAKEUP, ARGS(WAKE_TIMER)));
-	synthetic_add(capture, ENTRY(300, PID, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE, 0, 0, 120)));
-	synthetic_add(capture, ENTRY(400, PID, EV_SWITCH_IN, ARGS(0, 120)));
-	synthetic_add(capture, ENTRY(500, PID, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE, 0, 0, 120)));
-	synthetic_add(capture, ENTRY(600, PID, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 0, 120)));
+	synthetic_add(capture, ENTRY(300, PID, NAMED(SWITCH_OUT, .state = THREAD_RUNNABLE, .priority = 120)));
+	synthetic_add(capture, ENTRY(400, PID, NAMED(SWITCH_IN, .priority = 120)));
+	synthetic_add(capture, ENTRY(500, PID, NAMED(SWITCH_OUT, .state = THREAD_RUNNABLE, .priority = 120)));
+	synthetic_add(capture, ENTRY(600, PID, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .priority = 120)));
 	synthetic_add(capture, ENTRY(700, PID, EV_WAKEUP, ARGS(WAKE_TIMER)));
-	synthetic_add(capture, ENTRY(800, PID, EV_SWITCH_IN, ARGS(0, 120)));
-	synthetic_add(capture, ENTRY(900, PID, EV_SYSCALL_EXIT, ARGS(0, 0)));
+	synthetic_add(capture, ENTRY(800, PID, NAMED(SWITCH_IN, .priority = 120)));
+	synthetic_add(capture, ENTRY(900, PID, NAMED(SYSCALL_EXIT, .number = 0, .result = 0)));
 
 	assert_perfetto_agrees(export_perfetto(synthetic_finish(capture), NULL), capture->path, NULL);
 	assert_perfetto("trace", slices("name = 'state unknown'"), "state unknown 200+100, state unknown 500+100");
@@ -117,18 +124,20 @@ static void losses_marks_samples_and_other_events_show(void **state)
 
 	synthetic_process(capture, 0, PID, "app");
 	synthetic_add(capture, ENTRY(10, 0, EV_MARK, ARGS(0), TEXT("deploy")));
-	synthetic_add(capture, ENTRY(20, PID, EV_BEFORE_MEM_READ, ARGS(0x10, 8)));
+	synthetic_add(capture, ENTRY(20, PID, NAMED(BEFORE_MEM_READ, .address = 0x10, .size = 8)));
 	synthetic_add(capture,
 		      ENTRY(30, PID, EV_CPU_SAMPLE, ARGS(1000), .stack = synthetic_stack(capture, "hot<main")));
 	synthetic_add(capture, ENTRY(40, PID, EV_IRQ_ENTRY, ARGS(9), TEXT("eth0")));
-	synthetic_add(capture, ENTRY(45, PID, EV_IRQ_EXIT, ARGS(9, 1)));
+	synthetic_add(capture, ENTRY(45, PID, NAMED(IRQ_EXIT, .irq = 9, .handled = 1)));
 	synthetic_add(capture, ENTRY(50, PID, EV_SYSCALL_ENTRY, ARGS(2, 0), TEXT("/etc/\xff")));
 	synthetic_add(capture, ENTRY(100, 0, EV_DATA_LOSS, ARGS(1200, LOSS_RING_FULL, 150)));
-	synthetic_add(capture, ENTRY(200, 0, EV_ZONE_STATE, ARGS(ZONE_HEAP, ZONE_SHED), TEXT("too costly")));
-	synthetic_add(capture, ENTRY(260, 0, EV_COVERAGE_GAP, ARGS(ZONE_PTHREAD, PID, 220), TEXT("probed late")));
-	synthetic_add(capture, ENTRY(270, PID, EV_PROGRAM_EXIT, ARGS(PID, 0, 0)));
+	synthetic_add(capture,
+		      ENTRY(200, 0, NAMED(ZONE_STATE, .zone = ZONE_HEAP, .state = ZONE_SHED), TEXT("too costly")));
+	synthetic_add(capture, ENTRY(260, 0, NAMED(COVERAGE_GAP, .zone = ZONE_PTHREAD, .pid = PID, .since = 220),
+				     TEXT("probed late")));
+	synthetic_add(capture, ENTRY(270, PID, NAMED(PROGRAM_EXIT, .pid = PID)));
 	synthetic_process(capture, 280, PID, "successor");
-	synthetic_add(capture, ENTRY(290, PID, EV_SIGNAL_RECEIVED, ARGS(10, 0)));
+	synthetic_add(capture, ENTRY(290, PID, NAMED(SIGNAL_RECEIVED, .signal = 10)));
 	capture->end_ns = 300;
 
 	/* clang-format off */
@@ -161,10 +170,11 @@ static void the_programs_own_events_have_their_names(void **state)
 	synthetic_add(capture, ENTRY(55, PID, EV_USER_COUNTER, ARGS(-2), TEXT("queue")));
 	synthetic_add(capture, ENTRY(60, PID, EV_USER_MARK, TEXT("ready")));
 	synthetic_add(capture, ENTRY(65, PID, EV_USDT_PROBE, ARGS(5), TEXT("python:gc")));
-	synthetic_add(capture, ENTRY(66, PID, EV_USER_DATA, ARGS(1, 0, ELEMENT_CHAR, 2), .payload = bytes_of("hi")));
+	synthetic_add(capture, ENTRY(66, PID, NAMED(USER_DATA, .id = 1, .element = ELEMENT_CHAR, .count = 2),
+				     .payload = bytes_of("hi")));
 	synthetic_add(capture, ENTRY(70, PID, EV_SOFTIRQ_ENTRY, ARGS(3), TEXT("NET_RX")));
 	synthetic_add(capture, ENTRY(75, PID, EV_SOFTIRQ_EXIT, ARGS(3)));
-	synthetic_add(capture, ENTRY(80, PID, EV_VM_MAP, ARGS(0x7000, 8192), TEXT("/data")));
+	synthetic_add(capture, ENTRY(80, PID, NAMED(VM_MAP, .address = 0x7000, .size = 8192), TEXT("/data")));
 
 	/* clang-format off */
 	assert_perfetto(export_perfetto(synthetic_finish(capture), ARGV("--from", "5ns")),

@@ -134,11 +134,14 @@ static const char *story(void)
 			text = fmt("%s%s %x, ", when, entry->type == EV_SWITCH_IN ? "in" : "out", entry->tid);
 		else if (entry->type == EV_DATA_LOSS || entry->type == EV_IRQ_ENTRY)
 			text = fmt("%s%s %s, ", when, entry->type == EV_DATA_LOSS ? "lost" : "irq",
-				   number(entry->arg[0]));
+				   number(entry->type == EV_DATA_LOSS ? entry->as.DATA_LOSS.count
+								      : entry->as.IRQ_ENTRY.irq));
 		else if (entry->type == EV_USER_VALUE)
-			text = fmt("%sUSER_%s %llx, ", when, number(entry->arg[0]), (unsigned long long)entry->arg[1]);
+			text = fmt("%sUSER_%s %llx, ", when, number(entry->as.USER_VALUE.id),
+				   (unsigned long long)entry->as.USER_VALUE.value);
 		else if (entry->type == EV_RTEMS_EVENT)
-			text = fmt("%s%s %llx, ", when, entry_text(entry, 0), (unsigned long long)entry->arg[1]);
+			text = fmt("%s%s %llx, ", when, entry_text(entry, 0),
+				   (unsigned long long)entry->as.RTEMS_EVENT.data);
 	}
 	return text;
 }

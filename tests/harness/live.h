@@ -164,8 +164,9 @@ const struct trace_summary *summary_of(const char *path);
 const struct trace_summary *assert_lossless(const char *path);
 /* All its warnings, one a line. */
 const char *warnings_of(const struct trace_summary *summary);
-/* The entries of this type whose argument number `arg` has this value. */
-uint64_t count_with_arg(const char *path, enum event_type type, unsigned arg, uint64_t value);
+/* The entries of this type whose argument has this value: count_with_arg(path, AFTER_MALLOC, size, 64). */
+#define count_with_arg(path, type, name, value) count_with_arg_at(path, EV_##type, EVENT_ARG_INDEX(type, name), value)
+uint64_t count_with_arg_at(const char *path, enum event_type type, unsigned arg, uint64_t value);
 /* An entry's string, "" if it has none. */
 const char *entry_text(const struct entry *entry, unsigned index);
 /* Its stack as "inner < outer", with "?" for a frame that has no symbol. */

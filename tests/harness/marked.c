@@ -21,8 +21,8 @@ const struct trace_summary *assert_marked_blocks(const char *capture, uint64_t b
 		uint64_t block = hash_mix(hash_mix(0, entry->pid), entry->arg[entry->type == EV_AFTER_MALLOC]);
 		bool is_new;
 
-		begun += entry->type == EV_BEFORE_MALLOC && entry->arg[0] == MARKED_SIZE;
-		if (entry->type == EV_AFTER_MALLOC && entry->arg[0] == MARKED_SIZE) {
+		begun += entry->type == EV_BEFORE_MALLOC && entry->as.BEFORE_MALLOC.size == MARKED_SIZE;
+		if (entry->type == EV_AFTER_MALLOC && entry->as.AFTER_MALLOC.size == MARKED_SIZE) {
 			map_put(&live, block, &is_new);
 			allocated += is_new;
 		} else if (entry->type == EV_BEFORE_FREE && map_get(&live, block)) {
@@ -42,7 +42,10 @@ const struct trace_summary *assert_marked_calls(const char *capture, const struc
 	const struct trace_summary *summary = assert_marked_blocks(capture, rounds);
 
 	for (unsigned type = EV_BEFORE_PTHREAD_MUTEX_LOCK; type <= EV_AFTER_PTHREAD_MUTEX_UNLOCK; type++)
-		check_count(summary, type, count_with_arg(capture, type, 0, truth(workload, "mutex")), rounds);
+		check_count(summary, type,
+			    count_with_arg_at(capture, type, EVENT_ARG_INDEX(BEFORE_PTHREAD_MUTEX_LOCK, mutex),
+					      truth(workload, "mutex")),
+			    rounds);
 	return summary;
 }
 

@@ -95,12 +95,12 @@ const char *await_member(const char *name, size_t index)
 
 uint64_t count_syscalls(const char *path, unsigned number)
 {
-	return count_with_arg(path, EV_SYSCALL_ENTRY, 0, number);
+	return count_with_arg(path, SYSCALL_ENTRY, number, number);
 }
 
 uint64_t count_mallocs(const char *path, uint64_t size)
 {
-	return count_with_arg(path, EV_AFTER_MALLOC, 0, size);
+	return count_with_arg(path, AFTER_MALLOC, size, size);
 }
 
 void configure(const char *file, const char *text)

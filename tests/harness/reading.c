@@ -44,7 +44,7 @@ const struct trace_summary *assert_lossless(const char *path)
 	return summary;
 }
 
-uint64_t count_with_arg(const char *path, enum event_type type, unsigned arg, uint64_t value)
+uint64_t count_with_arg_at(const char *path, enum event_type type, unsigned arg, uint64_t value)
 {
 	uint64_t count = 0;
 

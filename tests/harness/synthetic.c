@@ -60,13 +60,17 @@ void synthetic_zones(struct synthetic *capture, uint32_t zones)
 {
 	for (uint64_t zone = 0; zone < ZONE_COUNT; zone++)
 		if (zones & ZONE_BIT(zone))
-			synthetic_add(capture, ENTRY(0, 0, EV_ZONE_STATE, ARGS(zone, ZONE_ON), .flags = ENTRY_RESYNC));
+			synthetic_add(capture, ENTRY(0, 0, NAMED(ZONE_STATE, .zone = zone, .state = ZONE_ON),
+						     .flags = ENTRY_RESYNC));
 	synthetic_add(capture, ENTRY(0, 0, EV_SYNC_END, .flags = ENTRY_RESYNC));
 }
 
 void synthetic_process(struct synthetic *capture, uint64_t time_ns, uint32_t pid, const char *name)
 {
-	synthetic_add(capture, ENTRY(time_ns, pid, EV_PROGRAM_START, ARGS(pid, 1, pid, time_ns), TEXT(name)));
+	synthetic_add(capture,
+		      ENTRY(time_ns, pid,
+			    NAMED(PROGRAM_START, .pid = pid, .parent = 1, .ns_pid = pid, .start_time = time_ns),
+			    TEXT(name)));
 	synthetic_thread(capture, time_ns, pid, pid, name);
 }
 
@@ -74,7 +78,10 @@ void synthetic_thread(struct synthetic *capture, uint64_t time_ns, uint32_t pid,
 {
 	uint64_t parent = tid == pid ? UINT64_MAX : pid;
 
-	synthetic_add(capture, ENTRY(time_ns, tid, EV_THREAD_START, ARGS(parent, pid, tid, time_ns), TEXT(name)));
+	synthetic_add(capture,
+		      ENTRY(time_ns, tid,
+			    NAMED(THREAD_START, .parent = parent, .pid = pid, .ns_tid = tid, .start_time = time_ns),
+			    TEXT(name)));
 }
 
 uint32_t synthetic_location(struct synthetic *capture, const char *function)

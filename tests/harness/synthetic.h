@@ -3,7 +3,7 @@
  *	_cleanup_(synthetic_freep) struct synthetic *capture = synthetic_new();
  *
  *	synthetic_process(capture, 0, 100, "server");
- *	synthetic_add(capture, ENTRY(5000, 100, EV_AFTER_MALLOC, ARGS(64, 0x1000),
+ *	synthetic_add(capture, ENTRY(5000, 100, NAMED(AFTER_MALLOC, .size = 64, .result = 0x1000),
  *				     .stack = synthetic_stack(capture, "grow<main")));
  *	struct reader *reader = synthetic_read(capture);
  */
@@ -17,9 +17,12 @@
 
 #include <cmocka.h>
 
-/* After the type come any of ARGS(...), TEXT(...) and other members. The CPU is 0 unless it is given. */
-#define ENTRY(time, thread, event, ...) \
-	(&(struct entry){.time_ns = (time), .tid = (thread), .type = (event), __VA_ARGS__})
+/* After the thread comes the type, as NAMED(...) or as EV_NAME with or without ARGS(...), and then any of TEXT(...) and
+ * other members. The CPU is 0 unless it is given. */
+#define ENTRY(time, thread, ...) (&(struct entry){.time_ns = (time), .tid = (thread), .type = __VA_ARGS__})
+/* A type with all of its arguments. Those that are not named are 0. */
+#define NAMED(type, ...) EV_##type, .as.type = {__VA_ARGS__}, .arg_count = EVENT_ARG_COUNT(type)
+/* By position: for a single argument, a computed type, a syscall, or an entry that stops before its last arguments. */
 #define ARGS(...) .arg = {__VA_ARGS__}, .arg_count = sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t)
 #define TEXT(text) .data = {bytes_of(text)}, .data_count = 1
 

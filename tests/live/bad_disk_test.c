@@ -36,14 +36,14 @@ static void stall_is_counted_and_lifecycle_events_get_through(void **state)
 	detach("capture");
 
 	const struct trace_summary *summary = summary_of("capture");
-	uint64_t seen = count_with_arg("capture", EV_SYSCALL_ENTRY, 0, SYS_getppid) +
-			count_with_arg("capture", EV_SYSCALL_EXIT, 0, SYS_getppid);
+	uint64_t seen = count_with_arg("capture", SYSCALL_ENTRY, number, SYS_getppid) +
+			count_with_arg("capture", SYSCALL_EXIT, number, SYS_getppid);
 
 	assert_true(summary->complete);
 	assert_true(summary->lost > 0);
 	assert_in_range(seen + summary->lost, 2UL * calls, 2UL * calls + 500);
 	assert_contains(warnings_of(summary), "disk");
-	assert_int_equal(count_with_arg("capture", EV_PROGRAM_EXIT, 1, 7), 5);
+	assert_int_equal(count_with_arg("capture", PROGRAM_EXIT, exit_code, 7), 5);
 }
 
 static void full_disk_ends_the_capture_and_not_the_command(void **state)

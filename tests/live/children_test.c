@@ -8,7 +8,7 @@
 static void assert_allocators(uint64_t size, unsigned processes)
 {
 	assert_lossless("capture");
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_MALLOC, 0, size), processes * CALLS);
+	assert_int_equal(count_with_arg("capture", BEFORE_MALLOC, size, size), processes * CALLS);
 }
 
 static void record_exactly(const char *const *command, unsigned forked, unsigned executed)
@@ -100,7 +100,7 @@ static void command_itself_is_exact_without_its_children(void **state)
 	record_launched("capture", ARGV("--zones", "heap", "--children", "none"), ARGV(FAMILY, "leaf", "7002"));
 	assert_allocators(SIZE_AFTER_EXEC, 1);
 	record_launched("parent", ARGV("--zones", "heap", "--children", "none"), ARGV(FAMILY, "fork"));
-	assert_int_equal(count_with_arg("parent", EV_BEFORE_MALLOC, 0, SIZE_AFTER_EXEC), 0);
+	assert_int_equal(count_with_arg("parent", BEFORE_MALLOC, size, SIZE_AFTER_EXEC), 0);
 }
 
 static void sanitized_program_is_exact_and_let_go(void **state)

@@ -43,7 +43,7 @@ static bool belongs_to_a_round(const struct churn_check *churn, const struct thr
 			       const struct entry *entry)
 {
 	if (is_mutex_entry(entry))
-		return entry->arg[0] == churn->mutex;
+		return entry->as.BEFORE_PTHREAD_MUTEX_LOCK.mutex == churn->mutex;
 	return entry->type >= EV_BEFORE_MALLOC && entry->type <= EV_AFTER_VALLOC && thread->seen > 0 &&
 	       thread->seen < churn->rounds * ARRAY_SIZE(round_types);
 }
@@ -61,14 +61,14 @@ static void check_entry(const struct churn_check *churn, struct thread_check *th
 
 	if (is_mutex_entry(entry)) {
 		if (expected == EV_AFTER_PTHREAD_MUTEX_LOCK || expected == EV_AFTER_PTHREAD_MUTEX_UNLOCK)
-			assert_int_equal(entry->arg[1], 0);
+			assert_int_equal(entry->as.AFTER_PTHREAD_MUTEX_LOCK.result, 0);
 	} else if (expected == EV_BEFORE_FREE || expected == EV_AFTER_FREE) {
-		assert_int_equal(entry->arg[0], thread->block);
+		assert_int_equal(entry->as.BEFORE_FREE.pointer, thread->block);
 	} else {
-		assert_int_equal(entry->arg[0], churn_size(round));
+		assert_int_equal(entry->as.BEFORE_MALLOC.size, churn_size(round));
 	}
 	if (expected == EV_AFTER_MALLOC) {
-		thread->block = entry->arg[1];
+		thread->block = entry->as.AFTER_MALLOC.result;
 		thread->digest = churn_digest(thread->digest, thread->block);
 	}
 }

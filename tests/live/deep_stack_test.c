@@ -15,7 +15,7 @@ static void check_depth(unsigned depth)
 	struct reader *reader = capture_open(capture);
 
 	ENTRY_FOREACH(entry, reader) {
-		if (entry->type != EV_AFTER_MALLOC || entry->arg[0] != MARKED_SIZE)
+		if (entry->type != EV_AFTER_MALLOC || entry->as.AFTER_MALLOC.size != MARKED_SIZE)
 			continue;
 		const char *stack = entry_stack(reader, entry);
 		bool is_cut = dictionary_stack(reader_dictionary(reader), entry->stack)->incomplete;

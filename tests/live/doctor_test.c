@@ -60,7 +60,7 @@ static void pid_namespace_is_named_and_still_records(void **state)
 	require_bpf();
 	assert_contains(run_ok(argv_join(inside, ARGV("doctor")))->out, "in a PID namespace");
 	run_ok(argv_join(inside, ARGV("record", "-o", "capture", "--", WORKLOAD("family"), "leaf", "7002")));
-	assert_true(count_with_arg("capture", EV_BEFORE_MALLOC, 0, 7002) > 0);
+	assert_true(count_with_arg("capture", BEFORE_MALLOC, size, 7002) > 0);
 }
 
 LIVE_MAIN(LIVE_TEST(root_can_record_with_or_without_a_daemon), LIVE_TEST(every_zone_loads_whole),

@@ -35,7 +35,7 @@ static void attach_to_waiters(void)
 	tracectl_ok("mark", "waiters", "here");
 	workload_go(workload);
 	process_expect(workload, "taken");
-	WAIT_UNTIL(count_with_arg("waiters", EV_LOCK_HOLDER, 2, truth(workload, "holder")) > 0);
+	WAIT_UNTIL(count_with_arg("waiters", LOCK_HOLDER, holder, truth(workload, "holder")) > 0);
 	process_wait_ok(workload);
 	detach("waiters");
 	collect("waiters");

@@ -94,8 +94,8 @@ static void lock_wait_fires_during_the_wait_and_not_for_a_condition(void **state
 	order(puppet, "contend");
 	const char *path = await_member("ring", 0);
 
-	assert_int_equal(count_with_arg(path, EV_LOCK_WAIT_BEGIN, 0, truth(puppet, "lock")), 1);
-	assert_int_equal(count_with_arg(path, EV_LOCK_WAIT_END, 0, truth(puppet, "lock")), 0);
+	assert_int_equal(count_with_arg(path, LOCK_WAIT_BEGIN, object, truth(puppet, "lock")), 1);
+	assert_int_equal(count_with_arg(path, LOCK_WAIT_END, object, truth(puppet, "lock")), 0);
 	assert_contains(json_text_at(series_of("ring"), "0.end_reason"), "lock");
 	order(puppet, "release");
 	assert_true(is_in_state("ring", "recording"));
@@ -158,7 +158,7 @@ static void signal_fires_after_a_while_and_then_cools_down(void **state)
 	const char *path = await_member("ring", 0);
 
 	ENTRY_FOREACH(entry, capture_open(path))
-		if (entry->type == EV_SIGNAL_RECEIVED && entry->arg[0] == SIGSEGV)
+		if (entry->type == EV_SIGNAL_RECEIVED && entry->as.SIGNAL_RECEIVED.signal == SIGSEGV)
 			signal_ns = entry->time_ns;
 	assert_true(signal_ns > 0);
 	assert_true(assert_lossless(path)->to_ns >= signal_ns + 300 * NS_PER_MS);
@@ -188,7 +188,7 @@ static void crash_and_exit_are_saved_though_the_target_is_gone(void **state)
 	process_end(puppet, SIGSEGV);
 	for (const char *const *name = ARGV("ring", "crash"); *name; name++) {
 		assert_int_equal(count_syscalls(await_member(*name, 0), SYS_getppid), 100);
-		assert_int_equal(count_with_arg(await_member(*name, 0), EV_PROGRAM_EXIT, 2, SIGSEGV), 1);
+		assert_int_equal(count_with_arg(await_member(*name, 0), PROGRAM_EXIT, signal, SIGSEGV), 1);
 	}
 	WAIT_UNTIL(json_array_size(tracectl_json("status")) == 0);
 }

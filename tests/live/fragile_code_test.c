@@ -12,7 +12,8 @@ static void check_unharmed(const char *mode, const char *function, enum event_ty
 
 		assert_int_equal(truth(workload, "wrong"), 0);
 		assert_lossless(capture);
-		assert_int_equal(count_with_arg(capture, type, 0, truth(workload, "cell")),
+		assert_int_equal(count_with_arg_at(capture, type, EVENT_ARG_INDEX(BEFORE_MEM_READ, address),
+						   truth(workload, "cell")),
 				 accesses_per_call * MARKED_ROUNDS);
 	}
 }

@@ -25,7 +25,7 @@ static const char *tree_of(const char *capture)
 		if (entry->type == EV_FUNCTION_ENTRY && starts_with(name, "t_"))
 			tree = fmt("%s%s(", tree, name + 2);
 		else if (entry->type == EV_FUNCTION_EXIT && starts_with(name, "t_"))
-			tree = fmt("%s%s", tree, ends[entry->arg[2]]);
+			tree = fmt("%s%s", tree, ends[entry->as.FUNCTION_EXIT.end]);
 	}
 	return tree;
 }
@@ -107,7 +107,7 @@ static void deep_recursion_and_endless_tail_calls_are_counted(void **state)
 	record_launched("capture", ARGV("--zones", "function", "--function", "t_*"),
 			ARGV(WORKLOAD("call_tree"), "deep", "1000"));
 	assert_int_equal(assert_lossless("capture")->counts[EV_FUNCTION_EXIT], 3001);
-	assert_int_equal(count_with_arg("capture", EV_FUNCTION_EXIT, 2, FUNCTION_ABANDONED), 0);
+	assert_int_equal(count_with_arg("capture", FUNCTION_EXIT, end, FUNCTION_ABANDONED), 0);
 	json_t *report = tracectl_json("report", "functions", "capture");
 
 	assert_int_equal(json_int_at(row_of(report, "t_recurse"), "count"), 1000);
@@ -161,7 +161,7 @@ static void a_real_server_is_traced_while_it_runs(void **state)
 	detach("capture");
 	assert_int_equal(server_stop(memcached), 0);
 	assert_lossless("capture");
-	assert_int_equal(count_with_arg("capture", EV_FUNCTION_EXIT, 2, FUNCTION_ABANDONED), 0);
+	assert_int_equal(count_with_arg("capture", FUNCTION_EXIT, end, FUNCTION_ABANDONED), 0);
 	assert_true(json_int_at(row_of(tracectl_json("report", "functions", "capture", "--top", "0"), "sendmsg"),
 				"count") > 0);
 }

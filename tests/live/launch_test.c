@@ -67,8 +67,8 @@ static void first_syscall_is_the_one_execve(void **state)
 	struct reader *reader = capture_open("capture");
 	while ((entry = reader_next(reader)) && entry->type != EV_SYSCALL_ENTRY)
 		continue;
-	check(entry && entry->arg[0] == SYS_execve, "the first syscall is not execve");
-	assert_int_equal(count_with_arg("capture", EV_SYSCALL_ENTRY, 0, SYS_execve), 1);
+	check(entry && entry->as.SYSCALL_ENTRY.number == SYS_execve, "the first syscall is not execve");
+	assert_int_equal(count_with_arg("capture", SYSCALL_ENTRY, number, SYS_execve), 1);
 }
 
 static void command_inherits_what_tracectl_was_given(void **state)
@@ -254,8 +254,8 @@ static void recorded_shell_keeps_job_control_and_exact_counts(void **state)
 	assert_lacks(terminal->out, "Stopped");
 	play_job_control(terminal, "");
 	assert_lossless("capture");
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_MALLOC, 0, SIZE_AFTER_FORK), CHILDREN * CALLS);
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_MALLOC, 0, SIZE_AFTER_EXEC), CHILDREN * CALLS);
+	assert_int_equal(count_with_arg("capture", BEFORE_MALLOC, size, SIZE_AFTER_FORK), CHILDREN * CALLS);
+	assert_int_equal(count_with_arg("capture", BEFORE_MALLOC, size, SIZE_AFTER_EXEC), CHILDREN * CALLS);
 }
 
 static void record_is_suspended_and_interrupted_with_its_command(void **state)

@@ -14,8 +14,8 @@ static void glibc_idle_workers_are_no_contention(void **state)
 	WAIT_UNTIL(threads_in(workload->pid, SYS_futex) == (int)workers);
 	attach("capture", ARGV("--zones", "lockwait"), workload->pid);
 	detach("capture");
-	assert_int_equal(count_with_arg("capture", EV_SYNC_WAIT, 1, LOCK_CONDITION), workers);
-	assert_int_equal(count_with_arg("capture", EV_SYNC_WAIT, 0, truth(workload, "condition")), workers);
+	assert_int_equal(count_with_arg("capture", SYNC_WAIT, kind, LOCK_CONDITION), workers);
+	assert_int_equal(count_with_arg("capture", SYNC_WAIT, object, truth(workload, "condition")), workers);
 	assert_contains(tracectl_ok("report", "locks", "capture")->out, "No thread waited for a lock.");
 	assert_string_equal(warnings_of(summary_of("capture")), "");
 }
@@ -128,10 +128,10 @@ static void call_that_goes_back_to_its_entry_is_one_call(void **state)
 
 		assert_string_equal(warnings_of(assert_lossless(capture)), "");
 		assert_in_range(truth(workload, "repeats"), calls / 2, calls - 1);
-		assert_int_equal(count_with_arg(capture, EV_BEFORE_FREE, 0, truth(workload, "block")), calls);
-		assert_int_equal(count_with_arg(capture, EV_BEFORE_FREE, 0, truth(workload, "sized_block")), calls);
-		assert_int_equal(count_with_arg(capture, EV_BEFORE_PTHREAD_MUTEX_TIMEDLOCK, 0, mutex), calls);
-		assert_int_equal(count_with_arg(capture, EV_AFTER_PTHREAD_MUTEX_TIMEDLOCK, 0, mutex), calls);
+		assert_int_equal(count_with_arg(capture, BEFORE_FREE, pointer, truth(workload, "block")), calls);
+		assert_int_equal(count_with_arg(capture, BEFORE_FREE, pointer, truth(workload, "sized_block")), calls);
+		assert_int_equal(count_with_arg(capture, BEFORE_PTHREAD_MUTEX_TIMEDLOCK, mutex, mutex), calls);
+		assert_int_equal(count_with_arg(capture, AFTER_PTHREAD_MUTEX_TIMEDLOCK, mutex, mutex), calls);
 	}
 }
 
@@ -149,7 +149,7 @@ static void deep_wait_has_its_kind_without_stacks(void **state)
 	workload_go(workload);
 	WAIT_UNTIL(summary_of("capture")->counts[EV_LOCK_WAIT_BEGIN] > 0);
 	detach("capture");
-	assert_int_equal(count_with_arg("capture", EV_LOCK_WAIT_BEGIN, 1, LOCK_BARRIER), 1);
+	assert_int_equal(count_with_arg("capture", LOCK_WAIT_BEGIN, kind, LOCK_BARRIER), 1);
 }
 
 /* The threads are deadlocked, which cannot be seen and must not be denied. */

@@ -45,7 +45,7 @@ static const char *recorded_calls(const struct process *workload, unsigned secti
 	ENTRY_FOREACH(entry, capture_open("capture")) {
 		if (entry->tid != pid)
 			continue;
-		markers += entry->type == EV_SYSCALL_ENTRY && entry->arg[0] == SYS_getppid;
+		markers += entry->type == EV_SYSCALL_ENTRY && entry->as.SYSCALL_ENTRY.number == SYS_getppid;
 		if (entry->type == EV_AFTER_PTHREAD_CREATE || entry->type == EV_AFTER_PTHREAD_JOIN)
 			inside_libc = false;
 		if (markers == 2 * section + 1 && is_call(entry) && !inside_libc)
@@ -86,7 +86,7 @@ static void launched(void **state)
 		check(summary->counts[type] > 0, "no %s", event_by_type(type)->name);
 	assert_int_equal(summary->counts[EV_MAIN], 1);
 	assert_int_equal(summary->counts[EV_THREAD_MAIN], 1);
-	assert_int_equal(count_with_arg("capture", EV_THREAD_MAIN, 0, truth(workload, "routine")), 1);
+	assert_int_equal(count_with_arg("capture", THREAD_MAIN, routine, truth(workload, "routine")), 1);
 }
 
 static void attached(void **state)

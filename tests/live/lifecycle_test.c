@@ -29,7 +29,7 @@ static unsigned mallocs_of(uint64_t pid, uint64_t size)
 	unsigned count = 0;
 
 	ENTRY_FOREACH(entry, capture_open("capture")) {
-		count += entry->type == EV_AFTER_MALLOC && entry->pid == pid && entry->arg[0] == size;
+		count += entry->type == EV_AFTER_MALLOC && entry->pid == pid && entry->as.AFTER_MALLOC.size == size;
 	}
 	return count;
 }
@@ -39,9 +39,9 @@ static void check_library(const struct process *workload)
 	uint64_t pid = truth(workload, "pid");
 	struct entry load = only_entry(EV_IMAGE_LOAD, pid, LIBRARY), unload = only_entry(EV_IMAGE_UNLOAD, pid, LIBRARY);
 
-	assert_in_range(truth(workload, "symbol"), load.arg[1], load.arg[2]);
-	assert_int_equal(unload.arg[0], load.arg[0]);
-	assert_int_equal(unload.arg[1], load.arg[1]);
+	assert_in_range(truth(workload, "symbol"), load.as.IMAGE_LOAD.low, load.as.IMAGE_LOAD.high);
+	assert_int_equal(unload.as.IMAGE_UNLOAD.image, load.as.IMAGE_LOAD.image);
+	assert_int_equal(unload.as.IMAGE_UNLOAD.low, load.as.IMAGE_LOAD.low);
 	assert_true(load.time_ns < unload.time_ns);
 }
 
@@ -51,7 +51,7 @@ static void check_thread(const struct process *workload)
 	struct entry start = only_entry(EV_THREAD_START, tid, "lifecycle"),
 		     name = only_entry(EV_THREAD_NAME, tid, "renamed");
 
-	assert_int_equal(start.arg[0], pid);
+	assert_int_equal(start.as.THREAD_START.parent, pid);
 	assert_int_equal(start.pid, pid);
 	assert_in_range(only_entry(EV_THREAD_MAIN, tid, NULL).time_ns, start.time_ns, name.time_ns);
 	assert_true(name.time_ns < only_entry(EV_THREAD_EXIT, tid, NULL).time_ns);
@@ -61,18 +61,18 @@ static void check_children(const struct process *workload)
 {
 	uint64_t execs = truth(workload, "exec_child"), killed = truth(workload, "killed_child");
 
-	assert_int_equal(only_entry(EV_PROGRAM_START, execs, NULL).arg[1], truth(workload, "pid"));
-	assert_int_equal(only_entry(EV_THREAD_START, execs, NULL).arg[0], UINT64_MAX);
-	assert_int_equal(only_entry(EV_PROCESS_EXEC, execs, WORKLOAD("lifecycle")).arg[0], execs);
-	assert_int_equal(only_entry(EV_PROGRAM_EXIT, execs, NULL).arg[1], 7);
-	assert_int_equal(only_entry(EV_PROGRAM_EXIT, killed, NULL).arg[2], SIGTERM);
+	assert_int_equal(only_entry(EV_PROGRAM_START, execs, NULL).as.PROGRAM_START.parent, truth(workload, "pid"));
+	assert_int_equal(only_entry(EV_THREAD_START, execs, NULL).as.THREAD_START.parent, UINT64_MAX);
+	assert_int_equal(only_entry(EV_PROCESS_EXEC, execs, WORKLOAD("lifecycle")).as.PROCESS_EXEC.pid, execs);
+	assert_int_equal(only_entry(EV_PROGRAM_EXIT, execs, NULL).as.PROGRAM_EXIT.exit_code, 7);
+	assert_int_equal(only_entry(EV_PROGRAM_EXIT, killed, NULL).as.PROGRAM_EXIT.signal, SIGTERM);
 }
 
 static void check_life(const struct process *workload)
 {
 	assert_lossless("capture");
-	assert_int_equal(count_with_arg("capture", EV_SIGNAL_RECEIVED, 0, SIGUSR1), 1);
-	assert_int_equal(only_entry(EV_PROGRAM_EXIT, truth(workload, "pid"), NULL).arg[1], 0);
+	assert_int_equal(count_with_arg("capture", SIGNAL_RECEIVED, signal, SIGUSR1), 1);
+	assert_int_equal(only_entry(EV_PROGRAM_EXIT, truth(workload, "pid"), NULL).as.PROGRAM_EXIT.exit_code, 0);
 	check_thread(workload);
 	check_children(workload);
 	check_library(workload);
@@ -116,7 +116,7 @@ static void children_of_a_running_target_have_their_calls_or_a_gap(void **state)
 
 	if (mallocs_of(child, 4321) + mallocs_of(child, 5432) == 200)
 		return;
-	assert_true(count_with_arg("capture", EV_COVERAGE_GAP, 1, child) > 0);
+	assert_true(count_with_arg("capture", COVERAGE_GAP, pid, child) > 0);
 	assert_true(summary_of("capture")->zones_with_gaps & ZONE_BIT(ZONE_HEAP));
 }
 

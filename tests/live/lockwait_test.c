@@ -46,7 +46,7 @@ static struct entry last_wait(uint32_t waiter, uint32_t keeper)
 			continue;
 		if (entry->type == EV_LOCK_WAIT_BEGIN || entry->type == EV_SYNC_WAIT)
 			latest = *entry;
-		else if (entry->type == EV_LOCK_WAKE && entry->arg[1] == keeper)
+		else if (entry->type == EV_LOCK_WAKE && entry->as.LOCK_WAKE.releaser == keeper)
 			found = latest;
 	}
 	return found;
@@ -71,14 +71,14 @@ static void check_scene(const struct process *workload, json_t *report, const st
 	struct entry wait = last_wait(truth_of(workload, scene, "waiter"), keeper);
 
 	check(wait.type, "%s: no wait was ended by the keeper", scene->scene);
-	json_t *row = row_with(report, "address", fmt("%#jx", (uintmax_t)wait.arg[0]));
+	json_t *row = row_with(report, "address", fmt("%#jx", (uintmax_t)wait.as.LOCK_WAIT_BEGIN.object));
 
-	check(scene->hidden_object || wait.arg[0] == truth_of(workload, scene, "object"), "%s: the object is %s",
-	      scene->scene, json_text_at(row, "name"));
+	check(scene->hidden_object || wait.as.LOCK_WAIT_BEGIN.object == truth_of(workload, scene, "object"),
+	      "%s: the object is %s", scene->scene, json_text_at(row, "name"));
 	check(streq(json_text_at(row, "kind"), scene->kind), "%s: a %s", scene->scene, json_text_at(row, "kind"));
-	check(wait.arg[2] == (scene->has_holder ? keeper : 0) && !wait.arg[3],
-	      "%s: the holder is %ju, the dead owner %ju", scene->scene, (uintmax_t)wait.arg[2],
-	      (uintmax_t)wait.arg[3]);
+	check(wait.as.LOCK_WAIT_BEGIN.holder == (scene->has_holder ? keeper : 0) && !wait.as.LOCK_WAIT_BEGIN.dead_owner,
+	      "%s: the holder is %ju, the dead owner %ju", scene->scene, (uintmax_t)wait.as.LOCK_WAIT_BEGIN.holder,
+	      (uintmax_t)wait.as.LOCK_WAIT_BEGIN.dead_owner);
 	if (scene->name)
 		assert_string_equal(json_text_at(row, "name"), scene->name);
 	assert_int_equal(json_int_at(row, "holders.0.tid"), keeper);

@@ -62,7 +62,7 @@ static void locks_and_allocations(void **state)
 
 static void check_numbered_call(const struct entry *entry, struct map *next_rounds)
 {
-	uint64_t round = entry->arg[3], *next = map_put(next_rounds, entry->tid, NULL);
+	uint64_t round = entry->as.SYSCALL_ENTRY.arg2, *next = map_put(next_rounds, entry->tid, NULL);
 	const char *path = entry_text(entry, 0);
 
 	assert_true(round >= *next);
@@ -88,7 +88,7 @@ static void cpus_that_share_a_ring_spoil_no_record(void **state)
 	assert_int_equal(truth(run, "cpus"), 1);
 	ENTRY_FOREACH(entry, capture_open("capture")) {
 		if ((entry->type != EV_SYSCALL_ENTRY && entry->type != EV_SYSCALL_EXIT) ||
-		    entry->arg[0] != SYS_readlinkat)
+		    entry->as.SYSCALL_ENTRY.number != SYS_readlinkat)
 			continue;
 		if (entry->type == EV_SYSCALL_ENTRY)
 			check_numbered_call(entry, &next_rounds);

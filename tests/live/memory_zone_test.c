@@ -19,12 +19,13 @@ static const char *accesses_to(const char *capture, uint64_t address, uint64_t s
 		unsigned index = entry->type - EV_BEFORE_MEM_READ;
 
 		if (entry->type >= EV_BEFORE_MEM_READ && entry->type <= EV_AFTER_ATOMIC_INST &&
-		    entry->arg[0] - address < size)
+		    entry->as.BEFORE_MEM_READ.address - address < size)
 			list = fmt("%s%s%s%" PRIu64 "+%" PRIu64 "%s ", list, index % 2 ? "" : "<",
 				   index < 2   ? "R"
 				   : index < 4 ? "W"
 					       : entry_text(entry, 0),
-				   entry->arg[1], entry->arg[0] - address, index % 2 ? ">" : "");
+				   entry->as.BEFORE_MEM_READ.size, entry->as.BEFORE_MEM_READ.address - address,
+				   index % 2 ? ">" : "");
 	}
 	return list;
 }
@@ -61,7 +62,7 @@ static unsigned assert_all_rounds(const char *capture, const struct process *tru
 
 		assert_string_equal(location->symbol, functions[(entry->type - EV_BEFORE_MEM_READ) / 2]);
 		assert_int_equal(location->symbol_offset, 0);
-		assert_int_equal(entry->arg[0],
+		assert_int_equal(entry->as.BEFORE_MEM_READ.address,
 				 truth(truths, entry->type < EV_BEFORE_ATOMIC_INST ? "watched" : "hits"));
 		if (entry->type == EV_AFTER_MEM_WRITE && entry->payload.size) {
 			assert_int_equal(entry->payload.size, sizeof(int));

@@ -43,8 +43,8 @@ static void own_functions_of_a_static_program_get_no_return_probes(void **state)
 
 	assert_int_equal(truth(workload, "diverted"), 0);
 	assert_contains(assert_lossless("capture")->allocator, "own_libc");
-	assert_int_equal(count_with_arg("capture", EV_AFTER_MALLOC, 0, 7001), truth(workload, "calls"));
-	assert_int_equal(count_with_arg("capture", EV_AFTER_PTHREAD_MUTEX_UNLOCK, 0, truth(workload, "mutex")),
+	assert_int_equal(count_with_arg("capture", AFTER_MALLOC, size, 7001), truth(workload, "calls"));
+	assert_int_equal(count_with_arg("capture", AFTER_PTHREAD_MUTEX_UNLOCK, mutex, truth(workload, "mutex")),
 			 truth(workload, "calls"));
 }
 
@@ -111,7 +111,7 @@ static void finish_and_check(const char *capture, struct process *workload)
 	detach(capture);
 	assert_marked_calls(capture, workload, MARKED_ROUNDS);
 	ENTRY_FOREACH(entry, reader = capture_open(capture))
-		if (entry->type == EV_AFTER_MALLOC && entry->arg[0] == MARKED_SIZE)
+		if (entry->type == EV_AFTER_MALLOC && entry->as.AFTER_MALLOC.size == MARKED_SIZE)
 			check(strstr(entry_stack(reader, entry), "main < "), "%s", entry_stack(reader, entry));
 }
 
@@ -178,8 +178,8 @@ static void one_of_two_containers_from_one_image(void **state)
 	attach("capture", USUAL_ZONES, pid);
 	process_wait_ok(other);
 	finish_and_check("capture", container);
-	assert_int_equal(count_with_arg("capture", EV_SYNC_PROCESS, 0, pid), 1);
-	assert_int_equal(count_with_arg("capture", EV_SYNC_PROCESS, 2, truth(container, "pid")), 1);
+	assert_int_equal(count_with_arg("capture", SYNC_PROCESS, pid, pid), 1);
+	assert_int_equal(count_with_arg("capture", SYNC_PROCESS, ns_pid, truth(container, "pid")), 1);
 }
 
 LIVE_MAIN(LIVE_TEST(not_position_independent), LIVE_TEST(linked_by_lld),

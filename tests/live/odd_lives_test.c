@@ -68,8 +68,8 @@ static void another_thread_of_a_running_target_calls_exec(void **state)
 	process_wait_ok(workload);
 	detach("capture");
 	assert_int_equal(assert_marked_calls("capture", workload, MARKED_ROUNDS)->counts[EV_PROGRAM_EXIT], 1);
-	assert_int_equal(count_with_arg("capture", EV_PROCESS_EXEC, 1, truth(workload, "caller")), 1);
-	assert_int_equal(count_with_arg("capture", EV_SYSCALL_EXIT, 0, SYS_execve), 1);
+	assert_int_equal(count_with_arg("capture", PROCESS_EXEC, old_tid, truth(workload, "caller")), 1);
+	assert_int_equal(count_with_arg("capture", SYSCALL_EXIT, number, SYS_execve), 1);
 }
 
 /* The child runs until its breakpoints are gone. */
@@ -90,7 +90,7 @@ static void threads_preempt_each_other_on_one_cpu(void **state)
 		argv_join(ARGV("taskset", "-c", fmt("%d", sched_getcpu())), ODD("crowd", fmt("%u", rounds))));
 
 	assert_marked_calls("capture", workload, 8UL * rounds);
-	assert_true(count_with_arg("capture", EV_SWITCH_OUT, 0, THREAD_RUNNABLE) > 0);
+	assert_true(count_with_arg("capture", SWITCH_OUT, state, THREAD_RUNNABLE) > 0);
 }
 
 static void ten_thousand_threads(void **state)
@@ -113,12 +113,12 @@ static void short_lived_children_have_their_calls_or_a_gap(void **state)
 
 	print_message("%s children a second\n", truth_text(workload, "per_second"));
 	assert_int_equal(assert_lossless("capture")->counts[EV_PROGRAM_START], children);
-	assert_int_equal(count_with_arg("capture", EV_PROGRAM_EXIT, 1, 7), children);
-	assert_int_equal(count_with_arg("capture", EV_SYSCALL_ENTRY, 0, SYS_getpgid), children);
+	assert_int_equal(count_with_arg("capture", PROGRAM_EXIT, exit_code, 7), children);
+	assert_int_equal(count_with_arg("capture", SYSCALL_ENTRY, number, SYS_getpgid), children);
 	ENTRY_FOREACH(entry, capture_open("capture")) {
-		if (entry->type == EV_COVERAGE_GAP && entry->arg[0] == ZONE_HEAP)
-			map_put(&covered, entry->arg[1], NULL);
-		if (entry->type == EV_AFTER_MALLOC && entry->arg[0] == MARKED_SIZE)
+		if (entry->type == EV_COVERAGE_GAP && entry->as.COVERAGE_GAP.zone == ZONE_HEAP)
+			map_put(&covered, entry->as.COVERAGE_GAP.pid, NULL);
+		if (entry->type == EV_AFTER_MALLOC && entry->as.AFTER_MALLOC.size == MARKED_SIZE)
 			map_put(&covered, entry->pid, NULL);
 	}
 	size_t count = covered.count;

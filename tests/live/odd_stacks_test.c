@@ -24,15 +24,15 @@ static void fibres_switch_inside_their_own_mutex_lock(void **state)
 	uint64_t mutex = truth(record_launched("capture", NULL, ARGV(WORKLOAD("fibre_locks"), "1")), "mutex");
 
 	assert_marked_blocks("capture", MARKED_ROUNDS);
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_PTHREAD_MUTEX_LOCK, 0, mutex), MARKED_ROUNDS);
-	assert_int_equal(count_with_arg("capture", EV_AFTER_PTHREAD_MUTEX_UNLOCK, 0, mutex), MARKED_ROUNDS);
+	assert_int_equal(count_with_arg("capture", BEFORE_PTHREAD_MUTEX_LOCK, mutex, mutex), MARKED_ROUNDS);
+	assert_int_equal(count_with_arg("capture", AFTER_PTHREAD_MUTEX_UNLOCK, mutex, mutex), MARKED_ROUNDS);
 }
 
 static void longjmp_leaves_calls_unfinished(void **state)
 {
 	assert_marked_calls("capture", record_launched("capture", RETURN_PROBES, ODD("jumps")), MARKED_ROUNDS);
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_PTHREAD_MUTEX_TRYLOCK, 0, 64), MARKED_ROUNDS);
-	assert_int_equal(count_with_arg("capture", EV_AFTER_PTHREAD_MUTEX_TRYLOCK, 0, 64), 0);
+	assert_int_equal(count_with_arg("capture", BEFORE_PTHREAD_MUTEX_TRYLOCK, mutex, 64), MARKED_ROUNDS);
+	assert_int_equal(count_with_arg("capture", AFTER_PTHREAD_MUTEX_TRYLOCK, mutex, 64), 0);
 	tracectl_ok("report", "locks", "capture");
 }
 
@@ -52,7 +52,7 @@ static void signal_stack_made_during_the_capture(void **state)
 	process_wait_ok(workload);
 	detach("capture");
 	assert_marked_calls("capture", workload, MARKED_ROUNDS);
-	assert_int_equal(count_with_arg("capture", EV_AFTER_PTHREAD_MUTEX_LOCK, 0, truth(workload, "gate")), 2);
+	assert_int_equal(count_with_arg("capture", AFTER_PTHREAD_MUTEX_LOCK, mutex, truth(workload, "gate")), 2);
 }
 
 static void signal_stack_used_at_once(void **state)
@@ -102,7 +102,7 @@ static void thousands_of_stacks_stay_apart(void **state)
 	record_launched("capture", ARGV("--zones", "heap", "--return-probes", "on"), ODD("many-stacks"));
 	assert_marked_blocks("capture", 4096);
 	ENTRY_FOREACH(entry, reader = capture_open("capture")) {
-		if (entry->type != EV_AFTER_MALLOC || entry->arg[0] != MARKED_SIZE)
+		if (entry->type != EV_AFTER_MALLOC || entry->as.AFTER_MALLOC.size != MARKED_SIZE)
 			continue;
 		const char *stack = entry_stack(reader, entry), *at = stack;
 		unsigned spelled = 1;

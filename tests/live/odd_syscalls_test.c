@@ -22,9 +22,10 @@ static const char *syscall_log(void)
 		if (entry->type == EV_SYSCALL_ENTRY || entry->data_count)
 			path = unreadable ? "(unreadable)" : fmt("%s%s", entry_text(entry, 0), cut ? "..." : "");
 		if (entry->type == EV_SYSCALL_ENTRY)
-			log = fmt("%s\n%s", log, syscall_name(entry->arg[0], entry_syscall_abi(entry)) ?: "?");
+			log = fmt("%s\n%s", log,
+				  syscall_name(entry->as.SYSCALL_ENTRY.number, entry_syscall_abi(entry)) ?: "?");
 		else
-			log = fmt("%s %s= %lld", log, path, (long long)entry->arg[1]);
+			log = fmt("%s %s= %lld", log, path, (long long)entry->as.SYSCALL_EXIT.result);
 	}
 	return fmt("%s\n", log);
 }
@@ -133,12 +134,12 @@ static void tracer_in_a_time_namespace(void **state)
 			    "record", "-o", "capture", "--", WORKLOAD("odd_syscalls"), "time"));
 	const struct trace_summary *summary = assert_lossless("capture");
 
-	assert_int_equal(count_with_arg("capture", EV_SYSCALL_ENTRY, 0, SYS_getpgid), 1);
+	assert_int_equal(count_with_arg("capture", SYSCALL_ENTRY, number, SYS_getpgid), 1);
 	assert_int_equal(summary->late, 0);
 	assert_in_range(clock_ns(CLOCK_REALTIME) - summary->info.realtime_ns, 0, 60 * NS_PER_SEC * time_scale());
 	assert_in_range(summary->to_ns, 1, 60 * NS_PER_SEC * time_scale());
 	ENTRY_FOREACH(entry, capture_open("capture"))
-		if (entry->type == EV_SYSCALL_ENTRY && entry->arg[0] == SYS_getpgid)
+		if (entry->type == EV_SYSCALL_ENTRY && entry->as.SYSCALL_ENTRY.number == SYS_getpgid)
 			assert_in_range(summary->info.boottime_ns + entry->time_ns + 86400 * NS_PER_SEC,
 					truth(workload, "before"), truth(workload, "after"));
 }

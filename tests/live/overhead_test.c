@@ -37,9 +37,10 @@ static void busy_process_sheds_its_costliest_zone(void **state)
 
 	assert_int_equal(count_mallocs("capture", 7001), 10);
 	ENTRY_FOREACH(entry, capture_open("capture")) {
-		if (entry->type == EV_ZONE_STATE && entry->arg[1] == ZONE_SHED && entry->arg[3] && !shed_ns) {
-			assert_int_equal(entry->arg[0], ZONE_PTHREAD);
-			assert_true(entry->arg[2] > 50000);
+		if (entry->type == EV_ZONE_STATE && entry->as.ZONE_STATE.state == ZONE_SHED &&
+		    entry->as.ZONE_STATE.took && !shed_ns) {
+			assert_int_equal(entry->as.ZONE_STATE.zone, ZONE_PTHREAD);
+			assert_true(entry->as.ZONE_STATE.cost_ppm > 50000);
 			shed_ns = entry->time_ns;
 		}
 		if (entry->type == EV_BEFORE_PTHREAD_MUTEX_LOCK && shed_ns)

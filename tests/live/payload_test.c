@@ -16,7 +16,8 @@ static const char *payloads_at(const char *level, const char *mode)
 	assert_lossless(level);
 	ENTRY_FOREACH(entry, capture_open(level))
 		if (entry->payload.size > 0)
-			text = fmt("%s%s %.*s\n", text, syscall_name(entry->arg[0], entry_syscall_abi(entry)),
+			text = fmt("%s%s %.*s\n", text,
+				   syscall_name(entry->as.SYSCALL_ENTRY.number, entry_syscall_abi(entry)),
 				   (int)entry->payload.size, entry->payload.data);
 	return text;
 }

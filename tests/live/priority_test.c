@@ -92,9 +92,9 @@ static void a_stopped_thread_is_resumed_by_its_signaller(void **state)
 	process_wait_ok(workload);
 	detach("capture");
 	ENTRY_FOREACH(entry, capture_open("capture")) {
-		stops += entry->type == EV_SWITCH_OUT && entry->arg[0] == THREAD_STOPPED;
+		stops += entry->type == EV_SWITCH_OUT && entry->as.SWITCH_OUT.state == THREAD_STOPPED;
 		if (entry->type == EV_WAKEUP && resumes < stops) {
-			assert_int_equal(entry->arg[1], getpid());
+			assert_int_equal(entry->as.WAKEUP.waker, getpid());
 			resumes++;
 		}
 	}

@@ -21,7 +21,7 @@ static void samples_find_the_hot_function(void **state)
 		if (entry->type != EV_CPU_SAMPLE)
 			continue;
 		assert_int_equal(entry->tid, workload->pid);
-		assert_int_equal(entry->arg[0], 2 * NS_PER_MS);
+		assert_int_equal(entry->as.CPU_SAMPLE.period, 2 * NS_PER_MS);
 		const char *stack = entry_stack(reader, entry);
 
 		if (!strstr(stack, " < work < main"))
@@ -62,7 +62,7 @@ static void interrupts_nest_and_pair(void **state)
 		}
 		assert_true(depth-- > 0);
 		assert_int_equal(entry->type, open[depth].type + 1);
-		assert_int_equal(entry->arg[0], open[depth].arg[0]);
+		assert_int_equal(entry->as.IRQ_EXIT.irq, open[depth].as.IRQ_ENTRY.irq);
 		assert_int_equal(entry->cpu, open[depth].cpu);
 	}
 	assert_int_equal(depth, 0);

@@ -13,7 +13,7 @@ static void a_resync_on_demand_lists_what_is_alive(void **state)
 	assert_int_equal(assert_lossless("capture")->slices, 2);
 	ENTRY_FOREACH(entry, capture_open("capture/slice-000002.pb.zst")) {
 		resyncs += entry->type == EV_SYNC_END;
-		processes += entry->type == EV_SYNC_PROCESS && entry->arg[0] == (uint64_t)workload->pid;
+		processes += entry->type == EV_SYNC_PROCESS && entry->as.SYNC_PROCESS.pid == (uint64_t)workload->pid;
 		threads += entry->type == EV_SYNC_THREAD && entry->tid == (uint32_t)workload->pid;
 		programs += entry->type == EV_SYNC_IMAGE && strstr(entry_text(entry, 0), "/workloads/burn");
 		if (entry->type == EV_MARK) {

@@ -30,7 +30,7 @@ static void go_alone(void **state)
 {
 	assert_contains(warnings_of(record_everything(NULL, "main.main", ARGV(WORKLOAD("go-pure")))), "Go program");
 	ENTRY_FOREACH(entry, capture_open("capture"))
-		check(entry->type != EV_THREAD_START || entry->tid == entry->pid || !entry->arg[4],
+		check(entry->type != EV_THREAD_START || entry->tid == entry->pid || !entry->as.THREAD_START.stack_size,
 		      "Go's heap is taken for a stack");
 }
 

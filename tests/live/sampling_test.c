@@ -74,7 +74,7 @@ static void syscall_that_ends_in_a_pause_lends_its_name_to_no_other(void **state
 	tracectl_ok("set", "capture", "--level", "timestamps");
 	process_end(shell, SIGTERM);
 	await_end("capture", "complete");
-	assert_int_equal(count_with_arg("capture", EV_SYSCALL_EXIT, 0, SYS_clock_nanosleep), 1);
+	assert_int_equal(count_with_arg("capture", SYSCALL_EXIT, number, SYS_clock_nanosleep), 1);
 }
 
 static size_t payloads_with(const char *text)
@@ -116,15 +116,16 @@ static void rate_samples_whole_calls_and_every_sampled_free(void **state)
 	detach("capture");
 
 	assert_in_range(count_mallocs("capture", 7001), 300, 500);
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_MALLOC, 0, 7001), count_mallocs("capture", 7001));
+	assert_int_equal(count_with_arg("capture", BEFORE_MALLOC, size, 7001), count_mallocs("capture", 7001));
 	assert_in_range(count_syscalls("capture", SYS_getppid), 300, 500);
-	assert_int_equal(count_with_arg("capture", EV_SYSCALL_EXIT, 0, SYS_getppid),
+	assert_int_equal(count_with_arg("capture", SYSCALL_EXIT, number, SYS_getppid),
 			 count_syscalls("capture", SYS_getppid));
 	/* It frees them last first. */
 	ENTRY_FOREACH(entry, capture_open("capture")) {
 		if (entry->type == EV_AFTER_MALLOC)
-			vec_push(&live, entry->arg[1]);
-		if (entry->type == EV_BEFORE_FREE && live.count && live.items[live.count - 1] == entry->arg[0])
+			vec_push(&live, entry->as.AFTER_MALLOC.result);
+		if (entry->type == EV_BEFORE_FREE && live.count &&
+		    live.items[live.count - 1] == entry->as.BEFORE_FREE.pointer)
 			live.count--;
 	}
 	assert_int_equal(live.count, 0);
@@ -212,8 +213,8 @@ static void set_changes_what_is_given_and_records_it(void **state)
 	ENTRY_FOREACH(entry, capture_open("capture")) {
 		if (entry->type != EV_SETTINGS)
 			continue;
-		assert_int_equal(entry->arg[0], LEVEL_DATA);
-		assert_int_equal(entry->arg[1], 1);
+		assert_int_equal(entry->as.SETTINGS.level, LEVEL_DATA);
+		assert_int_equal(entry->as.SETTINGS.rate, 1);
 		changes += strstr(entry_text(entry, 0), "--zones heap") != NULL;
 	}
 	assert_int_equal(changes, 1);

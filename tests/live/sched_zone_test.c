@@ -14,14 +14,15 @@ static void count_entry(struct tally *tally, const struct entry *entry, uint64_t
 			uint64_t second_cpu)
 {
 	if (entry->type == EV_SWITCH_OUT) {
-		tally->blocked += entry->arg[0] != THREAD_RUNNABLE;
+		tally->blocked += entry->as.SWITCH_OUT.state != THREAD_RUNNABLE;
 	} else if (entry->type == EV_WAKEUP) {
 		tally->wakeups++;
-		tally->by_timer += entry->arg[0] == WAKE_TIMER && entry->arg[1] == 0;
-		tally->by_other += entry->arg[0] == WAKE_TASK && entry->arg[1] == other && entry->arg[2] == entry->pid;
+		tally->by_timer += entry->as.WAKEUP.context == WAKE_TIMER && entry->as.WAKEUP.waker == 0;
+		tally->by_other += entry->as.WAKEUP.context == WAKE_TASK && entry->as.WAKEUP.waker == other &&
+				   entry->as.WAKEUP.waker_pid == entry->pid;
 	} else if (entry->type == EV_MIGRATE) {
-		tally->to_second_cpu += entry->arg[0] == cpu && entry->arg[1] == second_cpu;
-		tally->to_first_cpu += entry->arg[0] == second_cpu && entry->arg[1] == cpu;
+		tally->to_second_cpu += entry->as.MIGRATE.from_cpu == cpu && entry->as.MIGRATE.to_cpu == second_cpu;
+		tally->to_first_cpu += entry->as.MIGRATE.from_cpu == second_cpu && entry->as.MIGRATE.to_cpu == cpu;
 	}
 }
 
@@ -33,7 +34,7 @@ static struct tally tally_of(const struct process *workload, uint64_t other)
 
 	assert_lossless("capture");
 	ENTRY_FOREACH(entry, capture_open("capture")) {
-		markers += entry->type == EV_SYSCALL_ENTRY && entry->arg[0] == SYS_getppid;
+		markers += entry->type == EV_SYSCALL_ENTRY && entry->as.SYSCALL_ENTRY.number == SYS_getppid;
 		if (markers == 1 && entry->tid == pid)
 			count_entry(&tally, entry, other, cpu, second_cpu);
 	}
@@ -78,7 +79,7 @@ static void switches_alternate_on_the_right_cpu(void **state)
 			continue;
 		assert_int_equal(entry->cpu, cpu);
 		assert_int_equal(entry->type, running ? EV_SWITCH_OUT : EV_SWITCH_IN);
-		preempted += running && entry->arg[0] == THREAD_RUNNABLE;
+		preempted += running && entry->as.SWITCH_OUT.state == THREAD_RUNNABLE;
 		running = !running;
 	}
 	assert_true(preempted > 0);
@@ -107,10 +108,10 @@ static void a_waker_outside_the_target_is_named(void **state)
 	process_wait_ok(workload);
 	detach("capture");
 	ENTRY_FOREACH(entry, capture_open("capture")) {
-		if (entry->type != EV_WAKEUP || entry->arg[1] != (uint64_t)getpid())
+		if (entry->type != EV_WAKEUP || entry->as.WAKEUP.waker != (uint64_t)getpid())
 			continue;
-		assert_int_equal(entry->arg[0], WAKE_TASK);
-		assert_int_equal(entry->arg[2], getpid());
+		assert_int_equal(entry->as.WAKEUP.context, WAKE_TASK);
+		assert_int_equal(entry->as.WAKEUP.waker_pid, getpid());
 		assert_string_equal(entry_text(entry, 0), "sched_zone_test");
 		found++;
 	}

@@ -51,7 +51,7 @@ static void interval_finds_its_target_anew(void **state)
 		struct process *puppet = named_puppet_start();
 
 		WAIT_UNTIL(count_with_arg(await_member("often", MAX(json_array_size(series_of("often")), 1) - 1),
-					  EV_SYNC_PROCESS, 0, puppet->pid));
+					  SYNC_PROCESS, pid, puppet->pid));
 		process_wait_ok(puppet);
 	}
 	assert_int_equal(fnmatch("often-2???????[-]??????", json_text_at(series_of("often"), "0.name"), 0), 0);

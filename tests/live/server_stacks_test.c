@@ -61,7 +61,7 @@ static size_t compare_once(const char *capture, pid_t pid)
 
 	ENTRY_FOREACH(entry, reader) {
 		if (entry->type == EV_SYNC_IMAGE && count < ARRAY_SIZE(mappings))
-			mappings[count++] = (struct mapping){entry->arg[0], entry->arg[1]};
+			mappings[count++] = (struct mapping){entry->as.SYNC_IMAGE.image, entry->as.SYNC_IMAGE.low};
 	}
 	reader = capture_open(capture);
 	ENTRY_FOREACH(entry, reader) {

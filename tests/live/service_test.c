@@ -114,7 +114,7 @@ static void service_records_the_whole_system(void **state)
 	require_service();
 	shell_ok("tracectl start -a --zones heap -o capture --name all && '%s' leaf 7002 && tracectl stop all",
 		 WORKLOAD("family"));
-	assert_true(count_with_arg("capture", EV_BEFORE_MALLOC, 0, 7002) > 0);
+	assert_true(count_with_arg("capture", BEFORE_MALLOC, size, 7002) > 0);
 }
 
 static void purge_stops_the_service_and_keeps_the_captures(void **state)

@@ -27,8 +27,8 @@ static void check_destructors(const char *capture, const struct process *workloa
 
 	assert_int_equal(truth(workload, "destroyed"), threads);
 	/* The main thread's locks end, and those that were interrupted do not. */
-	assert_int_equal(count_with_arg(capture, EV_BEFORE_PTHREAD_MUTEX_LOCK, 0, gate), 2 * threads);
-	assert_int_equal(count_with_arg(capture, EV_AFTER_PTHREAD_MUTEX_LOCK, 0, gate), threads);
+	assert_int_equal(count_with_arg(capture, BEFORE_PTHREAD_MUTEX_LOCK, mutex, gate), 2 * threads);
+	assert_int_equal(count_with_arg(capture, AFTER_PTHREAD_MUTEX_LOCK, mutex, gate), threads);
 }
 
 static void check_escapes(const char *capture, const struct process *workload)
@@ -49,8 +49,8 @@ static void check_green_threads(const char *capture, const struct process *workl
 		uint64_t mutex = truth(workload, fmt("green_mutex_%d", i));
 		uint64_t rounds = truth(workload, fmt("green_rounds_%d", i));
 
-		assert_int_equal(count_with_arg(capture, EV_BEFORE_PTHREAD_MUTEX_LOCK, 0, mutex), rounds);
-		assert_int_equal(count_with_arg(capture, EV_BEFORE_PTHREAD_MUTEX_UNLOCK, 0, mutex), rounds);
+		assert_int_equal(count_with_arg(capture, BEFORE_PTHREAD_MUTEX_LOCK, mutex, mutex), rounds);
+		assert_int_equal(count_with_arg(capture, BEFORE_PTHREAD_MUTEX_UNLOCK, mutex, mutex), rounds);
 	}
 }
 

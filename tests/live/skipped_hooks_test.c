@@ -72,7 +72,7 @@ static void no_lifecycle_event_is_lost(void **state)
 	assert_int_equal(count_with_text(EV_PROCESS_EXEC, 1, "/brood"), GROWN);
 	assert_int_equal(count_with_text(EV_IMAGE_LOAD, 0, "/libz.so"), GROWN);
 	assert_int_equal(count_with_text(EV_THREAD_NAME, 0, "grown-up"), GROWN);
-	assert_int_equal(count_with_arg("capture", EV_PROGRAM_EXIT, 1, 0), 2 + PARENTS + GROWN);
+	assert_int_equal(count_with_arg("capture", PROGRAM_EXIT, exit_code, 0), 2 + PARENTS + GROWN);
 }
 
 static void skips_of_a_stranger_are_not_the_targets(void **state)
@@ -104,8 +104,8 @@ static void each_syscall_event_is_recorded_or_counted(void **state)
 	detach("capture");
 
 	const struct trace_summary *summary = summary_of("capture");
-	uint64_t recorded = count_with_arg("capture", EV_SYSCALL_ENTRY, 0, SYS_getppid) +
-			    count_with_arg("capture", EV_SYSCALL_EXIT, 0, SYS_getppid);
+	uint64_t recorded = count_with_arg("capture", SYSCALL_ENTRY, number, SYS_getppid) +
+			    count_with_arg("capture", SYSCALL_EXIT, number, SYS_getppid);
 
 	printf("%lu events recorded and %lu lost\n", recorded, summary->lost);
 	assert_in_range(recorded + summary->lost, 2 * calls, 2 * calls + others);

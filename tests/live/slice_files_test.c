@@ -72,7 +72,7 @@ static void corrupt_slice(void **state)
 	close(fd);
 	check_damaged(events);
 	/* What follows the damage is still read. */
-	assert_true(count_with_arg("capture", EV_PROGRAM_EXIT, 1, 0) >= 2);
+	assert_true(count_with_arg("capture", PROGRAM_EXIT, exit_code, 0) >= 2);
 }
 
 LIVE_MAIN(LIVE_TEST(protoc_reads_each_slice), LIVE_TEST(truncated_slice), LIVE_TEST(corrupt_slice))

@@ -18,7 +18,7 @@ static const char *recorded_names(uint64_t tid)
 
 	ENTRY_FOREACH(entry, capture_open("capture")) {
 		if (entry->type == EV_SYSCALL_ENTRY && entry->tid == tid) {
-			const char *name = syscall_name(entry->arg[0], entry_syscall_abi(entry));
+			const char *name = syscall_name(entry->as.SYSCALL_ENTRY.number, entry_syscall_abi(entry));
 
 			names = fmt("%s%s\n", names, name ? name : "?");
 		}
@@ -58,14 +58,14 @@ static struct call find_call(uint64_t tid, unsigned number)
 	ENTRY_FOREACH(entry, capture_open("capture")) {
 		if (entry->tid != tid || (entry->type != EV_SYSCALL_ENTRY && entry->type != EV_SYSCALL_EXIT))
 			continue;
-		if (entry->arg[0] == number && entry->type == EV_SYSCALL_ENTRY)
+		if (entry->as.SYSCALL_ENTRY.number == number && entry->type == EV_SYSCALL_ENTRY)
 			call.entry = *entry;
-		if (entry->arg[0] == number && entry->type == EV_SYSCALL_EXIT)
-			call.result = entry->arg[1];
-		for (unsigned i = 0; i < 2 && entry->arg[0] == number; i++)
+		if (entry->as.SYSCALL_EXIT.number == number && entry->type == EV_SYSCALL_EXIT)
+			call.result = entry->as.SYSCALL_EXIT.result;
+		for (unsigned i = 0; i < 2 && entry->as.SYSCALL_ENTRY.number == number; i++)
 			if (entry->type == EV_SYSCALL_ENTRY || *entry_text(entry, i))
 				call.paths[i] = entry_text(entry, i);
-		if (entry->arg[0] == SYS_rmdir && entry->type == EV_SYSCALL_EXIT)
+		if (entry->as.SYSCALL_EXIT.number == SYS_rmdir && entry->type == EV_SYSCALL_EXIT)
 			break;
 	}
 	check(call.entry.type, "syscall %u was not recorded", number);
@@ -80,15 +80,15 @@ static void arguments_paths_and_results(void **state)
 	struct call call = find_call(pid, SYS_openat);
 
 	assert_int_equal(call.entry.arg_count, 1 + 4);
-	assert_int_equal((int)call.entry.arg[1], AT_FDCWD);
-	assert_int_equal(call.entry.arg[3], O_CREAT | O_RDWR);
-	assert_int_equal(call.entry.arg[4], 0640);
+	assert_int_equal((int)call.entry.as.SYSCALL_ENTRY.arg0, AT_FDCWD);
+	assert_int_equal(call.entry.as.SYSCALL_ENTRY.arg2, O_CREAT | O_RDWR);
+	assert_int_equal(call.entry.as.SYSCALL_ENTRY.arg3, 0640);
 	assert_string_equal(call.paths[0], "first name");
 	assert_int_equal(call.result, fd);
 
 	call = find_call(pid, SYS_mmap);
 	assert_int_equal(call.entry.arg_count, 1 + 6);
-	assert_memory_equal(&call.entry.arg[1], ((uint64_t[]){0, 4096, PROT_READ, MAP_SHARED, fd, 0}),
+	assert_memory_equal(&call.entry.as.SYSCALL_ENTRY.arg0, ((uint64_t[]){0, 4096, PROT_READ, MAP_SHARED, fd, 0}),
 			    6 * sizeof(uint64_t));
 	assert_int_equal(call.result, truth(workload, "page"));
 

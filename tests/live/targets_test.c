@@ -9,8 +9,8 @@ static uint64_t mallocs_by(const struct process *process, uint64_t size)
 	uint64_t count = 0;
 
 	ENTRY_FOREACH(entry, capture_open("capture"))
-		count +=
-			entry->type == EV_AFTER_MALLOC && entry->arg[0] == size && entry->pid == (uint32_t)process->pid;
+		count += entry->type == EV_AFTER_MALLOC && entry->as.AFTER_MALLOC.size == size &&
+			 entry->pid == (uint32_t)process->pid;
 	return count;
 }
 
@@ -114,19 +114,20 @@ static void process_in_other_namespaces_has_both_ids(void **state)
 	attach("capture", ARGV("--zones", "heap,lockwait"), pid);
 	order(wrapper, "malloc 10 7001");
 	order(wrapper, "contend");
-	WAIT_UNTIL(count_with_arg("capture", EV_LOCK_WAIT_BEGIN, 0, truth(wrapper, "lock")));
+	WAIT_UNTIL(count_with_arg("capture", LOCK_WAIT_BEGIN, object, truth(wrapper, "lock")));
 	detach("capture");
 
 	struct reader *reader = capture_open("capture");
 	ENTRY_FOREACH(entry, reader) {
 		if (entry->type == EV_SYNC_PROCESS) {
-			assert_int_equal(entry->arg[0], pid);
-			assert_int_equal(entry->arg[2], 1);
+			assert_int_equal(entry->as.SYNC_PROCESS.pid, pid);
+			assert_int_equal(entry->as.SYNC_PROCESS.ns_pid, 1);
 		} else if (entry->type == EV_THREAD_START) {
-			assert_int_equal(entry->arg[2], 4); /* after mount and cp */
-		} else if (entry->type == EV_LOCK_WAIT_BEGIN && entry->arg[0] == truth(wrapper, "lock")) {
-			assert_int_equal(entry->arg[2], pid);
-		} else if (entry->type == EV_BEFORE_MALLOC && entry->arg[0] == 7001) {
+			assert_int_equal(entry->as.THREAD_START.ns_tid, 4); /* after mount and cp */
+		} else if (entry->type == EV_LOCK_WAIT_BEGIN &&
+			   entry->as.LOCK_WAIT_BEGIN.object == truth(wrapper, "lock")) {
+			assert_int_equal(entry->as.LOCK_WAIT_BEGIN.holder, pid);
+		} else if (entry->type == EV_BEFORE_MALLOC && entry->as.BEFORE_MALLOC.size == 7001) {
 			assert_int_equal(entry->tid, pid);
 		} else {
 			continue;

@@ -71,7 +71,7 @@ static void arrays_are_recorded_at_level_data(void **state)
 	record_launched("capture", ARGV("--zones", "user", "--level", "data"), ARGV(WORKLOAD("user_events-cxx")));
 	assert_string_equal(user_events("capture"), annotations(" +6", " +256 data-truncated"));
 	ENTRY_FOREACH(entry, capture_open("capture"))
-		if (entry->type == EV_USER_DATA && entry->arg[0] == 7)
+		if (entry->type == EV_USER_DATA && entry->as.USER_DATA.id == 7)
 			assert_memory_equal(entry->payload.data, ((int16_t[]){1, -2, 3}), 6);
 }
 
@@ -101,7 +101,8 @@ static void debians_python_fires_its_probes(void **state)
 			ARGV("/usr/bin/python3", "-IS", "script.py"));
 	assert_lossless("capture");
 	ENTRY_FOREACH(entry, capture_open("capture"))
-		calls += entry->type == EV_USDT_PROBE && entry->arg[1] == 1 && strstr(entry_text(entry, 1), "errno\t");
+		calls += entry->type == EV_USDT_PROBE && entry->as.USDT_PROBE.arg1 == 1 &&
+			 strstr(entry_text(entry, 1), "errno\t");
 	assert_int_equal(calls, 100);
 }
 

@@ -5,12 +5,7 @@
 
 #define PAGE UINT64_C(4096)
 
-struct change {
-	enum event_type type;
-	uint64_t arg[5];
-};
-
-static void assert_change(const struct entry *entry, const struct change *change)
+static void assert_change(const struct entry *entry, const struct entry *change)
 {
 	assert_int_equal(entry->type, change->type);
 	for (unsigned i = 0; i < entry->arg_count; i++)
@@ -22,16 +17,19 @@ static void each_change_of_a_mapping_is_recorded_once(void **state)
 	struct process *workload =
 		record_attached("capture", ARGV("--zones", "vm", "--stacks", "vm"), ARGV(WORKLOAD("mappings")));
 	uint64_t anonymous = truth(workload, "anonymous"), file = truth(workload, "file");
-	const struct change changes[] = {
-		{EV_VM_MAP, {anonymous, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, 0}},
-		{EV_VM_MAP, {file, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, PAGE}},
-		{EV_VM_PROTECT, {anonymous, PAGE, PROT_READ}},
-		{EV_VM_PROTECT, {anonymous, PAGE, PROT_READ | PROT_WRITE}},
-		{EV_VM_DISCARD, {anonymous, 2 * PAGE, MADV_DONTNEED}},
-		{EV_VM_REMAP, {truth(workload, "moved"), 900 * PAGE, anonymous, 3 * PAGE}},
-		{EV_VM_SYNC, {file, 2 * PAGE, MS_SYNC}},
-		{EV_VM_UNMAP, {file, 2 * PAGE}},
-		{EV_VM_BREAK, {truth(workload, "break") - 5 * PAGE, 5 * PAGE}},
+	const struct entry changes[] = {
+		{ENTRY_OF(VM_MAP, .address = anonymous, .size = 3 * PAGE, .protection = PROT_READ | PROT_WRITE,
+			  .flags = MAP_PRIVATE | MAP_ANONYMOUS, .offset = 0)},
+		{ENTRY_OF(VM_MAP, .address = file, .size = 2 * PAGE, .protection = PROT_READ | PROT_WRITE,
+			  .flags = MAP_SHARED, .offset = PAGE)},
+		{ENTRY_OF(VM_PROTECT, .address = anonymous, .size = PAGE, .protection = PROT_READ)},
+		{ENTRY_OF(VM_PROTECT, .address = anonymous, .size = PAGE, .protection = PROT_READ | PROT_WRITE)},
+		{ENTRY_OF(VM_DISCARD, .address = anonymous, .size = 2 * PAGE, .advice = MADV_DONTNEED)},
+		{ENTRY_OF(VM_REMAP, .address = truth(workload, "moved"), .size = 900 * PAGE, .old_address = anonymous,
+			  .old_size = 3 * PAGE)},
+		{ENTRY_OF(VM_SYNC, .address = file, .size = 2 * PAGE, .flags = MS_SYNC)},
+		{ENTRY_OF(VM_UNMAP, .address = file, .size = 2 * PAGE)},
+		{ENTRY_OF(VM_BREAK, .address = truth(workload, "break") - 5 * PAGE, .size = 5 * PAGE)},
 	};
 	struct reader *reader = capture_open("capture");
 	size_t seen = 0;
@@ -69,16 +67,16 @@ static void faults_have_their_address_access_and_stack(void **state)
 
 	assert_lossless("capture");
 	ENTRY_FOREACH(entry, reader) {
-		flushes += entry->type == EV_TLB_FLUSH && entry->arg[0] == 3 && !entry->arg[1];
-		if (entry->type != EV_PAGE_FAULT || entry->arg[0] - area >= 3 * pages * PAGE)
+		flushes += entry->type == EV_TLB_FLUSH && entry->as.TLB_FLUSH.pages == 3 && !entry->as.TLB_FLUSH.remote;
+		if (entry->type != EV_PAGE_FAULT || entry->as.PAGE_FAULT.address - area >= 3 * pages * PAGE)
 			continue;
 		assert_true(seen < ARRAY_SIZE(rounds) * pages);
 		const __typeof__(*rounds) *round = &rounds[seen / pages];
 
-		assert_int_equal(entry->arg[0], area + (round->area * pages + seen % pages) * PAGE);
-		assert_int_equal(entry->arg[1], round->access);
-		assert_int_equal(entry->arg[2], round->present);
-		assert_int_equal(entry->arg[3], round->in_kernel);
+		assert_int_equal(entry->as.PAGE_FAULT.address, area + (round->area * pages + seen % pages) * PAGE);
+		assert_int_equal(entry->as.PAGE_FAULT.access, round->access);
+		assert_int_equal(entry->as.PAGE_FAULT.present, round->present);
+		assert_int_equal(entry->as.PAGE_FAULT.in_kernel, round->in_kernel);
 		assert_contains(entry_stack(reader, entry), round->stack);
 		seen++;
 	}
@@ -96,10 +94,10 @@ static void set_brings_in_zones_that_were_not_loaded(void **state)
 	workload_go(workload);
 	process_wait_ok(workload);
 	detach("capture");
-	assert_int_equal(count_with_arg("capture", EV_VM_MAP, 0, truth(workload, "area")), 1);
+	assert_int_equal(count_with_arg("capture", VM_MAP, address, truth(workload, "area")), 1);
 	ENTRY_FOREACH(entry, capture_open("capture"))
-		placed += entry->type == EV_PAGE_FAULT && entry->arg[0] == truth(workload, "area") && entry->location &&
-			  !entry->stack;
+		placed += entry->type == EV_PAGE_FAULT && entry->as.PAGE_FAULT.address == truth(workload, "area") &&
+			  entry->location && !entry->stack;
 	assert_int_equal(placed, 1);
 }
 

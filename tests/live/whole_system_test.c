@@ -37,8 +37,8 @@ static void new_processes_are_probed_from_their_first_call(void **state)
 	tracectl_ok("stop", "--all");
 
 	assert_true(assert_lossless("capture")->counts[EV_BEFORE_PTHREAD_JOIN] >= CHILDREN);
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_MALLOC, 0, SIZE_AFTER_FORK), CHILDREN * CALLS);
-	assert_int_equal(count_with_arg("capture", EV_BEFORE_MALLOC, 0, SIZE_AFTER_EXEC), CHILDREN * CALLS);
+	assert_int_equal(count_with_arg("capture", BEFORE_MALLOC, size, SIZE_AFTER_FORK), CHILDREN * CALLS);
+	assert_int_equal(count_with_arg("capture", BEFORE_MALLOC, size, SIZE_AFTER_EXEC), CHILDREN * CALLS);
 }
 
 LIVE_MAIN(LIVE_TEST(whole_system_is_recorded_less_the_tracer),

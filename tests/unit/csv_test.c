@@ -23,8 +23,10 @@ TEST(a_row_has_its_columns)
 				 .uid = 1, .name = "nightly", .host = "db1", .realtime_ns = 86399 * NS_PER_SEC}));
 
 	synthetic_process(capture, 0, 100, "a,\"b\"");
-	ADD(5, 100, EV_AFTER_CALLOC, ARGS(3, 8, 0x1000), .stack = synthetic_stack(capture, "f(a, b)<main"), .cpu = 2);
-	ADD(NS_PER_SEC, 100, EV_SYSCALL_EXIT, ARGS(SYS_chdir, -ENOENT), TEXT("x\ny"), .flags = ENTRY_UNPAIRED);
+	ADD(5, 100, NAMED(AFTER_CALLOC, .count = 3, .size = 8, .result = 0x1000),
+	    .stack = synthetic_stack(capture, "f(a, b)<main"), .cpu = 2);
+	ADD(NS_PER_SEC, 100, NAMED(SYSCALL_EXIT, .number = SYS_chdir, .result = -ENOENT), TEXT("x\ny"),
+	    .flags = ENTRY_UNPAIRED);
 	ADD(NS_PER_SEC, 100, EV_BEFORE_FREE, ARGS(0x1000), .location = synthetic_location(capture, "drop"));
 	assert_string_equal(
 		query(capture, "1ns",

@@ -19,8 +19,9 @@ static struct synthetic *server(void)
 	synthetic_thread(capture, 0, 100, 101, "worker");
 	synthetic_process(capture, 0, 200, "helper");
 	ADD(3412871, 100, EV_SYSCALL_ENTRY, ARGS(SYS_openat, AT_FDCWD, 8, O_RDONLY, 0), TEXT("dump.rdb"), .cpu = 1);
-	ADD(3415000, 101, EV_AFTER_MALLOC, ARGS(64, 0x1000), .stack = synthetic_stack(capture, "grow<work<main"));
-	ADD(3419002, 100, EV_SYSCALL_EXIT, ARGS(SYS_openat, -ENOENT), .cpu = 1);
+	ADD(3415000, 101, NAMED(AFTER_MALLOC, .size = 64, .result = 0x1000),
+	    .stack = synthetic_stack(capture, "grow<work<main"));
+	ADD(3419002, 100, NAMED(SYSCALL_EXIT, .number = SYS_openat, .result = -ENOENT), .cpu = 1);
 	ADD(5000000, 200, EV_BEFORE_FREE, ARGS(0x2000), .location = synthetic_location(capture, "drop"));
 	return capture;
 }
@@ -99,7 +100,7 @@ TEST(a_loss_shows_and_nothing_is_paired_across_it)
 
 	ADD(6000000, 100, EV_SYSCALL_ENTRY, ARGS(SYS_getpid));
 	ADD(7000000, 0, EV_DATA_LOSS, ARGS(12, LOSS_RING_FULL, 8000000));
-	ADD(9000000, 100, EV_SYSCALL_EXIT, ARGS(SYS_getpid, 100), .flags = ENTRY_LATE);
+	ADD(9000000, 100, NAMED(SYSCALL_EXIT, .number = SYS_getpid, .result = 100), .flags = ENTRY_LATE);
 	assert_holds(output_of(DUMP()), "DATA_LOSS     count=12 cause=ring-full until=0.008000000\n"
 					"0.009000000 cpu0 server/100 SYSCALL_EXIT  getpid = 100 [late]\n");
 	assert_holds(DUMP("--type", "AFTER_MALLOC")->err, "lost 12 events");
@@ -115,10 +116,12 @@ TEST(payloads_have_their_type)
 {
 	CAPTURE(capture, server());
 
-	ADD(6000000, 100, EV_USER_DATA, ARGS(1, 0, ELEMENT_INT16, 5), PAYLOAD(int16_t, 1, -2));
-	ADD(6000000, 100, EV_USER_DATA, ARGS(1, 0, ELEMENT_FLOAT, 2), PAYLOAD(float, 0.1F, __builtin_inff()));
-	ADD(6000000, 100, EV_USER_DATA, ARGS(1, 0, ELEMENT_WCHAR, 3), PAYLOAD(uint32_t, 'a', 0x20ac, 0x1f600));
-	ADD(6000000, 100, EV_SYSCALL_EXIT, ARGS(SYS_read, 2), PAYLOAD(char, 'a', 0));
+	ADD(6000000, 100, NAMED(USER_DATA, .id = 1, .element = ELEMENT_INT16, .count = 5), PAYLOAD(int16_t, 1, -2));
+	ADD(6000000, 100, NAMED(USER_DATA, .id = 1, .element = ELEMENT_FLOAT, .count = 2),
+	    PAYLOAD(float, 0.1F, __builtin_inff()));
+	ADD(6000000, 100, NAMED(USER_DATA, .id = 1, .element = ELEMENT_WCHAR, .count = 3),
+	    PAYLOAD(uint32_t, 'a', 0x20ac, 0x1f600));
+	ADD(6000000, 100, NAMED(SYSCALL_EXIT, .number = SYS_read, .result = 2), PAYLOAD(char, 'a', 0));
 	const char *text = output_of(DUMP());
 
 	assert_holds(text, "payload=[1, -2]...\n");

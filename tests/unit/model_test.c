@@ -33,7 +33,8 @@ static void on_interval(void *seen, const struct interval *interval)
 static void on_call(void *seen, const struct call *call)
 {
 	vec_push(&((struct seen *)seen)->calls,
-		 (struct seen_call){*call, call->entry ? call->entry->arg[1] : 0, call->exit ? call->exit->arg[1] : 0,
+		 (struct seen_call){*call, call->entry ? call->entry->as.SYSCALL_ENTRY.arg0 : 0,
+				    call->exit ? call->exit->as.SYSCALL_EXIT.result : 0,
 				    call->entry ? call->entry->location : 0});
 }
 
@@ -89,10 +90,13 @@ static struct seen *seen_new(uint64_t from_ns, uint64_t to_ns)
 
 	seen->model = model_new(from_ns, to_ns);
 	model_observe(seen->model, &observer, seen);
-	ADD(0, 0, EV_ZONE_STATE, ARGS(ZONE_SCHED, ZONE_ON));
-	ADD(0, PID, EV_SYNC_PROCESS, ARGS(PID, 1, PID, 5), TEXT("app"));
+	ADD(0, 0, NAMED(ZONE_STATE, .zone = ZONE_SCHED, .state = ZONE_ON));
+	ADD(0, PID, NAMED(SYNC_PROCESS, .pid = PID, .parent = 1, .ns_pid = PID, .start_time = 5), TEXT("app"));
 	for (uint32_t tid = PID; tid < PID + 4; tid++)
-		ADD(0, tid, EV_SYNC_THREAD, ARGS(0, PID, tid, 5, 0, THREAD_RUNNING, UINT64_MAX), TEXT("app"));
+		ADD(0, tid,
+		    NAMED(SYNC_THREAD, .pid = PID, .ns_tid = tid, .start_time = 5, .state = THREAD_RUNNING,
+			  .syscall = UINT64_MAX),
+		    TEXT("app"));
 	return seen;
 }
 
@@ -114,10 +118,10 @@ static void blocked_interval_has_its_syscall_and_waker(void **state)
 
 	(void)state;
 	ADD(10, 101, EV_SYSCALL_ENTRY, ARGS(READ));
-	ADD(20, 101, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING, 0, 4096), .stack = 9);
-	ADD(50, 101, EV_WAKEUP, ARGS(WAKE_TASK, 102, PID));
+	ADD(20, 101, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .stack_used = 4096), .stack = 9);
+	ADD(50, 101, NAMED(WAKEUP, .context = WAKE_TASK, .waker = 102, .waker_pid = PID));
 	ADD(55, 101, EV_SWITCH_IN);
-	ADD(60, 101, EV_SYSCALL_EXIT, ARGS(READ, 1));
+	ADD(60, 101, NAMED(SYSCALL_EXIT, .number = READ, .result = 1));
 	const struct interval *blocked = &seen->intervals.items[1];
 
 	assert_span(blocked->span, 20, 50, 0);
@@ -136,7 +140,7 @@ static void interrupted_thread_is_no_waker(void **state)
 
 	(void)state;
 	ADD(20, 101, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING));
-	ADD(50, 101, EV_WAKEUP, ARGS(WAKE_TIMER, 102, PID));
+	ADD(50, 101, NAMED(WAKEUP, .context = WAKE_TIMER, .waker = 102, .waker_pid = PID));
 	assert_true(seen->intervals.items[1].wake.seen);
 	assert_null(seen->intervals.items[1].wake.thread);
 }
@@ -146,10 +150,10 @@ static void wake_up_may_overtake_its_switch(void **state)
 	SEEN(0, UINT64_MAX);
 
 	(void)state;
-	ADD(19, 101, EV_WAKEUP, ARGS(WAKE_TASK, 102, PID));
-	ADD(19, 101, EV_LOCK_WAKE, ARGS(MUTEX, 102));
+	ADD(19, 101, NAMED(WAKEUP, .context = WAKE_TASK, .waker = 102, .waker_pid = PID));
+	ADD(19, 101, NAMED(LOCK_WAKE, .object = MUTEX, .releaser = 102));
 	ADD(20, 101, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING));
-	ADD(20, 101, EV_LOCK_WAIT_BEGIN, ARGS(MUTEX, LOCK_MUTEX, 102));
+	ADD(20, 101, NAMED(LOCK_WAIT_BEGIN, .object = MUTEX, .kind = LOCK_MUTEX, .holder = 102));
 	ADD(30, 101, EV_SWITCH_IN);
 	ADD(30, 101, EV_LOCK_WAIT_END, ARGS(MUTEX));
 	assert_int_equal(seen->intervals.items[2].activity, ACTIVITY_RUNNABLE);
@@ -163,8 +167,8 @@ static void unreported_switch_does_not_lengthen_a_wait(void **state)
 	SEEN(0, UINT64_MAX);
 
 	(void)state;
-	ADD(20, 101, EV_LOCK_WAIT_BEGIN, ARGS(MUTEX, LOCK_MUTEX, 102));
-	ADD(30, 101, EV_LOCK_WAKE, ARGS(MUTEX, 102));
+	ADD(20, 101, NAMED(LOCK_WAIT_BEGIN, .object = MUTEX, .kind = LOCK_MUTEX, .holder = 102));
+	ADD(30, 101, NAMED(LOCK_WAKE, .object = MUTEX, .releaser = 102));
 	model_finish(seen->model, NS_PER_SEC);
 	assert_span(seen->waits.items[0].span, 20, 30, SPAN_UNFINISHED | SPAN_BROKEN);
 }
@@ -176,7 +180,7 @@ static void return_from_a_syscall_ends_its_block(void **state)
 	(void)state;
 	ADD(10, 101, EV_SYSCALL_ENTRY, ARGS(READ));
 	ADD(20, 101, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING));
-	ADD(50, 101, EV_SYSCALL_EXIT, ARGS(READ, 1));
+	ADD(50, 101, NAMED(SYSCALL_EXIT, .number = READ, .result = 1));
 	ADD(90, 101, EV_SWITCH_OUT, ARGS(THREAD_RUNNABLE));
 	ADD(95, 101, EV_SYSCALL_ENTRY, ARGS(READ));
 	assert_int_equal(seen->intervals.items[1].activity, ACTIVITY_BLOCKED);
@@ -191,10 +195,14 @@ static void later_resync_repeats_nothing(void **state)
 	SEEN(0, UINT64_MAX);
 
 	(void)state;
-	ADD(20, 101, EV_LOCK_WAIT_BEGIN, ARGS(MUTEX, LOCK_MUTEX, 102));
-	ADD(30, PID, EV_SYNC_PROCESS, ARGS(PID, 1, PID, 5), .flags = ENTRY_RESYNC);
-	ADD(30, 101, EV_SYNC_THREAD, ARGS(0, PID, 101, 5, 0, THREAD_SLEEPING, 202), .flags = ENTRY_RESYNC);
-	ADD(30, 101, EV_SYNC_WAIT, ARGS(MUTEX, LOCK_MUTEX, 102, 0, 20), .flags = ENTRY_RESYNC);
+	ADD(20, 101, NAMED(LOCK_WAIT_BEGIN, .object = MUTEX, .kind = LOCK_MUTEX, .holder = 102));
+	ADD(30, PID, NAMED(SYNC_PROCESS, .pid = PID, .parent = 1, .ns_pid = PID, .start_time = 5),
+	    .flags = ENTRY_RESYNC);
+	ADD(30, 101,
+	    NAMED(SYNC_THREAD, .pid = PID, .ns_tid = 101, .start_time = 5, .state = THREAD_SLEEPING, .syscall = 202),
+	    .flags = ENTRY_RESYNC);
+	ADD(30, 101, NAMED(SYNC_WAIT, .object = MUTEX, .kind = LOCK_MUTEX, .holder = 102, .since = 20),
+	    .flags = ENTRY_RESYNC);
 	ADD(40, 101, EV_LOCK_WAIT_END, ARGS(MUTEX));
 	model_finish(seen->model, 50);
 	assert_int_equal(seen->waits.count, 1);
@@ -211,7 +219,7 @@ static void reused_id_is_another_thread(void **state)
 	ADD(20, 101, EV_THREAD_EXIT);
 	ADD(21, 101, EV_SWITCH_OUT, ARGS(THREAD_DEAD));
 	assert_null(model_thread(seen->model, 101));
-	ADD(30, 101, EV_THREAD_START, ARGS(PID, PID, 101, 30), TEXT("second"));
+	ADD(30, 101, NAMED(THREAD_START, .parent = PID, .pid = PID, .ns_tid = 101, .start_time = 30), TEXT("second"));
 	ADD(40, 101, EV_SYSCALL_EXIT, ARGS(READ));
 	assert_span(seen->calls.items[0].call.span, 10, 20, SPAN_UNFINISHED);
 	assert_span(seen->calls.items[1].call.span, 40, 40, SPAN_NO_BEGIN);
@@ -224,10 +232,10 @@ static void exec_by_another_thread_keeps_its_syscall_and_drops_the_heap(void **s
 	SEEN(0, UINT64_MAX);
 
 	(void)state;
-	ADD(5, 102, EV_AFTER_MALLOC, ARGS(64, 0x1000), .flags = ENTRY_UNPAIRED);
+	ADD(5, 102, NAMED(AFTER_MALLOC, .size = 64, .result = 0x1000), .flags = ENTRY_UNPAIRED);
 	ADD(10, 101, EV_SYSCALL_ENTRY, ARGS(59));
-	ADD(20, PID, EV_PROCESS_EXEC, ARGS(PID, 101, 1), TEXT("next"));
-	ADD(30, PID, EV_SYSCALL_EXIT, ARGS(59, 0));
+	ADD(20, PID, NAMED(PROCESS_EXEC, .pid = PID, .old_tid = 101, .generation = 1), TEXT("next"));
+	ADD(30, PID, NAMED(SYSCALL_EXIT, .number = 59, .result = 0));
 	assert_span(seen->calls.items[1].call.span, 10, 30, 0);
 	assert_string_equal(seen->calls.items[1].call.thread->name, "next");
 	assert_int_equal(seen->ended.count, 4);
@@ -256,12 +264,12 @@ static void condition_wait_and_recursion_shape_a_hold(void **state)
 	SEEN(0, UINT64_MAX);
 
 	(void)state;
-	ADD(10, 101, EV_AFTER_PTHREAD_MUTEX_LOCK, ARGS(MUTEX, 0));
-	ADD(11, 101, EV_AFTER_PTHREAD_MUTEX_LOCK, ARGS(MUTEX, 0));
+	ADD(10, 101, NAMED(AFTER_PTHREAD_MUTEX_LOCK, .mutex = MUTEX, .result = 0));
+	ADD(11, 101, NAMED(AFTER_PTHREAD_MUTEX_LOCK, .mutex = MUTEX, .result = 0));
 	ADD(12, 101, EV_BEFORE_PTHREAD_MUTEX_UNLOCK, ARGS(MUTEX));
-	ADD(13, 102, EV_AFTER_PTHREAD_MUTEX_TRYLOCK, ARGS(MUTEX, EBUSY));
-	ADD(20, 101, EV_BEFORE_PTHREAD_COND_TIMEDWAIT, ARGS(0x6000, MUTEX));
-	ADD(90, 101, EV_AFTER_PTHREAD_COND_TIMEDWAIT, ARGS(0x6000, MUTEX, ETIMEDOUT));
+	ADD(13, 102, NAMED(AFTER_PTHREAD_MUTEX_TRYLOCK, .mutex = MUTEX, .result = EBUSY));
+	ADD(20, 101, NAMED(BEFORE_PTHREAD_COND_TIMEDWAIT, .cond = 0x6000, .mutex = MUTEX));
+	ADD(90, 101, NAMED(AFTER_PTHREAD_COND_TIMEDWAIT, .cond = 0x6000, .mutex = MUTEX, .result = ETIMEDOUT));
 	ADD(95, 101, EV_BEFORE_PTHREAD_MUTEX_UNLOCK, ARGS(MUTEX));
 	model_finish(seen->model, 100);
 	assert_int_equal(seen->holds.count, 2);
@@ -274,15 +282,15 @@ static void realloc_gives_up_its_block_at_the_call(void **state)
 	SEEN(0, UINT64_MAX);
 
 	(void)state;
-	ADD(1, 101, EV_AFTER_MALLOC, ARGS(1, 0x1000));
-	ADD(2, 101, EV_BEFORE_REALLOC, ARGS(0x1000, 20));
-	ADD(3, 102, EV_AFTER_MALLOC, ARGS(300, 0x1000));
-	ADD(4, 101, EV_AFTER_REALLOC, ARGS(0x1000, 20, 0x2000));
-	ADD(5, 101, EV_BEFORE_REALLOC, ARGS(0x2000, 1ULL << 60));
-	ADD(6, 101, EV_AFTER_REALLOC, ARGS(0x2000, 1ULL << 60, 0));
-	ADD(7, 101, EV_AFTER_CALLOC, ARGS(4, 1000, 0x3000));
-	ADD(8, 101, EV_BEFORE_REALLOC, ARGS(0x3000, 0));
-	ADD(9, 101, EV_AFTER_REALLOC, ARGS(0x3000, 0, 0));
+	ADD(1, 101, NAMED(AFTER_MALLOC, .size = 1, .result = 0x1000));
+	ADD(2, 101, NAMED(BEFORE_REALLOC, .pointer = 0x1000, .size = 20));
+	ADD(3, 102, NAMED(AFTER_MALLOC, .size = 300, .result = 0x1000));
+	ADD(4, 101, NAMED(AFTER_REALLOC, .pointer = 0x1000, .size = 20, .result = 0x2000));
+	ADD(5, 101, NAMED(BEFORE_REALLOC, .pointer = 0x2000, .size = 1ULL << 60));
+	ADD(6, 101, NAMED(AFTER_REALLOC, .pointer = 0x2000, .size = 1ULL << 60, .result = 0));
+	ADD(7, 101, NAMED(AFTER_CALLOC, .count = 4, .size = 1000, .result = 0x3000));
+	ADD(8, 101, NAMED(BEFORE_REALLOC, .pointer = 0x3000));
+	ADD(9, 101, NAMED(AFTER_REALLOC, .pointer = 0x3000, .result = 0));
 	model_finish(seen->model, 10);
 	assert_int_equal(seen->bytes_by_fate[BLOCK_LIVE], 320);
 	assert_int_equal(seen->bytes_by_fate[BLOCK_FREED], 4001);
@@ -294,7 +302,7 @@ static void double_free_is_not_claimed_across_a_loss(void **state)
 	SEEN(0, UINT64_MAX);
 
 	(void)state;
-	ADD(1, 101, EV_AFTER_MALLOC, ARGS(8, 0x1000));
+	ADD(1, 101, NAMED(AFTER_MALLOC, .size = 8, .result = 0x1000));
 	ADD(2, 101, EV_BEFORE_FREE, ARGS(0x1000));
 	ADD(3, 101, EV_BEFORE_FREE, ARGS(0x1000));
 	ADD(3, 101, EV_BEFORE_FREE, ARGS(0));
@@ -346,12 +354,12 @@ static uint64_t play_with_losses(struct seen *seen, uint64_t seed, uint64_t end_
 
 		if (shed && now == lossy_until) {
 			for (uint64_t zone = ZONE_SCHED; zone <= ZONE_HEAP; zone++)
-				ADD(now, 0, EV_ZONE_STATE, ARGS(zone, ZONE_ON));
+				ADD(now, 0, NAMED(ZONE_STATE, .zone = zone, .state = ZONE_ON));
 		} else if (now > lossy_until && next_random(&seed) % 200 == 0) {
 			lossy_until = now + 1 + next_random(&seed) % 60;
 			shed = next_random(&seed) % 2;
 			for (uint64_t zone = ZONE_SCHED; shed && zone <= ZONE_HEAP; zone++)
-				ADD(now, 0, EV_ZONE_STATE, ARGS(zone, ZONE_SHED));
+				ADD(now, 0, NAMED(ZONE_STATE, .zone = zone, .state = ZONE_SHED));
 			if (!shed)
 				ADD(now, 0, EV_DATA_LOSS, ARGS(1, LOSS_RING_FULL, lossy_until));
 		}

@@ -61,15 +61,15 @@ static void lock_or_unlock(struct program *program, uint32_t tid)
 
 	if (lock->depth && lock->owner != tid) {
 		ADD(tid, EV_BEFORE_PTHREAD_MUTEX_TRYLOCK, ARGS(address));
-		ADD(tid, EV_AFTER_PTHREAD_MUTEX_TRYLOCK, ARGS(address, EBUSY));
+		ADD(tid, NAMED(AFTER_PTHREAD_MUTEX_TRYLOCK, .mutex = address, .result = EBUSY));
 	} else if (lock->depth == 0 || random_below(&program->seed, 4) == 0) {
 		ADD(tid, EV_BEFORE_PTHREAD_MUTEX_LOCK, ARGS(address));
-		ADD(tid, EV_AFTER_PTHREAD_MUTEX_LOCK, ARGS(address, 0));
+		ADD(tid, NAMED(AFTER_PTHREAD_MUTEX_LOCK, .mutex = address, .result = 0));
 		if (lock->depth++ == 0)
 			*lock = (struct lock){tid, 1, program->now_ns};
 	} else {
 		ADD(tid, EV_BEFORE_PTHREAD_MUTEX_UNLOCK, ARGS(address));
-		ADD(tid, EV_AFTER_PTHREAD_MUTEX_UNLOCK, ARGS(address, 0));
+		ADD(tid, NAMED(AFTER_PTHREAD_MUTEX_UNLOCK, .mutex = address, .result = 0));
 		program->books.holds += --lock->depth == 0;
 		program->books.hold_ns += lock->depth ? 0 : program->now_ns - lock->taken_ns;
 	}
@@ -89,8 +89,8 @@ static void allocate_or_free(struct program *program, uint32_t tid)
 		program->books.live_bytes -= TAKE(*to, 0);
 		return;
 	}
-	ADD(tid, EV_BEFORE_REALLOC, ARGS(old, size));
-	ADD(tid, EV_AFTER_REALLOC, ARGS(old, size, size % 10 ? new : 0));
+	ADD(tid, NAMED(BEFORE_REALLOC, .pointer = old, .size = size));
+	ADD(tid, NAMED(AFTER_REALLOC, .pointer = old, .size = size, .result = size % 10 ? new : 0));
 	if (size % 10) { /* a failure leaves the old block */
 		program->books.live_bytes += size - TAKE(*from, 0);
 		*to = size;
@@ -102,7 +102,7 @@ static void on_function(void *context, const struct call *call)
 	struct books *seen = context;
 
 	assert_true(call->child_ns <= span_ns(&call->span));
-	assert_int_equal(call->entry->arg[0], frame_at(call->depth));
+	assert_int_equal(call->entry->as.FUNCTION_ENTRY.frame, frame_at(call->depth));
 	seen->calls += call->exit != NULL;
 	seen->call_ns += call->exit ? span_ns(&call->span) : 0;
 }
@@ -135,7 +135,7 @@ static void calls_holds_and_blocks_match_the_programs_books(void **state)
 		model_observe(model, &observer, &seen);
 		ADD(PID, EV_SYNC_PROCESS, ARGS(PID));
 		for (uint32_t tid = PID; tid < PID + THREADS; tid++)
-			ADD(tid, EV_SYNC_THREAD, ARGS(0, PID));
+			ADD(tid, NAMED(SYNC_THREAD, .pid = PID));
 		while (++program->now_ns < END_NS) {
 			uint32_t tid = PID + random_below(&program->seed, THREADS);
 

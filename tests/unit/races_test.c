@@ -109,14 +109,15 @@ TEST(locks)
 
 TEST(conditions)
 {
-	assert_races("", (WRITE(A, X), ADD(A, EV_BEFORE_PTHREAD_COND_WAIT, ARGS(OTHER, LOCK)),
-			  UNDER(B, MUTEX_LOCK, LOCK), WRITE(B, Y), CALL(B, PTHREAD_COND_SIGNAL, OTHER),
-			  ADD(A, EV_AFTER_PTHREAD_COND_WAIT, ARGS(OTHER, LOCK)), READ(A, X), READ(A, Y)));
+	assert_races("",
+		     (WRITE(A, X), ADD(A, NAMED(BEFORE_PTHREAD_COND_WAIT, .cond = OTHER, .mutex = LOCK)),
+		      UNDER(B, MUTEX_LOCK, LOCK), WRITE(B, Y), CALL(B, PTHREAD_COND_SIGNAL, OTHER),
+		      ADD(A, NAMED(AFTER_PTHREAD_COND_WAIT, .cond = OTHER, .mutex = LOCK)), READ(A, X), READ(A, Y)));
 	assert_races("y", (UNDER(B, MUTEX_LOCK, LOCK), WRITE(B, Y), CALL(B, PTHREAD_COND_SIGNAL, OTHER),
 			   CALL(A, PTHREAD_COND_TIMEDWAIT, OTHER, LOCK, ETIMEDOUT), READ(A, X), READ(A, Y)));
 	/* A cancelled wait takes the mutex again, and never returns. */
-	assert_races("",
-		     (ADD(A, EV_BEFORE_PTHREAD_COND_WAIT, ARGS(OTHER, LOCK)), UNDER(B, MUTEX_LOCK, LOCK), READ(A, X)));
+	assert_races("", (ADD(A, NAMED(BEFORE_PTHREAD_COND_WAIT, .cond = OTHER, .mutex = LOCK)),
+			  UNDER(B, MUTEX_LOCK, LOCK), READ(A, X)));
 }
 
 #define ARRIVE(tid) ADD(tid, EV_BEFORE_PTHREAD_BARRIER_WAIT, ARGS(LOCK))
@@ -153,8 +154,8 @@ TEST(atomics)
 
 static void atomic_lasting(struct synthetic *capture, uint32_t tid, uint64_t ns)
 {
-	ADD(tid, EV_BEFORE_ATOMIC_INST, ARGS(LOCK, 4));
-	synthetic_add(capture, ENTRY(capture->end_ns + ns, tid, EV_AFTER_ATOMIC_INST, ARGS(LOCK, 4)));
+	ADD(tid, NAMED(BEFORE_ATOMIC_INST, .address = LOCK, .size = 4));
+	synthetic_add(capture, ENTRY(capture->end_ns + ns, tid, NAMED(AFTER_ATOMIC_INST, .address = LOCK, .size = 4)));
 }
 
 TEST(an_atomic_that_was_seen_afterwards_may_have_been_read_already)
@@ -168,20 +169,22 @@ TEST(an_atomic_that_was_seen_afterwards_may_have_been_read_already)
 TEST(memory_that_is_handed_out_again_is_new)
 {
 	assert_races("y", (WRITE(A, X), WRITE(A, Y), CALL(B, MALLOC, Y - X, X), WRITE(B, X), WRITE(B, Y)));
-	assert_races("", (WRITE(A, X), ADD(B, EV_VM_MAP, ARGS(0x1000, UINT64_MAX)), WRITE(B, X)));
-	assert_races("", (WRITE(A, X), ADD(MAIN, EV_PROCESS_EXEC, ARGS(MAIN, MAIN, 1)), WRITE(MAIN, X)));
+	assert_races("", (WRITE(A, X), ADD(B, NAMED(VM_MAP, .address = 0x1000, .size = UINT64_MAX)), WRITE(B, X)));
+	assert_races("", (WRITE(A, X), ADD(MAIN, NAMED(PROCESS_EXEC, .pid = MAIN, .old_tid = MAIN, .generation = 1)),
+			  WRITE(MAIN, X)));
 }
 
 #define LOSS ADD(0, EV_DATA_LOSS, ARGS(1, LOSS_RING_FULL, capture->end_ns + 1500))
-#define PTHREAD_ZONE(state) ADD(0, EV_ZONE_STATE, ARGS(ZONE_PTHREAD, state))
+#define PTHREAD_ZONE(new_state) ADD(0, NAMED(ZONE_STATE, .zone = ZONE_PTHREAD, .state = new_state))
 
 TEST(missing_synchronisation_makes_no_race)
 {
 	assert_races("y", (WRITE(A, X), LOSS, WRITE(B, X), WRITE(A, Y), WRITE(B, Y)));
 	assert_races("", (WRITE(A, X), PTHREAD_ZONE(ZONE_SHED), WRITE(B, X), WRITE(C, X), PTHREAD_ZONE(ZONE_ON),
 			  READ(A, X)));
-	assert_races("", (READ(A, Y), WRITE(A, X), WRITE(B, X),
-			  ADD(0, EV_COVERAGE_GAP, ARGS(ZONE_PTHREAD, MAIN, capture->end_ns - 1000))));
+	assert_races("",
+		     (READ(A, Y), WRITE(A, X), WRITE(B, X),
+		      ADD(0, NAMED(COVERAGE_GAP, .zone = ZONE_PTHREAD, .pid = MAIN, .since = capture->end_ns - 1000))));
 	/* B was inside a call when the probes came, so its return is not recorded. */
 	assert_races("", (LOSS, UNDER(A, MUTEX_LOCK, LOCK), READ(B, X)));
 }

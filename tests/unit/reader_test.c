@@ -21,7 +21,7 @@ static void a_whole_capture_has_no_warning(void **state)
 	synthetic_zones(capture, ZONE_BIT(ZONE_HEAP));
 	synthetic_process(capture, 0, 100, "server");
 	for (uint64_t i = 0; i < 100000; i++)
-		synthetic_add(capture, ENTRY(i, 100, EV_AFTER_MALLOC, ARGS(i, ~i), .stack = stack));
+		synthetic_add(capture, ENTRY(i, 100, NAMED(AFTER_MALLOC, .size = i, .result = ~i), .stack = stack));
 	struct reader *reader = synthetic_read(capture);
 	uint64_t seen = 0;
 
@@ -29,8 +29,8 @@ static void a_whole_capture_has_no_warning(void **state)
 	for (const struct entry *entry; (entry = reader_next(reader));) {
 		if (entry->type != EV_AFTER_MALLOC)
 			continue;
-		assert_true(entry->time_ns == seen && entry->arg[0] == seen && entry->arg[1] == ~seen &&
-			    entry->pid == 100);
+		assert_true(entry->time_ns == seen && entry->as.AFTER_MALLOC.size == seen &&
+			    entry->as.AFTER_MALLOC.result == ~seen && entry->pid == 100);
 		assert_string_equal(innermost(reader, entry), "grow");
 		seen++;
 	}
@@ -54,7 +54,7 @@ static void a_slice_reads_alone(void **state)
 
 	synthetic_add(capture, ENTRY(1, 101, EV_CPU_SAMPLE, .stack = stack));
 	builder_next_slice(capture->builder, 50);
-	synthetic_add(capture, ENTRY(50, 101, EV_SYNC_THREAD, ARGS(0, 100), TEXT("worker"), .flags = ENTRY_RESYNC));
+	synthetic_add(capture, ENTRY(50, 101, NAMED(SYNC_THREAD, .pid = 100), TEXT("worker"), .flags = ENTRY_RESYNC));
 	synthetic_add(capture, ENTRY(60, 101, EV_CPU_SAMPLE, .stack = stack));
 	_free_ char *path = xasprintf("%s/slice-000002.pb.zst", synthetic_finish(capture));
 
@@ -64,7 +64,7 @@ static void a_slice_reads_alone(void **state)
 	const struct entry *entry = reader_next(reader);
 
 	assert_int_equal(entry->pid, 100);
-	assert_int_equal(entry->arg[0], 0);
+	assert_int_equal(entry->as.CPU_SAMPLE.period, 0);
 	assert_string_equal(innermost(reader, entry), "grow");
 	assert_string_equal(dictionary_image(reader_dictionary(reader), capture->image)->path, "/usr/bin/app");
 	assert_true(read_to_end(reader)->complete);
@@ -80,7 +80,8 @@ static void ids_follow_reuse_and_exec(void **state)
 	synthetic_thread(capture, 1, 100, 101, "worker");
 	synthetic_add(capture, ENTRY(2, 101, EV_CPU_SAMPLE, ARGS(100)));
 	synthetic_add(capture, ENTRY(3, 100, EV_THREAD_EXIT));
-	synthetic_add(capture, ENTRY(4, 100, EV_PROCESS_EXEC, ARGS(100, 101, 1), TEXT("new")));
+	synthetic_add(capture,
+		      ENTRY(4, 100, NAMED(PROCESS_EXEC, .pid = 100, .old_tid = 101, .generation = 1), TEXT("new")));
 	synthetic_add(capture, ENTRY(5, 100, EV_CPU_SAMPLE, ARGS(100)));
 	synthetic_process(capture, 6, 101, "child");
 	synthetic_add(capture, ENTRY(7, 101, EV_CPU_SAMPLE, ARGS(101)));
@@ -94,7 +95,7 @@ static void ids_follow_reuse_and_exec(void **state)
 
 	for (const struct entry *entry; (entry = reader_next(reader));)
 		if (entry->type == EV_CPU_SAMPLE)
-			assert_int_equal(entry->pid, entry->arg[0]);
+			assert_int_equal(entry->pid, entry->as.CPU_SAMPLE.period);
 	assert_int_equal(reader_summary(reader)->counts[EV_CPU_SAMPLE], 6);
 	assert_string_equal(reader_thread_name(reader, 100), "new");
 	assert_string_equal(reader_thread_name(reader, 101), "renamed");
@@ -105,19 +106,24 @@ static void what_was_missed_is_said_once(void **state)
 {
 	CAPTURE;
 
-	synthetic_add(capture, ENTRY(0, 0, EV_ZONE_STATE, ARGS(ZONE_IRQ, ZONE_UNAVAILABLE), TEXT("no tracepoint")));
+	synthetic_add(capture, ENTRY(0, 0, NAMED(ZONE_STATE, .zone = ZONE_IRQ, .state = ZONE_UNAVAILABLE),
+				     TEXT("no tracepoint")));
 	synthetic_zones(capture, ZONE_BIT(ZONE_HEAP) | ZONE_BIT(ZONE_PTHREAD));
 	for (uint64_t i = 1; i <= 3; i++) {
 		uint64_t now = i * NS_PER_SEC;
 
 		synthetic_add(capture, ENTRY(now, 0, EV_DATA_LOSS, ARGS(10, LOSS_RING_FULL, now)));
 		synthetic_add(capture,
-			      ENTRY(now, 0, EV_ZONE_STATE, ARGS(ZONE_PTHREAD, ZONE_SHED, 930000), TEXT("too dear")));
-		synthetic_add(capture, ENTRY(now, 0, EV_COVERAGE_GAP, ARGS(ZONE_HEAP, 200 + i, now - i * NS_PER_MS),
+			      ENTRY(now, 0,
+				    NAMED(ZONE_STATE, .zone = ZONE_PTHREAD, .state = ZONE_SHED, .cost_ppm = 930000),
+				    TEXT("too dear")));
+		synthetic_add(capture, ENTRY(now, 0,
+					     NAMED(COVERAGE_GAP, .zone = ZONE_HEAP, .pid = 200 + i,
+						   .since = now - i * NS_PER_MS),
 					     TEXT("forked")));
 		synthetic_add(capture, ENTRY(now, 0, EV_NOTE, ARGS(NOTE_WARNING), TEXT("100% stripped")));
 		synthetic_add(capture, ENTRY(now, 0, EV_NOTE, ARGS(NOTE_ALLOCATOR), TEXT("jemalloc")));
-		synthetic_add(capture, ENTRY(now, 0, EV_SETTINGS, ARGS(LEVEL_TIMESTAMPS, 10 * i)));
+		synthetic_add(capture, ENTRY(now, 0, NAMED(SETTINGS, .level = LEVEL_TIMESTAMPS, .rate = 10 * i)));
 	}
 	synthetic_add(capture, ENTRY(5, 0, EV_DATA_LOSS, ARGS(1, LOSS_DISK_STALL), .flags = ENTRY_LATE));
 	const struct trace_summary *summary = read_to_end(synthetic_read(capture));
@@ -146,7 +152,8 @@ static void a_flood_of_warnings_hides_no_loss(void **state)
 	for (uint64_t i = 0; i < 1000; i++) {
 		snprintf(text, sizeof(text), "reason %d", (int)i);
 		synthetic_add(capture, ENTRY(i, 0, EV_NOTE, ARGS(NOTE_WARNING), TEXT(text)));
-		synthetic_add(capture, ENTRY(i, 0, EV_COVERAGE_GAP, ARGS(ZONE_HEAP, i, i), TEXT(text)));
+		synthetic_add(capture,
+			      ENTRY(i, 0, NAMED(COVERAGE_GAP, .zone = ZONE_HEAP, .pid = i, .since = i), TEXT(text)));
 	}
 	synthetic_add(capture, ENTRY(1000, 0, EV_DATA_LOSS, ARGS(0, LOSS_IMPORTED)));
 	const struct trace_summary *summary = read_to_end(synthetic_read(capture));

@@ -103,15 +103,15 @@ static void block(struct synthetic *capture, uint64_t ns, uint32_t tid, uint64_t
 		  uint32_t holder)
 {
 	ADD(ns, tid, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING), STACK("take<main"));
-	ADD(ns, tid, EV_LOCK_WAIT_BEGIN, ARGS(lock, kind, holder), STACK("take<main"));
+	ADD(ns, tid, NAMED(LOCK_WAIT_BEGIN, .object = lock, .kind = kind, .holder = holder), STACK("take<main"));
 }
 
 /* A releaser of 0 is a timeout or a signal. */
 static void unblock(struct synthetic *capture, uint64_t ns, uint32_t tid, uint64_t lock, uint32_t releaser)
 {
-	ADD(ns, tid, EV_WAKEUP, ARGS(releaser ? WAKE_TASK : WAKE_TIMER, releaser, PID));
+	ADD(ns, tid, NAMED(WAKEUP, .context = releaser ? WAKE_TASK : WAKE_TIMER, .waker = releaser, .waker_pid = PID));
 	if (releaser)
-		ADD(ns, tid, EV_LOCK_WAKE, ARGS(lock, releaser), STACK("give<main"));
+		ADD(ns, tid, NAMED(LOCK_WAKE, .object = lock, .releaser = releaser), STACK("give<main"));
 	ADD(ns, tid, EV_SWITCH_IN);
 	ADD(ns, tid, EV_LOCK_WAIT_END, ARGS(lock));
 }
@@ -122,7 +122,7 @@ static void nap(struct synthetic *capture, uint64_t from_ns, uint64_t to_ns, uin
 	ADD(from_ns, tid, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING), STACK("nap<main"));
 	ADD(to_ns, tid, EV_WAKEUP, ARGS(WAKE_TIMER));
 	ADD(to_ns, tid, EV_SWITCH_IN);
-	ADD(to_ns, tid, EV_SYSCALL_EXIT, ARGS(NANOSLEEP, 0));
+	ADD(to_ns, tid, NAMED(SYSCALL_EXIT, .number = NANOSLEEP, .result = 0));
 }
 
 /* 101 holds the lock and sleeps while 102 and 103 wait; then 102 holds it and runs. */
@@ -236,7 +236,7 @@ static void cycle_is_a_deadlock_if_killed_but_not_if_timed_out(void **state)
 		unblock(capture, MS(100), PID, C, 0);
 		unblock(capture, MS(100), 101, B, 0);
 		unblock(capture, MS(100), 102, A, 0);
-		ADD(MS(101), PID, EV_PROGRAM_EXIT, ARGS(PID, 0, signal));
+		ADD(MS(101), PID, NAMED(PROGRAM_EXIT, .pid = PID, .signal = signal));
 		ASK(answer, deadlock_report, WHOLE);
 		assert_int_equal(answer.deadlocked, signal != 0);
 		if (signal)
@@ -266,7 +266,7 @@ static void lock_that_is_changing_hands_closes_no_cycle(void **state)
 		CAPTURE(USUAL_ZONES);
 
 		block(capture, MS(1), 103, A, LOCK_MUTEX, 101);
-		ADD(MS(2), 103, EV_LOCK_WAKE, ARGS(A, 101));
+		ADD(MS(2), 103, NAMED(LOCK_WAKE, .object = A, .releaser = 101));
 		block(capture, MS(3), 102, A, LOCK_MUTEX, 101);
 		block(capture, MS(4), 101, B, LOCK_MUTEX, 102);
 		if (has_run)
@@ -317,7 +317,7 @@ static void inversion_needs_two_threads_that_can_meet(void **state)
 
 		nest(capture, 101, (uint64_t[]){C, A, B} + skip, 3 - skip, EV_AFTER_PTHREAD_MUTEX_LOCK);
 		if (variant == RENEWED)
-			ADD(capture->end_ns, 101, EV_AFTER_PTHREAD_MUTEX_DESTROY, ARGS(A, 0));
+			ADD(capture->end_ns, 101, NAMED(AFTER_PTHREAD_MUTEX_DESTROY, .mutex = A, .result = 0));
 		nest(capture, variant == ONE_THREAD ? 101 : 102, (uint64_t[]){C, B, A} + skip, 3 - skip,
 		     variant == TRIED ? EV_AFTER_PTHREAD_MUTEX_TRYLOCK : EV_AFTER_PTHREAD_MUTEX_LOCK);
 		ASK(answer, deadlock_report, WHOLE);
@@ -331,13 +331,13 @@ static void heap_counts_from_the_baseline_and_scales_samples(void **state)
 	CAPTURE(USUAL_ZONES);
 
 	(void)state;
-	ADD(1, 101, EV_AFTER_MALLOC, ARGS(5000, 0x1000), STACK("setup<main"));
-	ADD(2, 101, EV_AFTER_MALLOC, ARGS(5000, 0x2000), STACK("setup<main"));
+	ADD(1, 101, NAMED(AFTER_MALLOC, .size = 5000, .result = 0x1000), STACK("setup<main"));
+	ADD(2, 101, NAMED(AFTER_MALLOC, .size = 5000, .result = 0x2000), STACK("setup<main"));
 	ADD(3, 0, EV_MARK, ARGS(1));
-	ADD(4, 0, EV_SETTINGS, ARGS(LEVEL_TIMESTAMPS, 10));
+	ADD(4, 0, NAMED(SETTINGS, .level = LEVEL_TIMESTAMPS, .rate = 10));
 	ADD(5, 101, EV_BEFORE_FREE, ARGS(0x1000));
-	ADD(6, 101, EV_AFTER_MALLOC, ARGS(30, 0x3000), STACK("leak<main"));
-	ADD(7, 101, EV_AFTER_MALLOC, ARGS(70, 0x4000), STACK("churn<main"));
+	ADD(6, 101, NAMED(AFTER_MALLOC, .size = 30, .result = 0x3000), STACK("leak<main"));
+	ADD(7, 101, NAMED(AFTER_MALLOC, .size = 70, .result = 0x4000), STACK("churn<main"));
 	ADD(8, 101, EV_BEFORE_FREE, ARGS(0x4000));
 	ASK(heap, heap_report, WHOLE);
 	assert_rows(heap, 2);
@@ -357,7 +357,7 @@ static void summary_tells_growth_from_setting_up(void **state)
 		CAPTURE(USUAL_ZONES);
 
 		for (uint64_t i = 1; i <= 1000; i++) {
-			ADD(MS(i), 101, EV_AFTER_MALLOC, ARGS(1000, i << 12), STACK("grow<main"));
+			ADD(MS(i), 101, NAMED(AFTER_MALLOC, .size = 1000, .result = i << 12), STACK("grow<main"));
 			if (leaks ? i % 10 : i > 100)
 				ADD(MS(i), 101, EV_BEFORE_FREE, ARGS(i << 12));
 		}
@@ -373,7 +373,7 @@ static void replacing_older_blocks_is_no_growth(void **state)
 	(void)state;
 	for (uint64_t i = 1; i <= 1000; i++) {
 		ADD(MS(i), 101, EV_BEFORE_FREE, ARGS(i << 32));
-		ADD(MS(i), 101, EV_AFTER_MALLOC, ARGS(1000, i << 12), STACK("refresh<main"));
+		ADD(MS(i), 101, NAMED(AFTER_MALLOC, .size = 1000, .result = i << 12), STACK("refresh<main"));
 	}
 	ASK(heap, heap_report, WHOLE);
 	assert_true(json_is_false(at(&heap, "stands_out")));
@@ -401,7 +401,7 @@ static void syscalls_keep_errors_apart_from_restarts(void **state)
 	(void)state;
 	for (uint64_t i = 0; i < ARRAY_SIZE(results); i++) {
 		ADD(100 * i, 101, EV_SYSCALL_ENTRY, ARGS(OPENAT, -100, 0, 0, 0), TEXT(i == 1 ? "slow.db" : "other"));
-		ADD(100 * i + (i == 1 ? 50 : 10), 101, EV_SYSCALL_EXIT, ARGS(OPENAT, results[i]));
+		ADD(100 * i + (i == 1 ? 50 : 10), 101, NAMED(SYSCALL_EXIT, .number = OPENAT, .result = results[i]));
 	}
 	ASK(answer, syscalls_report, WHOLE);
 	assert_number(answer, "rows.0.count", 4);
@@ -418,13 +418,13 @@ static void recursion_counts_once_in_totals(void **state)
 	const uint32_t outer = synthetic_location(capture, "outer"), fib = synthetic_location(capture, "fib");
 
 	(void)state;
-	ADD(100, 101, EV_FUNCTION_ENTRY, ARGS(900, 2), .location = outer);
-	ADD(110, 101, EV_FUNCTION_ENTRY, ARGS(800, 2), .location = fib);
-	ADD(130, 101, EV_FUNCTION_ENTRY, ARGS(700, 2), .location = fib);
+	ADD(100, 101, NAMED(FUNCTION_ENTRY, .frame = 900, .cost = 2), .location = outer);
+	ADD(110, 101, NAMED(FUNCTION_ENTRY, .frame = 800, .cost = 2), .location = fib);
+	ADD(130, 101, NAMED(FUNCTION_ENTRY, .frame = 700, .cost = 2), .location = fib);
 	ADD(140, 101, EV_CPU_SAMPLE, ARGS(1000), STACK("fib<fib<outer"));
-	ADD(160, 101, EV_FUNCTION_EXIT, ARGS(700, 7), .location = fib);
-	ADD(190, 101, EV_FUNCTION_EXIT, ARGS(800, 7), .location = fib);
-	ADD(200, 101, EV_FUNCTION_EXIT, ARGS(900, 7), .location = outer);
+	ADD(160, 101, NAMED(FUNCTION_EXIT, .frame = 700, .cost = 7), .location = fib);
+	ADD(190, 101, NAMED(FUNCTION_EXIT, .frame = 800, .cost = 7), .location = fib);
+	ADD(200, 101, NAMED(FUNCTION_EXIT, .frame = 900, .cost = 7), .location = outer);
 	ASK(flat, functions_report, WHOLE);
 	assert_text(flat, "rows.0.name", "fib");
 	assert_number(flat, "rows.0.count", 2);
@@ -446,7 +446,7 @@ static void missing_zone_is_no_clean_bill(void **state)
 	CAPTURE(0);
 
 	(void)state;
-	ADD(0, 0, EV_ZONE_STATE, ARGS(ZONE_HEAP, ZONE_SHED));
+	ADD(0, 0, NAMED(ZONE_STATE, .zone = ZONE_HEAP, .state = ZONE_SHED));
 	for (const struct report_kind *const *kind = report_kinds; *kind; kind++) {
 		ASK(answer, **kind, WHOLE);
 		assert_rows(answer, 0);
@@ -477,11 +477,11 @@ static void diff_is_per_second_and_matches_by_stack(void **state)
 	_cleanup_(out_free) struct out json = OUT_TO_MEMORY, text = OUT_TO_MEMORY;
 
 	(void)state;
-	synthetic_add(first,
-		      ENTRY(1, 101, EV_AFTER_MALLOC, ARGS(100, 0x1000), .stack = synthetic_stack(first, "grow<main")));
+	synthetic_add(first, ENTRY(1, 101, NAMED(AFTER_MALLOC, .size = 100, .result = 0x1000),
+				   .stack = synthetic_stack(first, "grow<main")));
 	first->end_ns = NS_PER_SEC;
-	ADD(1, 101, EV_AFTER_MALLOC, ARGS(10, 0x9000), STACK("other<main"));
-	ADD(2, 101, EV_AFTER_MALLOC, ARGS(1000, 0x8000), STACK("grow<main"));
+	ADD(1, 101, NAMED(AFTER_MALLOC, .size = 10, .result = 0x9000), STACK("other<main"));
+	ADD(2, 101, NAMED(AFTER_MALLOC, .size = 1000, .result = 0x8000), STACK("grow<main"));
 	capture->end_ns = 2 * NS_PER_SEC;
 	run_on(&before, first, &heap_report, &options);
 	run_on(&after, capture, &heap_report, &options);

@@ -88,7 +88,9 @@ TEST(every_syscall_takes_any_registers)
 			_cleanup_(out_free) struct out out = OUT_TO_MEMORY;
 			uint64_t v = values[i];
 
-			syscall_print_call(&out, ENTRY(0, 1, EV_SYSCALL_ENTRY, ARGS(number / 2, v, v, v, v, v, v),
+			syscall_print_call(&out, ENTRY(0, 1,
+						       NAMED(SYSCALL_ENTRY, .number = number / 2, .arg0 = v, .arg1 = v,
+							     .arg2 = v, .arg3 = v, .arg4 = v, .arg5 = v),
 						       TEXT("\1"), .flags = number % 2 ? ENTRY_COMPAT : 0));
 			if (strstr(out_string(&out), ", )") || strstr(out.data, ", ,") || strstr(out.data, "(,"))
 				fail_msg("an argument is empty: %s", out.data);
