@@ -33,8 +33,11 @@ $(FUZZ_DIR)/daemon.a $(FUZZ_DIR)/cli.a:
 
 $(BUILD)/obj/tests/fuzz/%.o: BASE_FLAGS += -Wno-missing-prototypes
 
+# Nothing refers to a report by name, and the HTML export runs them.
+$(FUZZ_DIR)/exports.sources: FUZZ_REGISTERED := $(call objects,$(wildcard cli/report/*.c))
+
 $(FUZZ_DIR)/%.sources: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(FUZZ_DIR)/daemon.a $(FUZZ_DIR)/cli.a
-	@$(LD) -r -t -t -o $@.o $< $(if $(findstring daemon/,$(file <$(<:.o=.d))),$(FUZZ_DIR)/daemon.a) $(FUZZ_DIR)/cli.a >$@.trace
+	@$(LD) -r -t -t -o $@.o $< $(FUZZ_REGISTERED) $(if $(findstring daemon/,$(file <$(<:.o=.d))),$(FUZZ_DIR)/daemon.a) $(FUZZ_DIR)/cli.a >$@.trace
 	@for source in $(FUZZ_SRC); do if grep -qF "obj/$${source%.c}.o" $@.trace; then echo "$$source"; fi; done >$@
 	@rm -f $@.o $@.trace
 

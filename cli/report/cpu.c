@@ -139,6 +139,8 @@ static void free_cpu(struct report *report)
 const struct report_kind cpu_report = {
 	.name = "cpu",
 	.summary = "the functions in which CPU samples fell",
+	.help_order = 80,
+	.summary_order = 70,
 	.zones = ZONE_BIT(ZONE_PROFILE),
 	.size = sizeof(struct cpu),
 	.observer = {.entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PROFILE)},
@@ -147,3 +149,4 @@ const struct report_kind cpu_report = {
 	.write = write_rows,
 	.free = free_cpu,
 };
+REPORT(cpu_report);

@@ -251,6 +251,7 @@ static void free_critical_path(struct report *report)
 const struct report_kind critical_path_report = {
 	.name = "critical-path",
 	.summary = "which threads, locks and syscalls the time of one thread (--tid) really went to",
+	.help_order = 70,
 	.zones = ZONE_BIT(ZONE_SCHED),
 	.needs_times = true,
 	.needs_tid = true,
@@ -265,3 +266,4 @@ const struct report_kind critical_path_report = {
 	.write = write_rows,
 	.free = free_critical_path,
 };
+REPORT(critical_path_report);

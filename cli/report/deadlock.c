@@ -386,6 +386,9 @@ static void free_deadlock(struct report *report)
 const struct report_kind deadlock_report = {
 	.name = "deadlock",
 	.summary = "deadlocked threads, and lock orders that could deadlock; exits with 3 on a deadlock",
+	.help_order = 30,
+	.summary_order = 10,
+	.takes_process = true,
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct deadlock),
 	.observer = {.lock_wait_change = on_wait_change,
@@ -400,3 +403,4 @@ const struct report_kind deadlock_report = {
 	.write = write_rows,
 	.free = free_deadlock,
 };
+REPORT(deadlock_report);

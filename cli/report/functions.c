@@ -291,6 +291,9 @@ static void free_functions(struct report *report)
 const struct report_kind functions_report = {
 	.name = "functions",
 	.summary = "calls, total and self time of traced functions; --tree shows who calls whom",
+	.help_order = 90,
+	.summary_order = 80,
+	.takes_tree = true,
 	.zones = ZONE_BIT(ZONE_FUNCTION),
 	.needs_times = true,
 	.size = sizeof(struct functions),
@@ -301,3 +304,4 @@ const struct report_kind functions_report = {
 	.write = write_rows,
 	.free = free_functions,
 };
+REPORT(functions_report);

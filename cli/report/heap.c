@@ -386,6 +386,8 @@ static void free_heap(struct report *report)
 const struct report_kind heap_report = {
 	.name = "heap",
 	.summary = "live, peak and allocated bytes by stack; double frees",
+	.help_order = 40,
+	.summary_order = 40,
 	.zones = ZONE_BIT(ZONE_HEAP),
 	.size = sizeof(struct heap),
 	.observer = {.block_begin = on_begin,
@@ -402,3 +404,4 @@ const struct report_kind heap_report = {
 		     {"count", "CALLS", format_count}},
 	.measure = measure,
 };
+REPORT(heap_report);

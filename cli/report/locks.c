@@ -467,6 +467,9 @@ static void free_locks(struct report *report)
 const struct report_kind locks_report = {
 	.name = "locks",
 	.summary = "which locks threads waited for, who held them, and what the holder was doing",
+	.help_order = 20,
+	.summary_order = 30,
+	.takes_idle = true,
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct locks),
 	.observer = {.lock_wait = on_wait,
@@ -481,3 +484,4 @@ const struct report_kind locks_report = {
 	.measures = {{"wait_ns", "WAIT", format_duration}, {"count", "WAITS", format_count}},
 	.measure = measure,
 };
+REPORT(locks_report);

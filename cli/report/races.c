@@ -395,6 +395,8 @@ static void free_races(struct report *report)
 const struct report_kind races_report = {
 	.name = "races",
 	.summary = "data races: unsynchronised accesses by two threads, from --memory or --watch",
+	.help_order = 100,
+	.summary_order = 20,
 	.zones = ZONE_BIT(ZONE_MEMORY),
 	.size = sizeof(struct races),
 	.observer = {.entry = on_entry,
@@ -406,3 +408,4 @@ const struct report_kind races_report = {
 	.write = write_rows,
 	.free = free_races,
 };
+REPORT(races_report);

@@ -1,4 +1,4 @@
-/* What a report is. To add one, write a file that defines a struct report_kind, and give it a row in table.c.
+/* What a report is. To add one, write a file that defines a struct report_kind and ends with REPORT().
  * A report watches the model during one pass over a capture, concludes, and then prints itself as text or JSON. */
 #pragma once
 
@@ -61,7 +61,11 @@ struct report_measure {
 
 struct report_kind {
 	const char *name, *summary;
-	uint32_t zones; /* any one of them will do; the first is the one to ask for */
+	unsigned help_order; /* its place in the help, lowest first */
+	unsigned
+		summary_order; /* its place in the summary, most urgent first; 0 keeps it out of that and of the page */
+	bool takes_idle, takes_tree, takes_process; /* --idle, --tree, and -p in place of a capture */
+	uint32_t zones;                             /* any one of them will do; the first is the one to ask for */
 	bool needs_times, needs_tid;
 	size_t size;
 	struct observer observer;             /* its context is the report */
@@ -76,16 +80,20 @@ struct report_kind {
 	void (*measure)(struct report *report, report_measure_fn *each, void *context);
 };
 
-/* table.c */
+/* The linker gathers the rows into the table that kinds.c reads. */
+#define REPORT(kind) \
+	static const struct report_kind *const report_row __attribute__((used, section("reports"))) = &(kind)
 
-extern const struct report_kind summary_report, locks_report, deadlock_report, heap_report, threads_report,
-	syscalls_report, critical_path_report, cpu_report, functions_report, races_report;
-/* Ends with NULL. */
-extern const struct report_kind *const report_kinds[];
+/* kinds.c */
+
+/* In the order of the help. Ends with NULL. */
+const struct report_kind *const *report_kinds(void);
 /* `for_diff` takes only those that can be compared. */
 int report_kind_find(const char *name, bool for_diff, const struct report_kind **found, struct error *error);
 
 /* summary.c */
+
+extern const struct report_kind summary_report;
 
 /* The reports that a summary runs, from 0 until NULL. They stay its own. */
 struct report *summary_part(const struct report *report, size_t index);

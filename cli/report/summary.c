@@ -1,24 +1,33 @@
 /* report summary: what stands out in the other reports, each with the command that shows more. */
 #include "cli/report/report.h"
 
-/* The most urgent first. */
-static const struct report_kind *const parts[] = {&deadlock_report, &races_report,    &locks_report, &heap_report,
-						  &threads_report,  &syscalls_report, &cpu_report,   &functions_report};
-
 struct summary {
 	struct report report;
-	struct report *parts[ARRAY_SIZE(parts)];
+	VEC(struct report *) parts; /* the most urgent first */
 };
+
+static int most_urgent_first(const void *a, const void *b)
+{
+	const struct report_kind *x = (*(struct report *const *)a)->kind, *y = (*(struct report *const *)b)->kind;
+
+	return COMPARE(x->summary_order, y->summary_order) ?: strcmp(x->name, y->name);
+}
 
 static void start(struct report *report)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		((struct summary *)report)->parts[i] = report_new(parts[i], report->input);
+	struct summary *summary = (struct summary *)report;
+
+	for (const struct report_kind *const *kind = report_kinds(); *kind; kind++)
+		if ((*kind)->summary_order)
+			vec_push(&summary->parts, report_new(*kind, report->input));
+	vec_sort(&summary->parts, most_urgent_first);
 }
 
 struct report *summary_part(const struct report *report, size_t index)
 {
-	return index < ARRAY_SIZE(parts) ? ((const struct summary *)report)->parts[index] : NULL;
+	const struct summary *summary = (const struct summary *)report;
+
+	return index < summary->parts.count ? summary->parts.items[index] : NULL;
 }
 
 static void print_word(struct out *out, const char *word)
@@ -92,10 +101,10 @@ static void conclude(struct report *report)
 	bool whole = report->input->summary->lost == 0 && report->input->summary->zones_with_gaps == 0;
 	size_t available = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		report_conclude(summary->parts[i]);
-		report->row_count += summary->parts[i]->stands_out;
-		available += summary->parts[i]->available;
+	for (size_t i = 0; i < summary->parts.count; i++) {
+		report_conclude(summary->parts.items[i]);
+		report->row_count += summary->parts.items[i]->stands_out;
+		available += summary->parts.items[i]->available;
 	}
 	report->stands_out = report->row_count > 0;
 	if (report->row_count > 0)
@@ -114,8 +123,8 @@ static void print(struct report *report, struct out *out)
 	_cleanup_(table_free) struct table facts = table_new("|");
 	size_t shown = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		const struct report *part = summary->parts[i];
+	for (size_t i = 0; i < summary->parts.count; i++) {
+		const struct report *part = summary->parts.items[i];
 		_free_ char *command = command_for(part);
 
 		if (part->stands_out && shown++ < report_shown(report)) {
@@ -140,13 +149,13 @@ static void write_rows(struct report *report, struct json *json)
 	size_t shown = 0;
 
 	json_begin_object(json, "facts");
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		if (summary->parts[i]->fact)
-			json_text(json, parts[i]->name, summary->parts[i]->fact);
+	for (size_t i = 0; i < summary->parts.count; i++)
+		if (summary->parts.items[i]->fact)
+			json_text(json, summary->parts.items[i]->kind->name, summary->parts.items[i]->fact);
 	json_end_object(json);
 	json_begin_array(json, "rows");
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		const struct report *part = summary->parts[i];
+	for (size_t i = 0; i < summary->parts.count; i++) {
+		const struct report *part = summary->parts.items[i];
 		_free_ char *command = command_for(part);
 
 		if (!part->stands_out || shown++ >= report_shown(report))
@@ -162,13 +171,17 @@ static void write_rows(struct report *report, struct json *json)
 
 static void free_summary(struct report *report)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		report_free(((struct summary *)report)->parts[i]);
+	struct summary *summary = (struct summary *)report;
+
+	VEC_FOREACH(part, &summary->parts)
+		report_free(*part);
+	vec_free(&summary->parts);
 }
 
 const struct report_kind summary_report = {
 	.name = "summary",
 	.summary = "what stands out in the other reports",
+	.help_order = 10,
 	.size = sizeof(struct summary),
 	.start = start,
 	.conclude = conclude,
@@ -176,3 +189,4 @@ const struct report_kind summary_report = {
 	.write = write_rows,
 	.free = free_summary,
 };
+REPORT(summary_report);

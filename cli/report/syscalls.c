@@ -358,6 +358,8 @@ static void free_syscalls(struct report *report)
 const struct report_kind syscalls_report = {
 	.name = "syscalls",
 	.summary = "counts, errors, on-CPU and blocked time of each syscall, and the slowest calls",
+	.help_order = 60,
+	.summary_order = 60,
 	.zones = ZONE_BIT(ZONE_SYSCALL),
 	.size = sizeof(struct syscalls),
 	.observer = {.syscall = on_syscall},
@@ -371,3 +373,4 @@ const struct report_kind syscalls_report = {
 		     {"errors", "ERRORS", format_count}},
 	.measure = measure,
 };
+REPORT(syscalls_report);

@@ -396,6 +396,8 @@ static void free_threads(struct report *report)
 const struct report_kind threads_report = {
 	.name = "threads",
 	.summary = "running, runnable and blocked time of each thread; why it blocked and who woke it",
+	.help_order = 50,
+	.summary_order = 50,
 	.zones = ZONE_BIT(ZONE_SCHED),
 	.needs_times = true,
 	.size = sizeof(struct threads),
@@ -406,3 +408,4 @@ const struct report_kind threads_report = {
 	.write = write_rows,
 	.free = free_threads,
 };
+REPORT(threads_report);

@@ -5,7 +5,7 @@
 static void list_kinds(struct out *out)
 {
 	out_text(out, "Kinds:\n");
-	for (const struct report_kind *const *kind = report_kinds; *kind; kind++)
+	for (const struct report_kind *const *kind = report_kinds(); *kind; kind++)
 		if ((*kind)->measure)
 			help_print_row(out, (*kind)->name, (*kind)->summary);
 }
@@ -57,7 +57,7 @@ static int run_diff(const struct global_options *global, int argc, char **argv)
 		return command.status;
 	if (report_kind_find(command.operands[0], true, &kind, &error) < 0)
 		return fail_usage("diff", "%s", error.text);
-	if (options.idle && kind != &locks_report)
+	if (options.idle && !kind->takes_idle)
 		return fail_usage("diff", "--idle goes with 'diff locks'");
 	if (filter_check(&options.filter, "diff"))
 		return EXIT_USAGE;

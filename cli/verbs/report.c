@@ -24,7 +24,7 @@ static void request_free(struct request *request)
 static void list_kinds(struct out *out)
 {
 	out_text(out, "Reports:\n");
-	for (const struct report_kind *const *kind = report_kinds; *kind; kind++)
+	for (const struct report_kind *const *kind = report_kinds(); *kind; kind++)
 		help_print_row(out, (*kind)->name, (*kind)->summary);
 }
 
@@ -34,9 +34,9 @@ static int check(struct request *request)
 	struct filter *filter = &request->options.filter;
 
 	/* -p is short for --pid wherever a process is the target. */
-	if (kind == &deadlock_report && !request->capture && !request->live_pid && filter->pids.count == 1)
+	if (kind->takes_process && !request->capture && !request->live_pid && filter->pids.count == 1)
 		request->live_pid = filter->pids.items[--filter->pids.count];
-	if (request->live_pid && (kind != &deadlock_report || request->capture))
+	if (request->live_pid && (!kind->takes_process || request->capture))
 		return fail_usage("report",
 				  "-p goes with 'report deadlock' and no capture; --pid picks a process in a capture");
 	if (request->live_pid > INT32_MAX)
@@ -45,9 +45,9 @@ static int check(struct request *request)
 		return fail_usage("report", "report %s needs a capture: a directory, a name, or 'last'", kind->name);
 	if (kind->needs_tid && filter->tids.count != 1)
 		return fail_usage("report", "report %s needs one --tid; 'report threads' lists them", kind->name);
-	if (request->options.idle && kind != &locks_report)
+	if (request->options.idle && !kind->takes_idle)
 		return fail_usage("report", "--idle goes with 'report locks'");
-	if (request->options.tree && kind != &functions_report)
+	if (request->options.tree && !kind->takes_tree)
 		return fail_usage("report", "--tree goes with 'report functions'");
 	if (request->options.top == TOP_NOT_GIVEN)
 		request->options.top = request->json           ? 0

@@ -31,6 +31,9 @@
 	_cleanup_(answer_free) struct answer name = ask(capture, &(kind), (struct report_options){__VA_ARGS__})
 #define WHOLE .filter = FILTER_ALL
 
+extern const struct report_kind locks_report, deadlock_report, heap_report, threads_report, syscalls_report,
+	critical_path_report, cpu_report, functions_report;
+
 struct answer {
 	json_t *json;
 	char *text;
@@ -447,7 +450,7 @@ static void missing_zone_is_no_clean_bill(void **state)
 
 	(void)state;
 	ADD(0, 0, NAMED(ZONE_STATE, .zone = ZONE_HEAP, .state = ZONE_SHED));
-	for (const struct report_kind *const *kind = report_kinds; *kind; kind++) {
+	for (const struct report_kind *const *kind = report_kinds(); *kind; kind++) {
 		ASK(answer, **kind, WHOLE);
 		assert_rows(answer, 0);
 		assert_says(&answer, *kind == &heap_report ? "No answer: the heap zone was shed" : "No answer");
@@ -519,7 +522,7 @@ static void any_sequence_of_entries_gives_a_report(void **state)
 				entry.arg[i] = hash_mix(0, counter++) % 4 + (event->args[i].kind == ARG_ID ? PID : 0);
 			synthetic_add(capture, &entry);
 		}
-		for (const struct report_kind *const *kind = report_kinds; *kind; kind++) {
+		for (const struct report_kind *const *kind = report_kinds(); *kind; kind++) {
 			ASK(answer, **kind,
 			    .filter = {seed % 2 * MS(500), UINT64_MAX, .tids = {(uint32_t[]){101}, (*kind)->needs_tid}},
 			    .tree = true);
