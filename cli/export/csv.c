@@ -172,10 +172,11 @@ static struct columns columns_of(const struct event *event)
 /* A loss or a gap belongs to the window if any part of it does. */
 static bool is_in_window(const struct filter *filter, const struct entry *entry)
 {
-	uint64_t from_ns = entry->type == EV_COVERAGE_GAP ? MIN(entry->arg[2], entry->time_ns) : entry->time_ns;
-	uint64_t to_ns = entry->type == EV_DATA_LOSS ? MAX(entry->arg[2], entry->time_ns) : entry->time_ns;
+	struct hole hole;
 
-	return from_ns <= filter->to_ns && to_ns >= filter->from_ns;
+	if (!hole_of_entry(entry, &hole))
+		return filter_has_time(filter, entry->time_ns);
+	return hole.from_ns <= filter->to_ns && hole.to_ns >= filter->from_ns;
 }
 
 static int write_csv(struct export_job *job, struct error *error)

@@ -213,7 +213,8 @@ void ctf_user_add(struct ctf *ctf, const struct entry *entry)
 {
 	enum zone zone = event_table[entry->type].zone;
 
-	if (zone == ZONE_PROCESS || zone == ZONE_FUNCTION)
+	if (zone == ZONE_PROCESS || zone == ZONE_FUNCTION ||
+	    coverage_interrupts(reader_coverage(ctf->reader), ZONE_FUNCTION))
 		model_add(ctf->model, entry);
 	if (entry->type == EV_IMAGE_LOAD || entry->type == EV_IMAGE_UNLOAD || entry->type == EV_SYNC_IMAGE)
 		follow_image(ctf, entry);
@@ -231,7 +232,7 @@ void ctf_user_begin(struct ctf *ctf)
 
 	ctf->processes = MAP_OF(struct user_process);
 	ctf->callers = MAP_OF(struct caller);
-	ctf->model = model_new(0, UINT64_MAX);
+	ctf->model = model_new(reader_coverage(ctf->reader), 0, UINT64_MAX);
 	model_observe(ctf->model, &observer, ctf);
 	/* Trace Compass offers an analysis only if all its events are declared. posix_memalign is recorded as memalign.
 	 */

@@ -1,6 +1,8 @@
 /* tracectl export folded: a line per stack, "group;outer;inner amount", heaviest first, for flame graph tools. */
 #include "cli/export/flame.h"
+#include "cli/export/pass.h"
 #include "lib/text/escape.h"
+#include "lib/text/units.h"
 
 static void write_name(struct out *out, const char *name)
 {
@@ -21,11 +23,17 @@ static void write_stack(struct out *out, const struct flame *flame, const struct
 }
 
 /* The format has no comments, so a profile that misses something says so in a frame under every stack. */
-static char *caveat_frame(const struct trace_summary *summary, enum zone zone)
+static char *caveat_frame(const struct export_job *job, enum zone zone)
 {
-	if (summary->lost > 0 && (summary->zones_with_losses & ZONE_BIT(zone)))
+	const struct trace_summary *summary = reader_summary(job->source.reader);
+	struct coverage_view view = pass_coverage(job, zone);
+
+	if (summary->lost > 0 && view.has_losses)
 		return xasprintf("[%llu events lost];", (unsigned long long)summary->lost);
-	if (summary->zones_with_gaps & ZONE_BIT(zone))
+	if (coverage_is_partial(&view))
+		return xasprintf("[only %s of %s recorded];", format_duration(view.recorded_ns).text,
+				 format_duration(view.window_ns).text);
+	if (!coverage_is_whole(&view))
 		return xstrdup("[capture has gaps];");
 	return xstrdup(summary->complete ? "" : "[capture is incomplete];");
 }
@@ -47,7 +55,7 @@ static int write_folded(struct export_job *job, struct error *error)
 
 	if (r < 0)
 		return r;
-	_free_ char *caveat = caveat_frame(reader_summary(job->source.reader), profile.kind->zone);
+	_free_ char *caveat = caveat_frame(job, profile.kind->zone);
 
 	flame_build(&flame, &profile, &job->source);
 	VEC_FOREACH(node, &flame.nodes)

@@ -188,7 +188,7 @@ static void write_measure(struct pprof *pprof, const char *name, const char *uni
 }
 
 /* pprof prints the comments above each of its reports. */
-static void write_trust(struct pprof *pprof)
+static void write_trust(struct pprof *pprof, enum zone zone)
 {
 	const struct trace_summary *summary = reader_summary(pprof->job->source.reader);
 	struct span window = pass_window(pprof->job);
@@ -204,7 +204,8 @@ static void write_trust(struct pprof *pprof)
 	if (summary->info.untimed)
 		return;
 	times.unix_time_ns = summary->info.realtime_ns ? summary->info.realtime_ns + window.begin_ns : 0;
-	times.duration_ns = span_ns(&window);
+	/* pprof divides by this for its rates. */
+	times.duration_ns = pass_coverage(pprof->job, zone).recorded_ns;
 	write_part(pprof, &times);
 }
 
@@ -231,7 +232,7 @@ static int write_pprof(struct export_job *job, struct error *error)
 	text_index(&pprof, "");
 	write_measure(&pprof, profile.kind->count_name, "count");
 	write_measure(&pprof, profile.kind->amount_name, profile.kind->unit);
-	write_trust(&pprof);
+	write_trust(&pprof, profile.kind->zone);
 	write_program_mapping(&pprof, &profile);
 	VEC_FOREACH(sample, &profile.samples)
 		write_sample(&pprof, &profile, sample);

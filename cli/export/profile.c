@@ -102,23 +102,25 @@ void profile_observe(struct profile *profile, enum export_profile which, bool id
 
 int profile_read(struct profile *profile, struct export_job *job, struct error *error)
 {
-	_cleanup_(model_freep) struct model *model = model_new(job->filter.from_ns, job->filter.to_ns);
+	_cleanup_(model_freep) struct model *model = pass_model_new(job);
 
 	profile_observe(profile, job->profile, job->idle, model);
 	pass_run(job, model, NULL, NULL);
 
 	const char *name = export_profile_name(job->profile), *zone = zone_name(profile->kind->zone);
-	enum zone_state state = reader_summary(job->source.reader)->zones[profile->kind->zone];
+	struct coverage_view view = pass_coverage(job, profile->kind->zone);
 
 	if (profile->samples.count > 0)
 		return 0;
-	if (state == ZONE_OFF)
+	if (view.missing == HOLE_OFF && !coverage_was_on(reader_coverage(job->source.reader), view.zone))
 		return error_set(error, ENODATA,
 				 "%s has no %s profile, because zone %s was off; record with --zones %s",
 				 job->source.path, name, zone, zone);
-	if (state != ZONE_ON)
-		return error_set(error, ENODATA, "%s has no %s profile, because zone %s was %s; tracectl info says why",
-				 job->source.path, name, zone, arg_value_name(ARG_ZONE_STATE, state));
+	if (!view.is_recorded)
+		return error_set(error, ENODATA,
+				 "%s has no %s profile, because zone %s was %s and this time was not recorded; "
+				 "tracectl info says why",
+				 job->source.path, name, zone, hole_cause_name(view.missing));
 	warning("the %s profile is empty: zone %s was on, and saw nothing of the kind", name, zone);
 	return 0;
 }

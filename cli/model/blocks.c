@@ -49,7 +49,7 @@ static void allocate(struct model *model, struct task *task, const struct entry 
 		.time_ns = model->at_ns,
 		.stack = entry->stack,
 		.location = entry->location,
-		.weight = model->rate,
+		.weight = model_weight(model, ZONE_HEAP),
 	};
 
 	if (!address)
@@ -89,7 +89,7 @@ static void free_block(struct model *model, struct task *task, const struct entr
 		return;
 	end_block(model, &block, BLOCK_FREED);
 	/* An allocation that went unrecorded could bring the address back. */
-	if (model->rate == 1 && model_is_sound(model, ZONE_HEAP))
+	if (model_weight(model, ZONE_HEAP) == 1 && model_is_sound(model, ZONE_HEAP))
 		*recent_free_at(model, process, block.address) =
 			(struct recent_free){block.address, process->free_epoch, entry->location, block.stack};
 }

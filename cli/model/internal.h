@@ -99,11 +99,8 @@ struct model {
 	VEC(struct subscription) subscriptions;
 	uint32_t wants, entry_zones;
 
-	uint32_t rate;
-	bool sched_on;
-	uint64_t losses;
-	uint64_t sound_from_ns[ZONE_COUNT]; /* events may be missing up to here, so nothing that begins earlier is
-					       paired */
+	const struct coverage *coverage;
+	uint64_t losses; /* holes so far that may hide the start or end of a thread */
 
 	struct map threads_by_tid, processes_by_pid; /* to record pointers; ended ones stay until their id is reused */
 	struct thread_record *recent;
@@ -135,9 +132,10 @@ static inline bool model_in_window(const struct model *model)
 	return model->at_ns >= model->from_ns;
 }
 
+/* Where events may be missing, nothing that begins is paired. */
 static inline bool model_is_sound(const struct model *model, enum zone zone)
 {
-	return model->at_ns >= model->sound_from_ns[zone];
+	return coverage_is_reliable(model->coverage, zone, model->at_ns);
 }
 
 /* Ends the span now and cuts it to the window. Returns whether any of it is left. */

@@ -1,13 +1,13 @@
 /* Hands each entry to the part of the model that knows it, and ends what a loss or a zone's end makes unknowable. */
 #include "cli/model/internal.h"
 
-struct model *model_new(uint64_t from_ns, uint64_t to_ns)
+struct model *model_new(const struct coverage *coverage, uint64_t from_ns, uint64_t to_ns)
 {
 	struct model *model = xcalloc(1, sizeof(*model));
 
 	model->from_ns = from_ns;
 	model->to_ns = to_ns;
-	model->rate = 1;
+	model->coverage = coverage;
 	model->threads_by_tid = MAP_OF(struct thread_record *);
 	model->processes_by_pid = MAP_OF(struct process_record *);
 	return model;
@@ -83,57 +83,38 @@ static void interrupt(struct model *model, uint32_t zones, uint32_t pid)
 	}
 }
 
-static void add_loss(struct model *model, uint64_t until_ns, uint32_t zones)
+/* Ends what the holes that the entry of this time tells of make unknowable. */
+static void follow_coverage(struct model *model, uint64_t time_ns)
 {
-	model->losses += (zones & ZONE_BIT(ZONE_PROCESS)) != 0;
-	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
-		if ((zones & ZONE_BIT(zone)) && until_ns > model->at_ns)
-			model->sound_from_ns[zone] = MAX(model->sound_from_ns[zone], until_ns);
-	interrupt(model, zones, 0);
-}
+	VEC_FOREACH(change, coverage_changes(model->coverage)) {
+		const struct hole *hole = &change->hole;
 
-static void add_zone_state(struct model *model, uint64_t zone, uint64_t state)
-{
-	if (zone >= ZONE_COUNT)
-		return;
-	if (zone == ZONE_SCHED) {
-		if (state != ZONE_ON && !model->sched_on)
-			return;
-		model->sched_on = state == ZONE_ON;
+		/* Damage lies before the entry, and began with the one before it. */
+		if (hole->cause != HOLE_DAMAGE) {
+			if (time_ns > model->to_ns)
+				return;
+			model->now_ns = MAX(model->now_ns, time_ns);
+		}
+		model->at_ns = model->now_ns;
+		model->losses += hole->cause != HOLE_GAP && change->begins && (hole->zones & ZONE_BIT(ZONE_PROCESS));
+		/* A syscall or a function is sampled whole, but a lock and its unlock are sampled apart. */
+		if (hole->cause == HOLE_SAMPLING)
+			interrupt(model, ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP), 0);
+		else if (change->begins)
+			interrupt(model, hole->zones, hole->pid);
 	}
-	if (state != ZONE_ON)
-		interrupt(model, ZONE_BIT(zone), 0);
-}
-
-static void add_settings(struct model *model, uint64_t level, uint64_t given_rate)
-{
-	uint32_t rate = MIN(MAX(given_rate, 1), UINT32_MAX);
-
-	if (level == LEVEL_OFF)
-		interrupt(model, ALL_ZONES, 0);
-	else if (rate != model->rate)
-		interrupt(model, ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP), 0);
-	model->rate = rate;
 }
 
 static const struct thread *add_process_entry(struct model *model, const struct entry *entry)
 {
 	switch (entry->type) {
 	case EV_DATA_LOSS:
-		add_loss(model, entry->arg[2], ZONES_MISSING_WITH(entry->arg[3]));
-		return NULL;
 	case EV_ZONE_STATE:
-		add_zone_state(model, entry->arg[0], entry->arg[1]);
-		return NULL;
 	case EV_COVERAGE_GAP:
-		if (entry->arg[0] < ZONE_COUNT)
-			interrupt(model, ZONES_MISSING_WITH(entry->arg[0]), entry->arg[1]);
-		return NULL;
 	case EV_SETTINGS:
-		add_settings(model, entry->arg[0], entry->arg[1]);
 		return NULL;
 	case EV_MARK:
-		if (entry->arg[0])
+		if (entry->as.MARK.baseline)
 			blocks_baseline(model);
 		return NULL;
 	default:
@@ -203,6 +184,8 @@ static void finish(struct model *model, uint64_t end_ns, uint32_t flags)
 
 void model_add(struct model *model, const struct entry *entry)
 {
+	if (!model->finished)
+		follow_coverage(model, entry->time_ns);
 	if (entry->time_ns > model->to_ns)
 		finish(model, model->to_ns, SPAN_UNFINISHED | SPAN_CLIPPED);
 	if (model->finished) {
@@ -232,6 +215,10 @@ void model_add(struct model *model, const struct entry *entry)
 
 void model_finish(struct model *model, uint64_t end_ns)
 {
+	/* Nothing is known of the threads in a damaged end, not even that they lived. */
+	VEC_FOREACH(change, coverage_changes(model->coverage))
+		if (change->hole.cause == HOLE_DAMAGE && change->hole.from_ns >= model->now_ns)
+			end_ns = MIN(end_ns, change->hole.from_ns);
 	finish(model, MIN(end_ns, model->to_ns), SPAN_UNFINISHED | (end_ns > model->to_ns ? SPAN_CLIPPED : 0));
 }
 
@@ -245,9 +232,9 @@ uint64_t model_now(const struct model *model)
 	return model->now_ns;
 }
 
-uint32_t model_rate(const struct model *model)
+uint32_t model_weight(const struct model *model, enum zone zone)
 {
-	return model->rate;
+	return coverage_weight(model->coverage, zone);
 }
 
 const struct thread *model_thread_at(const struct model *model, size_t index)

@@ -205,8 +205,9 @@ struct observer {
 
 struct model;
 
-/* The window is [from_ns, to_ns]; 0 and UINT64_MAX take everything. */
-struct model *model_new(uint64_t from_ns, uint64_t to_ns);
+/* The window is [from_ns, to_ns]; 0 and UINT64_MAX take everything. `coverage` takes each entry in just before the
+ * model does, as a reader's does, and outlives the model. */
+struct model *model_new(const struct coverage *coverage, uint64_t from_ns, uint64_t to_ns);
 void model_free(struct model *model);
 DEFINE_CLEANUP(struct model *, model_free)
 
@@ -225,8 +226,8 @@ void model_finish(struct model *model, uint64_t end_ns);
 struct span model_window(const struct model *model);
 /* The time of the latest entry. It never goes back. */
 uint64_t model_now(const struct model *model);
-/* The --rate in force: how many calls a recorded one stands for. */
-uint32_t model_rate(const struct model *model);
+/* How many of the zone's calls a recorded one stands for now. */
+uint32_t model_weight(const struct model *model, enum zone zone);
 /* Every thread so far, ended ones too, from 0 until NULL. */
 const struct thread *model_thread_at(const struct model *model, size_t index);
 /* The live thread with this id, or NULL. */

@@ -39,7 +39,7 @@ void sched_begin(struct model *model, struct task *task)
 {
 	task->interval.cpu = ENTRY_NO_CPU;
 	begin(model, task, ACTIVITY_UNKNOWN, model->at_ns)->span.flags = SPAN_NO_BEGIN;
-	task->guessed = model->sched_on && model_is_sound(model, ZONE_SCHED);
+	task->guessed = model_is_sound(model, ZONE_SCHED);
 }
 
 /* A launched command is running already. Any other new thread is about to be woken. */
@@ -55,8 +55,8 @@ void sched_resync(struct model *model, struct task *task, const struct entry *en
 {
 	uint64_t state = entry->as.SYNC_THREAD.state;
 
-	if (task->interval.activity != ACTIVITY_UNKNOWN || !model->sched_on || !model_is_sound(model, ZONE_SCHED) ||
-	    state >= THREAD_DEAD || entry->arg_count <= EVENT_ARG_INDEX(SYNC_THREAD, state))
+	if (task->interval.activity != ACTIVITY_UNKNOWN || !model_is_sound(model, ZONE_SCHED) || state >= THREAD_DEAD ||
+	    entry->arg_count <= EVENT_ARG_INDEX(SYNC_THREAD, state))
 		return;
 	enum activity activity = state == THREAD_RUNNING    ? ACTIVITY_RUNNING
 				 : state == THREAD_RUNNABLE ? ACTIVITY_RUNNABLE
@@ -179,7 +179,6 @@ static void wake_up(struct model *model, struct task *task, const struct entry *
 
 void sched_add(struct model *model, struct task *task, const struct entry *entry)
 {
-	model->sched_on = true;
 	if (entry->type == EV_SWITCH_OUT)
 		switch_out(model, task, entry);
 	else if (entry->type == EV_SWITCH_IN)

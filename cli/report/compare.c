@@ -6,6 +6,10 @@
 #include "cli/report/trust.h"
 
 #define FRAMES 4
+/* A difference below this share is the rounding of the division. */
+#define ROUNDING 1e-9
+/* Two captures of one steady load differ by less than this share of a measure's total. */
+#define NOISE_PERCENT 5
 
 enum side {
 	BEFORE,
@@ -27,6 +31,8 @@ struct comparison {
 	struct map by_key;
 	VEC(struct change) rows;
 	size_t measure_count, shown;
+	bool is_compared[REPORT_MAX_MEASURES];
+	double totals[SIDES][REPORT_MAX_MEASURES];
 };
 
 static const char *const side_names[SIDES] = {"before", "after"};
@@ -36,7 +42,6 @@ static void add_row(void *context, const char *name, uint32_t site, const uint64
 	struct comparison *comparison = context;
 	const struct report *report = comparison->reports[comparison->side];
 	struct stack_names frames = site_frames(report, site);
-	struct span window = report_window(report);
 	uint64_t key = hash_text(0, name ?: "");
 
 	for (uint32_t i = 0; i < frames.count; i++)
@@ -47,13 +52,21 @@ static void add_row(void *context, const char *name, uint32_t site, const uint64
 	change->name = name;
 	change->report = report;
 	change->site = site;
-	for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
-		change->rates[comparison->side][i] += (double)values[i] * NS_PER_SEC / (double)MAX(span_ns(&window), 1);
+	for (size_t i = 0; i < comparison->measure_count; i++) {
+		double rate = (double)values[i] * NS_PER_SEC / (double)MAX(report->covered.recorded_ns, 1);
+
+		if (!comparison->is_compared[i])
+			continue;
+		change->rates[comparison->side][i] += rate;
+		comparison->totals[comparison->side][i] += rate;
+	}
 }
 
 static double difference(const struct change *change, size_t measure)
 {
-	return change->rates[AFTER][measure] - change->rates[BEFORE][measure];
+	double by = change->rates[AFTER][measure] - change->rates[BEFORE][measure];
+
+	return fabs(by) > ROUNDING * change->rates[BEFORE][measure] ? by : 0;
 }
 
 static int largest_first(const void *a, const void *b)
@@ -66,13 +79,16 @@ static int largest_first(const void *a, const void *b)
 
 static struct comparison compare(struct report *before, struct report *after)
 {
-	struct comparison comparison = {{before, after}, .by_key = MAP_OF(struct change)};
+	struct comparison comparison = {.reports = {before, after}, .by_key = MAP_OF(struct change)};
 	const struct report_kind *kind = before->kind;
+	bool is_partial = coverage_is_partial(&before->covered) || coverage_is_partial(&after->covered);
 
+	for (size_t i = 0; i < REPORT_MAX_MEASURES && kind->measures[i].key; i++) {
+		comparison.is_compared[i] = !(is_partial && kind->measures[i].is_level);
+		comparison.measure_count++;
+	}
 	for (comparison.side = BEFORE; comparison.side < SIDES; comparison.side++)
 		kind->measure(comparison.reports[comparison.side], add_row, &comparison);
-	while (comparison.measure_count < REPORT_MAX_MEASURES && kind->measures[comparison.measure_count].key)
-		comparison.measure_count++;
 	MAP_FOREACH(struct change, change, &comparison.by_key) {
 		bool changed = false;
 
@@ -112,7 +128,19 @@ static struct formatted format_rate(const struct report_measure *measure, double
 	return text;
 }
 
-static char *finding(const struct comparison *comparison)
+static bool is_only_noise(const struct comparison *comparison)
+{
+	for (size_t i = 0; i < comparison->measure_count; i++) {
+		double noise = fmax(comparison->totals[BEFORE][i], comparison->totals[AFTER][i]) * NOISE_PERCENT / 100;
+
+		VEC_FOREACH(change, &comparison->rows)
+			if (fabs(difference(change, i)) > noise)
+				return false;
+	}
+	return true;
+}
+
+static char *largest_change(const struct comparison *comparison)
 {
 	if (comparison->rows.count == 0)
 		return xstrdup("Nothing changed.");
@@ -129,13 +157,39 @@ static char *finding(const struct comparison *comparison)
 			 format_rate(measure, change->rates[AFTER][at]).text);
 }
 
+static char *finding(const struct comparison *comparison)
+{
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+	_free_ char *largest = largest_change(comparison);
+
+	if (comparison->rows.count > 0 && is_only_noise(comparison))
+		out_printf(&text, "No change above %d%% of any total. ", NOISE_PERCENT);
+	out_text(&text, largest);
+	for (enum side side = BEFORE; side < SIDES; side++) {
+		const struct coverage_view *view = &comparison->reports[side]->covered;
+		_free_ char *recorded = trust_recorded_text(view);
+
+		if (coverage_is_partial(view))
+			out_printf(&text, " The rates %s are from %s.", side_names[side], recorded);
+		if (view->has_losses)
+			out_printf(&text, " The rates %s are lower bounds, because events were lost.",
+				   side_names[side]);
+	}
+	for (size_t i = 0; i < comparison->measure_count; i++)
+		if (!comparison->is_compared[i])
+			out_printf(&text, " %s cannot be scaled, and is not compared.",
+				   comparison->reports[AFTER]->kind->measures[i].title);
+	return out_take(&text);
+}
+
 static void print_table(const struct comparison *comparison, struct out *out)
 {
 	const struct report_measure *measures = comparison->reports[AFTER]->kind->measures;
 	_cleanup_(out_free) struct out titles = OUT_TO_MEMORY;
 
 	for (size_t i = 0; i < comparison->measure_count; i++)
-		out_printf(&titles, ">%s/s|>CHANGE|", measures[i].title);
+		if (comparison->is_compared[i])
+			out_printf(&titles, ">%s/s|>CHANGE|", measures[i].title);
 	out_text(&titles, comparison->rows.items[0].name ? "NAME" : "STACK");
 	_cleanup_(table_free) struct table table = table_new(out_string(&titles));
 
@@ -144,6 +198,8 @@ static void print_table(const struct comparison *comparison, struct out *out)
 		for (size_t i = 0; i < comparison->measure_count; i++) {
 			double by = difference(change, i);
 
+			if (!comparison->is_compared[i])
+				continue;
 			table_cellf(&table, "%s -> %s", format_rate(&measures[i], change->rates[BEFORE][i]).text,
 				    format_rate(&measures[i], change->rates[AFTER][i]).text);
 			table_cellf(&table, "%s%s",
@@ -193,8 +249,14 @@ void compare_print(struct report *before, struct report *after, struct out *out)
 static void write_rates(const struct comparison *comparison, struct json *json, const char *key, const double *rates)
 {
 	json_begin_object(json, key);
-	for (size_t i = 0; i < comparison->measure_count; i++)
-		json_double(json, comparison->reports[AFTER]->kind->measures[i].key, rates[i]);
+	for (size_t i = 0; i < comparison->measure_count; i++) {
+		const char *name = comparison->reports[AFTER]->kind->measures[i].key;
+
+		if (comparison->is_compared[i])
+			json_double(json, name, rates[i]);
+		else
+			json_none(json, name);
+	}
 	json_end_object(json);
 }
 
@@ -208,6 +270,8 @@ void compare_write(struct report *before, struct report *after, struct json *jso
 	trust_write_json(json, "capture_before", before->input->summary, before->input->path);
 	json_text(json, "report", after->kind->name);
 	json_text(json, "finding", sentence);
+	json_uint(json, "recorded_ns", after->covered.recorded_ns);
+	json_uint(json, "recorded_before_ns", before->covered.recorded_ns);
 	json_uint(json, "row_count", comparison.rows.count);
 	json_begin_array(json, "rows");
 	for (size_t row = 0; row < comparison.shown; row++) {

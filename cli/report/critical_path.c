@@ -15,6 +15,7 @@ struct critical_path {
 	VEC(struct path *) ended; /* of threads that have exited lately */
 	struct ledger time;       /* by thread, cause and site */
 	struct ledger waits;      /* the subject's own, by cause and site */
+	uint64_t unrecorded_ns;   /* of the subject's life, in which its own state is unknown */
 	bool estimated;
 	ledger_list rows;
 };
@@ -90,6 +91,8 @@ static void add_own_interval(struct critical_path *critical, const struct interv
 {
 	struct ledger_key key = key_of(critical, interval);
 
+	if (interval->activity == ACTIVITY_UNKNOWN)
+		critical->unrecorded_ns += span_ns(&interval->span);
 	if (interval->activity != ACTIVITY_BLOCKED) {
 		ledger_add(&critical->time, &key, span_ns(&interval->span), 1);
 		return;
@@ -143,6 +146,25 @@ static void on_thread_end(void *context, const struct thread *thread)
 	}
 }
 
+static bool is_unrecorded(const struct critical_path *critical, const struct ledger_item *row)
+{
+	return row->key.thread == critical->subject && row->key.cause.activity == ACTIVITY_UNKNOWN;
+}
+
+/* The text's shares are of this. */
+static uint64_t recorded_ns(const struct critical_path *critical)
+{
+	return critical->time.ns - critical->unrecorded_ns;
+}
+
+static const struct ledger_item *worst_recorded(const struct critical_path *critical)
+{
+	VEC_FOREACH(row, &critical->rows)
+		if (!is_unrecorded(critical, row))
+			return row;
+	return NULL;
+}
+
 static void conclude(struct report *report)
 {
 	struct critical_path *critical = (struct critical_path *)report;
@@ -159,11 +181,16 @@ static void conclude(struct report *report)
 			    thread_label(critical->subject, 0).text);
 		return;
 	}
-	const struct ledger_item *worst = &critical->rows.items[0];
+	const struct ledger_item *worst = worst_recorded(critical);
+
+	if (!worst) {
+		report_find(report, "What %s did was not recorded.", thread_label(critical->subject, 0).text);
+		return;
+	}
 	_free_ char *doing = cause_with_site(report, &worst->key, "blocked on ", FRAMES);
 
-	report_find(report, "%s of the %s of %s went to %s, %s.", PERCENT(worst->ns, critical->time.ns),
-		    format_duration(critical->time.ns).text, thread_label(critical->subject, 0).text,
+	report_find(report, "%s of the %s of %s went to %s, %s.", PERCENT(worst->ns, recorded_ns(critical)),
+		    format_duration(recorded_ns(critical)).text, thread_label(critical->subject, 0).text,
 		    worst->key.thread == critical->subject ? "itself" : thread_label(worst->key.thread, 0).text, doing);
 	if (critical->estimated)
 		report_note(report,
@@ -182,7 +209,7 @@ static void print(struct report *report, struct out *out)
 	for (size_t i = 0; i < report_shown(report); i++) {
 		const struct ledger_item *row = &critical->rows.items[i];
 
-		table_cell(&table, PERCENT(row->ns, critical->time.ns));
+		table_cell(&table, is_unrecorded(critical, row) ? "-" : PERCENT(row->ns, recorded_ns(critical)));
 		table_cell(&table, format_duration(row->ns).text);
 		table_cell(&table, thread_label(row->key.thread, 0).text);
 		table_take(&table, cause_with_site(report, &row->key, "blocked on ", FRAMES));
@@ -195,7 +222,7 @@ static void print(struct report *report, struct out *out)
 	print_line(out, "%s itself was blocked on", thread_label(critical->subject, 0).text);
 	detail.indent = 2;
 	VEC_FOREACH(item, &waits) {
-		table_cell(&detail, PERCENT(item->ns, critical->time.ns));
+		table_cell(&detail, PERCENT(item->ns, recorded_ns(critical)));
 		table_cell(&detail, format_duration(item->ns).text);
 		table_take(&detail, cause_with_site(report, &item->key, "", FRAMES));
 	}
@@ -214,6 +241,8 @@ static void write_items(struct critical_path *critical, struct json *json, const
 		cause_write(&critical->report, json, &item->key);
 		json_uint(json, "time_ns", item->ns);
 		json_double(json, "time_share", share_of(item->ns, critical->time.ns));
+		if (!is_unrecorded(critical, item))
+			json_double(json, "recorded_share", share_of(item->ns, recorded_ns(critical)));
 		site_write(&critical->report, json, item->key.site);
 		json_end_object(json);
 	}

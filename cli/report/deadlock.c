@@ -128,10 +128,14 @@ static void add_notes(struct deadlock *deadlock)
 			report,
 			"%s thread%s waiting for a lock whose holder is unknown, so a cycle through it would not show.",
 			format_count(holderless).text, holderless == 1 ? " is" : "s are");
-	if (!report_has_zone(report, ZONE_PTHREAD) && !report->deadlocked)
+	struct coverage_view orders = report_coverage(report, ZONE_PTHREAD);
+
+	if (!orders.is_recorded && !report->deadlocked)
 		report_note(report, "Not checked: lock orders that have not hung yet, which need the pthread zone.");
-	else if (report->input->summary->rate > 1)
+	else if (orders.max_weight > 1)
 		report_note(report, "Not checked: lock orders, which cannot be told from sampled calls.");
+	else if (orders.is_recorded && coverage_is_partial(&orders))
+		report_note(report, "Not checked: lock orders in the time that the pthread zone did not record.");
 	if (deadlock->order.cut_short)
 		report_note(report, "There were too many lock orders to check them all.");
 }

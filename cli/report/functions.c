@@ -77,7 +77,7 @@ static uint32_t node_of(struct functions *functions, struct thread_calls *calls,
 static void on_function(void *context, const struct call *call)
 {
 	struct functions *functions = context;
-	uint64_t weight = model_rate(functions->report.input->model), ns = span_ns(&call->span);
+	uint64_t weight = model_weight(functions->report.input->model, ZONE_FUNCTION), ns = span_ns(&call->span);
 
 	if (!call->entry || !report_wants(&functions->report, call->thread))
 		return;
@@ -222,7 +222,7 @@ static void conclude(struct report *report)
 			"when the "
 			"capture began.",
 			PERCENT(MIN(functions->nodes.items[ROOT].probe_ns, functions->self_ns), functions->self_ns));
-	if (model_rate(report->input->model) > 1)
+	if (report->covered.max_weight > 1)
 		report_note(report, "Each function is sampled by itself, so only calls and total times hold, not self "
 				    "times or the tree.");
 	if (functions->unfinished > 0)
@@ -230,7 +230,7 @@ static void conclude(struct report *report)
 			    format_count(functions->unfinished).text, functions->unfinished == 1 ? " was" : "s were");
 	if (functions->cut_short && report->input->options->tree)
 		report_note(report, "Very deep recursion is folded into its outer calls.");
-	report_note_rate(report);
+	report_note_rate(report, ZONE_FUNCTION);
 }
 
 static void print(struct report *report, struct out *out)

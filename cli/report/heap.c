@@ -30,7 +30,6 @@ struct heap {
 	uint64_t first_ns, last_ns; /* of all allocations */
 	uint64_t older_frees, missed_frees, left_bytes, double_free_count;
 	bool has_baseline;
-	uint64_t baseline_ns;
 	VEC(struct double_free) double_frees;
 	VEC(struct heap_site) rows;
 };
@@ -138,7 +137,7 @@ static void on_baseline(void *context)
 	heap->total = (struct heap_site){0};
 	heap->older_frees = heap->missed_frees = heap->left_bytes = 0;
 	heap->has_baseline = true;
-	heap->baseline_ns = model_now(heap->report.input->model);
+	heap->report.from_ns = model_now(heap->report.input->model);
 }
 
 static void start(struct report *report)
@@ -183,13 +182,16 @@ static char *totals_text(const struct heap *heap)
 {
 	const struct heap_site *total = &heap->total;
 	bool exited = heap->left_bytes > 0 && heap->left_bytes == total->live_bytes;
+	const char *fate = exited ? "was not freed before exit" : "is still live";
 
+	if (coverage_is_partial(&heap->report.covered))
+		fate = "was not seen to be freed";
 	if (total->count == 0)
 		return xstrdup("0 B allocated in 0 calls");
 	return xasprintf("%s allocated in %s call%s, with a peak of %s; %s %s",
 			 format_size(total->allocated_bytes).text, format_count(total->count).text,
 			 PLURAL(total->count), format_size(total->peak_bytes).text, format_size(total->live_bytes).text,
-			 exited ? "was not freed before exit" : "is still live");
+			 fate);
 }
 
 static void find(struct heap *heap)
@@ -224,7 +226,7 @@ static void add_notes(struct heap *heap)
 
 	if (heap->has_baseline)
 		report_note(report, "Counted from the baseline mark at %s.",
-			    report_duration(report, heap->baseline_ns).text);
+			    report_duration(report, heap->report.from_ns).text);
 	else if (report->input->options->filter.from_ns > summary->from_ns)
 		report_note(report, "Blocks from before --from are not counted.");
 	else if (summary->counts[EV_SYNC_PROCESS] > 0 &&
@@ -244,10 +246,12 @@ static void add_notes(struct heap *heap)
 		report_note(report, "Some calls were not recorded. Allocated bytes and calls are lower bounds; live "
 				    "bytes and peaks "
 				    "are upper bounds for the blocks that were seen, whose frees may be missing.");
+	if (coverage_is_partial(&report->covered))
+		report_note(report, "Live bytes and peaks cannot be scaled to the time that was not recorded.");
 	if (heap->missed_frees > 0)
 		report_note(report, "%s block%s freed by a call that was not recorded.",
 			    format_count(heap->missed_frees).text, heap->missed_frees == 1 ? " was" : "s were");
-	report_note_rate(report);
+	report_note_rate(report, ZONE_HEAP);
 }
 
 static void conclude(struct report *report)
@@ -355,7 +359,7 @@ static void write_rows(struct report *report, struct json *json)
 	write_figures(report, json, &heap->total);
 	json_uint(json, "older_frees", heap->older_frees);
 	json_bool(json, "exact",
-		  report_zone_is_whole(report, ZONE_HEAP) && report->input->summary->rate <= 1 && !heap->missed_frees);
+		  report_zone_is_whole(report, ZONE_HEAP) && report->covered.max_weight == 1 && !heap->missed_frees);
 	write_double_frees(heap, json);
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++) {
@@ -399,7 +403,7 @@ const struct report_kind heap_report = {
 	.print = print,
 	.write = write_rows,
 	.free = free_heap,
-	.measures = {{"live_bytes", "LIVE", format_size},
+	.measures = {{"live_bytes", "LIVE", format_size, .is_level = true},
 		     {"allocated_bytes", "ALLOCATED", format_size},
 		     {"count", "CALLS", format_count}},
 	.measure = measure,

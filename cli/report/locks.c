@@ -172,7 +172,6 @@ static struct ledger_item worst_family(const struct locks *locks)
 static void find_worst(struct locks *locks)
 {
 	struct report *report = &locks->report;
-	struct span window = report_window(report);
 	const struct lock *worst = locks->rows.items[0];
 	struct ledger_item family = worst_family(locks);
 	bool many = family.ns / 2 > worst->contention->waits.sum;
@@ -188,7 +187,7 @@ static void find_worst(struct locks *locks)
 	else
 		subject = xasprintf("The lock at %s, waited for in %s, accounts", worst->object->name, place);
 	report->stands_out =
-		locks->wait_ns >= NOTABLE_NS && share_of(locks->wait_ns, span_ns(&window)) >= NOTABLE_SHARE;
+		locks->wait_ns >= NOTABLE_NS && share_of(locks->wait_ns, report->covered.recorded_ns) >= NOTABLE_SHARE;
 	report_find(report, "%s%s for %s of lock waiting (%s of %s).",
 		    report->stands_out ? "" : "Locks cost little time. ", subject, PERCENT(ns, locks->wait_ns),
 		    format_duration(ns).text, format_duration(locks->wait_ns).text);
@@ -215,6 +214,7 @@ static void find(struct locks *locks)
 static void conclude(struct report *report)
 {
 	struct locks *locks = (struct locks *)report;
+	struct coverage_view holds = report_coverage(report, ZONE_PTHREAD);
 
 	VEC_FOREACH(lock, &locks->by_object)
 		if (*lock && (contention_of(*lock)->waits.count > 0 || (*lock)->holds.count > 0))
@@ -225,9 +225,11 @@ static void conclude(struct report *report)
 	if (locks->partial > 0)
 		report_note(report, "The beginning or end of %s wait%s was not seen, so only the recorded part counts.",
 			    format_count(locks->partial).text, PLURAL(locks->partial));
-	if (report->input->summary->zones_with_losses & (ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD)))
+	if (report->covered.has_losses || (holds.is_recorded && holds.has_losses))
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
-	if (report->input->summary->rate > 1 && report_has_zone(report, ZONE_PTHREAD))
+	if (holds.is_recorded && coverage_is_partial(&holds))
+		report_note(report, "Hold times cannot be scaled to the time that was not recorded.");
+	if (holds.max_weight > 1)
 		report_note(report, "Hold times cannot be told from sampled calls. Waits are not sampled.");
 	if (report_has_zone(report, ZONE_PTHREAD) && locks->wait_ns > 0 &&
 	    report->input->summary->cost_ppm >= DISTORTING_PPM)

@@ -151,7 +151,8 @@ static bool has_begun(struct races *races, enum zone zone)
 {
 	struct error error;
 
-	if (races->surveyed || (zone != ZONE_MEMORY && races->report.input->summary->zones[ZONE_MEMORY] == ZONE_OFF))
+	if (races->surveyed ||
+	    (zone != ZONE_MEMORY && !coverage_was_on(races->report.input->summary->coverage, ZONE_MEMORY)))
 		return races->surveyed;
 	if (survey_read(&races->survey, races->report.input->path, &error) < 0)
 		races->report.failure = xstrdup(error.text);

@@ -101,30 +101,32 @@ void print_line(struct out *out, const char *format, ...)
 	out_char(out, '\n');
 }
 
-bool report_has_zone(const struct report *report, enum zone zone)
+static struct coverage_view coverage_from(const struct report *report, enum zone zone, uint64_t from_ns)
 {
-	const struct trace_summary *summary = report->input->summary;
+	const struct filter *filter = &report->input->options->filter;
 
-	if (summary->zones[zone] == ZONE_ON)
-		return true;
-	for (const struct event *event = event_next(NULL); event; event = event_next(event))
-		if (event->zone == zone && summary->counts[event->type] > 0)
-			return true;
-	return false;
+	return coverage_view(report->input->summary->coverage, zone, from_ns, filter->to_ns,
+			     filter->pids.count == 1 ? filter->pids.items[0] : 0);
 }
 
-static bool zone_has_gaps(const struct trace_summary *summary, enum zone zone)
+struct coverage_view report_coverage(const struct report *report, enum zone zone)
 {
-	return (summary->zones_with_gaps & ZONE_BIT(zone)) || summary->zones[zone] == ZONE_SHED ||
-	       summary->zones[zone] == ZONE_UNAVAILABLE;
+	return coverage_from(report, zone, report_window(report).begin_ns);
+}
+
+bool report_has_zone(const struct report *report, enum zone zone)
+{
+	return report_coverage(report, zone).is_recorded;
 }
 
 bool report_zone_is_whole(const struct report *report, enum zone zone)
 {
-	const struct trace_summary *summary = report->input->summary;
+	struct coverage_view view = report_coverage(report, zone);
 
-	return report_has_zone(report, zone) && !zone_has_gaps(summary, zone) &&
-	       !(summary->zones_with_losses & ZONE_BIT(zone));
+	/* A wait whose beginning was lost before the window is missing within it too. */
+	if (zone == ZONE_LOCKWAIT && coverage_from(report, zone, 0).has_losses)
+		return false;
+	return coverage_is_whole(&view);
 }
 
 struct formatted report_zone_state(const struct report *report, enum zone zone)
@@ -132,7 +134,7 @@ struct formatted report_zone_state(const struct report *report, enum zone zone)
 	struct formatted state;
 
 	snprintf(state.text, sizeof(state.text), "%s was %s", zone_name(zone),
-		 arg_value_name(ARG_ZONE_STATE, report->input->summary->zones[zone]));
+		 hole_cause_name(report_coverage(report, zone).missing));
 	return state;
 }
 
@@ -141,7 +143,9 @@ struct span report_window(const struct report *report)
 	const struct filter *filter = &report->input->options->filter;
 	uint64_t from_ns = MAX(filter->from_ns, report->input->summary->from_ns);
 
-	return (struct span){from_ns, MAX(from_ns, MIN(filter->to_ns, report->input->summary->to_ns))};
+	from_ns = MAX(from_ns, report->from_ns);
+	return (struct span){.begin_ns = from_ns,
+			     .end_ns = MAX(from_ns, MIN(filter->to_ns, report->input->summary->to_ns))};
 }
 
 size_t report_shown(const struct report *report)
@@ -149,48 +153,70 @@ size_t report_shown(const struct report *report)
 	return MIN(report->row_count, report->input->options->top ?: SIZE_MAX);
 }
 
-void report_note_rate(struct report *report)
+void report_note_rate(struct report *report, enum zone zone)
 {
-	uint32_t rate = report->input->summary->rate;
+	uint32_t rate = report_coverage(report, zone).max_weight;
 
 	if (rate > 1)
 		report_note(report, "One call in %s was recorded: counts and totals are scaled up, and are estimates.",
 			    format_count(rate).text);
 }
 
-static void explain_missing_zone(struct report *report, enum zone zone)
+static void explain_missing_zone(struct report *report)
 {
 	const struct trace_summary *summary = report->input->summary;
-	const char *name = zone_name(zone);
+	const char *name = zone_name(report->covered.zone), *cause = hole_cause_name(report->covered.missing);
 
-	if (summary->info.source[0])
+	if (coverage_view(summary->coverage, report->covered.zone, 0, UINT64_MAX, 0).is_recorded) {
+		report->fact = xasprintf("not recorded in this time (%s was %s)", name, cause);
+		report_find(report, "No answer: this time was not recorded, because the %s zone was %s.", name, cause);
+	} else if (summary->info.source[0]) {
 		report_find(report, "No answer: this %s import has no %s events.", summary->info.source, name);
-	else if (summary->zones[zone] == ZONE_UNAVAILABLE)
+	} else if (report->covered.missing == HOLE_UNAVAILABLE) {
 		report_find(report, "No answer: the %s zone was unavailable, for the reason in the warning.", name);
-	else if (summary->zones[zone] == ZONE_SHED)
+	} else if (report->covered.missing == HOLE_SHED) {
 		report_find(report,
 			    "No answer: the %s zone was shed to limit the overhead. Name it in --zones to keep it.",
 			    name);
-	else
+	} else if (report->covered.missing == HOLE_OFF) {
 		report_find(report, "No answer: the %s zone was off. Record with --zones %s.", name, name);
+	} else {
+		report_find(report, "No answer: nothing was recorded, because the %s zone was %s.", name, cause);
+	}
+}
+
+static void note_gaps(struct report *report, const struct coverage_view *view)
+{
+	/* For the report's main zone, the finding has the figures. */
+	if (view->zone != report->covered.zone && coverage_is_partial(view) && report_is_timed(report)) {
+		_free_ char *recorded = trust_recorded_text(view);
+
+		report_note(report, "What comes from the %s zone covers only %s.", zone_name(view->zone), recorded);
+	} else if (!coverage_is_whole(view) && !coverage_is_partial(view)) {
+		report_note(report, "The %s zone missed part of the capture, and this report misses it too.",
+			    zone_name(view->zone));
+	}
 }
 
 static bool check_zones(struct report *report)
 {
 	uint32_t zones = report->kind->zones;
-	bool any = zones == 0;
 
+	if (zones == 0)
+		return true;
+	report->covered = report_coverage(report, __builtin_ctz(zones));
 	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
-		if (!(zones & ZONE_BIT(zone)) || !report_has_zone(report, zone))
+		struct coverage_view view = report_coverage(report, zone);
+
+		if (!(zones & ZONE_BIT(zone)) || !view.is_recorded)
 			continue;
-		any = true;
-		if (zone_has_gaps(report->input->summary, zone))
-			report_note(report, "The %s zone missed part of the capture, and this report misses it too.",
-				    zone_name(zone));
+		if (!report->covered.is_recorded)
+			report->covered = view;
+		note_gaps(report, &view);
 	}
-	if (!any)
-		explain_missing_zone(report, __builtin_ctz(zones));
-	return any;
+	if (!report->covered.is_recorded)
+		explain_missing_zone(report);
+	return report->covered.is_recorded;
 }
 
 static bool selects_a_thread(const struct report *report)
@@ -204,17 +230,39 @@ static bool selects_a_thread(const struct report *report)
 	return filter->tids.count == 0 && filter->pids.count == 0;
 }
 
+/* The finding and the fact are quoted alone, so each carries its own limit. */
+static void say_what_is_covered(struct report *report)
+{
+	const struct coverage_view *view = &report->covered;
+
+	if (report->row_count == 0 && view->window_ns > 0 && view->lossy_ns == view->window_ns) {
+		report->available = false;
+		free(TAKE_PTR(report->fact));
+		report_find(report, "No answer: this time was not recorded, because events were lost throughout it.");
+		return;
+	}
+	if (!coverage_is_partial(view) || !report_is_timed(report))
+		return;
+	_free_ char *recorded = trust_recorded_text(view), *fact = TAKE_PTR(report->fact);
+
+	report_find(report, "%s This covers only %s.", report->finding, recorded);
+	if (fact)
+		report->fact =
+			xasprintf("%s, in the %s of %s that were recorded", fact,
+				  format_duration(view->recorded_ns).text, format_duration(view->window_ns).text);
+}
+
 void report_conclude(struct report *report)
 {
 	const struct filter *filter = &report->input->options->filter;
 	const struct trace_summary *summary = report->input->summary;
 
-	if (!check_zones(report))
-		return;
 	if (filter->from_ns > summary->to_ns || filter->to_ns < summary->from_ns) {
 		report_find(report, "No answer: --from and --to lie outside the capture.");
 		return;
 	}
+	if (!check_zones(report))
+		return;
 	if (!report->kind->needs_tid && !selects_a_thread(report)) {
 		report_find(report, "No answer: --tid and --pid select no thread of this capture%s.",
 			    filter->to_ns < summary->to_ns ? " before --to" : "");
@@ -230,6 +278,8 @@ void report_conclude(struct report *report)
 	}
 	report->available = true;
 	report->kind->conclude(report);
+	if (report->available && report->kind->zones)
+		say_what_is_covered(report);
 	if (!report_is_timed(report))
 		report_note(report,
 			    "This capture has no times, only the order of its events, so no duration is shown.");
@@ -263,6 +313,10 @@ void report_write(struct report *report, struct json *json, const char *key)
 	VEC_FOREACH(note, &report->notes)
 		json_text(json, NULL, *note);
 	json_end_array(json);
+	if (report->kind->zones) {
+		report_write_ns(report, json, "window_ns", report->covered.window_ns);
+		report_write_ns(report, json, "recorded_ns", report->covered.recorded_ns);
+	}
 	json_uint(json, "row_count", report->row_count);
 	if (report->available) {
 		report->kind->write(report, json);
@@ -275,7 +329,8 @@ void report_write(struct report *report, struct json *json, const char *key)
 
 void report_run(struct report_run *run, const struct report_kind *kind, const struct report_options *options)
 {
-	struct model *model = model_new(options->filter.from_ns, options->filter.to_ns);
+	struct model *model =
+		model_new(reader_coverage(run->source.reader), options->filter.from_ns, options->filter.to_ns);
 
 	run->input = report_input_of(&run->source, model, options);
 	run->input.findings_only = kind == &summary_report;

@@ -45,7 +45,9 @@ struct report {
 	bool stands_out; /* the finding is something to act on, and goes into the summary */
 	char *fact;      /* a few plain figures for the summary, or NULL */
 	VEC(char *) notes;
-	size_t row_count; /* before --top */
+	size_t row_count;             /* before --top */
+	uint64_t from_ns;             /* a report that counts from later than the window's start says so here */
+	struct coverage_view covered; /* of the first of its zones that recorded in the window; set before `conclude` */
 	bool deadlocked;
 	char *failure; /* the question cannot be put to this capture */
 };
@@ -57,6 +59,7 @@ typedef void report_measure_fn(void *context, const char *name, uint32_t site,
 struct report_measure {
 	const char *key, *title;
 	struct formatted (*format)(uint64_t value);
+	bool is_level; /* it does not add up over time, so part of a window says nothing of the whole */
 };
 
 struct report_kind {
@@ -127,17 +130,19 @@ void report_run_free(struct report_run *run);
 
 void report_find(struct report *report, const char *format, ...) _printf_(2, 3);
 void report_note(struct report *report, const char *format, ...) _printf_(2, 3);
-/* Whether the zone was recorded at some time, and whether all the time with nothing lost. */
+/* What the zone recorded of the window. */
+struct coverage_view report_coverage(const struct report *report, enum zone zone);
+/* Whether the zone recorded some of the window, and whether all of it with nothing lost. */
 bool report_has_zone(const struct report *report, enum zone zone);
 bool report_zone_is_whole(const struct report *report, enum zone zone);
-/* "heap was off" */
+/* Why the zone missed some or all of the window: "heap was off". */
 struct formatted report_zone_state(const struct report *report, enum zone zone);
 /* Where the window and the capture overlap. */
 struct span report_window(const struct report *report);
 /* How many rows --top leaves. */
 size_t report_shown(const struct report *report);
-/* Notes that sampled counts were scaled, if they were. */
-void report_note_rate(struct report *report);
+/* Notes that the zone's sampled counts were scaled, if they were. */
+void report_note_rate(struct report *report, enum zone zone);
 
 static inline bool report_wants(const struct report *report, const struct thread *thread)
 {

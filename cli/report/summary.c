@@ -98,23 +98,32 @@ static void note_missing_zones(struct report *report)
 static void conclude(struct report *report)
 {
 	struct summary *summary = (struct summary *)report;
-	bool whole = report->input->summary->lost == 0 && report->input->summary->zones_with_gaps == 0;
+	const struct trace_summary *trust = report->input->summary;
+	bool whole = trust->lost == 0 && trust->zones_with_gaps == 0, recorded_elsewhere = false;
 	size_t available = 0;
+	struct coverage_view sparsest = {0};
 
 	for (size_t i = 0; i < summary->parts.count; i++) {
-		report_conclude(summary->parts.items[i]);
-		report->row_count += summary->parts.items[i]->stands_out;
-		available += summary->parts.items[i]->available;
+		struct report *part = summary->parts.items[i];
+
+		report_conclude(part);
+		report->row_count += part->stands_out;
+		available += part->available;
+		recorded_elsewhere |= !part->available && part->fact;
+		if (part->covered.max_weight > sparsest.max_weight)
+			sparsest = part->covered;
 	}
 	report->stands_out = report->row_count > 0;
 	if (report->row_count > 0)
 		report_find(report, "%zu finding%s.", report->row_count, PLURAL(report->row_count));
+	else if (available == 0 && recorded_elsewhere)
+		report_find(report, "No answer: this time was not recorded.");
 	else if (available == 0)
 		report_find(report, "No answer: the capture has none of the zones that reports read.");
 	else
 		report_find(report, whole ? "Nothing stands out." : "Nothing stands out in what was recorded.");
 	note_missing_zones(report);
-	report_note_rate(report);
+	report_note_rate(report, sparsest.zone);
 }
 
 static void print(struct report *report, struct out *out)

@@ -35,6 +35,7 @@ struct syscalls {
 	struct map by_number; /* to pointers */
 	VEC(struct syscall_sum *) rows;
 	uint64_t count, errors, unpaired;
+	bool has_split; /* into on-CPU and blocked time, which needs every switch during the calls */
 };
 
 static struct syscall_sum *get_sum(struct syscalls *syscalls, const struct entry *entry)
@@ -95,7 +96,7 @@ static void keep_if_slow(struct syscall_sum *sum, const struct call *call)
 static void on_syscall(void *context, const struct call *call)
 {
 	struct syscalls *syscalls = context;
-	uint64_t weight = model_rate(syscalls->report.input->model);
+	uint64_t weight = model_weight(syscalls->report.input->model, ZONE_SYSCALL);
 
 	if (!report_wants(&syscalls->report, call->thread))
 		return;
@@ -133,12 +134,9 @@ static uint64_t cpu_ns(const struct syscall_sum *sum)
 	return sum->total_ns - MIN(sum->total_ns, sum->blocked_ns + sum->runnable_ns);
 }
 
-/* Time can be split only if every switch during the calls was recorded. */
 static bool has_split(const struct report *report)
 {
-	return report_is_timed(report) && report_has_zone(report, ZONE_SCHED) &&
-	       !(report->input->summary->zones_with_gaps & ZONE_BIT(ZONE_SCHED) &&
-		 report->input->summary->zones[ZONE_SCHED] != ZONE_ON);
+	return ((const struct syscalls *)report)->has_split;
 }
 
 static int longest_first(const void *a, const void *b)
@@ -190,7 +188,11 @@ static void find(struct syscalls *syscalls)
 static void conclude(struct report *report)
 {
 	struct syscalls *syscalls = (struct syscalls *)report;
+	struct span window = report_window(report);
 
+	syscalls->has_split = report_is_timed(report) && report_has_zone(report, ZONE_SCHED) &&
+			      coverage_includes(report->input->summary->coverage, ZONE_SCHED, ZONE_SYSCALL,
+						window.begin_ns, window.end_ns);
 	vec_sort(&syscalls->rows, report_is_timed(report) ? longest_first : commonest_first);
 	report->row_count = syscalls->rows.count;
 	if (report->row_count > 0)
@@ -203,9 +205,9 @@ static void conclude(struct report *report)
 	if (syscalls->unpaired > 0)
 		report_note(report, "Not counted: %s call%s whose beginning was not recorded.",
 			    format_count(syscalls->unpaired).text, PLURAL(syscalls->unpaired));
-	if (report->input->summary->zones_with_losses & ZONE_BIT(ZONE_SYSCALL))
+	if (report->covered.has_losses)
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
-	report_note_rate(report);
+	report_note_rate(report, ZONE_SYSCALL);
 }
 
 static char *error_name(int code)

@@ -112,6 +112,12 @@ static uint64_t demand_ns(const uint64_t ns[ACTIVITY_COUNT])
 	return ns[ACTIVITY_RUNNING] + ns[ACTIVITY_RUNNABLE];
 }
 
+/* The part of the thread's life in which its state is known. Shares are of this. */
+static uint64_t recorded_ns(const struct thread_row *row)
+{
+	return row->life_ns - row->ns[ACTIVITY_UNKNOWN];
+}
+
 static bool shows_unknown(const struct threads *threads)
 {
 	return share_of(threads->ns[ACTIVITY_UNKNOWN], demand_ns(threads->ns) + threads->ns[ACTIVITY_BLOCKED] + 1) >=
@@ -145,14 +151,14 @@ static bool find_full_stack(struct threads *threads)
 /* Only where the threads themselves want more CPUs than they ran on. */
 static bool find_shortage(struct threads *threads)
 {
-	struct span window = report_window(&threads->report);
+	uint64_t length_ns = threads->report.covered.recorded_ns;
 	uint64_t runnable_ns = threads->ns[ACTIVITY_RUNNABLE];
 	size_t busy = 0, cpus = threads->cpus.count;
 
 	VEC_FOREACH(row, &threads->rows)
-		busy += demand_ns((*row)->ns) >= span_ns(&window) / 4;
+		busy += demand_ns((*row)->ns) >= length_ns / 4;
 	if (runnable_ns < SHORT_NS || share_of(runnable_ns, demand_ns(threads->ns)) < SHORT_SHARE || cpus == 0 ||
-	    busy <= cpus || demand_ns(threads->ns) / cpus <= span_ns(&window))
+	    busy <= cpus || demand_ns(threads->ns) / cpus <= length_ns)
 		return false;
 	report_find(&threads->report, "Short of CPU: %zu busy threads share %zu core%s.", busy, cpus, PLURAL(cpus));
 	return true;
@@ -175,10 +181,15 @@ static void find(struct threads *threads)
 	else if (runnable_ns >= SHORT_NS && share_of(runnable_ns, demand_ns(threads->ns)) >= SHORT_SHARE)
 		report_find(report, "The threads had to wait for a CPU during %s of the time that they wanted one.",
 			    PERCENT(runnable_ns, demand_ns(threads->ns)));
+	else if (shows_unknown(threads))
+		report_find(report, "%s is the busiest thread: running for %s of the %s in which its state is known.",
+			    thread_label(busiest->thread, 0).text,
+			    PERCENT(busiest->ns[ACTIVITY_RUNNING], recorded_ns(busiest)),
+			    format_duration(recorded_ns(busiest)).text);
 	else
 		report_find(report, "%s is the busiest thread: running for %s of its %s.",
 			    thread_label(busiest->thread, 0).text,
-			    PERCENT(busiest->ns[ACTIVITY_RUNNING], busiest->life_ns),
+			    PERCENT(busiest->ns[ACTIVITY_RUNNING], recorded_ns(busiest)),
 			    format_duration(busiest->life_ns).text);
 }
 
@@ -285,8 +296,8 @@ static void print(struct report *report, struct out *out)
 {
 	struct threads *threads = (struct threads *)report;
 	bool unknown = shows_unknown(threads);
-	_free_ char *titles = xasprintf("THREAD|>TIME|>RUNNING|>RUNNABLE|>BLOCKED%s|MOSTLY ON|WOKEN BY|DEEPEST STACK",
-					unknown ? "|>UNKNOWN" : "");
+	_free_ char *titles = xasprintf("THREAD|>TIME%s|>RUNNING|>RUNNABLE|>BLOCKED|MOSTLY ON|WOKEN BY|DEEPEST STACK",
+					unknown ? "|>RECORDED" : "");
 	_cleanup_(table_free) struct table table = table_new(titles);
 
 	if (report->row_count == 0)
@@ -296,10 +307,10 @@ static void print(struct report *report, struct out *out)
 
 		table_cell(&table, thread_label(row->thread, 0).text);
 		table_cell(&table, format_duration(row->life_ns).text);
-		for (enum activity activity = ACTIVITY_RUNNING; activity < ACTIVITY_COUNT; activity++)
-			table_cell(&table, PERCENT(row->ns[activity], row->life_ns));
 		if (unknown)
-			table_cell(&table, PERCENT(row->ns[ACTIVITY_UNKNOWN], row->life_ns));
+			table_cell(&table, format_duration(recorded_ns(row)).text);
+		for (enum activity activity = ACTIVITY_RUNNING; activity < ACTIVITY_COUNT; activity++)
+			table_cell(&table, recorded_ns(row) ? PERCENT(row->ns[activity], recorded_ns(row)) : "-");
 		table_take(&table, mostly_on(report, row));
 		table_take(&table, woken_by(threads, row));
 		table_take(&table, stack_use(row->thread));
@@ -350,6 +361,7 @@ static void write_row(struct threads *threads, struct json *json, const struct t
 	json_uint(json, "tid", row->thread->tid);
 	json_uint(json, "pid", row->thread->process->pid);
 	json_uint(json, "lifetime_ns", row->life_ns);
+	json_uint(json, "recorded_ns", recorded_ns(row));
 	json_uint(json, "running_ns", row->ns[ACTIVITY_RUNNING]);
 	json_uint(json, "runnable_ns", row->ns[ACTIVITY_RUNNABLE]);
 	json_uint(json, "blocked_ns", row->ns[ACTIVITY_BLOCKED]);

@@ -24,6 +24,34 @@ static void print_length(struct out *out, const struct trace_summary *summary)
 		out_printf(out, " | %s", format_duration(ns).text);
 }
 
+static double recorded_share(const struct trace_summary *summary, enum zone zone)
+{
+	struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
+
+	return coverage_share(&view);
+}
+
+static void print_partial_zones(struct out *out, const struct trace_summary *summary)
+{
+	const char *separator = " | partly recorded: ";
+
+	for (enum zone zone = 0; zone < ZONE_COUNT && !summary->info.untimed; zone++) {
+		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
+
+		if (!view.is_recorded || !coverage_is_partial(&view))
+			continue;
+		out_printf(out, "%s%s %s", separator, zone_name(zone), format_percent(coverage_share(&view)).text);
+		separator = ", ";
+	}
+}
+
+char *trust_recorded_text(const struct coverage_view *view)
+{
+	return xasprintf("the %s of %s that were recorded (%s was %s for the rest)",
+			 format_duration(view->recorded_ns).text, format_duration(view->window_ns).text,
+			 zone_name(view->zone), hole_cause_name(view->missing));
+}
+
 void trust_print_line(struct out *out, const struct trace_summary *summary)
 {
 	const struct trace_info *info = &summary->info;
@@ -48,6 +76,7 @@ void trust_print_line(struct out *out, const struct trace_summary *summary)
 	if (summary->stacks > 0)
 		out_printf(out, " | complete stacks %s",
 			   format_percent(1 - (double)summary->incomplete_stacks / (double)summary->stacks).text);
+	print_partial_zones(out, summary);
 	if (!summary->complete)
 		out_text(out, " | incomplete");
 }
@@ -103,6 +132,11 @@ static void write_zones(struct json *json, const struct trace_summary *summary)
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
 		if (summary->zones[zone] != ZONE_OFF)
 			json_text(json, zone_name(zone), arg_value_name(ARG_ZONE_STATE, summary->zones[zone]));
+	json_end_object(json);
+	json_begin_object(json, "coverage");
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+		if (summary->zones[zone] != ZONE_OFF)
+			json_double(json, zone_name(zone), recorded_share(summary, zone));
 	json_end_object(json);
 	json_begin_array(json, "zones_with_gaps");
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)

@@ -12,5 +12,7 @@ void trust_print_warnings(struct out *out, const struct trace_summary *summary);
 void trust_print(struct out *out, const struct trace_summary *summary);
 /* The warnings on standard error, for verbs whose output has no place for them. */
 void trust_warn(const struct trace_summary *summary);
+/* "the 400 ms of 3.0 s that were recorded (syscall was shed for the rest)". The caller frees it. */
+char *trust_recorded_text(const struct coverage_view *view);
 /* The object that `info --json` prints. */
 void trust_write_json(struct json *json, const char *key, const struct trace_summary *summary, const char *path);

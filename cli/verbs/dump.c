@@ -29,14 +29,14 @@ struct dump {
 
 	struct out *out;
 	struct map syscalls; /* tid -> struct open_syscall */
-	uint64_t holes;      /* losses and changes of zones so far */
+	uint64_t holes;      /* in the syscall zone, so far */
 	struct map stacks;   /* stack id -> char *, as it is printed */
 };
 
 /* Returns how long the syscall took that this entry ends. */
 static uint64_t pair_syscall(struct dump *dump, const struct entry *entry)
 {
-	if (entry->type == EV_DATA_LOSS || (entry->type == EV_ZONE_STATE && !(entry->flags & ENTRY_RESYNC)))
+	if (coverage_interrupts(reader_coverage(dump->source.reader), ZONE_SYSCALL))
 		dump->holes++;
 	if (entry->type == EV_THREAD_EXIT)
 		map_remove(&dump->syscalls, entry->tid);
@@ -46,7 +46,7 @@ static uint64_t pair_syscall(struct dump *dump, const struct entry *entry)
 	/* Nothing is paired across a place where entries may be missing. */
 	const struct trace_summary *summary = reader_summary(dump->source.reader);
 	struct open_syscall *open = map_put(&dump->syscalls, entry->tid, NULL);
-	uint64_t stretch = 1 + dump->holes + summary->damages;
+	uint64_t stretch = 1 + dump->holes;
 
 	if (entry->type == EV_SYSCALL_ENTRY) {
 		*open = (struct open_syscall){

@@ -13,6 +13,8 @@ struct reader {
 	struct thread_table threads;
 	struct dictionary *dictionary;
 	struct slices *slices;
+	struct coverage *coverage;
+	uint32_t damages; /* those that the coverage has been told of */
 	bool finished;
 	struct tally tally;
 };
@@ -24,7 +26,9 @@ int reader_open(const char *path, struct reader **reader, struct error *error)
 	made->threads = THREAD_TABLE_EMPTY;
 	made->dictionary = dictionary_new();
 	made->tally.summary.rate = 1;
-	made->tally.summary.zones[ZONE_PROCESS] = made->tally.zone_now[ZONE_PROCESS] = ZONE_ON;
+	made->tally.summary.zones[ZONE_PROCESS] = ZONE_ON;
+	made->coverage = coverage_new();
+	made->tally.summary.coverage = made->coverage;
 	int result = slices_open(path, &made->tally, made->dictionary, &made->slices, error);
 
 	if (result < 0)
@@ -41,12 +45,42 @@ void reader_free(struct reader *reader)
 	dictionary_free(reader->dictionary);
 	thread_table_free(&reader->threads);
 	tally_free(&reader->tally);
+	coverage_free(reader->coverage);
 	free(reader);
+}
+
+/* Whether something was passed over since the last call. */
+static bool take_damage(struct reader *reader)
+{
+	bool is_new = reader->damages != reader->tally.summary.damages;
+
+	reader->damages = reader->tally.summary.damages;
+	return is_new;
+}
+
+void reader_stop(struct reader *reader)
+{
+	const struct trace_info *info = &reader->tally.summary.info;
+
+	if (reader->finished)
+		return;
+	reader->at = reader->end;
+	if (reader->threads.overflowed)
+		tally_warn(&reader->tally,
+			   "the capture has more thread ids than Linux does; the rest have no process or name");
+	if (info->processor == PROCESSOR_UNKNOWN && info->architecture[0])
+		tally_warn(&reader->tally,
+			   "it was recorded on %s, whose syscalls this release cannot name; use a newer tracectl",
+			   info->architecture);
+	/* A capture that is still being written has no trailer yet, but lacks nothing up to its end. */
+	coverage_finish(reader->coverage, reader->tally.summary.from_ns, reader->tally.summary.to_ns,
+			take_damage(reader) && reader->tally.damaged);
+	tally_finish(&reader->tally);
+	reader->finished = true;
 }
 
 static bool next_frame(struct reader *reader)
 {
-	const struct trace_info *info = &reader->tally.summary.info;
 	struct bytes frame;
 
 	if (reader->finished)
@@ -56,15 +90,7 @@ static bool next_frame(struct reader *reader)
 		reader->end = frame.data + frame.size;
 		return true;
 	}
-	if (reader->threads.overflowed)
-		tally_warn(&reader->tally,
-			   "the capture has more thread ids than Linux does; the rest have no process or name");
-	if (info->processor == PROCESSOR_UNKNOWN && info->architecture[0])
-		tally_warn(&reader->tally,
-			   "it was recorded on %s, whose syscalls this release cannot name; use a newer tracectl",
-			   info->architecture);
-	tally_finish(&reader->tally);
-	reader->finished = true;
+	reader_stop(reader);
 	return false;
 }
 
@@ -108,6 +134,7 @@ static bool take_entry(struct reader *reader, struct bytes message)
 		tally_learn(&reader->tally, entry);
 	}
 	entry->processor = reader->tally.summary.info.processor;
+	coverage_add(reader->coverage, entry, take_damage(reader));
 	entry->pid = thread_table_pid(&reader->threads, entry->tid);
 	count_entry(reader, entry);
 	return true;
@@ -128,6 +155,11 @@ const struct entry *reader_next(struct reader *reader)
 const struct trace_summary *reader_summary(const struct reader *reader)
 {
 	return &reader->tally.summary;
+}
+
+const struct coverage *reader_coverage(const struct reader *reader)
+{
+	return reader->coverage;
 }
 
 const struct dictionary *reader_dictionary(const struct reader *reader)

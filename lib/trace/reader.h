@@ -3,6 +3,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/vec.h"
+#include "lib/trace/coverage.h"
 #include "lib/trace/dictionary.h"
 #include "lib/trace/entry.h"
 #include "lib/trace/info.h"
@@ -10,7 +11,8 @@
 /* How far to trust a capture. It grows with the reading, and is whole once reader_next has returned NULL. */
 struct trace_summary {
 	struct trace_info info;
-	bool complete; /* ended in good order, with every slice and frame intact */
+	const struct coverage *coverage; /* when each zone recorded; `rate` and the `zones` fields sum it up */
+	bool complete;                   /* ended in good order, with every slice and frame intact */
 	uint64_t events, lost, late, bytes;
 	uint64_t unknown, unknown_fields; /* entries and fields of a later release, which were passed over */
 	uint32_t slices;
@@ -36,7 +38,10 @@ DEFINE_CLEANUP(struct reader *, reader_free)
 
 /* The next entry, which holds until the next call, or NULL at the end. Its type is in the event table. */
 const struct entry *reader_next(struct reader *reader);
+/* Ends the reading here, if it has not ended, and sums up what was read. */
+void reader_stop(struct reader *reader);
 const struct trace_summary *reader_summary(const struct reader *reader);
+const struct coverage *reader_coverage(const struct reader *reader);
 const struct dictionary *reader_dictionary(const struct reader *reader);
 /* The thread's latest name, as raw text; "" if it has none. */
 const char *reader_thread_name(const struct reader *reader, uint32_t tid);

@@ -176,7 +176,7 @@ static void end_slice(struct slices *slices)
 	if (!slice->has_trailer) {
 		slices->cut_short = true;
 		slices->tally->summary.damages++;
-		slices->tally->damaged |= slices->next < slices->numbers.count;
+		slices->tally->damaged |= slices->next < slices->numbers.count || slices->meta.complete;
 		if (!slices->has_meta || slices->meta.complete || slices->next < slices->numbers.count)
 			tally_warn(slices->tally,
 				   "%s is incomplete: it has no trailer, so its last events may be missing",

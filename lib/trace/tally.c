@@ -68,18 +68,19 @@ static char *text_of(const struct entry *entry, size_t limit)
 	return xstrndup(entry->data[0].data, MIN(entry->data[0].size, limit));
 }
 
-static void learn_loss(struct tally *tally, const struct entry *entry)
+static void learn_loss(struct tally *tally, const struct entry *entry, const struct hole *hole)
 {
 	struct loss_tally *loss = &tally->losses[MIN(entry->as.DATA_LOSS.cause, LOSS_CAUSE_COUNT)];
+	uint64_t count = entry->as.DATA_LOSS.count;
 
-	if (loss->entries++ == 0 || entry->time_ns < loss->from_ns)
-		loss->from_ns = entry->time_ns;
-	loss->to_ns = MAX(loss->to_ns, MAX(entry->time_ns, entry->as.DATA_LOSS.until));
-	loss->count += entry->as.DATA_LOSS.count;
-	loss->uncounted |= entry->as.DATA_LOSS.count == 0;
-	loss->zones |= ZONES_MISSING_WITH(entry->as.DATA_LOSS.zone);
-	tally->summary.lost += entry->as.DATA_LOSS.count;
-	tally->summary.zones_with_losses |= ZONES_MISSING_WITH(entry->as.DATA_LOSS.zone);
+	if (loss->entries++ == 0 || hole->from_ns < loss->from_ns)
+		loss->from_ns = hole->from_ns;
+	loss->to_ns = MAX(loss->to_ns, hole->to_ns);
+	loss->count += count;
+	loss->uncounted |= count == 0;
+	loss->zones |= hole->zones;
+	tally->summary.lost += count;
+	tally->summary.zones_with_losses |= hole->zones;
 }
 
 static void warn_of_zone(struct tally *tally, const struct entry *entry)
@@ -106,14 +107,12 @@ static void learn_zone(struct tally *tally, const struct entry *entry)
 {
 	uint64_t zone = entry->as.ZONE_STATE.zone, state = entry->as.ZONE_STATE.state;
 
-	if (zone >= ZONE_COUNT || state > ZONE_UNAVAILABLE || state == tally->zone_now[zone])
+	if (zone >= ZONE_COUNT || state > ZONE_UNAVAILABLE || state == coverage_state(tally->summary.coverage, zone))
 		return;
-	tally->zone_now[zone] = state;
 	if (state > ZONE_ON || tally->summary.zones[zone] == ZONE_OFF)
 		tally->summary.zones[zone] = state;
 	if (state == ZONE_ON && !tally->resynced)
 		return;
-	tally->summary.zones_with_gaps |= ZONE_BIT(zone);
 	warn_of_zone(tally, entry);
 }
 
@@ -125,14 +124,11 @@ static struct gap_tally *find_gap(struct tally *tally, enum zone zone, const cha
 	return NULL;
 }
 
-static void learn_gap(struct tally *tally, const struct entry *entry)
+static void learn_gap(struct tally *tally, const struct entry *entry, const struct hole *hole)
 {
 	_free_ char *given = text_of(entry, REASON_MAX_BYTES);
-	uint64_t zone = entry->as.COVERAGE_GAP.zone, since_ns = entry->as.COVERAGE_GAP.since;
-	uint32_t pid = entry->as.COVERAGE_GAP.pid;
-
-	if (zone >= ZONE_COUNT)
-		return;
+	enum zone zone = entry->as.COVERAGE_GAP.zone;
+	uint32_t pid = hole->pid;
 	const char *reason =
 		find_gap(tally, zone, given) || tally->gaps.count < GAP_REASONS_MAX ? given : "other reasons";
 	struct gap_tally *gap = find_gap(tally, zone, reason);
@@ -143,9 +139,7 @@ static void learn_gap(struct tally *tally, const struct entry *entry)
 	}
 	gap->count++;
 	gap->several_pids |= pid != gap->first_pid;
-	if (entry->time_ns > since_ns)
-		gap->longest_ns = MAX(gap->longest_ns, entry->time_ns - since_ns);
-	tally->summary.zones_with_gaps |= ZONE_BIT(zone);
+	gap->longest_ns = MAX(gap->longest_ns, hole->to_ns - hole->from_ns);
 }
 
 /* A zone's reason for being unavailable is a note too. */
@@ -180,15 +174,19 @@ static void learn_settings(struct tally *tally, const struct entry *entry)
 
 void tally_learn(struct tally *tally, const struct entry *entry)
 {
+	struct hole hole;
+
 	switch (entry->type) {
 	case EV_DATA_LOSS:
-		learn_loss(tally, entry);
+		if (hole_of_entry(entry, &hole))
+			learn_loss(tally, entry, &hole);
 		break;
 	case EV_ZONE_STATE:
 		learn_zone(tally, entry);
 		break;
 	case EV_COVERAGE_GAP:
-		learn_gap(tally, entry);
+		if (hole_of_entry(entry, &hole))
+			learn_gap(tally, entry, &hole);
 		break;
 	case EV_NOTE:
 		learn_note(tally, entry);
@@ -263,10 +261,12 @@ void tally_finish(struct tally *tally)
 	if (summary->info.untimed)
 		sum_up(tally,
 		       "the capture has no clock: times give only the order of events, and durations mean nothing");
-	for (int zone = 0; zone < ZONE_COUNT; zone++)
-		if (summary->zones[zone] != ZONE_OFF &&
-		    (tally->damaged || (summary->zones_with_losses & ZONE_BIT(zone))))
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
+
+		if (summary->zones[zone] != ZONE_OFF && (tally->damaged || !coverage_is_whole(&view)))
 			summary->zones_with_gaps |= ZONE_BIT(zone);
+	}
 }
 
 void tally_free(struct tally *tally)

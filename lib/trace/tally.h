@@ -1,4 +1,4 @@
-/* Builds a trace_summary: adds up what a capture says of its own losses and gaps, and puts it into words. */
+/* Builds a trace_summary: counts a capture's losses and gaps, and puts them and its other notes into words. */
 #pragma once
 
 #include "lib/trace/reader.h"
@@ -22,7 +22,6 @@ struct tally {
 	struct trace_summary summary;
 	struct loss_tally losses[LOSS_CAUSE_COUNT + 1]; /* the last is for causes of a later release */
 	VEC(struct gap_tally) gaps;
-	enum zone_state zone_now[ZONE_COUNT];
 	bool resynced; /* the first resync is over */
 	bool damaged;  /* entries are missing from somewhere in the span */
 	uint64_t unsaid_warnings;
@@ -30,8 +29,8 @@ struct tally {
 
 /* Adds a warning, unless it has been said. */
 void tally_warn(struct tally *tally, const char *format, ...) _printf_(2, 3);
-/* For the entries of the process zone. */
+/* For the entries of the process zone, before the coverage takes them in. */
 void tally_learn(struct tally *tally, const struct entry *entry);
-/* Adds the warnings that sum something up. */
+/* After coverage_finish. Adds the warnings that sum something up. */
 void tally_finish(struct tally *tally);
 void tally_free(struct tally *tally);

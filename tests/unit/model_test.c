@@ -16,6 +16,7 @@ struct seen_call {
 };
 
 struct seen {
+	struct coverage *coverage;
 	struct model *model;
 	VEC(struct interval) intervals;
 	VEC(struct seen_call) calls;
@@ -66,7 +67,13 @@ static void on_stray(void *context, const struct stray_free *stray)
 	++*(stray->twice ? &seen->double_frees : &seen->older_frees);
 }
 
-#define ADD(...) model_add(seen->model, ENTRY(__VA_ARGS__))
+static void add(struct seen *seen, const struct entry *entry)
+{
+	coverage_add(seen->coverage, entry, false);
+	model_add(seen->model, entry);
+}
+
+#define ADD(...) add(seen, ENTRY(__VA_ARGS__))
 #define SEEN(from, to) _cleanup_(seen_freep) struct seen *seen = seen_new(from, to)
 #define assert_span(span, begin, end, wanted_flags)                                      \
 	(assert_int_equal((span).begin_ns, begin), assert_int_equal((span).end_ns, end), \
@@ -88,7 +95,8 @@ static struct seen *seen_new(uint64_t from_ns, uint64_t to_ns)
 	};
 	struct seen *seen = xcalloc(1, sizeof(*seen));
 
-	seen->model = model_new(from_ns, to_ns);
+	seen->coverage = coverage_new();
+	seen->model = model_new(seen->coverage, from_ns, to_ns);
 	model_observe(seen->model, &observer, seen);
 	ADD(0, 0, NAMED(ZONE_STATE, .zone = ZONE_SCHED, .state = ZONE_ON));
 	ADD(0, PID, NAMED(SYNC_PROCESS, .pid = PID, .parent = 1, .ns_pid = PID, .start_time = 5), TEXT("app"));
@@ -103,6 +111,7 @@ static struct seen *seen_new(uint64_t from_ns, uint64_t to_ns)
 static void seen_free(struct seen *seen)
 {
 	model_free(seen->model);
+	coverage_free(seen->coverage);
 	vec_free(&seen->intervals);
 	vec_free(&seen->calls);
 	vec_free(&seen->waits);

@@ -15,6 +15,7 @@ struct books {
 };
 
 struct program {
+	struct coverage *coverage;
 	struct model *model;
 	uint64_t seed, now_ns;
 	struct books books;
@@ -29,7 +30,13 @@ struct program {
 	uint64_t sizes[ADDRESSES];
 };
 
-#define ADD(...) model_add(program->model, ENTRY(program->now_ns, __VA_ARGS__))
+static void add(struct program *program, const struct entry *entry)
+{
+	coverage_add(program->coverage, entry, false);
+	model_add(program->model, entry);
+}
+
+#define ADD(...) add(program, ENTRY(program->now_ns, __VA_ARGS__))
 
 static uint64_t frame_at(unsigned depth)
 {
@@ -128,8 +135,9 @@ static void calls_holds_and_blocks_match_the_programs_books(void **state)
 
 	(void)state;
 	for (uint64_t seed = 1; seed <= 100; seed++) {
-		_cleanup_(model_freep) struct model *model = model_new(0, UINT64_MAX);
-		struct program *program = &(struct program){model, seed << 32};
+		_cleanup_(coverage_freep) struct coverage *coverage = coverage_new();
+		_cleanup_(model_freep) struct model *model = model_new(coverage, 0, UINT64_MAX);
+		struct program *program = &(struct program){.coverage = coverage, .model = model, .seed = seed << 32};
 		struct books seen = {};
 
 		model_observe(model, &observer, &seen);

@@ -2,6 +2,8 @@
 
 #include "cli/export/flame.h"
 #include "cli/export/html/shrink.h"
+#include "cli/export/pass.h"
+#include "cli/report/trust.h"
 
 #define NAME_LIMIT_BYTES 300
 
@@ -14,12 +16,21 @@ static int widest_first(const void *left, const void *right, void *context)
 	return COMPARE(flame->nodes.items[b].total, flame->nodes.items[a].total) ?: COMPARE(a, b);
 }
 
+static void write_about(struct json *json, const struct profile_kind *kind, const struct export_job *job)
+{
+	struct coverage_view view = pass_coverage(job, kind->zone);
+	_free_ char *recorded = trust_recorded_text(&view);
+	_free_ char *limited = xasprintf("%s This covers only %s.", kind->about, recorded);
+
+	json_text(json, "about", coverage_is_partial(&view) ? limited : kind->about);
+}
+
 void graph_write(struct json *json, enum export_profile which, const struct profile *profile,
-		 const struct source *source)
+		 const struct export_job *job)
 {
 	_cleanup_(flame_free) struct flame flame = {0};
 
-	flame_build(&flame, profile, source);
+	flame_build(&flame, profile, &job->source);
 	if (flame.nodes.items[0].total == 0)
 		return;
 
@@ -54,7 +65,7 @@ void graph_write(struct json *json, enum export_profile which, const struct prof
 	json_begin_object(json, NULL);
 	json_text(json, "profile", export_profile_name(which));
 	json_text(json, "title", profile->kind->title);
-	json_text(json, "about", profile->kind->about);
+	write_about(json, profile->kind, job);
 	json_text(json, "unit", profile->kind->unit);
 	json_uint(json, "omitted", flame.nodes.count - kept);
 	json_raw(json, "names", bytes_of(out_string(&names)));

@@ -7,4 +7,4 @@
 
 /* One object, or nothing if the profile is empty. */
 void graph_write(struct json *json, enum export_profile which, const struct profile *profile,
-		 const struct source *source);
+		 const struct export_job *job);

@@ -80,7 +80,7 @@ static void write_data(struct page *page, const char *name)
 	timeline_write(page->timeline, &json, "timeline");
 	json_begin_array(&json, "flames");
 	for (size_t i = 0; i < ARRAY_SIZE(graphs); i++)
-		graph_write(&json, graphs[i], &page->profiles[i], &page->job->source);
+		graph_write(&json, graphs[i], &page->profiles[i], page->job);
 	json_end_array(&json);
 	json_end_object(&json);
 }
@@ -88,7 +88,7 @@ static void write_data(struct page *page, const char *name)
 static int write_html(struct export_job *job, struct error *error)
 {
 	_free_ char *name = capture_file_name(job->source.path);
-	_cleanup_(page_free) struct page page = {job, model_new(job->filter.from_ns, job->filter.to_ns)};
+	_cleanup_(page_free) struct page page = {job, pass_model_new(job)};
 
 	page.reports = report_set_new(page.model, &job->source, name, REPORT_ROWS);
 	page.timeline = timeline_new(page.model);

@@ -21,6 +21,7 @@
  * @property {number} stacks
  * @property {number} incomplete_stacks
  * @property {Record<string, string>} zones
+ * @property {Record<string, number>} coverage
  * @property {string[]} warnings
  *
  * @typedef {object} Report what `tracectl report --json` prints
@@ -88,8 +89,11 @@ function facts(capture) {
 
 /** @param {PageData} data */
 function header({capture, timeline}) {
-	const zones = Object.entries(capture.zones).map(([zone, state]) =>
-		(state === 'on' ? element('span', '', zone) : element('span', 'bad', `${zone}: ${state}`)));
+	const zones = Object.entries(capture.zones).map(([zone, state]) => {
+		const share = capture.coverage[zone];
+		const limits = [state === 'on' ? '' : state, share < 0.99 ? `${formatShare(share)} recorded` : ''].filter(Boolean);
+		return limits.length ? element('span', 'bad', `${zone}: ${limits.join(', ')}`) : element('span', '', zone);
+	});
 	const title = element('div', '', element('h1', '', document.title), element('div', 'muted', provenance(capture)));
 	const node = element('header', '', element('div', 'top', title, facts(capture)), element('div', 'zones', ...zones));
 	const warnings = [...capture.warnings];

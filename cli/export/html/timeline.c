@@ -266,7 +266,7 @@ int timeline_fill(struct timeline *timeline, const struct export_job *job, struc
 	int r = source_open(&again.source, NULL, job->source.path, NULL, error);
 
 	if (r == 0) {
-		_cleanup_(model_freep) struct model *model = model_new(again.filter.from_ns, again.filter.to_ns);
+		_cleanup_(model_freep) struct model *model = pass_model_new(&again);
 
 		again.source.quiet = job->source.quiet;
 		timeline->source = &again.source;

@@ -342,7 +342,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 {
 	struct perfetto *perfetto = context;
 
-	if (entry->type == EV_DATA_LOSS)
+	if (coverage_interrupts(reader_coverage(perfetto->job->source.reader), ZONE_IRQ))
 		end_interrupts(perfetto, entry->time_ns);
 	if (entry->type == EV_SWITCH_OUT && thread)
 		cpus_switch_out(perfetto->cpus, thread);
@@ -426,7 +426,7 @@ static int write_perfetto(struct export_job *job, struct error *error)
 		.block_begin = on_block_begin,
 		.block_end = on_block_end,
 	};
-	_cleanup_(model_freep) struct model *model = model_new(job->filter.from_ns, job->filter.to_ns);
+	_cleanup_(model_freep) struct model *model = pass_model_new(job);
 	struct perfetto perfetto = {.job = job, .interrupts = MAP_OF(struct interrupts)};
 
 	(void)error;

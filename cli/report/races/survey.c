@@ -4,47 +4,16 @@
 
 #define NEEDED_ZONES (ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_MEMORY))
 
-/* Whether all that is needed is being recorded. */
-struct sight {
-	uint32_t zones_off;
-	bool sampled;
-	uint64_t blind_from_ns;
-};
-
-static bool is_blind(const struct sight *sight)
-{
-	return (sight->zones_off & NEEDED_ZONES) || sight->sampled;
-}
-
-static void follow_settings(struct survey *survey, struct sight *sight, const struct entry *entry)
-{
-	bool was_blind = is_blind(sight);
-
-	if (entry->type == EV_SETTINGS)
-		sight->sampled = entry->arg[0] == LEVEL_OFF || entry->arg[1] > 1;
-	else if (entry->arg[0] < ZONE_COUNT && entry->arg[1] == ZONE_ON)
-		sight->zones_off &= ~ZONE_BIT(entry->arg[0]);
-	else if (entry->arg[0] < ZONE_COUNT)
-		sight->zones_off |= ZONE_BIT(entry->arg[0]);
-	if (!was_blind)
-		sight->blind_from_ns = entry->time_ns;
-	else if (!is_blind(sight) && entry->time_ns > sight->blind_from_ns)
-		vec_push(&survey->holes, (struct hole){sight->blind_from_ns, entry->time_ns});
-}
-
 static bool is_needed(uint64_t zone)
 {
 	return zone < ZONE_COUNT && (ZONE_BIT(zone) & NEEDED_ZONES);
 }
 
-static void find_holes(struct survey *survey, const struct entry *entry, uint64_t now_ns)
+static void keep_holes(struct survey *survey, const struct coverage *coverage)
 {
-	if (entry->type == EV_DATA_LOSS && (ZONES_MISSING_WITH(entry->arg[3]) & NEEDED_ZONES))
-		vec_push(&survey->holes, (struct hole){entry->time_ns, MAX(entry->time_ns, entry->arg[2])});
-	else if (entry->type == EV_COVERAGE_GAP && (entry->arg[0] == ZONE_PROCESS || is_needed(entry->arg[0])))
-		vec_push(&survey->holes, (struct hole){entry->arg[2], entry->time_ns, entry->arg[1]});
-	else if ((entry->flags & ENTRY_LATE) && is_needed(event_table[entry->type].zone))
-		vec_push(&survey->holes, (struct hole){entry->time_ns, now_ns, entry->pid});
+	VEC_FOREACH(change, coverage_changes(coverage))
+		if (change->ends && (change->hole.zones & NEEDED_ZONES))
+			vec_push(&survey->holes, change->hole);
 }
 
 /* A thread's latest entry, and the last one before it that had another time. */
@@ -84,10 +53,8 @@ static int earliest_first(const void *a, const void *b)
 int survey_read(struct survey *survey, const char *path, struct error *error)
 {
 	_cleanup_(reader_freep) struct reader *reader = NULL;
-	struct sight sight = {.zones_off = ZONE_BIT(ZONE_PTHREAD)};
 	struct paces paces = {MAP_OF(struct pace)};
 	uint64_t now_ns = 0;
-	uint32_t damages = 0;
 	int r = reader_open(path, &reader, error);
 
 	survey->atomics = MAP_OF(bool);
@@ -95,19 +62,20 @@ int survey_read(struct survey *survey, const char *path, struct error *error)
 	if (r < 0)
 		return r;
 	for (const struct entry *entry; (entry = reader_next(reader));) {
-		if (TAKE(damages, reader_summary(reader)->damages) != reader_summary(reader)->damages)
-			vec_push(&survey->holes, (struct hole){now_ns, entry->time_ns});
 		now_ns = MAX(now_ns, entry->time_ns);
 		if (entry->type == EV_BEFORE_ATOMIC_INST)
 			map_put(&survey->atomics, hash_mix(entry->pid, 0) ^ entry->as.BEFORE_ATOMIC_INST.address, NULL);
-		if (entry->type == EV_ZONE_STATE || entry->type == EV_SETTINGS)
-			follow_settings(survey, &sight, entry);
-		find_holes(survey, entry, now_ns);
+		/* The entries that overtook a late one were ordered without it. */
+		if ((entry->flags & ENTRY_LATE) && is_needed(event_table[entry->type].zone))
+			vec_push(&survey->holes,
+				 (struct hole){.from_ns = entry->time_ns, .to_ns = now_ns, .pid = entry->pid});
+		keep_holes(survey, reader_coverage(reader));
 		find_unseen_writes(survey, &paces, entry);
 	}
 	map_free(&paces.threads);
-	if (is_blind(&sight))
-		vec_push(&survey->holes, (struct hole){sight.blind_from_ns, UINT64_MAX});
+	keep_holes(survey, reader_coverage(reader));
+	if (!coverage_was_on(reader_coverage(reader), ZONE_PTHREAD))
+		vec_push(&survey->holes, (struct hole){.to_ns = HOLE_OPEN});
 	vec_sort(&survey->holes, earliest_first);
 	return 0;
 }

@@ -4,14 +4,8 @@
 #include "lib/base/map.h"
 #include "lib/trace/reader.h"
 
-/* A time in which synchronisation may have gone unrecorded. Both ends are included. */
-struct hole {
-	uint64_t from_ns, to_ns;
-	uint32_t pid; /* 0 for every process */
-};
-
 struct survey {
-	VEC(struct hole) holes; /* by their beginning */
+	VEC(struct hole) holes; /* in which synchronisation may be unrecorded, both ends included; by their beginning */
 	struct map atomics;
 	struct map unseen_writes; /* their addresses, by the thread and time of the entry before */
 };
