@@ -74,7 +74,9 @@ int survey_read(struct survey *survey, const char *path, struct error *error)
 	}
 	map_free(&paces.threads);
 	keep_holes(survey, reader_coverage(reader));
-	if (!coverage_was_on(reader_coverage(reader), ZONE_PTHREAD))
+	/* A stray event of a zone that was never announced does not show that all of its calls are there. */
+	if (!coverage_was_on(reader_coverage(reader), ZONE_PTHREAD) ||
+	    reader_summary(reader)->zones[ZONE_PTHREAD] == ZONE_OFF)
 		vec_push(&survey->holes, (struct hole){.to_ns = HOLE_OPEN});
 	vec_sort(&survey->holes, earliest_first);
 	return 0;
