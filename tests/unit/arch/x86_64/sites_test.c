@@ -127,7 +127,6 @@ ELF_TEST(the_hot_functions_get_emulated_sites)
 					    "pthread_mutex_unlock",
 					    "pthread_rwlock_rdlock"};
 	_elf_ struct elf_file *libc = fixture_open(LIBC), *jemalloc = fixture_open(JEMALLOC);
-	struct site site;
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		assert_true(site_of(libc, names[i], 1).emulated);
