@@ -2,16 +2,18 @@
 .PHONY: test-vm test-kernels test-debian-13 test-full vm-programs
 
 COMPILERS ?= $(DEBIAN_COMPILERS)
+# The default clang makes the ordinary build's BPF programs, which every guest loads anyway.
+LOADED_BUILDS = TRACERD_TEST_COMPILERS='$(filter-out clang,$(COMPILERS))'
 
 vm-programs:
 	@scripts/install-packages.sh build test vm
 	@$(AS_OWNER) $(MAKE) --no-print-directory $(PARALLEL) system-tests deb tracectl-alone $(COMPILERS:%=built-by-%)
 
 test-vm: vm-programs
-	@TRACERD_TEST_COMPILERS='$(COMPILERS)' tests/vm/suite ci
+	@$(LOADED_BUILDS) tests/vm/suite ci
 
 test-kernels: vm-programs
-	@TRACERD_TEST_COMPILERS='$(COMPILERS)' tests/vm/suite kernels $(KERNELS)
+	@$(LOADED_BUILDS) tests/vm/suite kernels $(KERNELS)
 
 test-debian-13:
 	@scripts/install-packages.sh vm
