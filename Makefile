@@ -56,7 +56,7 @@ $(BUILD)/obj/cli/export/html/html.o $(BUILD)/san/cli/export/html/html.o: $(PAGE_
 
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
 	@mkdir -p $(@D)
-	protoc-c --c_out=$(BUILD)/gen $<
+	protoc --c_out=$(BUILD)/gen $<
 
 clean:
 	rm -rf $(BUILD)
