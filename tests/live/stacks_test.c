@@ -54,6 +54,7 @@ static void hard_frames_are_walked_and_named(void **state)
 	const char *sleeps = tracectl_ok("dump", "capture", "--type", "SWITCH_OUT", "--json")->out;
 
 	assert_contains(sleeps, "\"LazyCompile:*render page.js:7\",\"run_generated\",\"main\"");
+	assert_contains(sleeps, "\"jit\",\"native\",\"native\"");
 	assert_contains(sleeps, "\"signalled\",\"main\"");
 }
 
