@@ -81,6 +81,7 @@ static void begin_syscall(struct model *model, struct task *task, const struct e
 	} else {
 		task->syscall_entry.as.SYSCALL_ENTRY.number = entry->as.SYSCALL_ENTRY.number;
 		task->syscall_entry.flags = entry->flags;
+		task->syscall_entry.processor = entry->processor;
 	}
 	if (!model_is_sound(model, ZONE_SYSCALL))
 		syscall_close(model, task, SPAN_CUT_BY_LOSS);
