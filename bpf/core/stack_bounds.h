@@ -5,8 +5,8 @@
  * may also be a part of the heap. So the C library's own record is used where it can be found. */
 #pragma once
 
+#include "bpf/abi/libc.h"
 #include "bpf/core/common.h"
-#include "bpf/core/libc.h"
 
 static long note_stack(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma, __u64 *bounds)
 {

@@ -1,8 +1,8 @@
 /* What a thread's saved registers and state say about why it is not running. */
 #pragma once
 
+#include "bpf/abi/libc.h"
 #include "bpf/core/common.h"
-#include "bpf/core/libc.h"
 
 #define FUTEX_COMMAND_MASK 0x7f
 #define FUTEX_WAIT_BITSET 9

@@ -1,5 +1,5 @@
 /* The pthread and heap zones: library calls, each probe described by its cookie. */
-#include "bpf/core/libc.h"
+#include "bpf/abi/libc.h"
 #include "bpf/core/signal_stack.h"
 #include "bpf/core/uprobe.h"
 

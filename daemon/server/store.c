@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/capture_directory.h"
 #include "daemon/log.h"
 #include "daemon/server/access.h"
 #include "daemon/server/retention.h"
@@ -16,29 +17,6 @@
 #define OUTSIDE_RECORD_LIMIT 100
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define LEFT_RUNNING "tracerd was killed, or the machine went down"
-
-Control__Capture *capture_describe(int dir_fd, const char *name)
-{
-	Control__Capture capture = CONTROL__CAPTURE__INIT;
-	struct trace_progress progress;
-	struct trace_info info;
-
-	if (meta_read(dir_fd, &info, &progress, NULL) < 0)
-		return NULL;
-	capture.name = (char *)name;
-	capture.state = progress.failed     ? CONTROL__STATE__STATE_FAILED
-			: progress.complete ? CONTROL__STATE__STATE_COMPLETE
-					    : CONTROL__STATE__STATE_INCOMPLETE;
-	capture.target = info.target;
-	capture.started_ns = info.realtime_ns + progress.from_ns;
-	capture.elapsed_ns = progress.to_ns > progress.from_ns ? progress.to_ns - progress.from_ns : 0;
-	capture.events = progress.events;
-	capture.lost = progress.lost;
-	capture.bytes = progress.bytes;
-	capture.cost_ppm = progress.cost_ppm;
-	capture.end_reason = progress.end_reason;
-	return message_copy(&capture.base);
-}
 
 /* Adds up, and perhaps removes, the files that a worker wrote. Whatever else somebody has put there is left alone. */
 static uint64_t visit_files(const struct store *store, const char *name, bool remove)

@@ -33,11 +33,3 @@ void store_put(struct store *store, const Control__Capture *capture);
 uint64_t store_series_bytes(const struct store *store, const char *series);
 /* Applies --keep and --max-disk to the finished captures of one series. See retention_excess. */
 void store_prune(struct store *store, const char *series, const struct settings *settings, uint64_t growing_bytes);
-
-/* What a directory's meta file says, or NULL if it holds no capture. The caller frees it with message_free. */
-Control__Capture *capture_describe(int dir_fd, const char *name);
-
-static inline mode_t directory_mode(mode_t file_mode)
-{
-	return file_mode | (file_mode & 0444) >> 2;
-}

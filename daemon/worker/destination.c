@@ -6,8 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/capture_directory.h"
 #include "daemon/privileges.h"
-#include "daemon/server/store.h"
 #include "lib/text/units.h"
 
 #define NAME_TRIES 1000

@@ -2,7 +2,7 @@
  *   libc.h      which library a file is, and what that means for probes and for the heap
  *   locks.h     what a wait on a futex is a wait for, and who holds that
  *   describe.h  how a file's description for locks.h is read from its symbols and code
- *   bpf/core/libc.h  the little that the BPF programs must know
+ *   bpf/abi/libc.h   the little that the BPF programs must know
  * lib/elf/unwind.c, which both programs use, adds unwind rules where the libraries leave them out.
  *
  * A library that is not recognised is unknown. Nothing is read from its memory, and the capture says so. */

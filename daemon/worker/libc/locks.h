@@ -2,7 +2,7 @@
  * function that waits, never from a guess at the words in memory. These are pure functions of their arguments. */
 #pragma once
 
-#include "bpf/core/libc.h"
+#include "bpf/abi/libc.h"
 #include "lib/base/vec.h"
 
 /* How far the layout of a library's locks is known. */

@@ -45,7 +45,7 @@ static void warn(struct lock_waits *waits, const char *text)
 	struct entry note = {ENTRY_OF(NOTE, .kind = NOTE_WARNING, .zone = ZONE_LOCKWAIT), TEXT(text)};
 
 	if (preamble_add(waits->preamble, &note))
-		slicer_emit(waits->names->tracees->slicer, note);
+		slicer_emit(waits->locator->tracees->slicer, note);
 }
 
 /* The arguments of LOCK_WAIT_BEGIN and LOCK_HOLDER are the first of SYNC_WAIT's. */
@@ -64,8 +64,8 @@ static void emit_wait(struct lock_waits *waits, struct traced_thread *thread, en
 		.arg_count = event_table[type].arg_count,
 	};
 
-	names_emit_object(waits->names, thread, wait->object);
-	slicer_emit(waits->names->tracees->slicer, entry);
+	locator_emit_object(waits->locator, thread, wait->object);
+	slicer_emit(waits->locator->tracees->slicer, entry);
 }
 
 static void begin(struct lock_waits *waits, struct traced_thread *thread, const struct record *record, uint32_t stack)
@@ -73,7 +73,7 @@ static void begin(struct lock_waits *waits, struct traced_thread *thread, const 
 	const struct futex_wait *futex = &record_args(record)->futex;
 	_free_ char *warning = NULL;
 	struct lock_identity lock = futexes_identify(&waits->futexes, thread->process, record, &warning);
-	struct tracees *tracees = waits->names->tracees;
+	struct tracees *tracees = waits->locator->tracees;
 
 	if (warning)
 		warn(waits, warning);
@@ -103,7 +103,7 @@ static bool holder_differs(const struct tracees *tracees, const struct traced_th
 
 void lock_waits_add(struct lock_waits *waits, struct traced_thread *thread, const struct record *record, uint32_t stack)
 {
-	struct tracees *tracees = waits->names->tracees;
+	struct tracees *tracees = waits->locator->tracees;
 	struct traced_wait *wait = &thread->wait, fresh;
 	const union record_args *args = record_args(record);
 	uint64_t futex = args->futex.address; /* every record of the zone begins with it */
@@ -136,7 +136,7 @@ void lock_waits_add(struct lock_waits *waits, struct traced_thread *thread, cons
 
 void lock_waits_resync(struct lock_waits *waits)
 {
-	MAP_FOREACH(struct traced_thread *, thread, &waits->names->tracees->threads)
+	MAP_FOREACH(struct traced_thread *, thread, &waits->locator->tracees->threads)
 		if ((*thread)->wait.futex)
 			emit_wait(waits, *thread, EV_SYNC_WAIT);
 }
@@ -153,7 +153,7 @@ static void check_holder(struct lock_waits *waits, const struct traced_thread *t
 			     &(struct iovec){(void *)wait->owner.address, size}, 1, 0) != (ssize_t)size)
 		return;
 	owner = lock_owner_value(&wait->owner, owner);
-	if (holder_differs(waits->names->tracees, thread, owner, &fresh))
+	if (holder_differs(waits->locator->tracees, thread, owner, &fresh))
 		inbox_add(waits->inbox,
 			  (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = RECORD_ARG_COUNT(owner)},
 			  &(union record_args){
@@ -163,9 +163,9 @@ static void check_holder(struct lock_waits *waits, const struct traced_thread *t
 
 void lock_waits_tick(struct lock_waits *waits)
 {
-	uint64_t now_ns = waits->names->tracees->slicer->now_ns;
+	uint64_t now_ns = waits->locator->tracees->slicer->now_ns;
 
-	MAP_FOREACH(struct traced_thread *, thread, &waits->names->tracees->threads) {
+	MAP_FOREACH(struct traced_thread *, thread, &waits->locator->tracees->threads) {
 		struct traced_wait *wait = &(*thread)->wait;
 
 		if (!wait->owner.address || wait->woken || now_ns < wait->check_ns)

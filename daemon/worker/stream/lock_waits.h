@@ -10,7 +10,7 @@
 #define WAITS_CHECK_NS (250 * NS_PER_MS)
 
 struct lock_waits {
-	struct names *names;
+	struct locator *locator;
 	struct inbox *inbox;
 	struct preamble *preamble;
 	struct futexes futexes;

@@ -12,9 +12,9 @@ void translator_init(struct translator *translator, const struct translator_conf
 	slicer_init(&translator->slicer, config->settings, config->info, translator->dictionary, config->spooler,
 		    config->notifier);
 	tracees_init(&translator->tracees, &translator->slicer, translator->dictionary, config->files);
-	names_init(&translator->names, &translator->tracees);
+	locator_init(&translator->locator, &translator->tracees);
 	translator->waits = (struct lock_waits){
-		.names = &translator->names, .inbox = config->inbox, .preamble = &translator->preamble};
+		.locator = &translator->locator, .inbox = config->inbox, .preamble = &translator->preamble};
 	translator->watched = MAP_OF(struct access);
 	translator->triggers = (struct triggers){&translator->tracees};
 }
@@ -24,7 +24,7 @@ void translator_free(struct translator *translator)
 	preamble_free(&translator->preamble);
 	futexes_free(&translator->waits.futexes);
 	map_free(&translator->watched);
-	names_free(&translator->names);
+	locator_free(&translator->locator);
 	tracees_free(&translator->tracees);
 	slicer_free(&translator->slicer);
 	dictionary_free(translator->dictionary);
@@ -54,8 +54,8 @@ static void begin_slice(struct translator *translator)
 
 	translator->begun = true;
 	translator->slice_calls = 0;
-	if (names_are_too_many(&translator->names))
-		names_forget(&translator->names);
+	if (locator_is_full(&translator->locator))
+		locator_forget(&translator->locator);
 	slicer_begin_slice(slicer);
 	place_now(slicer, ENTRY_RESYNC);
 	preamble_resync(&translator->preamble, slicer);
@@ -125,7 +125,7 @@ static void fill_data(const struct record *record, struct entry *entry)
 	}
 }
 
-/* Sets only what the encoder reads: an entry is too large to clear for each event. Returns as names_fill. */
+/* Sets only what the encoder reads: an entry is too large to clear for each event. Returns as locator_fill. */
 static bool fill(struct translator *translator, struct traced_thread *thread, const struct record *record,
 		 struct entry *entry)
 {
@@ -149,8 +149,8 @@ static bool fill(struct translator *translator, struct traced_thread *thread, co
 		return true;
 	bool own = thread && thread->process->pid == record->pid;
 
-	return names_fill(&translator->names,
-			  own ? thread->process : tracees_process(&translator->tracees, record->pid), record, entry);
+	return locator_fill(&translator->locator,
+			    own ? thread->process : tracees_process(&translator->tracees, record->pid), record, entry);
 }
 
 static void follow_thread(struct traced_thread *thread, const struct entry *entry)
@@ -202,7 +202,7 @@ static void name_objects(struct translator *translator, struct traced_thread *th
 
 	for (unsigned i = 0; i < MIN(entry->arg_count, event->arg_count); i++)
 		if (event->args[i].kind == ARG_ADDRESS)
-			names_emit_object(&translator->names, thread, entry->arg[i]);
+			locator_emit_object(&translator->locator, thread, entry->arg[i]);
 }
 
 static void take_snapshot(struct translator *translator, struct traced_thread *thread, const struct record *record,
@@ -350,7 +350,7 @@ static void add_watch_hit(struct translator *translator, struct traced_thread *t
 	}
 	struct bytes value = TAKE(entry.payload, (struct bytes){});
 
-	names_emit_object(&translator->names, thread, record_args(hit)->watch.address);
+	locator_emit_object(&translator->locator, thread, record_args(hit)->watch.address);
 	if (access.is_atomic)
 		entry.data[entry.data_count++] = bytes_of(access.opcode);
 	for (uint32_t after = 0; after < 2; after++)
@@ -423,11 +423,11 @@ void translator_advance(struct translator *translator, uint64_t kernel_ns)
 	translator->next_tick_ns = slicer->now_ns + TICK_PERIOD_NS + translator->tracees.threads.count * 10 * NS_PER_US;
 	place_now(slicer, 0);
 	lock_waits_tick(&translator->waits);
-	names_tick(&translator->names);
+	locator_tick(&translator->locator);
 	triggers_tick(&translator->triggers);
 	triggers_deliver(&translator->triggers, false);
 	slicer_tick(slicer);
-	if (slicer->slice_full || names_are_too_many(&translator->names))
+	if (slicer->slice_full || locator_is_full(&translator->locator))
 		next_slice(translator);
 }
 

@@ -22,7 +22,7 @@ struct translator {
 	struct dictionary *dictionary;
 	struct slicer slicer;
 	struct tracees tracees;
-	struct names names;
+	struct locator locator;
 	struct lock_waits waits;
 	watched_cache watched;
 	bool has_undecoded_watch;

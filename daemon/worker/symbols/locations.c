@@ -18,15 +18,15 @@ struct trace {
 	bool in_allocator;
 };
 
-void names_init(struct names *names, struct tracees *tracees)
+void locator_init(struct locator *locator, struct tracees *tracees)
 {
-	*names = (struct names){.tracees = tracees, .locations = MAP_OF(uint32_t), .traces = MAP_OF(struct trace)};
+	*locator = (struct locator){.tracees = tracees, .locations = MAP_OF(uint32_t), .traces = MAP_OF(struct trace)};
 }
 
-void names_free(struct names *names)
+void locator_free(struct locator *locator)
 {
-	map_free(&names->locations);
-	map_free(&names->traces);
+	map_free(&locator->locations);
+	map_free(&locator->traces);
 }
 
 static void open_perf_map(struct traced_process *process)
@@ -55,19 +55,19 @@ static void update_perf_map(struct tracees *tracees, struct traced_process *proc
 		process->space = ++tracees->last_space;
 }
 
-void names_tick(struct names *names)
+void locator_tick(struct locator *locator)
 {
-	MAP_FOREACH(struct traced_process *, process, &names->tracees->processes)
+	MAP_FOREACH(struct traced_process *, process, &locator->tracees->processes)
 		if ((*process)->perf_map_ns)
-			update_perf_map(names->tracees, *process);
+			update_perf_map(locator->tracees, *process);
 }
 
 /* Generated code is replaced as the program runs, so its location is known by its name as well as its address. */
-static uint32_t generated_location(struct names *names, struct traced_process *process, uint64_t address,
+static uint32_t generated_location(struct locator *locator, struct traced_process *process, uint64_t address,
 				   bool is_return)
 {
 	if (process)
-		update_perf_map(names->tracees, process);
+		update_perf_map(locator->tracees, process);
 	struct code_origin origin = {.perf_map = process ? process->perf_map : NULL};
 	struct location unnamed = {.is_return = is_return, .offset = address};
 	_cleanup_(naming_free) struct naming naming = symbol_sources_ask(origin, &unnamed);
@@ -75,29 +75,29 @@ static uint32_t generated_location(struct names *names, struct traced_process *p
 
 	for (const char *at = naming.location.symbol; at && *at; at++)
 		key = hash_mix(key, (uint8_t)*at);
-	uint32_t *id = map_put(&names->locations, key, NULL);
+	uint32_t *id = map_put(&locator->locations, key, NULL);
 
 	if (!*id)
-		*id = dictionary_add_location(names->tracees->dictionary, &naming.location);
+		*id = dictionary_add_location(locator->tracees->dictionary, &naming.location);
 	return *id;
 }
 
-static uint32_t location_of(struct names *names, struct traced_process *process, uint64_t address, bool is_return)
+static uint32_t location_of(struct locator *locator, struct traced_process *process, uint64_t address, bool is_return)
 {
 	const struct traced_image *image = process ? images_find(process, address - is_return) : NULL;
 
 	if (!image)
-		return generated_location(names, process, address, is_return);
+		return generated_location(locator, process, address, is_return);
 	struct location unnamed = {.image = image->id, .is_return = is_return, .offset = address - image->bias};
 	uint32_t *id =
-		map_put(&names->locations, hash_mix(hash_mix(image->id, 0), unnamed.offset << 1 | is_return), NULL);
+		map_put(&locator->locations, hash_mix(hash_mix(image->id, 0), unnamed.offset << 1 | is_return), NULL);
 
 	if (*id)
 		return *id;
 	_cleanup_(naming_free) struct naming naming =
 		symbol_sources_ask((struct code_origin){.elf = image->file->elf}, &unnamed);
 
-	*id = dictionary_add_location(names->tracees->dictionary, &naming.location);
+	*id = dictionary_add_location(locator->tracees->dictionary, &naming.location);
 	return *id;
 }
 
@@ -108,23 +108,25 @@ static bool is_in_allocator(const struct traced_process *process, uint64_t addre
 	return image && image->file->elf && libc_is_in_allocator(image->file->elf, address - image->bias);
 }
 
-static struct trace resolve(struct names *names, struct traced_process *process, const struct record *record)
+static struct trace resolve(struct locator *locator, struct traced_process *process, const struct record *record)
 {
 	uint32_t frames[UINT8_MAX] = {};
 	struct stack stack = {
 		.frames = frames, .depth = record->frames, .incomplete = record->marks & RECORD_INCOMPLETE};
 
 	for (unsigned i = 0; i < record->frames; i++)
-		frames[i] = location_of(names, process, record_frames(record)[i], i || !(record->marks & RECORD_AT_IP));
+		frames[i] =
+			location_of(locator, process, record_frames(record)[i], i || !(record->marks & RECORD_AT_IP));
 	if (!(record->marks & RECORD_STACK))
 		return (struct trace){.location = frames[0]};
 	/* A walk from a syscall or an interrupt has no call site. */
 	return (struct trace){
 		.location = (record->marks & (RECORD_AT_IP | RECORD_ABOUT_IP)) == RECORD_AT_IP ? 0 : frames[0],
-		.stack = dictionary_add_stack(names->tracees->dictionary, &stack)};
+		.stack = dictionary_add_stack(locator->tracees->dictionary, &stack)};
 }
 
-bool names_fill(struct names *names, struct traced_process *process, const struct record *record, struct entry *entry)
+bool locator_fill(struct locator *locator, struct traced_process *process, const struct record *record,
+		  struct entry *entry)
 {
 	const uint64_t *frames = record_frames(record);
 	uint64_t marks = record->marks & (RECORD_STACK | RECORD_INCOMPLETE | RECORD_AT_IP | RECORD_ABOUT_IP);
@@ -137,13 +139,13 @@ bool names_fill(struct names *names, struct traced_process *process, const struc
 		odd = hash_mix(odd, frames[i + 1]);
 	}
 	uint64_t key = hash_mix(hash_mix(even, i < record->frames ? frames[i] : 0), odd);
-	struct trace *trace = map_get(&names->traces, key);
+	struct trace *trace = map_get(&locator->traces, key);
 
 	if (!trace) {
-		if (names->traces.count >= MAX_TRACES)
-			map_free(&names->traces);
-		trace = map_put(&names->traces, key, NULL);
-		*trace = resolve(names, process, record);
+		if (locator->traces.count >= MAX_TRACES)
+			map_free(&locator->traces);
+		trace = map_put(&locator->traces, key, NULL);
+		*trace = resolve(locator, process, record);
 		trace->in_allocator = process && record->frames && is_in_allocator(process, frames[0]);
 	}
 	entry->location = trace->location;
@@ -151,7 +153,7 @@ bool names_fill(struct names *names, struct traced_process *process, const struc
 	return !trace->in_allocator;
 }
 
-void names_emit_object(struct names *names, struct traced_thread *thread, uint64_t address)
+void locator_emit_object(struct locator *locator, struct traced_thread *thread, uint64_t address)
 {
 	struct traced_process *process = thread->process;
 	const struct traced_image *image = map_get(&process->named, address) ? NULL : images_find(process, address);
@@ -166,13 +168,13 @@ void names_emit_object(struct names *names, struct traced_thread *thread, uint64
 	_free_ char *name = symbol_stored_name(symbol.name);
 	_free_ char *text = offset ? xasprintf("%s+0x%" PRIx64, name, offset) : TAKE_PTR(name);
 
-	slicer_emit(names->tracees->slicer,
+	slicer_emit(locator->tracees->slicer,
 		    (struct entry){ENTRY_OF(OBJECT_NAME, .address = address), .tid = thread->tid, TEXT(text)});
 }
 
-bool names_are_too_many(const struct names *names)
+bool locator_is_full(const struct locator *locator)
 {
-	return dictionary_bytes(names->tracees->dictionary) > DICTIONARY_BYTES;
+	return dictionary_bytes(locator->tracees->dictionary) > DICTIONARY_BYTES;
 }
 
 static void copy_stack(struct dictionary *to, const struct dictionary *from, uint32_t id)
@@ -194,13 +196,13 @@ static void copy_blocked_stacks(const struct tracees *tracees, struct dictionary
 	}
 }
 
-void names_forget(struct names *names)
+void locator_forget(struct locator *locator)
 {
 	_cleanup_(dictionary_freep) struct dictionary *kept = dictionary_new();
-	struct tracees *tracees = names->tracees;
+	struct tracees *tracees = locator->tracees;
 
 	copy_blocked_stacks(tracees, kept, tracees->dictionary);
 	dictionary_forget(tracees->dictionary);
 	copy_blocked_stacks(tracees, tracees->dictionary, kept);
-	names_free(names);
+	locator_free(locator);
 }
