@@ -52,6 +52,21 @@ $(BUILD)/tests/vmlinux-types.o: vmlinux/vmlinux.h
 
 $(BUILD)/tests/bpf/kernel_types_test: | $(BUILD)/tests/vmlinux-types.o
 
+# The tracectl of release 0.1.0, built from the history. Where that is absent, the tests that need it say so.
+# It uses no BPF program, so the skeleton is left out of what its Makefile generates.
+RELEASE_COMMIT := bc6360c9798771f6df1518a59229957195fa7444
+RELEASE_DIR := $(BUILD)/release
+
+$(RELEASE_DIR)/tracectl:
+	+@if git cat-file -e '$(RELEASE_COMMIT)^{commit}' 2>/dev/null; then \
+		rm -rf $(@D) && mkdir -p $(@D)/source && git archive $(RELEASE_COMMIT) | tar -x -C $(@D)/source && \
+		$(MAKE) --no-print-directory -s -C $(@D)/source BUILD=build CFLAGS=-O0 WARNINGS=-w \
+			GENERATED='$$(PROTO_C:.c=.h)' build/tracectl && \
+		mv $(@D)/source/build/tracectl $@ && rm -rf $(@D)/source; \
+	fi
+
+$(BUILD)/tests/formats/release_test $(BUILD)/tests/live/release_test: | $(RELEASE_DIR)/tracectl
+
 .PHONY: soak
 soak:
 	@scripts/install-packages.sh build test

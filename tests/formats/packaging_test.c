@@ -1,32 +1,10 @@
 /* make install, the manual pages and the completion, against the programs' own --help. */
-#include <regex.h>
-
-#include "tests/harness/live.h"
+#include "tests/harness/help.h"
 
 /* The page's source, indented, and without the backslash before each hyphen. */
 static const char *page(const char *name)
 {
 	return shell_ok("sed 's/\\\\-/-/g; s/^/ /' '%s'", source_path(fmt("docs/man/%s", name)))->out;
-}
-
-/* The first group of each match in the text, and then NULL. */
-static const char **matches(const char *text, const char *pattern)
-{
-	const char **found = at_test_end(free, xcalloc(strlen(text) + 1, sizeof(*found))), **next = found;
-	regmatch_t match[2];
-	regex_t regex;
-
-	assert_int_equal(regcomp(&regex, pattern, REG_EXTENDED | REG_NEWLINE), 0);
-	for (; regexec(&regex, text, 2, match, REG_NOTBOL) == 0; text += match[0].rm_eo)
-		*next++ = fmt("%.*s", match[1].rm_eo - match[1].rm_so, text + match[1].rm_so);
-	regfree(&regex);
-	return found;
-}
-
-/* The rows of help that begin with a word: verbs, kinds of report, formats. */
-static const char **words_of(const char *help)
-{
-	return matches(help, "^  ([a-z][a-z-]*)  ");
 }
 
 static void assert_covers(const char *manual, const char *help)
