@@ -28,7 +28,7 @@ static char *caveat_frame(const struct export_job *job, enum zone zone)
 	const struct trace_summary *summary = reader_summary(job->source.reader);
 	struct coverage_view view = pass_coverage(job, zone);
 
-	if (summary->lost > 0 && view.has_losses)
+	if (summary->lost > 0 && (summary->zones_with_losses & ZONE_BIT(zone)))
 		return xasprintf("[%llu events lost];", (unsigned long long)summary->lost);
 	if (coverage_is_partial(&view))
 		return xasprintf("[only %s of %s recorded];", format_duration(view.recorded_ns).text,

@@ -54,14 +54,16 @@ int source_open(struct source *source, const char *socket, const char *capture, 
 	struct name_options naming = options ? *options : (struct name_options){0};
 	int r = locate_capture(socket, capture, &source->path, error);
 
-	if (r >= 0)
-		r = reader_open(source->path, &source->reader, error);
-	if (r >= 0 && naming.map)
-		r = find_mapped_program(source, naming.map, error);
+	if (r < 0)
+		return r;
+	r = reader_open(source->path, &source->reader, error);
+	if (r < 0)
+		return r;
+	r = naming.map ? find_mapped_program(source, naming.map, error) : 0;
+	if (r < 0)
+		return r;
 	naming.map_program = source->map_program;
-	if (r >= 0)
-		r = names_open(reader_dictionary(source->reader), &naming, &source->names, error);
-	return r;
+	return names_open(reader_dictionary(source->reader), &naming, &source->names, error);
 }
 
 void source_close(struct source *source)

@@ -9,6 +9,8 @@
 #define SAMPLED_ZONES                                                                                      \
 	(ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP) | ZONE_BIT(ZONE_FUNCTION) | \
 	 ZONE_BIT(ZONE_MEMORY))
+/* Zones that start or stop together are announced one after the other. */
+#define SAME_MOMENT_NS NS_PER_MS
 
 /* A time in which a zone recorded with one weight. */
 struct stretch {
@@ -472,13 +474,14 @@ struct coverage_view coverage_view(const struct coverage *coverage, enum zone zo
 bool coverage_includes(const struct coverage *coverage, enum zone zone, enum zone other, uint64_t from_ns,
 		       uint64_t to_ns)
 {
+	uint64_t missing_ns = 0;
+
 	assert(coverage->is_finished);
 	VEC_FOREACH(stretch, &coverage->zones[other].stretches) {
 		uint64_t begin_ns = MAX(stretch->from_ns, from_ns), end_ns = MIN(stretch->to_ns, to_ns);
+		uint64_t wanted_ns = on_ns(&coverage->zones[other], begin_ns, end_ns);
 
-		if (end_ns > begin_ns &&
-		    on_ns(&coverage->zones[zone], begin_ns, end_ns) < on_ns(&coverage->zones[other], begin_ns, end_ns))
-			return false;
+		missing_ns += wanted_ns - MIN(wanted_ns, on_ns(&coverage->zones[zone], begin_ns, end_ns));
 	}
-	return true;
+	return missing_ns <= SAME_MOMENT_NS;
 }

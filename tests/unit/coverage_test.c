@@ -114,6 +114,21 @@ static void a_snapshot_counts_its_own_span_without_what_was_not_saved(void **sta
 	assert_int_equal(view.recorded_ns, 1000 - 200 - 50 - 100);
 }
 
+static void a_zone_includes_one_that_stops_with_it_but_not_one_that_goes_on(void **state)
+{
+	COVERAGE;
+
+	ADD(0, ZONE_STATE, .zone = ZONE_SCHED, .state = ZONE_ON);
+	ADD(0, ZONE_STATE, .zone = ZONE_SYSCALL, .state = ZONE_ON);
+	ADD(0, ZONE_STATE, .zone = ZONE_HEAP, .state = ZONE_ON);
+	ADD(NS_PER_SEC, ZONE_STATE, .zone = ZONE_SCHED, .state = ZONE_OFF);
+	ADD(NS_PER_SEC + 2000, ZONE_STATE, .zone = ZONE_SYSCALL, .state = ZONE_OFF);
+	coverage_finish(coverage, 0, 3 * NS_PER_SEC, false);
+	assert_true(coverage_includes(coverage, ZONE_SCHED, ZONE_SYSCALL, 0, 3 * NS_PER_SEC));
+	assert_false(coverage_includes(coverage, ZONE_SCHED, ZONE_HEAP, 0, 3 * NS_PER_SEC));
+	assert_true(coverage_includes(coverage, ZONE_SCHED, ZONE_HEAP, 0, NS_PER_SEC));
+}
+
 static void more_bursts_than_are_kept_keep_their_sum(void **state)
 {
 	const uint64_t bursts = 5 * COVERAGE_ITEMS_MAX;
@@ -136,6 +151,7 @@ int main(void)
 		cmocka_unit_test(every_window_has_its_recorded_time),
 		cmocka_unit_test(a_gap_takes_time_only_from_its_process),
 		cmocka_unit_test(a_snapshot_counts_its_own_span_without_what_was_not_saved),
+		cmocka_unit_test(a_zone_includes_one_that_stops_with_it_but_not_one_that_goes_on),
 		cmocka_unit_test(more_bursts_than_are_kept_keep_their_sum),
 	};
 
