@@ -16,8 +16,7 @@ static void add_notes(struct preamble *preamble, enum note_kind kind, const char
 		_free_ char *text = xasprintf("%s %d", word, i);
 
 		assert_true(preamble_add(preamble, &(struct entry){ENTRY_OF(NOTE, .kind = kind, .zone = ZONE_PROCESS),
-								   ARGS(kind, ZONE_PROCESS), .data_count = 1,
-								   .data = {bytes_of(text)}}));
+								   .data_count = 1, .data = {bytes_of(text)}}));
 	}
 }
 
