@@ -180,7 +180,7 @@ static int convert_log(struct conversion *conversion, struct maple_log *log, str
 	if (!log->has_meta)
 		import_warn(import, "the Maple log has no meta file of its own, so it may be cut off");
 	if (conversion->foreign)
-		import_warn(import, "passed over %" PRIu64 " entries of the log whose type is not one of Maple's",
+		import_warn(import, "skipped %" PRIu64 " entries of the log whose type is not one of Maple's",
 			    conversion->foreign);
 	if (result < 0 && conversion->unplaced)
 		import_warn(

@@ -135,7 +135,7 @@ static int parse_lines(struct rtems_recording *recording, struct bytes text, str
 	}
 	if (good && bad)
 		import_warn(recording->import,
-			    "passed over %zu line%s of the imported file, first line %zu: not TIME:CPU:EVENT:DATA with "
+			    "skipped %zu line%s of the imported file, first line %zu: not TIME:CPU:EVENT:DATA with "
 			    "a known event",
 			    bad, bad == 1 ? "" : "s", first_bad);
 	return good ? 0 : -ENOEXEC;

@@ -42,7 +42,7 @@ struct slices {
 
 void slices_malformed(struct slices *slices)
 {
-	damage(slices, "%s: the frame at offset %" PRIu64 " holds a malformed message, which was passed over",
+	damage(slices, "%s: the frame at offset %" PRIu64 " holds a malformed message, which was skipped",
 	       slices->slice.name, slices->slice.frame_offset);
 }
 
@@ -62,7 +62,7 @@ static void *unpack(struct slices *slices, const ProtobufCMessageDescriptor *des
 /* Gives up the rest of the file. */
 static void abandon_slice(struct slices *slices, const char *why)
 {
-	damage(slices, "%s was passed over: %s", slices->slice.name, why);
+	damage(slices, "%s was skipped: %s", slices->slice.name, why);
 	slices->slice.open = false;
 }
 
@@ -239,11 +239,10 @@ static bool find_frame(struct slices *slices, struct bytes *frame)
 			end_slice(slices);
 		} else if (found.status == FRAME_CUT_OFF) {
 			slices->cut_short = true;
-			tally_warn(slices->tally,
-				   "%s is cut off in the frame at offset %" PRIu64 ", which was passed over",
+			tally_warn(slices->tally, "%s is cut off in the frame at offset %" PRIu64 ", which was skipped",
 				   slice->name, found.offset);
 		} else if (found.status == FRAME_DAMAGED) {
-			damage(slices, "%s is damaged at offset %" PRIu64 " (%s): passed over %" PRIu64 " bytes",
+			damage(slices, "%s is damaged at offset %" PRIu64 " (%s): skipped %" PRIu64 " bytes",
 			       slice->name, found.offset, found.cause, found.size);
 		} else {
 			*frame = survey_frame(slices, found.content);

@@ -252,11 +252,10 @@ void tally_finish(struct tally *tally)
 		       plural(summary->late));
 	if (summary->unknown)
 		sum_up(tally,
-		       "passed over %" PRIu64
-		       " event%s of a type that this release does not know; use a newer tracectl",
+		       "skipped %" PRIu64 " event%s of a type that this release does not know; use a newer tracectl",
 		       summary->unknown, plural(summary->unknown));
 	if (summary->unknown_fields)
-		sum_up(tally, "passed over %" PRIu64 " field%s that this release does not know; use a newer tracectl",
+		sum_up(tally, "skipped %" PRIu64 " field%s that this release does not know; use a newer tracectl",
 		       summary->unknown_fields, plural(summary->unknown_fields));
 	if (summary->info.untimed)
 		sum_up(tally,

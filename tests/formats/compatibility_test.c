@@ -84,12 +84,12 @@ static void unknown_fields_and_types_are_passed_over_and_counted(void **state)
 
 	assert_true(json_is_true(json_at(info, "complete")));
 	assert_int_equal(json_int_at(info, "events"), 3);
-	assert_contains(json_text_at(info, "warnings.0"), "passed over 2 events of a type");
-	assert_contains(json_text_at(info, "warnings.1"), "passed over 6 fields");
+	assert_contains(json_text_at(info, "warnings.0"), "skipped 2 events of a type");
+	assert_contains(json_text_at(info, "warnings.1"), "skipped 6 fields");
 	assert_int_equal(json_int_at(events, "0.args.size"), 48);
 	assert_string_equal(json_text_at(events, "0.stack.0"), "work");
 	assert_string_equal(json_text_at(events, "2.args.name"), "getpid");
-	assert_contains(tracectl_ok("export", "perfetto", "capture", "-o", "trace")->err, "passed over 2 events");
+	assert_contains(tracectl_ok("export", "perfetto", "capture", "-o", "trace")->err, "skipped 2 events");
 }
 
 static void a_frame_past_the_limit_is_not_expanded(void **state)

@@ -197,7 +197,7 @@ static void text_survives_editors_and_mail(void **state)
 	write_text();
 	for (; *changes; changes++) {
 		shell_ok("%s <text >changed", *changes);
-		assert_lacks(import("changed")->err, "passed over");
+		assert_lacks(import("changed")->err, "skipped");
 		assert_string_equal(story(), expected_story(true, 4));
 	}
 	shell_ok("sed 's/HEAP_ALLOC/HEAP_ALL?C/' text >changed");
