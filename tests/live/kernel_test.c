@@ -22,7 +22,8 @@ static void workers_of_io_uring_are_threads_of_the_capture(void **state)
 		check(entry->type != EV_SWITCH_OUT || !entry->stack, "a worker of the kernel's has a user stack");
 	}
 	assert_int_equal(starts, 1);
-	assert_true(switches >= 100);
+	assert_true(truth(reads, "switches") > 0);
+	assert_true(switches >= truth(reads, "switches"));
 }
 
 static void close_descriptor(void *fd)

@@ -1,7 +1,9 @@
-/* ring_reads COUNT: reads through io_uring that a worker thread of the kernel's serves. Prints that thread's id. */
+/* ring_reads COUNT: reads through io_uring that a worker thread of the kernel's serves. Prints that thread's id,
+ * and how often the kernel says that it has left a CPU. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/io_uring.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "tests/workloads/workload.h"
@@ -30,6 +32,19 @@ static long other_thread(void)
 	return found;
 }
 
+static long switches_of(long tid)
+{
+	char path[64], line[256];
+	long switches = 0;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%ld/status", tid);
+	FILE *status = fopen(path, "r");
+	while (status && fgets(line, sizeof(line), status))
+		if (strstr(line, "voluntary_ctxt_switches:"))
+			switches += strtol(strchr(line, ':') + 1, NULL, 10);
+	return switches;
+}
+
 int main(int argc, char **argv)
 {
 	struct io_uring_params layout = {};
@@ -55,6 +70,6 @@ int main(int argc, char **argv)
 		__atomic_add_fetch((unsigned *)(completed + layout.cq_off.head), 1, __ATOMIC_RELEASE);
 		usleep(500);
 	}
-	say("worker=%ld", other_thread());
+	say("worker=%ld\nswitches=%ld", other_thread(), switches_of(other_thread()));
 	return 0;
 }
