@@ -69,7 +69,7 @@ static const char *a_little_of_everything(void)
 	synthetic_add(capture, ENTRY(240, PID, EV_SOFTIRQ_EXIT, ARGS(3)));
 	synthetic_add(capture,
 		      ENTRY(250, PID, NAMED(PRIORITY_INHERIT, .priority = 90, .old_priority = 120, .donor = OTHER)));
-	synthetic_add(capture, ENTRY(260, PID, NAMED(PAGE_FAULT, .address = 0x7000, .access = PAGE_ACCESS_WRITE)));
+	synthetic_add(capture, ENTRY(260, PID, EV_PAGE_FAULT, ARGS(0x7000, PAGE_ACCESS_WRITE)));
 	synthetic_add(capture, ENTRY(270, PID, EV_USER_COUNTER, ARGS(-3), TEXT("queue")));
 	synthetic_add(capture,
 		      ENTRY(300, PID, NAMED(SWITCH_OUT, .state = THREAD_RUNNABLE, .next = OTHER, .priority = 120)));
