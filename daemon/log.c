@@ -8,6 +8,7 @@
 #include "lib/text/escape.h"
 
 #define LIMITED_LINES_PER_SECOND 10
+#define DEBUG_VARIABLE "TRACERD_DEBUG"
 
 static bool writes_to_journal(void)
 {
@@ -61,4 +62,14 @@ void log_limited(const char *format, ...)
 	va_start(args, format);
 	write_line(LOG_WARNING, format, args);
 	va_end(args);
+}
+
+bool log_debug_is_on(void)
+{
+	return getenv(DEBUG_VARIABLE);
+}
+
+void log_debug_turn_on(void)
+{
+	setenv(DEBUG_VARIABLE, "1", true);
 }

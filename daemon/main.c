@@ -17,7 +17,7 @@
 #define EXIT_WRONG_USAGE 2
 
 static const char help[] =
-	"Usage: tracerd [--socket PATH] [--state-dir DIR] [--config-dir DIR]\n"
+	"Usage: tracerd [--socket PATH] [--state-dir DIR] [--config-dir DIR] [--debug]\n"
 	"\n"
 	"Runs the captures and schedules that tracectl asks for. It stays in the foreground and logs to\n"
 	"standard error. SIGHUP reloads the configuration; SIGTERM finishes every capture and exits.\n"
@@ -26,6 +26,7 @@ static const char help[] =
 	"  --socket PATH     where to listen (default: $TRACERD_SOCKET, or " CONTROL_SOCKET_DEFAULT ")\n"
 	"  --state-dir DIR   where captures and schedules are kept (default: " STATE_DIR_DEFAULT ")\n"
 	"  --config-dir DIR  where tracerd.conf and captures.d/ are (default: " CONFIG_DIR_DEFAULT ")\n"
+	"  --debug           log why each probe is attached or not, as TRACERD_DEBUG=1 does\n"
 	"  --check           print the schedules of the configuration, or its first error, and exit\n"
 	"  --doctor          try what recording needs on this machine; takes --json and --verbose\n"
 	"  --version         print the version\n"
@@ -42,7 +43,7 @@ enum role {
 
 struct arguments {
 	struct server_options server;
-	int role, json, verbose;
+	int role, json, verbose, debug;
 };
 
 static int parse_arguments(int argc, char **argv, struct arguments *arguments, struct error *error)
@@ -63,6 +64,7 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments, s
 		{"check", no_argument, &arguments->role, ROLE_CHECK},
 		{"version", no_argument, &arguments->role, ROLE_VERSION},
 		{"help", no_argument, &arguments->role, ROLE_HELP},
+		{"debug", no_argument, &arguments->debug, true},
 		{"json", no_argument, &arguments->json, true},
 		{"verbose", no_argument, &arguments->verbose, true},
 		{0},
@@ -142,6 +144,8 @@ int main(int argc, char **argv)
 		log_line(LOG_ERR, "%s; see tracerd --help", error.text);
 		return EXIT_WRONG_USAGE;
 	}
+	if (arguments.debug)
+		log_debug_turn_on();
 	prepare_process();
 	switch (arguments.role) {
 	case ROLE_HELP:

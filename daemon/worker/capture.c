@@ -24,7 +24,8 @@ struct capture {
 	struct files *files;
 	struct prober *prober;
 	struct drain *drain;
-	struct zone_switcher zones;
+	struct capture_state *state;
+	struct zone_switcher switcher;
 	struct spooler *spooler;
 	struct stream *stream;
 	struct governor *governor;
@@ -39,26 +40,13 @@ static void prepare_process(void)
 	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
 }
 
-static int aim_at_cgroup(struct kernel *kernel, int cgroup_fd, struct error *error)
+static int aim_at_cgroup(struct capture *capture, int cgroup_fd, struct error *error)
 {
 	struct stat cgroup;
 
 	if (fstat(cgroup_fd, &cgroup) < 0)
 		return error_set(error, errno, "cannot look at the cgroup: %m");
-	kernel_control(kernel)->cgroup_id = cgroup.st_ino;
-	return 0;
-}
-
-static int set_scope(struct kernel *kernel, const struct capture_config *config, struct error *error)
-{
-	volatile struct control *control = kernel_control(kernel);
-
-	if (config->scope == SCOPE_CGROUP && aim_at_cgroup(kernel, config->cgroup_fd, error) < 0)
-		return -EBADF;
-	for (size_t i = 0; config->comm && config->comm[i] && i < sizeof(control->comm) - 1; i++)
-		control->comm[i] = config->comm[i];
-	control->follow_children = config->settings->children != CHILDREN_NONE;
-	control->stacks = config->settings->stacks;
+	capture_state_set_cgroup(capture->state, cgroup.st_ino);
 	return 0;
 }
 
@@ -80,19 +68,33 @@ static int load(struct capture *capture, const struct capture_config *config, st
 		.return_probes = settings->return_probes == RETURN_PROBES_ON,
 		.watches = settings->watches.count > 0,
 	};
-	int r;
+	int r = kernel_load(&kernel, &capture->kernel, error);
 
-	if ((r = kernel_load(&kernel, &capture->kernel, error)) < 0 ||
-	    (r = set_scope(capture->kernel, config, error)) < 0 ||
-	    (r = rings_open(&capture->rings, capture->kernel, error)) < 0)
+	if (r < 0)
+		return r;
+	capture->state = capture_state_new(kernel_control(capture->kernel), &capture->inbox, &capture->notifier);
+	capture_state_set_scope(capture->state, settings, config->comm);
+	if (config->scope == SCOPE_CGROUP && aim_at_cgroup(capture, config->cgroup_fd, error) < 0)
+		return -EBADF;
+	r = rings_open(&capture->rings, capture->kernel, error);
+	if (r < 0)
 		return r;
 	calibration_record_costs(capture->kernel);
 	capture->files = files_new();
-	r = prober_new(&(struct prober_config){capture->kernel, capture->files, &capture->inbox, config->settings,
-					       config->scope == SCOPE_SYSTEM},
+	r = prober_new(&(struct prober_config){.kernel = capture->kernel,
+					       .state = capture->state,
+					       .files = capture->files,
+					       .inbox = &capture->inbox,
+					       .settings = settings,
+					       .whole_system = config->scope == SCOPE_SYSTEM},
 		       &capture->prober);
-	r = r ?: drain_start(&capture->rings, capture->kernel, &capture->inbox, capture->prober, &capture->drain);
-	capture->zones = (struct zone_switcher){capture->kernel, capture->prober, &capture->inbox, &capture->notifier};
+	if (r < 0)
+		return thread_failure(r, error);
+	capture->switcher = (struct zone_switcher){.kernel = capture->kernel,
+						   .prober = capture->prober,
+						   .inbox = &capture->inbox,
+						   .state = capture->state};
+	r = drain_start(&capture->rings, capture->kernel, &capture->inbox, capture->prober, &capture->drain);
 	return thread_failure(r, error);
 }
 
@@ -103,7 +105,7 @@ static int check_zones(struct capture *capture, struct error *error)
 	struct error why;
 
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
-		if ((asked & ZONE_BIT(zone)) && !zone_switcher_has_failed(&capture->zones, zone, &why))
+		if ((asked & ZONE_BIT(zone)) && !capture_state_has_failed(capture->state, zone, &why))
 			return 0;
 	return asked ? error_set(error, EOPNOTSUPP, "%s", why.text) : 0;
 }
@@ -120,7 +122,12 @@ static int adopt_targets(struct capture *capture, const struct capture_config *c
 		return prober_adopt(capture->prober, -1, error);
 	for (size_t i = 0; i < config->pidfd_count && r == 0; i++)
 		r = prober_adopt(capture->prober, config->pidfds[i], error);
-	return r ?: prober_check_choices(capture->prober, error) ?: check_zones(capture, error);
+	if (r < 0)
+		return r;
+	r = prober_check_choices(capture->prober, error);
+	if (r < 0)
+		return r;
+	return check_zones(capture, error);
 }
 
 static void describe(struct capture *capture, const struct capture_config *config)
@@ -151,21 +158,47 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 
 	describe(capture, config);
 	origin_ns = capture->info.boottime_ns;
-	zone_switcher_apply(&capture->zones, config->settings, &(setting_list){}, origin_ns - 2);
+	zone_switcher_apply(&capture->switcher, config->settings, &(setting_list){}, origin_ns - 2);
 	prober_begin(capture->prober, origin_ns);
-	r = governor_start(&capture->zones, config->pidfds, ends_with_target ? config->pidfd_count : 0,
-			   &capture->governor);
+	r = governor_start(&capture->switcher, &capture->notifier, config->pidfds,
+			   ends_with_target ? config->pidfd_count : 0, &capture->governor);
 	if (r < 0)
 		return thread_failure(r, error);
 	if ((r = spooler_open(config, &capture->info, &capture->notifier, &capture->spooler, error)) < 0)
 		return r;
 	drain_release(capture->drain);
-	r = stream_start(&(struct translator_config){config->settings, &capture->info, origin_ns, capture->files,
-						     &capture->inbox, capture->spooler, &capture->notifier},
+	r = stream_start(&(struct translator_config){.settings = config->settings,
+						     .info = &capture->info,
+						     .origin_ns = origin_ns,
+						     .files = capture->files,
+						     .inbox = &capture->inbox,
+						     .spooler = capture->spooler,
+						     .notifier = &capture->notifier},
 			 capture->drain, &capture->stream);
 	if (r == 0 && config->settings->max_overhead_ppm && config->scope != SCOPE_COMMAND)
 		governor_await_verdict(capture->governor);
 	return thread_failure(r, error);
+}
+
+static int start(struct capture *capture, const struct capture_config *config, struct error *error)
+{
+	capture->notifier.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (capture->notifier.fd < 0)
+		return thread_failure(-errno, error);
+	int r = load(capture, config, error);
+
+	if (r < 0)
+		return r;
+	r = zone_switcher_prepare(&capture->switcher, config->settings, &(setting_list){}, error);
+	if (r < 0)
+		return r;
+	r = check_zones(capture, error);
+	if (r < 0)
+		return r;
+	r = adopt_targets(capture, config, error);
+	if (r < 0)
+		return r;
+	return begin(capture, config, error);
 }
 
 int capture_start(const struct capture_config *config, struct capture **result, struct error *error)
@@ -175,13 +208,7 @@ int capture_start(const struct capture_config *config, struct capture **result, 
 
 	prepare_process();
 	capture->settings = config->settings;
-	capture->notifier.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	r = thread_failure(capture->notifier.fd < 0 ? -errno : 0, error);
-	r = r ?: load(capture, config, error);
-	r = r ?: zone_switcher_prepare(&capture->zones, config->settings, &(setting_list){}, error);
-	r = r ?: check_zones(capture, error);
-	r = r ?: adopt_targets(capture, config, error);
-	r = r ?: begin(capture, config, error);
+	r = start(capture, config, error);
 	if (r < 0)
 		capture_free(capture);
 	else
@@ -215,7 +242,7 @@ void capture_status(struct capture *capture, struct capture_status *status)
 	status->progress.cost_ppm = cost.total_ppm;
 	status->others_cost_ppm = cost.others_ppm;
 	stream_counts(capture->stream, &status->processes, &status->threads);
-	zone_switcher_status(&capture->zones, status->zones);
+	capture_state_status(capture->state, status->zones);
 }
 
 int capture_hold(struct capture *capture, int pidfd, enum hold_point point)
@@ -231,10 +258,10 @@ void capture_set_shared_cost(struct capture *capture, uint32_t cost_ppm)
 int capture_set(struct capture *capture, const struct settings *settings, const setting_list *changes,
 		struct error *error)
 {
-	int r = zone_switcher_prepare(&capture->zones, settings, changes, error);
+	int r = zone_switcher_prepare(&capture->switcher, settings, changes, error);
 
 	if (r == 0)
-		zone_switcher_apply(&capture->zones, settings, changes, 0);
+		zone_switcher_apply(&capture->switcher, settings, changes, 0);
 	return r;
 }
 
@@ -242,7 +269,11 @@ int capture_set_cgroup(struct capture *capture, int cgroup_fd, struct error *err
 {
 	inbox_note(&capture->inbox, NOTE_WARNING, ZONE_PROCESS,
 		   "the cgroup was recreated, as when a unit restarts: its first moments are not recorded");
-	return aim_at_cgroup(capture->kernel, cgroup_fd, error) ?: prober_adopt(capture->prober, -1, error);
+	int r = aim_at_cgroup(capture, cgroup_fd, error);
+
+	if (r < 0)
+		return r;
+	return prober_adopt(capture->prober, -1, error);
 }
 
 void capture_resync(struct capture *capture)
@@ -271,15 +302,16 @@ int capture_stop(struct capture *capture, const char *reason, struct error *erro
 {
 	struct trace_progress ending;
 
-	if (!TAKE(capture->stopped, true)) {
-		zone_switcher_stop(&capture->zones);
+	if (!capture->stopped) {
+		capture->stopped = true;
+		zone_switcher_stop(&capture->switcher);
 		uint64_t end_ns = kernel_now_ns();
 
 		notifier_end(&capture->notifier, 0, "%s", reason);
 		governor_stop(capture->governor);
 		drain_flush(capture->drain);
 		prober_stop(capture->prober);
-		zone_switcher_tick(&capture->zones);
+		zone_switcher_tick(&capture->switcher);
 		stream_stop(capture->stream, end_ns);
 		spooler_close(capture->spooler, governor_cost(capture->governor).total_ppm);
 	}
@@ -296,13 +328,14 @@ void capture_free(struct capture *capture)
 	if (capture->stream)
 		capture_stop(capture, "stopped", NULL);
 	if (capture->prober)
-		zone_switcher_stop(&capture->zones);
+		zone_switcher_stop(&capture->switcher);
 	governor_free(capture->governor);
 	stream_free(capture->stream);
 	spooler_free(capture->spooler);
 	drain_free(capture->drain);
 	prober_free(capture->prober);
 	rings_close(&capture->rings);
+	capture_state_free(capture->state);
 	kernel_free(capture->kernel);
 	links_wait();
 	files_free(capture->files);

@@ -16,6 +16,7 @@ struct mapping {
 
 typedef VEC(struct mapping) mapping_list;
 typedef VEC(pid_t) thread_list;
+typedef VEC(pid_t) pid_list;
 
 int proc_pidfd_open(pid_t pid);
 /* The process's id, or -ESRCH if it is gone or outside our namespace. */

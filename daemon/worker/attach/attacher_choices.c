@@ -1,6 +1,7 @@
 /* The attacher's part in the zones whose probes the user chooses: function, memory and user. */
 #include <bpf/bpf.h>
 
+#include "daemon/log.h"
 #include "daemon/worker/arch/watchpoints.h"
 #include "daemon/worker/attach/attacher.h"
 #include "proto/events.h"
@@ -83,15 +84,18 @@ static bool add_watch(struct attacher *attacher, struct probed_process *process,
 	const char *text = attacher->config.settings->watches.items[index];
 	struct error cause, why;
 	struct watch watch;
-	int r = parse_watch(text, &watch, &cause)
-			?: find_watched(attacher->config.files, dir_fd, mappings, &watch, &cause);
+	int r = parse_watch(text, &watch, &cause);
 
+	if (r == 0)
+		r = find_watched(attacher->config.files, dir_fd, mappings, &watch, &cause);
 	if (r == 0)
 		return false;
 	process->watches.tried |= 1U << index;
 	attacher->found.watches |= 1U << index;
 	if (r > 0)
 		r = watches_add(&process->watches, attacher->config.kernel, dir_fd, &watch, &cause);
+	if (r == 0)
+		log_debug("pid %d: watching %s", process->pid, text);
 	if (r == -EAGAIN) {
 		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_MEMORY, "--watch %s in pid %d: %s", text,
 			   process->pid, cause.text);
@@ -108,13 +112,13 @@ bool attacher_watch(struct attacher *attacher, struct probed_process *process, i
 
 	if (!process->seen)
 		watches_close(&process->watches);
-	if (!(attacher->zones & ZONE_BIT(ZONE_MEMORY)))
+	if (!(attacher_zones(attacher) & ZONE_BIT(ZONE_MEMORY)))
 		return false;
 	for (unsigned i = 0; i < attacher->config.settings->watches.count; i++)
 		if (!(process->watches.tried >> i & 1))
 			added |= add_watch(attacher, process, dir_fd, mappings, i);
 	if (added)
-		attacher->working_zones |= ZONE_BIT(ZONE_MEMORY);
+		capture_state_probes_work(attacher->config.state, ZONE_MEMORY);
 	if (added && watchpoints_are_emulated())
 		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_MEMORY,
 			   "the processor is emulated, and may report one access to a watched variable several times");
@@ -134,6 +138,7 @@ static const char *why_empty(const struct settings *settings, enum zone zone)
 int attacher_check_choices(struct attacher *attacher, uint32_t zones, struct error *error)
 {
 	const struct settings *settings = attacher->config.settings;
+	struct zone_sets sets = capture_state_zones(attacher->config.state);
 	uint32_t unchecked = zones & ZONES_CHOSEN & ~attacher->checked_zones;
 	struct error why;
 
@@ -143,7 +148,7 @@ int attacher_check_choices(struct attacher *attacher, uint32_t zones, struct err
 			continue;
 		if (choices_check(&attacher->found, settings, zone, &why) < 0) {
 			refuse(attacher, zone, &why);
-		} else if (!((attacher->working_zones | attacher->failed_zones) & ZONE_BIT(zone))) {
+		} else if (!((sets.probes_working | sets.probes_failed) & ZONE_BIT(zone))) {
 			error_format(&why, 0, "cannot trace %s: %s", zone_name(zone), why_empty(settings, zone));
 			attacher_fail(attacher, zone, &why);
 		}

@@ -70,9 +70,12 @@ int choices_check(const struct choices_found *found, const struct settings *sett
 				   error);
 	if (zone != ZONE_MEMORY)
 		return 0;
-	return check_globs(found->globs[zone], &settings->memory, "memory", no_function, error)
-		       ?: check_globs(found->watches, &settings->watches, "watch",
-				      "names no variable in the target or the libraries that it has loaded. For one "
-				      "that has no symbol, give ADDRESS:LEN",
-				      error);
+	int r = check_globs(found->globs[zone], &settings->memory, "memory", no_function, error);
+
+	if (r < 0)
+		return r;
+	return check_globs(found->watches, &settings->watches, "watch",
+			   "names no variable in the target or the libraries that it has loaded. For one "
+			   "that has no symbol, give ADDRESS:LEN",
+			   error);
 }

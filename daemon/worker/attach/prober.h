@@ -1,7 +1,9 @@
 /* Keeps each process in scope supplied with its uprobes and unwind rules, as it forks, execs and loads libraries.
- * It has a thread of its own for what the kernel reports. Any thread may call it. */
+ * It has a thread of its own, which carries out what policy.h decides.
+ * Any thread may call it. */
 #pragma once
 
+#include "daemon/worker/capture_state.h"
 #include "daemon/worker/load/kernel.h"
 #include "daemon/worker/stream/inbox.h"
 #include "daemon/worker/symbols/mapped_files.h"
@@ -10,11 +12,11 @@
 /* What these point at outlives the prober. */
 struct prober_config {
 	struct kernel *kernel;
+	struct capture_state *state;
 	struct files *files;
 	struct inbox *inbox;
 	const struct settings *settings;
-	bool whole_system;  /* each file is probed once, for every process */
-	bool return_probes; /* this kernel's are harmless under seccomp */
+	bool whole_system; /* each file is probed once, for every process */
 };
 
 struct prober;
@@ -42,12 +44,10 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed);
 
 /* Before any uprobe zone is on: return probes have been found harmless under seccomp on this kernel. */
 void prober_allow_return_probes(struct prober *prober);
-/* Attaches and detaches the uprobes of zones in every process. */
-void prober_set_zones(struct prober *prober, uint32_t zones);
+/* Attaches and detaches the uprobes of zones in every process. `why` is for the debug log. */
+void prober_set_zones(struct prober *prober, uint32_t zones, const char *why);
 /* Fails if a --function, --memory, --watch or --usdt has matched nothing, or too much.
  * The capture gets a warning of that, at the latest from prober_stop. */
 int prober_check_choices(struct prober *prober, struct error *error);
-/* Why the zone could be probed in no process at all, if that is so. */
-bool prober_zone_failed(struct prober *prober, enum zone zone, struct error *why);
-/* The CPU time that the processes have used since they came into scope. It never waits, so it may lag. */
-uint64_t prober_cpu_ns(struct prober *prober, bool *lags);
+/* Appends the processes in scope. It never waits: false means that the prober is busy. */
+bool prober_try_list_processes(struct prober *prober, pid_list *pids);

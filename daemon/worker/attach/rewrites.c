@@ -20,7 +20,7 @@ struct rewrites *rewrites_new(void (*changed)(void *context), void *context)
 {
 	struct rewrites *rewrites = xcalloc(1, sizeof(*rewrites));
 
-	*rewrites = (struct rewrites){changed, context, -1, -1};
+	*rewrites = (struct rewrites){.changed = changed, .context = context, .inotify_fd = -1, .stop_fd = -1};
 	return rewrites;
 }
 
@@ -54,7 +54,8 @@ static int start(struct rewrites *rewrites)
 	if ((rewrites->inotify_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) < 0 ||
 	    (rewrites->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
 		r = -errno;
-	r = r ?: -pthread_create(&rewrites->thread, NULL, run, rewrites);
+	if (r == 0)
+		r = -pthread_create(&rewrites->thread, NULL, run, rewrites);
 	if (r < 0) {
 		closep(&rewrites->inotify_fd);
 		closep(&rewrites->stop_fd);

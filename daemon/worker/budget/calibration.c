@@ -100,12 +100,12 @@ static uint64_t interrupted_ns(void)
 	return lost_ns;
 }
 
-uint32_t calibration_tick_ns(void)
+void calibration_tick_cost(struct kernel *kernel)
 {
 	uint64_t bare_ns = interrupted_ns();
 	_close_ int clock = sampler_open_own(NS_PER_SEC / TICK_PERIOD_NS);
 
-	return clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) / TICKS;
+	kernel_control(kernel)->costs.tick_ns = clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) / TICKS;
 }
 
 void calibration_record_costs(struct kernel *kernel)
@@ -151,10 +151,17 @@ static int attach(struct kernel *kernel, bool multi, enum uprobe_program program
 
 	if (self < 0)
 		return -errno;
-	return links_attach(&(struct uprobe_request){kernel_uprobe_fd(kernel, program, multi), multi, is_return, self,
-						     pid, is_return ? &exit : entries,
-						     is_return ? 1 : ARRAY_SIZE(entries)},
-			    links);
+	return links_attach(
+		&(struct uprobe_request){
+			.program_fd = kernel_uprobe_fd(kernel, program, multi),
+			.multi = multi,
+			.is_return = is_return,
+			.file_fd = self,
+			.pid = pid,
+			.probes = is_return ? &exit : entries,
+			.count = is_return ? 1 : ARRAY_SIZE(entries),
+		},
+		links);
 }
 
 int calibration_trap_costs(struct kernel *kernel, bool multi, link_list *links)

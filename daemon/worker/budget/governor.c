@@ -4,10 +4,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/worker/budget/cpu_time.h"
 #include "daemon/worker/clock.h"
 
 #define TICK_NS (25 * NS_PER_MS)
-/* In ticks. No verdict rests on less than the first. The second finds a flood, the third a light but dear load. */
+/* In ticks. No verdict rests on less than the first. The second finds a flood, the third a light but expensive load. */
 #define SHORTEST_WINDOW 3
 #define VERDICT_WINDOW 6
 #define SHOWN_WINDOW 40
@@ -18,10 +19,12 @@
 #define LAST_CALL_TICKS 4
 
 struct governor {
-	struct zone_switcher *zones;
+	struct zone_switcher *switcher;
+	struct notifier *notifier;
 	VEC(int) pidfds;
 	pthread_t thread;
 	atomic_uint shared_ppm;
+	struct cpu_time cpu_time;
 	struct usage first, samples[SHOWN_WINDOW + 1];
 	uint64_t ticks, changed_tick, counted_ticks, lagging_ticks;
 	unsigned cpu_count;
@@ -34,29 +37,34 @@ struct governor {
 };
 
 /* `others_ns` is still a count of syscalls, whose cost is calibrated anew each time that the zone is attached. */
-static struct usage measure(const struct zone_switcher *zones)
+static struct usage measure(struct governor *governor)
 {
-	bool lags;
-	struct usage usage = {kernel_now_ns(), prober_cpu_ns(zones->prober, &lags)};
+	pid_list pids = {};
+	struct usage usage = {.wall_ns = kernel_now_ns()};
 	uint64_t foreign_syscalls = 0;
 	unsigned count;
-	volatile struct cpu_state *cpus = kernel_cpus(zones->kernel, &count);
+	volatile struct cpu_state *cpus = kernel_cpus(governor->switcher->kernel, &count);
 
 	for (volatile struct cpu_state *cpu = cpus; cpu < cpus + count; cpu++) {
 		for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
 			usage.added_ns[zone] += cpu->cost_ns[zone] * IN_SERVICE_PERCENT / 100;
 		foreign_syscalls += cpu->foreign_syscalls;
 	}
-	usage.cpu_lags = lags;
+	usage.cpu_lags = !prober_try_list_processes(governor->switcher->prober, &pids);
+	if (!usage.cpu_lags)
+		cpu_time_update(&governor->cpu_time, &pids);
+	vec_free(&pids);
+	usage.cpu_ns = governor->cpu_time.total_ns;
 	usage.others_ns = foreign_syscalls;
 	return usage;
 }
 
 static struct cost cost_between(const struct governor *governor, struct usage from, struct usage to)
 {
-	uint64_t hooks_ns = kernel_control(governor->zones->kernel)->costs.syscall_hooks_ns;
+	uint64_t hooks_ns = capture_state_syscall_hooks_ns(governor->switcher->state);
 
-	to.others_ns = (to.others_ns - TAKE(from.others_ns, 0)) * hooks_ns / governor->cpu_count;
+	to.others_ns = (to.others_ns - from.others_ns) * hooks_ns / governor->cpu_count;
+	from.others_ns = 0;
 	return budget_cost(&from, &to);
 }
 
@@ -70,9 +78,9 @@ static struct cost cost_of_last(const struct governor *governor, uint64_t ticks)
 
 static void check_cost(struct governor *governor)
 {
-	struct usage usage = measure(governor->zones);
+	struct usage usage = measure(governor);
 
-	/* Fresh costs against an old CPU time would look far too dear. */
+	/* Fresh costs against an old CPU time would look far too expensive. */
 	if (usage.cpu_lags && governor->lagging_ticks++ < SHOWN_WINDOW / 4)
 		return;
 	governor->lagging_ticks = usage.cpu_lags ? governor->lagging_ticks : 0;
@@ -80,10 +88,10 @@ static void check_cost(struct governor *governor)
 	struct cost recent = cost_of_last(governor, VERDICT_WINDOW), shown = cost_of_last(governor, SHOWN_WINDOW);
 	bool judges = governor->ticks - governor->changed_tick >= SHORTEST_WINDOW;
 
-	if (judges && (zone_switcher_enforce(governor->zones, &recent, governor->shared_ppm) ||
-		       zone_switcher_enforce(governor->zones, &shown, governor->shared_ppm))) {
+	if (judges && (zone_switcher_enforce(governor->switcher, &recent, governor->shared_ppm) ||
+		       zone_switcher_enforce(governor->switcher, &shown, governor->shared_ppm))) {
 		governor->changed_tick = governor->ticks;
-		governor->samples[governor->ticks % ARRAY_SIZE(governor->samples)] = measure(governor->zones);
+		governor->samples[governor->ticks % ARRAY_SIZE(governor->samples)] = measure(governor);
 	}
 	pthread_mutex_lock(&governor->lock);
 	governor->cost = shown;
@@ -98,20 +106,20 @@ static bool target_is_gone(const struct governor *governor)
 		if (!proc_has_ended(*pidfd))
 			return false;
 	/* Without the hooks of the process zone, no process may ever leave the scope. */
-	return governor->pidfds.count && (kernel_scope_is_empty(governor->zones->kernel) ||
-					  (governor->zones->unavailable & ZONE_BIT(ZONE_PROCESS)));
+	return governor->pidfds.count &&
+	       (kernel_scope_is_empty(governor->switcher->kernel) ||
+		(capture_state_zones(governor->switcher->state).hooks_failed & ZONE_BIT(ZONE_PROCESS)));
 }
 
 static void check_end(struct governor *governor)
 {
-	const volatile struct control *control = kernel_control(governor->zones->kernel);
-
-	governor->counted_ticks = control->counting && control->calls_left <= 0 ? governor->counted_ticks + 1 : 0;
+	governor->counted_ticks =
+		capture_state_count_is_reached(governor->switcher->state) ? governor->counted_ticks + 1 : 0;
 	if (governor->counted_ticks == LAST_CALL_TICKS)
-		notifier_end(governor->zones->notifier, 0, "it has the calls that --count asked for");
+		notifier_end(governor->notifier, 0, "it has the calls that --count asked for");
 	if (!governor->target_gone && target_is_gone(governor)) {
 		governor->target_gone = true;
-		inbox_add(governor->zones->inbox, (struct record){.type = RECORD_TARGET_GONE}, NULL, NULL);
+		inbox_add(governor->switcher->inbox, (struct record){.type = RECORD_TARGET_GONE}, NULL, NULL);
 	}
 }
 
@@ -137,27 +145,34 @@ static void *run(void *context)
 	pthread_setname_np(pthread_self(), "tracerd-govern");
 	while (await_tick(governor)) {
 		check_cost(governor);
-		zone_switcher_tick(governor->zones);
+		zone_switcher_tick(governor->switcher);
 		check_end(governor);
 	}
-	zone_switcher_tick(governor->zones);
-	governor->cost = cost_between(governor, governor->first, measure(governor->zones));
+	zone_switcher_tick(governor->switcher);
+	struct cost whole = cost_between(governor, governor->first, measure(governor));
+
+	pthread_mutex_lock(&governor->lock);
+	governor->cost = whole;
+	pthread_mutex_unlock(&governor->lock);
 	return NULL;
 }
 
-int governor_start(struct zone_switcher *zones, const int *pidfds, size_t pidfd_count, struct governor **result)
+int governor_start(struct zone_switcher *switcher, struct notifier *notifier, const int *pidfds, size_t pidfd_count,
+		   struct governor **result)
 {
 	struct governor *governor = xcalloc(1, sizeof(*governor));
 	int r = 0;
 
-	governor->zones = zones;
+	governor->switcher = switcher;
+	governor->notifier = notifier;
 	governor->cpu_count = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-	governor->first = governor->samples[0] = measure(zones);
+	governor->first = governor->samples[0] = measure(governor);
 	for (size_t i = 0; i < pidfd_count && r == 0; i++) {
 		vec_push(&governor->pidfds, fcntl(pidfds[i], F_DUPFD_CLOEXEC, 3));
 		r = governor->pidfds.items[i] < 0 ? -errno : 0;
 	}
-	r = r ?: -pthread_create(&governor->thread, NULL, run, governor);
+	if (r == 0)
+		r = -pthread_create(&governor->thread, NULL, run, governor);
 	if (r < 0) {
 		governor->stopping = true;
 		governor_free(governor);
@@ -192,8 +207,9 @@ struct cost governor_cost(struct governor *governor)
 void governor_stop(struct governor *governor)
 {
 	pthread_mutex_lock(&governor->lock);
-	bool running = !TAKE(governor->stopping, true);
+	bool running = !governor->stopping;
 
+	governor->stopping = true;
 	pthread_cond_broadcast(&governor->changed);
 	pthread_mutex_unlock(&governor->lock);
 	if (running)
@@ -208,5 +224,6 @@ void governor_free(struct governor *governor)
 	VEC_FOREACH(pidfd, &governor->pidfds)
 		closep(pidfd);
 	vec_free(&governor->pidfds);
+	cpu_time_free(&governor->cpu_time);
 	free(governor);
 }

@@ -3,6 +3,7 @@
 #include <bpf/libbpf.h>
 #include <stdio.h>
 
+#include "daemon/log.h"
 #include "lib/text/out.h"
 
 #define VERIFIER_BEGINS "-- BEGIN PROG LOAD LOG --\n"
@@ -16,7 +17,7 @@ _printf_(2, 0) static int on_message(enum libbpf_print_level level, const char *
 	va_list again;
 
 	va_copy(again, args);
-	if (getenv("TRACERD_DEBUG"))
+	if (log_debug_is_on())
 		vfprintf(stderr, format, again);
 	va_end(again);
 	if (level == LIBBPF_WARN)

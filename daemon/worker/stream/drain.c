@@ -179,12 +179,22 @@ int drain_start(struct rings *rings, struct kernel *kernel, struct inbox *inbox,
 {
 	struct drain *drain = xcalloc(1, sizeof(*drain));
 
-	*drain = (struct drain){rings, kernel, inbox, prober, epoll_create1(EPOLL_CLOEXEC), eventfd(0, EFD_CLOEXEC)};
+	*drain = (struct drain){
+		.rings = rings,
+		.kernel = kernel,
+		.inbox = inbox,
+		.prober = prober,
+		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.wake_fd = eventfd(0, EFD_CLOEXEC),
+	};
 	int r = drain->epoll_fd < 0 || drain->wake_fd < 0 ? -errno : watch(drain, drain->wake_fd);
 
-	r = r ?: watch(drain, rings->lifecycle.fd);
-	r = r ?: watch(drain, rings->doorbell.fd);
-	r = r ?: -pthread_create(&drain->thread, NULL, run, drain);
+	if (r == 0)
+		r = watch(drain, rings->lifecycle.fd);
+	if (r == 0)
+		r = watch(drain, rings->doorbell.fd);
+	if (r == 0)
+		r = -pthread_create(&drain->thread, NULL, run, drain);
 	if (r < 0) {
 		drain->stopping = true;
 		drain_free(drain);

@@ -66,7 +66,10 @@ int rings_open(struct rings *rings, struct kernel *kernel, struct error *error)
 {
 	int r = map_kernel_ring(&rings->lifecycle, kernel, "lifecycle");
 
-	r = r ?: map_kernel_ring(&rings->doorbell, kernel, "doorbell") ?: map_shards(rings, kernel);
+	if (r == 0)
+		r = map_kernel_ring(&rings->doorbell, kernel, "doorbell");
+	if (r == 0)
+		r = map_shards(rings, kernel);
 	return r < 0 ? error_set(error, r, "cannot map the kernel's buffers: %m. Try a smaller --buffer-size") : 0;
 }
 

@@ -146,7 +146,13 @@ int spooler_open(const struct capture_config *config, const struct trace_info *i
 {
 	struct spooler *spooler = xcalloc(1, sizeof(*spooler));
 
-	*spooler = (struct spooler){*config, info, notifier, {config->settings->ring_ns}, .dir_fd = -1};
+	*spooler = (struct spooler){
+		.config = *config,
+		.info = info,
+		.notifier = notifier,
+		.history.span_ns = config->settings->ring_ns,
+		.dir_fd = -1,
+	};
 	int r = spooler->history.span_ns ? 0 : start_writing(spooler, error);
 
 	if (r < 0) {
@@ -198,14 +204,22 @@ static void *write_snapshot(void *context)
 	_cleanup_(writer_freep) struct writer *writer = NULL;
 
 	job->result = open_as_owner(job->spooler, job->dir_fd, &job->info, &writer, job->error);
-	job->result = job->result ?: history_save(&job->spooler->history, writer, &job->progress, job->error);
-	job->result = job->result ?: writer_update(writer, &job->progress, job->error);
+	if (job->result == 0)
+		job->result = history_save(&job->spooler->history, writer, &job->progress, job->error);
+	if (job->result == 0)
+		job->result = writer_update(writer, &job->progress, job->error);
 	return NULL;
 }
 
 int spooler_snapshot(struct spooler *spooler, int dir_fd, const char *name, uint32_t cost_ppm, struct error *error)
 {
-	struct snapshot job = {spooler, dir_fd, *spooler->info, {.complete = true, .cost_ppm = cost_ppm}, error};
+	struct snapshot job = {
+		.spooler = spooler,
+		.dir_fd = dir_fd,
+		.info = *spooler->info,
+		.progress = {.complete = true, .cost_ppm = cost_ppm},
+		.error = error,
+	};
 	pthread_t thread;
 
 	job.info.id = trace_id_random();

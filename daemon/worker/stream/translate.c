@@ -16,7 +16,7 @@ void translator_init(struct translator *translator, const struct translator_conf
 	translator->waits = (struct lock_waits){
 		.locator = &translator->locator, .inbox = config->inbox, .preamble = &translator->preamble};
 	translator->watched = MAP_OF(struct access);
-	translator->triggers = (struct triggers){&translator->tracees};
+	translator->triggers = (struct triggers){.tracees = &translator->tracees};
 }
 
 void translator_free(struct translator *translator)
