@@ -17,7 +17,7 @@ enum scope_kind {
 
 /* The capture duplicates the descriptors that it needs. */
 struct capture_config {
-	const struct settings *settings; /* outlives the capture */
+	const struct settings *settings; /* outlives the capture, and never changes */
 	const char *target;              /* for people: "memcached 12283" */
 	enum scope_kind scope;
 	const int *pidfds;

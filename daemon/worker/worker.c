@@ -21,7 +21,8 @@
 
 struct worker {
 	Control__Request *start;
-	struct settings settings;
+	struct settings initial;  /* never changes, because the capture's threads read it */
+	struct settings settings; /* those in force; it shares the strings and lists of `initial` */
 	bool has_admin;
 	int cgroup_fd;     /* or -1 */
 	char *cgroup_path; /* or NULL */
@@ -141,7 +142,7 @@ static int read_settings(struct worker *worker, struct error *error)
 {
 	_cleanup_(setting_list_free) setting_list list = {0};
 	const Control__Request *start = worker->start;
-	struct settings *settings = &worker->settings;
+	struct settings *settings = &worker->initial;
 	uint64_t limit_bytes = start->orders->max_size_bytes;
 	enum settings_use use = start->orders->scheduled ? SETTINGS_FOR_SCHEDULE
 				: *start->command        ? SETTINGS_FOR_COMMAND
@@ -154,6 +155,7 @@ static int read_settings(struct worker *worker, struct error *error)
 	settings->name = xstrdup(start->name);
 	if (limit_bytes && (!settings->max_size_bytes || limit_bytes < settings->max_size_bytes))
 		settings->max_size_bytes = limit_bytes;
+	worker->settings = *settings;
 	return 0;
 }
 
@@ -163,7 +165,7 @@ static int start_capture(struct worker *worker, const struct fd_list *fds, struc
 		[TARGET_PIDS] = SCOPE_PROCESSES, [TARGET_COMM] = SCOPE_COMM,     [TARGET_UNIT] = SCOPE_CGROUP,
 		[TARGET_CGROUP] = SCOPE_CGROUP,  [TARGET_SYSTEM] = SCOPE_SYSTEM, [TARGET_COMMAND] = SCOPE_COMMAND,
 	};
-	const struct settings *settings = &worker->settings;
+	const struct settings *settings = &worker->initial;
 	int pidfds[CONTROL_FD_LIMIT];
 	const struct capture_config config = {
 		.settings = settings,
@@ -215,24 +217,22 @@ static int start(struct worker *worker, struct error *error)
 static int change_settings(struct worker *worker, const Control__Request *request, struct error *error)
 {
 	_cleanup_(setting_list_free) setting_list changes = {0};
-	const struct settings before = worker->settings;
-	struct settings after = before;
+	struct settings after = worker->settings;
 	uint32_t needy;
 	int result;
 
 	if (settings_from_message(request->settings, request->n_settings, &changes, error) < 0 ||
 	    settings_change(&after, &changes, error) < 0)
 		return -EINVAL;
-	needy = worker->has_admin ? 0 : zones_needing_admin(&after, after.zones & ~before.zones);
+	needy = worker->has_admin ? 0 : zones_needing_admin(&after, after.zones & ~worker->settings.zones);
 	if (needy)
 		return error_set(error, EPERM,
 				 "on this kernel the %s zone needs CAP_SYS_ADMIN, which %s gave up as it began: start "
 				 "a capture with that zone",
 				 zone_name(__builtin_ctz(needy)), after.name);
-	worker->settings = after;
-	result = capture_set(worker->capture, &worker->settings, &changes, error);
-	if (result < 0)
-		worker->settings = before;
+	result = capture_set(worker->capture, &after, &changes, error);
+	if (result == 0)
+		worker->settings = after;
 	return result;
 }
 
@@ -291,8 +291,9 @@ static void serve_request(struct worker *worker)
 		capture_mark(worker->capture, request->text, request->baseline);
 		break;
 	case CONTROL__VERB__VERB_SNAPSHOT:
-		given = (struct destination){fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_OUTPUT), request->path,
-					     request->orders};
+		given = (struct destination){.fd = fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_OUTPUT),
+					     .path = request->path,
+					     .orders = request->orders};
 		result = save_history(worker, given.fd >= 0 ? &given : &worker->home, given.fd >= 0, &snapshot, &error);
 		break;
 	default:
@@ -421,7 +422,7 @@ int worker_main(void)
 	if (worker.capture)
 		capture_free(worker.capture);
 	free(worker.cgroup_path);
-	settings_free(&worker.settings);
+	settings_free(&worker.initial);
 	message_free(worker.start);
 	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

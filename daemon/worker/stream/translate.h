@@ -8,7 +8,7 @@
 
 /* What these point at outlives the translator. */
 struct translator_config {
-	const struct settings *settings; /* only those that never change are read */
+	const struct settings *settings; /* as at the start; changes come as records */
 	const struct trace_info *info;
 	uint64_t origin_ns; /* the kernel's time at which the capture begins; earlier records only set the scene */
 	struct files *files;
