@@ -1,5 +1,4 @@
-/* For the tests of lib/elf and of site selection: the binaries that mk/fixtures.mk builds, and the system's libraries.
- */
+/* For the tests of lib/elf and of site selection: the binaries of mk/fixtures.mk, and the system's libraries. */
 #pragma once
 
 #include "daemon/worker/arch/sites.h"
