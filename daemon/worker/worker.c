@@ -320,7 +320,7 @@ static void handle_notifications(struct worker *worker)
 /* A unit that is restarted gets a new cgroup at the same path. */
 static void follow_cgroup(struct worker *worker)
 {
-	const struct target same_path = {TARGET_CGROUP, .text = worker->cgroup_path};
+	const struct target same_path = {.kind = TARGET_CGROUP, .text = worker->cgroup_path};
 	struct fd_list found = {0};
 	struct error error;
 

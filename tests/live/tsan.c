@@ -82,7 +82,9 @@ static void launched_families_are_held(void **state)
 	struct process *daemon = start_daemon();
 
 	for (const char *const *way = ARGV("fork", "system", "threads", "thread-exec"); *way; way++) {
-		record_launched(*way, ARGV("--zones", "heap,pthread,syscall,sched,lockwait"),
+		record_launched(*way,
+				ARGV("--zones", "heap,pthread,syscall,sched,lockwait,function", "--function", "main",
+				     "--return-probes", "on"),
 				ARGV(WORKLOAD("family"), *way));
 		assert_true(summary_of(*way)->counts[EV_BEFORE_MALLOC] > 0);
 	}

@@ -124,7 +124,7 @@ static struct {
 	pthread_cond_t idle;
 	link_list waiting;
 	unsigned threads;
-} closers = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+} closers = {.lock = PTHREAD_MUTEX_INITIALIZER, .idle = PTHREAD_COND_INITIALIZER};
 
 static void *close_waiting(void *unused)
 {

@@ -218,8 +218,9 @@ struct batch drain_next(struct drain *drain)
 	struct batch batch = TAKE(drain->queue, (struct batch){});
 
 	drain->has_batch = false;
-	if (TAKE(drain->is_behind, false))
+	if (drain->is_behind)
 		eventfd_write(drain->wake_fd, 1);
+	drain->is_behind = false;
 	pthread_mutex_unlock(&drain->lock);
 	return batch;
 }

@@ -111,15 +111,21 @@ void slicer_begin_slice(struct slicer *slicer)
 
 void slicer_end_slice(struct slicer *slicer)
 {
-	if (TAKE(slicer->open, false))
-		send_frame(slicer, true);
+	if (!slicer->open)
+		return;
+	slicer->open = false;
+	send_frame(slicer, true);
 }
 
 /* A loss is told at its first event, so that nothing is paired across it, and the rest are counted in later entries. */
 static void drop(struct slicer *slicer)
 {
-	if (slicer->dropped++ == 0 && TAKE(slicer->dropped_from_ns, slicer->now_ns) < slicer->frame_from_ns)
+	slicer->dropped++;
+	if (slicer->dropped > 1)
+		return;
+	if (slicer->dropped_from_ns < slicer->frame_from_ns)
 		record_dropped(slicer);
+	slicer->dropped_from_ns = slicer->now_ns;
 }
 
 void slicer_add(struct slicer *slicer, const struct entry *entry)

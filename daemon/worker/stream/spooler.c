@@ -241,8 +241,9 @@ void spooler_close(struct spooler *spooler, uint32_t cost_ppm)
 	spooler->progress.cost_ppm = cost_ppm;
 	pthread_cond_broadcast(&spooler->changed);
 	pthread_mutex_unlock(&spooler->lock);
-	if (TAKE(spooler->has_thread, false))
+	if (spooler->has_thread)
 		pthread_join(spooler->thread, NULL);
+	spooler->has_thread = false;
 }
 
 void spooler_progress(struct spooler *spooler, struct trace_progress *progress)

@@ -340,9 +340,11 @@ static void add_watch_hit(struct translator *translator, struct traced_thread *t
 	record_list copy = {};
 	struct entry entry = {};
 
-	if (!access.opcode && !TAKE(translator->has_undecoded_watch, true))
+	if (!access.opcode && !translator->has_undecoded_watch) {
+		translator->has_undecoded_watch = true;
 		inbox_note(translator->waits.inbox, NOTE_WARNING, ZONE_MEMORY,
 			   "some watched accesses are by code that cannot be decoded, and are all recorded as writes");
+	}
 	record_add_copy(&copy, hit);
 	RECORD_FOREACH(record, &copy) {
 		*(uint64_t *)record_frames(record) = access.address;
