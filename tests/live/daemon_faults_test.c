@@ -74,6 +74,37 @@ static void killed_worker_ends_one_capture(void **state)
 	assert_incomplete("cut");
 }
 
+static const char *checksum_of_libc(pid_t pid)
+{
+	char *range = shell_ok("grep 'r-xp.*/libc[.-]' /proc/%d/maps", pid)->out;
+	uint64_t start = strtoull(range, &range, 16), end = strtoull(range + 1, NULL, 16);
+
+	return shell_ok("dd if=/proc/%d/mem bs=4096 skip=%ju count=%ju status=none | cksum", pid, start / 4096,
+			(end - start) / 4096)
+		->out;
+}
+
+/* On a kernel without uprobe_multi the probes go one by one, for seconds after `stop` has answered. */
+static void worker_killed_while_it_detaches_leaves_no_breakpoint(void **state)
+{
+	struct process *puppet = puppet_start(NULL);
+	const char *untraced = checksum_of_libc(puppet->pid);
+
+	daemon_start();
+	pid_t worker =
+		json_int_at(start_capture(pid_of(puppet), "--zones", "pthread,heap", "--name", "cut"), "worker_pid");
+	_close_ int worker_fd = (int)syscall(SYS_pidfd_open, worker, 0);
+	const char *traced = checksum_of_libc(puppet->pid);
+
+	assert_true(worker_fd >= 0);
+	assert_string_not_equal(traced, untraced);
+	tracectl_ok("stop", "cut");
+	WAIT_UNTIL(!streq(checksum_of_libc(puppet->pid), traced));
+	syscall(SYS_pidfd_send_signal, worker_fd, SIGKILL, NULL, 0);
+	WAIT_UNTIL(streq(checksum_of_libc(puppet->pid), untraced));
+	process_wait_ok(puppet);
+}
+
 static uint64_t free_bytes(void)
 {
 	struct statvfs system;
@@ -179,6 +210,6 @@ static void silent_client_is_dismissed(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(sigterm_finishes_every_capture), LIVE_TEST(killed_daemon_leaves_readable_captures),
-	  LIVE_TEST(killed_worker_ends_one_capture), LIVE_TEST(full_disk_ends_the_capture_visibly),
-	  LIVE_TEST(floor_keeps_the_disk_from_filling), LIVE_TEST(bad_clients_harm_no_one_else),
-	  LIVE_TEST(silent_client_is_dismissed))
+	  LIVE_TEST(killed_worker_ends_one_capture), LIVE_TEST(worker_killed_while_it_detaches_leaves_no_breakpoint),
+	  LIVE_TEST(full_disk_ends_the_capture_visibly), LIVE_TEST(floor_keeps_the_disk_from_filling),
+	  LIVE_TEST(bad_clients_harm_no_one_else), LIVE_TEST(silent_client_is_dismissed))

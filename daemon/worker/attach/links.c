@@ -3,12 +3,10 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define MAX_CLOSERS 32
 #define UPROBE_MULTI_RETURN 1
 #define PERF_UPROBE_RETURN 1
 #define PERF_UPROBE_SEMAPHORE_SHIFT 32
@@ -117,67 +115,4 @@ int links_attach(const struct uprobe_request *request, link_list *links)
 		vec_push(links, fd);
 	}
 	return 0;
-}
-
-static struct {
-	pthread_mutex_t lock;
-	pthread_cond_t idle;
-	link_list waiting;
-	unsigned threads;
-} closers = {.lock = PTHREAD_MUTEX_INITIALIZER, .idle = PTHREAD_COND_INITIALIZER};
-
-static void *close_waiting(void *unused)
-{
-	pthread_mutex_lock(&closers.lock);
-	while (closers.waiting.count > 0) {
-		int fd = closers.waiting.items[0];
-
-		vec_remove(&closers.waiting, 0);
-		pthread_mutex_unlock(&closers.lock);
-		close(fd);
-		pthread_mutex_lock(&closers.lock);
-	}
-	vec_free(&closers.waiting);
-	closers.threads--;
-	pthread_cond_broadcast(&closers.idle);
-	pthread_mutex_unlock(&closers.lock);
-	return unused;
-}
-
-void links_close(link_list *links)
-{
-	pthread_t thread;
-
-	pthread_mutex_lock(&closers.lock);
-	VEC_FOREACH(fd, links) {
-		vec_push(&closers.waiting, *fd);
-		if (closers.threads < MAX_CLOSERS && pthread_create(&thread, NULL, close_waiting, NULL) == 0) {
-			pthread_detach(thread);
-			closers.threads++;
-		}
-	}
-	bool alone = closers.threads == 0 && links->count > 0;
-
-	closers.threads += alone;
-	pthread_mutex_unlock(&closers.lock);
-	if (alone)
-		close_waiting(NULL);
-	vec_free(links);
-}
-
-bool links_are_closing(void)
-{
-	pthread_mutex_lock(&closers.lock);
-	bool closing = closers.threads > 0;
-
-	pthread_mutex_unlock(&closers.lock);
-	return closing;
-}
-
-void links_wait(void)
-{
-	pthread_mutex_lock(&closers.lock);
-	while (closers.threads > 0)
-		pthread_cond_wait(&closers.idle, &closers.lock);
-	pthread_mutex_unlock(&closers.lock);
 }
