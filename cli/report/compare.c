@@ -133,6 +133,8 @@ static bool is_only_noise(const struct comparison *comparison)
 	for (size_t i = 0; i < comparison->measure_count; i++) {
 		double noise = fmax(comparison->totals[BEFORE][i], comparison->totals[AFTER][i]) * NOISE_PERCENT / 100;
 
+		if (fabs(comparison->totals[AFTER][i] - comparison->totals[BEFORE][i]) > noise)
+			return false;
 		VEC_FOREACH(change, &comparison->rows)
 			if (fabs(difference(change, i)) > noise)
 				return false;

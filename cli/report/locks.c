@@ -230,7 +230,8 @@ static void conclude(struct report *report)
 	if (holds.is_recorded && coverage_is_partial(&holds))
 		report_note(report, "Hold times cannot be scaled to the time that was not recorded.");
 	if (holds.max_weight > 1)
-		report_note(report, "Hold times cannot be told from sampled calls. Waits are not sampled.");
+		report_note(report, "Hold times cannot be told from sampled calls, and are only of the time without "
+				    "--rate. Waits are not sampled.");
 	if (report_has_zone(report, ZONE_PTHREAD) && locks->wait_ns > 0 &&
 	    report->input->summary->cost_ppm >= DISTORTING_PPM)
 		report_note(report, "Probes lengthen every hold, and at this cost may change the ranking. --zones "

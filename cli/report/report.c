@@ -105,8 +105,24 @@ static struct coverage_view coverage_from(const struct report *report, enum zone
 {
 	const struct filter *filter = &report->input->options->filter;
 
-	return coverage_view(report->input->summary->coverage, zone, from_ns, filter->to_ns,
+	return coverage_view(report->input->summary->coverage, zone, MAX(from_ns, report->life.begin_ns),
+			     MIN(filter->to_ns, report->life.end_ns ?: UINT64_MAX),
 			     filter->pids.count == 1 ? filter->pids.items[0] : 0);
+}
+
+static struct span life_of_selected_process(const struct report *report)
+{
+	const struct filter *filter = &report->input->options->filter;
+	const struct thread *thread;
+	struct span life = {0};
+
+	for (size_t i = 0; filter->pids.count == 1 && (thread = model_thread_at(report->input->model, i)); i++) {
+		if (thread->process->pid != filter->pids.items[0])
+			continue;
+		life.begin_ns = life.end_ns ? MIN(life.begin_ns, thread->start_ns) : thread->start_ns;
+		life.end_ns = MAX(life.end_ns, thread->exited ? thread->end_ns : UINT64_MAX);
+	}
+	return life;
 }
 
 struct coverage_view report_coverage(const struct report *report, enum zone zone)
@@ -261,6 +277,7 @@ void report_conclude(struct report *report)
 		report_find(report, "No answer: --from and --to lie outside the capture.");
 		return;
 	}
+	report->life = life_of_selected_process(report);
 	if (!check_zones(report))
 		return;
 	if (!report->kind->needs_tid && !selects_a_thread(report)) {

@@ -47,6 +47,7 @@ struct report {
 	VEC(char *) notes;
 	size_t row_count;             /* before --top */
 	uint64_t from_ns;             /* a report that counts from later than the window's start says so here */
+	struct span life;             /* of the one process that --pid names, or all zero */
 	struct coverage_view covered; /* of the first of its zones that recorded in the window; set before `conclude` */
 	bool deadlocked;
 	char *failure; /* the question cannot be put to this capture */

@@ -109,7 +109,7 @@ static void conclude(struct report *report)
 		report_conclude(part);
 		report->row_count += part->stands_out;
 		available += part->available;
-		recorded_elsewhere |= !part->available && part->fact;
+		recorded_elsewhere |= !part->available && (part->fact || part->covered.missing == HOLE_PAUSE);
 		if (part->covered.max_weight > sparsest.max_weight)
 			sparsest = part->covered;
 	}

@@ -200,8 +200,9 @@ static void conclude(struct report *report)
 	else
 		report_find(report, "No syscall was seen to begin.");
 	if (report->row_count > 0 && report_is_timed(report) && !has_split(report))
-		report_note(report, "Time is not split into on-CPU and blocked: %s.",
-			    report_zone_state(report, ZONE_SCHED).text);
+		report_note(report, "Time is not split into on-CPU and blocked: %s%s.",
+			    report_zone_state(report, ZONE_SCHED).text,
+			    report_has_zone(report, ZONE_SCHED) ? " for part of the time" : "");
 	if (syscalls->unpaired > 0)
 		report_note(report, "Not counted: %s call%s whose beginning was not recorded.",
 			    format_count(syscalls->unpaired).text, PLURAL(syscalls->unpaired));

@@ -4,11 +4,7 @@
 
 #include "proto/events.h"
 
-#define EVERY_ZONE (ZONE_BIT(ZONE_COUNT) - 1)
-#define PAUSABLE_ZONES (EVERY_ZONE & ~ZONE_BIT(ZONE_PROCESS))
-#define SAMPLED_ZONES                                                                                      \
-	(ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP) | ZONE_BIT(ZONE_FUNCTION) | \
-	 ZONE_BIT(ZONE_MEMORY))
+#define PAUSABLE_ZONES (ZONES_ALL & ~ZONE_BIT(ZONE_PROCESS))
 /* Zones that start or stop together are announced one after the other. */
 #define SAME_MOMENT_NS NS_PER_MS
 
@@ -150,7 +146,7 @@ static void add_damage(struct coverage *coverage, uint64_t until_ns)
 {
 	add_hole(coverage, &(struct hole){.from_ns = coverage->now_ns,
 					  .to_ns = MAX(coverage->now_ns, until_ns),
-					  .zones = EVERY_ZONE,
+					  .zones = ZONES_ALL,
 					  .cause = HOLE_DAMAGE});
 }
 
@@ -202,7 +198,7 @@ static void add_settings(struct coverage *coverage, uint64_t level, uint64_t giv
 	if (rate != coverage->rate && coverage->rate > 1)
 		end_hole(coverage, &coverage->sampling, time_ns);
 	if (rate != coverage->rate && rate > 1)
-		begin_hole(coverage, &coverage->sampling, HOLE_SAMPLING, SAMPLED_ZONES, time_ns);
+		begin_hole(coverage, &coverage->sampling, HOLE_SAMPLING, ZONES_SAMPLED, time_ns);
 	coverage->has_settings = true;
 	coverage->is_paused = is_paused;
 	coverage->rate = rate;
@@ -229,6 +225,7 @@ bool hole_of_entry(const struct entry *entry, struct hole *hole)
 		.zones = ZONES_MISSING_WITH(entry->as.COVERAGE_GAP.zone),
 		.pid = entry->as.COVERAGE_GAP.pid,
 		.cause = HOLE_GAP,
+		.is_partial = !entry->as.COVERAGE_GAP.whole,
 	};
 	return true;
 }
@@ -361,7 +358,7 @@ bool coverage_is_reliable(const struct coverage *coverage, enum zone zone, uint6
 
 uint32_t coverage_weight(const struct coverage *coverage, enum zone zone)
 {
-	return ZONE_BIT(zone) & SAMPLED_ZONES ? coverage->rate : 1;
+	return ZONE_BIT(zone) & ZONES_SAMPLED ? coverage->rate : 1;
 }
 
 bool coverage_was_on(const struct coverage *coverage, enum zone zone)
@@ -444,7 +441,8 @@ static void view_holes(struct coverage_view *view, const struct coverage *covera
 			continue;
 		}
 		view->has_gaps = true;
-		if (hole->pid && !pid && (coverage->has_several_processes || hole->pid != coverage->first_pid))
+		if (hole->is_partial ||
+		    (hole->pid && !pid && (coverage->has_several_processes || hole->pid != coverage->first_pid)))
 			continue;
 		uint64_t begin_ns = MAX(hole->from_ns, missing_until_ns), end_ns = MIN(hole->to_ns, to_ns);
 		uint64_t missing_ns = end_ns > begin_ns ? on_ns(&coverage->zones[view->zone], begin_ns, end_ns) : 0;

@@ -1,5 +1,5 @@
-/* When each zone of a capture recorded, and with what weight. This is the only place that interprets zone states,
- * settings, losses, coverage gaps and damage. The reader feeds it every entry. During the pass it says what holds now
+/* When each zone of a capture recorded, and with what weight. Zone states, settings, losses, coverage gaps and
+ * damage become recorded time here. The reader feeds it every entry. During the pass it says what holds now
  * and what the latest entry changed; afterwards it answers for any window of time. Its memory is bounded. */
 #pragma once
 
@@ -30,6 +30,7 @@ struct hole {
 	uint32_t zones;          /* ZONE_BIT of each */
 	uint32_t pid;            /* 0 for every process */
 	enum hole_cause cause;
+	bool is_partial; /* a gap in one library or on one CPU: the rest was recorded, so the time counts */
 };
 
 /* A hole that is known whole at once, such as a loss, both begins and ends. */

@@ -167,9 +167,10 @@ static void learn_note(struct tally *tally, const struct entry *entry)
 
 static void learn_settings(struct tally *tally, const struct entry *entry)
 {
-	tally->summary.rate = MAX(tally->summary.rate, MIN(entry->as.SETTINGS.rate, UINT32_MAX));
 	if (entry->arg_count && entry->as.SETTINGS.level == LEVEL_OFF)
 		tally_warn(tally, "recording was paused with --level off for some or all of the time");
+	else
+		tally->summary.rate = MAX(tally->summary.rate, MIN(entry->as.SETTINGS.rate, UINT32_MAX));
 }
 
 void tally_learn(struct tally *tally, const struct entry *entry)

@@ -117,6 +117,7 @@ static void children_of_a_running_target_have_their_calls_or_a_gap(void **state)
 	if (mallocs_of(child, 4321) + mallocs_of(child, 5432) == 200)
 		return;
 	assert_true(count_with_arg("capture", COVERAGE_GAP, pid, child) > 0);
+	assert_true(count_with_arg("capture", COVERAGE_GAP, whole, 1) > 0);
 	assert_true(summary_of("capture")->zones_with_gaps & ZONE_BIT(ZONE_HEAP));
 }
 

@@ -92,6 +92,8 @@ static void allocator_loaded_after_the_attach(void **state)
 	detach("capture");
 	assert_contains(assert_marked_blocks("capture", MARKED_ROUNDS)->allocator, "tcmalloc");
 	wait_for_entry("capture", EV_IMAGE_LOAD, "libtcmalloc");
+	/* The C library had its probes all along. */
+	assert_int_equal(count_with_arg("capture", COVERAGE_GAP, whole, 1), 0);
 }
 
 static void file_made_executable_by_mprotect(void **state)

@@ -32,7 +32,7 @@ static void play_randomly(struct coverage *coverage, uint64_t seed, uint32_t wei
 			ADD(now, SETTINGS, .level = level, .rate = rate);
 			break;
 		case 3:
-			ADD(now, COVERAGE_GAP, .zone = ZONE_HEAP, .pid = PID, .since = since);
+			ADD(now, COVERAGE_GAP, .zone = ZONE_HEAP, .pid = PID, .since = since, .whole = 1);
 			memset(weights + since, 0, (now - since) * sizeof(*weights));
 			break;
 		case 4:
@@ -40,7 +40,10 @@ static void play_randomly(struct coverage *coverage, uint64_t seed, uint32_t wei
 			memset(lossy + since, true, now - since);
 			break;
 		case 5:
-			ADD(now, COVERAGE_GAP, .zone = ZONE_PTHREAD, .pid = PID, .since = since);
+			ADD(now, COVERAGE_GAP, .zone = ZONE_PTHREAD, .pid = PID, .since = since, .whole = 1);
+			break;
+		case 6:
+			ADD(now, COVERAGE_GAP, .zone = ZONE_HEAP, .pid = PID, .since = since, .whole = 0);
 			break;
 		default:
 			break;
@@ -83,7 +86,7 @@ static void a_gap_takes_time_only_from_its_process(void **state)
 	ADD(0, ZONE_STATE, .zone = ZONE_HEAP, .state = ZONE_ON);
 	ADD(0, SYNC_PROCESS, .pid = PID);
 	ADD(50, PROGRAM_START, .pid = PID + 1);
-	ADD(80, COVERAGE_GAP, .zone = ZONE_HEAP, .pid = PID + 1, .since = 50);
+	ADD(80, COVERAGE_GAP, .zone = ZONE_HEAP, .pid = PID + 1, .since = 50, .whole = 1);
 	coverage_finish(coverage, 0, END_NS, false);
 	struct coverage_view all = coverage_view(coverage, ZONE_HEAP, 0, END_NS, 0);
 	struct coverage_view parent = coverage_view(coverage, ZONE_HEAP, 0, END_NS, PID);

@@ -90,6 +90,50 @@ TEST(diff_of_one_steady_load_finds_no_change)
 	}
 }
 
+static struct synthetic *allocations_in_many_places(uint64_t size)
+{
+	struct synthetic *capture = synthetic_new();
+
+	synthetic_zones(capture, ZONES);
+	synthetic_process(capture, 0, PID, "app");
+	for (uint64_t i = 0; i < 50; i++) {
+		_free_ char *frames = xasprintf("work%d<main", (int)i);
+		const uint32_t stack = synthetic_stack(capture, frames);
+
+		ADD(MS(i + 1), AFTER_MALLOC, .size = size, .result = 0x10000 * (i + 1));
+	}
+	capture->end_ns = MS(LENGTH_MS);
+	synthetic_finish(capture);
+	return capture;
+}
+
+TEST(growth_that_is_spread_over_many_rows_is_a_change)
+{
+	CAPTURE(before, allocations_in_many_places(1000));
+	CAPTURE(alike, allocations_in_many_places(1020));
+	CAPTURE(doubled, allocations_in_many_places(2000));
+
+	assert_holds(output_of(TRACECTL("diff", "heap", before->path, alike->path)), "No change");
+	assert_lacks(output_of(TRACECTL("diff", "heap", before->path, doubled->path)), "No change");
+	assert_lacks(output_of(TRACECTL("diff", "heap", doubled->path, before->path)), "No change");
+}
+
+TEST(a_child_that_was_never_probed_has_no_answer)
+{
+	CAPTURE(capture, synthetic_new());
+	const uint32_t stack = 0;
+
+	synthetic_zones(capture, ZONES);
+	synthetic_process(capture, 0, PID, "app");
+	synthetic_process(capture, MS(100), PID + 1, "child");
+	synthetic_add(capture, ENTRY(MS(102), PID + 1, NAMED(THREAD_EXIT)));
+	ADD(MS(103), COVERAGE_GAP, .zone = ZONE_HEAP, .pid = PID + 1, .since = MS(100), .whole = 1);
+	capture->end_ns = MS(LENGTH_MS);
+	synthetic_finish(capture);
+	assert_holds(TRACECTL("report", "heap", capture->path, "--pid", "101")->out,
+		     "this time was not recorded, because the heap zone was not attached");
+}
+
 TEST(shares_of_a_thread_are_of_the_recorded_time)
 {
 	for (enum ending ending = TURNED_OFF; ending < ENDING_COUNT; ending++) {
@@ -159,6 +203,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(diff_of_one_steady_load_finds_no_change),
+		cmocka_unit_test(growth_that_is_spread_over_many_rows_is_a_change),
+		cmocka_unit_test(a_child_that_was_never_probed_has_no_answer),
 		cmocka_unit_test(shares_of_a_thread_are_of_the_recorded_time),
 		cmocka_unit_test(each_total_says_what_it_covers),
 		cmocka_unit_test(an_unrecorded_window_is_not_an_empty_one),

@@ -89,12 +89,14 @@ void attacher_forget(struct attacher *attacher, struct probed_process *process, 
 	rules_set_space(&attacher->rules, process->pid, &(range_list){});
 }
 
-static void record_gaps(struct attacher *attacher, uint32_t zones, pid_t pid, uint64_t since_ns, const char *reason)
+/* The zones that are `seeing` had probes elsewhere in the process meanwhile. */
+static void record_gaps(struct attacher *attacher, uint32_t zones, uint32_t seeing, pid_t pid, uint64_t since_ns,
+			const char *reason)
 {
 	for (unsigned zone = 0; zone < ZONE_COUNT && attacher->begun && since_ns; zone++)
 		if (zones & ZONE_BIT(zone))
 			INBOX_ADD_EVENT(attacher->config.inbox, COVERAGE_GAP, reason, .zone = zone, .pid = pid,
-					.since = since_ns);
+					.since = since_ns, .whole = !(seeing & ZONE_BIT(zone)));
 }
 
 static const struct plan *plan_for(struct attacher *attacher, const struct mapped_file *file, enum zone zone,
@@ -118,6 +120,16 @@ static const struct plan *plan_for(struct attacher *attacher, const struct mappe
 static struct probed_process *owner_of_links(struct attacher *attacher, struct probed_process *process)
 {
 	return attacher->config.whole_system ? &attacher->everyone : process;
+}
+
+static uint32_t zones_seeing(struct attacher *attacher, struct probed_process *process)
+{
+	uint32_t zones = process->seen && attacher->config.settings->watches.count ? ZONE_BIT(ZONE_MEMORY) : 0;
+
+	VEC_FOREACH(attachment, &owner_of_links(attacher, process)->attachments)
+		if (!attachment->refused)
+			zones |= ZONE_BIT(attachment->zone);
+	return zones;
 }
 
 /* Adds probes that do nothing at the attachment's sites. */
@@ -275,7 +287,7 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	if (r < 0) {
 		log_debug("pid %d: not probed: its mappings cannot be read: %s", process->pid, strerror(-r));
 		if (!process->seen && !attacher->config.whole_system)
-			record_gaps(attacher, attacher_zones(attacher) & ZONES_UPROBE, process->pid, reason.since_ns,
+			record_gaps(attacher, attacher_zones(attacher) & ZONES_UPROBE, 0, process->pid, reason.since_ns,
 				    r == -ESRCH ? "the process ended before its probes were in"
 						: "the process's mappings could not be read");
 		if (r != -ESRCH && !attacher->config.whole_system)
@@ -288,6 +300,8 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	image_records_add(attacher->config.inbox, process->pid, &mappings, reason.all_images);
 	if (anchor != process->anchor)
 		move_anchor(attacher, process, anchor, &stale);
+	uint32_t seeing = zones_seeing(attacher, process);
+
 	look_at_mappings(&look);
 	if (attacher_watch(attacher, process, dir_fd, &mappings))
 		look.newly_probed |= ZONE_BIT(ZONE_MEMORY);
@@ -296,7 +310,7 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 		look.newly_probed |= TAKE(process->moved_zones, 0);
 		process->former_anchor = 0;
 	}
-	record_gaps(attacher, look.newly_probed, process->pid, reason.since_ns, "its probes were not in yet");
+	record_gaps(attacher, look.newly_probed, seeing, process->pid, reason.since_ns, "its probes were not in yet");
 	/* Only now: each close holds up every attach for a grace period or two, and would lengthen the gap. */
 	attacher_detach(&stale, ZONES_UPROBE, "those probes were attached through the former thread");
 	vec_free(&stale.attachments);
@@ -352,7 +366,7 @@ void attacher_check_missed(struct attacher *attacher, struct probed_process *pro
 		if (!plan->provides || verdict == FILE_IS_PROBED || verdict == FILE_WAS_REFUSED)
 			continue;
 		debug_log_file(process->pid, file, zone, "not probed: it was mapped, and has not been found since");
-		record_gaps(attacher, ZONE_BIT(zone), process->pid, since_ns,
+		record_gaps(attacher, ZONE_BIT(zone), zones_seeing(attacher, process), process->pid, since_ns,
 			    "a library was gone before its probes were in");
 	}
 }
