@@ -111,5 +111,6 @@ bool file_contains(const char *path, const char *word)
 {
 	_free_ char *text = NULL;
 
-	return read_file_at(AT_FDCWD, path, 64 * KIB, &text, NULL) == 0 && strstr(text, word);
+	read_file_at(AT_FDCWD, path, 64 * KIB, &text, NULL);
+	return text && strstr(text, word);
 }

@@ -56,6 +56,26 @@ static void set_online(void *online)
 	file_write("/sys/devices/system/cpu/cpu1/online", online);
 }
 
+static bool has_task_storage(void)
+{
+	for (uint32_t id = 0; bpf_map_get_next_id(id, &id) == 0;) {
+		_close_ int fd = bpf_map_get_fd_by_id(id);
+		struct bpf_map_info info = {0};
+		uint32_t size = sizeof(info);
+
+		if (fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &size) == 0 && info.type == BPF_MAP_TYPE_TASK_STORAGE)
+			return true;
+	}
+	return false;
+}
+
+/* Linux 6.18 can deadlock if a CPU goes offline while it frees an earlier capture's maps: see docs/limits.md. */
+static void wait_until_maps_are_freed(void)
+{
+	WAIT_UNTIL(!has_task_storage());
+	WAIT_UNTIL(shell("cat /proc/[0-9]*/stack | grep -q bpf_map_free")->status != 0);
+}
+
 static uint64_t samples_on_cpu_1(void)
 {
 	uint64_t samples = 0;
@@ -69,6 +89,7 @@ static uint64_t samples_on_cpu_1(void)
 static void cpu_that_comes_online_is_sampled(void **state)
 {
 	require_guest();
+	wait_until_maps_are_freed();
 	at_test_end(set_online, "1");
 	set_online("0");
 	struct process *busy = spawn(ARGV("sh", "-c", "while :; do :; done"));

@@ -175,7 +175,7 @@ TEST(memory_that_is_handed_out_again_is_new)
 }
 
 #define LOSS ADD(0, EV_DATA_LOSS, ARGS(1, LOSS_RING_FULL, capture->end_ns + 1500))
-#define PTHREAD_ZONE(new_state) ADD(0, NAMED(ZONE_STATE, .zone = ZONE_PTHREAD, .state = new_state))
+#define PTHREAD_ZONE(new_state) ADD(0, NAMED(ZONE_STATE, .zone = ZONE_PTHREAD, .state = (new_state)))
 
 TEST(missing_synchronisation_makes_no_race)
 {
