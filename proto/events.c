@@ -62,7 +62,7 @@ static const struct {
 	[ARG_SIGNAL] = {"signal"},
 	[ARG_SYSCALL] = {"syscall"},
 	[ARG_ZONE] = {"zone", {zone_names, ZONE_COUNT}},
-	[ARG_ZONE_STATE] = {"zone-state", NAMES("off", "on", "shed", "unavailable")},
+	[ARG_ZONE_STATE] = {"zone-state", NAMES("off", "on", "shed", "unavailable", "sampled")},
 	[ARG_THREAD_STATE] = {"thread-state", NAMES("running", "runnable", "sleeping", "uninterruptible", "stopped",
 						    "traced", "dead", "unknown")},
 	[ARG_WAKE_CONTEXT] = {"wake-context", NAMES("task", "timer", "softirq", "hardirq")},

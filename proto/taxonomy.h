@@ -18,6 +18,7 @@ enum zone_state {
 	ZONE_ON,
 	ZONE_SHED,
 	ZONE_UNAVAILABLE,
+	ZONE_SAMPLED, /* to keep the overhead limit: calls only in bursts, and of the short waits only some */
 };
 
 enum entry_flag {
@@ -29,6 +30,8 @@ enum entry_flag {
 	ENTRY_DATA_TRUNCATED = 1 << 5,
 	ENTRY_RESYNC = 1 << 6,         /* repeats what an earlier slice said, or what held before the capture */
 	ENTRY_ARG_UNREADABLE = 1 << 7, /* an argument could not be read, and is 0 */
+	ENTRY_DEFERRED = 1 << 8,       /* of a wait that was recorded only once it had proved long; the time is true */
+	ENTRY_IN_BURST = 1 << 9,       /* of a sampled zone: the other end of its call may not have been looked for */
 };
 
 enum thread_state {

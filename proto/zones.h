@@ -23,7 +23,7 @@ enum zone_trait {
 	TRAIT_UPROBES = 1 << 2,       /* puts probes into the target */
 	TRAIT_CHOSEN = 1 << 3,        /* the user chooses by name where those go */
 	TRAIT_SYSCALL_HOOKS = 1 << 4, /* every syscall on the machine passes its hooks */
-	TRAIT_SAMPLED = 1 << 5,       /* its programs apply --rate */
+	TRAIT_RATED = 1 << 5,         /* its programs apply --rate */
 };
 
 /* clang-format off */
@@ -54,8 +54,8 @@ enum zone_set {
 #include "proto/zones.def"
 	,
 #undef WANTED_TRAIT
-#define WANTED_TRAIT TRAIT_SAMPLED
-	ZONES_SAMPLED = 0
+#define WANTED_TRAIT TRAIT_RATED
+	ZONES_RATED = 0
 #include "proto/zones.def"
 	,
 #undef WANTED_TRAIT

@@ -247,6 +247,8 @@ struct control {
 	__u32 epoch;         /* goes up before each look at all threads */
 	__u32 syscall_epoch; /* goes up before the syscall zone comes on */
 	__u32 follow_children, adoption;
+	__u32 wait_rate;    /* above 1, sched and lockwait are sampled: one in so many short waits is recorded */
+	__u32 long_wait_ns; /* and every wait of this length or more */
 	__u64 cgroup_id;
 	char comm[16];
 	struct costs costs;
@@ -301,7 +303,9 @@ struct cpu_state {
 	__u64 skipped[ZONE_LIMIT];    /* events that the kernel skipped our programs for, by zone */
 	__u64 lost_since_ns;          /* the first loss that the worker has not seen yet */
 	__u64 changed_ns;             /* when it began to go offline or online, until the worker has seen that */
-	__u64 unused[3];              /* whole cache lines */
+	/* The times that a target's thread has left this CPU, and those of them that were recorded while waits were
+	 * sampled: by chance, or for their length. */
+	__u64 waits, chosen_waits, long_waits;
 };
 
 _Static_assert(sizeof(struct cpu_state) % 64 == 0, "no two CPUs share a cache line");

@@ -16,11 +16,12 @@ enum entry_field {
 	FIELD_FLAGS,
 	FIELD_DATA,
 	FIELD_PAYLOAD,
+	FIELD_WEIGHT,
 };
 
 size_t entry_encoded_bound(const struct entry *entry)
 {
-	size_t size = (FIELD_PAYLOAD + ENTRY_MAX_ARGS + ENTRY_MAX_DATA) * (1 + VARINT_MAX_BYTES);
+	size_t size = (FIELD_WEIGHT + ENTRY_MAX_ARGS + ENTRY_MAX_DATA) * (1 + VARINT_MAX_BYTES);
 
 	for (unsigned i = 0; i < entry->data_count; i++)
 		size += MIN(entry->data[i].size, STRING_MAX_BYTES);
@@ -62,7 +63,9 @@ static uint8_t *put_fields(uint8_t *at, const struct entry *entry)
 	at = put_unless_zero(at, FIELD_FLAGS, flags);
 	while (next_string < data_count)
 		at = put_string(at, FIELD_DATA, entry->data[next_string++]);
-	return entry->payload.size ? put_string(at, FIELD_PAYLOAD, entry->payload) : at;
+	if (entry->payload.size)
+		at = put_string(at, FIELD_PAYLOAD, entry->payload);
+	return put_unless_zero(at, FIELD_WEIGHT, entry->weight);
 }
 
 uint8_t *entry_encode(uint8_t *at, const struct entry *entry)
@@ -125,6 +128,9 @@ static int set_field(struct entry *entry, const struct wire_field *field)
 	case WIRE_TAG(FIELD_FLAGS, WIRE_VARINT):
 		entry->flags = field->number;
 		return 0;
+	case WIRE_TAG(FIELD_WEIGHT, WIRE_VARINT):
+		entry->weight = field->number;
+		return 0;
 	case WIRE_TAG(FIELD_OPCODE, WIRE_BYTES):
 	case WIRE_TAG(FIELD_DATA, WIRE_BYTES):
 		return add_string(entry, field->bytes);
@@ -163,7 +169,7 @@ int entry_decode(struct bytes message, struct entry *entry)
 	entry->stack = take_number(&at, end, FIELD_STACK, 0);
 	entry->flags = take_number(&at, end, FIELD_FLAGS, 0);
 	entry->arg_count = arg_count;
-	entry->data_count = 0;
+	entry->weight = entry->data_count = 0;
 	memset(entry->data, 0, sizeof(entry->data));
 	entry->payload = (struct bytes){};
 	while (at < end) {

@@ -198,7 +198,7 @@ static void add_settings(struct coverage *coverage, uint64_t level, uint64_t giv
 	if (rate != coverage->rate && coverage->rate > 1)
 		end_hole(coverage, &coverage->sampling, time_ns);
 	if (rate != coverage->rate && rate > 1)
-		begin_hole(coverage, &coverage->sampling, HOLE_SAMPLING, ZONES_SAMPLED, time_ns);
+		begin_hole(coverage, &coverage->sampling, HOLE_SAMPLING, ZONES_RATED, time_ns);
 	coverage->has_settings = true;
 	coverage->is_paused = is_paused;
 	coverage->rate = rate;
@@ -358,7 +358,7 @@ bool coverage_is_reliable(const struct coverage *coverage, enum zone zone, uint6
 
 uint32_t coverage_weight(const struct coverage *coverage, enum zone zone)
 {
-	return ZONE_BIT(zone) & ZONES_SAMPLED ? coverage->rate : 1;
+	return ZONE_BIT(zone) & ZONES_RATED ? coverage->rate : 1;
 }
 
 bool coverage_was_on(const struct coverage *coverage, enum zone zone)

@@ -18,6 +18,7 @@ struct entry {
 	uint32_t location; /* the call site, as an id in the dictionary, or 0 */
 	uint32_t stack;    /* an id in the dictionary, or 0 */
 	uint32_t flags;    /* enum entry_flag */
+	uint32_t weight;   /* with ENTRY_IN_BURST, how many such events it stands for; otherwise 0 */
 	uint8_t arg_count, data_count;
 	uint8_t processor; /* enum processor; not stored: the reader fills it in from the header */
 	/* The reader zeroes those that the event table names and the entry lacks. */

@@ -136,7 +136,7 @@ static bool fill(struct translator *translator, struct traced_thread *thread, co
 	entry->tid = record->tid;
 	entry->cpu = slicer->cpu;
 	entry->flags = slicer->flags | record->flags;
-	entry->location = entry->stack = entry->data_count = 0;
+	entry->location = entry->stack = entry->weight = entry->data_count = 0;
 	entry->payload = entry->data[0] = (struct bytes){};
 	entry->arg_count = MIN(record->args, ENTRY_MAX_ARGS);
 	memset(entry->arg, 0, 4 * sizeof(*entry->arg));
