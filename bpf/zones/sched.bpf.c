@@ -5,7 +5,7 @@
 /* The two records that share a stack have it at the same place. */
 #define SHARED_ARGS 4
 _Static_assert(sizeof(struct futex_wait) == SHARED_ARGS * sizeof(__u64), "a wait fills the shared arguments");
-_Static_assert(EVENT_ARG_COUNT(SWITCH_OUT) == SHARED_ARGS && EVENT_ARG_COUNT(WAKEUP) == SHARED_ARGS, "so do these");
+_Static_assert(EVENT_ARG_INDEX(SWITCH_OUT, syscall) == SHARED_ARGS && EVENT_ARG_COUNT(WAKEUP) == SHARED_ARGS, "so do these");
 
 #define NS_PER_SEC 1000000000ULL
 #define CLOCK_MONOTONIC 1
@@ -117,13 +117,13 @@ static __noinline void switch_in(struct scratch *scratch, struct task_struct *ta
 	thread->off_cpu = false;
 	if (zone_on(ZONE_SCHED)) {
 		record_schedule(scratch, thread, task);
-		record_begin(scratch, thread->tid, thread->pid, EVENT_OF(SWITCH_IN));
+		record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_IN, EVENT_ARG_INDEX(SWITCH_IN, weight));
 		scratch->as.SWITCH_IN.previous = previous;
 		scratch->as.SWITCH_IN.priority = task->prio;
 		emit(scratch, 0, ZONE_SCHED);
 	}
 	if (thread->wait_address && zone_on(ZONE_LOCKWAIT)) {
-		record_begin(scratch, thread->tid, thread->pid, EVENT_OF(LOCK_WAIT_END));
+		record_begin(scratch, thread->tid, thread->pid, EV_LOCK_WAIT_END, EVENT_ARG_INDEX(LOCK_WAIT_END, weight));
 		scratch->as.LOCK_WAIT_END.object = thread->wait_address;
 		emit(scratch, 0, ZONE_LOCKWAIT);
 	}

@@ -86,6 +86,9 @@ struct interval {
 	uint32_t cpu;   /* where it runs or last ran, or ENTRY_NO_CPU */
 	int priority;   /* as the last switch gave it */
 	bool preempted; /* runnable because it lost its CPU, not because it was woken */
+	/* How many such waits it stands for: above 1 only for a short one, while waits are sampled. Between the recorded
+	 * waits a thread is then ACTIVITY_UNKNOWN. */
+	uint32_t weight;
 	/* Why it is blocked. */
 	enum thread_state state;
 	uint32_t stack;
@@ -131,6 +134,7 @@ struct lock_wait {
 	uint32_t releaser_tid;
 	const struct thread *releaser;
 	uint32_t release_stack;
+	uint32_t weight; /* as an interval's */
 };
 
 /* From the outermost lock to its unlock. A condition wait ends one hold and begins another. */

@@ -21,6 +21,7 @@ static struct interval *begin(struct model *model, struct task *task, enum activ
 		.activity = model_is_sound(model, ZONE_SCHED) ? activity : ACTIVITY_UNKNOWN,
 		.cpu = interval->cpu,
 		.priority = interval->priority,
+		.weight = 1,
 		.state = THREAD_STATE_UNKNOWN,
 		.syscall = NO_SYSCALL,
 	};

@@ -73,6 +73,7 @@ static void begin_wait(struct model *model, struct task *task, const struct entr
 		.thread = &task->record->thread,
 		.object = object,
 		.kind = object->kind,
+		.weight = 1,
 		.stack = entry->stack,
 	};
 	set_holder(model, task, entry);

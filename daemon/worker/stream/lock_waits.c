@@ -120,7 +120,8 @@ void lock_waits_add(struct lock_waits *waits, struct traced_thread *thread, cons
 	case EV_LOCK_WAIT_END:
 		*wait = (struct traced_wait){};
 		slicer_emit(tracees->slicer,
-			    (struct entry){ENTRY_OF(LOCK_WAIT_END, .object = object), .tid = thread->tid});
+			    (struct entry){.type = EV_LOCK_WAIT_END, .as.LOCK_WAIT_END.object = object, .arg_count = 1,
+					   .tid = thread->tid});
 		break;
 	case EV_LOCK_HOLDER:
 		if (current && !wait->woken && wait->since_ns == args->owner.wait_began_ns &&
