@@ -108,6 +108,7 @@ struct model {
 	VEC(struct thread_record *) threads;
 	VEC(struct process_record *) processes;
 	VEC(struct object_record *) objects;
+	struct map cgroups; /* id to struct cgroup pointer */
 	model_namer *namer;
 	void *namer_context;
 
@@ -157,6 +158,7 @@ static inline bool span_close(const struct model *model, struct span *span, uint
 void task_close(struct model *model, struct task *task, uint32_t zones, uint32_t flags);
 
 /* lifecycle.c */
+struct process_record *processes_find(const struct model *model, uint32_t pid);
 struct thread_record *threads_find(const struct model *model, uint32_t tid);
 /* The entry's thread, made up if it was never announced. NULL if it has exited. */
 struct task *threads_task(struct model *model, const struct entry *entry);
@@ -188,6 +190,14 @@ void calls_add(struct model *model, struct task *task, const struct entry *entry
 void calls_close(struct model *model, struct task *task, uint32_t flags);
 void functions_add(struct model *model, struct task *task, const struct entry *entry);
 void functions_close(struct model *model, struct task *task, uint32_t flags);
+
+/* counters.c */
+/* Returns the thread that the entry is about, if any. */
+const struct thread *counters_add(struct model *model, const struct entry *entry);
+/* All that a newborn uses, it uses within the capture. */
+void counters_process_born(const struct model *model, struct process *process);
+void counters_thread_born(const struct model *model, struct thread *thread);
+void counters_free(struct model *model);
 
 /* user_spans.c */
 void user_spans_add(struct model *model, struct task *task, const struct entry *entry);

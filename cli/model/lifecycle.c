@@ -18,7 +18,7 @@ struct thread_record *threads_find(const struct model *model, uint32_t tid)
 	return record ? *record : NULL;
 }
 
-static struct process_record *find_process(const struct model *model, uint32_t pid)
+struct process_record *processes_find(const struct model *model, uint32_t pid)
 {
 	struct process_record **record = map_get(&model->processes_by_pid, pid);
 
@@ -88,7 +88,7 @@ static struct process_record *new_process(struct model *model, uint32_t pid)
 {
 	struct process_record *process = xcalloc(1, sizeof(*process));
 
-	end_process(model, find_process(model, pid));
+	end_process(model, processes_find(model, pid));
 	*process = (struct process_record){
 		.process = {.index = model->processes.count, .pid = pid, .start_ns = model->at_ns},
 		.losses = model->losses,
@@ -104,7 +104,7 @@ static struct process_record *new_process(struct model *model, uint32_t pid)
 
 static struct process_record *get_process(struct model *model, uint32_t pid)
 {
-	struct process_record *process = find_process(model, pid);
+	struct process_record *process = processes_find(model, pid);
 
 	return process && !process->process.exited ? process : new_process(model, pid);
 }
@@ -171,8 +171,8 @@ static bool is_successor(const struct model *model, uint64_t losses, uint64_t kn
 
 static void add_process(struct model *model, const struct entry *entry)
 {
-	struct process_record *process = find_process(model, entry->as.PROGRAM_START.pid);
-	const struct process_record *parent = find_process(model, entry->as.PROGRAM_START.parent);
+	struct process_record *process = processes_find(model, entry->as.PROGRAM_START.pid);
+	const struct process_record *parent = processes_find(model, entry->as.PROGRAM_START.parent);
 
 	if (!process || process->process.exited || entry->type == EV_PROGRAM_START ||
 	    is_successor(model, process->losses, process->start_time, entry->as.PROGRAM_START.start_time))
@@ -181,6 +181,10 @@ static void add_process(struct model *model, const struct entry *entry)
 		end_address_space(model, process, BLOCK_EXECED);
 	if (parent && parent != process && entry->type == EV_PROGRAM_START)
 		objects_inherit(process, parent);
+	if (entry->type == EV_SYNC_PROCESS)
+		process->process.peer_of = entry->as.SYNC_PROCESS.peer_of;
+	else
+		counters_process_born(model, &process->process);
 	process->process.parent_pid = entry->as.PROGRAM_START.parent;
 	process->start_time = entry->as.PROGRAM_START.start_time;
 	process->process.generation = entry->as.PROGRAM_START.generation;
@@ -198,6 +202,8 @@ static const struct thread *add_thread(struct model *model, const struct entry *
 	record->start_time = entry->as.THREAD_START.start_time;
 	record->thread.stack_size = entry->as.THREAD_START.stack_size ?: record->thread.stack_size;
 	copy_name(record->thread.name, entry);
+	if (entry->type == EV_THREAD_START)
+		counters_thread_born(model, &record->thread);
 	if (is_new)
 		NOTIFY(model, thread_begin, &record->thread);
 	if (entry->type == EV_THREAD_START)
@@ -267,7 +273,7 @@ const struct thread *threads_add(struct model *model, const struct entry *entry)
 		add_process(model, entry);
 		return NULL;
 	case EV_PROGRAM_EXIT:
-		end_process(model, find_process(model, entry->as.PROGRAM_EXIT.pid));
+		end_process(model, processes_find(model, entry->as.PROGRAM_EXIT.pid));
 		return NULL;
 	case EV_PROCESS_EXEC:
 		add_exec(model, entry);
@@ -276,7 +282,7 @@ const struct thread *threads_add(struct model *model, const struct entry *entry)
 	case EV_IMAGE_UNLOAD:
 	case EV_SYNC_IMAGE:
 	case EV_OBJECT_NAME: {
-		struct process_record *process = find_process(model, entry->pid ?: entry->tid);
+		struct process_record *process = processes_find(model, entry->pid ?: entry->tid);
 
 		if (process && !process->process.exited)
 			objects_add(model, process, entry);

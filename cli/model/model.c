@@ -10,6 +10,7 @@ struct model *model_new(const struct coverage *coverage, uint64_t from_ns, uint6
 	model->coverage = coverage;
 	model->threads_by_tid = MAP_OF(struct thread_record *);
 	model->processes_by_pid = MAP_OF(struct process_record *);
+	model->cgroups = MAP_OF(struct cgroup *);
 	return model;
 }
 
@@ -18,6 +19,7 @@ void model_free(struct model *model)
 	if (!model)
 		return;
 	threads_free(model);
+	counters_free(model);
 	VEC_FOREACH(object, &model->objects) {
 		free((char *)(*object)->object.name);
 		free(*object);
@@ -199,6 +201,8 @@ void model_add(struct model *model, const struct entry *entry)
 	if (zone == ZONE_PROCESS) {
 		model->at_ns = model->now_ns;
 		thread = add_process_entry(model, entry);
+	} else if (zone == ZONE_COUNTERS) {
+		thread = counters_add(model, entry);
 	} else if (entry->tid) {
 		model->at_ns = entry->time_ns;
 		struct task *task =
@@ -240,6 +244,11 @@ uint32_t model_weight(const struct model *model, enum zone zone)
 const struct thread *model_thread_at(const struct model *model, size_t index)
 {
 	return index < model->threads.count ? &model->threads.items[index]->thread : NULL;
+}
+
+const struct process *model_process_at(const struct model *model, size_t index)
+{
+	return index < model->processes.count ? &model->processes.items[index]->process : NULL;
 }
 
 const struct thread *model_thread(const struct model *model, uint32_t tid)

@@ -4,6 +4,7 @@
  * holds only during the call. */
 #pragma once
 
+#include "cli/model/counters.h"
 #include "lib/trace/reader.h"
 
 #define NAME_BYTES 64
@@ -17,6 +18,9 @@ struct process {
 	char name[NAME_BYTES]; /* the latest, as raw text */
 	uint64_t start_ns;
 	bool exited;
+	uint32_t peer_of; /* 0 for a target. Otherwise it is sampled, from start_ns on, because this process waits for
+			     it. */
+	struct process_counters counters;
 };
 
 /* A reused tid is another thread, and so is a thread that takes over the leader's id in an exec. */
@@ -28,6 +32,7 @@ struct thread {
 	uint64_t start_ns, end_ns;       /* its life within the capture, not clipped; end_ns is set when it ends */
 	uint64_t stack_size, stack_used; /* 0 if unknown; the deepest use that was seen */
 	bool exited;
+	struct thread_counters counters;
 };
 
 /* A lock, condition or other futex in one address space. */
@@ -86,8 +91,8 @@ struct interval {
 	uint32_t cpu;   /* where it runs or last ran, or ENTRY_NO_CPU */
 	int priority;   /* as the last switch gave it */
 	bool preempted; /* runnable because it lost its CPU, not because it was woken */
-	/* How many such waits it stands for: above 1 only for a short one, while waits are sampled. Between the recorded
-	 * waits a thread is then ACTIVITY_UNKNOWN. */
+	/* How many such waits it stands for: above 1 only for a short one, while waits are sampled. Between the
+	 * recorded waits a thread is then ACTIVITY_UNKNOWN. */
 	uint32_t weight;
 	/* Why it is blocked. */
 	enum thread_state state;
@@ -205,6 +210,11 @@ struct observer {
 	void (*block_end)(void *context, const struct block *block, enum block_fate fate, uint64_t time_ns);
 	void (*stray_free)(void *context, const struct stray_free *stray);
 	void (*baseline)(void *context);
+
+	/* Its counters have a new reading, for those who need more than the first and the last. */
+	void (*process_counters)(void *context, const struct process *process);
+	void (*thread_counters)(void *context, const struct thread *thread);
+	void (*cgroup_counters)(void *context, const struct cgroup *cgroup);
 };
 
 struct model;
@@ -234,6 +244,8 @@ uint64_t model_now(const struct model *model);
 uint32_t model_weight(const struct model *model, enum zone zone);
 /* Every thread so far, ended ones too, from 0 until NULL. */
 const struct thread *model_thread_at(const struct model *model, size_t index);
+/* Likewise every process. */
+const struct process *model_process_at(const struct model *model, size_t index);
 /* The live thread with this id, or NULL. */
 const struct thread *model_thread(const struct model *model, uint32_t tid);
 /* What is at this address in the thread's process, for its name. */

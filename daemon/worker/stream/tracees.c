@@ -26,7 +26,7 @@ static void set_name(char name[16], const struct record *record)
 	memcpy(name, text.data, MIN(text.size, 15));
 }
 
-/* PROGRAM_START has the arguments of SYNC_PROCESS. */
+/* The arguments of PROGRAM_START are the first of SYNC_PROCESS's. */
 static void emit_process(struct tracees *tracees, const struct traced_process *process, enum event_type type)
 {
 	slicer_emit(tracees->slicer, (struct entry){.type = type,
@@ -36,7 +36,7 @@ static void emit_process(struct tracees *tracees, const struct traced_process *p
 									.ns_pid = process->ns_pid,
 									.start_time = process->start_time,
 									.generation = process->generation},
-						    .arg_count = EVENT_ARG_COUNT(SYNC_PROCESS),
+						    .arg_count = event_table[type].arg_count,
 						    TEXT(process->name)});
 }
 
