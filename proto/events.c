@@ -78,6 +78,13 @@ static const struct {
 	[ARG_FUNCTION_END] = {"function-end", NAMES("returned", "jumped", "abandoned")},
 	[ARG_ELEMENT] = {"element", NAMES("char", "uchar", "wchar", "int16", "uint16", "int32", "uint32", "int64",
 					  "uint64", "float", "double")},
+	[ARG_RESOURCE_KIND] = {"resource-kind",
+			       NAMES("other", "file", "pipe", "unix", "tcp", "socket", "eventfd", "terminal", "poll",
+				     "file-lock", "shared-futex", "sysv-semaphore", "sysv-queue", "child", "timer",
+				     "signal", "disk", "mapping", "memory", "quota", "cpu", "kernel-lock")},
+	[ARG_WAIT_ACTION] = {"wait-action", NAMES("wait", "read", "write", "sync", "accept", "connect", "lock", "sleep",
+						  "fault", "reclaim", "run")},
+	[ARG_REPLY_STATE] = {"reply-state", NAMES("pending", "received", "closed")},
 };
 
 static bool spells(const char *typed, const char *name)

@@ -63,6 +63,77 @@ enum lock_kind {
 	LOCK_LIBC_INTERNAL,
 };
 
+/* What a thread can wait for, besides a futex of its own process. */
+enum resource_kind {
+	RESOURCE_OTHER, /* a descriptor of none of these kinds */
+	RESOURCE_FILE,  /* a file, directory or block device */
+	RESOURCE_PIPE,  /* one end of a pipe or FIFO */
+	RESOURCE_UNIX,
+	RESOURCE_TCP,
+	RESOURCE_SOCKET, /* UDP or any other */
+	RESOURCE_EVENTFD,
+	RESOURCE_TERMINAL,
+	RESOURCE_POLL, /* a set of descriptors, or an io_uring */
+	RESOURCE_FILE_LOCK,
+	RESOURCE_SHARED_FUTEX, /* a lock or semaphore in memory that processes share */
+	RESOURCE_SYSV_SEMAPHORE,
+	RESOURCE_SYSV_QUEUE,
+	RESOURCE_CHILD, /* one child, or any of a process's */
+	RESOURCE_TIMER,
+	RESOURCE_SIGNAL,
+	RESOURCE_DISK,    /* input or output for a file that is not known */
+	RESOURCE_MAPPING, /* a mapped file, or anonymous memory */
+	RESOURCE_MEMORY,  /* a cgroup's memory limit, or the machine's memory if the amount is 0 */
+	RESOURCE_QUOTA,   /* a cgroup's CPU quota */
+	RESOURCE_CPU,
+	RESOURCE_KERNEL_LOCK,
+	RESOURCE_KIND_COUNT,
+};
+
+enum resource_trait {
+	RESOURCE_CONNECTED =
+		1 << 0, /* a socket that this side connected; one of a socketpair has none of these three */
+	RESOURCE_ACCEPTED = 1 << 1,
+	RESOURCE_LISTENING = 1 << 2,
+	RESOURCE_WRITE_END = 1 << 3,   /* of a pipe: its other ends are the readers */
+	RESOURCE_FLOCK = 1 << 4,       /* a file lock of flock, and not of fcntl */
+	RESOURCE_MEMORY_HIGH = 1 << 5, /* the limit is memory.high */
+	RESOURCE_BY_LISTENER = 1 << 6, /* the other ends listen at the address; none was seen to have this connection */
+};
+
+enum wait_action {
+	ACTION_WAIT, /* none of the others */
+	ACTION_READ,
+	ACTION_WRITE, /* to a pipe or socket: it is full */
+	ACTION_SYNC,
+	ACTION_ACCEPT,
+	ACTION_CONNECT,
+	ACTION_LOCK,
+	ACTION_SLEEP,
+	ACTION_FAULT,
+	ACTION_RECLAIM,
+	ACTION_RUN,
+	ACTION_COUNT,
+};
+
+enum wait_flag {
+	WAIT_POLLED = 1 << 0,       /* in poll, select or epoll */
+	WAIT_AMONG_OTHERS = 1 << 1, /* other descriptors could end the wait too */
+	WAIT_FOR_REPLY = 1 << 2,    /* this side made the connection, and was the last to send on it */
+	WAIT_NAGLE = 1 << 3,        /* Nagle's algorithm holds data of this socket back until the peer sends an ACK */
+	WAIT_PEER_NAGLE = 1 << 4,   /* likewise of the peer's socket, which is on this host */
+	WAIT_ACK_DELAYED = 1 << 5,  /* this side delays an ACK while it waits for more; alone, that proves nothing */
+	WAIT_IO = 1 << 6,           /* the kernel counts it as a wait for a device */
+	WAIT_SENT_AGAIN = 1 << 7, /* more was sent with no reply between: a pipeline, or messages that need no reply */
+	WAIT_INFERRED = 1 << 8,   /* a Unix socket keeps no times, so the request was inferred from the peer's state */
+};
+
+enum reply_state {
+	REPLY_PENDING,
+	REPLY_RECEIVED,
+	REPLY_CLOSED, /* the connection is gone, after a reply or without one */
+};
+
 enum call_form {
 	CALL_BLOCKING,
 	CALL_TRY,

@@ -33,6 +33,11 @@ struct object_record {
 	struct task *owner; /* has it among its holds, not shared */
 };
 
+struct resource_record {
+	struct resource resource;
+	struct object_record *futex; /* of a RESOURCE_SHARED_FUTEX */
+};
+
 /* What stays of a thread when it has ended. */
 struct thread_record {
 	struct thread thread;
@@ -109,6 +114,9 @@ struct model {
 	VEC(struct process_record *) processes;
 	VEC(struct object_record *) objects;
 	struct map cgroups; /* id to struct cgroup pointer */
+	VEC(struct resource_record *) resources;
+	struct map resources_by_id; /* to record pointers */
+	struct map requests;        /* to the struct reply_wait of each that is pending */
 	model_namer *namer;
 	void *namer_context;
 
@@ -172,6 +180,19 @@ struct object_record *objects_get(struct model *model, struct process_record *pr
 void objects_add(struct model *model, struct process_record *process, const struct entry *entry);
 void objects_inherit(struct process_record *child, const struct process_record *parent);
 void objects_forget(struct process_record *process);
+
+/* resources.c */
+/* Takes a RESOURCE or an OTHER_END. */
+void resources_add(struct model *model, const struct entry *entry);
+/* NULL if its definition was lost. */
+struct resource_record *resources_find(const struct model *model, uint64_t id);
+/* Takes a WAIT_FOR. */
+void resources_explain(struct model *model, struct task *task, const struct entry *entry);
+void resources_free(struct model *model);
+
+/* replies.c */
+void replies_add(struct model *model, struct task *task, const struct entry *entry);
+void replies_finish(struct model *model, uint32_t flags);
 
 /* sched.c */
 void sched_begin(struct model *model, struct task *task);

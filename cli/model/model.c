@@ -11,6 +11,8 @@ struct model *model_new(const struct coverage *coverage, uint64_t from_ns, uint6
 	model->threads_by_tid = MAP_OF(struct thread_record *);
 	model->processes_by_pid = MAP_OF(struct process_record *);
 	model->cgroups = MAP_OF(struct cgroup *);
+	model->resources_by_id = MAP_OF(struct resource_record *);
+	model->requests = MAP_OF(struct reply_wait);
 	return model;
 }
 
@@ -25,6 +27,8 @@ void model_free(struct model *model)
 		free(*object);
 	}
 	vec_free(&model->objects);
+	resources_free(model);
+	map_free(&model->requests);
 	vec_free(&model->subscriptions);
 	free(model->recent_frees);
 	free(model);
@@ -115,6 +119,10 @@ static const struct thread *add_process_entry(struct model *model, const struct 
 	case EV_COVERAGE_GAP:
 	case EV_SETTINGS:
 		return NULL;
+	case EV_RESOURCE:
+	case EV_OTHER_END:
+		resources_add(model, entry);
+		return NULL;
 	case EV_MARK:
 		if (entry->as.MARK.baseline)
 			blocks_baseline(model);
@@ -136,7 +144,12 @@ static void add_to_task(struct model *model, struct task *task, const struct ent
 	task->last_ns = model->at_ns;
 	switch (zone) {
 	case ZONE_SCHED:
-		sched_add(model, task, entry);
+		if (entry->type == EV_WAIT_FOR)
+			resources_explain(model, task, entry);
+		else if (entry->type == EV_REPLY_WAIT)
+			replies_add(model, task, entry);
+		else
+			sched_add(model, task, entry);
 		break;
 	case ZONE_LOCKWAIT:
 		waits_see(model, task, entry);
@@ -181,6 +194,7 @@ static void finish(struct model *model, uint64_t end_ns, uint32_t flags)
 		return;
 	model->finished = true;
 	model->at_ns = model->now_ns = MAX(model->now_ns, end_ns);
+	replies_finish(model, flags);
 	threads_finish(model, flags);
 }
 

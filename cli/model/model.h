@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cli/model/counters.h"
+#include "cli/model/resources.h"
 #include "lib/trace/reader.h"
 
 #define NAME_BYTES 64
@@ -35,7 +36,8 @@ struct thread {
 	struct thread_counters counters;
 };
 
-/* A lock, condition or other futex in one address space. */
+/* A lock, condition or other futex. One that processes share is one object, with the process and the address at which
+ * it was first seen. */
 struct object {
 	uint32_t index; /* 0, 1, 2... in order of appearance */
 	const struct process *process;
@@ -47,6 +49,9 @@ struct object {
 	uint32_t holder_tid; /* as a waiter last saw it; 0 if unknown, or released since */
 	uint32_t waking; /* waiters that have been woken and have not run yet; meanwhile it can change hands unseen */
 	uint32_t life;   /* rises when the mutex is destroyed or initialised: another lock may have its address */
+	const struct resource *shared; /* NULL unless it is known to be in shared memory */
+	/* It proved to be a shared lock that had an object already. All later uses are of that one. */
+	const struct object *merged_into;
 };
 
 enum span_flag {
@@ -100,6 +105,7 @@ struct interval {
 	int syscall; /* or NO_SYSCALL, also where that zone was off */
 	struct syscall_abi abi;
 	const struct object *object; /* NULL outside a lock wait */
+	struct wait_reason reason;   /* also of a runnable interval */
 	struct wake wake;            /* what ended a blocked interval, or began the runnable one after it */
 };
 
@@ -140,6 +146,24 @@ struct lock_wait {
 	const struct thread *releaser;
 	uint32_t release_stack;
 	uint32_t weight; /* as an interval's */
+};
+
+/* From a request to the first of its reply, on a connection that an event loop made and watches with epoll, poll or
+ * select. A thread that blocks on the socket itself has an interval with WAIT_FOR_REPLY instead. It is also the time
+ * for which Nagle's algorithm holds data back, on any connection of a loop: then it has WAIT_NAGLE or WAIT_PEER_NAGLE.
+ *
+ * Connections are looked at about every 20 ms, so a shorter wait is seen only by chance. The sum of `stands_for_ns` is
+ * the unbiased time that requests waited, and several can wait at once. A span's length is good to half of that period.
+ * One that never got a reply is SPAN_UNFINISHED, and one that was sent before the capture is SPAN_NO_BEGIN; with both,
+ * it may be a last message that needs no reply. */
+struct reply_wait {
+	struct span span;
+	const struct thread *thread;     /* the loop's */
+	const struct resource *resource; /* the connection */
+	enum reply_state state;
+	uint32_t flags;     /* enum wait_flag */
+	uint64_t length_ns; /* all of it, also what lies before the capture or the window */
+	uint64_t stands_for_ns;
 };
 
 /* From the outermost lock to its unlock. A condition wait ends one hold and begins another. */
@@ -199,6 +223,7 @@ struct observer {
 	void (*function)(void *context, const struct call *call);
 	void (*user_span)(void *context, const struct user_span *span);
 
+	void (*reply_wait)(void *context, const struct reply_wait *wait);
 	void (*lock_wait)(void *context, const struct lock_wait *wait);
 	/* A wait has begun, got another holder, been woken or ended, as the entry type says. Also before the window. */
 	void (*lock_wait_change)(void *context, const struct lock_wait *wait, uint32_t entry_type);

@@ -88,6 +88,7 @@ static void settle(struct task *task, enum activity activity)
 	interval->stack = 0;
 	interval->syscall = NO_SYSCALL;
 	interval->object = NULL;
+	interval->reason = (struct wait_reason){};
 }
 
 static void switch_out(struct model *model, struct task *task, const struct entry *entry)
