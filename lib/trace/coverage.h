@@ -1,5 +1,5 @@
-/* When each zone of a capture recorded, and with what weight. Zone states, settings, losses, coverage gaps and
- * damage become recorded time here. The reader feeds it every entry. During the pass it says what holds now
+/* When each zone of a capture recorded, and with what weight. Zone states, settings, bursts, losses, coverage gaps
+ * and damage become recorded time here. The reader feeds it every entry. During the pass it says what holds now
  * and what the latest entry changed; afterwards it answers for any window of time. Its memory is bounded. */
 #pragma once
 
@@ -10,6 +10,10 @@
  * the edges of a window, and the gaps of a process, are then placed less precisely. */
 #define COVERAGE_ITEMS_MAX 65536
 #define HOLE_OPEN UINT64_MAX
+/* A zone's bursts are dealt into this many groups in turn. The spread between the groups is an estimate's error. */
+#define BURST_GROUPS 16
+/* While these are sampled they have no bursts: they record every long wait, and some of the short ones. */
+#define ZONES_OF_WAITS (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))
 
 enum hole_cause {
 	/* Nothing was recorded, so the time does not count in a rate. */
@@ -22,6 +26,7 @@ enum hole_cause {
 	/* Some events were recorded, so the time counts. */
 	HOLE_LOSS,     /* figures are lower bounds */
 	HOLE_SAMPLING, /* --rate: each call has a weight that makes up for the others */
+	HOLE_BURSTS,   /* a zone of calls is sampled: it records only in bursts, whose calls have weights */
 };
 
 /* A time in which some events of these zones are not in the capture. */
@@ -41,16 +46,37 @@ struct coverage_change {
 
 typedef VEC(struct coverage_change) coverage_change_list;
 
+/* A short time in which a sampled zone recorded. */
+struct burst {
+	uint64_t from_ns, to_ns;
+	uint64_t stands_for_ns;
+	uint32_t pid;               /* 0 for every process */
+	uint32_t low_ppm, high_ppm; /* the true weights may be from so many millionths of those recorded to so many */
+	uint32_t group;             /* below BURST_GROUPS */
+};
+
+/* Every wait of `long_wait_ns` or more is recorded, and one in `rate` of the others. */
+struct wait_sampling {
+	uint64_t long_wait_ns; /* 0 if every wait is recorded */
+	uint32_t rate;         /* at least 1 */
+};
+
 /* What one zone recorded of a window. */
 struct coverage_view {
 	enum zone zone;
-	uint64_t window_ns, recorded_ns;
-	uint64_t lossy_ns;   /* the part of the window in which events were being lost */
-	uint32_t max_weight; /* the most calls that a recorded one stands for */
-	bool is_recorded;    /* some of the window is; this answers for a window without length too */
+	uint64_t window_ns;
+	uint64_t recorded_ns; /* the time that its events stand for, whole or sampled */
+	uint64_t sampled_ns;  /* the part of that in which it was ZONE_SAMPLED */
+	uint64_t lossy_ns;    /* the part of the window in which events were being lost */
+	uint32_t max_weight;  /* the highest --rate */
+	bool is_recorded;     /* some of the window is; this answers for a window without length too */
 	bool has_losses;
-	bool has_gaps;           /* some time, or some process, is missing */
-	enum hole_cause missing; /* why, if time is missing */
+	bool has_gaps;              /* some time, or some process, is missing */
+	enum hole_cause missing;    /* why, if time is missing */
+	struct wait_sampling waits; /* of sched and lockwait: the highest threshold, and the highest rate */
+	/* Of the bursts that began in the window. */
+	uint64_t bursts, burst_ns;
+	uint64_t group_ns[BURST_GROUPS]; /* the time that each group stands for */
 };
 
 struct coverage;
@@ -77,11 +103,18 @@ const coverage_change_list *coverage_changes(const struct coverage *coverage);
 bool coverage_interrupts(const struct coverage *coverage, enum zone zone);
 /* The state that was announced last. */
 enum zone_state coverage_state(const struct coverage *coverage, enum zone zone);
-/* Whether the zone is recording, and no loss that is known of lasts past this time. */
+/* Whether the zone is recording, and no loss that is known of lasts past this time. Sampled waits are reliable; a zone
+ * that records only in bursts is not. */
 bool coverage_is_reliable(const struct coverage *coverage, enum zone zone, uint64_t time_ns);
-/* How many calls a recorded one stands for now. */
+/* The --rate that applies to the zone now. */
 uint32_t coverage_weight(const struct coverage *coverage, enum zone zone);
-/* Whether the zone has been on at any time so far. */
+/* How many calls the latest entry stands for: its weight in a burst, times --rate. */
+uint64_t coverage_entry_weight(const struct coverage *coverage, const struct entry *entry);
+/* The zone's latest burst, which may be over. All zeros before the first. */
+const struct burst *coverage_burst(const struct coverage *coverage, enum zone zone);
+/* How sched or lockwait is sampled now. */
+struct wait_sampling coverage_wait_sampling(const struct coverage *coverage, enum zone zone);
+/* Whether the zone has been on or sampled at any time so far. */
 bool coverage_was_on(const struct coverage *coverage, enum zone zone);
 
 /* After coverage_finish */
@@ -100,12 +133,38 @@ static inline double coverage_share(const struct coverage_view *view)
 	return view->window_ns ? (double)view->recorded_ns / (double)view->window_ns : view->is_recorded;
 }
 
+static inline bool coverage_has_bursts(const struct coverage_view *view)
+{
+	return view->sampled_ns > 0 && !(ZONE_BIT(view->zone) & ZONES_OF_WAITS);
+}
+
+/* The time in which every call was recorded, apart from --rate. Only that has live blocks, holds and lock orders. */
+static inline uint64_t coverage_unsampled_ns(const struct coverage_view *view)
+{
+	return view->recorded_ns - view->sampled_ns;
+}
+
+/* The share of the window in which the zone really recorded: of a sampled time, only the bursts count. */
+static inline double coverage_seen_share(const struct coverage_view *view)
+{
+	if (!coverage_has_bursts(view))
+		return coverage_share(view);
+	return (double)(coverage_unsampled_ns(view) + MIN(view->burst_ns, view->sampled_ns)) / (double)view->window_ns;
+}
+
+/* Whether counts and totals are scaled up from samples, for any reason. */
+static inline bool coverage_is_estimated(const struct coverage_view *view)
+{
+	return view->sampled_ns > 0 || view->max_weight > 1;
+}
+
 /* Whether enough time is missing to change a figure that is shown with two digits. */
 static inline bool coverage_is_partial(const struct coverage_view *view)
 {
 	return coverage_share(view) < 0.99;
 }
 
+/* Nothing is missing that weights do not make up for. */
 static inline bool coverage_is_whole(const struct coverage_view *view)
 {
 	return view->is_recorded && !view->has_gaps && !view->has_losses;

@@ -22,7 +22,7 @@ struct trace_summary {
 	uint32_t rate; /* the highest --rate that was in force */
 	uint64_t stacks, incomplete_stacks;
 	uint64_t counts[EVENT_TYPE_LIMIT];
-	enum zone_state zones[ZONE_COUNT]; /* ZONE_ON only if never shed or unavailable */
+	enum zone_state zones[ZONE_COUNT]; /* the worst that each was in: on, sampled, then shed or unavailable */
 	uint32_t zones_with_gaps;          /* ZONE_BIT of each zone that missed some of the time, for any reason */
 	uint32_t zones_with_losses;        /* those whose events may be among the lost */
 	char allocator[64];

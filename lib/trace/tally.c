@@ -107,11 +107,21 @@ static void learn_zone(struct tally *tally, const struct entry *entry)
 {
 	uint64_t zone = entry->as.ZONE_STATE.zone, state = entry->as.ZONE_STATE.state;
 
-	if (zone >= ZONE_COUNT || state > ZONE_UNAVAILABLE || state == coverage_state(tally->summary.coverage, zone))
+	if (zone >= ZONE_COUNT || state > ZONE_SAMPLED)
 		return;
-	if (state > ZONE_ON || tally->summary.zones[zone] == ZONE_OFF)
-		tally->summary.zones[zone] = state;
-	if (state == ZONE_ON && !tally->resynced)
+	enum zone_state before = coverage_state(tally->summary.coverage, zone), *worst = &tally->summary.zones[zone];
+
+	if (state == before)
+		return;
+	if (*worst == ZONE_OFF || (state > ZONE_ON && *worst == ZONE_ON) || state == ZONE_SHED ||
+	    state == ZONE_UNAVAILABLE)
+		*worst = state;
+	tally->times_shed[zone] += state == ZONE_SHED;
+	/* Weights make up for sampling, and the figures that it affects say so themselves. */
+	if (state == ZONE_SAMPLED || (state == ZONE_ON && (before == ZONE_SAMPLED || !tally->resynced)))
+		return;
+	/* A shed zone is tried again and again. That is summed up at the end. */
+	if ((state == ZONE_SHED || before == ZONE_SHED) && tally->times_shed[zone] > 1)
 		return;
 	warn_of_zone(tally, entry);
 }
@@ -264,6 +274,10 @@ void tally_finish(struct tally *tally)
 	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
 		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
 
+		if (tally->times_shed[zone] > 1)
+			sum_up(tally, "zone %s was shed %" PRIu64 " times, and recorded for %.3f s of %.3f s",
+			       zone_name(zone), tally->times_shed[zone], seconds(view.recorded_ns),
+			       seconds(view.window_ns));
 		if (summary->zones[zone] != ZONE_OFF && (tally->damaged || !coverage_is_whole(&view)))
 			summary->zones_with_gaps |= ZONE_BIT(zone);
 	}

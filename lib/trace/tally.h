@@ -22,6 +22,7 @@ struct tally {
 	struct trace_summary summary;
 	struct loss_tally losses[LOSS_CAUSE_COUNT + 1]; /* the last is for causes of a later release */
 	VEC(struct gap_tally) gaps;
+	uint64_t times_shed[ZONE_COUNT];
 	bool resynced; /* the first resync is over */
 	bool damaged;  /* entries are missing from somewhere in the span */
 	uint64_t unsaid_warnings;
