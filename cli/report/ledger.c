@@ -3,13 +3,9 @@
 /* Of indexes, not of pointers, so that the order of equal items is the same in every run. */
 static uint64_t key_hash(const struct ledger_key *key)
 {
-	const struct cause *cause = &key->cause;
-	uint64_t who = (uint64_t)(key->thread ? key->thread->index + 1 : 0) << 32 |
-		       (cause->object ? cause->object->index + 1 : 0);
-	uint64_t why = (uint64_t)(uint16_t)cause->syscall << 32 | (uint64_t)cause->activity << 24 | cause->state << 16 |
-		       cause->kind << 8 | cause->preempted << 1 | cause->abi.compat;
+	uint64_t hash = cause_hash(hash_mix(0, key->thread ? key->thread->index + 1 : 0), &key->cause);
 
-	return hash_mix(hash_mix(hash_mix(0, who), why), (uint64_t)key->site << 32 | key->other);
+	return hash_mix(hash, (uint64_t)key->site << 32 | key->other);
 }
 
 void ledger_add(struct ledger *ledger, const struct ledger_key *key, uint64_t ns, uint64_t count)

@@ -1,7 +1,7 @@
 /* Time added up by who, why and where. All zeros is an empty ledger, and a key leaves zero what it does not use. */
 #pragma once
 
-#include "cli/report/cause.h"
+#include "cli/model/cause.h"
 #include "lib/base/map.h"
 
 struct ledger_key {

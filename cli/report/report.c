@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cli/report/trust.h"
+#include "cli/report/wait_table.h"
 #include "proto/events.h"
 
 static char *name_variable(void *names, uint32_t image, uint64_t offset)
@@ -30,6 +31,8 @@ struct report_input report_input_of(const struct source *source, struct model *m
 
 void report_input_free(struct report_input *input)
 {
+	wait_table_free(input->wait_table);
+	wait_graph_free(input->wait_graph);
 	map_free(&input->sites);
 	map_free(&input->sites_by_name);
 }

@@ -34,6 +34,8 @@ struct report_input {
 	const struct report_options *options;
 	bool findings_only;              /* no rows will be shown, so what only they have need not be worked out */
 	struct map sites, sites_by_name; /* report_site's */
+	struct wait_graph *wait_graph;   /* each NULL until a report asks for it */
+	struct wait_table *wait_table;
 };
 
 /* The first member of each report's own struct. Its texts are raw and its own. */

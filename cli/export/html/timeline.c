@@ -3,7 +3,7 @@
 #include "cli/export/html/shrink.h"
 #include "cli/export/pass.h"
 #include "cli/export/texts.h"
-#include "cli/report/cause.h"
+#include "cli/model/cause.h"
 
 #define MAX_REASONS 1024
 #define MAX_NOTICES 200

@@ -5,7 +5,7 @@
 #include "cli/export/perfetto/cpus.h"
 #include "cli/export/perfetto/item.h"
 #include "cli/export/perfetto/tracks.h"
-#include "cli/report/cause.h"
+#include "cli/model/cause.h"
 #include "lib/text/units.h"
 #include "proto/events.h"
 #include "proto/syscalls.h"

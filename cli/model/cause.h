@@ -14,6 +14,8 @@ struct cause {
 };
 
 struct cause cause_of(const struct interval *interval);
+/* Of indexes, not of pointers, so that it is the same in every run. */
+uint64_t cause_hash(uint64_t hash, const struct cause *cause);
 /* "running", "preempted", "mutex stats_lock", "epoll_wait". Where the syscall is unknown, the name comes from the
  * stack. Raw text, which the caller frees. */
 char *cause_text(const struct cause *cause, uint32_t stack, const struct dictionary *dictionary, struct names *names);

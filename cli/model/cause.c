@@ -1,5 +1,6 @@
-#include "cli/report/cause.h"
+#include "cli/model/cause.h"
 
+#include "lib/base/map.h"
 #include "proto/events.h"
 #include "proto/syscalls.h"
 
@@ -21,6 +22,14 @@ struct cause cause_of(const struct interval *interval)
 	if (cause.kind == LOCK_JOIN)
 		cause.object = NULL;
 	return cause;
+}
+
+uint64_t cause_hash(uint64_t hash, const struct cause *cause)
+{
+	uint64_t why = (uint64_t)(uint16_t)cause->syscall << 32 | (uint64_t)cause->activity << 24 | cause->state << 16 |
+		       cause->kind << 8 | cause->preempted << 1 | cause->abi.compat;
+
+	return hash_mix(hash_mix(hash, cause->object ? cause->object->index + 1 : 0), why);
 }
 
 const char *activity_name(enum activity activity)

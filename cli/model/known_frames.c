@@ -1,0 +1,135 @@
+#include "cli/model/known_frames.h"
+
+#include <fnmatch.h>
+
+/* A function further out than this is the program's own, which happens to have led to some wait. */
+#define INNERMOST_FRAMES 16
+#define LONGEST_NAME 256
+
+#define LOCK(glob, text)                                              \
+	{                                                             \
+		.pattern = (glob), .class = WAIT_LOCK, .name = (text) \
+	}
+#define PARKED_LOCK(glob, text)                                                      \
+	{                                                                            \
+		.pattern = (glob), .class = WAIT_LOCK, .name = (text), .parks = true \
+	}
+#define OTHER(glob, kind, text)                                                   \
+	{                                                                         \
+		.pattern = (glob), .class = (kind), .name = (text), .parks = true \
+	}
+
+/* The first row that matches wins, so the more telling function of a stack comes first, and the locks come before the
+ * loops in which a thread waits for work. */
+static const struct known_frame table[] = {
+	/* PostgreSQL sleeps on a semaphore of each process for its light locks, and on a latch for all else. */
+	PARKED_LOCK("LWLockAcquire*", "LWLock"),
+	PARKED_LOCK("LWLockWaitForVar", "LWLock"),
+	PARKED_LOCK("PGSemaphoreLock", "LWLock"),
+	PARKED_LOCK("perform_spin_delay", "spinlock"),
+	PARKED_LOCK("*XactLockTableWait", "row lock"),
+	PARKED_LOCK("LockTuple", "row lock"),
+	PARKED_LOCK("LockRelation*", "table lock"),
+	PARKED_LOCK("pg_advisory_*lock*", "advisory lock"),
+	PARKED_LOCK("ProcSleep", "database lock"),
+	PARKED_LOCK("LockBufferForCleanup", "buffer pin"),
+	OTHER("SyncRepWaitForLSN", WAIT_PEER, "synchronous standby"),
+	OTHER("secure_write", WAIT_PEER, "client"),
+	OTHER("pg_sleep", WAIT_SLEEP, "pg_sleep"),
+
+	/* MySQL, MariaDB and SQLite */
+	PARKED_LOCK("lock_wait_suspend_thread*", "row lock"),
+	PARKED_LOCK("lock_wait(*", "row lock"),
+	PARKED_LOCK("sync_array_wait_event*", "InnoDB latch"),
+	PARKED_LOCK("MDL_context::acquire_lock*", "metadata lock"),
+	PARKED_LOCK("sqliteDefaultBusyCallback", "database lock"),
+
+	/* Rust: the standard library, whose paths differ between versions, and parking_lot. */
+	LOCK("std::sys*Mutex*::lock_contended*", "Rust mutex"),
+	LOCK("std::sys*RwLock*::read_contended*", "Rust read lock"),
+	LOCK("std::sys*RwLock*::write_contended*", "Rust write lock"),
+	PARKED_LOCK("parking_lot::raw_mutex::RawMutex::lock_slow*", "Rust mutex"),
+	PARKED_LOCK("parking_lot::raw_rwlock::RawRwLock::*_slow*", "Rust rwlock"),
+	PARKED_LOCK("parking_lot::raw_rwlock::RawRwLock::wait_for_readers*", "Rust rwlock"),
+
+	/* C and C++ libraries. musl's locks are bare futexes to the recorder. */
+	LOCK("*pthread_mutex_*lock", "mutex"),
+	LOCK("*pthread_rwlock_*lock", "rwlock"),
+	LOCK("__cxa_guard_acquire", "static initialiser"),
+	LOCK("g_mutex_lock*", "GLib mutex"),
+	LOCK("GOMP_critical_*start", "OpenMP critical section"),
+	LOCK("gomp_mutex_lock_slow", "OpenMP lock"),
+	LOCK("omp_set_*lock", "OpenMP lock"),
+	LOCK("QBasicMutex::lockInternal*", "Qt mutex"),
+	LOCK("ngx_shmtx_lock", "nginx shared mutex"),
+	LOCK("*SpinLock::SlowLock*", "spinlock"),
+	LOCK("folly::SharedMutexImpl*::futexWaitForZeroBits*", "folly mutex"),
+	PARKED_LOCK("absl::*Mutex::Lock()*", "Abseil mutex"),
+	PARKED_LOCK("absl::*Mutex::ReaderLock()*", "Abseil mutex"),
+
+	/* Language runtimes */
+	PARKED_LOCK("ObjectMonitor::EnterI*", "Java monitor"),
+	PARKED_LOCK("ObjectMonitor::enter*", "Java monitor"),
+	LOCK("take_gil", "GIL"),
+	LOCK("PyEval_RestoreThread", "GIL"),
+	PARKED_LOCK("runtime.lock2", "Go runtime lock"),
+
+	/* Threads that wait for work. Python builds its queues and events from the same lock as threading.Lock. */
+	OTHER("secure_read", WAIT_IDLE, "next query"),
+	OTHER("WaitLatch*", WAIT_IDLE, "latch"),
+	OTHER("std::sync::mp?c::*recv*", WAIT_IDLE, "channel"),
+	OTHER("crossbeam_channel::*recv*", WAIT_IDLE, "channel"),
+	OTHER("std::sys*Condvar*::wait*", WAIT_IDLE, "condition"),
+	OTHER("parking_lot::condvar::Condvar::wait*", WAIT_IDLE, "condition"),
+	OTHER("tokio::runtime::*park*", WAIT_IDLE, "next task"),
+	OTHER("rayon_core::sleep::*", WAIT_IDLE, "next task"),
+	OTHER("g_cond_wait*", WAIT_IDLE, "condition"),
+	OTHER("gomp_*barrier_wait*", WAIT_IDLE, "OpenMP barrier"),
+	OTHER("runtime.note*sleep*", WAIT_IDLE, "next goroutine"),
+	OTHER("runtime.sysmon", WAIT_IDLE, "next goroutine"),
+	OTHER("runtime.netpoll", WAIT_IDLE, "next goroutine"),
+	OTHER("PyThread_acquire_lock*", WAIT_IDLE, "Python lock or queue"),
+};
+
+/* Rust's two manglings give "<a::B>::c" and "a::B::c" for one function. */
+static bool matches(const struct known_frame *row, const struct frame_name *frame)
+{
+	char name[LONGEST_NAME];
+	size_t length = 0;
+
+	if (!frame->has_symbol || frame->kind == FRAME_KIND_KERNEL)
+		return false;
+	for (const char *at = frame->function; *at && length + 1 < sizeof(name); at++)
+		if (*at != '<' && *at != '>')
+			name[length++] = *at;
+	name[length] = '\0';
+	return fnmatch(row->pattern, name, 0) == 0;
+}
+
+/* One more than the index of the outermost frame that matches, or 0. */
+static uint32_t depth_of(const struct known_frame *row, struct stack_names stack)
+{
+	uint32_t first = 0;
+
+	while (first < stack.count && stack.details[first]->kind == FRAME_KIND_KERNEL)
+		first++;
+	for (uint32_t depth = MIN(stack.count, first + INNERMOST_FRAMES); depth > first; depth--)
+		if (matches(row, stack.details[depth - 1]))
+			return depth;
+	return 0;
+}
+
+const struct known_frame *known_frame_in(struct stack_names stack)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (depth_of(&table[i], stack) > 0)
+			return &table[i];
+	return NULL;
+}
+
+uint32_t known_frames_on_top(struct stack_names stack)
+{
+	const struct known_frame *row = known_frame_in(stack);
+
+	return row ? depth_of(row, stack) - 1 : 0;
+}

@@ -1,0 +1,19 @@
+/* Functions of well-known libraries and servers that show what a wait is for. To the kernel, a lock that is built from
+ * a bare futex, a semaphore or an event loop looks just like a thread with nothing to do. */
+#pragma once
+
+#include "cli/model/wait_class.h"
+
+struct known_frame {
+	const char *pattern; /* a glob for the function's name, without its angle brackets */
+	enum wait_class class;
+	const char *name; /* of what is waited for */
+	/* The thread sleeps on something of its own, so the kernel's object does not tell one such lock from another.
+	 */
+	bool parks;
+};
+
+/* The first row of the table that matches one of the stack's innermost frames, or NULL. */
+const struct known_frame *known_frame_in(struct stack_names stack);
+/* How many of the stack's innermost frames belong to the implementation of a known lock or wait. */
+uint32_t known_frames_on_top(struct stack_names stack);

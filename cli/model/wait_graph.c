@@ -1,0 +1,511 @@
+/* Turns the model's intervals and lock waits into the steps of histories, and tells observers of each wait. */
+#include "cli/model/known_frames.h"
+#include "cli/model/wait_graph_internal.h"
+
+/* The histories share this many steps, within these limits for each. */
+#define ALL_STEPS 262144
+#define FEWEST_STEPS 32
+#define MOST_STEPS 4096
+#define MOST_SAMPLES 4096
+/* The waits that a thread ends as it exits are over by then. */
+#define ENDED_GRACE_NS NS_PER_SEC
+
+struct process_threads {
+	uint32_t count;
+	const struct thread *first;
+};
+
+#define TELL(graph, callback, ...)                \
+	VEC_FOREACH(to_, &(graph)->subscriptions) \
+		if (to_->observer->callback)      \
+	to_->observer->callback(to_->context, __VA_ARGS__)
+
+static struct history *history_of_thread(struct wait_graph *graph, const struct thread *thread)
+{
+	while (graph->threads.count <= thread->index)
+		vec_push(&graph->threads, NULL);
+	struct history **history = &graph->threads.items[thread->index];
+
+	if (!*history) {
+		*history = xcalloc(1, sizeof(**history));
+		(*history)->thread = thread;
+		(*history)->end_ns = thread->start_ns;
+	}
+	return *history;
+}
+
+static struct history *history_of_lock(struct wait_graph *graph, const struct object *object)
+{
+	while (graph->locks.count <= object->index)
+		vec_push(&graph->locks, NULL);
+	struct history **history = &graph->locks.items[object->index];
+
+	if (!*history)
+		*history = xcalloc(1, sizeof(**history));
+	return *history;
+}
+
+static const struct party *party_of(struct wait_graph *graph, const struct thread *thread, uint32_t pid, uint32_t tid,
+				    const char name[16])
+{
+	if (!thread && !pid && !tid)
+		return NULL;
+	uint64_t key = thread ? hash_mix(1, thread->index) : hash_mix(0, (uint64_t)pid << 32 | tid);
+	struct party **party = map_put(&graph->parties, key, NULL);
+
+	if (!*party) {
+		*party = xcalloc(1, sizeof(**party));
+		(*party)->thread = thread;
+		(*party)->pid = thread ? thread->process->pid : pid;
+		(*party)->tid = thread ? thread->tid : tid;
+	}
+	if (name && name[0])
+		memcpy((*party)->name, name, sizeof((*party)->name) - 1);
+	return *party;
+}
+
+/* Which thread of a process is meant is known only if the kernel says so, or if it has had no other. */
+static const struct party *party_of_end(struct wait_graph *graph, const struct other_end *end)
+{
+	if (!end)
+		return NULL;
+	const struct thread *thread = end->tid ? model_thread(graph->model, end->tid) : NULL;
+	const struct process *process = model_end_process(graph->model, end);
+	const struct process_threads *threads = process ? map_get(&graph->threads_by_process, process->index) : NULL;
+
+	if (!thread && threads && threads->count == 1)
+		thread = threads->first;
+	return party_of(graph, thread, end->pid, end->tid, end->name);
+}
+
+const struct party *wait_graph_end_of(struct wait_graph *graph, const struct doing *doing)
+{
+	return party_of_end(graph,
+			    wait_other_end(&(struct wait_reason){.resource = doing->resource}, doing->thread->process));
+}
+
+static void lead_to(struct wait_graph *graph, struct step *step, const struct party *other)
+{
+	step->other = other;
+	step->next = other && other->thread ? history_of_thread(graph, other->thread) : NULL;
+}
+
+static size_t step_limit(const struct wait_graph *graph)
+{
+	return MIN(MAX(ALL_STEPS / MAX(graph->busy_histories, 1), FEWEST_STEPS), MOST_STEPS);
+}
+
+/* Takes the part of the step that lies past the history's end. */
+static void add_step(struct wait_graph *graph, struct history *history, struct step step)
+{
+	step.begin_ns = MAX(step.begin_ns, history->end_ns);
+	if (step.end_ns <= step.begin_ns)
+		return;
+	step.needed_ns = TAKE(history->open_needed_ns, 0);
+	graph->busy_histories += !history->steps.items;
+	vec_push(&history->steps, step);
+	history->end_ns = step.end_ns;
+	if (history->steps.count >= step_limit(graph))
+		history_fold(graph, history, history->steps.count - step_limit(graph) / 2);
+}
+
+static struct doing unknown_doing(const struct thread *thread)
+{
+	return (struct doing){.thread = thread, .cause.syscall = NO_SYSCALL};
+}
+
+/* A thread's history has no gaps. */
+static void add_thread_step(struct wait_graph *graph, struct history *history, const struct step *step)
+{
+	if (step->begin_ns > history->end_ns)
+		add_step(graph, history,
+			 (struct step){.end_ns = step->begin_ns, .doing = unknown_doing(history->thread)});
+	add_step(graph, history, *step);
+}
+
+static uint64_t semaphore_key(const struct doing *doing)
+{
+	if (doing->known)
+		return 0;
+	if (doing->cause.object && doing->cause.kind == LOCK_SEMAPHORE)
+		return 2 * (uint64_t)doing->cause.object->index + 1;
+	if (doing->resource && doing->resource->kind == RESOURCE_SYSV_SEMAPHORE)
+		return 2 * (uint64_t)doing->resource->index + 2;
+	return 0;
+}
+
+/* A semaphore that hands out work is posted by some threads and taken by others. One that is posted by a thread that
+ * has waited for it is a lock. */
+static void judge_semaphore(struct wait_graph *graph, struct doing *doing, const struct party *poster)
+{
+	uint64_t key = semaphore_key(doing);
+
+	if (!key)
+		return;
+	if (poster && poster->thread && poster->thread != doing->thread &&
+	    map_get(&graph->semaphore_waiters, key << 32 | poster->thread->index))
+		map_put(&graph->semaphore_locks, key, NULL);
+	if (map_get(&graph->semaphore_locks, key))
+		doing->class = WAIT_LOCK;
+	else
+		map_put(&graph->semaphore_waiters, key << 32 | doing->thread->index, NULL);
+}
+
+/* Reading the output of a command that the process has just started is waiting for a reply. */
+static bool reads_new_child(const struct step *step)
+{
+	const struct resource *resource = step->doing.resource;
+	const struct thread *writer = step->other ? step->other->thread : NULL;
+
+	if (step->doing.class != WAIT_IDLE || !resource || resource->kind != RESOURCE_PIPE || !writer)
+		return false;
+	return !(step->doing.flags & WAIT_AMONG_OTHERS) &&
+	       writer->process->parent_pid == step->doing.thread->process->pid &&
+	       writer->process->start_ns > step->doing.thread->start_ns + NS_PER_MS;
+}
+
+static bool counts(const struct history *history, const struct doing *doing, uint32_t span_flags)
+{
+	if (doing->class == WAIT_SLEEP)
+		return history->serving;
+	if (doing->class == WAIT_CHILD && doing->cause.kind != LOCK_JOIN)
+		return history->serving || !(span_flags & (SPAN_NO_BEGIN | SPAN_UNFINISHED));
+	return wait_class_counts(doing->class);
+}
+
+static struct step step_of_futex(struct wait_graph *graph, const struct lock_wait *wait)
+{
+	struct step step = {
+		.begin_ns = wait->span.begin_ns,
+		.end_ns = wait->woken ? MAX(wait->woken_ns, wait->span.begin_ns) : wait->span.end_ns,
+		.doing = classify_lock_wait(&graph->classifier, wait),
+		.wake_stack = wait->release_stack,
+		.weight = MAX(wait->weight, 1),
+	};
+
+	if (wait->woken)
+		lead_to(graph, &step, party_of(graph, wait->releaser, 0, wait->releaser_tid, NULL));
+	else
+		lead_to(graph, &step, party_of(graph, wait->holder, 0, wait->holder_tid, NULL));
+	judge_semaphore(graph, &step.doing, step.other);
+	if (step.doing.class == WAIT_LOCK && step.doing.cause.object)
+		step.next = history_of_lock(graph, wait->object);
+	step.counts = counts(history_of_thread(graph, wait->thread), &step.doing, wait->span.flags);
+	return step;
+}
+
+static const struct party *other_end_of(struct wait_graph *graph, const struct interval *interval,
+					const struct doing *doing)
+{
+	const struct wake *wake = &interval->wake;
+
+	if (interval->activity == ACTIVITY_RUNNABLE)
+		return doing->class == WAIT_NO_CPU ? party_of_end(graph, &interval->reason.holder) : NULL;
+	if (doing->class == WAIT_SLEEP || doing->class == WAIT_STOPPED)
+		return NULL;
+	if (wake->thread && wake->thread != interval->thread)
+		return party_of(graph, wake->thread, 0, 0, NULL);
+	/* The kernel's workers only bring the news from the device. */
+	if (doing->class == WAIT_DISK || doing->class == WAIT_PAGING)
+		return NULL;
+	if (wake->tid && !wake->thread)
+		return party_of(graph, NULL, wake->pid, wake->tid, wake->name);
+	if (wake->seen && wake->context == WAKE_TIMER && !wait_class_counts(doing->class))
+		return NULL;
+	return party_of_end(graph, wait_other_end(&interval->reason, interval->thread->process));
+}
+
+static struct step step_of_interval(struct wait_graph *graph, const struct interval *interval)
+{
+	struct step step = {
+		.begin_ns = interval->span.begin_ns,
+		.end_ns = interval->span.end_ns,
+		.doing = classify_interval(&graph->classifier, interval),
+		.weight = 1,
+	};
+
+	if (step.doing.class == WAIT_NONE)
+		return step;
+	step.weight = MAX(interval->weight, 1);
+	lead_to(graph, &step, other_end_of(graph, interval, &step.doing));
+	/* A thread that takes the CPU is not waited for, nor is a peer whose reply only Nagle's algorithm holds back.
+	 */
+	if (interval->activity == ACTIVITY_RUNNABLE || doing_is_nagle(&step.doing))
+		step.next = NULL;
+	if (step.next && interval->wake.thread == step.other->thread)
+		step.wake_stack = interval->wake.stack;
+	judge_semaphore(graph, &step.doing, step.other);
+	if (reads_new_child(&step))
+		step.doing.class = WAIT_PEER;
+	step.counts = counts(history_of_thread(graph, interval->thread), &step.doing, interval->span.flags);
+	return step;
+}
+
+/* The step that a live thread is in. */
+static struct step present_step(struct wait_graph *graph, const struct thread *thread)
+{
+	const struct lock_wait *futex = model_open_wait(thread);
+	struct interval interval = *model_open_interval(thread);
+
+	if (futex && !futex->woken)
+		return step_of_futex(graph, futex);
+	interval.thread = thread;
+	interval.span.flags |= SPAN_UNFINISHED;
+	if (interval.activity == ACTIVITY_UNKNOWN)
+		interval.syscall = NO_SYSCALL;
+	return step_of_interval(graph, &interval);
+}
+
+struct doing wait_graph_doing(struct wait_graph *graph, const struct thread *thread)
+{
+	return present_step(graph, thread).doing;
+}
+
+struct step history_open_step(struct wait_graph *graph, struct history *history)
+{
+	struct step step = {.weight = 1};
+
+	if (!history->thread) {
+		lead_to(graph, &step, history->holder);
+	} else if (history->ended) {
+		/* It wakes its joiner or its parent in its last moments. */
+		step.doing = unknown_doing(history->thread);
+		if (history->steps.count > 0 &&
+		    history->steps.items[history->steps.count - 1].doing.cause.activity == ACTIVITY_RUNNING)
+			step.doing.cause.activity = ACTIVITY_RUNNING;
+	} else {
+		step = present_step(graph, history->thread);
+	}
+	step.begin_ns = history->end_ns;
+	step.end_ns = UINT64_MAX;
+	step.needed_ns = history->open_needed_ns;
+	return step;
+}
+
+static void tell_wait(struct wait_graph *graph, const struct step *step, uint32_t flags, const struct lock_wait *futex)
+{
+	struct wait wait = {
+		.span = {.begin_ns = step->begin_ns, .end_ns = step->end_ns, .flags = flags},
+		.doing = step->doing,
+		.other = step->other,
+		.wake_stack = step->wake_stack,
+		.weight = step->weight,
+		.counts = step->counts,
+		.lock_wait = futex,
+	};
+
+	graph->current = *step;
+	TELL(graph, wait, &wait);
+}
+
+/* A thread serves a request from the moment that it is handed one until it next runs out of work. */
+static void track_serving(struct wait_graph *graph, struct history *history, const struct step *step,
+			  const struct wake *wake)
+{
+	if (classify_takes_requests(&graph->classifier, &step->doing))
+		history->serving = wake->seen && wake->context != WAKE_TIMER;
+}
+
+static void on_interval(void *context, const struct interval *interval)
+{
+	struct wait_graph *graph = context;
+	struct history *history = history_of_thread(graph, interval->thread);
+	const struct lock_wait *futex = model_open_wait(interval->thread);
+	bool blocked = interval->activity == ACTIVITY_BLOCKED;
+
+	if (blocked && futex) {
+		/* Observers hear of it when the lock wait ends. The release may come just after this wake-up. */
+		struct step step = step_of_futex(graph, futex);
+
+		if (!futex->woken && interval->wake.thread && (!step.next || step.next->thread))
+			lead_to(graph, &step, party_of(graph, interval->wake.thread, 0, 0, NULL));
+		step.begin_ns = interval->span.begin_ns;
+		step.end_ns = interval->span.end_ns;
+		step.weight = MAX(interval->weight, 1);
+		add_thread_step(graph, history, &step);
+	} else {
+		struct step step = step_of_interval(graph, interval);
+
+		add_thread_step(graph, history, &step);
+		if (blocked)
+			step.begin_ns = MAX(step.begin_ns, history->futex_end_ns);
+		if (step.doing.class != WAIT_NONE && step.begin_ns < step.end_ns)
+			tell_wait(graph, &step, interval->span.flags, NULL);
+		track_serving(graph, history, &step, &interval->wake);
+	}
+	TELL(graph, interval, interval);
+}
+
+static void on_lock_wait(void *context, const struct lock_wait *wait)
+{
+	struct wait_graph *graph = context;
+	struct history *history = history_of_thread(graph, wait->thread);
+	struct step step = step_of_futex(graph, wait);
+
+	add_thread_step(graph, history, &step);
+	history->futex_end_ns = wait->span.end_ns;
+	tell_wait(graph, &step, wait->span.flags, wait);
+}
+
+/* Gives the lock's time since its last step to this holder. */
+static void end_holding(struct wait_graph *graph, struct history *lock, const struct party *holder, uint32_t stack,
+			uint64_t end_ns)
+{
+	struct step step = {.end_ns = end_ns, .wake_stack = stack, .weight = 1};
+
+	lead_to(graph, &step, holder);
+	add_step(graph, lock, step);
+}
+
+/* The kernel names a holder only when a waiter blocks, so the time up to a release goes to the releaser. */
+static void on_lock_change(void *context, const struct lock_wait *wait, uint32_t entry_type)
+{
+	struct wait_graph *graph = context;
+	uint64_t now_ns = model_now(graph->model);
+
+	if (wait->kind == LOCK_JOIN || wait->kind == LOCK_BARRIER || (entry_type == EV_LOCK_WAIT_END && wait->woken))
+		return;
+	struct doing doing = classify_lock_wait(&graph->classifier, wait);
+
+	if (!doing.cause.object || (doing.class != WAIT_LOCK && !semaphore_key(&doing)))
+		return;
+	struct history *lock = history_of_lock(graph, wait->object);
+
+	if (entry_type == EV_LOCK_WAIT_BEGIN && lock->waiters++ == 0) {
+		lock->end_ns = MAX(lock->end_ns, MAX(wait->span.begin_ns, model_window(graph->model).begin_ns));
+		lock->holder = NULL;
+	}
+	if (entry_type == EV_LOCK_WAIT_BEGIN || entry_type == EV_LOCK_HOLDER) {
+		const struct party *holder = party_of(graph, wait->holder, 0, wait->holder_tid, NULL);
+
+		if (holder && lock->holder && holder != lock->holder)
+			end_holding(graph, lock, lock->holder, 0, now_ns);
+		if (holder)
+			lock->holder = holder;
+		return;
+	}
+	lock->waiters -= lock->waiters > 0;
+	if (entry_type == EV_LOCK_WAKE) {
+		end_holding(graph, lock, party_of(graph, wait->releaser, 0, wait->releaser_tid, NULL),
+			    wait->release_stack, wait->woken_ns);
+		lock->holder = NULL;
+	} else if (lock->waiters == 0) {
+		end_holding(graph, lock, lock->holder, 0, wait->span.end_ns);
+	}
+}
+
+static void add_sample(struct wait_graph *graph, struct history *history, const struct entry *entry)
+{
+	if (history->samples.count > 0 && entry->time_ns < history->samples.items[history->samples.count - 1].time_ns)
+		return;
+	/* A thread that never blocks has no steps to fold its samples with, so its run is cut here. */
+	if (history->samples.count >= MOST_SAMPLES) {
+		struct step step = history_open_step(graph, history);
+
+		step.end_ns = entry->time_ns;
+		add_step(graph, history, step);
+		if (history->steps.count > 0)
+			history_fold(graph, history, history->steps.count);
+	}
+	vec_push(&history->samples, (struct cpu_sample){.time_ns = entry->time_ns,
+							.period_ns = entry->as.CPU_SAMPLE.period,
+							.stack = entry->stack});
+}
+
+static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
+{
+	struct wait_graph *graph = context;
+
+	if (!thread)
+		return;
+	if (entry->type == EV_CPU_SAMPLE) {
+		add_sample(graph, history_of_thread(graph, thread), entry);
+	} else if (entry->type == EV_WAKEUP) {
+		/* The creator is the first to wake a thread. */
+		const struct interval *open = model_open_interval(thread);
+
+		if (open->span.begin_ns == thread->start_ns && open->wake.thread && open->wake.thread != thread)
+			history_of_thread(graph, thread)->creator = history_of_thread(graph, open->wake.thread);
+	} else if (entry->type == EV_SYSCALL_EXIT && (int64_t)entry->as.SYSCALL_EXIT.result > 0 &&
+		   classify_call_brings_request(&graph->classifier, entry->as.SYSCALL_EXIT.number,
+						entry_syscall_abi(entry))) {
+		/* An overloaded server always finds a request ready, and never waits for one. */
+		history_of_thread(graph, thread)->serving = true;
+	}
+}
+
+static void on_thread_begin(void *context, const struct thread *thread)
+{
+	struct wait_graph *graph = context;
+	struct process_threads *threads = map_put(&graph->threads_by_process, thread->process->index, NULL);
+
+	if (threads->count++ == 0)
+		threads->first = thread;
+}
+
+static void on_thread_end(void *context, const struct thread *thread)
+{
+	struct wait_graph *graph = context;
+	struct history *history = history_of_thread(graph, thread);
+
+	history->ended = true;
+	vec_push(&graph->ended, history);
+	while (graph->ended.items[0]->thread->end_ns + ENDED_GRACE_NS < thread->end_ns) {
+		struct history *old = graph->ended.items[0];
+
+		vec_remove(&graph->ended, 0);
+		if (old->steps.count > 0)
+			history_fold(graph, old, old->steps.count);
+		graph->busy_histories -= old->steps.items != NULL;
+		vec_free(&old->steps);
+		vec_free(&old->samples);
+	}
+}
+
+struct wait_graph *wait_graph_new(struct model *model, struct names *names)
+{
+	static const struct observer observer = {
+		.entry = on_entry,
+		.entry_zones = ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_PROFILE) | ZONE_BIT(ZONE_SYSCALL),
+		.thread_begin = on_thread_begin,
+		.thread_end = on_thread_end,
+		.interval = on_interval,
+		.lock_wait = on_lock_wait,
+		.lock_wait_change = on_lock_change,
+	};
+	struct wait_graph *graph = xcalloc(1, sizeof(*graph));
+
+	graph->model = model;
+	graph->classifier.names = names;
+	graph->parties = MAP_OF(struct party *);
+	graph->threads_by_process = MAP_OF(struct process_threads);
+	model_observe(model, &observer, graph);
+	return graph;
+}
+
+void wait_graph_observe(struct wait_graph *graph, const struct wait_observer *observer, void *context)
+{
+	vec_push(&graph->subscriptions, (struct wait_subscription){.observer = observer, .context = context});
+}
+
+void wait_graph_free(struct wait_graph *graph)
+{
+	if (!graph)
+		return;
+	VEC_FOREACH(history, &graph->threads)
+		history_free(*history);
+	VEC_FOREACH(history, &graph->locks)
+		history_free(*history);
+	MAP_FOREACH(struct party *, party, &graph->parties)
+		free(*party);
+	vec_free(&graph->threads);
+	vec_free(&graph->locks);
+	vec_free(&graph->ended);
+	vec_free(&graph->subscriptions);
+	map_free(&graph->parties);
+	map_free(&graph->threads_by_process);
+	map_free(&graph->semaphore_waiters);
+	map_free(&graph->semaphore_locks);
+	classifier_free(&graph->classifier);
+	free(graph);
+}

@@ -1,0 +1,47 @@
+/* Who waits for whom. The graph classifies every wait, finds its other end, and says what that thread did meanwhile. If
+ * it was itself waiting, the graph follows that wait too, to the root.
+ *
+ * The other end of a lock is whoever released it next, at each moment, or else its named holder. That of any other wait
+ * is the thread that ended it, or else the process that the kernel's object leads to. */
+#pragma once
+
+#include "cli/model/shares.h"
+
+/* One stretch in which a thread was blocked, or waited for a CPU. It holds only during the callback. */
+struct wait {
+	struct span span;
+	struct doing doing;
+	const struct party *other; /* NULL if unknown */
+	uint32_t wake_stack;
+	uint32_t weight; /* how many such waits it stands for */
+	/* It cost the program time. A class that always does, a sleep while a request is being served, or a wait for a
+	 * child that began and ended in the capture. The rest are set aside, unless a wait that counts needs them. */
+	bool counts;
+	const struct lock_wait *lock_wait; /* of a futex, else NULL; its span goes on until the thread runs */
+};
+
+struct wait_observer {
+	void (*wait)(void *context, const struct wait *wait);
+	/* A wait that counts has depended on this much more of one that did not. */
+	void (*needed)(void *context, const struct doing *doing, uint64_t ns);
+	/* Each of the model's intervals, once the graph has taken it in. */
+	void (*interval)(void *context, const struct interval *interval);
+};
+
+struct wait_graph;
+
+/* Before the model's first entry. The model and the names outlive it. */
+struct wait_graph *wait_graph_new(struct model *model, struct names *names);
+void wait_graph_free(struct wait_graph *graph);
+/* `observer` outlives the graph, and any of its callbacks may be NULL. */
+void wait_graph_observe(struct wait_graph *graph, const struct wait_observer *observer, void *context);
+
+/* During the `wait` callback: adds what the wait's time went to, times its weight. */
+void wait_graph_explain(struct wait_graph *graph, const struct wait *wait, struct shares *shares);
+/* The same for a stretch of a thread's own recent time, up to the present. */
+void wait_graph_explain_thread(struct wait_graph *graph, const struct thread *thread, struct span span,
+			       struct shares *shares);
+/* What a live thread is doing now. */
+struct doing wait_graph_doing(struct wait_graph *graph, const struct thread *thread);
+/* Who the kernel's object says is at the other end, or NULL. That is known only some time after the first wait. */
+const struct party *wait_graph_end_of(struct wait_graph *graph, const struct doing *doing);

@@ -1,0 +1,45 @@
+/* The waits of the selected threads, added up by class, object and stack, with what each row's time went to. It is
+ * worked out once in a pass, for `report waits` and the summary. */
+#pragma once
+
+#include "cli/report/doing.h"
+#include "cli/report/estimate.h"
+
+/* Every `stack` in a row and in its shares is a site, as from report_site. Times and counts are weighted. */
+struct wait_row {
+	struct doing doing; /* `thread` is the one that waited longest */
+	bool counts;        /* as in struct wait; rows that differ only in this are apart */
+	uint64_t ns, count, max_ns;
+	struct estimate time;  /* `ns` again, for its interval and for estimate_is_firm */
+	uint64_t needed_ns;    /* of a row that does not count: the part that counted waits depended on */
+	struct ledger threads; /* who waited, by thread */
+	/* What the time went to, the longest first; share_list_by regroups them.
+	 * A row that does not count is not followed: its shares have only the other ends. */
+	share_list shares;
+	struct shares unsettled;
+};
+
+/* Where one thread's time went. */
+struct thread_time {
+	const struct thread *thread;
+	uint64_t running_ns;
+	uint64_t unknown_ns; /* while waits are sampled, this is what the weighted waits leave: mostly running */
+	uint64_t counted_ns[WAIT_CLASS_COUNT];
+	uint64_t needed_ns; /* in waits that do not count themselves, but that counted waits depended on */
+	uint64_t idle_ns;   /* in the other waits that do not count */
+};
+
+struct wait_table {
+	VEC(struct wait_row *) rows;     /* the longest first, whether they count or not */
+	VEC(struct thread_time) threads; /* by index; `thread` is NULL if it is not selected or did not live */
+	struct thread_time total;
+	struct estimate counted; /* the time of all the rows that count */
+	bool sampled;            /* some waits stand for several */
+	bool estimated;          /* as in struct shares */
+};
+
+/* In a report's `start`. */
+void wait_table_want(struct report *report);
+/* In its `conclude`, or later. The pass owns the table. */
+const struct wait_table *wait_table_of(const struct report *report);
+void wait_table_free(struct wait_table *table);
