@@ -14,6 +14,7 @@
 #define TASK_UNINTERRUPTIBLE 0x2
 #define __TASK_STOPPED 0x4
 #define __TASK_TRACED 0x8
+#define TASK_WAKING 0x200
 #define TASK_NOLOAD 0x400
 #define SIGNAL_GROUP_EXIT 0x4
 #define SYSCALL_WORK_SYSCALL_TRACE 0x4
@@ -195,6 +196,7 @@ struct task_struct {
 	unsigned int __state, flags, ptrace, policy;
 	int on_cpu, prio, normal_prio, exit_code, pid, tgid, pagefault_disabled;
 	unsigned short migration_disabled;
+	unsigned long nvcsw, nivcsw;
 	struct sched_entity se;
 	struct sched_dl_entity dl;
 	struct mm_struct *mm;

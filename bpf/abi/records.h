@@ -20,6 +20,9 @@ struct record {
 	__u8 flags; /* enum entry_flag */
 };
 
+/* Among a record's flags, this stands for ENTRY_DEFERRED. Only the worker can tell that a record is late. */
+#define RECORD_DEFERRED ENTRY_LATE
+
 #define RECORD_NO_CPU 0xffff
 #define RECORD_MAX_ARGS 12
 #define RECORD_MAX_FRAMES 127
@@ -260,6 +263,8 @@ struct control {
 	struct skip_counter skip_counters[MAX_SKIP_COUNTERS];
 	__u32 counter_of[SPARED_COUNT];    /* an index of skip_counters */
 	__u32 signal_stack_pid;            /* a process that return probes could kill, by the tracer's id */
+	__u32 has_hidden_waits;            /* the worker clears it before it looks for long ones */
+	__u32 lacks_self_interrupt;        /* on some CPU; the worker clears it */
 	__u64 pid_namespace, tracer_inode; /* addresses in the kernel */
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
 	__s64 calls_left;

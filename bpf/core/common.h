@@ -36,7 +36,8 @@ struct scratch {
 		union record_args as;
 	};
 	struct walk walk;
-	__u64 at_ns; /* when the event was, or 0 for now */
+	__u64 at_ns;        /* when the event was, or 0 for now */
+	__u32 deferred_cpu; /* for a wait that is recorded after the fact: 1 more than the CPU that it was on */
 };
 
 struct open_call {
@@ -56,6 +57,36 @@ struct schedule {
 	__u64 quantum_ns;
 };
 
+enum wait_phase {
+	WAIT_NONE, /* the thread is on a CPU */
+	WAIT_RECORDED,
+	WAIT_HIDDEN, /* not in the sample: it is recorded only if it proves long */
+	WAIT_ENDED,  /* hidden, long and over: its end is recorded, and its beginning waits for the stack */
+};
+
+struct wake {
+	__u64 time_ns;
+	__u32 tid, pid;
+	__u16 cpu, target_cpu;
+	__u8 context; /* enum wake_context */
+	bool by_futex;
+};
+
+/* A thread's latest stretch off the CPU. See bpf/zones/waits.h. */
+struct wait {
+	__u64 stamp; /* its phase, and which of the thread's switches began it */
+	__u64 since_ns;
+	__u32 long_ns, weight; /* it has that weight if it is shorter */
+	__u32 next;
+	__s32 syscall;
+	__u16 cpu;
+	__u8 state; /* enum thread_state */
+	bool is_compat, on_futex;
+	struct wake wake; /* that has not been recorded, if it has a time */
+	struct futex_wait futex;
+	__u64 ended_ns;
+};
+
 struct thread {
 	__u32 tid, pid;
 	__u32 switched_epoch; /* control.epoch at its last switch */
@@ -63,9 +94,9 @@ struct thread {
 	__s32 syscall;
 	__u8 syscall_flags;
 	bool exited;
-	bool off_cpu; /* as far as the hook has seen */
 	__u8 depth;
 	__u64 wait_address; /* the futex that it is blocked on */
+	struct wait wait;
 	__u64 exec_id;      /* the task's self_exec_id, as far as records have told */
 	__u64 stack_top, stack_size;
 	struct schedule schedule; /* at its last switch */

@@ -71,6 +71,10 @@ static __always_inline int emit_inline(struct scratch *scratch, __u32 data_size,
 		return 0;
 	cpu->cost_ns[zone % ZONE_LIMIT] += control.costs.record_ns + hook_ns;
 	scratch->head.cpu = cpu_id;
+	if (scratch->deferred_cpu) {
+		scratch->head.cpu = scratch->deferred_cpu - 1;
+		scratch->head.flags |= RECORD_DEFERRED;
+	}
 	scratch->head.time_ns = scratch->at_ns ?: bpf_ktime_get_boot_ns();
 
 	__u64 size = record_size(scratch, data_size);

@@ -29,20 +29,17 @@ static __always_inline void output(struct seq_file *file, struct scratch *scratc
 	bpf_seq_write(file, scratch, size);
 }
 
-static long step_remote(__u32 index __attribute__((unused)), struct walker *walker)
-{
-	return walk_step(walker, true);
-}
-
 static __always_inline void snapshot(struct seq_file *file, struct scratch *scratch, struct task_struct *task)
 {
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
-	struct walker walker = {scratch, task};
 	struct futex_words words = {};
 	struct futex_wait wait = {};
 
 	/* A thread that has been switched since the look began has told its state itself. */
 	if (!thread || thread->switched_epoch == control.epoch)
+		return;
+	/* The look for long waits will say what this one is, and since when. */
+	if (wait_is(thread->wait.stamp, task, WAIT_HIDDEN))
 		return;
 	__u32 state = state_of(task->__state);
 	bool blocked = state != THREAD_RUNNABLE && runs_user_code(task);
@@ -50,12 +47,12 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 
 	record_begin(scratch, thread->tid, thread->pid, EV_SYNC_THREAD, sizeof(wait) / sizeof(__u64));
 	scratch->as.snapshot.state =
-		state == THREAD_RUNNABLE && BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING : state;
+		state == THREAD_RUNNABLE && is_on_cpu(task) ? THREAD_RUNNING : state;
 	scratch->as.snapshot.syscall = blocked && !in_compat_syscall(task) ? syscall_number(user_regs(task)) : -1UL;
 	if (waits)
 		thread->wait_address = wait.address;
 	if (blocked && (waits || (zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED))))
-		walk_stack(&walker, walk_from_kernel_entry(scratch, task, RECORD_MAX_FRAMES), step_remote);
+		unwind_other(scratch, task, walk_from_kernel_entry(scratch, task, RECORD_MAX_FRAMES));
 	if (waits && !waits_on_vector(task) &&
 	    bpf_copy_from_user_task(&words, sizeof(words), (void *)wait.address, task, 0) != 0)
 		bpf_copy_from_user_task(&words, sizeof(words.at[0]), (void *)wait.address, task, 0);

@@ -238,3 +238,16 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 	if (scratch->walk.trusted && (scratch->head.marks & RECORD_INCOMPLETE))
 		scratch->head.frames = scratch->walk.trusted;
 }
+
+static inline long step_other(__u32 index __attribute__((unused)), struct walker *walker)
+{
+	return walk_step(walker, true);
+}
+
+/* As unwind_current, for a thread that is off its CPU. Only a program that may sleep can do this. */
+static __always_inline void unwind_other(struct scratch *scratch, struct task_struct *task, __u32 limit)
+{
+	struct walker walker = {.scratch = scratch, .task = task};
+
+	walk_stack(&walker, limit, step_other);
+}

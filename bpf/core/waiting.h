@@ -9,6 +9,35 @@
 /* WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2 */
 #define FUTEX_WAITING_COMMANDS (1 << 0 | 1 << 6 | 1 << 9 | 1 << 11 | 1 << 13)
 
+#define WAIT_PHASE_BITS 2
+
+static __always_inline enum wait_phase phase_of(__u64 stamp)
+{
+	return stamp % (1 << WAIT_PHASE_BITS);
+}
+
+static __always_inline __u64 with_phase(__u64 stamp, enum wait_phase phase)
+{
+	return stamp - phase_of(stamp) + phase;
+}
+
+/* The kernel counts a switch just before its tracepoint. */
+static __always_inline __u64 wait_stamp(struct task_struct *task, enum wait_phase phase)
+{
+	return (task->nvcsw + task->nivcsw) << WAIT_PHASE_BITS | phase;
+}
+
+/* False too if the stamp is stale: the thread has left a CPU since, unseen. */
+static __always_inline bool wait_is(__u64 stamp, struct task_struct *task, enum wait_phase phase)
+{
+	return stamp == wait_stamp(task, phase);
+}
+
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
 static __always_inline __u32 state_of(__u32 bits)
 {
 	if (bits & __TASK_TRACED)

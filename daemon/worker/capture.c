@@ -24,6 +24,7 @@ struct capture {
 	struct files *files;
 	struct prober *prober;
 	struct drain *drain;
+	struct open_waits *open_waits;
 	struct capture_state *state;
 	struct zone_switcher switcher;
 	struct spooler *spooler;
@@ -90,6 +91,9 @@ static int load(struct capture *capture, const struct capture_config *config, st
 		       &capture->prober);
 	if (r < 0)
 		return thread_failure(r, error);
+	capture->open_waits = open_waits_new(capture->kernel, capture->prober, &capture->inbox);
+	if (settings->max_overhead_ppm)
+		open_waits_prepare(capture->open_waits);
 	capture->switcher = (struct zone_switcher){.kernel = capture->kernel,
 						   .prober = capture->prober,
 						   .inbox = &capture->inbox,
@@ -174,7 +178,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 						     .inbox = &capture->inbox,
 						     .spooler = capture->spooler,
 						     .notifier = &capture->notifier},
-			 capture->drain, &capture->stream);
+			 capture->drain, capture->open_waits, &capture->stream);
 	if (r == 0 && config->settings->max_overhead_ppm && config->scope != SCOPE_COMMAND)
 		governor_await_verdict(capture->governor);
 	return thread_failure(r, error);
@@ -260,9 +264,12 @@ int capture_set(struct capture *capture, const struct settings *settings, const 
 {
 	int r = zone_switcher_prepare(&capture->switcher, settings, changes, error);
 
-	if (r == 0)
-		zone_switcher_apply(&capture->switcher, settings, changes, 0);
-	return r;
+	if (r < 0)
+		return r;
+	if (settings->max_overhead_ppm)
+		open_waits_prepare(capture->open_waits);
+	zone_switcher_apply(&capture->switcher, settings, changes, 0);
+	return 0;
 }
 
 int capture_set_cgroup(struct capture *capture, int cgroup_fd, struct error *error)
@@ -304,6 +311,7 @@ int capture_stop(struct capture *capture, const char *reason, struct error *erro
 
 	if (!capture->stopped) {
 		capture->stopped = true;
+		open_waits_look(capture->open_waits);
 		zone_switcher_stop(&capture->switcher);
 		uint64_t end_ns = kernel_now_ns();
 
@@ -331,6 +339,7 @@ void capture_free(struct capture *capture)
 		zone_switcher_stop(&capture->switcher);
 	governor_free(capture->governor);
 	stream_free(capture->stream);
+	open_waits_free(capture->open_waits);
 	spooler_free(capture->spooler);
 	drain_free(capture->drain);
 	prober_free(capture->prober);

@@ -346,6 +346,8 @@ static unsigned prepare_visit(struct kernel *kernel, enum visit visit)
 {
 	if (visit == VISIT_SNAPSHOT)
 		return PROGRAM_ID(snapshot_task);
+	if (visit == VISIT_OPEN_WAITS)
+		return PROGRAM_ID(sched_open_wait);
 	if (visit == VISIT_NAME)
 		return PROGRAM_ID(name_task);
 	kernel_control(kernel)->adoption = visit == VISIT_AWAIT   ? ADOPT_AT_EXEC

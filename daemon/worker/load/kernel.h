@@ -23,6 +23,7 @@ enum visit {
 	VISIT_AWAIT,    /* it will be adopted when it calls execve */
 	VISIT_SNAPSHOT, /* SYNC_THREAD with (state, syscall), and SYNC_WAIT */
 	VISIT_NAME,
+	VISIT_OPEN_WAITS, /* its records go to the rings; it may run beside a visit of another kind */
 };
 
 /* For the end of a message that calls something a bug in tracerd, unless doctor itself prints it. */

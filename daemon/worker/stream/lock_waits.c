@@ -101,6 +101,11 @@ static bool holder_differs(const struct tracees *tracees, const struct traced_th
 	return fresh->holder != thread->wait.holder || fresh->dead_owner != thread->wait.dead_owner;
 }
 
+static uint64_t weight_of(const struct record *end)
+{
+	return end->args > EVENT_ARG_INDEX(LOCK_WAIT_END, weight) ? record_args(end)->LOCK_WAIT_END.weight : 0;
+}
+
 void lock_waits_add(struct lock_waits *waits, struct traced_thread *thread, const struct record *record, uint32_t stack)
 {
 	struct tracees *tracees = waits->locator->tracees;
@@ -120,7 +125,9 @@ void lock_waits_add(struct lock_waits *waits, struct traced_thread *thread, cons
 	case EV_LOCK_WAIT_END:
 		*wait = (struct traced_wait){};
 		slicer_emit(tracees->slicer,
-			    (struct entry){.type = EV_LOCK_WAIT_END, .as.LOCK_WAIT_END.object = object, .arg_count = 1,
+			    (struct entry){.type = EV_LOCK_WAIT_END,
+					   .as.LOCK_WAIT_END = {.object = object, .weight = weight_of(record)},
+					   .arg_count = record->args,
 					   .tid = thread->tid});
 		break;
 	case EV_LOCK_HOLDER:

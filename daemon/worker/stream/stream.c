@@ -7,11 +7,14 @@
 #define PATIENCE_NS (80 * NS_PER_MS)
 #define FLOOD_PATIENCE_NS (10 * NS_PER_MS)
 #define FLOOD_BYTES (8 * MIB)
+/* Up to here it also waits for the beginnings of long waits, which are recorded later than all else. */
+#define OPEN_WAITS_BYTES (32 * MIB)
 
 struct stream {
 	struct translator translator;
 	struct drain *drain;
 	struct inbox *inbox;
+	struct open_waits *open_waits;
 	pthread_t thread;
 	_Atomic uint64_t end_ns;
 	atomic_uint processes, threads;
@@ -69,7 +72,10 @@ static void *run(void *context)
 			break;
 		uint64_t patience_ns = merge.bytes > FLOOD_BYTES ? FLOOD_PATIENCE_NS : PATIENCE_NS;
 		uint64_t until_ns = batch.whole_ns - MIN(batch.whole_ns, patience_ns);
+		uint64_t complete_ns = open_waits_poll(stream->open_waits, batch.whole_ns);
 
+		if (merge.bytes < OPEN_WAITS_BYTES)
+			until_ns = MIN(until_ns, complete_ns);
 		translate_until(stream, &merge, until_ns);
 		translator_advance(&stream->translator, until_ns);
 	}
@@ -79,12 +85,14 @@ static void *run(void *context)
 	return NULL;
 }
 
-int stream_start(const struct translator_config *config, struct drain *drain, struct stream **result)
+int stream_start(const struct translator_config *config, struct drain *drain, struct open_waits *open_waits,
+		 struct stream **result)
 {
 	struct stream *stream = xcalloc(1, sizeof(*stream));
 
 	translator_init(&stream->translator, config);
 	stream->drain = drain;
+	stream->open_waits = open_waits;
 	stream->inbox = config->inbox;
 	int r = -pthread_create(&stream->thread, NULL, run, stream);
 
@@ -107,6 +115,7 @@ void stream_sync(struct stream *stream, enum record_type type)
 
 	inbox_add(stream->inbox, (struct record){.type = type, .args = 1}, &(union record_args){.sync.number = number},
 		  NULL);
+	open_waits_hurry(stream->open_waits);
 	while (stream->syncs_done < number)
 		pthread_cond_wait(&stream->synced, &stream->lock);
 	pthread_mutex_unlock(&stream->lock);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "daemon/worker/stream/drain.h"
+#include "daemon/worker/stream/open_waits.h"
 #include "daemon/worker/stream/translate.h"
 
 struct stream;
 
 /* The drain has been released. Returns once stream_counts knows what was there at the start. */
-int stream_start(const struct translator_config *config, struct drain *drain, struct stream **result);
+int stream_start(const struct translator_config *config, struct drain *drain, struct open_waits *open_waits,
+		 struct stream **result);
 /* Sends a RECORD_CUT or RECORD_SETTLE through the stream, and returns when it and all before it have been translated.
  */
 void stream_sync(struct stream *stream, enum record_type type);

@@ -275,6 +275,13 @@ void tracees_forget_states(struct tracees *tracees, uint32_t zones)
 		tracees_forget_thread(*thread, zones);
 }
 
+void tracees_forget_running(struct tracees *tracees)
+{
+	MAP_FOREACH(struct traced_thread *, thread, &tracees->threads)
+		if ((*thread)->state == THREAD_RUNNING)
+			(*thread)->state = THREAD_STATE_UNKNOWN;
+}
+
 void tracees_resync(struct tracees *tracees)
 {
 	MAP_FOREACH(struct traced_process *, each, &tracees->processes) {

@@ -49,7 +49,8 @@ struct traced_thread {
 	uint64_t start_time, stack_size, handle;
 	char name[16];
 	enum thread_state state;
-	uint32_t stack; /* while it is blocked */
+	uint32_t stack;      /* while it is blocked */
+	uint64_t resumed_ns; /* when its last recorded wait ended */
 	int64_t syscall;
 	bool syscall_is_compat;
 	uint64_t syscall_since_ns; /* 0 if unknown, or once it has fired a trigger */
@@ -91,6 +92,8 @@ void tracees_rename(struct tracees *tracees, const struct record *record);
 /* Forgets what these zones had said of each thread: they have stopped, or lost events. */
 void tracees_forget_thread(struct traced_thread *thread, uint32_t zones);
 void tracees_forget_states(struct tracees *tracees, uint32_t zones);
+/* Waits are now sampled, so a thread may leave its CPU unrecorded. */
+void tracees_forget_running(struct tracees *tracees);
 
 void tracees_emit_thread(struct tracees *tracees, const struct traced_thread *thread);
 /* Every process, image and thread. */

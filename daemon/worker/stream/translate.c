@@ -101,6 +101,8 @@ static void place(struct translator *translator, const struct record *record)
 	slicer->time_ns = time_ns;
 	slicer->cpu = record->cpu;
 	slicer->flags = time_ns < slicer->now_ns ? ENTRY_LATE : 0;
+	if (record->flags & RECORD_DEFERRED)
+		slicer->flags |= ENTRY_DEFERRED;
 }
 
 static void fill_data(const struct record *record, struct entry *entry)
@@ -135,7 +137,7 @@ static bool fill(struct translator *translator, struct traced_thread *thread, co
 	entry->type = record->type;
 	entry->tid = record->tid;
 	entry->cpu = slicer->cpu;
-	entry->flags = slicer->flags | record->flags;
+	entry->flags = slicer->flags | (record->flags & ~RECORD_DEFERRED);
 	entry->location = entry->stack = entry->weight = entry->data_count = 0;
 	entry->payload = entry->data[0] = (struct bytes){};
 	entry->arg_count = MIN(record->args, ENTRY_MAX_ARGS);
@@ -153,7 +155,20 @@ static bool fill(struct translator *translator, struct traced_thread *thread, co
 			    own ? thread->process : tracees_process(&translator->tracees, record->pid), record, entry);
 }
 
-static void follow_thread(struct traced_thread *thread, const struct entry *entry)
+static bool waits_are_sampled(const struct translator *translator)
+{
+	return translator->sampled_zones & (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT));
+}
+
+/* In a flood, the beginning of a long wait can come after its end. It must not leave the thread waiting for ever. */
+static bool is_overtaken(struct traced_thread *thread, const struct entry *entry)
+{
+	if (entry->type == EV_SWITCH_IN || entry->type == EV_LOCK_WAIT_END)
+		thread->resumed_ns = entry->time_ns;
+	return (entry->flags & ENTRY_DEFERRED) && entry->time_ns < thread->resumed_ns;
+}
+
+static void follow_thread(struct traced_thread *thread, const struct entry *entry, bool are_waits_sampled)
 {
 	switch (entry->type) {
 	case EV_SYSCALL_ENTRY:
@@ -168,16 +183,21 @@ static void follow_thread(struct traced_thread *thread, const struct entry *entr
 	case EV_SWITCH_OUT:
 		thread->state = entry->as.SWITCH_OUT.state;
 		thread->stack = entry->stack;
+		if (!thread->syscall_since_ns && entry->arg_count > EVENT_ARG_INDEX(SWITCH_OUT, syscall)) {
+			thread->syscall = (int64_t)entry->as.SWITCH_OUT.syscall;
+			thread->syscall_is_compat = entry->flags & ENTRY_COMPAT;
+		}
 		break;
 	case EV_WAKEUP:
-		thread->state = thread->state == THREAD_RUNNING ? THREAD_RUNNING : THREAD_RUNNABLE;
+		if (thread->state != THREAD_RUNNING && !(are_waits_sampled && thread->state == THREAD_STATE_UNKNOWN))
+			thread->state = THREAD_RUNNABLE;
 		thread->stack = 0;
 		break;
 	case EV_SWITCH_IN:
-		thread->state = THREAD_RUNNING;
+		thread->state = are_waits_sampled || entry->as.SWITCH_IN.weight ? THREAD_STATE_UNKNOWN : THREAD_RUNNING;
 		thread->stack = 0;
 		if (!thread->syscall_since_ns)
-			thread->syscall = -1; /* it came from a look at the thread, and no exit may follow */
+			thread->syscall = -1; /* it came from a switch or a look, and no exit may follow */
 		break;
 	default:
 		break;
@@ -209,6 +229,8 @@ static void take_snapshot(struct translator *translator, struct traced_thread *t
 			  uint32_t stack)
 {
 	thread->state = record_args(record)->snapshot.state;
+	if (thread->state == THREAD_RUNNING && waits_are_sampled(translator))
+		thread->state = THREAD_STATE_UNKNOWN;
 	thread->stack = stack;
 	thread->syscall = (int64_t)record_args(record)->snapshot.syscall;
 	tracees_emit_thread(&translator->tracees, thread);
@@ -227,12 +249,14 @@ static void add_thread_event(struct translator *translator, struct traced_thread
 		/* The launcher stops a process in the middle of exec and clone, where it has no stack to speak of. */
 		if (entry->type == EV_SWITCH_OUT && entry->as.SWITCH_OUT.state == THREAD_TRACED)
 			entry->stack = 0;
-		follow_thread(thread, entry);
+		if (!is_overtaken(thread, entry))
+			follow_thread(thread, entry, waits_are_sampled(translator));
 		break;
 	case ZONE_LOCKWAIT:
 		if (entry->type == EV_WAIT_MULTI)
 			break;
-		lock_waits_add(&translator->waits, thread, record, entry->stack);
+		if (!is_overtaken(thread, entry))
+			lock_waits_add(&translator->waits, thread, record, entry->stack);
 		return;
 	case ZONE_PTHREAD:
 		if (entry->type == EV_BEFORE_PTHREAD_JOIN || entry->type == EV_AFTER_PTHREAD_JOIN)
@@ -266,7 +290,15 @@ static void learn_of_loss(struct translator *translator, struct args_of_DATA_LOS
 
 static void learn_of_zone(struct translator *translator, const struct args_of_ZONE_STATE *change)
 {
-	if (change->state == ZONE_ON) {
+	bool is_of_waits = change->zone == ZONE_SCHED || change->zone == ZONE_LOCKWAIT;
+
+	translator->sampled_zones &= ~ZONE_BIT(change->zone);
+	if (change->state == ZONE_SAMPLED)
+		translator->sampled_zones |= ZONE_BIT(change->zone);
+	if (change->state == ZONE_SAMPLED && change->zone == ZONE_SCHED)
+		tracees_forget_running(&translator->tracees);
+	/* A wait that has been recorded is followed to its end, sampled or not. */
+	if (change->state == ZONE_ON || (change->state == ZONE_SAMPLED && is_of_waits)) {
 		translator->zones |= ZONE_BIT(change->zone);
 		return;
 	}

@@ -29,7 +29,8 @@ struct translator {
 	struct triggers triggers;
 	struct preamble preamble;
 	bool begun;
-	uint32_t zones;
+	uint32_t zones; /* those that tell when what they have begun is over */
+	uint32_t sampled_zones;
 	uint64_t log_frequency, slice_calls;
 	uint64_t next_tick_ns;
 };
