@@ -109,7 +109,7 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 		wait->ended_ns = now_ns;
 	} else if (wait->stamp != with_phase(began, WAIT_RECORDED)) {
 		wait->wake.time_ns = 0;
-	} else if (!is_long) {
+	} else if (wait->weight && !is_long) {
 		weight = wait->weight;
 	}
 	if (!was_hidden)
@@ -126,7 +126,7 @@ static __always_inline void switch_in(void *context, struct scratch *scratch, st
 
 	if (!thread)
 		return;
-	if (!now_ns && thread->wait.long_ns)
+	if (!now_ns && thread->wait.weight)
 		now_ns = bpf_ktime_get_boot_ns();
 	if (!end_wait(scratch, thread, task, previous, wait_stamp(task, WAIT_NONE), now_ns))
 		return;
@@ -211,8 +211,8 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 	cpu->waits++;
 	note_wait(thread, task, state);
 	wait->next = task_tid(next);
-	wait->long_ns = rate > 1 ? control.long_wait_ns : 0;
-	wait->weight = rate;
+	wait->long_ns = control.long_wait_ns;
+	wait->weight = rate > 1 ? rate : 0;
 	if (rate <= 1 || bpf_get_prandom_u32() % rate == 0) {
 		cpu->chosen_waits += rate > 1;
 		record_switch_out(scratch, thread, task);

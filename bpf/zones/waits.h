@@ -27,6 +27,8 @@ _Static_assert(RECORD_ARG_COUNT(futex) <= WAIT_ARGS, "a futex wait fits the shar
 #define CLOCK_MONOTONIC 1
 #define TIMER_ABSTIME 0x1
 #define LISTED_FUTEXES 6
+/* A wake-up that comes before its wait does so by the time that the thread needs to leave its CPU. */
+#define EARLY_WAKE_NS 1000000
 
 /* An item of futex_waitv's vector. */
 struct futex_waiter {
@@ -241,7 +243,7 @@ static __always_inline void record_noted_wake(struct scratch *scratch, struct th
 	struct wait *wait = &thread->wait;
 	__u64 time_ns = wait->wake.time_ns ? __sync_lock_test_and_set(&wait->wake.time_ns, 0) : 0;
 
-	if (!time_ns || wait->state == THREAD_RUNNABLE)
+	if (!time_ns || time_ns + EARLY_WAKE_NS < wait->since_ns || wait->state == THREAD_RUNNABLE)
 		return;
 	__u64 at_ns = scratch->at_ns;
 

@@ -62,6 +62,9 @@ struct task {
 	bool guessed;           /* no switch has confirmed the interval's activity */
 	bool newborn;           /* it has not been woken yet */
 	struct wake early_wake; /* came while it was still on its CPU */
+	/* While waits are sampled, the one in progress has a weight of 1 if it lasts until then. */
+	uint64_t long_at_ns;
+	struct interval unweighed; /* if it has a thread, the blocked part of that wait, which was over before then */
 
 	bool in_syscall;
 	struct call syscall;
@@ -147,6 +150,12 @@ static inline bool model_is_sound(const struct model *model, enum zone zone)
 	return coverage_is_reliable(model->coverage, zone, model->at_ns);
 }
 
+/* From the argument of SWITCH_IN or LOCK_WAIT_END. */
+static inline uint32_t wait_weight(uint64_t argument)
+{
+	return MIN(MAX(argument, 1), UINT32_MAX);
+}
+
 /* Ends the span now and cuts it to the window. Returns whether any of it is left. */
 static inline bool span_close(const struct model *model, struct span *span, uint32_t flags)
 {
@@ -196,6 +205,8 @@ void replies_finish(struct model *model, uint32_t flags);
 
 /* sched.c */
 void sched_begin(struct model *model, struct task *task);
+/* Takes a ZONE_STATE. */
+void sched_follow_state(struct model *model, const struct entry *entry);
 void sched_born(struct model *model, struct task *task);
 void sched_resync(struct model *model, struct task *task, const struct entry *entry);
 void sched_add(struct model *model, struct task *task, const struct entry *entry);

@@ -114,8 +114,10 @@ static void follow_coverage(struct model *model, uint64_t time_ns)
 static const struct thread *add_process_entry(struct model *model, const struct entry *entry)
 {
 	switch (entry->type) {
-	case EV_DATA_LOSS:
 	case EV_ZONE_STATE:
+		sched_follow_state(model, entry);
+		return NULL;
+	case EV_DATA_LOSS:
 	case EV_COVERAGE_GAP:
 	case EV_SETTINGS:
 		return NULL;

@@ -203,7 +203,7 @@ struct stray_free {
 };
 
 /* Any callback may be NULL. Each gets only what touches the window, cut to it. Spans come in the order of their
- * ends. Spans that are open at the end come as unfinished, before model_finish returns. */
+ * ends, but a short blocked interval of a sampled wait comes only when its thread runs again. Spans that are open at the end come as unfinished, before model_finish returns. */
 struct observer {
 	/* After the model has taken it in. `thread` is NULL if the entry is about a process or the capture.
 	 * The resyncs that later slices repeat come too, flagged ENTRY_RESYNC. */

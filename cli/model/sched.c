@@ -1,13 +1,40 @@
 /* Thread states. An interval is handed over when the next begins, so the switch that ends it can still correct it. */
 #include "cli/model/internal.h"
 
+static bool is_sampled(const struct model *model)
+{
+	return coverage_state(model->coverage, ZONE_SCHED) == ZONE_SAMPLED;
+}
+
+static void emit_unweighed(struct model *model, struct task *task)
+{
+	if (!task->unweighed.thread)
+		return;
+	task->unweighed.weight = task->interval.weight;
+	NOTIFY(model, interval, &task->unweighed);
+	task->unweighed.thread = NULL;
+}
+
+/* The weight of a short wait is known only when the thread runs again: the wait for a CPU may yet make it long. */
+static bool awaits_weight(const struct model *model, const struct task *task)
+{
+	const struct interval *interval = &task->interval;
+
+	return interval->activity == ACTIVITY_BLOCKED && interval->wake.seen && model->at_ns < task->long_at_ns;
+}
+
 static void emit(struct model *model, struct task *task, uint32_t flags)
 {
 	struct interval *interval = &task->interval;
 
 	if (task->in_syscall && interval->activity != ACTIVITY_RUNNING)
 		syscall_charge(model, task);
-	if (span_close(model, &interval->span, flags) && (span_ns(&interval->span) > 0 || interval->wake.seen))
+	emit_unweighed(model, task);
+	if (!span_close(model, &interval->span, flags) || (span_ns(&interval->span) == 0 && !interval->wake.seen))
+		return;
+	if (awaits_weight(model, task))
+		task->unweighed = *interval;
+	else
 		NOTIFY(model, interval, interval);
 }
 
@@ -15,6 +42,11 @@ static struct interval *begin(struct model *model, struct task *task, enum activ
 {
 	struct interval *interval = &task->interval;
 
+	/* The thread may leave its CPU at any moment, unrecorded. */
+	if (activity == ACTIVITY_RUNNING && is_sampled(model))
+		activity = ACTIVITY_UNKNOWN;
+	if (activity != ACTIVITY_RUNNABLE)
+		task->long_at_ns = 0;
 	*interval = (struct interval){
 		.span.begin_ns = begin_ns,
 		.thread = &task->record->thread,
@@ -40,16 +72,33 @@ void sched_begin(struct model *model, struct task *task)
 {
 	task->interval.cpu = ENTRY_NO_CPU;
 	begin(model, task, ACTIVITY_UNKNOWN, model->at_ns)->span.flags = SPAN_NO_BEGIN;
-	task->guessed = model_is_sound(model, ZONE_SCHED);
+	task->guessed = model_is_sound(model, ZONE_SCHED) && !is_sampled(model);
+}
+
+void sched_follow_state(struct model *model, const struct entry *entry)
+{
+	if (entry->as.ZONE_STATE.zone != ZONE_SCHED || !is_sampled(model))
+		return;
+	VEC_FOREACH(each, &model->live) {
+		struct task *task = *each;
+
+		if (task->interval.activity == ACTIVITY_RUNNING && !task->newborn)
+			change(model, task, ACTIVITY_UNKNOWN);
+		else if (task->interval.activity == ACTIVITY_RUNNING)
+			task->interval.activity = ACTIVITY_UNKNOWN;
+		if (task->interval.activity == ACTIVITY_UNKNOWN)
+			task->guessed = false;
+	}
 }
 
 /* A launched command is running already. Any other new thread is about to be woken. */
 void sched_born(struct model *model, struct task *task)
 {
-	if (!task->guessed)
+	if (!task->guessed && !is_sampled(model))
 		return;
 	begin(model, task, ACTIVITY_RUNNING, task->interval.span.begin_ns);
-	task->guessed = task->newborn = true;
+	task->guessed = !is_sampled(model);
+	task->newborn = model_is_sound(model, ZONE_SCHED);
 }
 
 void sched_resync(struct model *model, struct task *task, const struct entry *entry)
@@ -62,6 +111,9 @@ void sched_resync(struct model *model, struct task *task, const struct entry *en
 	enum activity activity = state == THREAD_RUNNING    ? ACTIVITY_RUNNING
 				 : state == THREAD_RUNNABLE ? ACTIVITY_RUNNABLE
 							    : ACTIVITY_BLOCKED;
+
+	if (activity == ACTIVITY_RUNNING && is_sampled(model))
+		return;
 	struct interval *interval = change(model, task, activity);
 
 	interval->span.flags = SPAN_NO_BEGIN;
@@ -105,11 +157,16 @@ static void switch_out(struct model *model, struct task *task, const struct entr
 	struct interval *interval = change(model, task, runnable ? ACTIVITY_RUNNABLE : ACTIVITY_BLOCKED);
 
 	interval->preempted = runnable;
+	task->long_at_ns = model->at_ns + coverage_wait_sampling(model->coverage, ZONE_SCHED).long_wait_ns;
 	if (runnable)
 		return;
 	interval->state = MIN(entry->as.SWITCH_OUT.state, THREAD_STATE_UNKNOWN);
 	interval->stack = entry->stack;
-	if (task->in_syscall && task->syscall_entry.as.SYSCALL_ENTRY.number <= INT32_MAX) {
+	if (entry->arg_count > EVENT_ARG_INDEX(SWITCH_OUT, syscall)) {
+		interval->syscall =
+			entry->as.SWITCH_OUT.syscall <= INT32_MAX ? (int)entry->as.SWITCH_OUT.syscall : NO_SYSCALL;
+		interval->abi = entry_syscall_abi(entry);
+	} else if (task->in_syscall && task->syscall_entry.as.SYSCALL_ENTRY.number <= INT32_MAX) {
 		interval->syscall = (int)task->syscall_entry.as.SYSCALL_ENTRY.number;
 		interval->abi = entry_syscall_abi(&task->syscall_entry);
 	}
@@ -128,12 +185,17 @@ static void apply_early_wake(struct model *model, struct task *task)
 
 static void switch_in(struct model *model, struct task *task, const struct entry *entry)
 {
+	uint64_t weight = entry->as.SWITCH_IN.weight;
+
 	if (task->interval.activity != ACTIVITY_BLOCKED)
 		settle(task, ACTIVITY_RUNNABLE);
 	else if (task->early_wake.seen)
 		apply_early_wake(model, task);
 	task->early_wake.seen = false;
-	struct interval *interval = change(model, task, ACTIVITY_RUNNING);
+	if (task->interval.activity != ACTIVITY_UNKNOWN)
+		task->interval.weight = wait_weight(weight);
+	task->long_at_ns = 0;
+	struct interval *interval = change(model, task, weight ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNING);
 
 	interval->cpu = entry->cpu;
 	interval->priority = (int)entry->as.SWITCH_IN.priority;
@@ -167,7 +229,8 @@ static void wake_up(struct model *model, struct task *task, const struct entry *
 		task->interval.activity = ACTIVITY_RUNNABLE;
 	else if (task->interval.activity == ACTIVITY_UNKNOWN)
 		settle(task, ACTIVITY_BLOCKED);
-	if (task->interval.activity == ACTIVITY_RUNNING) {
+	if (task->interval.activity == ACTIVITY_RUNNING ||
+	    (task->interval.activity == ACTIVITY_UNKNOWN && is_sampled(model))) {
 		task->early_wake = wake;
 	} else if (newborn) {
 		task->interval.wake = wake;
@@ -206,6 +269,7 @@ void sched_prove_running(struct model *model, struct task *task, bool returns)
 void sched_close(struct model *model, struct task *task, uint32_t flags)
 {
 	task->early_wake.seen = false;
+	task->long_at_ns = 0;
 	emit(model, task, flags);
 	begin(model, task, ACTIVITY_UNKNOWN, task->interval.span.end_ns);
 }

@@ -120,12 +120,13 @@ static void add_wake(struct model *model, struct task *task, const struct entry 
 		release(model, task, &by);
 }
 
-static void add_end(struct model *model, struct task *task)
+static void add_end(struct model *model, struct task *task, const struct entry *entry)
 {
 	const struct lock_wait *early = &task->early_release;
 
 	if (!task->wait.woken && early->woken && task->wait.span.begin_ns <= early->woken_ns + EARLY_RELEASE_LIMIT_NS)
 		release(model, task, early);
+	task->wait.weight = wait_weight(entry->as.LOCK_WAIT_END.weight);
 	waits_close(model, task, 0);
 }
 
@@ -154,7 +155,7 @@ void waits_see(struct model *model, struct task *task, const struct entry *entry
 		break;
 	case EV_LOCK_WAIT_END:
 		if (on_object)
-			add_end(model, task);
+			add_end(model, task, entry);
 		else if (task->waiting)
 			waits_abandon(model, task);
 		break;
