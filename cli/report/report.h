@@ -4,6 +4,7 @@
 
 #include "cli/model/histogram.h"
 #include "cli/model/source.h"
+#include "cli/report/finding.h"
 #include "cli/report/ledger.h"
 #include "cli/term/table.h"
 #include "lib/text/escape.h"
@@ -81,6 +82,8 @@ struct report_kind {
 	void (*print)(struct report *report, struct out *out);
 	void (*write)(struct report *report, struct json *json); /* `rows`, and any keys of its own */
 	void (*free)(struct report *report);
+	/* Adds to the summary what no rule of cli/diagnosis/ can see. After `conclude`; may be NULL. */
+	void (*diagnose)(struct report *report, finding_list *findings);
 	/* For diff, which ranks by the first. */
 	struct report_measure measures[REPORT_MAX_MEASURES];
 	void (*measure)(struct report *report, report_measure_fn *each, void *context);
