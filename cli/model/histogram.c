@@ -20,23 +20,28 @@ static uint64_t bucket_middle(uint64_t value)
 	return (value >> dropped << dropped) | UINT64_C(1) << (dropped - 1);
 }
 
-static void count_value(struct histogram *histogram, uint64_t value)
+static void count_value(struct histogram *histogram, uint64_t value, uint64_t weight)
 {
 	histogram->buckets.value_size = sizeof(uint64_t);
-	++*(uint64_t *)map_put(&histogram->buckets, bucket_middle(value), NULL);
+	*(uint64_t *)map_put(&histogram->buckets, bucket_middle(value), NULL) += weight;
+}
+
+void histogram_add_weighted(struct histogram *histogram, uint64_t value, uint64_t weight)
+{
+	/* A single value needs no buckets. */
+	if (histogram->count == 1)
+		count_value(histogram, histogram->min, 1);
+	if (histogram->count + weight > 1)
+		count_value(histogram, value, weight);
+	histogram->min = histogram->count ? MIN(histogram->min, value) : value;
+	histogram->max = MAX(histogram->max, value);
+	histogram->count += weight;
+	histogram->sum += value * weight;
 }
 
 void histogram_add(struct histogram *histogram, uint64_t value)
 {
-	/* A single value needs no buckets. */
-	if (histogram->count == 1)
-		count_value(histogram, histogram->min);
-	if (histogram->count > 0)
-		count_value(histogram, value);
-	histogram->min = histogram->count ? MIN(histogram->min, value) : value;
-	histogram->max = MAX(histogram->max, value);
-	histogram->count++;
-	histogram->sum += value;
+	histogram_add_weighted(histogram, value, 1);
 }
 
 static int compare_buckets(const void *a, const void *b)

@@ -9,6 +9,8 @@ struct histogram {
 };
 
 void histogram_add(struct histogram *histogram, uint64_t value);
+/* A value that stands for `weight` of its kind, which is at least 1. */
+void histogram_add_weighted(struct histogram *histogram, uint64_t value, uint64_t weight);
 /* The value at or below which `percent` of them lie; 0 if there are none. */
 uint64_t histogram_percentile(const struct histogram *histogram, double percent);
 void histogram_free(struct histogram *histogram);

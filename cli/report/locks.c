@@ -1,5 +1,7 @@
 /* report locks: which locks threads waited for, who held them, and what the holder was doing. */
-#include "cli/report/blame.h"
+#include "cli/model/known_frames.h"
+#include "cli/report/estimate.h"
+#include "cli/report/share_text.h"
 #include "proto/events.h"
 
 #define DETAIL_LINES 3
@@ -14,13 +16,21 @@
 
 struct contention {
 	struct histogram waits;
+	struct estimate time;
 	struct ledger waiters; /* by site */
 	uint64_t wakeup_ns;    /* from the release until the waiter had a CPU */
-	struct blame blame;
+	struct shares unsettled;
+	share_list shares;
 };
 
+/* A futex, a resource such as a file lock, or all the locks of one kind that one function waits for. */
 struct lock {
+	size_t number; /* in order of appearance */
 	const struct object *object;
+	char *name;       /* of one that is no futex */
+	const char *kind; /* NULL for the futex's own */
+	uint32_t pid;
+	bool is_idle;                  /* a condition or the like, under --idle */
 	struct contention *contention; /* most locks have none */
 	struct histogram holds;
 	uint32_t longest_hold_site;
@@ -28,9 +38,11 @@ struct lock {
 
 struct locks {
 	struct report report;
-	VEC(struct lock *) by_object, rows;
-	struct blame_board board;
+	VEC(struct lock *) by_object, all, rows;
+	struct map others;   /* to pointers: the locks that are no futex */
+	struct map by_stack; /* likewise, those of them that only a stack shows */
 	uint64_t wait_ns, partial;
+	struct estimate time;
 	uint64_t idle_ns[LOCK_LIBC_INTERNAL + 1];
 };
 
@@ -41,63 +53,131 @@ static const struct contention *contention_of(const struct lock *lock)
 	return lock->contention ?: &uncontended;
 }
 
+static const char *name_of(const struct lock *lock)
+{
+	return lock->object ? lock->object->name : lock->name;
+}
+
+static const char *kind_of(const struct lock *lock)
+{
+	return lock->kind ?: arg_value_name(ARG_LOCK_KIND, lock->object->kind);
+}
+
+static bool has_symbol(const struct lock *lock)
+{
+	return !lock->object || lock->object->has_symbol;
+}
+
+static struct lock *new_lock(struct locks *locks, uint32_t pid)
+{
+	struct lock *lock = xcalloc(1, sizeof(*lock));
+
+	lock->number = locks->all.count;
+	lock->pid = pid;
+	vec_push(&locks->all, lock);
+	return lock;
+}
+
 static struct lock *get_lock(struct locks *locks, const struct object *object)
 {
+	object = object->merged_into ?: object;
 	while (locks->by_object.count <= object->index)
 		vec_push(&locks->by_object, NULL);
 	struct lock **lock = &locks->by_object.items[object->index];
 
 	if (!*lock) {
-		*lock = xcalloc(1, sizeof(**lock));
+		*lock = new_lock(locks, object->process->pid);
 		(*lock)->object = object;
 	}
 	return *lock;
 }
 
-/* NULL for a wait that is not counted. */
-static struct contention *get_contention(struct locks *locks, const struct lock_wait *wait)
+/* "LWLock in XLogFlush" */
+static char *name_by_stack(const struct report *report, const struct doing *doing)
 {
-	if (!lock_kind_contends(wait->kind) && !locks->report.input->options->idle)
+	struct stack_names frames = site_frames(report, doing->stack);
+	uint32_t caller = known_frames_on_top(frames) + 1;
+
+	while (caller < frames.count && !frames.details[caller]->has_symbol)
+		caller++;
+	if (caller >= frames.count)
+		return xstrdup(doing->known->name);
+	return xasprintf("%s in %s", doing->known->name, frames.details[caller]->function);
+}
+
+static const char *kind_of_other(const struct doing *doing)
+{
+	if (doing->known)
+		return doing->known->name;
+	if (doing->resource && doing->resource->kind == RESOURCE_SYSV_SEMAPHORE)
+		return "sysv-semaphore";
+	return doing->resource && doing->resource->kind == RESOURCE_KERNEL_LOCK ? "kernel-lock" : "file-lock";
+}
+
+static struct lock *get_other_lock(struct locks *locks, const struct doing *doing)
+{
+	struct lock **known = map_put(&locks->by_stack, doing_hash(0, doing), NULL);
+
+	if (*known)
+		return *known;
+	_free_ char *name = doing->known ? name_by_stack(&locks->report, doing) : doing_object(&locks->report, doing);
+	struct lock **lock =
+		map_put(&locks->others, hash_text(doing->resource ? doing->resource->index + 1 : 0, name), NULL);
+
+	if (!*lock) {
+		*lock = new_lock(locks, doing->thread->process->pid);
+		(*lock)->name = TAKE_PTR(name);
+		(*lock)->kind = kind_of_other(doing);
+	}
+	*known = *lock;
+	return *lock;
+}
+
+static struct lock *lock_of_wait(struct locks *locks, const struct wait *wait)
+{
+	bool contends = wait->doing.class == WAIT_LOCK;
+
+	if (contends && !wait->doing.cause.object)
+		return get_other_lock(locks, &wait->doing);
+	if (!wait->lock_wait || (!contends && !locks->report.input->options->idle))
 		return NULL;
-	struct lock *lock = get_lock(locks, wait->object);
+	struct lock *lock = get_lock(locks, wait->lock_wait->object);
 
-	return lock->contention = lock->contention ?: xcalloc(1, sizeof(*lock->contention));
+	lock->is_idle = !contends;
+	if (contends && wait->doing.known)
+		lock->kind = wait->doing.known->name;
+	return lock;
 }
 
-static void on_wait_change(void *context, const struct lock_wait *wait, uint32_t entry_type)
+static void on_wait(void *context, const struct wait *wait)
 {
 	struct locks *locks = context;
-	struct contention *contention = get_contention(locks, wait);
+	const struct lock_wait *futex = wait->lock_wait;
+	uint64_t length_ns = span_ns(futex ? &futex->span : &wait->span), ns = length_ns * wait->weight;
 
-	if (contention)
-		blame_wait_change(&locks->board, &contention->blame, wait, entry_type);
-}
-
-static void on_interval(void *context, const struct interval *interval)
-{
-	blame_interval(&((struct locks *)context)->board, interval);
-}
-
-static void on_wait(void *context, const struct lock_wait *wait)
-{
-	struct locks *locks = context;
-	uint64_t ns = span_ns(&wait->span);
-
-	if (!report_wants(&locks->report, wait->thread))
+	if (!report_wants(&locks->report, wait->doing.thread))
 		return;
-	struct contention *contention = get_contention(locks, wait);
+	struct lock *lock = lock_of_wait(locks, wait);
 
-	if (!contention) {
-		locks->idle_ns[wait->kind] += ns;
+	if (!lock) {
+		if (futex)
+			locks->idle_ns[futex->kind] += ns;
 		return;
 	}
+	if (!lock->contention)
+		lock->contention = xcalloc(1, sizeof(*lock->contention));
+	struct contention *contention = lock->contention;
+	uint32_t site = report_site(&locks->report, wait->doing.stack, 0);
+
 	locks->wait_ns += ns;
-	histogram_add(&contention->waits, ns);
-	ledger_add(&contention->waiters, &(struct ledger_key){.site = report_site(&locks->report, wait->stack, 0)}, ns,
-		   1);
-	if (wait->woken && wait->span.end_ns > wait->woken_ns)
-		contention->wakeup_ns += wait->span.end_ns - wait->woken_ns;
+	estimate_add(&locks->time, (double)length_ns, wait->weight);
+	estimate_add(&contention->time, (double)length_ns, wait->weight);
+	histogram_add_weighted(&contention->waits, length_ns, wait->weight);
+	ledger_add(&contention->waiters, &(struct ledger_key){.site = site}, ns, wait->weight);
+	contention->wakeup_ns += ns - MIN(ns, span_ns(&wait->span) * wait->weight);
 	locks->partial += wait->span.flags != 0;
+	if (!locks->report.input->findings_only)
+		wait_graph_explain(report_wait_graph(&locks->report), wait, &contention->unsettled);
 }
 
 static void on_hold(void *context, const struct hold *hold)
@@ -115,15 +195,22 @@ static void on_hold(void *context, const struct hold *hold)
 
 static void start(struct report *report)
 {
-	((struct locks *)report)->board.report = report;
+	static const struct wait_observer observer = {.wait = on_wait};
+	struct locks *locks = (struct locks *)report;
+
+	locks->others = locks->by_stack = MAP_OF(struct lock *);
+	wait_graph_observe(report_wait_graph(report), &observer, locks);
 }
 
 static int worst_first(const void *a, const void *b)
 {
 	const struct lock *x = *(struct lock *const *)a, *y = *(struct lock *const *)b;
 
-	return COMPARE(contention_of(y)->waits.sum, contention_of(x)->waits.sum) ?: COMPARE(y->holds.sum, x->holds.sum)
-										  ?: COMPARE(x->object->index, y->object->index);
+	if (contention_of(x)->waits.sum != contention_of(y)->waits.sum)
+		return COMPARE(contention_of(y)->waits.sum, contention_of(x)->waits.sum);
+	if (x->holds.sum != y->holds.sum)
+		return COMPARE(y->holds.sum, x->holds.sum);
+	return COMPARE(x->number, y->number);
 }
 
 static void note_idle(struct locks *locks)
@@ -144,7 +231,8 @@ static void note_idle(struct locks *locks)
 	if (text.used)
 		report_note(&locks->report, "Not counted: idle waits of %s (--idle).", out_string(&text));
 	if (locks->idle_ns[LOCK_FUTEX] > 0)
-		report_note(&locks->report, "Other futexes may be locks: those of Go, Rust and musl look so.");
+		report_note(&locks->report,
+			    "Other futexes may be locks: a lock looks so unless its stack has a well-known function.");
 }
 
 /* Where it was waited for most, or else held longest. */
@@ -182,12 +270,12 @@ static void find_worst(struct locks *locks)
 	if (many)
 		subject =
 			xasprintf("%s locks that are waited for in %s account", format_count(family.count).text, place);
-	else if (worst->object->has_symbol || !site)
-		subject = xasprintf("%s accounts", worst->object->name);
+	else if (has_symbol(worst) || !site)
+		subject = xasprintf("%s accounts", name_of(worst));
 	else
-		subject = xasprintf("The lock at %s, waited for in %s, accounts", worst->object->name, place);
-	report->stands_out =
-		locks->wait_ns >= NOTABLE_NS && share_of(locks->wait_ns, report->covered.recorded_ns) >= NOTABLE_SHARE;
+		subject = xasprintf("The lock at %s, waited for in %s, accounts", name_of(worst), place);
+	report->stands_out = estimate_is_firm(&locks->time) && locks->wait_ns >= NOTABLE_NS &&
+			     share_of(locks->wait_ns, report->covered.recorded_ns) >= NOTABLE_SHARE;
 	report_find(report, "%s%s for %s of lock waiting (%s of %s).",
 		    report->stands_out ? "" : "Locks cost little time. ", subject, PERCENT(ns, locks->wait_ns),
 		    format_duration(ns).text, format_duration(locks->wait_ns).text);
@@ -216,22 +304,28 @@ static void conclude(struct report *report)
 	struct locks *locks = (struct locks *)report;
 	struct coverage_view holds = report_coverage(report, ZONE_PTHREAD);
 
-	VEC_FOREACH(lock, &locks->by_object)
-		if (*lock && (contention_of(*lock)->waits.count > 0 || (*lock)->holds.count > 0))
+	VEC_FOREACH(lock, &locks->all) {
+		struct contention *contention = (*lock)->contention;
+
+		if (contention)
+			contention->shares = report_shares(report, &contention->unsettled);
+		if (contention || (*lock)->holds.count > 0)
 			vec_push(&locks->rows, *lock);
+	}
 	vec_sort(&locks->rows, worst_first);
 	report->row_count = locks->rows.count;
 	find(locks);
 	if (locks->partial > 0)
 		report_note(report, "The beginning or end of %s wait%s was not seen, so only the recorded part counts.",
 			    format_count(locks->partial).text, PLURAL(locks->partial));
+	report_note_sampled_waits(report);
 	if (report->covered.has_losses || (holds.is_recorded && holds.has_losses))
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
 	if (holds.is_recorded && coverage_is_partial(&holds))
 		report_note(report, "Hold times cannot be scaled to the time that was not recorded.");
 	if (holds.max_weight > 1)
 		report_note(report, "Hold times cannot be told from sampled calls, and are only of the time without "
-				    "--rate. Waits are not sampled.");
+				    "--rate.");
 	if (report_has_zone(report, ZONE_PTHREAD) && locks->wait_ns > 0 &&
 	    report->input->summary->cost_ppm >= DISTORTING_PPM)
 		report_note(report, "Probes lengthen every hold, and at this cost may change the ranking. --zones "
@@ -239,55 +333,13 @@ static void conclude(struct report *report)
 	note_idle(locks);
 }
 
-/* The threads of a pool take turns in the same code, so the text has a line for each place of release. */
-static ledger_list holders_by_place(const struct ledger *holders)
-{
-	_cleanup_(ledger_free) struct ledger places = {0};
-
-	MAP_FOREACH(struct ledger_item, item, &holders->items)
-		ledger_add(&places, item->key.site ? &(struct ledger_key){.site = item->key.site} : &item->key,
-			   item->ns, 1);
-	ledger_list list = ledger_sorted(&places, DETAIL_LINES);
-
-	VEC_FOREACH(place, &list) {
-		uint64_t longest_ns = 0;
-
-		MAP_FOREACH(struct ledger_item, item, &holders->items) {
-			if (place->key.site && item->key.site == place->key.site && item->ns > longest_ns) {
-				place->key = item->key;
-				longest_ns = item->ns;
-			}
-		}
-	}
-	return list;
-}
-
 static void print_holders(struct report *report, struct table *table, const struct lock *lock)
 {
 	const struct contention *contention = lock->contention;
-	_cleanup_(ledger_list_free) ledger_list holders = holders_by_place(&contention->blame.holders);
-	_cleanup_(ledger_list_free) ledger_list doing = ledger_sorted(&contention->blame.doing, DETAIL_LINES);
-	bool is_lock = lock_kind_contends(lock->object->kind);
 
-	VEC_FOREACH(item, &holders) {
-		_free_ char *site = site_text(report, item->key.site, SITE_WITHOUT_LIBC, DETAIL_FRAMES);
-		_free_ char *others = item->count > 1 ? xasprintf(" and %s other%s", format_count(item->count - 1).text,
-								  PLURAL(item->count - 1))
-						      : NULL;
-
-		table_cell(table, item > holders.items ? "" : is_lock ? "holder" : "woken by");
-		table_cell(table, PERCENT(item->ns, contention->waits.sum));
-		table_cellf(table, "%s%s%s%s", thread_label(item->key.thread, item->key.other).text, others ?: "",
-			    !item->key.site ? ""
-			    : is_lock       ? ", released in "
-					    : ", in ",
-			    item->key.site ? site : "");
-	}
-	VEC_FOREACH(item, &doing) {
-		table_cell(table, item > doing.items ? "" : "holder was");
-		table_cell(table, PERCENT(item->ns, contention->waits.sum));
-		table_take(table, cause_with_site(report, &item->key, "blocked on ", DETAIL_FRAMES));
-	}
+	shares_print_others(report, table, &contention->shares, contention->waits.sum,
+			    lock->is_idle ? "woken by" : "holder", lock->is_idle ? "in" : "released in");
+	shares_print_doings(report, table, &contention->shares, contention->waits.sum, "holder was");
 }
 
 static void print_detail(struct report *report, struct out *out, const struct lock *lock)
@@ -297,7 +349,7 @@ static void print_detail(struct report *report, struct out *out, const struct lo
 	_cleanup_(table_free) struct table table = table_new("|>|");
 
 	out_char(out, '\n');
-	print_line(out, "%s", lock->object->name);
+	print_line(out, "%s", name_of(lock));
 	table.indent = 2;
 	VEC_FOREACH(item, &waiters) {
 		table_cell(&table, item > waiters.items ? "" : "waiter");
@@ -328,8 +380,8 @@ static void print(struct report *report, struct out *out)
 		return;
 	for (size_t i = 0; i < report_shown(report); i++) {
 		holds |= locks->rows.items[i]->holds.count > 0;
-		pids |= locks->rows.items[i]->object->process != locks->rows.items[0]->object->process;
-		places |= !locks->rows.items[i]->object->has_symbol && main_site(locks->rows.items[i]);
+		pids |= locks->rows.items[i]->pid != locks->rows.items[0]->pid;
+		places |= !has_symbol(locks->rows.items[i]) && main_site(locks->rows.items[i]);
 	}
 	_free_ char *titles =
 		xasprintf("LOCK%s|KIND%s%s%s", pids ? "|>PID" : "", waits ? "|>WAIT|>WAITS|>P50|>P99|>MAX" : "",
@@ -339,12 +391,16 @@ static void print(struct report *report, struct out *out)
 	for (size_t i = 0; i < report_shown(report); i++) {
 		const struct lock *lock = locks->rows.items[i];
 
-		table_cell(&table, lock->object->name);
+		table_cell(&table, name_of(lock));
 		if (pids)
-			table_cellf(&table, "%u", lock->object->process->pid);
-		table_cell(&table, arg_value_name(ARG_LOCK_KIND, lock->object->kind));
+			table_cellf(&table, "%u", lock->pid);
+		table_cell(&table, kind_of(lock));
 		if (waits) {
-			table_cell(&table, report_duration(report, contention_of(lock)->waits.sum).text);
+			table_cell(&table, report_is_timed(report)
+						   ? range_text(estimate_total(&contention_of(lock)->time, NULL),
+								format_duration)
+							     .text
+						   : "-");
 			table_cell(&table, format_count(contention_of(lock)->waits.count).text);
 			percentiles_cells(report, &table, &contention_of(lock)->waits);
 		}
@@ -362,26 +418,14 @@ static void print(struct report *report, struct out *out)
 		print_detail(report, out, locks->rows.items[0]);
 }
 
-enum detail {
-	WAITERS,
-	HOLDERS,
-	DOING,
-};
-
-static void write_details(struct report *report, struct json *json, const char *key, const struct ledger *ledger,
-			  enum detail detail)
+static void write_waiters(struct report *report, struct json *json, const struct ledger *waiters)
 {
-	_cleanup_(ledger_list_free) ledger_list list = ledger_sorted(ledger, JSON_DETAILS);
+	_cleanup_(ledger_list_free) ledger_list list = ledger_sorted(waiters, JSON_DETAILS);
 
-	json_begin_array(json, key);
+	json_begin_array(json, "waiters");
 	VEC_FOREACH(item, &list) {
 		json_begin_object(json, NULL);
-		if (detail == WAITERS)
-			json_uint(json, "count", item->count);
-		else if (detail == HOLDERS)
-			thread_write(json, item->key.thread, item->key.other);
-		else
-			cause_write(report, json, &item->key);
+		json_uint(json, "count", item->count);
 		json_uint(json, "wait_ns", item->ns);
 		site_write(report, json, item->key.site);
 		json_end_object(json);
@@ -394,12 +438,14 @@ static void write_row(struct report *report, struct json *json, const struct loc
 	const struct contention *contention = contention_of(lock);
 
 	json_begin_object(json, NULL);
-	json_text(json, "name", lock->object->name);
-	json_text(json, "kind", arg_value_name(ARG_LOCK_KIND, lock->object->kind));
-	json_uint(json, "pid", lock->object->process->pid);
-	json_hex(json, "address", lock->object->address);
+	json_text(json, "name", name_of(lock));
+	json_text(json, "kind", kind_of(lock));
+	json_uint(json, "pid", lock->pid);
+	if (lock->object)
+		json_hex(json, "address", lock->object->address);
 	if (report_has_zone(report, ZONE_LOCKWAIT)) {
 		json_uint(json, "wait_ns", contention->waits.sum);
+		range_write(json, "wait_ns", estimate_total(&contention->time, NULL));
 		json_uint(json, "count", contention->waits.count);
 		percentiles_write(report, json, "", &contention->waits);
 		json_uint(json, "wakeup_ns", contention->wakeup_ns);
@@ -409,9 +455,10 @@ static void write_row(struct report *report, struct json *json, const struct loc
 		report_write_ns(report, json, "hold_ns", lock->holds.sum);
 		percentiles_write(report, json, "hold_", &lock->holds);
 	}
-	write_details(report, json, "waiters", &contention->waiters, WAITERS);
-	write_details(report, json, "holders", &contention->blame.holders, HOLDERS);
-	write_details(report, json, "holder_activity", &contention->blame.doing, DOING);
+	write_waiters(report, json, &contention->waiters);
+	shares_write_others(report, json, "holders", &contention->shares);
+	shares_write_doings(report, json, "holder_activity", &contention->shares);
+	shares_write_roots(report, json, "roots", &contention->shares);
 	json_end_object(json);
 }
 
@@ -436,10 +483,10 @@ static void write_rows(struct report *report, struct json *json)
 static void measure(struct report *report, report_measure_fn *each, void *context)
 {
 	VEC_FOREACH(row, &((struct locks *)report)->rows) {
-		const struct object *object = (*row)->object;
+		bool named = !(*row)->object || (*row)->object->named;
 
 		MAP_FOREACH(struct ledger_item, item, &contention_of(*row)->waiters.items)
-			each(context, object->named ? object->name : "(unnamed)", object->named ? 0 : item->key.site,
+			each(context, named ? name_of(*row) : "(unnamed)", named ? 0 : item->key.site,
 			     (uint64_t[REPORT_MAX_MEASURES]){item->ns, item->count});
 	}
 }
@@ -448,23 +495,25 @@ static void free_locks(struct report *report)
 {
 	struct locks *locks = (struct locks *)report;
 
-	VEC_FOREACH(lock, &locks->by_object) {
-		if (!*lock)
-			continue;
+	VEC_FOREACH(lock, &locks->all) {
 		struct contention *contention = (*lock)->contention;
 
 		if (contention) {
 			histogram_free(&contention->waits);
 			ledger_free(&contention->waiters);
-			blame_free(&contention->blame);
+			shares_free(&contention->unsettled);
+			share_list_free(&contention->shares);
 		}
 		histogram_free(&(*lock)->holds);
 		free(contention);
+		free((*lock)->name);
 		free(*lock);
 	}
 	vec_free(&locks->by_object);
 	vec_free(&locks->rows);
-	vec_free(&locks->board.by_thread);
+	vec_free(&locks->all);
+	map_free(&locks->others);
+	map_free(&locks->by_stack);
 }
 
 const struct report_kind locks_report = {
@@ -475,10 +524,7 @@ const struct report_kind locks_report = {
 	.takes_idle = true,
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct locks),
-	.observer = {.lock_wait = on_wait,
-		     .lock_wait_change = on_wait_change,
-		     .interval = on_interval,
-		     .hold = on_hold},
+	.observer = {.hold = on_hold},
 	.start = start,
 	.conclude = conclude,
 	.print = print,

@@ -1,7 +1,10 @@
 /* Stacks, threads and durations as the reports show them. */
+#include <fnmatch.h>
 #include <stdio.h>
 
+#include "cli/model/known_frames.h"
 #include "cli/report/report.h"
+#include "proto/syscalls.h"
 
 /* Set in a site that is a location and not a stack. */
 #define SITE_IS_LOCATION (UINT32_C(1) << 31)
@@ -111,6 +114,37 @@ static void print_frame(struct out *out, const struct frame_name *frame)
 	out_text(out, frame->text + strlen(name));
 }
 
+/* Whether a function of the C library only waits, so that the name of the wait says it all. */
+static bool only_waits(const char *function)
+{
+	static const char *const waiters[] = {"pthread_*", "sem_*",     "mtx_*", "cnd_*",      "thrd_*", "lll_*",
+					      "*sleep",    "syscall*",  "wait*", "recv",       "send",   "sig*",
+					      "lockf*",    "eventfd_*", "open*", "*_nocancel", "pread*", "pwrite*",
+					      "pselect",   "fcntl*",    "mq_*",  "futex*"};
+
+	function += strspn(function, "_");
+	function += starts_with(function, "GI_") ? strlen("GI_") : 0;
+	function += strspn(function, "_");
+	function += starts_with(function, "libc_") ? strlen("libc_") : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(waiters); i++)
+		if (fnmatch(waiters[i], function, 0) == 0)
+			return true;
+	/* The wrappers of syscalls have much the same names on every processor. */
+	return syscall_number(function, (struct syscall_abi){.processor = PROCESSOR_X86_64}) >= 0;
+}
+
+/* The first frame to show of a thread in a wait or an unlock. What the program called, such as malloc or getaddrinfo,
+ * stays if it does more than wait. */
+static uint32_t first_telling_frame(const struct report *report, struct stack_names names)
+{
+	uint32_t first = libc_frames_on_top(report->input->dictionary, names.locations);
+
+	if (first > 0 && names.details[first - 1]->has_symbol && names.details[first - 1]->kind == FRAME_KIND_NATIVE &&
+	    !only_waits(names.details[first - 1]->function))
+		first--;
+	return MAX(first, known_frames_on_top(names));
+}
+
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
 {
 	struct stack_names names = site_frames(report, site);
@@ -121,7 +155,7 @@ char *site_text(const struct report *report, uint32_t site, enum site_style styl
 	if (names.count == 0)
 		return xstrdup("(no stack)");
 	if (stack) {
-		first = style == SITE_WITHOUT_LIBC ? libc_frames_on_top(report->input->dictionary, stack) : 0;
+		first = style == SITE_WITHOUT_LIBC ? first_telling_frame(report, names) : 0;
 		while (first + 1 < stack->depth && starts_with(names.frames[first], "operator new"))
 			first++;
 		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);

@@ -22,7 +22,7 @@ struct report_options {
 
 /* clang-format off */
 #define OPTION_IDLE(options) \
-	{"idle", 0, NULL, "locks: count waits on conditions, semaphores, barriers and joins too", option_flag, &(options)->idle}
+	{"idle", 0, NULL, "locks, waits: count the waits of threads that have nothing to do too", option_flag, &(options)->idle}
 /* clang-format on */
 
 /* What the reports of one pass share. */

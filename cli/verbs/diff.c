@@ -58,7 +58,7 @@ static int run_diff(const struct global_options *global, int argc, char **argv)
 	if (report_kind_find(command.operands[0], true, &kind, &error) < 0)
 		return fail_usage("diff", "%s", error.text);
 	if (options.idle && !kind->takes_idle)
-		return fail_usage("diff", "--idle goes with 'diff locks'");
+		return fail_usage("diff", "--idle goes with 'diff locks' and 'diff waits'");
 	if (filter_check(&options.filter, "diff"))
 		return EXIT_USAGE;
 	if (options.top == UINT64_MAX)

@@ -46,7 +46,7 @@ static int check(struct request *request)
 	if (kind->needs_tid && filter->tids.count != 1)
 		return fail_usage("report", "report %s needs one --tid; 'report threads' lists them", kind->name);
 	if (request->options.idle && !kind->takes_idle)
-		return fail_usage("report", "--idle goes with 'report locks'");
+		return fail_usage("report", "--idle goes with 'report locks' and 'report waits'");
 	if (request->options.tree && !kind->takes_tree)
 		return fail_usage("report", "--tree goes with 'report functions'");
 	if (request->options.top == TOP_NOT_GIVEN)

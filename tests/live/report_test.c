@@ -194,7 +194,7 @@ static void wrong_questions_are_refused(void **state)
 	assert_refused(tracectl("report", "locks", "-p", "1"), 2, "-p goes with");
 	assert_refused(tracectl("report", "critical-path", "x"), 2, "needs one --tid");
 	assert_refused(tracectl("report", "heap", "missing"), 1, "missing");
-	assert_refused(tracectl("diff", "threads", "x", "y"), 2, "locks, heap, syscalls");
+	assert_refused(tracectl("diff", "threads", "x", "y"), 2, "waits, locks, heap, syscalls");
 }
 
 LIVE_MAIN(LIVE_TEST(hot_lock_is_first_with_its_sleeping_holder), LIVE_TEST(leak_among_churn_is_exact),

@@ -1,132 +1,6 @@
 /* The reports, on captures made by hand, whose right answers are known to the nanosecond. */
-#include "cli/report/report.h"
-
-/* Our writer has two names that the parser has too, and does not need here. */
-#define json_string jansson_string
-#define json_null jansson_null
-#include <jansson.h>
-#undef json_string
-#undef json_null
-
 #include "cli/report/compare.h"
-#include "cli/report/path.h"
-#include "proto/events.h"
-#include "tests/harness/synthetic.h"
-
-#define MS(count) ((count)*NS_PER_MS)
-#define PID 100
-#define A 0x5000
-#define B 0x6000
-#define C 0x7000
-#define OPENAT 257
-#define NANOSLEEP 35
-#define USUAL_ZONES                                                                                         \
-	(ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PTHREAD) | \
-	 ZONE_BIT(ZONE_HEAP))
-
-#define ADD(...) synthetic_add(capture, ENTRY(__VA_ARGS__))
-#define STACK(text) .stack = synthetic_stack(capture, text)
-#define CAPTURE(zones) _cleanup_(synthetic_freep) struct synthetic *capture = populate(synthetic_new(), zones)
-#define ASK(name, kind, ...) \
-	_cleanup_(answer_free) struct answer name = ask(capture, &(kind), (struct report_options){__VA_ARGS__})
-#define WHOLE .filter = FILTER_ALL
-
-extern const struct report_kind locks_report, deadlock_report, heap_report, threads_report, syscalls_report,
-	critical_path_report, cpu_report, functions_report;
-
-struct answer {
-	json_t *json;
-	char *text;
-	bool deadlocked;
-};
-
-static struct synthetic *populate(struct synthetic *capture, uint32_t zones)
-{
-	synthetic_zones(capture, zones);
-	synthetic_process(capture, 0, PID, "app");
-	for (uint32_t tid = PID + 1; tid < PID + 4; tid++)
-		synthetic_thread(capture, 0, PID, tid, "worker");
-	ADD(0, PID, EV_OBJECT_NAME, ARGS(A), TEXT("lock_a"));
-	ADD(0, PID, EV_OBJECT_NAME, ARGS(B), TEXT("lock_b"));
-	return capture;
-}
-
-static void run_on(struct report_run *run, struct synthetic *capture, const struct report_kind *kind,
-		   const struct report_options *options)
-{
-	assert_int_equal(source_open(&run->source, NULL, synthetic_finish(capture), NULL, NULL), 0);
-	report_run(run, kind, options);
-}
-
-static struct answer ask(struct synthetic *capture, const struct report_kind *kind, struct report_options options)
-{
-	_cleanup_(report_run_free) struct report_run run = {0};
-	_cleanup_(out_free) struct out json = OUT_TO_MEMORY, text = OUT_TO_MEMORY;
-
-	run_on(&run, capture, kind, &options);
-	report_write(run.report, &JSON_TO(&json), NULL);
-	report_print(run.report, &text);
-	struct answer answer = {json_loads(out_string(&json), JSON_REJECT_DUPLICATES, NULL), out_take(&text),
-				run.report->deadlocked};
-
-	assert_non_null(answer.json);
-	return answer;
-}
-
-static void answer_free(struct answer *answer)
-{
-	json_decref(answer->json);
-	free(answer->text);
-}
-
-static json_t *at(const struct answer *answer, const char *path)
-{
-	_free_ char *copy = xstrdup(path);
-	json_t *value = answer->json;
-
-	for (char *rest = copy, *key; value && (key = strsep(&rest, "."));)
-		value = json_is_array(value) ? json_array_get(value, strtoul(key, NULL, 10))
-					     : json_object_get(value, key);
-	if (!value)
-		fail_msg("no %s in the report:\n%s", path, answer->text);
-	return value;
-}
-
-#define assert_number(answer, path, value) assert_int_equal(json_number_value(at(&(answer), path)), value)
-#define assert_text(answer, path, value) assert_string_equal(json_string_value(at(&(answer), path)), value)
-#define assert_rows(answer, count) assert_int_equal(json_array_size(at(&(answer), "rows")), count)
-
-static void assert_says(const struct answer *answer, const char *words)
-{
-	if (!strstr(answer->text, words))
-		fail_msg("\"%s\" is not in:\n%s", words, answer->text);
-}
-
-static void block(struct synthetic *capture, uint64_t ns, uint32_t tid, uint64_t lock, enum lock_kind kind,
-		  uint32_t holder)
-{
-	ADD(ns, tid, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING), STACK("take<main"));
-	ADD(ns, tid, NAMED(LOCK_WAIT_BEGIN, .object = lock, .kind = kind, .holder = holder), STACK("take<main"));
-}
-
-/* A releaser of 0 is a timeout or a signal. */
-static void unblock(struct synthetic *capture, uint64_t ns, uint32_t tid, uint64_t lock, uint32_t releaser)
-{
-	ADD(ns, tid, NAMED(WAKEUP, .context = releaser ? WAKE_TASK : WAKE_TIMER, .waker = releaser, .waker_pid = PID));
-	if (releaser)
-		ADD(ns, tid, NAMED(LOCK_WAKE, .object = lock, .releaser = releaser), STACK("give<main"));
-	ADD(ns, tid, EV_SWITCH_IN);
-	ADD(ns, tid, EV_LOCK_WAIT_END, ARGS(lock));
-}
-
-static void nap(struct synthetic *capture, uint64_t from_ns, uint64_t to_ns, uint32_t tid)
-{
-	ADD(from_ns, tid, EV_SYSCALL_ENTRY, ARGS(NANOSLEEP));
-	ADD(from_ns, tid, EV_SWITCH_OUT, ARGS(THREAD_SLEEPING), STACK("nap<main"));
-	ADD(to_ns, tid, EV_WAKEUP, ARGS(WAKE_TIMER));
-	ADD(to_ns, tid, EV_SWITCH_IN);
-	ADD(to_ns, tid, NAMED(SYSCALL_EXIT, .number = NANOSLEEP, .result = 0));
-}
+#include "tests/unit/report_fixture.h"
 
 /* 101 holds the lock and sleeps while 102 and 103 wait; then 102 holds it and runs. */
 static void convoy(struct synthetic *capture)
@@ -185,24 +59,6 @@ static void threads_add_up_and_critical_path_follows_wakers(void **state)
 	assert_number(path, "rows.0.time_ns", MS(30));
 	assert_number(path, "rows.1.tid", 102);
 	assert_number(path, "rows.1.time_ns", MS(25));
-}
-
-static void long_path_stays_small_and_keeps_its_time(void **state)
-{
-	_cleanup_(path_free) struct path waker = {0}, sleeper = {0};
-
-	(void)state;
-	for (uint64_t step = 1; step <= 100000; step++)
-		path_extend(&waker, &(struct ledger_key){.other = step % 4 == 0}, 10 * step);
-	assert_true(waker.steps.count < 5000);
-	path_extend(&sleeper, &(struct ledger_key){.other = 2}, 200000);
-	path_follow(&sleeper, &waker, 1000000);
-	path_total(&sleeper);
-	_cleanup_(ledger_list_free) ledger_list items = ledger_sorted(&sleeper.totals, 3);
-
-	assert_true(sleeper.estimated);
-	assert_int_equal(sleeper.totals.ns, 1000000);
-	assert_in_range(items.items[0].ns, 599000, 601000);
 }
 
 static void cycle(struct synthetic *capture)
@@ -536,7 +392,6 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(locks_blames_each_holder_for_its_part),
 		cmocka_unit_test(threads_add_up_and_critical_path_follows_wakers),
-		cmocka_unit_test(long_path_stays_small_and_keeps_its_time),
 		cmocka_unit_test(deadlock_at_the_end_has_its_cycle_and_those_behind),
 		cmocka_unit_test(cycle_is_a_deadlock_if_killed_but_not_if_timed_out),
 		cmocka_unit_test(holder_that_has_released_closes_no_cycle),

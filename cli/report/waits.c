@@ -1,0 +1,362 @@
+/* report waits: the time in which threads could not run, by object, other end and stack. */
+#include "cli/report/share_text.h"
+#include "cli/report/wait_table.h"
+
+#define TABLE_FRAMES 2
+#define FINDING_FRAMES 3
+#define DETAIL_FRAMES 8
+#define JSON_THREADS 10
+
+/* The requests that event loops sent to one peer. No thread blocks on them, so they are no row. */
+struct upstream {
+	const struct thread *thread; /* the first that sent one, on `resource` */
+	const struct resource *resource;
+	uint64_t ns, max_ns;
+	bool nagle;
+};
+
+struct row {
+	const struct wait_row *waits;
+	uint64_t ns;
+	char *stable_name; /* for diff */
+};
+
+struct waits {
+	struct report report;
+	const struct wait_table *table;
+	VEC(struct row) rows;
+	uint64_t total_ns;
+	struct map upstreams_by_name;
+	VEC(struct upstream) upstreams;
+};
+
+static void on_reply_wait(void *context, const struct reply_wait *wait)
+{
+	struct waits *waits = context;
+
+	if (!report_wants(&waits->report, wait->thread))
+		return;
+	struct upstream *upstream = map_put(&waits->upstreams_by_name, hash_text(0, wait->resource->name), NULL);
+
+	if (!upstream->resource)
+		*upstream = (struct upstream){.thread = wait->thread, .resource = wait->resource};
+	upstream->ns += wait->stands_for_ns;
+	upstream->max_ns = MAX(upstream->max_ns, wait->length_ns);
+	upstream->nagle |= wait->flags & (WAIT_NAGLE | WAIT_PEER_NAGLE);
+}
+
+static void start(struct report *report)
+{
+	((struct waits *)report)->upstreams_by_name = MAP_OF(struct upstream);
+	wait_table_want(report);
+}
+
+static int longest_row_first(const void *a, const void *b)
+{
+	const struct row *x = a, *y = b;
+
+	if (x->ns != y->ns)
+		return COMPARE(y->ns, x->ns);
+	return COMPARE(doing_hash(0, &x->waits->doing), doing_hash(0, &y->waits->doing));
+}
+
+static int longest_upstream_first(const void *a, const void *b)
+{
+	const struct upstream *x = a, *y = b;
+
+	return x->ns != y->ns ? COMPARE(y->ns, x->ns) : COMPARE(x->resource->index, y->resource->index);
+}
+
+/* The other end that most of the time went to, or NULL. */
+static const struct party *main_other(const struct wait_row *row)
+{
+	_cleanup_(share_list_free) share_list others = share_list_by(&row->shares, SHARE_OTHER);
+
+	VEC_FOREACH(share, &others)
+		if (share->other)
+			return share->other;
+	return NULL;
+}
+
+static struct range time_of(const struct row *row)
+{
+	struct range range = estimate_total(&row->waits->time, NULL);
+	double part = share_of(row->ns, row->waits->ns);
+
+	range.value = (double)row->ns;
+	range.low *= part;
+	range.high *= part;
+	return range;
+}
+
+static void find(struct waits *waits)
+{
+	struct report *report = &waits->report;
+	uint64_t idle_ns = waits->table->total.idle_ns;
+
+	if (waits->rows.count == 0) {
+		report_find(report, idle_ns > 0 ? "No thread waited, except for work." : "No thread waited.");
+		return;
+	}
+	const struct row *worst = &waits->rows.items[0];
+	const struct party *other = main_other(worst->waits);
+	_free_ char *text = doing_with_site(report, &worst->waits->doing, "", FINDING_FRAMES);
+
+	report_find(report, "%s of the waiting (%s of %s) was %s%s%s%s.", PERCENT(worst->ns, waits->total_ns),
+		    format_duration(worst->ns).text, format_duration(waits->total_ns).text,
+		    worst->waits->doing.cause.activity == ACTIVITY_BLOCKED ? "on " : "spent ", text,
+		    !other                                     ? ""
+		    : worst->waits->doing.class == WAIT_NO_CPU ? ", behind "
+							       : ", for ",
+		    other ? party_label(other).text : "");
+}
+
+static void note_idle(struct waits *waits)
+{
+	struct report *report = &waits->report;
+	const struct wait_row *longest = NULL;
+	size_t threads = 0;
+
+	if (report->input->options->idle || waits->table->total.idle_ns == 0)
+		return;
+	VEC_FOREACH(row, &waits->table->rows)
+		if (!(*row)->counts && (!longest || (*row)->ns - (*row)->needed_ns > longest->ns - longest->needed_ns))
+			longest = *row;
+	VEC_FOREACH(time, &waits->table->threads)
+		threads += time->idle_ns > 0;
+	_free_ char *text = doing_with_site(report, &longest->doing, "", TABLE_FRAMES);
+
+	report_note(report, "Set aside as idle: %s in %s thread%s, most of all on %s (--idle).",
+		    format_duration(waits->table->total.idle_ns).text, format_count(threads).text, PLURAL(threads),
+		    text);
+}
+
+static void conclude(struct report *report)
+{
+	struct waits *waits = (struct waits *)report;
+
+	waits->table = wait_table_of(report);
+	VEC_FOREACH(row, &waits->table->rows) {
+		uint64_t ns = (*row)->counts || report->input->options->idle ? (*row)->ns : (*row)->needed_ns;
+
+		if (ns > 0)
+			vec_push(&waits->rows, (struct row){.waits = *row, .ns = ns});
+		waits->total_ns += ns;
+	}
+	MAP_FOREACH(struct upstream, upstream, &waits->upstreams_by_name)
+		vec_push(&waits->upstreams, *upstream);
+	vec_sort(&waits->rows, longest_row_first);
+	vec_sort(&waits->upstreams, longest_upstream_first);
+	report->row_count = waits->rows.count;
+	find(waits);
+	note_idle(waits);
+	if (waits->table->total.needed_ns > 0 && !report->input->options->idle)
+		report_note(report,
+			    "A sleep or an idle wait counts for the time in which a wait that counts depended on it.");
+	report_note_sampled_waits(report);
+	if (waits->table->estimated)
+		report_note(
+			report,
+			"Some waits spanned thousands of their other end's switches, and are divided by its average.");
+	if (!report_has_zone(report, ZONE_SCHED))
+		report_note(report, "Only waits on futexes are known: %s.", report_zone_state(report, ZONE_SCHED).text);
+	if (report->covered.has_losses)
+		report_note(report, "Events were lost, so totals and counts are lower bounds.");
+}
+
+static void print_detail(struct report *report, struct out *out, const struct wait_row *row)
+{
+	_cleanup_(table_free) struct table table = table_new("|>|");
+	_free_ char *title = doing_text(report, &row->doing);
+	_free_ char *site = site_text(report, row->doing.stack, SITE_WITHOUT_LIBC, DETAIL_FRAMES);
+	size_t others = row->threads.items.count - 1;
+	bool is_lock = row->doing.class == WAIT_LOCK;
+
+	out_char(out, '\n');
+	print_line(out, "%s", title);
+	table.indent = 2;
+	table_cell(&table, "waiter");
+	table_cell(&table, "");
+	_free_ char *more = others ? xasprintf(" and %s other%s", format_count(others).text, PLURAL(others)) : NULL;
+
+	table_cellf(&table, "%s%s%s%s", thread_label(row->doing.thread, 0).text, more ?: "",
+		    row->doing.stack ? ", in " : "", row->doing.stack ? site : "");
+	if (main_other(row))
+		shares_print_others(report, &table, &row->shares, row->ns, is_lock ? "holder" : "other end",
+				    is_lock ? "released in" : "ended it in");
+	shares_print_doings(report, &table, &row->shares, row->ns, is_lock ? "holder was" : "which was");
+	table_print(&table, out);
+}
+
+static size_t upstreams_shown(const struct waits *waits)
+{
+	return MIN(waits->upstreams.count, waits->report.input->options->top ?: SIZE_MAX);
+}
+
+static const struct party *end_of(struct report *report, const struct upstream *upstream)
+{
+	return wait_graph_end_of(report_wait_graph(report),
+				 &(struct doing){.thread = upstream->thread, .resource = upstream->resource});
+}
+
+static void print_upstreams(struct waits *waits, struct out *out)
+{
+	_cleanup_(table_free) struct table table = table_new(">TIME|>MAX|PEER|OTHER END");
+
+	if (waits->upstreams.count == 0)
+		return;
+	out_text(out, "\nRequests of event loops, which wait for a reply without blocking a thread (sampled):\n");
+	for (size_t i = 0; i < upstreams_shown(waits); i++) {
+		const struct upstream *upstream = &waits->upstreams.items[i];
+		const struct party *other = end_of(&waits->report, upstream);
+
+		table_cell(&table, format_duration(upstream->ns).text);
+		table_cell(&table, format_duration(upstream->max_ns).text);
+		table_cellf(&table, "%s%s", upstream->resource->name, upstream->nagle ? " (Nagle's algorithm)" : "");
+		table_cell(&table, other ? party_label(other).text : "-");
+	}
+	table_print(&table, out);
+}
+
+static void print(struct report *report, struct out *out)
+{
+	struct waits *waits = (struct waits *)report;
+	_cleanup_(table_free) struct table table = table_new(">SHARE|>TIME|>WAITS|>MAX|CLASS|OBJECT|OTHER END|IN");
+
+	for (size_t i = 0; i < report_shown(report); i++) {
+		const struct row *row = &waits->rows.items[i];
+		const struct doing *doing = &row->waits->doing;
+		const struct party *other = main_other(row->waits);
+
+		table_cell(&table, PERCENT(row->ns, waits->total_ns));
+		table_cell(&table, range_text(time_of(row), format_duration).text);
+		table_cell(&table, format_count(row->waits->count).text);
+		table_cell(&table, format_duration(row->waits->max_ns).text);
+		table_cell(&table, wait_class_name(doing->class));
+		table_take(&table, doing_object(report, doing));
+		table_cell(&table, other ? party_label(other).text : "-");
+		table_take(&table, doing->stack ? site_text(report, doing->stack, SITE_WITHOUT_LIBC, TABLE_FRAMES)
+						: xstrdup("-"));
+	}
+	if (report->row_count > 0) {
+		out_char(out, '\n');
+		table_print(&table, out);
+		print_detail(report, out, waits->rows.items[0].waits);
+	}
+	print_upstreams(waits, out);
+}
+
+static void write_row(struct waits *waits, struct json *json, const struct row *row)
+{
+	struct report *report = &waits->report;
+	_cleanup_(ledger_list_free) ledger_list threads = ledger_sorted(&row->waits->threads, JSON_THREADS);
+
+	json_begin_object(json, NULL);
+	doing_write(report, json, &row->waits->doing);
+	json_bool(json, "counts", row->waits->counts);
+	json_uint(json, "wait_ns", row->ns);
+	range_write(json, "wait_ns", time_of(row));
+	json_double(json, "share", share_of(row->ns, waits->total_ns));
+	json_uint(json, "count", row->waits->count);
+	json_uint(json, "max_ns", row->waits->max_ns);
+	json_bool(json, "nagle", doing_is_nagle(&row->waits->doing));
+	json_uint(json, "thread_count", row->waits->threads.items.count);
+	json_begin_array(json, "threads");
+	VEC_FOREACH(item, &threads) {
+		json_begin_object(json, NULL);
+		thread_write(json, item->key.thread, 0);
+		json_uint(json, "wait_ns", item->ns);
+		json_end_object(json);
+	}
+	json_end_array(json);
+	shares_write_others(report, json, "other_ends", &row->waits->shares);
+	shares_write_doings(report, json, "other_activity", &row->waits->shares);
+	shares_write_roots(report, json, "roots", &row->waits->shares);
+	json_end_object(json);
+}
+
+static void write_upstreams(struct waits *waits, struct json *json)
+{
+	json_begin_array(json, "replies");
+	for (size_t i = 0; i < upstreams_shown(waits); i++) {
+		const struct upstream *upstream = &waits->upstreams.items[i];
+
+		json_begin_object(json, NULL);
+		json_text(json, "object", upstream->resource->name);
+		json_uint(json, "wait_ns", upstream->ns);
+		json_uint(json, "max_ns", upstream->max_ns);
+		json_bool(json, "nagle", upstream->nagle);
+		json_begin_object(json, "other_end");
+		party_write(json, end_of(&waits->report, upstream));
+		json_end_object(json);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void write_rows(struct report *report, struct json *json)
+{
+	struct waits *waits = (struct waits *)report;
+
+	json_uint(json, "wait_ns", waits->total_ns);
+	json_uint(json, "idle_ns", waits->table->total.idle_ns);
+	write_upstreams(waits, json);
+	json_begin_array(json, "rows");
+	for (size_t i = 0; i < report_shown(report); i++)
+		write_row(waits, json, &waits->rows.items[i]);
+	json_end_array(json);
+}
+
+/* Addresses, inodes and clients' ports differ from run to run, so such an object is known by its class and stack. */
+static bool has_stable_name(const struct doing *doing)
+{
+	const struct resource *resource = doing->resource;
+
+	if (doing->cause.object)
+		return doing->cause.object->named;
+	return !resource || (!strstr(resource->name, ":[") && !(resource->traits & RESOURCE_ACCEPTED));
+}
+
+static void measure(struct report *report, report_measure_fn *each, void *context)
+{
+	VEC_FOREACH(row, &((struct waits *)report)->rows) {
+		const struct doing *doing = &row->waits->doing;
+
+		if (!row->stable_name)
+			row->stable_name = has_stable_name(doing) ? doing_text(report, doing)
+								  : xstrdup(wait_class_name(doing->class));
+		each(context, row->stable_name, doing->stack,
+		     (uint64_t[REPORT_MAX_MEASURES]){row->ns, row->waits->count});
+	}
+}
+
+static void free_waits(struct report *report)
+{
+	struct waits *waits = (struct waits *)report;
+
+	VEC_FOREACH(row, &waits->rows)
+		free(row->stable_name);
+	vec_free(&waits->rows);
+	vec_free(&waits->upstreams);
+	map_free(&waits->upstreams_by_name);
+}
+
+const struct report_kind waits_report = {
+	.name = "waits",
+	.summary = "what threads waited for, who was at the other end, and what that one was doing",
+	.help_order = 15,
+	.takes_idle = true,
+	.zones = ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT),
+	.needs_times = true,
+	.size = sizeof(struct waits),
+	.observer = {.reply_wait = on_reply_wait},
+	.start = start,
+	.conclude = conclude,
+	.print = print,
+	.write = write_rows,
+	.free = free_waits,
+	.measures = {{.key = "wait_ns", .title = "WAIT", .format = format_duration},
+		     {.key = "count", .title = "WAITS", .format = format_count}},
+	.measure = measure,
+};
+REPORT(waits_report);
