@@ -12,7 +12,7 @@ bench:
 
 bench-programs: all $(BENCH_DIR)/bench $(BENCH_TARGETS)
 
-$(BENCH_TARGETS): $(BENCH_DIR)/%: tests/bench/programs/%.c tests/workloads/workload.h
+$(BENCH_TARGETS): $(BENCH_DIR)/%: tests/bench/programs/%.c tests/workloads/workload.h $(wildcard tests/bench/programs/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_BASE_FLAGS) -o $@ $<
 

@@ -48,7 +48,12 @@ apt-get -qq -o Dpkg::Use-Pty=0 install --no-install-recommends $missing >/dev/nu
 
 # Nor should they start at the next boot.
 for package in $missing; do
-	case $package in memcached | redis-server)
+	case $package in
+	postgresql-[0-9]*)
+		cluster=/etc/postgresql/${package#postgresql-}/main
+		if [ -d "$cluster" ]; then echo manual >"$cluster/start.conf"; fi
+		;;
+	memcached | nginx | redis-server)
 		if command -v systemctl >/dev/null; then systemctl -q disable "$package.service" 2>/dev/null || true; fi
 		;;
 	esac

@@ -2,11 +2,14 @@
  * Each part runs in the frame of a live test, and fails if a contender did not record what it should have. */
 #pragma once
 
+#include "tests/bench/programs/load.h"
+#include "tests/harness/cgroups.h"
 #include "tests/harness/live.h"
+#include "tests/harness/puppet.h"
 
 /* Figures and goals (figures.c) */
 
-#define MAX_ROUNDS 64
+#define MAX_ROUNDS 1000
 #define PROGRAM(name) build_path("tests/bench/" name)
 
 struct samples {
@@ -16,18 +19,29 @@ struct samples {
 
 void sample_add(struct samples *samples, double value);
 double median(const struct samples *samples);
-/* Half the width of the interval that holds the true median 19 times in 20. */
-double median_error(const struct samples *samples);
+double mean(const struct samples *samples);
+
+struct measurement {
+	double value;
+	double error; /* half the width of its 95% confidence interval; infinite for a single sample */
+};
+
+/* The mean of all but the lowest and the highest fifth. */
+struct measurement trimmed_mean(const struct samples *samples);
 /* From the lowest to the highest, as a share of the median. */
 double spread(const struct samples *samples);
 
 /* BENCH_SCALE below 1 shortens everything, to try the benchmark itself; its figures then mean little. */
 unsigned scaled_ms(unsigned ms);
 unsigned scaled_rounds(unsigned rounds);
+/* The environment variable's value if it is set, which must be a number from 1 to `most`. */
+unsigned setting(const char *variable, unsigned otherwise, unsigned most);
+/* BENCH_PAIRS, or else the usual number, scaled. */
+unsigned pair_count(unsigned usual);
 double seconds_since(uint64_t monotonic_ns);
 
 void goal_at_most(const char *what, double value, double limit, const char *unit);
-/* Of the median. It counts as met only if its error cannot take it past the limit. */
+/* Of the trimmed mean. It counts as met only if its error cannot take it past the limit. */
 void goal_surely_at_most(const char *what, const struct samples *samples, double limit, const char *unit);
 void goal_at_least(const char *what, double value, double limit, const char *unit);
 void print_goals(void);
@@ -118,23 +132,72 @@ uint64_t libc_site(const char *function);
 
 /* Gives this process a mount namespace of its own, with the tracefs that perf and bpftrace need. */
 void mount_tracefs(void);
-/* `perf record -p PID -o FILE OPTIONS`; returns once it records. */
-struct process *perf_start(pid_t pid, const char *file, const char *const *options);
+/* `perf record -p PIDS -o FILE OPTIONS`; returns once it records. */
+struct process *perf_start(const char *pids, const char *file, const char *const *options);
 void perf_stop(struct process *perf);
 /* The samples of the events whose names begin so. */
 uint64_t perf_samples(const char *file, const char *prefix);
 #define PERF_SYSCALLS "-e", "raw_syscalls:sys_enter,raw_syscalls:sys_exit"
 
-/* A server under load (servers.c) */
+/* A server under load (loaded.c): it has one CPU, and its client another */
 
 struct loaded {
+	const char *name;
 	struct server *server;
 	struct process *load;
-	unsigned reports;
+	const struct cgroup *group; /* all of the server's processes */
+	const struct load_totals *totals;
+	int cpu;
 };
 
 struct loaded loaded_redis(void);
-uint64_t requests_so_far(struct loaded *loaded);
+struct loaded loaded_memcached(void);
+struct loaded loaded_nginx(void);
+struct loaded loaded_postgres(void);
+void loaded_stop(const struct loaded *loaded);
+
+/* What the server has done up to a moment, or between two. */
+struct usage {
+	uint64_t cpu_ns;
+	struct load_totals load;
+};
+
+struct usage usage_now(const struct loaded *loaded);
+
+/* Tracers that can be started and stopped on a running process (tracers.c) */
+
+struct tracer {
+	const char *name;
+	void (*start)(struct tracer *tracer, pid_t pid); /* returns once it records */
+	void (*stop)(struct tracer *tracer);             /* returns once its hooks are gone */
+	void (*read)(struct tracer *tracer);             /* checks and removes what it recorded; may be NULL */
+	unsigned settle_ms;                              /* from the return of `start` to the window */
+	const char *const *options;
+	struct process *process; /* the daemon, or perf */
+	struct floor *floor;
+	const struct trace_summary *summary; /* of the latest capture */
+	uint32_t shed_zones;                 /* ZONE_BIT of each that any capture shed */
+};
+
+/* Through that daemon. Without `zones` it is the default capture. */
+struct tracer tracer_tracerd(struct process *daemon, const char *zones);
+struct tracer tracer_perf(void);
+struct tracer tracer_floor(void);
+/* Does nothing for as long as tracerd takes, so what it seems to cost is the method's own error. */
+struct tracer tracer_none(void);
+
+/* Pairs (pairs.c): windows in which a loaded server is traced, each compared with untraced ones around it */
+
+struct pairs {
+	struct samples untraced_ns, added_percent; /* CPU time for a request */
+	struct samples untraced_p99_ms, added_p99_ms, added_p999_ms;
+	struct samples starting_ms;   /* CPU time added in all, from the call of `start` to the window */
+	struct samples drift_percent; /* from the first half of the untraced window to the second */
+	struct samples shown_percent;
+};
+
+/* Prints the result too. It belongs to the test. */
+const struct pairs *run_pairs(const struct loaded *loaded, struct tracer *tracer, unsigned count);
 
 /* The parts */
 
@@ -143,9 +206,15 @@ void bench_heap(void **state);
 void bench_syscalls(void **state);
 void bench_switches(void **state);
 void bench_zones(void **state);
-void bench_memcached(void **state);
-void bench_shown_cost(void **state);
-void bench_plain_start(void **state);
+void bench_plain_redis(void **state);
+void bench_plain_memcached(void **state);
+void bench_plain_nginx(void **state);
+void bench_plain_postgres(void **state);
+void bench_noise(void **state);
+void bench_cheap_zones(void **state);
+void bench_shown_servers(void **state);
+void bench_shown_loops(void **state);
+void bench_shown_spawn(void **state);
 void bench_control(void **state);
 void bench_sustained(void **state);
 void bench_beside_perf(void **state);

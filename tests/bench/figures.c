@@ -41,12 +41,42 @@ double median(const struct samples *samples)
 	return (order.value[(order.count - 1) / 2] + order.value[order.count / 2]) / 2;
 }
 
-double median_error(const struct samples *samples)
+double mean(const struct samples *samples)
+{
+	double sum = 0;
+
+	for (unsigned i = 0; i < samples->count; i++)
+		sum += samples->value[i];
+	return sum / samples->count;
+}
+
+/* The 97.5th percentile of Student's t distribution, to within 7%, and within 1% from six degrees of freedom on. */
+static double t_quantile(double freedom)
+{
+	return 1.96 + 2.4 / freedom + 3 / pow(freedom, 2) + 5.3 / pow(freedom, 3);
+}
+
+/* The interval is Tukey and McLaughlin's: its variance is that of the samples with the trimmed ones moved to the
+ * nearest value that is kept. */
+struct measurement trimmed_mean(const struct samples *samples)
 {
 	struct samples order = sorted(samples);
-	unsigned low = MAX(order.count / 2.0 - 0.98 * sqrt(order.count) - 0.5, 0);
+	unsigned trimmed = order.count / 5, kept = order.count - 2 * trimmed;
+	double sum = 0, squares = 0, centre;
 
-	return (order.value[order.count - 1 - low] - order.value[low]) / 2;
+	for (unsigned i = 0; i < kept; i++)
+		sum += order.value[trimmed + i];
+	if (kept < 2)
+		return (struct measurement){.value = sum, .error = INFINITY};
+	for (unsigned i = 0; i < trimmed; i++) {
+		order.value[i] = order.value[trimmed];
+		order.value[order.count - 1 - i] = order.value[trimmed + kept - 1];
+	}
+	centre = mean(&order);
+	for (unsigned i = 0; i < order.count; i++)
+		squares += pow(order.value[i] - centre, 2);
+	return (struct measurement){.value = sum / kept,
+				    .error = t_quantile(kept - 1) * sqrt(squares / kept / (kept - 1))};
 }
 
 double spread(const struct samples *samples)
@@ -74,6 +104,24 @@ unsigned scaled_rounds(unsigned rounds)
 	return MIN(ceil(rounds * scale()), MAX_ROUNDS);
 }
 
+unsigned setting(const char *variable, unsigned otherwise, unsigned most)
+{
+	const char *text = getenv(variable);
+	unsigned long value;
+	char *end;
+
+	if (!text || !*text)
+		return otherwise;
+	value = strtoul(text, &end, 10);
+	check(!*end && value >= 1 && value <= most, "%s=%s is not a number from 1 to %u", variable, text, most);
+	return value;
+}
+
+unsigned pair_count(unsigned usual)
+{
+	return setting("BENCH_PAIRS", scaled_rounds(usual), MAX_ROUNDS);
+}
+
 double seconds_since(uint64_t monotonic_ns)
 {
 	return (double)(clock_ns(CLOCK_MONOTONIC) - monotonic_ns) / NS_PER_SEC;
@@ -97,11 +145,11 @@ void goal_at_most(const char *what, double value, double limit, const char *unit
 
 void goal_surely_at_most(const char *what, const struct samples *samples, double limit, const char *unit)
 {
-	double value = median(samples), error = median_error(samples);
-	enum verdict if_within = value + error <= limit ? MET : UNSURE;
+	struct measurement found = trimmed_mean(samples);
+	enum verdict if_within = found.value + found.error <= limit ? MET : UNSURE;
 
-	add_goal(value <= limit ? if_within : MISSED, fmt("%s (give or take %.1f)", what, error), value, "at most",
-		 limit, unit);
+	add_goal(found.value <= limit ? if_within : MISSED, fmt("%s (give or take %.2f)", what, found.error),
+		 found.value, "at most", limit, unit);
 }
 
 void goal_at_least(const char *what, double value, double limit, const char *unit)

@@ -32,12 +32,12 @@ void mount_tracefs(void)
 	mounted = true;
 }
 
-struct process *perf_start(pid_t pid, const char *file, const char *const *options)
+struct process *perf_start(const char *pids, const char *file, const char *const *options)
 {
 	struct process *perf;
 
 	mount_tracefs();
-	perf = spawn(argv_join(ARGV("perf", "record", "-p", fmt("%d", pid), "-o", file, "-m", "16M", "--no-bpf-event",
+	perf = spawn(argv_join(ARGV("perf", "record", "-p", pids, "-o", file, "-m", "16M", "--no-bpf-event",
 				    "--no-buildid", "--no-buildid-cache", "--delay=-1", "--control=fd:0,1"),
 			       options));
 	process_send(perf, "enable\n");
@@ -115,7 +115,7 @@ static void begin_with_probes(struct turn *turn, const char *kind, void (*define
 			define(group, probe);
 	}
 	turn->state = group;
-	turn->tracer = perf_start(turn->work->pid, DATA, ARGV("-e", fmt("%s:*", group)));
+	turn->tracer = perf_start(pid_of(turn->work), DATA, ARGV("-e", fmt("%s:*", group)));
 }
 
 static void begin(struct turn *turn)
@@ -126,11 +126,11 @@ static void begin(struct turn *turn)
 		begin_with_probes(turn, "symbols", define_by_symbol);
 	} else if (job_is_switches(turn->job)) {
 		turn->state = "sched:sched_switch";
-		turn->tracer =
-			perf_start(turn->work->pid, DATA, argv_join(ARGV("-R", "-c", "1", "-e", sched_events), stacks));
+		turn->tracer = perf_start(pid_of(turn->work), DATA,
+					  argv_join(ARGV("-R", "-c", "1", "-e", sched_events), stacks));
 	} else {
 		turn->state = "raw_syscalls:";
-		turn->tracer = perf_start(turn->work->pid, DATA, ARGV(PERF_SYSCALLS));
+		turn->tracer = perf_start(pid_of(turn->work), DATA, ARGV(PERF_SYSCALLS));
 	}
 }
 

@@ -124,11 +124,11 @@ void bench_beside_perf(void **state)
 
 	require_program("perf");
 	attach("capture", ARGV("--zones", "syscall"), pid);
-	plain = perf_start(pid, "plain.data", ARGV(PERF_SYSCALLS));
-	compressed = perf_start(pid, "compressed.data", ARGV("-z", PERF_SYSCALLS));
-	requests = requests_so_far(&loaded);
+	plain = perf_start(pid_of(loaded.server->process), "plain.data", ARGV(PERF_SYSCALLS));
+	compressed = perf_start(pid_of(loaded.server->process), "compressed.data", ARGV("-z", PERF_SYSCALLS));
+	requests = loaded.totals->requests;
 	pass_time(scaled_ms(5000));
-	requests = requests_so_far(&loaded) - requests;
+	requests = loaded.totals->requests - requests;
 	process_wait_ok(loaded.load);
 	perf_stop(compressed);
 	perf_stop(plain);

@@ -192,6 +192,14 @@ struct server {
 /* They return once it answers. `wrapper` may be NULL, or ARGV(TRACECTL, "record", "-o", "capture", "--"). */
 struct server *memcached_start(const char *const *wrapper);
 struct server *redis_start(const char *const *wrapper);
+/* Two workers, which serve the scratch directory. `http` and `site` are more directives for those two blocks. */
+struct server *nginx_start(const char *const *wrapper, const char *http, const char *site);
+/* A new cluster without autovacuum, as the user postgres. `options` are more arguments for the server, or NULL. */
+struct server *postgres_start(const char *const *wrapper, const char *const *options);
+/* The command line of a client such as psql or pgbench, which connects to that server. */
+const char *const *postgres_client(const struct server *server, const char *program, const char *const *arguments);
+/* Runs statements, which must succeed, and returns their rows. */
+const char *postgres_sql(const struct server *server, const char *sql);
 /* Stores that many keys over a few connections, and checks that each reads back. */
 void memcached_exercise(const struct server *server, unsigned keys);
 void redis_exercise(const struct server *server, unsigned keys);

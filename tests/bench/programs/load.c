@@ -1,33 +1,121 @@
-/* load memcached|redis SOCKET: keeps a server on a Unix socket as busy as it can, with one set to four gets, and checks
- * every reply. For each line of input it prints the requests answered so far. It ends with its input. */
+/* load memcached|redis|nginx|postgres SOCKET TOTALS: keeps a server on a Unix socket as busy as it can, and checks
+ * every reply. It counts and times the requests in the file TOTALS, and ends with its input. */
+#include "tests/bench/programs/load.h"
+
+#include <arpa/inet.h>
 #include <err.h>
-#include <inttypes.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "tests/workloads/workload.h"
 
 #define CONNECTIONS 16
-#define KEYS 1000
-#define VALUE "0123456789abcdef0123456789abcdef"
+#define KEYS_EACH (LOAD_KEYS / CONNECTIONS)
+#define POSTGRES_READY "Z\0\0\0\5I"
+#define BYTES(literal)                                         \
+	{                                                      \
+		.data = (literal), .size = sizeof(literal) - 1 \
+	}
 
-/* Formats that take the key's number. */
-struct protocol {
-	const char *set, *set_reply, *get, *get_reply;
+struct bytes {
+	const char *data;
+	size_t size;
+};
+
+struct exchange {
+	const char *request; /* a format that may take the key's number */
+	struct bytes part;   /* the reply must hold this */
+	struct bytes end;    /* and is whole when it ends so */
+};
+
+/* A key is set, then read four times. Without `set` it is only read. */
+static const struct protocol {
+	const char *name;
+	struct exchange set, get;
+	bool is_postgres;
+} protocols[] = {
+	{.name = "memcached",
+	 .set = {"set k%u 0 0 32\r\n" LOAD_VALUE "\r\n", BYTES("STORED"), BYTES("\r\n")},
+	 .get = {"get k%u\r\n", BYTES(LOAD_VALUE), BYTES("END\r\n")}},
+	{.name = "redis",
+	 .set = {"SET k%u " LOAD_VALUE "\r\n", BYTES("+OK"), BYTES("\r\n")},
+	 .get = {"GET k%u\r\n", BYTES(LOAD_VALUE), BYTES("\r\n")}},
+	{.name = "nginx", .get = {"GET /value?%u HTTP/1.1\r\nHost: bench\r\n\r\n", BYTES("200 OK"), BYTES(LOAD_VALUE)}},
+	{.name = "postgres",
+	 .get = {"select value from items where key = %u", BYTES(LOAD_VALUE), BYTES(POSTGRES_READY)},
+	 .is_postgres = true},
 };
 
 struct connection {
+	int fd;
 	unsigned first_key, sent;
-	char expected[128];
+	const struct exchange *exchange;
+	uint64_t sent_ns;
+	char reply[1024];
 	size_t received;
 };
 
-static const struct protocol memcached = {"set k%u 0 0 32\r\n" VALUE "\r\n", "STORED\r\n", "get k%u\r\n",
-					  "VALUE k%u 0 32\r\n" VALUE "\r\nEND\r\n"};
-static const struct protocol redis = {"SET k%u " VALUE "\r\n", "+OK\r\n", "GET k%u\r\n", "$32\r\n" VALUE "\r\n"};
+static void send_bytes(struct connection *connection, const struct exchange *exchange, const char *data, size_t size)
+{
+	connection->exchange = exchange;
+	connection->received = 0;
+	connection->sent_ns = workload_now_ns();
+	if (write(connection->fd, data, size) != (ssize_t)size)
+		err(1, "cannot send a request");
+}
+
+static void send_request(const struct protocol *protocol, struct connection *connection)
+{
+	unsigned key = connection->first_key + connection->sent / 5 % KEYS_EACH;
+	bool set = connection->sent++ % 5 == 0 && protocol->set.request;
+	const struct exchange *exchange = set ? &protocol->set : &protocol->get;
+	size_t header = protocol->is_postgres ? 5 : 0;
+	char request[128];
+	size_t size = snprintf(request + header, sizeof(request) - header, exchange->request, key);
+
+	/* A simple query is Q, a length that counts itself, and the text with its final 0. */
+	if (protocol->is_postgres) {
+		size++;
+		request[0] = 'Q';
+		memcpy(request + 1, &(uint32_t){htonl(size + 4)}, 4);
+	}
+	send_bytes(connection, exchange, request, header + size);
+}
+
+/* Returns whether the reply is whole. */
+static bool receive(struct connection *connection)
+{
+	const struct bytes *part = &connection->exchange->part, *end = &connection->exchange->end;
+	char *reply = connection->reply;
+	ssize_t size =
+		read(connection->fd, reply + connection->received, sizeof(connection->reply) - connection->received);
+
+	if (size <= 0)
+		errx(1, "the reply broke off after: %.*s", (int)connection->received, reply);
+	connection->received += size;
+	if (connection->received < end->size ||
+	    memcmp(reply + connection->received - end->size, end->data, end->size) != 0)
+		return false;
+	if (!memmem(reply, connection->received, part->data, part->size))
+		errx(1, "a wrong reply: %.*s", (int)connection->received, reply);
+	return true;
+}
+
+static void log_in_to_postgres(struct connection *connection)
+{
+	/* Its length, version 3.0 of the protocol, and the parameters. */
+	static const char startup[] = "\0\0\0\27\0\3\0\0user\0postgres\0";
+	static const struct exchange login = {.part = BYTES("server_version"), .end = BYTES(POSTGRES_READY)};
+
+	send_bytes(connection, &login, startup, sizeof(startup));
+	while (!receive(connection))
+		continue;
+}
 
 static int connect_to(const char *path)
 {
@@ -40,63 +128,57 @@ static int connect_to(const char *path)
 	return fd;
 }
 
-/* A key is set, then read four times. */
-static void send_request(const struct protocol *protocol, struct connection *connection, int fd)
+static struct load_totals *create_totals(const char *path)
 {
-	unsigned key = connection->first_key + connection->sent / 5 % KEYS;
-	bool set = connection->sent++ % 5 == 0;
-	char request[128];
-	int size = snprintf(request, sizeof(request), set ? protocol->set : protocol->get, key);
+	int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0644);
+	struct load_totals *totals;
 
-	snprintf(connection->expected, sizeof(connection->expected), set ? protocol->set_reply : protocol->get_reply,
-		 key);
-	connection->received = 0;
-	if (write(fd, request, size) != size)
-		err(1, "cannot send a request");
+	if (fd < 0 || ftruncate(fd, sizeof(*totals)) < 0)
+		err(1, "%s", path);
+	totals = mmap(NULL, sizeof(*totals), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (totals == MAP_FAILED)
+		err(1, "%s", path);
+	return totals;
 }
 
-/* Returns whether the reply is whole. */
-static bool receive(struct connection *connection, int fd)
+static void count_request(struct load_totals *totals, uint64_t latency_ns)
 {
-	const char *rest = connection->expected + connection->received;
-	char reply[sizeof(connection->expected)];
-	ssize_t size = read(fd, reply, sizeof(reply));
+	uint64_t step = latency_ns / LATENCY_STEP_NS;
 
-	if (size <= 0 || (size_t)size > strlen(rest) || memcmp(reply, rest, size) != 0)
-		errx(1, "a request failed: expected %s", connection->expected);
-	connection->received += size;
-	return rest[size] == '\0';
+	totals->latencies[step < LATENCY_STEPS ? step : LATENCY_STEPS - 1]++;
+	totals->requests++;
 }
 
 int main(int argc, char **argv)
 {
 	static struct connection connections[CONNECTIONS];
 	struct pollfd fds[CONNECTIONS + 1] = {[CONNECTIONS] = {.fd = STDIN_FILENO, .events = POLLIN}};
-	const struct protocol *protocol = argc > 1 && strcmp(argv[1], "redis") == 0 ? &redis : &memcached;
-	uint64_t answered = 0;
-	unsigned reports = 0;
-	char byte;
+	const struct protocol *protocol = NULL;
+	struct load_totals *totals;
 
-	if (argc != 3)
-		errx(2, "usage: load memcached|redis SOCKET");
+	for (size_t i = 0; argc == 4 && i < sizeof(protocols) / sizeof(protocols[0]); i++)
+		if (strcmp(argv[1], protocols[i].name) == 0)
+			protocol = &protocols[i];
+	if (!protocol)
+		errx(2, "usage: load memcached|redis|nginx|postgres SOCKET TOTALS");
+	totals = create_totals(argv[3]);
 	for (int i = 0; i < CONNECTIONS; i++) {
-		fds[i] = (struct pollfd){.fd = connect_to(argv[2]), .events = POLLIN};
-		connections[i].first_key = i * KEYS;
-		send_request(protocol, &connections[i], fds[i].fd);
+		connections[i] = (struct connection){.fd = connect_to(argv[2]), .first_key = i * KEYS_EACH};
+		fds[i] = (struct pollfd){.fd = connections[i].fd, .events = POLLIN};
+		if (protocol->is_postgres)
+			log_in_to_postgres(&connections[i]);
+		send_request(protocol, &connections[i]);
 	}
 	say("ready");
 	while (poll(fds, CONNECTIONS + 1, -1) > 0) {
-		for (int i = 0; i < CONNECTIONS; i++) {
-			if (fds[i].revents && receive(&connections[i], fds[i].fd)) {
-				answered++;
-				send_request(protocol, &connections[i], fds[i].fd);
-			}
-		}
-		if (!fds[CONNECTIONS].revents)
-			continue;
-		if (read(STDIN_FILENO, &byte, 1) != 1)
+		if (fds[CONNECTIONS].revents)
 			return 0;
-		say("requests=%" PRIu64 "\nreport %u", answered, ++reports);
+		for (int i = 0; i < CONNECTIONS; i++) {
+			if (!fds[i].revents || !receive(&connections[i]))
+				continue;
+			count_request(totals, workload_now_ns() - connections[i].sent_ns);
+			send_request(protocol, &connections[i]);
+		}
 	}
 	err(1, "poll");
 }

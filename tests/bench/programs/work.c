@@ -203,6 +203,36 @@ static void leave_mark(void)
 	tracerd_mark("step");
 }
 
+/* Arithmetic, of about a microsecond for each thousand rounds. */
+static void compute(int rounds)
+{
+	uint64_t value = 1;
+
+	for (int i = 0; i < rounds; i++) {
+		value = value * value + 1;
+		KEEP(value);
+	}
+}
+
+static void compute_and_call_kernel(void)
+{
+	compute(1000);
+	getppid();
+}
+
+static void compute_and_lock(void)
+{
+	compute(30000);
+	pthread_mutex_lock(&locks[0]);
+	pthread_mutex_unlock(&locks[0]);
+}
+
+static void compute_and_allocate(void)
+{
+	compute(30000);
+	allocate_along(0, 0);
+}
+
 static uint64_t repeat_step(struct worker *worker)
 {
 	uint64_t count = 0;
@@ -256,6 +286,9 @@ static void choose_job(const char *name)
 		{"datagram", repeat_step, send_to_self},
 		{"store", repeat_step, store_word},
 		{"mark", repeat_step, leave_mark},
+		{"compute+syscall", repeat_step, compute_and_call_kernel},
+		{"compute+lock", repeat_step, compute_and_lock},
+		{"compute+heap", repeat_step, compute_and_allocate},
 	};
 
 	for (size_t i = 0; i < sizeof(jobs) / sizeof(jobs[0]); i++)
