@@ -20,6 +20,7 @@
 #define SYSCALL_WORK_SYSCALL_TRACE 0x4
 #define TASK_COMM_LEN 16
 #define RLIMIT_STACK 3
+#define RLIMIT_NOFILE 7
 #define SCHED_DEADLINE 6
 #define TLB_REMOTE_SHOOTDOWN 1
 #define TLB_LOCAL_MM_SHOOTDOWN 3
@@ -30,6 +31,10 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 #include "vmlinux/arch/x86_64.h"
+
+struct list_head {
+	struct list_head *next, *prev;
+};
 
 struct qstr {
 	const unsigned char *name;
@@ -68,6 +73,7 @@ struct file {
 struct fdtable {
 	unsigned int max_fds;
 	struct file **fd;
+	unsigned long *open_fds;
 };
 
 struct files_struct {
@@ -102,6 +108,8 @@ struct ma_state {
 struct mm_struct {
 	struct maple_tree mm_mt;
 	unsigned long exec_vm, start_code, start_brk, start_stack, env_end;
+	unsigned long total_vm;
+	int map_count;
 	struct file *exe_file;
 	struct uprobes_state uprobes_state;
 };
@@ -134,7 +142,23 @@ struct rlimit {
 	unsigned long rlim_cur, rlim_max;
 };
 
+struct task_io_accounting {
+	__u64 rchar, wchar, read_bytes, write_bytes;
+};
+
+struct sched_info {
+	unsigned long long run_delay;
+};
+
+/* It begins with its sequence number. */
+typedef struct {
+} seqlock_t;
+
 struct signal_struct {
+	struct list_head thread_head;
+	seqlock_t stats_lock;
+	__u64 utime, stime, sum_sched_runtime;
+	unsigned long min_flt, maj_flt;
 	atomic_t live;
 	int group_exit_code;
 	struct task_struct *group_exec_task;
@@ -203,6 +227,11 @@ struct task_struct {
 	struct restart_block restart_block;
 	struct task_struct *real_parent, *parent, *group_leader;
 	struct pid *thread_pid;
+	struct list_head thread_node;
+	__u64 utime, stime;
+	unsigned long min_flt, maj_flt;
+	struct sched_info sched_info;
+	struct task_io_accounting ioac;
 	__u64 start_boottime, self_exec_id;
 	char comm[TASK_COMM_LEN];
 	struct fs_struct *fs;

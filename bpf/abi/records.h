@@ -39,6 +39,7 @@ enum record_mark {
 	RECORD_BINARY = 3 << 4,  /* one string of any bytes */
 	RECORD_PAYLOAD = 4 << 4,
 	RECORD_PATH = 5 << 4, /* the names of a path, leaf first, each with its terminator */
+	RECORD_KERNEL_FRAMES = 6 << 4, /* addresses in the kernel, innermost first, which come before the frames */
 	RECORD_DATA_MASK = 7 << 4,
 	RECORD_ABOUT_IP = 1 << 7, /* with RECORD_AT_IP: the first frame of the stack is the entry's location too */
 };
@@ -100,6 +101,19 @@ struct exit_args {
 	event_word ends_all; /* the program ends with it: the process exits, or another thread is in exec */
 };
 
+/* The part of PROCESS_COUNTERS that the kernel keeps for a process. */
+struct usage_args {
+	event_word cpu_ns;
+	event_word user_ticked_ns, system_ticked_ns; /* the ticks that fell on each mode, times their length */
+	event_word minor_faults, major_faults;
+};
+
+/* The part of PROCESS_RESOURCES that the iterator reads. The process's PROCESS_COUNTERS follows it. */
+struct resource_args {
+	event_word mapped, mappings, descriptors, descriptor_limit, threads;
+	event_word cgroups; /* changes when the process is moved; an address in the kernel, so never to be stored */
+};
+
 /* The arguments of LOCK_WAIT_BEGIN and SYNC_WAIT on the ring. The worker turns them into a kind and a holder. */
 struct futex_wait {
 	__u64 address;
@@ -117,6 +131,8 @@ union record_args {
 	struct unmap_args unmap;
 	struct thread_args thread;
 	struct exit_args exit;
+	struct usage_args usage;
+	struct resource_args resources;
 	struct futex_wait futex;
 	struct {
 		event_word first, second, third;
@@ -151,6 +167,10 @@ union record_args {
 _Static_assert(sizeof(union record_args) <= RECORD_MAX_ARGS * sizeof(event_word), "every record's arguments fit");
 
 #define RECORD_ARG_COUNT(member) (sizeof(((union record_args *)0)->member) / sizeof(event_word))
+
+struct kernel_name {
+	char text[256];
+};
 
 /* What one hit of each kind adds to the target, as calibrated on this machine. */
 struct costs {

@@ -98,6 +98,7 @@ struct thread {
 	__u64 wait_address; /* the futex that it is blocked on */
 	struct wait wait;
 	__u64 exec_id;      /* the task's self_exec_id, as far as records have told */
+	__u64 counted;      /* tells whether its counters have changed since their last reading */
 	__u64 stack_top, stack_size;
 	struct schedule schedule; /* at its last switch */
 	__u64 routine;            /* from pthread_create, until the thread first runs */

@@ -1,10 +1,10 @@
 /* The task iterators: they adopt threads that exist already, and say what they are doing, without stopping them.
  * Their records go to the worker's read(), each after its size, and not into a ring that 10,000 threads would fill.
  * The kernel visits a task again when its output did not fit, so a visit can be repeated. */
-#include "bpf/core/rings.h"
 #include "bpf/core/scope.h"
 #include "bpf/core/signal_stack.h"
 #include "bpf/core/unwind.h"
+#include "bpf/core/visit.h"
 #include "bpf/core/waiting.h"
 
 /* The worker runs one iteration at a time. */
@@ -14,20 +14,6 @@ struct {
 	__type(key, __u32);
 	__type(value, struct scratch);
 } visit_scratch SEC(".maps");
-
-static __always_inline void output(struct seq_file *file, struct scratch *scratch, __u32 data_size)
-{
-	__u64 size = record_size(scratch, data_size), stored = size;
-
-	scratch->head.cpu = RECORD_NO_CPU;
-	scratch->head.time_ns = bpf_ktime_get_boot_ns();
-	size = (size + 7) & ~7ULL;
-	opaque(size);
-	if (size > RECORD_ROOM)
-		return;
-	bpf_seq_write(file, &stored, sizeof(stored));
-	bpf_seq_write(file, scratch, size);
-}
 
 static __always_inline void snapshot(struct seq_file *file, struct scratch *scratch, struct task_struct *task)
 {

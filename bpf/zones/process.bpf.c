@@ -2,6 +2,7 @@
 #include "bpf/core/scope.h"
 #include "bpf/core/skips.h"
 #include "bpf/core/unwind.h"
+#include "bpf/zones/counters.h"
 
 #define MAX_EXEC_PATH 1024
 
@@ -274,6 +275,8 @@ static __always_inline void record_exit(struct thread *thread, struct scratch *s
 					bool last)
 {
 	record_missed_exec(thread, scratch, task);
+	if (zone_on(ZONE_COUNTERS))
+		count_at_exit(thread, scratch, last);
 	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD_EXIT, RECORD_ARG_COUNT(exit));
 	thread->exited = true;
 	scratch->as.exit.is_last = last;

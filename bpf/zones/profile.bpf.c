@@ -1,5 +1,6 @@
 /* The profile zone: a tick of each CPU's clock (daemon/worker/load/sampler.h). It comes from a timer, not from an NMI,
  * so it can share the rings. */
+#include "bpf/core/kernel_stack.h"
 #include "bpf/core/unwind.h"
 
 CPU_SCRATCH(sample_scratch);
@@ -11,12 +12,14 @@ int profile_sample(__u64 *sample)
 
 	if (!scratch)
 		return 0;
+	bool in_kernel = sample_is_in_kernel(sample);
+
 	charge(ZONE_PROFILE, control.costs.tick_ns);
 	scratch->as.CPU_SAMPLE.period = sample[SAMPLE_PERIOD];
-	scratch->as.CPU_SAMPLE.in_kernel = sample_is_in_kernel(sample);
+	scratch->as.CPU_SAMPLE.in_kernel = in_kernel;
 	if (runs_user_code(bpf_get_current_task_btf()))
-		record_place(scratch, ZONE_PROFILE, RECORD_MAX_FRAMES);
-	emit(scratch, 0, ZONE_PROFILE);
+		record_place(scratch, ZONE_PROFILE, in_kernel ? USER_FRAMES_BELOW_KERNEL : RECORD_MAX_FRAMES);
+	emit(scratch, in_kernel ? record_kernel_frames(sample, scratch, ZONE_PROFILE) : 0, ZONE_PROFILE);
 	return 0;
 }
 

@@ -12,8 +12,12 @@ static uint32_t frame_name_number(struct growth *growth, const struct frame_name
 	bool added;
 	uint32_t *number = map_put(&growth->frame_names, callpath_frame_key(frame), &added);
 
-	if (added)
-		*number = texts_number(&growth->flame->names, frame->text, NULL);
+	if (added) {
+		/* Flame graph tools know a kernel frame by this ending. */
+		_free_ char *text = xasprintf("%s%s", frame->text, frame->kind == FRAME_KIND_KERNEL ? "_[k]" : "");
+
+		*number = texts_number(&growth->flame->names, text, NULL);
+	}
 	return *number;
 }
 

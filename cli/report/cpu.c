@@ -1,11 +1,15 @@
-/* report cpu: where the samples of the profile zone fell, by function. */
+/* report cpu: where the samples of the profile zone fell, by function. Time in the kernel belongs to the user's
+ * function that entered it, and the kernel's own functions are listed apart. */
 #include "cli/report/report.h"
 
 #define FRAMES 6
+#define KERNEL_ROWS 5
 
 struct cpu_function {
 	const char *name;
 	uint64_t self_ns, total_ns, samples;
+	uint64_t kernel_ns;      /* the part of self_ns that has kernel frames */
+	uint64_t site_ns;
 	uint32_t site;           /* its commonest stack, with it on top */
 	uint32_t last_seen_site; /* so that recursion counts once */
 };
@@ -13,7 +17,8 @@ struct cpu_function {
 struct cpu {
 	struct report report;
 	struct ledger samples; /* by site */
-	VEC(struct cpu_function) rows;
+	VEC(struct cpu_function) rows, kernel_rows;
+	uint64_t kernel_ns;
 };
 
 static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
@@ -34,20 +39,55 @@ static struct cpu_function *get_function(struct map *functions, const char *name
 	return function;
 }
 
-static void add_stack(struct cpu *cpu, struct map *functions, const struct ledger_item *item)
+/* The maps are by the hash of a name, or of the user's part of a stack. */
+struct cpu_sums {
+	struct map functions, kernel_functions;
+	struct map stacks; /* of struct user_stack */
+};
+
+/* Samples that differ only in their kernel frames. */
+struct user_stack {
+	uint64_t ns;
+	uint32_t site; /* the commonest of them */
+};
+
+static void add_self(struct cpu_function *function, const struct ledger_item *item, const struct user_stack *stack)
+{
+	function->self_ns += item->ns;
+	function->samples += item->count;
+	if (stack->ns > function->site_ns) {
+		function->site = stack->site;
+		function->site_ns = stack->ns;
+	}
+}
+
+/* The heaviest items come first. */
+static void add_stack(struct cpu *cpu, struct cpu_sums *sums, const struct ledger_item *item)
 {
 	struct stack_names names = site_frames(&cpu->report, item->key.site);
-	struct cpu_function *top = get_function(functions, names.count ? names.frames[0] : FRAME_UNKNOWN);
+	uint32_t first = stack_names_in_kernel(names);
+	struct cpu_function *top = get_function(&sums->functions, names.count ? names.frames[first] : FRAME_UNKNOWN);
+	uint64_t hash = 0;
 
-	top->self_ns += item->ns;
-	top->samples += item->count;
-	top->site = top->site ?: item->key.site;
+	for (uint32_t i = first; i < names.count; i++)
+		hash = hash_text(hash, names.frames[i]);
+	struct user_stack *stack = map_put(&sums->stacks, hash, NULL);
+
+	stack->ns += item->ns;
+	stack->site = stack->site ?: item->key.site;
+	add_self(top, item, stack);
+	if (first) {
+		top->kernel_ns += item->ns;
+		cpu->kernel_ns += item->ns;
+		add_self(get_function(&sums->kernel_functions, names.frames[0]), item,
+			 &(struct user_stack){.ns = item->ns, .site = item->key.site});
+	}
 	if (names.count == 0)
 		top->total_ns += item->ns;
-	for (uint32_t i = 0; i < names.count; i++) {
-		if (i > 0 && streq(names.frames[i], FRAME_INCOMPLETE))
+	for (uint32_t i = first; i < names.count; i++) {
+		if (i > first && streq(names.frames[i], FRAME_INCOMPLETE))
 			break;
-		struct cpu_function *function = get_function(functions, names.frames[i]);
+		struct cpu_function *function = get_function(&sums->functions, names.frames[i]);
 
 		if (function->last_seen_site != item->key.site)
 			function->total_ns += item->ns;
@@ -62,17 +102,31 @@ static int worst_first(const void *a, const void *b)
 	return COMPARE(y->self_ns, x->self_ns) ?: COMPARE(y->total_ns, x->total_ns) ?: strcmp(x->name, y->name);
 }
 
+static void make_rows(struct cpu *cpu)
+{
+	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(&cpu->samples, SIZE_MAX);
+	struct cpu_sums sums = {.functions = MAP_OF(struct cpu_function),
+				.kernel_functions = MAP_OF(struct cpu_function),
+				.stacks = MAP_OF(struct user_stack)};
+
+	VEC_FOREACH(item, &stacks)
+		add_stack(cpu, &sums, item);
+	MAP_FOREACH(struct cpu_function, function, &sums.functions)
+		vec_push(&cpu->rows, *function);
+	MAP_FOREACH(struct cpu_function, function, &sums.kernel_functions)
+		vec_push(&cpu->kernel_rows, *function);
+	vec_sort(&cpu->rows, worst_first);
+	vec_sort(&cpu->kernel_rows, worst_first);
+	map_free(&sums.functions);
+	map_free(&sums.kernel_functions);
+	map_free(&sums.stacks);
+}
+
 static void conclude(struct report *report)
 {
 	struct cpu *cpu = (struct cpu *)report;
-	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(&cpu->samples, SIZE_MAX);
-	_cleanup_(map_free) struct map functions = MAP_OF(struct cpu_function);
 
-	VEC_FOREACH(item, &stacks)
-		add_stack(cpu, &functions, item);
-	MAP_FOREACH(struct cpu_function, function, &functions)
-		vec_push(&cpu->rows, *function);
-	vec_sort(&cpu->rows, worst_first);
+	make_rows(cpu);
 	report->row_count = cpu->rows.count;
 	if (report->row_count == 0) {
 		report_find(report, "No sample found a thread running.");
@@ -82,9 +136,30 @@ static void conclude(struct report *report)
 		xasprintf("%s takes %s of the CPU time (%s sample%s, %s)", cpu->rows.items[0].name,
 			  PERCENT(cpu->rows.items[0].self_ns, cpu->samples.ns), format_count(cpu->samples.count).text,
 			  PLURAL(cpu->samples.count), format_duration(cpu->samples.ns).text);
-	report_find(report, "%s.", report->fact);
+	if (2 * cpu->rows.items[0].kernel_ns > cpu->rows.items[0].self_ns)
+		report_find(report, "%s, %s of that in the kernel.", report->fact,
+			    PERCENT(cpu->rows.items[0].kernel_ns, cpu->rows.items[0].self_ns));
+	else
+		report_find(report, "%s.", report->fact);
 	if (report->input->summary->incomplete_stacks > 0)
 		report_note(report, "Some stacks are incomplete, so the totals of outer functions are lower bounds.");
+}
+
+static void print_kernel(struct cpu *cpu, struct out *out)
+{
+	_cleanup_(table_free) struct table table = table_new(">SELF|>TIME|>SAMPLES|KERNEL FUNCTION|MOST OFTEN UNDER");
+
+	for (size_t i = 0; i < MIN(cpu->kernel_rows.count, KERNEL_ROWS); i++) {
+		const struct cpu_function *function = &cpu->kernel_rows.items[i];
+
+		table_cell(&table, PERCENT(function->self_ns, cpu->samples.ns));
+		table_cell(&table, format_duration(function->self_ns).text);
+		table_cell(&table, format_count(function->samples).text);
+		table_cell(&table, function->name);
+		table_take(&table, site_text(&cpu->report, function->site, SITE_WHOLE_TOP, FRAMES / 2));
+	}
+	out_printf(out, "\nThe kernel ran for %s of that time:\n", PERCENT(cpu->kernel_ns, cpu->samples.ns));
+	table_print(&table, out);
 }
 
 static void print(struct report *report, struct out *out)
@@ -107,6 +182,8 @@ static void print(struct report *report, struct out *out)
 	}
 	out_char(out, '\n');
 	table_print(&table, out);
+	if (cpu->kernel_ns)
+		print_kernel(cpu, out);
 }
 
 static void write_rows(struct report *report, struct json *json)
@@ -123,6 +200,20 @@ static void write_rows(struct report *report, struct json *json)
 		json_text(json, "name", function->name);
 		json_uint(json, "self_ns", function->self_ns);
 		json_uint(json, "total_ns", function->total_ns);
+		json_uint(json, "kernel_ns", function->kernel_ns);
+		json_uint(json, "samples", function->samples);
+		site_write(report, json, function->site);
+		json_end_object(json);
+	}
+	json_end_array(json);
+	json_uint(json, "kernel_ns", cpu->kernel_ns);
+	json_begin_array(json, "kernel_rows");
+	for (size_t i = 0; i < MIN(cpu->kernel_rows.count, report->input->options->top ?: SIZE_MAX); i++) {
+		const struct cpu_function *function = &cpu->kernel_rows.items[i];
+
+		json_begin_object(json, NULL);
+		json_text(json, "name", function->name);
+		json_uint(json, "self_ns", function->self_ns);
 		json_uint(json, "samples", function->samples);
 		site_write(report, json, function->site);
 		json_end_object(json);
@@ -134,6 +225,7 @@ static void free_cpu(struct report *report)
 {
 	ledger_free(&((struct cpu *)report)->samples);
 	vec_free(&((struct cpu *)report)->rows);
+	vec_free(&((struct cpu *)report)->kernel_rows);
 }
 
 const struct report_kind cpu_report = {

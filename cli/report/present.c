@@ -145,6 +145,22 @@ static uint32_t first_telling_frame(const struct report *report, struct stack_na
 	return MAX(first, known_frames_on_top(names));
 }
 
+/* The user's part of a stack, whose locations go into `room`. */
+static struct stack_names below_kernel(struct stack_names names, struct stack *room)
+{
+	uint32_t count = stack_names_in_kernel(names);
+
+	if (count == 0 || !names.locations)
+		return names;
+	*room = *names.locations;
+	room->frames += count;
+	room->depth -= count;
+	return (struct stack_names){.frames = names.frames + count,
+				    .count = names.count - count,
+				    .details = names.details + count,
+				    .locations = room};
+}
+
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
 {
 	struct stack_names names = site_frames(report, site);
@@ -155,7 +171,9 @@ char *site_text(const struct report *report, uint32_t site, enum site_style styl
 	if (names.count == 0)
 		return xstrdup("(no stack)");
 	if (stack) {
-		first = style == SITE_WITHOUT_LIBC ? first_telling_frame(report, names) : 0;
+		first = stack_names_in_kernel(names);
+		if (style == SITE_WITHOUT_LIBC)
+			first += first_telling_frame(report, below_kernel(names, &(struct stack){}));
 		while (first + 1 < stack->depth && starts_with(names.frames[first], "operator new"))
 			first++;
 		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
@@ -181,7 +199,17 @@ char *site_text(const struct report *report, uint32_t site, enum site_style styl
 void site_write(const struct report *report, struct json *json, uint32_t site)
 {
 	struct stack_names names = site_frames(report, site);
+	uint32_t in_kernel = stack_names_in_kernel(names);
 
+	if (in_kernel) {
+		json_begin_array(json, "kernel_stack");
+		for (uint32_t i = 0; i < in_kernel; i++)
+			json_text(json, NULL, names.frames[i]);
+		json_end_array(json);
+	}
+	struct stack user;
+
+	names = below_kernel(names, &user);
 	json_begin_array(json, "stack");
 	for (uint32_t i = 0; i < names.count; i++)
 		json_text(json, NULL, names.frames[i]);

@@ -174,7 +174,8 @@ enum site_style {
 	SITE_WITHOUT_LIBC, /* for a thread in a wait or an unlock, whose innermost frames are always the same */
 };
 
-/* "inner < outer < ...", without the frames that start every thread. Raw text, which the caller frees. */
+/* "inner < outer < ...", without the kernel's frames and those that start every thread. Raw text, which the caller
+ * frees. */
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit);
 void site_write(const struct report *report, struct json *json, uint32_t site);
 char *report_cause_text(const struct report *report, const struct ledger_key *key);

@@ -217,6 +217,14 @@ struct stack_names names_stack(struct names *names, uint32_t id)
 	return (*named)->names;
 }
 
+uint32_t stack_names_in_kernel(struct stack_names stack)
+{
+	for (uint32_t i = 0; i < stack.count; i++)
+		if (stack.details[i]->kind != FRAME_KIND_KERNEL)
+			return i;
+	return 0;
+}
+
 void stack_names_write_kinds(struct json *json, struct stack_names stack, uint32_t limit)
 {
 	for (uint32_t i = 0; i < MIN(stack.count, limit); i++)

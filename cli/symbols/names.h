@@ -68,6 +68,8 @@ struct stack_names {
 struct stack_names names_location(struct names *names, uint32_t id);
 /* Stack 0 has no frames; a lost one has FRAME_UNKNOWN alone. */
 struct stack_names names_stack(struct names *names, uint32_t id);
+/* How many of the innermost frames are the kernel's, or 0 if all are, as in a kernel thread. */
+uint32_t stack_names_in_kernel(struct stack_names stack);
 /* "inner < outer", escaped; "< ..." stands for frames past `limit`, of which 0 is none. */
 void stack_names_print(struct out *out, struct stack_names stack, uint32_t limit);
 /* Into an open array, the kinds of at most `limit` frames. A frame that has none gets null. */

@@ -11,6 +11,7 @@
 #include "daemon/worker/budget/calibration.h"
 #include "daemon/worker/budget/governor.h"
 #include "daemon/worker/clock.h"
+#include "daemon/worker/counters/poller.h"
 #include "daemon/worker/identity.h"
 #include "daemon/worker/stream/stream.h"
 
@@ -30,6 +31,7 @@ struct capture {
 	struct spooler *spooler;
 	struct stream *stream;
 	struct governor *governor;
+	struct poller *poller;
 	uint64_t began_ns;
 	bool stopped;
 };
@@ -164,6 +166,9 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	origin_ns = capture->info.boottime_ns;
 	zone_switcher_apply(&capture->switcher, config->settings, &(setting_list){}, origin_ns - 2);
 	prober_begin(capture->prober, origin_ns);
+	r = poller_start(capture->kernel, capture->prober, &capture->inbox, &capture->poller);
+	if (r < 0)
+		return thread_failure(r, error);
 	r = governor_start(&capture->switcher, &capture->notifier, config->pidfds,
 			   ends_with_target ? config->pidfd_count : 0, &capture->governor);
 	if (r < 0)
@@ -174,6 +179,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	r = stream_start(&(struct translator_config){.settings = config->settings,
 						     .info = &capture->info,
 						     .origin_ns = origin_ns,
+						     .kernel = capture->kernel,
 						     .files = capture->files,
 						     .inbox = &capture->inbox,
 						     .spooler = capture->spooler,
@@ -312,6 +318,7 @@ int capture_stop(struct capture *capture, const char *reason, struct error *erro
 	if (!capture->stopped) {
 		capture->stopped = true;
 		open_waits_look(capture->open_waits);
+		poller_stop(TAKE_PTR(capture->poller));
 		zone_switcher_stop(&capture->switcher);
 		uint64_t end_ns = kernel_now_ns();
 
@@ -335,6 +342,7 @@ void capture_free(struct capture *capture)
 {
 	if (capture->stream)
 		capture_stop(capture, "stopped", NULL);
+	poller_stop(capture->poller);
 	if (capture->prober)
 		zone_switcher_stop(&capture->switcher);
 	governor_free(capture->governor);

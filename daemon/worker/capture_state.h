@@ -8,6 +8,7 @@
  * - The prober's thread attaches uprobes as processes fork, exec and load libraries. The hold thread does the same for
  *   a process that the launcher has stopped, and the rewrites thread when a probed file changes on disk. These three,
  *   like the two above, touch processes, plans and links only under the prober's lock.
+ * - The poller reads the kernel's counters, and touches only the inbox.
  * - The drain alone reads the kernel's rings. It queues records for the stream, and lifecycle notices for the prober.
  * - The stream alone uses the translator. It learns of zones from records, and hands compressed frames to the spooler.
  * - The spooler's thread alone writes the capture's files; each snapshot gets a thread of its own for that.

@@ -168,3 +168,11 @@ int proc_read_threads(int dir_fd, thread_list *threads)
 	vec_sort(threads, compare_ids);
 	return 0;
 }
+
+uint64_t proc_number(const char *text, const char *key)
+{
+	for (const char *at = text; (at = strstr(at, key)); at++)
+		if (at == text || at[-1] == '\n')
+			return strtoull(at + strlen(key), NULL, 10);
+	return 0;
+}

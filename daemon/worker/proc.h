@@ -30,3 +30,6 @@ int proc_read_mappings(int dir_fd, mapping_list *mappings);
 void proc_free_mappings(mapping_list *mappings);
 /* In order of id. */
 int proc_read_threads(int dir_fd, thread_list *threads);
+
+/* The number after `key`, in a text such as /proc/PID/status in which a line begins with it; 0 if none does. */
+uint64_t proc_number(const char *text, const char *key);

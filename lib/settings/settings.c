@@ -9,7 +9,7 @@
 #include "lib/text/units.h"
 
 #define DEFAULT_OVERHEAD_PPM 50000
-#define DEFAULT_FREQUENCY_HZ 999
+#define NAMED_PROFILE_HZ 999
 #define VALUE_LIMIT 4096
 #define LIST_LIMIT 512
 #define NAME_STEM_LIMIT 32
@@ -115,8 +115,11 @@ static void fill_defaults(struct settings *settings, const setting_list *list, e
 		settings->zones =
 			settings->target.kind == TARGET_SYSTEM ? ZONES_DEFAULT & ~ZONES_UPROBE : ZONES_DEFAULT;
 	settings->zones |= implied_zones(settings);
-	if (!settings->frequency_hz)
-		settings->frequency_hz = DEFAULT_FREQUENCY_HZ;
+	if (!settings->frequency_hz) {
+		bool comes_unasked = (settings->zones & ZONE_BIT(ZONE_PROFILE)) && !settings->profile_named;
+
+		settings->frequency_hz = comes_unasked ? DEFAULT_PROFILE_HZ : NAMED_PROFILE_HZ;
+	}
 	if (!setting_list_has(list, "cooldown"))
 		settings->cooldown_ns = settings->ring_ns;
 	if (settings->overhead_named)

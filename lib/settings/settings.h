@@ -46,6 +46,7 @@ enum target_kind {
 };
 
 #define TARGET_PID_LIMIT 64
+#define DEFAULT_PROFILE_HZ 99
 
 struct target {
 	enum target_kind kind;
@@ -75,6 +76,7 @@ struct settings {
 	uint64_t buffer_bytes; /* --buffer-size: each kernel ring, a power of two from 4 KiB; 0 to go by CPU count */
 	uint64_t slice_bytes;  /* --slice-size: compressed bytes after which a new slice begins */
 	uint32_t frequency_hz;
+	bool profile_named; /* and not only meant by `default` */
 
 	uint64_t ring_ns, after_ns, cooldown_ns;
 	VEC(struct trigger) dump_on;

@@ -71,6 +71,10 @@ PARSER(set_name)
 
 PARSER(set_zones)
 {
+	_free_ char *copy = xstrdup(value);
+
+	for (char *rest = copy, *word; (word = strsep(&rest, ", \t"));)
+		settings->profile_named |= strcasecmp(word, "profile") == 0 || strcasecmp(word, "all") == 0;
 	settings->zones_named = true;
 	return parse_zones(value, &settings->zones, error);
 }
@@ -369,7 +373,7 @@ const struct setting setting_table[] = {
 	 "on makes library calls cheaper to trace, but can crash a program whose signal handlers throw, switch "
 	 "contexts, end their thread, or get a stack of their own during the capture (default: auto, the same as off)",
 	 set_return_probes},
-	{"frequency", "HZ", CAPTURE, "turn on the profile zone with this many samples a second (default: 999)",
+	{"frequency", "HZ", CAPTURE, "turn on the profile zone with this many samples a second (default: 99, or 999 if --zones names it)",
 	 set_frequency},
 	{"function", "GLOB", REPEATS, "record entry and exit of the matching functions", set_function},
 	{"memory", "GLOB", REPEATS, "record the loads, stores and atomics of the matching functions", set_memory},

@@ -2,7 +2,7 @@
 #include <sys/syscall.h>
 
 #include "proto/events.h"
-#include "tests/harness/live.h"
+#include "tests/harness/cgroups.h"
 
 static bool produced[EVENT_TYPE_LIMIT];
 
@@ -41,6 +41,15 @@ static void attach_to_waiters(void)
 	collect("waiters");
 }
 
+static void launch_with_limits(void)
+{
+	const struct cgroup *cpu = cgroup_new("cpu"), *memory = cgroup_new("memory");
+
+	cgroup_limit_cpu(cpu, 50000, 100000);
+	launch("quota", ARGV("--zones", "counters"), argv_join(cgroup_wrapper(cpu), ARGV("sleep", "0.6")));
+	launch("limit", ARGV("--zones", "counters"), argv_join(cgroup_wrapper(memory), ARGV("sleep", "0.6")));
+}
+
 static void import_rtems(void)
 {
 	file_write("rtems.txt", "*:0:VERSION:a\n1.000000000:0:TCP_INPUT:1\n");
@@ -67,6 +76,7 @@ static void every_type_is_produced(void **state)
 
 	collect("sched");
 	attach_to_waiters();
+	launch_with_limits();
 	import_rtems();
 	for (const struct event *event = event_next(NULL); event; event = event_next(event))
 		if (!produced[event->type])

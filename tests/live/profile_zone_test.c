@@ -41,6 +41,60 @@ static void without_stacks_a_sample_has_its_place(void **state)
 	assert_int_equal(summary_of("capture")->stacks, 0);
 }
 
+static void kernel_frames_are_names_above_the_users(void **state)
+{
+	record_launched("capture", NULL, ARGV("dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=8000"));
+	struct reader *reader = capture_open("capture");
+	unsigned in_read = 0;
+
+	ENTRY_FOREACH(entry, reader) {
+		if (entry->type != EV_CPU_SAMPLE)
+			continue;
+		const struct stack *stack = dictionary_stack(reader_dictionary(reader), entry->stack);
+		const char *text = entry_stack(reader, entry);
+		bool in_kernel = entry->as.CPU_SAMPLE.in_kernel;
+
+		assert_int_equal(entry->as.CPU_SAMPLE.period, NS_PER_SEC / 99);
+		for (uint32_t i = 0; stack && i < stack->depth; i++) {
+			const struct location *frame = dictionary_location(reader_dictionary(reader), stack->frames[i]);
+
+			if (frame->kind != FRAME_KIND_KERNEL) {
+				in_kernel = false;
+				continue;
+			}
+			check(in_kernel, "a kernel frame is out of place in %s", text);
+			assert_true(frame->symbol && !frame->offset && !frame->symbol_offset && !frame->image);
+		}
+		assert_lacks(text, "bpf_trace_run");
+		assert_lacks(text, "0xffff");
+		in_read += strstr(text, "vfs_read < ") && strstr(text, " < read < ");
+	}
+	assert_true(in_read > 0);
+
+	json_t *report = tracectl_json("report", "cpu", "capture");
+
+	assert_string_equal(json_text_at(report, "rows.0.name"), "read");
+	assert_string_equal(json_text_at(report, "rows.0.stack.0"), "read");
+	assert_true(2 * json_int_at(report, "rows.0.kernel_ns") > json_int_at(report, "rows.0.self_ns"));
+	assert_string_equal(json_text_at(report, "kernel_rows.0.stack.0"), "read");
+	assert_contains(tracectl_ok("export", "folded", "capture", "--profile", "cpu", "-o", "-")->out, ";vfs_read_[k];");
+}
+
+static void a_default_capture_goes_on_without_perf_events(void **state)
+{
+	require_bpf();
+	require_program("strace");
+	struct process *workload = workload_start(ARGV(WORKLOAD("burn")));
+	struct process *record = run_ok(ARGV("strace", "-f", "--seccomp-bpf", "-e", "trace=perf_event_open", "-e",
+					     "inject=perf_event_open:error=EACCES", "-o", "/dev/null", TRACECTL, "record",
+					     "-o", "capture", "--for", "100ms", "-p", fmt("%d", workload->pid)));
+	const struct trace_summary *summary = summary_of("capture");
+
+	assert_contains(record->err, "unavailable  profile: cannot sample the CPUs");
+	assert_contains(warnings_of(summary), "profile");
+	assert_true(summary->counts[EV_PROCESS_COUNTERS] >= 2);
+}
+
 static void interrupts_nest_and_pair(void **state)
 {
 	struct process *workload = record_attached("capture", ARGV("--zones", "irq"), ARGV(WORKLOAD("burn"), "300"));
@@ -84,4 +138,5 @@ static void the_whole_system_has_device_interrupts(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(samples_find_the_hot_function), LIVE_TEST(without_stacks_a_sample_has_its_place),
+	  LIVE_TEST(kernel_frames_are_names_above_the_users), LIVE_TEST(a_default_capture_goes_on_without_perf_events),
 	  LIVE_TEST(interrupts_nest_and_pair), LIVE_TEST(the_whole_system_has_device_interrupts))

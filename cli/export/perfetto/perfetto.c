@@ -358,6 +358,11 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 		write_instant(perfetto, entry, thread);
 }
 
+static void on_process_counters(void *context, const struct process *process)
+{
+	tracks_read_counters(&((struct perfetto *)context)->tracks, process);
+}
+
 static void on_gap(void *context, const struct span *span, const char *text)
 {
 	struct perfetto *perfetto = context;
@@ -409,6 +414,8 @@ static void find_places(bool has_place[EVENT_TYPE_LIMIT])
 	for (const struct event *event = event_next(NULL); event; event = event_next(event))
 		if (event->zone == ZONE_PTHREAD || event->zone == ZONE_HEAP)
 			has_place[event->type] = event->phase != PHASE_NONE;
+		else if (event->zone == ZONE_COUNTERS)
+			has_place[event->type] = true;
 }
 
 static int write_perfetto(struct export_job *job, struct error *error)
@@ -425,6 +432,7 @@ static int write_perfetto(struct export_job *job, struct error *error)
 		.hold = on_hold,
 		.block_begin = on_block_begin,
 		.block_end = on_block_end,
+		.process_counters = on_process_counters,
 	};
 	_cleanup_(model_freep) struct model *model = pass_model_new(job);
 	struct perfetto perfetto = {.job = job, .interrupts = MAP_OF(struct interrupts)};

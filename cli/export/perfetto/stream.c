@@ -176,6 +176,9 @@ uint64_t stream_stack_text(struct stream *stream, uint32_t stack)
 	return id;
 }
 
+/* Kernel frames have no image. */
+#define KERNEL_IMAGE UINT32_MAX
+
 static uint64_t define_mapping(struct stream *stream, uint32_t image_id)
 {
 	uint64_t id;
@@ -189,7 +192,9 @@ static uint64_t define_mapping(struct stream *stream, uint32_t image_id)
 	Perfetto__Definitions__Mapping mapping = PERFETTO__DEFINITIONS__MAPPING__INIT;
 
 	/* Perfetto puts a slash before each part of a path. */
-	define_text(stream, TABLE(path), id, image ? image->path + (image->path[0] == '/') : "unknown");
+	const char *path = image ? image->path + (image->path[0] == '/') : "unknown";
+
+	define_text(stream, TABLE(path), id, image_id == KERNEL_IMAGE ? "kernel" : path);
 	define_text(stream, TABLE(build_id), id, build_id);
 	mapping.id = mapping.build_id_id = id;
 	mapping.n_path_ids = 1;
@@ -208,9 +213,10 @@ static uint64_t define_frame(struct stream *stream, const struct frame_name *nam
 		return frame.id;
 
 	const struct location *location = dictionary_location(stream->dictionary, name->location);
+	uint32_t image = location ? location->image : 0;
 
 	frame.function_id = stream_name(stream, NAMES_FUNCTION, name->text);
-	frame.mapping_id = define_mapping(stream, location ? location->image : 0);
+	frame.mapping_id = define_mapping(stream, name->kind == FRAME_KIND_KERNEL ? KERNEL_IMAGE : image);
 	frame.offset = location ? location->offset : 0;
 	definitions.frame = &frame;
 	define(stream, &definitions);

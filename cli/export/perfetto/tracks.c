@@ -168,6 +168,61 @@ static void write_counter(struct tracks *tracks, uint64_t track, int64_t value, 
 	stream_write_at(tracks->stream, &packet, time_ns);
 }
 
+static void set_gauge(struct tracks *tracks, struct process_tracks *own, enum gauge gauge, uint64_t value,
+		      uint64_t time_ns)
+{
+	static const char *const names[GAUGE_COUNT] = {
+		[GAUGE_CPU] = "On a CPU (% of one)",
+		[GAUGE_RUN_DELAY] = "Waiting for a CPU (% of one)",
+		[GAUGE_THROTTLED] = "Cgroup throttled (% of one CPU)",
+		[GAUGE_ANONYMOUS] = "Anonymous memory",
+		[GAUGE_RESIDENT] = "Resident memory",
+		[GAUGE_MAPPINGS] = "Mappings",
+		[GAUGE_DESCRIPTORS] = "Descriptors",
+		[GAUGE_THREADS] = "Threads",
+	};
+	bool in_bytes = gauge == GAUGE_ANONYMOUS || gauge == GAUGE_RESIDENT;
+
+	if (!own->gauges[gauge])
+		own->gauges[gauge] = add_counter(tracks, own->own, names[gauge], in_bytes, time_ns);
+	write_counter(tracks, own->gauges[gauge], (int64_t)value, time_ns);
+}
+
+/* A value holds until the next one, so a rate is drawn from the reading before. */
+static void set_rate(struct tracks *tracks, struct process_tracks *own, enum gauge gauge, uint64_t total_ns,
+		     uint64_t now_ns)
+{
+	uint64_t rise_ns = total_ns - MIN(total_ns, own->totals[gauge]);
+
+	if (own->read_ns && now_ns > own->read_ns)
+		set_gauge(tracks, own, gauge, 100 * rise_ns / (now_ns - own->read_ns), own->read_ns);
+	own->totals[gauge] = total_ns;
+}
+
+void tracks_read_counters(struct tracks *tracks, const struct process *process)
+{
+	const struct process_counters *counters = &process->counters;
+	const struct args_of_PROCESS_RESOURCES *has = &counters->resources.last;
+	uint64_t now_ns = counters->usage.last_ns, throttled_ns = 0;
+
+	if (!counters->resources.known)
+		return;
+	struct process_tracks *own = tracks_of_process(tracks, process);
+
+	for (const struct cgroup *cgroup = counters->cpu_cgroup; cgroup; cgroup = cgroup->above)
+		throttled_ns += COUNTER_RISE(&cgroup->cpu, throttled);
+	set_rate(tracks, own, GAUGE_CPU, counters->usage.last.user + counters->usage.last.system, now_ns);
+	set_rate(tracks, own, GAUGE_RUN_DELAY, counters->usage.last.run_delay, now_ns);
+	if (counters->cpu_cgroup)
+		set_rate(tracks, own, GAUGE_THROTTLED, throttled_ns, now_ns);
+	own->read_ns = MAX(now_ns, 1);
+	set_gauge(tracks, own, GAUGE_ANONYMOUS, has->anonymous, now_ns);
+	set_gauge(tracks, own, GAUGE_RESIDENT, has->anonymous + has->file + has->shared, now_ns);
+	set_gauge(tracks, own, GAUGE_MAPPINGS, has->mappings, now_ns);
+	set_gauge(tracks, own, GAUGE_DESCRIPTORS, has->descriptors, now_ns);
+	set_gauge(tracks, own, GAUGE_THREADS, has->threads, now_ns);
+}
+
 bool tracks_count(struct tracks *tracks, const struct process *process, struct bytes name, int64_t value,
 		  uint64_t time_ns)
 {

@@ -32,11 +32,26 @@ struct thread_tracks {
 	struct row rows[THREAD_ROW_COUNT];
 };
 
+/* What the counters zone says of a process. */
+enum gauge {
+	GAUGE_CPU,
+	GAUGE_RUN_DELAY,
+	GAUGE_THROTTLED,
+	GAUGE_ANONYMOUS,
+	GAUGE_RESIDENT,
+	GAUGE_MAPPINGS,
+	GAUGE_DESCRIPTORS,
+	GAUGE_THREADS,
+	GAUGE_COUNT,
+};
+
 struct process_tracks {
 	const struct process *process;
 	uint64_t own, heap;
 	uint64_t live_bytes, changed_ns;
 	bool change_unwritten;
+	uint64_t gauges[GAUGE_COUNT];
+	uint64_t read_ns, totals[GAUGE_COUNT]; /* the reading before, for the gauges that are rates */
 };
 
 struct tracks {
@@ -69,6 +84,8 @@ void tracks_change_heap(struct tracks *tracks, const struct process *process, in
 /* A counter of the program's own. Returns false if there are too many to give it a track. */
 bool tracks_count(struct tracks *tracks, const struct process *process, struct bytes name, int64_t value,
 		  uint64_t time_ns);
+/* The process has a new reading of its counters. */
+void tracks_read_counters(struct tracks *tracks, const struct process *process);
 /* Before the model is freed. */
 void tracks_finish(struct tracks *tracks);
 

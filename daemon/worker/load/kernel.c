@@ -239,6 +239,15 @@ bool kernel_can_calibrate(const struct kernel *kernel, struct error *why)
 	return !fault;
 }
 
+int kernel_name_address(struct kernel *kernel, uint64_t address, struct kernel_name *name)
+{
+	int r = run_program(kernel, PROGRAM_ID(name_kernel_address), &address, 1);
+
+	if (r < 0)
+		return r;
+	return bpf_map_lookup_elem(kernel_map_fd(kernel, "kernel_name"), &(uint32_t){0}, name);
+}
+
 int kernel_watch_fd(const struct kernel *kernel, unsigned length)
 {
 	static const unsigned ids[] = {[1] = PROGRAM_ID(watch_1_bytes),
@@ -348,6 +357,8 @@ static unsigned prepare_visit(struct kernel *kernel, enum visit visit)
 		return PROGRAM_ID(snapshot_task);
 	if (visit == VISIT_OPEN_WAITS)
 		return PROGRAM_ID(sched_open_wait);
+	if (visit == VISIT_COUNT)
+		return PROGRAM_ID(count_task);
 	if (visit == VISIT_NAME)
 		return PROGRAM_ID(name_task);
 	kernel_control(kernel)->adoption = visit == VISIT_AWAIT   ? ADOPT_AT_EXEC

@@ -24,6 +24,7 @@ enum visit {
 	VISIT_SNAPSHOT, /* SYNC_THREAD with (state, syscall), and SYNC_WAIT */
 	VISIT_NAME,
 	VISIT_OPEN_WAITS, /* its records go to the rings; it may run beside a visit of another kind */
+	VISIT_COUNT, /* the counters zone's records; one such visit may run beside another kind */
 };
 
 /* For the end of a message that calls something a bug in tracerd, unless doctor itself prints it. */
@@ -59,6 +60,8 @@ uint64_t kernel_usual_ring_bytes(unsigned ring_count);
 /* Runs the program that the costs of records and frames are timed with. */
 int kernel_calibrate(struct kernel *kernel, enum calibration_job job);
 bool kernel_can_calibrate(const struct kernel *kernel, struct error *why);
+/* The kernel function at that address, or the address in hexadecimal. One thread may call it. */
+int kernel_name_address(struct kernel *kernel, uint64_t address, struct kernel_name *name);
 /* The program of a watchpoint of 1, 2, 4 or 8 bytes. */
 int kernel_watch_fd(const struct kernel *kernel, unsigned length);
 

@@ -3,6 +3,8 @@
 #include <bpf/bpf.h>
 #include <unistd.h>
 
+#include "lib/settings/settings.h"
+
 enum condition {
 	ALWAYS,
 	WITH_SKIPS,      /* the kernel may skip programs: see bpf/core/skips.bpf.c */
@@ -202,7 +204,8 @@ static int start_sampler(struct zone_hooks *hooks, struct error *error)
 	struct error why;
 	int r = sampler_start(&hooks->sampler, programs_fd(hooks->programs, PROGRAM_ID(profile_sample)), &why);
 
-	if (r == -EINVAL)
+	/* The kernel lowers its limit by itself on a slow machine, which must not end a default capture. */
+	if (r == -EINVAL && hooks->sampler.frequency_hz > DEFAULT_PROFILE_HZ)
 		return error_set(error, r, "%s", why.text);
 	if (r < 0)
 		fail_to_attach(hooks, PROGRAM_ID(profile_sample), r, &why);

@@ -5,6 +5,7 @@
 #include "daemon/worker/libc/locks.h"
 #include "daemon/worker/stream/record_list.h"
 #include "daemon/worker/stream/slicer.h"
+#include "daemon/worker/stream/usage.h"
 #include "daemon/worker/symbols/mapped_files.h"
 #include "lib/base/map.h"
 
@@ -25,6 +26,7 @@ struct traced_process {
 	struct map threads;              /* pointers, by the id that the process itself sees */
 	struct map tids;                 /* by pthread_t; a thread that has ended can still be joined */
 	struct map named;                /* the objects that this slice has looked up */
+	struct process_usage usage;
 	struct perf_map *perf_map;
 	int perf_map_fd;
 	uint64_t perf_map_ns; /* when it was last looked for or read */
@@ -54,6 +56,7 @@ struct traced_thread {
 	int64_t syscall;
 	bool syscall_is_compat;
 	uint64_t syscall_since_ns; /* 0 if unknown, or once it has fired a trigger */
+	struct args_of_THREAD_COUNTERS counted;
 	uint32_t joining;
 	struct traced_wait wait;
 };

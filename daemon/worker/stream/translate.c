@@ -12,7 +12,7 @@ void translator_init(struct translator *translator, const struct translator_conf
 	slicer_init(&translator->slicer, config->settings, config->info, translator->dictionary, config->spooler,
 		    config->notifier);
 	tracees_init(&translator->tracees, &translator->slicer, translator->dictionary, config->files);
-	locator_init(&translator->locator, &translator->tracees);
+	locator_init(&translator->locator, &translator->tracees, config->kernel);
 	translator->waits = (struct lock_waits){
 		.locator = &translator->locator, .inbox = config->inbox, .preamble = &translator->preamble};
 	translator->watched = MAP_OF(struct access);
@@ -361,6 +361,26 @@ static void add_event(struct translator *translator, struct traced_thread *threa
 		slicer_add(&translator->slicer, &entry);
 }
 
+/* A reading that comes after the exit of its thread or process is older than the one that was taken then. */
+static void add_counters(struct translator *translator, struct traced_thread *thread, const struct record *record)
+{
+	struct traced_process *process = tracees_process(&translator->tracees, record->pid);
+
+	if (!process || (record->tid && !thread))
+		return;
+	if (record->type != EV_PROCESS_COUNTERS) {
+		if (thread)
+			usage_add_thread(&process->usage, &thread->counted, &record_args(record)->THREAD_COUNTERS);
+		add_event(translator, thread, record);
+		return;
+	}
+	usage_add_process(&process->usage, &record_args(record)->usage);
+	process->usage.totals.pid = process->pid;
+	slicer_emit(&translator->slicer, (struct entry){.type = EV_PROCESS_COUNTERS,
+							.as.PROCESS_COUNTERS = process->usage.totals,
+							.arg_count = EVENT_ARG_COUNT(PROCESS_COUNTERS)});
+}
+
 /* One hit is the entries that a probe would have given, all with the time just after the access. */
 static void add_watch_hit(struct translator *translator, struct traced_thread *thread, const struct record *hit)
 {
@@ -425,6 +445,11 @@ void translator_add(struct translator *translator, const struct record *record)
 	case RECORD_WATCH:
 		if (thread)
 			add_watch_hit(translator, thread, record);
+		break;
+	case EV_PROCESS_COUNTERS:
+	case EV_PROCESS_RESOURCES:
+	case EV_THREAD_COUNTERS:
+		add_counters(translator, thread, record);
 		break;
 	case RECORD_CUT:
 		next_slice(translator);

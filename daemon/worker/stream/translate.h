@@ -11,6 +11,7 @@ struct translator_config {
 	const struct settings *settings; /* as at the start; changes come as records */
 	const struct trace_info *info;
 	uint64_t origin_ns; /* the kernel's time at which the capture begins; earlier records only set the scene */
+	struct kernel *kernel; /* names its own functions; may be NULL */
 	struct files *files;
 	struct inbox *inbox;
 	struct spooler *spooler;

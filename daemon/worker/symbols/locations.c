@@ -18,15 +18,17 @@ struct trace {
 	bool in_allocator;
 };
 
-void locator_init(struct locator *locator, struct tracees *tracees)
+void locator_init(struct locator *locator, struct tracees *tracees, struct kernel *kernel)
 {
 	*locator = (struct locator){.tracees = tracees, .locations = MAP_OF(uint32_t), .traces = MAP_OF(struct trace)};
+	kernel_frames_init(&locator->kernel_frames, kernel, tracees->dictionary);
 }
 
 void locator_free(struct locator *locator)
 {
 	map_free(&locator->locations);
 	map_free(&locator->traces);
+	kernel_frames_free(&locator->kernel_frames);
 }
 
 static void open_perf_map(struct traced_process *process)
@@ -125,6 +127,25 @@ static struct trace resolve(struct locator *locator, struct traced_process *proc
 		.stack = dictionary_add_stack(locator->tracees->dictionary, &stack)};
 }
 
+/* The stack that has the record's kernel frames above those of `user_id`. */
+static uint32_t add_kernel_frames(struct locator *locator, const struct record *record, uint32_t user_id)
+{
+	const struct stack *user = dictionary_stack(locator->tracees->dictionary, user_id);
+	struct bytes data = record_data(record);
+	uint32_t frames[STACK_MAX_FRAMES];
+	struct stack stack = {.frames = frames, .incomplete = user && user->incomplete};
+
+	stack.depth = kernel_frames_locate(&locator->kernel_frames, (const uint64_t *)data.data,
+					   MIN(data.size / sizeof(uint64_t), ARRAY_SIZE(frames)), frames);
+	for (uint32_t i = 0; user && i < user->depth; i++) {
+		if (stack.depth < ARRAY_SIZE(frames))
+			frames[stack.depth++] = user->frames[i];
+		else
+			stack.incomplete = true;
+	}
+	return dictionary_add_stack(locator->tracees->dictionary, &stack);
+}
+
 bool locator_fill(struct locator *locator, struct traced_process *process, const struct record *record,
 		  struct entry *entry)
 {
@@ -150,6 +171,8 @@ bool locator_fill(struct locator *locator, struct traced_process *process, const
 	}
 	entry->location = trace->location;
 	entry->stack = trace->stack;
+	if ((record->marks & RECORD_DATA_MASK) == RECORD_KERNEL_FRAMES)
+		entry->stack = add_kernel_frames(locator, record, trace->stack);
 	return !trace->in_allocator;
 }
 

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "daemon/worker/stream/tracees.h"
+#include "daemon/worker/symbols/kernel_frames.h"
 
 struct locator {
 	struct tracees *tracees;
 	struct map locations; /* by file and offset, or by address and name */
 	struct map traces;    /* by space and frames */
+	struct kernel_frames kernel_frames;
 };
 
-void locator_init(struct locator *locator, struct tracees *tracees);
+void locator_init(struct locator *locator, struct tracees *tracees, struct kernel *kernel);
 void locator_free(struct locator *locator);
 
 /* Sets the entry's location and stack from the record's frames. `process` may be NULL. Returns whether the call
