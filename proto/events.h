@@ -93,3 +93,9 @@ const char *arg_value_name(enum arg_kind kind, uint64_t value);
 int arg_value_by_name(enum arg_kind kind, const char *name);
 /* "late" for ENTRY_LATE. NULL unless `flag` is a single known enum entry_flag. */
 const char *entry_flag_name(uint32_t flag);
+
+/* Whether a wait of this kind is contention for a lock. The others are threads with nothing to do. */
+static inline bool lock_kind_contends(enum lock_kind kind)
+{
+	return kind == LOCK_MUTEX || kind == LOCK_RWLOCK || kind == LOCK_LIBC_INTERNAL;
+}

@@ -162,6 +162,7 @@ static void write_json(struct json *json, const Control__Capture *capture)
 	json_begin_object(json, NULL);
 	json_text(json, "name", capture->name);
 	json_text(json, "state", state_name(capture->state));
+	json_text(json, "degraded", *capture->degraded ? capture->degraded : NULL);
 	json_text(json, "path", *capture->path ? capture->path : NULL);
 	json_text(json, "target", capture->target);
 	json_begin_array(json, "pids");

@@ -7,6 +7,7 @@
 #include "cli/model/counters.h"
 #include "cli/model/resources.h"
 #include "lib/trace/reader.h"
+#include "proto/events.h"
 
 #define NAME_BYTES 64
 #define NO_SYSCALL (-1)
@@ -267,6 +268,8 @@ struct span model_window(const struct model *model);
 uint64_t model_now(const struct model *model);
 /* How many of the zone's calls a recorded one stands for now. */
 uint32_t model_weight(const struct model *model, enum zone zone);
+/* Whether the sched zone is sampled now. */
+bool model_samples_waits(const struct model *model);
 /* Every thread so far, ended ones too, from 0 until NULL. */
 const struct thread *model_thread_at(const struct model *model, size_t index);
 /* Likewise every process. */
@@ -282,9 +285,3 @@ const struct interval *model_open_interval(const struct thread *thread);
 const struct lock_wait *model_open_wait(const struct thread *thread); /* NULL if it is not waiting */
 /* The functions that are open, from 0, the outermost, to a call's depth less one: the location of each. */
 uint32_t model_open_function(const struct thread *thread, uint32_t depth);
-
-/* Whether a wait of this kind is contention for a lock. The others are threads with nothing to do. */
-static inline bool lock_kind_contends(enum lock_kind kind)
-{
-	return kind == LOCK_MUTEX || kind == LOCK_RWLOCK || kind == LOCK_LIBC_INTERNAL;
-}

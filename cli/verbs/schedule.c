@@ -27,6 +27,18 @@ static struct formatted format_next(const Control__Schedule *schedule)
 	return format_local_time(schedule->next_ns, on_the_minute ? "%a %H:%M %Z" : "%a %H:%M:%S %Z");
 }
 
+/* A run in progress is shown as degraded for as long as its conditions could miss something. */
+static Control__Run shown_run(const Control__Schedule *schedule, size_t index)
+{
+	Control__Run run = *schedule->runs[index];
+
+	if (run.outcome == CONTROL__OUTCOME__OUTCOME_RUNNING && *schedule->degraded) {
+		run.outcome = CONTROL__OUTCOME__OUTCOME_DEGRADED;
+		run.why = schedule->degraded;
+	}
+	return run;
+}
+
 static void write_json_schedule(struct json *json, const Control__Schedule *schedule)
 {
 	json_begin_object(json, NULL);
@@ -45,13 +57,13 @@ static void write_json_schedule(struct json *json, const Control__Schedule *sche
 	json_end_array(json);
 	json_begin_array(json, "runs");
 	for (size_t i = 0; i < schedule->n_runs; i++) {
-		const Control__Run *run = schedule->runs[i];
+		Control__Run run = shown_run(schedule, i);
 
 		json_begin_object(json, NULL);
-		json_text(json, "time", format_local_time(run->time_ns, FORMAT_ISO_TIME).text);
-		json_text(json, "outcome", outcome_name(run->outcome));
-		json_text(json, "why", *run->why ? run->why : NULL);
-		json_text(json, "capture", *run->capture ? run->capture : NULL);
+		json_text(json, "time", format_local_time(run.time_ns, FORMAT_ISO_TIME).text);
+		json_text(json, "outcome", outcome_name(run.outcome));
+		json_text(json, "why", *run.why ? run.why : NULL);
+		json_text(json, "capture", *run.capture ? run.capture : NULL);
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -60,14 +72,15 @@ static void write_json_schedule(struct json *json, const Control__Schedule *sche
 
 static void add_row(struct table *table, const Control__Schedule *schedule)
 {
-	const Control__Run *last = schedule->n_runs ? schedule->runs[schedule->n_runs - 1] : NULL;
-
 	table_cell(table, schedule->name);
 	table_cell(table, format_next(schedule).text);
-	if (last)
-		table_cellf(table, "%s%s%s", outcome_name(last->outcome), *last->why ? "; " : "", last->why);
-	else
+	if (schedule->n_runs) {
+		Control__Run last = shown_run(schedule, schedule->n_runs - 1);
+
+		table_cellf(table, "%s%s%s", outcome_name(last.outcome), *last.why ? "; " : "", last.why);
+	} else {
 		table_cell(table, "-");
+	}
 	if (schedule->max_disk_bytes)
 		table_cellf(table, "%s of %s", format_size(schedule->disk_bytes).text,
 			    format_size(schedule->max_disk_bytes).text);
@@ -80,12 +93,12 @@ static void print_history(const Control__Schedule *schedule)
 	_cleanup_(table_free) struct table table = table_new("TIME|OUTCOME|CAPTURE|WHY");
 
 	for (size_t i = 0; i < schedule->n_runs; i++) {
-		const Control__Run *run = schedule->runs[i];
+		Control__Run run = shown_run(schedule, i);
 
-		table_cell(&table, format_local_time(run->time_ns, "%Y-%m-%d %H:%M:%S").text);
-		table_cell(&table, outcome_name(run->outcome));
-		table_cell(&table, *run->capture ? run->capture : "-");
-		table_cell(&table, run->why);
+		table_cell(&table, format_local_time(run.time_ns, "%Y-%m-%d %H:%M:%S").text);
+		table_cell(&table, outcome_name(run.outcome));
+		table_cell(&table, *run.capture ? run.capture : "-");
+		table_cell(&table, run.why);
 	}
 	if (!schedule->n_runs)
 		return;

@@ -14,7 +14,9 @@ static void add_row(struct table *table, const Control__Capture *capture)
 
 	table_cell(table, capture->name);
 	table_cell(table, target);
-	table_cell(table, state_name(capture->state));
+	bool is_degraded = *capture->degraded && capture->state == CONTROL__STATE__STATE_RECORDING;
+
+	table_cell(table, is_degraded ? "degraded" : state_name(capture->state));
 	if (capture->for_ns && capture->for_ns % NS_PER_SEC == 0 && capture->for_ns < 1000 * NS_PER_SEC)
 		table_cellf(table, "%ju/%ju s", capture->elapsed_ns / NS_PER_SEC, capture->for_ns / NS_PER_SEC);
 	else if (capture->for_ns)
@@ -44,8 +46,10 @@ static void print_notes(const Control__Capture *capture)
 
 	for (size_t i = 0; i < capture->n_zones; i++)
 		lacks_zones |= capture->zones[i]->state != ZONE_ON;
-	if (lacks_zones || costs_others)
+	if (lacks_zones || costs_others || *capture->degraded)
 		print_heading(capture);
+	if (*capture->degraded)
+		out_printf(console_out(), "degraded  %s\n", capture->degraded);
 	if (lacks_zones)
 		show_zones(stdout, capture);
 	if (costs_others)

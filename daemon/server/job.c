@@ -145,6 +145,7 @@ static void conclude(struct job *job, int code)
 
 static void end_abruptly(struct job *job, int code, const char *reason)
 {
+	message_set_text(&job->status->degraded, "");
 	job->status->state = job->started ? CONTROL__STATE__STATE_INCOMPLETE : CONTROL__STATE__STATE_FAILED;
 	message_set_text(&job->status->end_reason, reason);
 	conclude(job, code);
@@ -168,11 +169,19 @@ static bool log_zone_changes(const Control__Capture *before, const Control__Capt
 		if (zone->state == zone_state_in(before, zone->zone))
 			continue;
 		changed = true;
-		if (zone->state != ZONE_ON)
+		if (zone->state == ZONE_SHED || zone->state == ZONE_UNAVAILABLE)
 			log_line(LOG_NOTICE, "%s: %s is %s: %s", before->name, zone_name(zone->zone) ?: "a zone",
 				 zone->state == ZONE_SHED ? "shed" : "unavailable", zone->reason);
 	}
 	return changed;
+}
+
+static void log_degradation(const Control__Capture *before, const Control__Capture *after)
+{
+	if (*after->degraded && !*before->degraded)
+		log_line(LOG_WARNING, "%s is degraded: %s", before->name, after->degraded);
+	if (*before->degraded && !*after->degraded && state_is_live(after->state))
+		log_line(LOG_NOTICE, "%s is no longer degraded", before->name);
 }
 
 #define SWAP(a, b) ((b) = TAKE(a, b))
@@ -192,6 +201,7 @@ static void update_status(Control__Capture *status, Control__Capture *report)
 	status->max_overhead_ppm = report->max_overhead_ppm;
 	status->snapshots = report->snapshots;
 	status->limit_is_default = report->limit_is_default;
+	SWAP(status->degraded, report->degraded);
 	SWAP(status->end_reason, report->end_reason);
 	SWAP(status->zones, report->zones);
 	SWAP(status->n_zones, report->n_zones);
@@ -245,6 +255,7 @@ static void take_status(struct job *job, Control__Reply *reply)
 	bool notable = log_zone_changes(job->status, reply->captures[0]) || reply->n_snapshots || *reply->message;
 	bool first = !TAKE(job->started, true);
 
+	log_degradation(job->status, reply->captures[0]);
 	update_status(job->status, reply->captures[0]);
 	if (!job_is_live(job)) {
 		conclude(job, -ESRCH);

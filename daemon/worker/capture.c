@@ -251,6 +251,9 @@ void capture_status(struct capture *capture, struct capture_status *status)
 	spooler_progress(capture->spooler, &status->progress);
 	status->progress.cost_ppm = cost.total_ppm;
 	status->others_cost_ppm = cost.others_ppm;
+	volatile const struct control *control = kernel_control(capture->kernel);
+
+	status->long_wait_ns = control->wait_rate > 1 ? control->long_wait_ns : 0;
 	stream_counts(capture->stream, &status->processes, &status->threads);
 	capture_state_status(capture->state, status->zones);
 }

@@ -11,6 +11,7 @@
 
 #include "daemon/log.h"
 #include "daemon/privileges.h"
+#include "daemon/worker/degraded.h"
 #include "daemon/worker/destination.h"
 #include "daemon/worker/hold.h"
 #include "lib/control/target.h"
@@ -18,6 +19,8 @@
 #include "proto/events.h"
 
 #define STATUS_INTERVAL_NS (200 * NS_PER_MS)
+/* A flight recorder is degraded for this long after it has lost events. */
+#define LOSING_NS (2 * NS_PER_SEC)
 
 struct worker {
 	Control__Request *start;
@@ -36,6 +39,7 @@ struct worker {
 	bool failed;
 	enum zone_state zone_states[ZONE_COUNT];
 	uint64_t zone_since_ns[ZONE_COUNT];
+	uint64_t lost, losing_until_ns; /* CLOCK_BOOTTIME */
 };
 
 /* Nobody can ask for the capture or its end any more. What is on disk reads up to its last frame. */
@@ -68,6 +72,16 @@ static Control__State state_of(const struct worker *worker, const struct trace_p
 	return worker->settings.level == LEVEL_OFF ? CONTROL__STATE__STATE_PAUSED : CONTROL__STATE__STATE_RECORDING;
 }
 
+static bool is_losing(struct worker *worker, uint64_t lost)
+{
+	uint64_t now_ns = clock_ns(CLOCK_BOOTTIME);
+
+	if (lost > worker->lost)
+		worker->losing_until_ns = now_ns + LOSING_NS;
+	worker->lost = lost;
+	return now_ns < worker->losing_until_ns;
+}
+
 /* `snapshot` and `trouble` may be NULL. */
 static void send_status(struct worker *worker, bool unasked, Control__Capture *snapshot, const char *trouble)
 {
@@ -77,6 +91,9 @@ static void send_status(struct worker *worker, bool unasked, Control__Capture *s
 	struct capture_status status;
 
 	capture_status(worker->capture, &status);
+	_free_ char *degraded = degraded_reason(&worker->settings, &status, is_losing(worker, status.progress.lost));
+
+	capture.degraded = worker->ended_ns ? "" : degraded;
 	capture.state = state_of(worker, &status.progress);
 	capture.processes = status.processes;
 	capture.threads = status.threads;

@@ -77,20 +77,35 @@ static int apply(const setting_list *list, unsigned allowed, const char *refusal
 	return 0;
 }
 
-/* Without these, a --dump-on condition could never fire. */
+uint32_t trigger_zones(enum trigger_kind kind)
+{
+	switch (kind) {
+	case TRIGGER_LOCK_WAIT:
+	case TRIGGER_DEADLOCK:
+		return ZONE_BIT(ZONE_LOCKWAIT);
+	case TRIGGER_SYSCALL:
+		return ZONE_BIT(ZONE_SYSCALL);
+	case TRIGGER_STALL:
+		return ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PROFILE);
+	default:
+		return ZONE_BIT(ZONE_PROCESS);
+	}
+}
+
 static uint32_t zones_of_conditions(const struct settings *settings)
 {
 	uint32_t zones = ZONE_BIT(ZONE_PROCESS);
 
-	for (size_t i = 0; i < settings->dump_on.count; i++) {
-		enum trigger_kind kind = settings->dump_on.items[i].kind;
-
-		if (kind == TRIGGER_LOCK_WAIT || kind == TRIGGER_DEADLOCK)
-			zones |= ZONE_BIT(ZONE_LOCKWAIT);
-		if (kind == TRIGGER_SYSCALL)
-			zones |= ZONE_BIT(ZONE_SYSCALL);
-	}
+	VEC_FOREACH(trigger, &settings->dump_on)
+		zones |= trigger_zones(trigger->kind);
 	return zones;
+}
+
+/* Under an overhead limit syscalls may be sampled. One that blocks is then known from its wait. */
+static void add_zones_for_limit(struct settings *settings)
+{
+	if (settings->max_overhead_ppm && (zones_of_conditions(settings) & ZONE_BIT(ZONE_SYSCALL)))
+		settings->zones |= ZONE_BIT(ZONE_SCHED);
 }
 
 /* The zones that other settings need. */
@@ -120,6 +135,10 @@ static void fill_defaults(struct settings *settings, const setting_list *list, e
 
 		settings->frequency_hz = comes_unasked ? DEFAULT_PROFILE_HZ : NAMED_PROFILE_HZ;
 	}
+	/* A stall is recognised by its stacks. */
+	VEC_FOREACH(trigger, &settings->dump_on)
+		if (trigger->kind == TRIGGER_STALL)
+			settings->stacks |= trigger_zones(TRIGGER_STALL);
 	if (!setting_list_has(list, "cooldown"))
 		settings->cooldown_ns = settings->ring_ns;
 	if (settings->overhead_named)
@@ -220,6 +239,7 @@ int settings_parse(const setting_list *list, enum settings_use use, struct setti
 	    check_target(&parsed, use, error) < 0)
 		return -EINVAL;
 	fill_defaults(&parsed, list, use);
+	add_zones_for_limit(&parsed);
 	if (check_zones(&parsed, error) < 0 || check_ring(&parsed, list, use, error) < 0 ||
 	    (parsed.scheduled && check_schedule(&parsed, error) < 0))
 		return -EINVAL;
@@ -242,6 +262,7 @@ int settings_change(struct settings *settings, const setting_list *changes, stru
 		return -EINVAL;
 	if (setting_list_has(changes, "zones") && !changed.overhead_named && !changed.scheduled)
 		changed.max_overhead_ppm = 0;
+	add_zones_for_limit(&changed);
 	*settings = changed;
 	return 0;
 }

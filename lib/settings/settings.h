@@ -23,6 +23,7 @@ enum trigger_kind {
 	TRIGGER_SYSCALL,
 	TRIGGER_SIGNAL,
 	TRIGGER_EXIT,
+	TRIGGER_STALL,
 };
 
 /* One --dump-on condition. */
@@ -30,6 +31,9 @@ struct trigger {
 	enum trigger_kind kind;
 	uint64_t value; /* nanoseconds, or a signal's number */
 };
+
+/* The zones that a condition of this kind needs, and so turns on. */
+uint32_t trigger_zones(enum trigger_kind kind);
 
 typedef VEC(char *) string_list;
 

@@ -121,6 +121,7 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 		{"lockwait", '>', TRIGGER_LOCK_WAIT},
 		{"lock_wait", '>', TRIGGER_LOCK_WAIT},
 		{"syscall", '>', TRIGGER_SYSCALL},
+		{"stall", '>', TRIGGER_STALL},
 		{"signal", '=', TRIGGER_SIGNAL},
 		{"deadlock", 0, TRIGGER_DEADLOCK},
 		{"exit", 0, TRIGGER_EXIT},
@@ -144,8 +145,8 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 		return 0;
 	}
 	return error_set(error, EINVAL,
-			 "'%.64s' is none of lock-wait>DURATION, syscall>DURATION, signal=NAME, deadlock and exit "
-			 "(in a shell, put quotes around one with a >)",
+			 "'%.64s' is none of lock-wait>DURATION, syscall>DURATION, stall>DURATION, signal=NAME, "
+			 "deadlock and exit (in a shell, put quotes around one with a >)",
 			 text);
 }
 

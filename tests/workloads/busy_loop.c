@@ -186,7 +186,7 @@ int main(void)
 	sem_init(&request, 0, 0);
 	sem_init(&reply, 0, 0);
 	sem_init(&job_done, 0, 0);
-	say("lock=%p", (void *)&planted_lock);
+	say("done=0\nlock=%p", (void *)&planted_lock);
 	workload_ready();
 	pthread_create(&server, NULL, serve, NULL);
 	pthread_setname_np(server, "server");
@@ -194,7 +194,7 @@ int main(void)
 	pthread_setname_np(client, "client");
 	for (unsigned done = 1; scanf("%15s %ld", word, &number) == 2; done++) {
 		obey(word, number);
-		say("done %u.", done);
+		say("done=%u", done);
 	}
 	ordered = JOB_END;
 	pthread_join(server, NULL);

@@ -264,6 +264,7 @@ Control__Schedule **scheduler_list(struct scheduler *scheduler, const char *name
 		kept->disk_bytes = store_series_bytes(scheduler->server->store, (*each)->series);
 		if (job && job->schedule && !job->settings.ring_ns)
 			kept->disk_bytes += job->status->bytes;
+		message_set_text(&kept->degraded, job && job->schedule ? job->status->degraded : "");
 		vec_push(&found, kept);
 	}
 	vec_sort(&found, compare_names);

@@ -72,6 +72,7 @@ static void remove_thread(struct tracees *tracees, struct traced_thread *thread)
 	slicer_emit(tracees->slicer, (struct entry){.type = EV_THREAD_EXIT, .tid = thread->tid});
 	map_remove(&thread->process->threads, thread->ns_tid);
 	map_remove(&tracees->threads, thread->tid);
+	stall_watch_free(&thread->stalls);
 	free(thread);
 }
 
@@ -229,6 +230,9 @@ void tracees_exec(struct tracees *tracees, const struct record *record)
 	thread->parent = -1;
 	thread->stack_size = args->exec.stack_size;
 	thread->handle = 0;
+	thread->has_event_loop = false;
+	stall_watch_free(&thread->stalls);
+	thread->stalls = (struct stall_watch){};
 	set_name(thread->name, record);
 	set_name(process->name, record);
 	index_thread(tracees, thread);
@@ -260,11 +264,12 @@ void tracees_forget_thread(struct traced_thread *thread, uint32_t zones)
 	if (zones & ZONE_BIT(ZONE_SCHED)) {
 		thread->state = THREAD_STATE_UNKNOWN;
 		thread->stack = 0;
+		thread->off_cpu = (struct off_cpu){};
 	}
 	if (zones & ZONE_BIT(ZONE_LOCKWAIT))
 		thread->wait = (struct traced_wait){};
 	if (zones & ZONE_BIT(ZONE_SYSCALL)) {
-		thread->syscall = -1;
+		thread->syscall = thread->off_cpu.blocked_ns ? thread->off_cpu.syscall : -1;
 		thread->syscall_since_ns = 0;
 	}
 }

@@ -8,6 +8,7 @@
 #include "daemon/worker/stream/usage.h"
 #include "daemon/worker/symbols/mapped_files.h"
 #include "lib/base/map.h"
+#include "lib/trace/stall.h"
 
 struct traced_image {
 	uint64_t low, high, bias;
@@ -44,6 +45,17 @@ struct traced_wait {
 	uint8_t fired; /* a bit for each enum trigger_kind */
 };
 
+/* For --dump-on: a recorded stretch off the CPU. All zeros if the thread is not known to be in one. */
+struct off_cpu {
+	uint64_t blocked_ns;  /* when it blocked; 0 if it was preempted */
+	uint64_t runnable_ns; /* when it was woken or preempted */
+	uint64_t told_ns;     /* up to when the thread's stall watch knows of it */
+	int64_t syscall;      /* that it is blocked in, or -1 */
+	bool is_compat;
+	bool is_delay; /* what it waits for shows that it has work in hand */
+	bool was_idle;
+};
+
 struct traced_thread {
 	uint32_t tid, ns_tid;
 	struct traced_process *process;
@@ -55,8 +67,12 @@ struct traced_thread {
 	uint64_t resumed_ns; /* when its last recorded wait ended */
 	int64_t syscall;
 	bool syscall_is_compat;
-	uint64_t syscall_since_ns; /* 0 if unknown, or once it has fired a trigger */
 	struct args_of_THREAD_COUNTERS counted;
+	uint64_t syscall_since_ns; /* 0 if unknown */
+	bool syscall_has_fired;
+	struct off_cpu off_cpu;
+	struct stall_watch stalls;
+	bool has_event_loop; /* it has waited in epoll or accept */
 	uint32_t joining;
 	struct traced_wait wait;
 };

@@ -241,7 +241,9 @@ static void take_snapshot(struct translator *translator, struct traced_thread *t
 static void add_thread_event(struct translator *translator, struct traced_thread *thread, struct entry *entry,
 			     const struct record *record)
 {
-	switch (event_table[entry->type].zone) {
+	enum zone zone = event_table[entry->type].zone;
+
+	switch (zone) {
 	case ZONE_SYSCALL:
 	case ZONE_SCHED:
 		if (entry->type == EV_SWITCH_OUT && thread->process->runs_go)
@@ -249,8 +251,14 @@ static void add_thread_event(struct translator *translator, struct traced_thread
 		/* The launcher stops a process in the middle of exec and clone, where it has no stack to speak of. */
 		if (entry->type == EV_SWITCH_OUT && entry->as.SWITCH_OUT.state == THREAD_TRACED)
 			entry->stack = 0;
-		if (!is_overtaken(thread, entry))
-			follow_thread(thread, entry, waits_are_sampled(translator));
+		/* The exit of a syscall that a burst has seen begin may not be recorded. */
+		if (is_overtaken(thread, entry) || (translator->sampled_zones & ZONE_BIT(zone) & ZONE_BIT(ZONE_SYSCALL)))
+			break;
+		triggers_follow(&translator->triggers, thread, entry);
+		follow_thread(thread, entry, waits_are_sampled(translator));
+		break;
+	case ZONE_PROFILE:
+		triggers_follow(&translator->triggers, thread, entry);
 		break;
 	case ZONE_LOCKWAIT:
 		if (entry->type == EV_WAIT_MULTI)
@@ -295,6 +303,7 @@ static void learn_of_zone(struct translator *translator, const struct args_of_ZO
 	translator->sampled_zones &= ~ZONE_BIT(change->zone);
 	if (change->state == ZONE_SAMPLED)
 		translator->sampled_zones |= ZONE_BIT(change->zone);
+	translator->triggers.are_waits_sampled = waits_are_sampled(translator);
 	if (change->state == ZONE_SAMPLED && change->zone == ZONE_SCHED)
 		tracees_forget_running(&translator->tracees);
 	/* A wait that has been recorded is followed to its end, sampled or not. */

@@ -1,12 +1,13 @@
 #include "daemon/worker/stream/triggers.h"
 
-#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "daemon/worker/stream/lock_waits.h"
+#include "daemon/worker/stream/stalls.h"
 #include "lib/arch/host.h"
 #include "lib/text/units.h"
+#include "proto/events.h"
 #include "proto/syscalls.h"
 
 /* By then every holder in a cycle has been read again since the cycle closed. */
@@ -39,21 +40,7 @@ _printf_(2, 3) static void fire(struct triggers *triggers, const char *format, .
 
 static bool is_blocked_on_lock(const struct traced_wait *wait)
 {
-	return wait->futex && !wait->woken &&
-	       (wait->kind == LOCK_MUTEX || wait->kind == LOCK_RWLOCK || wait->kind == LOCK_LIBC_INTERNAL);
-}
-
-/* A server's threads spend their idle time in these. A wait for a lock has a condition of its own. */
-static bool waits_for_work(const char *syscall)
-{
-	static const char *const patterns[] = {"epoll_*wait*", "*poll",          "ppoll_*",        "*select*",
-					       "accept*",      "futex*",         "wait*",          "pause",
-					       "*sigsuspend",  "*sigtimedwait*", "io_*getevents*", "restart_syscall"};
-
-	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
-		if (fnmatch(patterns[i], syscall, 0) == 0)
-			return true;
-	return false;
+	return wait->futex && !wait->woken && lock_kind_contends(wait->kind);
 }
 
 /* Marks every wait of the cycle, so that it fires once. */
@@ -77,6 +64,26 @@ static bool is_deadlocked(const struct tracees *tracees, struct traced_thread *f
 	return false;
 }
 
+/* While the syscall zone is sampled, a call is timed from when it blocked. */
+static void check_syscall(struct triggers *triggers, const struct trigger *trigger, struct traced_thread *thread)
+{
+	const struct off_cpu *off_cpu = &thread->off_cpu;
+	bool has_entry = thread->syscall_since_ns;
+	uint64_t since_ns = has_entry ? thread->syscall_since_ns : off_cpu->blocked_ns;
+	int64_t number = has_entry ? thread->syscall : off_cpu->syscall;
+
+	if (!since_ns || number < 0 || thread->syscall_has_fired ||
+	    triggers->tracees->slicer->now_ns <= since_ns + trigger->value)
+		return;
+	struct syscall_abi abi = host_syscall_abi(has_entry ? thread->syscall_is_compat : off_cpu->is_compat);
+	const char *name = syscall_name(number, abi) ?: "a syscall";
+
+	thread->syscall_has_fired = true;
+	if (!syscall_waits_for_work(name))
+		fire(triggers, "dump-on: thread %u has been in %s for over %s", thread->tid, name,
+		     format_duration(trigger->value).text);
+}
+
 static void check_thread(struct triggers *triggers, const struct trigger *trigger, struct traced_thread *thread)
 {
 	uint64_t now_ns = triggers->tracees->slicer->now_ns;
@@ -87,15 +94,8 @@ static void check_thread(struct triggers *triggers, const struct trigger *trigge
 		wait->fired |= 1 << TRIGGER_LOCK_WAIT;
 		fire(triggers, "dump-on: thread %u has waited for a lock for over %s", thread->tid,
 		     format_duration(trigger->value).text);
-	} else if (trigger->kind == TRIGGER_SYSCALL && thread->syscall_since_ns &&
-		   now_ns > thread->syscall_since_ns + trigger->value) {
-		const char *name =
-			syscall_name(thread->syscall, host_syscall_abi(thread->syscall_is_compat)) ?: "a syscall";
-
-		thread->syscall_since_ns = 0;
-		if (!waits_for_work(name))
-			fire(triggers, "dump-on: thread %u has been in %s for over %s", thread->tid, name,
-			     format_duration(trigger->value).text);
+	} else if (trigger->kind == TRIGGER_SYSCALL) {
+		check_syscall(triggers, trigger, thread);
 	} else if (trigger->kind == TRIGGER_DEADLOCK && can_fire(triggers) &&
 		   is_deadlocked(triggers->tracees, thread)) {
 		fire(triggers, "dump-on: thread %u is in a deadlock", thread->tid);
@@ -108,7 +108,7 @@ void triggers_see(struct triggers *triggers, struct traced_thread *thread, const
 	bool ends_wait = record->type == EV_LOCK_WAKE || record->type == EV_LOCK_WAIT_END;
 
 	VEC_FOREACH(trigger, &triggers->tracees->slicer->settings->dump_on) {
-		if (thread && (ends_wait || record->type == EV_SYSCALL_EXIT))
+		if (thread && (ends_wait || record->type == EV_SYSCALL_EXIT || record->type == EV_SWITCH_IN))
 			check_thread(triggers, trigger, thread);
 		else if (trigger->kind == TRIGGER_SIGNAL && record->type == EV_SIGNAL_RECEIVED &&
 			 args->SIGNAL_RECEIVED.signal == trigger->value)
@@ -120,10 +120,67 @@ void triggers_see(struct triggers *triggers, struct traced_thread *thread, const
 	}
 }
 
+/* The shortest that any condition names; 0 if none is about stalls. */
+static uint64_t stall_limit_ns(const struct triggers *triggers)
+{
+	uint64_t limit_ns = 0;
+
+	VEC_FOREACH(trigger, &triggers->tracees->slicer->settings->dump_on)
+		if (trigger->kind == TRIGGER_STALL && (!limit_ns || trigger->value < limit_ns))
+			limit_ns = trigger->value;
+	return limit_ns;
+}
+
+static void fire_stall(struct triggers *triggers, const struct traced_thread *thread)
+{
+	fire(triggers, "dump-on: thread %u has stalled for over %s", thread->tid,
+	     format_duration(thread->stalls.min_ns).text);
+}
+
+static void follow_off_cpu(struct traced_thread *thread, const struct entry *entry)
+{
+	struct off_cpu *off_cpu = &thread->off_cpu;
+
+	if (entry->type == EV_SWITCH_OUT) {
+		uint64_t state = entry->as.SWITCH_OUT.state;
+
+		*off_cpu = (struct off_cpu){.told_ns = entry->time_ns,
+					    .syscall = (int64_t)entry->as.SWITCH_OUT.syscall,
+					    .is_compat = entry->flags & ENTRY_COMPAT};
+		if (state == THREAD_SLEEPING || state == THREAD_UNINTERRUPTIBLE)
+			off_cpu->blocked_ns = entry->time_ns;
+		else if (state == THREAD_RUNNABLE)
+			off_cpu->runnable_ns = entry->time_ns;
+	} else if (entry->type == EV_WAKEUP && off_cpu->blocked_ns && !off_cpu->runnable_ns) {
+		off_cpu->runnable_ns = entry->time_ns;
+	} else if (entry->type == EV_SWITCH_IN) {
+		*off_cpu = (struct off_cpu){};
+	}
+	if (entry->type == EV_SYSCALL_ENTRY || (entry->type == EV_SWITCH_OUT && !thread->syscall_since_ns))
+		thread->syscall_has_fired = false;
+}
+
+void triggers_follow(struct triggers *triggers, struct traced_thread *thread, const struct entry *entry)
+{
+	if (!triggers->tracees->slicer->settings->dump_on.count)
+		return;
+	thread->stalls.min_ns = stall_limit_ns(triggers);
+	if (thread->stalls.min_ns &&
+	    stalls_see(thread, triggers->tracees->dictionary, entry, triggers->are_waits_sampled))
+		fire_stall(triggers, thread);
+	follow_off_cpu(thread, entry);
+}
+
 void triggers_tick(struct triggers *triggers)
 {
-	VEC_FOREACH(trigger, &triggers->tracees->slicer->settings->dump_on)
-		MAP_FOREACH(struct traced_thread *, thread, &triggers->tracees->threads)
+	struct tracees *tracees = triggers->tracees;
+
+	if (stall_limit_ns(triggers))
+		MAP_FOREACH(struct traced_thread *, thread, &tracees->threads)
+			if (stalls_tick(*thread, tracees->dictionary, tracees->slicer->now_ns))
+				fire_stall(triggers, *thread);
+	VEC_FOREACH(trigger, &tracees->slicer->settings->dump_on)
+		MAP_FOREACH(struct traced_thread *, thread, &tracees->threads)
 			check_thread(triggers, trigger, *thread);
 }
 

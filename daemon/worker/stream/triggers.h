@@ -5,6 +5,7 @@
 
 struct triggers {
 	struct tracees *tracees;
+	bool are_waits_sampled;
 	bool pending; /* one has fired, and --after has not passed */
 	uint64_t due_ns, quiet_until_ns;
 	struct error condition; /* the one that fired last */
@@ -12,6 +13,8 @@ struct triggers {
 
 /* Before the record changes any thread. `thread` may be NULL. */
 void triggers_see(struct triggers *triggers, struct traced_thread *thread, const struct record *record);
+/* Takes an entry of the sched, syscall or profile zone, before it changes the thread. */
+void triggers_follow(struct triggers *triggers, struct traced_thread *thread, const struct entry *entry);
 /* Looks at the waits and syscalls in progress. */
 void triggers_tick(struct triggers *triggers);
 /* Asks for the snapshot that is pending, if it is due or the capture is `ending`. */
