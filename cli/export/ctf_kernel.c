@@ -356,6 +356,18 @@ static bool add_thread_entry(struct ctf *ctf, const struct entry *entry)
 	}
 }
 
+/* While waits are sampled, a thread may leave its CPU unrecorded. So it has the CPU only for the instant of an entry. */
+static void vacate_cpus(struct ctf *ctf, const struct entry *entry)
+{
+	bool all = entry->type == EV_ZONE_STATE;
+
+	if (coverage_state(reader_coverage(ctf->reader), ZONE_SCHED) != ZONE_SAMPLED)
+		return;
+	for (uint32_t cpu = all ? 0 : ctf_cpu_of(entry); cpu < (all ? CTF_CPU_LIMIT : ctf_cpu_of(entry) + 1); cpu++)
+		if (ctf->cpus[cpu].tid)
+			take_off_cpu(ctf, ctf->cpus[cpu].tid, SWITCH_UNKNOWN);
+}
+
 void ctf_kernel_add(struct ctf *ctf, const struct entry *entry)
 {
 	if (entry->type == EV_DATA_LOSS && ctf->writing)
@@ -367,6 +379,7 @@ void ctf_kernel_add(struct ctf *ctf, const struct entry *entry)
 		add_softirq(ctf, entry);
 	else if (!entry->tid || !add_thread_entry(ctf, entry))
 		emit_generic(ctf, entry);
+	vacate_cpus(ctf, entry);
 }
 
 void ctf_kernel_begin(struct ctf *ctf)

@@ -1,7 +1,7 @@
 /* Thread states. An interval is handed over when the next begins, so the switch that ends it can still correct it. */
 #include "cli/model/internal.h"
 
-static bool is_sampled(const struct model *model)
+bool model_samples_waits(const struct model *model)
 {
 	return coverage_state(model->coverage, ZONE_SCHED) == ZONE_SAMPLED;
 }
@@ -43,7 +43,7 @@ static struct interval *begin(struct model *model, struct task *task, enum activ
 	struct interval *interval = &task->interval;
 
 	/* The thread may leave its CPU at any moment, unrecorded. */
-	if (activity == ACTIVITY_RUNNING && is_sampled(model))
+	if (activity == ACTIVITY_RUNNING && model_samples_waits(model))
 		activity = ACTIVITY_UNKNOWN;
 	if (activity != ACTIVITY_RUNNABLE)
 		task->long_at_ns = 0;
@@ -72,12 +72,12 @@ void sched_begin(struct model *model, struct task *task)
 {
 	task->interval.cpu = ENTRY_NO_CPU;
 	begin(model, task, ACTIVITY_UNKNOWN, model->at_ns)->span.flags = SPAN_NO_BEGIN;
-	task->guessed = model_is_sound(model, ZONE_SCHED) && !is_sampled(model);
+	task->guessed = model_is_sound(model, ZONE_SCHED) && !model_samples_waits(model);
 }
 
 void sched_follow_state(struct model *model, const struct entry *entry)
 {
-	if (entry->as.ZONE_STATE.zone != ZONE_SCHED || !is_sampled(model))
+	if (entry->as.ZONE_STATE.zone != ZONE_SCHED || !model_samples_waits(model))
 		return;
 	VEC_FOREACH(each, &model->live) {
 		struct task *task = *each;
@@ -94,10 +94,10 @@ void sched_follow_state(struct model *model, const struct entry *entry)
 /* A launched command is running already. Any other new thread is about to be woken. */
 void sched_born(struct model *model, struct task *task)
 {
-	if (!task->guessed && !is_sampled(model))
+	if (!task->guessed && !model_samples_waits(model))
 		return;
 	begin(model, task, ACTIVITY_RUNNING, task->interval.span.begin_ns);
-	task->guessed = !is_sampled(model);
+	task->guessed = !model_samples_waits(model);
 	task->newborn = model_is_sound(model, ZONE_SCHED);
 }
 
@@ -112,7 +112,7 @@ void sched_resync(struct model *model, struct task *task, const struct entry *en
 				 : state == THREAD_RUNNABLE ? ACTIVITY_RUNNABLE
 							    : ACTIVITY_BLOCKED;
 
-	if (activity == ACTIVITY_RUNNING && is_sampled(model))
+	if (activity == ACTIVITY_RUNNING && model_samples_waits(model))
 		return;
 	struct interval *interval = change(model, task, activity);
 
@@ -230,7 +230,7 @@ static void wake_up(struct model *model, struct task *task, const struct entry *
 	else if (task->interval.activity == ACTIVITY_UNKNOWN)
 		settle(task, ACTIVITY_BLOCKED);
 	if (task->interval.activity == ACTIVITY_RUNNING ||
-	    (task->interval.activity == ACTIVITY_UNKNOWN && is_sampled(model))) {
+	    (task->interval.activity == ACTIVITY_UNKNOWN && model_samples_waits(model))) {
 		task->early_wake = wake;
 	} else if (newborn) {
 		task->interval.wake = wake;

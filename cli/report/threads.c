@@ -1,4 +1,5 @@
 /* report threads: where each thread's time went, why it blocked, and who woke it. */
+#include "cli/report/estimate.h"
 #include "cli/report/report.h"
 #include "proto/events.h"
 
@@ -10,9 +11,19 @@
 #define SHORT_SHARE 0.25
 #define SHORT_NS (200 * NS_PER_MS)
 
+/* Where a thread's running time comes from while waits are sampled, and so switches do not tell it. */
+enum running_source {
+	RUNNING_FROM_SWITCHES,
+	RUNNING_FROM_COUNTERS,
+	RUNNING_FROM_SAMPLES,
+	RUNNING_UNKNOWN,
+};
+
 struct thread_row {
 	const struct thread *thread;
-	uint64_t ns[ACTIVITY_COUNT], life_ns;
+	struct estimate time[ACTIVITY_COUNT];
+	uint64_t ns[ACTIVITY_COUNT], life_ns; /* the first are the values of `time`, once the pass is over */
+	enum running_source running_source;
 	uint64_t preempted_ns, preemptions;
 	struct histogram latency; /* of the run queue */
 	struct ledger blocks;     /* by cause and site */
@@ -31,6 +42,8 @@ struct threads {
 	VEC(struct untraced_waker) untraced_wakers;
 	struct map untraced_waker_ids, cpus;
 	uint64_t ns[ACTIVITY_COUNT];
+	struct estimate runnable;
+	uint32_t running_sources; /* a bit for each that some thread has */
 };
 
 static uint32_t untraced_waker_id(struct threads *threads, const struct wake *wake)
@@ -65,13 +78,14 @@ static void add_block(struct threads *threads, struct thread_row *row, const str
 {
 	struct ledger_key key = ledger_key_of(NULL, interval, report_site(&threads->report, interval->stack, 0));
 	const struct wake *wake = &interval->wake;
+	uint64_t ns = span_ns(&interval->span) * interval->weight;
 
-	ledger_add(&row->blocks, &key, span_ns(&interval->span), 1);
+	ledger_add(&row->blocks, &key, ns, interval->weight);
 	if (wake->seen)
 		ledger_add(&row->wakers,
 			   &(struct ledger_key){wake->thread,
 						.other = wake->thread ? 0 : untraced_waker_id(threads, wake)},
-			   span_ns(&interval->span), 1);
+			   ns, interval->weight);
 }
 
 static void on_interval(void *context, const struct interval *interval)
@@ -83,9 +97,8 @@ static void on_interval(void *context, const struct interval *interval)
 		return;
 	struct thread_row *row = get_row(threads, interval->thread);
 
-	row->ns[interval->activity] += ns;
+	estimate_add(&row->time[interval->activity], (double)ns, interval->weight);
 	row->life_ns += ns;
-	threads->ns[interval->activity] += ns;
 	if (interval->activity == ACTIVITY_RUNNING && interval->cpu != ENTRY_NO_CPU)
 		map_put(&threads->cpus, interval->cpu, NULL);
 	if (threads->report.input->findings_only)
@@ -93,10 +106,24 @@ static void on_interval(void *context, const struct interval *interval)
 	if (interval->activity == ACTIVITY_BLOCKED) {
 		add_block(threads, row, interval);
 	} else if (interval->activity == ACTIVITY_RUNNABLE) {
-		histogram_add(&row->latency, ns);
-		row->preemptions += interval->preempted;
-		row->preempted_ns += interval->preempted ? ns : 0;
+		histogram_add_weighted(&row->latency, ns, interval->weight);
+		row->preemptions += interval->preempted ? interval->weight : 0;
+		row->preempted_ns += interval->preempted ? ns * interval->weight : 0;
 	}
+}
+
+/* Between sampled waits no interval says that a thread runs, or where. */
+static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
+{
+	struct threads *threads = context;
+
+	if (!thread || !report_wants(&threads->report, thread) ||
+	    model_open_interval(thread)->activity != ACTIVITY_UNKNOWN || !model_samples_waits(threads->report.input->model))
+		return;
+	if (entry->type == EV_CPU_SAMPLE)
+		estimate_add_tick(&get_row(threads, thread)->time[ACTIVITY_RUNNING], (double)entry->as.CPU_SAMPLE.period);
+	if ((entry->type == EV_CPU_SAMPLE || entry->type == EV_SWITCH_IN) && entry->cpu != ENTRY_NO_CPU)
+		map_put(&threads->cpus, entry->cpu, NULL);
 }
 
 static void start(struct report *report)
@@ -118,8 +145,15 @@ static uint64_t recorded_ns(const struct thread_row *row)
 	return row->life_ns - row->ns[ACTIVITY_UNKNOWN];
 }
 
+static bool lacks_running_time(const struct threads *threads)
+{
+	return threads->running_sources & 1U << RUNNING_UNKNOWN;
+}
+
 static bool shows_unknown(const struct threads *threads)
 {
+	if (lacks_running_time(threads))
+		return false;
 	return share_of(threads->ns[ACTIVITY_UNKNOWN], demand_ns(threads->ns) + threads->ns[ACTIVITY_BLOCKED] + 1) >=
 	       0.005;
 }
@@ -129,6 +163,89 @@ static int busiest_first(const void *a, const void *b)
 	const struct thread_row *x = *(struct thread_row *const *)a, *y = *(struct thread_row *const *)b;
 
 	return COMPARE(demand_ns(y->ns), demand_ns(x->ns)) ?: COMPARE(x->thread->index, y->thread->index);
+}
+
+static bool is_sampled(const struct threads *threads)
+{
+	return threads->report.covered.sampled_ns > 0;
+}
+
+static enum running_source running_source_of(const struct threads *threads, const struct thread_row *row)
+{
+	if (!is_sampled(threads))
+		return RUNNING_FROM_SWITCHES;
+	/* Readings are far apart, so they miss much of a short life or window. */
+	if (row->thread->counters.usage.known && COUNTER_SPAN_NS(&row->thread->counters.usage) >= row->life_ns * 0.9 &&
+	    COUNTER_SPAN_NS(&row->thread->counters.usage) <= row->life_ns * 1.1)
+		return RUNNING_FROM_COUNTERS;
+	if (report_has_zone(&threads->report, ZONE_PROFILE))
+		return RUNNING_FROM_SAMPLES;
+	return row->thread->counters.usage.known ? RUNNING_FROM_COUNTERS : RUNNING_UNKNOWN;
+}
+
+static struct estimate counted_running_time(const struct thread_row *row)
+{
+	double ns = (double)COUNTER_RISE(&row->thread->counters.usage, cpu_time);
+	uint64_t between_ns = COUNTER_SPAN_NS(&row->thread->counters.usage);
+
+	return (struct estimate){.exact = between_ns > row->life_ns ? ns * share_of(row->life_ns, between_ns) : ns};
+}
+
+static void settle_times(struct threads *threads, struct thread_row *row)
+{
+	const struct coverage_view *covered = &threads->report.covered;
+	uint64_t known_ns = 0;
+
+	row->running_source = running_source_of(threads, row);
+	if (row->running_source == RUNNING_FROM_COUNTERS)
+		row->time[ACTIVITY_RUNNING] = counted_running_time(row);
+	for (enum activity activity = ACTIVITY_RUNNING; activity < ACTIVITY_COUNT; activity++) {
+		row->ns[activity] = MIN(estimate_value(&row->time[activity]), row->life_ns);
+		known_ns += row->ns[activity];
+	}
+	/* Weights and the running time account for what lies between sampled waits, but not for holes. */
+	uint64_t unknown_ns = estimate_value(&row->time[ACTIVITY_UNKNOWN]);
+
+	if (row->running_source == RUNNING_UNKNOWN)
+		unknown_ns = row->life_ns - MIN(known_ns, row->life_ns);
+	else if (is_sampled(threads))
+		unknown_ns = MIN(unknown_ns, covered->window_ns - covered->recorded_ns + covered->lossy_ns);
+	row->ns[ACTIVITY_UNKNOWN] = unknown_ns;
+	for (enum activity activity = 0; activity < ACTIVITY_COUNT; activity++)
+		threads->ns[activity] += row->ns[activity];
+	estimate_merge(&threads->runnable, &row->time[ACTIVITY_RUNNABLE]);
+	threads->running_sources |= 1U << row->running_source;
+}
+
+/* An estimate can be more than the thread's life. */
+static struct range range_of(const struct thread_row *row, enum activity activity)
+{
+	struct range range = estimate_total(&row->time[activity], NULL);
+	double life_ns = (double)row->life_ns;
+
+	return (struct range){.value = MIN(range.value, life_ns),
+			      .low = MIN(range.low, life_ns),
+			      .high = MIN(range.high, life_ns),
+			      .is_exact = range.is_exact};
+}
+
+static void note_sampling(struct threads *threads)
+{
+	struct report *report = &threads->report;
+
+	report_note(report,
+		    "Waits were sampled: all of %s or more were recorded, and as few as one in %s of the others. Times "
+		    "and counts are scaled up, so shares need not add up to 100%%; ranges are 95%% intervals.",
+		    format_duration(report->covered.waits.long_wait_ns).text,
+		    format_count(report->covered.waits.rate).text);
+	if (lacks_running_time(threads))
+		report_note(report, "Running time is unknown while waits are sampled: add the zone counters or profile.");
+	else if (threads->running_sources == 1U << RUNNING_FROM_COUNTERS)
+		report_note(report, "Running time is from the kernel's counters.");
+	else if (threads->running_sources == 1U << RUNNING_FROM_SAMPLES)
+		report_note(report, "Running time is from CPU samples.");
+	else
+		report_note(report, "Running time is from the kernel's counters, or for some threads from CPU samples.");
 }
 
 static bool find_full_stack(struct threads *threads)
@@ -148,16 +265,23 @@ static bool find_full_stack(struct threads *threads)
 	return false;
 }
 
+static bool waits_much_for_cpu(const struct threads *threads)
+{
+	uint64_t runnable_ns = threads->ns[ACTIVITY_RUNNABLE];
+
+	return runnable_ns >= SHORT_NS && share_of(runnable_ns, demand_ns(threads->ns)) >= SHORT_SHARE &&
+	       estimate_is_firm(&threads->runnable) && !lacks_running_time(threads);
+}
+
 /* Only where the threads themselves want more CPUs than they ran on. */
 static bool find_shortage(struct threads *threads)
 {
 	uint64_t length_ns = threads->report.covered.recorded_ns;
-	uint64_t runnable_ns = threads->ns[ACTIVITY_RUNNABLE];
 	size_t busy = 0, cpus = threads->cpus.count;
 
 	VEC_FOREACH(row, &threads->rows)
 		busy += demand_ns((*row)->ns) >= length_ns / 4;
-	if (runnable_ns < SHORT_NS || share_of(runnable_ns, demand_ns(threads->ns)) < SHORT_SHARE || cpus == 0 ||
+	if (!waits_much_for_cpu(threads) || cpus == 0 ||
 	    busy <= cpus || demand_ns(threads->ns) / cpus <= length_ns)
 		return false;
 	report_find(&threads->report, "Short of CPU: %zu busy threads share %zu core%s.", busy, cpus, PLURAL(cpus));
@@ -170,15 +294,22 @@ static void find(struct threads *threads)
 	const struct thread_row *busiest = threads->rows.items[0];
 	uint64_t runnable_ns = threads->ns[ACTIVITY_RUNNABLE];
 
-	report->fact = xasprintf("%s thread%s ran for %s and waited %s for a CPU", format_count(report->row_count).text,
-				 PLURAL(report->row_count), format_duration(threads->ns[ACTIVITY_RUNNING]).text,
-				 format_duration(runnable_ns).text);
+	_free_ char *ran = lacks_running_time(threads)
+				   ? xstrdup("")
+				   : xasprintf("ran for %s and ", format_duration(threads->ns[ACTIVITY_RUNNING]).text);
+
+	report->fact = xasprintf("%s thread%s %swaited %s for a CPU", format_count(report->row_count).text,
+				 PLURAL(report->row_count), ran,
+				 range_text(estimate_total(&threads->runnable, NULL), format_duration).text);
 	report->stands_out = find_full_stack(threads) || find_shortage(threads);
 	if (report->stands_out)
 		return;
-	if (demand_ns(threads->ns) == 0)
+	if (lacks_running_time(threads))
+		report_find(report, "The threads were blocked for %s in all; how long they ran was not recorded.",
+			    format_duration(threads->ns[ACTIVITY_BLOCKED]).text);
+	else if (demand_ns(threads->ns) == 0)
 		report_find(report, threads->ns[ACTIVITY_UNKNOWN] ? "No thread was seen to run." : "No thread ran.");
-	else if (runnable_ns >= SHORT_NS && share_of(runnable_ns, demand_ns(threads->ns)) >= SHORT_SHARE)
+	else if (waits_much_for_cpu(threads))
 		report_find(report, "The threads had to wait for a CPU during %s of the time that they wanted one.",
 			    PERCENT(runnable_ns, demand_ns(threads->ns)));
 	else if (shows_unknown(threads))
@@ -197,12 +328,16 @@ static void conclude(struct report *report)
 {
 	struct threads *threads = (struct threads *)report;
 
+	VEC_FOREACH(row, &threads->rows)
+		settle_times(threads, *row);
 	vec_sort(&threads->rows, busiest_first);
 	report->row_count = threads->rows.count;
 	if (report->row_count == 0)
 		report_find(report, "No thread is in the selection.");
 	else
 		find(threads);
+	if (is_sampled(threads) && report->row_count > 0)
+		note_sampling(threads);
 	if (shows_unknown(threads) || (threads->ns[ACTIVITY_UNKNOWN] > 0 && !report_zone_is_whole(report, ZONE_SCHED)))
 		report_note(report,
 			    "For %s of the threads' time their state is unknown, because switches were not recorded.",
@@ -292,6 +427,25 @@ static void print_detail(struct report *report, struct out *out, const struct th
 	table_print(&table, out);
 }
 
+static char *share_cell(const struct threads *threads, const struct thread_row *row, enum activity activity)
+{
+	/* Without the running time, what is left of the life is not unknown to the waits. */
+	double whole_ns = (double)(row->running_source == RUNNING_UNKNOWN ? row->life_ns : recorded_ns(row));
+
+	if (whole_ns == 0 || (activity == ACTIVITY_RUNNING && row->running_source == RUNNING_UNKNOWN))
+		return xstrdup("-");
+	if (!is_sampled(threads))
+		return xstrdup(PERCENT(row->ns[activity], recorded_ns(row)));
+	struct range range = range_of(row, activity);
+	struct range share = {.value = MIN(range.value / whole_ns, 1),
+			      .low = MIN(range.low / whole_ns, 1),
+			      .high = MIN(range.high / whole_ns, 1)};
+
+	/* An interval of less than a point would only clutter the table. */
+	share.is_exact = share.high - share.low < 0.01;
+	return xstrdup(range_percent(share).text);
+}
+
 static void print(struct report *report, struct out *out)
 {
 	struct threads *threads = (struct threads *)report;
@@ -310,7 +464,7 @@ static void print(struct report *report, struct out *out)
 		if (unknown)
 			table_cell(&table, format_duration(recorded_ns(row)).text);
 		for (enum activity activity = ACTIVITY_RUNNING; activity < ACTIVITY_COUNT; activity++)
-			table_cell(&table, recorded_ns(row) ? PERCENT(row->ns[activity], recorded_ns(row)) : "-");
+			table_take(&table, share_cell(threads, row, activity));
 		table_take(&table, mostly_on(report, row));
 		table_take(&table, woken_by(threads, row));
 		table_take(&table, stack_use(row->thread));
@@ -352,6 +506,12 @@ static void write_details(struct threads *threads, struct json *json, const stru
 	json_end_array(json);
 }
 
+static void write_time(struct json *json, const char *key, const struct thread_row *row, enum activity activity)
+{
+	json_uint(json, key, row->ns[activity]);
+	range_write(json, key, range_of(row, activity));
+}
+
 static void write_row(struct threads *threads, struct json *json, const struct thread_row *row)
 {
 	_free_ char *mostly = mostly_on(&threads->report, row);
@@ -362,9 +522,12 @@ static void write_row(struct threads *threads, struct json *json, const struct t
 	json_uint(json, "pid", row->thread->process->pid);
 	json_uint(json, "lifetime_ns", row->life_ns);
 	json_uint(json, "recorded_ns", recorded_ns(row));
-	json_uint(json, "running_ns", row->ns[ACTIVITY_RUNNING]);
-	json_uint(json, "runnable_ns", row->ns[ACTIVITY_RUNNABLE]);
-	json_uint(json, "blocked_ns", row->ns[ACTIVITY_BLOCKED]);
+	if (row->running_source == RUNNING_UNKNOWN)
+		json_none(json, "running_ns");
+	else
+		write_time(json, "running_ns", row, ACTIVITY_RUNNING);
+	write_time(json, "runnable_ns", row, ACTIVITY_RUNNABLE);
+	write_time(json, "blocked_ns", row, ACTIVITY_BLOCKED);
 	json_uint(json, "unknown_ns", row->ns[ACTIVITY_UNKNOWN]);
 	json_text(json, "mostly_on", mostly[0] ? mostly : NULL);
 	json_uint(json, "blocks", row->blocks.count);
@@ -413,7 +576,7 @@ const struct report_kind threads_report = {
 	.zones = ZONE_BIT(ZONE_SCHED),
 	.needs_times = true,
 	.size = sizeof(struct threads),
-	.observer = {.interval = on_interval},
+	.observer = {.interval = on_interval, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_PROFILE)},
 	.start = start,
 	.conclude = conclude,
 	.print = print,

@@ -31,6 +31,7 @@ struct cell {
 struct lane {
 	const struct thread *thread;
 	uint64_t state_ns[LANE_STATE_COUNT];
+	bool is_sampled; /* some of its waits were, so its running time is not known */
 	struct cell *cells;
 };
 
@@ -45,6 +46,7 @@ struct notices {
 };
 
 struct timeline {
+	const struct model *surveyed;
 	struct map lanes; /* by the thread's index */
 	VEC(struct lane *) shown;
 	struct span window;
@@ -72,7 +74,8 @@ static void survey_interval(void *context, const struct interval *interval)
 	struct lane *lane = map_put(&timeline->lanes, interval->thread->index, NULL);
 
 	lane->thread = interval->thread;
-	lane->state_ns[state_of(interval)] += span_ns(&interval->span);
+	lane->state_ns[state_of(interval)] += span_ns(&interval->span) * interval->weight;
+	lane->is_sampled |= interval->weight > 1 || model_samples_waits(timeline->surveyed);
 }
 
 struct timeline *timeline_new(struct model *model)
@@ -80,6 +83,7 @@ struct timeline *timeline_new(struct model *model)
 	static const struct observer survey = {.interval = survey_interval};
 	struct timeline *timeline = xcalloc(1, sizeof(*timeline));
 
+	timeline->surveyed = model;
 	timeline->lanes = MAP_OF(struct lane);
 	timeline->reasons = TEXTS_EMPTY;
 	texts_number(&timeline->reasons, "", NULL);
@@ -311,6 +315,7 @@ static void write_lane(const struct timeline *timeline, struct json *json, const
 	json_uint(json, "runnable_ns", lane->state_ns[LANE_RUNNABLE]);
 	json_uint(json, "contended_ns", lane->state_ns[LANE_CONTENDED]);
 	json_uint(json, "blocked_ns", lane->state_ns[LANE_BLOCKED]);
+	json_bool(json, "sampled", lane->is_sampled);
 	json_text(json, "cells", out_string(&cells));
 	json_end_object(json);
 }

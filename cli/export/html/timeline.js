@@ -3,6 +3,7 @@
 /**
  * @typedef {object} Lane
  * @property {string} name
+ * @property {boolean} sampled
  * @property {number} running_ns
  * @property {number} runnable_ns
  * @property {number} contended_ns
@@ -108,7 +109,7 @@ class Timeline {
 		const cells = new Uint8Array(lane.cells.length).map((_, at) => this.digitValues[lane.cells.charCodeAt(at)]);
 		const life = lane.running_ns + lane.runnable_ns + lane.contended_ns + lane.blocked_ns;
 		const locked = lane.contended_ns >= life / 100 ? `, ${formatShare(lane.contended_ns / life)} on locks` : '';
-		const summary = `${formatShare(lane.running_ns / life)} running${locked}`;
+		const summary = lane.sampled ? 'waits sampled' : `${formatShare(lane.running_ns / life)} running${locked}`;
 		this.addRow(lane.name, summary, this.data.lanes.length > 24 ? 16 : 20, (pen, width, height) => {
 			const colours = LANE_STATES.map((state) => colour(state.colour));
 			const columns = Array.from({length: width}, (_, x) => laneShares(cells, ...this.cellsAt(x, width)));

@@ -234,17 +234,22 @@ bool cpus_add(struct cpus *cpus, const struct interval *interval)
 	return true;
 }
 
-void cpus_switch_out(struct cpus *cpus, const struct thread *thread)
+void cpus_switch(struct cpus *cpus, const struct thread *thread)
 {
-	const struct shown *shown = map_get(&cpus->threads, thread->index);
+	struct shown *shown = map_get(&cpus->threads, thread->index);
 	const struct interval *next = model_open_interval(thread);
 
-	if (shown && shown->activity == ACTIVITY_UNKNOWN && next->thread && next->activity != ACTIVITY_UNKNOWN)
-		cpus_add(cpus, &(struct interval){{next->span.begin_ns, next->span.begin_ns},
-						  thread,
-						  ACTIVITY_RUNNING,
-						  next->cpu,
-						  next->priority});
+	if (!shown || !next->thread || shown->activity == ACTIVITY_RUNNING || next->activity == ACTIVITY_RUNNING ||
+	    (shown->activity == ACTIVITY_UNKNOWN) == (next->activity == ACTIVITY_UNKNOWN))
+		return;
+	struct interval run = {.span = {.begin_ns = next->span.begin_ns, .end_ns = next->span.begin_ns},
+			       .thread = thread,
+			       .activity = ACTIVITY_RUNNING,
+			       .cpu = next->cpu,
+			       .priority = next->priority};
+
+	if (cpus_add(cpus, &run))
+		flush_cpu(cpus, run.cpu);
 }
 
 void cpus_end_thread(struct cpus *cpus, const struct thread *thread)

@@ -76,6 +76,8 @@ static void on_interval(void *context, const struct interval *interval)
 
 		begin_text(perfetto, &item, "blocked", name);
 		item_add_stack(&item, "stack", interval->stack);
+		if (interval->weight > 1)
+			item_add_uint(&item, "weight", interval->weight);
 		item_add_thread(&item, "waker", interval->wake.tid);
 		item_add_stack(&item, "waker_stack", interval->wake.stack);
 		if (interval->wake.name[0])
@@ -344,8 +346,8 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 
 	if (coverage_interrupts(reader_coverage(perfetto->job->source.reader), ZONE_IRQ))
 		end_interrupts(perfetto, entry->time_ns);
-	if (entry->type == EV_SWITCH_OUT && thread)
-		cpus_switch_out(perfetto->cpus, thread);
+	if ((entry->type == EV_SWITCH_OUT || entry->type == EV_SWITCH_IN) && thread)
+		cpus_switch(perfetto->cpus, thread);
 	if (perfetto->has_place[entry->type] || (entry->flags & ENTRY_RESYNC))
 		return;
 	if (entry->type == EV_CPU_SAMPLE && thread)
