@@ -41,6 +41,7 @@ static int print_help(void)
 	help_print_row(out, "-h, --help", "print this help; after a verb, the verb's");
 	help_print_row(out, "--version", "print the version");
 	out_text(out, "\nExamples:\n"
+		      "  sudo tracectl why 1234\n"
 		      "  sudo tracectl record -- ./server\n"
 		      "  sudo tracectl record -p 1234 --for 5s\n"
 		      "  tracectl report summary last\n");

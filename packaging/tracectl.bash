@@ -69,6 +69,7 @@ _tracectl() {
 
 	case ${verb[*]} in
 	'' | report | diff | export) _tracectl_offer '' < <(_tracectl_terms '[a-z][a-z-]*' "${verb[@]}" | grep -vx tracectl) ;;
+	why) _tracectl_value --comm && _tracectl_value --unit ;;
 	schedule) _tracectl_words add list run remove ;;
 	'schedule run' | 'schedule remove') _tracectl_names schedule list ;;
 	stop | set | snapshot | mark) _tracectl_names status ;;

@@ -3,11 +3,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cli/client/named_target.h"
 #include "cli/client/output.h"
 #include "cli/term/console.h"
 #include "cli/term/options.h"
 #include "cli/verbs/verb.h"
 #include "lib/control/target.h"
+
+#define WHY_DURATION "5s"
 
 typedef VEC(struct cli_option) option_table;
 
@@ -30,6 +33,37 @@ static struct cli_option *options_for(unsigned flag, setting_list *list)
 	return table.items;
 }
 
+static bool is_in_foreground(const struct plan *plan)
+{
+	return plan->verb == PLAN_RECORD || plan->verb == PLAN_WHY;
+}
+
+static int take_why_operands(struct plan *plan, const struct command *command, struct error *error)
+{
+	bool has_target = false;
+
+	VEC_FOREACH(given, &plan->list)
+		has_target |= setting_find(given->key)->flags & SETTING_TARGET;
+	if (setting_list_has(&plan->list, "ring"))
+		return error_set(error, EINVAL,
+				 "why answers from one capture: for a flight recorder, use `tracectl start`");
+	if (!has_target && !command->operand_count)
+		return error_set(error, EINVAL,
+				 "there is nothing to look at: give a PID, or the name of a process or unit");
+	for (int i = 0; i < command->operand_count; i++) {
+		const char *operand = command->operands[i];
+		bool is_name = operand[strspn(operand, "0123456789,")];
+
+		if (is_name && (has_target || command->operand_count > 1))
+			return error_set(error, EINVAL, "'%s' is a name, and cannot go with another target", operand);
+		if (is_name)
+			plan->name = operand;
+		else if (setting_list_add(&plan->list, "pid", operand, error) < 0)
+			return -EINVAL;
+	}
+	return setting_list_has(&plan->list, "for") ? 0 : setting_list_add(&plan->list, "for", WHY_DURATION, error);
+}
+
 static int take_operands(struct plan *plan, const struct command *command, struct error *error)
 {
 	const char *first = command->operand_count ? command->operands[0] : NULL;
@@ -40,6 +74,8 @@ static int take_operands(struct plan *plan, const struct command *command, struc
 			if (setting_list_add(&plan->list, "pid", command->operands[i], error) < 0)
 				return -EINVAL;
 		return 0;
+	case PLAN_WHY:
+		return take_why_operands(plan, command, error);
 	case PLAN_RECORD:
 		if (first)
 			return error_set(error, EINVAL,
@@ -84,11 +120,15 @@ static int check_settings(struct plan *plan, struct error *error)
 
 int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const char *about, int argc, char **argv)
 {
-	static const char *const names[] = {
-		[PLAN_START] = "start", [PLAN_RECORD] = "record", [PLAN_SCHEDULE] = "schedule add", [PLAN_SET] = "set"};
+	static const char *const names[] = {[PLAN_START] = "start",
+					    [PLAN_RECORD] = "record",
+					    [PLAN_WHY] = "why",
+					    [PLAN_SCHEDULE] = "schedule add",
+					    [PLAN_SET] = "set"};
 	static const char *const output_help[PLAN_SET + 1] = {
 		[PLAN_START] = "a new or empty directory for the capture (default: tracerd's store)",
 		[PLAN_RECORD] = "a new or empty directory for the capture (default: ./NAME-TIMESTAMP.trace)",
+		[PLAN_WHY] = "a new or empty directory for the capture (default: ./NAME-TIMESTAMP.trace)",
 	};
 	_free_ struct cli_option *targets = options_for(SETTING_TARGET, &plan->list);
 	_free_ struct cli_option *timing = options_for(SETTING_SCHEDULE, &plan->list);
@@ -121,7 +161,11 @@ int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const 
 	plan->verb = verb;
 	if (!command_parse(&command, argc, argv))
 		return command.status;
-	if (take_operands(plan, &command, &error) < 0 || check_settings(plan, &error) < 0)
+	if (take_operands(plan, &command, &error) < 0)
+		return fail_usage(command.name, "%s", error.text);
+	if (verb == PLAN_WHY && plan->name && named_target_find(plan->name, &plan->list, &error) < 0)
+		return fail_with(&error);
+	if (check_settings(plan, &error) < 0)
 		return fail_usage(command.name, "%s", error.text);
 	return -1;
 }
@@ -137,6 +181,9 @@ static char *default_output(const struct plan *plan)
 		process_facts((pid_t)target->pids.items[0], &facts);
 	stem = target_stem(target, plan->command ? plan->command[0] : target->pids.count ? facts.comm : NULL);
 	stamped = name_with_time(plan->settings.name ?: stem, clock_ns(CLOCK_REALTIME));
+	/* Whoever asks why wants the answer, wherever they happen to stand. */
+	if (plan->verb == PLAN_WHY && access(".", W_OK) < 0)
+		return xasprintf("%s/%s-%d.trace", getenv("TMPDIR") ?: "/tmp", stamped, getpid());
 	path = xasprintf("%s.trace", stamped);
 	for (unsigned number = 2; access(path, F_OK) == 0; number++) {
 		free(path);
@@ -151,7 +198,7 @@ int plan_open(struct plan *plan, struct error *error)
 	_free_ char *chosen = NULL;
 	int result = target_open(&plan->settings.target, &plan->fds, error);
 
-	if (result < 0 || (!plan->output && plan->verb != PLAN_RECORD))
+	if (result < 0 || (!plan->output && !is_in_foreground(plan)))
 		return result;
 	chosen = plan->output ? xstrdup(plan->output) : default_output(plan);
 	result = output_open(chosen, &output, error);
@@ -173,7 +220,7 @@ int plan_start(struct plan *plan, int control_fd, Control__Reply **reply, struct
 	request.settings = rows;
 	request.n_settings = plan->list.count;
 	request.path = plan->path;
-	request.tied = plan->verb == PLAN_RECORD;
+	request.tied = is_in_foreground(plan);
 	request.command = plan->command ? plan->command[0] : NULL;
 	result = control_call(control_fd, &request, &plan->fds, reply, error);
 	fd_list_close(&plan->fds);

@@ -1,4 +1,4 @@
-/* From SETTINGS and TARGET on a command line to a running capture: what start, record and schedule share. */
+/* From SETTINGS and TARGET on a command line to a running capture: what start, record, why and schedule share. */
 #pragma once
 
 #include <stdio.h>
@@ -8,6 +8,7 @@
 enum plan_verb {
 	PLAN_START,    /* takes a bare PID */
 	PLAN_RECORD,   /* takes -- COMMAND, and always has an output directory */
+	PLAN_WHY,      /* like PLAN_RECORD, but takes PIDs or a NAME in place of a command */
 	PLAN_SCHEDULE, /* takes NAME and the schedule's settings */
 	PLAN_SET,      /* takes NAME and the settings that can change */
 };
@@ -32,7 +33,8 @@ struct plan {
 int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const char *about, int argc, char **argv);
 /* Opens the target, unless it is a command, and then the output directory. */
 int plan_open(struct plan *plan, struct error *error);
-/* Starts the capture and returns once its probes are live; its status is captures[0] of the reply. PLAN_RECORD's is
- * tied to the connection: call control_receive until a reply has no `more`, and control_finish to end it early. */
+/* Starts the capture and returns once its probes are live; its status is captures[0] of the reply. That of PLAN_RECORD
+ * or PLAN_WHY is tied to the connection: call control_receive until a reply has no `more`, and control_finish to end it
+ * early. */
 int plan_start(struct plan *plan, int control_fd, Control__Reply **reply, struct error *error);
 void plan_close(struct plan *plan);

@@ -54,6 +54,8 @@ static void write_scope(struct out *text, const Control__Capture *capture)
 		out_printf(text, "pid %u", capture->pids[0]);
 	else
 		out_escaped(text, capture->target);
+	if (capture->n_pids && capture->processes > capture->n_pids)
+		out_printf(text, " and %zu more", capture->processes - capture->n_pids);
 	if (!capture->n_pids)
 		out_printf(text, capture->processes ? ", %u process%s" : ", no process yet", capture->processes,
 			   capture->processes == 1 ? "" : "es");
@@ -116,6 +118,14 @@ void show_zones(FILE *out, const Control__Capture *capture)
 		out_char(&text, '\n');
 	}
 	emit(out, &text);
+}
+
+void show_slowdown(const Control__Capture *capture)
+{
+	_free_ char *text = capture->slows_target ? slowdown_text(capture) : NULL;
+
+	if (text)
+		warning("%s", text);
 }
 
 void show_ended(FILE *out, const Control__Capture *capture)
@@ -184,6 +194,7 @@ static void write_json(struct json *json, const Control__Capture *capture)
 	json_double(json, "others_cost_percent", capture->others_cost_ppm * 100.0 / PPM);
 	json_double(json, "max_overhead_percent",
 		    capture->max_overhead_ppm ? capture->max_overhead_ppm * 100.0 / PPM : NAN);
+	json_bool(json, "slows_target", capture->slows_target);
 	write_json_zones(json, capture);
 	json_text(json, "end_reason", *capture->end_reason ? capture->end_reason : NULL);
 	json_text(json, "series", *capture->series ? capture->series : NULL);

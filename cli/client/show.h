@@ -12,6 +12,8 @@
 void show_started(FILE *out, const Control__Capture *capture);
 /* A line of the zones that are on, one of those that were shed, and one for each that is unavailable. */
 void show_zones(FILE *out, const Control__Capture *capture);
+/* Warns on standard error if the capture slows its target by much. */
+void show_slowdown(const Control__Capture *capture);
 /* "NAME: 1,200 events, 0 lost, 14 KB in PATH". */
 void show_ended(FILE *out, const Control__Capture *capture);
 /* One capture as an object, or all of a reply's as an array, and a newline. */

@@ -25,6 +25,7 @@ static int run(const struct global_options *global, int argc, char **argv)
 		show_capture_json(stdout, reply->captures[0]);
 	else
 		show_started(stdout, reply->captures[0]);
+	show_slowdown(reply->captures[0]);
 	return EXIT_DONE;
 }
 

@@ -46,12 +46,18 @@ static void print_notes(const Control__Capture *capture)
 
 	for (size_t i = 0; i < capture->n_zones; i++)
 		lacks_zones |= capture->zones[i]->state != ZONE_ON;
-	if (lacks_zones || costs_others || *capture->degraded)
+	if (lacks_zones || costs_others || *capture->degraded || capture->slows_target)
 		print_heading(capture);
 	if (*capture->degraded)
 		out_printf(console_out(), "degraded  %s\n", capture->degraded);
 	if (lacks_zones)
 		show_zones(stdout, capture);
+	if (capture->slows_target) {
+		_free_ char *text = slowdown_text(capture);
+
+		out_escaped(console_out(), text);
+		out_char(console_out(), '\n');
+	}
 	if (costs_others)
 		out_printf(console_out(), "the syscall zone also costs other processes about %s of the machine\n",
 			   format_percent(capture->others_cost_ppm / PPM).text);

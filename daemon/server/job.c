@@ -10,6 +10,8 @@
 #include "proto/events.h"
 
 #define ASKING_LIMIT 16
+/* Past this cost, a capture without a limit says what it is doing to a running process. */
+#define SLOWDOWN_PPM 200000
 #define FINISH_LIMIT_NS (60 * NS_PER_SEC)
 
 void job_free(struct job *job)
@@ -207,6 +209,23 @@ static void update_status(Control__Capture *status, Control__Capture *report)
 	SWAP(status->n_zones, report->n_zones);
 }
 
+/* Returns whether that is news. Once it is said, it holds until the cost has fallen well below the threshold. */
+static bool check_slowdown(struct job *job)
+{
+	Control__Capture *status = job->status;
+	bool was_slow = status->slows_target;
+	uint32_t threshold_ppm = was_slow ? SLOWDOWN_PPM / 2 : SLOWDOWN_PPM;
+
+	status->slows_target = job_is_live(job) && job->settings.target.kind != TARGET_COMMAND &&
+			       !status->max_overhead_ppm && status->cost_ppm > threshold_ppm;
+	if (was_slow || !status->slows_target)
+		return false;
+	_free_ char *text = slowdown_text(status);
+
+	log_line(LOG_WARNING, "%s", text);
+	return true;
+}
+
 static void share_cost(struct job *job)
 {
 	Control__Request request = CONTROL__REQUEST__INIT;
@@ -257,6 +276,7 @@ static void take_status(struct job *job, Control__Reply *reply)
 
 	log_degradation(job->status, reply->captures[0]);
 	update_status(job->status, reply->captures[0]);
+	notable |= check_slowdown(job);
 	if (!job_is_live(job)) {
 		conclude(job, -ESRCH);
 		return;

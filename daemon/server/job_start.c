@@ -210,6 +210,7 @@ static int send_to_worker(struct job *job, const Control__Request *request, cons
 	orders.owner = &owner;
 	orders.target = job->subject.description;
 	orders.free_space_floor_bytes = job->server->limits.min_free_bytes;
+	orders.client_pid = requester->peer ? requester->peer->pid : 0;
 	orders.scheduled = job->schedule != NULL;
 	if (dir_fd < 0 && fds->count == CONTROL_FD_LIMIT)
 		return error_set(error, E2BIG, "the request has too many descriptors");

@@ -12,6 +12,7 @@
 #include "daemon/worker/budget/governor.h"
 #include "daemon/worker/clock.h"
 #include "daemon/worker/counters/poller.h"
+#include "daemon/worker/descendants.h"
 #include "daemon/worker/identity.h"
 #include "daemon/worker/stream/stream.h"
 
@@ -33,6 +34,7 @@ struct capture {
 	struct governor *governor;
 	struct poller *poller;
 	uint64_t began_ns;
+	unsigned descendants; /* that were there at the start */
 	bool stopped;
 };
 
@@ -130,6 +132,9 @@ static int adopt_targets(struct capture *capture, const struct capture_config *c
 		r = prober_adopt(capture->prober, config->pidfds[i], error);
 	if (r < 0)
 		return r;
+	if (config->settings->children != CHILDREN_NONE)
+		capture->descendants = descendants_adopt(capture->prober, &capture->inbox, config->pidfds,
+							 config->pidfd_count, config->client_pid);
 	r = prober_check_choices(capture->prober, error);
 	if (r < 0)
 		return r;
@@ -146,7 +151,11 @@ static void describe(struct capture *capture, const struct capture_config *confi
 		info->uid = clock_ns(CLOCK_REALTIME);
 	identity_fill(info, config);
 	snprintf(info->name, sizeof(info->name), "%s", config->settings->name);
-	snprintf(info->target, sizeof(info->target), "%s", config->target);
+	if (capture->descendants)
+		snprintf(info->target, sizeof(info->target), "%s and %u descendant%s", config->target,
+			 capture->descendants, capture->descendants == 1 ? "" : "s");
+	else
+		snprintf(info->target, sizeof(info->target), "%s", config->target);
 	snprintf(info->host, sizeof(info->host), "%s", system.nodename);
 	snprintf(info->kernel, sizeof(info->kernel), "%s", system.release);
 	kernel_cpus(capture->kernel, &info->cpu_count);

@@ -8,7 +8,7 @@
 #include "lib/trace/info.h"
 
 enum scope_kind {
-	SCOPE_PROCESSES, /* the processes of `pidfds` */
+	SCOPE_PROCESSES, /* the processes of `pidfds`, and their descendants */
 	SCOPE_COMMAND,   /* one pidfd, of a process that waits to call execve; recording begins with that call */
 	SCOPE_COMM,      /* every process of that name, now or later */
 	SCOPE_CGROUP,    /* every process in that cgroup v2 directory or below it, now or later */
@@ -24,6 +24,7 @@ struct capture_config {
 	size_t pidfd_count;
 	const char *comm;
 	int cgroup_fd;
+	pid_t client_pid; /* or 0; it is recorded only if it is named */
 
 	int dir_fd; /* an empty directory; -1 with --ring */
 	mode_t file_mode;
@@ -43,7 +44,7 @@ struct capture_status {
 	struct trace_progress progress;
 	uint32_t processes, threads;
 	uint32_t others_cost_ppm; /* the share of the machine that other processes' syscalls pay */
-	uint64_t long_wait_ns; /* while waits are sampled, the threshold; otherwise 0 */
+	uint64_t long_wait_ns;    /* while waits are sampled, the threshold; otherwise 0 */
 	struct zone_status zones[ZONE_COUNT];
 };
 

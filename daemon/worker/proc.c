@@ -24,6 +24,15 @@ bool proc_has_ended(int pidfd)
 	return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0;
 }
 
+bool proc_runs_tracerd(pid_t pid)
+{
+	_free_ char *path = xasprintf("/proc/%d/exe", pid_in_proc(pid));
+	struct stat theirs, ours;
+
+	return stat(path, &theirs) == 0 && stat("/proc/self/exe", &ours) == 0 && theirs.st_dev == ours.st_dev &&
+	       theirs.st_ino == ours.st_ino;
+}
+
 int proc_pid_of(int pidfd)
 {
 	pid_t pid = pid_of_pidfd(pidfd);

@@ -22,6 +22,8 @@ int proc_pidfd_open(pid_t pid);
 /* The process's id, or -ESRCH if it is gone or outside our namespace. */
 int proc_pid_of(int pidfd);
 bool proc_has_ended(int pidfd);
+/* Whether it runs the same program as we do. */
+bool proc_runs_tracerd(pid_t pid);
 
 /* The directory of a thread of the process that has not begun to exit: the first one if it can be. `tid` may be NULL.
  */

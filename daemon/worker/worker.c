@@ -192,6 +192,7 @@ static int start_capture(struct worker *worker, const struct fd_list *fds, struc
 		.pidfd_count = fd_list_select(fds, CONTROL__FD_ROLE__FD_PROCESS, pidfds),
 		.comm = settings->target.kind == TARGET_COMM ? settings->target.text : NULL,
 		.cgroup_fd = worker->cgroup_fd,
+		.client_pid = (pid_t)worker->start->orders->client_pid,
 		.dir_fd = settings->ring_ns ? -1 : worker->home.fd,
 		.file_mode = worker->writer->file_mode,
 		.become_owner = become_writer,

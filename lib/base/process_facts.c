@@ -11,6 +11,7 @@
 /* As proc(5) numbers them. */
 enum field {
 	FIELD_STATE = 3,
+	FIELD_PARENT = 4,
 	FIELD_FLAGS = 9,
 	FIELD_THREADS = 20,
 	FIELD_START = 22,
@@ -39,6 +40,7 @@ int process_facts_at(int dir_fd, const char *stat_path, struct process_facts *fa
 	facts->dead = strchr("ZX", *fields[FIELD_STATE]) && strtoul(fields[FIELD_THREADS], NULL, 10) <= 1;
 	facts->exiting = flags & PF_EXITING;
 	facts->kernel_thread = flags & PF_KTHREAD;
+	facts->parent_in_proc = (int)strtol(fields[FIELD_PARENT], NULL, 10);
 	facts->start_ticks = strtoull(fields[FIELD_START], NULL, 10);
 	return 0;
 }

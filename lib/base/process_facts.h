@@ -11,6 +11,7 @@ struct process_facts {
 	char comm[COMM_SIZE];
 	bool dead, exiting, kernel_thread;
 	uint64_t start_ticks;
+	int parent_in_proc; /* as /proc numbers it */
 };
 
 /* Both return -ESRCH, and leave `facts` alone, if there is no such file. */

@@ -3,6 +3,8 @@
 #include <endian.h>
 #include <sys/socket.h>
 
+#include "lib/text/units.h"
+
 #define HEADER_SIZE sizeof(uint32_t)
 
 union fd_space {
@@ -261,4 +263,11 @@ const char *outcome_name(Control__Outcome outcome)
 	static const char *const names[] = {"done", "degraded", "skipped", "failed", "running"};
 
 	return (unsigned)outcome < ARRAY_SIZE(names) ? names[outcome] : "unknown";
+}
+
+char *slowdown_text(const Control__Capture *capture)
+{
+	return xasprintf("%s is slowing its target by %s, because it has no overhead limit. To sample instead: "
+			 "tracectl set %s --max-overhead 2%%, or start it with --max-overhead",
+			 capture->name, format_cost(capture->cost_ppm).text, capture->name);
 }

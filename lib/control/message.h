@@ -67,6 +67,9 @@ Control__Setting **settings_to_message(const setting_list *list);
 /* Appends the rows to `list`, checking each. */
 int settings_from_message(Control__Setting *const *rows, size_t count, setting_list *list, struct error *error);
 
+/* For a capture with slows_target: what it does, and the way out. The caller frees it. */
+char *slowdown_text(const Control__Capture *capture);
+
 const char *state_name(Control__State state);
 const char *outcome_name(Control__Outcome outcome);
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/pids.h"
+#include "lib/base/process_list.h"
 
 #define PROC_FILE_LIMIT (64 * KIB)
 
@@ -62,20 +63,12 @@ static int open_process(pid_t pid, struct error *error)
 
 bool comm_is_running(const char *comm)
 {
-	DIR *proc = opendir("/proc");
-	const struct dirent *entry;
-	bool found = false;
+	_cleanup_(process_list_free) process_list all = process_list_read();
 
-	if (!proc)
-		return false;
-	while (!found && (entry = readdir(proc))) {
-		struct process_facts facts;
-		pid_t pid = pid_of_proc_entry(dirfd(proc), (int)strtol(entry->d_name, NULL, 10));
-
-		found = pid > 0 && process_facts(pid, &facts) == 0 && !facts.dead && streq(facts.comm, comm);
-	}
-	closedir(proc);
-	return found;
+	VEC_FOREACH(process, &all)
+		if (streq(process->facts.comm, comm))
+			return true;
+	return false;
 }
 
 static bool is_cgroup2(int fd)

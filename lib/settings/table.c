@@ -351,7 +351,7 @@ PARSER(set_on_finish)
 #define REPEATS (SETTING_CAPTURE | SETTING_REPEATS)
 
 const struct setting setting_table[] = {
-	{"pid", "PID[,PID]", SETTING_TARGET | SETTING_REPEATS, "these processes", set_pid, 'p'},
+	{"pid", "PID[,PID]", SETTING_TARGET | SETTING_REPEATS, "these processes and their descendants", set_pid, 'p'},
 	{"comm", "NAME", SETTING_TARGET, "every process of that name, now or later", set_comm},
 	{"unit", "UNIT", SETTING_TARGET, "every process of a systemd unit, now or later", set_unit},
 	{"cgroup", "PATH", SETTING_TARGET, "every process in that cgroup or below it, now or later", set_cgroup},
@@ -368,12 +368,15 @@ const struct setting setting_table[] = {
 	 set_max_overhead},
 	{"stacks", "ZONES|none", CAPTURE, .parse = set_stacks, .make_help = describe_stacks},
 	{"children", "exact|late|none", CAPTURE,
-	 "how to follow new processes (default: exact for a command, else late)", set_children},
+	 "how to follow new processes; none leaves out existing descendants too (default: exact for a command, else "
+	 "late)",
+	 set_children},
 	{"return-probes", "auto|on|off", CAPTURE,
 	 "on makes library calls cheaper to trace, but can crash a program whose signal handlers throw, switch "
 	 "contexts, end their thread, or get a stack of their own during the capture (default: auto, the same as off)",
 	 set_return_probes},
-	{"frequency", "HZ", CAPTURE, "turn on the profile zone with this many samples a second (default: 99, or 999 if --zones names it)",
+	{"frequency", "HZ", CAPTURE,
+	 "turn on the profile zone with this many samples a second (default: 99, or 999 if --zones names it)",
 	 set_frequency},
 	{"function", "GLOB", REPEATS, "record entry and exit of the matching functions", set_function},
 	{"memory", "GLOB", REPEATS, "record the loads, stores and atomics of the matching functions", set_memory},

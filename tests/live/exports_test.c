@@ -105,7 +105,8 @@ static void pprof_gives_the_reports_totals(void **state)
 	assert_contains(file_text("profile.folded"), ";cashier;</script><img src=x onerror=alert(1)>\\x3ba;");
 	assert_lacks(pprof("-tags", "profile.pb.gz"), "\033");
 
-	assert_refused(tracectl("export", "pprof", "capture", "--profile", "cpu", "-o", "cpu.pb.gz"), 1,
+	record_launched("unsampled", ARGV("--zones", "sched"), ARGV("true"));
+	assert_refused(tracectl("export", "pprof", "unsampled", "--profile", "cpu", "-o", "cpu.pb.gz"), 1,
 		       "--zones profile");
 	assert_int_equal(access("cpu.pb.gz", F_OK), -1);
 }
