@@ -201,7 +201,7 @@ const char *entry_flag_name(uint32_t flag)
 {
 	static const char *const names[] = {
 		"late",           "compat", "unpaired",       "data-unreadable", "data2-unreadable",
-		"data-truncated", "resync", "arg-unreadable",
+		"data-truncated", "resync", "arg-unreadable", "deferred",        "in-burst",
 	};
 
 	for (size_t bit = 0; bit < ARRAY_SIZE(names); bit++)

@@ -7,7 +7,8 @@
 #include "lib/text/escape.h"
 #include "proto/events.h"
 
-#define HEADER "host,capture,time_ns,utc,cpu,pid,tid,thread,zone,type,syscall,address,size,result,args,flags,stack\n"
+#define HEADER \
+	"host,capture,time_ns,utc,cpu,pid,tid,thread,zone,type,syscall,address,size,result,args,flags,stack,weight\n"
 
 /* Where a type has the arguments that get a column; -1 if it lacks one. */
 struct columns {
@@ -156,6 +157,8 @@ static void put_row(struct csv *csv, const struct entry *entry)
 	else if (entry->location)
 		stack_names_print(&csv->cell, names_location(names, entry->location), 0);
 	put_cell(csv, csv->out);
+	out_char(csv->out, ',');
+	out_uint(csv->out, coverage_entry_weight(reader_coverage(csv->job->source.reader), entry));
 	out_char(csv->out, '\n');
 }
 

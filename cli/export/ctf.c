@@ -24,6 +24,8 @@ size_t ctf_add_fields(struct ctf_field *fields, size_t count, const struct entry
 		fields[count++] = (struct ctf_field)CTF_BYTES("entry_payload", entry->payload);
 	if (entry->flags)
 		fields[count++] = (struct ctf_field)CTF_HEX("entry_flags", entry->flags);
+	if (entry->weight)
+		fields[count++] = (struct ctf_field)CTF_UINT("entry_weight", entry->weight);
 	return count;
 }
 

@@ -7,7 +7,7 @@
 #include "proto/events.h"
 
 #define CTF_CPU_LIMIT 4096
-#define CTF_MAX_FIELDS (ENTRY_MAX_ARGS + ENTRY_MAX_DATA + 3)
+#define CTF_MAX_FIELDS (ENTRY_MAX_ARGS + ENTRY_MAX_DATA + 4)
 
 struct ctf_cpu {
 	uint32_t tid; /* 0 while it is idle or runs something that is not traced */

@@ -205,7 +205,9 @@ static void write_entry(struct ctf *ctf, const struct entry *entry)
 	struct ctf_trace *trace = trace_of(ctf, &place);
 
 	place.ip = address_of(ctf, entry);
-	if (!put_heap_call(ctf, trace, &place, entry))
+	/* A free from a burst would take a block off Trace Compass's heap, where no allocation from a burst puts one.
+	 */
+	if ((entry->flags & ENTRY_IN_BURST) || !put_heap_call(ctf, trace, &place, entry))
 		ctf_write_generic(trace, &place, entry);
 }
 
@@ -213,7 +215,9 @@ void ctf_user_add(struct ctf *ctf, const struct entry *entry)
 {
 	enum zone zone = event_table[entry->type].zone;
 
+	/* The model ends a burst's functions at the first entry after it. */
 	if (zone == ZONE_PROCESS || zone == ZONE_FUNCTION ||
+	    coverage_state(reader_coverage(ctf->reader), ZONE_FUNCTION) == ZONE_SAMPLED ||
 	    coverage_interrupts(reader_coverage(ctf->reader), ZONE_FUNCTION))
 		model_add(ctf->model, entry);
 	if (entry->type == EV_IMAGE_LOAD || entry->type == EV_IMAGE_UNLOAD || entry->type == EV_SYNC_IMAGE)

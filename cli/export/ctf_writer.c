@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "cli/report/trust.h"
 #include "lib/text/escape.h"
 
 #define PACKET_MAGIC 0xc1fc1fc1
@@ -168,6 +169,19 @@ static void put_setting(struct out *out, const char *name, const char *value)
 	out_text(out, "\";\n");
 }
 
+struct warnings {
+	struct out *out;
+	size_t count;
+};
+
+static void put_warning(void *context, const char *text)
+{
+	struct warnings *warnings = context;
+	_free_ char *name = xasprintf("tracerd_warning_%zu", ++warnings->count);
+
+	put_setting(warnings->out, name, text);
+}
+
 /* Trace Compass chooses its analyses and the names that it looks for by these. */
 static void put_environment(struct out *out, const struct ctf_domain *domain)
 {
@@ -182,11 +196,7 @@ static void put_environment(struct out *out, const struct ctf_domain *domain)
 	out_text(out, "\ttracer_major = 2;\n\ttracer_minor = 11;\n\ttracer_patchlevel = 0;\n");
 	put_setting(out, "trace_name", summary->info.name);
 	put_setting(out, "tracerd_version", TRACERD_VERSION);
-	for (size_t i = 0; i < summary->warnings.count; i++) {
-		_free_ char *name = xasprintf("tracerd_warning_%zu", i + 1);
-
-		put_setting(out, name, summary->warnings.items[i]);
-	}
+	trust_each_caveat(summary, put_warning, &(struct warnings){.out = out});
 	out_text(out, "};\n\n");
 }
 

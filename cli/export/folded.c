@@ -56,6 +56,7 @@ static int write_folded(struct export_job *job, struct error *error)
 	if (r < 0)
 		return r;
 	_free_ char *caveat = caveat_frame(job, profile.kind->zone);
+	const char *sampling = profile_sampling_text(&profile, job);
 
 	flame_build(&flame, &profile, &job->source);
 	VEC_FOREACH(node, &flame.nodes)
@@ -64,6 +65,8 @@ static int write_folded(struct export_job *job, struct error *error)
 	vec_sort(&leaves, heaviest_first);
 	VEC_FOREACH(leaf, &leaves) {
 		out_text(job->out, caveat);
+		if (sampling)
+			out_printf(job->out, "[%s];", sampling);
 		write_stack(job->out, &flame, *leaf);
 		out_printf(job->out, " %llu\n", (unsigned long long)(*leaf)->self);
 	}

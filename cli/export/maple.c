@@ -6,6 +6,7 @@
 #include "cli/export/directory.h"
 #include "cli/export/export.h"
 #include "cli/foreign/maple_log.h"
+#include "cli/report/trust.h"
 #include "cli/term/console.h"
 #include "lib/base/map.h"
 #include "lib/text/escape.h"
@@ -185,14 +186,20 @@ static void write_meta(struct maple *maple)
 	directory_append(&maple->directory, META_NAME, &out);
 }
 
+static void put_line(void *out, const char *text)
+{
+	out_escaped(out, text);
+	out_char(out, '\n');
+}
+
 static void write_warnings(struct maple *maple, const struct trace_summary *summary)
 {
 	_cleanup_(out_free) struct out out = OUT_TO_MEMORY;
 
-	for (size_t i = 0; i < summary->warnings.count; i++) {
-		out_escaped(&out, summary->warnings.items[i]);
-		out_char(&out, '\n');
-	}
+	trust_each_caveat(summary, put_line, &out);
+	if (summary->counts[EV_BURST] > 0)
+		put_line(&out,
+			 "Maple's format has no weights: calls from bursts count once, and may lack their other end");
 	if (out.used)
 		directory_append(&maple->directory, MAPLE_WARNINGS_NAME, &out);
 	if (maple->programs > 1)

@@ -21,6 +21,8 @@ static char *hole_text(const struct hole *hole, const struct entry *entry)
 	}
 	if (hole->cause == HOLE_PAUSE)
 		return xstrdup("recording is paused");
+	if (hole->cause == HOLE_BURSTS && hole->zones == ZONE_BIT(ZONE_HEAP))
+		return xstrdup("zone heap is sampled in bursts, so the live heap is not known");
 	if (hole->cause == HOLE_DAMAGE)
 		return xstrdup("this part of the capture is damaged or missing");
 	return xasprintf("zone %s is %s", zone_name(__builtin_ctz(hole->zones)), hole_cause_name(hole->cause));

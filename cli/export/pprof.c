@@ -5,6 +5,7 @@
 #include "cli/export/callpath.h"
 #include "cli/export/pass.h"
 #include "cli/export/profile.h"
+#include "cli/report/trust.h"
 #include "lib/text/escape.h"
 #include "proto/pprof.pb-c.h"
 
@@ -187,25 +188,32 @@ static void write_measure(struct pprof *pprof, const char *name, const char *uni
 	WRITE_ONE(pprof, measures, &measure);
 }
 
-/* pprof prints the comments above each of its reports. */
-static void write_trust(struct pprof *pprof, enum zone zone)
+static void write_warning(void *context, const char *text)
 {
+	struct pprof *pprof = context;
+	_free_ char *comment = xasprintf("Warning: %s", text);
+
+	WRITE_ONE(pprof, comment_texts, text_index(pprof, comment));
+}
+
+/* pprof prints the comments above each of its reports. */
+static void write_trust(struct pprof *pprof, const struct profile *profile)
+{
+	const char *sampling = profile_sampling_text(profile, pprof->job);
 	const struct trace_summary *summary = reader_summary(pprof->job->source.reader);
 	struct span window = pass_window(pprof->job);
 	_free_ char *line = pass_trust_line(pprof->job);
 	Pprof__Profile times = PPROF__PROFILE__INIT;
 
 	WRITE_ONE(pprof, comment_texts, text_index(pprof, line));
-	VEC_FOREACH(text, &summary->warnings) {
-		_free_ char *comment = xasprintf("Warning: %s", *text);
-
-		WRITE_ONE(pprof, comment_texts, text_index(pprof, comment));
-	}
+	if (sampling)
+		write_warning(pprof, sampling);
+	trust_each_caveat(summary, write_warning, pprof);
 	if (summary->info.untimed)
 		return;
 	times.unix_time_ns = summary->info.realtime_ns ? summary->info.realtime_ns + window.begin_ns : 0;
 	/* pprof divides by this for its rates. */
-	times.duration_ns = pass_coverage(pprof->job, zone).recorded_ns;
+	times.duration_ns = pass_coverage(pprof->job, profile->kind->zone).recorded_ns;
 	write_part(pprof, &times);
 }
 
@@ -232,7 +240,7 @@ static int write_pprof(struct export_job *job, struct error *error)
 	text_index(&pprof, "");
 	write_measure(&pprof, profile.kind->count_name, "count");
 	write_measure(&pprof, profile.kind->amount_name, profile.kind->unit);
-	write_trust(&pprof, profile.kind->zone);
+	write_trust(&pprof, &profile);
 	write_program_mapping(&pprof, &profile);
 	VEC_FOREACH(sample, &profile.samples)
 		write_sample(&pprof, &profile, sample);

@@ -1,6 +1,7 @@
 #include "cli/export/profile.h"
 
 #include "cli/export/pass.h"
+#include "cli/report/trust.h"
 #include "proto/events.h"
 
 static void add(struct profile *profile, const char *group, struct sample sample)
@@ -53,14 +54,18 @@ static void on_lock_wait(void *context, const struct lock_wait *wait)
 
 	if (profile->idle || lock_kind_contends(wait->kind))
 		add(profile, wait->object->name,
-		    (struct sample){.stack = wait->stack, .count = 1, .amount = span_ns(&wait->span)});
+		    (struct sample){.stack = wait->stack,
+				    .count = wait->weight,
+				    .amount = span_ns(&wait->span) * wait->weight});
 }
 
 static void on_interval(void *context, const struct interval *interval)
 {
 	if (interval->activity == ACTIVITY_BLOCKED && span_ns(&interval->span) > 0)
 		add(context, interval->thread->name,
-		    (struct sample){.stack = interval->stack, .count = 1, .amount = span_ns(&interval->span)});
+		    (struct sample){.stack = interval->stack,
+				    .count = interval->weight,
+				    .amount = span_ns(&interval->span) * interval->weight});
 }
 
 static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
@@ -78,11 +83,11 @@ static const struct {
 	struct observer observer;
 } kinds[PROFILE_COUNT] = {
 	[PROFILE_HEAP] = {{ZONE_HEAP, "inuse_objects", "inuse_space", "bytes", "process", "Live heap",
-			   "Bytes allocated and not freed, by process and stack."},
+			   "Bytes allocated and not freed, by process and stack.", .is_level = true},
 			  {.block_end = on_block_end}},
 	[PROFILE_ALLOC] = {{ZONE_HEAP, "alloc_objects", "alloc_space", "bytes", "process", "Allocations",
 			    "All bytes allocated, freed or not, by process and stack."},
-			   {.block_begin = on_allocation, .baseline = on_baseline}},
+			   {.allocation = on_allocation, .baseline = on_baseline}},
 	[PROFILE_LOCKS] = {{ZONE_LOCKWAIT, "contentions", "delay", "nanoseconds", "lock", "Lock waits",
 			    "Time spent waiting for a lock, by lock and the waiter's stack."},
 			   {.lock_wait = on_lock_wait}},
@@ -112,10 +117,17 @@ int profile_read(struct profile *profile, struct export_job *job, struct error *
 
 	if (profile->samples.count > 0)
 		return 0;
+	if (profile->kind->is_level && coverage_has_bursts(&view))
+		return error_set(
+			error, ENODATA,
+			"%s has no %s profile, because zone %s was sampled, and bursts cannot tell which blocks are "
+			"live; --profile %s has the allocations",
+			job->source.path, name, zone, export_profile_name(PROFILE_ALLOC));
 	if (view.missing == HOLE_OFF && !coverage_was_on(reader_coverage(job->source.reader), view.zone))
-		return error_set(error, ENODATA,
-				 "%s has no %s profile, because zone %s was off; record with --zones %s",
-				 job->source.path, name, zone, zone);
+		return error_set(
+			error, ENODATA,
+			"%s has no %s profile, because zone %s was off; record with --zones %s (" NO_LIMIT_CAVEAT ")",
+			job->source.path, name, zone, zone);
 	if (!view.is_recorded)
 		return error_set(error, ENODATA,
 				 "%s has no %s profile, because zone %s was %s and this time was not recorded; "
@@ -123,6 +135,15 @@ int profile_read(struct profile *profile, struct export_job *job, struct error *
 				 job->source.path, name, zone, hole_cause_name(view.missing));
 	warning("the %s profile is empty: zone %s was on, and saw nothing of the kind", name, zone);
 	return 0;
+}
+
+const char *profile_sampling_text(const struct profile *profile, const struct export_job *job)
+{
+	struct coverage_view view = pass_coverage(job, profile->kind->zone);
+
+	if (view.sampled_ns > 0 && profile->kind->is_level)
+		return "only blocks whose free could be seen";
+	return coverage_is_estimated(&view) ? "estimated from samples" : NULL;
 }
 
 void profile_free(struct profile *profile)

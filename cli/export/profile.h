@@ -10,6 +10,7 @@ struct profile_kind {
 	const char *count_name, *amount_name, *unit; /* as pprof knows them */
 	const char *group_name;                      /* what samples are grouped by, besides their stack */
 	const char *title, *about;
+	bool is_level; /* it does not add up over time, so bursts say nothing of it */
 };
 
 struct sample {
@@ -30,4 +31,6 @@ struct profile {
 void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model);
 /* The job's profile, in a pass of its own. It fails if the capture has not recorded what the profile is made of. */
 int profile_read(struct profile *profile, struct export_job *job, struct error *error);
+/* After the pass: what sampling has done to it, in a few words. NULL if it has done nothing. */
+const char *profile_sampling_text(const struct profile *profile, const struct export_job *job);
 void profile_free(struct profile *profile);

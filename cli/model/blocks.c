@@ -3,6 +3,8 @@
 
 /* Double frees are found among the latest frees, in a table of fixed size where a newer one displaces an older. */
 #define RECENT_FREES 65536
+/* No address space has room for a block of this size, so the call fails. */
+#define IMPOSSIBLE_BYTES (UINT64_C(1) << 47)
 
 struct recent_free {
 	uint64_t address;
@@ -40,22 +42,68 @@ static void insert(struct model *model, struct process_record *process, const st
 		freed->address = 0;
 }
 
-static void allocate(struct model *model, struct task *task, const struct entry *entry, uint64_t address, uint64_t size)
+static struct block block_of(const struct model *model, const struct task *task, const struct entry *entry,
+			     uint64_t address, uint64_t size)
 {
-	struct block block = {
+	return (struct block){
 		.thread = &task->record->thread,
 		.address = address,
 		.size = size,
 		.time_ns = model->at_ns,
 		.stack = entry->stack,
 		.location = entry->location,
-		.weight = model_weight(model, ZONE_HEAP),
+		.weight = coverage_entry_weight(model->coverage, entry),
+		.burst = model_burst_of(model, entry),
 	};
+}
+
+static void allocate(struct model *model, struct task *task, const struct entry *entry, uint64_t address, uint64_t size)
+{
+	struct block block = block_of(model, task, entry, address, size);
+	enum zone_state state = coverage_state(model->coverage, ZONE_HEAP);
 
 	if (!address)
 		return;
+	/* A call can be under way while the zone changes its state. */
+	if (state == ZONE_SAMPLED || state == ZONE_SHED)
+		block.address = 0;
+	NOTIFY(model, allocation, &block);
+	if (!block.address)
+		return;
 	insert(model, task->record->process, &block);
 	NOTIFY(model, block_begin, &block);
+}
+
+/* How much a call asks for. IMPOSSIBLE_BYTES or more if it allocates nothing. */
+static uint64_t requested_bytes(const struct entry *entry)
+{
+	uint64_t bytes;
+
+	switch (entry->type) {
+	case EV_BEFORE_MALLOC:
+	case EV_BEFORE_VALLOC:
+		return entry->as.BEFORE_MALLOC.size;
+	case EV_BEFORE_CALLOC:
+		if (__builtin_mul_overflow(entry->as.BEFORE_CALLOC.count, entry->as.BEFORE_CALLOC.size, &bytes))
+			return IMPOSSIBLE_BYTES;
+		return bytes;
+	case EV_BEFORE_MEMALIGN:
+		return entry->as.BEFORE_MEMALIGN.size;
+	case EV_BEFORE_REALLOC:
+		bytes = entry->as.BEFORE_REALLOC.size;
+		return bytes == 0 && entry->as.BEFORE_REALLOC.pointer ? IMPOSSIBLE_BYTES : bytes;
+	default:
+		return IMPOSSIBLE_BYTES;
+	}
+}
+
+/* A burst sees only the calls and not their results, so it takes each allocation to succeed. */
+static void add_in_burst(struct model *model, const struct task *task, const struct entry *entry)
+{
+	struct block block = block_of(model, task, entry, 0, requested_bytes(entry));
+
+	if (block.size < IMPOSSIBLE_BYTES)
+		NOTIFY(model, allocation, &block);
 }
 
 /* Takes the block out of the heap. If there is none, says so and returns one without an address. */
@@ -119,6 +167,10 @@ void blocks_add(struct model *model, struct task *task, const struct entry *entr
 {
 	if (!model_in_window(model))
 		return;
+	if (entry->flags & ENTRY_IN_BURST) {
+		add_in_burst(model, task, entry);
+		return;
+	}
 	if (entry->flags & ENTRY_LATE)
 		blocks_forget_frees(model, task->record->process);
 	switch (entry->type) {
@@ -156,6 +208,13 @@ void blocks_end_all(struct model *model, struct process_record *process, enum bl
 		end_block(model, block, fate);
 	map_free(&process->blocks);
 	blocks_forget_frees(model, process);
+}
+
+void blocks_unwatch(struct model *model)
+{
+	VEC_FOREACH(process, &model->processes)
+		if ((*process)->blocks.count > 0)
+			blocks_end_all(model, *process, BLOCK_UNWATCHED);
 }
 
 void blocks_baseline(struct model *model)

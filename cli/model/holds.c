@@ -99,7 +99,8 @@ static bool took(uint64_t result)
 
 void holds_add(struct model *model, struct task *task, const struct entry *entry)
 {
-	if (model_weight(model, ZONE_PTHREAD) > 1 || !model_is_sound(model, ZONE_PTHREAD))
+	if (model_weight(model, ZONE_PTHREAD) > 1 || !model_is_sound(model, ZONE_PTHREAD) ||
+	    (entry->flags & ENTRY_IN_BURST))
 		return;
 	switch (entry->type) {
 	case EV_AFTER_PTHREAD_MUTEX_LOCK:

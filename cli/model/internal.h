@@ -49,6 +49,7 @@ struct thread_record {
 
 struct open_function {
 	uint64_t frame, begin_ns, child_ns;
+	uint32_t weight; /* 0 outside a burst */
 	uint32_t location, stack, cpu;
 };
 
@@ -70,6 +71,11 @@ struct task {
 	struct call syscall;
 	struct entry syscall_entry;
 	VEC(uint8_t) syscall_strings;
+	/* For bursts of syscalls. */
+	uint64_t last_syscall_ns;       /* its latest entry or exit */
+	uint64_t burst_wait_ns;         /* of the syscall_waits of weight 1 since then, the part within the burst */
+	uint64_t charged_ns;            /* a call from outside a burst has its waits up to here */
+	struct syscall_wait last_block; /* it has no interval */
 
 	bool waiting;
 	struct lock_wait wait;
@@ -77,6 +83,7 @@ struct task {
 
 	VEC(struct entry) calls;
 	VEC(struct open_function) functions;
+	uint64_t outermost_ns; /* spent in the functions that have ended at depth 0 in this burst */
 	VEC(struct user_span) user_spans;
 	VEC(struct hold) holds;
 	VEC(uint32_t) hold_depths;
@@ -108,7 +115,10 @@ struct model {
 	uint32_t wants, entry_zones;
 
 	const struct coverage *coverage;
-	uint64_t losses; /* holes so far that may hide the start or end of a thread */
+	struct burst bursts[ZONE_COUNT]; /* each zone's latest */
+	uint32_t open_bursts;            /* ZONE_BIT of each that is not over */
+	uint64_t syscalls_whole_ns;      /* when the syscall zone last stopped being sampled */
+	uint64_t losses;                 /* holes so far that may hide the start or end of a thread */
 
 	struct map threads_by_tid, processes_by_pid; /* to record pointers; ended ones stay until their id is reused */
 	struct thread_record *recent;
@@ -154,6 +164,19 @@ static inline bool model_is_sound(const struct model *model, enum zone zone)
 static inline uint32_t wait_weight(uint64_t argument)
 {
 	return MIN(MAX(argument, 1), UINT32_MAX);
+}
+
+/* Whether what begins with this entry can be paired with its end. If not, `flags` says how to end it at once. */
+static inline bool model_can_pair(const struct model *model, const struct entry *entry, uint32_t *flags)
+{
+	enum zone zone = event_table[entry->type].zone;
+	bool is_sampled = coverage_state(model->coverage, zone) == ZONE_SAMPLED;
+
+	*flags = is_sampled || (entry->flags & ENTRY_IN_BURST) ? SPAN_SAMPLED : SPAN_CUT_BY_LOSS;
+	if (entry->flags & ENTRY_IN_BURST)
+		return (model->open_bursts & ZONE_BIT(zone)) &&
+		       !coverage_is_losing(model->coverage, zone, model->at_ns);
+	return model_is_sound(model, zone);
 }
 
 /* Ends the span now and cuts it to the window. Returns whether any of it is left. */
@@ -214,9 +237,22 @@ void sched_add(struct model *model, struct task *task, const struct entry *entry
 void sched_prove_running(struct model *model, struct task *task, bool returns);
 void sched_close(struct model *model, struct task *task, uint32_t flags);
 
+/* bursts.c */
+void bursts_begin(struct model *model, const struct entry *entry);
+/* Cuts the calls of each burst that is over by this time. */
+void bursts_end(struct model *model, uint64_t time_ns);
+/* Gives the call its burst and its weights, by its entry and exit. */
+void call_weigh(const struct model *model, struct call *call);
+/* Hands the interval on if it is a syscall_wait. */
+void bursts_see_interval(struct model *model, struct task *task, const struct interval *interval);
+/* Of the syscall_waits of weight 1 since the thread's latest syscall entry or exit, the part within the burst. */
+uint64_t bursts_take_wait_ns(const struct model *model, struct task *task);
+
 /* calls.c */
 void syscall_add(struct model *model, struct task *task, const struct entry *entry);
 void syscall_charge(const struct model *model, struct task *task);
+/* Takes each interval that has ended, once its weight is known. */
+void syscall_see_interval(struct model *model, struct task *task, const struct interval *interval);
 void syscall_close(struct model *model, struct task *task, uint32_t flags);
 void calls_add(struct model *model, struct task *task, const struct entry *entry);
 void calls_close(struct model *model, struct task *task, uint32_t flags);
@@ -249,5 +285,7 @@ void holds_close(struct model *model, struct task *task, uint32_t flags);
 void blocks_add(struct model *model, struct task *task, const struct entry *entry);
 void blocks_close_call(struct model *model, struct task *task);
 void blocks_end_all(struct model *model, struct process_record *process, enum block_fate fate);
+/* The heap zone no longer sees every free. */
+void blocks_unwatch(struct model *model);
 void blocks_forget_frees(struct model *model, struct process_record *process);
 void blocks_baseline(struct model *model);

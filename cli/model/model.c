@@ -39,7 +39,7 @@ void model_observe(struct model *model, const struct observer *observer, void *c
 	vec_push(&model->subscriptions, (struct subscription){observer, context});
 	if (observer->entry)
 		model->entry_zones |= observer->entry_zones ?: ALL_ZONES;
-	if (observer->syscall)
+	if (observer->syscall || observer->syscall_wait)
 		model->wants |= WANT_SYSCALLS;
 	if (observer->library_call)
 		model->wants |= WANT_CALLS;
@@ -51,7 +51,7 @@ void model_observe(struct model *model, const struct observer *observer, void *c
 		model->wants |= WANT_WAITS;
 	if (observer->hold || observer->acquire)
 		model->wants |= WANT_HOLDS;
-	if (observer->block_begin || observer->block_end || observer->stray_free)
+	if (observer->allocation || observer->block_begin || observer->block_end || observer->stray_free)
 		model->wants |= WANT_HEAP;
 }
 
@@ -76,17 +76,25 @@ void task_close(struct model *model, struct task *task, uint32_t zones, uint32_t
 }
 
 /* `pid` is 0 for every process. */
-static void interrupt(struct model *model, uint32_t zones, uint32_t pid)
+static void interrupt(struct model *model, uint32_t zones, uint32_t pid, uint32_t flags)
 {
 	VEC_FOREACH(task, &model->live) {
 		struct process_record *process = (*task)->record->process;
 
 		if (pid && process->process.pid != pid)
 			continue;
-		task_close(model, *task, zones, SPAN_CUT_BY_LOSS);
+		task_close(model, *task, zones, flags);
 		if (zones & ZONE_BIT(ZONE_HEAP))
 			blocks_forget_frees(model, process);
 	}
+}
+
+static void end_sampling(struct model *model, enum zone zone)
+{
+	model->bursts[zone].to_ns = MIN(model->bursts[zone].to_ns, model->now_ns);
+	bursts_end(model, model->now_ns + 1);
+	if (zone == ZONE_SYSCALL)
+		model->syscalls_whole_ns = model->now_ns;
 }
 
 /* Ends what the holes that the entry of this time tells of make unknowable. */
@@ -105,9 +113,15 @@ static void follow_coverage(struct model *model, uint64_t time_ns)
 		model->losses += hole->cause != HOLE_GAP && change->begins && (hole->zones & ZONE_BIT(ZONE_PROCESS));
 		/* A syscall or a function is sampled whole, but a lock and its unlock are sampled apart. */
 		if (hole->cause == HOLE_SAMPLING)
-			interrupt(model, ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP), 0);
+			interrupt(model, ZONE_BIT(ZONE_PTHREAD) | ZONE_BIT(ZONE_HEAP), 0, SPAN_CUT_BY_LOSS);
 		else if (change->begins)
-			interrupt(model, hole->zones, hole->pid);
+			interrupt(model, hole->zones, hole->pid,
+				  hole->cause == HOLE_BURSTS ? SPAN_SAMPLED : SPAN_CUT_BY_LOSS);
+		if (change->begins && (hole->cause == HOLE_BURSTS || hole->cause == HOLE_SHED) &&
+		    (hole->zones & ZONE_BIT(ZONE_HEAP)))
+			blocks_unwatch(model);
+		if (change->ends && hole->cause == HOLE_BURSTS)
+			end_sampling(model, __builtin_ctz(hole->zones));
 	}
 }
 
@@ -124,6 +138,9 @@ static const struct thread *add_process_entry(struct model *model, const struct 
 	case EV_RESOURCE:
 	case EV_OTHER_END:
 		resources_add(model, entry);
+		return NULL;
+	case EV_BURST:
+		bursts_begin(model, entry);
 		return NULL;
 	case EV_MARK:
 		if (entry->as.MARK.baseline)
@@ -194,6 +211,7 @@ static void finish(struct model *model, uint64_t end_ns, uint32_t flags)
 {
 	if (model->finished)
 		return;
+	bursts_end(model, end_ns);
 	model->finished = true;
 	model->at_ns = model->now_ns = MAX(model->now_ns, end_ns);
 	replies_finish(model, flags);
@@ -202,6 +220,8 @@ static void finish(struct model *model, uint64_t end_ns, uint32_t flags)
 
 void model_add(struct model *model, const struct entry *entry)
 {
+	if (model->open_bursts && !model->finished)
+		bursts_end(model, MIN(entry->time_ns, model->to_ns));
 	if (!model->finished)
 		follow_coverage(model, entry->time_ns);
 	if (entry->time_ns > model->to_ns)

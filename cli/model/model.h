@@ -60,6 +60,8 @@ enum span_flag {
 	SPAN_UNFINISHED = 1 << 1, /* its end was not seen: end_ns is where the thread, capture or zone ended */
 	SPAN_BROKEN = 1 << 2,     /* unfinished because events were lost or the zone was turned off */
 	SPAN_CLIPPED = 1 << 3,    /* cut to the window */
+	/* A sampled zone did not look for its beginning or its end. Nothing is lost: weights make up for that. */
+	SPAN_SAMPLED = 1 << 4,
 };
 
 struct span {
@@ -110,17 +112,34 @@ struct interval {
 	struct wake wake;            /* what ended a blocked interval, or began the runnable one after it */
 };
 
-/* A syscall, a library call or a function. An exit without an entry has SPAN_NO_BEGIN and no length. */
+/* A syscall, a library call or a function. An exit without an entry has SPAN_NO_BEGIN and no length.
+ *
+ * A burst cuts a call at its edges, and a library call in a burst has neither length nor exit. Every call is counted
+ * once in expectation if its entry counts for `weight`, its result for `exit_weight`, and its time for `time_weight`.
+ */
 struct call {
 	struct span span;
 	const struct thread *thread;
-	const struct entry *entry; /* NULL with SPAN_NO_BEGIN; it has its strings but no payload */
-	const struct entry *exit;  /* NULL with SPAN_UNFINISHED */
-	/* Syscalls only, and 0 without the sched zone. The rest of the span was spent on a CPU. */
+	const struct entry *entry;    /* NULL with SPAN_NO_BEGIN; it has its strings but no payload */
+	const struct entry *exit;     /* NULL with SPAN_UNFINISHED, and if a sampled zone did not look for it */
+	const struct burst *burst;    /* NULL outside one */
+	uint64_t weight, exit_weight; /* 0 without that end */
+	double time_weight;
+	/* Syscalls only, and 0 without the sched zone. The rest of the span was spent on a CPU. A sampled wait counts
+	 * with its weight. In a burst, blocked_ns is the part that comes as a syscall_wait of weight 1 too. */
 	uint64_t blocked_ns, runnable_ns;
 	/* Functions only. */
 	uint32_t depth;    /* how many are open around it */
 	uint64_t child_ns; /* spent in the functions that it called */
+};
+
+/* While the syscall zone is sampled, the sched zone still tells when a thread is off its CPU in a syscall: blocked, or
+ * woken and waiting for a CPU. No call from outside a burst has this time. */
+struct syscall_wait {
+	struct span span;
+	const struct interval *interval;
+	int syscall;
+	struct syscall_abi abi;
 };
 
 /* From tracerd_begin to tracerd_end. An end without a beginning has SPAN_NO_BEGIN and no length. */
@@ -183,7 +202,8 @@ enum block_fate {
 	BLOCK_FREED, /* by free or realloc */
 	BLOCK_LEFT,  /* its process exited */
 	BLOCK_EXECED,
-	BLOCK_MISSED, /* its address was handed out again, so its free was not recorded */
+	BLOCK_MISSED,    /* its address was handed out again, so its free was not recorded */
+	BLOCK_UNWATCHED, /* it was live when the heap zone became sampled or was shed, so its free cannot be seen */
 };
 
 /* A heap block that was allocated within the window. A forked child begins with none. */
@@ -191,8 +211,9 @@ struct block {
 	const struct thread *thread; /* that allocated it */
 	uint64_t address, size, time_ns;
 	uint32_t stack, location;
-	uint32_t weight;      /* how many blocks it stands for: the --rate that was in force */
-	bool before_baseline; /* a baseline mark has come since */
+	uint64_t weight;           /* how many blocks it stands for */
+	const struct burst *burst; /* of an allocation in a burst, which has no address */
+	bool before_baseline;      /* a baseline mark has come since */
 };
 
 /* A free of something that is not a live block. */
@@ -204,7 +225,8 @@ struct stray_free {
 };
 
 /* Any callback may be NULL. Each gets only what touches the window, cut to it. Spans come in the order of their
- * ends, but a short blocked interval of a sampled wait comes only when its thread runs again. Spans that are open at the end come as unfinished, before model_finish returns. */
+ * ends, but a short blocked interval of a sampled wait comes only when its thread runs again. Spans that are open at
+ * the end come as unfinished, before model_finish returns. */
 struct observer {
 	/* After the model has taken it in. `thread` is NULL if the entry is about a process or the capture.
 	 * The resyncs that later slices repeat come too, flagged ENTRY_RESYNC. */
@@ -219,6 +241,7 @@ struct observer {
 	void (*interval)(void *context, const struct interval *interval);
 
 	void (*syscall)(void *context, const struct call *call);
+	void (*syscall_wait)(void *context, const struct syscall_wait *wait);
 	void (*library_call)(void *context,
 			     const struct call *call); /* the BEFORE and AFTER pairs of pthread and heap */
 	void (*function)(void *context, const struct call *call);
@@ -228,10 +251,12 @@ struct observer {
 	void (*lock_wait)(void *context, const struct lock_wait *wait);
 	/* A wait has begun, got another holder, been woken or ended, as the entry type says. Also before the window. */
 	void (*lock_wait_change)(void *context, const struct lock_wait *wait, uint32_t entry_type);
-	/* Holds cannot be told from sampled calls, so there are none under --rate. */
+	/* Holds cannot be told from sampled calls, so there are none under --rate or in bursts. */
 	void (*hold)(void *context, const struct hold *hold);
 	void (*acquire)(void *context, const struct hold *taken, const struct hold *held, size_t held_count);
 
+	/* Every allocation. One in a burst is no block, because its free cannot be told: it neither begins nor ends. */
+	void (*allocation)(void *context, const struct block *block);
 	void (*block_begin)(void *context, const struct block *block);
 	void (*block_end)(void *context, const struct block *block, enum block_fate fate, uint64_t time_ns);
 	void (*stray_free)(void *context, const struct stray_free *stray);
@@ -266,10 +291,12 @@ void model_finish(struct model *model, uint64_t end_ns);
 struct span model_window(const struct model *model);
 /* The time of the latest entry. It never goes back. */
 uint64_t model_now(const struct model *model);
-/* How many of the zone's calls a recorded one stands for now. */
+/* The --rate that applies to the zone now. */
 uint32_t model_weight(const struct model *model, enum zone zone);
 /* Whether the sched zone is sampled now. */
 bool model_samples_waits(const struct model *model);
+/* The burst that the entry in hand is of, or NULL. */
+const struct burst *model_burst_of(const struct model *model, const struct entry *entry);
 /* Every thread so far, ended ones too, from 0 until NULL. */
 const struct thread *model_thread_at(const struct model *model, size_t index);
 /* Likewise every process. */

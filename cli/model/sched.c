@@ -6,12 +6,19 @@ bool model_samples_waits(const struct model *model)
 	return coverage_state(model->coverage, ZONE_SCHED) == ZONE_SAMPLED;
 }
 
+static void hand_over(struct model *model, struct task *task, const struct interval *interval)
+{
+	if (model->wants & WANT_SYSCALLS)
+		syscall_see_interval(model, task, interval);
+	NOTIFY(model, interval, interval);
+}
+
 static void emit_unweighed(struct model *model, struct task *task)
 {
 	if (!task->unweighed.thread)
 		return;
 	task->unweighed.weight = task->interval.weight;
-	NOTIFY(model, interval, &task->unweighed);
+	hand_over(model, task, &task->unweighed);
 	task->unweighed.thread = NULL;
 }
 
@@ -35,7 +42,7 @@ static void emit(struct model *model, struct task *task, uint32_t flags)
 	if (awaits_weight(model, task))
 		task->unweighed = *interval;
 	else
-		NOTIFY(model, interval, interval);
+		hand_over(model, task, interval);
 }
 
 static struct interval *begin(struct model *model, struct task *task, enum activity activity, uint64_t begin_ns)

@@ -25,11 +25,13 @@ void user_spans_add(struct model *model, struct task *task, const struct entry *
 				 entry->stack};
 
 	if (entry->type == EV_USER_SPAN_BEGIN) {
+		uint32_t flags;
+
 		if (task->user_spans.count == MAX_OPEN_USER_SPANS)
 			user_spans_close(model, task, SPAN_UNFINISHED);
 		vec_push(&task->user_spans, span);
-		if (!model_is_sound(model, ZONE_USER))
-			user_spans_close(model, task, SPAN_CUT_BY_LOSS);
+		if (!model_can_pair(model, entry, &flags))
+			user_spans_close(model, task, flags);
 		return;
 	}
 	for (size_t at = task->user_spans.count; at-- > 0;) {
@@ -40,5 +42,5 @@ void user_spans_add(struct model *model, struct task *task, const struct entry *
 			return;
 		}
 	}
-	end_span(model, span, SPAN_NO_BEGIN);
+	end_span(model, span, SPAN_NO_BEGIN | (entry->flags & ENTRY_IN_BURST ? SPAN_SAMPLED : 0));
 }

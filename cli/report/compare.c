@@ -21,7 +21,9 @@ struct change {
 	const char *name;
 	const struct report *report; /* whose site it is */
 	uint32_t site;
-	double rates[SIDES][REPORT_MAX_MEASURES];
+	struct estimate values[SIDES][REPORT_MAX_MEASURES];
+	struct range rates[SIDES][REPORT_MAX_MEASURES];
+	bool is_significant[REPORT_MAX_MEASURES]; /* the difference is larger than the error of sampling */
 	uint64_t key;
 };
 
@@ -32,12 +34,12 @@ struct comparison {
 	VEC(struct change) rows;
 	size_t measure_count, shown;
 	bool is_compared[REPORT_MAX_MEASURES];
-	double totals[SIDES][REPORT_MAX_MEASURES];
+	struct estimate totals[SIDES][REPORT_MAX_MEASURES];
 };
 
 static const char *const side_names[SIDES] = {"before", "after"};
 
-static void add_row(void *context, const char *name, uint32_t site, const uint64_t values[REPORT_MAX_MEASURES])
+static void add_row(void *context, const char *name, uint32_t site, const struct estimate values[REPORT_MAX_MEASURES])
 {
 	struct comparison *comparison = context;
 	const struct report *report = comparison->reports[comparison->side];
@@ -53,35 +55,72 @@ static void add_row(void *context, const char *name, uint32_t site, const uint64
 	change->report = report;
 	change->site = site;
 	for (size_t i = 0; i < comparison->measure_count; i++) {
-		double rate = (double)values[i] * NS_PER_SEC / (double)MAX(report->covered.recorded_ns, 1);
-
 		if (!comparison->is_compared[i])
 			continue;
-		change->rates[comparison->side][i] += rate;
-		comparison->totals[comparison->side][i] += rate;
+		estimate_merge(&change->values[comparison->side][i], &values[i]);
+		estimate_merge(&comparison->totals[comparison->side][i], &values[i]);
 	}
+}
+
+static struct range rate_of(const struct comparison *comparison, enum side side, size_t measure,
+			    const struct estimate *value)
+{
+	const struct coverage_view *view = &comparison->reports[side]->covered;
+
+	return range_scaled(estimate_part(value, &comparison->totals[side][measure], view),
+			    (double)NS_PER_SEC / (double)MAX(view->recorded_ns, 1));
 }
 
 static double difference(const struct change *change, size_t measure)
 {
-	double by = change->rates[AFTER][measure] - change->rates[BEFORE][measure];
+	double by = change->rates[AFTER][measure].value - change->rates[BEFORE][measure].value;
 
-	return fabs(by) > ROUNDING * change->rates[BEFORE][measure] ? by : 0;
+	return fabs(by) > ROUNDING * change->rates[BEFORE][measure].value ? by : 0;
+}
+
+/* A change counts if the two intervals lie apart, and the larger figure does not rest on a handful of samples. */
+static void weigh_change(const struct comparison *comparison, struct change *change, size_t measure)
+{
+	for (enum side side = BEFORE; side < SIDES; side++)
+		change->rates[side][measure] = rate_of(comparison, side, measure, &change->values[side][measure]);
+	double by = difference(change, measure);
+	enum side larger = by > 0 ? AFTER : BEFORE, smaller = by > 0 ? BEFORE : AFTER;
+
+	change->is_significant[measure] = by != 0 &&
+					  change->rates[larger][measure].low > change->rates[smaller][measure].high &&
+					  estimate_is_firm(&change->values[larger][measure]);
+}
+
+static double significant_difference(const struct change *change, size_t measure)
+{
+	return change->is_significant[measure] ? difference(change, measure) : 0;
+}
+
+static int compare_by(double (*size)(const struct change *, size_t), const struct change *a, const struct change *b)
+{
+	for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
+		if (fabs(size(a, i)) != fabs(size(b, i)))
+			return COMPARE(fabs(size(b, i)), fabs(size(a, i)));
+	return 0;
 }
 
 static int largest_first(const void *a, const void *b)
 {
-	for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
-		if (fabs(difference(a, i)) != fabs(difference(b, i)))
-			return COMPARE(fabs(difference(b, i)), fabs(difference(a, i)));
-	return COMPARE(((const struct change *)a)->key, ((const struct change *)b)->key);
+	const struct change *x = a, *y = b;
+
+	return compare_by(significant_difference, x, y) ?: compare_by(difference, x, y) ?: COMPARE(x->key, y->key);
+}
+
+static bool lacks_some_time(const struct report *report)
+{
+	return coverage_is_partial(&report->covered) || coverage_has_bursts(&report->covered);
 }
 
 static struct comparison compare(struct report *before, struct report *after)
 {
 	struct comparison comparison = {.reports = {before, after}, .by_key = MAP_OF(struct change)};
 	const struct report_kind *kind = before->kind;
-	bool is_partial = coverage_is_partial(&before->covered) || coverage_is_partial(&after->covered);
+	bool is_partial = lacks_some_time(before) || lacks_some_time(after);
 
 	for (size_t i = 0; i < REPORT_MAX_MEASURES && kind->measures[i].key; i++) {
 		comparison.is_compared[i] = !(is_partial && kind->measures[i].is_level);
@@ -92,8 +131,10 @@ static struct comparison compare(struct report *before, struct report *after)
 	MAP_FOREACH(struct change, change, &comparison.by_key) {
 		bool changed = false;
 
-		for (size_t i = 0; i < comparison.measure_count; i++)
+		for (size_t i = 0; i < comparison.measure_count; i++) {
+			weigh_change(&comparison, change, i);
 			changed |= difference(change, i) != 0;
+		}
 		if (changed)
 			vec_push(&comparison.rows, *change);
 	}
@@ -128,12 +169,22 @@ static struct formatted format_rate(const struct report_measure *measure, double
 	return text;
 }
 
+static bool has_significant_change(const struct comparison *comparison)
+{
+	for (size_t i = 0; i < comparison->measure_count && comparison->rows.count > 0; i++)
+		if (comparison->rows.items[0].is_significant[i])
+			return true;
+	return false;
+}
+
 static bool is_only_noise(const struct comparison *comparison)
 {
 	for (size_t i = 0; i < comparison->measure_count; i++) {
-		double noise = fmax(comparison->totals[BEFORE][i], comparison->totals[AFTER][i]) * NOISE_PERCENT / 100;
+		double before = rate_of(comparison, BEFORE, i, &comparison->totals[BEFORE][i]).value;
+		double after = rate_of(comparison, AFTER, i, &comparison->totals[AFTER][i]).value;
+		double noise = fmax(before, after) * NOISE_PERCENT / 100;
 
-		if (fabs(comparison->totals[AFTER][i] - comparison->totals[BEFORE][i]) > noise)
+		if (fabs(after - before) > noise)
 			return false;
 		VEC_FOREACH(change, &comparison->rows)
 			if (fabs(difference(change, i)) > noise)
@@ -142,21 +193,33 @@ static bool is_only_noise(const struct comparison *comparison)
 	return true;
 }
 
+static struct range_text rate_text(const struct report_measure *measure, struct range rate)
+{
+	struct range_text text;
+
+	if (!rate.is_exact)
+		return range_text(rate, measure->format);
+	snprintf(text.text, sizeof(text.text), "%s", format_rate(measure, rate.value).text);
+	return text;
+}
+
 static char *largest_change(const struct comparison *comparison)
 {
 	if (comparison->rows.count == 0)
 		return xstrdup("Nothing changed.");
+	if (!has_significant_change(comparison))
+		return xstrdup("No change is larger than the error of sampling.");
 	const struct change *change = comparison->rows.items;
 	_free_ char *name = change_name(change);
 	size_t at = 0;
 
-	while (difference(change, at) == 0)
+	while (!change->is_significant[at])
 		at++;
 	const struct report_measure *measure = &change->report->kind->measures[at];
 
 	return xasprintf("The largest change is in %s: %s went from %s to %s per second.", name, measure->title,
-			 format_rate(measure, change->rates[BEFORE][at]).text,
-			 format_rate(measure, change->rates[AFTER][at]).text);
+			 rate_text(measure, change->rates[BEFORE][at]).text,
+			 rate_text(measure, change->rates[AFTER][at]).text);
 }
 
 static char *finding(const struct comparison *comparison)
@@ -164,7 +227,7 @@ static char *finding(const struct comparison *comparison)
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 	_free_ char *largest = largest_change(comparison);
 
-	if (comparison->rows.count > 0 && is_only_noise(comparison))
+	if (has_significant_change(comparison) && is_only_noise(comparison))
 		out_printf(&text, "No change above %d%% of any total. ", NOISE_PERCENT);
 	out_text(&text, largest);
 	for (enum side side = BEFORE; side < SIDES; side++) {
@@ -186,6 +249,7 @@ static char *finding(const struct comparison *comparison)
 
 static void print_table(const struct comparison *comparison, struct out *out)
 {
+	bool has_doubts = false;
 	const struct report_measure *measures = comparison->reports[AFTER]->kind->measures;
 	_cleanup_(out_free) struct out titles = OUT_TO_MEMORY;
 
@@ -199,21 +263,25 @@ static void print_table(const struct comparison *comparison, struct out *out)
 	     change++) {
 		for (size_t i = 0; i < comparison->measure_count; i++) {
 			double by = difference(change, i);
+			bool is_in_doubt = by != 0 && !change->is_significant[i];
 
 			if (!comparison->is_compared[i])
 				continue;
-			table_cellf(&table, "%s -> %s", format_rate(&measures[i], change->rates[BEFORE][i]).text,
-				    format_rate(&measures[i], change->rates[AFTER][i]).text);
-			table_cellf(&table, "%s%s",
+			table_cellf(&table, "%s -> %s", format_rate(&measures[i], change->rates[BEFORE][i].value).text,
+				    format_rate(&measures[i], change->rates[AFTER][i].value).text);
+			has_doubts |= is_in_doubt;
+			table_cellf(&table, "%s%s%s",
 				    by > 0   ? "+"
 				    : by < 0 ? "-"
 					     : "",
-				    format_rate(&measures[i], fabs(by)).text);
+				    format_rate(&measures[i], fabs(by)).text, is_in_doubt ? "?" : "");
 		}
 		table_take(&table, change_name(change));
 	}
 	out_char(out, '\n');
 	table_print(&table, out);
+	if (has_doubts)
+		out_text(out, "A change with a ? is within the error of sampling.\n");
 }
 
 static bool has_note(const struct report *report, const char *note)
@@ -248,16 +316,18 @@ void compare_print(struct report *before, struct report *after, struct out *out)
 			print_line(out, "%-8s%s", side_names[AFTER], *note);
 }
 
-static void write_rates(const struct comparison *comparison, struct json *json, const char *key, const double *rates)
+static void write_rates(const struct comparison *comparison, struct json *json, const char *key,
+			const struct range *rates)
 {
 	json_begin_object(json, key);
 	for (size_t i = 0; i < comparison->measure_count; i++) {
 		const char *name = comparison->reports[AFTER]->kind->measures[i].key;
 
 		if (comparison->is_compared[i])
-			json_double(json, name, rates[i]);
+			json_double(json, name, rates[i].value);
 		else
 			json_none(json, name);
+		range_write(json, name, rates[i]);
 	}
 	json_end_object(json);
 }
@@ -278,10 +348,10 @@ void compare_write(struct report *before, struct report *after, struct json *jso
 	json_begin_array(json, "rows");
 	for (size_t row = 0; row < comparison.shown; row++) {
 		const struct change *change = &comparison.rows.items[row];
-		double differences[REPORT_MAX_MEASURES];
+		struct range differences[REPORT_MAX_MEASURES];
 
 		for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
-			differences[i] = difference(change, i);
+			differences[i] = (struct range){.value = difference(change, i), .is_exact = true};
 		json_begin_object(json, NULL);
 		if (change->name)
 			json_text(json, "name", change->name);
@@ -289,6 +359,11 @@ void compare_write(struct report *before, struct report *after, struct json *jso
 		write_rates(&comparison, json, "before_per_second", change->rates[BEFORE]);
 		write_rates(&comparison, json, "after_per_second", change->rates[AFTER]);
 		write_rates(&comparison, json, "change_per_second", differences);
+		json_begin_array(json, "significant");
+		for (size_t i = 0; i < comparison.measure_count; i++)
+			if (change->is_significant[i])
+				json_text(json, NULL, after->kind->measures[i].key);
+		json_end_array(json);
 		json_end_object(json);
 	}
 	json_end_array(json);

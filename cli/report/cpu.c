@@ -1,5 +1,7 @@
 /* report cpu: where the samples of the profile zone fell, by function. Time in the kernel belongs to the user's
  * function that entered it, and the kernel's own functions are listed apart. */
+#include <math.h>
+
 #include "cli/report/report.h"
 
 #define FRAMES 6
@@ -8,7 +10,7 @@
 struct cpu_function {
 	const char *name;
 	uint64_t self_ns, total_ns, samples;
-	uint64_t kernel_ns;      /* the part of self_ns that has kernel frames */
+	uint64_t kernel_ns; /* the part of self_ns that has kernel frames */
 	uint64_t site_ns;
 	uint32_t site;           /* its commonest stack, with it on top */
 	uint32_t last_seen_site; /* so that recursion counts once */
@@ -122,6 +124,39 @@ static void make_rows(struct cpu *cpu)
 	map_free(&sums.stacks);
 }
 
+/* The samples that make up this much of the time. */
+static struct estimate samples_of(const struct cpu *cpu, uint64_t ns)
+{
+	return estimate_of_ticks(ns, llround(share_of(ns, cpu->samples.ns) * (double)cpu->samples.count));
+}
+
+static struct range share_of_samples(const struct cpu *cpu, uint64_t ns)
+{
+	struct estimate part = samples_of(cpu, ns), all = samples_of(cpu, cpu->samples.ns);
+
+	return estimate_share(&part, &all);
+}
+
+static void find(struct cpu *cpu)
+{
+	struct report *report = &cpu->report;
+	const struct cpu_function *top = cpu->rows.items;
+	struct estimate own = samples_of(cpu, top->self_ns);
+	_free_ char *basis = xasprintf("%s sample%s, %s", format_count(cpu->samples.count).text,
+				       PLURAL(cpu->samples.count), format_duration(cpu->samples.ns).text);
+
+	if (estimate_is_firm(&own))
+		report->fact = xasprintf("%s takes %s of the CPU time (%s)", top->name,
+					 range_percent(share_of_samples(cpu, top->self_ns)).text, basis);
+	else
+		report->fact = xasprintf("No function has enough samples to be named (%s)", basis);
+	if (estimate_is_firm(&own) && 2 * top->kernel_ns > top->self_ns)
+		report_find(report, "%s, %s of that in the kernel.", report->fact,
+			    PERCENT(top->kernel_ns, top->self_ns));
+	else
+		report_find(report, "%s.", report->fact);
+}
+
 static void conclude(struct report *report)
 {
 	struct cpu *cpu = (struct cpu *)report;
@@ -132,15 +167,7 @@ static void conclude(struct report *report)
 		report_find(report, "No sample found a thread running.");
 		return;
 	}
-	report->fact =
-		xasprintf("%s takes %s of the CPU time (%s sample%s, %s)", cpu->rows.items[0].name,
-			  PERCENT(cpu->rows.items[0].self_ns, cpu->samples.ns), format_count(cpu->samples.count).text,
-			  PLURAL(cpu->samples.count), format_duration(cpu->samples.ns).text);
-	if (2 * cpu->rows.items[0].kernel_ns > cpu->rows.items[0].self_ns)
-		report_find(report, "%s, %s of that in the kernel.", report->fact,
-			    PERCENT(cpu->rows.items[0].kernel_ns, cpu->rows.items[0].self_ns));
-	else
-		report_find(report, "%s.", report->fact);
+	find(cpu);
 	if (report->input->summary->incomplete_stacks > 0)
 		report_note(report, "Some stacks are incomplete, so the totals of outer functions are lower bounds.");
 }
@@ -173,8 +200,8 @@ static void print(struct report *report, struct out *out)
 	for (size_t i = 0; i < report_shown(report); i++) {
 		const struct cpu_function *function = &cpu->rows.items[i];
 
-		table_cell(&table, PERCENT(function->self_ns, cpu->samples.ns));
-		table_cell(&table, PERCENT(function->total_ns, cpu->samples.ns));
+		table_cell(&table, range_percent(share_of_samples(cpu, function->self_ns)).text);
+		table_cell(&table, range_percent(share_of_samples(cpu, function->total_ns)).text);
 		table_cell(&table, format_duration(function->self_ns).text);
 		table_cell(&table, format_count(function->samples).text);
 		table_take(&table, function->site ? site_text(report, function->site, SITE_WHOLE_TOP, FRAMES)
@@ -215,6 +242,8 @@ static void write_rows(struct report *report, struct json *json)
 		json_text(json, "name", function->name);
 		json_uint(json, "self_ns", function->self_ns);
 		json_uint(json, "samples", function->samples);
+		range_write_share(json, "self_share", share_of_samples(cpu, function->self_ns));
+		range_write_share(json, "total_share", share_of_samples(cpu, function->total_ns));
 		site_write(report, json, function->site);
 		json_end_object(json);
 	}

@@ -134,6 +134,9 @@ static void add_notes(struct deadlock *deadlock)
 		report_note(report, "Not checked: lock orders that have not hung yet, which need the pthread zone.");
 	else if (orders.max_weight > 1)
 		report_note(report, "Not checked: lock orders, which cannot be told from sampled calls.");
+	else if (coverage_has_bursts(&orders))
+		report_note(report, "Not checked: lock orders in the %s of %s in which the pthread zone was sampled.",
+			    format_duration(orders.sampled_ns).text, format_duration(orders.window_ns).text);
 	else if (orders.is_recorded && coverage_is_partial(&orders))
 		report_note(report, "Not checked: lock orders in the time that the pthread zone did not record.");
 	if (deadlock->order.cut_short)

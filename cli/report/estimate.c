@@ -2,6 +2,7 @@
  * are score intervals, Poisson's for a total and Wilson's for a share, which stay in range when samples are few. */
 #include "cli/report/estimate.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -32,6 +33,13 @@ void estimate_add_tick(struct estimate *estimate, double period_ns)
 	estimate->sampled += period_ns;
 	estimate->variance += square(period_ns);
 	estimate->samples++;
+}
+
+struct estimate estimate_of_ticks(uint64_t total_ns, uint64_t count)
+{
+	return (struct estimate){.sampled = (double)total_ns,
+				 .samples = count,
+				 .variance = square((double)total_ns) / (double)MAX(count, 1)};
 }
 
 static void add_thread(struct estimate *estimate, uint32_t tid)
@@ -70,6 +78,15 @@ void estimate_merge(struct estimate *into, const struct estimate *other)
 		into->groups[i] += other->groups[i];
 	into->has_several_threads |= other->has_several_threads;
 	add_thread(into, other->tid);
+}
+
+struct estimate estimate_portion(const struct estimate *estimate, double share)
+{
+	assert(estimate->burst_variance == 0);
+	return (struct estimate){.exact = estimate->exact * share,
+				 .sampled = estimate->sampled * share,
+				 .samples = llround((double)estimate->samples * share),
+				 .variance = estimate->variance * share};
 }
 
 static uint64_t rounded(double value)
@@ -131,6 +148,17 @@ struct range estimate_total(const struct estimate *estimate, const struct covera
 		.low = estimate->exact + (sampled + shift - half) * (1 - estimate->below / sampled),
 		.high = estimate->exact + (sampled + shift + half) * (1 + estimate->above / sampled),
 	};
+}
+
+struct range estimate_part(const struct estimate *part, const struct estimate *whole, const struct coverage_view *view)
+{
+	struct range range = estimate_total(part, view);
+
+	if (part->sampled > 0 || whole->sampled <= 0)
+		return range;
+	range.high += square(NORMAL_95) * (whole->variance + whole->burst_variance) / whole->sampled;
+	range.is_exact = false;
+	return range;
 }
 
 /* The variance of part - share * whole, for observations that were chosen one by one. */
@@ -224,6 +252,14 @@ bool estimate_is_firm(const struct estimate *estimate)
 	       (estimate->burst_variance == 0 || groups_seen(estimate) >= FIRM_BURSTS);
 }
 
+struct range range_scaled(struct range range, double factor)
+{
+	range.value *= factor;
+	range.low *= factor;
+	range.high *= factor;
+	return range;
+}
+
 /* An estimate has no more than three digits that mean anything. */
 static uint64_t three_digits(double value, double (*direction)(double))
 {
@@ -232,14 +268,21 @@ static uint64_t three_digits(double value, double (*direction)(double))
 	return rounded(direction(value / unit) * unit);
 }
 
+struct formatted range_value_text(struct range range, struct formatted (*format)(uint64_t value))
+{
+	return format(range.is_exact ? rounded(range.value) : three_digits(range.value, round));
+}
+
 struct range_text range_text(struct range range, struct formatted (*format)(uint64_t value))
 {
 	struct range_text out;
 
 	if (range.is_exact)
-		snprintf(out.text, sizeof(out.text), "%s", format(rounded(range.value)).text);
+		snprintf(out.text, sizeof(out.text), "%s", range_value_text(range, format).text);
+	else if (range.value == 0)
+		snprintf(out.text, sizeof(out.text), "at most %s", format(three_digits(range.high, ceil)).text);
 	else
-		snprintf(out.text, sizeof(out.text), "%s (%s to %s)", format(three_digits(range.value, round)).text,
+		snprintf(out.text, sizeof(out.text), "%s (%s to %s)", range_value_text(range, format).text,
 			 format(three_digits(range.low, floor)).text, format(three_digits(range.high, ceil)).text);
 	return out;
 }
@@ -266,4 +309,16 @@ void range_write(struct json *json, const char *key, struct range range)
 	json_double(json, NULL, range.low);
 	json_double(json, NULL, range.high);
 	json_end_array(json);
+}
+
+void range_write_share(struct json *json, const char *key, struct range share)
+{
+	json_double(json, key, share.value);
+	range_write(json, key, share);
+}
+
+void range_write_total(struct json *json, const char *key, struct range range)
+{
+	json_uint(json, key, rounded(range.value));
+	range_write(json, key, range);
 }

@@ -25,19 +25,28 @@ struct range {
 	bool is_exact;
 };
 
+#define ESTIMATE_EXACT(value) ((struct estimate){.exact = (double)(value)})
+
 /* An observation that was chosen by itself, one in `weight`: a sampled wait, or a call under --rate. */
 void estimate_add(struct estimate *estimate, double value, double weight);
 /* A CPU sample, which stands for its period and is never exact. */
 void estimate_add_tick(struct estimate *estimate, double period_ns);
+/* The same as so many ticks of one period. */
+struct estimate estimate_of_ticks(uint64_t total_ns, uint64_t count);
 /* A call of this thread. Without a burst, it is the same as estimate_add. */
 void estimate_add_call(struct estimate *estimate, double value, double weight, const struct burst *burst, uint32_t tid);
 /* The two must have no observation in common, and their bursts must be of one zone. */
 void estimate_merge(struct estimate *into, const struct estimate *other);
+/* What a part that is not counted by itself is taken to be: `share` of the observations, like the others.
+ * They must not be from bursts. */
+struct estimate estimate_portion(const struct estimate *estimate, double share);
 
 /* The total, rounded. */
 uint64_t estimate_value(const struct estimate *estimate);
 /* `view` is of the zone whose bursts the calls were in, and may be NULL if there were none. */
 struct range estimate_total(const struct estimate *estimate, const struct coverage_view *view);
+/* The same for a part of `whole`. A part that no sample fell into may still be as large as a few of them. */
+struct range estimate_part(const struct estimate *part, const struct estimate *whole, const struct coverage_view *view);
 /* From 0 to 1. Every observation of `part` is in `whole` too. */
 struct range estimate_share(const struct estimate *part, const struct estimate *whole);
 
@@ -45,13 +54,23 @@ struct range estimate_share(const struct estimate *part, const struct estimate *
  * 20 samples, of which no few make up most of the total; and if they are from bursts, then from at least 4. */
 bool estimate_is_firm(const struct estimate *estimate);
 
+/* The range, `factor` times as large. */
+struct range range_scaled(struct range range, double factor);
+
 struct range_text {
 	char text[3 * sizeof(struct formatted) + 16];
 };
 
-/* "1,200" if it is exact, and otherwise "1,200 (1,100 to 1,400)", with format_count, format_size or format_duration. */
+/* "1,200" if it is exact, and otherwise "1,200 (1,100 to 1,400)" or "at most 90", with format_count, format_size or
+ * format_duration. */
 struct range_text range_text(struct range range, struct formatted (*format)(uint64_t value));
+/* The value alone, with no more digits than mean something. */
+struct formatted range_value_text(struct range range, struct formatted (*format)(uint64_t value));
 /* "42%", or "42% (38% to 46%)". */
 struct range_text range_percent(struct range share);
 /* Unless it is exact, the key KEY_interval with an array of the low end and the high end. */
 void range_write(struct json *json, const char *key, struct range range);
+/* The share under KEY, and then the same. */
+void range_write_share(struct json *json, const char *key, struct range share);
+/* The rounded value under KEY, and then the same. */
+void range_write_total(struct json *json, const char *key, struct range range);

@@ -1,4 +1,6 @@
 /* report functions: calls, total and self time of the traced functions, flat or as a call tree. */
+#include <math.h>
+
 #include "cli/report/report.h"
 
 /* Past these, a recursive call counts for an outer call of the same function. */
@@ -9,9 +11,15 @@
 /* A function when called along one path. */
 struct node {
 	uint32_t site, parent, depth;
+	uint32_t key;   /* of its samples */
 	bool recursive; /* the function is further up the path too, and has this time in its total already */
 	uint64_t count, total_ns, self_ns;
 	uint64_t self_probe_ns, probe_ns; /* what the probes have added to self_ns, and to total_ns */
+};
+
+/* The sampled part of a node's figures. Most captures have none, and a node is too common to hold it. */
+struct samples {
+	struct estimate count, self_ns;
 };
 
 struct thread_calls {
@@ -25,6 +33,8 @@ struct functions {
 	VEC(struct thread_calls) by_thread;
 	VEC(struct node) rows;
 	struct map entry_costs; /* by location */
+	struct map samples;     /* node to struct samples, for those with sampled calls */
+	struct samples all;
 	uint64_t count, self_ns, unfinished;
 	bool cut_short;
 };
@@ -40,7 +50,10 @@ static uint32_t child_node(struct functions *functions, uint32_t parent, uint32_
 {
 	uint64_t key = (uint64_t)parent << 32 | site;
 	const uint32_t *known = map_get(&functions->children, key);
-	struct node node = {site, parent, functions->nodes.items[parent].depth + 1};
+	struct node node = {.site = site,
+			    .parent = parent,
+			    .depth = functions->nodes.items[parent].depth + 1,
+			    .key = functions->nodes.count};
 
 	if (known)
 		return *known;
@@ -63,8 +76,8 @@ static uint32_t node_of(struct functions *functions, struct thread_calls *calls,
 {
 	while (calls->nodes.count <= call->depth) {
 		uint32_t depth = calls->nodes.count;
-		uint32_t location =
-			depth == call->depth ? call->entry->location : model_open_function(call->thread, depth);
+		uint32_t location = depth == call->depth ? (call->entry ?: call->exit)->location
+							 : model_open_function(call->thread, depth);
 		uint32_t node = child_node(functions, depth ? calls->nodes.items[depth - 1] : ROOT,
 					   report_site(&functions->report, 0, location));
 
@@ -74,29 +87,46 @@ static uint32_t node_of(struct functions *functions, struct thread_calls *calls,
 	return calls->nodes.items[call->depth];
 }
 
+static uint64_t weighed(const struct call *call, uint64_t ns)
+{
+	return (uint64_t)((double)ns * call->time_weight);
+}
+
+static void add_sample(struct samples *samples, const struct call *call, uint64_t self_ns)
+{
+	if (call->entry)
+		estimate_add_call(&samples->count, 1, (double)call->weight, call->burst, call->thread->tid);
+	estimate_add_call(&samples->self_ns, (double)self_ns, call->time_weight, call->burst, call->thread->tid);
+}
+
 static void on_function(void *context, const struct call *call)
 {
 	struct functions *functions = context;
-	uint64_t weight = model_weight(functions->report.input->model, ZONE_FUNCTION), ns = span_ns(&call->span);
+	uint64_t ns = span_ns(&call->span), self_ns = ns - MIN(ns, call->child_ns);
 
-	if (!call->entry || !report_wants(&functions->report, call->thread))
+	/* What a burst sees of a call that began before it counts as time, but not as a call. */
+	if ((!call->entry && !call->burst) || !report_wants(&functions->report, call->thread))
 		return;
 	struct thread_calls *calls = calls_of(functions, call->thread);
 	uint32_t at = node_of(functions, calls, call);
 	struct node *node = &functions->nodes.items[at];
 
-	node->count += weight;
-	node->total_ns += ns * weight;
-	node->self_ns += (ns - MIN(ns, call->child_ns)) * weight;
-	functions->unfinished += !call->exit;
+	node->count += call->weight;
+	node->total_ns += weighed(call, ns);
+	node->self_ns += weighed(call, self_ns);
+	functions->unfinished += (call->span.flags & SPAN_UNFINISHED) != 0;
+	if (call->burst || call->weight > 1) {
+		add_sample(map_put(&functions->samples, at, NULL), call, self_ns);
+		add_sample(&functions->all, call, self_ns);
+	}
 
 	/* An event is stamped before most of its probe's cost, so an entry's falls in the call and an exit's after it.
 	 */
-	const uint64_t *entry_cost = map_get(&functions->entry_costs, call->entry->location);
+	const uint64_t *entry_cost = call->entry ? map_get(&functions->entry_costs, call->entry->location) : NULL;
 
-	node->self_probe_ns += entry_cost ? *entry_cost * weight : 0;
+	node->self_probe_ns += entry_cost ? weighed(call, *entry_cost) : 0;
 	functions->nodes.items[node->parent].self_probe_ns +=
-		call->exit ? call->exit->as.FUNCTION_EXIT.cost * weight : 0;
+		call->exit ? weighed(call, call->exit->as.FUNCTION_EXIT.cost) : 0;
 }
 
 static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
@@ -112,6 +142,7 @@ static void start(struct report *report)
 	struct functions *functions = (struct functions *)report;
 
 	functions->children = MAP_OF(uint32_t);
+	functions->samples = MAP_OF(struct samples);
 	functions->entry_costs = MAP_OF(uint64_t);
 	vec_push(&functions->nodes, (struct node){0});
 }
@@ -136,6 +167,39 @@ static int most_self_first(const void *a, const void *b)
 	return COMPARE(y->self_ns, x->self_ns) ?: COMPARE(x->site, y->site);
 }
 
+static void merge_samples(struct functions *functions, uint32_t into_key, uint32_t key)
+{
+	if (!map_get(&functions->samples, key))
+		return;
+	struct samples *into = map_put(&functions->samples, into_key, NULL);
+	const struct samples *samples = map_get(&functions->samples, key);
+
+	estimate_merge(&into->count, &samples->count);
+	estimate_merge(&into->self_ns, &samples->self_ns);
+}
+
+/* The figures of which these are the sampled part. */
+static struct samples completed(const struct samples *sampled, uint64_t count, uint64_t self_ns)
+{
+	struct samples whole = sampled ? *sampled : (struct samples){};
+
+	whole.count.exact = fmax((double)count - whole.count.sampled, 0);
+	whole.self_ns.exact = fmax((double)self_ns - whole.self_ns.sampled, 0);
+	return whole;
+}
+
+static struct samples figures_of(const struct functions *functions, const struct node *node)
+{
+	return completed(map_get(&functions->samples, node->key), node->count, node->self_ns);
+}
+
+static struct range count_of(const struct functions *functions, const struct node *node)
+{
+	struct samples figures = figures_of(functions, node);
+
+	return estimate_part(&figures.count, &functions->all.count, &functions->report.covered);
+}
+
 static void make_flat(struct functions *functions)
 {
 	_cleanup_(map_free) struct map by_site = MAP_OF(struct node);
@@ -145,6 +209,8 @@ static void make_flat(struct functions *functions)
 		struct node *sum = map_put(&by_site, node->site, NULL);
 
 		sum->site = node->site;
+		sum->key = sum->key ?: functions->nodes.count + by_site.count;
+		merge_samples(functions, sum->key, node->key);
 		sum->count += node->count;
 		sum->self_ns += node->self_ns;
 		sum->self_probe_ns += node->self_probe_ns;
@@ -198,6 +264,23 @@ static const char *name_of(const struct report *report, const struct node *node)
 	return node->site ? names.frames[names.details[0]->inline_depth] : FRAME_UNKNOWN;
 }
 
+static void find(struct functions *functions)
+{
+	struct report *report = &functions->report;
+	struct samples most = figures_of(functions, functions->rows.items);
+	struct range_text calls = range_text(estimate_total(&functions->all.count, &report->covered), format_count);
+
+	if (estimate_is_firm(&most.self_ns))
+		report->fact =
+			xasprintf("%s has %s of the self time of %s call%s", name_of(report, functions->rows.items),
+				  range_percent(estimate_share(&most.self_ns, &functions->all.self_ns)).text,
+				  calls.text, PLURAL(functions->count));
+	else
+		report->fact =
+			xasprintf("%s calls, of which too few were sampled to say where the time went", calls.text);
+	report_find(report, "%s.", report->fact);
+}
+
 static void conclude(struct report *report)
 {
 	struct functions *functions = (struct functions *)report;
@@ -205,13 +288,12 @@ static void conclude(struct report *report)
 	count_probes(functions);
 	make_flat(functions);
 	if (functions->rows.count == 0) {
-		report_find(report, "No traced function was called.");
+		report_find(report, "No traced function was called%s.",
+			    coverage_is_estimated(&report->covered) ? " in what was sampled" : "");
 		return;
 	}
-	report->fact = xasprintf("%s has %s of the self time of %s call%s", name_of(report, functions->rows.items),
-				 PERCENT(functions->rows.items[0].self_ns, functions->self_ns),
-				 format_count(functions->count).text, PLURAL(functions->count));
-	report_find(report, "%s.", report->fact);
+	functions->all = completed(&functions->all, functions->count, functions->self_ns);
+	find(functions);
 	if (report->input->options->tree)
 		make_tree(functions);
 	report->row_count = functions->rows.count;
@@ -225,6 +307,9 @@ static void conclude(struct report *report)
 	if (report->covered.max_weight > 1)
 		report_note(report, "Each function is sampled by itself, so only calls and total times hold, not self "
 				    "times or the tree.");
+	if (coverage_has_bursts(&report->covered))
+		report_note(report, "A burst misses a call that lasts throughout it, so long calls have too little "
+				    "time, and what they call looks outermost.");
 	if (functions->unfinished > 0)
 		report_note(report, "%s call%s not seen to return, and counted until something showed that.",
 			    format_count(functions->unfinished).text, functions->unfinished == 1 ? " was" : "s were");
@@ -245,7 +330,7 @@ static void print(struct report *report, struct out *out)
 
 		table_cell(&table, format_duration(row->total_ns).text);
 		table_cell(&table, format_duration(row->self_ns).text);
-		table_cell(&table, format_count(row->count).text);
+		table_cell(&table, range_text(count_of(functions, row), format_count).text);
 		table_cell(&table, PERCENT(MIN(row->probe_ns, row->total_ns), row->total_ns));
 		table_cellf(&table, "%*s%s", row->depth ? 2 * ((int)row->depth - 1) : 0, "", name_of(report, row));
 	}
@@ -260,14 +345,16 @@ static void write_rows(struct report *report, struct json *json)
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++) {
 		const struct node *row = &functions->rows.items[i];
+		struct samples figures = figures_of(functions, row);
 
 		json_begin_object(json, NULL);
 		json_text(json, "name", name_of(report, row));
 		if (row->depth)
 			json_uint(json, "depth", row->depth - 1);
-		json_uint(json, "count", row->count);
+		range_write_total(json, "count", count_of(functions, row));
 		json_uint(json, "total_ns", row->total_ns);
 		json_uint(json, "self_ns", row->self_ns);
+		range_write(json, "self_ns", estimate_total(&figures.self_ns, &report->covered));
 		json_uint(json, "probe_ns", MIN(row->probe_ns, row->total_ns));
 		json_uint(json, "self_probe_ns", MIN(row->self_probe_ns, row->self_ns));
 		json_end_object(json);
@@ -285,6 +372,7 @@ static void free_functions(struct report *report)
 	vec_free(&functions->nodes);
 	vec_free(&functions->rows);
 	map_free(&functions->children);
+	map_free(&functions->samples);
 	map_free(&functions->entry_costs);
 }
 

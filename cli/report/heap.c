@@ -11,9 +11,12 @@
 
 struct heap_site {
 	uint32_t site;
-	uint64_t allocated_bytes, count, short_lived;
+	struct estimate allocated_bytes, count;
+	/* The rest is of blocks, which bursts have none of. */
+	uint64_t blocks, short_lived;
 	uint64_t current_bytes, peak_bytes;
-	uint64_t live_bytes, live_blocks;
+	struct estimate live_bytes;
+	uint64_t live_blocks;
 	uint64_t oldest_ns, newest_ns; /* of its live blocks */
 };
 
@@ -29,6 +32,7 @@ struct heap {
 	struct heap_site total;
 	uint64_t first_ns, last_ns; /* of all allocations */
 	uint64_t older_frees, missed_frees, left_bytes, double_free_count;
+	uint64_t unwatched_bytes, unwatched_blocks;
 	bool has_baseline;
 	VEC(struct double_free) double_frees;
 	VEC(struct heap_site) rows;
@@ -43,25 +47,30 @@ static struct heap_site *site_of(struct heap *heap, const struct block *block)
 	return site;
 }
 
-static void count_begin(struct heap_site *site, const struct block *block)
+static void count_allocation(struct heap_site *site, const struct block *block)
 {
-	site->count += block->weight;
-	site->allocated_bytes += block->size * block->weight;
+	double weight = (double)block->weight;
+
+	estimate_add_call(&site->count, 1, weight, block->burst, block->thread->tid);
+	estimate_add_call(&site->allocated_bytes, (double)block->size, weight, block->burst, block->thread->tid);
+	if (!block->address)
+		return;
+	site->blocks += block->weight;
 	site->current_bytes += block->size * block->weight;
 	site->peak_bytes = MAX(site->peak_bytes, site->current_bytes);
 }
 
-static void on_begin(void *context, const struct block *block)
+static void on_allocation(void *context, const struct block *block)
 {
 	struct heap *heap = context;
 
 	if (!report_wants(&heap->report, block->thread))
 		return;
-	if (heap->total.count == 0)
+	if (heap->sites.count == 0)
 		heap->first_ns = block->time_ns;
 	heap->last_ns = MAX(heap->last_ns, block->time_ns);
-	count_begin(site_of(heap, block), block);
-	count_begin(&heap->total, block);
+	count_allocation(site_of(heap, block), block);
+	count_allocation(&heap->total, block);
 }
 
 static void count_end(struct heap_site *site, const struct block *block, enum block_fate fate, uint64_t time_ns)
@@ -73,7 +82,7 @@ static void count_end(struct heap_site *site, const struct block *block, enum bl
 		return;
 	site->oldest_ns = site->live_blocks ? MIN(site->oldest_ns, block->time_ns) : block->time_ns;
 	site->newest_ns = MAX(site->newest_ns, block->time_ns);
-	site->live_bytes += block->size * block->weight;
+	estimate_add(&site->live_bytes, (double)block->size, (double)block->weight);
 	site->live_blocks += block->weight;
 }
 
@@ -92,6 +101,10 @@ static void on_end(void *context, const struct block *block, enum block_fate fat
 	heap->missed_frees += fate == BLOCK_MISSED;
 	if (fate == BLOCK_LEFT)
 		heap->left_bytes += block->size * block->weight;
+	if (fate == BLOCK_UNWATCHED) {
+		heap->unwatched_bytes += block->size * block->weight;
+		heap->unwatched_blocks += block->weight;
+	}
 }
 
 static void add_double_free(struct heap *heap, const struct stray_free *stray)
@@ -136,6 +149,7 @@ static void on_baseline(void *context)
 	map_free(&heap->sites);
 	heap->total = (struct heap_site){0};
 	heap->older_frees = heap->missed_frees = heap->left_bytes = 0;
+	heap->unwatched_bytes = heap->unwatched_blocks = 0;
 	heap->has_baseline = true;
 	heap->report.from_ns = model_now(heap->report.input->model);
 }
@@ -145,17 +159,39 @@ static void start(struct report *report)
 	((struct heap *)report)->sites = MAP_OF(struct heap_site);
 }
 
-static int worst_first(const void *a, const void *b)
+static uint64_t live_bytes(const struct heap_site *site)
+{
+	return estimate_value(&site->live_bytes);
+}
+
+static int most_allocated_first(const void *a, const void *b)
 {
 	const struct heap_site *x = a, *y = b;
 
-	return COMPARE(y->live_bytes, x->live_bytes) ?: COMPARE(y->allocated_bytes, x->allocated_bytes) ?: COMPARE(x->site, y->site);
+	return COMPARE(estimate_value(&y->allocated_bytes), estimate_value(&x->allocated_bytes))
+		       ?: COMPARE(x->site, y->site);
+}
+
+static int most_live_first(const void *a, const void *b)
+{
+	return COMPARE(live_bytes(b), live_bytes(a)) ?: most_allocated_first(a, b);
+}
+
+static bool has_bursts(const struct heap *heap)
+{
+	return coverage_has_bursts(&heap->report.covered);
+}
+
+/* Whether 0 live bytes would mean that nothing is live, and not that it could not be seen. */
+static bool knows_live(const struct heap *heap)
+{
+	return heap->total.live_blocks > 0 || (!has_bursts(heap) && heap->unwatched_blocks == 0);
 }
 
 /* What a program sets up once, or has in flight at the end, is live too, but was allocated all at one time. */
 static bool keeps_adding(const struct heap *heap, const struct heap_site *site)
 {
-	return site->live_bytes >= GROWTH_BYTES && site->live_blocks >= GROWTH_BLOCKS &&
+	return live_bytes(site) >= GROWTH_BYTES && site->live_blocks >= GROWTH_BLOCKS &&
 	       site->newest_ns - site->oldest_ns >= (heap->last_ns - heap->first_ns) / 2;
 }
 
@@ -167,7 +203,7 @@ static bool is_turnover(const struct heap *heap)
 
 static bool grows(const struct heap *heap, const struct heap_site *site)
 {
-	return keeps_adding(heap, site) && !is_turnover(heap);
+	return keeps_adding(heap, site) && estimate_is_firm(&site->live_bytes) && !is_turnover(heap);
 }
 
 static const struct heap_site *first_growing(const struct heap *heap)
@@ -178,20 +214,54 @@ static const struct heap_site *first_growing(const struct heap *heap)
 	return NULL;
 }
 
+static struct range total_of(const struct heap *heap, const struct estimate *estimate)
+{
+	return estimate_total(estimate, &heap->report.covered);
+}
+
+static struct range per_second(const struct heap *heap, const struct estimate *estimate)
+{
+	return range_scaled(total_of(heap, estimate),
+			    (double)NS_PER_SEC / (double)MAX(heap->report.covered.recorded_ns, 1));
+}
+
 static char *totals_text(const struct heap *heap)
 {
 	const struct heap_site *total = &heap->total;
-	bool exited = heap->left_bytes > 0 && heap->left_bytes == total->live_bytes;
+	bool exited = heap->left_bytes > 0 && heap->left_bytes == live_bytes(total);
 	const char *fate = exited ? "was not freed before exit" : "is still live";
+	struct out text = OUT_TO_MEMORY;
 
 	if (coverage_is_partial(&heap->report.covered))
 		fate = "was not seen to be freed";
-	if (total->count == 0)
-		return xstrdup("0 B allocated in 0 calls");
-	return xasprintf("%s allocated in %s call%s, with a peak of %s; %s %s",
-			 format_size(total->allocated_bytes).text, format_count(total->count).text,
-			 PLURAL(total->count), format_size(total->peak_bytes).text, format_size(total->live_bytes).text,
-			 fate);
+	if (heap->rows.count == 0)
+		return xstrdup(coverage_is_estimated(&heap->report.covered) ? "No allocation is in what was sampled"
+									    : "0 B allocated in 0 calls");
+	if (has_bursts(heap))
+		return xasprintf("%s allocated a second, in %s calls",
+				 range_text(per_second(heap, &total->allocated_bytes), format_size).text,
+				 range_text(per_second(heap, &total->count), format_count).text);
+	out_printf(&text, "%s allocated in %s call%s, with a peak of %s",
+		   range_text(total_of(heap, &total->allocated_bytes), format_size).text,
+		   range_text(total_of(heap, &total->count), format_count).text, PLURAL(estimate_value(&total->count)),
+		   format_size(total->peak_bytes).text);
+	if (knows_live(heap))
+		out_printf(&text, "; %s %s", range_text(total_of(heap, &total->live_bytes), format_size).text, fate);
+	return out_take(&text);
+}
+
+static void find_most_allocating(struct heap *heap)
+{
+	struct report *report = &heap->report;
+	const struct heap_site *most = &heap->rows.items[0];
+	_free_ char *site = site_text(report, most->site, SITE_WHOLE_TOP, TABLE_FRAMES);
+
+	if (estimate_is_firm(&most->allocated_bytes))
+		report_find(report, "%s. %s of the bytes are allocated in %s.", report->fact,
+			    range_percent(estimate_share(&most->allocated_bytes, &heap->total.allocated_bytes)).text,
+			    site);
+	else
+		report_find(report, "%s. Too few calls were sampled to say which stack allocates most.", report->fact);
 }
 
 static void find(struct heap *heap)
@@ -213,9 +283,42 @@ static void find(struct heap *heap)
 		_free_ char *site = site_text(report, growing->site, SITE_WHOLE_TOP, TABLE_FRAMES);
 
 		report_find(report, "The heap keeps growing in %s: %s in %s blocks, not freed.", site,
-			    format_size(growing->live_bytes).text, format_count(growing->live_blocks).text);
+			    range_text(total_of(heap, &growing->live_bytes), format_size).text,
+			    format_count(growing->live_blocks).text);
+	} else if (has_bursts(heap) && heap->rows.count > 0) {
+		find_most_allocating(heap);
 	} else {
 		report_find(report, "%s.", report->fact);
+	}
+}
+
+static void note_what_is_not_watched(struct heap *heap)
+{
+	struct report *report = &heap->report;
+	uint64_t whole_ns = coverage_unsampled_ns(&report->covered);
+
+	if (has_bursts(heap) && heap->total.blocks == 0)
+		report_note(report, "Live bytes, peaks and leaks cannot be told from bursts. --zones heap records "
+				    "every call, but removes the overhead limit.");
+	else if (has_bursts(heap))
+		report_note(report,
+			    "Live bytes, peaks and leaks cannot be scaled, and cover only the %s of %s in which every "
+			    "call was recorded. --zones heap records them all, but removes the overhead limit.",
+			    format_duration(whole_ns).text, format_duration(report->covered.window_ns).text);
+	else if (coverage_is_partial(&report->covered))
+		report_note(report, "Live bytes and peaks cannot be scaled to the time that was not recorded.");
+	if (heap->unwatched_blocks > 0)
+		report_note(report,
+			    "Not counted as live: %s in %s block%s whose free may have come while the zone was %s.",
+			    format_size(heap->unwatched_bytes).text, format_count(heap->unwatched_blocks).text,
+			    PLURAL(heap->unwatched_blocks),
+			    has_bursts(heap) ? "sampled" : hole_cause_name(report->covered.missing));
+	VEC_FOREACH(site, &heap->rows) {
+		if (keeps_adding(heap, site) && !estimate_is_firm(&site->live_bytes)) {
+			report_note(report, "Some stacks have too few sampled blocks to say whether they grow. Record "
+					    "for longer, or with a lower --rate.");
+			break;
+		}
 	}
 }
 
@@ -227,12 +330,12 @@ static void add_notes(struct heap *heap)
 	if (heap->has_baseline)
 		report_note(report, "Counted from the baseline mark at %s.",
 			    report_duration(report, heap->report.from_ns).text);
-	else if (report->input->options->filter.from_ns > summary->from_ns)
+	else if (report->input->options->filter.from_ns > summary->from_ns && knows_live(heap))
 		report_note(report, "Blocks from before --from are not counted.");
-	else if (summary->counts[EV_SYNC_PROCESS] > 0 &&
+	else if (summary->counts[EV_SYNC_PROCESS] > 0 && knows_live(heap) &&
 		 (summary->counts[EV_PROGRAM_START] == 0 || heap->older_frees > 0))
 		report_note(report, "Blocks from before the capture are not visible.");
-	if (heap->older_frees > 0)
+	if (heap->older_frees > 0 && knows_live(heap))
 		report_note(report, "Not counted: %s free%s of older or inherited blocks.",
 			    format_count(heap->older_frees).text, PLURAL(heap->older_frees));
 	for (size_t i = 0; i < heap->rows.count && is_turnover(heap); i++) {
@@ -246,8 +349,7 @@ static void add_notes(struct heap *heap)
 		report_note(report, "Some calls were not recorded. Allocated bytes and calls are lower bounds; live "
 				    "bytes and peaks "
 				    "are upper bounds for the blocks that were seen, whose frees may be missing.");
-	if (coverage_is_partial(&report->covered))
-		report_note(report, "Live bytes and peaks cannot be scaled to the time that was not recorded.");
+	note_what_is_not_watched(heap);
 	if (heap->missed_frees > 0)
 		report_note(report, "%s block%s freed by a call that was not recorded.",
 			    format_count(heap->missed_frees).text, heap->missed_frees == 1 ? " was" : "s were");
@@ -260,7 +362,7 @@ static void conclude(struct report *report)
 
 	MAP_FOREACH(struct heap_site, site, &heap->sites)
 		vec_push(&heap->rows, *site);
-	vec_sort(&heap->rows, worst_first);
+	vec_sort(&heap->rows, has_bursts(heap) ? most_allocated_first : most_live_first);
 	report->row_count = heap->rows.count;
 	find(heap);
 	add_notes(heap);
@@ -285,47 +387,101 @@ static void print_double_frees(struct heap *heap, struct out *out)
 	}
 }
 
+static void print_blocks(struct heap *heap, struct out *out)
+{
+	struct report *report = &heap->report;
+	_cleanup_(table_free) struct table table =
+		table_new(">LIVE|>BLOCKS|>PEAK|>ALLOCATED|>CALLS|>SHORT-LIVED|STACK");
+
+	for (size_t i = 0; i < report_shown(report); i++) {
+		const struct heap_site *site = &heap->rows.items[i];
+
+		table_cell(&table,
+			   knows_live(heap) ? range_text(total_of(heap, &site->live_bytes), format_size).text : "-");
+		table_cell(&table, knows_live(heap) ? format_count(site->live_blocks).text : "-");
+		table_cell(&table, format_size(site->peak_bytes).text);
+		table_cell(&table, format_size(estimate_value(&site->allocated_bytes)).text);
+		table_cell(&table, range_text(total_of(heap, &site->count), format_count).text);
+		table_cell(&table, report_is_timed(report) ? PERCENT(site->short_lived, site->blocks) : "-");
+		table_take(&table, site_text(report, site->site, SITE_WHOLE_TOP, TABLE_FRAMES));
+	}
+	table_print(&table, out);
+}
+
+static void print_rates(struct heap *heap, struct out *out)
+{
+	struct report *report = &heap->report;
+	_free_ char *titles = xasprintf(">BYTES/s|>SHARE OF BYTES|>CALLS/s|>SHARE OF CALLS|>SAMPLES|%sSTACK",
+					knows_live(heap) ? ">LIVE|" : "");
+	_cleanup_(table_free) struct table table = table_new(titles);
+
+	for (size_t i = 0; i < report_shown(report); i++) {
+		const struct heap_site *site = &heap->rows.items[i];
+
+		table_cell(&table, range_value_text(per_second(heap, &site->allocated_bytes), format_size).text);
+		table_cell(&table,
+			   range_percent(estimate_share(&site->allocated_bytes, &heap->total.allocated_bytes)).text);
+		table_cell(&table, range_value_text(per_second(heap, &site->count), format_count).text);
+		table_cell(&table, range_percent(estimate_share(&site->count, &heap->total.count)).text);
+		table_cell(&table, format_count(site->count.samples).text);
+		if (knows_live(heap))
+			table_cell(&table, format_size(live_bytes(site)).text);
+		table_take(&table, site_text(report, site->site, SITE_WHOLE_TOP, TABLE_FRAMES));
+	}
+	table_print(&table, out);
+}
+
 static void print(struct report *report, struct out *out)
 {
 	struct heap *heap = (struct heap *)report;
-	_cleanup_(table_free) struct table table =
-		table_new(">LIVE|>BLOCKS|>PEAK|>ALLOCATED|>CALLS|>SHORT-LIVED|STACK");
 
 	if (report->stands_out)
 		print_line(out, "%s.", report->fact);
 	print_double_frees(heap, out);
 	if (report->row_count == 0)
 		return;
-	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct heap_site *site = &heap->rows.items[i];
-
-		table_cell(&table, format_size(site->live_bytes).text);
-		table_cell(&table, format_count(site->live_blocks).text);
-		table_cell(&table, format_size(site->peak_bytes).text);
-		table_cell(&table, format_size(site->allocated_bytes).text);
-		table_cell(&table, format_count(site->count).text);
-		table_cell(&table, report_is_timed(report) ? PERCENT(site->short_lived, site->count) : "-");
-		table_take(&table, site_text(report, site->site, SITE_WHOLE_TOP, TABLE_FRAMES));
-	}
 	out_char(out, '\n');
-	table_print(&table, out);
+	if (has_bursts(heap))
+		print_rates(heap, out);
+	else
+		print_blocks(heap, out);
 	const struct heap_site *growing = first_growing(heap), *worst = growing ?: &heap->rows.items[0];
 
-	if (worst->live_bytes == 0)
+	if (live_bytes(worst) == 0 && !has_bursts(heap))
 		return;
 	out_printf(out, "\n%s\n", growing ? "Growing, in full" : "The first row, in full");
 	print_site(report, out, "", worst->site);
 }
 
-static void write_figures(struct report *report, struct json *json, const struct heap_site *site)
+static void write_known(struct json *json, const char *key, uint64_t value, bool is_known)
 {
-	json_uint(json, "live_bytes", site->live_bytes);
-	json_uint(json, "live_blocks", site->live_blocks);
-	json_uint(json, "peak_bytes", site->peak_bytes);
-	json_uint(json, "allocated_bytes", site->allocated_bytes);
-	json_uint(json, "count", site->count);
-	if (report_is_timed(report))
-		json_uint(json, "short_lived", site->short_lived);
+	if (is_known)
+		json_uint(json, key, value);
+	else
+		json_none(json, key);
+}
+
+static void write_figures(struct heap *heap, struct json *json, const struct heap_site *site)
+{
+	bool has_blocks = heap->total.blocks > 0 || !has_bursts(heap);
+
+	write_known(json, "live_bytes", live_bytes(site), knows_live(heap));
+	range_write(json, "live_bytes", total_of(heap, &site->live_bytes));
+	write_known(json, "live_blocks", site->live_blocks, knows_live(heap));
+	write_known(json, "peak_bytes", site->peak_bytes, has_blocks);
+	range_write_total(json, "allocated_bytes", total_of(heap, &site->allocated_bytes));
+	range_write_total(json, "count", total_of(heap, &site->count));
+	if (report_is_timed(&heap->report))
+		write_known(json, "short_lived", site->short_lived, has_blocks);
+	if (!coverage_is_estimated(&heap->report.covered))
+		return;
+	json_uint(json, "samples", site->count.samples);
+	range_write_total(json, "per_second_bytes", per_second(heap, &site->allocated_bytes));
+	range_write_total(json, "per_second_count", per_second(heap, &site->count));
+	if (site == &heap->total)
+		return;
+	range_write_share(json, "bytes_share", estimate_share(&site->allocated_bytes, &heap->total.allocated_bytes));
+	range_write_share(json, "count_share", estimate_share(&site->count, &heap->total.count));
 }
 
 static void write_site_object(struct report *report, struct json *json, const char *key, uint32_t site)
@@ -356,15 +512,17 @@ static void write_rows(struct report *report, struct json *json)
 {
 	struct heap *heap = (struct heap *)report;
 
-	write_figures(report, json, &heap->total);
+	write_figures(heap, json, &heap->total);
 	json_uint(json, "older_frees", heap->older_frees);
+	json_uint(json, "unwatched_bytes", heap->unwatched_bytes);
 	json_bool(json, "exact",
-		  report_zone_is_whole(report, ZONE_HEAP) && report->covered.max_weight == 1 && !heap->missed_frees);
+		  report_zone_is_whole(report, ZONE_HEAP) && !coverage_is_estimated(&report->covered) &&
+			  !heap->missed_frees);
 	write_double_frees(heap, json);
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++) {
 		json_begin_object(json, NULL);
-		write_figures(report, json, &heap->rows.items[i]);
+		write_figures(heap, json, &heap->rows.items[i]);
 		json_bool(json, "growing", grows(heap, &heap->rows.items[i]));
 		site_write(report, json, heap->rows.items[i].site);
 		json_end_object(json);
@@ -375,7 +533,8 @@ static void write_rows(struct report *report, struct json *json)
 static void measure(struct report *report, report_measure_fn *each, void *context)
 {
 	VEC_FOREACH(site, &((struct heap *)report)->rows)
-		each(context, NULL, site->site, (uint64_t[]){site->live_bytes, site->allocated_bytes, site->count});
+		each(context, NULL, site->site,
+		     (struct estimate[]){site->live_bytes, site->allocated_bytes, site->count});
 }
 
 static void free_heap(struct report *report)
@@ -394,7 +553,7 @@ const struct report_kind heap_report = {
 	.summary_order = 40,
 	.zones = ZONE_BIT(ZONE_HEAP),
 	.size = sizeof(struct heap),
-	.observer = {.block_begin = on_begin,
+	.observer = {.allocation = on_allocation,
 		     .block_end = on_end,
 		     .stray_free = on_stray_free,
 		     .baseline = on_baseline},

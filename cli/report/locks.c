@@ -16,7 +16,7 @@
 
 struct contention {
 	struct histogram waits;
-	struct estimate time;
+	struct estimate time, count;
 	struct ledger waiters; /* by site */
 	uint64_t wakeup_ns;    /* from the release until the waiter had a CPU */
 	struct shares unsettled;
@@ -34,6 +34,10 @@ struct lock {
 	struct contention *contention; /* most locks have none */
 	struct histogram holds;
 	uint32_t longest_hold_site;
+	/* The calls that take it. They are counted where sampling leaves no holds to count. */
+	struct estimate *calls;
+	enum lock_kind called_kind;
+	uint32_t call_site;
 };
 
 struct locks {
@@ -42,7 +46,8 @@ struct locks {
 	struct map others;   /* to pointers: the locks that are no futex */
 	struct map by_stack; /* likewise, those of them that only a stack shows */
 	uint64_t wait_ns, partial;
-	struct estimate time;
+	struct estimate time, calls;
+	struct coverage_view holds; /* of the pthread zone */
 	uint64_t idle_ns[LOCK_LIBC_INTERNAL + 1];
 };
 
@@ -60,7 +65,7 @@ static const char *name_of(const struct lock *lock)
 
 static const char *kind_of(const struct lock *lock)
 {
-	return lock->kind ?: arg_value_name(ARG_LOCK_KIND, lock->object->kind);
+	return lock->kind ?: arg_value_name(ARG_LOCK_KIND, lock->object->kind ?: lock->called_kind);
 }
 
 static bool has_symbol(const struct lock *lock)
@@ -172,6 +177,7 @@ static void on_wait(void *context, const struct wait *wait)
 	locks->wait_ns += ns;
 	estimate_add(&locks->time, (double)length_ns, wait->weight);
 	estimate_add(&contention->time, (double)length_ns, wait->weight);
+	estimate_add(&contention->count, 1, wait->weight);
 	histogram_add_weighted(&contention->waits, length_ns, wait->weight);
 	ledger_add(&contention->waiters, &(struct ledger_key){.site = site}, ns, wait->weight);
 	contention->wakeup_ns += ns - MIN(ns, span_ns(&wait->span) * wait->weight);
@@ -193,6 +199,59 @@ static void on_hold(void *context, const struct hold *hold)
 	histogram_add(&lock->holds, span_ns(&hold->span));
 }
 
+/* LOCK_FUTEX if the entry is no call that takes a lock. */
+static enum lock_kind kind_taken_by(const struct entry *entry)
+{
+	switch (entry->type) {
+	case EV_BEFORE_PTHREAD_MUTEX_LOCK:
+	case EV_BEFORE_PTHREAD_MUTEX_TRYLOCK:
+	case EV_BEFORE_PTHREAD_MUTEX_TIMEDLOCK:
+		return LOCK_MUTEX;
+	case EV_BEFORE_PTHREAD_RWLOCK_RDLOCK:
+	case EV_BEFORE_PTHREAD_RWLOCK_WRLOCK:
+		return LOCK_RWLOCK;
+	default:
+		return LOCK_FUTEX;
+	}
+}
+
+static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
+{
+	struct locks *locks = context;
+	const struct report_input *input = locks->report.input;
+	enum lock_kind kind = kind_taken_by(entry);
+
+	if (kind == LOCK_FUTEX || input->findings_only || !thread || !report_wants(&locks->report, thread))
+		return;
+	struct lock *lock =
+		get_lock(locks, model_object(input->model, thread, entry->as.BEFORE_PTHREAD_MUTEX_LOCK.mutex));
+	const struct burst *burst = model_burst_of(input->model, entry);
+	double weight = (double)coverage_entry_weight(input->summary->coverage, entry);
+
+	if (!lock->calls) {
+		lock->calls = xcalloc(1, sizeof(*lock->calls));
+		lock->called_kind = kind;
+		lock->call_site = report_site(&locks->report, entry->stack, entry->location);
+	}
+	estimate_add_call(lock->calls, 1, weight, burst, thread->tid);
+	estimate_add_call(&locks->calls, 1, weight, burst, thread->tid);
+}
+
+static bool counts_calls(const struct locks *locks)
+{
+	return locks->calls.samples > 0;
+}
+
+static uint64_t calls_of(const struct lock *lock)
+{
+	return lock->calls ? estimate_value(lock->calls) : 0;
+}
+
+static struct range calls_range(const struct locks *locks, const struct estimate *calls)
+{
+	return estimate_part(calls, &locks->calls, &locks->holds);
+}
+
 static void start(struct report *report)
 {
 	static const struct wait_observer observer = {.wait = on_wait};
@@ -208,6 +267,8 @@ static int worst_first(const void *a, const void *b)
 
 	if (contention_of(x)->waits.sum != contention_of(y)->waits.sum)
 		return COMPARE(contention_of(y)->waits.sum, contention_of(x)->waits.sum);
+	if (calls_of(x) != calls_of(y))
+		return COMPARE(calls_of(y), calls_of(x));
 	if (x->holds.sum != y->holds.sum)
 		return COMPARE(y->holds.sum, x->holds.sum);
 	return COMPARE(x->number, y->number);
@@ -240,7 +301,7 @@ static uint32_t main_site(const struct lock *lock)
 {
 	_cleanup_(ledger_list_free) ledger_list waiters = ledger_sorted(&contention_of(lock)->waiters, 1);
 
-	return waiters.count ? waiters.items[0].key.site : lock->longest_hold_site;
+	return waiters.count ? waiters.items[0].key.site : lock->longest_hold_site ?: lock->call_site;
 }
 
 /* A lock in each of many objects can matter more than any single lock. Such locks are waited for in one place. */
@@ -304,12 +365,15 @@ static void conclude(struct report *report)
 	struct locks *locks = (struct locks *)report;
 	struct coverage_view holds = report_coverage(report, ZONE_PTHREAD);
 
+	locks->holds = holds;
 	VEC_FOREACH(lock, &locks->all) {
 		struct contention *contention = (*lock)->contention;
 
 		if (contention)
 			contention->shares = report_shares(report, &contention->unsettled);
-		if (contention || (*lock)->holds.count > 0)
+		if (!counts_calls(locks))
+			free(TAKE_PTR((*lock)->calls));
+		if (contention || (*lock)->holds.count > 0 || (*lock)->calls)
 			vec_push(&locks->rows, *lock);
 	}
 	vec_sort(&locks->rows, worst_first);
@@ -326,10 +390,16 @@ static void conclude(struct report *report)
 	if (holds.max_weight > 1)
 		report_note(report, "Hold times cannot be told from sampled calls, and are only of the time without "
 				    "--rate.");
+	if (counts_calls(locks))
+		report_note_rate(report, ZONE_PTHREAD);
+	if (coverage_has_bursts(&holds))
+		report_note(report,
+			    "Holds cannot be told from bursts, and cover only the %s in which every call was recorded.",
+			    format_duration(coverage_unsampled_ns(&holds)).text);
 	if (report_has_zone(report, ZONE_PTHREAD) && locks->wait_ns > 0 &&
 	    report->input->summary->cost_ppm >= DISTORTING_PPM)
 		report_note(report, "Probes lengthen every hold, and at this cost may change the ranking. --zones "
-				    "sched,lockwait has none.");
+				    "sched,lockwait has none, and no overhead limit.");
 	note_idle(locks);
 }
 
@@ -384,8 +454,9 @@ static void print(struct report *report, struct out *out)
 		places |= !has_symbol(locks->rows.items[i]) && main_site(locks->rows.items[i]);
 	}
 	_free_ char *titles =
-		xasprintf("LOCK%s|KIND%s%s%s", pids ? "|>PID" : "", waits ? "|>WAIT|>WAITS|>P50|>P99|>MAX" : "",
-			  holds ? "|>HOLDS|>HELD|>MAX HOLD" : "", places ? "|MOSTLY IN" : "");
+		xasprintf("LOCK%s|KIND%s%s%s%s", pids ? "|>PID" : "", waits ? "|>WAIT|>WAITS|>P50|>P99|>MAX" : "",
+			  counts_calls(locks) ? "|>CALLS" : "", holds ? "|>HOLDS|>HELD|>MAX HOLD" : "",
+			  places ? "|MOSTLY IN" : "");
 	_cleanup_(table_free) struct table table = table_new(titles);
 
 	for (size_t i = 0; i < report_shown(report); i++) {
@@ -404,6 +475,9 @@ static void print(struct report *report, struct out *out)
 			table_cell(&table, format_count(contention_of(lock)->waits.count).text);
 			percentiles_cells(report, &table, &contention_of(lock)->waits);
 		}
+		if (counts_calls(locks))
+			table_cell(&table,
+				   lock->calls ? range_text(calls_range(locks, lock->calls), format_count).text : "-");
 		if (holds) {
 			table_cell(&table, lock->holds.count ? format_count(lock->holds.count).text : "-");
 			table_cell(&table, lock->holds.count ? report_duration(report, lock->holds.sum).text : "-");
@@ -447,9 +521,12 @@ static void write_row(struct report *report, struct json *json, const struct loc
 		json_uint(json, "wait_ns", contention->waits.sum);
 		range_write(json, "wait_ns", estimate_total(&contention->time, NULL));
 		json_uint(json, "count", contention->waits.count);
+		range_write(json, "count", estimate_total(&contention->count, NULL));
 		percentiles_write(report, json, "", &contention->waits);
 		json_uint(json, "wakeup_ns", contention->wakeup_ns);
 	}
+	if (lock->calls)
+		range_write_total(json, "call_count", calls_range((struct locks *)report, lock->calls));
 	if (lock->holds.count > 0) {
 		json_uint(json, "hold_count", lock->holds.count);
 		report_write_ns(report, json, "hold_ns", lock->holds.sum);
@@ -473,6 +550,8 @@ static void write_rows(struct report *report, struct json *json)
 		json_uint(json, "wait_ns", locks->wait_ns);
 		json_uint(json, "idle_ns", idle_ns);
 	}
+	if (counts_calls(locks))
+		range_write_total(json, "call_count", calls_range(locks, &locks->calls));
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++)
 		write_row(report, json, locks->rows.items[i]);
@@ -483,11 +562,15 @@ static void write_rows(struct report *report, struct json *json)
 static void measure(struct report *report, report_measure_fn *each, void *context)
 {
 	VEC_FOREACH(row, &((struct locks *)report)->rows) {
+		const struct contention *contention = contention_of(*row);
 		bool named = !(*row)->object || (*row)->object->named;
 
-		MAP_FOREACH(struct ledger_item, item, &contention_of(*row)->waiters.items)
+		MAP_FOREACH(struct ledger_item, item, &contention->waiters.items)
 			each(context, named ? name_of(*row) : "(unnamed)", named ? 0 : item->key.site,
-			     (uint64_t[REPORT_MAX_MEASURES]){item->ns, item->count});
+			     (struct estimate[REPORT_MAX_MEASURES]){
+				     estimate_portion(&contention->time, share_of(item->ns, contention->waiters.ns)),
+				     estimate_portion(&contention->count,
+						      share_of(item->count, contention->waiters.count))});
 	}
 }
 
@@ -506,6 +589,7 @@ static void free_locks(struct report *report)
 		}
 		histogram_free(&(*lock)->holds);
 		free(contention);
+		free((*lock)->calls);
 		free((*lock)->name);
 		free(*lock);
 	}
@@ -524,7 +608,7 @@ const struct report_kind locks_report = {
 	.takes_idle = true,
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct locks),
-	.observer = {.hold = on_hold},
+	.observer = {.hold = on_hold, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PTHREAD)},
 	.start = start,
 	.conclude = conclude,
 	.print = print,

@@ -2,6 +2,7 @@
 #include "cli/report/races/shadow.h"
 #include "cli/report/races/survey.h"
 #include "cli/report/report.h"
+#include "cli/report/trust.h"
 #include "proto/events.h"
 
 #define ACCESS_MAX_BYTES 4096
@@ -251,7 +252,7 @@ static void add_notes(struct races *races)
 		return;
 	report_note(report, "Only pthread calls and probed atomic instructions give an order: not a pipe, a flag that "
 			    "is only loaded and stored, or a spinlock outside the probed code.");
-	if (!report_zone_is_whole(report, ZONE_HEAP))
+	if (!report_zone_is_whole(report, ZONE_HEAP) || report_coverage(report, ZONE_HEAP).sampled_ns > 0)
 		report_note(report, "The heap zone was not on throughout, so a block that was freed and allocated "
 				    "again can look like a race.");
 }
@@ -262,11 +263,15 @@ static void refuse(struct races *races)
 
 	report->available = false;
 	if (report_has_zone(report, ZONE_PTHREAD))
-		report_find(report, "No answer: every access fell where synchronisation was lost, shed or sampled. "
-				    "Record with pthread in --zones, and without --rate.");
+		report_find(report,
+			    "No answer: every access fell where synchronisation was lost, shed or sampled. "
+			    "Record with pthread in --zones, which removes the overhead limit, and without --rate.");
 	else
-		report_find(report, "No answer: %s, so no access can be ordered. Record with pthread in --zones.",
-			    report_zone_state(report, ZONE_PTHREAD).text);
+		report_find(
+			report,
+			"No answer: %s, so no access can be ordered. Record with pthread in --zones (" NO_LIMIT_CAVEAT
+			").",
+			report_zone_state(report, ZONE_PTHREAD).text);
 }
 
 static void conclude(struct report *report)

@@ -174,11 +174,17 @@ size_t report_shown(const struct report *report)
 
 void report_note_rate(struct report *report, enum zone zone)
 {
-	uint32_t rate = report_coverage(report, zone).max_weight;
+	struct coverage_view view = report_coverage(report, zone);
 
-	if (rate > 1)
+	if (view.max_weight > 1)
 		report_note(report, "One call in %s was recorded: counts and totals are scaled up, and are estimates.",
-			    format_count(rate).text);
+			    format_count(view.max_weight).text);
+	if (view.sampled_ns > 0) {
+		_free_ char *how = trust_sampled_text(&view);
+
+		report_note(report, "To limit the overhead, %s. Counts and totals are scaled up, and are estimates.",
+			    how);
+	}
 }
 
 static void explain_missing_zone(struct report *report)
@@ -194,11 +200,13 @@ static void explain_missing_zone(struct report *report)
 	} else if (report->covered.missing == HOLE_UNAVAILABLE) {
 		report_find(report, "No answer: the %s zone was unavailable, for the reason in the warning.", name);
 	} else if (report->covered.missing == HOLE_SHED) {
-		report_find(report,
-			    "No answer: the %s zone was shed to limit the overhead. Name it in --zones to keep it.",
+		report_find(report, "No answer: the %s zone was shed to limit the overhead. " KEEP_ZONE_ADVICE, name);
+	} else if (report->covered.missing == HOLE_BURSTS) {
+		report_find(report, "No answer: the %s zone was sampled, and had no burst yet. Record for longer.",
 			    name);
 	} else if (report->covered.missing == HOLE_OFF) {
-		report_find(report, "No answer: the %s zone was off. Record with --zones %s.", name, name);
+		report_find(report, "No answer: the %s zone was off. Record with --zones %s (" NO_LIMIT_CAVEAT ").",
+			    name, name);
 	} else {
 		report_find(report, "No answer: nothing was recorded, because the %s zone was %s.", name, cause);
 	}

@@ -4,6 +4,7 @@
 
 #include "cli/model/histogram.h"
 #include "cli/model/source.h"
+#include "cli/report/estimate.h"
 #include "cli/report/finding.h"
 #include "cli/report/ledger.h"
 #include "cli/term/table.h"
@@ -58,7 +59,7 @@ struct report {
 
 /* One row for diff. `name` may be NULL. Rows that have the same name and frames are one. */
 typedef void report_measure_fn(void *context, const char *name, uint32_t site,
-			       const uint64_t values[REPORT_MAX_MEASURES]);
+			       const struct estimate values[REPORT_MAX_MEASURES]);
 
 struct report_measure {
 	const char *key, *title;
@@ -147,7 +148,7 @@ struct formatted report_zone_state(const struct report *report, enum zone zone);
 struct span report_window(const struct report *report);
 /* How many rows --top leaves. */
 size_t report_shown(const struct report *report);
-/* Notes that the zone's sampled counts were scaled, if they were. */
+/* Notes how the zone was sampled, by --rate or to keep the overhead limit, if it was. */
 void report_note_rate(struct report *report, enum zone zone);
 
 static inline bool report_wants(const struct report *report, const struct thread *thread)

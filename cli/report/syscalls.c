@@ -11,6 +11,7 @@ struct slow_call {
 	const struct thread *thread;
 	uint64_t time_ns, duration_ns;
 	bool unfinished;
+	bool is_wait; /* the syscall zone was sampled, and this is one wait within the call */
 	char *text;
 	uint32_t stack;
 };
@@ -23,8 +24,15 @@ struct error_count {
 struct syscall_sum {
 	char *name;
 	bool compat;
-	uint64_t count, errors, interrupted, unfinished;
-	uint64_t total_ns, blocked_ns, runnable_ns;
+	struct estimate count, errors;
+	uint64_t interrupted, unfinished;
+	/* The time is in three parts. Calls give all of it but the waits that are known exactly while the zone is
+	 * sampled. Sampled waits are a second estimate of a part of the calls' time: a burst cannot tell them from CPU
+	 * time, and misses those that are longer than itself. */
+	struct estimate call_ns, sampled_wait_ns;
+	uint64_t exact_wait_ns, exact_waits;
+	struct estimate total_ns; /* set at the end */
+	uint64_t blocked_ns, runnable_ns;
 	struct histogram durations; /* of the calls that were seen whole */
 	VEC(struct error_count) by_error;
 	struct slow_call slowest[SLOWEST];
@@ -34,94 +42,158 @@ struct syscalls {
 	struct report report;
 	struct map by_number; /* to pointers */
 	VEC(struct syscall_sum *) rows;
-	uint64_t count, errors, unpaired;
+	struct estimate count, errors;
+	uint64_t unpaired;
 	bool has_split; /* into on-CPU and blocked time, which needs every switch during the calls */
 };
 
-static struct syscall_sum *get_sum(struct syscalls *syscalls, const struct entry *entry)
+static struct syscall_sum *get_sum(struct syscalls *syscalls, uint64_t number, struct syscall_abi abi)
 {
-	bool compat = entry->flags & ENTRY_COMPAT;
-	struct syscall_sum **sum = map_put(&syscalls->by_number, entry->as.SYSCALL_ENTRY.number << 1 | compat, NULL);
+	struct syscall_sum **sum = map_put(&syscalls->by_number, number << 1 | abi.compat, NULL);
 
 	if (!*sum) {
-		const char *name = syscall_name(entry->as.SYSCALL_ENTRY.number, entry_syscall_abi(entry));
+		const char *name = syscall_name(number, abi);
 
 		*sum = xcalloc(1, sizeof(**sum));
-		(*sum)->name =
-			name ? xstrdup(name) : xasprintf("syscall_%jd", (intmax_t)entry->as.SYSCALL_ENTRY.number);
-		(*sum)->compat = compat;
+		(*sum)->name = name ? xstrdup(name) : xasprintf("syscall_%jd", (intmax_t)number);
+		(*sum)->compat = abi.compat;
 		vec_push(&syscalls->rows, *sum);
 	}
 	return *sum;
 }
 
-static void count_result(struct syscall_sum *sum, uint64_t result, uint64_t weight)
+static void count_result(struct syscall_sum *sum, const struct call *call)
 {
-	int code = syscall_error(result);
+	int code = syscall_error(call->exit->as.SYSCALL_EXIT.result);
 
 	/* What a signal handler returns to is the result of the call that it interrupted. */
 	if (code == 0 || streq(sum->name, "rt_sigreturn") || streq(sum->name, "sigreturn"))
 		return;
 	if (syscall_error_is_restart(code)) {
-		sum->interrupted += weight;
+		sum->interrupted += call->exit_weight;
 		return;
 	}
-	sum->errors += weight;
+	estimate_add_call(&sum->errors, 1, (double)call->exit_weight, call->burst, call->thread->tid);
 	VEC_FOREACH(error, &sum->by_error) {
 		if (error->code == code) {
-			error->count += weight;
+			error->count += call->exit_weight;
 			return;
 		}
 	}
-	vec_push(&sum->by_error, (struct error_count){code, weight});
+	vec_push(&sum->by_error, (struct error_count){.code = code, .count = call->exit_weight});
 }
 
-static void keep_if_slow(struct syscall_sum *sum, const struct call *call)
+static bool is_among_slowest(const struct syscall_sum *sum, uint64_t ns)
 {
-	uint64_t ns = span_ns(&call->span);
+	return !sum->slowest[SLOWEST - 1].text || ns > sum->slowest[SLOWEST - 1].duration_ns;
+}
+
+/* Takes the call's text. */
+static void keep_slow_call(struct syscall_sum *sum, struct slow_call call)
+{
 	size_t at = SLOWEST - 1;
 
-	if (sum->slowest[at].text && ns <= sum->slowest[at].duration_ns)
+	free(sum->slowest[at].text);
+	for (; at > 0 && (!sum->slowest[at - 1].text || sum->slowest[at - 1].duration_ns < call.duration_ns); at--)
+		sum->slowest[at] = sum->slowest[at - 1];
+	sum->slowest[at] = call;
+}
+
+static void add_duration(struct syscall_sum *sum, const struct call *call)
+{
+	uint64_t ns = span_ns(&call->span);
+
+	/* The wait of a call in a burst has come by itself. */
+	if (!call->entry || (call->burst && call->blocked_ns > 0))
 		return;
-	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+	if (call->span.flags == 0)
+		histogram_add_weighted(&sum->durations, ns, call->weight);
+	if ((call->span.flags & (SPAN_BROKEN | SPAN_SAMPLED)) || !is_among_slowest(sum, ns))
+		return;
+	struct out text = OUT_TO_MEMORY;
 
 	syscall_print_call(&text, call->entry);
-	free(sum->slowest[at].text);
-	for (; at > 0 && (!sum->slowest[at - 1].text || sum->slowest[at - 1].duration_ns < ns); at--)
-		sum->slowest[at] = sum->slowest[at - 1];
-	sum->slowest[at] = (struct slow_call){call->thread, call->entry->time_ns, ns,
-					      !call->exit,  out_take(&text),      call->entry->stack};
+	keep_slow_call(sum, (struct slow_call){.thread = call->thread,
+					       .time_ns = call->entry->time_ns,
+					       .duration_ns = ns,
+					       .unfinished = !call->exit,
+					       .text = out_take(&text),
+					       .stack = call->entry->stack});
+}
+
+static void add_time(struct syscall_sum *sum, const struct call *call)
+{
+	uint64_t ns = span_ns(&call->span);
+
+	sum->runnable_ns += (uint64_t)((double)call->runnable_ns * call->time_weight);
+	if (!call->burst) {
+		estimate_add(&sum->call_ns, (double)ns, call->time_weight);
+		sum->blocked_ns += call->blocked_ns * call->weight;
+		return;
+	}
+	estimate_add_call(&sum->call_ns, (double)(ns - MIN(ns, call->blocked_ns)), call->time_weight, call->burst,
+			  call->thread->tid);
 }
 
 static void on_syscall(void *context, const struct call *call)
 {
 	struct syscalls *syscalls = context;
-	uint64_t weight = model_weight(syscalls->report.input->model, ZONE_SYSCALL);
+	const struct entry *known = call->entry ?: call->exit;
 
 	if (!report_wants(&syscalls->report, call->thread))
 		return;
-	if (!call->entry) {
+	if (!call->entry && !(call->span.flags & SPAN_SAMPLED)) {
 		/* A new thread's first event is its side of the clone, which its creator has counted. */
 		syscalls->unpaired += call->exit->as.SYSCALL_EXIT.result != 0 ||
 				      call->thread->start_ns <= syscalls->report.input->summary->from_ns;
 		return;
 	}
-	struct syscall_sum *sum = get_sum(syscalls, call->entry);
-
-	sum->count += weight;
-	sum->total_ns += span_ns(&call->span) * weight;
-	sum->blocked_ns += call->blocked_ns * weight;
-	sum->runnable_ns += call->runnable_ns * weight;
-	if (call->exit)
-		count_result(sum, call->exit->as.SYSCALL_EXIT.result, weight);
-	else
-		sum->unfinished += weight;
-	if (syscalls->report.input->findings_only)
+	/* rt_sigreturn leaves with the number -1. */
+	if (!call->entry && (int64_t)known->as.SYSCALL_EXIT.number < 0)
 		return;
-	if (call->span.flags == 0)
-		histogram_add(&sum->durations, span_ns(&call->span));
-	if (!(call->span.flags & SPAN_BROKEN))
-		keep_if_slow(sum, call);
+	struct syscall_sum *sum = get_sum(syscalls, known->as.SYSCALL_ENTRY.number, entry_syscall_abi(known));
+
+	if (call->entry)
+		estimate_add_call(&sum->count, 1, (double)call->weight, call->burst, call->thread->tid);
+	if (call->exit)
+		count_result(sum, call);
+	else if (call->span.flags & SPAN_UNFINISHED)
+		sum->unfinished += call->weight;
+	add_time(sum, call);
+	if (!syscalls->report.input->findings_only)
+		add_duration(sum, call);
+}
+
+static void on_wait(void *context, const struct syscall_wait *wait)
+{
+	struct syscalls *syscalls = context;
+	const struct interval *interval = wait->interval;
+	uint64_t ns = span_ns(&wait->span);
+
+	if (!report_wants(&syscalls->report, interval->thread))
+		return;
+	struct syscall_sum *sum = get_sum(syscalls, wait->syscall, wait->abi);
+	bool is_blocked = interval->activity == ACTIVITY_BLOCKED;
+
+	*(is_blocked ? &sum->blocked_ns : &sum->runnable_ns) += ns * interval->weight;
+	if (interval->weight > 1) {
+		estimate_add(&sum->sampled_wait_ns, (double)ns, interval->weight);
+		return;
+	}
+	sum->exact_wait_ns += ns;
+	sum->exact_waits += is_blocked;
+	if (!is_blocked || syscalls->report.input->findings_only)
+		return;
+	if (wait->span.flags == 0)
+		histogram_add(&sum->durations, ns);
+	if (!(wait->span.flags & SPAN_BROKEN) && is_among_slowest(sum, ns))
+		keep_slow_call(sum, (struct slow_call){.thread = interval->thread,
+						       .time_ns = wait->span.begin_ns,
+						       .duration_ns = ns,
+						       .unfinished = wait->span.flags & SPAN_UNFINISHED,
+						       .is_wait = true,
+						       .text = xasprintf("%s(...)", sum->name),
+						       .stack = interval->stack});
 }
 
 static void start(struct report *report)
@@ -131,7 +203,9 @@ static void start(struct report *report)
 
 static uint64_t cpu_ns(const struct syscall_sum *sum)
 {
-	return sum->total_ns - MIN(sum->total_ns, sum->blocked_ns + sum->runnable_ns);
+	uint64_t total_ns = estimate_value(&sum->total_ns);
+
+	return total_ns - MIN(total_ns, sum->blocked_ns + sum->runnable_ns);
 }
 
 static bool has_split(const struct report *report)
@@ -139,18 +213,18 @@ static bool has_split(const struct report *report)
 	return ((const struct syscalls *)report)->has_split;
 }
 
-static int longest_first(const void *a, const void *b)
-{
-	const struct syscall_sum *x = *(struct syscall_sum *const *)a, *y = *(struct syscall_sum *const *)b;
-
-	return COMPARE(y->total_ns, x->total_ns) ?: COMPARE(y->count, x->count) ?: strcmp(x->name, y->name);
-}
-
 static int commonest_first(const void *a, const void *b)
 {
 	const struct syscall_sum *x = *(struct syscall_sum *const *)a, *y = *(struct syscall_sum *const *)b;
 
-	return COMPARE(y->count, x->count) ?: strcmp(x->name, y->name);
+	return COMPARE(estimate_value(&y->count), estimate_value(&x->count)) ?: strcmp(x->name, y->name);
+}
+
+static int longest_first(const void *a, const void *b)
+{
+	const struct syscall_sum *x = *(struct syscall_sum *const *)a, *y = *(struct syscall_sum *const *)b;
+
+	return COMPARE(estimate_value(&y->total_ns), estimate_value(&x->total_ns)) ?: commonest_first(a, b);
 }
 
 static int commonest_error_first(const void *a, const void *b)
@@ -160,29 +234,61 @@ static int commonest_error_first(const void *a, const void *b)
 	return COMPARE(y->count, x->count) ?: COMPARE(x->code, y->code);
 }
 
+static void add_up(struct syscalls *syscalls, struct syscall_sum *sum)
+{
+	vec_sort(&sum->by_error, commonest_error_first);
+	estimate_merge(&syscalls->count, &sum->count);
+	estimate_merge(&syscalls->errors, &sum->errors);
+	sum->total_ns = sum->sampled_wait_ns.sampled > sum->call_ns.sampled ? sum->sampled_wait_ns : sum->call_ns;
+	sum->total_ns.exact = sum->call_ns.exact + (double)sum->exact_wait_ns;
+}
+
+static struct range count_range(const struct syscalls *syscalls, const struct estimate *count)
+{
+	return estimate_part(count, &syscalls->count, &syscalls->report.covered);
+}
+
+static struct range time_range(const struct report *report, const struct syscall_sum *sum)
+{
+	return estimate_total(&sum->total_ns, &report->covered);
+}
+
 static void find(struct syscalls *syscalls)
 {
 	struct report *report = &syscalls->report;
 	const struct syscall_sum *longest = syscalls->rows.items[0], *costliest = longest;
+	struct range time = time_range(report, longest);
+	_free_ char *took =
+		xasprintf(time.is_exact ? "%s (%s)" : "%s, %s", longest->name, range_text(time, format_duration).text);
 
-	VEC_FOREACH(sum, &syscalls->rows) {
-		vec_sort(&(*sum)->by_error, commonest_error_first);
-		syscalls->count += (*sum)->count;
-		syscalls->errors += (*sum)->errors;
+	VEC_FOREACH(sum, &syscalls->rows)
 		if (cpu_ns(*sum) > cpu_ns(costliest))
 			costliest = *sum;
-	}
-	report->fact = xasprintf("%s call%s, %s failed", format_count(syscalls->count).text, PLURAL(syscalls->count),
-				 format_count(syscalls->errors).text);
+	report->fact = xasprintf("%s call%s, %s failed",
+				 range_text(count_range(syscalls, &syscalls->count), format_count).text,
+				 PLURAL(estimate_value(&syscalls->count)),
+				 range_text(count_range(syscalls, &syscalls->errors), format_count).text);
 	if (!report_is_timed(report))
 		report_find(report, "%s.", report->fact);
-	else if (has_split(report))
-		report_find(report, "%s. Most time went to %s (%s), and most CPU time to %s (%s).", report->fact,
-			    longest->name, format_duration(longest->total_ns).text, costliest->name,
+	else if (!estimate_is_firm(&longest->total_ns))
+		report_find(report, "%s. Too few calls were sampled to say where most time went.", report->fact);
+	else if (has_split(report) && estimate_is_firm(&costliest->call_ns))
+		report_find(report, "%s. Most time went to %s, and most CPU time to %s (%s%s).", report->fact, took,
+			    costliest->name, costliest->total_ns.sampled > 0 ? "about " : "",
 			    format_duration(cpu_ns(costliest)).text);
 	else
-		report_find(report, "%s. Most time went to %s (%s).", report->fact, longest->name,
-			    format_duration(longest->total_ns).text);
+		report_find(report, "%s. Most time went to %s.", report->fact, took);
+}
+
+static void note_bursts(struct report *report)
+{
+	if (!coverage_has_bursts(&report->covered))
+		return;
+	if (has_split(report))
+		report_note(report, "Blocked time comes from the sched zone, which has every long wait; WAITS counts "
+				    "those that it has exactly.");
+	else
+		report_note(report, "A call that is longer than a burst is mostly missed, so times are lower bounds.");
 }
 
 static void conclude(struct report *report)
@@ -193,12 +299,15 @@ static void conclude(struct report *report)
 	syscalls->has_split = report_is_timed(report) && report_has_zone(report, ZONE_SCHED) &&
 			      coverage_includes(report->input->summary->coverage, ZONE_SCHED, ZONE_SYSCALL,
 						window.begin_ns, window.end_ns);
+	VEC_FOREACH(sum, &syscalls->rows)
+		add_up(syscalls, *sum);
 	vec_sort(&syscalls->rows, report_is_timed(report) ? longest_first : commonest_first);
 	report->row_count = syscalls->rows.count;
 	if (report->row_count > 0)
 		find(syscalls);
 	else
-		report_find(report, "No syscall was seen to begin.");
+		report_find(report, "No syscall was seen to begin%s.",
+			    coverage_is_estimated(&report->covered) ? " in what was sampled" : "");
 	if (report->row_count > 0 && report_is_timed(report) && !has_split(report))
 		report_note(report, "Time is not split into on-CPU and blocked: %s%s.",
 			    report_zone_state(report, ZONE_SCHED).text,
@@ -209,6 +318,7 @@ static void conclude(struct report *report)
 	if (report->covered.has_losses)
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
 	report_note_rate(report, ZONE_SYSCALL);
+	note_bursts(report);
 }
 
 static char *error_name(int code)
@@ -242,8 +352,9 @@ static void print_slowest(const struct report *report, struct out *out, const st
 		table_cell(&table, thread_label(call->thread, 0).text);
 		_free_ char *site = site_text(report, call->stack, SITE_WITHOUT_LIBC, FRAMES);
 
-		table_cellf(&table, "%s%s%s%s", call->text, call->unfinished ? " (unfinished)" : "",
-			    call->stack ? " in " : "", call->stack ? site : "");
+		table_cellf(&table, "%s%s%s%s%s", call->text, call->is_wait ? " blocked" : "",
+			    call->unfinished ? " (unfinished)" : "", call->stack ? " in " : "",
+			    call->stack ? site : "");
 	}
 	table_print(&table, out);
 }
@@ -251,8 +362,9 @@ static void print_slowest(const struct report *report, struct out *out, const st
 static void print(struct report *report, struct out *out)
 {
 	struct syscalls *syscalls = (struct syscalls *)report;
-	_free_ char *titles =
-		xasprintf("SYSCALL|>CALLS|>TIME%s|>P50|>P99|>MAX|ERRORS", has_split(report) ? "|>ON CPU|>BLOCKED" : "");
+	bool has_waits = has_split(report) && coverage_has_bursts(&report->covered);
+	_free_ char *titles = xasprintf("SYSCALL|>CALLS|>TIME%s%s|>P50|>P99|>MAX|ERRORS",
+					has_split(report) ? "|>ON CPU|>BLOCKED" : "", has_waits ? "|>WAITS" : "");
 	_cleanup_(table_free) struct table table = table_new(titles);
 
 	if (report->row_count == 0)
@@ -261,12 +373,15 @@ static void print(struct report *report, struct out *out)
 		const struct syscall_sum *sum = syscalls->rows.items[i];
 
 		table_cellf(&table, "%s%s", sum->name, sum->compat ? " (32-bit)" : "");
-		table_cell(&table, format_count(sum->count).text);
-		table_cell(&table, report_duration(report, sum->total_ns).text);
+		table_cell(&table, range_text(count_range(syscalls, &sum->count), format_count).text);
+		table_cell(&table,
+			   report_is_timed(report) ? range_text(time_range(report, sum), format_duration).text : "-");
 		if (has_split(report)) {
 			table_cell(&table, format_duration(cpu_ns(sum)).text);
 			table_cell(&table, format_duration(sum->blocked_ns).text);
 		}
+		if (has_waits)
+			table_cell(&table, format_count(sum->exact_waits).text);
 		percentiles_cells(report, &table, &sum->durations);
 		table_take(&table, errors_text(sum));
 	}
@@ -285,6 +400,8 @@ static void write_slowest(const struct report *report, struct json *json, const 
 		json_uint(json, "time_ns", call->time_ns);
 		json_uint(json, "duration_ns", call->duration_ns);
 		json_bool(json, "unfinished", call->unfinished);
+		if (call->is_wait)
+			json_bool(json, "wait", true);
 		json_text(json, "call", call->text);
 		if (call->stack)
 			site_write(report, json, call->stack);
@@ -293,14 +410,22 @@ static void write_slowest(const struct report *report, struct json *json, const 
 	json_end_array(json);
 }
 
+static void write_counts(const struct syscalls *syscalls, struct json *json, const struct estimate *count,
+			 const struct estimate *errors)
+{
+	range_write_total(json, "count", count_range(syscalls, count));
+	range_write_total(json, "errors", count_range(syscalls, errors));
+	if (syscalls->count.samples > 0)
+		json_uint(json, "samples", count->samples);
+}
+
 static void write_row(struct report *report, struct json *json, const struct syscall_sum *sum)
 {
 	json_begin_object(json, NULL);
 	json_text(json, "name", sum->name);
 	if (sum->compat)
 		json_bool(json, "compat", true);
-	json_uint(json, "count", sum->count);
-	json_uint(json, "errors", sum->errors);
+	write_counts((struct syscalls *)report, json, &sum->count, &sum->errors);
 	json_begin_object(json, "errors_by_name");
 	for (size_t i = 0; i < sum->by_error.count; i++) {
 		const struct error_count *error = &sum->by_error.items[i];
@@ -311,7 +436,11 @@ static void write_row(struct report *report, struct json *json, const struct sys
 	json_end_object(json);
 	json_uint(json, "interrupted", sum->interrupted);
 	json_uint(json, "unfinished", sum->unfinished);
-	report_write_ns(report, json, "total_ns", sum->total_ns);
+	report_write_ns(report, json, "total_ns", estimate_value(&sum->total_ns));
+	if (report_is_timed(report))
+		range_write(json, "total_ns", time_range(report, sum));
+	if (has_split(report) && coverage_has_bursts(&report->covered))
+		json_uint(json, "waits", sum->exact_waits);
 	if (has_split(report)) {
 		json_uint(json, "cpu_ns", cpu_ns(sum));
 		json_uint(json, "blocked_ns", sum->blocked_ns);
@@ -327,8 +456,7 @@ static void write_rows(struct report *report, struct json *json)
 {
 	struct syscalls *syscalls = (struct syscalls *)report;
 
-	json_uint(json, "count", syscalls->count);
-	json_uint(json, "errors", syscalls->errors);
+	write_counts(syscalls, json, &syscalls->count, &syscalls->errors);
 	json_uint(json, "unpaired", syscalls->unpaired);
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++)
@@ -339,7 +467,7 @@ static void write_rows(struct report *report, struct json *json)
 static void measure(struct report *report, report_measure_fn *each, void *context)
 {
 	VEC_FOREACH(sum, &((struct syscalls *)report)->rows)
-		each(context, (*sum)->name, 0, (uint64_t[]){(*sum)->count, (*sum)->total_ns, (*sum)->errors});
+		each(context, (*sum)->name, 0, (struct estimate[]){(*sum)->count, (*sum)->total_ns, (*sum)->errors});
 }
 
 static void free_syscalls(struct report *report)
@@ -365,7 +493,7 @@ const struct report_kind syscalls_report = {
 	.summary_order = 60,
 	.zones = ZONE_BIT(ZONE_SYSCALL),
 	.size = sizeof(struct syscalls),
-	.observer = {.syscall = on_syscall},
+	.observer = {.syscall = on_syscall, .syscall_wait = on_wait},
 	.start = start,
 	.conclude = conclude,
 	.print = print,

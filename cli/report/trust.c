@@ -28,7 +28,7 @@ static double recorded_share(const struct trace_summary *summary, enum zone zone
 {
 	struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
 
-	return coverage_share(&view);
+	return coverage_seen_share(&view);
 }
 
 static void print_partial_zones(struct out *out, const struct trace_summary *summary)
@@ -42,6 +42,60 @@ static void print_partial_zones(struct out *out, const struct trace_summary *sum
 			continue;
 		out_printf(out, "%s%s %s", separator, zone_name(zone), format_percent(coverage_share(&view)).text);
 		separator = ", ";
+	}
+}
+
+static void print_sampled_zones(struct out *out, const struct trace_summary *summary)
+{
+	const char *separator = " | ";
+	struct wait_sampling waits = {.rate = 1};
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
+
+		if (view.waits.rate > waits.rate)
+			waits = view.waits;
+		if (!coverage_has_bursts(&view))
+			continue;
+		out_printf(out, "%s%s sampled (%s)", separator, zone == ZONE_SYSCALL ? "syscalls" : zone_name(zone),
+			   format_percent(coverage_seen_share(&view)).text);
+		separator = ", ";
+	}
+	if (waits.rate > 1)
+		out_printf(out, "%swaits under %s sampled (1 in %s)", separator,
+			   format_duration(waits.long_wait_ns).text, format_count(waits.rate).text);
+}
+
+char *trust_sampled_text(const struct coverage_view *view)
+{
+	struct out text = OUT_TO_MEMORY;
+
+	out_printf(&text, "the %s zone was sampled", zone_name(view->zone));
+	if (view->sampled_ns < view->window_ns / 100 * 99)
+		out_printf(&text, " for %s of %s", format_duration(view->sampled_ns).text,
+			   format_duration(view->window_ns).text);
+	if (coverage_has_bursts(view))
+		out_printf(
+			&text, ", in %s burst%s that saw %s of that time", format_count(view->bursts).text,
+			view->bursts == 1 ? "" : "s",
+			format_percent((double)MIN(view->burst_ns, view->sampled_ns) / (double)view->sampled_ns).text);
+	else
+		out_printf(&text, ": it has every wait of %s or more, and at least one in %s of the others",
+			   format_duration(view->waits.long_wait_ns).text, format_count(view->waits.rate).text);
+	return out_take(&text);
+}
+
+void trust_each_caveat(const struct trace_summary *summary, void (*each)(void *context, const char *text),
+		       void *context)
+{
+	for (size_t i = 0; i < summary->warnings.count; i++)
+		each(context, summary->warnings.items[i]);
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
+		_free_ char *text = view.sampled_ns > 0 ? trust_sampled_text(&view) : NULL;
+
+		if (text)
+			each(context, text);
 	}
 }
 
@@ -76,6 +130,7 @@ void trust_print_line(struct out *out, const struct trace_summary *summary)
 	if (summary->stacks > 0)
 		out_printf(out, " | complete stacks %s",
 			   format_percent(1 - (double)summary->incomplete_stacks / (double)summary->stacks).text);
+	print_sampled_zones(out, summary);
 	print_partial_zones(out, summary);
 	if (!summary->complete)
 		out_text(out, " | incomplete");
@@ -97,10 +152,15 @@ void trust_print(struct out *out, const struct trace_summary *summary)
 	trust_print_warnings(out, summary);
 }
 
+static void warn(void *context, const char *text)
+{
+	(void)context;
+	warning("%s", text);
+}
+
 void trust_warn(const struct trace_summary *summary)
 {
-	for (size_t i = 0; i < summary->warnings.count; i++)
-		warning("%s", summary->warnings.items[i]);
+	trust_each_caveat(summary, warn, NULL);
 }
 
 static void write_identity(struct json *json, const struct trace_summary *summary)
@@ -124,6 +184,28 @@ static void write_identity(struct json *json, const struct trace_summary *summar
 	json_uint(json, "from_ns", summary->from_ns);
 	json_uint(json, "to_ns", summary->to_ns);
 	json_uint(json, "duration_ns", duration_ns(summary));
+}
+
+static void write_sampling(struct json *json, const struct trace_summary *summary)
+{
+	json_begin_object(json, "sampling");
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
+
+		if (view.sampled_ns == 0)
+			continue;
+		json_begin_object(json, zone_name(zone));
+		json_uint(json, "sampled_ns", view.sampled_ns);
+		if (coverage_has_bursts(&view)) {
+			json_uint(json, "bursts", view.bursts);
+			json_uint(json, "burst_ns", view.burst_ns);
+		} else {
+			json_uint(json, "long_wait_ns", view.waits.long_wait_ns);
+			json_uint(json, "wait_rate", view.waits.rate);
+		}
+		json_end_object(json);
+	}
+	json_end_object(json);
 }
 
 static void write_zones(struct json *json, const struct trace_summary *summary)
@@ -164,6 +246,7 @@ void trust_write_json(struct json *json, const char *key, const struct trace_sum
 	json_uint(json, "incomplete_stacks", summary->incomplete_stacks);
 	json_text(json, "allocator", summary->allocator[0] ? summary->allocator : NULL);
 	write_zones(json, summary);
+	write_sampling(json, summary);
 
 	json_begin_object(json, "counts");
 	for (const struct event *event = event_next(NULL); event; event = event_next(event))

@@ -49,6 +49,7 @@ static void on_wait(void *context, const struct wait *wait)
 	row->count += wait->weight;
 	row->max_ns = MAX(row->max_ns, length_ns);
 	estimate_add(&row->time, (double)length_ns, wait->weight);
+	estimate_add(&row->number, 1, wait->weight);
 	ledger_add(&row->threads, &(struct ledger_key){.thread = wait->doing.thread}, ns, wait->weight);
 	builder->table.sampled |= wait->weight > 1;
 	if (!wait->counts) {

@@ -10,9 +10,10 @@ struct wait_row {
 	struct doing doing; /* `thread` is the one that waited longest */
 	bool counts;        /* as in struct wait; rows that differ only in this are apart */
 	uint64_t ns, count, max_ns;
-	struct estimate time;  /* `ns` again, for its interval and for estimate_is_firm */
-	uint64_t needed_ns;    /* of a row that does not count: the part that counted waits depended on */
-	struct ledger threads; /* who waited, by thread */
+	struct estimate time;   /* `ns` again, for its interval and for estimate_is_firm */
+	struct estimate number; /* likewise `count` */
+	uint64_t needed_ns;     /* of a row that does not count: the part that counted waits depended on */
+	struct ledger threads;  /* who waited, by thread */
 	/* What the time went to, the longest first; share_list_by regroups them.
 	 * A row that does not count is not followed: its shares have only the other ends. */
 	share_list shares;

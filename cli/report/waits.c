@@ -326,7 +326,9 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 			row->stable_name = has_stable_name(doing) ? doing_text(report, doing)
 								  : xstrdup(wait_class_name(doing->class));
 		each(context, row->stable_name, doing->stack,
-		     (uint64_t[REPORT_MAX_MEASURES]){row->ns, row->waits->count});
+		     (struct estimate[REPORT_MAX_MEASURES]){
+			     estimate_portion(&row->waits->time, share_of(row->ns, row->waits->ns)),
+			     row->waits->number});
 	}
 }
 

@@ -164,6 +164,10 @@ static void print_entry(struct dump *dump, const struct entry *entry, uint64_t d
 		entry_print_flags(out, entry->flags, " ");
 		out_char(out, ']');
 	}
+	if (entry->weight) {
+		out_text(out, " weight=");
+		out_uint(out, entry->weight);
+	}
 	print_place(dump, entry);
 	out_char(out, '\n');
 }
@@ -194,6 +198,8 @@ static void write_entry(struct dump *dump, const struct entry *entry, uint64_t d
 		out_text(json.out, "\"]");
 		json_end_value(&json);
 	}
+	if (entry->weight)
+		json_uint(&json, "weight", entry->weight);
 	if (entry->location)
 		write_location(dump, &json, entry->location);
 	json_begin_array(&json, "stack");

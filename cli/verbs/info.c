@@ -36,6 +36,22 @@ static void add_zones(struct table *table, const struct trace_summary *summary, 
 	table_cell(table, out_string(&list));
 }
 
+static void add_sampling(struct table *table, const struct trace_summary *summary)
+{
+	const char *label = "sampling";
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
+
+		if (view.sampled_ns == 0)
+			continue;
+		_free_ char *text = trust_sampled_text(&view);
+
+		table_cell(table, TAKE(label, ""));
+		table_cell(table, text);
+	}
+}
+
 static void add_if_known(struct table *table, const char *label, const char *value)
 {
 	if (!*value)
@@ -78,8 +94,10 @@ static void print_facts(struct out *out, const struct trace_summary *summary, co
 	table_cellf(&table, "%s in %u slice%s", format_size(summary->bytes).text, summary->slices,
 		    summary->slices == 1 ? "" : "s");
 	add_zones(&table, summary, ZONE_ON);
+	add_zones(&table, summary, ZONE_SAMPLED);
 	add_zones(&table, summary, ZONE_SHED);
 	add_zones(&table, summary, ZONE_UNAVAILABLE);
+	add_sampling(&table, summary);
 	table_print(&table, out);
 }
 
@@ -107,7 +125,7 @@ static int run_info(const struct global_options *global, int argc, char **argv)
 	struct command command = {
 		.name = "info",
 		.usage = "CAPTURE [--json]",
-		.about = "Reads a capture through, and says what it holds and what was lost, shed or "
+		.about = "Reads a capture through, and says what it holds and what was lost, sampled, shed or "
 			 "damaged.\n" CAPTURE_HELP,
 		.groups = {{"Options", options}},
 		.min_operands = 1,

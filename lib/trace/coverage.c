@@ -450,10 +450,15 @@ enum zone_state coverage_state(const struct coverage *coverage, enum zone zone)
 	return coverage->zones[zone].state;
 }
 
+bool coverage_is_losing(const struct coverage *coverage, enum zone zone, uint64_t time_ns)
+{
+	return time_ns < coverage->zones[zone].lossy_until_ns;
+}
+
 bool coverage_is_reliable(const struct coverage *coverage, enum zone zone, uint64_t time_ns)
 {
 	return coverage->zones[zone].current.weight && !is_bursting(coverage, zone) &&
-	       time_ns >= coverage->zones[zone].lossy_until_ns;
+	       !coverage_is_losing(coverage, zone, time_ns);
 }
 
 uint32_t coverage_weight(const struct coverage *coverage, enum zone zone)
@@ -465,7 +470,7 @@ uint64_t coverage_entry_weight(const struct coverage *coverage, const struct ent
 {
 	uint64_t rate = coverage_weight(coverage, event_table[entry->type].zone);
 
-	return entry->flags & ENTRY_IN_BURST ? rate * MAX(entry->weight, 1) : rate;
+	return rate * MAX(entry->weight, 1);
 }
 
 const struct burst *coverage_burst(const struct coverage *coverage, enum zone zone)

@@ -106,9 +106,11 @@ enum zone_state coverage_state(const struct coverage *coverage, enum zone zone);
 /* Whether the zone is recording, and no loss that is known of lasts past this time. Sampled waits are reliable; a zone
  * that records only in bursts is not. */
 bool coverage_is_reliable(const struct coverage *coverage, enum zone zone, uint64_t time_ns);
+/* Whether a loss that is known of lasts past this time. */
+bool coverage_is_losing(const struct coverage *coverage, enum zone zone, uint64_t time_ns);
 /* The --rate that applies to the zone now. */
 uint32_t coverage_weight(const struct coverage *coverage, enum zone zone);
-/* How many calls the latest entry stands for: its weight in a burst, times --rate. */
+/* How many such events the latest entry stands for: its own weight, if it has one, times --rate. */
 uint64_t coverage_entry_weight(const struct coverage *coverage, const struct entry *entry);
 /* The zone's latest burst, which may be over. All zeros before the first. */
 const struct burst *coverage_burst(const struct coverage *coverage, enum zone zone);

@@ -35,7 +35,7 @@ TEST(a_row_has_its_columns)
 		      "'syscall';"
 		      "select address, stack from e where type = 'BEFORE_FREE'; select count(*) from e"),
 		"db1|nightly|5|1970-01-01T23:59:59.000000005Z|2|100|100|a,\"b\"|heap|AFTER_CALLOC|||24|0x1000|"
-		"{\"count\":3,\"size\":8,\"result\":\"0x1000\"}||f(a, b) < main\n"
+		"{\"count\":3,\"size\":8,\"result\":\"0x1000\"}||f(a, b) < main|1\n"
 		"1970-01-02T00:00:00.000000000Z|chdir|-2|unpaired|ENOENT|780A79\n"
 		"0x1000|drop\n3\n");
 }

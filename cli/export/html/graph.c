@@ -16,13 +16,19 @@ static int widest_first(const void *left, const void *right, void *context)
 	return COMPARE(flame->nodes.items[b].total, flame->nodes.items[a].total) ?: COMPARE(a, b);
 }
 
-static void write_about(struct json *json, const struct profile_kind *kind, const struct export_job *job)
+static void write_about(struct json *json, const struct profile *profile, const struct export_job *job)
 {
-	struct coverage_view view = pass_coverage(job, kind->zone);
+	struct coverage_view view = pass_coverage(job, profile->kind->zone);
+	const char *sampling = profile_sampling_text(profile, job);
 	_free_ char *recorded = trust_recorded_text(&view);
-	_free_ char *limited = xasprintf("%s This covers only %s.", kind->about, recorded);
+	_cleanup_(out_free) struct out about = OUT_TO_MEMORY;
 
-	json_text(json, "about", coverage_is_partial(&view) ? limited : kind->about);
+	out_text(&about, profile->kind->about);
+	if (sampling)
+		out_printf(&about, " (Sampled: %s.)", sampling);
+	if (coverage_is_partial(&view))
+		out_printf(&about, " This covers only %s.", recorded);
+	json_text(json, "about", out_string(&about));
 }
 
 void graph_write(struct json *json, enum export_profile which, const struct profile *profile,
@@ -65,7 +71,7 @@ void graph_write(struct json *json, enum export_profile which, const struct prof
 	json_begin_object(json, NULL);
 	json_text(json, "profile", export_profile_name(which));
 	json_text(json, "title", profile->kind->title);
-	write_about(json, profile->kind, job);
+	write_about(json, profile, job);
 	json_text(json, "unit", profile->kind->unit);
 	json_uint(json, "omitted", flame.nodes.count - kept);
 	json_raw(json, "names", bytes_of(out_string(&names)));

@@ -48,8 +48,8 @@ const LAYOUT = {
 	locks: {columns: ['name', 'kind', 'wait_ns', 'count', 'p50_ns', 'p99_ns', 'max_ns', 'hold_count', 'hold_ns'], flames: ['locks']},
 	threads: {columns: ['name', 'tid', 'running_ns', 'runnable_ns', 'blocked_ns', 'latency_p99_ns', 'mostly_on'], flames: ['offcpu']},
 	cpu: {columns: ['name', 'self_ns', 'total_ns', 'samples'], flames: ['cpu']},
-	syscalls: {columns: ['name', 'total_ns', 'count', 'errors', 'cpu_ns', 'blocked_ns', 'p50_ns', 'p99_ns', 'max_ns'], flames: []},
-	heap: {columns: ['stack', 'live_bytes', 'live_blocks', 'peak_bytes', 'allocated_bytes', 'count', 'growing'], flames: ['heap', 'alloc']},
+	syscalls: {columns: ['name', 'total_ns', 'count', 'count_interval', 'errors', 'cpu_ns', 'blocked_ns', 'p50_ns', 'p99_ns', 'max_ns'], flames: []},
+	heap: {columns: ['stack', 'live_bytes', 'live_blocks', 'peak_bytes', 'allocated_bytes', 'count', 'count_interval', 'growing'], flames: ['heap', 'alloc']},
 };
 
 /** Shows characters that would be invisible, or would reorder the text around them.

@@ -26,12 +26,14 @@ function fitsCell(value) {
 
 /** @param {string} key */
 function heading(key) {
-	const words = key.replace(/_(ns|bytes|share|percent)$/, '').replace(/_/g, ' ');
+	const words = key.replace(/_(ns|bytes|share|percent)(?=(_interval)?$)/, '').replace(/_/g, ' ');
 	return words.replace(/^./, (first) => first.toUpperCase()).replace(/\b(cpu|tid|pid)\b/gi, (word) => word.toUpperCase());
 }
 
 /** @param {string} key @param {Value | undefined} value @param {number} [limit] of a list's items @returns {string} */
 function valueText(key, value, limit = Infinity) {
+	if (Array.isArray(value) && key.endsWith('_interval'))
+		return value.map((end) => valueText(key.replace(/_interval$/, ''), Number(end) < 1 ? end : Math.round(Number(end)))).join(' to ');
 	if (Array.isArray(value)) {
 		const items = [...value.slice(0, limit), ...(value.length > limit ? ['...'] : [])];
 		return items.map((item) => valueText(key, item)).join(/stack/.test(key) ? ' < ' : ', ');

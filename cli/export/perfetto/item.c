@@ -112,6 +112,12 @@ void item_add_entry(struct item *item, const struct entry *entry, unsigned first
 	item_add_stack(item, "stack", entry->stack);
 }
 
+void item_add_weight(struct item *item, uint64_t weight)
+{
+	if (weight > 1)
+		item_add_uint(item, "weight", weight);
+}
+
 static void write_item(struct item *item, Perfetto__TrackEvent__Type type, uint64_t track, uint64_t time_ns)
 {
 	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
@@ -132,6 +138,9 @@ void item_write_instant(struct item *item, uint64_t track, uint64_t time_ns)
 
 static const char *why_inexact(uint32_t flags)
 {
+	if (flags & SPAN_SAMPLED)
+		return flags & SPAN_NO_BEGIN ? "sampled: its beginning was not looked for"
+					     : "sampled: its end was not looked for";
 	if (flags & SPAN_BROKEN)
 		return "its end was lost";
 	if (flags & SPAN_UNFINISHED)

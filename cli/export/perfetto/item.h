@@ -25,6 +25,8 @@ void item_add_text(struct item *item, const char *name, struct bytes text);
 /* These three add nothing for 0 or NULL. */
 void item_add_stack(struct item *item, const char *name, uint32_t stack);
 void item_add_location(struct item *item, const char *name, uint32_t location);
+/* How many such things it stands for, if that is more than one. */
+void item_add_weight(struct item *item, uint64_t weight);
 void item_add_thread(struct item *item, const char *name, uint32_t tid);
 /* The arguments from the `first` on, the strings, payload and stack, as the event table names them. */
 void item_add_entry(struct item *item, const struct entry *entry, unsigned first);

@@ -76,8 +76,7 @@ static void on_interval(void *context, const struct interval *interval)
 
 		begin_text(perfetto, &item, "blocked", name);
 		item_add_stack(&item, "stack", interval->stack);
-		if (interval->weight > 1)
-			item_add_uint(&item, "weight", interval->weight);
+		item_add_weight(&item, interval->weight);
 		item_add_thread(&item, "waker", interval->wake.tid);
 		item_add_stack(&item, "waker_stack", interval->wake.stack);
 		if (interval->wake.name[0])
@@ -123,6 +122,7 @@ static void on_syscall(void *context, const struct call *call)
 		item_add_entry(&item, call->entry, 1);
 	if (call->exit)
 		item_add_entry(&item, call->exit, 1);
+	item_add_weight(&item, call->weight);
 	write_in_row(perfetto, &item, call->thread, ROW_SYSCALLS, &call->span);
 }
 
@@ -152,6 +152,7 @@ static void on_library_call(void *context, const struct call *call)
 		item_add_stack(&item, "stack", call->entry->stack);
 	else if (!fullest->stack)
 		item_add_location(&item, "caller", fullest->location);
+	item_add_weight(&item, call->weight);
 	write_in_row(perfetto, &item, call->thread, ROW_LIBRARY_CALLS, &call->span);
 }
 
@@ -178,6 +179,7 @@ static void on_function(void *context, const struct call *call)
 	}
 	begin_function(perfetto, &item, known->location);
 	item_add_stack(&item, "stack", known->stack);
+	item_add_weight(&item, call->weight);
 	item_write_slice(&item, thread->functions, &call->span);
 }
 
@@ -236,6 +238,7 @@ static void on_lock_wait(void *context, const struct lock_wait *wait)
 	item_add_thread(&item, "dead_owner", wait->dead_owner);
 	item_add_thread(&item, "releaser", wait->releaser_tid);
 	item_add_stack(&item, "stack", wait->stack);
+	item_add_weight(&item, wait->weight);
 	write_in_row(perfetto, &item, wait->thread, ROW_LOCK_WAITS, &wait->span);
 	if (wait->woken && wait->releaser && !(wait->span.flags & SPAN_UNFINISHED))
 		write_arrow(perfetto, wait);
@@ -334,6 +337,7 @@ static void write_instant(struct perfetto *perfetto, const struct entry *entry, 
 	if (names_itself && entry->data_count > 0 && entry->data[0].size > 0)
 		item_set_name(&item, entry->data[0]);
 	item_add_entry(&item, entry, 0);
+	item_add_weight(&item, entry->weight);
 	item_add_location(&item, "location", entry->location);
 	item_add_thread(&item, "thread", entry->type == EV_USER_MARK ? entry->tid : 0);
 	item_add_thread(&item, "of_process", thread ? 0 : entry->pid);
