@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/abi/burst.h"
 #include "bpf/abi/unwind_rule.h"
 #include "proto/event_args.h"
 
@@ -57,6 +58,7 @@ enum record_type {
 	RECORD_CUT,    /* end the slice here */
 	RECORD_SETTLE, /* a --dump-on condition that has been met waits no longer */
 	RECORD_TARGET_GONE,
+	RECORD_BURST_WEIGHT, /* follows a BURST: the weight of one thread, or with no thread of all others */
 };
 
 enum advice {
@@ -162,6 +164,9 @@ union record_args {
 	struct {
 		event_word futex, owner, wait_began_ns;
 	} owner; /* LOCK_HOLDER */
+	struct {
+		event_word millionths;
+	} weight;
 };
 
 _Static_assert(sizeof(union record_args) <= RECORD_MAX_ARGS * sizeof(event_word), "every record's arguments fit");
@@ -172,9 +177,10 @@ struct kernel_name {
 	char text[256];
 };
 
-/* What one hit of each kind adds to the target, as calibrated on this machine. */
+/* As calibrated on this machine. Programs time themselves, so all but the first are what a hit costs beside that. */
 struct costs {
-	__u32 record_ns, frame_ns, syscall_hooks_ns, trap_ns, step_ns, return_ns, tick_ns;
+	__u32 record_ns; /* of making a record, with warm caches */
+	__u32 syscall_hooks_ns, trap_ns, step_ns, return_ns, tick_ns;
 };
 
 #define CALIBRATION_ROUNDS 8
@@ -182,7 +188,6 @@ struct costs {
 enum calibration_job {
 	CALIBRATE_NOTHING,
 	CALIBRATE_RECORDS,
-	CALIBRATE_FRAMES,
 };
 
 enum scope {
@@ -287,6 +292,7 @@ struct control {
 	__u32 lacks_self_interrupt;        /* on some CPU; the worker clears it */
 	__u64 pid_namespace, tracer_inode; /* addresses in the kernel */
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
+	struct burst burst;
 	__s64 calls_left;
 	__u32 call_counts[CALL_KINDS];
 };
@@ -321,6 +327,7 @@ _Static_assert(LOSS_CAUSE_COUNT <= LOSS_CAUSE_LIMIT, "every cause has a counter"
  */
 struct cpu_state {
 	__u32 shard;
+	__u32 runs; /* of programs that time themselves now and then */
 	__u64 interrupts;             /* the contexts that have been entered, two bits each, innermost lowest */
 	__u64 foreign_syscalls;       /* made by processes out of scope */
 	__u64 cost_ns[ZONE_LIMIT];    /* by zone */
@@ -358,7 +365,7 @@ struct rule_page {
 	struct unwind_row rows[RULE_PAGE_ROWS];
 };
 
-/* A uprobe's cookie: the process that it was attached for (0 for all), and 40 bits for its program. */
+/* A uprobe's cookie: the process that it was attached for (0 for all) or a burst's tag, and 40 bits for its program. */
 #define COOKIE_PID_SHIFT 40
 #define COOKIE_NO_PID 0xffffffULL /* matches no process */
 

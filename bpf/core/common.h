@@ -13,6 +13,8 @@
 /* A syscall keeps its arguments at the far end of the scratch, where no record reaches. */
 #define ARGUMENTS_AT (SCRATCH_WORDS - SYSCALL_ARGUMENTS)
 #define MAX_OPEN_CALLS 8
+#define TIMED_ONE_IN 16
+#define LONGEST_RUN_IN_RECORDS 400ULL
 #define GOLDEN_RATIO_64 0x9e3779b97f4a7c15ULL /* for hashing by multiplication */
 
 /* Keeps the compiler from undoing a bound that the verifier needs to see. */
@@ -24,8 +26,7 @@ struct walk {
 	__u64 space, trampoline;
 	__u64 window, window_reach; /* words that begin below window + window_reach have been copied */
 	__u32 trusted;              /* if frames were guessed from frame pointers, the count before them */
-	__u16 at_ip;
-	__u16 reads;
+	__u32 at_ip;
 };
 
 /* A record is built here, never on the BPF stack or in memory that a preempting task could use too. */
@@ -38,10 +39,11 @@ struct scratch {
 	struct walk walk;
 	__u64 at_ns;        /* when the event was, or 0 for now */
 	__u32 deferred_cpu; /* for a wait that is recorded after the fact: 1 more than the CPU that it was on */
+	__u64 timed_ns;     /* from timing_begin, if `emit` is to end the timing */
 };
 
 struct open_call {
-	__u64 sp, return_address;
+	__u64 ip, sp, return_address;
 	__u64 first, second; /* the event's inputs */
 	__u64 out;
 	union call_cookie cookie;
@@ -87,6 +89,13 @@ struct wait {
 	__u64 ended_ns;
 };
 
+/* See hits.h. */
+struct thread_hit {
+	__u64 began_ns; /* 0 unless the hit in progress is timed */
+	__u32 burst_tag, burst_slot;
+	bool in_burst;
+};
+
 struct thread {
 	__u32 tid, pid;
 	__u32 switched_epoch; /* control.epoch at its last switch */
@@ -105,9 +114,11 @@ struct thread {
 	__u32 last_child;
 	__u32 last_free_site;
 	__u64 last_free, last_free_sp;
-	__u64 reentry_sp;      /* of a call that is jumping back to its own entry */
+	__u64 reentry_sp; /* of a call that is jumping back to its own entry */
+	struct thread_hit hit;
 	struct open_call call; /* the one that is beginning */
 	struct open_call calls[MAX_OPEN_CALLS];
+	struct open_call burst_call; /* the latest in a burst */
 	struct scratch scratch;
 };
 
@@ -228,6 +239,31 @@ static __always_inline void charge(__u32 zone, __u32 cost_ns)
 		cpu->cost_ns[zone % ZONE_LIMIT] += cost_ns;
 }
 
+/* A program costs up to twice as much in a real service as in a loop, where its memory is in the cache. So it is timed
+ * where it runs. To read the clock costs too, so only one run in TIMED_ONE_IN is. Returns 0 for the others. */
+static __always_inline __u64 timing_begin(void)
+{
+	struct cpu_state *cpu = this_cpu();
+
+	if (!cpu || ++cpu->runs * GOLDEN_RATIO_64 > ~0ULL / TIMED_ONE_IN)
+		return 0;
+	return bpf_ktime_get_boot_ns();
+}
+
+/* Bounded, because the task may have been preempted meanwhile. */
+static __always_inline __u32 time_since(__u64 began_ns)
+{
+	__u64 took_ns = bpf_ktime_get_boot_ns() - began_ns, most_ns = LONGEST_RUN_IN_RECORDS * control.costs.record_ns;
+
+	return took_ns < most_ns ? took_ns : most_ns;
+}
+
+static __always_inline void timing_end(__u32 zone, __u64 began_ns)
+{
+	if (began_ns)
+		charge(zone, TIMED_ONE_IN * time_since(began_ns));
+}
+
 static __always_inline int count_foreign_syscall(void)
 {
 	struct cpu_state *cpu = this_cpu();
@@ -304,8 +340,10 @@ static __always_inline struct scratch *interrupted_record(__u32 zone, void *cpu_
 		return NULL;
 	struct scratch *scratch = scratch_of_cpu(cpu_scratch);
 
-	if (scratch)
-		record_begin(scratch, task_tid(task), task_pid(task), type, args);
+	if (!scratch)
+		return NULL;
+	scratch->timed_ns = timing_begin();
+	record_begin(scratch, task_tid(task), task_pid(task), type, args);
 	return scratch;
 }
 

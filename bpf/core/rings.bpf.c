@@ -66,7 +66,12 @@ __noinline int count_loss(__u32 cause, __u32 events)
 
 __noinline int emit(struct scratch *scratch, __u32 data_size, __u32 zone)
 {
-	return scratch ? emit_inline(scratch, data_size, zone, 0) : 0;
+	if (!scratch)
+		return 0;
+	emit_inline(scratch, data_size);
+	timing_end(zone, scratch->timed_ns);
+	scratch->timed_ns = 0;
+	return 0;
 }
 
 __noinline int emit_lifecycle(struct scratch *scratch, __u32 data_size, __u32 urgent)
@@ -111,21 +116,16 @@ __noinline int sample_call(__u32 kind)
 
 CPU_SCRATCH(calibration_scratch);
 
-/* The worker runs this by hand and times it. The arguments are the job, and an address that can be read. */
+/* The worker runs this by hand and times it. The argument is the job. */
 SEC("raw_tp")
 int calibrate(__u64 *args)
 {
 	struct scratch *scratch = scratch_of_cpu(&calibration_scratch);
-	__u64 job = args[0], address = args[1];
 
-	if (!scratch)
+	if (!scratch || args[0] != CALIBRATE_RECORDS)
 		return 0;
 	record_begin(scratch, 0, 0, RECORD_CALIBRATION, 3);
-	for (int i = 0; i < CALIBRATION_ROUNDS; i++) {
-		if (job == CALIBRATE_RECORDS)
-			emit(scratch, 0, ZONE_PROCESS);
-		else if (job == CALIBRATE_FRAMES)
-			bpf_probe_read_user(scratch->word, sizeof(__u64), (void *)address);
-	}
+	for (int i = 0; i < CALIBRATION_ROUNDS; i++)
+		emit(scratch, 0, ZONE_PROCESS);
 	return 0;
 }

@@ -61,15 +61,14 @@ static __always_inline void ring_commit(void *record, __u64 size)
 	((volatile __u64 *)record)[-1] = size;
 }
 
-/* `emit` for the hottest paths, which also charges what the hook itself has cost. */
-static __always_inline int emit_inline(struct scratch *scratch, __u32 data_size, __u32 zone, __u32 hook_ns)
+/* `emit` for the hottest paths. */
+static __always_inline int emit_inline(struct scratch *scratch, __u32 data_size)
 {
 	__u32 cpu_id = bpf_get_smp_processor_id();
 	struct cpu_state *cpu = bpf_map_lookup_elem(&cpus, &cpu_id);
 
 	if (!cpu)
 		return 0;
-	cpu->cost_ns[zone % ZONE_LIMIT] += control.costs.record_ns + hook_ns;
 	scratch->head.cpu = cpu_id;
 	if (scratch->deferred_cpu) {
 		scratch->head.cpu = scratch->deferred_cpu - 1;

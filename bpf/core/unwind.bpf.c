@@ -115,7 +115,6 @@ __noinline __u64 unwind_read(struct scratch *scratch, __u64 address)
 
 	if (!has_part(PART_STACKS) || !scratch)
 		return 0;
-	scratch->walk.reads++;
 	if (address < scratch->walk.window || offset > PAGE_BYTES - sizeof(word) ||
 	    scratch->head.args + scratch->head.frames > WINDOW_AT)
 		return bpf_probe_read_user(&word, sizeof(word), (void *)address) == 0 ? word : 0;
@@ -135,7 +134,7 @@ static long step_current(__u32 index __attribute__((unused)), struct walker *wal
 	return walk_step(walker, false);
 }
 
-__noinline int unwind_current(struct scratch *scratch, __u32 limit, __u32 zone)
+__noinline int unwind_current(struct scratch *scratch, __u32 limit, __u32 zone __attribute__((unused)))
 {
 	struct walker walker = {scratch, bpf_get_current_task_btf()};
 
@@ -143,7 +142,6 @@ __noinline int unwind_current(struct scratch *scratch, __u32 limit, __u32 zone)
 		return 0;
 	walker.scratch = scratch;
 	walk_stack(&walker, limit, step_current);
-	charge(zone, (scratch->head.frames + scratch->walk.reads) * control.costs.frame_ns);
 	return 0;
 }
 

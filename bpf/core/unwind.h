@@ -232,7 +232,7 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 	scratch->walk.trampoline = trampoline_of(walker->task);
 	scratch->walk.window = scratch->walk.window_reach = 0;
 	scratch->walk.fp_at = 0;
-	scratch->walk.trusted = scratch->walk.reads = 0;
+	scratch->walk.trusted = 0;
 	scratch->walk.at_ip = (scratch->head.marks & RECORD_AT_IP) != 0;
 	bpf_loop(space ? limit : 1, step, walker, 0);
 	if (scratch->walk.trusted && (scratch->head.marks & RECORD_INCOMPLETE))

@@ -5,6 +5,7 @@
  * 48 bytes is the most that is safe. The build checks every function that a uprobe program can reach. */
 #pragma once
 
+#include "bpf/core/hits.h"
 #include "bpf/core/unwind.h"
 
 /* A program can be loaded for one kind of link only, so each handler is two programs. */
@@ -21,21 +22,35 @@
 	}
 #define UPROBE_PROGRAMS(name, handler) UPROBE_PROGRAMS_IN("uprobe", name, handler)
 
-/* The current thread, if this probe is its own. A link's PID is no filter: a child inherits breakpoints, a vfork child
- * shares them, and return probes of perf events fire for every process that has one at that place. */
-static __always_inline struct thread *probed_thread(__u64 cookie, __u32 zone)
+static __always_inline __u32 trap_cost(bool stepped)
 {
-	if (!zone_on(zone) || !in_scope(current_tgid()))
+	return stepped ? control.costs.step_ns : control.costs.trap_ns;
+}
+
+/* The current thread, if this probe is its own and the hit is to be recorded. The caller then ends with hit_end.
+ *
+ * A link's PID is no filter: a child inherits breakpoints, a vfork child shares them, and return probes of perf events
+ * fire for every process that has one at that place. */
+static __always_inline struct thread *probed_thread(__u64 cookie, __u32 zone, __u32 trap_ns)
+{
+	if (!in_scope(current_tgid()))
 		return NULL;
 	/* Making a thread's state takes more stack than we have. A thread without one is about to be adopted. */
 	struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
-	__u32 pid = cookie >> COOKIE_PID_SHIFT;
+	__u32 owner = cookie >> COOKIE_PID_SHIFT;
 
 	if (!thread) {
-		count_loss(LOSS_NO_THREAD_STATE, 1);
+		if (zone_on(zone))
+			count_loss(LOSS_NO_THREAD_STATE, 1);
 		return NULL;
 	}
-	return pid == 0 || pid == thread->pid ? thread : NULL;
+	if (owner != 0 && owner != thread->pid && !(owner & BURST_TAG))
+		return NULL;
+	/* Also while probes are going in or coming out. */
+	charge(zone, trap_ns);
+	if (!zone_on(zone) || (in_burst(zone) ? owner != control.burst.tag : owner & BURST_TAG))
+		return NULL;
+	return hit_begin(thread, zone, trap_ns) ? thread : NULL;
 }
 
 static __always_inline bool on_signal_stack(struct task_struct *task, __u64 sp)

@@ -3,6 +3,9 @@
 #include "bpf/core/signal_stack.h"
 #include "bpf/core/uprobe.h"
 
+/* How far from its entry a function may call another that is probed. */
+#define OUTER_CALL_REACH 2048
+
 struct block {
 	__u64 pid, address;
 };
@@ -62,27 +65,43 @@ __noinline int call_encloses(struct open_call *outer, struct open_call *inner)
 	return return_address_at(outer->sp) == outer->return_address;
 }
 
-/* Whether the call is a part of one that is open already: one call of the user's is one pair of events. */
+/* One call of the user's is one pair of events, whatever it calls in turn. */
+static __always_inline bool is_part_of(const struct open_call *outer, const struct open_call *call)
+{
+	if (outer->cookie.heap)
+		return call->cookie.heap;
+	/* The same wrapper again is another fibre's call. */
+	return (outer->cookie.wrapper || call->cookie.wrapper) && outer->cookie.site != call->cookie.site &&
+	       outer->cookie.type == call->cookie.type && outer->first == call->first;
+}
+
+/* Whether the call is a part of one that is open already. */
 __noinline int call_is_inner(struct thread *thread)
 {
 	if (!thread)
 		return false;
-	struct open_call *call = &thread->call;
-
 	for (int i = 0; i < MAX_OPEN_CALLS && thread->depth; i++) {
 		struct open_call *outer = call_at(thread, thread->depth - 1U);
 
-		if (!call_encloses(outer, call)) {
-			thread->depth--;
-			continue;
-		}
-		if (outer->cookie.heap)
-			return call->cookie.heap;
-		/* The same wrapper again is another fibre's call. */
-		return (outer->cookie.wrapper || call->cookie.wrapper) && outer->cookie.site != call->cookie.site &&
-		       outer->cookie.type == call->cookie.type && outer->first == call->first;
+		if (call_encloses(outer, &thread->call))
+			return is_part_of(outer, &thread->call);
+		thread->depth--;
 	}
 	return false;
+}
+
+/* In a burst no exit is probed, so the call before may have ended long ago, and left its return address on the stack.
+ * It encloses this one only if it has jumped here, or if this one was made from its code. */
+__noinline int burst_call_is_inner(struct thread *thread)
+{
+	if (!thread)
+		return false;
+	struct open_call *outer = &thread->burst_call, *call = &thread->call;
+
+	if (outer->cookie.pid != call->cookie.pid ||
+	    (outer->sp != call->sp && call->return_address - outer->ip > OUTER_CALL_REACH))
+		return false;
+	return call_encloses(outer, call) && is_part_of(outer, call);
 }
 
 /* free has no return probe, so an operator delete or a wrapper that ends in it is known by its pointer. */
@@ -123,6 +142,31 @@ static __always_inline void set_inputs(struct scratch *scratch, const struct ope
 static __always_inline __u8 input_count(union call_cookie cookie)
 {
 	return (cookie.first != OPERAND_NONE) + (cookie.second != OPERAND_NONE);
+}
+
+/* Only the entries of calls are probed, so an allocation has its stack here. */
+__noinline int burst_call_begin(struct thread *thread)
+{
+	if (!thread || burst_call_is_inner(thread))
+		return 0;
+	struct open_call *call = &thread->call;
+	struct burst_thread *account = burst_thread_of(thread);
+	__u32 type = call->cookie.type;
+
+	if (type == EV_BEFORE_FREE && free_is_inner(thread, call))
+		return 0;
+	if (call->cookie.result != RESULT_NONE) {
+		thread->last_free_sp = 0;
+		thread->burst_call = *call;
+		if (account)
+			account->unprobed_exits++;
+	}
+	if (!call_is_recorded(type))
+		return 0;
+	struct scratch *scratch = thread_record(thread, type, input_count(call->cookie));
+
+	set_inputs(scratch, call);
+	return emit_call(scratch, call, type != EV_BEFORE_FREE && stacks_on(zone_of(call->cookie)));
 }
 
 __noinline int call_begin(struct thread *thread)
@@ -250,50 +294,56 @@ static __always_inline void pass_point(struct thread *thread, union call_cookie 
 		thread->reentry_sp = sp_of(regs);
 }
 
-/* At a function's entry site, at one of its `ret` instructions, or at a jump back to its entry. */
-static __always_inline int on_call_site(struct pt_regs *regs)
+static __always_inline void pass_entry(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
 {
-	union call_cookie cookie = {bpf_get_attach_cookie(regs)};
-	struct thread *thread = probed_thread(cookie.bits, zone_of(cookie));
-
-	if (!thread)
-		return 0;
-	charge(zone_of(cookie), cookie.stepped ? control.costs.step_ns : control.costs.trap_ns);
-	thread->scratch.walk.fp = fp_of(regs);
-	if (!cookie.type) {
-		pass_point(thread, cookie, regs);
-		return 0;
-	}
 	thread->call.cookie = cookie;
+	thread->call.ip = ip_of(regs);
 	thread->call.sp = sp_of(regs) + 8 * cookie.pushed;
 	if (thread->call.sp == thread->reentry_sp) {
 		thread->reentry_sp = 0;
-		return 0;
+		return;
 	}
 	thread->scratch.as.call.first = first_argument(regs);
 	thread->scratch.as.call.second = second_argument(regs);
 	thread->scratch.as.call.third = third_argument(regs);
 	call_describe(thread);
 	if (cookie.type == EV_BEFORE_FREE && !cookie.wrapper &&
-	    thread->call.return_address - ip_of(regs) < LIBC_OWN_FREE_REACH)
-		return 0;
-	call_begin(thread);
+	    thread->call.return_address - thread->call.ip < LIBC_OWN_FREE_REACH)
+		return;
+	if (thread->hit.in_burst)
+		burst_call_begin(thread);
+	else
+		call_begin(thread);
 	if (bpf_get_current_task_btf()->sas_ss_size)
 		check_signal_stack(thread);
-	return 0;
+}
+
+/* At a function's entry site, at one of its `ret` instructions, or at a jump back to its entry. */
+static __always_inline int on_call_site(struct pt_regs *regs)
+{
+	union call_cookie cookie = {bpf_get_attach_cookie(regs)};
+	struct thread *thread = probed_thread(cookie.bits, zone_of(cookie), trap_cost(cookie.stepped));
+
+	if (!thread)
+		return 0;
+	thread->scratch.walk.fp = fp_of(regs);
+	if (cookie.type)
+		pass_entry(thread, cookie, regs);
+	else
+		pass_point(thread, cookie, regs);
+	return hit_end(thread, zone_of(cookie));
 }
 
 static __always_inline int on_call_return(struct pt_regs *regs)
 {
 	union call_cookie cookie = {bpf_get_attach_cookie(regs)};
-	struct thread *thread = probed_thread(cookie.bits, zone_of(cookie));
+	struct thread *thread = probed_thread(cookie.bits, zone_of(cookie), control.costs.return_ns);
 
 	if (!thread)
 		return 0;
-	charge(zone_of(cookie), control.costs.return_ns);
 	thread->scratch.walk.fp = fp_of(regs);
 	calls_end(thread, sp_of(regs) - RETURN_ADDRESS_BYTES, call_result_of(regs));
-	return 0;
+	return hit_end(thread, zone_of(cookie));
 }
 
 UPROBE_PROGRAMS(call_site, on_call_site)

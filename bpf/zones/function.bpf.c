@@ -237,19 +237,18 @@ __noinline int frames_describe_hit(struct frames *frames)
 	if (frames->exec_id != task->self_exec_id)
 		frames->depth = 0;
 	frames->exec_id = task->self_exec_id;
-	frames->cost_ns = frames->cookie.stepped ? control.costs.step_ns : control.costs.trap_ns;
+	frames->cost_ns = trap_cost(frames->cookie.stepped) + control.costs.record_ns;
 	frames->now.site = ip_of(regs);
 	frames->now.function = frames->cookie.hook ? first_argument(regs) : frames->now.site - frames->cookie.distance;
 	frames->now.slot = frames->cookie.hook ? slot_at_hook(regs, frames->cookie) : sp_of(regs);
 	frames->now.return_address = return_address_at(frames->now.slot);
-	charge(ZONE_FUNCTION, frames->cost_ns);
 	return 0;
 }
 
 static __always_inline int on_function_site(struct pt_regs *regs)
 {
 	union function_cookie cookie = {bpf_get_attach_cookie(regs)};
-	struct thread *thread = probed_thread(cookie.bits, ZONE_FUNCTION);
+	struct thread *thread = probed_thread(cookie.bits, ZONE_FUNCTION, trap_cost(cookie.stepped));
 
 	if (!thread)
 		return 0;
@@ -260,6 +259,9 @@ static __always_inline int on_function_site(struct pt_regs *regs)
 		count_loss(LOSS_NO_THREAD_STATE, 1);
 		return 0;
 	}
+	/* What was open in another burst, or before the zone was sampled, may have ended unseen. */
+	if (frames->cookie.pid != cookie.pid)
+		frames->depth = 0;
 	frames->tid = thread->tid;
 	frames->cookie = cookie;
 	frames_describe_hit(frames);
@@ -267,7 +269,7 @@ static __always_inline int on_function_site(struct pt_regs *regs)
 		frames_enter(thread, frames);
 	if (cookie.exits)
 		frames_exit(thread, frames);
-	return 0;
+	return hit_end(thread, ZONE_FUNCTION);
 }
 
 UPROBE_PROGRAMS(function_site, on_function_site)

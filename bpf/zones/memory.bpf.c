@@ -79,8 +79,8 @@ __noinline int take_step(struct thread *thread, struct accesses *accesses, struc
 static __always_inline int on_memory_site(struct pt_regs *regs)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs);
-	struct thread *thread = probed_thread(cookie, ZONE_MEMORY);
-	struct site_description *site = thread ? site_described(cookie) : NULL;
+	struct site_description *site = site_described(cookie);
+	struct thread *thread = site ? probed_thread(cookie, ZONE_MEMORY, trap_cost(site->stepped)) : NULL;
 
 	if (!thread || !site)
 		return 0;
@@ -91,11 +91,10 @@ static __always_inline int on_memory_site(struct pt_regs *regs)
 		count_loss(LOSS_NO_THREAD_STATE, 1);
 		return 0;
 	}
-	charge(ZONE_MEMORY, site->stepped ? control.costs.step_ns : control.costs.trap_ns);
 	accesses->bias = ip_of(regs) - site->address;
 	for (int i = 0; i < SITE_MAX_STEPS && i < site->count; i++)
 		take_step(thread, accesses, &site->steps[i]);
-	return 0;
+	return hit_end(thread, ZONE_MEMORY);
 }
 
 UPROBE_PROGRAMS(memory_site, on_memory_site)
@@ -110,14 +109,11 @@ static __always_inline __u64 instruction_after_access(struct task_struct *task)
 
 __noinline int watch_hit(__u64 address, __u64 size)
 {
-	struct thread *thread = probed_thread(0, ZONE_MEMORY);
+	/* It is a debug exception, as a single step is. Beside that the program costs little. */
+	struct thread *thread = probed_thread(0, ZONE_MEMORY, control.costs.step_ns);
 	__u64 ip = instruction_after_access(bpf_get_current_task_btf());
 
-	if (!thread)
-		return 0;
-	/* It is a debug exception, as a single step is. */
-	charge(ZONE_MEMORY, control.costs.step_ns);
-	if (!place_is_recorded(ip))
+	if (!thread || !place_is_recorded(ip))
 		return 0;
 	struct scratch *scratch = thread_record(thread, RECORD_WATCH, RECORD_ARG_COUNT(watch));
 

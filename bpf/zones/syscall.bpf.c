@@ -1,4 +1,5 @@
 /* The syscall zone. */
+#include "bpf/core/hits.h"
 #include "bpf/core/rings.h"
 #include "bpf/core/skips.h"
 #include "bpf/core/unwind.h"
@@ -154,6 +155,33 @@ static __always_inline bool is_probe_syscall(__u64 number, bool compat)
 	return !compat && (number == NR_URETPROBE || number == NR_UPROBE);
 }
 
+static __always_inline void record_entry(struct thread *thread, struct pt_regs *regs, __u64 number, bool compat)
+{
+	thread->syscall_epoch = control.syscall_epoch;
+	if (!call_is_recorded(EVENT_TYPE_LIMIT + number % SYSCALL_SLOTS)) {
+		thread->syscall = UNSAMPLED_SYSCALL;
+		return;
+	}
+	const struct syscall_copy *copy = copy_rules(number, compat);
+	struct scratch *scratch = thread_record(thread, EV_SYSCALL_ENTRY, 1 + copy->arg_count);
+
+	scratch->as.SYSCALL_ENTRY.number = number;
+	scratch->head.flags = compat ? ENTRY_COMPAT : 0;
+	syscall_arguments(regs, compat, (union syscall_args *)&scratch->as.SYSCALL_ENTRY.arg0);
+	bool has_inputs = copy->string_arg[0] || copy->sockaddr_arg;
+
+	if (has_inputs)
+		__builtin_memcpy(arguments_in(scratch), &scratch->as.SYSCALL_ENTRY.arg0, sizeof(union syscall_args));
+	if (stacks_on(ZONE_SYSCALL))
+		record_place(scratch, ZONE_SYSCALL, has_inputs ? FRAMES_BEFORE_INPUTS : RECORD_MAX_FRAMES);
+	if (has_inputs)
+		emit_with_inputs(scratch, copy);
+	else
+		emit_inline(scratch, 0);
+	thread->syscall = number & 0x7fffffff;
+	thread->syscall_flags = scratch->head.flags;
+}
+
 static __always_inline int on_syscall_enter(__u64 *args)
 {
 	__u32 tgid = current_tgid();
@@ -166,39 +194,15 @@ static __always_inline int on_syscall_enter(__u64 *args)
 	}
 	bool compat = in_compat_syscall(bpf_get_current_task_btf());
 
+	charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
 	if (!zone_on(ZONE_SYSCALL) || is_probe_syscall(number, compat))
 		return 0;
 	struct thread *thread = current_thread();
 
-	if (!thread)
+	if (!thread || !hit_begin(thread, ZONE_SYSCALL, control.costs.syscall_hooks_ns))
 		return 0;
-	thread->syscall_epoch = control.syscall_epoch;
-	if (!call_is_recorded(EVENT_TYPE_LIMIT + number % SYSCALL_SLOTS)) {
-		thread->syscall = UNSAMPLED_SYSCALL;
-		charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
-		return 0;
-	}
-	const struct syscall_copy *copy = copy_rules(number, compat);
-	struct scratch *scratch = thread_record(thread, EV_SYSCALL_ENTRY, 1 + copy->arg_count);
-
-	scratch->as.SYSCALL_ENTRY.number = number;
-	scratch->head.flags = compat ? ENTRY_COMPAT : 0;
-	syscall_arguments((struct pt_regs *)args[0], compat, (union syscall_args *)&scratch->as.SYSCALL_ENTRY.arg0);
-	bool has_inputs = copy->string_arg[0] || copy->sockaddr_arg;
-
-	if (has_inputs) {
-		__builtin_memcpy(arguments_in(scratch), &scratch->as.SYSCALL_ENTRY.arg0, sizeof(union syscall_args));
-		charge(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
-	}
-	if (stacks_on(ZONE_SYSCALL))
-		record_place(scratch, ZONE_SYSCALL, has_inputs ? FRAMES_BEFORE_INPUTS : RECORD_MAX_FRAMES);
-	if (has_inputs)
-		emit_with_inputs(scratch, copy);
-	else
-		emit_inline(scratch, 0, ZONE_SYSCALL, control.costs.syscall_hooks_ns);
-	thread->syscall = number & 0x7fffffff;
-	thread->syscall_flags = scratch->head.flags;
-	return 0;
+	record_entry(thread, (struct pt_regs *)args[0], number, compat);
+	return hit_end(thread, ZONE_SYSCALL);
 }
 
 /* A payload is taken at the exit, when the kernel has brought its pages in and the result says how much of it counts.
@@ -224,18 +228,11 @@ static __always_inline void emit_exit(struct scratch *scratch, struct pt_regs *r
 	else if (retries)
 		emit_with_inputs(scratch, copy);
 	else
-		emit_inline(scratch, 0, ZONE_SYSCALL, 0);
+		emit_inline(scratch, 0);
 }
 
-static __always_inline int on_syscall_exit(__u64 *args)
+static __always_inline void record_exit(struct thread *thread, struct pt_regs *regs, __s64 result)
 {
-	if (!in_scope(current_tgid()) || !zone_on(ZONE_SYSCALL))
-		return 0;
-	struct pt_regs *regs = (struct pt_regs *)args[0];
-	struct thread *thread = current_thread();
-
-	if (!thread)
-		return 0;
 	/* The number is the entry's: rt_sigreturn and exec change the register. */
 	__s64 number = thread->syscall;
 	__u8 flags = thread->syscall_flags;
@@ -247,17 +244,28 @@ static __always_inline int on_syscall_exit(__u64 *args)
 		number = (__s64)syscall_number(regs);
 		flags = compat ? ENTRY_UNPAIRED | ENTRY_COMPAT : ENTRY_UNPAIRED;
 		if (number < 0 || is_probe_syscall(number, compat))
-			return 0;
+			return;
 	}
 	if (number == UNSAMPLED_SYSCALL)
-		return 0;
+		return;
 	struct scratch *scratch = thread_record(thread, EVENT_OF(SYSCALL_EXIT));
 
 	scratch->as.SYSCALL_EXIT.number = number;
-	scratch->as.SYSCALL_EXIT.result = args[1];
+	scratch->as.SYSCALL_EXIT.result = result;
 	scratch->head.flags = flags & (ENTRY_COMPAT | ENTRY_UNPAIRED);
-	emit_exit(scratch, regs, flags, (__s64)args[1]);
-	return 0;
+	emit_exit(scratch, regs, flags, result);
+}
+
+static __always_inline int on_syscall_exit(__u64 *args)
+{
+	if (!in_scope(current_tgid()) || !zone_on(ZONE_SYSCALL))
+		return 0;
+	struct thread *thread = current_thread();
+
+	if (!thread || !hit_begin(thread, ZONE_SYSCALL, 0))
+		return 0;
+	record_exit(thread, (struct pt_regs *)args[0], (__s64)args[1]);
+	return hit_end(thread, ZONE_SYSCALL);
 }
 
 PROGRAM_WITH_SPARE("tp_btf/sys_enter", syscall_enter, SPARED_SYSCALL_ENTER, on_syscall_enter)

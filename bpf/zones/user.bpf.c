@@ -156,18 +156,17 @@ __noinline int emit_user_event(struct scratch *scratch, const struct site_descri
 static __always_inline int on_user_site(struct pt_regs *regs)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs), ip = ip_of(regs);
-	struct thread *thread = probed_thread(cookie, ZONE_USER);
+	struct thread *thread = probed_thread(cookie, ZONE_USER, control.costs.trap_ns);
 	struct site_description *site = thread ? site_described(cookie) : NULL;
 
 	if (!thread || !site)
 		return 0;
 	struct scratch *scratch = thread_record(thread, site->type, site->count);
 
-	charge(ZONE_USER, control.costs.trap_ns);
 	for (int i = 0; i < RECORD_MAX_ARGS && i < site->count; i++)
 		scratch->word[i] = argument_value(scratch, &site->arguments[i], ip - site->address);
 	emit_user_event(scratch, site, ip);
-	return 0;
+	return hit_end(thread, ZONE_USER);
 }
 
 UPROBE_PROGRAMS_IN("uprobe.s", user_site, on_user_site)

@@ -98,8 +98,12 @@ static __always_inline int on_vm_changed(__u64 *args)
 
 	if (accounts)
 		charge(ZONE_VM, control.costs.syscall_hooks_ns);
-	if (type && args[1] < (__u64)-MAX_ERRNO)
-		vm_record(current_thread(), type, args[1]);
+	if (!type || args[1] >= (__u64)-MAX_ERRNO)
+		return 0;
+	__u64 began_ns = timing_begin();
+
+	vm_record(current_thread(), type, args[1]);
+	timing_end(ZONE_VM, began_ns);
 	return 0;
 }
 

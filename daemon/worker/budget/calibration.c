@@ -113,9 +113,7 @@ void calibration_record_costs(struct kernel *kernel)
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
 	uint64_t idle_ns = calibration_ns(kernel, CALIBRATE_NOTHING);
 
-	/* By profile, a step of a walk takes about as long as a read. A walk is charged this for each of either. */
-	costs->frame_ns = excess(calibration_ns(kernel, CALIBRATE_FRAMES), idle_ns) / CALIBRATION_ROUNDS;
-	/* Likewise, finding the thread and filling a record take about as long as sending it. */
+	/* By profile, finding the thread and filling a record take about as long as sending it. */
 	costs->record_ns = 2 * excess(calibration_ns(kernel, CALIBRATE_RECORDS), idle_ns) / CALIBRATION_ROUNDS;
 }
 
@@ -171,9 +169,9 @@ int calibration_trap_costs(struct kernel *kernel, bool multi, link_list *links)
 
 	if (r < 0)
 		return r;
-	/* The program does nothing. Pairing a call is about as much work as a record. */
-	costs->trap_ns = call_ns(calibration_emulated) + costs->record_ns;
-	costs->step_ns = call_ns(calibration_stepped) + costs->record_ns;
+	/* The program does nothing. A real one has done half of a record's work before it begins to time itself. */
+	costs->trap_ns = call_ns(calibration_emulated) + costs->record_ns / 2;
+	costs->step_ns = call_ns(calibration_stepped) + costs->record_ns / 2;
 	return 0;
 }
 
@@ -183,7 +181,7 @@ int calibration_return_cost(struct kernel *kernel, link_list *links)
 	int r = attach(kernel, kernel_has_multi(kernel), PROGRAM_CALL_RETURN, getpid(), links);
 
 	if (r == 0)
-		costs->return_ns = excess(call_ns(calibration_returning) + 2 * costs->record_ns, costs->trap_ns);
+		costs->return_ns = excess(call_ns(calibration_returning) + costs->record_ns, costs->trap_ns);
 	return r;
 }
 

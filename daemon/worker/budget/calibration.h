@@ -5,7 +5,7 @@
 #include "daemon/worker/attach/links.h"
 #include "daemon/worker/load/kernel.h"
 
-/* Sets the costs of records and stack frames. The rings must be in place, and no tracepoint attached. */
+/* Sets the cost of a record. The rings must be in place, and no tracepoint attached. */
 void calibration_record_costs(struct kernel *kernel);
 /* Sets the costs of traps. Fails if this kind of uprobe cannot be attached. */
 int calibration_trap_costs(struct kernel *kernel, bool multi, link_list *links);

@@ -225,7 +225,7 @@ int kernel_map_fd(const struct kernel *kernel, const char *name)
 
 int kernel_calibrate(struct kernel *kernel, enum calibration_job job)
 {
-	uint64_t args[] = {job, (uintptr_t)kernel}; /* any address that can be read */
+	uint64_t args[] = {job};
 
 	return run_program(kernel, PROGRAM_ID(calibrate), args, ARRAY_SIZE(args));
 }

@@ -1,0 +1,31 @@
+/* The burst that is open: a short stretch in which a sampled zone records. It is a part of the control block. */
+#pragma once
+
+#include <linux/types.h>
+
+#define BURST_THREADS 128
+/* In place of a process id, the cookies of a burst's uprobes have this bit and the burst's number. So a probe that is
+ * on its way out never counts for the next burst, nor for a zone that records in full. */
+#define BURST_TAG (1U << 23)
+#define BURST_NUMBERS (1U << 22)
+
+/* The time that tracing has taken from one thread in the burst, by which the worker knows the thread's own progress. */
+struct burst_thread {
+	__u32 tid;
+	__u32 unprobed_exits; /* of the calls that it began */
+	__u64 program_ns;     /* by the clock */
+	__u64 trap_ns;        /* the way to the programs and back, by calibration */
+	__u64 switches;       /* the times that the thread had blocked, at its latest hit */
+	__u64 blocked_at_ns;  /* the sum of the two times when it last blocked */
+	__u64 unused[3];      /* a whole cache line */
+};
+
+struct burst {
+	/* Set by the worker. */
+	__u32 zones; /* the zone's bit, or 0 between bursts */
+	__u32 tag;
+	__u64 until_ns;
+	/* Set by the programs, and cleared by the worker. The count goes on rising when there is no room. */
+	__u32 thread_count;
+	struct burst_thread threads[BURST_THREADS];
+};

@@ -1,0 +1,45 @@
+/* The accounts of a burst's threads. Every hit in a burst is timed. */
+#include "bpf/core/hits.h"
+
+/* The worker may be late in closing a burst, so it ends here. */
+__noinline int burst_hit_begin(struct thread *thread, __u32 trap_ns)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 now_ns = bpf_ktime_get_boot_ns();
+
+	if (!thread || now_ns > control.burst.until_ns)
+		return false;
+	thread->hit.in_burst = true;
+	thread->hit.began_ns = now_ns;
+	if (thread->hit.burst_tag != control.burst.tag) {
+		thread->hit.burst_tag = control.burst.tag;
+		thread->hit.burst_slot = __sync_fetch_and_add(&control.burst.thread_count, 1);
+	}
+	struct burst_thread *account = burst_thread_of(thread);
+
+	if (!account)
+		return true;
+	account->tid = thread->tid;
+	if (account->switches != task->nvcsw)
+		account->blocked_at_ns = account->program_ns + account->trap_ns;
+	account->switches = task->nvcsw;
+	account->trap_ns += trap_ns;
+	return true;
+}
+
+__noinline int timed_hit_end(struct thread *thread, __u32 zone)
+{
+	if (!thread)
+		return 0;
+	if (!thread->hit.in_burst) {
+		timing_end(zone, thread->hit.began_ns);
+		return 0;
+	}
+	__u32 took_ns = time_since(thread->hit.began_ns);
+	struct burst_thread *account = burst_thread_of(thread);
+
+	charge(zone, took_ns);
+	if (account)
+		account->program_ns += took_ns;
+	return 0;
+}
