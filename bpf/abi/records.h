@@ -327,7 +327,7 @@ _Static_assert(LOSS_CAUSE_COUNT <= LOSS_CAUSE_LIMIT, "every cause has a counter"
  */
 struct cpu_state {
 	__u32 shard;
-	__u32 runs; /* of programs that time themselves now and then */
+	__u32 runs;                   /* of programs that time themselves now and then */
 	__u64 interrupts;             /* the contexts that have been entered, two bits each, innermost lowest */
 	__u64 foreign_syscalls;       /* made by processes out of scope */
 	__u64 cost_ns[ZONE_LIMIT];    /* by zone */

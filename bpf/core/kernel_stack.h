@@ -4,8 +4,6 @@
 #include "bpf/core/common.h"
 
 #define KERNEL_MAX_FRAMES 32
-/* The kernel searches its tables for each frame, which takes as long as this many of the user's frames. */
-#define KERNEL_FRAME_COST 8
 /* The most user frames that leave room for them. */
 #define USER_FRAMES_BELOW_KERNEL (RECORD_MAX_FRAMES - KERNEL_MAX_FRAMES)
 
@@ -22,7 +20,6 @@ static __always_inline __u32 record_kernel_frames(void *context, struct scratch 
 
 	if (size <= 0)
 		return 0;
-	charge(zone, size / sizeof(__u64) * KERNEL_FRAME_COST * control.costs.frame_ns);
 	scratch->head.marks |= RECORD_STACK | RECORD_KERNEL_FRAMES;
 	return size;
 }

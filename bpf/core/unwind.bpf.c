@@ -134,7 +134,7 @@ static long step_current(__u32 index __attribute__((unused)), struct walker *wal
 	return walk_step(walker, false);
 }
 
-__noinline int unwind_current(struct scratch *scratch, __u32 limit, __u32 zone __attribute__((unused)))
+__noinline int unwind_current(struct scratch *scratch, __u32 limit)
 {
 	struct walker walker = {scratch, bpf_get_current_task_btf()};
 

@@ -35,7 +35,7 @@ struct {
 extern __u64 unwind_read(struct scratch *scratch, __u64 address);
 extern __u32 unwind_find(__u32 pid, __u64 address);
 /* Adds up to `limit` frames of the current thread to the record, from the registers in scratch->walk. */
-extern int unwind_current(struct scratch *scratch, __u32 limit, __u32 zone);
+extern int unwind_current(struct scratch *scratch, __u32 limit);
 
 struct walker {
 	struct scratch *scratch;
@@ -73,7 +73,7 @@ static __always_inline void record_place(struct scratch *scratch, __u32 zone, __
 {
 	limit = walk_from_kernel_entry(scratch, bpf_get_current_task_btf(), limit);
 	if (stacks_on(zone))
-		unwind_current(scratch, limit, zone);
+		unwind_current(scratch, limit);
 	else
 		record_first_frame(scratch);
 }

@@ -123,7 +123,7 @@ static __always_inline int emit_call(struct scratch *scratch, struct open_call *
 
 	if (with_stack) {
 		walk_from(scratch, call->return_address, call->sp + RETURN_ADDRESS_BYTES, scratch->walk.fp);
-		unwind_current(scratch, RECORD_MAX_FRAMES, zone_of(call->cookie));
+		unwind_current(scratch, RECORD_MAX_FRAMES);
 	} else {
 		opaque(args);
 		scratch->word[args % 8] = call->return_address;

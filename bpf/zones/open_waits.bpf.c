@@ -55,7 +55,7 @@ int sched_open_wait(struct bpf_iter__task *context)
 	struct task_struct *task = context->task;
 	__u32 zero = 0;
 
-	if (!task || !in_scope(task->tgid) || !(control.zones & WAIT_ZONES))
+	if (!task || !in_scope(task->tgid) || !(control.zones & ZONES_OF_WAITS))
 		return 0;
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 	struct look *look = bpf_map_lookup_elem(&looks, &zero);
@@ -64,7 +64,8 @@ int sched_open_wait(struct bpf_iter__task *context)
 		return 0;
 	__u64 stamp = *(volatile __u64 *)&thread->wait.stamp;
 
-	if ((wait_is(stamp, task, WAIT_HIDDEN) || wait_is(stamp, task, WAIT_ENDED)) && !look_at(look, thread, task, stamp))
+	if ((wait_is(stamp, task, WAIT_HIDDEN) || wait_is(stamp, task, WAIT_ENDED)) &&
+	    !look_at(look, thread, task, stamp))
 		control.has_hidden_waits = true;
 	return 0;
 }

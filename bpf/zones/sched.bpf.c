@@ -245,11 +245,12 @@ int sched_switch(__u64 *args)
 	struct scratch *scratch = scratch_of_cpu(&switch_scratch);
 	/* A preempted task is runnable whatever state it was about to enter, and so is one that a signal kept awake. */
 	bool runnable = (bool)args[0] || previous->__state == 0;
-	__u64 now_ns = 0;
+	__u64 now_ns = 0, timed_ns = timing_begin();
 
 	if (scratch && out)
 		now_ns = switch_out(scratch, cpu, previous, runnable ? THREAD_RUNNABLE : state_of(args[3]), next);
 	if (scratch && in)
 		switch_in(args, scratch, next, previous, now_ns);
+	timing_end(WAIT_COST_ZONE, timed_ns);
 	return 0;
 }

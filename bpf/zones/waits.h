@@ -21,7 +21,8 @@
 #define WAIT_ARGS EVENT_ARG_COUNT(SWITCH_OUT)
 _Static_assert(RECORD_ARG_COUNT(futex) <= WAIT_ARGS, "a futex wait fits the shared arguments");
 
-#define WAIT_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))
+/* The zone that the cost of both is put down to. */
+#define WAIT_COST_ZONE (zone_on(ZONE_SCHED) ? ZONE_SCHED : ZONE_LOCKWAIT)
 
 #define NS_PER_SEC 1000000000ULL
 #define CLOCK_MONOTONIC 1
@@ -136,8 +137,8 @@ static __noinline __attribute__((unused)) void record_sleep(struct scratch *scra
 	__u64 time[2];
 
 	syscall_arguments(user_regs(task), false, &call);
-	if (!read_waiter(time, sizeof(time), (void *)(has_clock ? call.clock_nanosleep.time : call.nanosleep.time), task,
-			 reach))
+	if (!read_waiter(time, sizeof(time), (void *)(has_clock ? call.clock_nanosleep.time : call.nanosleep.time),
+			 task, reach))
 		return;
 	if (reach == REACH_OTHER && !is_still_in(wait, task))
 		return;
@@ -188,7 +189,7 @@ static __always_inline void walk_waiter(struct scratch *scratch, struct thread *
 	if (reach == REACH_OTHER)
 		unwind_other(scratch, task, limit);
 	else
-		unwind_current(scratch, limit, wait->on_futex ? ZONE_LOCKWAIT : ZONE_SCHED);
+		unwind_current(scratch, limit);
 }
 
 /* Follows walk_waiter. The beginning of every recorded wait goes through here. */

@@ -47,8 +47,7 @@ static __noinline int record_wakeup(struct task_struct *task, bool is_new)
 
 	record_begin(scratch, task_tid(task), traced ? waker_pid : task_pid(task), EV_WAKEUP, SHARED_ARGS);
 	if (traced && !exiting && runs_user_code(waker) && (lock_stack || sched_stack))
-		unwind_current(scratch, walk_from_kernel_entry(scratch, waker, RECORD_MAX_FRAMES),
-			       lock_stack ? ZONE_LOCKWAIT : ZONE_SCHED);
+		unwind_current(scratch, walk_from_kernel_entry(scratch, waker, RECORD_MAX_FRAMES));
 	__u8 frames = scratch->head.frames, marks = scratch->head.marks;
 
 	if (zone_on(ZONE_SCHED)) {
@@ -114,7 +113,7 @@ static __always_inline bool hide_wakeup(struct task_struct *task)
 
 static __always_inline bool is_watched(struct task_struct *task)
 {
-	return (control.zones & WAIT_ZONES) && in_scope(task->tgid);
+	return (control.zones & ZONES_OF_WAITS) && in_scope(task->tgid);
 }
 
 SEC("tp_btf/sched_waking")
@@ -122,7 +121,14 @@ int sched_waking(__u64 *args)
 {
 	struct task_struct *task = (void *)args[0];
 
-	return is_watched(task) && !hide_wakeup(task) ? record_wakeup(task, false) : 0;
+	if (!is_watched(task))
+		return 0;
+	__u64 timed_ns = timing_begin();
+
+	if (!hide_wakeup(task))
+		record_wakeup(task, false);
+	timing_end(WAIT_COST_ZONE, timed_ns);
+	return 0;
 }
 
 SEC("tp_btf/sched_wakeup_new")

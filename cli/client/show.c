@@ -94,8 +94,8 @@ static bool write_zones_in(struct out *text, const Control__Capture *capture, en
 		if (zone->state != state || (zone->zone == ZONE_PROCESS && capture->n_zones > 1))
 			continue;
 		out_printf(text, "%s%s", any ? ", " : label, name_of(zone));
-		if (state == ZONE_SHED)
-			out_printf(text, " (%s)", format_cost(zone->cost_ppm).text);
+		if (state != ZONE_ON)
+			out_printf(text, " (%s in full)", format_cost(zone->cost_ppm).text);
 		any = true;
 	}
 	return any;
@@ -107,9 +107,12 @@ void show_zones(FILE *out, const Control__Capture *capture)
 
 	if (write_zones_in(&text, capture, ZONE_ON, "on    "))
 		out_char(&text, '\n');
+	if (write_zones_in(&text, capture, ZONE_SAMPLED, "sampled  "))
+		out_char(&text, '\n');
 	if (write_zones_in(&text, capture, ZONE_SHED, "shed  "))
-		out_text(&text, capture->limit_is_default ? "; name them in --zones to keep them\n"
-							  : "; raise --max-overhead to keep them\n");
+		out_text(&text, capture->limit_is_default
+					? "; naming them in --zones keeps them, and removes the limit\n"
+					: "; raise --max-overhead to keep them\n");
 	for (size_t i = 0; i < capture->n_zones; i++) {
 		if (capture->zones[i]->state != ZONE_UNAVAILABLE)
 			continue;

@@ -173,7 +173,7 @@ static bool log_zone_changes(const Control__Capture *before, const Control__Capt
 		changed = true;
 		if (zone->state == ZONE_SHED || zone->state == ZONE_UNAVAILABLE)
 			log_line(LOG_NOTICE, "%s: %s is %s: %s", before->name, zone_name(zone->zone) ?: "a zone",
-				 zone->state == ZONE_SHED ? "shed" : "unavailable", zone->reason);
+				 arg_value_name(ARG_ZONE_STATE, zone->state), zone->reason);
 	}
 	return changed;
 }

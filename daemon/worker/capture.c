@@ -101,7 +101,8 @@ static int load(struct capture *capture, const struct capture_config *config, st
 	capture->switcher = (struct zone_switcher){.kernel = capture->kernel,
 						   .prober = capture->prober,
 						   .inbox = &capture->inbox,
-						   .state = capture->state};
+						   .state = capture->state,
+						   .whole_system = config->scope == SCOPE_SYSTEM};
 	r = drain_start(&capture->rings, capture->kernel, &capture->inbox, capture->prober, &capture->drain);
 	return thread_failure(r, error);
 }
@@ -171,6 +172,8 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	uint64_t origin_ns;
 	int r;
 
+	capture->governor = governor_new(&capture->switcher, &capture->notifier, config->settings);
+	governor_try_zones(capture->governor);
 	describe(capture, config);
 	origin_ns = capture->info.boottime_ns;
 	zone_switcher_apply(&capture->switcher, config->settings, &(setting_list){}, origin_ns - 2);
@@ -178,8 +181,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	r = poller_start(capture->kernel, capture->prober, &capture->inbox, &capture->poller);
 	if (r < 0)
 		return thread_failure(r, error);
-	r = governor_start(&capture->switcher, &capture->notifier, config->pidfds,
-			   ends_with_target ? config->pidfd_count : 0, &capture->governor);
+	r = governor_start(capture->governor, config->pidfds, ends_with_target ? config->pidfd_count : 0);
 	if (r < 0)
 		return thread_failure(r, error);
 	if ((r = spooler_open(config, &capture->info, &capture->notifier, &capture->spooler, error)) < 0)
@@ -194,7 +196,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 						     .spooler = capture->spooler,
 						     .notifier = &capture->notifier},
 			 capture->drain, capture->open_waits, &capture->stream);
-	if (r == 0 && config->settings->max_overhead_ppm && config->scope != SCOPE_COMMAND)
+	if (r == 0 && config->scope != SCOPE_COMMAND)
 		governor_await_verdict(capture->governor);
 	return thread_failure(r, error);
 }
@@ -208,7 +210,10 @@ static int start(struct capture *capture, const struct capture_config *config, s
 
 	if (r < 0)
 		return r;
-	r = zone_switcher_prepare(&capture->switcher, config->settings, &(setting_list){}, error);
+	bool has_trial = config->scope != SCOPE_COMMAND && prober_can_burst(capture->prober);
+
+	r = zone_switcher_prepare(&capture->switcher, config->settings, &(setting_list){}, has_trial ? ZONES_UPROBE : 0,
+				  error);
 	if (r < 0)
 		return r;
 	r = check_zones(capture, error);
@@ -280,7 +285,7 @@ void capture_set_shared_cost(struct capture *capture, uint32_t cost_ppm)
 int capture_set(struct capture *capture, const struct settings *settings, const setting_list *changes,
 		struct error *error)
 {
-	int r = zone_switcher_prepare(&capture->switcher, settings, changes, error);
+	int r = zone_switcher_prepare(&capture->switcher, settings, changes, 0, error);
 
 	if (r < 0)
 		return r;

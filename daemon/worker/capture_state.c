@@ -3,12 +3,11 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "daemon/worker/budget/cut_reason.h"
 #include "daemon/worker/clock.h"
 #include "lib/text/out.h"
 #include "lib/text/units.h"
 #include "proto/events.h"
-
-#define MILLION 1e6
 
 struct capture_state {
 	struct inbox *inbox;
@@ -19,8 +18,9 @@ struct capture_state {
 	struct zone_sets zones;
 	struct error failures[ZONE_COUNT];
 	struct zone_status status[ZONE_COUNT]; /* as the capture was last told */
-	uint32_t limit_ppm;
-	bool limit_is_default, changing, paused, stopped, return_probes;
+	struct sampling sampling;              /* its zones are in `zones` */
+	struct overhead_limit limit;
+	bool begun, changing, paused, stopped, return_probes;
 	uint32_t leaving; /* shed, with probes that the kernel is still removing */
 	uint64_t shed_ns;
 };
@@ -51,16 +51,27 @@ static uint32_t available(const struct capture_state *state, uint32_t zones)
 	return zones & (~state->zones.hooks_failed | ZONE_BIT(ZONE_PROCESS));
 }
 
-static uint32_t recording(const struct capture_state *state)
+static uint32_t active(const struct capture_state *state)
 {
 	if (state->stopped)
 		return 0;
-	return state->paused ? ZONE_BIT(ZONE_PROCESS) : available(state, state->zones.wanted & ~state->zones.shed);
+	return state->paused ? ZONE_BIT(ZONE_PROCESS) : available(state, state->zones.wanted);
+}
+
+/* Between bursts. */
+static uint32_t recording(const struct capture_state *state)
+{
+	return active(state) & ~state->zones.shed & ~(state->zones.sampled & ZONES_IN_BURSTS);
+}
+
+static bool renews_limit(const setting_list *changes)
+{
+	return setting_list_has(changes, "zones") || setting_list_has(changes, "max-overhead");
 }
 
 static uint32_t still_shed(const struct capture_state *state, const setting_list *changes)
 {
-	return setting_list_has(changes, "zones") || setting_list_has(changes, "max-overhead") ? 0 : state->zones.shed;
+	return renews_limit(changes) ? 0 : state->zones.shed;
 }
 
 static bool has_failed(const struct capture_state *state, enum zone zone)
@@ -75,7 +86,7 @@ struct zone_sets capture_state_zones(struct capture_state *state)
 	pthread_mutex_lock(&state->lock);
 	struct zone_sets zones = state->zones;
 
-	zones.recording = recording(state);
+	zones.active = active(state);
 	pthread_mutex_unlock(&state->lock);
 	return zones;
 }
@@ -124,13 +135,24 @@ bool capture_state_count_is_reached(struct capture_state *state)
 	return reached;
 }
 
-uint32_t capture_state_syscall_hooks_ns(struct capture_state *state)
+struct costs capture_state_costs(struct capture_state *state)
 {
 	pthread_mutex_lock(&state->lock);
-	uint32_t cost_ns = state->control->costs.syscall_hooks_ns;
+	struct costs costs = state->control->costs;
 
 	pthread_mutex_unlock(&state->lock);
-	return cost_ns;
+	return costs;
+}
+
+struct overhead_limit capture_state_limit(struct capture_state *state)
+{
+	pthread_mutex_lock(&state->lock);
+	struct overhead_limit limit = state->limit;
+
+	if (state->changing || state->stopped)
+		limit.ppm = 0;
+	pthread_mutex_unlock(&state->lock);
+	return limit;
 }
 
 bool capture_state_uses_return_probes(struct capture_state *state)
@@ -184,36 +206,79 @@ void capture_state_begin_change(struct capture_state *state)
 static void announce(struct capture_state *state, enum zone zone, uint64_t time_ns, uint64_t took_ns)
 {
 	const struct zone_status *status = &state->status[zone];
+	bool samples_waits = status->state == ZONE_SAMPLED && (ZONE_BIT(zone) & ZONES_OF_WAITS);
+	struct record head = {
+		.time_ns = time_ns,
+		.type = EV_ZONE_STATE,
+		.args = samples_waits ? EVENT_ARG_COUNT(ZONE_STATE) : EVENT_ARG_INDEX(ZONE_STATE, long_wait),
+	};
 
-	inbox_add(state->inbox,
-		  (struct record){.time_ns = time_ns, .type = EV_ZONE_STATE, .args = EVENT_ARG_COUNT(ZONE_STATE)},
+	inbox_add(state->inbox, head,
 		  &(union record_args){.ZONE_STATE = {.zone = zone,
 						      .state = status->state,
 						      .cost_ppm = status->cost_ppm,
-						      .took = took_ns}},
+						      .took = took_ns,
+						      .long_wait = state->sampling.long_wait_ns,
+						      .wait_rate = state->sampling.wait_rate}},
 		  status->reason);
 	notifier_post(state->notifier, CAPTURE_NOTIFY_ZONES);
 }
 
+static enum zone_state state_of(const struct capture_state *state, enum zone zone)
+{
+	if (!(state->zones.wanted & ZONE_BIT(zone)))
+		return ZONE_OFF;
+	if (state->zones.shed & ZONE_BIT(zone))
+		return ZONE_SHED;
+	if (has_failed(state, zone))
+		return ZONE_UNAVAILABLE;
+	return state->zones.sampled & ZONE_BIT(zone) ? ZONE_SAMPLED : ZONE_ON;
+}
+
 static void update_states(struct capture_state *state, uint64_t time_ns)
 {
-	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
-		struct zone_status status = {.state = state->zones.wanted & ZONE_BIT(zone) ? ZONE_ON : ZONE_OFF};
+	for (unsigned zone = 0; zone < ZONE_COUNT && state->begun; zone++) {
+		struct zone_status status = {.state = state_of(state, zone)};
+		_free_ char *reason = NULL;
 
-		if (state->zones.shed & ZONE_BIT(zone))
+		if (status.state == state->status[zone].state)
 			continue;
-		if (status.state == ZONE_ON && has_failed(state, zone)) {
-			status.state = ZONE_UNAVAILABLE;
-			snprintf(status.reason, sizeof(status.reason), "%s", state->failures[zone].text);
+		if (status.state == ZONE_UNAVAILABLE) {
+			reason = xstrdup(state->failures[zone].text);
+		} else if (status.state == ZONE_SAMPLED || status.state == ZONE_SHED) {
+			status.cost_ppm = state->sampling.zone_ppm[zone];
+			reason = cut_reason(&state->sampling, zone, state->limit.ppm);
 		}
-		if (status.state != state->status[zone].state) {
-			state->status[zone] = status;
-			announce(state, zone, time_ns, 0);
-		}
+		snprintf(status.reason, sizeof(status.reason), "%s", reason ?: "");
+		state->status[zone] = status;
+		announce(state, zone, time_ns, 0);
 	}
 }
 
-static void set_sampling(struct capture_state *state, const struct settings *settings, bool new_count)
+/* Zones go off before the capture is told, and come on after it, so that no event is outside its zone's time. Waits are
+ * thinned after it, and are whole again before it. The capture is told between these two calls. */
+static uint32_t begin_switch(struct capture_state *state)
+{
+	uint32_t kept = state->control->zones & recording(state);
+
+	state->control->zones = kept;
+	if (!(state->zones.sampled & ZONES_OF_WAITS))
+		state->control->wait_rate = 0;
+	return kept;
+}
+
+static void end_switch(struct capture_state *state, uint32_t kept)
+{
+	if (state->zones.sampled & ZONES_OF_WAITS) {
+		state->control->long_wait_ns = state->sampling.long_wait_ns;
+		state->control->wait_rate = state->sampling.wait_rate;
+	}
+	if (!(kept & ZONE_BIT(ZONE_SYSCALL)))
+		state->control->syscall_epoch++;
+	state->control->zones = state->begun ? recording(state) : 0;
+}
+
+static void set_rate(struct capture_state *state, const struct settings *settings, bool new_count)
 {
 	volatile struct control *control = state->control;
 
@@ -245,17 +310,17 @@ uint32_t capture_state_apply(struct capture_state *state, const struct settings 
 
 	pthread_mutex_lock(&state->lock);
 	state->changing = false;
+	state->begun = true;
 	state->zones.shed = still_shed(state, changes);
+	if (state->zones.sampled & ZONES_OF_WAITS)
+		state->zones.sampled |= ZONES_OF_WAITS;
+	state->zones.sampled &= settings->max_overhead_ppm ? settings->zones : 0;
 	state->zones.wanted = settings->zones;
 	state->paused = settings->level == LEVEL_OFF;
-	state->limit_ppm = settings->max_overhead_ppm;
-	state->limit_is_default = !settings->overhead_named && !settings->scheduled;
+	state->limit.ppm = settings->max_overhead_ppm;
+	state->limit.version += renews_limit(changes);
+	uint32_t kept = begin_switch(state);
 
-	/* Zones go off before the capture is told, and come on after it, so that no event is outside its zone's time.
-	 */
-	uint32_t after = recording(state), kept = state->control->zones & after;
-
-	state->control->zones = kept;
 	inbox_add(state->inbox,
 		  (struct record){.time_ns = time_ns, .type = EV_SETTINGS, .args = RECORD_ARG_COUNT(settings)},
 		  &(union record_args){.settings = {.level = settings->level,
@@ -263,48 +328,63 @@ uint32_t capture_state_apply(struct capture_state *state, const struct settings 
 						    .log_frequency = settings->log_frequency}},
 		  change);
 	update_states(state, time_ns);
-	set_sampling(state, settings, !changes->count || setting_list_has(changes, "count"));
-	if (!(kept & ZONE_BIT(ZONE_SYSCALL)))
-		state->control->syscall_epoch++;
-	state->control->zones = after;
+	set_rate(state, settings, !changes->count || setting_list_has(changes, "count"));
+	end_switch(state, kept);
+	uint32_t came_on = kept ? recording(state) & ~kept : 0;
+
 	pthread_mutex_unlock(&state->lock);
-	return kept ? after & ~kept : 0;
+	return came_on;
 }
 
-static void describe_shedding(struct capture_state *state, enum zone zone, uint32_t cost_ppm, uint32_t shared_ppm)
+void capture_state_sample(struct capture_state *state, const struct sampling *sampling)
 {
-	struct zone_status *status = &state->status[zone];
-	_free_ char *shared = xasprintf(" beside %s for other captures", format_percent(shared_ppm / MILLION).text);
+	assert(!((sampling->sampled | sampling->shed) & ZONE_BIT(ZONE_PROCESS)));
+	pthread_mutex_lock(&state->lock);
+	uint32_t newly_shed = sampling->shed & ~state->zones.shed, repaced = 0;
 
-	*status = (struct zone_status){.state = ZONE_SHED, .cost_ppm = cost_ppm};
-	snprintf(status->reason, sizeof(status->reason), "it cost %s%s, and the limit is %s; %s to keep it",
-		 format_cost(cost_ppm).text, shared_ppm ? shared : "", format_percent_exact(state->limit_ppm).text,
-		 state->limit_is_default ? "name it in --zones" : "raise --max-overhead");
+	if (sampling->wait_rate != state->sampling.wait_rate || sampling->long_wait_ns != state->sampling.long_wait_ns)
+		repaced = sampling->sampled & state->zones.sampled & ZONES_OF_WAITS;
+	if (newly_shed && !state->leaving)
+		state->shed_ns = kernel_now_ns();
+	state->leaving |= newly_shed;
+	state->sampling = *sampling;
+	state->zones.sampled = sampling->sampled;
+	state->zones.shed = sampling->shed;
+	uint32_t kept = begin_switch(state);
+
+	update_states(state, 0);
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+		if (repaced & ZONE_BIT(zone))
+			announce(state, zone, 0, 0);
+	end_switch(state, kept);
+	pthread_mutex_unlock(&state->lock);
 }
 
-uint32_t capture_state_shed(struct capture_state *state, const struct cost *cost, uint32_t shared_ppm)
+uint64_t capture_state_open_burst(struct capture_state *state, enum zone zone, uint32_t tag, uint64_t length_ns)
 {
-	uint32_t excess = 0;
+	volatile struct control *control = state->control;
 
 	pthread_mutex_lock(&state->lock);
-	if (state->limit_ppm && !state->changing)
-		excess = budget_excess(cost, recording(state), shared_ppm, state->limit_ppm);
-	assert(!(excess & ZONE_BIT(ZONE_PROCESS)));
-	if (excess) {
-		if (!state->leaving)
-			state->shed_ns = kernel_now_ns();
-		state->zones.shed |= excess;
-		state->leaving |= excess;
-		state->control->zones = recording(state);
-	}
-	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
-		if (excess & ZONE_BIT(zone)) {
-			describe_shedding(state, zone, cost->zone_ppm[zone], shared_ppm);
-			announce(state, zone, 0, 0);
-		}
-	}
+	memset((void *)&control->burst, 0, sizeof(control->burst));
+	control->burst.tag = tag;
+	if (zone == ZONE_SYSCALL)
+		control->syscall_epoch++;
+	uint64_t now_ns = kernel_now_ns();
+
+	control->burst.until_ns = now_ns + length_ns;
+	control->burst.zones = ZONE_BIT(zone);
+	control->zones |= ZONE_BIT(zone);
 	pthread_mutex_unlock(&state->lock);
-	return excess;
+	return now_ns;
+}
+
+void capture_state_close_burst(struct capture_state *state, struct burst *accounts)
+{
+	pthread_mutex_lock(&state->lock);
+	state->control->zones &= ~state->control->burst.zones;
+	state->control->burst.zones = 0;
+	*accounts = state->control->burst;
+	pthread_mutex_unlock(&state->lock);
 }
 
 static void note_removal(struct capture_state *state, enum zone zone)
@@ -339,10 +419,11 @@ void capture_state_stop(struct capture_state *state)
 	pthread_mutex_unlock(&state->lock);
 }
 
-void capture_state_set_attached(struct capture_state *state, uint32_t zones)
+void capture_state_set_attached(struct capture_state *state, uint32_t zones, uint32_t dormant)
 {
 	pthread_mutex_lock(&state->lock);
 	state->zones.attached = zones;
+	state->zones.dormant = dormant;
 	pthread_mutex_unlock(&state->lock);
 }
 

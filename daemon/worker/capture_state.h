@@ -1,10 +1,10 @@
-/* The one owner of what a worker's threads share: which zones are wanted, attached, shed and failed, whether return
- * probes are in use, and the switches of the BPF control block. Other modules ask it or tell it. It attaches nothing
- * and waits for nothing, so any thread may call it at any time. No event passes through it.
+/* The one owner of what a worker's threads share: which zones are wanted, attached, sampled, shed and failed, whether
+ * return probes are in use, and the switches of the BPF control block. Other modules ask it or tell it. It attaches
+ * nothing and waits for nothing, so any thread may call it at any time. No event passes through it.
  *
  * The threads of a worker:
  * - The main thread serves the daemon. It starts and stops the others, and changes zones through the zone switcher.
- * - The governor measures the cost every 25 ms, and sheds zones through the zone switcher.
+ * - The governor measures the cost every 25 ms, samples zones through the zone switcher, and runs their bursts.
  * - The prober's thread attaches uprobes as processes fork, exec and load libraries. The hold thread does the same for
  *   a process that the launcher has stopped, and the rewrites thread when a probed file changes on disk. These three,
  *   like the two above, touch processes, plans and links only under the prober's lock.
@@ -28,12 +28,18 @@
 /* Masks of ZONE_BIT. */
 struct zone_sets {
 	uint32_t wanted;         /* by the settings */
-	uint32_t attached;       /* their hooks and probes are to be in */
-	uint32_t recording;      /* wanted, and not paused, shed or without their hooks */
-	uint32_t shed;           /* for their cost */
+	uint32_t attached;       /* their hooks and probes are to be in, or ready for bursts */
+	uint32_t dormant;        /* those of them that are only ready */
+	uint32_t active;         /* wanted, and not paused or without their hooks */
+	uint32_t sampled, shed;  /* for their cost */
 	uint32_t hooks_failed;   /* a program of theirs could not be loaded or attached */
 	uint32_t probes_failed;  /* not probed in some process */
 	uint32_t probes_working; /* probed in some process */
+};
+
+struct overhead_limit {
+	uint32_t ppm;     /* 0 if there is none, or none in force just now */
+	uint32_t version; /* goes up when the settings name the zones or the limit */
 };
 
 struct capture_state;
@@ -56,8 +62,8 @@ bool capture_state_has_failed(struct capture_state *state, enum zone zone, struc
 void capture_state_status(struct capture_state *state, struct zone_status status[ZONE_COUNT]);
 /* Whether all the calls that --count asked for have begun. */
 bool capture_state_count_is_reached(struct capture_state *state);
-/* What the hooks add to each syscall on the machine. */
-uint32_t capture_state_syscall_hooks_ns(struct capture_state *state);
+struct costs capture_state_costs(struct capture_state *state);
+struct overhead_limit capture_state_limit(struct capture_state *state);
 bool capture_state_uses_return_probes(struct capture_state *state);
 
 /* From the main thread */
@@ -70,14 +76,17 @@ void capture_state_set_cgroup(struct capture_state *state, uint64_t cgroup_id);
 
 void capture_state_set_syscall_hooks_ns(struct capture_state *state, uint32_t cost_ns);
 void capture_state_hooks_failed(struct capture_state *state, enum zone zone, const struct error *why);
-/* Until capture_state_apply nothing is shed, which would detach what is about to be recorded. */
+/* Until capture_state_apply no limit is in force, as it could detach what is about to be recorded. */
 void capture_state_begin_change(struct capture_state *state);
 /* Records under the settings from now on, and says so in the capture at `time_ns`, or now if that is 0. Returns the
  * zones that have come on in a capture that was recording already. */
 uint32_t capture_state_apply(struct capture_state *state, const struct settings *settings, const setting_list *changes,
 			     uint64_t time_ns);
-/* Switches off the zones that are over the limit, and returns them. The caller detaches them. */
-uint32_t capture_state_shed(struct capture_state *state, const struct cost *cost, uint32_t shared_ppm);
+/* Records as the sampling says from now on. The caller has attached what comes back, and detaches what goes. */
+void capture_state_sample(struct capture_state *state, const struct sampling *sampling);
+/* The zone records for so long, from the time that is returned. `tag` is that of its uprobes. */
+uint64_t capture_state_open_burst(struct capture_state *state, enum zone zone, uint32_t tag, uint64_t length_ns);
+void capture_state_close_burst(struct capture_state *state, struct burst *accounts);
 /* Records the zones that have failed or recovered, and the shed ones whose probes have gone. */
 void capture_state_tick(struct capture_state *state, bool uprobes_are_closing);
 /* Nothing is recorded after this. */
@@ -85,7 +94,7 @@ void capture_state_stop(struct capture_state *state);
 
 /* From the prober, under its lock. So the attached zones and the use of return probes never change during an attach. */
 
-void capture_state_set_attached(struct capture_state *state, uint32_t zones);
+void capture_state_set_attached(struct capture_state *state, uint32_t zones, uint32_t dormant);
 /* The first reason is kept. */
 void capture_state_probes_failed(struct capture_state *state, enum zone zone, const struct error *why);
 void capture_state_probes_work(struct capture_state *state, enum zone zone);

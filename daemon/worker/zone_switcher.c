@@ -5,13 +5,20 @@
 #include "daemon/worker/budget/calibration.h"
 #include "proto/events.h"
 
+/* A dormant zone of uprobes keeps its tracepoints, which cost nothing to speak of. */
+static uint32_t hooked(uint32_t attached, uint32_t dormant)
+{
+	return attached & ~(dormant & ~ZONES_UPROBE);
+}
+
 static int attach_hooks(struct zone_switcher *switcher, uint32_t attached, uint32_t wanted, struct error *error)
 {
 	bool measures = wanted & ~attached & ZONES_HOOKING_SYSCALLS;
 
 	if (wanted & ~attached & ZONE_BIT(ZONE_PROFILE))
 		calibration_tick_cost(switcher->kernel);
-	uint32_t earlier_ns = attached & ZONES_HOOKING_SYSCALLS ? capture_state_syscall_hooks_ns(switcher->state) : 0;
+	uint32_t earlier_ns =
+		attached & ZONES_HOOKING_SYSCALLS ? capture_state_costs(switcher->state).syscall_hooks_ns : 0;
 	uint32_t bare_ns = measures ? calibration_syscall_ns() : 0;
 	int r = kernel_attach(switcher->kernel, wanted, error);
 
@@ -95,7 +102,7 @@ static void check_programs(struct zone_switcher *switcher, uint32_t wanted)
 }
 
 int zone_switcher_prepare(struct zone_switcher *switcher, const struct settings *settings, const setting_list *changes,
-			  struct error *error)
+			  uint32_t dormant, struct error *error)
 {
 	struct error why;
 
@@ -104,27 +111,34 @@ int zone_switcher_prepare(struct zone_switcher *switcher, const struct settings 
 				 "no overhead limit can be kept, so name the zones to record them without one: %s",
 				 why.text);
 	pthread_mutex_lock(&switcher->lock);
-	uint32_t attached = capture_state_zones(switcher->state).attached;
-	uint32_t wanted = attached | capture_state_needed(switcher->state, settings, changes);
-	int r = attach_hooks(switcher, attached, wanted, error);
+	struct zone_sets zones = capture_state_zones(switcher->state);
+	uint32_t wanted = zones.attached | capture_state_needed(switcher->state, settings, changes);
+
+	dormant = settings->max_overhead_ppm ? dormant | (zones.sampled & ZONES_IN_BURSTS) : 0;
+	int r = attach_hooks(switcher, hooked(zones.attached, zones.dormant), hooked(wanted, dormant), error);
 
 	if (r == 0) {
 		check_programs(switcher, wanted);
-		attached = capture_state_available(switcher->state, wanted);
+		wanted = capture_state_available(switcher->state, wanted);
 		capture_state_begin_change(switcher->state);
-		try_traps(switcher, attached);
-		prober_set_zones(switcher->prober, attached, "the settings ask for it");
+		try_traps(switcher, wanted);
+		prober_set_zones(switcher->prober, wanted, dormant & wanted, "the settings ask for it");
 	}
 	pthread_mutex_unlock(&switcher->lock);
 	return r;
+}
+
+static void attach_only(struct zone_switcher *switcher, uint32_t attached, uint32_t dormant, const char *why)
+{
+	kernel_attach(switcher->kernel, hooked(attached, dormant), NULL);
+	prober_set_zones(switcher->prober, attached, dormant & attached, why);
 }
 
 static void detach_unused(struct zone_switcher *switcher, const char *why)
 {
 	struct zone_sets zones = capture_state_zones(switcher->state);
 
-	kernel_attach(switcher->kernel, zones.attached & zones.recording, NULL);
-	prober_set_zones(switcher->prober, zones.attached & zones.recording, why);
+	attach_only(switcher, zones.attached & zones.active & ~zones.shed, zones.sampled & ZONES_IN_BURSTS, why);
 }
 
 void zone_switcher_apply(struct zone_switcher *switcher, const struct settings *settings, const setting_list *changes,
@@ -133,22 +147,66 @@ void zone_switcher_apply(struct zone_switcher *switcher, const struct settings *
 	pthread_mutex_lock(&switcher->lock);
 	uint32_t came_on = capture_state_apply(switcher->state, settings, changes, time_ns);
 
-	if (came_on & (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT)))
+	if (came_on & ZONES_OF_WAITS)
 		prober_look_again(switcher->prober);
 	detach_unused(switcher, "the settings no longer ask for it");
 	links_close(&switcher->calibration_links);
 	pthread_mutex_unlock(&switcher->lock);
 }
 
-bool zone_switcher_enforce(struct zone_switcher *switcher, const struct cost *cost, uint32_t shared_ppm)
+bool zone_switcher_sample(struct zone_switcher *switcher, const struct sampling *sampling, struct overhead_limit limit)
 {
 	pthread_mutex_lock(&switcher->lock);
-	uint32_t shed = capture_state_shed(switcher->state, cost, shared_ppm);
+	struct overhead_limit now = capture_state_limit(switcher->state);
+	struct zone_sets zones = capture_state_zones(switcher->state);
+	uint32_t back = (zones.dormant | zones.shed) & zones.active & ~sampling->sampled & ~sampling->shed;
+	bool holds = now.ppm == limit.ppm && now.version == limit.version;
 
-	if (shed)
-		detach_unused(switcher, "it is shed for its cost");
+	if (holds && back)
+		attach_only(switcher, zones.attached | back, zones.dormant & ~back, "it fits the overhead limit again");
+	if (holds) {
+		capture_state_sample(switcher->state, sampling);
+		detach_unused(switcher, "it does not fit the overhead limit");
+	}
 	pthread_mutex_unlock(&switcher->lock);
-	return shed;
+	return holds;
+}
+
+void zone_switcher_start_sampled(struct zone_switcher *switcher, const struct sampling *sampling)
+{
+	pthread_mutex_lock(&switcher->lock);
+	attach_only(switcher, capture_state_zones(switcher->state).attached, sampling->sampled,
+		    "it fits the overhead limit");
+	capture_state_sample(switcher->state, sampling);
+	pthread_mutex_unlock(&switcher->lock);
+}
+
+bool zone_switcher_begin_burst(struct zone_switcher *switcher, struct burst_request *request)
+{
+	if (pthread_mutex_trylock(&switcher->lock) != 0)
+		return false;
+	struct zone_sets zones = capture_state_zones(switcher->state);
+	uint32_t bit = ZONE_BIT(request->zone);
+	bool begun = (zones.dormant & bit) && !switcher->stopped;
+
+	if (begun && (bit & ZONES_UPROBE))
+		begun = prober_try_burst(switcher->prober, request);
+	else if (begun)
+		begun = kernel_attach(switcher->kernel, hooked(zones.attached, zones.dormant & ~bit), NULL) == 0;
+	if (!begun)
+		zone_switcher_end_burst(switcher, request);
+	return begun;
+}
+
+void zone_switcher_end_burst(struct zone_switcher *switcher, struct burst_request *request)
+{
+	struct zone_sets zones = capture_state_zones(switcher->state);
+
+	if (ZONE_BIT(request->zone) & ZONES_UPROBE)
+		links_close(&request->links);
+	else
+		kernel_attach(switcher->kernel, hooked(zones.attached, zones.dormant), NULL);
+	pthread_mutex_unlock(&switcher->lock);
 }
 
 void zone_switcher_tick(struct zone_switcher *switcher)
@@ -163,6 +221,7 @@ void zone_switcher_tick(struct zone_switcher *switcher)
 void zone_switcher_stop(struct zone_switcher *switcher)
 {
 	pthread_mutex_lock(&switcher->lock);
+	switcher->stopped = true;
 	capture_state_stop(switcher->state);
 	links_close(&switcher->calibration_links);
 	pthread_mutex_unlock(&switcher->lock);

@@ -8,8 +8,8 @@
 #include "lib/text/suggest.h"
 #include "lib/text/units.h"
 
-#define DEFAULT_OVERHEAD_PPM 50000
 #define NAMED_PROFILE_HZ 999
+#define DEFAULT_OVERHEAD_PPM 20000
 #define VALUE_LIMIT 4096
 #define LIST_LIMIT 512
 #define NAME_STEM_LIMIT 32

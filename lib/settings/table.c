@@ -362,9 +362,9 @@ const struct setting setting_table[] = {
 	{"for", "DURATION", CAPTURE, "end the capture after this long", set_for},
 	{"max-size", "SIZE", CAPTURE, "end the capture at this size", set_max_size},
 	{"max-overhead", "PERCENT", LIVE,
-	 "turn off (shed) the most expensive zone when the slowdown exceeds this, or `none` (default: 5% for "
-	 "schedules, and for running processes "
-	 "without --zones)",
+	 "sample the most expensive zones to keep the slowdown under this, or `none` (default: 2% for schedules, and "
+	 "for "
+	 "running processes without --zones)",
 	 set_max_overhead},
 	{"stacks", "ZONES|none", CAPTURE, .parse = set_stacks, .make_help = describe_stacks},
 	{"children", "exact|late|none", CAPTURE,

@@ -12,8 +12,6 @@
 #define HOLE_OPEN UINT64_MAX
 /* A zone's bursts are dealt into this many groups in turn. The spread between the groups is an estimate's error. */
 #define BURST_GROUPS 16
-/* While these are sampled they have no bursts: they record every long wait, and some of the short ones. */
-#define ZONES_OF_WAITS (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))
 
 enum hole_cause {
 	/* Nothing was recorded, so the time does not count in a rate. */

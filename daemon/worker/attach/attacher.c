@@ -47,6 +47,14 @@ uint32_t attacher_zones(const struct attacher *attacher)
 	return capture_state_zones(attacher->config.state).attached;
 }
 
+/* Those whose probes are in all the time. */
+static uint32_t whole_zones(const struct attacher *attacher)
+{
+	struct zone_sets zones = capture_state_zones(attacher->config.state);
+
+	return zones.attached & ~zones.dormant & ZONES_UPROBE;
+}
+
 static void detach_at(struct probed_process *process, size_t index, const char *why)
 {
 	struct attachment *attachment = &process->attachments.items[index];
@@ -93,14 +101,15 @@ void attacher_forget(struct attacher *attacher, struct probed_process *process, 
 static void record_gaps(struct attacher *attacher, uint32_t zones, uint32_t seeing, pid_t pid, uint64_t since_ns,
 			const char *reason)
 {
+	zones &= whole_zones(attacher);
 	for (unsigned zone = 0; zone < ZONE_COUNT && attacher->begun && since_ns; zone++)
 		if (zones & ZONE_BIT(zone))
 			INBOX_ADD_EVENT(attacher->config.inbox, COVERAGE_GAP, reason, .zone = zone, .pid = pid,
 					.since = since_ns, .whole = !(seeing & ZONE_BIT(zone)));
 }
 
-static const struct plan *plan_for(struct attacher *attacher, const struct mapped_file *file, enum zone zone,
-				   bool return_probes)
+const struct plan *attacher_plan(struct attacher *attacher, const struct mapped_file *file, enum zone zone,
+				 bool return_probes)
 {
 	bool added, is_chosen = ZONE_BIT(zone) & ZONES_CHOSEN;
 	struct plan *plan =
@@ -136,7 +145,8 @@ static uint32_t zones_seeing(struct attacher *attacher, struct probed_process *p
 static int attach_idle(struct attacher *attacher, const struct attachment *attachment, bool multi, pid_t pid,
 		       link_list *links)
 {
-	const struct plan *plan = plan_for(attacher, attachment->file, attachment->zone, attachment->returns.count);
+	const struct plan *plan =
+		attacher_plan(attacher, attachment->file, attachment->zone, attachment->returns.count);
 
 	return attachment_add_idle(attachment, attacher->config.kernel, plan, multi, pid, links);
 }
@@ -145,7 +155,7 @@ static int attach_idle(struct attacher *attacher, const struct attachment *attac
  * put in, and anyone's detaching takes them out. Perf events on a live thread then claim them. */
 static int keep_sites(struct attacher *attacher, struct probed_process *owner, struct attachment *attachment)
 {
-	if (!attachment->multi || owner->anchor == owner->pid)
+	if (!attachment->multi || attachment->dormant || owner->anchor == owner->pid)
 		return 0;
 	link_list old = TAKE(attachment->keepers, (link_list){});
 	int r = attach_idle(attacher, attachment, false, owner->anchor, &attachment->keepers);
@@ -157,6 +167,8 @@ static int keep_sites(struct attacher *attacher, struct probed_process *owner, s
 static int attach(struct attacher *attacher, struct probed_process *owner, const struct plan *plan,
 		  struct attachment *attachment)
 {
+	if (attachment->dormant)
+		return 0;
 	int r = attachment_add(attachment, attacher->config.kernel, plan, owner->pid, owner->anchor);
 
 	if (r == 0)
@@ -164,6 +176,16 @@ static int attach(struct attacher *attacher, struct probed_process *owner, const
 	if (r < 0)
 		attachment_close(attachment);
 	return r;
+}
+
+static void note_mapping(struct probed_process *process, const struct mapped_file *file, const struct mapping *mapping)
+{
+	VEC_FOREACH(attachment, &process->attachments) {
+		if (attachment->file != file)
+			continue;
+		attachment->is_unmapped = false;
+		attachment->bias = mapping->start - mapping->offset;
+	}
 }
 
 static void probe_file(struct look *look, const struct mapping *mapping, const struct mapped_file *file, enum zone zone)
@@ -177,8 +199,11 @@ static void probe_file(struct look *look, const struct mapping *mapping, const s
 	pid_t pid = look->process->pid;
 	struct probed_process *owner = owner_of_links(attacher, look->process);
 	const struct plan *plan =
-		plan_for(attacher, file, zone, capture_state_uses_return_probes(attacher->config.state));
-	struct attachment attachment = {.file = file, .zone = zone, .multi = kernel_has_multi(attacher->config.kernel)};
+		attacher_plan(attacher, file, zone, capture_state_uses_return_probes(attacher->config.state));
+	struct attachment attachment = {.file = file,
+					.zone = zone,
+					.multi = kernel_has_multi(attacher->config.kernel),
+					.dormant = !(whole_zones(attacher) & ZONE_BIT(zone))};
 	/* Read now, since attaching may move the plan. */
 	bool provides = plan->provides;
 	size_t count = plan_probe_count(plan);
@@ -201,7 +226,9 @@ static void probe_file(struct look *look, const struct mapping *mapping, const s
 			   "next; raise the limits in /proc/sys/fs/inotify");
 	int r = attach(attacher, owner, plan, &attachment);
 
-	if (r == 0)
+	if (attachment.dormant)
+		debug_log_file(pid, file, zone, "ready for bursts");
+	else if (r == 0)
 		debug_log_file(pid, file, zone, "attached %zu probes as %s", count,
 			       attachment.multi ? "uprobe_multi links" : "perf events");
 	else
@@ -225,6 +252,8 @@ static void look_at_mappings(struct look *look)
 	range_list ranges = {};
 	int r, failure = 0;
 
+	VEC_FOREACH(attachment, &look->process->attachments)
+		attachment->is_unmapped = true;
 	VEC_FOREACH(mapping, look->mappings) {
 		const struct mapped_file *file = files_get(attacher->config.files, look->dir_fd, mapping);
 		bool has_path = mapping->path[0] == '/';
@@ -239,6 +268,7 @@ static void look_at_mappings(struct look *look)
 		for (unsigned zone = 0; zone < ZONE_COUNT && file->elf && has_path; zone++)
 			if (zones & ZONE_BIT(zone))
 				probe_file(look, mapping, file, zone);
+		note_mapping(look->process, file, mapping);
 		r = needs_rules(attacher) ? rules_add_range(&attacher->rules, file, mapping, &ranges) : 0;
 		if (r < 0)
 			failure = r;
@@ -260,6 +290,8 @@ static void move_anchor(struct attacher *attacher, struct probed_process *proces
 	log_debug("pid %d: its probes move from thread %d to thread %d", process->pid, process->anchor, anchor);
 	process->former_anchor = process->anchor;
 	process->anchor = anchor;
+	if (anchor != process->pid)
+		attacher->has_lost_a_leader = true;
 	for (size_t i = process->attachments.count; i-- > 0;) {
 		struct attachment *attachment = &process->attachments.items[i];
 
@@ -324,8 +356,8 @@ void attacher_replace_returns(struct attacher *attacher, struct probed_process *
 		if (!attachment->returns.count)
 			continue;
 		/* Copies, since a look-up may move the others. */
-		const struct plan with = *plan_for(attacher, attachment->file, attachment->zone, true);
-		const struct plan without = *plan_for(attacher, attachment->file, attachment->zone, false);
+		const struct plan with = *attacher_plan(attacher, attachment->file, attachment->zone, true);
+		const struct plan without = *attacher_plan(attacher, attachment->file, attachment->zone, false);
 
 		debug_log_file(process->pid, attachment->file, attachment->zone,
 			       "replacing its return probes with probes on ret instructions");
@@ -345,7 +377,7 @@ void attacher_sweep(struct attacher *attacher, struct probed_process *process)
 	link_list links = {};
 
 	VEC_FOREACH(attachment, &process->attachments)
-		if (attachment->multi)
+		if (attachment->multi && !attachment->dormant)
 			attach_idle(attacher, attachment, true, process->pid, &links);
 	links_close(&links);
 }
@@ -359,7 +391,7 @@ void attacher_check_missed(struct attacher *attacher, struct probed_process *pro
 		if (!(zones & ZONE_BIT(zone)))
 			continue;
 		const struct plan *plan =
-			plan_for(attacher, file, zone, capture_state_uses_return_probes(attacher->config.state));
+			attacher_plan(attacher, file, zone, capture_state_uses_return_probes(attacher->config.state));
 		enum file_verdict verdict =
 			policy_judge_file(owner_of_links(attacher, process), file, zone, plan_probe_count(plan));
 

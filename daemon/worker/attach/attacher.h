@@ -1,6 +1,8 @@
 /* Brings one process's uprobes and unwind rules in line with what it has mapped. The prober serialises the calls. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "daemon/worker/attach/choices.h"
 #include "daemon/worker/attach/policy.h"
 #include "daemon/worker/attach/prober.h"
@@ -14,6 +16,7 @@ struct attacher {
 	struct rewrites *rewrites;      /* the prober's */
 	struct probed_process everyone; /* owns the links of a whole-system capture */
 	bool begun;
+	atomic_bool has_lost_a_leader; /* some process has outlived its first thread */
 	struct choices_found found;
 	uint32_t checked_zones; /* their choices have been compared with what was found */
 };
@@ -22,6 +25,9 @@ void attacher_init(struct attacher *attacher, const struct prober_config *config
 void attacher_free(struct attacher *attacher);
 /* Those that are attached. */
 uint32_t attacher_zones(const struct attacher *attacher);
+/* It holds until the next call. */
+const struct plan *attacher_plan(struct attacher *attacher, const struct mapped_file *file, enum zone zone,
+				 bool return_probes);
 
 /* -ESRCH if the process has ended. */
 int attacher_sync(struct attacher *attacher, struct probed_process *process, struct sync_reason reason);
@@ -38,6 +44,11 @@ bool attacher_drop_changed(struct attacher *attacher, struct probed_process *pro
 void attacher_detach(struct probed_process *process, uint32_t zones, const char *why);
 /* Drops all that a process had, once it has ended. */
 void attacher_forget(struct attacher *attacher, struct probed_process *process, const char *why);
+
+/* attacher_bursts.c */
+
+/* Adds the process's links to the request's. Returns false if some are missing, so that the burst must not be used. */
+bool attacher_add_burst(struct attacher *attacher, struct probed_process *process, struct burst_request *request);
 
 /* attacher_failures.c */
 

@@ -9,6 +9,10 @@ struct attachment {
 	enum zone zone;
 	bool multi;
 	bool refused; /* it has no links, and keeps the file from being tried again */
+	bool dormant; /* its zone is sampled, and each burst has links of its own */
+	/* As of the latest look at the process. */
+	bool is_unmapped;
+	uint64_t bias; /* from an offset in the file to its address */
 	link_list links;
 	link_list returns, entries; /* return probes, and the entry probes at their sites */
 	link_list keepers;          /* see keep_sites in attacher.c */

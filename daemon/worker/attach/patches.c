@@ -43,3 +43,12 @@ bool patches_meet_plan(int dir_fd, const mapping_list *mappings, const struct ma
 			return true;
 	return false;
 }
+
+bool patches_meet_plan_at(pid_t pid, uint64_t bias, const struct mapped_file *file, const struct plan *plan)
+{
+	_free_ char *path = xasprintf("/proc/%d/mem", pid);
+	_close_ int memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return memory_fd >= 0 &&
+	       mapping_is_patched(memory_fd, &(struct mapping){.start = bias, .end = UINT64_MAX}, file->fd, plan);
+}

@@ -238,7 +238,8 @@ void prober_stop(struct prober *prober)
 		return;
 	pthread_join(prober->thread, NULL);
 	pthread_mutex_lock(&prober->lock);
-	attacher_check_choices(&prober->attacher, prober->policy.ever_attached, NULL);
+	attacher_check_choices(&prober->attacher, prober->policy.ever_attached | attacher_zones(&prober->attacher),
+			       NULL);
 	pthread_mutex_unlock(&prober->lock);
 }
 
@@ -344,26 +345,49 @@ int prober_check_choices(struct prober *prober, struct error *error)
 	return r;
 }
 
-void prober_set_zones(struct prober *prober, uint32_t zones, const char *why)
+void prober_set_zones(struct prober *prober, uint32_t zones, uint32_t dormant, const char *why)
 {
 	struct attacher *attacher = &prober->attacher;
 
 	prober->urgent++;
 	pthread_mutex_lock(&prober->lock);
 	prober->urgent--;
-	struct zone_change change = policy_change_zones(&prober->policy, attacher_zones(attacher), zones);
+	struct zone_sets before = capture_state_zones(attacher->config.state);
+	struct zone_change change =
+		policy_change_zones(&prober->policy, before.attached & ~before.dormant, zones & ~dormant);
+	uint32_t stale = change.removed | (before.dormant & ~dormant);
 
 	debug_log_zone_change(change, why);
 	if (change.waits)
 		links_wait();
-	capture_state_set_attached(attacher->config.state, zones);
-	attacher_detach(&attacher->everyone, change.removed, why);
-	MAP_FOREACH(struct probed_process, process, &prober->policy.processes) {
-		attacher_detach(process, change.removed, why);
-		if (change.added)
+	capture_state_set_attached(attacher->config.state, zones, dormant);
+	attacher_detach(&attacher->everyone, stale, why);
+	MAP_FOREACH(struct probed_process, process, &prober->policy.processes)
+		attacher_detach(process, stale, why);
+	if (change.added || (dormant & ~before.dormant & ZONES_UPROBE))
+		MAP_FOREACH(struct probed_process, process, &prober->policy.processes)
 			attacher_sync(attacher, process, (struct sync_reason){});
-	}
 	pthread_mutex_unlock(&prober->lock);
+}
+
+bool prober_can_burst(const struct prober *prober)
+{
+	return kernel_has_multi(prober->attacher.config.kernel) && !prober->attacher.has_lost_a_leader;
+}
+
+bool prober_try_burst(struct prober *prober, struct burst_request *request)
+{
+	struct attacher *attacher = &prober->attacher;
+
+	if (pthread_mutex_trylock(&prober->lock) != 0)
+		return false;
+	bool is_whole = attacher_add_burst(attacher, &attacher->everyone, request);
+
+	MAP_FOREACH(struct probed_process, process, &prober->policy.processes)
+		if (is_whole && (!request->pid || request->pid == process->pid))
+			is_whole = attacher_add_burst(attacher, process, request);
+	pthread_mutex_unlock(&prober->lock);
+	return is_whole;
 }
 
 bool prober_try_list_processes(struct prober *prober, pid_list *pids)

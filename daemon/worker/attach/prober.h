@@ -3,6 +3,7 @@
  * Any thread may call it. */
 #pragma once
 
+#include "daemon/worker/attach/links.h"
 #include "daemon/worker/capture_state.h"
 #include "daemon/worker/load/kernel.h"
 #include "daemon/worker/stream/inbox.h"
@@ -17,6 +18,13 @@ struct prober_config {
 	struct inbox *inbox;
 	const struct settings *settings;
 	bool whole_system; /* each file is probed once, for every process */
+};
+
+struct burst_request {
+	enum zone zone;
+	pid_t pid; /* 0 for all */
+	uint32_t tag;
+	link_list links; /* that have been made for it */
 };
 
 struct prober;
@@ -44,8 +52,13 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed);
 
 /* Before any uprobe zone is on: return probes have been found harmless under seccomp on this kernel. */
 void prober_allow_return_probes(struct prober *prober);
-/* Attaches and detaches the uprobes of zones in every process. `why` is for the debug log. */
-void prober_set_zones(struct prober *prober, uint32_t zones, const char *why);
+/* Attaches and detaches the uprobes of zones in every process. Those of `zones` that are `dormant` are only made ready
+ * for bursts. `why` is for the debug log. */
+void prober_set_zones(struct prober *prober, uint32_t zones, uint32_t dormant, const char *why);
+/* Whether uprobes can go in and out quickly. Perf events cannot, and a multi link needs the process's first thread. */
+bool prober_can_burst(const struct prober *prober);
+/* Makes the links of a burst, which the caller closes in any case. It never waits: false means try again later. */
+bool prober_try_burst(struct prober *prober, struct burst_request *request);
 /* Fails if a --function, --memory, --watch or --usdt has matched nothing, or too much.
  * The capture gets a warning of that, at the latest from prober_stop. */
 int prober_check_choices(struct prober *prober, struct error *error);

@@ -4,98 +4,102 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "daemon/worker/budget/cpu_time.h"
+#include "daemon/worker/budget/bursts.h"
 #include "daemon/worker/clock.h"
 
 #define TICK_NS (25 * NS_PER_MS)
-/* In ticks. No verdict rests on less than the first. The second finds a flood, the third a light but expensive load. */
-#define SHORTEST_WINDOW 3
-#define VERDICT_WINDOW 6
+/* In ticks. */
+#define FIRST_VERDICT 3
 #define SHOWN_WINDOW 40
-/* Calibration runs in a loop with warm caches. In loaded memcached and redis-server a hit costs about this much of
- * that. */
-#define IN_SERVICE_PERCENT 140
 /* The calls that --count let begin get this many ticks to end. */
 #define LAST_CALL_TICKS 4
 
 struct governor {
 	struct zone_switcher *switcher;
 	struct notifier *notifier;
+	const struct settings *settings; /* as at the start */
 	VEC(int) pidfds;
 	pthread_t thread;
 	atomic_uint shared_ppm;
-	struct cpu_time cpu_time;
+	struct meter meter;
+	struct controller controller;
+	struct bursts bursts;
+	struct overhead_limit limit; /* that the controller has worked with */
 	struct usage first, samples[SHOWN_WINDOW + 1];
 	uint64_t ticks, changed_tick, counted_ticks, lagging_ticks;
-	unsigned cpu_count;
 	bool target_gone;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct cost cost;
-	bool stopping, has_verdict;
+	bool running, has_verdict;
 };
 
-/* `others_ns` is still a count of syscalls, whose cost is calibrated anew each time that the zone is attached. */
-static struct usage measure(struct governor *governor)
+static struct controller_rules rules_of(const struct governor *governor, uint32_t limit_ppm)
 {
-	pid_list pids = {};
-	struct usage usage = {.wall_ns = kernel_now_ns()};
-	uint64_t foreign_syscalls = 0;
-	unsigned count;
-	volatile struct cpu_state *cpus = kernel_cpus(governor->switcher->kernel, &count);
+	struct controller_rules rules = {
+		.zones = capture_state_zones(governor->switcher->state).active,
+		.can_sample = ZONES_OF_WAITS | ZONES_IN_BURSTS,
+		.can_shed = ZONES_UPROBE,
+		.limit_ppm = limit_ppm,
+		.shared_ppm = governor->shared_ppm,
+	};
 
-	for (volatile struct cpu_state *cpu = cpus; cpu < cpus + count; cpu++) {
-		for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
-			usage.added_ns[zone] += cpu->cost_ns[zone] * IN_SERVICE_PERCENT / 100;
-		foreign_syscalls += cpu->foreign_syscalls;
-	}
-	usage.cpu_lags = !prober_try_list_processes(governor->switcher->prober, &pids);
-	if (!usage.cpu_lags)
-		cpu_time_update(&governor->cpu_time, &pids);
-	vec_free(&pids);
-	usage.cpu_ns = governor->cpu_time.total_ns;
-	usage.others_ns = foreign_syscalls;
-	return usage;
+	if (!prober_can_burst(governor->switcher->prober))
+		rules.can_sample &= ~ZONES_UPROBE;
+	if (governor->settings->watches.count)
+		rules.can_sample &= ~ZONE_BIT(ZONE_MEMORY);
+	if (governor->settings->frequency_hz > DEFAULT_PROFILE_HZ)
+		rules.can_shed |= ZONE_BIT(ZONE_PROFILE);
+	return rules;
 }
 
-static struct cost cost_between(const struct governor *governor, struct usage from, struct usage to)
+/* Returns whether a zone has changed its state. */
+static bool keep_limit(struct governor *governor, const struct usage *usage)
 {
-	uint64_t hooks_ns = capture_state_syscall_hooks_ns(governor->switcher->state);
+	struct capture_state *state = governor->switcher->state;
+	struct overhead_limit limit = capture_state_limit(state);
+	struct overhead_limit last = TAKE(governor->limit, limit);
+	struct zone_sets before = capture_state_zones(state);
+	struct controller_rules rules = rules_of(governor, limit.ppm);
 
-	to.others_ns = (to.others_ns - from.others_ns) * hooks_ns / governor->cpu_count;
-	from.others_ns = 0;
-	return budget_cost(&from, &to);
+	if (limit.ppm && (limit.ppm != last.ppm || limit.version != last.version))
+		controller_resume(&governor->controller, before.sampled, before.shed);
+	if (limit.ppm && controller_update(&governor->controller, &rules, usage) &&
+	    !zone_switcher_sample(governor->switcher, &governor->controller.sampling, limit))
+		governor->limit.ppm = 0;
+	struct zone_sets after = capture_state_zones(state);
+
+	governor->bursts.limit_ppm = limit.ppm;
+	bursts_set_zones(&governor->bursts, limit.ppm ? after.dormant : 0);
+	return after.sampled != before.sampled || after.shed != before.shed;
 }
 
-static struct cost cost_of_last(const struct governor *governor, uint64_t ticks)
+static struct usage *sample_at(struct governor *governor, uint64_t tick)
 {
-	uint64_t from = governor->ticks - MIN(ticks, governor->ticks - governor->changed_tick);
-
-	return cost_between(governor, governor->samples[from % ARRAY_SIZE(governor->samples)],
-			    governor->samples[governor->ticks % ARRAY_SIZE(governor->samples)]);
+	return &governor->samples[tick % ARRAY_SIZE(governor->samples)];
 }
 
 static void check_cost(struct governor *governor)
 {
-	struct usage usage = measure(governor);
+	struct usage usage = meter_read(&governor->meter);
 
 	/* Fresh costs against an old CPU time would look far too expensive. */
 	if (usage.cpu_lags && governor->lagging_ticks++ < SHOWN_WINDOW / 4)
 		return;
 	governor->lagging_ticks = usage.cpu_lags ? governor->lagging_ticks : 0;
-	governor->samples[++governor->ticks % ARRAY_SIZE(governor->samples)] = usage;
-	struct cost recent = cost_of_last(governor, VERDICT_WINDOW), shown = cost_of_last(governor, SHOWN_WINDOW);
-	bool judges = governor->ticks - governor->changed_tick >= SHORTEST_WINDOW;
+	*sample_at(governor, ++governor->ticks) = usage;
+	uint64_t settled_ticks = MIN(governor->ticks - governor->changed_tick, SHOWN_WINDOW);
+	struct cost shown = budget_cost(sample_at(governor, governor->ticks - settled_ticks), &usage);
 
-	if (judges && (zone_switcher_enforce(governor->switcher, &recent, governor->shared_ppm) ||
-		       zone_switcher_enforce(governor->switcher, &shown, governor->shared_ppm))) {
+	if (keep_limit(governor, &usage)) {
 		governor->changed_tick = governor->ticks;
-		governor->samples[governor->ticks % ARRAY_SIZE(governor->samples)] = measure(governor);
+		settled_ticks = 0;
+		*sample_at(governor, governor->ticks) = meter_read(&governor->meter);
 	}
 	pthread_mutex_lock(&governor->lock);
 	governor->cost = shown;
-	governor->has_verdict |= judges;
+	governor->has_verdict |= governor->ticks >= FIRST_VERDICT && settled_ticks > 0;
 	pthread_cond_broadcast(&governor->changed);
 	pthread_mutex_unlock(&governor->lock);
 }
@@ -123,16 +127,17 @@ static void check_end(struct governor *governor)
 	}
 }
 
-static bool await_tick(struct governor *governor)
+/* Returns false once it is to stop. */
+static bool wait_until(struct governor *governor, uint64_t kernel_ns)
 {
-	uint64_t at_ns = clock_ns(CLOCK_MONOTONIC) + TICK_NS;
+	uint64_t now_ns = kernel_now_ns(), at_ns = clock_ns(CLOCK_MONOTONIC) + kernel_ns - MIN(now_ns, kernel_ns);
 	struct timespec at = {(time_t)(at_ns / NS_PER_SEC), (long)(at_ns % NS_PER_SEC)};
 
 	pthread_mutex_lock(&governor->lock);
-	while (!governor->stopping &&
+	while (governor->running &&
 	       pthread_cond_clockwait(&governor->changed, &governor->lock, CLOCK_MONOTONIC, &at) == 0)
 		continue;
-	bool goes_on = !governor->stopping;
+	bool goes_on = governor->running;
 
 	pthread_mutex_unlock(&governor->lock);
 	return goes_on;
@@ -141,45 +146,73 @@ static bool await_tick(struct governor *governor)
 static void *run(void *context)
 {
 	struct governor *governor = context;
+	uint64_t tick_ns = kernel_now_ns() + TICK_NS;
 
 	pthread_setname_np(pthread_self(), "tracerd-govern");
-	while (await_tick(governor)) {
+	while (wait_until(governor, MIN(tick_ns, bursts_due_ns(&governor->bursts)))) {
+		if (bursts_due_ns(&governor->bursts) < tick_ns) {
+			bursts_run(&governor->bursts);
+			continue;
+		}
 		check_cost(governor);
 		zone_switcher_tick(governor->switcher);
 		check_end(governor);
+		tick_ns = kernel_now_ns() + TICK_NS;
 	}
 	zone_switcher_tick(governor->switcher);
-	struct cost whole = cost_between(governor, governor->first, measure(governor));
+	struct usage last = meter_read(&governor->meter);
 
 	pthread_mutex_lock(&governor->lock);
-	governor->cost = whole;
+	governor->cost = budget_cost(&governor->first, &last);
 	pthread_mutex_unlock(&governor->lock);
 	return NULL;
 }
 
-int governor_start(struct zone_switcher *switcher, struct notifier *notifier, const int *pidfds, size_t pidfd_count,
-		   struct governor **result)
+struct governor *governor_new(struct zone_switcher *switcher, struct notifier *notifier,
+			      const struct settings *settings)
 {
 	struct governor *governor = xcalloc(1, sizeof(*governor));
-	int r = 0;
 
 	governor->switcher = switcher;
 	governor->notifier = notifier;
-	governor->cpu_count = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-	governor->first = governor->samples[0] = measure(governor);
-	for (size_t i = 0; i < pidfd_count && r == 0; i++) {
+	governor->settings = settings;
+	governor->meter.switcher = switcher;
+	governor->meter.online_cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+	governor->bursts.meter = &governor->meter;
+	governor->bursts.controller = &governor->controller;
+	return governor;
+}
+
+void governor_try_zones(struct governor *governor)
+{
+	uint32_t dormant = capture_state_zones(governor->switcher->state).dormant;
+	struct controller_rules rules = rules_of(governor, governor->settings->max_overhead_ppm);
+
+	if (!dormant)
+		return;
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (dormant & rules.can_sample & ZONE_BIT(zone))
+			controller_add_trial(&governor->controller, &rules, zone, bursts_try(&governor->bursts, zone),
+					     kernel_now_ns());
+	zone_switcher_start_sampled(governor->switcher, &governor->controller.sampling);
+}
+
+int governor_start(struct governor *governor, const int *pidfds, size_t pidfd_count)
+{
+	governor->limit = capture_state_limit(governor->switcher->state);
+	governor->first = governor->samples[0] = meter_read(&governor->meter);
+	keep_limit(governor, &governor->first);
+	for (size_t i = 0; i < pidfd_count; i++) {
 		vec_push(&governor->pidfds, fcntl(pidfds[i], F_DUPFD_CLOEXEC, 3));
-		r = governor->pidfds.items[i] < 0 ? -errno : 0;
+		if (governor->pidfds.items[i] < 0)
+			return -errno;
 	}
-	if (r == 0)
-		r = -pthread_create(&governor->thread, NULL, run, governor);
-	if (r < 0) {
-		governor->stopping = true;
-		governor_free(governor);
-		return r;
-	}
-	*result = governor;
-	return 0;
+	governor->running = true;
+	int r = -pthread_create(&governor->thread, NULL, run, governor);
+
+	if (r < 0)
+		governor->running = false;
+	return r;
 }
 
 void governor_await_verdict(struct governor *governor)
@@ -195,6 +228,11 @@ void governor_set_shared_cost(struct governor *governor, uint32_t cost_ppm)
 	governor->shared_ppm = cost_ppm;
 }
 
+void governor_add_hold(struct governor *governor, uint64_t held_ns)
+{
+	governor->meter.held_ns += held_ns;
+}
+
 struct cost governor_cost(struct governor *governor)
 {
 	pthread_mutex_lock(&governor->lock);
@@ -207,9 +245,8 @@ struct cost governor_cost(struct governor *governor)
 void governor_stop(struct governor *governor)
 {
 	pthread_mutex_lock(&governor->lock);
-	bool running = !governor->stopping;
+	bool running = TAKE(governor->running, false);
 
-	governor->stopping = true;
 	pthread_cond_broadcast(&governor->changed);
 	pthread_mutex_unlock(&governor->lock);
 	if (running)
@@ -224,6 +261,6 @@ void governor_free(struct governor *governor)
 	VEC_FOREACH(pidfd, &governor->pidfds)
 		closep(pidfd);
 	vec_free(&governor->pidfds);
-	cpu_time_free(&governor->cpu_time);
+	meter_free(&governor->meter);
 	free(governor);
 }

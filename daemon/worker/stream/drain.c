@@ -141,11 +141,12 @@ static void pass(struct drain *drain, bool last)
 		enqueue(drain, ring_take(ring, CHUNK_BYTES));
 	record_losses(drain);
 	drain->last_pass_ns = now_ns;
-	inbox_take(drain->inbox, &own);
+	uint64_t held_ns = inbox_take(drain->inbox, &own);
+
 	enqueue(drain, own);
 
 	pthread_mutex_lock(&drain->lock);
-	drain->queue.whole_ns = last ? UINT64_MAX : released ? whole_until(rings, now_ns) : 0;
+	drain->queue.whole_ns = last ? UINT64_MAX : released ? whole_until(rings, MIN(now_ns, held_ns)) : 0;
 	drain->has_batch = true;
 	drain->passes++;
 	pthread_cond_broadcast(&drain->queued);

@@ -41,10 +41,20 @@ void inbox_note(struct inbox *inbox, enum note_kind kind, enum zone zone, const 
 	INBOX_ADD_EVENT(inbox, NOTE, text, .kind = kind, .zone = zone);
 }
 
-void inbox_take(struct inbox *inbox, record_list *list)
+void inbox_hold(struct inbox *inbox, uint64_t time_ns)
 {
 	pthread_mutex_lock(&inbox->lock);
+	inbox->held_ns = time_ns;
+	pthread_mutex_unlock(&inbox->lock);
+}
+
+uint64_t inbox_take(struct inbox *inbox, record_list *list)
+{
+	pthread_mutex_lock(&inbox->lock);
+	uint64_t held_ns = inbox->held_ns ?: UINT64_MAX;
+
 	append(list, &inbox->records);
 	vec_free(&inbox->records);
 	pthread_mutex_unlock(&inbox->lock);
+	return held_ns;
 }

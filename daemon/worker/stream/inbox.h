@@ -9,6 +9,7 @@
 struct inbox {
 	pthread_mutex_t lock;
 	record_list records;
+	uint64_t held_ns;
 };
 
 /* Stamps the record with the time, unless it has one. */
@@ -19,5 +20,7 @@ void inbox_add(struct inbox *inbox, struct record head, const union record_args 
 		  &(union record_args){.name = {__VA_ARGS__}}, string)
 void inbox_add_list(struct inbox *inbox, const record_list *list);
 void inbox_note(struct inbox *inbox, enum note_kind kind, enum zone zone, const char *format, ...) _printf_(4, 5);
-/* Moves what is there to the end of `list`. */
-void inbox_take(struct inbox *inbox, record_list *list);
+/* Records of this time or later are still to come, so the stream must wait there. 0 lets it go on. */
+void inbox_hold(struct inbox *inbox, uint64_t time_ns);
+/* Moves what is there to the end of `list`. Returns the time that is held, or UINT64_MAX. */
+uint64_t inbox_take(struct inbox *inbox, record_list *list);

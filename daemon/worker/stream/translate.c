@@ -22,6 +22,7 @@ void translator_init(struct translator *translator, const struct translator_conf
 void translator_free(struct translator *translator)
 {
 	preamble_free(&translator->preamble);
+	burst_weights_free(&translator->bursts);
 	futexes_free(&translator->waits.futexes);
 	map_free(&translator->watched);
 	locator_free(&translator->locator);
@@ -252,7 +253,7 @@ static void add_thread_event(struct translator *translator, struct traced_thread
 		if (entry->type == EV_SWITCH_OUT && entry->as.SWITCH_OUT.state == THREAD_TRACED)
 			entry->stack = 0;
 		/* The exit of a syscall that a burst has seen begin may not be recorded. */
-		if (is_overtaken(thread, entry) || (translator->sampled_zones & ZONE_BIT(zone) & ZONE_BIT(ZONE_SYSCALL)))
+		if (is_overtaken(thread, entry) || (entry->flags & ENTRY_IN_BURST))
 			break;
 		triggers_follow(&translator->triggers, thread, entry);
 		follow_thread(thread, entry, waits_are_sampled(translator));
@@ -280,7 +281,7 @@ static void add_thread_event(struct translator *translator, struct traced_thread
 		}
 	}
 	slicer_add(&translator->slicer, entry);
-	if (entry->type == EV_BEFORE_FREE) {
+	if (entry->type == EV_BEFORE_FREE && !(entry->flags & ENTRY_IN_BURST)) {
 		entry->type = EV_AFTER_FREE;
 		slicer_add(&translator->slicer, entry);
 	}
@@ -334,6 +335,9 @@ static bool learn_of_capture(struct translator *translator, const struct record 
 	case EV_COVERAGE_GAP:
 		entry->as.COVERAGE_GAP.since = capture_time(translator, entry->as.COVERAGE_GAP.since);
 		return true;
+	case EV_BURST:
+		burst_weights_learn(&translator->bursts, record);
+		return true;
 	case EV_ZONE_STATE:
 		learn_of_zone(translator, &entry->as.ZONE_STATE);
 		return preamble_add(&translator->preamble, entry);
@@ -354,6 +358,9 @@ static void add_event(struct translator *translator, struct traced_thread *threa
 	_free_ char *path = (record->marks & RECORD_DATA_MASK) == RECORD_PATH ? record_path(record) : NULL;
 
 	if (!fill(translator, thread, record, &entry) && entry.type == EV_BEFORE_FREE)
+		return;
+	if ((translator->sampled_zones & ZONES_IN_BURSTS & ZONE_BIT(event_table[entry.type].zone)) &&
+	    !burst_weights_apply(&translator->bursts, record, &entry))
 		return;
 	if (path)
 		entry.data[entry.data_count++] = bytes_of(path);
@@ -459,6 +466,9 @@ void translator_add(struct translator *translator, const struct record *record)
 	case EV_PROCESS_RESOURCES:
 	case EV_THREAD_COUNTERS:
 		add_counters(translator, thread, record);
+		break;
+	case RECORD_BURST_WEIGHT:
+		burst_weights_learn(&translator->bursts, record);
 		break;
 	case RECORD_CUT:
 		next_slice(translator);

@@ -1,6 +1,7 @@
 /* Turns records, in time order, into the entries and slices of a capture. One thread uses it. */
 #pragma once
 
+#include "daemon/worker/stream/burst_weights.h"
 #include "daemon/worker/stream/lock_waits.h"
 #include "daemon/worker/stream/preamble.h"
 #include "daemon/worker/stream/triggers.h"
@@ -29,6 +30,7 @@ struct translator {
 	bool has_undecoded_watch;
 	struct triggers triggers;
 	struct preamble preamble;
+	struct burst_weights bursts;
 	bool begun;
 	uint32_t zones; /* those that tell when what they have begun is over */
 	uint32_t sampled_zones;

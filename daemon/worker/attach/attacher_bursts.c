@@ -1,0 +1,80 @@
+/* The uprobes of a sampled zone. Its attachments are dormant: each has been planned and checked, and has no links. */
+#include "daemon/worker/attach/attacher.h"
+#include "daemon/worker/attach/patches.h"
+
+/* A library call's exit is single-stepped, which costs 15 times as much as its entry, and would leave the target no
+ * progress to scale by. */
+static bool is_wanted(enum uprobe_program program, const struct uprobe *probe)
+{
+	union call_cookie cookie = {probe->cookie};
+
+	if (program != PROGRAM_CALL_SITE)
+		return !uprobe_program_is_return(program);
+	return cookie.type ? cookie.type != EV_MAIN : cookie.first >= POINT_JUMP_TO_ENTRY;
+}
+
+static void choose_probes(struct plan *chosen, const struct plan *plan, uint32_t tag)
+{
+	for (unsigned program = 0; program < PROGRAM_COUNT; program++) {
+		VEC_FOREACH(planned, &plan->probes[program]) {
+			struct uprobe probe = *planned;
+
+			probe.cookie |= (uint64_t)tag << COOKIE_PID_SHIFT;
+			if (is_wanted(program, &probe))
+				vec_push(&chosen->probes[program], probe);
+		}
+	}
+}
+
+static int attach_chosen(struct attacher *attacher, const struct plan *chosen, const struct attachment *attachment,
+			 pid_t pid, link_list *links)
+{
+	int r = 0;
+
+	for (unsigned program = 0; program < PROGRAM_COUNT && r == 0; program++)
+		if (chosen->probes[program].count)
+			r = links_attach(
+				&(struct uprobe_request){
+					.program_fd = kernel_uprobe_fd(attacher->config.kernel, program, true),
+					.multi = true,
+					.file_fd = attachment->file->fd,
+					.pid = pid,
+					.probes = chosen->probes[program].items,
+					.count = chosen->probes[program].count,
+				},
+				links);
+	return r;
+}
+
+static int add_to_burst(struct attacher *attacher, const struct probed_process *process,
+			const struct attachment *attachment, struct burst_request *request)
+{
+	_cleanup_(plan_free) struct plan chosen = {};
+
+	choose_probes(&chosen, attacher_plan(attacher, attachment->file, attachment->zone, false), request->tag);
+	/* The process may have changed its code, and the file may have been overwritten, since the last burst. */
+	if (mapped_file_has_changed(attachment->file) ||
+	    (process->pid && patches_meet_plan_at(process->pid, attachment->bias, attachment->file, &chosen)))
+		return -EBUSY;
+	return attach_chosen(attacher, &chosen, attachment, process->pid, &request->links);
+}
+
+bool attacher_add_burst(struct attacher *attacher, struct probed_process *process, struct burst_request *request)
+{
+	VEC_FOREACH(attachment, &process->attachments) {
+		if (attachment->zone != request->zone || attachment->refused || attachment->is_unmapped)
+			continue;
+		int r = add_to_burst(attacher, process, attachment, request);
+
+		if (r == -EBUSY && process->pid) {
+			attacher_detach(process, ZONE_BIT(request->zone), "its code is no longer as it was planned");
+			attacher_sync(attacher, process, (struct sync_reason){});
+		} else if (r < 0 && r != -EBUSY && r != -ESRCH) {
+			attacher_check_attached(attacher, process->pid, attachment, r);
+			attachment->refused = true;
+		}
+		if (r < 0)
+			return r == -ESRCH;
+	}
+	return true;
+}

@@ -1,0 +1,28 @@
+#include "daemon/worker/budget/burst_progress.h"
+
+/* A trap is calibrated in a loop. In a burst it costs this many times as much: usually, at least, and at most. */
+#define USUAL_TRAP 1.15
+#define LEAST_TRAP 0.85
+#define MOST_TRAP 1.5
+/* Below this part of the length, the progress is lost in the error of the delay. */
+#define LEAST_PROGRESS 0.02
+
+static double after_delay(const struct burst_thread *thread, uint64_t length_ns, double trap, double kept)
+{
+	double delay_ns = ((double)thread->program_ns + trap * (double)thread->trap_ns) * kept;
+
+	return MAX((double)length_ns - delay_ns, LEAST_PROGRESS * (double)length_ns);
+}
+
+/* A thread that blocks has made up for its delay if its work comes at a pace of its own, and has not if that work was
+ * waiting for the thread. There is no telling which, so both are within the bounds. */
+struct progress burst_progress(const struct burst_thread *thread, uint64_t length_ns)
+{
+	double made_up = (double)thread->blocked_at_ns / (double)MAX(burst_delay_ns(thread), 1);
+
+	return (struct progress){
+		.ns = after_delay(thread, length_ns, USUAL_TRAP, 1 - made_up / 2),
+		.least_ns = after_delay(thread, length_ns, MOST_TRAP, 1),
+		.most_ns = after_delay(thread, length_ns, LEAST_TRAP, 1 - made_up),
+	};
+}

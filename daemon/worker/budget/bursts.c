@@ -1,0 +1,249 @@
+#include "daemon/worker/budget/bursts.h"
+
+#include <time.h>
+
+#include "daemon/worker/budget/burst_progress.h"
+#include "daemon/worker/clock.h"
+
+#define MILLION 1e6
+#define PPM_A_PERCENT 1e4
+/* The delay that a burst may add to one thread, and so to a request, for each percent of the limit. */
+#define DELAY_A_PERCENT_NS (150 * NS_PER_US)
+#define LEAST_DELAY_NS (300 * NS_PER_US)
+/* On a slow machine, a burst still has room for this many traps. */
+#define LEAST_TRAPS 100
+#define LONGEST_BURST_NS (20 * NS_PER_MS)
+#define TRIAL_NS (4 * NS_PER_MS)
+#define LEAST_PERIOD_IN_LENGTHS 3
+#define FIRST_WITHIN_NS (30 * NS_PER_MS)
+#define RETRY_WITHIN_NS (20 * NS_PER_MS)
+#define DENSITY_DECAY 0.6
+#define COST_SMOOTHING 0.3
+
+/* To change a running program's code, the kernel interrupts its CPUs. As measured for uprobes and for tracepoints, a
+ * busy CPU loses this part of the CPU time that attaching takes, detaching included. */
+#define DISTURBANCE 0.45
+/* The worker's time for a burst is this many times that of attaching. All bursts may take this part of the limit. */
+#define WORKER_IN_ATTACHES 3
+#define WORKER_SHARE 0.6
+
+struct burst_run {
+	enum zone zone;
+	pid_t pid;
+	double chance; /* that this process had */
+	uint64_t began_ns, length_ns, attach_ns;
+	uint64_t others_ns; /* what the burst itself added to other processes */
+};
+
+static double random_unit(void)
+{
+	return arc4random() / (UINT32_MAX + 1.0);
+}
+
+static void sleep_until(uint64_t kernel_ns)
+{
+	for (uint64_t now_ns; (now_ns = kernel_now_ns()) < kernel_ns;)
+		nanosleep(&(struct timespec){.tv_sec = (time_t)((kernel_ns - now_ns) / NS_PER_SEC),
+					     .tv_nsec = (long)((kernel_ns - now_ns) % NS_PER_SEC)},
+			  NULL);
+}
+
+/* Returns false if nothing could be attached just now. Otherwise the threads' accounts are in `last`. */
+static bool record_burst(struct bursts *bursts, struct burst_run *run)
+{
+	struct zone_switcher *switcher = bursts->meter->switcher;
+	struct burst_request request = {.zone = run->zone, .pid = run->pid};
+	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	request.tag = BURST_TAG | ++bursts->count % BURST_NUMBERS;
+	if (!zone_switcher_begin_burst(switcher, &request))
+		return false;
+	run->attach_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	run->others_ns = meter_read_costs(bursts->meter).others_ns;
+	run->began_ns = capture_state_open_burst(switcher->state, run->zone, request.tag, run->length_ns);
+	sleep_until(run->began_ns + run->length_ns);
+	capture_state_close_burst(switcher->state, &bursts->last);
+	run->others_ns = meter_read_costs(bursts->meter).others_ns - run->others_ns;
+	zone_switcher_end_burst(switcher, &request);
+	return true;
+}
+
+#define FOREACH_BURST_THREAD(thread, burst)                          \
+	for (const struct burst_thread *(thread) = (burst)->threads; \
+	     (thread) < (burst)->threads + MIN((burst)->thread_count, BURST_THREADS); (thread)++)
+
+/* The time that the zone would add in full, in each ns. */
+static double whole_rate(const struct bursts *bursts, const struct burst_run *run)
+{
+	struct capture_state *state = bursts->meter->switcher->state;
+	struct costs costs = capture_state_costs(state);
+	uint64_t exit_ns =
+		(capture_state_uses_return_probes(state) ? costs.return_ns : costs.step_ns) + costs.record_ns;
+	double rate = (double)run->others_ns / (double)run->length_ns * bursts->controller->own_rate;
+
+	FOREACH_BURST_THREAD(thread, &bursts->last)
+	rate += (double)(burst_delay_ns(thread) + thread->unprobed_exits * exit_ns) /
+		burst_progress(thread, run->length_ns).ns;
+	return rate / run->chance;
+}
+
+static void add_weight(struct inbox *inbox, uint64_t time_ns, uint32_t tid, double weight)
+{
+	inbox_add(
+		inbox,
+		(struct record){
+			.time_ns = time_ns, .tid = tid, .type = RECORD_BURST_WEIGHT, .args = RECORD_ARG_COUNT(weight)},
+		&(union record_args){.weight.millionths = (uint64_t)(weight * MILLION)}, NULL);
+}
+
+/* The records go to the burst's beginning, ahead of its events. */
+static void announce(const struct bursts *bursts, const struct burst_run *run, double stands_for_ns)
+{
+	struct inbox *inbox = bursts->meter->switcher->inbox;
+	double usual = 0, low = 0, high = 0;
+
+	/* A thread's delay stands in for the number of its events. */
+	FOREACH_BURST_THREAD(thread, &bursts->last)
+	{
+		struct progress progress = burst_progress(thread, run->length_ns);
+
+		usual += (double)burst_delay_ns(thread) / progress.ns;
+		low += (double)burst_delay_ns(thread) / progress.most_ns;
+		high += (double)burst_delay_ns(thread) / progress.least_ns;
+	}
+	inbox_add(inbox, (struct record){.time_ns = run->began_ns, .type = EV_BURST, .args = EVENT_ARG_COUNT(BURST)},
+		  &(union record_args){.BURST = {.zone = run->zone,
+						 .pid = run->pid,
+						 .length = run->length_ns,
+						 .stands_for = (uint64_t)stands_for_ns,
+						 .low_ppm = (uint64_t)(MILLION * (usual > 0 ? low / usual : 1)),
+						 .high_ppm = (uint64_t)(MILLION * (usual > 0 ? high / usual : 1))}},
+		  NULL);
+	add_weight(inbox, run->began_ns, 0, stands_for_ns / (double)run->length_ns);
+	FOREACH_BURST_THREAD(thread, &bursts->last)
+	if (thread->tid)
+		add_weight(inbox, run->began_ns, thread->tid,
+			   stands_for_ns / burst_progress(thread, run->length_ns).ns);
+}
+
+/* It is settled beforehand. A burst that ended when it had cost enough would see too little of a busy spell. */
+static uint64_t next_length_ns(const struct bursts *bursts, const struct burst_pace *pace)
+{
+	struct costs costs = capture_state_costs(bursts->meter->switcher->state);
+	double delay_ns = MAX(DELAY_A_PERCENT_NS * (bursts->limit_ppm / PPM_A_PERCENT), LEAST_DELAY_NS);
+
+	delay_ns = MAX(delay_ns, LEAST_TRAPS * (double)costs.trap_ns);
+	return (uint64_t)MIN(delay_ns / MAX(pace->density, 1 / MILLION), LONGEST_BURST_NS);
+}
+
+static double next_gap_ns(const struct bursts *bursts, const struct burst_pace *pace, uint64_t length_ns)
+{
+	const struct controller *controller = bursts->controller;
+	double allowed_rate = controller->share_ppm / MILLION * controller->own_rate;
+	double worker_rate = WORKER_SHARE * bursts->limit_ppm / MILLION / __builtin_popcount(bursts->zones);
+	double period_ns = MAX(pace->cost_ns / allowed_rate, pace->worker_ns / worker_rate);
+
+	return MAX(period_ns, (double)(LEAST_PERIOD_IN_LENGTHS * length_ns)) * (0.5 + random_unit());
+}
+
+static uint64_t spent_ns(struct bursts *bursts, enum zone zone)
+{
+	return meter_read_costs(bursts->meter).added_ns[zone];
+}
+
+static void learn(struct bursts *bursts, const struct burst_run *run)
+{
+	struct burst_pace *pace = &bursts->paces[run->zone];
+	double own_rate = bursts->controller->own_rate, smoothing = pace->cost_ns > 0 ? COST_SMOOTHING : 1;
+
+	bursts->meter->charged_ns[run->zone] +=
+		(uint64_t)(DISTURBANCE * (double)run->attach_ns * own_rate * run->chance);
+	uint64_t before_ns = TAKE(pace->spent_ns, spent_ns(bursts, run->zone));
+	double cost_ns = (double)(pace->spent_ns - before_ns) + (double)run->others_ns * own_rate;
+
+	pace->cost_ns += smoothing * (cost_ns - pace->cost_ns);
+	pace->worker_ns += smoothing * (WORKER_IN_ATTACHES * (double)run->attach_ns - pace->worker_ns);
+	pace->density *= DENSITY_DECAY;
+	FOREACH_BURST_THREAD(thread, &bursts->last)
+	pace->density = MAX(pace->density, MIN((double)burst_delay_ns(thread) / (double)run->length_ns, 1));
+}
+
+static enum zone first_due(const struct bursts *bursts)
+{
+	enum zone first = ZONE_COUNT;
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (bursts->paces[zone].due_ns &&
+		    (first == ZONE_COUNT || bursts->paces[zone].due_ns < bursts->paces[first].due_ns))
+			first = zone;
+	return first;
+}
+
+void bursts_set_zones(struct bursts *bursts, uint32_t zones)
+{
+	uint64_t now_ns = kernel_now_ns();
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		if (!(zones & ZONE_BIT(zone)))
+			bursts->paces[zone] = (struct burst_pace){};
+		else if (!(bursts->zones & ZONE_BIT(zone)))
+			bursts->paces[zone] = (struct burst_pace){
+				.due_ns = now_ns + (uint64_t)(FIRST_WITHIN_NS * (1 + random_unit())),
+				.covered_ns = now_ns,
+				.density = 1,
+			};
+	}
+	bursts->zones = zones;
+}
+
+uint64_t bursts_due_ns(const struct bursts *bursts)
+{
+	return bursts->zones ? bursts->paces[first_due(bursts)].due_ns : UINT64_MAX;
+}
+
+/* A burst stands for the time from halfway after the one before it to halfway before the next. */
+static void conclude(struct bursts *bursts, const struct burst_run *run)
+{
+	struct burst_pace *pace = &bursts->paces[run->zone];
+	/* What a burst stands for must not depend on what it saw, so the gap is drawn before that is learnt. */
+	bool is_first = pace->cost_ns == 0;
+	double gap_ns = is_first ? 0 : next_gap_ns(bursts, pace, run->length_ns);
+
+	learn(bursts, run);
+	if (is_first)
+		gap_ns = next_gap_ns(bursts, pace, run->length_ns);
+	uint64_t from_ns = TAKE(pace->covered_ns, run->began_ns + (uint64_t)MAX(gap_ns / 2, (double)run->length_ns));
+	uint64_t stands_for_ns = pace->covered_ns - from_ns;
+
+	pace->due_ns = run->began_ns + (uint64_t)gap_ns;
+	announce(bursts, run, (double)stands_for_ns / run->chance);
+	controller_add_burst(bursts->controller, run->zone, whole_rate(bursts, run) * (double)stands_for_ns,
+			     stands_for_ns);
+}
+
+void bursts_run(struct bursts *bursts)
+{
+	struct zone_switcher *switcher = bursts->meter->switcher;
+	struct burst_run run = {.zone = first_due(bursts), .chance = 1};
+	struct burst_pace *pace = &bursts->paces[run.zone];
+
+	/* Each process needs links of its own, and each link holds up every fork on the machine for a moment. */
+	if ((ZONE_BIT(run.zone) & ZONES_UPROBE) && !switcher->whole_system)
+		run.pid = cpu_time_draw(&bursts->meter->cpu_time, random_unit(), &run.chance);
+	run.length_ns = next_length_ns(bursts, pace);
+	if (pace->cost_ns == 0)
+		pace->spent_ns = spent_ns(bursts, run.zone);
+	inbox_hold(switcher->inbox, kernel_now_ns());
+	if (record_burst(bursts, &run))
+		conclude(bursts, &run);
+	else
+		pace->due_ns = kernel_now_ns() + (uint64_t)(RETRY_WITHIN_NS * (0.5 + random_unit()));
+	inbox_hold(switcher->inbox, 0);
+}
+
+double bursts_try(struct bursts *bursts, enum zone zone)
+{
+	struct burst_run run = {.zone = zone, .chance = 1, .length_ns = TRIAL_NS};
+
+	return record_burst(bursts, &run) ? whole_rate(bursts, &run) : 0;
+}

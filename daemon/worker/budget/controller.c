@@ -1,0 +1,354 @@
+#include "daemon/worker/budget/controller.h"
+
+#define MILLION 1e6
+/* The estimate of the cost is good to a factor of 1.3, so sampled zones aim below the limit by that much. */
+#define AIM 0.7
+/* The credit is what the limit allows a busy thread in this time: 5 ms at 2%. */
+#define CREDIT_NS (250 * NS_PER_MS)
+/* However much the fixed costs and other captures take, a capture may spend this part of its limit. */
+#define LEAST_SHARE 0.15
+#define EPOCH_NS NS_PER_SEC
+#define OWN_RATE_SMOOTHING 0.25
+/* A sampled zone records in full again if it would fit at this many times its cost. */
+#define ROOM_TO_SPARE 1.5
+
+#define FIRST_PAUSE_NS NS_PER_SEC
+/* Nothing is known of a zone while it is shed, and each try floods the target until its probes are out again. */
+#define FIRST_SHED_PAUSE_NS (10 * NS_PER_SEC)
+#define MOST_PAUSE_DOUBLINGS 6
+#define FORGIVEN_AFTER_NS (60 * NS_PER_SEC)
+
+#define LEAST_LONG_WAIT_NS (625 * NS_PER_US)
+#define FIRST_LONG_WAIT_NS (2500 * NS_PER_US)
+#define MOST_LONG_WAIT_NS (10 * NS_PER_MS)
+#define MOST_WAIT_RATE (1 << 20)
+/* For the sake of the worker's own CPU time: short waits a second for each percent of the limit, and long ones too. */
+#define RECORDED_WAITS_A_PERCENT 400
+#define PPM_A_PERCENT 1e4
+
+/* What is known of one window of time. Costs are in millionths of the target's own time. */
+struct review {
+	const struct controller_rules *rules;
+	const struct usage *from, *to;
+	struct cost cost;
+	uint32_t adjustable;
+	double spent[ZONE_COUNT];  /* as it is recorded now */
+	double demand[ZONE_COUNT]; /* in full; 0 unless it is adjustable */
+	double fixed;              /* what no decision changes */
+};
+
+static enum zone wait_zone(const struct controller_rules *rules)
+{
+	return rules->zones & ZONE_BIT(ZONE_SCHED) ? ZONE_SCHED : ZONE_LOCKWAIT;
+}
+
+static uint32_t group_of(const struct controller_rules *rules, enum zone zone)
+{
+	return ZONE_BIT(zone) & ZONES_OF_WAITS ? rules->zones & ZONES_OF_WAITS : ZONE_BIT(zone);
+}
+
+static uint32_t cut_zones(const struct controller *controller)
+{
+	return controller->sampling.sampled | controller->sampling.shed;
+}
+
+static double ppm_in(const struct review *review, double ns)
+{
+	return budget_ppm(ns, review->cost.own_ns);
+}
+
+/* The hooks cost something for each wait, also for one that is not recorded. */
+static void review_waits(struct controller *controller, struct review *review, enum zone zone)
+{
+	const struct usage *from = review->from, *to = review->to;
+	double waits = (double)(to->waits - from->waits);
+	double recorded = (double)(to->chosen_waits - from->chosen_waits + to->long_waits - from->long_waits);
+
+	if (!(controller->sampling.sampled & ZONE_BIT(zone))) {
+		if (waits > 0)
+			controller->wait_ns = review->spent[zone] / MILLION * (double)review->cost.own_ns / waits;
+		return;
+	}
+	review->demand[zone] = ppm_in(review, waits * controller->wait_ns);
+	review->fixed += MAX(review->spent[zone] - ppm_in(review, recorded * controller->wait_ns), 0);
+}
+
+static void review_zone(struct controller *controller, struct review *review, enum zone zone)
+{
+	double wall_ns = (double)(review->to->wall_ns - review->from->wall_ns);
+
+	if (!(review->adjustable & ZONE_BIT(zone))) {
+		review->fixed += review->spent[zone];
+		return;
+	}
+	if (!(cut_zones(controller) & ZONE_BIT(zone)))
+		review->demand[zone] = review->spent[zone];
+	if (ZONE_BIT(zone) & ZONES_OF_WAITS)
+		review_waits(controller, review, zone);
+	else if (controller->sampling.sampled & ZONE_BIT(zone))
+		review->demand[zone] = ppm_in(review, controller->zones[zone].whole_rate * wall_ns);
+}
+
+static struct review review_of(struct controller *controller, const struct controller_rules *rules,
+			       const struct usage *from, const struct usage *to)
+{
+	struct review review = {.rules = rules, .from = from, .to = to, .cost = budget_cost(from, to)};
+	enum zone hooks_syscalls = rules->zones & ZONE_BIT(ZONE_SYSCALL) ? ZONE_SYSCALL : ZONE_VM;
+
+	review.adjustable = rules->zones & (rules->can_sample | rules->can_shed);
+	review.adjustable &= ~(ZONES_OF_WAITS & ~ZONE_BIT(wait_zone(rules)));
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		review.spent[ZONE_BIT(zone) & ZONES_OF_WAITS ? wait_zone(rules) : zone] += review.cost.zone_ppm[zone];
+	review.spent[hooks_syscalls] += review.cost.others_ppm;
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (rules->zones & ZONE_BIT(zone))
+			review_zone(controller, &review, zone);
+	return review;
+}
+
+static double available_ppm(const struct review *review)
+{
+	const struct controller_rules *rules = review->rules;
+
+	return MAX(AIM * rules->limit_ppm - rules->shared_ppm - review->fixed, LEAST_SHARE * rules->limit_ppm);
+}
+
+/* The zones that cannot have their demand, if those that ask for less get theirs and the rest get equal shares. */
+static uint32_t over_their_share(const double demand[ZONE_COUNT], uint32_t zones, double available)
+{
+	for (bool settled = false; zones && !settled;) {
+		double share = available / __builtin_popcount(zones);
+
+		settled = true;
+		for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+			if (!(zones & ZONE_BIT(zone)) || demand[zone] > share)
+				continue;
+			zones &= ~ZONE_BIT(zone);
+			available -= demand[zone];
+			settled = false;
+		}
+	}
+	return zones;
+}
+
+static void cut(struct controller *controller, const struct controller_rules *rules, enum zone zone, uint64_t now_ns)
+{
+	struct controlled_zone *controlled = &controller->zones[zone];
+	bool samples = rules->can_sample & ZONE_BIT(zone);
+	uint64_t first_ns = samples ? FIRST_PAUSE_NS : FIRST_SHED_PAUSE_NS;
+
+	if (now_ns > controlled->whole_since_ns + FORGIVEN_AFTER_NS)
+		controlled->pause_ns = 0;
+	controlled->pause_ns = MIN(MAX(2 * controlled->pause_ns, first_ns), first_ns << MOST_PAUSE_DOUBLINGS);
+	controlled->retry_ns = now_ns + controlled->pause_ns;
+	controlled->whole_ns = controlled->bursts_stand_for = 0;
+	if (samples)
+		controller->sampling.sampled |= group_of(rules, zone);
+	else
+		controller->sampling.shed |= group_of(rules, zone);
+}
+
+static void give_reason(struct sampling *sampling, const struct review *review)
+{
+	double total = review->fixed;
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		total += review->demand[zone];
+		sampling->zone_ppm[zone] =
+			(uint32_t)review->demand[ZONE_BIT(zone) & ZONES_OF_WAITS ? wait_zone(review->rules) : zone];
+	}
+	sampling->total_ppm = (uint32_t)total;
+	sampling->shared_ppm = review->rules->shared_ppm;
+}
+
+static void cut_the_costliest(struct controller *controller, const struct review *review)
+{
+	const struct controller_rules *rules = review->rules;
+	uint32_t zones = over_their_share(review->demand, review->adjustable, available_ppm(review)), swamping = 0;
+	double rate_of_ppm =
+		(double)review->cost.own_ns / MILLION / (double)(review->to->wall_ns - review->from->wall_ns);
+
+	zones &= ~cut_zones(controller);
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (review->demand[zone] > MILLION)
+			swamping |= zones & ZONE_BIT(zone);
+	/* The target's own time is then the small difference of two large ones, so the rest are measured anew. */
+	if (swamping)
+		zones = swamping;
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		if (!(zones & ZONE_BIT(zone)))
+			continue;
+		cut(controller, rules, zone, review->to->wall_ns);
+		controller->zones[zone].whole_rate = review->demand[zone] * rate_of_ppm;
+		give_reason(&controller->sampling, review);
+	}
+}
+
+static void restore_what_fits(struct controller *controller, const struct review *review)
+{
+	uint64_t now_ns = review->to->wall_ns;
+	double demand[ZONE_COUNT];
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		demand[zone] = review->demand[zone] * (cut_zones(controller) & ZONE_BIT(zone) ? ROOM_TO_SPARE : 1);
+	uint32_t fitting = review->adjustable & ~over_their_share(demand, review->adjustable, available_ppm(review));
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		if (!(fitting & cut_zones(controller) & ZONE_BIT(zone)) || now_ns < controller->zones[zone].retry_ns)
+			continue;
+		controller->sampling.sampled &= ~group_of(review->rules, zone);
+		controller->sampling.shed &= ~group_of(review->rules, zone);
+		controller->zones[zone].whole_since_ns = now_ns;
+	}
+}
+
+static void divide(struct controller *controller, const struct review *review)
+{
+	uint32_t sampled = controller->sampling.sampled & review->adjustable;
+	double left = available_ppm(review);
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (!(cut_zones(controller) & ZONE_BIT(zone)))
+			left -= review->demand[zone];
+	left = MAX(left, LEAST_SHARE * review->rules->limit_ppm);
+	controller->share_ppm = (uint32_t)MAX(left / MAX(__builtin_popcount(sampled), 1), 1);
+}
+
+/* Short waits get half of the share, and long ones the other. Both settings move by doubling, and come down only with
+ * room to spare, so that they seldom change. */
+static void pace_waits(struct controller *controller, const struct review *review)
+{
+	struct sampling *sampling = &controller->sampling;
+	const struct usage *from = review->from, *to = review->to;
+
+	if (!(sampling->sampled & ZONES_OF_WAITS)) {
+		sampling->wait_rate = sampling->long_wait_ns = 0;
+		return;
+	}
+	double share_ns = controller->share_ppm / MILLION * (double)review->cost.own_ns;
+	double seconds = (double)(to->wall_ns - from->wall_ns) / NS_PER_SEC;
+	double affordable = MIN(share_ns / 2 / MAX(controller->wait_ns, 1),
+				RECORDED_WAITS_A_PERCENT * review->rules->limit_ppm / PPM_A_PERCENT * seconds);
+	double waits = (double)(to->waits - from->waits), long_waits = (double)(to->long_waits - from->long_waits);
+
+	sampling->wait_rate = MAX(sampling->wait_rate, 2);
+	while (sampling->wait_rate > 2 && 3 * waits < affordable * sampling->wait_rate)
+		sampling->wait_rate /= 2;
+	while (sampling->wait_rate < MOST_WAIT_RATE && waits > affordable * sampling->wait_rate)
+		sampling->wait_rate *= 2;
+	if (!sampling->long_wait_ns)
+		sampling->long_wait_ns = FIRST_LONG_WAIT_NS;
+	else if (long_waits > affordable)
+		sampling->long_wait_ns = MIN(2ULL * sampling->long_wait_ns, MOST_LONG_WAIT_NS);
+	else if (8 * long_waits < affordable)
+		sampling->long_wait_ns = MAX(sampling->long_wait_ns / 2, LEAST_LONG_WAIT_NS);
+}
+
+/* Returns whether the credit is gone. */
+static bool settle_account(struct controller *controller, const struct controller_rules *rules,
+			   const struct usage *usage)
+{
+	const struct usage *last = &controller->last;
+	double own_ns = (double)budget_own_ns(last, usage), wall_ns = (double)(usage->wall_ns - last->wall_ns);
+	double allowed_ppm = MAX((double)rules->limit_ppm - rules->shared_ppm, LEAST_SHARE * rules->limit_ppm);
+
+	controller->own_rate += OWN_RATE_SMOOTHING * (own_ns / wall_ns - controller->own_rate);
+	controller->debt_ns += (double)(usage->others_ns - last->others_ns) * own_ns / wall_ns;
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		controller->debt_ns += (double)(usage->added_ns[zone] - last->added_ns[zone]);
+	controller->debt_ns -= allowed_ppm / MILLION * own_ns;
+	if (controller->debt_ns <= 0) {
+		controller->debt_ns = 0;
+		controller->debt_began = *usage;
+	}
+	return controller->debt_ns > rules->limit_ppm / MILLION * CREDIT_NS;
+}
+
+static void close_epoch(struct controller *controller)
+{
+	for (struct controlled_zone *zone = controller->zones; zone < controller->zones + ZONE_COUNT; zone++) {
+		if (zone->bursts_stand_for > 0)
+			zone->whole_rate = zone->whole_ns / zone->bursts_stand_for;
+		zone->whole_ns = zone->bursts_stand_for = 0;
+	}
+}
+
+static void decide(struct controller *controller, const struct controller_rules *rules, const struct usage *usage,
+		   bool is_over)
+{
+	const struct usage *from = is_over ? &controller->debt_began : &controller->epoch_began;
+
+	if (!is_over)
+		close_epoch(controller);
+	struct review review = review_of(controller, rules, from, usage);
+
+	if (is_over)
+		cut_the_costliest(controller, &review);
+	else
+		restore_what_fits(controller, &review);
+	divide(controller, &review);
+	pace_waits(controller, &review);
+}
+
+bool controller_update(struct controller *controller, const struct controller_rules *rules, const struct usage *usage)
+{
+	struct sampling before = controller->sampling;
+
+	if (!controller->last.wall_ns) {
+		controller->last = controller->debt_began = controller->epoch_began = *usage;
+		controller->own_rate = 1;
+		controller->share_ppm = (uint32_t)MAX(LEAST_SHARE * rules->limit_ppm, 1);
+	}
+	if (usage->wall_ns <= controller->last.wall_ns)
+		return false;
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (controller->sampling.sampled & ~rules->can_sample & ZONE_BIT(zone))
+			cut(controller, rules, zone, usage->wall_ns);
+	controller->sampling.sampled &= rules->can_sample;
+	if (settle_account(controller, rules, usage)) {
+		decide(controller, rules, usage, true);
+		/* Half of the credit is enough to see whether that has helped. */
+		controller->debt_ns = rules->limit_ppm / MILLION * CREDIT_NS / 2;
+		controller->debt_began = *usage;
+	}
+	if (cut_zones(controller) != (before.sampled | before.shed)) {
+		controller->epoch_began = *usage;
+	} else if (usage->wall_ns >= controller->epoch_began.wall_ns + EPOCH_NS) {
+		decide(controller, rules, usage, false);
+		controller->epoch_began = *usage;
+	}
+	controller->last = *usage;
+	return memcmp(&before, &controller->sampling, sizeof(before)) != 0;
+}
+
+void controller_add_burst(struct controller *controller, enum zone zone, double whole_ns, uint64_t stands_for_ns)
+{
+	controller->zones[zone].whole_ns += whole_ns;
+	controller->zones[zone].bursts_stand_for += (double)stands_for_ns;
+}
+
+/* The target's own CPU time cannot be told in so short a time, so it counts as a whole CPU. */
+void controller_add_trial(struct controller *controller, const struct controller_rules *rules, enum zone zone,
+			  double whole_rate, uint64_t now_ns)
+{
+	struct sampling *sampling = &controller->sampling;
+	uint32_t whole_ppm = budget_ppm(whole_rate, 1);
+
+	if (whole_ppm <= rules->limit_ppm)
+		return;
+	cut(controller, rules, zone, now_ns);
+	controller->zones[zone].whole_rate = whole_rate;
+	sampling->zone_ppm[zone] = whole_ppm;
+	sampling->total_ppm += whole_ppm;
+}
+
+void controller_resume(struct controller *controller, uint32_t sampled, uint32_t shed)
+{
+	controller->sampling.sampled = sampled;
+	controller->sampling.shed = shed;
+	controller->last = (struct usage){};
+	controller->debt_ns = 0;
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (!(shed & ZONE_BIT(zone)))
+			controller->zones[zone].pause_ns = controller->zones[zone].retry_ns = 0;
+}

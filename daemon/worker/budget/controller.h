@@ -1,0 +1,47 @@
+/* Decides which zones record in full, and how the others are sampled, so that a capture keeps its overhead limit.
+ * It makes no system call and reads no clock.
+ *
+ * The limit earns credit and the cost spends it, so a short spell of load cuts nothing. When the credit is gone, the
+ * zones that ask for more than an equal share are sampled, or shed if they cannot be, and divide what the others
+ * leave. A zone records in full again once that would fit with room to spare, after a pause that grows if it keeps
+ * being cut. */
+#pragma once
+
+#include "daemon/worker/budget/budget.h"
+
+struct controller_rules {
+	uint32_t zones;      /* that record, in full or not */
+	uint32_t can_sample; /* zones */
+	uint32_t can_shed;   /* those of the others that may be switched off */
+	uint32_t limit_ppm;  /* not 0 */
+	uint32_t shared_ppm; /* what other captures cost the same processes */
+};
+
+struct controlled_zone {
+	uint64_t pause_ns, retry_ns;
+	uint64_t whole_since_ns;
+	double whole_rate;                 /* while it is in bursts: the time that it would add in full, in each ns */
+	double whole_ns, bursts_stand_for; /* the same two of the bursts since then */
+};
+
+/* All zeros is a new one. The zones of waits are one, under the number of the first. */
+struct controller {
+	struct sampling sampling;
+	uint32_t share_ppm; /* of each sampled zone */
+	double own_rate;    /* the CPUs that the target uses for itself, lately */
+
+	struct controlled_zone zones[ZONE_COUNT];
+	double wait_ns; /* what one costs in full */
+	double debt_ns; /* the credit that has been spent */
+	struct usage last, debt_began, epoch_began;
+};
+
+/* Call it every few tens of milliseconds. Returns whether `sampling` has changed. */
+bool controller_update(struct controller *controller, const struct controller_rules *rules, const struct usage *usage);
+/* In the time that a burst stands for, the zone would have added `whole_ns` in full. */
+void controller_add_burst(struct controller *controller, enum zone zone, double whole_ns, uint64_t stands_for_ns);
+/* A trial has shown what the zone would add in each ns. Samples it from the start if that cannot fit. */
+void controller_add_trial(struct controller *controller, const struct controller_rules *rules, enum zone zone,
+			  double whole_rate, uint64_t now_ns);
+/* The settings have changed: takes over which zones are cut, and lets them be tried again at once. */
+void controller_resume(struct controller *controller, uint32_t sampled, uint32_t shed);

@@ -1,0 +1,46 @@
+#include "daemon/worker/budget/meter.h"
+
+#include "daemon/worker/clock.h"
+
+struct usage meter_read_costs(struct meter *meter)
+{
+	struct usage usage = {.wall_ns = kernel_now_ns(), .held_ns = meter->held_ns};
+	struct costs costs = capture_state_costs(meter->switcher->state);
+	uint64_t foreign_syscalls = 0;
+	unsigned count;
+	volatile struct cpu_state *cpus = kernel_cpus(meter->switcher->kernel, &count);
+
+	memcpy(usage.added_ns, meter->charged_ns, sizeof(usage.added_ns));
+	for (volatile struct cpu_state *cpu = cpus; cpu < cpus + count; cpu++) {
+		for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
+			usage.added_ns[zone] += cpu->cost_ns[zone];
+		foreign_syscalls += cpu->foreign_syscalls;
+		usage.waits += cpu->waits;
+		usage.chosen_waits += cpu->chosen_waits;
+		usage.long_waits += cpu->long_waits;
+	}
+	/* The stack of a long wait takes an interrupt, which costs about half as much as one of a timer. */
+	usage.added_ns[ZONE_LOCKWAIT] += usage.long_waits * costs.tick_ns / 2;
+	meter->others_ns += (foreign_syscalls - meter->foreign_syscalls) * costs.syscall_hooks_ns / meter->online_cpus;
+	meter->foreign_syscalls = foreign_syscalls;
+	usage.others_ns = meter->others_ns;
+	return usage;
+}
+
+struct usage meter_read(struct meter *meter)
+{
+	struct usage usage = meter_read_costs(meter);
+	pid_list pids = {};
+
+	usage.cpu_lags = !prober_try_list_processes(meter->switcher->prober, &pids);
+	if (!usage.cpu_lags)
+		cpu_time_update(&meter->cpu_time, &pids);
+	vec_free(&pids);
+	usage.cpu_ns = meter->cpu_time.total_ns;
+	return usage;
+}
+
+void meter_free(struct meter *meter)
+{
+	cpu_time_free(&meter->cpu_time);
+}

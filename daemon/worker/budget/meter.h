@@ -1,0 +1,21 @@
+/* Reads what the target has used, and what tracing has added to that. One thread uses it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "daemon/worker/budget/cpu_time.h"
+#include "daemon/worker/zone_switcher.h"
+
+struct meter {
+	struct zone_switcher *switcher;
+	unsigned online_cpus;
+	struct cpu_time cpu_time;
+	uint64_t charged_ns[ZONE_COUNT]; /* what no BPF program can see, such as attaching */
+	_Atomic uint64_t held_ns;        /* any thread may add to it */
+	uint64_t foreign_syscalls, others_ns;
+};
+
+/* All but the CPU time. It makes no system call. */
+struct usage meter_read_costs(struct meter *meter);
+struct usage meter_read(struct meter *meter);
+void meter_free(struct meter *meter);
