@@ -32,6 +32,8 @@ static __always_inline struct burst_thread *burst_thread_of(struct thread *threa
 {
 	__u64 slot = thread->hit.burst_slot;
 
+	if (slot >= BURST_THREADS)
+		return NULL;
 	opaque(slot);
-	return slot < BURST_THREADS ? &control.burst.threads[slot] : NULL;
+	return &control.burst.threads[slot % BURST_THREADS];
 }

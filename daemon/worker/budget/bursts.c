@@ -2,8 +2,11 @@
 
 #include <time.h>
 
+#include "daemon/log.h"
 #include "daemon/worker/budget/burst_progress.h"
 #include "daemon/worker/clock.h"
+#include "lib/text/units.h"
+#include "proto/events.h"
 
 #define MILLION 1e6
 #define PPM_A_PERCENT 1e4
@@ -17,7 +20,7 @@
 #define LEAST_PERIOD_IN_LENGTHS 3
 #define FIRST_WITHIN_NS (30 * NS_PER_MS)
 #define RETRY_WITHIN_NS (20 * NS_PER_MS)
-#define DENSITY_DECAY 0.6
+#define DENSITY_DECAY 0.5
 #define COST_SMOOTHING 0.3
 
 /* To change a running program's code, the kernel interrupts its CPUs. As measured for uprobes and for tracepoints, a
@@ -217,8 +220,10 @@ static void conclude(struct bursts *bursts, const struct burst_run *run)
 
 	pace->due_ns = run->began_ns + (uint64_t)gap_ns;
 	announce(bursts, run, (double)stands_for_ns / run->chance);
-	controller_add_burst(bursts->controller, run->zone, whole_rate(bursts, run) * (double)stands_for_ns,
-			     stands_for_ns);
+	controller_add_burst(bursts->controller, run->zone, whole_rate(bursts, run));
+	log_debug("%s: a burst of %s in pid %d; attaching took %s, and a burst costs about %s", zone_name(run->zone),
+		  format_duration(run->length_ns).text, run->pid, format_duration(run->attach_ns).text,
+		  format_duration((uint64_t)pace->cost_ns).text);
 }
 
 void bursts_run(struct bursts *bursts)

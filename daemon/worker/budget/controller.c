@@ -73,6 +73,21 @@ static void review_waits(struct controller *controller, struct review *review, e
 	review->fixed += MAX(review->spent[zone] - ppm_in(review, recorded * controller->wait_ns), 0);
 }
 
+static double whole_rate_of(const struct controlled_zone *zone)
+{
+	double sum = 0;
+
+	for (unsigned i = 0; i < JUDGED_BURSTS; i++)
+		sum += zone->whole_rates[i];
+	return sum / JUDGED_BURSTS;
+}
+
+static void assume_whole_rate(struct controlled_zone *zone, double rate)
+{
+	for (unsigned i = 0; i < JUDGED_BURSTS; i++)
+		zone->whole_rates[i] = rate;
+}
+
 static void review_zone(struct controller *controller, struct review *review, enum zone zone)
 {
 	double wall_ns = (double)(review->to->wall_ns - review->from->wall_ns);
@@ -86,7 +101,7 @@ static void review_zone(struct controller *controller, struct review *review, en
 	if (ZONE_BIT(zone) & ZONES_OF_WAITS)
 		review_waits(controller, review, zone);
 	else if (controller->sampling.sampled & ZONE_BIT(zone))
-		review->demand[zone] = ppm_in(review, controller->zones[zone].whole_rate * wall_ns);
+		review->demand[zone] = ppm_in(review, whole_rate_of(&controller->zones[zone]) * wall_ns);
 }
 
 static struct review review_of(struct controller *controller, const struct controller_rules *rules,
@@ -141,7 +156,6 @@ static void cut(struct controller *controller, const struct controller_rules *ru
 		controlled->pause_ns = 0;
 	controlled->pause_ns = MIN(MAX(2 * controlled->pause_ns, first_ns), first_ns << MOST_PAUSE_DOUBLINGS);
 	controlled->retry_ns = now_ns + controlled->pause_ns;
-	controlled->whole_ns = controlled->bursts_stand_for = 0;
 	if (samples)
 		controller->sampling.sampled |= group_of(rules, zone);
 	else
@@ -179,7 +193,7 @@ static void cut_the_costliest(struct controller *controller, const struct review
 		if (!(zones & ZONE_BIT(zone)))
 			continue;
 		cut(controller, rules, zone, review->to->wall_ns);
-		controller->zones[zone].whole_rate = review->demand[zone] * rate_of_ppm;
+		assume_whole_rate(&controller->zones[zone], review->demand[zone] * rate_of_ppm);
 		give_reason(&controller->sampling, review);
 	}
 }
@@ -214,9 +228,9 @@ static void divide(struct controller *controller, const struct review *review)
 	controller->share_ppm = (uint32_t)MAX(left / MAX(__builtin_popcount(sampled), 1), 1);
 }
 
-/* Short waits get half of the share, and long ones the other. Both settings move by doubling, and come down only with
- * room to spare, so that they seldom change. */
-static void pace_waits(struct controller *controller, const struct review *review)
+/* Short waits get half of the share, and long ones the other. Both settings move by doubling, and come down only
+ * after a whole epoch with room to spare, so that they seldom change. */
+static void pace_waits(struct controller *controller, const struct review *review, bool may_relax)
 {
 	struct sampling *sampling = &controller->sampling;
 	const struct usage *from = review->from, *to = review->to;
@@ -232,7 +246,7 @@ static void pace_waits(struct controller *controller, const struct review *revie
 	double waits = (double)(to->waits - from->waits), long_waits = (double)(to->long_waits - from->long_waits);
 
 	sampling->wait_rate = MAX(sampling->wait_rate, 2);
-	while (sampling->wait_rate > 2 && 3 * waits < affordable * sampling->wait_rate)
+	while (may_relax && sampling->wait_rate > 2 && 3 * waits < affordable * sampling->wait_rate)
 		sampling->wait_rate /= 2;
 	while (sampling->wait_rate < MOST_WAIT_RATE && waits > affordable * sampling->wait_rate)
 		sampling->wait_rate *= 2;
@@ -240,7 +254,7 @@ static void pace_waits(struct controller *controller, const struct review *revie
 		sampling->long_wait_ns = FIRST_LONG_WAIT_NS;
 	else if (long_waits > affordable)
 		sampling->long_wait_ns = MIN(2ULL * sampling->long_wait_ns, MOST_LONG_WAIT_NS);
-	else if (8 * long_waits < affordable)
+	else if (may_relax && 8 * long_waits < affordable)
 		sampling->long_wait_ns = MAX(sampling->long_wait_ns / 2, LEAST_LONG_WAIT_NS);
 }
 
@@ -264,22 +278,10 @@ static bool settle_account(struct controller *controller, const struct controlle
 	return controller->debt_ns > rules->limit_ppm / MILLION * CREDIT_NS;
 }
 
-static void close_epoch(struct controller *controller)
-{
-	for (struct controlled_zone *zone = controller->zones; zone < controller->zones + ZONE_COUNT; zone++) {
-		if (zone->bursts_stand_for > 0)
-			zone->whole_rate = zone->whole_ns / zone->bursts_stand_for;
-		zone->whole_ns = zone->bursts_stand_for = 0;
-	}
-}
-
 static void decide(struct controller *controller, const struct controller_rules *rules, const struct usage *usage,
 		   bool is_over)
 {
 	const struct usage *from = is_over ? &controller->debt_began : &controller->epoch_began;
-
-	if (!is_over)
-		close_epoch(controller);
 	struct review review = review_of(controller, rules, from, usage);
 
 	if (is_over)
@@ -287,7 +289,7 @@ static void decide(struct controller *controller, const struct controller_rules 
 	else
 		restore_what_fits(controller, &review);
 	divide(controller, &review);
-	pace_waits(controller, &review);
+	pace_waits(controller, &review, !is_over);
 }
 
 bool controller_update(struct controller *controller, const struct controller_rules *rules, const struct usage *usage)
@@ -321,10 +323,11 @@ bool controller_update(struct controller *controller, const struct controller_ru
 	return memcmp(&before, &controller->sampling, sizeof(before)) != 0;
 }
 
-void controller_add_burst(struct controller *controller, enum zone zone, double whole_ns, uint64_t stands_for_ns)
+void controller_add_burst(struct controller *controller, enum zone zone, double whole_rate)
 {
-	controller->zones[zone].whole_ns += whole_ns;
-	controller->zones[zone].bursts_stand_for += (double)stands_for_ns;
+	struct controlled_zone *controlled = &controller->zones[zone];
+
+	controlled->whole_rates[controlled->bursts++ % JUDGED_BURSTS] = whole_rate;
 }
 
 /* The target's own CPU time cannot be told in so short a time, so it counts as a whole CPU. */
@@ -337,7 +340,7 @@ void controller_add_trial(struct controller *controller, const struct controller
 	if (whole_ppm <= rules->limit_ppm)
 		return;
 	cut(controller, rules, zone, now_ns);
-	controller->zones[zone].whole_rate = whole_rate;
+	assume_whole_rate(&controller->zones[zone], whole_rate);
 	sampling->zone_ppm[zone] = whole_ppm;
 	sampling->total_ppm += whole_ppm;
 }

@@ -17,11 +17,14 @@ struct controller_rules {
 	uint32_t shared_ppm; /* what other captures cost the same processes */
 };
 
+/* One burst may well miss a busy spell, so a zone's cost in full is judged by so many. */
+#define JUDGED_BURSTS 6
+
 struct controlled_zone {
 	uint64_t pause_ns, retry_ns;
 	uint64_t whole_since_ns;
-	double whole_rate;                 /* while it is in bursts: the time that it would add in full, in each ns */
-	double whole_ns, bursts_stand_for; /* the same two of the bursts since then */
+	double whole_rates[JUDGED_BURSTS]; /* the time that it would add in full, in each ns, by its latest bursts */
+	uint32_t bursts;
 };
 
 /* All zeros is a new one. The zones of waits are one, under the number of the first. */
@@ -38,9 +41,9 @@ struct controller {
 
 /* Call it every few tens of milliseconds. Returns whether `sampling` has changed. */
 bool controller_update(struct controller *controller, const struct controller_rules *rules, const struct usage *usage);
-/* In the time that a burst stands for, the zone would have added `whole_ns` in full. */
-void controller_add_burst(struct controller *controller, enum zone zone, double whole_ns, uint64_t stands_for_ns);
-/* A trial has shown what the zone would add in each ns. Samples it from the start if that cannot fit. */
+/* A burst has shown the time that the zone would add in full, in each ns. */
+void controller_add_burst(struct controller *controller, enum zone zone, double whole_rate);
+/* Likewise a trial. Samples the zone from the start if that cannot fit. */
 void controller_add_trial(struct controller *controller, const struct controller_rules *rules, enum zone zone,
 			  double whole_rate, uint64_t now_ns);
 /* The settings have changed: takes over which zones are cut, and lets them be tried again at once. */
