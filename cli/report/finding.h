@@ -45,7 +45,7 @@ struct finding {
 	VEC(struct finding_detail) details;
 
 	uint64_t ns;                 /* the threads' time that it explains */
-	struct range share;          /* that, of the target's useful time; the summary works it out */
+	struct range share;          /* that, of the target's useful time; the summary works it out from `ns` */
 	bool is_estimated;           /* `ns` is scaled up from samples, and lies within `range` */
 	struct range range;          /* of `ns` */
 	const struct thread *thread; /* that it affects most */

@@ -546,6 +546,25 @@ static void free_heap(struct report *report)
 	vec_free(&heap->rows);
 }
 
+static void diagnose(struct report *report, finding_list *findings)
+{
+	struct heap *heap = (struct heap *)report;
+
+	if (!report->stands_out)
+		return;
+	struct finding *finding = finding_add(findings, CAUSE_HEAP, report->kind->name, "%s", report->finding);
+
+	if (heap->double_free_count > 0) {
+		finding->thread = heap->double_frees.items[0].thread;
+		finding->site = heap->double_frees.items[0].site;
+		return;
+	}
+	const struct heap_site *growing = first_growing(heap);
+
+	finding->site = growing->site;
+	finding->share = estimate_share(&growing->live_bytes, &heap->total.live_bytes);
+}
+
 const struct report_kind heap_report = {
 	.name = "heap",
 	.summary = "live, peak and allocated bytes by stack; double frees",
@@ -559,6 +578,7 @@ const struct report_kind heap_report = {
 		     .baseline = on_baseline},
 	.start = start,
 	.conclude = conclude,
+	.diagnose = diagnose,
 	.print = print,
 	.write = write_rows,
 	.free = free_heap,

@@ -398,6 +398,12 @@ static void free_races(struct report *report)
 	survey_free(&races->survey);
 }
 
+static void diagnose(struct report *report, finding_list *findings)
+{
+	if (report->stands_out)
+		finding_add(findings, CAUSE_RACE, report->kind->name, "%s", report->finding);
+}
+
 const struct report_kind races_report = {
 	.name = "races",
 	.summary = "data races: unsynchronised accesses by two threads, from --memory or --watch",
@@ -410,6 +416,7 @@ const struct report_kind races_report = {
 				    ZONE_BIT(ZONE_VM) | ZONE_BIT(ZONE_MEMORY)},
 	.start = start,
 	.conclude = conclude,
+	.diagnose = diagnose,
 	.print = print,
 	.write = write_rows,
 	.free = free_races,

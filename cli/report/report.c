@@ -316,9 +316,14 @@ void report_conclude(struct report *report)
 void report_print(struct report *report, struct out *out)
 {
 	size_t hidden = report->row_count - report_shown(report);
+	bool answers_first = report->kind->answers_first && report->available;
 
-	trust_print(out, report->input->summary);
-	print_line(out, "%s", report->finding);
+	trust_print_line(out, report->input->summary);
+	out_char(out, '\n');
+	if (!answers_first) {
+		trust_print_warnings(out, report->input->summary);
+		print_line(out, "%s", report->finding);
+	}
 	if (report->available)
 		report->kind->print(report, out);
 	if (report->row_count > 0 && (hidden > 0 || report->notes.count > 0))
@@ -327,6 +332,8 @@ void report_print(struct report *report, struct out *out)
 		print_line(out, "Not shown: %s more row%s (--top 0).", format_count(hidden).text, PLURAL(hidden));
 	VEC_FOREACH(note, &report->notes)
 		print_line(out, "%s", *note);
+	if (answers_first)
+		trust_print_warnings(out, report->input->summary);
 }
 
 void report_write(struct report *report, struct json *json, const char *key)

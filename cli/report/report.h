@@ -46,7 +46,7 @@ struct report {
 	struct report_input *input;
 	bool available;  /* the capture has what it needs; if not, `finding` says why */
 	char *finding;   /* the answer in a sentence */
-	bool stands_out; /* the finding is something to act on, and goes into the summary */
+	bool stands_out; /* the finding is something to act on */
 	char *fact;      /* a few plain figures for the summary, or NULL */
 	VEC(char *) notes;
 	size_t row_count;             /* before --top */
@@ -75,6 +75,7 @@ struct report_kind {
 	bool takes_idle, takes_tree, takes_process; /* --idle, --tree, and -p in place of a capture */
 	uint32_t zones;                             /* any one of them will do; the first is the one to ask for */
 	bool needs_times, needs_tid;
+	bool answers_first; /* `print` has the finding too, and the capture's warnings come last */
 	size_t size;
 	struct observer observer;             /* its context is the report */
 	void (*start)(struct report *report); /* may be NULL */
@@ -178,6 +179,8 @@ enum site_style {
 /* "inner < outer < ...", without the kernel's frames and those that start every thread. Raw text, which the caller
  * frees. */
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit);
+/* The same from the frame of this index on. */
+char *site_text_from(const struct report *report, uint32_t site, uint32_t first, uint32_t limit);
 void site_write(const struct report *report, struct json *json, uint32_t site);
 char *report_cause_text(const struct report *report, const struct ledger_key *key);
 /* "mutex stats_lock in get < main", with `blocked` before it if it is a reason for blocking. */

@@ -1,9 +1,16 @@
-/* report summary: what stands out in the other reports, each with the command that shows more. */
-#include "cli/report/report.h"
+/* report summary: the diagnosis, each finding with the command that shows more. The rules are in cli/diagnosis/. The
+ * other reports run beside them, for their facts and for the findings that only they can make. */
+#include "cli/diagnosis/diagnosis.h"
+
+/* The overview says what the reports of these zones would. */
+#define ZONES_OF_OVERVIEW (ZONES_OF_WAITS | ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PROFILE))
+#define DETAIL_INDENT 5
 
 struct summary {
 	struct report report;
 	VEC(struct report *) parts; /* the most urgent first */
+	struct diagnosis diagnosis;
+	struct overview overview;
 };
 
 static int most_urgent_first(const void *a, const void *b)
@@ -21,6 +28,7 @@ static void start(struct report *report)
 		if ((*kind)->summary_order)
 			vec_push(&summary->parts, report_new(*kind, report->input));
 	vec_sort(&summary->parts, most_urgent_first);
+	diagnosis_start(&summary->diagnosis, report);
 }
 
 struct report *summary_part(const struct report *report, size_t index)
@@ -57,14 +65,14 @@ static void print_path_option(struct out *out, const char *name, const char *pat
 	print_word(out, path);
 }
 
-static char *command_for(const struct report *part)
+static char *command_for(const struct report *report, const struct finding *finding)
 {
-	const struct filter *filter = &part->input->options->filter;
-	const struct name_options *names = &part->input->options->names;
+	const struct filter *filter = &report->input->options->filter;
+	const struct name_options *names = &report->input->options->names;
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
-	out_printf(&text, "tracectl report %s ", part->kind->name);
-	print_word(&text, part->input->shown_path);
+	out_printf(&text, "tracectl report %s ", finding->report);
+	print_word(&text, report->input->shown_path);
 	if (filter->from_ns > 0)
 		out_printf(&text, " --from %s", format_duration_exact(filter->from_ns).text);
 	if (filter->to_ns < UINT64_MAX)
@@ -81,25 +89,52 @@ static char *command_for(const struct report *part)
 }
 
 /* Of the zones that are on unless one says otherwise, those that could show nothing. */
-static void note_missing_zones(struct report *report)
+static bool note_missing_zones(struct report *report)
 {
-	static const enum zone zones[] = {ZONE_SCHED, ZONE_LOCKWAIT, ZONE_SYSCALL, ZONE_HEAP};
-	static const char *const subjects[] = {"thread states", "lock waits and deadlocks", "syscalls", "memory"};
+	static const struct {
+		enum zone zone;
+		const char *subject;
+	} zones[] = {
+		{.zone = ZONE_SCHED, .subject = "thread states"},
+		{.zone = ZONE_LOCKWAIT, .subject = "lock waits and deadlocks"},
+		{.zone = ZONE_PROFILE, .subject = "hot code and stalls in it"},
+		{.zone = ZONE_SYSCALL, .subject = "syscalls and busy loops"},
+		{.zone = ZONE_HEAP, .subject = "allocations"},
+		{.zone = ZONE_COUNTERS, .subject = "quotas and resident memory"},
+	};
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
 	for (size_t i = 0; i < ARRAY_SIZE(zones); i++)
-		if (!report_has_zone(report, zones[i]))
-			out_printf(&text, "%s%s (%s)", text.used ? ", " : "", subjects[i],
-				   report_zone_state(report, zones[i]).text);
+		if (!report_has_zone(report, zones[i].zone))
+			out_printf(&text, "%s%s (%s)", text.used ? ", " : "", zones[i].subject,
+				   report_zone_state(report, zones[i].zone).text);
 	if (text.used)
 		report_note(report, "Not looked at: %s.", out_string(&text));
+	return text.used > 0;
+}
+
+static void say_no_problem(struct summary *summary, bool lacks_zones)
+{
+	struct report *report = &summary->report;
+	const struct trace_summary *trust = report->input->summary;
+	const char *description = summary->overview.description;
+	struct span window = report_window(report);
+	_free_ char *where = NULL;
+
+	if (trust->lost > 0 || trust->zones_with_gaps != 0)
+		where = xstrdup(" in what was recorded");
+	else if (lacks_zones)
+		where = xstrdup(" in what was looked at");
+	else
+		where = xasprintf(" in %s", report_duration(report, span_ns(&window)).text);
+	report_find(report, "No problem found%s.%s%s", where, description ? " " : "", description ?: "");
 }
 
 static void conclude(struct report *report)
 {
 	struct summary *summary = (struct summary *)report;
-	const struct trace_summary *trust = report->input->summary;
-	bool whole = trust->lost == 0 && trust->zones_with_gaps == 0, recorded_elsewhere = false;
+	finding_list *findings = &summary->diagnosis.findings;
+	bool recorded_elsewhere = false;
 	size_t available = 0;
 	struct coverage_view sparsest = {0};
 
@@ -107,74 +142,152 @@ static void conclude(struct report *report)
 		struct report *part = summary->parts.items[i];
 
 		report_conclude(part);
-		report->row_count += part->stands_out;
+		if (part->available && part->kind->diagnose)
+			part->kind->diagnose(part, findings);
+		else if (part->available && part->kind->takes_process && part->stands_out)
+			finding_add(findings, part->deadlocked ? CAUSE_DEADLOCK : CAUSE_LOCK_ORDER, "deadlock", "%s",
+				    part->finding);
+		report->deadlocked |= part->deadlocked;
 		available += part->available;
 		recorded_elsewhere |= !part->available && (part->fact || part->covered.missing == HOLE_PAUSE);
 		if (part->covered.max_weight > sparsest.max_weight)
 			sparsest = part->covered;
 	}
-	report->stands_out = report->row_count > 0;
-	if (report->row_count > 0)
-		report_find(report, "%zu finding%s.", report->row_count, PLURAL(report->row_count));
-	else if (available == 0 && recorded_elsewhere)
+	diagnosis_conclude(&summary->diagnosis);
+	summary->overview = overview_of(&summary->diagnosis.evidence);
+	report->row_count = findings->count;
+	report->stands_out = findings->count > 0;
+	bool lacks_zones = note_missing_zones(report);
+
+	if (findings->count > 0)
+		report_find(report, "%s: %s", finding_cause_title(findings->items[0].cause), findings->items[0].text);
+	else if (available > 0 || summary->overview.description)
+		say_no_problem(summary, lacks_zones);
+	else if (recorded_elsewhere)
 		report_find(report, "No answer: this time was not recorded.");
-	else if (available == 0)
-		report_find(report, "No answer: the capture has none of the zones that reports read.");
 	else
-		report_find(report, whole ? "Nothing stands out." : "Nothing stands out in what was recorded.");
-	note_missing_zones(report);
+		report_find(report, "No answer: the capture has none of the zones that reports read.");
 	report_note_rate(report, sparsest.zone);
 }
 
-static void print(struct report *report, struct out *out)
+static void print_finding(struct report *report, struct out *out, const struct finding *finding, size_t number)
 {
-	struct summary *summary = (struct summary *)report;
+	_cleanup_(table_free) struct table details = table_new("|");
+
+	out_char(out, '\n');
+	print_line(out, "%zu. %s: %s", number, finding_cause_title(finding->cause), finding->text);
+	VEC_FOREACH(detail, &finding->details) {
+		table_cell(&details, detail->label);
+		table_cell(&details, detail->text);
+	}
+	table_cell(&details, "more");
+	table_take(&details, command_for(report, finding));
+	details.indent = DETAIL_INDENT;
+	table_print(&details, out);
+}
+
+static void print_facts(struct summary *summary, struct out *out)
+{
 	_cleanup_(table_free) struct table facts = table_new("|");
-	size_t shown = 0;
+	uint32_t told = summary->overview.description ? ZONES_OF_OVERVIEW : 0;
 
-	for (size_t i = 0; i < summary->parts.count; i++) {
-		const struct report *part = summary->parts.items[i];
-		_free_ char *command = command_for(part);
-
-		if (part->stands_out && shown++ < report_shown(report)) {
-			out_char(out, '\n');
-			print_line(out, "%s", part->finding);
-			print_line(out, "  %s", command);
-		}
-		if (part->fact) {
-			table_cell(&facts, part->kind->name);
-			table_cell(&facts, part->fact);
+	if (summary->overview.levels)
+		told |= ZONE_BIT(ZONE_HEAP);
+	VEC_FOREACH(part, &summary->parts) {
+		if ((*part)->fact && !((*part)->kind->zones & told)) {
+			table_cell(&facts, (*part)->kind->name);
+			table_cell(&facts, (*part)->fact);
 		}
 	}
-	if (shown > 0 && facts.cells.count > facts.column_count)
+	if (facts.cells.count > facts.column_count)
 		out_char(out, '\n');
 	facts.indent = 2;
 	table_print(&facts, out);
 }
 
+static void print(struct report *report, struct out *out)
+{
+	struct summary *summary = (struct summary *)report;
+	const struct process *target = model_process_at(report->input->model, 0);
+
+	if (report->row_count == 0)
+		print_line(out, "%s", report->finding);
+	for (size_t i = 0; i < report_shown(report); i++)
+		print_finding(report, out, &summary->diagnosis.findings.items[i], i + 1);
+	overview_print(&summary->overview, &summary->diagnosis.evidence, out);
+	print_facts(summary, out);
+	if (report->row_count == 0 && summary->overview.description && target && target->start_ns == 0 &&
+	    !target->exited)
+		out_printf(out,
+			   "For a problem that comes and goes: tracectl start --ring 10s --dump-on 'stall>100ms' %u\n",
+			   target->pid);
+}
+
+static void write_other_end(const struct report *report, struct json *json, const struct finding *finding)
+{
+	const struct party *other = &finding->other;
+
+	if (!other->thread && !other->pid && !other->tid) {
+		json_none(json, "other_end");
+		return;
+	}
+	const struct process *process =
+		other->thread ? other->thread->process
+			      : model_end_process(report->input->model, &(struct other_end){.pid = other->pid});
+
+	json_begin_object(json, "other_end");
+	party_write(json, other);
+	json_text(json, "process", process ? process->name : other->name[0] ? other->name : NULL);
+	json_text(json, "doing", finding->other_doing);
+	site_write(report, json, finding->other_site);
+	json_end_object(json);
+}
+
+static void write_finding(const struct report *report, struct json *json, const struct finding *finding)
+{
+	_free_ char *command = command_for(report, finding);
+	_free_ char *sentence = xasprintf("%s: %s", finding_cause_title(finding->cause), finding->text);
+
+	json_begin_object(json, NULL);
+	json_text(json, "report", finding->report);
+	json_text(json, "finding", sentence);
+	json_text(json, "command", command);
+	json_word(json, "cause", finding_cause_name(finding->cause));
+	if (finding->share.value > 0) {
+		json_double(json, "share", finding->share.value);
+		range_write(json, "share", finding->share);
+	} else {
+		json_none(json, "share");
+	}
+	site_write(report, json, finding->site);
+	json_text(json, "function", finding->function);
+	json_text(json, "object", finding->object);
+	thread_write(json, finding->thread, 0);
+	write_other_end(report, json, finding);
+	json_begin_array(json, "details");
+	VEC_FOREACH(detail, &finding->details) {
+		json_begin_object(json, NULL);
+		json_text(json, "label", detail->label);
+		json_text(json, "text", detail->text);
+		json_end_object(json);
+	}
+	json_end_array(json);
+	json_end_object(json);
+}
+
 static void write_rows(struct report *report, struct json *json)
 {
 	struct summary *summary = (struct summary *)report;
-	size_t shown = 0;
 
 	json_begin_object(json, "facts");
 	for (size_t i = 0; i < summary->parts.count; i++)
 		if (summary->parts.items[i]->fact)
 			json_text(json, summary->parts.items[i]->kind->name, summary->parts.items[i]->fact);
 	json_end_object(json);
+	overview_write(&summary->overview, &summary->diagnosis.evidence, json);
 	json_begin_array(json, "rows");
-	for (size_t i = 0; i < summary->parts.count; i++) {
-		const struct report *part = summary->parts.items[i];
-		_free_ char *command = command_for(part);
-
-		if (!part->stands_out || shown++ >= report_shown(report))
-			continue;
-		json_begin_object(json, NULL);
-		json_text(json, "report", part->kind->name);
-		json_text(json, "finding", part->finding);
-		json_text(json, "command", command);
-		json_end_object(json);
-	}
+	for (size_t i = 0; i < report_shown(report); i++)
+		write_finding(report, json, &summary->diagnosis.findings.items[i]);
 	json_end_array(json);
 }
 
@@ -185,11 +298,14 @@ static void free_summary(struct report *report)
 	VEC_FOREACH(part, &summary->parts)
 		report_free(*part);
 	vec_free(&summary->parts);
+	overview_free(&summary->overview);
+	diagnosis_free(&summary->diagnosis);
 }
 
 const struct report_kind summary_report = {
 	.name = "summary",
-	.summary = "what stands out in the other reports",
+	.summary = "the likely causes, ranked, and where the time went",
+	.answers_first = true,
 	.help_order = 10,
 	.size = sizeof(struct summary),
 	.start = start,

@@ -43,6 +43,7 @@ struct threads {
 	struct map untraced_waker_ids, cpus;
 	uint64_t ns[ACTIVITY_COUNT];
 	struct estimate runnable;
+	const struct thread *with_full_stack;
 	uint32_t running_sources; /* a bit for each that some thread has */
 };
 
@@ -259,6 +260,7 @@ static bool find_full_stack(struct threads *threads)
 			report_find(&threads->report, "%s has used %s of its stack of %s.",
 				    thread_label(thread, 0).text, PERCENT(thread->stack_used, thread->stack_size),
 				    format_size(thread->stack_size).text);
+			threads->with_full_stack = thread;
 			return true;
 		}
 	}
@@ -568,6 +570,14 @@ static void free_threads(struct report *report)
 	map_free(&threads->cpus);
 }
 
+static void diagnose(struct report *report, finding_list *findings)
+{
+	const struct thread *thread = ((struct threads *)report)->with_full_stack;
+
+	if (thread)
+		finding_add(findings, CAUSE_STACK, report->kind->name, "%s", report->finding)->thread = thread;
+}
+
 const struct report_kind threads_report = {
 	.name = "threads",
 	.summary = "running, runnable and blocked time of each thread; why it blocked and who woke it",
@@ -579,6 +589,7 @@ const struct report_kind threads_report = {
 	.observer = {.interval = on_interval, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_PROFILE)},
 	.start = start,
 	.conclude = conclude,
+	.diagnose = diagnose,
 	.print = print,
 	.write = write_rows,
 	.free = free_threads,

@@ -20,7 +20,7 @@ static void hot_lock_is_first_with_its_sleeping_holder(void **state)
 	assert_int_equal(json_int_at(row_named(report, "busy_lock"), "wait_ns"), 0);
 	assert_int_equal(json_int_at(row_named(report, "busy_lock"), "hold_count"), 2000);
 	assert_contains(tracectl_ok("report", "locks", "capture")->out, "%  serve_request < waiter\n");
-	assert_contains(tracectl_ok("report", "summary", "capture")->out, "hot_lock accounts for");
+	assert_contains(tracectl_ok("report", "summary", "capture")->out, "waiting for hot_lock.");
 
 	record_attached("twin", ALL_ZONES, ARGV(WORKLOAD("planted_lock"), "healthy"));
 	assert_nothing_stands_out("twin");

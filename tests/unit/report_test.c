@@ -221,7 +221,7 @@ static void summary_tells_growth_from_setting_up(void **state)
 				ADD(MS(i), 101, EV_BEFORE_FREE, ARGS(i << 12));
 		}
 		ASK(summary, summary_report, WHOLE);
-		assert_says(&summary, leaks ? "keeps growing in grow < main: 100 KB" : "Nothing stands out.");
+		assert_says(&summary, leaks ? "keeps growing in grow < main: 100 KB" : "No problem found");
 	}
 }
 
@@ -249,7 +249,9 @@ static void many_locks_of_one_place_count_together(void **state)
 		unblock(capture, MS(2 * i), 102, C + 64 * i, 101);
 	}
 	ASK(summary, summary_report, WHOLE);
-	assert_says(&summary, "\n50 locks that are waited for in take < main account for 100% of lock waiting (50 ms");
+	assert_says(&summary, "waiting for 50 locks in one place.\n     waiting in  take < main\n");
+	ASK(locks, locks_report, WHOLE);
+	assert_says(&locks, "\n50 locks that are waited for in take < main account for 100% of lock waiting (50 ms");
 }
 
 static void syscalls_keep_errors_apart_from_restarts(void **state)

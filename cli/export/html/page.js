@@ -27,6 +27,7 @@
  * @typedef {object} Report what `tracectl report --json` prints
  * @property {boolean} available
  * @property {boolean} stands_out
+ * @property {string[]} [overview]
  * @property {?string} finding
  * @property {string[]} notes
  * @property {number} row_count
@@ -111,7 +112,19 @@ function link(id, text) {
 	return node;
 }
 
-/** What stands out, then the plain figures of the other reports.
+/** A finding, and its evidence below it.
+ * @param {Row} row @param {number} index */
+function findingLines(row, index) {
+	const details = Array.isArray(row.details) ? row.details.filter(isRow) : [];
+
+	return [
+		element('dt', '', link(String(row.report), `${index + 1}.`)),
+		element('dd', 'found', String(row.finding)),
+		...details.flatMap(({label, text}) => [element('dt', 'muted', String(label)), element('dd', '', String(text))]),
+	];
+}
+
+/** The findings, where the time went, and then the plain figures of the other reports.
  * @param {PageData['reports']} reports */
 function findings(reports) {
 	const node = section('findings', 'Findings');
@@ -119,14 +132,15 @@ function findings(reports) {
 		node.append(element('p', 'lead', 'The reports are too large for this page; use tracectl report.'));
 		return node;
 	}
-	const {rows, facts: figures = {}, finding, notes} = reports.summary;
-	const found = new Map(rows.filter(isRow).map((row) => [String(row.report), String(row.finding)]));
-	const lines = [...found, ...Object.entries(figures).filter(([name]) => !found.has(name))];
+	const {rows, facts = {}, finding, overview, notes} = reports.summary;
+	const found = rows.filter(isRow);
 
-	if (!found.size) node.append(element('p', 'lead', finding ?? ''));
-	node.append(element('dl', 'findings', ...lines.flatMap(([name, text]) => [
+	if (!found.length) node.append(element('p', 'lead', finding ?? ''));
+	node.append(element('dl', 'findings', ...found.flatMap(findingLines)));
+	if (overview) node.append(element('pre', 'overview', ...overview.map((line) => `${line}\n`)));
+	node.append(element('dl', 'findings', ...Object.entries(facts).flatMap(([name, text]) => [
 		element('dt', '', link(name, heading(name))),
-		element('dd', found.has(name) ? 'found' : 'muted', text),
+		element('dd', 'muted', text),
 	])));
 	if (notes.length) node.append(element('p', 'note', notes.join(' ')));
 	return node;

@@ -1,0 +1,95 @@
+#include "cli/diagnosis/diagnosis.h"
+
+/* Running is what a program is for, so a wait that explains half as much is still the better lead. */
+#define WEIGHT_OF_RUNNING 0.5
+
+void diagnosis_start(struct diagnosis *diagnosis, struct report *report)
+{
+	diagnosis->report = report;
+	evidence_start(&diagnosis->evidence, report);
+}
+
+static double weight_of(const struct finding *finding)
+{
+	return (double)finding->ns * (finding->cause == CAUSE_CPU ? WEIGHT_OF_RUNNING : 1);
+}
+
+static int most_urgent_first(const void *a, const void *b)
+{
+	const struct finding *x = a, *y = b;
+
+	if (x->cause != y->cause && !(finding_is_slow(x) && finding_is_slow(y)))
+		return COMPARE(x->cause, y->cause);
+	if (weight_of(x) != weight_of(y))
+		return COMPARE(weight_of(y), weight_of(x));
+	return strcmp(x->text, y->text);
+}
+
+static bool has_thread(const struct cost_group *group, const struct thread *thread)
+{
+	MAP_FOREACH(struct ledger_item, item, &group->threads.items)
+		if (item->key.thread == thread)
+			return true;
+	return false;
+}
+
+/* Waits that never end are the deadlock's or the hang's, and would only be told a second time. */
+static void set_stuck_waits_aside(struct diagnosis *diagnosis)
+{
+	VEC_FOREACH(finding, &diagnosis->findings) {
+		if (finding->cause != CAUSE_DEADLOCK && finding->cause != CAUSE_HANG)
+			continue;
+		VEC_FOREACH(group, &diagnosis->costs)
+			if (group->count <= group->threads.items.count ||
+			    (has_thread(group, finding->thread) && group->doing.stack == finding->site))
+				group->is_explained = true;
+	}
+}
+
+static void work_out_share(const struct evidence *evidence, struct finding *finding)
+{
+	double share = share_of(finding->ns, evidence->useful_ns);
+
+	finding->share =
+		(struct range){.value = share, .low = share, .high = share, .is_exact = !finding->is_estimated};
+	if (!finding->is_estimated)
+		return;
+	finding->share.low = MIN(share, share_of((uint64_t)finding->range.low, evidence->useful_ns));
+	finding->share.high = MAX(share, share_of((uint64_t)finding->range.high, evidence->useful_ns));
+}
+
+static void apply_rules(struct diagnosis *diagnosis)
+{
+	diagnosis->costs = costs_of(&diagnosis->evidence);
+	set_stuck_waits_aside(diagnosis);
+	diagnose_cpu_shortage(diagnosis);
+	diagnose_spins(diagnosis);
+	diagnose_stalls(diagnosis);
+	diagnose_locks(diagnosis);
+	diagnose_peers(diagnosis);
+	diagnose_storage(diagnosis);
+	diagnose_sleeps(diagnosis);
+	diagnose_hot_code(diagnosis);
+}
+
+void diagnosis_conclude(struct diagnosis *diagnosis)
+{
+	evidence_conclude(&diagnosis->evidence);
+	if (diagnosis->evidence.has_times)
+		apply_rules(diagnosis);
+	VEC_FOREACH(finding, &diagnosis->findings) {
+		if (finding->ns > 0)
+			work_out_share(&diagnosis->evidence, finding);
+		if (!finding->function)
+			finding->function = site_function(diagnosis->report, finding->site);
+	}
+	vec_sort(&diagnosis->findings, most_urgent_first);
+}
+
+void diagnosis_free(struct diagnosis *diagnosis)
+{
+	finding_list_free(&diagnosis->findings);
+	cost_group_list_free(&diagnosis->costs);
+	evidence_free(&diagnosis->evidence);
+	vec_free(&diagnosis->explained);
+}

@@ -1,0 +1,109 @@
+#include "cli/diagnosis/profile.h"
+
+uint64_t profile_time_under(const struct report *report, const struct ledger *profile, const char *function)
+{
+	uint64_t ns = 0;
+
+	MAP_FOREACH(struct ledger_item, item, &profile->items)
+		if (site_has_function(report, item->key.site, function))
+			ns += item->ns;
+	return ns;
+}
+
+/* Stacks must come the longest first, so that a function keeps its commonest. */
+static void charge(struct map *functions, struct stack_names names, uint32_t frame, const struct ledger_item *item)
+{
+	const char *name = names.details[frame]->function;
+	struct hot_function *function = map_put(functions, hash_text(0, name), NULL);
+
+	if (!function->name)
+		*function = (struct hot_function){.name = name, .site = item->key.site, .frame = frame};
+	function->ns += item->ns;
+	function->count += item->count;
+}
+
+static bool recurs_inside(struct stack_names names, uint32_t frame)
+{
+	for (uint32_t i = 0; i < frame; i++)
+		if (streq(names.details[i]->function, names.details[frame]->function))
+			return true;
+	return false;
+}
+
+/* Of two functions that both cover enough, the inner one has less time, or the same time and a place further in. */
+static bool is_further_in(const struct hot_function *a, const struct hot_function *b)
+{
+	if (a->site == b->site)
+		return a->frame < b->frame;
+	return a->ns != b->ns ? a->ns < b->ns : strcmp(a->name, b->name) < 0;
+}
+
+struct hot_function profile_innermost(const struct report *report, const struct ledger *profile, double share)
+{
+	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(profile, SIZE_MAX);
+	_cleanup_(map_free) struct map functions = MAP_OF(struct hot_function);
+	struct hot_function best = {0};
+
+	VEC_FOREACH(item, &stacks) {
+		struct stack_names names = site_frames(report, item->key.site);
+		uint32_t first = frames_first_own(report, names);
+		bool is_library_program = names.count > 0 && !frame_is_own(report, names, first);
+
+		for (uint32_t i = first; i < names.count; i++)
+			if (names.details[i]->has_symbol && !recurs_inside(names, i) &&
+			    (is_library_program ? !frame_is_libc(report, names, i) : frame_is_own(report, names, i)))
+				charge(&functions, names, i, item);
+	}
+	MAP_FOREACH(struct hot_function, function, &functions)
+		if (share_of(function->ns, profile->ns) >= share && (!best.name || is_further_in(function, &best)))
+			best = *function;
+	return best;
+}
+
+static int hottest_first(const void *a, const void *b)
+{
+	const struct hot_function *x = a, *y = b;
+
+	return x->ns != y->ns ? COMPARE(y->ns, x->ns) : strcmp(x->name, y->name);
+}
+
+/* Without a symbol, each address in a function looks like another function. The place of the call is the same for all
+ * of them. */
+static uint32_t frame_to_charge(const struct report *report, struct stack_names names)
+{
+	uint32_t frame = frames_first_own(report, names);
+	bool was_interrupted = frame == stack_names_in_kernel(names);
+
+	if (was_interrupted && !names.details[frame]->has_symbol && frame + 1 < names.count &&
+	    !names.details[frame + 1]->has_symbol && frame_is_own(report, names, frame + 1))
+		return frame + 1;
+	return frame;
+}
+
+hot_function_list profile_by_function(const struct report *report, const struct ledger *profile)
+{
+	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(profile, SIZE_MAX);
+	_cleanup_(map_free) struct map functions = MAP_OF(struct hot_function);
+	hot_function_list list = {0};
+
+	VEC_FOREACH(item, &stacks) {
+		struct stack_names names = site_frames(report, item->key.site);
+
+		if (names.count > 0)
+			charge(&functions, names, frame_to_charge(report, names), item);
+	}
+	MAP_FOREACH(struct hot_function, function, &functions)
+		vec_push(&list, *function);
+	vec_sort(&list, hottest_first);
+	return list;
+}
+
+void hot_function_list_free(hot_function_list *list)
+{
+	vec_free(list);
+}
+
+char *hot_function_text(const struct report *report, const struct hot_function *function)
+{
+	return site_text_from(report, function->site, function->frame, FINDING_FRAMES);
+}
