@@ -16,18 +16,23 @@ void brief_capture_remove(char *path)
 	free(path);
 }
 
-static int plan_brief_capture(struct plan *plan, uint32_t pid, struct error *error)
+static int plan_brief_capture(struct plan *plan, const id_list *pids, struct error *error)
 {
-	_free_ char *pid_text = xasprintf("%u", pid);
-	int r = setting_list_add(&plan->list, "pid", pid_text, error);
+	_cleanup_(out_free) struct out pid_text = OUT_TO_MEMORY;
+
+	VEC_FOREACH(pid, pids)
+		out_printf(&pid_text, "%s%u", pid_text.used ? "," : "", *pid);
+	int r = setting_list_add(&plan->list, "pid", out_string(&pid_text), error);
 
 	if (r >= 0)
 		r = setting_list_add(&plan->list, "zones", "sched,lockwait", error);
+	/* CPU samples show that a busy thread is outside the C library, and so holds none of its locks. */
 	if (r >= 0)
-		r = setting_list_add(&plan->list, "children", "none", error);
-	/* The threads are not read at one instant. In this time a cycle that only seems to be one comes apart. */
+		r = setting_list_add(&plan->list, "frequency", "99", error);
+	/* The threads are not read at one instant. In this time a cycle that only seems to be one comes apart, data
+	 * that is on its way arrives, and the other ends of pipes and sockets are looked up. */
 	if (r >= 0)
-		r = setting_list_add(&plan->list, "for", "50ms", error);
+		r = setting_list_add(&plan->list, "for", "300ms", error);
 	if (r >= 0)
 		r = settings_parse(&plan->list, SETTINGS_FOR_TARGET, &plan->settings, error);
 	return r < 0 ? r : plan_open(plan, error);
@@ -49,7 +54,7 @@ static int start_and_finish(struct plan *plan, int control_fd, struct error *err
 	}
 }
 
-int brief_capture_take(const struct global_options *global, uint32_t pid, char **path, struct error *error)
+int brief_capture_take(const struct global_options *global, const id_list *pids, char **path, struct error *error)
 {
 	const char *parent = getenv("TMPDIR") ?: "/tmp";
 	_free_ char *name = xasprintf("%s/tracectl-XXXXXX", parent);
@@ -59,7 +64,7 @@ int brief_capture_take(const struct global_options *global, uint32_t pid, char *
 
 	_cleanup_(brief_capture_removep) char *directory = TAKE_PTR(name);
 	_cleanup_(plan_close) struct plan plan = {.verb = PLAN_RECORD, .output = directory};
-	int r = plan_brief_capture(&plan, pid, error);
+	int r = plan_brief_capture(&plan, pids, error);
 	if (r < 0)
 		return r;
 

@@ -45,7 +45,8 @@ bool location_is_libc(const struct dictionary *dictionary, uint32_t id)
 	const struct location *location = dictionary_location(dictionary, id);
 	const struct image *image = location ? dictionary_image(dictionary, location->image) : NULL;
 
-	if (!image || !image->path)
+	/* The way back from a signal handler separates the handler's calls from those that it interrupted. */
+	if (!image || !image->path || (location->symbol && streq(location->symbol, FRAME_SIGNAL)))
 		return false;
 	const char *slash = strrchr(image->path, '/');
 
@@ -61,6 +62,19 @@ uint32_t libc_frames_on_top(const struct dictionary *dictionary, const struct st
 		if (!location_is_libc(dictionary, stack->frames[i]))
 			return i;
 	return 0;
+}
+
+uint32_t depth_without_start(const struct dictionary *dictionary, const struct stack *stack, uint32_t first)
+{
+	uint32_t depth = stack->depth;
+
+	if (stack->incomplete)
+		return depth;
+	if (depth > first + 2 && location_is_libc(dictionary, stack->frames[depth - 2]))
+		depth--;
+	while (depth > first && location_is_libc(dictionary, stack->frames[depth - 1]))
+		depth--;
+	return depth > first ? depth : stack->depth;
 }
 
 /* The C library function that the program itself called, or NULL. */

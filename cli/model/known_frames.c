@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "proto/syscalls.h"
+
 /* A function further out than this is the program's own, which happens to have led to some wait. */
 #define INNERMOST_FRAMES 16
 #define LONGEST_NAME 256
@@ -113,7 +115,12 @@ static uint32_t depth_of(const struct known_frame *row, struct stack_names stack
 
 	while (first < stack.count && stack.details[first]->kind == FRAME_KIND_KERNEL)
 		first++;
-	for (uint32_t depth = MIN(stack.count, first + INNERMOST_FRAMES); depth > first; depth--)
+	uint32_t end = first;
+
+	/* What a signal interrupted says nothing of what its handler waits for. */
+	while (end < MIN(stack.count, first + INNERMOST_FRAMES) && !streq(stack.details[end]->function, FRAME_SIGNAL))
+		end++;
+	for (uint32_t depth = end; depth > first; depth--)
 		if (matches(row, stack.details[depth - 1]))
 			return depth;
 	return 0;
@@ -132,4 +139,45 @@ uint32_t known_frames_on_top(struct stack_names stack)
 	const struct known_frame *row = known_frame_in(stack);
 
 	return row ? depth_of(row, stack) - 1 : 0;
+}
+
+bool libc_function_only_waits(const char *function)
+{
+	static const char *const waiters[] = {"pthread_mutex_*",
+					      "pthread_cond_*",
+					      "pthread_rwlock_*",
+					      "pthread_barrier_*",
+					      "pthread_*join*",
+					      "sem_*",
+					      "*_sem_*wait*",
+					      "mtx_*",
+					      "cnd_*",
+					      "thrd_*",
+					      "lll_*",
+					      "*sleep",
+					      "syscall*",
+					      "wait*",
+					      "recv",
+					      "send",
+					      "sig*",
+					      "lockf*",
+					      "eventfd_*",
+					      "open*",
+					      "*_nocancel",
+					      "pread*",
+					      "pwrite*",
+					      "pselect",
+					      "fcntl*",
+					      "mq_*",
+					      "futex*"};
+
+	function += strspn(function, "_");
+	function += starts_with(function, "GI_") ? strlen("GI_") : 0;
+	function += strspn(function, "_");
+	function += starts_with(function, "libc_") ? strlen("libc_") : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(waiters); i++)
+		if (fnmatch(waiters[i], function, 0) == 0)
+			return true;
+	/* The wrappers of syscalls have much the same names on every processor. */
+	return syscall_number(function, (struct syscall_abi){.processor = PROCESSOR_X86_64}) >= 0;
 }

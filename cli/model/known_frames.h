@@ -17,3 +17,5 @@ struct known_frame {
 const struct known_frame *known_frame_in(struct stack_names stack);
 /* How many of the stack's innermost frames belong to the implementation of a known lock or wait. */
 uint32_t known_frames_on_top(struct stack_names stack);
+/* Whether a function of the C library only waits, so that the name of the wait says it all. */
+bool libc_function_only_waits(const char *function);

@@ -215,6 +215,7 @@ static void finish(struct model *model, uint64_t end_ns, uint32_t flags)
 	model->finished = true;
 	model->at_ns = model->now_ns = MAX(model->now_ns, end_ns);
 	replies_finish(model, flags);
+	NOTIFY(model, ending);
 	threads_finish(model, flags);
 }
 

@@ -234,6 +234,8 @@ struct observer {
 	uint32_t entry_zones; /* ZONE_BIT of each zone whose entries are wanted; 0 for all */
 	/* Each entry past the window's end, which the model does not take in. */
 	void (*later_entry)(void *context, const struct entry *entry);
+	/* The window or the capture is about to end, and all that is in progress is still open. */
+	void (*ending)(void *context);
 
 	/* These two come for threads outside the window too. The end follows the thread's last span. */
 	void (*thread_begin)(void *context, const struct thread *thread);

@@ -64,6 +64,11 @@ static const struct party *party_of(struct wait_graph *graph, const struct threa
 	return *party;
 }
 
+const struct party *wait_graph_party(struct wait_graph *graph, const struct thread *thread, uint32_t tid)
+{
+	return party_of(graph, thread, 0, tid, NULL);
+}
+
 /* Which thread of a process is meant is known only if the kernel says so, or if it has had no other. */
 static const struct party *party_of_end(struct wait_graph *graph, const struct other_end *end)
 {
@@ -184,9 +189,9 @@ static struct step step_of_futex(struct wait_graph *graph, const struct lock_wai
 	};
 
 	if (wait->woken)
-		lead_to(graph, &step, party_of(graph, wait->releaser, 0, wait->releaser_tid, NULL));
+		lead_to(graph, &step, wait_graph_party(graph, wait->releaser, wait->releaser_tid));
 	else
-		lead_to(graph, &step, party_of(graph, wait->holder, 0, wait->holder_tid, NULL));
+		lead_to(graph, &step, wait_graph_party(graph, wait->holder, wait->holder_tid));
 	judge_semaphore(graph, &step.doing, step.other);
 	if (step.doing.class == WAIT_LOCK && step.doing.cause.object)
 		step.next = history_of_lock(graph, wait->object);
@@ -204,7 +209,7 @@ static const struct party *other_end_of(struct wait_graph *graph, const struct i
 	if (doing->class == WAIT_SLEEP || doing->class == WAIT_STOPPED)
 		return NULL;
 	if (wake->thread && wake->thread != interval->thread)
-		return party_of(graph, wake->thread, 0, 0, NULL);
+		return wait_graph_party(graph, wake->thread, 0);
 	/* The kernel's workers only bring the news from the device. */
 	if (doing->class == WAIT_DISK || doing->class == WAIT_PAGING)
 		return NULL;
@@ -256,9 +261,27 @@ static struct step present_step(struct wait_graph *graph, const struct thread *t
 	return step_of_interval(graph, &interval);
 }
 
-struct doing wait_graph_doing(struct wait_graph *graph, const struct thread *thread)
+static struct wait wait_of(const struct step *step, uint32_t flags, const struct lock_wait *futex)
 {
-	return present_step(graph, thread).doing;
+	return (struct wait){
+		.span = {.begin_ns = step->begin_ns, .end_ns = step->end_ns, .flags = flags},
+		.doing = step->doing,
+		.other = step->other,
+		.wake_stack = step->wake_stack,
+		.weight = step->weight,
+		.counts = step->counts,
+		.lock_wait = futex,
+	};
+}
+
+struct wait wait_graph_present(struct wait_graph *graph, const struct thread *thread)
+{
+	const struct lock_wait *futex = model_open_wait(thread);
+	struct step step = present_step(graph, thread);
+
+	if (futex && !futex->woken)
+		return wait_of(&step, futex->span.flags, futex);
+	return wait_of(&step, model_open_interval(thread)->span.flags, NULL);
 }
 
 struct step history_open_step(struct wait_graph *graph, struct history *history)
@@ -284,15 +307,7 @@ struct step history_open_step(struct wait_graph *graph, struct history *history)
 
 static void tell_wait(struct wait_graph *graph, const struct step *step, uint32_t flags, const struct lock_wait *futex)
 {
-	struct wait wait = {
-		.span = {.begin_ns = step->begin_ns, .end_ns = step->end_ns, .flags = flags},
-		.doing = step->doing,
-		.other = step->other,
-		.wake_stack = step->wake_stack,
-		.weight = step->weight,
-		.counts = step->counts,
-		.lock_wait = futex,
-	};
+	struct wait wait = wait_of(step, flags, futex);
 
 	graph->current = *step;
 	TELL(graph, wait, &wait);
@@ -318,7 +333,7 @@ static void on_interval(void *context, const struct interval *interval)
 		struct step step = step_of_futex(graph, futex);
 
 		if (!futex->woken && interval->wake.thread && (!step.next || step.next->thread))
-			lead_to(graph, &step, party_of(graph, interval->wake.thread, 0, 0, NULL));
+			lead_to(graph, &step, wait_graph_party(graph, interval->wake.thread, 0));
 		step.begin_ns = interval->span.begin_ns;
 		step.end_ns = interval->span.end_ns;
 		step.weight = MAX(interval->weight, 1);
@@ -376,7 +391,7 @@ static void on_lock_change(void *context, const struct lock_wait *wait, uint32_t
 		lock->holder = NULL;
 	}
 	if (entry_type == EV_LOCK_WAIT_BEGIN || entry_type == EV_LOCK_HOLDER) {
-		const struct party *holder = party_of(graph, wait->holder, 0, wait->holder_tid, NULL);
+		const struct party *holder = wait_graph_party(graph, wait->holder, wait->holder_tid);
 
 		if (holder && lock->holder && holder != lock->holder)
 			end_holding(graph, lock, lock->holder, 0, now_ns);
@@ -386,7 +401,7 @@ static void on_lock_change(void *context, const struct lock_wait *wait, uint32_t
 	}
 	lock->waiters -= lock->waiters > 0;
 	if (entry_type == EV_LOCK_WAKE) {
-		end_holding(graph, lock, party_of(graph, wait->releaser, 0, wait->releaser_tid, NULL),
+		end_holding(graph, lock, wait_graph_party(graph, wait->releaser, wait->releaser_tid),
 			    wait->release_stack, wait->woken_ns);
 		lock->holder = NULL;
 	} else if (lock->waiters == 0) {

@@ -41,7 +41,9 @@ void wait_graph_explain(struct wait_graph *graph, const struct wait *wait, struc
 /* The same for a stretch of a thread's own recent time, up to the present. */
 void wait_graph_explain_thread(struct wait_graph *graph, const struct thread *thread, struct span span,
 			       struct shares *shares);
-/* What a live thread is doing now. */
-struct doing wait_graph_doing(struct wait_graph *graph, const struct thread *thread);
+/* What a live thread is doing now, waiting or not. Its span has no end yet. */
+struct wait wait_graph_present(struct wait_graph *graph, const struct thread *thread);
+/* A traced thread, or else one of which only the id is known. NULL if neither is. */
+const struct party *wait_graph_party(struct wait_graph *graph, const struct thread *thread, uint32_t tid);
 /* Who the kernel's object says is at the other end, or NULL. That is known only some time after the first wait. */
 const struct party *wait_graph_end_of(struct wait_graph *graph, const struct doing *doing);

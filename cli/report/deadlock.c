@@ -1,36 +1,15 @@
 /* report deadlock: threads that wait for ever, and lock orders that could make them. */
-#include "cli/report/cycles.h"
+#include "cli/report/hangs.h"
 #include "cli/report/lock_order.h"
-#include "proto/events.h"
 
 #define FRAMES 6
-#define BEHIND_SHOWN 12
 
 struct deadlock {
 	struct report report;
 	struct cycles cycles;
+	struct hangs hangs;
 	struct lock_order order;
 };
-
-static void on_wait_change(void *context, const struct lock_wait *wait, uint32_t entry_type)
-{
-	cycles_wait_change(&((struct deadlock *)context)->cycles, wait, entry_type);
-}
-
-static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
-{
-	cycles_entry(&((struct deadlock *)context)->cycles, entry, thread);
-}
-
-static void on_later_entry(void *context, const struct entry *entry)
-{
-	cycles_later_entry(&((struct deadlock *)context)->cycles, entry);
-}
-
-static void on_thread_end(void *context, const struct thread *thread)
-{
-	cycles_thread_end(&((struct deadlock *)context)->cycles, thread);
-}
 
 static void on_acquire(void *context, const struct hold *taken, const struct hold *held, size_t held_count)
 {
@@ -41,84 +20,41 @@ static void start(struct report *report)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
 
-	deadlock->cycles.report = deadlock->order.report = report;
+	deadlock->order.report = report;
+	cycles_start(&deadlock->cycles, report->input->model, report_wait_graph(report), report->input->dictionary,
+		     report->input->names);
 }
 
-static char *cycle_title(const struct cycle *cycle)
-{
-	size_t count = cycle->members.count, mutexes = 0, locks = 0;
-
-	if (cycle->dead_owner && !cycle->seen_to_exit)
-		return xasprintf(
-			"Deadlock: %zu thread%s for %s, whose holder %u has exited or was left behind by a fork.",
-			count, count == 1 ? " waits" : "s wait", cycle->members.items[0].object->name,
-			cycle->dead_owner);
-	if (cycle->dead_owner)
-		return xasprintf("Deadlock: thread %u exited while holding %s, and %zu thread%s for it.",
-				 cycle->dead_owner, cycle->members.items[0].object->name, count,
-				 count == 1 ? " waits" : "s wait");
-	for (size_t i = 0; i < count; i++) {
-		mutexes += cycle->members.items[i].kind == LOCK_MUTEX;
-		locks += cycle->members.items[i].kind != LOCK_JOIN;
-	}
-	if (count == 1 && locks == 1)
-		return xasprintf("Deadlock: a thread waits for %s, which it holds itself.",
-				 cycle->members.items[0].object->name);
-	if (locks == 0)
-		return xasprintf("Deadlock: %zu threads join each other.", count);
-	return xasprintf("Deadlock: %zu thread%s, %zu %s%s.", count, PLURAL(count), locks,
-			 mutexes < locks ? "lock" : "mutex",
-			 locks == 1        ? ""
-			 : mutexes < locks ? "s"
-					   : "es");
-}
-
-static char *inversion_title(const struct inversion *inversion)
+static char *inversion_order(const struct inversion *inversion)
 {
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
-	out_text(&text, "Lock-order inversion, which has not hung yet: ");
 	for (size_t i = 0; i < inversion->length; i++)
 		out_printf(&text, "%s -> ", inversion->edges[i]->held->name);
-	out_printf(&text, "%s.", inversion->edges[0]->held->name);
+	out_text(&text, inversion->edges[0]->held->name);
 	return out_take(&text);
 }
 
 static char *row_title(const struct deadlock *deadlock, size_t row)
 {
 	size_t cycles = deadlock->cycles.found.count;
+	_free_ char *text = row < cycles ? cycle_title(&deadlock->report, &deadlock->cycles.found.items[row])
+					 : inversion_order(&deadlock->order.inversions.items[row - cycles]);
 
-	return row < cycles ? cycle_title(&deadlock->cycles.found.items[row])
-			    : inversion_title(&deadlock->order.inversions.items[row - cycles]);
-}
-
-/* No thread is left to wake the others, though a timeout, a signal or another process still can. */
-static bool is_standstill(const struct cycles *cycles)
-{
-	return cycles->found.count == 0 && cycles->live_threads > 0 &&
-	       cycles->sleepers.count + cycles->queued_threads == cycles->live_threads;
-}
-
-/* A thread has waited long for something that may be a lock, and whose holder is unknown. */
-static bool has_blind_spot(const struct cycles *cycles)
-{
-	VEC_FOREACH(sleeper, &cycles->sleepers)
-		if (sleeper->kind == LOCK_FUTEX)
-			return true;
-	VEC_FOREACH(long_wait, &cycles->long_waits)
-		if (!long_wait->longest.holder_tid)
-			return true;
-	return false;
+	return row < cycles ? xasprintf("Deadlock: %s", text)
+			    : xasprintf("Lock-order inversion, which has not hung yet: %s.", text);
 }
 
 static void add_notes(struct deadlock *deadlock)
 {
 	struct report *report = &deadlock->report;
-	uint64_t holderless = deadlock->cycles.holderless;
-	size_t unowned = 0;
+	size_t holderless = deadlock->hangs.holderless, unowned = deadlock->hangs.unowned;
 
-	VEC_FOREACH(sleeper, &deadlock->cycles.sleepers)
-		unowned += sleeper->kind != LOCK_JOIN;
+	if (!report_has_zone(report, ZONE_SCHED) && !report->deadlocked)
+		report_note(report, "Not checked: pipes, sockets, file locks and children, which need the sched zone.");
+	if (report->awaited_pids.count > 0 && !report->deadlocked)
+		report_note(report, "Not checked: process %u%s at the other end, which the capture does not have.",
+			    report->awaited_pids.items[0], report->awaited_pids.count == 1 ? "" : " and others");
 	if (unowned > 0 && !report->deadlocked)
 		report_note(report,
 			    "Not checked: %s wait%s on conditions, semaphores or other futexes without a holder.",
@@ -143,127 +79,95 @@ static void add_notes(struct deadlock *deadlock)
 		report_note(report, "There were too many lock orders to check them all.");
 }
 
+static bool is_wanted(const struct report *report, const struct cycle *cycle)
+{
+	bool wanted = false;
+
+	VEC_FOREACH(member, &cycle->members) {
+		/* A holder is deduced from what all the other threads did, so none of that may be missing. */
+		if (member->is_deduced && !report_zone_is_whole(report, ZONE_LOCKWAIT))
+			return false;
+		wanted |= report_wants(report, member->doing.thread);
+	}
+	VEC_FOREACH(stuck, &cycle->behind)
+		wanted |= report_wants(report, stuck->doing.thread);
+	return wanted;
+}
+
+static void find_without_rows(struct deadlock *deadlock)
+{
+	struct report *report = &deadlock->report;
+	const struct hangs *hangs = &deadlock->hangs;
+	_free_ char *blocked = hangs->blocked == 0 ? xstrdup("")
+						   : xasprintf(" %zu of %zu thread%s stayed blocked.", hangs->blocked,
+							       hangs->live, PLURAL(hangs->live));
+
+	if (!report_has_zone(report, ZONE_LOCKWAIT))
+		report_find(report, "No lock-order inversion. Whether threads are stuck is not known: %s.",
+			    report_zone_state(report, ZONE_LOCKWAIT).text);
+	else if (!report_zone_is_whole(report, ZONE_LOCKWAIT))
+		report_find(report, "No cycle is in what was recorded, but some waits were not.%s", blocked);
+	else if (hangs->standstill)
+		report_find(report, "No cycle was proved, but every thread waits. Only a timeout, a signal or another "
+				    "process can end that.");
+	else if (!hangs->harmless)
+		report_find(report, "No cycle was proved.%s", blocked);
+	else
+		report_find(report, "No deadlock.%s", blocked);
+}
+
 static void conclude(struct report *report)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
 
 	cycles_conclude(&deadlock->cycles);
+	for (size_t at = deadlock->cycles.found.count; at-- > 0;)
+		if (!is_wanted(report, &deadlock->cycles.found.items[at]))
+			cycles_remove(&deadlock->cycles, at);
+	hangs_find(&deadlock->hangs, report, &deadlock->cycles);
+	hangs_list_awaited(&deadlock->hangs, report, &report->awaited_pids);
 	order_conclude(&deadlock->order);
 	report->row_count = deadlock->cycles.found.count + deadlock->order.inversions.count;
 	report->deadlocked = deadlock->cycles.found.count > 0;
 	report->stands_out = report->row_count > 0;
 	if (report->row_count > 0)
 		report->finding = row_title(deadlock, 0);
-	else if (!report_has_zone(report, ZONE_LOCKWAIT))
-		report_find(report, "No lock-order inversion. Whether threads are stuck is not known: %s.",
-			    report_zone_state(report, ZONE_LOCKWAIT).text);
-	else if (!report_zone_is_whole(report, ZONE_LOCKWAIT))
-		report_find(report, "No deadlock is in what was recorded, but some waits were not.");
-	else if (is_standstill(&deadlock->cycles))
-		report_find(
-			report,
-			"No cycle, but every thread waits. Only a timeout, a signal or another process can end that.");
-	else if (has_blind_spot(&deadlock->cycles))
-		report_find(report, "No cycle among the locks whose holders are known, but some holders are unknown.");
 	else
-		report_find(report, "No deadlock.");
-	if (is_standstill(&deadlock->cycles))
+		find_without_rows(deadlock);
+	if (deadlock->hangs.standstill)
 		report->fact = xstrdup("no cycle, but at the end every thread was in a long wait");
 	add_notes(deadlock);
 }
 
-static void print_member(struct report *report, struct out *out, const struct cycle *cycle, size_t at)
-{
-	const struct stuck_thread *member = &cycle->members.items[at];
-	const struct stuck_thread *before = &cycle->members.items[(at ?: cycle->members.count) - 1];
-	_free_ char *site = site_text(report, member->site, SITE_WITHOUT_LIBC, FRAMES);
-	_free_ char *holds = cycle->dead_owner || before->kind == LOCK_JOIN
-				     ? xstrdup("")
-				     : xasprintf("holds %s, ", before->object->name);
-	_free_ char *waits = member->kind == LOCK_JOIN ? xasprintf("joins %u", member->holder_tid)
-						       : xasprintf("waits for %s", member->object->name);
-
-	print_line(out, "  %s %s%s%s%s", thread_label(member->thread, 0).text, holds, waits, member->site ? " in " : "",
-		   member->site ? site : "");
-}
-
 static void print_cycle(struct report *report, struct out *out, const struct cycle *cycle)
 {
-	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+	_free_ char *behind = cycle_behind_text(report, cycle);
 
-	for (size_t at = 0; at < cycle->members.count; at++)
-		print_member(report, out, cycle, at);
-	for (size_t at = 0; at < MIN(cycle->behind.count, BEHIND_SHOWN); at++) {
-		const struct stuck_thread *stuck = &cycle->behind.items[at];
+	for (size_t at = 0; at < cycle->members.count; at++) {
+		_free_ char *text = cycle_member_text(report, cycle, at);
 
-		out_printf(&text, "%s%s ", at ? ", " : "", thread_label(stuck->thread, 0).text);
-		if (stuck->kind == LOCK_JOIN)
-			out_printf(&text, "(joining %u)", stuck->holder_tid);
-		else
-			out_printf(&text, "(%s)", stuck->object->name);
+		print_line(out, "  %s", text);
 	}
-	if (cycle->behind.count > BEHIND_SHOWN)
-		out_printf(&text, " and %zu more (--json)", cycle->behind.count - BEHIND_SHOWN);
-	if (text.used)
-		print_line(out, "Stuck behind it: %s", out_string(&text));
+	if (behind)
+		print_line(out, "Stuck behind it: %s", behind);
+}
+
+static char *edge_text(const struct report *report, const struct order_edge *edge)
+{
+	_free_ char *site = site_text(report, edge->site, SITE_WHOLE_TOP, FRAMES);
+
+	return xasprintf("%s held %s and took %s in %s (%s time%s)", thread_label(edge->thread, 0).text,
+			 edge->held->name, edge->taken->name, site, format_count(edge->count).text,
+			 PLURAL(edge->count));
 }
 
 static void print_inversion(struct report *report, struct out *out, const struct inversion *inversion)
 {
 	for (size_t i = 0; i < inversion->length; i++) {
-		const struct order_edge *edge = inversion->edges[i];
-		_free_ char *site = site_text(report, edge->site, SITE_WHOLE_TOP, FRAMES);
+		_free_ char *text = edge_text(report, inversion->edges[i]);
 
-		print_line(out, "  %s held %s and took %s in %s (%s time%s)", thread_label(edge->thread, 0).text,
-			   edge->held->name, edge->taken->name, site, format_count(edge->count).text,
-			   PLURAL(edge->count));
+		print_line(out, "  %s", text);
 	}
-}
-
-static void print_sleepers(struct deadlock *deadlock, struct out *out)
-{
-	struct report *report = &deadlock->report;
-	size_t count = deadlock->cycles.sleepers.count, shown = MIN(count, report->input->options->top ?: count);
-
-	for (size_t i = 0; i < shown; i++) {
-		const struct stuck_thread *sleeper = &deadlock->cycles.sleepers.items[i];
-		struct ledger_key key = {
-			.cause = {sleeper->object, NO_SYSCALL, ACTIVITY_BLOCKED, .kind = sleeper->kind}, sleeper->site};
-		_free_ char *text = cause_with_site(report, &key, "", FRAMES);
-
-		print_line(out, "  %s waits on %s", thread_label(sleeper->thread, 0).text, text);
-	}
-	if (count > shown)
-		print_line(out, "  and %zu more (--top 0)", count - shown);
-}
-
-static void print_long_waits(struct deadlock *deadlock, struct out *out)
-{
-	struct report *report = &deadlock->report;
-	size_t count = deadlock->cycles.long_waits.count, shown = MIN(count, report->input->options->top ?: count);
-
-	if (count > 0)
-		out_text(out, "\nStill waiting, but not in a cycle:\n");
-	for (size_t i = 0; i < shown; i++) {
-		const struct long_wait *long_wait = &deadlock->cycles.long_waits.items[i];
-		_free_ char *site = site_text(report, long_wait->longest.site, SITE_WITHOUT_LIBC, FRAMES);
-		_free_ char *others = xasprintf(" and %ju other%s wait", (uintmax_t)long_wait->waiters - 1,
-						PLURAL(long_wait->waiters - 1));
-		_free_ char *doing = cause_with_site(report, &long_wait->holder, "blocked on ", FRAMES);
-		bool known = long_wait->holder.cause.activity != ACTIVITY_UNKNOWN;
-
-		print_line(out, "  %s%s for %s%s%s", thread_label(long_wait->longest.thread, 0).text,
-			   long_wait->waiters > 1 ? others : " waits", long_wait->longest.object->name,
-			   long_wait->longest.site ? " in " : "", long_wait->longest.site ? site : "");
-		print_line(out, "    its holder is %s%s%s",
-			   thread_label(long_wait->holder.thread, long_wait->longest.holder_tid).text,
-			   known ? ", " : "", known ? doing : "");
-	}
-	if (count > shown)
-		print_line(out, "  and more threads for %zu other lock%s (--top 0)", count - shown,
-			   PLURAL(count - shown));
-	if (count > 0 && report->row_count == 0 && report->notes.count > 0)
-		out_char(out, '\n');
 }
 
 static void print(struct report *report, struct out *out)
@@ -283,43 +187,11 @@ static void print(struct report *report, struct out *out)
 		else
 			print_inversion(report, out, &deadlock->order.inversions.items[row - cycles]);
 	}
-	if (is_standstill(&deadlock->cycles))
-		print_sleepers(deadlock, out);
-	print_long_waits(deadlock, out);
-}
-
-static void write_stuck(struct report *report, struct json *json, const char *key, const struct stuck_thread *stuck,
-			const struct stuck_thread *before)
-{
-	json_begin_object(json, key);
-	thread_write(json, stuck->thread, 0);
-	if (before && before->kind != LOCK_JOIN)
-		json_text(json, "holds", before->object->name);
-	json_text(json, "waits_for", stuck->object->name);
-	json_hex(json, "address", stuck->object->address);
-	json_text(json, "kind", arg_value_name(ARG_LOCK_KIND, stuck->kind));
-	if (stuck->holder_tid)
-		json_uint(json, "holder", stuck->holder_tid);
-	json_uint(json, "wait_ns", stuck->wait_ns);
-	json_bool(json, "began_earlier", stuck->longer);
-	site_write(report, json, stuck->site);
-	json_end_object(json);
-}
-
-static void write_cycle(struct report *report, struct json *json, const struct cycle *cycle)
-{
-	json_text(json, "kind", cycle->dead_owner ? "dead-holder" : "cycle");
-	if (cycle->dead_owner)
-		json_uint(json, "dead_holder", cycle->dead_owner);
-	json_begin_array(json, "threads");
-	for (size_t at = 0; at < cycle->members.count; at++)
-		write_stuck(report, json, NULL, &cycle->members.items[at],
-			    cycle->dead_owner ? NULL : &cycle->members.items[(at ?: cycle->members.count) - 1]);
-	json_end_array(json);
-	json_begin_array(json, "stuck_behind");
-	for (size_t at = 0; at < cycle->behind.count; at++)
-		write_stuck(report, json, NULL, &cycle->behind.items[at], NULL);
-	json_end_array(json);
+	if (report->row_count > 0 && deadlock->hangs.blocked > 0)
+		out_text(out, "\nStill waiting, but not in a cycle:\n");
+	hangs_print(&deadlock->hangs, report, out);
+	if (report->row_count == 0 && deadlock->hangs.blocked > 0 && report->notes.count > 0)
+		out_char(out, '\n');
 }
 
 static void write_inversion(struct report *report, struct json *json, const struct inversion *inversion)
@@ -340,35 +212,13 @@ static void write_inversion(struct report *report, struct json *json, const stru
 	json_end_array(json);
 }
 
-static void write_long_waits(struct deadlock *deadlock, struct json *json)
-{
-	json_begin_array(json, "still_waiting");
-	VEC_FOREACH(long_wait, &deadlock->cycles.long_waits) {
-		json_begin_object(json, NULL);
-		json_uint(json, "count", long_wait->waiters);
-		write_stuck(&deadlock->report, json, "longest", &long_wait->longest, NULL);
-		json_begin_object(json, "holder");
-		thread_write(json, long_wait->holder.thread, long_wait->longest.holder_tid);
-		cause_write(&deadlock->report, json, &long_wait->holder);
-		site_write(&deadlock->report, json, long_wait->holder.site);
-		json_end_object(json);
-		json_end_object(json);
-	}
-	json_end_array(json);
-}
-
 static void write_rows(struct report *report, struct json *json)
 {
 	struct deadlock *deadlock = (struct deadlock *)report;
 	size_t cycles = deadlock->cycles.found.count;
 
 	json_bool(json, "deadlocked", report->deadlocked);
-	json_bool(json, "standstill", is_standstill(&deadlock->cycles));
-	write_long_waits(deadlock, json);
-	json_begin_array(json, "sleepers");
-	VEC_FOREACH(sleeper, &deadlock->cycles.sleepers)
-		write_stuck(report, json, NULL, sleeper, NULL);
-	json_end_array(json);
+	hangs_write(&deadlock->hangs, report, json);
 	json_begin_array(json, "rows");
 	for (size_t row = 0; row < report_shown(report); row++) {
 		_free_ char *title = row_title(deadlock, row);
@@ -376,7 +226,7 @@ static void write_rows(struct report *report, struct json *json)
 		json_begin_object(json, NULL);
 		json_text(json, "finding", title);
 		if (row < cycles)
-			write_cycle(report, json, &deadlock->cycles.found.items[row]);
+			cycle_write(report, json, &deadlock->cycles.found.items[row]);
 		else
 			write_inversion(report, json, &deadlock->order.inversions.items[row - cycles]);
 		json_end_object(json);
@@ -384,9 +234,56 @@ static void write_rows(struct report *report, struct json *json)
 	json_end_array(json);
 }
 
+static void diagnose_cycle(struct report *report, const struct cycle *cycle, finding_list *findings)
+{
+	_free_ char *title = cycle_title(report, cycle);
+	_free_ char *behind = cycle_behind_text(report, cycle);
+	struct finding *finding = finding_add(findings, CAUSE_DEADLOCK, report->kind->name, "%s", title);
+
+	finding_set_wait(finding, report, &cycle->members.items[0]);
+	for (size_t at = 0; at < cycle->members.count; at++) {
+		_free_ char *text = cycle_member_text(report, cycle, at);
+
+		finding->ns += cycle->members.items[at].wait_ns;
+		finding_detail(finding, at == 0 ? "threads" : "", "%s", text);
+	}
+	VEC_FOREACH(stuck, &cycle->behind)
+		finding->ns += stuck->wait_ns;
+	if (behind)
+		finding_detail(finding, "behind it", "%s", behind);
+}
+
+static void diagnose_inversion(struct report *report, const struct inversion *inversion, finding_list *findings)
+{
+	_free_ char *order = inversion_order(inversion);
+	struct finding *finding = finding_add(findings, CAUSE_LOCK_ORDER, report->kind->name,
+					      "an inversion, which has not hung yet: %s.", order);
+
+	finding->thread = inversion->edges[0]->thread;
+	finding->site = inversion->edges[0]->site;
+	finding->object = xstrdup(inversion->edges[0]->taken->name);
+	for (size_t i = 0; i < inversion->length; i++) {
+		_free_ char *text = edge_text(report, inversion->edges[i]);
+
+		finding_detail(finding, i == 0 ? "threads" : "", "%s", text);
+	}
+}
+
+static void diagnose(struct report *report, finding_list *findings)
+{
+	struct deadlock *deadlock = (struct deadlock *)report;
+
+	VEC_FOREACH(cycle, &deadlock->cycles.found)
+		diagnose_cycle(report, cycle, findings);
+	hangs_diagnose(&deadlock->hangs, report, &deadlock->cycles, findings);
+	VEC_FOREACH(inversion, &deadlock->order.inversions)
+		diagnose_inversion(report, inversion, findings);
+}
+
 static void free_deadlock(struct report *report)
 {
 	cycles_free(&((struct deadlock *)report)->cycles);
+	hangs_free(&((struct deadlock *)report)->hangs);
 	order_free(&((struct deadlock *)report)->order);
 }
 
@@ -398,16 +295,12 @@ const struct report_kind deadlock_report = {
 	.takes_process = true,
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct deadlock),
-	.observer = {.lock_wait_change = on_wait_change,
-		     .thread_end = on_thread_end,
-		     .entry = on_entry,
-		     .entry_zones = ZONE_BIT(ZONE_PROCESS),
-		     .later_entry = on_later_entry,
-		     .acquire = on_acquire},
+	.observer = {.acquire = on_acquire},
 	.start = start,
 	.conclude = conclude,
 	.print = print,
 	.write = write_rows,
+	.diagnose = diagnose,
 	.free = free_deadlock,
 };
 REPORT(deadlock_report);

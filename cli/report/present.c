@@ -1,10 +1,8 @@
 /* Stacks, threads and durations as the reports show them. */
-#include <fnmatch.h>
 #include <stdio.h>
 
 #include "cli/model/known_frames.h"
 #include "cli/report/report.h"
-#include "proto/syscalls.h"
 
 /* Set in a site that is a location and not a stack. */
 #define SITE_IS_LOCATION (UINT32_C(1) << 31)
@@ -47,20 +45,6 @@ uint64_t hash_text(uint64_t hash, const char *text)
 		hash = hash_mix(hash, (uint8_t)*text);
 	while (*text++);
 	return hash;
-}
-
-/* The depth without _start, start_thread and the like. The program's entry point is the frame outside libc's. */
-static uint32_t depth_without_start(const struct dictionary *dictionary, const struct stack *stack, uint32_t first)
-{
-	uint32_t depth = stack->depth;
-
-	if (stack->incomplete)
-		return depth;
-	if (depth > first + 2 && location_is_libc(dictionary, stack->frames[depth - 2]))
-		depth--;
-	while (depth > first && location_is_libc(dictionary, stack->frames[depth - 1]))
-		depth--;
-	return depth > first ? depth : stack->depth;
 }
 
 /* How many frames from this one on are without a symbol and in one image, if a frame with a symbol comes after them. */
@@ -114,25 +98,6 @@ static void print_frame(struct out *out, const struct frame_name *frame)
 	out_text(out, frame->text + strlen(name));
 }
 
-/* Whether a function of the C library only waits, so that the name of the wait says it all. */
-static bool only_waits(const char *function)
-{
-	static const char *const waiters[] = {"pthread_*", "sem_*",     "mtx_*", "cnd_*",      "thrd_*", "lll_*",
-					      "*sleep",    "syscall*",  "wait*", "recv",       "send",   "sig*",
-					      "lockf*",    "eventfd_*", "open*", "*_nocancel", "pread*", "pwrite*",
-					      "pselect",   "fcntl*",    "mq_*",  "futex*"};
-
-	function += strspn(function, "_");
-	function += starts_with(function, "GI_") ? strlen("GI_") : 0;
-	function += strspn(function, "_");
-	function += starts_with(function, "libc_") ? strlen("libc_") : 0;
-	for (size_t i = 0; i < ARRAY_SIZE(waiters); i++)
-		if (fnmatch(waiters[i], function, 0) == 0)
-			return true;
-	/* The wrappers of syscalls have much the same names on every processor. */
-	return syscall_number(function, (struct syscall_abi){.processor = PROCESSOR_X86_64}) >= 0;
-}
-
 /* The first frame to show of a thread in a wait or an unlock. What the program called, such as malloc or getaddrinfo,
  * stays if it does more than wait. */
 static uint32_t first_telling_frame(const struct report *report, struct stack_names names)
@@ -140,7 +105,7 @@ static uint32_t first_telling_frame(const struct report *report, struct stack_na
 	uint32_t first = libc_frames_on_top(report->input->dictionary, names.locations);
 
 	if (first > 0 && names.details[first - 1]->has_symbol && names.details[first - 1]->kind == FRAME_KIND_NATIVE &&
-	    !only_waits(names.details[first - 1]->function))
+	    !libc_function_only_waits(names.details[first - 1]->function))
 		first--;
 	return MAX(first, known_frames_on_top(names));
 }

@@ -57,6 +57,7 @@ void report_free(struct report *report)
 	VEC_FOREACH(note, &report->notes)
 		free(*note);
 	vec_free(&report->notes);
+	vec_free(&report->awaited_pids);
 	free(report->finding);
 	free(report->fact);
 	free(report->failure);

@@ -54,7 +54,8 @@ struct report {
 	struct span life;             /* of the one process that --pid names, or all zero */
 	struct coverage_view covered; /* of the first of its zones that recorded in the window; set before `conclude` */
 	bool deadlocked;
-	char *failure; /* the question cannot be put to this capture */
+	id_list awaited_pids; /* processes outside the capture that threads stayed blocked for */
+	char *failure;        /* the question cannot be put to this capture */
 };
 
 /* One row for diff. `name` may be NULL. Rows that have the same name and frames are one. */

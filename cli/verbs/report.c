@@ -7,18 +7,22 @@
 #define TOP_NOT_GIVEN UINT64_MAX
 /* A tree that is cut after ten rows shows one branch. */
 #define TREE_DEFAULT_TOP 100
+/* How far a look at running processes goes on to those that they wait for. */
+#define MAX_LOOKS 4
+#define MAX_AWAITED 16
 
 struct request {
 	const struct report_kind *kind;
 	const char *capture;
 	struct report_options options;
-	uint64_t live_pid;
+	id_list live_pids;
 	bool json;
 };
 
 static void request_free(struct request *request)
 {
 	filter_free(&request->options.filter);
+	vec_free(&request->live_pids);
 }
 
 static void list_kinds(struct out *out)
@@ -34,14 +38,15 @@ static int check(struct request *request)
 	struct filter *filter = &request->options.filter;
 
 	/* -p is short for --pid wherever a process is the target. */
-	if (kind->takes_process && !request->capture && !request->live_pid && filter->pids.count == 1)
-		request->live_pid = filter->pids.items[--filter->pids.count];
-	if (request->live_pid && (!kind->takes_process || request->capture))
+	if (kind->takes_process && !request->capture && request->live_pids.count == 0)
+		request->live_pids = TAKE(filter->pids, (id_list){0});
+	if (request->live_pids.count > 0 && (!kind->takes_process || request->capture))
 		return fail_usage("report",
 				  "-p goes with 'report deadlock' and no capture; --pid picks a process in a capture");
-	if (request->live_pid > INT32_MAX)
-		return fail_usage("report", "-p: %ju is no process id", (uintmax_t)request->live_pid);
-	if (!request->live_pid && !request->capture)
+	VEC_FOREACH(pid, &request->live_pids)
+		if (*pid > INT32_MAX)
+			return fail_usage("report", "-p: %u is no process id", *pid);
+	if (request->live_pids.count == 0 && !request->capture)
 		return fail_usage("report", "report %s needs a capture: a directory, a name, or 'last'", kind->name);
 	if (kind->needs_tid && filter->tids.count != 1)
 		return fail_usage("report", "report %s needs one --tid; 'report threads' lists them", kind->name);
@@ -56,29 +61,85 @@ static int check(struct request *request)
 	return filter_check(filter, "report");
 }
 
-static int answer(const struct global_options *global, const struct request *request)
+/* A report, and the capture that was taken for it, if one was. */
+struct look {
+	char *brief_capture;
+	struct report_run run;
+};
+
+static void look_free(struct look *look)
 {
-	_cleanup_(brief_capture_removep) char *brief_capture = NULL;
-	_cleanup_(report_run_free) struct report_run run = {0};
+	if (!look)
+		return;
+	report_run_free(&look->run);
+	brief_capture_remove(look->brief_capture);
+	free(look);
+}
+DEFINE_CLEANUP(struct look *, look_free)
+
+static int take_look(const struct global_options *global, const struct request *request, struct look **result,
+		     struct error *error)
+{
+	_cleanup_(look_freep) struct look *look = xcalloc(1, sizeof(*look));
+	int r = request->capture ? 0 : brief_capture_take(global, &request->live_pids, &look->brief_capture, error);
+
+	if (r < 0)
+		return r;
+	r = source_open(&look->run.source, global->socket, request->capture ?: look->brief_capture,
+			&request->options.names, error);
+	if (r < 0)
+		return r;
+	report_run(&look->run, request->kind, &request->options);
+	look_free(*result);
+	*result = TAKE_PTR(look);
+	return 0;
+}
+
+/* A cycle may go through processes that were not named. If they cannot be traced, the look so far stands, and says that
+ * they were not checked. */
+static void look_further(const struct global_options *global, struct request *request, struct look **look)
+{
+	size_t named = request->live_pids.count, taken = 0;
+
+	for (unsigned looks = 1; looks < MAX_LOOKS && !(*look)->run.report->deadlocked; looks++) {
+		const id_list *awaited = &(*look)->run.report->awaited_pids;
+		struct error ignored;
+
+		if (awaited->count == 0 || taken + awaited->count > MAX_AWAITED)
+			break;
+		VEC_FOREACH(pid, awaited)
+			vec_push(&request->live_pids, *pid);
+		if (take_look(global, request, look, &ignored) < 0)
+			break;
+		taken = request->live_pids.count - named;
+	}
+	if (taken > 0)
+		report_note((*look)->run.report, "Also looked at %zu process%s at the other end of a wait.", taken,
+			    taken == 1 ? "" : "es");
+}
+
+static int answer(const struct global_options *global, struct request *request)
+{
+	_cleanup_(look_freep) struct look *look = NULL;
 	struct error error;
 
-	if (request->live_pid && brief_capture_take(global, request->live_pid, &brief_capture, &error) < 0)
+	if (take_look(global, request, &look, &error) < 0)
 		return fail_with(&error);
-	if (source_open(&run.source, global->socket, brief_capture ?: request->capture, &request->options.names,
-			&error) < 0)
-		return fail_with(&error);
-	report_run(&run, request->kind, &request->options);
+	if (look->brief_capture)
+		look_further(global, request, &look);
+	struct report *report = look->run.report;
+
 	progress_clear();
-	if (run.report->failure)
-		return fail("%s", run.report->failure);
+	if (report->failure)
+		return fail("%s", report->failure);
 	if (request->json)
-		report_write(run.report, &JSON_TO(console_out()), NULL);
+		report_write(report, &JSON_TO(console_out()), NULL);
 	else
-		report_print(run.report, console_out());
-	names_warn(run.source.names);
-	if (run.report->deadlocked)
+		report_print(report, console_out());
+	names_warn(look->run.source.names);
+	if (report->deadlocked)
 		return EXIT_DEADLOCK;
-	return brief_capture && !run.report->available ? EXIT_FAILED : EXIT_DONE;
+	return look->brief_capture && !report->available ? EXIT_FAILED : EXIT_DONE;
 }
 
 static int run_report(const struct global_options *global, int argc, char **argv)
@@ -89,8 +150,8 @@ static int run_report(const struct global_options *global, int argc, char **argv
 		 &request.options.top},
 		OPTIONS_WINDOW(&request.options.filter),
 		OPTIONS_THREADS(&request.options.filter),
-		{"process", 'p', "PID", "deadlock: look at a running process instead of a capture", option_uint,
-		 &request.live_pid},
+		{"process", 'p', "PID[,PID]", "deadlock: look at running processes instead of a capture", option_ids,
+		 &request.live_pids},
 		OPTION_IDLE(&request.options),
 		{"tree", 0, NULL, "functions: show the call tree", option_flag, &request.options.tree},
 		OPTIONS_NAMES(&request.options.names),
@@ -99,7 +160,7 @@ static int run_report(const struct global_options *global, int argc, char **argv
 	};
 	struct command command = {
 		.name = "report",
-		.usage = "KIND CAPTURE [OPTIONS]\ndeadlock -p PID",
+		.usage = "KIND CAPTURE [OPTIONS]\ndeadlock -p PID[,PID]",
 		.about = "Says why a program was slow, stuck or growing.",
 		.groups = {{"Options", options}},
 		.more_help = list_kinds,

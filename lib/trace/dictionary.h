@@ -33,6 +33,9 @@ struct inlined_frame {
 /* Stands for the outer ones of a location's inlined frames, if they are past the limits of lib/trace/bounds.h. */
 #define INLINED_LEFT_OUT "[more inlined]"
 
+/* The symbol of the frame between a signal handler and the code that the signal interrupted. */
+#define FRAME_SIGNAL "[signal]"
+
 /* One address. It gives a frame for each inlined function, and then one for the function that holds them. */
 struct location {
 	uint32_t image;     /* 0 for code outside any file */

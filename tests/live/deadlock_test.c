@@ -69,7 +69,7 @@ static void waits_that_can_end_are_no_deadlock(void **state)
 	require_bpf();
 	struct process *workload = hang("idle", 2);
 
-	assert_contains(tracectl_ok("report", "deadlock", "-p", fmt("%d", workload->pid))->out, "No deadlock.");
+	assert_contains(tracectl_ok("report", "deadlock", "-p", fmt("%d", workload->pid))->out, "No cycle was proved");
 	record_launched("timeout", ALL_ZONES, ARGV(WORKLOAD("planted_deadlock"), "timeout"));
 	assert_int_equal(row_count(tracectl_json("report", "deadlock", "timeout")), 0);
 	ENTRY_FOREACH(entry, capture_open("timeout"))
@@ -218,7 +218,7 @@ static void busy_locks_in_one_order_never_look_deadlocked(void **state)
 	struct process *workload = tangle("ordered", "capture");
 
 	process_expect(workload, "busy");
-	assert_contains(text_of(workload->pid, 0), "No deadlock.");
+	assert_contains(text_of(workload->pid, 0), "No cycle was proved. 1 of 7 threads stayed blocked.");
 	detach("capture");
 	process_wait_ok(workload);
 	const struct trace_summary *summary = summary_of("capture");

@@ -20,6 +20,10 @@ struct probe_hazards insn_hazards(void);
 bool instruction_may_be_probed(struct elf_file *file, uint64_t address);
 /* Whether it always jumps to a PLT entry. Gives the slot of the GOT that the entry jumps through. */
 bool instruction_jumps_to_plt(struct elf_file *file, uint64_t address, uint64_t *slot);
+/* Whether the code there is the C library's way back from a signal handler, which only asks the kernel to return. */
+bool instruction_returns_from_signal(struct elf_file *file, uint64_t address);
+/* Whether the instruction that ends there calls a function of another file. Gives the slot of the GOT that it uses. */
+bool instruction_before_calls_import(struct elf_file *file, uint64_t address, uint64_t *slot);
 /* Whether the instruction that `stored` begins with is another in `loaded`, and not just under a probe's breakpoint.
  * False if either is too short to tell. */
 bool instruction_is_patched(struct bytes stored, struct bytes loaded);

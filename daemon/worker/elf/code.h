@@ -19,3 +19,5 @@ bool elf_file_pointer(const struct elf_file *file, uint64_t slot, uint64_t *addr
 bool elf_file_slot_function(const struct elf_file *file, uint64_t slot, struct elf_function *function);
 /* Finds the GOT slots that the loader binds to a symbol. Returns how many were stored. */
 size_t elf_file_import_slots(const struct elf_file *file, const char *name, uint64_t *slots, size_t room);
+/* The name of the symbol that the loader binds a GOT slot to, or NULL. The caller frees it. */
+char *elf_file_import_name(const struct elf_file *file, uint64_t slot);

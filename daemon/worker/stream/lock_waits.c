@@ -77,6 +77,8 @@ static void begin(struct lock_waits *waits, struct traced_thread *thread, const 
 
 	if (warning)
 		warn(waits, warning);
+	if (lock.kind == LOCK_LIBC_INTERNAL)
+		stack = locator_add_called_function(waits->locator, thread->process, record, stack);
 	thread->wait = (struct traced_wait){
 		.futex = futex->address,
 		.object = lock.object,

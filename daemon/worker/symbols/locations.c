@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "daemon/worker/arch/instructions.h"
+#include "daemon/worker/elf/code.h"
 #include "daemon/worker/libc/libc.h"
 #include "daemon/worker/symbols/images.h"
 #include "daemon/worker/symbols/symbol_sources.h"
@@ -174,6 +176,65 @@ bool locator_fill(struct locator *locator, struct traced_process *process, const
 	if ((record->marks & RECORD_DATA_MASK) == RECORD_KERNEL_FRAMES)
 		entry->stack = add_kernel_frames(locator, record, trace->stack);
 	return !trace->in_allocator;
+}
+
+/* The location of the function of `library` that the call before `caller` went to. 0 if that is not known, or if
+ * `inner` is in it. */
+static uint32_t find_called(struct locator *locator, struct traced_process *process, const struct traced_image *library,
+			    uint64_t inner, uint64_t caller)
+{
+	const struct traced_image *image = images_find(process, caller - 1);
+	struct elf_symbol called;
+	uint64_t slot;
+
+	if (!image || !image->file->elf ||
+	    !instruction_before_calls_import(image->file->elf, caller - image->bias, &slot))
+		return 0;
+	_free_ char *name = elf_file_import_name(image->file->elf, slot);
+
+	if (!name || !elf_file_lookup(library->file->elf, name, &called) || called.is_ifunc)
+		return 0;
+	if (inner - 1 - library->bias - called.address < called.size)
+		return 0;
+	return location_of(locator, process, called.address + library->bias, false);
+}
+
+static uint32_t add_called(struct locator *locator, struct traced_process *process, const struct record *record,
+			   uint32_t id)
+{
+	const uint64_t *words = record_frames(record);
+	const struct stack *old = dictionary_stack(locator->tracees->dictionary, id);
+	const struct traced_image *library = record->frames ? images_find(process, words[0]) : NULL;
+	uint32_t frames[STACK_MAX_FRAMES], inside = 1;
+
+	if (!old || old->depth != record->frames || old->depth >= ARRAY_SIZE(frames) || !library || !library->file->elf)
+		return id;
+	while (inside < old->depth && images_find(process, words[inside] - 1) == library)
+		inside++;
+	if (inside == old->depth)
+		return id;
+	frames[inside] = find_called(locator, process, library, words[inside - 1], words[inside]);
+	if (!frames[inside])
+		return id;
+	memcpy(frames, old->frames, inside * sizeof(*frames));
+	memcpy(frames + inside + 1, old->frames + inside, (old->depth - inside) * sizeof(*frames));
+	return dictionary_add_stack(
+		locator->tracees->dictionary,
+		&(struct stack){.frames = frames, .depth = old->depth + 1, .incomplete = old->incomplete});
+}
+
+uint32_t locator_add_called_function(struct locator *locator, struct traced_process *process,
+				     const struct record *record, uint32_t stack)
+{
+	uint64_t key = hash_mix(UINT64_MAX, stack);
+	const struct trace *known = map_get(&locator->traces, key);
+
+	if (known)
+		return known->stack;
+	uint32_t fuller = add_called(locator, process, record, stack);
+
+	*(struct trace *)map_put(&locator->traces, key, NULL) = (struct trace){.stack = fuller};
+	return fuller;
 }
 
 void locator_emit_object(struct locator *locator, struct traced_thread *thread, uint64_t address)

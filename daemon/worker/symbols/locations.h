@@ -18,6 +18,10 @@ void locator_free(struct locator *locator);
  * site is the program's, and not inside the C library's allocator. */
 bool locator_fill(struct locator *locator, struct traced_process *process, const struct record *record,
 		  struct entry *entry);
+/* The record's stack, with a frame added for the library function that the program called, if that has jumped on and
+ * left none. localtime_r does so, and then waits in a function that a stripped library has no name for. */
+uint32_t locator_add_called_function(struct locator *locator, struct traced_process *process,
+				     const struct record *record, uint32_t stack);
 /* Emits the object's name, if it has one and this slice has not. */
 void locator_emit_object(struct locator *locator, struct traced_thread *thread, uint64_t address);
 /* Reads what JIT compilers have added to their maps. */

@@ -1,5 +1,6 @@
 #include "daemon/worker/symbols/symbol_sources.h"
 
+#include "daemon/worker/arch/instructions.h"
 #include "lib/trace/bounds.h"
 
 char *symbol_stored_name(const char *name)
@@ -22,6 +23,17 @@ static void ask_elf_symbols(void *context, struct naming *naming)
 	naming_set_function(naming, name, symbol.address, FRAME_KIND_NATIVE);
 }
 
+/* A handler returns to the first byte of that code, so the byte before it is in no function. */
+static void ask_signal_return(void *context, struct naming *naming)
+{
+	const struct code_origin *origin = context;
+	const struct location *location = &naming->location;
+
+	if (origin->elf && location->is_return && !location->symbol &&
+	    instruction_returns_from_signal(origin->elf, location->offset))
+		naming_set_function(naming, FRAME_SIGNAL, location->offset, FRAME_KIND_NATIVE);
+}
+
 static void ask_perf_map(void *context, struct naming *naming)
 {
 	const struct code_origin *origin = context;
@@ -31,7 +43,7 @@ static void ask_perf_map(void *context, struct naming *naming)
 		naming_set_function(naming, symbol.name, symbol.address, FRAME_KIND_JIT);
 }
 
-static symbol_source *const sources[] = {ask_elf_symbols, ask_perf_map};
+static symbol_source *const sources[] = {ask_elf_symbols, ask_signal_return, ask_perf_map};
 
 struct naming symbol_sources_ask(struct code_origin origin, const struct location *location)
 {

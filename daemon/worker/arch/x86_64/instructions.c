@@ -23,6 +23,34 @@ bool instruction_jumps_to_plt(struct elf_file *file, uint64_t address, uint64_t 
 	       plt_entry_slot(file, detail.insn.target, slot);
 }
 
+bool instruction_returns_from_signal(struct elf_file *file, uint64_t address)
+{
+	/* mov $15 (rt_sigreturn) to %rax or %eax, and syscall */
+	static const uint8_t wide[] = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
+	static const uint8_t narrow[] = {0xb8, 0x0f, 0, 0, 0, 0x0f, 0x05};
+	uint8_t code[sizeof(wide)];
+
+	if (!elf_file_layout(file)->is_64bit || !elf_file_read(file, address, code, sizeof(code)))
+		return false;
+	return memcmp(code, wide, sizeof(wide)) == 0 || memcmp(code, narrow, sizeof(narrow)) == 0;
+}
+
+bool instruction_before_calls_import(struct elf_file *file, uint64_t address, uint64_t *slot)
+{
+	uint8_t code[6];
+	int32_t distance;
+
+	if (!elf_file_layout(file)->is_64bit || !elf_file_read(file, address - sizeof(code), code, sizeof(code)))
+		return false;
+	memcpy(&distance, code + sizeof(code) - sizeof(distance), sizeof(distance));
+	/* call *distance(%rip), as with -fno-plt */
+	if (code[0] == 0xff && code[1] == 0x15) {
+		*slot = address + distance;
+		return true;
+	}
+	return code[1] == 0xe8 && plt_entry_slot(file, address + distance, slot);
+}
+
 bool instruction_is_patched(struct bytes stored, struct bytes loaded)
 {
 	struct insn insn;
