@@ -31,10 +31,7 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 #include "vmlinux/arch/x86_64.h"
-
-struct list_head {
-	struct list_head *next, *prev;
-};
+#include "vmlinux/waits.h"
 
 struct qstr {
 	const unsigned char *name;
@@ -62,12 +59,19 @@ struct path {
 
 struct inode {
 	unsigned long i_ino;
+	unsigned short i_mode;
+	__u32 i_generation, i_rdev;
+	struct super_block *i_sb;
+	struct rw_semaphore i_rwsem;
+	struct file_lock_context *i_flctx;
 };
 
 struct file {
 	struct path f_path;
 	struct inode *f_inode;
 	void *private_data;
+	unsigned int f_mode;
+	struct mutex f_pos_lock;
 };
 
 struct fdtable {
@@ -87,6 +91,7 @@ struct fs_struct {
 struct vm_area_struct {
 	unsigned long vm_start, vm_end, vm_pgoff, vm_flags;
 	struct file *vm_file;
+	struct mm_struct *vm_mm;
 };
 
 struct xol_area {
@@ -99,6 +104,7 @@ struct uprobes_state {
 
 struct maple_tree {
 	unsigned int ma_flags;
+	void *ma_root;
 };
 
 struct ma_state {
@@ -107,6 +113,7 @@ struct ma_state {
 
 struct mm_struct {
 	struct maple_tree mm_mt;
+	struct rw_semaphore mmap_lock;
 	unsigned long exec_vm, start_code, start_brk, start_stack, env_end;
 	unsigned long total_vm;
 	int map_count;
@@ -133,10 +140,6 @@ struct pid {
 	unsigned int level;
 	struct upid numbers[1];
 };
-
-typedef struct {
-	int counter;
-} atomic_t;
 
 struct rlimit {
 	unsigned long rlim_cur, rlim_max;
@@ -183,6 +186,8 @@ struct sighand_struct {
 
 struct kernfs_node {
 	__u64 id;
+	struct kernfs_node *__parent;
+	const char *name;
 };
 
 struct cgroup_subsys_state {
@@ -197,6 +202,7 @@ struct cgroup {
 
 struct css_set {
 	struct cgroup *dfl_cgrp;
+	struct cgroup_subsys_state *subsys[1];
 };
 
 struct restart_block {
@@ -204,10 +210,14 @@ struct restart_block {
 		__u32 *uaddr;
 		__u32 val;
 	} futex;
+	struct {
+		void *ufds;
+	} poll;
 };
 
 struct sched_entity {
 	unsigned char custom_slice;
+	struct cfs_rq *cfs_rq;
 	__u64 slice, sum_exec_runtime, prev_sum_exec_runtime;
 };
 
@@ -241,6 +251,11 @@ struct task_struct {
 	unsigned long sas_ss_sp, sas_ss_size;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
+	struct list_head children, sibling;
+	struct nsproxy *nsproxy;
+	struct task_group *sched_task_group;
+	unsigned long blocker;
+	unsigned int in_iowait : 1;
 	struct thread_struct thread;
 };
 

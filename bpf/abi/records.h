@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #include "bpf/abi/burst.h"
+#include "bpf/abi/resources.h"
 #include "bpf/abi/unwind_rule.h"
 #include "proto/event_args.h"
 
@@ -54,6 +55,10 @@ enum record_type {
 	RECORD_WATCH, /* the first frame is the instruction after the access */
 	RECORD_CALIBRATION,
 	RECORD_ADVICE, /* for the prober alone */
+	RECORD_WAIT_FOR,
+	RECORD_LIMIT,
+	RECORD_CONNECTION,
+	RECORD_LOOK_END,
 	/* The worker sends these to itself. */
 	RECORD_CUT,    /* end the slice here */
 	RECORD_SETTLE, /* a --dump-on condition that has been met waits no longer */
@@ -136,6 +141,9 @@ union record_args {
 	struct usage_args usage;
 	struct resource_args resources;
 	struct futex_wait futex;
+	struct wait_args wait;
+	struct connection_args connection;
+	struct look_args look;
 	struct {
 		event_word first, second, third;
 	} call; /* any library call's, for the program that they share */
@@ -248,13 +256,14 @@ struct syscall_copy {
 	__u8 string_arg[2], sockaddr_arg, data_arg; /* counted from 1; 0 for none */
 	__u8 data_form;                             /* enum payload_form */
 	__u8 replaces_program;
-	__u8 unused;
+	__u8 wait_form; /* enum wait_form */
 };
 
 /* Code that a program can do without, if the verifier refuses it. */
 enum program_part {
 	PART_STACKS = 1 << 0,
 	PART_SIGNAL_GUARD = 1 << 1, /* see signal_stack.h; no return probe is used without it */
+	PART_REASONS = 1 << 2,      /* what threads wait for: bpf/waits/ */
 };
 
 /* Set before loading, so that the verifier skips the code that this capture has no use for. */

@@ -31,4 +31,10 @@ union syscall_args {
 	struct {
 		__u64 clock, flags, time;
 	} clock_nanosleep;
+	struct {
+		__u64 items, count;
+	} poll;
+	struct {
+		__u64 count, to_read, to_write;
+	} select;
 };

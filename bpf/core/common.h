@@ -96,6 +96,16 @@ struct thread_hit {
 	bool in_burst;
 };
 
+/* What bpf/waits/ needs of a thread, and cannot find out once its wait is recorded. */
+struct wait_clues {
+	__u64 fault_address; /* of its last page fault */
+	__u64 kernel_lock;   /* that it contends for */
+	/* As of when it last became runnable. */
+	__u64 runnable_ns;
+	__u64 run_queue, queue_throttled_ns;
+	bool throttled;
+};
+
 struct thread {
 	__u32 tid, pid;
 	__u32 switched_epoch; /* control.epoch at its last switch */
@@ -106,6 +116,7 @@ struct thread {
 	__u8 depth;
 	__u64 wait_address; /* the futex that it is blocked on */
 	struct wait wait;
+	struct wait_clues clues;
 	__u64 exec_id;      /* the task's self_exec_id, as far as records have told */
 	__u64 counted;      /* tells whether its counters have changed since their last reading */
 	__u64 stack_top, stack_size;

@@ -5,7 +5,7 @@
 #include "bpf/core/signal_stack.h"
 #include "bpf/core/unwind.h"
 #include "bpf/core/visit.h"
-#include "bpf/core/waiting.h"
+#include "bpf/waits/reason.h"
 
 /* The worker runs one iteration at a time. */
 struct {
@@ -51,6 +51,12 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 		scratch->head.type = EV_SYNC_WAIT;
 		output(file, scratch, 0);
 	}
+	int size = state == THREAD_RUNNABLE && !is_on_cpu(task) && is_throttled(task)
+			   ? describe_runnable(scratch, thread, task, 0, true)
+			   : describe_blocked(scratch, thread, task, state, 0, true);
+
+	if (size != NO_RECORD && *(volatile __u32 *)&thread->switched_epoch != control.epoch)
+		output(file, scratch, size);
 }
 
 static __always_inline void adopt(struct seq_file *file, struct scratch *scratch, struct task_struct *task)
@@ -94,7 +100,7 @@ int adopt_task(struct bpf_iter__task *context)
 	return 0;
 }
 
-/* SYNC_THREAD with (state, syscall), and SYNC_WAIT. */
+/* SYNC_THREAD with (state, syscall), SYNC_WAIT and RECORD_WAIT_FOR. */
 SEC("iter.s/task")
 int snapshot_task(struct bpf_iter__task *context)
 {

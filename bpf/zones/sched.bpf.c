@@ -40,6 +40,7 @@ static __noinline void record_wait_end(struct scratch *scratch, struct thread *t
 	record_noted_wake(scratch, thread);
 	if (zone_on(ZONE_SCHED)) {
 		record_schedule(scratch, thread, task);
+		record_want_of_cpu(scratch, thread, task);
 		record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_IN,
 			     EVENT_ARG_INDEX(SWITCH_IN, weight) + (weight != 0));
 		scratch->as.SWITCH_IN.previous = previous;
@@ -217,11 +218,13 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 		cpu->chosen_waits += rate > 1;
 		record_switch_out(scratch, thread, task);
 		wait->since_ns = scratch->head.time_ns;
+		note_switch_out(thread, task);
 		wait->stamp = wait_stamp(task, WAIT_RECORDED);
 		return 0;
 	}
 	wait->cpu = bpf_get_smp_processor_id();
 	wait->since_ns = bpf_ktime_get_boot_ns();
+	note_switch_out(thread, task);
 	order_stores();
 	wait->stamp = wait_stamp(task, WAIT_HIDDEN);
 	if (!control.has_hidden_waits)

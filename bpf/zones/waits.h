@@ -15,7 +15,7 @@
 #pragma once
 
 #include "bpf/core/unwind.h"
-#include "bpf/core/waiting.h"
+#include "bpf/waits/reason.h"
 
 /* The two records that share a stack have it at the same place. */
 #define WAIT_ARGS EVENT_ARG_COUNT(SWITCH_OUT)
@@ -192,6 +192,24 @@ static __always_inline void walk_waiter(struct scratch *scratch, struct thread *
 		unwind_current(scratch, limit);
 }
 
+/* What the thread waits for. A thread that is current, but whose wait is deferred, has been woken since. */
+static __always_inline void record_reason(struct scratch *scratch, struct thread *thread, const struct wait *wait,
+					  struct task_struct *task, enum reach reach)
+{
+	if (wait->state == THREAD_RUNNABLE && reach != REACH_NONE && is_throttled(task))
+		emit_reason(scratch, describe_runnable(scratch, thread, task, 0, true));
+	if (reach == REACH_NONE)
+		return;
+	__u64 waited_ns = reach == REACH_CURRENT && scratch->deferred_cpu ? wait->ended_ns - wait->since_ns : 0;
+	int size = describe_blocked(scratch, thread, task, wait->state, waited_ns, reach == REACH_OTHER);
+
+	if (size == NO_RECORD || (reach == REACH_OTHER && !is_still_in(wait, task)))
+		return;
+	emit_reason(scratch, size);
+	if (may_be_limited(scratch))
+		emit_reason(scratch, describe_limit(scratch, address_of(task)));
+}
+
 /* Follows walk_waiter. The beginning of every recorded wait goes through here. */
 static __always_inline void record_wait_begin(struct scratch *scratch, struct thread *thread, const struct wait *wait,
 					      struct task_struct *task, enum reach reach)
@@ -222,6 +240,7 @@ static __always_inline void record_wait_begin(struct scratch *scratch, struct th
 		   (wait->syscall == NR_NANOSLEEP || wait->syscall == NR_CLOCK_NANOSLEEP)) {
 		record_sleep(scratch, wait, task, reach);
 	}
+	record_reason(scratch, thread, wait, task, reach);
 }
 
 /* For a hidden wait that the caller has taken. */

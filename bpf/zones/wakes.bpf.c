@@ -37,6 +37,8 @@ static __noinline int record_wakeup(struct task_struct *task, bool is_new)
 
 	if (!scratch)
 		return 0;
+	if (context == WAKE_SOFTIRQ && is_woken_by_sender(task, waker))
+		context = WAKE_TASK;
 	bool by_task = context == WAKE_TASK, traced = by_task && in_scope(waker->tgid);
 	bool exiting = waker->flags & PF_EXITING;
 	bool releases = by_task && !is_new && zone_on(ZONE_LOCKWAIT) && futex_wait_of(task, &wait) &&
@@ -98,10 +100,10 @@ static __always_inline bool hide_wakeup(struct task_struct *task)
 	struct wait *wait = &thread->wait;
 	__u64 stamp = *(volatile __u64 *)&wait->stamp;
 	bool is_hidden = wait_is(stamp, task, WAIT_HIDDEN);
+	__u64 now_ns = bpf_ktime_get_boot_ns();
 
+	note_runnable(thread, task, now_ns);
 	if (is_hidden || (waits_are_sampled() && wait_is(stamp, task, WAIT_NONE))) {
-		__u64 now_ns = bpf_ktime_get_boot_ns();
-
 		if (!is_hidden || !wait_is_long(wait, now_ns)) {
 			note_wakeup(wait, task, !is_hidden || wait->on_futex, now_ns);
 			return true;

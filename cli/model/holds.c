@@ -3,12 +3,18 @@
 
 #define NOT_HELD SIZE_MAX
 
-static size_t find_hold(const struct task *task, uint64_t address)
+/* A lock in shared memory may have another address in each process. */
+static size_t find_object(const struct task *task, const struct object_record *record)
 {
-	for (size_t at = task->holds.count; at-- > 0;)
-		if (task->holds.items[at].object->address == address)
+	for (size_t at = task->holds.count; record && at-- > 0;)
+		if (task->holds.items[at].object == &record->object)
 			return at;
 	return NOT_HELD;
+}
+
+static size_t find_hold(const struct task *task, uint64_t address)
+{
+	return task->holds.count ? find_object(task, objects_find(task->record->process, address)) : NOT_HELD;
 }
 
 static void end_hold(struct model *model, struct task *task, size_t at, uint32_t flags)
@@ -42,7 +48,7 @@ static void acquire(struct model *model, struct task *task, const struct entry *
 
 	/* Its unlock went unseen: a longjmp, a robust mutex whose owner died, a lock that libc releases itself. */
 	if (record->owner)
-		end_hold(model, record->owner, find_hold(record->owner, address), SPAN_UNFINISHED);
+		end_hold(model, record->owner, find_object(record->owner, record), SPAN_UNFINISHED);
 	if (task->holds.count == MAX_OPEN_HOLDS)
 		holds_close(model, task, SPAN_CUT_BY_LOSS);
 	record->object.kind = kind;
@@ -67,7 +73,7 @@ static void release(struct model *model, struct task *task, uint64_t address)
 		struct object_record **record = map_get(&task->record->process->objects, address);
 
 		if (record && (*record)->owner)
-			end_hold(model, (*record)->owner, find_hold((*record)->owner, address), 0);
+			end_hold(model, (*record)->owner, find_object((*record)->owner, *record), 0);
 	} else if (--task->hold_depths.items[at] == 0) {
 		end_hold(model, task, at, 0);
 	}
@@ -88,7 +94,7 @@ static void renew(struct model *model, struct task *task, uint64_t address)
 	if (!record)
 		return;
 	if ((*record)->owner)
-		end_hold(model, (*record)->owner, find_hold((*record)->owner, address), SPAN_UNFINISHED);
+		end_hold(model, (*record)->owner, find_object((*record)->owner, *record), SPAN_UNFINISHED);
 	(*record)->object.life++;
 }
 

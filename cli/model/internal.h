@@ -210,6 +210,10 @@ void threads_free(struct model *model);
 /* objects.c */
 struct object_record *objects_get(struct model *model, struct process_record *process, uint64_t address);
 void objects_add(struct model *model, struct process_record *process, const struct entry *entry);
+/* Takes a SHARED_FUTEX of the task's. */
+void objects_share(struct model *model, struct task *task, const struct entry *entry);
+/* NULL if nothing has been seen at the address. */
+struct object_record *objects_find(const struct process_record *process, uint64_t address);
 void objects_inherit(struct process_record *child, const struct process_record *parent);
 void objects_forget(struct process_record *process);
 
@@ -274,6 +278,8 @@ void user_spans_close(struct model *model, struct task *task, uint32_t flags);
 /* waits.c */
 void waits_see(struct model *model, struct task *task, const struct entry *entry);
 void waits_close(struct model *model, struct task *task, uint32_t flags);
+/* The lock that the thread waits for has proved to be that one. */
+void waits_move(struct model *model, struct task *task, struct object *object);
 /* The thread is seen to run, so the end of its wait was missed. */
 void waits_abandon(struct model *model, struct task *task);
 

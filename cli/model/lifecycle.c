@@ -260,6 +260,8 @@ static const struct thread *add_thread_event(struct model *model, const struct e
 
 	if (task && entry->type == EV_THREAD_EXIT)
 		end_task(model, task, SPAN_UNFINISHED, true);
+	else if (task && entry->type == EV_SHARED_FUTEX)
+		objects_share(model, task, entry);
 	else if (entry->type == EV_THREAD_NAME)
 		copy_name(thread->name, entry);
 	return thread;

@@ -26,12 +26,19 @@ static void name_by_place(const struct model *model, const struct process_record
 	object->name = xasprintf("0x%" PRIx64, object->address);
 }
 
-struct object_record *objects_get(struct model *model, struct process_record *process, uint64_t address)
+struct object_record *objects_find(const struct process_record *process, uint64_t address)
 {
 	struct object_record **known = map_get(&process->objects, address);
 
+	return known ? *known : NULL;
+}
+
+struct object_record *objects_get(struct model *model, struct process_record *process, uint64_t address)
+{
+	struct object_record *known = objects_find(process, address);
+
 	if (known)
-		return *known;
+		return known;
 	struct object_record *record = xcalloc(1, sizeof(*record));
 
 	record->object = (struct object){
@@ -48,6 +55,59 @@ struct object_record *objects_get(struct model *model, struct process_record *pr
 const struct object *model_object(struct model *model, const struct thread *thread, uint64_t address)
 {
 	return &objects_get(model, ((const struct thread_record *)thread)->process, address)->object;
+}
+
+/* What the threads have open on the one object is on the other from now on. */
+static void merge(struct model *model, struct object_record *from, struct object_record *into)
+{
+	from->object.merged_into = &into->object;
+	if (into->object.kind == LOCK_FUTEX)
+		into->object.kind = from->object.kind;
+	if (!into->owner)
+		into->owner = from->owner;
+	from->owner = NULL;
+	VEC_FOREACH(each, &model->live) {
+		struct task *task = *each;
+
+		if (task->interval.object == &from->object)
+			task->interval.object = &into->object;
+		VEC_FOREACH(hold, &task->holds)
+			if (hold->object == &from->object)
+				hold->object = &into->object;
+		if (task->waiting && task->wait.object == &from->object)
+			waits_move(model, task, &into->object);
+	}
+}
+
+void objects_share(struct model *model, struct task *task, const struct entry *entry)
+{
+	struct process_record *process = task->record->process;
+	struct resource_record *resource = resources_find(model, entry->as.SHARED_FUTEX.resource);
+	uint64_t address = entry->as.SHARED_FUTEX.address;
+	struct object_record *own = objects_find(process, address);
+
+	if (!resource || (own && own == resource->futex))
+		return;
+	/* Something else has been mapped at the address. */
+	if (own && own->object.shared) {
+		map_remove(&process->objects, address);
+		own = NULL;
+	}
+	if (resource->futex) {
+		if (own)
+			merge(model, own, resource->futex);
+		*(struct object_record **)map_put(&process->objects, address, NULL) = resource->futex;
+		return;
+	}
+	resource->futex = objects_get(model, process, address);
+	struct object *object = &resource->futex->object;
+
+	object->shared = &resource->resource;
+	if (object->has_symbol)
+		return;
+	free((char *)object->name);
+	object->name = xstrdup(resource->resource.name);
+	object->named = true;
 }
 
 static void remove_image(struct process_record *process, uint64_t low)

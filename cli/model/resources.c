@@ -97,10 +97,6 @@ void resources_explain(struct model *model, struct task *task, const struct entr
 
 	if (interval->activity != (for_cpu ? ACTIVITY_RUNNABLE : ACTIVITY_BLOCKED))
 		return;
-	if (!for_cpu && interval->syscall == NO_SYSCALL && args->syscall <= INT32_MAX) {
-		interval->syscall = (int)args->syscall;
-		interval->abi = entry_syscall_abi(entry);
-	}
 	/* Whoever has the CPU while a thread is throttled has not taken it from that thread. */
 	if (!record || (interval->reason.resource && interval->reason.resource->kind == RESOURCE_QUOTA))
 		return;

@@ -49,6 +49,17 @@ void waits_abandon(struct model *model, struct task *task)
 	model->at_ns = at_ns;
 }
 
+void waits_move(struct model *model, struct task *task, struct object *object)
+{
+	task->wait.object = object;
+	if (task->wait.woken) {
+		object->waking++;
+		return;
+	}
+	object->holder_tid = task->wait.holder_tid;
+	NOTIFY(model, lock_wait_change, &task->wait, EV_LOCK_HOLDER);
+}
+
 static void set_holder(struct model *model, struct task *task, const struct entry *entry)
 {
 	struct lock_wait *wait = &task->wait;
@@ -132,7 +143,8 @@ static void add_end(struct model *model, struct task *task, const struct entry *
 
 void waits_see(struct model *model, struct task *task, const struct entry *entry)
 {
-	bool on_object = task->waiting && task->wait.object->address == entry->as.LOCK_WAIT_BEGIN.object;
+	const struct object_record *named = objects_find(task->record->process, entry->as.LOCK_WAIT_BEGIN.object);
+	bool on_object = task->waiting && named && task->wait.object == &named->object;
 
 	switch (entry->type) {
 	case EV_LOCK_WAIT_BEGIN:

@@ -27,6 +27,7 @@ struct capture {
 	struct prober *prober;
 	struct drain *drain;
 	struct open_waits *open_waits;
+	struct lookups *lookups;
 	struct capture_state *state;
 	struct zone_switcher switcher;
 	struct spooler *spooler;
@@ -186,6 +187,9 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 		return thread_failure(r, error);
 	if ((r = spooler_open(config, &capture->info, &capture->notifier, &capture->spooler, error)) < 0)
 		return r;
+	r = lookups_start(capture->kernel, &capture->lookups);
+	if (r < 0)
+		return thread_failure(r, error);
 	drain_release(capture->drain);
 	r = stream_start(&(struct translator_config){.settings = config->settings,
 						     .info = &capture->info,
@@ -194,6 +198,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 						     .files = capture->files,
 						     .inbox = &capture->inbox,
 						     .spooler = capture->spooler,
+						     .lookups = capture->lookups,
 						     .notifier = &capture->notifier},
 			 capture->drain, capture->open_waits, &capture->stream);
 	if (r == 0 && config->scope != SCOPE_COMMAND)
@@ -364,6 +369,7 @@ void capture_free(struct capture *capture)
 		zone_switcher_stop(&capture->switcher);
 	governor_free(capture->governor);
 	stream_free(capture->stream);
+	lookups_free(capture->lookups);
 	open_waits_free(capture->open_waits);
 	spooler_free(capture->spooler);
 	drain_free(capture->drain);

@@ -185,3 +185,16 @@ uint64_t proc_number(const char *text, const char *key)
 			return strtoull(at + strlen(key), NULL, 10);
 	return 0;
 }
+
+int proc_process_of(pid_t tid, char name[COMM_SIZE])
+{
+	_free_ char *path = xasprintf("/proc/%d/status", tid), *status = NULL;
+	pid_t own_pid = getpid();
+
+	/* An outer namespace's /proc has other numbers. */
+	if (pid_in_proc(own_pid) != own_pid || read_file_at(AT_FDCWD, path, 64 * KIB, &status, NULL) < 0)
+		return -ESRCH;
+	if (strstr(status, "\nState:\tZ") || sscanf(status, "Name:%*1[\t]%15[^\n]", name) != 1)
+		return -ESRCH;
+	return (int)proc_number(status, "Tgid:");
+}

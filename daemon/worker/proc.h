@@ -35,3 +35,5 @@ int proc_read_threads(int dir_fd, thread_list *threads);
 
 /* The number after `key`, in a text such as /proc/PID/status in which a line begins with it; 0 if none does. */
 uint64_t proc_number(const char *text, const char *key);
+/* The process that has this thread, and the thread's name; or -ESRCH. */
+int proc_process_of(pid_t tid, char name[16]);

@@ -9,6 +9,7 @@
 #include "daemon/worker/attach/links.h"
 #include "daemon/worker/clock.h"
 #include "daemon/worker/load/features.h"
+#include "daemon/worker/load/wait_forms.h"
 #include "daemon/worker/load/zone_hooks.h"
 #include "daemon/worker/proc.h"
 #include "lib/arch/host.h"
@@ -85,6 +86,7 @@ static void describe_syscalls(volatile struct control *control)
 			.data_arg = shape.data_arg,
 			.data_form = payload_forms[shape.data_form],
 			.replaces_program = name && starts_with(name, "execve"),
+			.wait_form = name ? wait_form_of(name, compat) : WAITS_UNKNOWN,
 		};
 	}
 }
@@ -123,7 +125,7 @@ static struct layout layout_for(const struct kernel_config *config)
 		.ring_bytes = config->ring_bytes ?: kernel_usual_ring_bytes(rings),
 		.scope = config->scope,
 		.is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE,
-		.parts = PART_STACKS | (config->return_probes ? PART_SIGNAL_GUARD : 0),
+		.parts = PART_STACKS | PART_REASONS | (config->return_probes ? PART_SIGNAL_GUARD : 0),
 	};
 
 	return (struct layout){.cpu_count = MAX(libbpf_num_possible_cpus(), 1), .ring_count = rings, .fixed = fixed};
@@ -367,12 +369,10 @@ static unsigned prepare_visit(struct kernel *kernel, enum visit visit)
 	return PROGRAM_ID(adopt_task);
 }
 
-int kernel_visit(struct kernel *kernel, enum visit visit, int pidfd, record_list *records)
+/* Appends all that the iterator writes. `options` may be NULL. */
+static int iterate(int program_fd, const struct bpf_link_create_opts *options, record_list *records)
 {
-	union bpf_iter_link_info which = {.task.pid_fd = MAX(pidfd, 0)};
-	LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &which, .iter_info_len = sizeof(which));
-	int program_fd = programs_fd(kernel->programs, prepare_visit(kernel, visit));
-	_close_ int link = bpf_link_create(program_fd, 0, BPF_TRACE_ITER, &options);
+	_close_ int link = bpf_link_create(program_fd, 0, BPF_TRACE_ITER, options);
 	_close_ int iterator = link < 0 ? -1 : bpf_iter_create(link);
 	size_t before = records->count;
 
@@ -390,6 +390,30 @@ int kernel_visit(struct kernel *kernel, enum visit visit, int pidfd, record_list
 		}
 		records->count += MAX(got, 0);
 	}
+}
+
+int kernel_visit(struct kernel *kernel, enum visit visit, int pidfd, record_list *records)
+{
+	union bpf_iter_link_info which = {.task.pid_fd = MAX(pidfd, 0)};
+	LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &which, .iter_info_len = sizeof(which));
+
+	return iterate(programs_fd(kernel->programs, prepare_visit(kernel, visit)), &options, records);
+}
+
+int kernel_find_ends(struct kernel *kernel, record_list *ends)
+{
+	if (!has_loaded_with(kernel, PROGRAM_ID(find_ends), PART_REASONS))
+		return -EOPNOTSUPP;
+	return iterate(programs_fd(kernel->programs, PROGRAM_ID(find_ends)), NULL, ends);
+}
+
+int kernel_look_at_connections(struct kernel *kernel, uint64_t since_last_ns)
+{
+	struct look_args args = {.since_last_ns = since_last_ns};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &args, .ctx_size_in = sizeof(args));
+	int r = bpf_prog_test_run_opts(programs_fd(kernel->programs, PROGRAM_ID(look_at_connections)), &run);
+
+	return r < 0 ? r : (int)run.retval;
 }
 
 bool kernel_take_new_leader(struct kernel *kernel, uint32_t pid)

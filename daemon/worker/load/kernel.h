@@ -91,5 +91,9 @@ void kernel_tick(struct kernel *kernel, struct inbox *inbox);
 
 /* Visits each thread of a process, or of all if `pidfd` is negative, and appends the records. One at a time. */
 int kernel_visit(struct kernel *kernel, enum visit visit, int pidfd, record_list *records);
+/* Appends a struct found_end for each open file that answers to a key of the map "wanted_ends". One at a time. */
+int kernel_find_ends(struct kernel *kernel, record_list *ends);
+/* Writes RECORD_CONNECTION records to the rings, and returns how many. One at a time. */
+int kernel_look_at_connections(struct kernel *kernel, uint64_t since_last_ns);
 /* Whether a thread other than the first has called exec in the process since the last time of asking. */
 bool kernel_take_new_leader(struct kernel *kernel, uint32_t pid);

@@ -110,7 +110,9 @@ static int run_pass(struct programs *programs, const struct pass *pass)
 /* The program has just failed in a pass of its own. It may still load with fewer parts. */
 static void salvage(struct programs *programs, unsigned id, int code)
 {
-	static const uint32_t omissions[] = {PART_SIGNAL_GUARD, PART_STACKS, PART_SIGNAL_GUARD | PART_STACKS};
+	static const uint32_t omissions[] = {
+		PART_REASONS, PART_SIGNAL_GUARD, PART_STACKS, PART_SIGNAL_GUARD | PART_STACKS, PART_REASONS | PART_STACKS,
+	};
 	struct program_fault *fault = xcalloc(1, sizeof(*fault));
 	uint32_t parts = programs->layout.fixed.parts;
 

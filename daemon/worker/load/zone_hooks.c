@@ -130,6 +130,8 @@ void zone_hooks_limits(const struct zone_hooks *hooks, enum zone zone, error_lis
 			add_limit(limits, program->without, fault);
 		if (newly_lost & PART_STACKS)
 			add_limit(limits, "stacks have one frame", fault);
+		if (newly_lost & PART_REASONS)
+			add_limit(limits, "waits do not say what they are for, or who is at the other end", fault);
 		if (newly_lost & PART_SIGNAL_GUARD)
 			add_limit(limits, "return probes are off, because their guard is missing", fault);
 		lost_parts |= newly_lost;

@@ -265,6 +265,7 @@ void tracees_forget_thread(struct traced_thread *thread, uint32_t zones)
 		thread->state = THREAD_STATE_UNKNOWN;
 		thread->stack = 0;
 		thread->off_cpu = (struct off_cpu){};
+		thread->reason.key = 0;
 	}
 	if (zones & ZONE_BIT(ZONE_LOCKWAIT))
 		thread->wait = (struct traced_wait){};

@@ -56,6 +56,24 @@ struct off_cpu {
 	bool was_idle;
 };
 
+/* A process on this host, traced or not. */
+struct party {
+	uint32_t pid, tid;
+	char name[16];
+};
+
+/* What a thread that is off its CPU waits for. Resources are known by their keys: see resources.h. */
+struct traced_reason {
+	uint64_t key; /* 0 if that is unknown, or the thread does not wait */
+	uint64_t limit_key;
+	uint64_t loop_key; /* of the RESOURCE_POLL that it is in, also while `key` is a connection of that set */
+	uint64_t since_ns;
+	enum wait_action action;
+	uint32_t flags; /* enum wait_flag */
+	int fd, loop_fd;
+	struct party holder;
+};
+
 struct traced_thread {
 	uint32_t tid, ns_tid;
 	struct traced_process *process;
@@ -75,6 +93,7 @@ struct traced_thread {
 	bool has_event_loop; /* it has waited in epoll or accept */
 	uint32_t joining;
 	struct traced_wait wait;
+	struct traced_reason reason;
 };
 
 struct tracees {

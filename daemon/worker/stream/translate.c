@@ -15,6 +15,7 @@ void translator_init(struct translator *translator, const struct translator_conf
 	locator_init(&translator->locator, &translator->tracees, config->kernel);
 	translator->waits = (struct lock_waits){
 		.locator = &translator->locator, .inbox = config->inbox, .preamble = &translator->preamble};
+	wait_reasons_init(&translator->reasons, &translator->tracees, config->lookups, config->origin_ns);
 	translator->watched = MAP_OF(struct access);
 	translator->triggers = (struct triggers){.tracees = &translator->tracees};
 }
@@ -24,6 +25,7 @@ void translator_free(struct translator *translator)
 	preamble_free(&translator->preamble);
 	burst_weights_free(&translator->bursts);
 	futexes_free(&translator->waits.futexes);
+	wait_reasons_free(&translator->reasons);
 	map_free(&translator->watched);
 	locator_free(&translator->locator);
 	tracees_free(&translator->tracees);
@@ -61,6 +63,7 @@ static void begin_slice(struct translator *translator)
 	place_now(slicer, ENTRY_RESYNC);
 	preamble_resync(&translator->preamble, slicer);
 	tracees_resync(&translator->tracees);
+	wait_reasons_resync(&translator->reasons);
 	lock_waits_resync(&translator->waits);
 	slicer_emit(slicer, (struct entry){.type = EV_SYNC_END});
 	tracees_forget_states(&translator->tracees, unwatched(translator));
@@ -182,6 +185,7 @@ static void follow_thread(struct traced_thread *thread, const struct entry *entr
 		thread->syscall_since_ns = 0;
 		break;
 	case EV_SWITCH_OUT:
+		thread->reason.key = 0;
 		thread->state = entry->as.SWITCH_OUT.state;
 		thread->stack = entry->stack;
 		if (!thread->syscall_since_ns && entry->arg_count > EVENT_ARG_INDEX(SWITCH_OUT, syscall)) {
@@ -190,11 +194,13 @@ static void follow_thread(struct traced_thread *thread, const struct entry *entr
 		}
 		break;
 	case EV_WAKEUP:
+		thread->reason.key = 0;
 		if (thread->state != THREAD_RUNNING && !(are_waits_sampled && thread->state == THREAD_STATE_UNKNOWN))
 			thread->state = THREAD_RUNNABLE;
 		thread->stack = 0;
 		break;
 	case EV_SWITCH_IN:
+		thread->reason.key = 0;
 		thread->state = are_waits_sampled || entry->as.SWITCH_IN.weight ? THREAD_STATE_UNKNOWN : THREAD_RUNNING;
 		thread->stack = 0;
 		if (!thread->syscall_since_ns)
@@ -233,6 +239,7 @@ static void take_snapshot(struct translator *translator, struct traced_thread *t
 	if (thread->state == THREAD_RUNNING && waits_are_sampled(translator))
 		thread->state = THREAD_STATE_UNKNOWN;
 	thread->stack = stack;
+	thread->reason.key = 0;
 	thread->syscall = (int64_t)record_args(record)->snapshot.syscall;
 	tracees_emit_thread(&translator->tracees, thread);
 	if (translator->begun)
@@ -470,6 +477,12 @@ void translator_add(struct translator *translator, const struct record *record)
 	case RECORD_BURST_WEIGHT:
 		burst_weights_learn(&translator->bursts, record);
 		break;
+	case RECORD_WAIT_FOR:
+	case RECORD_LIMIT:
+	case RECORD_CONNECTION:
+	case RECORD_LOOK_END:
+		wait_reasons_add(&translator->reasons, thread, record);
+		break;
 	case RECORD_CUT:
 		next_slice(translator);
 		break;
@@ -501,6 +514,7 @@ void translator_advance(struct translator *translator, uint64_t kernel_ns)
 	translator->next_tick_ns = slicer->now_ns + TICK_PERIOD_NS + translator->tracees.threads.count * 10 * NS_PER_US;
 	place_now(slicer, 0);
 	lock_waits_tick(&translator->waits);
+	wait_reasons_tick(&translator->reasons);
 	locator_tick(&translator->locator);
 	triggers_tick(&translator->triggers);
 	triggers_deliver(&translator->triggers, false);
@@ -516,5 +530,7 @@ void translator_finish(struct translator *translator, uint64_t kernel_ns)
 	if (!translator->begun)
 		begin_slice(translator);
 	slicer->now_ns = MAX(slicer->now_ns, capture_time(translator, kernel_ns));
+	place_now(slicer, 0);
+	wait_reasons_finish(&translator->reasons);
 	slicer_end_slice(slicer);
 }

@@ -5,6 +5,7 @@
 #include "daemon/worker/stream/lock_waits.h"
 #include "daemon/worker/stream/preamble.h"
 #include "daemon/worker/stream/triggers.h"
+#include "daemon/worker/stream/wait_reasons.h"
 #include "daemon/worker/stream/watched.h"
 
 /* What these point at outlives the translator. */
@@ -17,6 +18,7 @@ struct translator_config {
 	struct inbox *inbox;
 	struct spooler *spooler;
 	struct notifier *notifier;
+	struct lookups *lookups; /* NULL to do without other ends */
 };
 
 struct translator {
@@ -26,6 +28,7 @@ struct translator {
 	struct tracees tracees;
 	struct locator locator;
 	struct lock_waits waits;
+	struct wait_reasons reasons;
 	watched_cache watched;
 	bool has_undecoded_watch;
 	struct triggers triggers;
