@@ -2,6 +2,7 @@
 #include "cli/model/model.h"
 
 #include "cli/model/histogram.h"
+#include "lib/text/out.h"
 #include "tests/harness/synthetic.h"
 
 #define PID 100
@@ -141,6 +142,75 @@ static void blocked_interval_has_its_syscall_and_waker(void **state)
 	assert_int_equal(blocked->thread->stack_used, 4096);
 	assert_int_equal(seen->calls.items[0].call.blocked_ns, 30);
 	assert_int_equal(seen->calls.items[0].call.runnable_ns, 5);
+}
+
+#define SAMPLE_WAITS(time) \
+	ADD(time, 0, NAMED(ZONE_STATE, .zone = ZONE_SCHED, .state = ZONE_SAMPLED, .long_wait = 100, .wait_rate = 50))
+
+/* "ACTIVITY BEGIN-END*WEIGHT" for each of the thread's intervals, which the test frees. */
+static char *intervals_of(const struct seen *seen, uint32_t tid)
+{
+	static const char letters[] = "?RQB";
+	struct out text = OUT_TO_MEMORY;
+
+	VEC_FOREACH(interval, &seen->intervals)
+		if (interval->thread->tid == tid)
+			out_printf(&text, "%c%ju-%ju*%u ", letters[interval->activity], interval->span.begin_ns,
+				   interval->span.end_ns, interval->weight);
+	return out_take(&text);
+}
+
+static void sampled_wait_has_its_weight_in_both_parts(void **state)
+{
+	static const struct {
+		uint64_t woken_ns, resumed_ns, weight;
+		const char *intervals;
+	} cases[] = {
+		{30, 40, 50, "R0-10*1 ?10-20*1 B20-30*50 Q30-40*50 ?40-500*1 "},
+		{30, 200, 1, "R0-10*1 ?10-20*1 B20-30*1 Q30-200*1 ?200-500*1 "},
+		{190, 200, 1, "R0-10*1 ?10-20*1 B20-190*1 Q190-200*1 ?200-500*1 "},
+		{30, 0, 0, "R0-10*1 ?10-20*1 B20-30*1 Q30-500*1 "},
+		{0, 40, 50, "R0-10*1 ?10-20*1 B20-40*50 ?40-500*1 "},
+		{15, 40, 50, "R0-10*1 ?10-20*1 B20-20*50 Q20-40*50 ?40-500*1 "},
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		SEEN(0, UINT64_MAX);
+		uint64_t woken_ns = cases[i].woken_ns;
+
+		SAMPLE_WAITS(10);
+		if (woken_ns && woken_ns < 20)
+			ADD(woken_ns, 101, NAMED(WAKEUP, .context = WAKE_TIMER));
+		ADD(20, 101, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING));
+		if (woken_ns > 20)
+			ADD(woken_ns, 101, NAMED(WAKEUP, .context = WAKE_TIMER));
+		if (cases[i].resumed_ns)
+			ADD(cases[i].resumed_ns, 101, NAMED(SWITCH_IN, .weight = cases[i].weight));
+		model_finish(seen->model, 500);
+		_free_ char *intervals = intervals_of(seen, 101);
+
+		assert_string_equal(intervals, cases[i].intervals);
+	}
+}
+
+static void wait_outlasts_a_change_of_mode_either_way(void **state)
+{
+	SEEN(0, UINT64_MAX);
+
+	(void)state;
+	ADD(5, 101, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING));
+	SAMPLE_WAITS(10);
+	ADD(20, 101, NAMED(SWITCH_IN, .weight = 1));
+	ADD(30, 101, NAMED(SWITCH_OUT, .state = THREAD_RUNNABLE));
+	ADD(40, 0, NAMED(ZONE_STATE, .zone = ZONE_SCHED, .state = ZONE_ON));
+	ADD(50, 101, NAMED(SWITCH_IN, .weight = 50));
+	ADD(60, 101, NAMED(SWITCH_OUT, .state = THREAD_RUNNABLE));
+	ADD(70, 101, EV_SWITCH_IN);
+	model_finish(seen->model, 80);
+	_free_ char *intervals = intervals_of(seen, 101);
+
+	assert_string_equal(intervals, "R0-5*1 B5-20*1 ?20-30*1 Q30-50*50 ?50-60*1 Q60-70*1 R70-80*1 ");
 }
 
 static void interrupted_thread_is_no_waker(void **state)
@@ -439,6 +509,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(blocked_interval_has_its_syscall_and_waker),
+		cmocka_unit_test(sampled_wait_has_its_weight_in_both_parts),
+		cmocka_unit_test(wait_outlasts_a_change_of_mode_either_way),
 		cmocka_unit_test(interrupted_thread_is_no_waker),
 		cmocka_unit_test(wake_up_may_overtake_its_switch),
 		cmocka_unit_test(unreported_switch_does_not_lengthen_a_wait),

@@ -84,6 +84,11 @@ static void settings_bring_the_zones_that_they_need(void **state)
 				 ZONE(PROFILE));
 	assert_int_equal(command("zones=process;ring=1s;dump-on=deadlock,syscall>1s")->zones,
 			 ZONE(PROCESS) | ZONE(LOCKWAIT) | ZONE(SYSCALL));
+	assert_int_equal(command("zones=process;ring=1s;dump-on=syscall>1s;max-overhead=2%")->zones,
+			 ZONE(PROCESS) | ZONE(SCHED) | ZONE(SYSCALL));
+	assert_int_equal(command("zones=process;stacks=none;ring=1s;dump-on=stall>1s")->zones,
+			 ZONE(PROCESS) | ZONE(SCHED) | ZONE(LOCKWAIT) | ZONE(PROFILE));
+	assert_int_equal(settings.stacks, ZONE(SCHED) | ZONE(LOCKWAIT) | ZONE(PROFILE));
 }
 
 static void values_are_read_as_people_write_them(void **state)
