@@ -78,6 +78,7 @@ struct wake {
 struct wait {
 	__u64 stamp; /* its phase, and which of the thread's switches began it */
 	__u64 since_ns;
+	__u64 random; /* the state of the generator that chooses waits */
 	__u32 long_ns, weight; /* it has that weight if it is shorter; 0 if waits were not sampled */
 	__u32 next;
 	__s32 syscall;

@@ -5,6 +5,7 @@
 #include "bpf/core/common.h"
 
 #define FUTEX_COMMAND_MASK 0x7f
+#define FUTEX_WAIT 0
 #define FUTEX_WAIT_BITSET 9
 /* WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2 */
 #define FUTEX_WAITING_COMMANDS (1 << 0 | 1 << 6 | 1 << 9 | 1 << 11 | 1 << 13)
@@ -68,15 +69,12 @@ static __always_inline bool waits_on_vector(struct task_struct *task)
 	return syscall_number(user_regs(task)) == NR_FUTEX_WAITV;
 }
 
-/* Fills in the address, operation and value, if the task is waiting on a futex. A wait on several is put down to their
- * vector: to name one of them would be a guess. */
-static __always_inline bool futex_wait_of(struct task_struct *task, struct futex_wait *wait)
+/* Fills in the address, operation and value, if the futex call that the task is in is a wait. A wait on several is put
+ * down to their vector: to name one of them would be a guess. */
+static __always_inline bool futex_call_waits(struct task_struct *task, struct pt_regs *regs, struct futex_wait *wait)
 {
-	struct pt_regs *regs = user_regs(task);
 	union syscall_args call;
 
-	if (!runs_user_code(task) || !in_futex_call(task, regs))
-		return false;
 	syscall_arguments(regs, in_compat_syscall(task), &call);
 	if (syscall_number(regs) >= NR_FUTEX_WAITV) {
 		bool single = syscall_number(regs) == NR_FUTEX_WAIT;
@@ -88,4 +86,19 @@ static __always_inline bool futex_wait_of(struct task_struct *task, struct futex
 	}
 	*wait = (struct futex_wait){.address = call.futex.address, .op = call.futex.op, .value = call.futex.value};
 	return (wait->op & FUTEX_COMMAND_MASK) < 32 && (FUTEX_WAITING_COMMANDS >> (wait->op & 31) & 1);
+}
+
+static __always_inline bool futex_wait_of(struct task_struct *task, struct futex_wait *wait)
+{
+	struct pt_regs *regs = user_regs(task);
+
+	return task->mm && ip_of(regs) && in_futex_call(task, regs) && futex_call_waits(task, regs, wait);
+}
+
+/* A lock that has an owner is never 0, and only the calls for priority inheritance do not say what they expect. */
+static __always_inline bool futex_may_have_owner(const struct futex_wait *wait)
+{
+	__u32 command = wait->op & FUTEX_COMMAND_MASK;
+
+	return wait->value != 0 || (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET);
 }

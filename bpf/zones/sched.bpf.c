@@ -152,15 +152,15 @@ static __noinline void finish_last_wait(struct scratch *scratch, struct thread *
 }
 
 /* The words beside a futex name the holder, who has let go by the time that the wait proves long. */
-static __noinline bool note_futex(struct wait *wait, struct task_struct *task)
+static __noinline bool note_futex(struct wait *wait, struct task_struct *task, struct pt_regs *regs)
 {
 	struct futex_words words = {};
 
-	if (!futex_wait_of(task, &wait->futex))
+	if (!futex_call_waits(task, regs, &wait->futex))
 		return false;
 	void *address = (void *)wait->futex.address;
 
-	if (wait->syscall != NR_FUTEX_WAITV && bpf_probe_read_user(&words, sizeof(words), address) != 0)
+	if (futex_may_have_owner(&wait->futex) && bpf_probe_read_user(&words, sizeof(words), address) != 0)
 		bpf_probe_read_user(&words, sizeof(words.at[0]), address);
 	futex_wait_set_words(&wait->futex, &words);
 	return true;
@@ -182,7 +182,7 @@ static __always_inline void note_wait(struct thread *thread, struct task_struct 
 	wait->syscall = (__s32)syscall_number(regs);
 	wait->is_compat = in_compat_syscall(task);
 	wait->on_futex = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && in_futex_call(task, regs) &&
-			 note_futex(wait, task);
+			 note_futex(wait, task, regs);
 	if (wait->on_futex)
 		thread->wait_address = wait->futex.address;
 }
@@ -194,6 +194,15 @@ static __noinline void record_switch_out(struct scratch *scratch, struct thread 
 		record_schedule(scratch, thread, task);
 	walk_waiter(scratch, thread, &thread->wait, task, REACH_CURRENT);
 	record_wait_begin(scratch, thread, &thread->wait, task, REACH_CURRENT);
+}
+
+/* One in `rate`, by Knuth's linear congruential generator: the kernel's own random numbers cost as much as the clock. */
+static __always_inline bool is_chosen(struct wait *wait, __u32 rate)
+{
+	if (!wait->random)
+		wait->random = bpf_get_prandom_u32();
+	wait->random = wait->random * 6364136223846793005ULL + 1442695040888963407ULL;
+	return (wait->random >> 32) * rate >> 32 == 0;
 }
 
 /* Returns the time, if it had to read the clock. */
@@ -214,7 +223,7 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 	wait->next = task_tid(next);
 	wait->long_ns = control.long_wait_ns;
 	wait->weight = rate > 1 ? rate : 0;
-	if (rate <= 1 || bpf_get_prandom_u32() % rate == 0) {
+	if (rate <= 1 || is_chosen(wait, rate)) {
 		cpu->chosen_waits += rate > 1;
 		record_switch_out(scratch, thread, task);
 		wait->since_ns = scratch->head.time_ns;

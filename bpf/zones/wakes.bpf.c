@@ -16,7 +16,9 @@ static __noinline bool wakes_by_futex(struct task_struct *waker, struct task_str
 		return false;
 	if (waker->flags & PF_EXITING)
 		return true;
-	return in_futex_call(waker, user_regs(waker)) && !futex_wait_of(waker, &own_wait);
+	struct pt_regs *regs = user_regs(waker);
+
+	return in_futex_call(waker, regs) && !futex_call_waits(waker, regs, &own_wait);
 }
 
 static __always_inline __u32 wake_context(struct task_struct *waker)
