@@ -129,7 +129,7 @@ static __always_inline bool read_waiter(void *to, __u32 size, const void *from, 
 }
 
 /* The time that was asked for is in memory, so the syscall's own entry lacks it. */
-static __noinline __attribute__((unused)) void record_sleep(struct scratch *scratch, const struct wait *wait,
+static __always_inline void record_sleep(struct scratch *scratch, const struct wait *wait,
 							    struct task_struct *task, enum reach reach)
 {
 	bool has_clock = wait->syscall == NR_CLOCK_NANOSLEEP;
@@ -149,7 +149,7 @@ static __noinline __attribute__((unused)) void record_sleep(struct scratch *scra
 	emit(scratch, 0, ZONE_SCHED);
 }
 
-static __noinline __attribute__((unused)) void record_wait_vector(struct scratch *scratch, const struct wait *wait,
+static __always_inline void record_wait_vector(struct scratch *scratch, const struct wait *wait,
 								  struct task_struct *task, enum reach reach)
 {
 	union syscall_args call;
@@ -166,6 +166,31 @@ static __noinline __attribute__((unused)) void record_wait_vector(struct scratch
 			    task, reach);
 	if (reach != REACH_OTHER || is_still_in(wait, task))
 		emit(scratch, 0, ZONE_LOCKWAIT);
+}
+
+/* What a wait asks for, where that is in the thread's memory. */
+static __always_inline void record_request(struct scratch *scratch, const struct wait *wait, struct task_struct *task,
+					   enum reach reach)
+{
+	bool sleeps = !wait->is_compat && (wait->syscall == NR_NANOSLEEP || wait->syscall == NR_CLOCK_NANOSLEEP);
+
+	if (wait->on_futex && wait->syscall == NR_FUTEX_WAITV && zone_on(ZONE_LOCKWAIT))
+		record_wait_vector(scratch, wait, task, reach);
+	else if (sleeps && wait->state == THREAD_SLEEPING && zone_on(ZONE_SCHED))
+		record_sleep(scratch, wait, task, reach);
+}
+
+/* Two functions, because a program that may not sleep must not even seem to reach the helper that does. */
+static __noinline __attribute__((unused)) void
+record_request_of_current(struct scratch *scratch, const struct wait *wait, struct task_struct *task)
+{
+	record_request(scratch, wait, task, REACH_CURRENT);
+}
+
+static __noinline __attribute__((unused)) void record_request_of_other(struct scratch *scratch, const struct wait *wait,
+								       struct task_struct *task)
+{
+	record_request(scratch, wait, task, REACH_OTHER);
 }
 
 static __always_inline bool has_sched_stack(const struct wait *wait, struct task_struct *task)
@@ -234,12 +259,11 @@ static __always_inline void record_wait_begin(struct scratch *scratch, struct th
 		scratch->as.futex = wait->futex;
 		scratch->head.type = EV_LOCK_WAIT_BEGIN;
 		emit(scratch, 0, ZONE_LOCKWAIT);
-		if (wait->syscall == NR_FUTEX_WAITV && reach != REACH_NONE)
-			record_wait_vector(scratch, wait, task, reach);
-	} else if (zone_on(ZONE_SCHED) && reach != REACH_NONE && wait->state == THREAD_SLEEPING && !wait->is_compat &&
-		   (wait->syscall == NR_NANOSLEEP || wait->syscall == NR_CLOCK_NANOSLEEP)) {
-		record_sleep(scratch, wait, task, reach);
 	}
+	if (reach == REACH_OTHER)
+		record_request_of_other(scratch, wait, task);
+	else if (reach == REACH_CURRENT)
+		record_request_of_current(scratch, wait, task);
 	record_reason(scratch, thread, wait, task, reach);
 }
 

@@ -111,9 +111,9 @@ static void twenty_planted_waits_of_each_kind_are_all_there(void **state)
 		assert_all_there((struct wanted){.function = "sleep_in_request", .least_ns = 20 * NS_PER_MS}, PLANTED);
 
 	assert_true(locks.deferred > 0 && sleeps.deferred > 0);
-	json_t *lock = row_named(report_rows("locks", "capture", NULL), "lock", "planted_lock");
+	json_t *lock = row_named(report_rows("locks", "capture", NULL), "name", "planted_lock");
 
-	assert_int_equal(json_int_at(lock, "waits"), PLANTED);
+	assert_int_equal(json_int_at(lock, "count"), PLANTED);
 	assert_true(json_int_at(lock, "wait_ns") >= (int64_t)(PLANTED * 20 * NS_PER_MS));
 }
 
