@@ -117,6 +117,8 @@ static void add_row(struct grouper *grouper, const struct wait_row *row)
 	const uint64_t *slow_ns = map_get(&grouper->evidence->slow_replies, row->doing.stack);
 
 	group->ns += row->ns;
+	if (object_key(&row->doing) == object_key(&group->doing))
+		group->first_object_ns += row->ns;
 	group->count += row->count;
 	group->max_ns = MAX(group->max_ns, row->max_ns);
 	if (slow_ns && row->max_ns >= SLOW_REPLY_NS)

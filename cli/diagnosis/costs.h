@@ -9,11 +9,12 @@ struct cost_group {
 	struct doing doing; /* of its longest part */
 	uint64_t ns, count, max_ns;
 	struct estimate time;
-	struct ledger threads; /* who waited, by thread */
-	share_list shares;     /* what the time went to */
-	uint32_t objects;      /* how many locks or files */
-	uint64_t slow_ns;      /* in replies of SLOW_REPLY_NS or more */
-	uint64_t running_ns;   /* the kernel's work on a CPU for the same thing; it is in `ns` */
+	struct ledger threads;    /* who waited, by thread */
+	share_list shares;        /* what the time went to */
+	uint32_t objects;         /* how many locks or files */
+	uint64_t first_object_ns; /* of those, the time for the one in `doing` */
+	uint64_t slow_ns;         /* in replies of SLOW_REPLY_NS or more */
+	uint64_t running_ns;      /* the kernel's work on a CPU for the same thing; it is in `ns` */
 
 	/* Threads that waited behind those. */
 	uint64_t behind_ns;
@@ -32,6 +33,12 @@ void cost_group_list_free(cost_group_list *list);
 
 /* The group that has this wait, or NULL. */
 struct cost_group *costs_find(const struct report *report, const cost_group_list *list, const struct doing *doing);
+/* Whether no one lock or file has nearly all of its waiting. */
+static inline bool cost_group_has_many_objects(const struct cost_group *group)
+{
+	return group->objects > 1 && share_of(group->first_object_ns, group->ns - group->running_ns) < 0.8;
+}
+
 /* Whether it is large and certain enough for a finding, and has none yet. */
 bool cost_group_stands_out(const struct evidence *evidence, const struct cost_group *group);
 

@@ -25,14 +25,6 @@ static int most_urgent_first(const void *a, const void *b)
 	return strcmp(x->text, y->text);
 }
 
-static bool has_thread(const struct cost_group *group, const struct thread *thread)
-{
-	MAP_FOREACH(struct ledger_item, item, &group->threads.items)
-		if (item->key.thread == thread)
-			return true;
-	return false;
-}
-
 /* Waits that never end are the deadlock's or the hang's, and would only be told a second time. */
 static void set_stuck_waits_aside(struct diagnosis *diagnosis)
 {
@@ -41,7 +33,7 @@ static void set_stuck_waits_aside(struct diagnosis *diagnosis)
 			continue;
 		VEC_FOREACH(group, &diagnosis->costs)
 			if (group->count <= group->threads.items.count ||
-			    (has_thread(group, finding->thread) && group->doing.stack == finding->site))
+			    (threads_have(&group->threads, finding->thread) && group->doing.stack == finding->site))
 				group->is_explained = true;
 	}
 }
@@ -70,6 +62,7 @@ static void apply_rules(struct diagnosis *diagnosis)
 	diagnose_storage(diagnosis);
 	diagnose_sleeps(diagnosis);
 	diagnose_hot_code(diagnosis);
+	diagnose_growth(diagnosis);
 }
 
 void diagnosis_conclude(struct diagnosis *diagnosis)

@@ -27,6 +27,7 @@ void diagnose_peers(struct diagnosis *diagnosis);
 void diagnose_storage(struct diagnosis *diagnosis);
 void diagnose_sleeps(struct diagnosis *diagnosis);
 void diagnose_hot_code(struct diagnosis *diagnosis);
+void diagnose_growth(struct diagnosis *diagnosis);
 
 /* wording.c: what the rules say alike */
 
@@ -39,6 +40,7 @@ struct phrase phrase_threads(const struct ledger *threads);
 /* "84% of their working time": the threads' time in the ledger, of their useful time. */
 struct phrase phrase_share(const struct evidence *evidence, const struct ledger *threads);
 const struct thread *longest_thread(const struct ledger *threads);
+bool threads_have(const struct ledger *threads, const struct thread *thread);
 /* "running in parse < main", "asleep in flush < main". The caller frees it. */
 char *doing_phrase(const struct report *report, const struct doing *doing);
 /* Gives a finding the group's time, thread, stack and object, and the detail that shows the stack. */

@@ -50,6 +50,13 @@ struct upstream {
 	uint64_t count, total_length_ns, max_ns;
 };
 
+/* How a process's own memory moved from reading to reading. */
+struct memory_trend {
+	const struct process *process;
+	uint64_t first_ns, last_ns, bytes;
+	uint64_t readings, rises, gained_bytes, lost_bytes;
+};
+
 struct evidence {
 	struct report *report;
 	VEC(struct thread_evidence *) threads; /* by index; NULL for the others */
@@ -57,6 +64,9 @@ struct evidence {
 	struct map slow_replies;               /* by site, to the time in blocking waits of SLOW_REPLY_NS or more */
 	struct map peer_samples;               /* by the index of a peer process, to a profile */
 	struct map call_sorts;
+	struct map memory_trends;  /* by the index of a process */
+	struct ledger allocations; /* a profile of the bytes that were allocated in bursts */
+	struct estimate allocated_bytes;
 
 	/* After evidence_conclude */
 	const struct wait_table *waits;
@@ -77,6 +87,7 @@ void evidence_start(struct evidence *evidence, struct report *report);
 void evidence_conclude(struct evidence *evidence);
 void evidence_free(struct evidence *evidence);
 
+bool evidence_has_process(const struct evidence *evidence, const struct process *process);
 bool evidence_is_target(const struct evidence *evidence, const struct thread *thread);
 /* NULL if it is not of the target. */
 struct thread_evidence *evidence_of(const struct evidence *evidence, const struct thread *thread);
@@ -95,3 +106,7 @@ static inline uint64_t time_demand_ns(const struct time_spent *time)
 
 /* calls.c */
 void calls_see_exit(struct evidence *evidence, struct thread_evidence *thread, const struct entry *entry);
+
+/* growth.c */
+void growth_see_counters(struct evidence *evidence, const struct process *process);
+void growth_see_allocation(struct evidence *evidence, const struct block *block);

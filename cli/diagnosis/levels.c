@@ -19,12 +19,6 @@ static bool is_level(const struct amount *level)
 	return change <= level->slack || share_of(change, level->first) <= LEVEL_SHARE;
 }
 
-static bool is_of_target(const struct evidence *evidence, const struct process *process)
-{
-	return !process->peer_of && !process->exited &&
-	       id_list_allows(&evidence->report->input->options->filter.pids, process->pid);
-}
-
 static void print_level_ones(struct out *out, const struct amount *levels, size_t count)
 {
 	size_t total = 0, shown = 0;
@@ -59,8 +53,11 @@ char *levels_text(const struct evidence *evidence)
 	for (size_t i = 0; (process = model_process_at(evidence->report->input->model, i)); i++) {
 		const struct process_counters *counters = &process->counters;
 
-		if (!is_of_target(evidence, process) || !counters->resources.known ||
+		if (!evidence_has_process(evidence, process) || !counters->resources.known ||
 		    COUNTER_SPAN_NS(&counters->resources) == 0)
+			continue;
+		/* What comes and goes within the capture holds nothing. */
+		if (process->exited && counters->usage.from_birth)
 			continue;
 		is_known = true;
 		/* Pages of files and of shared memory are only being touched, and can be dropped again. */

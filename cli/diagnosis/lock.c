@@ -32,9 +32,9 @@ static char *lock_name(const struct report *report, const struct cost_group *gro
 	const struct object *object = doing->cause.object;
 	_free_ char *name = doing_object(report, doing);
 
-	if (group->objects > 1 && object && !object->has_symbol)
+	if (cost_group_has_many_objects(group) && object && !object->has_symbol)
 		return xasprintf("%s locks in one place", format_count(group->objects).text);
-	if (group->objects > 1)
+	if (cost_group_has_many_objects(group))
 		return xasprintf("%s and %s more in the same place", name, format_count(group->objects - 1).text);
 	if (object && object->has_symbol)
 		return TAKE_PTR(name);

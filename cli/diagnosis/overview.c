@@ -9,6 +9,7 @@
 #define FUNCTIONS_SHOWN 3
 /* A target is flat out if some thread has less idle time than this. */
 #define FLAT_OUT_IDLE_SHARE 0.1
+#define MIN_SHARED_LOAD 0.2
 
 static int longest_first(const void *a, const void *b)
 {
@@ -57,24 +58,32 @@ static char *running_text(const struct evidence *evidence)
 		return NULL;
 	_cleanup_(hot_function_list_free) hot_function_list functions = profile_by_function(evidence->report, &profile);
 
-	for (size_t i = 0; i < MIN(functions.count, FUNCTIONS_SHOWN); i++)
-		out_printf(&text, "%s%s %s", i ? ", " : "", functions.items[i].name,
-			   PERCENT(functions.items[i].ns, profile.ns));
+	for (size_t i = 0; i < MIN(functions.count, FUNCTIONS_SHOWN); i++) {
+		const struct hot_function *function = &functions.items[i];
+		const char *named = site_function(evidence->report, function->site);
+		bool has_symbol = site_frames(evidence->report, function->site).details[function->frame]->has_symbol;
+
+		out_printf(&text, "%s%s %s%s", i ? ", " : "", PERCENT(function->ns, profile.ns),
+			   has_symbol || streq(named, function->name) ? "in " : "under ",
+			   has_symbol ? function->name : named);
+	}
 	return functions.count > 0 ? out_take(&text) : NULL;
 }
 
-static const struct wait_row *longest_row(const struct evidence *evidence, bool counts)
+/* Of one thread, or of any if that is NULL. */
+static const struct wait_row *longest_row(const struct evidence *evidence, bool counts, const struct thread *thread)
 {
 	VEC_FOREACH(row, &evidence->waits->rows)
 		if ((*row)->counts == counts && (*row)->doing.cause.activity == ACTIVITY_BLOCKED &&
-		    (*row)->doing.class != WAIT_STOPPED && evidence_is_target(evidence, (*row)->doing.thread))
+		    (*row)->doing.class != WAIT_STOPPED && evidence_is_target(evidence, (*row)->doing.thread) &&
+		    (!thread || threads_have(&(*row)->threads, thread)))
 			return *row;
 	return NULL;
 }
 
 static char *waiting_text(const struct evidence *evidence)
 {
-	const struct wait_row *row = longest_row(evidence, true);
+	const struct wait_row *row = longest_row(evidence, true, NULL);
 
 	if (!row || share_of(row->ns, evidence->useful_ns) < MIN_SHOWN_SHARE || !estimate_is_firm(&row->time))
 		return NULL;
@@ -85,9 +94,15 @@ static char *waiting_text(const struct evidence *evidence)
 
 static char *describe(const struct evidence *evidence, const struct thread_evidence *busiest, size_t threads)
 {
-	const struct wait_row *idle = longest_row(evidence, false);
+	const struct wait_row *idle =
+		longest_row(evidence, false, busiest->thread) ?: longest_row(evidence, false, NULL);
 	uint64_t busiest_ns = time_useful_ns(&busiest->time);
 
+	/* The rule for no-cpu lets this pass, and the reader will ask why. */
+	if (evidence_load(evidence, evidence->time.waiting_ns[WAIT_NO_CPU]) >= MIN_SHARED_LOAD &&
+	    evidence->time.waiting_ns[WAIT_NO_CPU] > evidence->time.running_ns)
+		return xstrdup("It is busy, and takes short turns on its CPUs with its own threads or clients; more "
+			       "CPUs would help.");
 	if (evidence_load(evidence, busiest_ns) >= 1 - FLAT_OUT_IDLE_SHARE)
 		return xasprintf("%s had no time to spare, %s.", thread_label(busiest->thread, 0).text,
 				 busiest->samples.count >= MIN_SAMPLES
@@ -100,9 +115,9 @@ static char *describe(const struct evidence *evidence, const struct thread_evide
 	_free_ char *who =
 		threads == 1 ? xstrdup("Its thread was") : xasprintf("Its %s threads were", format_count(threads).text);
 
-	return xasprintf("%s idle for %s of the time, mostly in %s%s%s.", who,
+	return xasprintf("%s idle for %s of the time; the busiest waits for work in %s%s%s.", who,
 			 PERCENT(evidence->time.idle_ns, evidence->time.idle_ns + evidence->useful_ns), call,
-			 function ? " in " : "", function ?: "");
+			 function ? ", called by " : "", function ?: "");
 }
 
 struct overview overview_of(const struct evidence *evidence)

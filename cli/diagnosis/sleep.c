@@ -34,22 +34,14 @@ static uint64_t time_ended_by_others(const struct wait_row *row, const struct th
 	return ns;
 }
 
-static bool has_thread(const struct wait_row *row, const struct thread *thread)
-{
-	MAP_FOREACH(struct ledger_item, item, &row->threads.items)
-		if (item->key.thread == thread)
-			return true;
-	return false;
-}
-
 /* A loop that paces itself sleeps in the loop's own function. A job sleeps in a function that the loop has called. */
 static bool is_wait_for_job(const struct report *report, const struct wait_row *idle, const struct wait_row *sleep)
 {
 	const char *function = sleeping_function(report, sleep->doing.stack);
 
 	return idle->count >= MIN_JOBS && idle->count * MOST_SLEEPS_A_JOB >= sleep->count &&
-	       has_thread(idle, sleep->doing.thread) && time_ended_by_others(idle, NULL) > idle->ns / 2 && function &&
-	       idle->doing.stack && !site_has_function(report, idle->doing.stack, function);
+	       threads_have(&idle->threads, sleep->doing.thread) && time_ended_by_others(idle, NULL) > idle->ns / 2 &&
+	       function && idle->doing.stack && !site_has_function(report, idle->doing.stack, function);
 }
 
 /* To the kernel, a wait for room in a queue is like a wait for work from one. Only the function's name tells. */

@@ -12,7 +12,7 @@ static void find_disk(struct diagnosis *diagnosis, const struct cost_group *grou
 	struct finding *finding = finding_add(&diagnosis->findings, CAUSE_DISK, "waits", "%s spent %s in %s%s.",
 					      phrase_threads(&group->threads).text,
 					      phrase_share(&diagnosis->evidence, &group->threads).text, call,
-					      group->objects > 1 ? " and other files" : "");
+					      cost_group_has_many_objects(group) ? " and other files" : "");
 
 	finding_take_group(diagnosis, finding, group, "waiting in");
 }

@@ -14,6 +14,14 @@ const struct thread *longest_thread(const struct ledger *threads)
 	return longest.count > 0 ? longest.items[0].key.thread : NULL;
 }
 
+bool threads_have(const struct ledger *threads, const struct thread *thread)
+{
+	MAP_FOREACH(struct ledger_item, item, &threads->items)
+		if (item->key.thread == thread)
+			return true;
+	return false;
+}
+
 struct phrase phrase_threads(const struct ledger *threads)
 {
 	struct phrase phrase;

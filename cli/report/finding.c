@@ -18,6 +18,7 @@ static const struct {
 	[CAUSE_SLEEP] = {.name = "sleep", .title = "Sleep"},
 	[CAUSE_KERNEL] = {.name = "kernel", .title = "Kernel"},
 	[CAUSE_HEAP] = {.name = "heap", .title = "Heap"},
+	[CAUSE_MEMORY] = {.name = "memory", .title = "Memory"},
 	[CAUSE_LOCK_ORDER] = {.name = "lock-order", .title = "Lock order"},
 	[CAUSE_STACK] = {.name = "stack", .title = "Stack"},
 };

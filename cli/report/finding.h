@@ -26,6 +26,7 @@ enum finding_cause {
 	CAUSE_KERNEL,
 	/* growing */
 	CAUSE_HEAP,
+	CAUSE_MEMORY,
 	/* not gone wrong yet */
 	CAUSE_LOCK_ORDER,
 	CAUSE_STACK,

@@ -144,9 +144,6 @@ static void conclude(struct report *report)
 		report_conclude(part);
 		if (part->available && part->kind->diagnose)
 			part->kind->diagnose(part, findings);
-		else if (part->available && part->kind->takes_process && part->stands_out)
-			finding_add(findings, part->deadlocked ? CAUSE_DEADLOCK : CAUSE_LOCK_ORDER, "deadlock", "%s",
-				    part->finding);
 		report->deadlocked |= part->deadlocked;
 		available += part->available;
 		recorded_elsewhere |= !part->available && (part->fact || part->covered.missing == HOLE_PAUSE);
