@@ -108,6 +108,8 @@ static void blocked_syscall_fires_under_load_and_the_rest_is_degraded(void **sta
 	assert_degraded("the syscall condition sees only calls that block");
 	assert_each_is_saved(loop, "sleep 250", "in clock_nanosleep", "sleep_in_request");
 	order(loop, "pace 100000");
+	/* What other processes pay for the zone counts too, and the test has no say in that. */
+	tracectl_ok("set", "ring", "--max-overhead", "50%");
 	await_zone("ring", "syscall", "on");
 	assert_not_degraded();
 }

@@ -7,6 +7,7 @@
  *   spin MS    the server computes in a request
  *   poll 1     from now on the server makes its own requests, and so never blocks
  *   deadlock 1 */
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -177,11 +178,22 @@ static void obey(const char *word, long number)
 	}
 }
 
+/* It waits in poll, which no condition takes for a slow call. Returns false at the end of the input. */
+static bool obey_next(void)
+{
+	char line[64] = "", *number = line;
+
+	poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+	if (read(STDIN_FILENO, line, sizeof(line) - 1) <= 0)
+		return false;
+	strsep(&number, " ");
+	obey(line, number ? atol(number) : 0);
+	return true;
+}
+
 int main(void)
 {
 	pthread_t server, client;
-	char word[16];
-	long number;
 
 	sem_init(&request, 0, 0);
 	sem_init(&reply, 0, 0);
@@ -192,10 +204,8 @@ int main(void)
 	pthread_setname_np(server, "server");
 	pthread_create(&client, NULL, ask, NULL);
 	pthread_setname_np(client, "client");
-	for (unsigned done = 1; scanf("%15s %ld", word, &number) == 2; done++) {
-		obey(word, number);
+	for (unsigned done = 1; obey_next(); done++)
 		say("done=%u", done);
-	}
 	ordered = JOB_END;
 	pthread_join(server, NULL);
 	return 0;
