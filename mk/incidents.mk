@@ -1,0 +1,21 @@
+# `make incidents`: INCIDENTS=GLOB picks some. docs/testing.md has the variables that keep captures and score them again.
+INCIDENT_DIR := $(BUILD)/tests/incidents
+INCIDENT_SRC := $(filter-out %/main.c %_test.c,$(wildcard tests/incidents/*.c))
+INCIDENT_PROGRAMS := $(patsubst tests/incidents/programs/%.c,$(INCIDENT_DIR)/%,$(wildcard tests/incidents/programs/*.c))
+INCIDENT_PARTS := $(call objects,$(INCIDENT_SRC)) $(BUILD)/tests/liblive.a $(BUILD)/libtracerd.a
+
+.PHONY: incidents incident-programs
+
+incidents:
+	@scripts/install-packages.sh build incidents
+	@$(AS_OWNER) $(MAKE) --no-print-directory -s $(PARALLEL) incident-programs
+	@set -f; $(INCIDENT_DIR)/incidents $(INCIDENTS)
+
+incident-programs: all $(INCIDENT_DIR)/incidents
+
+$(INCIDENT_PROGRAMS): $(INCIDENT_DIR)/%: tests/incidents/programs/%.c tests/incidents/programs/program.h tests/workloads/workload.h
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_BASE_FLAGS) -o $@ $<
+
+$(INCIDENT_DIR)/incidents: $(BUILD)/obj/tests/incidents/main.o $(INCIDENT_PARTS) | $(INCIDENT_PROGRAMS)
+	$(CC) $(CFLAGS) -o $@ $^ $(CLI_LIBS) -lcmocka -ljansson
