@@ -108,6 +108,8 @@ static bool find_throttling(struct diagnosis *diagnosis)
 	finding->ns = ns;
 	finding->object = xstrdup(quota.name);
 	take_threads(diagnosis, finding, &threads);
+	if (finding->function)
+		vec_push(&diagnosis->explained, finding->function);
 	return true;
 }
 

@@ -150,13 +150,29 @@ static bool upstream_is_slow(const struct evidence *evidence, const struct upstr
 	return upstream->nagle_ns > upstream->ns / 2 || upstream->total_length_ns / upstream->count >= SLOW_UPSTREAM_NS;
 }
 
+/* Nagle's algorithm stops both ends of a connection. If both are in the target, the receiver's stack says more. */
+static bool is_told_by_receiver(const struct diagnosis *diagnosis, const struct cost_group *sender)
+{
+	if (!(sender->doing.flags & WAIT_NAGLE))
+		return false;
+	VEC_FOREACH(group, &diagnosis->costs) {
+		if (group == sender || !(group->doing.flags & WAIT_PEER_NAGLE) || (group->doing.flags & WAIT_NAGLE) ||
+		    group->ns < sender->ns / 2)
+			continue;
+		VEC_FOREACH(share, &group->shares)
+			if (share->other && share->other->pid == sender->doing.thread->process->pid)
+				return true;
+	}
+	return false;
+}
+
 void diagnose_peers(struct diagnosis *diagnosis)
 {
 	struct evidence *evidence = &diagnosis->evidence;
 
 	VEC_FOREACH(group, &diagnosis->costs)
 		if ((group->class == WAIT_PEER || group->class == WAIT_CHILD) &&
-		    cost_group_stands_out(evidence, group) && is_slow(group))
+		    cost_group_stands_out(evidence, group) && is_slow(group) && !is_told_by_receiver(diagnosis, group))
 			find_blocking(diagnosis, group);
 	MAP_FOREACH(struct upstream, upstream, &evidence->upstreams) {
 		if (!upstream_is_slow(evidence, upstream) || has_finding_for(diagnosis, upstream))

@@ -47,7 +47,8 @@ struct phrase phrase_share(const struct evidence *evidence, const struct ledger 
 	if (evidence->time.running_ns == 0)
 		snprintf(phrase.text, sizeof(phrase.text), "%s", format_duration(threads->ns).text);
 	else
-		snprintf(phrase.text, sizeof(phrase.text), "%s of %s working time", PERCENT(threads->ns, useful_ns),
+		snprintf(phrase.text, sizeof(phrase.text), "%s%s of %s working time",
+			 evidence->waits->sampled ? "about " : "", PERCENT(threads->ns, useful_ns),
 			 threads->items.count == 1 ? "its" : "their");
 	return phrase;
 }
@@ -65,6 +66,15 @@ char *doing_phrase(const struct report *report, const struct doing *doing)
 		return xasprintf("asleep%s%s", place ? " in " : "", place ?: "");
 	return xasprintf("%s%s%s%s", doing->class == WAIT_IDLE ? "idle, in " : state, what, place ? " in " : "",
 			 place ?: "");
+}
+
+static uint64_t two_digits(uint64_t count)
+{
+	uint64_t unit = 1;
+
+	while (count / unit >= 100)
+		unit *= 10;
+	return (count + unit / 2) / unit * unit;
 }
 
 void finding_take_group(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group,
@@ -88,9 +98,13 @@ void finding_take_group(struct diagnosis *diagnosis, struct finding *finding, co
 	}
 	if (group->count > 0)
 		finding_detail(finding, "waits", "%s%s of %s on average, and up to %s",
-			       finding->is_estimated ? "about " : "", format_count(group->count).text,
+			       finding->is_estimated ? "about " : "",
+			       format_count(finding->is_estimated ? two_digits(group->count) : group->count).text,
 			       format_duration((group->ns - group->running_ns) / group->count).text,
 			       format_duration(group->max_ns).text);
+	if (share_of(group->running_ns, group->ns) >= MIN_DOING_SHARE)
+		finding_detail(finding, "of that", "%s is the kernel's own work for it, on a CPU",
+			       PERCENT(group->running_ns, group->ns));
 	if (group->stalls > 0)
 		finding_detail(finding, "stalls", "it stopped an otherwise quick thread %s time%s, for up to %s",
 			       format_count(group->stalls).text, PLURAL(group->stalls),
@@ -234,7 +248,8 @@ void finding_take_other_end(struct diagnosis *diagnosis, struct finding *finding
 		_free_ char *place = site_own_text(diagnosis->report, finding->other_site);
 
 		out_printf(&text, ", released in %s", place);
-	} else if (!other->thread) {
+	} else if (!other->thread &&
+		   !model_end_process(diagnosis->report->input->model, &(struct other_end){.pid = other->pid})) {
 		out_text(&text, ", which was not traced");
 	}
 	finding_detail(finding, label, "%s", out_string(&text));

@@ -83,9 +83,7 @@ static uint32_t under_kernel(struct synthetic *capture, const char *function, co
 static void begin_pause(struct synthetic *capture, uint32_t tid, struct pause pause)
 {
 	ADD(now_ns, tid, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .syscall = pause.syscall), STACK(pause.stack));
-	ADD(now_ns, tid,
-	    NAMED(WAIT_FOR, .resource = pause.resource, .action = pause.action, .flags = pause.flags,
-		  .syscall = pause.syscall));
+	ADD(now_ns, tid, NAMED(WAIT_FOR, .resource = pause.resource, .action = pause.action, .flags = pause.flags));
 }
 
 static void end_pause(struct synthetic *capture, uint32_t tid, struct pause pause)
