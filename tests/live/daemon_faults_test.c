@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "lib/control/client.h"
+#include "tests/harness/footprint.h"
 #include "tests/harness/puppet.h"
 
 /* A capture in the store, with 100 calls that have reached the disk. Returns its worker. */
@@ -72,16 +73,6 @@ static void killed_worker_ends_one_capture(void **state)
 	process_end(daemon, SIGTERM);
 	daemon_start();
 	assert_incomplete("cut");
-}
-
-static const char *checksum_of_libc(pid_t pid)
-{
-	char *range = shell_ok("grep 'r-xp.*/libc[.-]' /proc/%d/maps", pid)->out;
-	uint64_t start = strtoull(range, &range, 16), end = strtoull(range + 1, NULL, 16);
-
-	return shell_ok("dd if=/proc/%d/mem bs=4096 skip=%ju count=%ju status=none | cksum", pid, start / 4096,
-			(end - start) / 4096)
-		->out;
 }
 
 /* On a kernel without uprobe_multi the probes go one by one, for seconds after `stop` has answered. */

@@ -1,4 +1,6 @@
-/* --max-overhead: which zone is shed, when none is, and who is told. */
+/* --max-overhead: which zone is sampled or shed, when none is, and who is told. */
+#include <sys/syscall.h>
+
 #include "tests/harness/puppet.h"
 
 static const char *zone_state(const char *name, const char *zone)
@@ -11,59 +13,98 @@ static double percent(const char *name, const char *key)
 	return json_number_value(json_at(listed(name), key));
 }
 
-static void assert_shed_with_cost(const char *text)
+/* What becomes of a zone of uprobes that does not fit. */
+static const char *cut_state(void)
 {
-	check(strstr(text, "shed  pthread (about ") || strstr(text, "shed  pthread (over 500%)"), "not shed in:\n%s",
-	      text);
+	return kernel_has("uprobe_multi") ? "sampled" : "shed";
 }
 
-static void busy_process_sheds_its_costliest_zone(void **state)
+static void assert_listed_as_cut(const char *text, const char *zone)
 {
-	struct process *daemon = daemon_start(), *puppet = puppet_start(NULL);
-	uint64_t shed_ns = 0;
+	const char *line = strstr(text, fmt("\n%s  ", cut_state())) ?: "\n";
+	const char *named = strstr(line, fmt(" %s (", zone));
 
+	check(named && named < strchr(line + 1, '\n'), "%s is not %s in:\n%s", zone, cut_state(), text);
+}
+
+static void busy_process_cuts_only_the_zone_that_it_floods(void **state)
+{
+	struct process *puppet = puppet_start(NULL);
+
+	daemon_start();
 	order(puppet, "spin-locks");
 	const char *said = tracectl_ok("start", pid_of(puppet), "--name", "busy", "-o", "capture")->out;
 
-	assert_contains(said, "overhead limit 5%");
-	assert_shed_with_cost(said);
-	assert_contains(said, "name them in --zones");
-	assert_shed_with_cost(tracectl_ok("status")->out);
-	process_expect(daemon, "busy: pthread is shed");
+	assert_contains(said, "overhead limit 2%");
+	assert_listed_as_cut(said, "pthread");
+	assert_listed_as_cut(tracectl_ok("status")->out, "pthread");
+	assert_contains(json_text_at(listed("busy"), "zone_reasons.pthread"), "and the limit is 2%");
 	order(puppet, "malloc 10 7001");
-	WAIT_UNTIL(percent("busy", "cost_percent") <= 5);
-	WAIT_UNTIL(strstr(json_text_at(listed("busy"), "zone_reasons.pthread"), "detaching took"));
+	pass_time(1500);
+	WAIT_UNTIL(percent("busy", "cost_percent") <= 2.0 * time_scale());
 	tracectl_ok("stop", "busy");
 
 	assert_int_equal(count_mallocs("capture", 7001), 10);
-	ENTRY_FOREACH(entry, capture_open("capture")) {
-		if (entry->type == EV_ZONE_STATE && entry->as.ZONE_STATE.state == ZONE_SHED &&
-		    entry->as.ZONE_STATE.took && !shed_ns) {
-			assert_int_equal(entry->as.ZONE_STATE.zone, ZONE_PTHREAD);
-			assert_true(entry->as.ZONE_STATE.cost_ppm > 50000);
-			shed_ns = entry->time_ns;
-		}
-		if (entry->type == EV_BEFORE_PTHREAD_MUTEX_LOCK && shed_ns)
-			assert_true(entry->time_ns <= shed_ns);
-	}
-	assert_true(shed_ns > 0);
-	assert_string_equal(json_text_at(tracectl_json("info", "capture"), "zones.pthread"), "shed");
-	assert_contains(tracectl_ok("report", "threads", "capture")->out, "pthread was shed");
+	json_t *info = tracectl_json("info", "capture");
+
+	assert_string_equal(json_text_at(info, "zones.pthread"), cut_state());
+	assert_string_equal(json_text_at(info, "zones.heap"), "on");
+	assert_string_equal(json_text_at(info, "zones.profile"), "on");
+	assert_true(json_number_value(json_at(info, "coverage.pthread")) < 0.5);
 }
 
-static void zone_is_shed_when_the_load_comes_and_set_brings_it_back(void **state)
+static void zone_is_sampled_when_the_load_comes_and_whole_when_it_goes(void **state)
 {
 	struct process *puppet = puppet_start(NULL);
 
 	attach("capture", ARGV("--zones", "syscall,heap", "--max-overhead", "5%"), puppet->pid);
 	assert_string_equal(zone_state("capture", "syscall"), "on");
 	order(puppet, "spin-syscalls");
-	WAIT_UNTIL(streq(zone_state("capture", "syscall"), "shed"));
+	WAIT_UNTIL(streq(zone_state("capture", "syscall"), "sampled"));
 	assert_string_equal(zone_state("capture", "heap"), "on");
-	assert_contains(tracectl_ok("status")->out, "raise --max-overhead");
 	order(puppet, "rest");
-	assert_string_equal(json_text_at(tracectl_json("set", "capture", "--zones", "syscall,heap"), "zones.syscall"),
+	WAIT_UNTIL(streq(zone_state("capture", "syscall"), "on"));
+	order(puppet, "noise 100");
+	detach("capture");
+	assert_int_equal(count_syscalls("capture", SYS_lseek), 100);
+}
+
+/* On a kernel that sheds the zone, that takes a try after a pause. */
+static void uprobes_come_back_when_the_load_goes(void **state)
+{
+	struct process *puppet = puppet_start(NULL);
+
+	attach("capture", ARGV("--zones", "pthread", "--max-overhead", "2%"), puppet->pid);
+	order(puppet, "spin-locks");
+	WAIT_UNTIL(streq(zone_state("capture", "pthread"), cut_state()));
+	order(puppet, "rest");
+	WAIT_UNTIL(streq(zone_state("capture", "pthread"), "on"));
+	order(puppet, "contend");
+	order(puppet, "release");
+	detach("capture");
+	uint64_t locks = 0;
+
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		if (entry->type == EV_ZONE_STATE && entry->as.ZONE_STATE.zone == ZONE_PTHREAD)
+			locks = 0;
+		locks += entry->type == EV_AFTER_PTHREAD_MUTEX_LOCK &&
+			 entry->as.AFTER_PTHREAD_MUTEX_LOCK.mutex == truth(puppet, "lock");
+	}
+	assert_int_equal(locks, 2);
+}
+
+static void lifting_the_limit_records_everything_again(void **state)
+{
+	struct process *puppet = puppet_start(NULL);
+
+	order(puppet, "spin-locks");
+	attach("capture", ARGV("--zones", "pthread", "--max-overhead", "2%", "--ring", "100ms"), puppet->pid);
+	WAIT_UNTIL(streq(zone_state("capture", "pthread"), cut_state()));
+	assert_string_equal(json_text_at(tracectl_json("set", "capture", "--max-overhead", "none"), "zones.pthread"),
 			    "on");
+	WAIT_UNTIL(percent("capture", "cost_percent") > 50);
+	tracectl_ok("set", "capture", "--max-overhead", "2%");
+	WAIT_UNTIL(streq(zone_state("capture", "pthread"), cut_state()));
 }
 
 static void named_zones_have_no_limit_but_count_against_others(void **state)
@@ -74,9 +115,13 @@ static void named_zones_have_no_limit_but_count_against_others(void **state)
 	attach("limited", ARGV("--zones", "heap", "--max-overhead", "50%"), puppet->pid);
 	order(puppet, "spin-locks");
 	WAIT_UNTIL(percent("named", "cost_percent") > 50);
-	WAIT_UNTIL((order(puppet, "malloc 500 7001"), order(puppet, "free"),
-		    streq(zone_state("limited", "heap"), "shed")));
-	assert_contains(json_text_at(listed("limited"), "zone_reasons.heap"), "for other captures");
+	WAIT_UNTIL((order(puppet, "malloc 100 7001"), order(puppet, "free"),
+		    streq(zone_state("limited", "heap"), cut_state())));
+	const char *reason = json_text_at(listed("limited"), "zone_reasons.heap");
+	const char *own = strstr(reason, "it cost about ");
+
+	check(strstr(reason, "for other captures") || !own || strtod(own + strlen("it cost about "), NULL) >= 50,
+	      "this does not add up: %s", reason);
 	assert_string_equal(zone_state("named", "pthread"), "on");
 }
 
@@ -91,9 +136,9 @@ static void launched_command_has_no_limit_unless_given(void **state)
 	struct process *record = puppet_start(ARGV(TRACECTL, "record", "-o", "limited", "--max-overhead", "5%", "--"));
 
 	order(record, "spin-locks");
-	process_expect(record, "shed  pthread");
+	process_expect(record, "pthread (");
 	process_wait_ok(record);
-	assert_int_equal(summary_of("limited")->zones[ZONE_PTHREAD], ZONE_SHED);
+	assert_string_equal(json_text_at(tracectl_json("info", "limited"), "zones.pthread"), cut_state());
 }
 
 static void cost_to_other_processes_is_shown(void **state)
@@ -103,7 +148,8 @@ static void cost_to_other_processes_is_shown(void **state)
 	WAIT_UNTIL(strstr(tracectl_ok("status")->out, "costs other processes"));
 }
 
-LIVE_MAIN(LIVE_TEST(busy_process_sheds_its_costliest_zone),
-	  LIVE_TEST(zone_is_shed_when_the_load_comes_and_set_brings_it_back),
+LIVE_MAIN(LIVE_TEST(busy_process_cuts_only_the_zone_that_it_floods),
+	  LIVE_TEST(zone_is_sampled_when_the_load_comes_and_whole_when_it_goes),
+	  LIVE_TEST(uprobes_come_back_when_the_load_goes), LIVE_TEST(lifting_the_limit_records_everything_again),
 	  LIVE_TEST(named_zones_have_no_limit_but_count_against_others),
 	  LIVE_TEST(launched_command_has_no_limit_unless_given), LIVE_TEST(cost_to_other_processes_is_shown))

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "tests/harness/footprint.h"
 #include "tests/harness/live.h"
 
 #define SERVERS 2
@@ -20,20 +21,6 @@ struct soak {
 	unsigned round, whole, killed, snapshots;
 	uint64_t events;
 };
-
-struct usage {
-	uint64_t memory_kib, descriptors, threads;
-};
-
-static struct usage usage_of(pid_t pid)
-{
-	const struct process *counts =
-		shell_ok("cd /proc/%d; sed -n 's/^\\(RssAnon\\|Threads\\):\\s*\\([0-9]*\\).*/\\1=\\2/p' "
-			 "status; echo descriptors=$(ls fd | wc -l)",
-			 pid);
-
-	return (struct usage){truth(counts, "RssAnon"), truth(counts, "descriptors"), truth(counts, "Threads")};
-}
 
 /* Returns its worker: the child that the daemon did not have before. */
 static pid_t start(struct soak *soak, const char *name, unsigned server, const char *const *settings)
@@ -115,7 +102,7 @@ static void play_without_growth(struct soak *soak, uint64_t duration_ns)
 		const char *name;
 		pid_t pid;
 		uint64_t slack_kib, slack_descriptors;
-		struct usage before;
+		struct footprint before;
 	} watched[] = {
 		{"tracerd", soak->daemon->pid, 256},
 		{"memcached", soak->servers[0]->process->pid, 1024, 2},
@@ -126,10 +113,10 @@ static void play_without_growth(struct soak *soak, uint64_t duration_ns)
 	bool grew = false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(watched); i++)
-		watched[i].before = usage_of(watched[i].pid);
+		watched[i].before = footprint_of(watched[i].pid);
 	play_for(soak, duration_ns);
 	for (size_t i = 0; i < ARRAY_SIZE(watched); i++) {
-		struct usage before = watched[i].before, after = usage_of(watched[i].pid);
+		struct footprint before = watched[i].before, after = footprint_of(watched[i].pid);
 
 		print_message("%-31s %6" PRIu64 " to %6" PRIu64 " KiB, %3" PRIu64 " to %3" PRIu64
 			      " descriptors, %2" PRIu64 " to %2" PRIu64 " threads\n",

@@ -1,4 +1,4 @@
-/* The estimate of a target's slowdown, and the choice of zones to shed. */
+/* The estimate of a target's slowdown; and of a thread's progress in a burst. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,9 +7,9 @@
 #include <cmocka.h>
 
 #include "daemon/worker/budget/budget.h"
+#include "daemon/worker/budget/burst_progress.h"
 
 #define PERCENT 10000
-#define ALL (~0U)
 
 static struct cost cost_of_a_second(uint64_t cpu_ms, uint64_t heap_ms)
 {
@@ -40,38 +40,33 @@ static void an_estimate_past_the_cpu_time_is_bounded(void **state)
 	assert_int_equal(budget_cost(&(struct usage){}, &(struct usage){}).total_ppm, 0);
 }
 
-static void the_costliest_go_first_and_no_more_than_needed(void **state)
+static void progress_is_the_length_less_the_delay(void **state)
 {
-	const struct cost cost = {
-		{[ZONE_SCHED] = 2 * PERCENT, [ZONE_SYSCALL] = 4 * PERCENT, [ZONE_HEAP] = 90 * PERCENT}};
+	struct progress untouched = burst_progress(&(struct burst_thread){}, 1000);
+	struct progress timed = burst_progress(&(struct burst_thread){.program_ns = 600}, 1000);
 
-	assert_int_equal(budget_excess(&cost, ALL, 0, 96 * PERCENT), 0);
-	assert_int_equal(budget_excess(&cost, ALL, 0, 6 * PERCENT), ZONE_BIT(ZONE_HEAP));
-	assert_int_equal(budget_excess(&cost, ALL, 0, 5 * PERCENT), ZONE_BIT(ZONE_HEAP) | ZONE_BIT(ZONE_SYSCALL));
-	assert_int_equal(budget_excess(&cost, ~ZONE_BIT(ZONE_HEAP), 0, 6 * PERCENT), 0);
+	assert_true(untouched.ns == 1000 && untouched.least_ns == 1000 && untouched.most_ns == 1000);
+	assert_true(timed.ns == 400 && timed.least_ns == 400 && timed.most_ns == 400);
 }
 
-static void a_zone_that_swamps_the_target_goes_alone(void **state)
+static void a_thread_that_has_blocked_may_have_caught_up(void **state)
 {
-	const struct cost cost = {{[ZONE_SCHED] = 9 * PERCENT, [ZONE_PTHREAD] = 9000 * PERCENT}};
+	struct progress progress = burst_progress(&(struct burst_thread){.program_ns = 400, .blocked_at_ns = 400}, 1000);
 
-	assert_int_equal(budget_excess(&cost, ALL, 0, 5 * PERCENT), ZONE_BIT(ZONE_PTHREAD));
+	assert_true(progress.least_ns == 600 && progress.ns == 800 && progress.most_ns == 1000);
 }
 
-static void other_captures_and_other_processes_count(void **state)
+static void progress_is_positive_and_within_its_bounds(void **state)
 {
-	struct cost cost = {{[ZONE_SCHED] = 2 * PERCENT, [ZONE_SYSCALL] = PERCENT}};
+	for (uint64_t i = 0; i < 13UL * 13 * 5; i++) {
+		struct burst_thread thread = {.program_ns = i % 13 * 100, .trap_ns = i / 13 % 13 * 100};
 
-	assert_int_equal(budget_excess(&cost, ALL, 3 * PERCENT, 5 * PERCENT), ZONE_BIT(ZONE_SCHED));
-	cost.others_ppm = 3 * PERCENT;
-	assert_int_equal(budget_excess(&cost, ALL, 0, 5 * PERCENT), ZONE_BIT(ZONE_SYSCALL));
-}
+		thread.blocked_at_ns = burst_delay_ns(&thread) * (i / 169) / 4;
+		struct progress progress = burst_progress(&thread, 1000);
 
-static void the_process_zone_and_free_zones_stay(void **state)
-{
-	const struct cost cost = {{[ZONE_PROCESS] = 9 * PERCENT, [ZONE_LOCKWAIT] = 1}};
-
-	assert_int_equal(budget_excess(&cost, ALL, 50 * PERCENT, 5 * PERCENT), 0);
+		assert_true(0 < progress.least_ns && progress.least_ns <= progress.ns);
+		assert_true(progress.ns <= progress.most_ns && progress.most_ns <= 1000);
+	}
 }
 
 int main(void)
@@ -80,10 +75,9 @@ int main(void)
 		cmocka_unit_test(the_cost_is_held_against_the_targets_own_time),
 		cmocka_unit_test(an_idle_target_has_time_to_spare),
 		cmocka_unit_test(an_estimate_past_the_cpu_time_is_bounded),
-		cmocka_unit_test(the_costliest_go_first_and_no_more_than_needed),
-		cmocka_unit_test(a_zone_that_swamps_the_target_goes_alone),
-		cmocka_unit_test(other_captures_and_other_processes_count),
-		cmocka_unit_test(the_process_zone_and_free_zones_stay),
+		cmocka_unit_test(progress_is_the_length_less_the_delay),
+		cmocka_unit_test(a_thread_that_has_blocked_may_have_caught_up),
+		cmocka_unit_test(progress_is_positive_and_within_its_bounds),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

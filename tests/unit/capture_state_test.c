@@ -1,4 +1,4 @@
-/* Which zones are wanted, shed and failed, and what the BPF programs are told. */
+/* Which zones are wanted, sampled, shed and failed, and what the BPF programs are told. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -52,30 +52,61 @@ static struct zone_status status_of(enum zone zone)
 	return status[zone];
 }
 
-static uint32_t heap_costs(uint32_t cost_ppm)
+static void shed_heap(void)
 {
-	return capture_state_shed(shared, &(struct cost){.zone_ppm[ZONE_HEAP] = cost_ppm}, 0);
+	capture_state_sample(shared, &(struct sampling){.shed = ZONE_BIT(ZONE_HEAP)});
 }
 
-static void a_shed_zone_stays_off_until_the_zones_or_the_limit_are_set(void **state)
+static void a_shed_zone_comes_back_when_the_zones_or_the_limit_are_set(void **state)
 {
-	assert_int_equal(heap_costs(50000), 0);
-	assert_int_equal(heap_costs(50001), ZONE_BIT(ZONE_HEAP));
+	shed_heap();
 	assert_int_equal(apply("rate"), 0);
 	assert_int_equal(control.zones, ASKED & ~ZONE_BIT(ZONE_HEAP));
 	assert_int_equal(status_of(ZONE_HEAP).state, ZONE_SHED);
 	assert_int_equal(apply("zones"), ZONE_BIT(ZONE_HEAP));
-	assert_int_equal(heap_costs(50001), ZONE_BIT(ZONE_HEAP));
+	shed_heap();
 	assert_int_equal(apply("max-overhead"), ZONE_BIT(ZONE_HEAP));
 	assert_int_equal(status_of(ZONE_HEAP).state, ZONE_ON);
 }
 
-static void nothing_is_shed_in_the_middle_of_a_change(void **state)
+static void a_sampled_zone_records_only_in_bursts_until_the_limit_is_lifted(void **state)
+{
+	struct burst accounts;
+
+	capture_state_sample(shared, &(struct sampling){.sampled = ZONE_BIT(ZONE_HEAP)});
+	assert_int_equal(apply("max-overhead"), 0);
+	assert_int_equal(status_of(ZONE_HEAP).state, ZONE_SAMPLED);
+	assert_int_equal(control.zones, ASKED & ~ZONE_BIT(ZONE_HEAP));
+	uint64_t began_ns = capture_state_open_burst(shared, ZONE_HEAP, BURST_TAG, 500);
+
+	assert_int_equal(control.zones, ASKED);
+	assert_int_equal(control.burst.until_ns, began_ns + 500);
+	capture_state_close_burst(shared, &accounts);
+	assert_int_equal(control.zones, ASKED & ~ZONE_BIT(ZONE_HEAP));
+	settings.max_overhead_ppm = 0;
+	assert_int_equal(apply("max-overhead"), ZONE_BIT(ZONE_HEAP));
+	assert_int_equal(status_of(ZONE_HEAP).state, ZONE_ON);
+}
+
+static void sampled_waits_stay_on(void **state)
+{
+	settings.zones |= ZONES_OF_WAITS;
+	apply("zones");
+	capture_state_sample(shared, &(struct sampling){.sampled = ZONES_OF_WAITS, .wait_rate = 8, .long_wait_ns = 900});
+	assert_int_equal(control.zones, settings.zones);
+	assert_int_equal(control.wait_rate, 8);
+	assert_int_equal(control.long_wait_ns, 900);
+	settings.max_overhead_ppm = 0;
+	apply("max-overhead");
+	assert_int_equal(control.wait_rate, 0);
+}
+
+static void no_limit_is_in_force_in_the_middle_of_a_change(void **state)
 {
 	capture_state_begin_change(shared);
-	assert_int_equal(heap_costs(900000), 0);
+	assert_int_equal(capture_state_limit(shared).ppm, 0);
 	apply("rate");
-	assert_int_equal(heap_costs(900000), ZONE_BIT(ZONE_HEAP));
+	assert_int_equal(capture_state_limit(shared).ppm, 50000);
 }
 
 static void probes_fail_a_zone_only_while_they_work_in_no_process(void **state)
@@ -123,8 +154,10 @@ static void a_signal_stack_ends_return_probes_for_good(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(a_shed_zone_stays_off_until_the_zones_or_the_limit_are_set),
-		TEST(nothing_is_shed_in_the_middle_of_a_change),
+		TEST(a_shed_zone_comes_back_when_the_zones_or_the_limit_are_set),
+		TEST(a_sampled_zone_records_only_in_bursts_until_the_limit_is_lifted),
+		TEST(sampled_waits_stay_on),
+		TEST(no_limit_is_in_force_in_the_middle_of_a_change),
 		TEST(probes_fail_a_zone_only_while_they_work_in_no_process),
 		TEST(failed_hooks_switch_off_every_zone_but_process),
 		TEST(nothing_comes_back_after_the_stop),

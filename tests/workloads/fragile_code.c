@@ -1,5 +1,6 @@
 /* fragile_code MODE: code that a uprobe in the wrong place would break. It is in assembly, so that every compiler
  * gives the same instructions. Each mode prints how many of its results were wrong. */
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -94,17 +95,55 @@ static int hook(void)
 }
 
 /* As a hooking library does: a jump over the first five bytes. */
-static void patched(void)
+static void patch(void)
 {
 	int32_t distance = (uintptr_t)hook - ((uintptr_t)hooked + 5);
 	unsigned char *code = (unsigned char *)hooked, *page = code - (uintptr_t)code % 4096;
-	int wrong = 0;
 
 	if (mprotect(page, 4096, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
 		abort();
 	code[0] = 0xe9;
 	memcpy(code + 1, &distance, sizeof(distance));
 	mprotect(page, 4096, PROT_READ | PROT_EXEC);
+}
+
+static bool breakpoint_is_in_hooked(void)
+{
+	return memchr((const void *)hooked, 0xcc, 7);
+}
+
+/* Returns how many calls went wrong. */
+static int call_until_input(int expected)
+{
+	struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+	int wrong = 0;
+	char byte;
+
+	while (poll(&input, 1, 0) == 0)
+		for (int i = 0; i < 1000; i++)
+			wrong += hooked() != expected;
+	return wrong + (read(STDIN_FILENO, &byte, 1) < 0);
+}
+
+/* It waits for the end of a burst, so as not to patch while the next one's probes go in. */
+static void patched_later(void)
+{
+	say("ready");
+	int wrong = call_until_input(1);
+
+	while (!breakpoint_is_in_hooked())
+		wrong += hooked() != 1;
+	while (breakpoint_is_in_hooked())
+		wrong += hooked() != 1;
+	patch();
+	say("wrong=%d", wrong + call_until_input(2));
+}
+
+static void patched(void)
+{
+	int wrong = 0;
+
+	patch();
 	workload_ready();
 	for (int i = 0; i < MARKED_ROUNDS; i++)
 		wrong += hooked() != 2;
@@ -117,6 +156,6 @@ int main(int argc, char **argv)
 	say("cell=%p", (void *)&cell);
 	return run_mode(
 		(const struct mode[]){
-			{"red-zone", red_zone}, {"x87", x87}, {"fault", fault}, {"patched", patched}, {0}},
+			{"red-zone", red_zone}, {"x87", x87}, {"fault", fault}, {"patched", patched}, {"patched-later", patched_later}, {0}},
 		argc, argv);
 }

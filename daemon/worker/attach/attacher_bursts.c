@@ -2,6 +2,8 @@
 #include "daemon/worker/attach/attacher.h"
 #include "daemon/worker/attach/patches.h"
 
+#define HOT_PROBES 4UL
+
 /* A library call's exit is single-stepped, which costs 15 times as much as its entry, and would leave the target no
  * progress to scale by. */
 static bool is_wanted(enum uprobe_program program, const struct uprobe *probe)
@@ -26,6 +28,25 @@ static void choose_probes(struct plan *chosen, const struct plan *plan, uint32_t
 	}
 }
 
+/* Each probe takes a moment to go in and to come out, and the target pays for those that are in meanwhile. So the most
+ * often hit have a link of their own, which is made last and closed first. */
+static int attach_probes(struct uprobe_request request, link_list *links)
+{
+	size_t hot_count = request.count > 3 * HOT_PROBES ? HOT_PROBES : request.count;
+	struct uprobe_request cold = request;
+
+	cold.probes += hot_count;
+	cold.count -= hot_count;
+	request.count = hot_count;
+	int r = links_attach(&cold, links);
+
+	if (r == 0)
+		r = links_attach(&request, links);
+	if (r == 0)
+		links->items[0] = TAKE(links->items[links->count - 1], links->items[0]);
+	return r;
+}
+
 static int attach_chosen(struct attacher *attacher, const struct plan *chosen, const struct attachment *attachment,
 			 pid_t pid, link_list *links)
 {
@@ -33,8 +54,8 @@ static int attach_chosen(struct attacher *attacher, const struct plan *chosen, c
 
 	for (unsigned program = 0; program < PROGRAM_COUNT && r == 0; program++)
 		if (chosen->probes[program].count)
-			r = links_attach(
-				&(struct uprobe_request){
+			r = attach_probes(
+				(struct uprobe_request){
 					.program_fd = kernel_uprobe_fd(attacher->config.kernel, program, true),
 					.multi = true,
 					.file_fd = attachment->file->fd,

@@ -1,5 +1,6 @@
 #include "daemon/worker/budget/bursts.h"
 
+#include <math.h>
 #include <time.h>
 
 #include "daemon/log.h"
@@ -9,10 +10,10 @@
 #include "proto/events.h"
 
 #define MILLION 1e6
-#define PPM_A_PERCENT 1e4
-/* The delay that a burst may add to one thread, and so to a request, for each percent of the limit. */
-#define DELAY_A_PERCENT_NS (150 * NS_PER_US)
-#define LEAST_DELAY_NS (300 * NS_PER_US)
+/* The delay that a burst may add to one thread, and so to a request, up to the usual limit. A higher one pays in equal
+ * parts for longer bursts and for more of them. */
+#define USUAL_DELAY_NS (300 * NS_PER_US)
+#define USUAL_LIMIT_PPM 2e4
 /* On a slow machine, a burst still has room for this many traps. */
 #define LEAST_TRAPS 100
 #define LONGEST_BURST_NS (20 * NS_PER_MS)
@@ -27,8 +28,8 @@
  * busy CPU loses this part of the CPU time that attaching takes, detaching included. */
 #define DISTURBANCE 0.45
 /* The worker's time for a burst is this many times that of attaching. All bursts may take this part of the limit. */
-#define WORKER_IN_ATTACHES 3
-#define WORKER_SHARE 0.6
+#define WORKER_IN_ATTACHES 2.3
+#define WORKER_SHARE 0.75
 
 struct burst_run {
 	enum zone zone;
@@ -133,7 +134,7 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 static uint64_t next_length_ns(const struct bursts *bursts, const struct burst_pace *pace)
 {
 	struct costs costs = capture_state_costs(bursts->meter->switcher->state);
-	double delay_ns = MAX(DELAY_A_PERCENT_NS * (bursts->limit_ppm / PPM_A_PERCENT), LEAST_DELAY_NS);
+	double delay_ns = USUAL_DELAY_NS * sqrt(MAX(bursts->limit_ppm / USUAL_LIMIT_PPM, 1));
 
 	delay_ns = MAX(delay_ns, LEAST_TRAPS * (double)costs.trap_ns);
 	return (uint64_t)MIN(delay_ns / MAX(pace->density, 1 / MILLION), LONGEST_BURST_NS);

@@ -1,6 +1,7 @@
 #include "daemon/worker/budget/governor.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "daemon/worker/clock.h"
 
 #define TICK_NS (25 * NS_PER_MS)
+#define SLICE_NS (300 * NS_PER_US)
 /* In ticks. */
 #define FIRST_VERDICT 3
 #define SHOWN_WINDOW 40
@@ -143,12 +145,31 @@ static bool wait_until(struct governor *governor, uint64_t kernel_ns)
 	return goes_on;
 }
 
+/* A short time slice lets this thread, and those that it starts to close links, have a busy CPU as soon as they wake.
+ * So a burst's probes come out on time. It takes no privilege, and kernels before 6.12 ignore it. */
+static void ask_for_short_slices(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attributes;
+
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) < 0)
+		return;
+	attributes.runtime_ns = SLICE_NS;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *run(void *context)
 {
 	struct governor *governor = context;
 	uint64_t tick_ns = kernel_now_ns() + TICK_NS;
 
 	pthread_setname_np(pthread_self(), "tracerd-govern");
+	ask_for_short_slices();
 	while (wait_until(governor, MIN(tick_ns, bursts_due_ns(&governor->bursts)))) {
 		if (bursts_due_ns(&governor->bursts) < tick_ns) {
 			bursts_run(&governor->bursts);
