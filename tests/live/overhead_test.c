@@ -115,7 +115,7 @@ static void named_zones_have_no_limit_but_count_against_others(void **state)
 	attach("limited", ARGV("--zones", "heap", "--max-overhead", "50%"), puppet->pid);
 	order(puppet, "spin-locks");
 	WAIT_UNTIL(percent("named", "cost_percent") > 50);
-	WAIT_UNTIL((order(puppet, "malloc 100 7001"), order(puppet, "free"),
+	WAIT_UNTIL((order(puppet, "malloc 2000 7001"), order(puppet, "free"),
 		    streq(zone_state("limited", "heap"), cut_state())));
 	const char *reason = json_text_at(listed("limited"), "zone_reasons.heap");
 	const char *own = strstr(reason, "it cost about ");

@@ -233,11 +233,15 @@ static void nightly_capture_beside_a_flight_recorder(void **state)
 		tracectl_ok("schedule", "remove", "nightly");
 	add_schedule("stalls", "--zones", "sched,lockwait", "--ring", "10s", "--dump-on", "lock-wait>50ms", "--keep",
 		     "7d", "--max-disk", "2GB");
-	assert_contains(await_outcome("nightly", 0, "degraded"), "pthread shed");
+	bool samples = kernel_has("uprobe_multi");
+	const char *why = await_outcome("nightly", 0, samples ? "done" : "degraded");
+
+	if (!samples)
+		assert_contains(why, "pthread shed");
 	const struct trace_summary *summary =
 		summary_of(json_text_at(listed(json_text_at(schedule("nightly"), "runs.0.capture")), "path"));
 
-	assert_int_equal(summary->zones[ZONE_PTHREAD], ZONE_SHED);
+	assert_int_equal(summary->zones[ZONE_PTHREAD], samples ? ZONE_SAMPLED : ZONE_SHED);
 	assert_true(summary->complete);
 
 	WAIT_UNTIL(is_in_state("stalls", "recording"));

@@ -48,14 +48,16 @@ static void zones_change_while_children_come_and_go(void **state)
 	assert_true(summary_of("capture")->counts[EV_PROCESS_EXEC] > 0);
 }
 
-static void zones_are_shed_and_come_back(void **state)
+static void zones_are_sampled_and_come_back(void **state)
 {
 	struct process *daemon = start_daemon();
 
 	start_on(spawn(ARGV("dd", "if=/dev/zero", "of=/dev/null", "bs=1")),
-		 ARGV("--zones", "heap,syscall", "--max-overhead", "1%"));
+		 ARGV("--zones", "heap,syscall,sched", "--max-overhead", "1%"));
 	for (int i = 0; i < 3; i++) {
-		WAIT_UNTIL(strstr(tracectl_ok("status", "--json")->out, "\"shed\""));
+		WAIT_UNTIL(strstr(tracectl_ok("status", "--json")->out, "\"sampled\""));
+		pass_time(500);
+		tracectl_ok("set", "busy", "--max-overhead", "none");
 		tracectl_ok("set", "busy", "--max-overhead", "1%");
 	}
 	tracectl_ok("stop", "busy");
@@ -106,6 +108,6 @@ static void a_probed_file_changes_and_the_daemon_ends_the_capture(void **state)
 	assert_true(summary_of("capture")->complete);
 }
 
-LIVE_MAIN(LIVE_TEST(zones_change_while_children_come_and_go), LIVE_TEST(zones_are_shed_and_come_back),
+LIVE_MAIN(LIVE_TEST(zones_change_while_children_come_and_go), LIVE_TEST(zones_are_sampled_and_come_back),
 	  LIVE_TEST(snapshots_are_taken_while_recording), LIVE_TEST(launched_families_are_held),
 	  LIVE_TEST(a_probed_file_changes_and_the_daemon_ends_the_capture))

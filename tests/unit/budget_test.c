@@ -51,7 +51,8 @@ static void progress_is_the_length_less_the_delay(void **state)
 
 static void a_thread_that_has_blocked_may_have_caught_up(void **state)
 {
-	struct progress progress = burst_progress(&(struct burst_thread){.program_ns = 400, .blocked_at_ns = 400}, 1000);
+	struct progress progress =
+		burst_progress(&(struct burst_thread){.program_ns = 400, .blocked_at_ns = 400}, 1000);
 
 	assert_true(progress.least_ns == 600 && progress.ns == 800 && progress.most_ns == 1000);
 }

@@ -92,7 +92,8 @@ static void sampled_waits_stay_on(void **state)
 {
 	settings.zones |= ZONES_OF_WAITS;
 	apply("zones");
-	capture_state_sample(shared, &(struct sampling){.sampled = ZONES_OF_WAITS, .wait_rate = 8, .long_wait_ns = 900});
+	capture_state_sample(shared,
+			     &(struct sampling){.sampled = ZONES_OF_WAITS, .wait_rate = 8, .long_wait_ns = 900});
 	assert_int_equal(control.zones, settings.zones);
 	assert_int_equal(control.wait_rate, 8);
 	assert_int_equal(control.long_wait_ns, 900);

@@ -48,7 +48,8 @@ static double wait_cost_ns(void)
 	if (!sampling->wait_rate)
 		return waits * WAIT_NS;
 	uint64_t chosen = (uint64_t)(waits / sampling->wait_rate);
-	uint64_t long_waits = sampling->long_wait_ns < 6 * NS_PER_MS ? (uint64_t)(world.long_waits / TICKS_A_SECOND) : 0;
+	uint64_t long_waits =
+		sampling->long_wait_ns < 6 * NS_PER_MS ? (uint64_t)(world.long_waits / TICKS_A_SECOND) : 0;
 
 	world.usage.chosen_waits += chosen;
 	world.usage.long_waits += long_waits;

@@ -1,7 +1,9 @@
 /* checksummer: three threads allocate, lock, make syscalls and now and then fork, flat out, until its input ends. Each
- * round computes a sum that is known beforehand, and it prints how many rounds were made and how many came out wrong. */
+ * round computes a sum that is known beforehand, and it prints how many rounds were made and how many came out wrong.
+ */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/wait.h>
 

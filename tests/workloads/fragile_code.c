@@ -2,6 +2,7 @@
  * gives the same instructions. Each mode prints how many of its results were wrong. */
 #include <poll.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -154,8 +155,11 @@ static void patched(void)
 int main(int argc, char **argv)
 {
 	say("cell=%p", (void *)&cell);
-	return run_mode(
-		(const struct mode[]){
-			{"red-zone", red_zone}, {"x87", x87}, {"fault", fault}, {"patched", patched}, {"patched-later", patched_later}, {0}},
-		argc, argv);
+	return run_mode((const struct mode[]){{"red-zone", red_zone},
+					      {"x87", x87},
+					      {"fault", fault},
+					      {"patched", patched},
+					      {"patched-later", patched_later},
+					      {0}},
+			argc, argv);
 }
