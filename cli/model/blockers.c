@@ -109,6 +109,9 @@ static bool has_all_ends(const struct blocked_thread *blocked)
 
 	if (resource->kind == RESOURCE_CHILD && blocked->holder.pid)
 		return true;
+	/* Those that listen at its address need not be the ones that have the connection. */
+	if (resource->traits & RESOURCE_BY_LISTENER)
+		return false;
 	return resource->ends.count > 0 && resource->ends.count == resource->end_count;
 }
 

@@ -6,6 +6,8 @@
 
 /* A function further out than this is the program's own, which happens to have led to some wait. */
 #define INNERMOST_FRAMES 16
+/* A function that is only named like a lock must be closer still to the wait. */
+#define NEAREST_FRAMES 4
 #define LONGEST_NAME 256
 
 #define LOCK(glob, text)                                              \
@@ -15,6 +17,10 @@
 #define PARKED_LOCK(glob, text)                                                      \
 	{                                                                            \
 		.pattern = (glob), .class = WAIT_LOCK, .name = (text), .parks = true \
+	}
+#define NAMED_LIKE_A_LOCK(glob)                                                              \
+	{                                                                                    \
+		.pattern = (glob), .class = WAIT_LOCK, .name = "lock", .by_name_alone = true \
 	}
 #define OTHER(glob, kind, text)                                                   \
 	{                                                                         \
@@ -91,6 +97,15 @@ static const struct known_frame table[] = {
 	OTHER("runtime.sysmon", WAIT_IDLE, "next goroutine"),
 	OTHER("runtime.netpoll", WAIT_IDLE, "next goroutine"),
 	OTHER("PyThread_acquire_lock*", WAIT_IDLE, "Python lock or queue"),
+
+	/* A program's own lock. */
+	NAMED_LIKE_A_LOCK("*[_:][Ll]ock"),
+	NAMED_LIKE_A_LOCK("*::[Ll]ock(*"),
+	NAMED_LIKE_A_LOCK("*lock_slow*"),
+	NAMED_LIKE_A_LOCK("*lock_contended*"),
+	NAMED_LIKE_A_LOCK("*[Mm]utex*[_:]lock_*"),
+	NAMED_LIKE_A_LOCK("*[Mm]utex*[Aa]cquire*"),
+	NAMED_LIKE_A_LOCK("lock_acquire*"),
 };
 
 /* Rust's two manglings give "<a::B>::c" and "a::B::c" for one function. */
@@ -115,10 +130,10 @@ static uint32_t depth_of(const struct known_frame *row, struct stack_names stack
 
 	while (first < stack.count && stack.details[first]->kind == FRAME_KIND_KERNEL)
 		first++;
-	uint32_t end = first;
+	uint32_t end = first, reach = row->by_name_alone ? NEAREST_FRAMES : INNERMOST_FRAMES;
 
 	/* What a signal interrupted says nothing of what its handler waits for. */
-	while (end < MIN(stack.count, first + INNERMOST_FRAMES) && !streq(stack.details[end]->function, FRAME_SIGNAL))
+	while (end < MIN(stack.count, first + reach) && !streq(stack.details[end]->function, FRAME_SIGNAL))
 		end++;
 	for (uint32_t depth = end; depth > first; depth--)
 		if (matches(row, stack.details[depth - 1]))
@@ -138,7 +153,12 @@ uint32_t known_frames_on_top(struct stack_names stack)
 {
 	const struct known_frame *row = known_frame_in(stack);
 
-	return row ? depth_of(row, stack) - 1 : 0;
+	if (!row || row->by_name_alone)
+		return 0;
+	uint32_t depth = depth_of(row, stack);
+
+	/* Where the kernel's object is the lock, the function that waits for it says nothing more. */
+	return row->parks || depth == stack.count ? depth - 1 : depth;
 }
 
 bool libc_function_only_waits(const char *function)

@@ -153,6 +153,13 @@ static enum wait_class class_of_resource(const struct doing *doing, enum wait_cl
 	}
 }
 
+static bool is_bare_futex_or_semaphore(const struct doing *doing)
+{
+	if (doing->resource)
+		return doing->resource->kind == RESOURCE_SYSV_SEMAPHORE;
+	return doing->cause.object && (doing->cause.kind == LOCK_FUTEX || doing->cause.kind == LOCK_SEMAPHORE);
+}
+
 static void consult_stack(struct classifier *classifier, struct doing *doing)
 {
 	if (doing->class != WAIT_IDLE && doing->class != WAIT_SLEEP && doing->class != WAIT_PEER)
@@ -161,6 +168,8 @@ static void consult_stack(struct classifier *classifier, struct doing *doing)
 
 	/* The kernel's word that a reply is awaited is worth more than a loop's name. */
 	if (!known || (doing->class == WAIT_PEER && known->class == WAIT_IDLE))
+		return;
+	if (known->by_name_alone && !is_bare_futex_or_semaphore(doing))
 		return;
 	doing->known = known;
 	doing->class = known->class;

@@ -101,7 +101,7 @@ static struct lock *get_lock(struct locks *locks, const struct object *object)
 static char *name_by_stack(const struct report *report, const struct doing *doing)
 {
 	struct stack_names frames = site_frames(report, doing->stack);
-	uint32_t caller = known_frames_on_top(frames) + 1;
+	uint32_t caller = known_frames_on_top(frames) + doing->known->parks;
 
 	while (caller < frames.count && !frames.details[caller]->has_symbol)
 		caller++;
@@ -125,7 +125,8 @@ static struct lock *get_other_lock(struct locks *locks, const struct doing *doin
 
 	if (*known)
 		return *known;
-	_free_ char *name = doing->known ? name_by_stack(&locks->report, doing) : doing_object(&locks->report, doing);
+	_free_ char *name = doing->known && !doing->resource ? name_by_stack(&locks->report, doing)
+							     : doing_object(&locks->report, doing);
 	struct lock **lock =
 		map_put(&locks->others, hash_text(doing->resource ? doing->resource->index + 1 : 0, name), NULL);
 
@@ -392,7 +393,9 @@ static void conclude(struct report *report)
 				    "--rate.");
 	if (counts_calls(locks))
 		report_note_rate(report, ZONE_PTHREAD);
-	if (coverage_has_bursts(&holds))
+	if (coverage_has_bursts(&holds) && coverage_unsampled_ns(&holds) == 0)
+		report_note(report, "Holds cannot be told from bursts, so there are none.");
+	else if (coverage_has_bursts(&holds))
 		report_note(report,
 			    "Holds cannot be told from bursts, and cover only the %s in which every call was recorded.",
 			    format_duration(coverage_unsampled_ns(&holds)).text);

@@ -110,6 +110,15 @@ static uint32_t first_telling_frame(const struct report *report, struct stack_na
 	return MAX(first, known_frames_on_top(names));
 }
 
+/* Rust marks where its own frames at the start of a thread end. */
+static uint32_t depth_without_runtime(struct stack_names names, uint32_t first, uint32_t end)
+{
+	for (uint32_t i = first + 1; i < end; i++)
+		if (strstr(names.details[i]->function, "__rust_begin_short_backtrace"))
+			return i;
+	return end;
+}
+
 /* The user's part of a stack, whose locations go into `room`. */
 static struct stack_names below_kernel(struct stack_names names, struct stack *room)
 {
@@ -137,6 +146,7 @@ char *site_text_from(const struct report *report, uint32_t site, uint32_t first,
 		return xstrdup("(no stack)");
 	if (stack)
 		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
+	end = depth_without_runtime(names, first, end);
 	for (uint32_t i = first, shown = 0; i < end && shown <= limit; i++, shown++) {
 		uint32_t run = stack && i < stack->depth && shown < limit ? nameless_run(report, names, i, end) : 0;
 

@@ -17,7 +17,6 @@ struct sleep {
 	uint64_t syscall, resource, flags;
 	enum wait_action action;
 	uint32_t waker, waker_pid; /* a timer if there is none */
-	uint32_t weight;
 };
 
 static void fall_asleep(struct synthetic *capture, struct sleep sleep)
@@ -25,8 +24,7 @@ static void fall_asleep(struct synthetic *capture, struct sleep sleep)
 	ADD(sleep.from_ns, sleep.tid, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .syscall = sleep.syscall),
 	    STACK(sleep.stack));
 	ADD(sleep.from_ns, sleep.tid,
-	    NAMED(WAIT_FOR, .resource = sleep.resource, .action = sleep.action, .flags = sleep.flags,
-		  .syscall = sleep.syscall));
+	    NAMED(WAIT_FOR, .resource = sleep.resource, .action = sleep.action, .flags = sleep.flags));
 }
 
 static void awake(struct synthetic *capture, uint64_t ns, uint32_t tid, uint32_t waker, uint32_t waker_pid)
@@ -153,7 +151,9 @@ static void lock_that_only_its_stack_shows_has_its_releaser_for_a_holder(void **
 		{"std::sys::sync::mutex::futex::Mutex::lock_contended<lookup", "lock_a"},
 		{"std::sys::sync::rwlock::futex::RwLock::read_contended<lookup", "lock_a"},
 		{"sem_wait<PGSemaphoreLock<LWLockAcquireOrWait<XLogFlush<main", "LWLock in XLogFlush"},
-		{"park<idle_loop", NULL},
+		{"syscall<futex_wait<cache_lock<lookup", "lock_a"},
+		{"syscall<futex_wait<await_block<lookup", NULL},
+		{"syscall<futex_wait<park<next_job<run_under_lock", NULL},
 	};
 
 	(void)state;
@@ -190,6 +190,43 @@ static void semaphore_is_a_lock_if_its_waiters_post_it(void **state)
 		ASK(locks, locks_report, WHOLE);
 		assert_number(locks, "wait_ns", takes_turns ? MS(90) : 0);
 	}
+}
+
+/* The holder is seen in one of every eight of its syncs, each of which is 75% of a turn. The rest of its time is
+ * unknown, and CPU samples account for that. */
+static void sampled_waits_of_a_holder_count_for_those_they_stand_for(void **state)
+{
+	CAPTURE(USUAL_ZONES | ZONE_BIT(ZONE_PROFILE));
+
+	(void)state;
+	resource(capture, 1, RESOURCE_FILE, 0, "journal");
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (zone == ZONE_SCHED || zone == ZONE_LOCKWAIT)
+			ADD(0, 0,
+			    NAMED(ZONE_STATE, .zone = zone, .state = ZONE_SAMPLED, .long_wait = MS(10),
+				  .wait_rate = 8));
+	block(capture, MS(1), 102, A, LOCK_MUTEX, 101);
+	for (uint64_t ms = 1; ms < 801; ms += 32) {
+		fall_asleep(capture, (struct sleep){.tid = 101,
+						    .from_ns = MS(ms),
+						    .stack = "flush",
+						    .syscall = FDATASYNC,
+						    .resource = 1,
+						    .action = ACTION_SYNC});
+		ADD(MS(ms + 3), 101, EV_WAKEUP, ARGS(WAKE_HARDIRQ));
+		ADD(MS(ms + 3), 101, NAMED(SWITCH_IN, .weight = 8));
+		ADD(MS(ms + 9), 101, EV_CPU_SAMPLE, ARGS(MS(8)), STACK("crunch"));
+	}
+	unblock(capture, MS(801), 102, A, 101);
+	ASK(waits, waits_report, WHOLE);
+	assert_text(waits, "rows.0.roots.0.object", "journal");
+	assert_number(waits, "rows.0.roots.0.wait_ns", MS(600));
+	assert_text(waits, "rows.0.roots.1.stack.0", "crunch");
+	assert_number(waits, "rows.0.roots.1.wait_ns", MS(200));
+	assert_number(waits, "rows.1.wait_ns", MS(600));
+	assert_number(waits, "rows.1.count", 200);
+	assert_true(json_number_value(at(&waits, "rows.1.wait_ns_interval.0")) < MS(600));
+	assert_says(&waits, "Waits under 10 ms were sampled");
 }
 
 static void critical_path_crosses_processes(void **state)
@@ -248,6 +285,7 @@ int main(void)
 		cmocka_unit_test(wait_is_followed_to_its_root_and_makes_idle_time_count),
 		cmocka_unit_test(lock_that_only_its_stack_shows_has_its_releaser_for_a_holder),
 		cmocka_unit_test(semaphore_is_a_lock_if_its_waiters_post_it),
+		cmocka_unit_test(sampled_waits_of_a_holder_count_for_those_they_stand_for),
 		cmocka_unit_test(critical_path_crosses_processes),
 		cmocka_unit_test(long_wait_keeps_its_shares_when_steps_are_folded),
 	};
