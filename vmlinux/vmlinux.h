@@ -238,6 +238,7 @@ struct task_struct {
 	struct task_struct *real_parent, *parent, *group_leader;
 	struct pid *thread_pid;
 	struct list_head thread_node;
+	unsigned long jobctl;
 	__u64 utime, stime;
 	unsigned long min_flt, maj_flt;
 	struct sched_info sched_info;

@@ -40,7 +40,7 @@ enum record_mark {
 	RECORD_STRINGS = 2 << 4, /* two */
 	RECORD_BINARY = 3 << 4,  /* one string of any bytes */
 	RECORD_PAYLOAD = 4 << 4,
-	RECORD_PATH = 5 << 4, /* the names of a path, leaf first, each with its terminator */
+	RECORD_PATH = 5 << 4,          /* the names of a path, leaf first, each with its terminator */
 	RECORD_KERNEL_FRAMES = 6 << 4, /* addresses in the kernel, innermost first, which come before the frames */
 	RECORD_DATA_MASK = 7 << 4,
 	RECORD_ABOUT_IP = 1 << 7, /* with RECORD_AT_IP: the first frame of the stack is the entry's location too */
@@ -347,7 +347,9 @@ struct cpu_state {
 	/* The times that a target's thread has left this CPU, and those of them that were recorded while waits were
 	 * sampled: by chance, or for their length. */
 	__u64 waits, chosen_waits, long_waits;
-};
+	__u64 held_ns, ran_ns;      /* of a launched command's threads: stopped by the launcher, and on this CPU */
+	__u64 stopping_ns, stop_ns; /* the part of ran_ns that the stops have cost, and what one costs */
+} __attribute__((aligned(64)));
 
 _Static_assert(sizeof(struct cpu_state) % 64 == 0, "no two CPUs share a cache line");
 

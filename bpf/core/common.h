@@ -118,8 +118,9 @@ struct thread {
 	__u64 wait_address; /* the futex that it is blocked on */
 	struct wait wait;
 	struct wait_clues clues;
-	__u64 exec_id;      /* the task's self_exec_id, as far as records have told */
-	__u64 counted;      /* tells whether its counters have changed since their last reading */
+	__u64 exec_id;               /* the task's self_exec_id, as far as records have told */
+	__u64 counted;               /* tells whether its counters have changed since their last reading */
+	__u64 ran_ns, held_since_ns; /* see hold.bpf.c */
 	__u64 stack_top, stack_size;
 	struct schedule schedule; /* at its last switch */
 	__u64 routine;            /* from pthread_create, until the thread first runs */

@@ -11,16 +11,6 @@ static const char about[] =
 	"systemd unit. Ctrl-C answers from what has been recorded by then. It needs no running daemon. The capture is "
 	"kept for other reports. It exits with 3 if it finds a deadlock.";
 
-static bool found_deadlock(struct report *summary)
-{
-	const struct report *part;
-
-	for (size_t i = 0; summary->available && (part = summary_part(summary, i)); i++)
-		if (part->deadlocked)
-			return true;
-	return false;
-}
-
 /* Returns an enum exit_status. */
 static int answer(const struct plan *plan)
 {
@@ -36,7 +26,7 @@ static int answer(const struct plan *plan)
 		report_write(run.report, &JSON_TO(console_out()), NULL);
 	else
 		report_print(run.report, console_out());
-	return found_deadlock(run.report) ? EXIT_DEADLOCK : EXIT_DONE;
+	return run.report->deadlocked ? EXIT_DEADLOCK : EXIT_DONE;
 }
 
 static int run_why(const struct global_options *global, int argc, char **argv)

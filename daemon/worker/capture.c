@@ -73,6 +73,7 @@ static int load(struct capture *capture, const struct capture_config *config, st
 		.scope = scopes[config->scope],
 		.return_probes = settings->return_probes == RETURN_PROBES_ON,
 		.watches = settings->watches.count > 0,
+		.is_command = config->scope == SCOPE_COMMAND,
 	};
 	int r = kernel_load(&kernel, &capture->kernel, error);
 

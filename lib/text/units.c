@@ -133,7 +133,9 @@ struct formatted format_percent(double share)
 
 struct formatted format_cost(uint32_t ppm)
 {
-	return ppm > 5000000 ? formatted("over 500%%") : formatted("about %s", format_percent(ppm / 1e6).text);
+	struct formatted percent = format_percent(ppm / 1e6);
+
+	return ppm > 5000000 ? formatted("%s or more", percent.text) : formatted("about %s", percent.text);
 }
 
 static struct formatted format_exact(uint64_t value, const struct unit *units, uint64_t largest_factor)

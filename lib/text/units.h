@@ -18,7 +18,7 @@ struct formatted format_count(uint64_t count);
 /* "88%", "1.1%", "<0.1%" for 0.88, 0.011, 0.0001. Only the whole is "100%", and only nothing "0%". */
 struct formatted format_percent(double share);
 
-/* An estimated slowdown: "about 4.5%", or "over 500%" where the estimate can say no more. */
+/* An estimated slowdown: "about 4.5%", or above 500%, where it tends to be too low, "870% or more". */
 struct formatted format_cost(uint32_t ppm);
 
 /* Without rounding, so that parsing gives the value back: "90s", "7d"; "2GB", "64MiB"; "0.25%" */

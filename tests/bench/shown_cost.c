@@ -6,7 +6,7 @@
 #define CHILDREN_EACH "300"
 /* Below this the measurement is too coarse for a ratio. */
 #define LEAST_PERCENT 10
-/* Reports show any more than this as "over 500%". */
+/* Reports show any more than this only as a lower bound. */
 #define MOST_PERCENT 500
 
 static void compare(const char *name, const struct samples *measured_percent, const struct samples *shown_percent)

@@ -126,7 +126,7 @@ TEST(figures_round_into_the_next_unit)
 	assert_string_equal(format_percent(0.9999).text, "99.9%");
 	assert_string_equal(format_percent(0.0001).text, "<0.1%");
 	assert_string_equal(format_cost(45000).text, "about 4.5%");
-	assert_string_equal(format_cost(5000001).text, "over 500%");
+	assert_string_equal(format_cost(5000001).text, "500% or more");
 }
 
 TEST(quantities_are_read_as_people_write_them)

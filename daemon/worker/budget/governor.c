@@ -249,11 +249,6 @@ void governor_set_shared_cost(struct governor *governor, uint32_t cost_ppm)
 	governor->shared_ppm = cost_ppm;
 }
 
-void governor_add_hold(struct governor *governor, uint64_t held_ns)
-{
-	governor->meter.held_ns += held_ns;
-}
-
 struct cost governor_cost(struct governor *governor)
 {
 	pthread_mutex_lock(&governor->lock);

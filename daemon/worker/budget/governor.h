@@ -17,8 +17,6 @@ int governor_start(struct governor *governor, const int *pidfds, size_t pidfd_co
 /* Returns when the cost has been compared with the limit for the first time. */
 void governor_await_verdict(struct governor *governor);
 void governor_set_shared_cost(struct governor *governor, uint32_t cost_ppm);
-/* The launcher has kept a process of the target stopped for this long. */
-void governor_add_hold(struct governor *governor, uint64_t held_ns);
 /* Of the last second; once it has stopped, of the whole capture. */
 struct cost governor_cost(struct governor *governor);
 void governor_stop(struct governor *governor);

@@ -4,7 +4,7 @@
 
 struct usage meter_read_costs(struct meter *meter)
 {
-	struct usage usage = {.wall_ns = kernel_now_ns(), .held_ns = meter->held_ns};
+	struct usage usage = {.wall_ns = kernel_now_ns()};
 	struct costs costs = capture_state_costs(meter->switcher->state);
 	uint64_t foreign_syscalls = 0;
 	unsigned count;
@@ -15,6 +15,9 @@ struct usage meter_read_costs(struct meter *meter)
 		for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
 			usage.added_ns[zone] += cpu->cost_ns[zone];
 		foreign_syscalls += cpu->foreign_syscalls;
+		usage.held_ns += cpu->held_ns;
+		usage.stopping_ns += cpu->stopping_ns;
+		usage.cpu_ns += cpu->ran_ns;
 		usage.waits += cpu->waits;
 		usage.chosen_waits += cpu->chosen_waits;
 		usage.long_waits += cpu->long_waits;
@@ -36,7 +39,8 @@ struct usage meter_read(struct meter *meter)
 	if (!usage.cpu_lags)
 		cpu_time_update(&meter->cpu_time, &pids);
 	vec_free(&pids);
-	usage.cpu_ns = meter->cpu_time.total_ns;
+	/* Both fall short: the one by processes that lived only briefly, the other by threads that are on a CPU now. */
+	usage.cpu_ns = MAX(meter->cpu_time.total_ns, usage.cpu_ns);
 	return usage;
 }
 

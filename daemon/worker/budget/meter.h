@@ -11,7 +11,6 @@ struct meter {
 	unsigned online_cpus;
 	struct cpu_time cpu_time;
 	uint64_t charged_ns[ZONE_COUNT]; /* what no BPF program can see, such as attaching */
-	_Atomic uint64_t held_ns;        /* any thread may add to it */
 	uint64_t foreign_syscalls, others_ns;
 };
 

@@ -148,6 +148,7 @@ static int load_programs(struct kernel *kernel, const struct kernel_config *conf
 		.preemption = traits.preemption,
 		.return_probes = config->return_probes,
 		.watches = config->watches,
+		.hold = config->is_command || config->is_trial,
 	};
 	zone_hooks_list_programs(&kernel->hooks, config->zones | ZONE_BIT(ZONE_PROCESS), &wanted);
 	for (size_t i = 0; i < ARRAY_SIZE(core_programs); i++)

@@ -24,7 +24,7 @@ enum visit {
 	VISIT_SNAPSHOT, /* SYNC_THREAD with (state, syscall), and SYNC_WAIT */
 	VISIT_NAME,
 	VISIT_OPEN_WAITS, /* its records go to the rings; it may run beside a visit of another kind */
-	VISIT_COUNT, /* the counters zone's records; one such visit may run beside another kind */
+	VISIT_COUNT,      /* the counters zone's records; one such visit may run beside another kind */
 };
 
 /* For the end of a message that calls something a bug in tracerd, unless doctor itself prints it. */
@@ -38,6 +38,7 @@ struct kernel_config {
 	uint64_t ring_bytes; /* 0 to go by the CPU count */
 	enum scope scope;
 	bool return_probes, watches; /* whether their programs are wanted */
+	bool is_command;             /* the target is launched, and so held */
 	bool is_trial;               /* for doctor */
 };
 

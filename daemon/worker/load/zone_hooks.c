@@ -14,6 +14,7 @@ enum condition {
 	WITH_POLLING, /* images_by_lock is not in use */
 	WITH_RETURN_PROBES,
 	WITH_WATCHES,
+	WITH_HOLD,
 };
 
 struct zone_program {
@@ -72,6 +73,8 @@ static bool is_needed(const struct zone_hooks *hooks, const struct zone_program 
 		       (hooks->programs && fault_of(hooks, PROGRAM_ID(images_by_lock)));
 	case WITH_RETURN_PROBES:
 		return hooks->conditions.return_probes;
+	case WITH_HOLD:
+		return hooks->conditions.hold;
 	case WITH_WATCHES:
 		return hooks->conditions.watches;
 	default:
