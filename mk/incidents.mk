@@ -2,7 +2,8 @@
 INCIDENT_DIR := $(BUILD)/tests/incidents
 INCIDENT_SRC := $(filter-out %/main.c %_test.c,$(wildcard tests/incidents/*.c))
 INCIDENT_PROGRAMS := $(patsubst tests/incidents/programs/%.c,$(INCIDENT_DIR)/%,$(wildcard tests/incidents/programs/*.c))
-INCIDENT_PARTS := $(call objects,$(INCIDENT_SRC)) $(BUILD)/tests/liblive.a $(BUILD)/libtracerd.a
+# The few that `make test` runs.
+INCIDENT_TEST := $(INCIDENT_DIR)/subset_test
 
 .PHONY: incidents incident-programs
 
@@ -17,5 +18,8 @@ $(INCIDENT_PROGRAMS): $(INCIDENT_DIR)/%: tests/incidents/programs/%.c tests/inci
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_BASE_FLAGS) -o $@ $<
 
-$(INCIDENT_DIR)/incidents: $(BUILD)/obj/tests/incidents/main.o $(INCIDENT_PARTS) | $(INCIDENT_PROGRAMS)
-	$(CC) $(CFLAGS) -o $@ $^ $(CLI_LIBS) -lcmocka -ljansson
+$(INCIDENT_DIR)/incidents: $(BUILD)/obj/tests/incidents/main.o
+$(INCIDENT_TEST): $(BUILD)/obj/tests/incidents/subset_test.o
+$(INCIDENT_DIR)/incidents $(INCIDENT_TEST): $(call objects,$(INCIDENT_SRC)) $(BUILD)/tests/liblive.a $(BUILD)/libtracerd.a \
+		| $(INCIDENT_PROGRAMS)
+	$(CC) $(CFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(CLI_LIBS) -lcmocka -ljansson

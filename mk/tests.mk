@@ -16,7 +16,7 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 test:
 	@scripts/install-packages.sh build test
 	@$(AS_OWNER) $(MAKE) --no-print-directory $(PARALLEL) test-programs
-	@scripts/run-tests.sh '$(TESTS)' $(UNIT_TESTS) $(SYSTEM_TESTS)
+	@scripts/run-tests.sh '$(TESTS)' $(UNIT_TESTS) $(SYSTEM_TESTS) $(INCIDENT_TEST)
 
 test-unprivileged:
 	@scripts/install-packages.sh build test
@@ -24,7 +24,7 @@ test-unprivileged:
 	@$(AS_OWNER) scripts/run-tests.sh '$(TESTS)' $(UNIT_TESTS) $(UNPRIVILEGED_TESTS)
 
 test-programs: system-tests unit-tests
-system-tests: all workloads $(SYSTEM_TESTS)
+system-tests: all workloads $(SYSTEM_TESTS) $(INCIDENT_TEST)
 unprivileged-tests: all unit-tests $(UNPRIVILEGED_TESTS)
 
 demo:

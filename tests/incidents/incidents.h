@@ -93,5 +93,3 @@ struct verdict {
 void incident_record(const struct incident *incident, const char *dir);
 /* Compares the summary of the capture in such a directory with its expectation. */
 struct verdict incident_judge(const char *dir);
-/* Makes scratch directories on a disk, unless TMPDIR says otherwise: /tmp may be in memory. */
-void prefer_scratch_on_disk(void);

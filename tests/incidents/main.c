@@ -114,7 +114,8 @@ int main(int argc, char **argv)
 		return live_main(argc, argv, tests, incident_count);
 	if (!find_kept_dir() || !take_over_output())
 		return 2;
-	prefer_scratch_on_disk();
+	/* Some incidents need a disk, and /tmp may be in memory. */
+	setenv("TMPDIR", "/var/tmp", 0);
 	signal(SIGINT, note_interruption);
 	signal(SIGTERM, note_interruption);
 	status = live_main(argc, argv, tests, incident_count);

@@ -9,7 +9,7 @@
 /* On the disk, and not in the page cache. */
 static const char *make_data_file(void)
 {
-	run_ok(ARGV("dd", "if=/dev/urandom", "of=" DATA_FILE, "bs=1M", "count=64", "oflag=direct", "conv=fsync"));
+	shell_ok("dd if=/dev/urandom of=%s bs=1M count=64 oflag=direct conv=fsync", DATA_FILE);
 	return DATA_FILE;
 }
 

@@ -61,9 +61,9 @@ const struct incident incidents[] = {
 	FAULT(deadlock_two_pipes, stage_stuck, "feed-filter", "deadlock", "base64"),
 	FAULT(deadlock_unread_child, stage_stuck, "collect-output", "deadlock", "collect_output"),
 	FAULT(deadlock_signal_handler, stage_stuck, "malloc-in-handler", "deadlock", "note_reload"),
+	FAULT(deadlock_holder_gone, stage_stuck, "holder-gone", "deadlock", "read_balance"),
 
 	FAULT(hang_silent_backend, stage_backend, "silent", "hang", "inventory"),
-	FAULT(hang_holder_gone, stage_stuck, "holder-gone", "hang", "read_balance"),
 	FAULT(hang_postgres_transaction, stage_postgres_open_transaction, HOT_ROW, "hang",
 	      "XactLockTableWait|heap_update"),
 

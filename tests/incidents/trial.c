@@ -5,11 +5,6 @@
 #define SETTLE_MS 300
 #define DEADLOCK_STATUS 3
 
-void prefer_scratch_on_disk(void)
-{
-	setenv("TMPDIR", "/var/tmp", 0);
-}
-
 static struct process *run_tracectl(const char *const *arguments)
 {
 	const char *other = getenv("INCIDENTS_TRACECTL");

@@ -26,12 +26,10 @@ static NOINLINE void read_request(int fd)
 {
 	char request[1024];
 
-	if (read(fd, request, sizeof(request)) > 0) {
-		compute_us(20);
+	if (read(fd, request, sizeof(request)) > 0)
 		send_text(fd, REPLY_HEAD REPLY_BODY);
-	} else if (!behaviour->misses_close) {
+	else if (!behaviour->misses_close)
 		close(fd);
-	}
 	KEEP(0);
 }
 

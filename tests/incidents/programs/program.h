@@ -37,9 +37,13 @@ struct mode {
 
 static inline const void *find_row(const void *table, size_t size, size_t row_size, const char *name)
 {
-	for (const char *row = table; name && row < (const char *)table + size; row += row_size)
-		if (strcmp(*(const char *const *)row, name) == 0)
+	for (size_t at = 0; name && at < size; at += row_size) {
+		const char *row = (const char *)table + at, *row_name;
+
+		memcpy(&row_name, row, sizeof(row_name));
+		if (strcmp(row_name, name) == 0)
 			return row;
+	}
 	errx(2, "the first argument must be the name of a mode");
 }
 

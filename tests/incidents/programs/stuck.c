@@ -137,7 +137,7 @@ static void malloc_in_handler(void)
 {
 	pthread_t self = pthread_self();
 
-	signal(SIGHUP, note_reload);
+	sigaction(SIGHUP, &(struct sigaction){.sa_handler = note_reload}, NULL);
 	start_thread_named("watcher", request_reloads, &self);
 	for (;;) {
 		char *message = malloc(20000);
