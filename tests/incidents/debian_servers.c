@@ -110,7 +110,7 @@ void stage_nginx_within_quota(struct scene *scene)
 static struct server *start_redis(struct scene *scene)
 {
 	require_program("redis-cli");
-	return aim_at(scene, redis_start(NULL));
+	return aim_at(scene, redis_start(on_one_cpu()));
 }
 
 static void redis_client(struct scene *scene, const struct server *server, unsigned connections, unsigned pause_ms,

@@ -43,7 +43,7 @@ void scene_client(struct scene *scene, const char *address, unsigned connections
 		  const char *request, const char *reply_end);
 /* A path that runs one of programs/ under another process name. */
 const char *program_as(const char *program, const char *name);
-/* A wrapper that confines a command to one CPU, always the same. */
+/* A wrapper that confines a command to one CPU, always the same, and not that of a client without pauses. */
 const char *const *on_one_cpu(void);
 
 /* Staging: programs of our own (own_programs.c) */

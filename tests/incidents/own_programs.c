@@ -64,7 +64,7 @@ void stage_event_loop(struct scene *scene)
 
 void stage_event_loop_flat_out(struct scene *scene)
 {
-	serve(scene, ARGV(PROGRAM("event_loop"), scene->with, SOCKET), 8, 0);
+	serve(scene, argv_join(on_one_cpu(), ARGV(PROGRAM("event_loop"), scene->with, SOCKET)), 8, 0);
 }
 
 static void run_batch(struct scene *scene, const char *const *wrapper, const char *argument)
