@@ -77,8 +77,10 @@ static void on_reply_wait(void *context, const struct reply_wait *wait)
 {
 	struct evidence *evidence = context;
 
-	/* Without a reply, it may have been a message that needs none. */
-	if (!evidence_is_target(evidence, wait->thread) || !wait->resource || wait->state == REPLY_PENDING)
+	/* What is older than the capture and has no reply may be a subscription, and what was sent again a stream. */
+	bool may_need_no_reply = wait->state == REPLY_PENDING && (wait->span.flags & SPAN_NO_BEGIN || wait->flags & WAIT_SENT_AGAIN);
+
+	if (!evidence_is_target(evidence, wait->thread) || !wait->resource || may_need_no_reply)
 		return;
 	struct upstream *upstream = map_put(&evidence->upstreams, hash_text(0, wait->resource->name), NULL);
 

@@ -164,7 +164,8 @@ static void conclude(struct report *report)
 		report_find(report, "No answer: this time was not recorded.");
 	else
 		report_find(report, "No answer: the capture has none of the zones that reports read.");
-	report_note_rate(report, sparsest.zone);
+	if (sparsest.max_weight > 1)
+report_note_rate(report, sparsest.zone);
 }
 
 static void print_finding(struct report *report, struct out *out, const struct finding *finding, size_t number)
