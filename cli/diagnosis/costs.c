@@ -182,6 +182,14 @@ cost_group_list costs_of(struct evidence *evidence)
 
 		if (!evidence_is_target(evidence, row->doing.thread) || class == WAIT_NO_CPU || class == WAIT_THROTTLED)
 			continue;
+		if (handoff_counts(evidence, row)) {
+			struct wait_row counted = handoff_row(evidence, row);
+
+			evidence_recount(evidence, &counted, true);
+			add_row(&grouper, &counted);
+			share_list_free(&counted.shares);
+			continue;
+		}
 		bool counts = row_counts(evidence, row);
 
 		if (counts != row->counts)

@@ -9,7 +9,9 @@
 /* One competitor for a CPU takes half of it. The limit is a little below that, and above what a machine's background
  * work takes. */
 #define MIN_STARVED_LOAD 0.2
-#define MIN_STARVED_SHARE 0.38
+#define MIN_STARVED_SHARE 0.42
+/* Threads that mostly wait for something else would gain little from more CPU. */
+#define MIN_SHARE_OF_USEFUL 0.25
 /* A server and its clients on one machine hand their CPUs to each other all the time. That is a shortage only if the
  * waits are as long as time slices, or are most of the time. */
 #define LONG_TURN_NS NS_PER_MS
@@ -145,6 +147,15 @@ static struct map clients_of(const struct evidence *evidence)
 	return clients;
 }
 
+/* A wait is charged to one thread, though several may have run in it, and threads that wake together run one after the
+ * other. They cannot have kept each other waiting for longer than they ran. */
+static uint64_t most_taken_by_target_ns(const struct evidence *evidence)
+{
+	double waiting = evidence_load(evidence, evidence->time.waiting_ns[WAIT_NO_CPU]);
+
+	return (uint64_t)((double)evidence->time.running_ns * MAX(waiting, 1));
+}
+
 static taker_list takers_of(const struct evidence *evidence)
 {
 	_cleanup_(map_free) struct map clients = clients_of(evidence), by_name = MAP_OF(struct taker);
@@ -168,8 +179,11 @@ static taker_list takers_of(const struct evidence *evidence)
 			taker->ns += share->ns;
 		}
 	}
-	MAP_FOREACH(struct taker, taker, &by_name)
+	MAP_FOREACH(struct taker, taker, &by_name) {
+		if (taker->is_target)
+			taker->ns = MIN(taker->ns, most_taken_by_target_ns(evidence));
 		vec_push(&takers, *taker);
+	}
 	vec_sort(&takers, longest_first);
 	return takers;
 }
@@ -192,7 +206,8 @@ static bool is_starved(const struct evidence *evidence, const taker_list *takers
 	uint64_t ns = evidence->time.waiting_ns[WAIT_NO_CPU], taken_ns = 0, by_strangers_ns = 0;
 	double share = share_of(ns, time_demand_ns(&evidence->time));
 
-	if (ns < MIN_NS || evidence_load(evidence, ns) < MIN_STARVED_LOAD || share < MIN_STARVED_SHARE)
+	if (ns < MIN_NS || evidence_load(evidence, ns) < MIN_STARVED_LOAD || share < MIN_STARVED_SHARE ||
+	    share_of(ns, evidence->useful_ns) < MIN_SHARE_OF_USEFUL)
 		return false;
 	VEC_FOREACH(taker, takers) {
 		taken_ns += taker->ns;
@@ -212,7 +227,8 @@ static void tell_takers(struct finding *finding, const taker_list *takers)
 	for (size_t i = 0; i < MIN(takers->count, TAKERS_SHOWN); i++) {
 		const struct taker *taker = &takers->items[i];
 
-		out_printf(&text, "%s%s (%s)", i ? ", " : "",
+		out_printf(&text, "%s%s%s (%s)", i ? ", " : "",
+			   taker->is_client && !taker->is_target ? "its client " : "",
 			   taker->is_target ? "the target's own threads" : party_label(&taker->party).text,
 			   PERCENT(taker->ns, taken_ns));
 	}

@@ -1,12 +1,20 @@
 #include "cli/diagnosis/diagnosis.h"
 
-/* Running is what a program is for, so a wait that explains half as much is still the better lead. */
-#define WEIGHT_OF_RUNNING 0.5
+/* Running is what a program is for, so a wait or a stall that explains a quarter as much is the better lead. */
+#define WEIGHT_OF_RUNNING 0.25
 
 void diagnosis_start(struct diagnosis *diagnosis, struct report *report)
 {
 	diagnosis->report = report;
 	evidence_start(&diagnosis->evidence, report);
+}
+
+bool diagnosis_explains(const struct diagnosis *diagnosis, uint32_t site)
+{
+	VEC_FOREACH(function, &diagnosis->explained)
+		if (site_has_function(diagnosis->report, site, *function))
+			return true;
+	return false;
 }
 
 static double weight_of(const struct finding *finding)
@@ -56,11 +64,12 @@ static void apply_rules(struct diagnosis *diagnosis)
 	set_stuck_waits_aside(diagnosis);
 	diagnose_cpu_shortage(diagnosis);
 	diagnose_spins(diagnosis);
-	diagnose_stalls(diagnosis);
+	diagnose_blocked_stalls(diagnosis);
 	diagnose_locks(diagnosis);
 	diagnose_peers(diagnosis);
 	diagnose_storage(diagnosis);
 	diagnose_sleeps(diagnosis);
+	diagnose_running_stalls(diagnosis);
 	diagnose_hot_code(diagnosis);
 	diagnose_growth(diagnosis);
 }

@@ -17,15 +17,18 @@ void diagnosis_start(struct diagnosis *diagnosis, struct report *report);
 /* Applies the rules, and ranks their findings together with those that `findings` has already. */
 void diagnosis_conclude(struct diagnosis *diagnosis);
 void diagnosis_free(struct diagnosis *diagnosis);
+/* Whether a finding has told of the CPU time in this stack already. */
+bool diagnosis_explains(const struct diagnosis *diagnosis, uint32_t site);
 
 /* The rules, in the order in which they are applied. An earlier one may take time away from a later one. */
 void diagnose_cpu_shortage(struct diagnosis *diagnosis);
 void diagnose_spins(struct diagnosis *diagnosis);
-void diagnose_stalls(struct diagnosis *diagnosis);
+void diagnose_blocked_stalls(struct diagnosis *diagnosis);
 void diagnose_locks(struct diagnosis *diagnosis);
 void diagnose_peers(struct diagnosis *diagnosis);
 void diagnose_storage(struct diagnosis *diagnosis);
 void diagnose_sleeps(struct diagnosis *diagnosis);
+void diagnose_running_stalls(struct diagnosis *diagnosis);
 void diagnose_hot_code(struct diagnosis *diagnosis);
 void diagnose_growth(struct diagnosis *diagnosis);
 
@@ -39,8 +42,8 @@ struct phrase {
 struct phrase phrase_threads(const struct ledger *threads);
 /* "84% of their working time": the threads' time in the ledger, of their useful time. */
 struct phrase phrase_share(const struct evidence *evidence, const struct ledger *threads);
-const struct thread *longest_thread(const struct ledger *threads);
-bool threads_have(const struct ledger *threads, const struct thread *thread);
+/* An estimated count, without the digits that mean nothing. */
+uint64_t two_digits(uint64_t count);
 /* "running in parse < main", "asleep in flush < main". The caller frees it. */
 char *doing_phrase(const struct report *report, const struct doing *doing);
 /* Gives a finding the group's time, thread, stack and object, and the detail that shows the stack. */
@@ -66,7 +69,7 @@ struct overview {
 	char *levels;                /* of memory, descriptors and threads, or NULL */
 };
 
-struct overview overview_of(const struct evidence *evidence);
+struct overview overview_of(const struct diagnosis *diagnosis);
 void overview_print(const struct overview *overview, const struct evidence *evidence, struct out *out);
 void overview_write(const struct overview *overview, const struct evidence *evidence, struct json *json);
 void overview_free(struct overview *overview);

@@ -78,7 +78,8 @@ static void on_reply_wait(void *context, const struct reply_wait *wait)
 	struct evidence *evidence = context;
 
 	/* What is older than the capture and has no reply may be a subscription, and what was sent again a stream. */
-	bool may_need_no_reply = wait->state == REPLY_PENDING && (wait->span.flags & SPAN_NO_BEGIN || wait->flags & WAIT_SENT_AGAIN);
+	bool may_need_no_reply =
+		wait->state == REPLY_PENDING && (wait->span.flags & SPAN_NO_BEGIN || wait->flags & WAIT_SENT_AGAIN);
 
 	if (!evidence_is_target(evidence, wait->thread) || !wait->resource || may_need_no_reply)
 		return;
@@ -114,6 +115,7 @@ static void on_wait(void *context, const struct wait *wait)
 	if (!evidence_is_target(evidence, wait->doing.thread))
 		return;
 	stall_log_wait(stall_log_of(evidence, wait->doing.thread), wait);
+	handoffs_see_wait(get_thread(evidence, wait->doing.thread), &wait->doing);
 	if (wait->doing.class == WAIT_PEER && ns >= SLOW_REPLY_NS) {
 		uint64_t *slow_ns =
 			map_put(&evidence->slow_replies, report_site(evidence->report, wait->doing.stack, 0), NULL);
@@ -142,6 +144,20 @@ void evidence_start(struct evidence *evidence, struct report *report)
 	wait_table_want(report);
 	wait_graph_observe(report_wait_graph(report), &wait_observer, evidence);
 	model_observe(report->input->model, &observer, evidence);
+}
+
+const struct thread *longest_thread(const struct ledger *threads)
+{
+	_cleanup_(ledger_list_free) ledger_list longest = ledger_sorted(threads, 1);
+
+	return longest.count > 0 ? longest.items[0].key.thread : NULL;
+}
+
+uint64_t threads_time(const struct ledger *threads, const struct thread *thread)
+{
+	const struct ledger_item *item = ledger_find(threads, &(struct ledger_key){.thread = thread});
+
+	return item ? item->ns : 0;
 }
 
 uint64_t time_useful_ns(const struct time_spent *time)

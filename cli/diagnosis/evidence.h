@@ -39,7 +39,9 @@ struct thread_evidence {
 	struct map empty_by_call; /* to struct call_tally */
 
 	struct stall_log *stalls; /* stall_log.h; NULL if it has done nothing */
-	bool spins;               /* a finding says so */
+	bool serves_connection,
+		takes_outside_work; /* it waits for work on an accepted socket; on any other descriptor */
+	bool spins;                 /* a finding says so */
 };
 
 /* The requests that event loops have sent to one address. */
@@ -96,6 +98,15 @@ void evidence_recount(struct evidence *evidence, const struct wait_row *row, boo
 /* The time as a number of threads that do nothing else. */
 double evidence_load(const struct evidence *evidence, uint64_t ns);
 
+/* Of a ledger whose keys have only a thread. */
+const struct thread *longest_thread(const struct ledger *threads);
+uint64_t threads_time(const struct ledger *threads, const struct thread *thread);
+
+static inline bool threads_have(const struct ledger *threads, const struct thread *thread)
+{
+	return threads_time(threads, thread) > 0;
+}
+
 uint64_t time_useful_ns(const struct time_spent *time);
 
 /* The time in which it ran or could have. */
@@ -110,3 +121,6 @@ void calls_see_exit(struct evidence *evidence, struct thread_evidence *thread, c
 /* growth.c */
 void growth_see_counters(struct evidence *evidence, const struct process *process);
 void growth_see_allocation(struct evidence *evidence, const struct block *block);
+
+/* handoffs.c */
+void handoffs_see_wait(struct thread_evidence *thread, const struct doing *doing);

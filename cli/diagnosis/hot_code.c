@@ -4,14 +4,21 @@
  * own, and a function is hot only together with those that it calls. Work that is spread over many has no finding. */
 #include "cli/diagnosis/diagnosis.h"
 
-/* With less than half a CPU in use, faster code would change little. */
+/* Unless the threads want half a CPU, and get half of that, faster code would change little. */
 #define MIN_LOAD 0.5
+#define MIN_RUNNING_LOAD 0.25
 /* One thread can be the bottleneck of many if it has no time to spare. It is then judged alone, and more strictly. */
 #define SATURATED_LOAD 0.85
 #define HOT_SHARE 0.5
 #define HOT_SHARE_OF_ONE_THREAD 0.7
 /* A helper with less than this is not counted towards its caller. */
 #define MIN_HELPER_SHARE 0.1
+/* One operation, such as a table scan, can take nearly all of the time and be spread over many functions inside. So
+ * does the dispatcher of a healthy server, but that is close to the loop that takes the requests. An operation lies at
+ * least this many calls below the loop, or below the thread's start if no loop is known. */
+#define OPERATION_SHARE 0.75
+#define MIN_CALLS_BELOW_LOOP 5
+#define MIN_CALLS_BELOW_START 7
 #define MIN_SAMPLES 20
 
 struct busy_threads {
@@ -26,12 +33,16 @@ static void busy_threads_free(struct busy_threads *busy)
 	ledger_free(&busy->profile);
 }
 
-static bool is_explained(const struct diagnosis *diagnosis, uint32_t site)
+static uint32_t loop_site_of(const struct diagnosis *diagnosis, const struct thread_evidence *known)
 {
-	VEC_FOREACH(function, &diagnosis->explained)
-		if (site_has_function(diagnosis->report, site, *function))
-			return true;
-	return false;
+	VEC_FOREACH(row, &diagnosis->evidence.waits->rows)
+		if ((*row)->doing.class == WAIT_IDLE && (*row)->doing.stack &&
+		    threads_have(&(*row)->threads, known->thread))
+			return (*row)->doing.stack;
+	MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+		if (site_kernel_work(diagnosis->report, item->key.site) == KERNEL_NETWORK)
+			return item->key.site;
+	return 0;
 }
 
 static void add_thread(const struct diagnosis *diagnosis, struct busy_threads *busy,
@@ -45,7 +56,7 @@ static void add_thread(const struct diagnosis *diagnosis, struct busy_threads *b
 	/* Sending and receiving is what a server is for, and all of it goes through one or two functions. */
 	MAP_FOREACH(struct ledger_item, item, &known->samples.items)
 		if (site_kernel_work(diagnosis->report, item->key.site) != KERNEL_NETWORK &&
-		    !is_explained(diagnosis, item->key.site))
+		    !diagnosis_explains(diagnosis, item->key.site))
 			profile_add(&busy->profile, item->key.site, item->ns, item->count);
 }
 
@@ -74,12 +85,31 @@ static struct hot_function hottest(const struct report *report, const struct bus
 	return best;
 }
 
+static struct hot_function dominant_operation(const struct diagnosis *diagnosis, const struct busy_threads *busy)
+{
+	const struct report *report = diagnosis->report;
+	struct hot_function operation = profile_innermost(
+		report, &busy->profile, OPERATION_SHARE * (double)busy->samples_ns / (double)MAX(busy->profile.ns, 1));
+
+	if (!operation.name)
+		return operation;
+	uint32_t loop_site = loop_site_of(diagnosis, evidence_of(&diagnosis->evidence, longest_thread(&busy->threads)));
+	struct stack_names names = site_frames(report, operation.site);
+	uint32_t calls = 0;
+
+	for (uint32_t i = operation.frame;
+	     i < names.count && !site_has_function(report, loop_site, names.details[i]->function); i++)
+		calls += frame_is_own(report, names, i) && names.details[i]->inline_depth == 0;
+	return calls >= (loop_site ? MIN_CALLS_BELOW_LOOP : MIN_CALLS_BELOW_START) ? operation
+										   : (struct hot_function){0};
+}
+
 /* The library function or syscall that most of the function's time is in, if there is one. */
 static void tell_callee(const struct report *report, struct finding *finding, const struct ledger *profile)
 {
 	_cleanup_(map_free) struct map callees = MAP_OF(uint64_t);
 	const char *most = NULL;
-	uint64_t most_ns = 0, all_ns = 0;
+	uint64_t most_ns = 0, under_ns = profile_time_under(report, profile, finding->function);
 
 	MAP_FOREACH(struct ledger_item, item, &profile->items) {
 		struct stack_names names = site_frames(report, item->key.site);
@@ -87,7 +117,7 @@ static void tell_callee(const struct report *report, struct finding *finding, co
 
 		if (names.count == 0 || !streq(names.details[own]->function, finding->function))
 			continue;
-		all_ns += item->ns;
+
 		if (own == 0 || !names.details[own - 1]->has_symbol)
 			continue;
 		uint64_t *ns = map_put(&callees, hash_text(0, names.details[own - 1]->function), NULL);
@@ -98,21 +128,26 @@ static void tell_callee(const struct report *report, struct finding *finding, co
 			most_ns = *ns;
 		}
 	}
-	if (most && most_ns > all_ns / 4)
-		finding_detail(finding, "of that", "%s in %s", PERCENT(most_ns, all_ns), most);
+	if (most && most_ns > under_ns / 4)
+		finding_detail(finding, "of that", "%s in %s", PERCENT(most_ns, under_ns), most);
 }
 
 static bool find(struct diagnosis *diagnosis, const struct busy_threads *busy, double min_load, double min_share)
 {
 	const struct report *report = diagnosis->report;
 	struct hot_function hot = hottest(report, busy);
+
+	if (share_of(hot.ns, busy->samples_ns) < min_share)
+		hot = dominant_operation(diagnosis, busy);
 	double share = share_of(hot.ns, busy->samples_ns);
 
-	if (evidence_load(&diagnosis->evidence, busy->demand_ns) < min_load || share < min_share ||
+	if (evidence_load(&diagnosis->evidence, busy->demand_ns) < min_load ||
+	    evidence_load(&diagnosis->evidence, busy->threads.ns) < MIN_RUNNING_LOAD || share < min_share ||
 	    hot.count < MIN_SAMPLES)
 		return false;
 	_cleanup_(ledger_free) struct ledger threads = {0};
 	_free_ char *place = hot_function_text(report, &hot);
+	_free_ char *name = hot_function_name(report, &hot);
 	struct estimate part = {0}, whole = {0};
 
 	MAP_FOREACH(struct ledger_item, item, &busy->threads.items) {
@@ -129,8 +164,8 @@ static bool find(struct diagnosis *diagnosis, const struct busy_threads *busy, d
 	}
 	struct range range = estimate_share(&part, &whole);
 	struct finding *finding = finding_add(
-		&diagnosis->findings, CAUSE_CPU, "cpu", "%s takes %s of the CPU time, with %.1f CPUs busy.", hot.name,
-		format_percent(share).text, evidence_load(&diagnosis->evidence, busy->threads.ns));
+		&diagnosis->findings, CAUSE_CPU, "cpu", "%s of the CPU time is in or under %s, with %.1f CPUs busy.",
+		format_percent(share).text, name, evidence_load(&diagnosis->evidence, busy->threads.ns));
 
 	finding->ns = (uint64_t)(share * (double)busy->threads.ns);
 	finding->is_estimated = true;

@@ -32,6 +32,9 @@ static char *lock_name(const struct report *report, const struct cost_group *gro
 	const struct object *object = doing->cause.object;
 	_free_ char *name = doing_object(report, doing);
 
+	if (object && (doing->cause.kind == LOCK_CONDITION || doing->cause.kind == LOCK_SEMAPHORE) && !doing->known)
+		return xasprintf("their turn at the %s %s",
+				 doing->cause.kind == LOCK_CONDITION ? "condition" : "semaphore", name);
 	if (cost_group_has_many_objects(group) && object && !object->has_symbol)
 		return xasprintf("%s locks in one place", format_count(group->objects).text);
 	if (cost_group_has_many_objects(group))

@@ -120,8 +120,9 @@ static char *describe(const struct evidence *evidence, const struct thread_evide
 			 function ? ", called by " : "", function ?: "");
 }
 
-struct overview overview_of(const struct evidence *evidence)
+struct overview overview_of(const struct diagnosis *diagnosis)
 {
+	const struct evidence *evidence = &diagnosis->evidence;
 	struct overview overview = {.levels = levels_text(evidence)};
 	const struct thread_evidence *busiest = NULL;
 
@@ -134,7 +135,8 @@ struct overview overview_of(const struct evidence *evidence)
 		return overview;
 	THREADS_FOREACH(known, evidence)
 	{
-		if (share_of(time_useful_ns(&known->time), time_useful_ns(&busiest->time)) >= WORKING_SHARE)
+		if (share_of(time_useful_ns(&known->time), time_useful_ns(&busiest->time)) >= WORKING_SHARE ||
+		    time_useful_ns(&known->time) > known->time.idle_ns)
 			overview.working_threads++;
 		else
 			overview.idle_threads++;
@@ -142,7 +144,8 @@ struct overview overview_of(const struct evidence *evidence)
 	add_lines(&overview, evidence);
 	overview.description = describe(evidence, busiest, overview.working_threads + overview.idle_threads);
 	overview.running = running_text(evidence);
-	overview.waiting = waiting_text(evidence);
+	if (diagnosis->findings.count == 0)
+		overview.waiting = waiting_text(evidence);
 	return overview;
 }
 

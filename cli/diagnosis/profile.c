@@ -103,6 +103,18 @@ void hot_function_list_free(hot_function_list *list)
 	vec_free(list);
 }
 
+char *hot_function_name(const struct report *report, const struct hot_function *function)
+{
+	struct stack_names names = site_frames(report, function->site);
+
+	for (uint32_t i = function->frame; i < names.count; i++)
+		if (names.details[i]->has_symbol && frame_is_own(report, names, i))
+			return i == function->frame || names.details[function->frame]->has_symbol
+				       ? xstrdup(function->name)
+				       : xasprintf("%s (below %s)", function->name, names.details[i]->function);
+	return xstrdup(function->name);
+}
+
 char *hot_function_text(const struct report *report, const struct hot_function *function)
 {
 	return site_text_from(report, function->site, function->frame, FINDING_FRAMES);

@@ -7,8 +7,6 @@
 /* A worker must have been handed this many jobs, and at least one for so many sleeps. */
 #define MIN_JOBS 3
 #define MOST_SLEEPS_A_JOB 20
-/* How far out the function that fills a queue is looked for. */
-#define QUEUE_FRAMES 2
 
 /* The function that decided to sleep: the first whose name does not say that sleeping is all that it does. */
 static const char *sleeping_function(const struct report *report, uint32_t site)
@@ -24,45 +22,19 @@ static const char *sleeping_function(const struct report *report, uint32_t site)
 	return NULL;
 }
 
-static uint64_t time_ended_by_others(const struct wait_row *row, const struct thread *only)
-{
-	uint64_t ns = 0;
-
-	VEC_FOREACH(share, &row->shares)
-		if (share->other && (!only || share->other->thread == only))
-			ns += share->ns;
-	return ns;
-}
-
 /* A loop that paces itself sleeps in the loop's own function. A job sleeps in a function that the loop has called. */
 static bool is_wait_for_job(const struct report *report, const struct wait_row *idle, const struct wait_row *sleep)
 {
 	const char *function = sleeping_function(report, sleep->doing.stack);
 
 	return idle->count >= MIN_JOBS && idle->count * MOST_SLEEPS_A_JOB >= sleep->count &&
-	       threads_have(&idle->threads, sleep->doing.thread) && time_ended_by_others(idle, NULL) > idle->ns / 2 &&
+	       threads_have(&idle->threads, sleep->doing.thread) && row_time_ended_by(idle, NULL) > idle->ns / 2 &&
 	       function && idle->doing.stack && !site_has_function(report, idle->doing.stack, function);
 }
 
-/* To the kernel, a wait for room in a queue is like a wait for work from one. Only the function's name tells. */
-static bool is_wait_for_room(const struct report *report, const struct wait_row *idle, const struct wait_row *sleep)
+static bool is_behind(const struct evidence *evidence, const struct wait_row *idle, const struct wait_row *sleep)
 {
-	static const char *const words[] = {"push", "put", "submit", "enqueue", "produce", NULL};
-	struct stack_names names = site_frames(report, idle->doing.stack);
-	uint32_t first = frames_first_own(report, names);
-	uint64_t ns = 0;
-
-	if (idle->count < MIN_JOBS || idle->doing.resource)
-		return false;
-	MAP_FOREACH(struct ledger_item, item, &sleep->threads.items)
-		ns += time_ended_by_others(idle, item->key.thread);
-	for (uint32_t i = first; ns > idle->ns / 2 && i < MIN(names.count, first + QUEUE_FRAMES); i++) {
-		const char *function = names.details[i]->function;
-
-		if (name_has_any(function, words) && !strcasestr(function, "input") && !strcasestr(function, "compute"))
-			return true;
-	}
-	return false;
+	return handoff_counts(evidence, idle) && row_time_ended_by(idle, &sleep->threads) > idle->ns / 2;
 }
 
 bool sleep_is_in_work(const struct evidence *evidence, const struct wait_row *row)
@@ -74,7 +46,7 @@ bool sleep_is_in_work(const struct evidence *evidence, const struct wait_row *ro
 		return false;
 	VEC_FOREACH(other, &evidence->waits->rows)
 		if ((*other)->doing.class == WAIT_IDLE &&
-		    (is_wait_for_job(evidence->report, *other, row) || is_wait_for_room(evidence->report, *other, row)))
+		    (is_wait_for_job(evidence->report, *other, row) || is_behind(evidence, *other, row)))
 			return true;
 	return false;
 }

@@ -17,7 +17,7 @@
 struct spinners {
 	struct ledger threads, profile;
 	struct call_tally call; /* the commonest */
-	uint64_t calls;
+	uint64_t calls, running_ns;
 	const char *function; /* in user space, if it spins there */
 };
 
@@ -87,6 +87,7 @@ static bool spins_in_syscalls(const struct report *report, const struct thread_e
 static void add_spinner(struct spinners *spinners, struct thread_evidence *known)
 {
 	ledger_add(&spinners->threads, &(struct ledger_key){.thread = known->thread}, time_demand_ns(&known->time), 1);
+	spinners->running_ns += known->time.running_ns;
 	spinners->calls += estimate_value(&known->empty_calls);
 	MAP_FOREACH(struct call_tally, tally, &known->empty_by_call)
 		if (tally->count > spinners->call.count)
@@ -105,7 +106,7 @@ static char *calls_text(const struct report *report, const struct spinners *spin
 	const char *error = call->error ? syscall_error_name(call->error) : NULL;
 
 	return xasprintf("making about %s calls a second that find nothing to do, mostly %s%s%s",
-			 format_count(calls_a_second(report, spinners->calls)).text,
+			 format_count(two_digits(calls_a_second(report, spinners->calls))).text,
 			 syscall_name(call->number, call->abi) ?: "one syscall", error ? " failing with " : "",
 			 error ?: "");
 }
@@ -116,8 +117,8 @@ static void find(struct diagnosis *diagnosis, const struct spinners *spinners)
 	_free_ char *calls = calls_text(report, spinners);
 	_cleanup_(hot_function_list_free) hot_function_list functions = profile_by_function(report, &spinners->profile);
 	struct finding *finding = finding_add(&diagnosis->findings, CAUSE_SPIN, spinners->function ? "cpu" : "syscalls",
-					      "%s kept %.1f CPUs busy %s.", phrase_threads(&spinners->threads).text,
-					      evidence_load(&diagnosis->evidence, spinners->threads.ns), calls);
+					      "%s used %.1f CPUs %s.", phrase_threads(&spinners->threads).text,
+					      evidence_load(&diagnosis->evidence, spinners->running_ns), calls);
 
 	finding->ns = spinners->threads.ns;
 	finding->thread = longest_thread(&spinners->threads);

@@ -50,7 +50,8 @@ static struct finding *add_finding(struct diagnosis *diagnosis, const struct sta
 					      : xstrdup("the rest of its work is brief");
 	struct finding *finding =
 		finding_add(&diagnosis->findings, CAUSE_STALL, stalls->class == WAIT_NONE ? "cpu" : "waits",
-			    "%s%s stalled %s time%s, for up to %s; %s.", log->is_event_loop ? "the event loop of " : "",
+			    "%s%s stalled %s time%s, for up to %s; %s.",
+			    log->is_event_loop && stalls->threads.items.count == 1 ? "the event loop of " : "",
 			    phrase_threads(&stalls->threads).text, format_count(set->count).text, PLURAL(set->count),
 			    format_duration(set->max_ns).text, usually);
 
@@ -68,6 +69,8 @@ static void find_running(struct diagnosis *diagnosis, const struct stalls *stall
 	/* The phases of a batch job are long runs too. Without a loop to be seen, it must be one thing that comes back.
 	 */
 	if (!log->has_turns && (stalls->set.count < 2 || !is_distinct))
+		return;
+	if (culprit.name && diagnosis_explains(diagnosis, culprit.site))
 		return;
 	if (!is_distinct)
 		culprit = profile_innermost(report, &stalls->set.profile, PARTIAL_CULPRIT_SHARE);
@@ -137,14 +140,14 @@ static void add_thread(struct map *by_process, const struct thread_evidence *kno
 		profile_add(&stalls->samples, item->key.site, item->ns, item->count);
 }
 
-void diagnose_stalls(struct diagnosis *diagnosis)
+static void diagnose_stalls(struct diagnosis *diagnosis, bool blocked)
 {
 	const struct evidence *evidence = &diagnosis->evidence;
 	_cleanup_(map_free) struct map by_process = MAP_OF(struct stalls);
 
 	THREADS_FOREACH(known, evidence)
 	for (size_t i = 0; known->stalls && i < WAIT_CLASS_COUNT; i++)
-		if (known->stalls->by_class[i])
+		if (known->stalls->by_class[i] && (i != WAIT_NONE) == blocked)
 			add_thread(&by_process, known, i);
 	MAP_FOREACH(struct stalls, stalls, &by_process) {
 		const struct stall_log *log = evidence_of(evidence, longest_thread(&stalls->threads))->stalls;
@@ -158,4 +161,14 @@ void diagnose_stalls(struct diagnosis *diagnosis)
 		ledger_free(&stalls->threads);
 		ledger_free(&stalls->samples);
 	}
+}
+
+void diagnose_blocked_stalls(struct diagnosis *diagnosis)
+{
+	diagnose_stalls(diagnosis, true);
+}
+
+void diagnose_running_stalls(struct diagnosis *diagnosis)
+{
+	diagnose_stalls(diagnosis, false);
 }

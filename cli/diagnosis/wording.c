@@ -7,21 +7,6 @@
 #define MIN_DOING_SHARE 0.15
 #define MOST_DOINGS 2
 
-const struct thread *longest_thread(const struct ledger *threads)
-{
-	_cleanup_(ledger_list_free) ledger_list longest = ledger_sorted(threads, 1);
-
-	return longest.count > 0 ? longest.items[0].key.thread : NULL;
-}
-
-bool threads_have(const struct ledger *threads, const struct thread *thread)
-{
-	MAP_FOREACH(struct ledger_item, item, &threads->items)
-		if (item->key.thread == thread)
-			return true;
-	return false;
-}
-
 struct phrase phrase_threads(const struct ledger *threads)
 {
 	struct phrase phrase;
@@ -68,7 +53,7 @@ char *doing_phrase(const struct report *report, const struct doing *doing)
 			 place ?: "");
 }
 
-static uint64_t two_digits(uint64_t count)
+uint64_t two_digits(uint64_t count)
 {
 	uint64_t unit = 1;
 
@@ -132,6 +117,22 @@ static int longest_first(const void *a, const void *b)
 	return x->ns != y->ns ? COMPARE(y->ns, x->ns) : COMPARE(x->share.doing.stack, y->share.doing.stack);
 }
 
+/* The thread that hands a lock over may have stood in the same queue first. Then the root is who held it meanwhile. */
+static share_list shares_past_queue(const struct diagnosis *diagnosis, const struct cost_group *group)
+{
+	share_list shares = {0};
+
+	VEC_FOREACH(item, &group->shares) {
+		struct share share = *item;
+
+		if (group->class == WAIT_LOCK && share.doing.class == WAIT_LOCK && share.root.thread &&
+		    costs_find(diagnosis->report, &diagnosis->costs, &share.doing) == group)
+			share.doing = share.root;
+		vec_push(&shares, share);
+	}
+	return shares;
+}
+
 static activity_list activities_of(const share_list *shares)
 {
 	_cleanup_(share_list_free) share_list merged = share_list_by(shares, SHARE_DOING | SHARE_ANY_THREAD);
@@ -182,9 +183,10 @@ static void mark_explained(struct diagnosis *diagnosis, const struct doing *doin
 		group->is_explained = true;
 }
 
-static void tell_root(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group)
+static void tell_root(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group,
+		      const share_list *shares)
 {
-	_cleanup_(share_list_free) share_list roots = share_list_by(&group->shares, SHARE_ROOT | SHARE_ANY_THREAD);
+	_cleanup_(share_list_free) share_list roots = share_list_by(shares, SHARE_ROOT | SHARE_ANY_THREAD);
 	const struct share *root = roots.items;
 
 	if (roots.count == 0 || !root->doing.thread || !root->root.thread || root->root.thread == root->doing.thread ||
@@ -197,9 +199,10 @@ static void tell_root(struct diagnosis *diagnosis, struct finding *finding, cons
 	mark_explained(diagnosis, &root->root, group);
 }
 
-static void tell_activities(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group)
+static void tell_activities(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group,
+			    const share_list *shares)
 {
-	activity_list activities = activities_of(&group->shares);
+	activity_list activities = activities_of(shares);
 
 	for (size_t i = 0; i < activities.count; i++) {
 		struct activity_total *activity = &activities.items[i];
@@ -224,35 +227,68 @@ static void tell_activities(struct diagnosis *diagnosis, struct finding *finding
 	vec_free(&activities);
 }
 
+/* Another process is known by its own name, and not by that of the thread that happened to answer. */
+static struct party as_process(const struct report *report, const struct cost_group *group, const struct party *party)
+{
+	const struct process *process = model_end_process(report->input->model, &(struct other_end){.pid = party->pid});
+	const struct resource *resource = group->doing.resource;
+	struct party named = {.pid = party->pid};
+
+	if (process) {
+		snprintf(named.name, sizeof(named.name), "%.*s", (int)sizeof(named.name) - 1, process->name);
+		return named;
+	}
+	for (size_t i = 0; resource && i < resource->ends.count; i++) {
+		if (resource->ends.items[i].pid == party->pid) {
+			memcpy(named.name, resource->ends.items[i].name, sizeof(named.name) - 1);
+			return named;
+		}
+	}
+	return *party;
+}
+
+static size_t count_others(const share_list *others, const struct party *first, bool by_process)
+{
+	_cleanup_(map_free) struct map seen = MAP_OF(bool);
+
+	VEC_FOREACH(share, others)
+		if (share->other && share->other != first && !(by_process && share->other->pid == first->pid))
+			map_put(&seen, by_process ? share->other->pid : share->other->tid, NULL);
+	return seen.count;
+}
+
 void finding_take_other_end(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group,
 			    const char *label)
 {
+	const struct report *report = diagnosis->report;
 	_cleanup_(share_list_free) share_list others = share_list_by(&group->shares, SHARE_OTHER);
 	_cleanup_(share_list_free) share_list wakes = share_list_by(&group->shares, SHARE_WAKE_STACK);
+	_cleanup_(share_list_free) share_list shares = shares_past_queue(diagnosis, group);
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 	const struct party *other = NULL;
-	size_t more = 0;
 
-	VEC_FOREACH(share, &others) {
-		more += other && share->other && share_of(share->ns, group->ns) >= 0.01;
+	VEC_FOREACH(share, &others)
 		other = other ?: share->other;
-	}
 	if (!other)
 		return;
-	finding->other = *other;
+	bool is_elsewhere = other->pid && other->pid != group->doing.thread->process->pid;
+	struct party shown = is_elsewhere ? as_process(report, group, other) : *other;
+	size_t more = count_others(&others, other, is_elsewhere);
+
+	finding->other = other->thread ? *other : shown;
+	finding->other.tid = other->tid;
 	finding->other_site = wakes.items[0].wake_stack;
-	out_text(&text, party_label(other).text);
+	out_text(&text, party_label(&shown).text);
 	if (more > 0)
 		out_printf(&text, " and %s other%s", format_count(more).text, PLURAL(more));
 	if (group->class == WAIT_LOCK && finding->other_site) {
-		_free_ char *place = site_own_text(diagnosis->report, finding->other_site);
+		_free_ char *place = site_own_text(report, finding->other_site);
 
 		out_printf(&text, ", released in %s", place);
-	} else if (!other->thread &&
-		   !model_end_process(diagnosis->report->input->model, &(struct other_end){.pid = other->pid})) {
-		out_text(&text, ", which was not traced");
+	} else if (is_elsewhere && !model_end_process(report->input->model, &(struct other_end){.pid = other->pid})) {
+		out_text(&text, ", not traced");
 	}
 	finding_detail(finding, label, "%s", out_string(&text));
-	tell_activities(diagnosis, finding, group);
-	tell_root(diagnosis, finding, group);
+	tell_activities(diagnosis, finding, group, &shares);
+	tell_root(diagnosis, finding, group, &shares);
 }

@@ -27,6 +27,11 @@ void ledger_move(struct ledger *to, struct ledger *from)
 	ledger_free(from);
 }
 
+const struct ledger_item *ledger_find(const struct ledger *ledger, const struct ledger_key *key)
+{
+	return map_get(&ledger->items, key_hash(key));
+}
+
 void ledger_free(struct ledger *ledger)
 {
 	map_free(&ledger->items);

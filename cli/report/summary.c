@@ -151,7 +151,7 @@ static void conclude(struct report *report)
 			sparsest = part->covered;
 	}
 	diagnosis_conclude(&summary->diagnosis);
-	summary->overview = overview_of(&summary->diagnosis.evidence);
+	summary->overview = overview_of(&summary->diagnosis);
 	report->row_count = findings->count;
 	report->stands_out = findings->count > 0;
 	bool lacks_zones = note_missing_zones(report);

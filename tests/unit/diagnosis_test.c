@@ -166,6 +166,24 @@ static void a_function_is_hot_together_with_its_helper(void **state)
 	EXPECT(summary, "cpu", "match");
 }
 
+static void an_operation_far_below_the_loop_is_hot_and_the_dispatcher_is_not(void **state)
+{
+	static const char *const steps[] = {"fetch", "check", "unpack", "compare"};
+
+	for (int deep = 0; deep <= 1; deep++) {
+		SCENE(1);
+
+		for (unsigned i = 0; i < 500; i++) {
+			_free_ char *stack = xasprintf("%s<%shandle<serve<main", steps[i % 4],
+						       deep ? "scan<count<execute<query<" : "");
+
+			AWAIT_REQUEST(NS_PER_US);
+			run(capture, stack, TICK_NS);
+		}
+		EXPECT(summary, deep ? "cpu" : NULL, "scan");
+	}
+}
+
 static void sending_and_receiving_is_not_hot_code(void **state)
 {
 	for (int network = 0; network <= 1; network++) {
@@ -421,6 +439,27 @@ static void a_wait_for_a_thread_of_the_same_process_goes_to_its_root(void **stat
 	assert_says(&summary, "behind it  app/101");
 }
 
+static void a_semaphore_counts_within_a_request_and_not_between_two(void **state)
+{
+	for (int is_dispatcher = 0; is_dispatcher <= 1; is_dispatcher++) {
+		SCENE(2);
+
+		while (now_ns < LENGTH_NS) {
+			AWAIT_REQUEST(MS(1));
+			block(capture, now_ns, PID, A, LOCK_SEMAPHORE, 0);
+			wait_in(capture, SECOND,
+				(struct pause){.ns = MS(30), .stack = "throttle<main", .syscall = NANOSLEEP});
+			wait_in(capture, SECOND,
+				(struct pause){.ns = is_dispatcher, .stack = "main", .syscall = EPOLL_WAIT});
+			unblock(capture, now_ns, PID, A, SECOND);
+			run(capture, "serve<main", MS(1));
+		}
+		ASK(summary, summary_report, WHOLE);
+		assert_int_equal(strstr(summary.text, "behind it  app/100, blocked on semaphore") != NULL,
+				 !is_dispatcher);
+	}
+}
+
 static void waiting_for_a_cpu_names_the_taker_or_the_quota(void **state)
 {
 	static const char *const stages[] = {"parse<main", "plan<main", "join<main"};
@@ -504,6 +543,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(one_hot_function_is_a_finding_and_even_work_is_not),
 		cmocka_unit_test(a_function_is_hot_together_with_its_helper),
+		cmocka_unit_test(an_operation_far_below_the_loop_is_hot_and_the_dispatcher_is_not),
+		cmocka_unit_test(a_semaphore_counts_within_a_request_and_not_between_two),
 		cmocka_unit_test(sending_and_receiving_is_not_hot_code),
 		cmocka_unit_test(a_function_is_not_hot_in_an_idle_program_or_by_a_few_samples),
 		cmocka_unit_test(a_spin_has_many_empty_calls_for_each_useful_one),
