@@ -9,6 +9,14 @@
 #define BURST_TAG (1U << 23)
 #define BURST_NUMBERS (1U << 22)
 
+/* A set of library calls, by the types of their BEFORE events. */
+struct call_set {
+	__u64 words[4];
+};
+
+#define CALL_SET_WORD(set, type) ((set)->words[(type) / 128 % 4])
+#define CALL_SET_BIT(type) (1ULL << (type) / 2 % 64)
+
 /* The time that tracing has taken from one thread in the burst, by which the worker knows the thread's own progress. */
 struct burst_thread {
 	__u32 tid;
@@ -27,5 +35,6 @@ struct burst {
 	__u64 until_ns;
 	/* Set by the programs, and cleared by the worker. The count goes on rising when there is no room. */
 	__u32 thread_count;
+	struct call_set calls; /* that were made */
 	struct burst_thread threads[BURST_THREADS];
 };

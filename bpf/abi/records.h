@@ -63,6 +63,7 @@ enum record_type {
 	RECORD_CUT,    /* end the slice here */
 	RECORD_SETTLE, /* a --dump-on condition that has been met waits no longer */
 	RECORD_TARGET_GONE,
+	RECORD_RARE_CALLS,   /* follows a BURST that, by chance, has probed rare calls too */
 	RECORD_BURST_WEIGHT, /* follows a BURST: the weight of one thread, or with no thread of all others */
 };
 
@@ -175,6 +176,10 @@ union record_args {
 	struct {
 		event_word millionths;
 	} weight;
+	struct {
+		event_word factor;      /* of their weights */
+		struct call_set common; /* all others are rare */
+	} rare;
 };
 
 _Static_assert(sizeof(union record_args) <= RECORD_MAX_ARGS * sizeof(event_word), "every record's arguments fit");

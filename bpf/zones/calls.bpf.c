@@ -153,6 +153,8 @@ __noinline int burst_call_begin(struct thread *thread)
 	struct burst_thread *account = burst_thread_of(thread);
 	__u32 type = call->cookie.type;
 
+	if (!(CALL_SET_WORD(&control.burst.calls, type) & CALL_SET_BIT(type)))
+		__sync_fetch_and_or(&CALL_SET_WORD(&control.burst.calls, type), CALL_SET_BIT(type));
 	if (type == EV_BEFORE_FREE && free_is_inner(thread, call))
 		return 0;
 	if (call->cookie.result != RESULT_NONE) {

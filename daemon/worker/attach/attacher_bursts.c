@@ -6,23 +6,25 @@
 
 /* A library call's exit is single-stepped, which costs 15 times as much as its entry, and would leave the target no
  * progress to scale by. */
-static bool is_wanted(enum uprobe_program program, const struct uprobe *probe)
+static bool is_wanted(enum uprobe_program program, const struct uprobe *probe, const struct call_set *calls)
 {
 	union call_cookie cookie = {probe->cookie};
 
 	if (program != PROGRAM_CALL_SITE)
 		return !uprobe_program_is_return(program);
-	return cookie.type ? cookie.type != EV_MAIN : cookie.first >= POINT_JUMP_TO_ENTRY;
+	if (!cookie.type)
+		return cookie.first >= POINT_JUMP_TO_ENTRY;
+	return cookie.type != EV_MAIN && (!calls || (CALL_SET_WORD(calls, cookie.type) & CALL_SET_BIT(cookie.type)));
 }
 
-static void choose_probes(struct plan *chosen, const struct plan *plan, uint32_t tag)
+static void choose_probes(struct plan *chosen, const struct plan *plan, const struct burst_request *request)
 {
 	for (unsigned program = 0; program < PROGRAM_COUNT; program++) {
 		VEC_FOREACH(planned, &plan->probes[program]) {
 			struct uprobe probe = *planned;
 
-			probe.cookie |= (uint64_t)tag << COOKIE_PID_SHIFT;
-			if (is_wanted(program, &probe))
+			probe.cookie |= (uint64_t)request->tag << COOKIE_PID_SHIFT;
+			if (is_wanted(program, &probe, request->calls))
 				vec_push(&chosen->probes[program], probe);
 		}
 	}
@@ -72,7 +74,7 @@ static int add_to_burst(struct attacher *attacher, const struct probed_process *
 {
 	_cleanup_(plan_free) struct plan chosen = {};
 
-	choose_probes(&chosen, attacher_plan(attacher, attachment->file, attachment->zone, false), request->tag);
+	choose_probes(&chosen, attacher_plan(attacher, attachment->file, attachment->zone, false), request);
 	/* The process may have changed its code, and the file may have been overwritten, since the last burst. */
 	if (mapped_file_has_changed(attachment->file) ||
 	    (process->pid && patches_meet_plan_at(process->pid, attachment->bias, attachment->file, &chosen)))

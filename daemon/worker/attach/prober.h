@@ -24,7 +24,8 @@ struct burst_request {
 	enum zone zone;
 	pid_t pid; /* 0 for all */
 	uint32_t tag;
-	link_list links; /* that have been made for it */
+	const struct call_set *calls; /* the library calls to probe; NULL for all */
+	link_list links;              /* that have been made for it */
 };
 
 struct prober;

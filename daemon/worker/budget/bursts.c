@@ -31,10 +31,15 @@
 #define WORKER_IN_ATTACHES 2.3
 #define WORKER_SHARE 0.75
 
+/* Each probe costs the same to put in, and a program uses few of the forty in pthread. So once a burst has
+ * shown which calls are common, only one in so many probes the others too. */
+#define RARE_CALLS_ONE_IN 6
+
 struct burst_run {
 	enum zone zone;
 	pid_t pid;
 	double chance; /* that this process had */
+	bool has_all_calls;
 	uint64_t began_ns, length_ns, attach_ns;
 	uint64_t others_ns; /* what the burst itself added to other processes */
 };
@@ -59,6 +64,8 @@ static bool record_burst(struct bursts *bursts, struct burst_run *run)
 	struct burst_request request = {.zone = run->zone, .pid = run->pid};
 	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
+	if (!run->has_all_calls)
+		request.calls = &bursts->paces[run->zone].common;
 	request.tag = BURST_TAG | ++bursts->count % BURST_NUMBERS;
 	if (!zone_switcher_begin_burst(switcher, &request))
 		return false;
@@ -104,6 +111,7 @@ static void add_weight(struct inbox *inbox, uint64_t time_ns, uint32_t tid, doub
 static void announce(const struct bursts *bursts, const struct burst_run *run, double stands_for_ns)
 {
 	struct inbox *inbox = bursts->meter->switcher->inbox;
+	const struct burst_pace *pace = &bursts->paces[run->zone];
 	double usual = 0, low = 0, high = 0;
 
 	/* A thread's delay stands in for the number of its events. */
@@ -123,6 +131,11 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 						 .low_ppm = (uint64_t)(MILLION * (usual > 0 ? low / usual : 1)),
 						 .high_ppm = (uint64_t)(MILLION * (usual > 0 ? high / usual : 1))}},
 		  NULL);
+	if (run->has_all_calls && pace->knows_calls)
+		inbox_add(inbox,
+			  (struct record){
+				  .time_ns = run->began_ns, .type = RECORD_RARE_CALLS, .args = RECORD_ARG_COUNT(rare)},
+			  &(union record_args){.rare = {.factor = RARE_CALLS_ONE_IN, .common = pace->common}}, NULL);
 	add_weight(inbox, run->began_ns, 0, stands_for_ns / (double)run->length_ns);
 	FOREACH_BURST_THREAD(thread, &bursts->last)
 	if (thread->tid)
@@ -172,6 +185,14 @@ static void learn(struct bursts *bursts, const struct burst_run *run)
 	pace->density = MAX(pace->density, MIN((double)burst_delay_ns(thread) / (double)run->length_ns, 1));
 }
 
+static void learn_calls(struct burst_pace *pace, const struct call_set *seen)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(seen->words); i++) {
+		pace->common.words[i] |= seen->words[i];
+		pace->knows_calls |= seen->words[i] != 0;
+	}
+}
+
 static enum zone first_due(const struct bursts *bursts)
 {
 	enum zone first = ZONE_COUNT;
@@ -190,12 +211,11 @@ void bursts_set_zones(struct bursts *bursts, uint32_t zones)
 	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
 		if (!(zones & ZONE_BIT(zone)))
 			bursts->paces[zone] = (struct burst_pace){};
-		else if (!(bursts->zones & ZONE_BIT(zone)))
-			bursts->paces[zone] = (struct burst_pace){
-				.due_ns = now_ns + (uint64_t)(FIRST_WITHIN_NS * (1 + random_unit())),
-				.covered_ns = now_ns,
-				.density = 1,
-			};
+		if (!(zones & ~bursts->zones & ZONE_BIT(zone)))
+			continue;
+		bursts->paces[zone].due_ns = now_ns + (uint64_t)(FIRST_WITHIN_NS * (1 + random_unit()));
+		bursts->paces[zone].covered_ns = now_ns;
+		bursts->paces[zone].density = 1;
 	}
 	bursts->zones = zones;
 }
@@ -221,6 +241,8 @@ static void conclude(struct bursts *bursts, const struct burst_run *run)
 
 	pace->due_ns = run->began_ns + (uint64_t)gap_ns;
 	announce(bursts, run, (double)stands_for_ns / run->chance);
+	if (run->has_all_calls)
+		learn_calls(pace, &bursts->last.calls);
 	controller_add_burst(bursts->controller, run->zone, whole_rate(bursts, run));
 	log_debug("%s: a burst of %s in pid %d; attaching took %s, and a burst costs about %s", zone_name(run->zone),
 		  format_duration(run->length_ns).text, run->pid, format_duration(run->attach_ns).text,
@@ -236,6 +258,7 @@ void bursts_run(struct bursts *bursts)
 	/* Each process needs links of its own, and each link holds up every fork on the machine for a moment. */
 	if ((ZONE_BIT(run.zone) & ZONES_UPROBE) && !switcher->whole_system)
 		run.pid = cpu_time_draw(&bursts->meter->cpu_time, random_unit(), &run.chance);
+	run.has_all_calls = !pace->knows_calls || random_unit() * RARE_CALLS_ONE_IN < 1;
 	run.length_ns = next_length_ns(bursts, pace);
 	if (pace->cost_ns == 0)
 		pace->spent_ns = spent_ns(bursts, run.zone);
@@ -249,7 +272,10 @@ void bursts_run(struct bursts *bursts)
 
 double bursts_try(struct bursts *bursts, enum zone zone)
 {
-	struct burst_run run = {.zone = zone, .chance = 1, .length_ns = TRIAL_NS};
+	struct burst_run run = {.zone = zone, .chance = 1, .has_all_calls = true, .length_ns = TRIAL_NS};
 
-	return record_burst(bursts, &run) ? whole_rate(bursts, &run) : 0;
+	if (!record_burst(bursts, &run))
+		return 0;
+	learn_calls(&bursts->paces[zone], &bursts->last.calls);
+	return whole_rate(bursts, &run);
 }

@@ -11,6 +11,8 @@ struct burst_pace {
 	double density;            /* the largest part of a recent burst that a thread has lost */
 	double cost_ns, worker_ns; /* of a recent burst, to the target and to the worker */
 	uint64_t spent_ns;         /* the zone's cost so far, at the end of its last burst; 0 before the first */
+	struct call_set common;    /* the library calls that its bursts have seen */
+	bool knows_calls;
 };
 
 struct bursts {

@@ -15,6 +15,10 @@ void burst_weights_learn(struct burst_weights *weights, const struct record *rec
 		weights->pid = args->BURST.pid;
 		weights->from_ns = record->time_ns;
 		weights->to_ns = record->time_ns + args->BURST.length;
+		weights->rare_factor = 0;
+	} else if (record->type == RECORD_RARE_CALLS) {
+		weights->rare_factor = args->rare.factor;
+		weights->common = args->rare.common;
 	} else {
 		*(uint64_t *)map_put(&weights->millionths, record->tid, NULL) = args->weight.millionths;
 	}
@@ -35,9 +39,12 @@ bool burst_weights_apply(struct burst_weights *weights, const struct record *rec
 	    record->time_ns > weights->to_ns || (weights->pid && record->pid != weights->pid))
 		return false;
 	const uint64_t *millionths = map_get(&weights->millionths, record->tid) ?: map_get(&weights->millionths, 0);
+	bool is_rare =
+		weights->rare_factor && !(CALL_SET_WORD(&weights->common, entry->type) & CALL_SET_BIT(entry->type));
 
 	entry->flags |= ENTRY_IN_BURST;
-	entry->weight = whole_weight(millionths ? *millionths : MILLION, record->time_ns);
+	entry->weight = whole_weight((millionths ? *millionths : MILLION) * (is_rare ? weights->rare_factor : 1),
+				     record->time_ns);
 	return true;
 }
 

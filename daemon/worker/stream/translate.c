@@ -474,6 +474,7 @@ void translator_add(struct translator *translator, const struct record *record)
 	case EV_THREAD_COUNTERS:
 		add_counters(translator, thread, record);
 		break;
+	case RECORD_RARE_CALLS:
 	case RECORD_BURST_WEIGHT:
 		burst_weights_learn(&translator->bursts, record);
 		break;
