@@ -38,6 +38,27 @@ __attribute__((no_sanitize("address", "thread"))) static int keep_until_closed(v
 	return (int)syscall(SYS_exit_group, 0);
 }
 
+/* Returns once the child has let go of all other descriptors. If it had the last copy of another link, it would wait
+ * for that one's removal, and only then remove its own. */
+static pid_t hand_over(struct handover *handover, char *stack_top)
+{
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+	int ready[2];
+	pid_t child = -1;
+	char byte;
+
+	pthread_mutex_lock(&one_at_a_time);
+	if (pipe2(ready, O_CLOEXEC) == 0) {
+		child = __clone(keep_until_closed, stack_top, CLONE_VM, handover);
+		close(ready[1]);
+		while (read(ready[0], &byte, 1) < 0 && errno == EINTR)
+			continue;
+		close(ready[0]);
+	}
+	pthread_mutex_unlock(&one_at_a_time);
+	return child;
+}
+
 /* The kernel cannot write to the target for a thread that has SIGKILL pending. So if the worker were killed while a
  * close waits for its turn, that breakpoint would stay in the target, and slow it for good. A process that is exiting
  * takes no more signals. So a child gets a copy of the descriptor, waits until ours is closed, and exits. */
@@ -50,7 +71,7 @@ static void close_by_exiting(int link_fd)
 
 	if (pipe2(ends, O_CLOEXEC) == 0) {
 		handover.pipe_fd = ends[0];
-		child = __clone(keep_until_closed, stack + sizeof(stack), CLONE_VM, &handover);
+		child = hand_over(&handover, stack + sizeof(stack));
 	}
 	close(link_fd);
 	closep(&ends[0]);

@@ -40,7 +40,7 @@ struct burst_run {
 	pid_t pid;
 	double chance; /* that this process had */
 	bool has_all_calls;
-	uint64_t began_ns, length_ns, attach_ns;
+	uint64_t asked_ns, began_ns, length_ns, attach_ns;
 	uint64_t others_ns; /* what the burst itself added to other processes */
 };
 
@@ -244,8 +244,9 @@ static void conclude(struct bursts *bursts, const struct burst_run *run)
 	if (run->has_all_calls)
 		learn_calls(pace, &bursts->last.calls);
 	controller_add_burst(bursts->controller, run->zone, whole_rate(bursts, run));
-	log_debug("%s: a burst of %s in pid %d; attaching took %s, and a burst costs about %s", zone_name(run->zone),
-		  format_duration(run->length_ns).text, run->pid, format_duration(run->attach_ns).text,
+	log_debug("%s: a burst of %s in pid %d; attaching took %s (%s of CPU time), and a burst costs about %s",
+		  zone_name(run->zone), format_duration(run->length_ns).text, run->pid,
+		  format_duration(run->began_ns - run->asked_ns).text, format_duration(run->attach_ns).text,
 		  format_duration((uint64_t)pace->cost_ns).text);
 }
 
@@ -262,7 +263,8 @@ void bursts_run(struct bursts *bursts)
 	run.length_ns = next_length_ns(bursts, pace);
 	if (pace->cost_ns == 0)
 		pace->spent_ns = spent_ns(bursts, run.zone);
-	inbox_hold(switcher->inbox, kernel_now_ns());
+	run.asked_ns = kernel_now_ns();
+	inbox_hold(switcher->inbox, run.asked_ns);
 	if (record_burst(bursts, &run))
 		conclude(bursts, &run);
 	else
