@@ -57,6 +57,14 @@ static enum call_role role_of(const struct off_cpu *off_cpu)
 	return *role;
 }
 
+/* What the thread waits for shows that it has work in hand. An event loop that awaits a reply is free for others. */
+static bool is_held_up(const struct traced_reason *reason)
+{
+	if (!reason->key || (reason->flags & WAIT_AMONG_OTHERS))
+		return false;
+	return (reason->flags & WAIT_FOR_REPLY) || reason->action == ACTION_WRITE || reason->action == ACTION_CONNECT;
+}
+
 static bool waits_for_work(struct traced_thread *thread)
 {
 	enum call_role role = role_of(&thread->off_cpu);
@@ -65,7 +73,7 @@ static bool waits_for_work(struct traced_thread *thread)
 		thread->has_event_loop = true;
 		return true;
 	}
-	if (role == ROLE_DELAY || thread->state == THREAD_UNINTERRUPTIBLE || thread->off_cpu.is_delay)
+	if (role == ROLE_DELAY || thread->state == THREAD_UNINTERRUPTIBLE || is_held_up(&thread->reason))
 		return false;
 	if (thread->wait.futex)
 		return !lock_kind_contends(thread->wait.kind);

@@ -52,7 +52,6 @@ struct off_cpu {
 	uint64_t told_ns;     /* up to when the thread's stall watch knows of it */
 	int64_t syscall;      /* that it is blocked in, or -1 */
 	bool is_compat;
-	bool is_delay; /* what it waits for shows that it has work in hand */
 	bool was_idle;
 };
 
