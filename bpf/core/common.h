@@ -13,6 +13,7 @@
 /* A syscall keeps its arguments at the far end of the scratch, where no record reaches. */
 #define ARGUMENTS_AT (SCRATCH_WORDS - SYSCALL_ARGUMENTS)
 #define MAX_OPEN_CALLS 8
+#define LONG_PLACES 16
 #define TIMED_ONE_IN 16
 #define LONGEST_RUN_IN_RECORDS 400ULL
 #define GOLDEN_RATIO_64 0x9e3779b97f4a7c15ULL /* for hashing by multiplication */
@@ -88,6 +89,8 @@ struct wait {
 	struct wake wake; /* that has not been recorded, if it has a time */
 	struct futex_wait futex;
 	__u64 ended_ns;
+	/* A place is the low half of the user's stack pointer, or 0. Those where the last wait was long, by hash. */
+	__u32 place, long_places[LONG_PLACES];
 };
 
 /* See hits.h. */

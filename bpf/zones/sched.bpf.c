@@ -89,6 +89,28 @@ static __always_inline bool interrupt_for_stack(void *context, struct task_struc
 	return false;
 }
 
+static __always_inline __u32 *long_place_of(struct wait *wait)
+{
+	__u64 slot = wait->place * GOLDEN_RATIO_64 >> 60;
+
+	opaque(slot);
+	return &wait->long_places[slot % LONG_PLACES];
+}
+
+/* A wait where the last one was long will probably be long too, and then is cheaper to record at once. */
+static __always_inline bool is_expected_long(struct wait *wait)
+{
+	return wait->place && *long_place_of(wait) == wait->place;
+}
+
+static __always_inline void note_length(struct wait *wait, bool is_long)
+{
+	if (is_long && wait->place)
+		*long_place_of(wait) = wait->place;
+	else if (wait->weight == 1)
+		*long_place_of(wait) = 0;
+}
+
 /* Ends the wait that `began` is the stamp of, apart from its phase. Returns whether its beginning has still to be
  * recorded. */
 static __always_inline bool end_wait(struct scratch *scratch, struct thread *thread, struct task_struct *task,
@@ -100,6 +122,7 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 	bool was_hidden = wait->stamp == hidden && wait_take(wait, hidden, is_long ? WAIT_ENDED : WAIT_NONE);
 	__u32 weight = waits_are_sampled();
 
+	note_length(wait, is_long);
 	if (was_hidden && !is_long) {
 		wait->wake.time_ns = 0;
 		thread->wait_address = 0;
@@ -172,6 +195,7 @@ static __always_inline void note_wait(struct thread *thread, struct task_struct 
 
 	wait->state = state;
 	wait->syscall = NO_SYSCALL;
+	wait->place = 0;
 	wait->is_compat = wait->on_futex = false;
 	if (state == THREAD_RUNNABLE || !task->mm)
 		return;
@@ -179,6 +203,7 @@ static __always_inline void note_wait(struct thread *thread, struct task_struct 
 
 	if (!ip_of(regs) || (task->flags & PF_EXITING))
 		return;
+	wait->place = sp_of(regs);
 	wait->syscall = (__s32)syscall_number(regs);
 	wait->is_compat = in_compat_syscall(task);
 	wait->on_futex = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && in_futex_call(task, regs) &&
@@ -196,7 +221,8 @@ static __noinline void record_switch_out(struct scratch *scratch, struct thread 
 	record_wait_begin(scratch, thread, &thread->wait, task, REACH_CURRENT);
 }
 
-/* One in `rate`, by Knuth's linear congruential generator: the kernel's own random numbers cost as much as the clock. */
+/* One in `rate`, by Knuth's linear congruential generator: the kernel's own random numbers cost as much as the clock.
+ */
 static __always_inline bool is_chosen(struct wait *wait, __u32 rate)
 {
 	if (!wait->random)
@@ -223,8 +249,11 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 	wait->next = task_tid(next);
 	wait->long_ns = control.long_wait_ns;
 	wait->weight = rate > 1 ? rate : 0;
-	if (rate <= 1 || is_chosen(wait, rate)) {
-		cpu->chosen_waits += rate > 1;
+	if (rate > 1 && is_expected_long(wait))
+		wait->weight = 1;
+	if (wait->weight <= 1 || is_chosen(wait, rate)) {
+		cpu->chosen_waits += wait->weight > 1;
+		cpu->long_waits += wait->weight == 1;
 		record_switch_out(scratch, thread, task);
 		wait->since_ns = scratch->head.time_ns;
 		note_switch_out(thread, task);

@@ -1,8 +1,8 @@
 /* The records of a wait, which is any stretch that a thread spends off the CPU.
  *
- * While waits are sampled, one in control.wait_rate is chosen as it begins, and recorded as all are otherwise. The
- * rest are hidden: the thread's state keeps the little that cannot be found out later, and no record is made unless
- * the wait proves long. That can happen in three places.
+ * While waits are sampled, one in control.wait_rate is chosen as it begins, and recorded as all are otherwise. So is
+ * one that is expected to be long, with a weight of 1. The rest are hidden: the thread's state keeps the little that
+ * cannot be found out later, and no record is made unless the wait proves long. That can happen in three places.
  *
  *  - The waker sees it, and records the wake-up with its own stack: wakes.bpf.c.
  *  - The switch that ends the wait sees it, and records the end. The beginning needs the thread's stack, which can be
@@ -129,8 +129,8 @@ static __always_inline bool read_waiter(void *to, __u32 size, const void *from, 
 }
 
 /* The time that was asked for is in memory, so the syscall's own entry lacks it. */
-static __always_inline void record_sleep(struct scratch *scratch, const struct wait *wait,
-							    struct task_struct *task, enum reach reach)
+static __always_inline void record_sleep(struct scratch *scratch, const struct wait *wait, struct task_struct *task,
+					 enum reach reach)
 {
 	bool has_clock = wait->syscall == NR_CLOCK_NANOSLEEP;
 	union syscall_args call;
@@ -150,7 +150,7 @@ static __always_inline void record_sleep(struct scratch *scratch, const struct w
 }
 
 static __always_inline void record_wait_vector(struct scratch *scratch, const struct wait *wait,
-								  struct task_struct *task, enum reach reach)
+					       struct task_struct *task, enum reach reach)
 {
 	union syscall_args call;
 

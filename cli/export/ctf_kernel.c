@@ -356,7 +356,8 @@ static bool add_thread_entry(struct ctf *ctf, const struct entry *entry)
 	}
 }
 
-/* While waits are sampled, a thread may leave its CPU unrecorded. So it has the CPU only for the instant of an entry. */
+/* While waits are sampled, a thread may leave its CPU unrecorded. So it has the CPU only for the instant of an entry.
+ */
 static void vacate_cpus(struct ctf *ctf, const struct entry *entry)
 {
 	bool all = entry->type == EV_ZONE_STATE;

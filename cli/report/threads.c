@@ -119,10 +119,12 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	struct threads *threads = context;
 
 	if (!thread || !report_wants(&threads->report, thread) ||
-	    model_open_interval(thread)->activity != ACTIVITY_UNKNOWN || !model_samples_waits(threads->report.input->model))
+	    model_open_interval(thread)->activity != ACTIVITY_UNKNOWN ||
+	    !model_samples_waits(threads->report.input->model))
 		return;
 	if (entry->type == EV_CPU_SAMPLE)
-		estimate_add_tick(&get_row(threads, thread)->time[ACTIVITY_RUNNING], (double)entry->as.CPU_SAMPLE.period);
+		estimate_add_tick(&get_row(threads, thread)->time[ACTIVITY_RUNNING],
+				  (double)entry->as.CPU_SAMPLE.period);
 	if ((entry->type == EV_CPU_SAMPLE || entry->type == EV_SWITCH_IN) && entry->cpu != ENTRY_NO_CPU)
 		map_put(&threads->cpus, entry->cpu, NULL);
 }
@@ -240,13 +242,15 @@ static void note_sampling(struct threads *threads)
 		    format_duration(report->covered.waits.long_wait_ns).text,
 		    format_count(report->covered.waits.rate).text);
 	if (lacks_running_time(threads))
-		report_note(report, "Running time is unknown while waits are sampled: add the zone counters or profile.");
+		report_note(report,
+			    "Running time is unknown while waits are sampled: add the zone counters or profile.");
 	else if (threads->running_sources == 1U << RUNNING_FROM_COUNTERS)
 		report_note(report, "Running time is from the kernel's counters.");
 	else if (threads->running_sources == 1U << RUNNING_FROM_SAMPLES)
 		report_note(report, "Running time is from CPU samples.");
 	else
-		report_note(report, "Running time is from the kernel's counters, or for some threads from CPU samples.");
+		report_note(report,
+			    "Running time is from the kernel's counters, or for some threads from CPU samples.");
 }
 
 static bool find_full_stack(struct threads *threads)
@@ -283,8 +287,7 @@ static bool find_shortage(struct threads *threads)
 
 	VEC_FOREACH(row, &threads->rows)
 		busy += demand_ns((*row)->ns) >= length_ns / 4;
-	if (!waits_much_for_cpu(threads) || cpus == 0 ||
-	    busy <= cpus || demand_ns(threads->ns) / cpus <= length_ns)
+	if (!waits_much_for_cpu(threads) || cpus == 0 || busy <= cpus || demand_ns(threads->ns) / cpus <= length_ns)
 		return false;
 	report_find(&threads->report, "Short of CPU: %zu busy threads share %zu core%s.", busy, cpus, PLURAL(cpus));
 	return true;
@@ -586,7 +589,9 @@ const struct report_kind threads_report = {
 	.zones = ZONE_BIT(ZONE_SCHED),
 	.needs_times = true,
 	.size = sizeof(struct threads),
-	.observer = {.interval = on_interval, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_PROFILE)},
+	.observer = {.interval = on_interval,
+		     .entry = on_entry,
+		     .entry_zones = ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_PROFILE)},
 	.start = start,
 	.conclude = conclude,
 	.diagnose = diagnose,

@@ -35,9 +35,8 @@ static char *missed_syscalls(const struct trigger *trigger, const struct capture
 		return NULL;
 	if (status->zones[ZONE_SCHED].state == ZONE_OFF || is_missing(&status->zones[ZONE_SCHED]))
 		return missing_zone(status, ZONE_SYSCALL, "syscall", "cannot fire");
-	_free_ char *effect = xasprintf(
-		"sees only calls that block for %s at a time",
-		format_duration(MAX(trigger->value, status->long_wait_ns)).text);
+	_free_ char *effect = xasprintf("sees only calls that block for %s at a time",
+					format_duration(MAX(trigger->value, status->long_wait_ns)).text);
 
 	return missing_zone(status, ZONE_SYSCALL, "syscall", effect);
 }

@@ -117,14 +117,10 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 		char sign;
 		enum trigger_kind kind;
 	} forms[] = {
-		{"lock-wait", '>', TRIGGER_LOCK_WAIT},
-		{"lockwait", '>', TRIGGER_LOCK_WAIT},
-		{"lock_wait", '>', TRIGGER_LOCK_WAIT},
-		{"syscall", '>', TRIGGER_SYSCALL},
-		{"stall", '>', TRIGGER_STALL},
-		{"signal", '=', TRIGGER_SIGNAL},
-		{"deadlock", 0, TRIGGER_DEADLOCK},
-		{"exit", 0, TRIGGER_EXIT},
+		{"lock-wait", '>', TRIGGER_LOCK_WAIT}, {"lockwait", '>', TRIGGER_LOCK_WAIT},
+		{"lock_wait", '>', TRIGGER_LOCK_WAIT}, {"syscall", '>', TRIGGER_SYSCALL},
+		{"stall", '>', TRIGGER_STALL},         {"signal", '=', TRIGGER_SIGNAL},
+		{"deadlock", 0, TRIGGER_DEADLOCK},     {"exit", 0, TRIGGER_EXIT},
 	};
 	_free_ char *copy = lower_case_copy(text);
 	char *split = copy + strcspn(copy, ">="), sign = *split;

@@ -14,7 +14,8 @@ static size_t snapshots_of(const char *condition, const char *function)
 		json_t *member = json_array_get(members, i);
 
 		count += strstr(json_text_at(member, "end_reason"), condition) &&
-			 strstr(tracectl_ok("dump", json_text_at(member, "path"), "--zones", "sched,lockwait,profile")->out,
+			 strstr(tracectl_ok("dump", json_text_at(member, "path"), "--zones", "sched,lockwait,profile")
+					->out,
 				function);
 	}
 	return count;

@@ -9,9 +9,8 @@
 
 /* The waits of one thread under one function, of at least some length. */
 struct found {
-	unsigned begun, ended, deferred;
+	unsigned begun, ended;
 	unsigned with_waker, with_details; /* a holder and a releaser, or the time that a sleep asked for */
-	uint64_t longest_ns;
 };
 
 struct wanted {
@@ -49,7 +48,6 @@ static struct found find_waits(const char *path, struct wanted wanted)
 		    strstr(entry_stack(reader, entry), wanted.function)) {
 			assert_int_equal(entry->as.SWITCH_OUT.syscall, wanted.waker ? SYS_futex : SYS_clock_nanosleep);
 			found.begun++;
-			found.deferred += (entry->flags & ENTRY_DEFERRED) != 0;
 			waiter = entry->tid;
 			since_ns = entry->time_ns;
 		}
@@ -61,28 +59,37 @@ static struct found find_waits(const char *path, struct wanted wanted)
 		if (entry->type == EV_LOCK_WAIT_BEGIN)
 			holder = entry->as.LOCK_WAIT_BEGIN.holder;
 		if (entry->type == EV_LOCK_WAKE)
-			found.with_details += holder == entry->as.LOCK_WAKE.releaser && is_wanted_waker(reader, entry, &wanted);
+			found.with_details +=
+				holder == entry->as.LOCK_WAKE.releaser && is_wanted_waker(reader, entry, &wanted);
 		if (entry->type == EV_SLEEP)
 			found.with_details += entry->as.SLEEP.requested == wanted.least_ns;
 		if (entry->type != EV_SWITCH_IN)
 			continue;
 		assert_in_range(entry->as.SWITCH_IN.weight, 0, 1);
 		found.ended += entry->time_ns - since_ns >= wanted.least_ns;
-		found.longest_ns = MAX(found.longest_ns, entry->time_ns - since_ns);
 		waiter = 0;
 	}
 	return found;
 }
 
-static struct found assert_all_there(struct wanted wanted, unsigned count)
+static void assert_all_there(struct wanted wanted, unsigned count)
 {
 	struct found found = find_waits("capture", wanted);
 
 	assert_int_equal(found.begun, count);
 	assert_int_equal(found.ended, count);
-	assert_int_equal(found.with_waker, count);
+	/* Some kernels run no hook in a timer that interrupts certain tasks, whether or not waits are sampled. */
+	assert_in_range(found.with_waker, wanted.waker ? count : count - 1, count);
 	assert_int_equal(found.with_details, count);
-	return found;
+}
+
+static unsigned count_deferred_stacks(void)
+{
+	unsigned count = 0;
+
+	ENTRY_FOREACH(entry, capture_open("capture"))
+		count += entry->type == EV_SWITCH_OUT && (entry->flags & ENTRY_DEFERRED) && entry->stack;
+	return count;
 }
 
 static json_t *row_named(json_t *rows, const char *key, const char *name)
@@ -105,19 +112,18 @@ static void twenty_planted_waits_of_each_kind_are_all_there(void **state)
 	}
 	detach("capture");
 	assert_lossless("capture");
-	struct found locks = assert_all_there(
-		(struct wanted){.function = "wait_for_lock", .waker = "hold_lock", .least_ns = 20 * NS_PER_MS}, PLANTED);
-	struct found sleeps =
-		assert_all_there((struct wanted){.function = "sleep_in_request", .least_ns = 20 * NS_PER_MS}, PLANTED);
+	assert_all_there((struct wanted){.function = "wait_for_lock", .waker = "hold_lock", .least_ns = 20 * NS_PER_MS},
+			 PLANTED);
+	assert_all_there((struct wanted){.function = "sleep_in_request", .least_ns = 20 * NS_PER_MS}, PLANTED);
 
-	assert_true(locks.deferred > 0 && sleeps.deferred > 0);
+	assert_true(count_deferred_stacks() > 0);
 	json_t *lock = row_named(report_rows("locks", "capture", NULL), "name", "planted_lock");
 
 	assert_int_equal(json_int_at(lock, "count"), PLANTED);
 	assert_true(json_int_at(lock, "wait_ns") >= (int64_t)(PLANTED * 20 * NS_PER_MS));
 }
 
-/* A look finds each of these in progress, some of them many times. */
+/* A look finds the first of each kind in progress, and later looks pass over it. */
 static void a_wait_that_outlasts_the_looks_is_recorded_once(void **state)
 {
 	struct process *loop = record_sampled(WAIT_ZONES);
@@ -129,8 +135,8 @@ static void a_wait_that_outlasts_the_looks_is_recorded_once(void **state)
 		order(loop, "sleep 400");
 	}
 	detach("capture");
-	assert_all_there((struct wanted){.function = "wait_for_lock", .waker = "hold_lock", .least_ns = 400 * NS_PER_MS},
-			 3);
+	assert_all_there(
+		(struct wanted){.function = "wait_for_lock", .waker = "hold_lock", .least_ns = 400 * NS_PER_MS}, 3);
 	assert_all_there((struct wanted){.function = "sleep_in_request", .least_ns = 400 * NS_PER_MS}, 3);
 }
 
@@ -164,14 +170,14 @@ static void changes_of_mode_lose_and_double_nothing(void **state)
 		await_zone("capture", "sched", "sampled");
 	}
 	detach("capture");
-	assert_all_there((struct wanted){.function = "wait_for_lock", .waker = "hold_lock", .least_ns = 200 * NS_PER_MS},
-			 count);
+	assert_all_there(
+		(struct wanted){.function = "wait_for_lock", .waker = "hold_lock", .least_ns = 200 * NS_PER_MS}, count);
 }
 
 static void assert_near(const char *what, double found, double truth, double margin)
 {
-	check(found >= truth - margin && found <= truth + margin, "%s is %.0f, and in truth %.0f, give or take %.0f", what,
-	      found, truth, margin);
+	check(found >= truth - margin && found <= truth + margin, "%s is %.0f, and in truth %.0f, give or take %.0f",
+	      what, found, truth, margin);
 }
 
 static double interval_width(json_t *row, const char *key)
@@ -203,7 +209,8 @@ static void weighted_totals_agree_with_the_truth(void **state)
 	assert_near("the count of waits", waits, (double)truth(loop, "waits"), 5 * __builtin_sqrt(variance));
 	assert_near("the time off the CPU", (double)(json_int_at(row, "blocked_ns") + json_int_at(row, "runnable_ns")),
 		    off_cpu_ns,
-		    MAX(0.15 * off_cpu_ns, 1.25 * (interval_width(row, "blocked_ns") + interval_width(row, "runnable_ns"))));
+		    MAX(0.15 * off_cpu_ns,
+			1.25 * (interval_width(row, "blocked_ns") + interval_width(row, "runnable_ns"))));
 	double running_ns = (double)json_int_at(row, "lifetime_ns") - off_cpu_ns;
 
 	assert_near("the running time", (double)json_int_at(row, "running_ns"), running_ns, 0.15 * running_ns);
@@ -242,7 +249,8 @@ static void exports_claim_no_cpu_between_sampled_waits(void **state)
 	if (in_full_run())
 		assert_perfetto(export_perfetto("capture", window),
 				"select count(*) from sched join thread using (utid) where tid != 0 and dur != 0", "0",
-				"select count(*) from slice where name like '%planted_lock%' and dur >= 20e6 and category = 'blocked'",
+				"select count(*) from slice where name like '%planted_lock%' and dur >= 20e6 and "
+				"category = 'blocked'",
 				"1");
 }
 

@@ -21,13 +21,26 @@ static enum call_role role_of_name(const char *name)
 		const char *pattern;
 		enum call_role role;
 	} roles[] = {
-		{"epoll_*wait*", ROLE_EVENT_LOOP}, {"accept*", ROLE_EVENT_LOOP},    {"*poll", ROLE_IDLE},
-		{"ppoll_*", ROLE_IDLE},            {"*select*", ROLE_IDLE},         {"futex*", ROLE_IDLE},
-		{"wait*", ROLE_IDLE},              {"pause", ROLE_IDLE},            {"*sigsuspend", ROLE_IDLE},
-		{"*sigtimedwait*", ROLE_IDLE},     {"io_*getevents*", ROLE_IDLE},   {"restart_syscall", ROLE_IDLE},
-		{"read", ROLE_INPUT},              {"readv", ROLE_INPUT},           {"recv*", ROLE_INPUT},
-		{"msgrcv", ROLE_INPUT},            {"mq_timedreceive*", ROLE_INPUT}, {"sem*op*", ROLE_INPUT},
-		{"io_uring_enter", ROLE_INPUT},    {"splice", ROLE_INPUT},
+		{"epoll_*wait*", ROLE_EVENT_LOOP},
+		{"accept*", ROLE_EVENT_LOOP},
+		{"*poll", ROLE_IDLE},
+		{"ppoll_*", ROLE_IDLE},
+		{"*select*", ROLE_IDLE},
+		{"futex*", ROLE_IDLE},
+		{"wait*", ROLE_IDLE},
+		{"pause", ROLE_IDLE},
+		{"*sigsuspend", ROLE_IDLE},
+		{"*sigtimedwait*", ROLE_IDLE},
+		{"io_*getevents*", ROLE_IDLE},
+		{"restart_syscall", ROLE_IDLE},
+		{"read", ROLE_INPUT},
+		{"readv", ROLE_INPUT},
+		{"recv*", ROLE_INPUT},
+		{"msgrcv", ROLE_INPUT},
+		{"mq_timedreceive*", ROLE_INPUT},
+		{"sem*op*", ROLE_INPUT},
+		{"io_uring_enter", ROLE_INPUT},
+		{"splice", ROLE_INPUT},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(roles); i++)

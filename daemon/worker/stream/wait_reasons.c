@@ -148,7 +148,6 @@ static void add_wait(struct wait_reasons *reasons, struct traced_thread *thread,
 		.holder = {.pid = wait->holder_pid, .tid = wait->holder_tid},
 	};
 	memcpy(reason->holder.name, wait->holder_name, sizeof(reason->holder.name) - 1);
-	thread->off_cpu.is_delay = (wait->flags & (WAIT_FOR_REPLY | WAIT_AMONG_OTHERS)) == WAIT_FOR_REPLY;
 	if (facts.kind == RESOURCE_SHARED_FUTEX) {
 		reason->holder = shared_holder(reasons, thread);
 	} else if (facts.kind == RESOURCE_FILE_LOCK && wait->holder_pid) {
