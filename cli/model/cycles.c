@@ -13,11 +13,17 @@ static struct blocked_thread *next_of(const struct snapshot *snapshot, const str
 /* Where the chain from a stuck thread ends: in a cycle, at its lowest thread id, or at a lock whose holder is gone. */
 static const struct blocked_thread *find_root(const struct snapshot *snapshot, const struct blocked_thread *stuck)
 {
-	for (size_t steps = 0; steps < snapshot->threads.count; steps++) {
-		if (!next_of(snapshot, stuck))
-			return stuck;
+	/* One walker goes twice as fast as the other. If there is a cycle, they meet in it. */
+	const struct blocked_thread *ahead = stuck;
+
+	do {
+		for (int step = 0; step < 2; step++) {
+			if (!next_of(snapshot, ahead))
+				return ahead;
+			ahead = next_of(snapshot, ahead);
+		}
 		stuck = next_of(snapshot, stuck);
-	}
+	} while (stuck != ahead);
 	const struct blocked_thread *root = stuck;
 
 	for (const struct blocked_thread *at = next_of(snapshot, stuck); at != stuck; at = next_of(snapshot, at))

@@ -9,6 +9,8 @@
 #define MOST_SAMPLES 4096
 /* The waits that a thread ends as it exits are over by then. */
 #define ENDED_GRACE_NS NS_PER_SEC
+/* Entries can come this much out of order. */
+#define HORIZON_MARGIN_NS (20 * NS_PER_MS)
 
 struct process_threads {
 	uint32_t count;
@@ -100,6 +102,8 @@ static size_t step_limit(const struct wait_graph *graph)
 	return MIN(MAX(ALL_STEPS / MAX(graph->busy_histories, 1), FEWEST_STEPS), MOST_STEPS);
 }
 
+static void move_horizon(struct wait_graph *graph);
+
 /* Takes the part of the step that lies past the history's end. */
 static void add_step(struct wait_graph *graph, struct history *history, struct step step)
 {
@@ -110,8 +114,13 @@ static void add_step(struct wait_graph *graph, struct history *history, struct s
 	graph->busy_histories += !history->steps.items;
 	vec_push(&history->steps, step);
 	history->end_ns = step.end_ns;
-	if (history->steps.count >= step_limit(graph))
-		history_fold(graph, history, history->steps.count - step_limit(graph) / 2);
+	graph->steps_since_horizon++;
+	if (history->steps.count < step_limit(graph))
+		return;
+	/* It takes a look at every thread, so it is moved only as often as that is cheap. */
+	if (graph->steps_since_horizon >= graph->threads.count)
+		move_horizon(graph);
+	history_fold(graph, history, history->steps.count - step_limit(graph) / 2);
 }
 
 static struct doing unknown_doing(const struct thread *thread)
@@ -284,6 +293,41 @@ struct wait wait_graph_present(struct wait_graph *graph, const struct thread *th
 	return wait_of(&step, model_open_interval(thread)->span.flags, NULL);
 }
 
+/* Whether a wait in progress may count when it ends, and lead to another thread. */
+static bool may_be_explained(const struct step *step)
+{
+	const struct doing *doing = &step->doing;
+
+	if (doing->class == WAIT_CHILD)
+		return doing->cause.kind != LOCK_JOIN;
+	if (doing->class == WAIT_IDLE && doing->resource && doing->resource->kind == RESOURCE_PIPE)
+		return !doing->resource->looked_up || step->next;
+	return wait_class_counts(doing->class) || semaphore_key(doing);
+}
+
+static void move_horizon(struct wait_graph *graph)
+{
+	uint64_t now_ns = model_now(graph->model), horizon_ns = now_ns - MIN(now_ns, HORIZON_MARGIN_NS);
+
+	VEC_FOREACH(to, &graph->subscriptions)
+		if (to->observer->needs_since)
+			horizon_ns = MIN(horizon_ns, to->observer->needs_since(to->context));
+	for (size_t i = 0; i < graph->threads.count && graph->subscriptions.count > 0; i++) {
+		const struct history *history = graph->threads.items[i];
+
+		if (!history || history->ended)
+			continue;
+		const struct lock_wait *futex = model_open_wait(history->thread);
+		struct step step = futex ? step_of_futex(graph, futex) : present_step(graph, history->thread);
+
+		/* A short, sampled wait is handed over only when its thread has a CPU again. */
+		if (may_be_explained(&step))
+			horizon_ns = MIN(horizon_ns, futex ? step.begin_ns : MIN(step.begin_ns, history->end_ns));
+	}
+	graph->horizon_ns = horizon_ns;
+	graph->steps_since_horizon = 0;
+}
+
 struct step history_open_step(struct wait_graph *graph, struct history *history)
 {
 	struct step step = {.weight = 1};
@@ -454,6 +498,7 @@ static void on_thread_begin(void *context, const struct thread *thread)
 	struct wait_graph *graph = context;
 	struct process_threads *threads = map_put(&graph->threads_by_process, thread->process->index, NULL);
 
+	history_of_thread(graph, thread);
 	if (threads->count++ == 0)
 		threads->first = thread;
 }

@@ -26,6 +26,8 @@ struct wait_observer {
 	void (*needed)(void *context, const struct doing *doing, uint64_t ns);
 	/* Each of the model's intervals, once the graph has taken it in. */
 	void (*interval)(void *context, const struct interval *interval);
+	/* For one that explains more than the waits that count: the earliest time that it may yet ask about. */
+	uint64_t (*needs_since)(void *context);
 };
 
 struct wait_graph;

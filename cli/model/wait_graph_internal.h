@@ -1,8 +1,8 @@
 /* What the two halves of the wait graph share: wait_graph.c writes the histories, and wait_walk.c reads them.
  *
  * Each thread has a history of what it did, and each lock one of who held it. A step only points at its other end, and
- * is followed when somebody asks, so a wait that nobody asks about costs next to nothing. Old steps are followed once
- * and kept as totals, which bounds the memory. */
+ * is followed when somebody asks, so a wait that nobody asks about costs next to nothing. Old steps are dropped, or, if
+ * a wait in progress reaches back to them, followed once and kept as totals. That bounds the memory. */
 #pragma once
 
 #include "cli/model/wait_graph.h"
@@ -65,6 +65,8 @@ struct wait_graph {
 	struct map parties;                   /* to pointers */
 	struct map threads_by_process;        /* to struct process_threads */
 	struct map semaphore_waiters, semaphore_locks;
+	uint64_t horizon_ns; /* nobody will ask about an earlier time */
+	size_t steps_since_horizon;
 	struct step current; /* of the wait that observers are being told of */
 };
 
@@ -75,6 +77,6 @@ struct step history_open_step(struct wait_graph *graph, struct history *history)
 
 /* wait_walk.c */
 
-/* Turns the `count` oldest steps into totals. */
+/* Turns the `count` oldest steps into totals, or drops those that lie before the horizon. */
 void history_fold(struct wait_graph *graph, struct history *history, size_t count);
 void history_free(struct history *history);

@@ -243,17 +243,19 @@ static void merge_two_chunks(struct history *history)
 void history_fold(struct wait_graph *graph, struct history *history, size_t count)
 {
 	struct step *steps = history->steps.items;
-	struct chunk chunk = {.begin_ns = steps[0].begin_ns, .end_ns = steps[count - 1].end_ns};
+	size_t first = MIN(first_step_after(history, graph->horizon_ns), count);
+	struct chunk chunk = {.end_ns = steps[count - 1].end_ns};
 	struct trail trail = {.has_other = history->thread != NULL, .factor = 1, .into = &chunk.shares};
 	size_t samples = 0;
 
+	chunk.begin_ns = first < count ? steps[first].begin_ns : chunk.end_ns;
 	history->on_path = true;
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = first; i < count; i++) {
 		chunk.ns += steps[i].end_ns - steps[i].begin_ns;
 		walk_step(graph, &steps[i], (struct span){.end_ns = chunk.end_ns}, trail);
 	}
 	history->on_path = false;
-	walk_samples(history, (struct span){.end_ns = chunk.end_ns}, &trail);
+	walk_samples(history, (struct span){.begin_ns = chunk.begin_ns, .end_ns = chunk.end_ns}, &trail);
 	while (samples < history->samples.count && history->samples.items[samples].time_ns < chunk.end_ns)
 		samples++;
 	history->samples.count -= samples;
@@ -262,7 +264,12 @@ void history_fold(struct wait_graph *graph, struct history *history, size_t coun
 			history->samples.count * sizeof(struct cpu_sample));
 	history->steps.count -= count;
 	memmove(steps, steps + count, history->steps.count * sizeof(*steps));
-	vec_push(&history->chunks, chunk);
+	if (chunk.ns > 0)
+		vec_push(&history->chunks, chunk);
+	while (history->chunks.count > 0 && history->chunks.items[0].end_ns <= graph->horizon_ns) {
+		shares_free(&history->chunks.items[0].shares);
+		vec_remove(&history->chunks, 0);
+	}
 	if (history->chunks.count > MAX_CHUNKS)
 		merge_two_chunks(history);
 }

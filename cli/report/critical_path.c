@@ -62,9 +62,17 @@ static void on_wait(void *context, const struct wait *wait)
 			   &(struct share){.root = wait->doing, .ns = span_ns(&wait->span) * wait->weight});
 }
 
+static uint64_t needs_since(void *context)
+{
+	const struct critical_path *critical = context;
+
+	return critical->subject && !critical->subject->exited ? critical->unexplained.begin_ns : UINT64_MAX;
+}
+
 static void start(struct report *report)
 {
-	static const struct wait_observer observer = {.wait = on_wait, .interval = on_interval};
+	static const struct wait_observer observer = {
+		.wait = on_wait, .interval = on_interval, .needs_since = needs_since};
 
 	wait_graph_observe(report_wait_graph(report), &observer, report);
 }

@@ -289,7 +289,7 @@ static void free_deadlock(struct report *report)
 
 const struct report_kind deadlock_report = {
 	.name = "deadlock",
-	.summary = "deadlocked threads, and lock orders that could deadlock; exits with 3 on a deadlock",
+	.summary = "deadlocked and blocked threads, and lock orders that could deadlock; exits with 3 on a deadlock",
 	.help_order = 30,
 	.summary_order = 10,
 	.takes_process = true,

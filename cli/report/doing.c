@@ -41,6 +41,8 @@ char *doing_object(const struct report *report, const struct doing *doing)
 {
 	if (doing->cause.object)
 		return xstrdup(doing->cause.object->name);
+	if (has_telling_resource(doing) && doing->resource->kind == RESOURCE_FILE_LOCK && doing->resource->amount > 0)
+		return xasprintf("%s at byte %ju", doing->resource->name, (uintmax_t)doing->resource->amount);
 	if (has_telling_resource(doing))
 		return xstrdup(doing->resource->name);
 	if (is_named_by_stack(doing))

@@ -1,5 +1,7 @@
 #include "cli/report/hangs.h"
 
+#include "cli/model/known_frames.h"
+
 #define FRAMES 6
 #define THREADS_NAMED 4
 #define FINDING_GROUPS 6
@@ -270,7 +272,7 @@ static const struct blocked_thread *root_of(const struct report *report, const s
 }
 
 /* One cause: the groups whose chains end in the same wait. Locks that name no holder are one cause in each process,
- * because their waiters may well hold each other's. */
+ * because their waiters may well hold each other's; so are a database's locks of one kind. */
 struct hang {
 	uint64_t key;
 	const struct blocked_thread *root;
@@ -281,7 +283,11 @@ struct hang {
 
 static uint64_t hang_key(const struct report *report, const struct blocked_thread *root)
 {
-	return is_lock(root) && !root->other ? root->doing.thread->process->index : group_key(report, root);
+	const struct known_frame *known = root->doing.known;
+
+	if (!is_lock(root) || root->other)
+		return group_key(report, root);
+	return known && known->parks ? hash_text(0, known->name) : root->doing.thread->process->index;
 }
 
 static void add_hang(const struct report *report, const struct hang *hang, finding_list *findings)
@@ -291,7 +297,7 @@ static void add_hang(const struct report *report, const struct hang *hang, findi
 	_free_ char *site = site_text(report, root->doing.stack, SITE_WITHOUT_LIBC, FRAMES);
 	_free_ char *who = hang->threads == 1 ? xasprintf("%s has", thread_label(root->doing.thread, 0).text)
 					      : xasprintf("%zu threads have", hang->threads);
-	bool nameless = is_lock(root) && !root->other && hang->groups.count > 1;
+	bool nameless = is_lock(root) && !root->other && root->doing.cause.object && hang->groups.count > 1;
 	struct finding *finding = finding_add(
 		findings, CAUSE_HANG, report->kind->name, "%s been blocked for %s%s, %s%s.", who,
 		root->longer ? "at least " : "", format_duration(root->wait_ns).text,

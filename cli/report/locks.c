@@ -253,9 +253,14 @@ static struct range calls_range(const struct locks *locks, const struct estimate
 	return estimate_part(calls, &locks->calls, &locks->holds);
 }
 
+static uint64_t needs_since(void *context)
+{
+	return ((const struct report *)context)->input->options->idle ? 0 : UINT64_MAX;
+}
+
 static void start(struct report *report)
 {
-	static const struct wait_observer observer = {.wait = on_wait};
+	static const struct wait_observer observer = {.wait = on_wait, .needs_since = needs_since};
 	struct locks *locks = (struct locks *)report;
 
 	locks->others = locks->by_stack = MAP_OF(struct lock *);

@@ -277,6 +277,61 @@ static void long_wait_keeps_its_shares_when_steps_are_folded(void **state)
 	assert_in_range(json_number_value(at(&path, "rows.1.time_ns")), MS(148), MS(153));
 }
 
+enum twist {
+	NO_TWIST,
+	KILLED,
+	OUTSIDER_READS,
+	ENDS_CUT_SHORT,
+	READER_HAS_A_THREAD,
+	POLLED,
+	READ_AFTER_THE_WINDOW,
+	TWIST_COUNT,
+};
+
+/* Two processes, each of which writes to a full pipe that the other reads. */
+static void cross_pipes(struct synthetic *capture, enum twist twist)
+{
+	for (uint32_t i = 0; i < 2; i++) {
+		bool extra = i == 0 && (twist == OUTSIDER_READS || twist == ENDS_CUT_SHORT);
+
+		synthetic_process(capture, 0, OTHER_PID + i, "filter");
+		resource(capture, 1 + i, RESOURCE_PIPE, RESOURCE_WRITE_END, "pipe:[7]");
+		ADD(0, 0, NAMED(OTHER_END, .resource = 1 + i, .count = 1 + extra, .pid = OTHER_PID + !i),
+		    TEXT("filter"));
+		if (extra && twist == OUTSIDER_READS)
+			ADD(0, 0, NAMED(OTHER_END, .resource = 1, .index = 1, .count = 2, .pid = 300), TEXT("cat"));
+	}
+	if (twist == READER_HAS_A_THREAD)
+		synthetic_thread(capture, 0, OTHER_PID, OTHER_PID + 5, "helper");
+	for (uint32_t i = 0; i < 2; i++)
+		fall_asleep(capture, (struct sleep){.tid = OTHER_PID + i,
+						    .from_ns = MS(1),
+						    .stack = "put",
+						    .syscall = WRITE,
+						    .resource = 1 + i,
+						    .action = ACTION_WRITE,
+						    .flags = twist == POLLED ? WAIT_POLLED : 0});
+	for (uint32_t i = 0; i < 2 && (twist == KILLED || twist == READ_AFTER_THE_WINDOW); i++) {
+		awake(capture, MS(400 + i), OTHER_PID + i, 999, 999);
+		if (twist == KILLED)
+			ADD(MS(400 + i), OTHER_PID + i, NAMED(PROGRAM_EXIT, .pid = OTHER_PID + i, .signal = 2));
+	}
+	capture->end_ns = MS(500);
+}
+
+static void cycle_through_pipes_is_proved_only_if_nobody_else_can_read(void **state)
+{
+	(void)state;
+	for (enum twist twist = 0; twist < TWIST_COUNT; twist++) {
+		CAPTURE(USUAL_ZONES);
+
+		cross_pipes(capture, twist);
+		ASK(answer, deadlock_report, .filter.to_ns = twist == READ_AFTER_THE_WINDOW ? MS(300) : UINT64_MAX);
+		assert_int_equal(answer.deadlocked, twist == NO_TWIST || twist == KILLED);
+		assert_says(&answer, answer.deadlocked ? "2 processes, 2 pipes." : "No cycle was proved. 2 of ");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -286,6 +341,7 @@ int main(void)
 		cmocka_unit_test(lock_that_only_its_stack_shows_has_its_releaser_for_a_holder),
 		cmocka_unit_test(semaphore_is_a_lock_if_its_waiters_post_it),
 		cmocka_unit_test(sampled_waits_of_a_holder_count_for_those_they_stand_for),
+		cmocka_unit_test(cycle_through_pipes_is_proved_only_if_nobody_else_can_read),
 		cmocka_unit_test(critical_path_crosses_processes),
 		cmocka_unit_test(long_wait_keeps_its_shares_when_steps_are_folded),
 	};
