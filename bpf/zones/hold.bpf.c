@@ -21,11 +21,14 @@ static __always_inline void count_stop(struct cpu_state *cpu, __u64 turn_ns, boo
 }
 
 /* The worker's look at the processes' clocks misses most of a short life, so their CPU time is summed here too. */
-static __always_inline void leave_cpu(struct cpu_state *cpu, struct thread *thread, struct task_struct *task)
+static __always_inline void leave_cpu(struct thread *thread, struct task_struct *task)
 {
+	struct cpu_state *cpu = this_cpu();
 	__u64 turn_ns = task->se.sum_exec_runtime - thread->ran_ns;
 	bool is_stopped = (task->__state & __TASK_TRACED) && is_held(task);
 
+	if (!cpu)
+		return;
 	thread->ran_ns += turn_ns;
 	cpu->ran_ns += turn_ns;
 	if (thread->held_since_ns)
@@ -33,10 +36,12 @@ static __always_inline void leave_cpu(struct cpu_state *cpu, struct thread *thre
 	thread->held_since_ns = is_stopped ? bpf_ktime_get_boot_ns() : 0;
 }
 
-static __always_inline void get_cpu(struct cpu_state *cpu, struct thread *thread, struct task_struct *task)
+static __always_inline void get_cpu(struct thread *thread, struct task_struct *task)
 {
+	struct cpu_state *cpu = this_cpu();
+
 	/* What job control has stopped would not have run anyway. */
-	if (thread->held_since_ns && !(task->jobctl & JOBCTL_LISTENING))
+	if (cpu && thread->held_since_ns && !(task->jobctl & JOBCTL_LISTENING))
 		cpu->held_ns += bpf_ktime_get_boot_ns() - thread->held_since_ns;
 }
 
@@ -47,11 +52,10 @@ int hold_switch(__u64 *args)
 	/* Not by scope, which a process leaves before its last turn is over. */
 	struct thread *leaving = bpf_task_storage_get(&threads, previous, NULL, 0);
 	struct thread *coming = bpf_task_storage_get(&threads, next, NULL, 0);
-	struct cpu_state *cpu = leaving || coming ? this_cpu() : NULL;
 
-	if (cpu && leaving)
-		leave_cpu(cpu, leaving, previous);
-	if (cpu && coming)
-		get_cpu(cpu, coming, next);
+	if (leaving)
+		leave_cpu(leaving, previous);
+	if (coming)
+		get_cpu(coming, next);
 	return 0;
 }
