@@ -33,6 +33,7 @@ _tracectl_value() {
 	--comm) _tracectl_offer '' < <(cat /proc/[0-9]*/comm 2>/dev/null) ;;
 	--unit) _tracectl_offer '' < <(systemctl list-units --plain --no-legend -t service,scope 2>/dev/null | cut -d ' ' -f 1) ;;
 	--return-probes) _tracectl_words auto on off ;;
+	--peers) _tracectl_words on off ;;
 	--children) _tracectl_words exact late none ;;
 	--level) _tracectl_words off timestamps data ;;
 	--zones | --stacks)

@@ -101,6 +101,7 @@ struct thread_args {
 	event_word start_time, process_start_time;
 	event_word stack_size;
 	event_word handle, parent_handle; /* their pthread_t */
+	event_word peer_of;               /* the worker fills it in */
 };
 
 struct exit_args {
@@ -210,11 +211,15 @@ enum scope {
 	SCOPE_IS_SYSTEM,
 };
 
+/* A peer is in scope but no target: see daemon/worker/peers.h. */
+#define MAX_PEERS 4
+
 /* What the task iterator `adopt_task` does with each task. */
 enum adoption {
 	ADOPT_ALL,
 	ADOPT_MATCHING,
 	ADOPT_AT_EXEC,
+	ADOPT_AS_PEER, /* unless it is a target, or there are MAX_PEERS already */
 };
 
 /* What to do when the kernel has skipped a program for a thread: see skips.bpf.c. */
@@ -296,6 +301,7 @@ struct control {
 	struct costs costs;
 	/* Set by the BPF programs; ids here are the kernel's own. */
 	__u32 awaited_tgid, launcher_tgid;
+	__u32 peer_tgids[MAX_PEERS]; /* or 0; each is set before its process is in scope, and cleared after */
 	__u32 pid_level;
 	__u32 hook_pins; /* a task's least migration_disabled inside a hook: 0 if hooks cannot be preempted */
 	__u32 skip_counter_count;

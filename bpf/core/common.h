@@ -79,7 +79,7 @@ struct wake {
 struct wait {
 	__u64 stamp; /* its phase, and which of the thread's switches began it */
 	__u64 since_ns;
-	__u64 random; /* the state of the generator that chooses waits */
+	__u64 random;          /* the state of the generator that chooses waits */
 	__u32 long_ns, weight; /* it has that weight if it is shorter; 0 if waits were not sampled */
 	__u32 next;
 	__s32 syscall;
@@ -217,6 +217,23 @@ static __always_inline __u32 current_tgid(void)
 static __always_inline bool in_scope(__u32 tgid)
 {
 	return *scope_word(tgid) >> (tgid % 64) & 1;
+}
+
+/* For a process in scope. It has no branch, so the verifier has no more paths to follow than for a target alone. */
+static __always_inline bool is_peer(__u32 tgid)
+{
+	__u64 matches = 0;
+
+	for (int i = 0; i < MAX_PEERS; i++)
+		matches |= (__u64)(control.peer_tgids[i] ^ tgid) - 1;
+	opaque(matches);
+	return matches >> 63;
+}
+
+/* The zones of calls record only these. */
+static __always_inline bool is_target(__u32 tgid)
+{
+	return in_scope(tgid) && !is_peer(tgid);
 }
 
 static __always_inline __u32 task_tid(struct task_struct *task)

@@ -11,6 +11,18 @@ extern int redo_exec(void);
 extern int redo_rename(void);
 extern int redo_exit(void);
 
+/* Puts `to` in the place of `from` among the peers, where 0 is a free place. Returns whether there was one. */
+static __always_inline bool replace_peer(__u32 from, __u32 to)
+{
+	for (int i = 0; i < MAX_PEERS; i++) {
+		if (control.peer_tgids[i] == from) {
+			control.peer_tgids[i] = to;
+			return true;
+		}
+	}
+	return false;
+}
+
 static __always_inline void scope_add(__u32 tgid)
 {
 	__sync_fetch_and_or(scope_word(tgid), 1ULL << (tgid % 64));
@@ -19,6 +31,7 @@ static __always_inline void scope_add(__u32 tgid)
 static __always_inline void scope_remove(__u32 tgid)
 {
 	__sync_fetch_and_and(scope_word(tgid), ~(1ULL << (tgid % 64)));
+	replace_peer(tgid, 0);
 }
 
 static __always_inline bool in_wanted_cgroup(struct task_struct *task)
@@ -101,6 +114,7 @@ static __always_inline __u32 describe_thread(struct scratch *scratch, struct thr
 	scratch->as.thread.stack_size = thread->stack_size;
 	scratch->as.thread.handle = runs_user_code(task) ? thread_pointer(task) : 0;
 	scratch->as.thread.parent_handle = 0;
+	scratch->as.thread.peer_of = 0;
 	return record_name(scratch, RECORD_ARG_COUNT(thread), task->comm);
 }
 

@@ -32,8 +32,7 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	bool waits = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && futex_wait_of(task, &wait);
 
 	record_begin(scratch, thread->tid, thread->pid, EV_SYNC_THREAD, sizeof(wait) / sizeof(__u64));
-	scratch->as.snapshot.state =
-		state == THREAD_RUNNABLE && is_on_cpu(task) ? THREAD_RUNNING : state;
+	scratch->as.snapshot.state = state == THREAD_RUNNABLE && is_on_cpu(task) ? THREAD_RUNNING : state;
 	scratch->as.snapshot.syscall = blocked && !in_compat_syscall(task) ? syscall_number(user_regs(task)) : -1UL;
 	if (waits)
 		thread->wait_address = wait.address;
@@ -67,7 +66,7 @@ static __always_inline void adopt(struct seq_file *file, struct scratch *scratch
 	scope_add(task->tgid);
 	if (thread)
 		ask_libc_for_stack(thread, task, search_other_memory);
-	if (thread && handles_signals_above(task, sp_of(user_regs(task))))
+	if (thread && !is_peer(task->tgid) && handles_signals_above(task, sp_of(user_regs(task))))
 		control.signal_stack_pid = thread->pid;
 	if (thread)
 		output(file, scratch, describe_thread(scratch, thread, task, ORIGIN_FOUND));
@@ -83,6 +82,13 @@ static __always_inline struct scratch *scratch_for(struct task_struct *task)
 	return task && !(task->flags & PF_EXITING) ? bpf_map_lookup_elem(&visit_scratch, &zero) : NULL;
 }
 
+static __always_inline bool is_to_be_adopted(struct task_struct *task)
+{
+	if (control.adoption == ADOPT_AS_PEER)
+		return is_peer(task->tgid) || (!in_scope(task->tgid) && replace_peer(0, task->tgid));
+	return control.adoption == ADOPT_ALL || matches_scope(task, task->group_leader->comm);
+}
+
 SEC("iter.s/task")
 int adopt_task(struct bpf_iter__task *context)
 {
@@ -94,7 +100,7 @@ int adopt_task(struct bpf_iter__task *context)
 	if (control.adoption == ADOPT_AT_EXEC) {
 		control.awaited_tgid = task->tgid;
 		control.launcher_tgid = task->real_parent->tgid;
-	} else if (control.adoption == ADOPT_ALL || matches_scope(task, task->group_leader->comm)) {
+	} else if (is_to_be_adopted(task)) {
 		adopt(context->meta->seq, scratch, task);
 	}
 	return 0;

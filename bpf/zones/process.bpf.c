@@ -235,18 +235,20 @@ static __always_inline int on_birth(struct task_struct *child)
 
 	if (creator)
 		record_missed_exec(creator, &creator->scratch, parent);
-	if (creator && (!new_process || matches || control.follow_children)) {
+	bool by_target = creator && !is_peer(parent->tgid);
+
+	if (creator && (!new_process || matches || (by_target && control.follow_children))) {
 		follow(creator, parent, child);
 		return 0;
 	}
-	if (creator && (control.zones & ZONES_UPROBE) && child->mm != parent->mm)
+	if (by_target && (control.zones & ZONES_UPROBE) && child->mm != parent->mm)
 		advise(creator, ADVICE_STRAY_CHILD);
 	if (matches) {
 		struct thread *thread = thread_make(child, child);
 
 		join(child, thread ? &thread->scratch : NULL);
 	} else if (new_process && in_scope(child->tgid)) {
-		scope_remove(child->tgid); /* the id of a target that died while it was being adopted */
+		scope_remove(child->tgid); /* the id of a process that died while it was being adopted */
 	}
 	return 0;
 }

@@ -187,7 +187,7 @@ static __always_inline int on_syscall_enter(__u64 *args)
 	__u32 tgid = current_tgid();
 	__u64 number = args[1];
 
-	if (!in_scope(tgid)) {
+	if (!is_target(tgid)) {
 		if (tgid != control.awaited_tgid || number != NR_EXECVE)
 			return count_foreign_syscall();
 		adopt_current(ORIGIN_LAUNCH);
@@ -258,7 +258,7 @@ static __always_inline void record_exit(struct thread *thread, struct pt_regs *r
 
 static __always_inline int on_syscall_exit(__u64 *args)
 {
-	if (!in_scope(current_tgid()) || !zone_on(ZONE_SYSCALL))
+	if (!is_target(current_tgid()) || !zone_on(ZONE_SYSCALL))
 		return 0;
 	struct thread *thread = current_thread();
 

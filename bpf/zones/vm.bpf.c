@@ -91,7 +91,7 @@ static __always_inline int on_vm_changed(__u64 *args)
 
 	if (!zone_on(ZONE_VM))
 		return 0;
-	if (!in_scope(current_tgid()))
+	if (!is_target(current_tgid()))
 		return accounts ? count_foreign_syscall() : 0;
 	struct pt_regs *regs = (struct pt_regs *)args[0];
 	__u16 type = event_of(syscall_number(regs), in_compat_syscall(bpf_get_current_task_btf()));

@@ -34,6 +34,7 @@ struct capture {
 	struct stream *stream;
 	struct governor *governor;
 	struct poller *poller;
+	struct peers *peers; /* NULL if none are wanted */
 	uint64_t began_ns;
 	unsigned descendants; /* that were there at the start */
 	bool stopped;
@@ -191,11 +192,14 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	r = lookups_start(capture->kernel, &capture->lookups);
 	if (r < 0)
 		return thread_failure(r, error);
+	if (config->settings->peers)
+		capture->peers = peers_new(capture->prober, &capture->inbox, &capture->notifier, config->client_pid);
 	drain_release(capture->drain);
 	r = stream_start(&(struct translator_config){.settings = config->settings,
 						     .info = &capture->info,
 						     .origin_ns = origin_ns,
 						     .kernel = capture->kernel,
+						     .peers = capture->peers,
 						     .files = capture->files,
 						     .inbox = &capture->inbox,
 						     .spooler = capture->spooler,
@@ -261,7 +265,11 @@ unsigned capture_take_notifications(struct capture *capture)
 	eventfd_t count;
 
 	eventfd_read(capture->notifier.fd, &count);
-	return atomic_exchange(&capture->notifier.bits, 0);
+	unsigned bits = atomic_exchange(&capture->notifier.bits, 0);
+
+	if (bits & CAPTURE_NOTIFY_PEER)
+		peers_serve(capture->peers);
+	return bits;
 }
 
 void capture_status(struct capture *capture, struct capture_status *status)
@@ -370,6 +378,7 @@ void capture_free(struct capture *capture)
 		zone_switcher_stop(&capture->switcher);
 	governor_free(capture->governor);
 	stream_free(capture->stream);
+	peers_free(capture->peers);
 	lookups_free(capture->lookups);
 	open_waits_free(capture->open_waits);
 	spooler_free(capture->spooler);

@@ -54,6 +54,7 @@ enum capture_notification {
 	CAPTURE_NOTIFY_ZONES = 1 << 1, /* a zone has changed its state */
 	CAPTURE_NOTIFY_TRIGGER =
 		1 << 2, /* a --dump-on condition has fired and --after has passed: call capture_snapshot */
+	CAPTURE_NOTIFY_PEER = 1 << 3, /* capture_take_notifications sees to this one itself */
 };
 
 struct capture;

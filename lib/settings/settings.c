@@ -139,6 +139,10 @@ static void fill_defaults(struct settings *settings, const setting_list *list, e
 	VEC_FOREACH(trigger, &settings->dump_on)
 		if (trigger->kind == TRIGGER_STALL)
 			settings->stacks |= trigger_zones(TRIGGER_STALL);
+	if (!setting_list_has(list, "peers"))
+		settings->peers = !settings->zones_named && use != SETTINGS_FOR_COMMAND;
+	else if (settings->peers)
+		settings->zones |= ZONE_BIT(ZONE_SCHED);
 	if (!setting_list_has(list, "cooldown"))
 		settings->cooldown_ns = settings->ring_ns;
 	if (settings->overhead_named)

@@ -72,6 +72,7 @@ struct settings {
 	bool zones_named; /* the user chose them */
 	uint32_t stacks;  /* the zones whose events carry stacks */
 	enum children children;
+	bool peers; /* processes that the target mostly waits for are sampled too */
 	enum return_probes return_probes;
 	uint64_t for_ns;
 	uint64_t max_size_bytes;

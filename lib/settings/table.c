@@ -116,6 +116,14 @@ PARSER(set_children)
 	return choice;
 }
 
+PARSER(set_peers)
+{
+	int choice = parse_choice(value, "off|on", error);
+
+	settings->peers = choice == 1;
+	return choice;
+}
+
 static const char *describe_zones(void)
 {
 	static char help[600];
@@ -371,6 +379,10 @@ const struct setting setting_table[] = {
 	 "how to follow new processes; none leaves out existing descendants too (default: exact for a command, else "
 	 "late)",
 	 set_children},
+	{"peers", "on|off", CAPTURE,
+	 "also sample the local processes that the target mostly waits for (default: on for a running target without "
+	 "--zones)",
+	 set_peers},
 	{"return-probes", "auto|on|off", CAPTURE,
 	 "on makes library calls cheaper to trace, but can crash a program whose signal handlers throw, switch "
 	 "contexts, end their thread, or get a stack of their own during the capture (default: auto, the same as off)",

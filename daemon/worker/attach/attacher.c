@@ -55,6 +55,11 @@ static uint32_t whole_zones(const struct attacher *attacher)
 	return zones.attached & ~zones.dormant & ZONES_UPROBE;
 }
 
+static uint32_t zones_to_probe(const struct attacher *attacher, const struct probed_process *process)
+{
+	return process->peer_of ? 0 : attacher_zones(attacher) & ZONES_UPROBE;
+}
+
 static void detach_at(struct probed_process *process, size_t index, const char *why)
 {
 	struct attachment *attachment = &process->attachments.items[index];
@@ -248,7 +253,7 @@ static bool needs_rules(const struct attacher *attacher)
 static void look_at_mappings(struct look *look)
 {
 	struct attacher *attacher = look->attacher;
-	uint32_t zones = attacher_zones(attacher) & ZONES_UPROBE;
+	uint32_t zones = zones_to_probe(attacher, look->process);
 	range_list ranges = {};
 	int r, failure = 0;
 
@@ -260,7 +265,7 @@ static void look_at_mappings(struct look *look)
 
 		if (file->elf && elf_file_layout(file->elf)->is_program && !look->program)
 			look->program = file;
-		if (file->fd < 0 && has_path)
+		if (zones && file->fd < 0 && has_path)
 			attacher_warn_of_unopened(attacher, file);
 		if (zones && has_path && !file->elf)
 			log_debug("pid %d: %s: not probed: %s", look->process->pid, file->path,
@@ -319,10 +324,10 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	if (r < 0) {
 		log_debug("pid %d: not probed: its mappings cannot be read: %s", process->pid, strerror(-r));
 		if (!process->seen && !attacher->config.whole_system)
-			record_gaps(attacher, attacher_zones(attacher) & ZONES_UPROBE, 0, process->pid, reason.since_ns,
+			record_gaps(attacher, zones_to_probe(attacher, process), 0, process->pid, reason.since_ns,
 				    r == -ESRCH ? "the process ended before its probes were in"
 						: "the process's mappings could not be read");
-		if (r != -ESRCH && !attacher->config.whole_system)
+		if (r != -ESRCH && !attacher->config.whole_system && !process->peer_of)
 			attacher_check_refusal(attacher, process->pid);
 		process->seen = true;
 		return r;
@@ -335,9 +340,10 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	uint32_t seeing = zones_seeing(attacher, process);
 
 	look_at_mappings(&look);
-	if (attacher_watch(attacher, process, dir_fd, &mappings))
+	if (!process->peer_of && attacher_watch(attacher, process, dir_fd, &mappings))
 		look.newly_probed |= ZONE_BIT(ZONE_MEMORY);
-	attacher_check_provided(attacher, look.program, look.provided);
+	if (!process->peer_of)
+		attacher_check_provided(attacher, look.program, look.provided);
 	if (reason.since_ns) {
 		look.newly_probed |= TAKE(process->moved_zones, 0);
 		process->former_anchor = 0;
@@ -385,7 +391,7 @@ void attacher_sweep(struct attacher *attacher, struct probed_process *process)
 void attacher_check_missed(struct attacher *attacher, struct probed_process *process, const struct mapped_file *file,
 			   uint64_t since_ns)
 {
-	uint32_t zones = file->elf ? attacher_zones(attacher) & ZONES_UPROBE : 0;
+	uint32_t zones = file->elf ? zones_to_probe(attacher, process) : 0;
 
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
 		if (!(zones & ZONE_BIT(zone)))

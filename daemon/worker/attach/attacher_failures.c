@@ -83,8 +83,7 @@ void attacher_warn_of_unopened(struct attacher *attacher, const struct mapped_fi
 {
 	int code = -file->fd;
 
-	if (code != ENODEV && code != ENOENT && code != ESTALE && code != ESRCH &&
-	    (attacher_zones(attacher) & ZONES_UPROBE))
+	if (code != ENODEV && code != ENOENT && code != ESTALE && code != ESRCH)
 		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_PROCESS,
 			   "cannot open %s (%s), so no call in it is recorded", file->path, strerror(code));
 }

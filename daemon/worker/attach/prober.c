@@ -18,6 +18,7 @@ struct prober {
 	pthread_mutex_t lock; /* of what follows; capture_state.h has the order of locks */
 	struct attacher attacher;
 	struct policy policy;
+	pid_t peer_waiter; /* the argument of VISIT_ADOPT_PEER */
 };
 
 /* In every process: the kernel heeds a return probe wherever its site has a breakpoint, whoever's that is. */
@@ -46,8 +47,13 @@ static int visit(struct prober *prober, enum visit job, int pidfd, uint64_t time
 	RECORD_FOREACH(record, &records) {
 		if (time_ns)
 			((struct record *)record)->time_ns = time_ns;
-		if (record->type == RECORD_THREAD)
-			policy_process(&prober->policy, record->pid);
+		if (record->type != RECORD_THREAD)
+			continue;
+		struct probed_process *process = policy_process(&prober->policy, record->pid);
+
+		if (job == VISIT_ADOPT_PEER)
+			process->peer_of = prober->peer_waiter;
+		((union record_args *)record_args(record))->thread.peer_of = process->peer_of;
 	}
 	inbox_add_list(prober->attacher.config.inbox, &records);
 	vec_free(&records);
@@ -288,6 +294,36 @@ int prober_adopt(struct prober *prober, int pidfd, struct error *error)
 	return r;
 }
 
+static int adopt_peer_locked(struct prober *prober, int pidfd, pid_t waiter_pid)
+{
+	int pid = proc_pid_of(pidfd), r = MIN(pid, 0);
+
+	if (r == 0 && map_get(&prober->policy.processes, pid))
+		return -EEXIST;
+	prober->peer_waiter = waiter_pid;
+	/* Twice, for a thread that was made while the first visit was on its way. */
+	for (int pass = 0; pass < 2 && r == 0; pass++)
+		r = visit(prober, VISIT_ADOPT_PEER, pidfd, 0);
+	if (r < 0)
+		return r;
+	struct probed_process *process = map_get(&prober->policy.processes, pid);
+
+	if (!process)
+		return proc_has_ended(pidfd) ? -ESRCH : -ENOSPC;
+	attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = true});
+	visit(prober, VISIT_SNAPSHOT, pidfd, 0);
+	return 0;
+}
+
+int prober_adopt_peer(struct prober *prober, int pidfd, pid_t waiter_pid)
+{
+	pthread_mutex_lock(&prober->lock);
+	int r = adopt_peer_locked(prober, pidfd, waiter_pid);
+
+	pthread_mutex_unlock(&prober->lock);
+	return r;
+}
+
 int prober_await(struct prober *prober, int pidfd)
 {
 	pthread_mutex_lock(&prober->lock);
@@ -390,12 +426,12 @@ bool prober_try_burst(struct prober *prober, struct burst_request *request)
 	return is_whole;
 }
 
-bool prober_try_list_processes(struct prober *prober, pid_list *pids)
+bool prober_try_list_processes(struct prober *prober, pid_list *targets, pid_list *peers)
 {
 	if (pthread_mutex_trylock(&prober->lock) != 0)
 		return false;
 	MAP_FOREACH(struct probed_process, process, &prober->policy.processes)
-		vec_push(pids, process->pid);
+		vec_push(process->peer_of ? peers : targets, process->pid);
 	pthread_mutex_unlock(&prober->lock);
 	return true;
 }

@@ -38,6 +38,8 @@ void prober_free(struct prober *prober);
 
 /* Brings a running process into scope, or with a negative `pidfd` all that match the scope, and probes it. */
 int prober_adopt(struct prober *prober, int pidfd, struct error *error);
+/* Brings a process into scope as a peer, with no probes. -ENOSPC if there are MAX_PEERS, -EEXIST if it is in scope. */
+int prober_adopt_peer(struct prober *prober, int pidfd, pid_t waiter_pid);
 /* The process comes into scope when it calls execve. */
 int prober_await(struct prober *prober, int pidfd);
 /* The capture has begun at `start_ns`: records what the adopted threads were doing then, and from now on every delay
@@ -63,5 +65,6 @@ bool prober_try_burst(struct prober *prober, struct burst_request *request);
 /* Fails if a --function, --memory, --watch or --usdt has matched nothing, or too much.
  * The capture gets a warning of that, at the latest from prober_stop. */
 int prober_check_choices(struct prober *prober, struct error *error);
-/* Appends the processes in scope. It never waits: false means that the prober is busy. */
-bool prober_try_list_processes(struct prober *prober, pid_list *pids);
+/* Appends the processes in scope to two lists, which may be one. It never waits: false means that the prober is busy.
+ */
+bool prober_try_list_processes(struct prober *prober, pid_list *targets, pid_list *peers);

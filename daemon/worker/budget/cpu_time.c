@@ -11,7 +11,7 @@ struct process_time {
 	double recent_ns;
 };
 
-void cpu_time_update(struct cpu_time *time, const pid_list *pids)
+static void update(struct cpu_time *time, struct map *known, const pid_list *pids)
 {
 	struct map latest = MAP_OF(struct process_time);
 	struct timespec used;
@@ -20,7 +20,7 @@ void cpu_time_update(struct cpu_time *time, const pid_list *pids)
 	VEC_FOREACH(pid, pids) {
 		if (clock_getcpuclockid(*pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
 			continue;
-		const struct process_time *before = map_get(&time->processes, *pid);
+		const struct process_time *before = map_get(known, *pid);
 		struct process_time *now = map_put(&latest, *pid, NULL);
 
 		now->used_ns = used.tv_sec * NS_PER_SEC + used.tv_nsec;
@@ -29,8 +29,14 @@ void cpu_time_update(struct cpu_time *time, const pid_list *pids)
 		time->total_ns += now->used_ns - before->used_ns;
 		now->recent_ns = RECENT_DECAY * before->recent_ns + (double)(now->used_ns - before->used_ns);
 	}
-	map_free(&time->processes);
-	time->processes = latest;
+	map_free(known);
+	*known = latest;
+}
+
+void cpu_time_update(struct cpu_time *time, const pid_list *targets, const pid_list *peers)
+{
+	update(time, &time->processes, targets);
+	update(time, &time->peers, peers);
 }
 
 pid_t cpu_time_draw(const struct cpu_time *time, double random, double *chance)
@@ -55,4 +61,5 @@ pid_t cpu_time_draw(const struct cpu_time *time, double random, double *chance)
 void cpu_time_free(struct cpu_time *time)
 {
 	map_free(&time->processes);
+	map_free(&time->peers);
 }

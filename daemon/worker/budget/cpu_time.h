@@ -6,13 +6,13 @@
 
 /* All zeros is a new one. */
 struct cpu_time {
-	struct map processes; /* by pid, at the last update */
+	struct map processes, peers; /* by pid, at the last update */
 	uint64_t total_ns;
 };
 
 /* Adds what these processes have used since the last update. A process counts from the first update that has it. */
-void cpu_time_update(struct cpu_time *time, const pid_list *pids);
-/* Draws a process by a number from 0 to 1, and gives the chance that it had. Those that have been busy lately have the
+void cpu_time_update(struct cpu_time *time, const pid_list *targets, const pid_list *peers);
+/* Draws a target by a number from 0 to 1, and gives the chance that it had. Those that have been busy lately have the
  * best, and each has some. 0 if there is none. */
 pid_t cpu_time_draw(const struct cpu_time *time, double random, double *chance);
 void cpu_time_free(struct cpu_time *time);

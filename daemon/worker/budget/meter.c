@@ -33,12 +33,13 @@ struct usage meter_read_costs(struct meter *meter)
 struct usage meter_read(struct meter *meter)
 {
 	struct usage usage = meter_read_costs(meter);
-	pid_list pids = {};
+	pid_list targets = {}, peers = {};
 
-	usage.cpu_lags = !prober_try_list_processes(meter->switcher->prober, &pids);
+	usage.cpu_lags = !prober_try_list_processes(meter->switcher->prober, &targets, &peers);
 	if (!usage.cpu_lags)
-		cpu_time_update(&meter->cpu_time, &pids);
-	vec_free(&pids);
+		cpu_time_update(&meter->cpu_time, &targets, &peers);
+	vec_free(&targets);
+	vec_free(&peers);
 	/* Both fall short: the one by processes that lived only briefly, the other by threads that are on a CPU now. */
 	usage.cpu_ns = MAX(meter->cpu_time.total_ns, usage.cpu_ns);
 	return usage;

@@ -123,7 +123,7 @@ static void visit_scope(struct poller *poller, record_list *records)
 {
 	pid_list pids = {};
 
-	if (!prober_try_list_processes(poller->prober, &pids) || pids.count > FEW_PROCESSES) {
+	if (!prober_try_list_processes(poller->prober, &pids, &pids) || pids.count > FEW_PROCESSES) {
 		kernel_visit(poller->kernel, VISIT_COUNT, -1, records);
 		pids.count = 0;
 	}

@@ -209,6 +209,19 @@ uint64_t kernel_ring_bytes(const struct kernel *kernel, unsigned *count)
 	return kernel->layout.fixed.ring_bytes;
 }
 
+static uint64_t peer_bits(const struct kernel *kernel, size_t word)
+{
+	uint64_t bits = 0;
+
+	for (unsigned i = 0; i < MAX_PEERS; i++) {
+		uint32_t tgid = kernel_control(kernel)->peer_tgids[i];
+
+		if (tgid / 64 == word)
+			bits |= UINT64_C(1) << tgid % 64;
+	}
+	return bits;
+}
+
 bool kernel_scope_is_empty(const struct kernel *kernel)
 {
 	const volatile __u64 *bits = programs_scope_bits(kernel->programs);
@@ -216,7 +229,7 @@ bool kernel_scope_is_empty(const struct kernel *kernel)
 
 	/* Twice: during one pass, a process may fork a child with a lower id and end. */
 	for (size_t i = 0; i < 2 * words; i++)
-		if (bits[i % words])
+		if (bits[i % words] && (bits[i % words] & ~peer_bits(kernel, i % words)))
 			return false;
 	return true;
 }
@@ -356,6 +369,11 @@ void kernel_tick(struct kernel *kernel, struct inbox *inbox)
 
 static unsigned prepare_visit(struct kernel *kernel, enum visit visit)
 {
+	static const enum adoption adoptions[] = {[VISIT_ADOPT] = ADOPT_ALL,
+						  [VISIT_ADOPT_MATCHING] = ADOPT_MATCHING,
+						  [VISIT_ADOPT_PEER] = ADOPT_AS_PEER,
+						  [VISIT_AWAIT] = ADOPT_AT_EXEC};
+
 	if (visit == VISIT_SNAPSHOT)
 		return PROGRAM_ID(snapshot_task);
 	if (visit == VISIT_OPEN_WAITS)
@@ -364,9 +382,7 @@ static unsigned prepare_visit(struct kernel *kernel, enum visit visit)
 		return PROGRAM_ID(count_task);
 	if (visit == VISIT_NAME)
 		return PROGRAM_ID(name_task);
-	kernel_control(kernel)->adoption = visit == VISIT_AWAIT   ? ADOPT_AT_EXEC
-					   : visit == VISIT_ADOPT ? ADOPT_ALL
-								  : ADOPT_MATCHING;
+	kernel_control(kernel)->adoption = adoptions[visit];
 	return PROGRAM_ID(adopt_task);
 }
 

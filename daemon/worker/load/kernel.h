@@ -20,6 +20,7 @@ enum uprobe_program {
 enum visit {
 	VISIT_ADOPT,
 	VISIT_ADOPT_MATCHING,
+	VISIT_ADOPT_PEER,
 	VISIT_AWAIT,    /* it will be adopted when it calls execve */
 	VISIT_SNAPSHOT, /* SYNC_THREAD with (state, syscall), and SYNC_WAIT */
 	VISIT_NAME,
@@ -53,6 +54,7 @@ volatile struct control *kernel_control(const struct kernel *kernel);
 volatile struct cpu_state *kernel_cpus(const struct kernel *kernel, unsigned *count);
 /* The size of each ring of the map "rings". */
 uint64_t kernel_ring_bytes(const struct kernel *kernel, unsigned *count);
+/* Peers do not count. */
 bool kernel_scope_is_empty(const struct kernel *kernel);
 
 int kernel_map_fd(const struct kernel *kernel, const char *name);

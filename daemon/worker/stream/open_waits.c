@@ -85,7 +85,7 @@ static void visit_threads(struct open_waits *waits)
 	record_list none = {};
 	pid_list pids = {};
 
-	if (prober_try_list_processes(waits->prober, &pids) && is_cheaper_one_by_one(&pids)) {
+	if (prober_try_list_processes(waits->prober, &pids, &pids) && is_cheaper_one_by_one(&pids)) {
 		VEC_FOREACH(pid, &pids) {
 			_close_ int pidfd = proc_pidfd_open(*pid);
 

@@ -35,7 +35,8 @@ static void emit_process(struct tracees *tracees, const struct traced_process *p
 									.parent = process->parent,
 									.ns_pid = process->ns_pid,
 									.start_time = process->start_time,
-									.generation = process->generation},
+									.generation = process->generation,
+									.peer_of = process->peer_of},
 						    .arg_count = event_table[type].arg_count,
 						    TEXT(process->name)});
 }
@@ -119,6 +120,7 @@ static struct traced_process *add_process(struct tracees *tracees, const struct 
 		.pid = record->pid,
 		.parent = args->thread.parent_pid,
 		.ns_pid = args->thread.ns_pid,
+		.peer_of = args->thread.peer_of,
 		.start_time = args->thread.process_start_time,
 		.space = ++tracees->last_space,
 		.threads = MAP_OF(void *),

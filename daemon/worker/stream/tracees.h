@@ -20,6 +20,7 @@ struct traced_image {
 
 struct traced_process {
 	uint32_t pid, parent, ns_pid, generation;
+	uint32_t peer_of; /* 0 for a target */
 	uint64_t start_time;
 	char name[16];
 	VEC(struct traced_image) images; /* by address */
@@ -73,6 +74,13 @@ struct traced_reason {
 	struct party holder;
 };
 
+/* A wait for an untraced process, from its wake-up until its weight is known. */
+struct peer_wait {
+	uint32_t pid;
+	bool may_be_client;
+	uint64_t ns;
+};
+
 struct traced_thread {
 	uint32_t tid, ns_tid;
 	struct traced_process *process;
@@ -93,6 +101,7 @@ struct traced_thread {
 	uint32_t joining;
 	struct traced_wait wait;
 	struct traced_reason reason;
+	struct peer_wait peer_wait;
 };
 
 struct tracees {

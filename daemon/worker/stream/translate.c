@@ -16,6 +16,7 @@ void translator_init(struct translator *translator, const struct translator_conf
 	translator->waits = (struct lock_waits){
 		.locator = &translator->locator, .inbox = config->inbox, .preamble = &translator->preamble};
 	wait_reasons_init(&translator->reasons, &translator->tracees, config->lookups, config->origin_ns);
+	peer_watch_init(&translator->peer_watch, config->peers, &translator->reasons);
 	translator->watched = MAP_OF(struct access);
 	translator->triggers = (struct triggers){.tracees = &translator->tracees};
 }
@@ -25,6 +26,7 @@ void translator_free(struct translator *translator)
 	preamble_free(&translator->preamble);
 	burst_weights_free(&translator->bursts);
 	futexes_free(&translator->waits.futexes);
+	peer_watch_free(&translator->peer_watch);
 	wait_reasons_free(&translator->reasons);
 	map_free(&translator->watched);
 	locator_free(&translator->locator);
@@ -263,6 +265,7 @@ static void add_thread_event(struct translator *translator, struct traced_thread
 		if (is_overtaken(thread, entry) || (entry->flags & ENTRY_IN_BURST))
 			break;
 		triggers_follow(&translator->triggers, thread, entry);
+		peer_watch_see(&translator->peer_watch, thread, entry);
 		follow_thread(thread, entry, waits_are_sampled(translator));
 		break;
 	case ZONE_PROFILE:
@@ -516,6 +519,7 @@ void translator_advance(struct translator *translator, uint64_t kernel_ns)
 	place_now(slicer, 0);
 	lock_waits_tick(&translator->waits);
 	wait_reasons_tick(&translator->reasons);
+	peer_watch_tick(&translator->peer_watch);
 	locator_tick(&translator->locator);
 	triggers_tick(&translator->triggers);
 	triggers_deliver(&translator->triggers, false);

@@ -3,6 +3,7 @@
 
 #include "daemon/worker/stream/burst_weights.h"
 #include "daemon/worker/stream/lock_waits.h"
+#include "daemon/worker/stream/peer_watch.h"
 #include "daemon/worker/stream/preamble.h"
 #include "daemon/worker/stream/triggers.h"
 #include "daemon/worker/stream/wait_reasons.h"
@@ -12,8 +13,9 @@
 struct translator_config {
 	const struct settings *settings; /* as at the start; changes come as records */
 	const struct trace_info *info;
-	uint64_t origin_ns; /* the kernel's time at which the capture begins; earlier records only set the scene */
+	uint64_t origin_ns;    /* the kernel's time at which the capture begins; earlier records only set the scene */
 	struct kernel *kernel; /* names its own functions; may be NULL */
+	struct peers *peers;   /* NULL if none are wanted */
 	struct files *files;
 	struct inbox *inbox;
 	struct spooler *spooler;
@@ -29,6 +31,7 @@ struct translator {
 	struct locator locator;
 	struct lock_waits waits;
 	struct wait_reasons reasons;
+	struct peer_watch peer_watch;
 	watched_cache watched;
 	bool has_undecoded_watch;
 	struct triggers triggers;
