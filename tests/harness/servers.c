@@ -175,6 +175,8 @@ int server_stop(struct server *server)
 	socklen_t size = sizeof(peer);
 
 	check(getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0, "SO_PEERCRED: %m");
+	/* PostgreSQL would wait for this connection to end. */
+	closep(&fd);
 	kill(peer.pid, SIGTERM);
 	return process_wait(server->process);
 }
