@@ -10,8 +10,6 @@
 #include "lib/arch/host.h"
 #include "lib/text/out.h"
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
-
 DEFINE_CLEANUP(struct btf *, btf__free)
 
 static int try_platform(struct error *error)

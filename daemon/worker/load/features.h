@@ -4,6 +4,8 @@
 
 #include "lib/base/error.h"
 
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
 /* No capture works without these. Each builds on those before it. */
 enum feature {
 	FEATURE_PLATFORM, /* the processor that we were built for */

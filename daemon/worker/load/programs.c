@@ -1,10 +1,12 @@
 #include "daemon/worker/load/programs.h"
 
+#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "daemon/worker/attach/links.h"
+#include "daemon/worker/load/features.h"
 #include "daemon/worker/load/load_log.h"
 #include "lib/text/units.h"
 
@@ -82,9 +84,21 @@ static int keep(struct programs *programs, struct tracer_bpf *bpf, const struct 
 	return 0;
 }
 
+/* libbpf looks among the modules for a type that the kernel itself lacks, and gives up if it may not, as without
+ * CAP_SYS_ADMIN. Naming the kernel's own BTF keeps it from looking. */
+static struct tracer_bpf *open_object(void)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options);
+	uint32_t id;
+
+	if (bpf_btf_get_next_id(0, &id) == -EPERM)
+		options.btf_custom_path = BTF_PATH;
+	return tracer_bpf__open_opts(&options);
+}
+
 static int run_pass(struct programs *programs, const struct pass *pass)
 {
-	_cleanup_(tracer_bpf__destroyp) struct tracer_bpf *opened = tracer_bpf__open();
+	_cleanup_(tracer_bpf__destroyp) struct tracer_bpf *opened = open_object();
 	struct tracer_bpf *bpf = opened;
 	int r;
 
