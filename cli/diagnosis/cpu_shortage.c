@@ -248,10 +248,8 @@ static void find_starvation(struct diagnosis *diagnosis)
 		_cleanup_(ledger_free) struct ledger threads = threads_waiting(evidence, WAIT_NO_CPU);
 		struct finding *finding = finding_add(
 			&diagnosis->findings, CAUSE_NO_CPU, "threads",
-			"%s spent %s waiting for a CPU, and got %.1f of the %.1f CPUs that %s could use.",
-			phrase_threads(&threads).text, phrase_share(evidence, &threads).text,
-			evidence_load(evidence, evidence->time.running_ns),
-			evidence_load(evidence, time_demand_ns(&evidence->time)), threads.count == 1 ? "it" : "they");
+			"%s spent %s waiting for a CPU, and got %.2f CPUs.", phrase_threads(&threads).text,
+			phrase_share(evidence, &threads).text, evidence_load(evidence, evidence->time.running_ns));
 
 		finding->ns = evidence->time.waiting_ns[WAIT_NO_CPU];
 		tell_takers(finding, &takers);

@@ -2,6 +2,8 @@
 
 /* Running is what a program is for, so a wait or a stall that explains a quarter as much is the better lead. */
 #define WEIGHT_OF_RUNNING 0.25
+/* A busy machine stretches every other cause too, so its share overstates what more CPU would gain. */
+#define WEIGHT_OF_NO_CPU 0.5
 
 void diagnosis_start(struct diagnosis *diagnosis, struct report *report)
 {
@@ -19,7 +21,9 @@ bool diagnosis_explains(const struct diagnosis *diagnosis, uint32_t site)
 
 static double weight_of(const struct finding *finding)
 {
-	return (double)finding->ns * (finding->cause == CAUSE_CPU ? WEIGHT_OF_RUNNING : 1);
+	if (finding->cause == CAUSE_CPU)
+		return (double)finding->ns * WEIGHT_OF_RUNNING;
+	return (double)finding->ns * (finding->cause == CAUSE_NO_CPU ? WEIGHT_OF_NO_CPU : 1);
 }
 
 static int most_urgent_first(const void *a, const void *b)

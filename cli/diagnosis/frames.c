@@ -132,6 +132,18 @@ enum kernel_work site_kernel_work(const struct report *report, uint32_t site)
 	return work;
 }
 
+char *site_text_from(const struct report *report, uint32_t site, uint32_t first)
+{
+	struct stack_names names = site_frames(report, site);
+	uint32_t past = names.count;
+
+	while (past > first && !frame_is_own(report, names, past - 1))
+		past--;
+	if (past == first || (names.locations && names.locations->incomplete))
+		past = names.count;
+	return site_text_between(report, site, first, past, FINDING_FRAMES);
+}
+
 char *site_own_text(const struct report *report, uint32_t site)
 {
 	struct stack_names names = site_frames(report, site);
@@ -141,5 +153,5 @@ char *site_own_text(const struct report *report, uint32_t site)
 	if (first > 0 && first > known_frames_on_top(names) && names.details[first - 1]->has_symbol &&
 	    is_system_library(image_of(report, names.details[first - 1])) && !frame_is_libc(report, names, first - 1))
 		first--;
-	return site_text_from(report, site, first, FINDING_FRAMES);
+	return site_text_from(report, site, first);
 }

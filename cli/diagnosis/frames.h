@@ -28,5 +28,7 @@ bool name_has_any(const char *name, const char *const *words);
 const char *site_function(const struct report *report, uint32_t site);
 bool site_has_function(const struct report *report, uint32_t site, const char *function);
 enum kernel_work site_kernel_work(const struct report *report, uint32_t site);
-/* "inner < outer", from where the program's own code begins. The caller frees it. */
+/* "inner < outer", from this frame to the outermost of the program's own. The caller frees it. */
+char *site_text_from(const struct report *report, uint32_t site, uint32_t first);
+/* The same from where the program's own code begins. The caller frees it. */
 char *site_own_text(const struct report *report, uint32_t site);

@@ -108,7 +108,7 @@ static struct hot_function dominant_operation(const struct diagnosis *diagnosis,
 static void tell_callee(const struct report *report, struct finding *finding, const struct ledger *profile)
 {
 	_cleanup_(map_free) struct map callees = MAP_OF(uint64_t);
-	const char *most = NULL;
+	const struct frame_name *most = NULL;
 	uint64_t most_ns = 0, under_ns = profile_time_under(report, profile, finding->function);
 
 	MAP_FOREACH(struct ledger_item, item, &profile->items) {
@@ -124,12 +124,15 @@ static void tell_callee(const struct report *report, struct finding *finding, co
 
 		*ns += item->ns;
 		if (*ns > most_ns) {
-			most = names.details[own - 1]->function;
+			most = names.details[own - 1];
 			most_ns = *ns;
 		}
 	}
-	if (most && most_ns > under_ns / 4)
-		finding_detail(finding, "of that", "%s in %s", PERCENT(most_ns, under_ns), most);
+	if (!most || most_ns <= under_ns / 4)
+		return;
+	_free_ char *name = frame_text(most);
+
+	finding_detail(finding, "of that", "%s in %s", PERCENT(most_ns, under_ns), name);
 }
 
 static bool find(struct diagnosis *diagnosis, const struct busy_threads *busy, double min_load, double min_share)

@@ -15,7 +15,11 @@ static bool join_shortage(struct diagnosis *diagnosis, const struct cost_group *
 	if (share_of(starved_ns, group->ns) < STARVED_SHARE)
 		return false;
 	VEC_FOREACH(finding, &diagnosis->findings) {
-		if (finding->cause != CAUSE_NO_CPU && finding->cause != CAUSE_THROTTLED)
+		/* Threads that crowd each other out around a lock do so because of the lock. */
+		bool is_from_outside = finding->cause == CAUSE_NO_CPU &&
+				       !evidence_is_target(&diagnosis->evidence, finding->other.thread);
+
+		if (!is_from_outside && finding->cause != CAUSE_THROTTLED)
 			continue;
 		_free_ char *lock = doing_phrase(diagnosis->report, &group->doing);
 

@@ -59,13 +59,9 @@ static char *running_text(const struct evidence *evidence)
 	_cleanup_(hot_function_list_free) hot_function_list functions = profile_by_function(evidence->report, &profile);
 
 	for (size_t i = 0; i < MIN(functions.count, FUNCTIONS_SHOWN); i++) {
-		const struct hot_function *function = &functions.items[i];
-		const char *named = site_function(evidence->report, function->site);
-		bool has_symbol = site_frames(evidence->report, function->site).details[function->frame]->has_symbol;
+		_free_ char *name = hot_function_name(evidence->report, &functions.items[i]);
 
-		out_printf(&text, "%s%s %s%s", i ? ", " : "", PERCENT(function->ns, profile.ns),
-			   has_symbol || streq(named, function->name) ? "in " : "under ",
-			   has_symbol ? function->name : named);
+		out_printf(&text, "%s%s in %s", i ? ", " : "", PERCENT(functions.items[i].ns, profile.ns), name);
 	}
 	return functions.count > 0 ? out_take(&text) : NULL;
 }

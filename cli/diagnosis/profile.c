@@ -107,15 +107,19 @@ char *hot_function_name(const struct report *report, const struct hot_function *
 {
 	struct stack_names names = site_frames(report, function->site);
 
-	for (uint32_t i = function->frame; i < names.count; i++)
-		if (names.details[i]->has_symbol && frame_is_own(report, names, i))
-			return i == function->frame || names.details[function->frame]->has_symbol
-				       ? xstrdup(function->name)
-				       : xasprintf("%s (below %s)", function->name, names.details[i]->function);
+	if (names.details[function->frame]->has_symbol)
+		return frame_text(names.details[function->frame]);
+	for (uint32_t i = function->frame; i < names.count; i++) {
+		if (!names.details[i]->has_symbol || !frame_is_own(report, names, i))
+			continue;
+		_free_ char *caller = frame_text(names.details[i]);
+
+		return xasprintf("%s (below %s)", function->name, caller);
+	}
 	return xstrdup(function->name);
 }
 
 char *hot_function_text(const struct report *report, const struct hot_function *function)
 {
-	return site_text_from(report, function->site, function->frame, FINDING_FRAMES);
+	return site_text_from(report, function->site, function->frame);
 }

@@ -78,8 +78,8 @@ static void find_running(struct diagnosis *diagnosis, const struct stalls *stall
 		profile_by_function(report, &stalls->set.profile);
 	struct finding *finding = add_finding(diagnosis, stalls, log);
 
-	/* In a stripped program the nearest name can be far out, and an address says more. */
-	if (functions.count > 0 && (!culprit.name || !site_has_function(report, culprit.site, culprit.name)))
+	/* In a stripped program an address has to do. */
+	if (functions.count > 0 && !culprit.name)
 		culprit = functions.items[0];
 	if (culprit.name) {
 		_free_ char *place = hot_function_text(report, &culprit);
@@ -89,9 +89,12 @@ static void find_running(struct diagnosis *diagnosis, const struct stalls *stall
 		finding_detail(finding, "running in", "%s", place);
 		vec_push(&diagnosis->explained, culprit.name);
 	}
-	if (functions.count > 0 && !streq(functions.items[0].name, culprit.name))
+	if (functions.count > 0 && !streq(functions.items[0].name, culprit.name)) {
+		_free_ char *name = hot_function_name(report, &functions.items[0]);
+
 		finding_detail(finding, "of that", "%s in %s", PERCENT(functions.items[0].ns, stalls->set.profile.ns),
-			       functions.items[0].name);
+			       name);
+	}
 	tell_times(finding, &stalls->set);
 }
 

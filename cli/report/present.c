@@ -135,7 +135,15 @@ static struct stack_names below_kernel(struct stack_names names, struct stack *r
 				    .locations = room};
 }
 
-char *site_text_from(const struct report *report, uint32_t site, uint32_t first, uint32_t limit)
+char *frame_text(const struct frame_name *frame)
+{
+	struct out text = OUT_TO_MEMORY;
+
+	print_frame(&text, frame);
+	return out_take(&text);
+}
+
+char *site_text_between(const struct report *report, uint32_t site, uint32_t first, uint32_t past, uint32_t limit)
 {
 	struct stack_names names = site_frames(report, site);
 	const struct stack *stack = names.locations;
@@ -146,6 +154,7 @@ char *site_text_from(const struct report *report, uint32_t site, uint32_t first,
 		return xstrdup("(no stack)");
 	if (stack)
 		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
+	end = MIN(end, past);
 	end = depth_without_runtime(names, first, end);
 	for (uint32_t i = first, shown = 0; i < end && shown <= limit; i++, shown++) {
 		uint32_t run = stack && i < stack->depth && shown < limit ? nameless_run(report, names, i, end) : 0;
@@ -177,7 +186,7 @@ char *site_text(const struct report *report, uint32_t site, enum site_style styl
 		while (first + 1 < names.locations->depth && starts_with(names.frames[first], "operator new"))
 			first++;
 	}
-	return site_text_from(report, site, first, limit);
+	return site_text_between(report, site, first, UINT32_MAX, limit);
 }
 
 void site_write(const struct report *report, struct json *json, uint32_t site)
