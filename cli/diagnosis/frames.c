@@ -132,16 +132,39 @@ enum kernel_work site_kernel_work(const struct report *report, uint32_t site)
 	return work;
 }
 
+static uint32_t next_named(struct stack_names names, uint32_t from, uint32_t past)
+{
+	while (from < past && !names.details[from]->has_symbol)
+		from++;
+	return from;
+}
+
 char *site_text_from(const struct report *report, uint32_t site, uint32_t first)
 {
 	struct stack_names names = site_frames(report, site);
-	uint32_t past = names.count;
+	struct out text = OUT_TO_MEMORY;
+	uint32_t past = names.count, at = first;
 
 	while (past > first && !frame_is_own(report, names, past - 1))
 		past--;
 	if (past == first || (names.locations && names.locations->incomplete))
 		past = names.count;
-	return site_text_between(report, site, first, past, FINDING_FRAMES);
+	for (uint32_t shown = 0; at < past && shown < FINDING_FRAMES; shown++, at++) {
+		uint32_t named = shown > 0 ? next_named(names, at, past) : at;
+
+		/* In a stripped program, the few frames that have names say more than the addresses between them. */
+		if (named > at && named < past) {
+			out_printf(&text, " < (%u more)", named - at);
+			at = named;
+			shown++;
+		}
+		_free_ char *frame = frame_text(names.details[at]);
+
+		out_printf(&text, "%s%s", text.used ? " < " : "", frame);
+	}
+	if (at < past)
+		out_text(&text, " < ...");
+	return out_take(&text);
 }
 
 char *site_own_text(const struct report *report, uint32_t site)

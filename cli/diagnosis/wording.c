@@ -247,14 +247,21 @@ static struct party as_process(const struct report *report, const struct cost_gr
 	return *party;
 }
 
-static size_t count_others(const share_list *others, const struct party *first, bool by_process)
+/* How many besides the first it takes to cover nearly all of the time. */
+static size_t count_others(const share_list *others, bool by_process)
 {
 	_cleanup_(map_free) struct map seen = MAP_OF(bool);
+	uint64_t total_ns = 0, ns = 0;
 
 	VEC_FOREACH(share, others)
-		if (share->other && share->other != first && !(by_process && share->other->pid == first->pid))
-			map_put(&seen, by_process ? share->other->pid : share->other->tid, NULL);
-	return seen.count;
+		total_ns += share->other ? share->ns : 0;
+	VEC_FOREACH(share, others) {
+		if (!share->other || share_of(ns, total_ns) >= 0.95)
+			continue;
+		map_put(&seen, by_process ? share->other->pid : share->other->tid, NULL);
+		ns += share->ns;
+	}
+	return MAX(seen.count, 1) - 1;
 }
 
 void finding_take_other_end(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group,
@@ -273,7 +280,7 @@ void finding_take_other_end(struct diagnosis *diagnosis, struct finding *finding
 		return;
 	bool is_elsewhere = other->pid && other->pid != group->doing.thread->process->pid;
 	struct party shown = is_elsewhere ? as_process(report, group, other) : *other;
-	size_t more = count_others(&others, other, is_elsewhere);
+	size_t more = count_others(&others, is_elsewhere);
 
 	finding->other = other->thread ? *other : shown;
 	finding->other.tid = other->tid;

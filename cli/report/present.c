@@ -143,18 +143,23 @@ char *frame_text(const struct frame_name *frame)
 	return out_take(&text);
 }
 
-char *site_text_between(const struct report *report, uint32_t site, uint32_t first, uint32_t past, uint32_t limit)
+char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
 {
 	struct stack_names names = site_frames(report, site);
 	const struct stack *stack = names.locations;
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
-	uint32_t end = names.count;
+	uint32_t first = 0, end = names.count;
 
 	if (names.count == 0)
 		return xstrdup("(no stack)");
-	if (stack)
+	if (stack) {
+		first = stack_names_in_kernel(names);
+		if (style == SITE_WITHOUT_LIBC)
+			first += first_telling_frame(report, below_kernel(names, &(struct stack){}));
+		while (first + 1 < stack->depth && starts_with(names.frames[first], "operator new"))
+			first++;
 		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
-	end = MIN(end, past);
+	}
 	end = depth_without_runtime(names, first, end);
 	for (uint32_t i = first, shown = 0; i < end && shown <= limit; i++, shown++) {
 		uint32_t run = stack && i < stack->depth && shown < limit ? nameless_run(report, names, i, end) : 0;
@@ -172,21 +177,6 @@ char *site_text_between(const struct report *report, uint32_t site, uint32_t fir
 		}
 	}
 	return out_take(&text);
-}
-
-char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
-{
-	struct stack_names names = site_frames(report, site);
-	uint32_t first = 0;
-
-	if (names.locations) {
-		first = stack_names_in_kernel(names);
-		if (style == SITE_WITHOUT_LIBC)
-			first += first_telling_frame(report, below_kernel(names, &(struct stack){}));
-		while (first + 1 < names.locations->depth && starts_with(names.frames[first], "operator new"))
-			first++;
-	}
-	return site_text_between(report, site, first, UINT32_MAX, limit);
 }
 
 void site_write(const struct report *report, struct json *json, uint32_t site)

@@ -180,9 +180,7 @@ enum site_style {
 /* "inner < outer < ...", without the kernel's frames and those that start every thread. Raw text, which the caller
  * frees. */
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit);
-/* The same for the frames from the index `first` to before `past`. */
-char *site_text_between(const struct report *report, uint32_t site, uint32_t first, uint32_t past, uint32_t limit);
-/* One frame as those show it, with a long name shortened. */
+/* One frame as that shows it, with a long name shortened. */
 char *frame_text(const struct frame_name *frame);
 void site_write(const struct report *report, struct json *json, uint32_t site);
 char *report_cause_text(const struct report *report, const struct ledger_key *key);

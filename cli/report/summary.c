@@ -165,7 +165,7 @@ static void conclude(struct report *report)
 	else
 		report_find(report, "No answer: the capture has none of the zones that reports read.");
 	if (sparsest.max_weight > 1)
-report_note_rate(report, sparsest.zone);
+		report_note_rate(report, sparsest.zone);
 }
 
 static void print_finding(struct report *report, struct out *out, const struct finding *finding, size_t number)
@@ -203,10 +203,24 @@ static void print_facts(struct summary *summary, struct out *out)
 	table_print(&facts, out);
 }
 
+/* The one process that was attached to, whose descendants all the others are; or NULL. */
+static const struct process *running_target(const struct model *model)
+{
+	const struct process *process, *root = NULL;
+
+	for (size_t i = 0; (process = model_process_at(model, i)); i++) {
+		if (process->peer_of || model_end_process(model, &(struct other_end){.pid = process->parent_pid}))
+			continue;
+		if (root)
+			return NULL;
+		root = process;
+	}
+	return root && !root->exited ? root : NULL;
+}
+
 static void print(struct report *report, struct out *out)
 {
 	struct summary *summary = (struct summary *)report;
-	const struct process *target = model_process_at(report->input->model, 0);
 
 	if (report->row_count == 0)
 		print_line(out, "%s", report->finding);
@@ -214,8 +228,9 @@ static void print(struct report *report, struct out *out)
 		print_finding(report, out, &summary->diagnosis.findings.items[i], i + 1);
 	overview_print(&summary->overview, &summary->diagnosis.evidence, out);
 	print_facts(summary, out);
-	if (report->row_count == 0 && summary->overview.description && target && target->start_ns == 0 &&
-	    !target->exited)
+	const struct process *target = report->row_count == 0 ? running_target(report->input->model) : NULL;
+
+	if (target && summary->overview.description)
 		out_printf(out,
 			   "For a problem that comes and goes: tracectl start --ring 10s --dump-on 'stall>100ms' %u\n",
 			   target->pid);
