@@ -20,6 +20,8 @@ static void add(struct profile *profile, const char *group, struct sample sample
 	} else {
 		profile->samples.items[*place].count += sample.count;
 		profile->samples.items[*place].amount += sample.amount;
+		profile->samples.items[*place].burst_count += sample.burst_count;
+		profile->samples.items[*place].burst_amount += sample.burst_amount;
 	}
 }
 
@@ -29,7 +31,9 @@ static void on_allocation(void *context, const struct block *block)
 	    (struct sample){.stack = block->stack,
 			    .call_site = block->location,
 			    .count = block->weight,
-			    .amount = block->size * block->weight});
+			    .amount = block->size * block->weight,
+			    .burst_count = block->burst ? block->weight : 0,
+			    .burst_amount = block->burst ? block->size * block->weight : 0});
 }
 
 static void on_block_end(void *context, const struct block *block, enum block_fate fate, uint64_t time_ns)
@@ -105,12 +109,24 @@ void profile_observe(struct profile *profile, enum export_profile which, bool id
 	model_observe(model, &kinds[which].observer, profile);
 }
 
+void profile_settle(struct profile *profile, const struct export_job *job)
+{
+	struct coverage_view view = pass_coverage(job, profile->kind->zone);
+	double scale = coverage_burst_scale(&view);
+
+	VEC_FOREACH(sample, &profile->samples) {
+		sample->count += (uint64_t)(scale * (double)sample->burst_count) - sample->burst_count;
+		sample->amount += (uint64_t)(scale * (double)sample->burst_amount) - sample->burst_amount;
+	}
+}
+
 int profile_read(struct profile *profile, struct export_job *job, struct error *error)
 {
 	_cleanup_(model_freep) struct model *model = pass_model_new(job);
 
 	profile_observe(profile, job->profile, job->idle, model);
 	pass_run(job, model, NULL, NULL);
+	profile_settle(profile, job);
 
 	const char *name = export_profile_name(job->profile), *zone = zone_name(profile->kind->zone);
 	struct coverage_view view = pass_coverage(job, profile->kind->zone);

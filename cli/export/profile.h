@@ -17,6 +17,7 @@ struct sample {
 	uint32_t group;            /* a number in the profile's groups */
 	uint32_t stack, call_site; /* the call site only without a stack */
 	uint64_t count, amount;
+	uint64_t burst_count, burst_amount; /* the parts of those that are from bursts */
 };
 
 struct profile {
@@ -29,6 +30,8 @@ struct profile {
 
 /* Before the model's first entry. With `idle`, lock waits include those of threads that have nothing to do. */
 void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model);
+/* After the pass: fits what the bursts saw to the time that they stand for. */
+void profile_settle(struct profile *profile, const struct export_job *job);
 /* The job's profile, in a pass of its own. It fails if the capture has not recorded what the profile is made of. */
 int profile_read(struct profile *profile, struct export_job *job, struct error *error);
 /* After the pass: what sampling has done to it, in a few words. NULL if it has done nothing. */

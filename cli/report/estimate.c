@@ -11,6 +11,9 @@
 #define FIRM_SAMPLES 20
 #define FIRM_EQUAL_SAMPLES 10 /* it is as precise as so many samples of one size */
 #define FIRM_BURSTS 4
+#define FIRM_EQUAL_BURSTS 3
+/* One burst shows no spread, so it is taken to be good to a factor of about 17 either way. */
+#define LONE_BURST_VARIANCE 4
 
 static double square(double x)
 {
@@ -77,6 +80,7 @@ void estimate_merge(struct estimate *into, const struct estimate *other)
 	for (size_t i = 0; i < BURST_GROUPS; i++)
 		into->groups[i] += other->groups[i];
 	into->has_several_threads |= other->has_several_threads;
+	into->is_settled |= other->is_settled;
 	add_thread(into, other->tid);
 }
 
@@ -87,6 +91,22 @@ struct estimate estimate_portion(const struct estimate *estimate, double share)
 				 .sampled = estimate->sampled * share,
 				 .samples = llround((double)estimate->samples * share),
 				 .variance = estimate->variance * share};
+}
+
+void estimate_settle(struct estimate *estimate, const struct coverage_view *view)
+{
+	if (!view || estimate->is_settled)
+		return;
+	double scale = coverage_burst_scale(view);
+
+	estimate->is_settled = true;
+	for (size_t i = 0; i < BURST_GROUPS; i++) {
+		estimate->sampled += (scale - 1) * estimate->groups[i];
+		estimate->groups[i] = (float)(scale * estimate->groups[i]);
+	}
+	estimate->burst_variance *= square(scale);
+	estimate->below *= scale;
+	estimate->above *= scale;
 }
 
 static uint64_t rounded(double value)
@@ -104,49 +124,71 @@ uint64_t estimate_value(const struct estimate *estimate)
 	return rounded(sum_of(estimate));
 }
 
-/* The variance of a sum, from the squared residuals of its groups. Few groups say little about it, so it is widened
- * from the normal distribution to Student's. */
-static double variance_between(double squares, unsigned groups)
+/* The variance of a sum, from how far each group lies from its part of that sum. `sizes` are in any unit. A large group
+ * pulls the sum towards itself, so its distance counts for more. Few groups, or a few large ones, say little about the
+ * variance, so it is widened from the normal distribution to Student's. Negative if there is only one group. */
+static double variance_between(const double residuals[BURST_GROUPS], const double sizes[BURST_GROUPS])
 {
 	static const double student_95[] = {12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31,
 					    2.26,  2.23, 2.20, 2.18, 2.16, 2.14, 2.13};
+	double all = 0, squares = 0, concentration = 0;
 
 	_Static_assert(ARRAY_SIZE(student_95) == BURST_GROUPS - 1, "one for each degree of freedom");
-	return squares * groups / (groups - 1) * square(student_95[groups - 2] / NORMAL_95);
+	for (size_t i = 0; i < BURST_GROUPS; i++)
+		all += sizes[i];
+	for (size_t i = 0; i < BURST_GROUPS; i++) {
+		if (sizes[i] >= all)
+			return -1;
+		squares += square(residuals[i]) / (1 - sizes[i] / all);
+		concentration += square(sizes[i] / all);
+	}
+	size_t groups = MIN(MAX(lround(1 / concentration), 2), BURST_GROUPS);
+
+	return squares * square(student_95[groups - 2] / NORMAL_95);
+}
+
+static double burst_sum(const struct estimate *estimate)
+{
+	double sum = 0;
+
+	for (size_t i = 0; i < BURST_GROUPS; i++)
+		sum += estimate->groups[i];
+	return sum;
 }
 
 /* Each group is compared with what the time that it stands for would have at the common rate. */
 static double total_burst_variance(const struct estimate *estimate, const struct coverage_view *view)
 {
-	double sum = 0, time_ns = 0, squares = 0;
-	unsigned groups = 0;
+	double sum = burst_sum(estimate), all_ns = 0, residuals[BURST_GROUPS], sizes[BURST_GROUPS];
 
 	for (size_t i = 0; i < BURST_GROUPS; i++) {
-		sum += estimate->groups[i];
-		time_ns += view ? (double)view->group_ns[i] : 0;
-		groups += view && view->group_ns[i] > 0;
+		sizes[i] = view ? (double)view->group_ns[i] : 0;
+		all_ns += sizes[i];
 	}
-	if (groups < 2)
-		return square(sum);
 	for (size_t i = 0; i < BURST_GROUPS; i++)
-		squares += square(estimate->groups[i] - sum * (double)view->group_ns[i] / time_ns);
-	return fmax(variance_between(squares, groups), estimate->burst_variance);
+		residuals[i] = estimate->groups[i] - sum * sizes[i] / fmax(all_ns, 1);
+	double variance = variance_between(residuals, sizes);
+
+	return variance < 0 ? LONE_BURST_VARIANCE * square(sum) : fmax(variance, estimate->burst_variance);
 }
 
 struct range estimate_total(const struct estimate *estimate, const struct coverage_view *view)
 {
-	double sum = sum_of(estimate), sampled = estimate->sampled;
+	struct estimate settled = *estimate;
+
+	estimate_settle(&settled, view);
+	double sum = sum_of(&settled), sampled = settled.sampled;
 
 	if (sampled <= 0)
 		return (struct range){.value = sum, .low = sum, .high = sum, .is_exact = true};
-	double variance = estimate->variance + total_burst_variance(estimate, view);
+	double variance = settled.variance + total_burst_variance(&settled, view);
 	double shift = square(NORMAL_95) * variance / sampled / 2;
 	double half = sqrt(square(NORMAL_95) * variance + square(shift));
 
 	return (struct range){
 		.value = sum,
-		.low = estimate->exact + (sampled + shift - half) * (1 - estimate->below / sampled),
-		.high = estimate->exact + (sampled + shift + half) * (1 + estimate->above / sampled),
+		.low = settled.exact + (sampled + shift - half) * (1 - settled.below / sampled),
+		.high = settled.exact + (sampled + shift + half) * (1 + settled.above / sampled),
 	};
 }
 
@@ -176,23 +218,36 @@ static unsigned groups_seen(const struct estimate *estimate)
 	return groups;
 }
 
+/* How many groups of one size would be as good as these. */
+static double equal_groups(const struct estimate *estimate)
+{
+	double squares = 0;
+
+	for (size_t i = 0; i < BURST_GROUPS; i++)
+		squares += square(estimate->groups[i]);
+	return squares > 0 ? square(burst_sum(estimate)) / squares : 0;
+}
+
+static bool has_enough_bursts(const struct estimate *estimate)
+{
+	return groups_seen(estimate) >= FIRM_BURSTS && equal_groups(estimate) >= FIRM_EQUAL_BURSTS;
+}
+
 static double share_burst_variance(const struct estimate *part, const struct estimate *whole, double share)
 {
-	unsigned groups = groups_seen(whole);
-	double sum = 0, mean = 0, squares = 0;
+	double sum = burst_sum(whole), own = burst_sum(part), residuals[BURST_GROUPS], sizes[BURST_GROUPS];
 
+	if (sum <= 0)
+		return 0;
 	for (size_t i = 0; i < BURST_GROUPS; i++) {
-		sum += whole->groups[i];
-		mean += part->groups[i] - share * whole->groups[i];
+		sizes[i] = whole->groups[i];
+		residuals[i] = part->groups[i] - own / sum * whole->groups[i];
 	}
-	if (groups < 2)
+	double variance = variance_between(residuals, sizes);
+
+	if (variance < 0)
 		return square(sum) * share * (1 - share);
-	mean /= groups;
-	for (size_t i = 0; i < BURST_GROUPS; i++)
-		if (whole->groups[i] > 0)
-			squares += square(part->groups[i] - share * whole->groups[i] - mean);
-	return fmax(variance_between(squares, groups),
-		    residual_variance(share, part->burst_variance, whole->burst_variance));
+	return fmax(variance, residual_variance(share, part->burst_variance, whole->burst_variance));
 }
 
 /* The share, if the part were `factor` times as large beside the rest. */
@@ -232,6 +287,10 @@ struct range estimate_share(const struct estimate *part, const struct estimate *
 	/* How many equal samples would be as precise. A share of all or nothing shows no spread to tell that from. */
 	double count = variance > 0 && share > 0 && share < 1 ? share * (1 - share) * square(sum) / variance
 							      : square(sum) / (whole->variance + whole->burst_variance);
+	/* A few bursts can agree with each other and still miss a phase or a thread, so each counts as one sample. So
+	 * it does for a part that they have not seen. */
+	if (2 * burst_sum(whole) > sum && (!has_enough_bursts(whole) || share == 0 || share == 1))
+		count = fmin(count, equal_groups(whole));
 	double pull = square(NORMAL_95) / count;
 	double middle = (share + pull / 2) / (1 + pull);
 	double half = sqrt(pull * share * (1 - share) + square(pull) / 4) / (1 + pull);
@@ -249,7 +308,7 @@ bool estimate_is_firm(const struct estimate *estimate)
 		return true;
 	return estimate->samples >= FIRM_SAMPLES &&
 	       square(estimate->sampled) >= FIRM_EQUAL_SAMPLES * (estimate->variance + estimate->burst_variance) &&
-	       (estimate->burst_variance == 0 || groups_seen(estimate) >= FIRM_BURSTS);
+	       (estimate->burst_variance == 0 || has_enough_bursts(estimate));
 }
 
 struct range range_scaled(struct range range, double factor)

@@ -18,6 +18,7 @@ struct estimate {
 	float groups[BURST_GROUPS];
 	uint32_t tid; /* of the calls in bursts */
 	bool has_several_threads;
+	bool is_settled;
 };
 
 struct range {
@@ -41,6 +42,9 @@ void estimate_merge(struct estimate *into, const struct estimate *other);
  * They must not be from bursts. */
 struct estimate estimate_portion(const struct estimate *estimate, double share);
 
+/* After the pass, and after its last observation: applies coverage_burst_scale to the calls from bursts, once.
+ * estimate_total does that itself, so it is needed only before estimate_value. */
+void estimate_settle(struct estimate *estimate, const struct coverage_view *view);
 /* The total, rounded. */
 uint64_t estimate_value(const struct estimate *estimate);
 /* `view` is of the zone whose bursts the calls were in, and may be NULL if there were none. */
@@ -51,7 +55,7 @@ struct range estimate_part(const struct estimate *part, const struct estimate *w
 struct range estimate_share(const struct estimate *part, const struct estimate *whole);
 
 /* The one rule for whether a finding may rest on a figure. It may if most of the figure is exact. Otherwise it needs
- * 20 samples, of which no few make up most of the total; and if they are from bursts, then from at least 4. */
+ * 20 samples, of which no few make up most of the total; and if they are from bursts, then likewise from 4. */
 bool estimate_is_firm(const struct estimate *estimate);
 
 /* The range, `factor` times as large. */

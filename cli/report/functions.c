@@ -20,6 +20,7 @@ struct node {
 /* The sampled part of a node's figures. Most captures have none, and a node is too common to hold it. */
 struct samples {
 	struct estimate count, self_ns;
+	uint64_t burst_total_ns; /* the part of total_ns that is from bursts */
 };
 
 struct thread_calls {
@@ -96,6 +97,8 @@ static void add_sample(struct samples *samples, const struct call *call, uint64_
 {
 	if (call->entry)
 		estimate_add_call(&samples->count, 1, (double)call->weight, call->burst, call->thread->tid);
+	if (call->burst)
+		samples->burst_total_ns += weighed(call, span_ns(&call->span));
 	estimate_add_call(&samples->self_ns, (double)self_ns, call->time_weight, call->burst, call->thread->tid);
 }
 
@@ -145,6 +148,34 @@ static void start(struct report *report)
 	functions->samples = MAP_OF(struct samples);
 	functions->entry_costs = MAP_OF(uint64_t);
 	vec_push(&functions->nodes, (struct node){0});
+}
+
+/* Returns the figure that the estimate is a part of, as it is once the estimate is settled. */
+static uint64_t settle(struct estimate *estimate, const struct coverage_view *view, uint64_t figure)
+{
+	uint64_t rest = figure - MIN(figure, estimate_value(estimate));
+
+	estimate_settle(estimate, view);
+	return rest + estimate_value(estimate);
+}
+
+static void settle_nodes(struct functions *functions)
+{
+	const struct coverage_view *view = &functions->report.covered;
+
+	MAP_FOREACH(struct samples, samples, &functions->samples) {
+		struct node *node = &functions->nodes.items[map_key(samples)];
+		uint64_t self_ns = settle(&samples->self_ns, view, node->self_ns);
+
+		node->count = settle(&samples->count, view, node->count);
+		node->self_probe_ns =
+			(uint64_t)((double)node->self_probe_ns * (double)self_ns / (double)MAX(node->self_ns, 1));
+		node->self_ns = self_ns;
+		node->total_ns -= samples->burst_total_ns;
+		node->total_ns += (uint64_t)((double)samples->burst_total_ns * coverage_burst_scale(view));
+	}
+	estimate_settle(&functions->all.count, view);
+	estimate_settle(&functions->all.self_ns, view);
 }
 
 /* Children come after their parents. */
@@ -285,6 +316,7 @@ static void conclude(struct report *report)
 {
 	struct functions *functions = (struct functions *)report;
 
+	settle_nodes(functions);
 	count_probes(functions);
 	make_flat(functions);
 	if (functions->rows.count == 0) {
@@ -316,6 +348,8 @@ static void conclude(struct report *report)
 	if (functions->cut_short && report->input->options->tree)
 		report_note(report, "Very deep recursion is folded into its outer calls.");
 	report_note_rate(report, ZONE_FUNCTION);
+	if (coverage_has_bursts(&report->covered))
+		report_note_rough_count(report, estimate_total(&functions->all.count, &report->covered));
 }
 
 static void print(struct report *report, struct out *out)

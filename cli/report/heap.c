@@ -354,14 +354,25 @@ static void add_notes(struct heap *heap)
 		report_note(report, "%s block%s freed by a call that was not recorded.",
 			    format_count(heap->missed_frees).text, heap->missed_frees == 1 ? " was" : "s were");
 	report_note_rate(report, ZONE_HEAP);
+	if (has_bursts(heap))
+		report_note_rough_count(report, total_of(heap, &heap->total.count));
+}
+
+static void settle(const struct heap *heap, struct heap_site *site)
+{
+	estimate_settle(&site->count, &heap->report.covered);
+	estimate_settle(&site->allocated_bytes, &heap->report.covered);
 }
 
 static void conclude(struct report *report)
 {
 	struct heap *heap = (struct heap *)report;
 
-	MAP_FOREACH(struct heap_site, site, &heap->sites)
+	MAP_FOREACH(struct heap_site, site, &heap->sites) {
+		settle(heap, site);
 		vec_push(&heap->rows, *site);
+	}
+	settle(heap, &heap->total);
 	vec_sort(&heap->rows, has_bursts(heap) ? most_allocated_first : most_live_first);
 	report->row_count = heap->rows.count;
 	find(heap);

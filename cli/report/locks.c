@@ -396,8 +396,10 @@ static void conclude(struct report *report)
 	if (holds.max_weight > 1)
 		report_note(report, "Hold times cannot be told from sampled calls, and are only of the time without "
 				    "--rate.");
-	if (counts_calls(locks))
+	if (counts_calls(locks) || coverage_has_bursts(&holds))
 		report_note_rate(report, ZONE_PTHREAD);
+	if (coverage_has_bursts(&holds))
+		report_note_rough_count(report, calls_range(locks, &locks->calls));
 	if (coverage_has_bursts(&holds) && coverage_unsampled_ns(&holds) == 0)
 		report_note(report, "Holds cannot be told from bursts, so there are none.");
 	else if (coverage_has_bursts(&holds))

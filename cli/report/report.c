@@ -7,6 +7,8 @@
 #include "cli/report/wait_table.h"
 #include "proto/events.h"
 
+#define ROUGH_FACTOR 10
+
 static char *name_variable(void *names, uint32_t image, uint64_t offset)
 {
 	return names_variable(names, image, offset);
@@ -186,6 +188,13 @@ void report_note_rate(struct report *report, enum zone zone)
 		report_note(report, "To limit the overhead, %s. Counts and totals are scaled up, and are estimates.",
 			    how);
 	}
+}
+
+void report_note_rough_count(struct report *report, struct range count)
+{
+	if (count.value > 0 && count.high > ROUGH_FACTOR * count.low)
+		report_note(report, "Go by the intervals, not the counts: the bursts were few, or the calls so "
+				    "frequent that the probes took nearly all of each burst.");
 }
 
 static void explain_missing_zone(struct report *report)

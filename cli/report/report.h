@@ -152,6 +152,8 @@ struct span report_window(const struct report *report);
 size_t report_shown(const struct report *report);
 /* Notes how the zone was sampled, by --rate or to keep the overhead limit, if it was. */
 void report_note_rate(struct report *report, enum zone zone);
+/* Notes why a count of calls from bursts is only an order of magnitude, if it is. */
+void report_note_rough_count(struct report *report, struct range count);
 
 static inline bool report_wants(const struct report *report, const struct thread *thread)
 {

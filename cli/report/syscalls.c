@@ -18,14 +18,14 @@ struct slow_call {
 
 struct error_count {
 	int code;
-	uint64_t count;
+	struct estimate count;
 };
 
 struct syscall_sum {
 	char *name;
 	bool compat;
-	struct estimate count, errors;
-	uint64_t interrupted, unfinished;
+	struct estimate count, errors, interrupted;
+	uint64_t unfinished;
 	/* The time is in three parts. Calls give all of it but the waits that are known exactly while the zone is
 	 * sampled. Sampled waits are a second estimate of a part of the calls' time: a burst cannot tell them from CPU
 	 * time, and misses those that are longer than itself. */
@@ -62,6 +62,11 @@ static struct syscall_sum *get_sum(struct syscalls *syscalls, uint64_t number, s
 	return *sum;
 }
 
+static void count_exit(struct estimate *count, const struct call *call)
+{
+	estimate_add_call(count, 1, (double)call->exit_weight, call->burst, call->thread->tid);
+}
+
 static void count_result(struct syscall_sum *sum, const struct call *call)
 {
 	int code = syscall_error(call->exit->as.SYSCALL_EXIT.result);
@@ -70,17 +75,17 @@ static void count_result(struct syscall_sum *sum, const struct call *call)
 	if (code == 0 || streq(sum->name, "rt_sigreturn") || streq(sum->name, "sigreturn"))
 		return;
 	if (syscall_error_is_restart(code)) {
-		sum->interrupted += call->exit_weight;
+		count_exit(&sum->interrupted, call);
 		return;
 	}
-	estimate_add_call(&sum->errors, 1, (double)call->exit_weight, call->burst, call->thread->tid);
-	VEC_FOREACH(error, &sum->by_error) {
-		if (error->code == code) {
-			error->count += call->exit_weight;
-			return;
-		}
-	}
-	vec_push(&sum->by_error, (struct error_count){.code = code, .count = call->exit_weight});
+	count_exit(&sum->errors, call);
+	size_t at = 0;
+
+	while (at < sum->by_error.count && sum->by_error.items[at].code != code)
+		at++;
+	if (at == sum->by_error.count)
+		vec_push(&sum->by_error, (struct error_count){.code = code});
+	count_exit(&sum->by_error.items[at].count, call);
 }
 
 static bool is_among_slowest(const struct syscall_sum *sum, uint64_t ns)
@@ -208,6 +213,12 @@ static uint64_t cpu_ns(const struct syscall_sum *sum)
 	return total_ns - MIN(total_ns, sum->blocked_ns + sum->runnable_ns);
 }
 
+/* With sampled waits in it, the rest of a call's time is the difference of two estimates, and mostly their error. */
+static bool knows_cpu_time(const struct syscall_sum *sum)
+{
+	return sum->sampled_wait_ns.samples == 0;
+}
+
 static bool has_split(const struct report *report)
 {
 	return ((const struct syscalls *)report)->has_split;
@@ -231,11 +242,19 @@ static int commonest_error_first(const void *a, const void *b)
 {
 	const struct error_count *x = a, *y = b;
 
-	return COMPARE(y->count, x->count) ?: COMPARE(x->code, y->code);
+	return COMPARE(estimate_value(&y->count), estimate_value(&x->count)) ?: COMPARE(x->code, y->code);
 }
 
 static void add_up(struct syscalls *syscalls, struct syscall_sum *sum)
 {
+	const struct coverage_view *view = &syscalls->report.covered;
+
+	estimate_settle(&sum->count, view);
+	estimate_settle(&sum->errors, view);
+	estimate_settle(&sum->interrupted, view);
+	estimate_settle(&sum->call_ns, view);
+	VEC_FOREACH(error, &sum->by_error)
+		estimate_settle(&error->count, view);
 	vec_sort(&sum->by_error, commonest_error_first);
 	estimate_merge(&syscalls->count, &sum->count);
 	estimate_merge(&syscalls->errors, &sum->errors);
@@ -257,7 +276,9 @@ static void find(struct syscalls *syscalls)
 {
 	struct report *report = &syscalls->report;
 	const struct syscall_sum *longest = syscalls->rows.items[0], *costliest = longest;
-	struct range time = time_range(report, longest);
+	struct range time = time_range(report, longest), errors = count_range(syscalls, &syscalls->errors);
+	_free_ char *failed = xstrdup(errors.value == 0 && !errors.is_exact ? "none of the sampled ones"
+									    : range_text(errors, format_count).text);
 	_free_ char *took =
 		xasprintf(time.is_exact ? "%s (%s)" : "%s, %s", longest->name, range_text(time, format_duration).text);
 
@@ -266,13 +287,12 @@ static void find(struct syscalls *syscalls)
 			costliest = *sum;
 	report->fact = xasprintf("%s call%s, %s failed",
 				 range_text(count_range(syscalls, &syscalls->count), format_count).text,
-				 PLURAL(estimate_value(&syscalls->count)),
-				 range_text(count_range(syscalls, &syscalls->errors), format_count).text);
+				 PLURAL(estimate_value(&syscalls->count)), failed);
 	if (!report_is_timed(report))
 		report_find(report, "%s.", report->fact);
 	else if (!estimate_is_firm(&longest->total_ns))
 		report_find(report, "%s. Too few calls were sampled to say where most time went.", report->fact);
-	else if (has_split(report) && estimate_is_firm(&costliest->call_ns))
+	else if (has_split(report) && knows_cpu_time(costliest) && estimate_is_firm(&costliest->call_ns))
 		report_find(report, "%s. Most time went to %s, and most CPU time to %s (%s%s).", report->fact, took,
 			    costliest->name, costliest->total_ns.sampled > 0 ? "about " : "",
 			    format_duration(cpu_ns(costliest)).text);
@@ -333,7 +353,8 @@ static char *errors_text(const struct syscall_sum *sum)
 	for (size_t i = 0; i < MIN(sum->by_error.count, ERRORS_SHOWN); i++) {
 		_free_ char *name = error_name(sum->by_error.items[i].code);
 
-		out_printf(&text, "%s%s %s", i ? ", " : "", name, format_count(sum->by_error.items[i].count).text);
+		out_printf(&text, "%s%s %s", i ? ", " : "", name,
+			   format_count(estimate_value(&sum->by_error.items[i].count)).text);
 	}
 	if (sum->by_error.count > ERRORS_SHOWN)
 		out_text(&text, ", ...");
@@ -377,7 +398,7 @@ static void print(struct report *report, struct out *out)
 		table_cell(&table,
 			   report_is_timed(report) ? range_text(time_range(report, sum), format_duration).text : "-");
 		if (has_split(report)) {
-			table_cell(&table, format_duration(cpu_ns(sum)).text);
+			table_cell(&table, knows_cpu_time(sum) ? format_duration(cpu_ns(sum)).text : "-");
 			table_cell(&table, format_duration(sum->blocked_ns).text);
 		}
 		if (has_waits)
@@ -431,10 +452,10 @@ static void write_row(struct report *report, struct json *json, const struct sys
 		const struct error_count *error = &sum->by_error.items[i];
 		_free_ char *name = error_name(error->code);
 
-		json_uint(json, name, error->count);
+		json_uint(json, name, estimate_value(&error->count));
 	}
 	json_end_object(json);
-	json_uint(json, "interrupted", sum->interrupted);
+	json_uint(json, "interrupted", estimate_value(&sum->interrupted));
 	json_uint(json, "unfinished", sum->unfinished);
 	report_write_ns(report, json, "total_ns", estimate_value(&sum->total_ns));
 	if (report_is_timed(report))
@@ -442,7 +463,10 @@ static void write_row(struct report *report, struct json *json, const struct sys
 	if (has_split(report) && coverage_has_bursts(&report->covered))
 		json_uint(json, "waits", sum->exact_waits);
 	if (has_split(report)) {
-		json_uint(json, "cpu_ns", cpu_ns(sum));
+		if (knows_cpu_time(sum))
+			json_uint(json, "cpu_ns", cpu_ns(sum));
+		else
+			json_none(json, "cpu_ns");
 		json_uint(json, "blocked_ns", sum->blocked_ns);
 		json_uint(json, "runnable_ns", sum->runnable_ns);
 	}

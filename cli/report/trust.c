@@ -70,8 +70,11 @@ char *trust_sampled_text(const struct coverage_view *view)
 {
 	struct out text = OUT_TO_MEMORY;
 
-	out_printf(&text, "the %s zone was sampled", zone_name(view->zone));
-	if (view->sampled_ns < view->window_ns / 100 * 99)
+	if (coverage_has_bursts(view))
+		out_printf(&text, "the %s zone was sampled", zone_name(view->zone));
+	else
+		out_text(&text, "waits were sampled");
+	if (!streq(format_duration(view->sampled_ns).text, format_duration(view->window_ns).text))
 		out_printf(&text, " for %s of %s", format_duration(view->sampled_ns).text,
 			   format_duration(view->window_ns).text);
 	if (coverage_has_bursts(view))
@@ -80,23 +83,32 @@ char *trust_sampled_text(const struct coverage_view *view)
 			view->bursts == 1 ? "" : "s",
 			format_percent((double)MIN(view->burst_ns, view->sampled_ns) / (double)view->sampled_ns).text);
 	else
-		out_printf(&text, ": it has every wait of %s or more, and at least one in %s of the others",
+		out_printf(&text, ": the capture has every wait of %s or more, and at least one in %s of the others",
 			   format_duration(view->waits.long_wait_ns).text, format_count(view->waits.rate).text);
 	return out_take(&text);
 }
 
-void trust_each_caveat(const struct trace_summary *summary, void (*each)(void *context, const char *text),
-		       void *context)
+void trust_each_sampling(const struct trace_summary *summary, trust_text_fn *each, void *context)
+{
+	bool has_told_of_waits = false;
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
+
+		if (view.sampled_ns == 0 || (has_told_of_waits && !coverage_has_bursts(&view)))
+			continue;
+		_free_ char *text = trust_sampled_text(&view);
+
+		has_told_of_waits |= !coverage_has_bursts(&view);
+		each(context, text);
+	}
+}
+
+void trust_each_caveat(const struct trace_summary *summary, trust_text_fn *each, void *context)
 {
 	for (size_t i = 0; i < summary->warnings.count; i++)
 		each(context, summary->warnings.items[i]);
-	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
-		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
-		_free_ char *text = view.sampled_ns > 0 ? trust_sampled_text(&view) : NULL;
-
-		if (text)
-			each(context, text);
-	}
+	trust_each_sampling(summary, each, context);
 }
 
 char *trust_recorded_text(const struct coverage_view *view)

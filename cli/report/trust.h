@@ -21,8 +21,10 @@ char *trust_recorded_text(const struct coverage_view *view);
 /* Of a view with sampled time: "the heap zone was sampled for 4.9 s of 5.0 s, in 48 bursts that cover 0.4% of that
  * time". The caller frees it. */
 char *trust_sampled_text(const struct coverage_view *view);
-/* Calls `each` with every warning, and then with a sentence for each zone that was sampled. */
-void trust_each_caveat(const struct trace_summary *summary, void (*each)(void *context, const char *text),
-		       void *context);
+typedef void trust_text_fn(void *context, const char *text);
+/* Calls `each` with such a text for each zone that was sampled. */
+void trust_each_sampling(const struct trace_summary *summary, trust_text_fn *each, void *context);
+/* The same, after every warning. */
+void trust_each_caveat(const struct trace_summary *summary, trust_text_fn *each, void *context);
 /* The object that `info --json` prints. */
 void trust_write_json(struct json *json, const char *key, const struct trace_summary *summary, const char *path);

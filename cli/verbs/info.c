@@ -36,20 +36,10 @@ static void add_zones(struct table *table, const struct trace_summary *summary, 
 	table_cell(table, out_string(&list));
 }
 
-static void add_sampling(struct table *table, const struct trace_summary *summary)
+static void add_sampling(void *table, const char *text)
 {
-	const char *label = "sampling";
-
-	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
-		struct coverage_view view = coverage_view(summary->coverage, zone, 0, UINT64_MAX, 0);
-
-		if (view.sampled_ns == 0)
-			continue;
-		_free_ char *text = trust_sampled_text(&view);
-
-		table_cell(table, TAKE(label, ""));
-		table_cell(table, text);
-	}
+	table_cell(table, "sampling");
+	table_cell(table, text);
 }
 
 static void add_if_known(struct table *table, const char *label, const char *value)
@@ -97,7 +87,7 @@ static void print_facts(struct out *out, const struct trace_summary *summary, co
 	add_zones(&table, summary, ZONE_SAMPLED);
 	add_zones(&table, summary, ZONE_SHED);
 	add_zones(&table, summary, ZONE_UNAVAILABLE);
-	add_sampling(&table, summary);
+	trust_each_sampling(summary, add_sampling, &table);
 	table_print(&table, out);
 }
 

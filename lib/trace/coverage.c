@@ -23,7 +23,7 @@ struct stretch {
 
 /* One burst, or several of one group that were merged. */
 struct burst_sum {
-	uint64_t from_ns, count, length_ns, stands_for_ns;
+	uint64_t from_ns, count, length_ns, wall_ns;
 };
 
 struct zone_timeline {
@@ -260,7 +260,7 @@ static void merge_bursts(struct zone_timeline *timeline)
 		items[i] = items[at];
 		items[i].count += second->count;
 		items[i].length_ns += second->length_ns;
-		items[i].stands_for_ns += second->stands_for_ns;
+		items[i].wall_ns += second->wall_ns;
 	}
 }
 
@@ -271,6 +271,7 @@ static void add_burst(struct coverage *coverage, const struct entry *entry)
 	if (zone >= ZONE_COUNT || zone == ZONE_PROCESS)
 		return;
 	struct zone_timeline *timeline = &coverage->zones[zone];
+	uint64_t chance_ppm = MIN(entry->as.BURST.chance_ppm ?: PPM, PPM);
 
 	if (!timeline->is_known)
 		add_zone_state(coverage, zone, ZONE_SAMPLED, EVERY_WAIT);
@@ -285,10 +286,11 @@ static void add_burst(struct coverage *coverage, const struct entry *entry)
 		.high_ppm = MIN(MAX(entry->as.BURST.high_ppm, PPM), UINT32_MAX),
 		.group = timeline->bursts.count % BURST_GROUPS,
 	};
-	vec_push(&timeline->bursts, (struct burst_sum){.from_ns = entry->time_ns,
-						       .count = 1,
-						       .length_ns = length_ns,
-						       .stands_for_ns = timeline->burst.stands_for_ns});
+	vec_push(&timeline->bursts,
+		 (struct burst_sum){.from_ns = entry->time_ns,
+				    .count = 1,
+				    .length_ns = length_ns,
+				    .wall_ns = (unsigned __int128)timeline->burst.stands_for_ns * chance_ppm / PPM});
 	coverage->burst_zones = ZONE_BIT(zone);
 }
 
@@ -590,7 +592,7 @@ static void view_bursts(struct coverage_view *view, const struct zone_timeline *
 			continue;
 		view->bursts += sum->count;
 		view->burst_ns += sum->length_ns;
-		view->group_ns[i % BURST_GROUPS] += sum->stands_for_ns;
+		view->group_ns[i % BURST_GROUPS] += sum->wall_ns;
 	}
 	view->sampled_ns = MIN(view->sampled_ns, view->recorded_ns);
 	if (view->bursts > 0 || !coverage_has_bursts(view))

@@ -74,7 +74,7 @@ struct coverage_view {
 	struct wait_sampling waits; /* of sched and lockwait: the highest threshold, and the highest rate */
 	/* Of the bursts that began in the window. */
 	uint64_t bursts, burst_ns;
-	uint64_t group_ns[BURST_GROUPS]; /* the time that each group stands for */
+	uint64_t group_ns[BURST_GROUPS]; /* the wall time that each group stands for */
 };
 
 struct coverage;
@@ -136,6 +136,17 @@ static inline double coverage_share(const struct coverage_view *view)
 static inline bool coverage_has_bursts(const struct coverage_view *view)
 {
 	return view->sampled_ns > 0 && !(ZONE_BIT(view->zone) & ZONES_OF_WAITS);
+}
+
+/* Each burst stands for the time until halfway to the next, so those of a window do not stand for exactly its sampled
+ * time. What they saw is multiplied by this to make up for that. */
+static inline double coverage_burst_scale(const struct coverage_view *view)
+{
+	uint64_t wall_ns = 0;
+
+	for (size_t i = 0; i < BURST_GROUPS; i++)
+		wall_ns += view->group_ns[i];
+	return wall_ns > 0 && view->sampled_ns > 0 ? (double)view->sampled_ns / (double)wall_ns : 1;
 }
 
 /* The time in which every call was recorded, apart from --rate. Only that has live blocks, holds and lock orders. */

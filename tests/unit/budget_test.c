@@ -46,7 +46,7 @@ static void progress_is_the_length_less_the_delay(void **state)
 	struct progress timed = burst_progress(&(struct burst_thread){.program_ns = 600}, 1000);
 
 	assert_true(untouched.ns == 1000 && untouched.least_ns == 1000 && untouched.most_ns == 1000);
-	assert_true(timed.ns == 400 && timed.least_ns == 400 && timed.most_ns == 400);
+	assert_true(timed.ns == 400 && timed.least_ns == 400 / (1 + 0.8 * 0.6) && timed.most_ns == 400);
 }
 
 static void a_thread_that_has_blocked_may_have_caught_up(void **state)
@@ -54,7 +54,7 @@ static void a_thread_that_has_blocked_may_have_caught_up(void **state)
 	struct progress progress =
 		burst_progress(&(struct burst_thread){.program_ns = 400, .blocked_at_ns = 400}, 1000);
 
-	assert_true(progress.least_ns == 600 && progress.ns == 800 && progress.most_ns == 1000);
+	assert_true(progress.least_ns == 600 / (1 + 0.8 * 0.4) && progress.ns == 800 && progress.most_ns == 1000);
 }
 
 static void progress_is_positive_and_within_its_bounds(void **state)

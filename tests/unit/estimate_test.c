@@ -147,6 +147,33 @@ TEST(a_finding_needs_twenty_samples_from_four_bursts_and_no_giant)
 	}
 }
 
+TEST(one_heavy_burst_makes_no_share_precise)
+{
+	struct estimate part = {}, whole = {};
+
+	for (unsigned i = 0; i < 600; i++) {
+		struct burst burst = {.low_ppm = PPM, .high_ppm = PPM, .group = i % 6};
+
+		estimate_add_call(burst.group == 0 ? &whole : &part, 1, burst.group == 0 ? 1e6 : 10, &burst, 1);
+	}
+	estimate_merge(&whole, &part);
+	assert_true(estimate_share(&part, &whole).high > 0.5);
+	assert_false(estimate_is_firm(&whole));
+}
+
+TEST(bursts_that_stand_for_more_than_the_sampled_time_are_scaled_to_it)
+{
+	struct estimate calls = ESTIMATE_EXACT(7);
+	struct coverage_view view = {.sampled_ns = NS_PER_SEC, .group_ns = {NS_PER_SEC, 3 * NS_PER_SEC}};
+
+	estimate_add_call(&calls, 1, 100, &(struct burst){.group = 0}, 1);
+	estimate_add_call(&calls, 1, 300, &(struct burst){.group = 1}, 1);
+	assert_float_equal(estimate_total(&calls, &view).value, 107, 1e-6);
+	estimate_settle(&calls, &view);
+	assert_int_equal(estimate_value(&calls), 107);
+	assert_float_equal(estimate_total(&calls, &view).value, 107, 1e-6);
+}
+
 TEST(a_part_without_a_sample_is_not_known_to_be_nothing)
 {
 	struct estimate part = {}, whole = {};
@@ -163,6 +190,8 @@ int main(void)
 		cmocka_unit_test(bursts_that_see_one_phase_each_hold_the_truth),
 		cmocka_unit_test(an_error_of_the_weights_widens_a_total_and_a_share_between_threads),
 		cmocka_unit_test(a_finding_needs_twenty_samples_from_four_bursts_and_no_giant),
+		cmocka_unit_test(one_heavy_burst_makes_no_share_precise),
+		cmocka_unit_test(bursts_that_stand_for_more_than_the_sampled_time_are_scaled_to_it),
 		cmocka_unit_test(a_part_without_a_sample_is_not_known_to_be_nothing),
 	};
 

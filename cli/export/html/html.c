@@ -95,6 +95,8 @@ static int write_html(struct export_job *job, struct error *error)
 	for (size_t i = 0; i < ARRAY_SIZE(graphs); i++)
 		profile_observe(&page.profiles[i], graphs[i], false, page.model);
 	pass_run(job, page.model, NULL, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(graphs); i++)
+		profile_settle(&page.profiles[i], job);
 
 	int r = timeline_fill(page.timeline, job, error);
 

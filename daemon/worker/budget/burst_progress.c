@@ -6,12 +6,18 @@
 #define MOST_TRAP 1.5
 /* Below this part of the length, the progress is lost in the error of the delay. */
 #define LEAST_PROGRESS 0.02
+/* It can be as little as this: a few nanoseconds between two traps of several microseconds. */
+#define LEAST_POSSIBLE_PROGRESS 0.001
+/* Between its hits a thread runs slower too, on colder caches: by up to this many times its part of time lost. */
+#define MOST_DRAG 0.8
 
 static double after_delay(const struct burst_thread *thread, uint64_t length_ns, double trap, double kept)
 {
-	double delay_ns = ((double)thread->program_ns + trap * (double)thread->trap_ns) * kept;
+	/* Traps that would not fit into the burst have cost less than the calibration says. */
+	uint64_t trap_ns = MIN(thread->trap_ns, length_ns - MIN(length_ns, thread->program_ns));
+	double delay_ns = ((double)thread->program_ns + trap * (double)trap_ns) * kept;
 
-	return MAX((double)length_ns - delay_ns, LEAST_PROGRESS * (double)length_ns);
+	return MAX((double)length_ns - delay_ns, LEAST_POSSIBLE_PROGRESS * (double)length_ns);
 }
 
 /* A thread that blocks has made up for its delay if its work comes at a pace of its own, and has not if that work was
@@ -19,10 +25,13 @@ static double after_delay(const struct burst_thread *thread, uint64_t length_ns,
 struct progress burst_progress(const struct burst_thread *thread, uint64_t length_ns)
 {
 	double made_up = (double)thread->blocked_at_ns / (double)MAX(burst_delay_ns(thread), 1);
+	double lost = MIN((double)burst_delay_ns(thread) / (double)length_ns, 1);
 
 	return (struct progress){
-		.ns = after_delay(thread, length_ns, USUAL_TRAP, 1 - made_up / 2),
-		.least_ns = after_delay(thread, length_ns, MOST_TRAP, 1),
-		.most_ns = after_delay(thread, length_ns, LEAST_TRAP, 1 - made_up),
+		.ns = MAX(after_delay(thread, length_ns, USUAL_TRAP, 1 - made_up / 2),
+			  LEAST_PROGRESS * (double)length_ns),
+		.least_ns = after_delay(thread, length_ns, MOST_TRAP, 1) / (1 + MOST_DRAG * lost),
+		.most_ns = MAX(after_delay(thread, length_ns, LEAST_TRAP, 1 - made_up),
+			       LEAST_PROGRESS * (double)length_ns),
 	};
 }

@@ -21,6 +21,8 @@
 #define LEAST_PERIOD_IN_LENGTHS 3
 #define FIRST_WITHIN_NS (30 * NS_PER_MS)
 #define RETRY_WITHIN_NS (20 * NS_PER_MS)
+/* The capture may end long before the next burst, so a burst stands for no more than this of the time after it. */
+#define FURTHEST_AHEAD_NS 0.5e9
 #define DENSITY_DECAY 0.5
 #define COST_SMOOTHING 0.3
 
@@ -128,6 +130,7 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 						 .pid = run->pid,
 						 .length = run->length_ns,
 						 .stands_for = (uint64_t)stands_for_ns,
+						 .chance_ppm = (uint64_t)(MILLION * run->chance),
 						 .low_ppm = (uint64_t)(MILLION * (usual > 0 ? low / usual : 1)),
 						 .high_ppm = (uint64_t)(MILLION * (usual > 0 ? high / usual : 1))}},
 		  NULL);
@@ -236,7 +239,8 @@ static void conclude(struct bursts *bursts, const struct burst_run *run)
 	learn(bursts, run);
 	if (is_first)
 		gap_ns = next_gap_ns(bursts, pace, run->length_ns);
-	uint64_t from_ns = TAKE(pace->covered_ns, run->began_ns + (uint64_t)MAX(gap_ns / 2, (double)run->length_ns));
+	uint64_t from_ns = TAKE(pace->covered_ns, run->began_ns + (uint64_t)MAX(MIN(gap_ns / 2, FURTHEST_AHEAD_NS),
+										(double)run->length_ns));
 	uint64_t stands_for_ns = pace->covered_ns - from_ns;
 
 	pace->due_ns = run->began_ns + (uint64_t)gap_ns;
