@@ -115,6 +115,7 @@ struct sock {
 	refcount_t sk_wmem_alloc;
 	__u16 sk_type, sk_protocol;
 	__u32 sk_max_ack_backlog;
+	long sk_rcvtimeo, sk_sndtimeo;
 	struct socket *sk_socket;
 };
 

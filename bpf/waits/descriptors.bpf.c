@@ -3,6 +3,7 @@
 
 #define PIPEFS_MAGIC 0x50495045
 #define PID_FS_MAGIC 0x50494446
+#define NO_TIMEOUT 0x7fffffffffffffffL
 #define POLLOUT 0x4
 #define SELECTED_FDS (POLLED_WORDS / 2 * 64)
 
@@ -47,6 +48,13 @@ static __always_inline bool is_terminal(struct inode *inode)
 	return major == 4 || major == 5 || (major >= 136 && major <= 143);
 }
 
+static __always_inline bool has_timeout(struct sock *sock, __u32 action)
+{
+	bool receives = action == ACTION_READ || action == ACTION_ACCEPT;
+
+	return (receives ? BPF_CORE_READ(sock, sk_rcvtimeo) : BPF_CORE_READ(sock, sk_sndtimeo)) != NO_TIMEOUT;
+}
+
 static __always_inline int describe_socket_wait(struct scratch *scratch, struct sock *sock)
 {
 	struct wait_args *wait = &scratch->as.wait;
@@ -58,6 +66,8 @@ static __always_inline int describe_socket_wait(struct scratch *scratch, struct 
 		wait->action = ACTION_ACCEPT;
 	if (wait->action == ACTION_READ)
 		wait->flags |= reading_flags(scratch, (__u64)sock, waiter_in(scratch)->waited_ns);
+	if (!(wait->flags & WAIT_POLLED) && has_timeout(sock, wait->action))
+		wait->flags |= WAIT_TIMED;
 	if (wait->resource.kind == RESOURCE_TCP && wait->action == ACTION_READ)
 		watch_process(scratch);
 	return size;

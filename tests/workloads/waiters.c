@@ -44,6 +44,12 @@ static void ask(int fd)
 	read_it(fd);
 }
 
+static void ask_with_timeout(int fd)
+{
+	MUST(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1000}, sizeof(struct timeval)));
+	ask(fd);
+}
+
 static void fill(int fd)
 {
 	static char block[1 << 16];
@@ -244,6 +250,7 @@ static void add_inet_sockets(void)
 	struct listener narrow = listen_at(AF_INET, SOCK_STREAM, NULL, 0), udp = listen_at(AF_INET, SOCK_DGRAM, NULL, 0);
 
 	ADD("tcp-client", ask, client_of(&server), "TCP to 127.0.0.1:%d", server.port);
+	ADD("tcp-timed", ask_with_timeout, client_of(&server), "TCP to 127.0.0.1:%d", server.port);
 	ADD("tcp-silent", read_it, client_of(&server), "TCP to 127.0.0.1:%d", server.port);
 	ADD("tcp-full", fill, client_of(&server), "TCP to 127.0.0.1:%d", server.port);
 	ADD("tcp-server", read_it, server_of(&server), "TCP from 127.0.0.1 to port %d", server.port);
