@@ -165,3 +165,9 @@ bool has_end(const struct recorded_resource *resource, uint64_t pid)
 			return true;
 	return false;
 }
+
+void attach_and_sample_waits(const char *capture, pid_t pid)
+{
+	attach(capture, ARGV("--zones", "sched,lockwait", "--max-overhead", "2%", "--children", "none"), pid);
+	WAIT_UNTIL(strstr(tracectl_ok("status", "--json")->out, "\"sampled\""));
+}

@@ -41,4 +41,6 @@ const struct recorded_waits *waits_of(const char *capture);
 		VEC_FOREACH(each, &waits_->list)
 #define WAIT_FOREACH(each, capture) RECORDED_FOREACH(each, waits, capture)
 #define REQUEST_FOREACH(each, capture) RECORDED_FOREACH(each, requests, capture)
+/* As attach, to a busy process. Returns once its waits are sampled. */
+void attach_and_sample_waits(const char *capture, pid_t pid);
 bool has_end(const struct recorded_resource *resource, uint64_t pid);

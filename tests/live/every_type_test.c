@@ -75,6 +75,8 @@ static void every_type_is_produced(void **state)
 				ARGV("sh", "-c", scheduled, WORKLOAD("priorities"), WORKLOAD("scheduling")));
 
 	collect("sched");
+	launch("shared", ARGV("--zones", "sched,lockwait"), ARGV(WORKLOAD("kernel_waits"), "shared"));
+	launch("replies", ARGV("--zones", "sched"), ARGV(WORKLOAD("upstreams"), "never"));
 	attach_to_waiters();
 	launch_with_limits();
 	import_rtems();

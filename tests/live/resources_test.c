@@ -126,7 +126,7 @@ static void assert_all_named(const char *capture, const struct process *workload
 
 static uint64_t sleeping_threads(pid_t pid)
 {
-	return count_lines(shell("grep -l '^State:.S' /proc/%d/task/*/status", pid)->out);
+	return count_lines(shell("grep -l '^State:.S' $(grep -L chatter /proc/%d/task/*/status)", pid)->out);
 }
 
 static void start_waiting(struct process *workload)
@@ -160,6 +160,18 @@ static void waits_that_began_before_it_are_named(void **state)
 	start_waiting(workload);
 	tracectl_ok("record", "-o", "capture", ZONES, "-p", fmt("%d", workload->pid), "--for",
 		    fmt("%ums", 200 * time_scale()));
+	assert_all_named("capture", workload);
+}
+
+static void waits_outside_the_sample_are_named(void **state)
+{
+	require_bpf();
+	struct process *workload = workload_start(ARGV(WORKLOAD("waiters"), "busy"));
+
+	attach_and_sample_waits("capture", workload->pid);
+	start_waiting(workload);
+	pass_time(400 * time_scale());
+	detach("capture");
 	assert_all_named("capture", workload);
 }
 
@@ -204,4 +216,4 @@ static void a_lock_is_held_by_whoever_has_its_file_now(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(waits_that_begin_in_the_capture_are_named), LIVE_TEST(waits_that_began_before_it_are_named),
-	  LIVE_TEST(a_snapshot_has_the_names_of_older_waits), LIVE_TEST(a_lock_is_held_by_whoever_has_its_file_now))
+	  LIVE_TEST(waits_outside_the_sample_are_named), LIVE_TEST(a_snapshot_has_the_names_of_older_waits), LIVE_TEST(a_lock_is_held_by_whoever_has_its_file_now))

@@ -8,16 +8,30 @@ struct tally {
 	uint64_t requests, pending, length_ns, stands_for_ns, with_server;
 };
 
+static struct process *finish(struct process *workload)
+{
+	workload_go(workload);
+	process_expect(workload, "done");
+	detach("capture");
+	return workload;
+}
+
 static struct process *record_mode(const char *mode)
 {
 	require_bpf();
 	struct process *workload = workload_start(ARGV(WORKLOAD("upstreams"), mode));
 
 	attach("capture", ARGV("--zones", "sched", "--children", "none"), workload->pid);
-	workload_go(workload);
-	process_expect(workload, "done");
-	detach("capture");
-	return workload;
+	return finish(workload);
+}
+
+static struct process *record_sampled(const char *mode)
+{
+	require_bpf();
+	struct process *workload = workload_start(ARGV(WORKLOAD("upstreams"), mode, "busy"));
+
+	attach_and_sample_waits("capture", workload->pid);
+	return finish(workload);
 }
 
 static struct tally tally_of(const struct process *workload, const char *server)
@@ -41,9 +55,8 @@ static void assert_near(uint64_t ns, uint64_t true_ns, uint64_t requests)
 	assert_in_range(ns, true_ns - MIN(true_ns, requests * SLACK_NS), true_ns + requests * SLACK_NS);
 }
 
-static void assert_slow_server_shows(const char *mode)
+static void assert_slow_server_shows(const struct process *workload)
 {
-	struct process *workload = record_mode(mode);
 	struct tally slow = tally_of(workload, "slow"), quick = tally_of(workload, "quick");
 	uint64_t rounds = truth(workload, "rounds"), labelled = 0;
 
@@ -61,17 +74,22 @@ static void assert_slow_server_shows(const char *mode)
 
 static void a_slow_server_shows_on_a_lasting_connection(void **state)
 {
-	assert_slow_server_shows("keep");
+	assert_slow_server_shows(record_mode("keep"));
 }
 
 static void a_slow_server_shows_on_short_connections(void **state)
 {
-	assert_slow_server_shows("short");
+	assert_slow_server_shows(record_mode("short"));
 }
 
 static void a_slow_server_shows_on_unix_sockets(void **state)
 {
-	assert_slow_server_shows("unix");
+	assert_slow_server_shows(record_mode("unix"));
+}
+
+static void a_slow_server_shows_while_waits_are_sampled(void **state)
+{
+	assert_slow_server_shows(record_sampled("keep"));
 }
 
 static void a_request_with_no_reply_stays_pending(void **state)
@@ -95,11 +113,22 @@ static uint64_t waits_with(uint32_t flags)
 }
 
 /* The first replies are acknowledged at once, and the server's socket has yet to be found. */
+static void assert_nagle_shows(const struct process *workload)
+{
+	assert_in_range(waits_with(WAIT_PEER_NAGLE), truth(workload, "rounds") / 4, truth(workload, "rounds"));
+	WAIT_FOREACH(wait, "capture")
+		if (wait->is.flags & WAIT_PEER_NAGLE)
+			assert_true(wait->is.flags & WAIT_FOR_REPLY);
+}
+
 static void the_peers_nagle_shows_in_the_reader(void **state)
 {
-	struct process *workload = record_mode("nagle");
+	assert_nagle_shows(record_mode("nagle"));
+}
 
-	assert_in_range(waits_with(WAIT_PEER_NAGLE), truth(workload, "rounds") / 4, truth(workload, "rounds"));
+static void nagle_shows_while_waits_are_sampled(void **state)
+{
+	assert_nagle_shows(record_sampled("nagle"));
 }
 
 static void a_server_that_sleeps_between_parts_is_not_nagle(void **state)
@@ -114,5 +143,5 @@ static void a_server_that_sleeps_between_parts_is_not_nagle(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(a_slow_server_shows_on_a_lasting_connection), LIVE_TEST(a_slow_server_shows_on_short_connections),
-	  LIVE_TEST(a_slow_server_shows_on_unix_sockets), LIVE_TEST(a_request_with_no_reply_stays_pending),
+	  LIVE_TEST(a_slow_server_shows_on_unix_sockets), LIVE_TEST(a_slow_server_shows_while_waits_are_sampled), LIVE_TEST(nagle_shows_while_waits_are_sampled), LIVE_TEST(a_request_with_no_reply_stays_pending),
 	  LIVE_TEST(the_peers_nagle_shows_in_the_reader), LIVE_TEST(a_server_that_sleeps_between_parts_is_not_nagle))

@@ -1,4 +1,4 @@
-/* usage: upstreams MODE. A client of servers that are its children, and that it does not wait for.
+/* usage: upstreams MODE [busy]. A client of servers that are its children. With "busy", two threads switch flat out.
  *   keep, short, unix  an event loop, which asks a quick and a slow server in turn: over lasting connections, over one
  *                      for each request, or over one Unix connection for each request
  *   never              an event loop, whose server does not answer
@@ -10,6 +10,7 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 
+#include "chatter.h"
 #include "sockets.h"
 
 #define ROUNDS 6
@@ -131,6 +132,8 @@ int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
 
+	if (argc > 2)
+		start_chatter();
 	if (strcmp(mode, "never") == 0)
 		ask_in_vain();
 	else if (strcmp(mode, "nagle") == 0 || strcmp(mode, "nodelay") == 0)

@@ -1,5 +1,6 @@
 /* A thread for each thing that can be waited for, named after it. None of the waits ends. A child named "keeper" has
- * all the other ends. For each thread NAME, the line NAME=TEXT says what its resource is called. */
+ * all the other ends. For each thread NAME, the line NAME=TEXT says what its resource is called.
+ * With the argument "busy", two more threads switch flat out. */
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -18,6 +19,7 @@
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 
+#include "chatter.h"
 #include "sockets.h"
 
 #define PAGE 4096
@@ -334,7 +336,7 @@ static void *run(void *context)
 	return NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	if (!getcwd(directory, sizeof(directory)))
 		return 1;
@@ -360,6 +362,8 @@ int main(void)
 	ADD("select-none", call, CALL_EMPTY_SELECT, "a timer");
 	ADD("pause", call, CALL_PAUSE, "a signal");
 	say("waiters=%d", waiter_count);
+	if (argc > 1 && strcmp(argv[1], "busy") == 0)
+		start_chatter();
 	workload_ready();
 	for (int i = 0; i < waiter_count; i++)
 		pthread_create(&(pthread_t){0}, NULL, run, &waiters[i]);
