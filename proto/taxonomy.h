@@ -126,7 +126,7 @@ enum wait_flag {
 	WAIT_IO = 1 << 6,           /* the kernel counts it as a wait for a device */
 	WAIT_SENT_AGAIN = 1 << 7, /* more was sent with no reply between: a pipeline, or messages that need no reply */
 	WAIT_INFERRED = 1 << 8,   /* a Unix socket keeps no times, so the request was inferred from the peer's state */
-	WAIT_TIMED = 1 << 9, /* the socket has a timeout of its own, which will end the wait */
+	WAIT_TIMED = 1 << 9,      /* the socket has a timeout of its own, which will end the wait */
 };
 
 enum reply_state {

@@ -89,7 +89,8 @@ typedef struct {
 	struct net *net;
 } possible_net_t;
 
-struct in6_addr {};
+struct in6_addr {
+};
 
 struct sock_common {
 	__u32 skc_daddr, skc_rcv_saddr;

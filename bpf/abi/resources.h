@@ -37,8 +37,8 @@ enum wait_form {
 /* What the worker needs besides the kind to give a resource its name. */
 enum resource_form {
 	FORM_PLAIN,
-	FORM_UNNAMED,  /* a pipe that is no FIFO; anonymous memory */
-	FORM_PSEUDO,   /* a descriptor with no inode of its own, whose path is its type */
+	FORM_UNNAMED, /* a pipe that is no FIFO; anonymous memory */
+	FORM_PSEUDO,  /* a descriptor with no inode of its own, whose path is its type */
 	FORM_URING,
 	FORM_POLL_SET, /* of poll or select */
 	FORM_UDP,
@@ -98,9 +98,9 @@ struct connection_args {
 	__s32 fd;
 	__u16 flags; /* enum wait_flag; without WAIT_POLLED, a thread is blocked on this socket alone */
 	__u8 action;
-	__u8 sign;                    /* enum request_sign */
-	__u32 sent, received;         /* segments with data */
-	__u64 sent_ago_ns;            /* 0 if unknown */
+	__u8 sign;            /* enum request_sign */
+	__u32 sent, received; /* segments with data */
+	__u64 sent_ago_ns;    /* 0 if unknown */
 	__u32 received_ago_ticks;
 	__u32 unused;
 };

@@ -137,7 +137,8 @@ __noinline int describe_memory_limit(struct scratch *scratch, __u64 task, __u32 
 	struct css_set *set = BPF_CORE_READ((struct task_struct *)task, cgroups);
 	void **states = (void *)set + bpf_core_field_offset(set->subsys), *group = NULL;
 
-	bpf_probe_read_kernel(&group, sizeof(group), states + bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id));
+	bpf_probe_read_kernel(&group, sizeof(group),
+			      states + bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id));
 	for (int depth = 0; depth < MAX_DEPTH && group; depth++) {
 		if (is_at_limit(scratch, (__u64)group, only_high)) {
 			set_resource(scratch, RESOURCE_MEMORY, cgroup_key(RESOURCE_MEMORY, group));

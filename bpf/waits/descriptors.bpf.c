@@ -115,7 +115,8 @@ __noinline int describe_descriptor(struct scratch *scratch, __u32 fd, __u32 acti
 	__u64 magic = BPF_CORE_READ(inode, i_sb, s_magic);
 
 	if (magic == ANON_INODE_FS_MAGIC || magic == PID_FS_MAGIC) {
-		set_resource(scratch, RESOURCE_OTHER, pseudo_key((__u64)BPF_CORE_READ(file, private_data) ?: (__u64)file));
+		set_resource(scratch, RESOURCE_OTHER,
+			     pseudo_key((__u64)BPF_CORE_READ(file, private_data) ?: (__u64)file));
 		wait->resource.form = FORM_PSEUDO;
 		wait->resource.number = 0;
 		wait->resource.end_keys[END_PEER] = wait->resource.key;

@@ -89,9 +89,11 @@ int find_ends(struct bpf_iter__task_file *context)
 	}
 	__u64 task = address_of(visit.task);
 	__u32 type = open_file->f_inode->i_mode & S_IFMT, mode = open_file->f_mode;
-	bool is_pseudo = open_file->f_inode->i_sb->s_magic == ANON_INODE_FS_MAGIC, has_locks = open_file->f_inode->i_flctx;
+	bool is_pseudo = open_file->f_inode->i_sb->s_magic == ANON_INODE_FS_MAGIC,
+	     has_locks = open_file->f_inode->i_flctx;
 
-	/* A process is offered as a child with its first file, which the kernel visits again if the output did not fit. */
+	/* A process is offered as a child with its first file, which the kernel visits again if the output did not fit.
+	 */
 	if (task != last_task) {
 		last_task = task;
 		its_first_fd = fd;

@@ -6,9 +6,10 @@
 #define MAX_REQUESTS 8
 
 /* A lock or a request is known by the address of its struct file_lock, which begins with these fields. */
-#define LOCK_OFFSET(field)                                                                                   \
-	(bpf_core_type_exists(struct file_lock_core) ? bpf_core_field_offset(struct file_lock_core, flc_##field) \
-						     : bpf_core_field_offset(struct file_lock___before_core, fl_##field))
+#define LOCK_OFFSET(field)                                                   \
+	(bpf_core_type_exists(struct file_lock_core)                         \
+		 ? bpf_core_field_offset(struct file_lock_core, flc_##field) \
+		 : bpf_core_field_offset(struct file_lock___before_core, fl_##field))
 
 static __always_inline __u64 word_at(__u64 address)
 {

@@ -29,6 +29,7 @@ __noinline int is_sending_to(__u64 sender, __u32 sender_fd, __u64 woken, __s32 w
 
 	if (!peer || BPF_CORE_READ(peer, __sk_common.skc_num) != ends.remote_port)
 		return false;
-	return socket_state(peer) == TCP_LISTEN ? stays_on_host(&ends)
-						: bpf_ntohs(BPF_CORE_READ(peer, __sk_common.skc_dport)) == ends.local_port;
+	return socket_state(peer) == TCP_LISTEN
+		       ? stays_on_host(&ends)
+		       : bpf_ntohs(BPF_CORE_READ(peer, __sk_common.skc_dport)) == ends.local_port;
 }

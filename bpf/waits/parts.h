@@ -101,7 +101,8 @@ static __always_inline __u32 pid_seen_by(struct task_struct *task, struct task_s
 {
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	__u64 level = BPF_CORE_READ(viewer, thread_pid, level);
-	struct upid *number = (void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
+	struct upid *number =
+		(void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
 
 	return BPF_CORE_READ(number, nr);
 }

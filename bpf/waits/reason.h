@@ -114,8 +114,8 @@ static __always_inline __u32 wait_form_of(struct task_struct *task, __u64 number
 /* Whether the soft interrupt that wakes the task delivers what the current task is sending to it by TCP. */
 static __always_inline bool is_woken_by_sender(struct task_struct *task, struct task_struct *current)
 {
-	if (!has_part(PART_REASONS) || !runs_user_code(current) || !runs_user_code(task) || in_compat_syscall(current) ||
-	    in_compat_syscall(task))
+	if (!has_part(PART_REASONS) || !runs_user_code(current) || !runs_user_code(task) ||
+	    in_compat_syscall(current) || in_compat_syscall(task))
 		return false;
 	__u32 sends = wait_form_of(current, syscall_number(user_regs(current)));
 
@@ -184,8 +184,8 @@ static __always_inline int describe_blocked(struct scratch *scratch, struct thre
 		copy_from_task(waiter->polled, count * sizeof(__u64), call->poll.items, task, remote);
 	} else if (waiter->form == WAITS_IN_SELECT) {
 		copy_from_task(waiter->polled, sizeof(waiter->polled) / 2, call->select.to_read, task, remote);
-		copy_from_task(waiter->polled + POLLED_WORDS / 2, sizeof(waiter->polled) / 2, call->select.to_write, task,
-			       remote);
+		copy_from_task(waiter->polled + POLLED_WORDS / 2, sizeof(waiter->polled) / 2, call->select.to_write,
+			       task, remote);
 	}
 	return describe_wait(scratch);
 }

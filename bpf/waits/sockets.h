@@ -65,8 +65,9 @@ static __always_inline __u32 socket_state(struct sock *sock)
 
 static __always_inline __u64 socket_net(struct sock *sock)
 {
-	return bpf_core_field_exists(sock->__sk_common.skc_net.net) ? (__u64)BPF_CORE_READ(sock, __sk_common.skc_net.net)
-								    : 0;
+	return bpf_core_field_exists(sock->__sk_common.skc_net.net)
+		       ? (__u64)BPF_CORE_READ(sock, __sk_common.skc_net.net)
+		       : 0;
 }
 
 static __always_inline __u64 socket_inode(struct sock *sock)
@@ -102,7 +103,8 @@ static __always_inline __u64 endpoint_key(const __u64 *address, __u32 port)
 /* A connection between containers has its ends in two network namespaces. Each has loopback addresses of its own. */
 static __always_inline __u64 connection_key(struct sock *sock, const struct endpoints *ends, bool mirrored)
 {
-	__u64 local = endpoint_key(ends->local, ends->local_port), remote = endpoint_key(ends->remote, ends->remote_port);
+	__u64 local = endpoint_key(ends->local, ends->local_port),
+	      remote = endpoint_key(ends->remote, ends->remote_port);
 	__u64 net = is_loopback(ends->remote) ? socket_net(sock) : 0;
 
 	return mix(mix(net, mirrored ? remote : local), mirrored ? local : remote);

@@ -29,8 +29,8 @@ struct resource {
 	/* Of a socket: "10.0.0.7:5432", "[::1]:80" or a path. That is the remote end, but for a listener and an
 	 * accepted Unix socket its own. Otherwise "". */
 	const char *address;
-	uint64_t number;    /* an inode, a System V id, or the pid that was asked for; else 0 */
-	uint64_t amount;    /* a memory limit in bytes, a quota in nanoseconds, or the offset of a lock in its file */
+	uint64_t number; /* an inode, a System V id, or the pid that was asked for; else 0 */
+	uint64_t amount; /* a memory limit in bytes, a quota in nanoseconds, or a shared futex's offset in its file */
 	uint64_t period_ns; /* of a quota */
 	/* Those that can end a wait for it: the processes with the pipe's other end or the socket's peer, the holders
 	 * of the file lock, the children. Any one of them may be enough, and the waiter's own process can be among

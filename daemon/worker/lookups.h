@@ -1,6 +1,6 @@
 /* The thread that looks up who is at the other end of a resource, and has the target's connections looked at. The
- * stream asks and later takes the answers, so it never waits for either. Each of the two jobs is done the less often the
- * more it costs, which keeps it to half a percent of a CPU. */
+ * stream asks and later takes the answers, so it never waits for either. Each of the two jobs is done the less often
+ * the more it costs, which keeps it to half a percent of a CPU. */
 #pragma once
 
 #include "daemon/worker/load/kernel.h"

@@ -36,7 +36,7 @@ struct recorded_waits {
 
 /* Fails if an entry uses a resource that its own slice has not defined. */
 const struct recorded_waits *waits_of(const char *capture);
-#define RECORDED_FOREACH(each, list, capture)                                                   \
+#define RECORDED_FOREACH(each, list, capture)                                                \
 	for (const struct recorded_waits *waits_ = waits_of(capture); waits_; waits_ = NULL) \
 		VEC_FOREACH(each, &waits_->list)
 #define WAIT_FOREACH(each, capture) RECORDED_FOREACH(each, waits, capture)

@@ -116,8 +116,8 @@ static void whoever_has_the_cpu_is_named_though_untraced(void **state)
 	uint64_t by_rival = 0;
 
 	WAIT_FOREACH(wait, "capture")
-		by_rival += wait->resource->is.kind == RESOURCE_CPU && wait->is.holder_pid == truth(workload, "rival") &&
-			    streq(wait->holder_name, "rival");
+		by_rival += wait->resource->is.kind == RESOURCE_CPU &&
+			    wait->is.holder_pid == truth(workload, "rival") && streq(wait->holder_name, "rival");
 	assert_true(by_rival > 0);
 	assert_int_equal(count_waits(RESOURCE_QUOTA, ACTION_RUN, NULL), 0);
 }

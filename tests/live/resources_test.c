@@ -1,4 +1,5 @@
-/* Each kind of thing that a thread can block on has its name and its other end, however the wait came to be recorded. */
+/* Each kind of thing that a thread can block on has its name and its other end, however the wait came to be recorded.
+ */
 #include "proto/events.h"
 #include "tests/harness/resources.h"
 
@@ -216,4 +217,5 @@ static void a_lock_is_held_by_whoever_has_its_file_now(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(waits_that_begin_in_the_capture_are_named), LIVE_TEST(waits_that_began_before_it_are_named),
-	  LIVE_TEST(waits_outside_the_sample_are_named), LIVE_TEST(a_snapshot_has_the_names_of_older_waits), LIVE_TEST(a_lock_is_held_by_whoever_has_its_file_now))
+	  LIVE_TEST(waits_outside_the_sample_are_named), LIVE_TEST(a_snapshot_has_the_names_of_older_waits),
+	  LIVE_TEST(a_lock_is_held_by_whoever_has_its_file_now))

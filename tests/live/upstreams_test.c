@@ -143,5 +143,6 @@ static void a_server_that_sleeps_between_parts_is_not_nagle(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(a_slow_server_shows_on_a_lasting_connection), LIVE_TEST(a_slow_server_shows_on_short_connections),
-	  LIVE_TEST(a_slow_server_shows_on_unix_sockets), LIVE_TEST(a_slow_server_shows_while_waits_are_sampled), LIVE_TEST(nagle_shows_while_waits_are_sampled), LIVE_TEST(a_request_with_no_reply_stays_pending),
+	  LIVE_TEST(a_slow_server_shows_on_unix_sockets), LIVE_TEST(a_slow_server_shows_while_waits_are_sampled),
+	  LIVE_TEST(nagle_shows_while_waits_are_sampled), LIVE_TEST(a_request_with_no_reply_stays_pending),
 	  LIVE_TEST(the_peers_nagle_shows_in_the_reader), LIVE_TEST(a_server_that_sleeps_between_parts_is_not_nagle))

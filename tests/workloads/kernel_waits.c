@@ -174,9 +174,14 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} modes[] = {
-		{"sync", sync_file},          {"direct", read_directly}, {"fault", fault},
-		{"grow", grow},               {"spin", spin},            {"inode", write_in_two_threads},
-		{"rival", spin_beside_rival}, {"shared", share_mutex},
+		{"sync", sync_file},
+		{"direct", read_directly},
+		{"fault", fault},
+		{"grow", grow},
+		{"spin", spin},
+		{"inode", write_in_two_threads},
+		{"rival", spin_beside_rival},
+		{"shared", share_mutex},
 	};
 
 	for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++)

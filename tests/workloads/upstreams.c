@@ -2,8 +2,8 @@
  *   keep, short, unix  an event loop, which asks a quick and a slow server in turn: over lasting connections, over one
  *                      for each request, or over one Unix connection for each request
  *   never              an event loop, whose server does not answer
- *   nagle, nodelay     a thread that blocks for replies in two parts. The server has Nagle's algorithm on, or has it off
- *                      and sleeps between the parts. */
+ *   nagle, nodelay     a thread that blocks for replies in two parts. The server has Nagle's algorithm on, or has it
+ * off and sleeps between the parts. */
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <stdbool.h>

@@ -249,7 +249,8 @@ static bool has_ipv6(void)
 static void add_inet_sockets(void)
 {
 	struct listener server = listen_tcp(), busy = listen_tcp(), idle = listen_tcp();
-	struct listener narrow = listen_at(AF_INET, SOCK_STREAM, NULL, 0), udp = listen_at(AF_INET, SOCK_DGRAM, NULL, 0);
+	struct listener narrow = listen_at(AF_INET, SOCK_STREAM, NULL, 0),
+			udp = listen_at(AF_INET, SOCK_DGRAM, NULL, 0);
 
 	ADD("tcp-client", ask, client_of(&server), "TCP to 127.0.0.1:%d", server.port);
 	ADD("tcp-timed", ask_with_timeout, client_of(&server), "TCP to 127.0.0.1:%d", server.port);

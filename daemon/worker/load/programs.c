@@ -125,7 +125,11 @@ static int run_pass(struct programs *programs, const struct pass *pass)
 static void salvage(struct programs *programs, unsigned id, int code)
 {
 	static const uint32_t omissions[] = {
-		PART_REASONS, PART_SIGNAL_GUARD, PART_STACKS, PART_SIGNAL_GUARD | PART_STACKS, PART_REASONS | PART_STACKS,
+		PART_REASONS,
+		PART_SIGNAL_GUARD,
+		PART_STACKS,
+		PART_SIGNAL_GUARD | PART_STACKS,
+		PART_REASONS | PART_STACKS,
 	};
 	struct program_fault *fault = xcalloc(1, sizeof(*fault));
 	uint32_t parts = programs->layout.fixed.parts;

@@ -6,7 +6,6 @@
 #define FIRST_LOOKS_NS (100 * NS_PER_MS)
 /* After a longer pause the zone has been off, and a sighting does not stand for that time. */
 #define LONGEST_GAP_NS (5 * NS_PER_SEC)
-#define NAGLE_FLAGS (WAIT_NAGLE | WAIT_PEER_NAGLE)
 
 void requests_init(struct requests *requests, struct resources *resources, uint64_t tick_ns)
 {
@@ -42,8 +41,8 @@ static void tell(struct requests *requests, struct traced_request *request, enum
 				   .tid = request->tid});
 }
 
-/* It ended between two looks. A look falls on average in the middle of a short request, and half a period before the end
- * of a long one. */
+/* It ended between two looks. A look falls on average in the middle of a short request, and half a period before the
+ * end of a long one. */
 static uint64_t likely_end(const struct requests *requests, const struct traced_request *request)
 {
 	return request->seen_ns + MIN(request->seen_ns - request->began_ns, (now_of(requests) - request->seen_ns) / 2);
@@ -64,7 +63,7 @@ static uint64_t reply_time(const struct requests *requests, const struct traced_
 static bool is_same_request(const struct connection_args *old, const struct connection_args *new)
 {
 	return old->sign == new->sign && old->action == new->action && old->received == new->received &&
-	       (!(old->flags & NAGLE_FLAGS) || (new->flags & NAGLE_FLAGS));
+	       (!(old->flags & NAGLE_FLAGS) || (new->flags &NAGLE_FLAGS));
 }
 
 static void begin(struct requests *requests, const struct connection_args *connection, uint32_t tid, int64_t began_ns)

@@ -1,10 +1,13 @@
-/* The requests of event loops: follows each from look to look, and gives it REPLY_WAIT entries. It makes no system call.
+/* The requests of event loops: follows each from look to look, and gives it REPLY_WAIT entries. It makes no system
+ * call.
  *
  * A look sees a request with a chance that grows with its length, so each sighting stands for the time since the look
  * before. That makes the total unbiased, however short the requests are. */
 #pragma once
 
 #include "daemon/worker/stream/resources.h"
+
+#define NAGLE_FLAGS (WAIT_NAGLE | WAIT_PEER_NAGLE)
 
 struct traced_request {
 	uint64_t id;

@@ -89,7 +89,8 @@ void resources_refresh(struct resources *resources, struct traced_resource *reso
 {
 	const struct resource_facts *facts = &resource->facts;
 	/* Everybody who has a timerfd or its kin can only wait for it too. */
-	bool has_ends = facts->end_keys[END_PEER] && (facts->form != FORM_PSEUDO || resource->name.kind == RESOURCE_EVENTFD);
+	bool has_ends =
+		facts->end_keys[END_PEER] && (facts->form != FORM_PSEUDO || resource->name.kind == RESOURCE_EVENTFD);
 
 	resource->use = ++resources->uses;
 	if (!resources->lookups || !has_ends || resource->asked ||
@@ -176,7 +177,8 @@ static void learn(struct resources *resources, struct traced_resource *resource,
 		resources_use(resources, resource);
 }
 
-bool resources_take_answer(struct resources *resources, uint64_t until_ns, struct traced_resource **answered, uint64_t *found_ns)
+bool resources_take_answer(struct resources *resources, uint64_t until_ns, struct traced_resource **answered,
+			   uint64_t *found_ns)
 {
 	uint64_t now_ns = resources->slicer->now_ns;
 	struct lookup answer;
@@ -187,7 +189,8 @@ bool resources_take_answer(struct resources *resources, uint64_t until_ns, struc
 
 	if (resource) {
 		resource->asked = false;
-		resource->next_lookup_ns = now_ns + MIN(MAX(now_ns - resource->first_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+		resource->next_lookup_ns =
+			now_ns + MIN(MAX(now_ns - resource->first_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
 		if (is_news(resource, &answer))
 			learn(resources, resource, &answer);
 	}

@@ -1,5 +1,6 @@
-/* The resources that threads have waited for, by key: their ids, names and other ends. Each is defined in a slice before
- * its first use there. There is a limit on their number, so keep a key, and a pointer only until the next resources_see.
+/* The resources that threads have waited for, by key: their ids, names and other ends. Each is defined in a slice
+ * before its first use there. There is a limit on their number, so keep a key, and a pointer only until the next
+ * resources_see.
  */
 #pragma once
 
@@ -44,5 +45,5 @@ void resources_refresh(struct resources *resources, struct traced_resource *reso
 /* Takes in the next answer that was found by that time, on the kernel's clock. Returns its resource in *answered, which
  * is NULL if that has been forgotten or nobody was found. */
 bool resources_take_answer(struct resources *resources, uint64_t until_ns, struct traced_resource **answered,
- uint64_t *found_ns);
+			   uint64_t *found_ns);
 void resources_begin_slice(struct resources *resources);

@@ -6,7 +6,6 @@
 
 #define MAX_PARTIES 1024
 #define PARTY_LIFE_NS NS_PER_SEC
-#define NAGLE_FLAGS (WAIT_NAGLE | WAIT_PEER_NAGLE)
 /* In a process's `named`, this bit marks the addresses that the slice has a SHARED_FUTEX for. */
 #define SHARED_MARK (UINT64_C(1) << 63)
 
@@ -165,7 +164,8 @@ static void add_limit(struct wait_reasons *reasons, struct traced_thread *thread
 {
 	if (!thread->reason.key)
 		return;
-	thread->reason.limit_key = resources_see(&reasons->resources, &record_args(record)->wait.resource, record)->facts.key;
+	thread->reason.limit_key =
+		resources_see(&reasons->resources, &record_args(record)->wait.resource, record)->facts.key;
 	emit_reason(reasons, thread);
 }
 
@@ -185,7 +185,7 @@ static void add_connection(struct wait_reasons *reasons, const struct record *re
 	uint32_t nagle = connection->flags & NAGLE_FLAGS;
 
 	if (reader && reader->reason.key == key && !reader->reason.loop_key && (nagle & ~reader->reason.flags)) {
-		reader->reason.flags |= nagle;
+		reader->reason.flags |= nagle | (connection->flags & WAIT_FOR_REPLY);
 		emit_reason(reasons, reader);
 	}
 	if (connection->flags & WAIT_POLLED)

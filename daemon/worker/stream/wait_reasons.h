@@ -1,5 +1,5 @@
-/* What each thread waits for: turns the records of bpf/waits/ into WAIT_FOR entries, and gives a wait another such entry
- * when more becomes known while it lasts. */
+/* What each thread waits for: turns the records of bpf/waits/ into WAIT_FOR entries, and gives a wait another such
+ * entry when more becomes known while it lasts. */
 #pragma once
 
 #include "daemon/worker/stream/requests.h"
