@@ -11,9 +11,9 @@
 
 #define SPOILT_TRACECTL "spoilt/tracectl"
 #define COMPLAINT "frame pointer is read only"
-#define ALL_ZONES                                                                                                 \
-	"--zones", "sched,lockwait,syscall,pthread,heap,vm,fault,irq,profile,function,memory,user", "--function", \
-		"add_to_tally", "--memory", "add_to_tally"
+#define ALL_ZONES                                                                                            \
+	"--zones", "sched,lockwait,syscall,pthread,heap,vm,fault,irq,profile,function,memory,user,counters", \
+		"--function", "add_to_tally", "--memory", "add_to_tally"
 
 enum spot {
 	FIRST_MOVE, /* which every run passes */
@@ -184,7 +184,7 @@ static void command_is_adopted_without_the_exec_hook(void **state)
 
 static void stacks_fail_without_their_zones(void **state)
 {
-	spoil(ARGV("step_current", "step_remote"), LAST_STORE);
+	spoil(ARGV("step_current", "step_other"), LAST_STORE);
 	const struct trace_summary *summary = record_all(NULL);
 
 	assert_all_record_but(summary, 0);
@@ -272,6 +272,6 @@ LIVE_MAIN(LIVE_TEST(process_fails_alone), LIVE_TEST(sched_fails_alone), LIVE_TES
 	  LIVE_TEST(user_fails_alone), LIVE_TEST(uprobes_fails_alone),
 	  LIVE_TEST(lesser_hooks_of_the_process_zone_say_what_is_missing),
 	  LIVE_TEST(command_is_adopted_without_the_exec_hook), LIVE_TEST(stacks_fail_without_their_zones),
-	  LIVE_TEST(reasons_fail_without_their_zone), LIVE_TEST(return_probes_are_off_without_their_guard), LIVE_TEST(no_limit_is_promised_without_calibration),
-	  LIVE_TEST(nothing_is_recorded_if_the_only_zone_fails), LIVE_TEST(doctor_names_the_zone_and_the_bug),
-	  LIVE_TEST(doctor_fails_if_nothing_can_be_adopted))
+	  LIVE_TEST(reasons_fail_without_their_zone), LIVE_TEST(return_probes_are_off_without_their_guard),
+	  LIVE_TEST(no_limit_is_promised_without_calibration), LIVE_TEST(nothing_is_recorded_if_the_only_zone_fails),
+	  LIVE_TEST(doctor_names_the_zone_and_the_bug), LIVE_TEST(doctor_fails_if_nothing_can_be_adopted))
