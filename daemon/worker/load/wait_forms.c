@@ -2,15 +2,15 @@
 
 /* Each name has a space on both sides. */
 static const char *const syscalls_of[] = {
-	[WAITS_TO_READ] = " read readv pread64 preadv preadv2 recvfrom recvmsg recvmmsg recvmmsg_time64 getdents"
-			  " getdents64 readahead mq_timedreceive mq_timedreceive_time64 ",
-	[WAITS_TO_WRITE] = " write writev pwrite64 pwritev pwritev2 sendto sendmsg sendmmsg vmsplice ftruncate"
-			   " ftruncate64 fallocate mq_timedsend mq_timedsend_time64 ",
+	[WAITS_TO_READ] = (" read readv pread64 preadv preadv2 recvfrom recvmsg recvmmsg recvmmsg_time64 getdents"
+			   " getdents64 readahead mq_timedreceive mq_timedreceive_time64 "),
+	[WAITS_TO_WRITE] = (" write writev pwrite64 pwritev pwritev2 sendto sendmsg sendmmsg vmsplice ftruncate"
+			    " ftruncate64 fallocate mq_timedsend mq_timedsend_time64 "),
 	[WAITS_TO_SYNC] = " fsync fdatasync sync_file_range syncfs ",
 	[WAITS_TO_ACCEPT] = " accept accept4 ",
 	[WAITS_TO_CONNECT] = " connect ",
-	[WAITS_ON_DESCRIPTOR] = " ioctl lseek _llseek fstat fstat64 fstatfs fchmod fchown fadvise64 fadvise64_64"
-				" fgetxattr fsetxattr shutdown ",
+	[WAITS_ON_DESCRIPTOR] = (" ioctl lseek _llseek fstat fstat64 fstatfs fchmod fchown fadvise64 fadvise64_64"
+				 " fgetxattr fsetxattr shutdown "),
 	[WAITS_IN_SENDFILE] = " sendfile sendfile64 ",
 	[WAITS_IN_SPLICE] = " splice copy_file_range ",
 	[WAITS_IN_FLOCK] = " flock ",
