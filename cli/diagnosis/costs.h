@@ -45,7 +45,7 @@ bool cost_group_stands_out(const struct evidence *evidence, const struct cost_gr
 /* sleep.c: whether a sleep that was not seen to serve a request is a part of a thread's work all the same. */
 bool sleep_is_in_work(const struct evidence *evidence, const struct wait_row *row);
 
-/* handoffs.c: whether a wait on a condition or a semaphore is a part of a thread's work. */
+/* handoffs.c: whether a wait that looks idle is a part of a thread's work. */
 bool handoff_counts(const struct evidence *evidence, const struct wait_row *row);
 /* Such a row as one that counts. The caller frees its `shares`, and nothing else. */
 struct wait_row handoff_row(const struct evidence *evidence, const struct wait_row *row);

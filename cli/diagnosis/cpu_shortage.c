@@ -148,12 +148,17 @@ static struct map clients_of(const struct evidence *evidence)
 }
 
 /* A wait is charged to one thread, though several may have run in it, and threads that wake together run one after the
- * other. They cannot have kept each other waiting for longer than they ran. */
-static uint64_t most_taken_by_target_ns(const struct evidence *evidence)
+ * other. They cannot have kept each other waiting for longer than they ran, so the rest is the others'. */
+static void limit_own_part(const struct evidence *evidence, taker_list *takers)
 {
-	double waiting = evidence_load(evidence, evidence->time.waiting_ns[WAIT_NO_CPU]);
+	uint64_t ns = evidence->time.waiting_ns[WAIT_NO_CPU], others_ns = 0;
+	double most = (double)evidence->time.running_ns * MAX(evidence_load(evidence, ns), 1) / (double)MAX(ns, 1);
 
-	return (uint64_t)((double)evidence->time.running_ns * MAX(waiting, 1));
+	VEC_FOREACH(taker, takers)
+		others_ns += taker->is_target ? 0 : taker->ns;
+	VEC_FOREACH(taker, takers)
+		if (taker->is_target && most < 1 && others_ns > 0)
+			taker->ns = MIN(taker->ns, (uint64_t)((double)others_ns * most / (1 - most)));
 }
 
 static taker_list takers_of(const struct evidence *evidence)
@@ -179,11 +184,9 @@ static taker_list takers_of(const struct evidence *evidence)
 			taker->ns += share->ns;
 		}
 	}
-	MAP_FOREACH(struct taker, taker, &by_name) {
-		if (taker->is_target)
-			taker->ns = MIN(taker->ns, most_taken_by_target_ns(evidence));
+	MAP_FOREACH(struct taker, taker, &by_name)
 		vec_push(&takers, *taker);
-	}
+	limit_own_part(evidence, &takers);
 	vec_sort(&takers, longest_first);
 	return takers;
 }

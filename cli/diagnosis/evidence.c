@@ -45,7 +45,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	struct evidence *evidence = context;
 
 	if (entry->type == EV_CPU_SAMPLE && thread && thread->process->peer_of)
-		profile_add(map_put(&evidence->peer_samples, thread->process->index, NULL),
+		profile_add(map_put(&evidence->peer_samples, thread->index, NULL),
 			    report_site(evidence->report, entry->stack, entry->location), entry->as.CPU_SAMPLE.period,
 			    1);
 	if ((entry->type != EV_SYSCALL_EXIT && entry->type != EV_CPU_SAMPLE) || !evidence_is_target(evidence, thread))

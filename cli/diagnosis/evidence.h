@@ -64,7 +64,7 @@ struct evidence {
 	VEC(struct thread_evidence *) threads; /* by index; NULL for the others */
 	struct map upstreams;                  /* by name */
 	struct map slow_replies;               /* by site, to the time in blocking waits of SLOW_REPLY_NS or more */
-	struct map peer_samples;               /* by the index of a peer process, to a profile */
+	struct map peer_samples;               /* by the index of a peer's thread, to a profile */
 	struct map call_sorts;
 	struct map memory_trends;  /* by the index of a process */
 	struct ledger allocations; /* a profile of the bytes that were allocated in bursts */

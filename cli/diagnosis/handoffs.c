@@ -1,6 +1,6 @@
-/* Waits on a condition or a semaphore that are not for work: for a result from another thread, for a slot in a pool, or
- * for room in a queue. To the kernel they look like those of an idle worker, so the wait graph sets them aside and does
- * not follow them. They are told apart here by who waits and who wakes. */
+/* Waits that look idle and are not: for a result from another thread, for a slot in a pool, for room in a queue, or for
+ * input from a process that cannot go faster. The wait graph sets them aside and does not follow them. They are told
+ * apart here by who waits and who wakes. */
 #include "cli/diagnosis/costs.h"
 
 /* Less than this could not be a finding, and is not examined. */
@@ -8,6 +8,8 @@
 #define MIN_WAITS 3
 /* How far out the function that fills a queue is looked for. */
 #define QUEUE_FRAMES 2
+/* A producer that is this busy sets the pace. It is sampled only from a little after the capture begins. */
+#define SATURATED_SHARE 0.8
 
 void handoffs_see_wait(struct thread_evidence *thread, const struct doing *doing)
 {
@@ -56,11 +58,47 @@ static bool is_for_room(const struct report *report, const struct wait_row *row)
 	return false;
 }
 
+static const struct ledger *samples_of(const struct evidence *evidence, const struct thread *thread)
+{
+	static const struct ledger none;
+	const struct thread_evidence *known = evidence_of(evidence, thread);
+
+	return known ? &known->samples : map_get(&evidence->peer_samples, thread->index) ?: &none;
+}
+
+static bool is_saturated_peer(const struct evidence *evidence, const struct thread *thread)
+{
+	if (!thread || !thread->process->peer_of || thread->index >= evidence->waits->threads.count)
+		return false;
+	const struct thread_time *time = &evidence->waits->threads.items[thread->index];
+	uint64_t busy_ns = samples_of(evidence, thread)->ns;
+
+	for (size_t i = 0; i < WAIT_CLASS_COUNT; i++)
+		busy_ns += time->counted_ns[i];
+	return share_of(busy_ns, thread->end_ns - thread->start_ns) >= SATURATED_SHARE;
+}
+
+static bool is_for_slow_producer(const struct evidence *evidence, const struct wait_row *row)
+{
+	const struct resource *resource = row->doing.resource;
+	uint64_t ns = 0;
+
+	if (!resource || row->doing.flags & WAIT_AMONG_OTHERS ||
+	    resource->traits & (RESOURCE_ACCEPTED | RESOURCE_LISTENING))
+		return false;
+	VEC_FOREACH(share, &row->shares)
+		if (share->other && is_saturated_peer(evidence, share->other->thread))
+			ns += share->ns;
+	return ns > row->ns / 2;
+}
+
 bool handoff_counts(const struct evidence *evidence, const struct wait_row *row)
 {
-	if (row->doing.class != WAIT_IDLE || !row->doing.cause.object || row->count < MIN_WAITS ||
-	    evidence_load(evidence, row->ns) < MIN_LOAD || row_time_ended_by(row, NULL) <= row->ns / 2)
+	if (row->doing.class != WAIT_IDLE || row->count < MIN_WAITS || evidence_load(evidence, row->ns) < MIN_LOAD ||
+	    row_time_ended_by(row, NULL) <= row->ns / 2)
 		return false;
+	if (!row->doing.cause.object)
+		return is_for_slow_producer(evidence, row);
 	return is_within_request(evidence, row) || is_for_room(evidence->report, row);
 }
 
@@ -86,12 +124,13 @@ static void add_part(share_list *shares, const struct share *waker, struct doing
 /* The wait is divided as the waker's own time is, apart from its waiting for work. */
 static void divide(const struct evidence *evidence, const struct share *waker, share_list *shares)
 {
-	const struct thread_evidence *known = evidence_of(evidence, waker->other->thread);
+	const struct ledger *samples = samples_of(evidence, waker->other->thread);
 	_cleanup_(share_list_free) share_list parts = {0};
-	uint64_t total_ns = known->samples.ns;
+	uint64_t total_ns = samples->ns;
 
 	VEC_FOREACH(row, &evidence->waits->rows) {
-		uint64_t ns = (*row)->doing.class == WAIT_IDLE ? 0 : threads_time(&(*row)->threads, known->thread);
+		uint64_t ns =
+			(*row)->doing.class == WAIT_IDLE ? 0 : threads_time(&(*row)->threads, waker->other->thread);
 
 		if (ns > 0)
 			vec_push(&parts, (struct share){.doing = (*row)->doing, .ns = ns});
@@ -99,7 +138,7 @@ static void divide(const struct evidence *evidence, const struct share *waker, s
 	}
 	VEC_FOREACH(part, &parts)
 		add_part(shares, waker, part->doing, part->ns, total_ns);
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+	MAP_FOREACH(struct ledger_item, item, &samples->items)
 		add_part(shares, waker,
 			 (struct doing){.cause = {.activity = ACTIVITY_RUNNING, .syscall = NO_SYSCALL},
 					.stack = item->key.site},
@@ -114,7 +153,7 @@ struct wait_row handoff_row(const struct evidence *evidence, const struct wait_r
 	counted.doing.class = row_time_ended_by(row, &row->threads) > row->ns / 2 ? WAIT_LOCK : WAIT_PEER;
 	counted.shares = (share_list){0};
 	VEC_FOREACH(share, &row->shares)
-		if (share->other && evidence_of(evidence, share->other->thread))
+		if (share->other && share->other->thread)
 			divide(evidence, share, &counted.shares);
 	return counted;
 }

@@ -33,7 +33,7 @@ static bool is_slow(const struct cost_group *group)
 	VEC_FOREACH(share, &group->shares)
 		if (share->doing.class == WAIT_NO_CPU)
 			starved_ns += share->ns;
-	if (group->stalls > 0 || group->doing.action == ACTION_WRITE || group->class == WAIT_CHILD)
+	if (group->stalls > 0 || !(group->doing.flags & WAIT_FOR_REPLY || group->doing.action == ACTION_CONNECT))
 		return true;
 	return group->slow_ns > group->ns / 2 ||
 	       (group->ns - MIN(starved_ns, group->ns)) / MAX(group->count, 1) >= SLOW_MEAN_NS || is_held_up(group);
@@ -53,7 +53,7 @@ static char *waited_for(const struct report *report, const struct doing *doing)
 		return xasprintf("to write to %s, which its reader does not empty fast enough", object);
 	if (doing->action == ACTION_CONNECT)
 		return xasprintf("to connect: %s", object);
-	return xasprintf("for replies on %s", object);
+	return xasprintf("for %s on %s", doing->flags & WAIT_FOR_REPLY ? "replies" : "data", object);
 }
 
 static void find_blocking(struct diagnosis *diagnosis, const struct cost_group *group)
@@ -77,17 +77,41 @@ static bool has_finding_for(const struct diagnosis *diagnosis, const struct upst
 	return false;
 }
 
+static struct ledger samples_of_process(const struct evidence *evidence, const struct process *peer)
+{
+	struct ledger all = {0};
+
+	MAP_FOREACH(struct ledger, samples, &evidence->peer_samples) {
+		if (model_thread_at(evidence->report->input->model, map_key(samples))->process != peer)
+			continue;
+		MAP_FOREACH(struct ledger_item, item, &samples->items)
+			profile_add(&all, item->key.site, item->ns, item->count);
+	}
+	return all;
+}
+
+/* A peer is sampled without its syscalls, so a sleep within a request may not count. It is one if it is about as long
+ * as the reply takes. */
+static bool delays_replies(const struct wait_row *row, const struct upstream *upstream)
+{
+	uint64_t sleep_ns = row->ns / MAX(row->count, 1), reply_ns = upstream->total_length_ns / upstream->count;
+
+	return row->counts || (row->doing.class == WAIT_SLEEP && row->count >= upstream->count / 2 &&
+			       sleep_ns >= reply_ns / 2 && sleep_ns <= reply_ns + SLOW_UPSTREAM_NS);
+}
+
 /* An event loop does not block on the peer, so no wait leads there. All that is known is how the peer spent its time.
  */
-static void tell_peer_activity(struct diagnosis *diagnosis, struct finding *finding, const struct process *peer)
+static void tell_peer_activity(struct diagnosis *diagnosis, struct finding *finding, const struct upstream *upstream,
+			       const struct process *peer)
 {
 	const struct wait_row *longest = NULL;
 
 	VEC_FOREACH(row, &diagnosis->evidence.waits->rows) {
 		const struct doing *doing = &(*row)->doing;
 
-		if (!longest && doing->thread && doing->thread->process == peer && (*row)->counts && doing->stack &&
-		    evidence_load(&diagnosis->evidence, (*row)->ns) >= MIN_UPSTREAM_LOAD)
+		if (!longest && doing->thread && doing->thread->process == peer && delays_replies(*row, upstream) &&
+		    doing->stack && evidence_load(&diagnosis->evidence, (*row)->ns) >= MIN_UPSTREAM_LOAD)
 			longest = *row;
 	}
 	if (longest) {
@@ -98,11 +122,11 @@ static void tell_peer_activity(struct diagnosis *diagnosis, struct finding *find
 		if (group)
 			group->is_explained = true;
 	} else {
-		const struct ledger *samples = map_get(&diagnosis->evidence.peer_samples, peer->index);
+		_cleanup_(ledger_free) struct ledger samples = samples_of_process(&diagnosis->evidence, peer);
 
-		if (!samples || evidence_load(&diagnosis->evidence, samples->ns) < MIN_UPSTREAM_LOAD)
+		if (evidence_load(&diagnosis->evidence, samples.ns) < MIN_UPSTREAM_LOAD)
 			return;
-		struct hot_function hot = profile_innermost(diagnosis->report, samples, 0.6);
+		struct hot_function hot = profile_innermost(diagnosis->report, &samples, 0.6);
 		_free_ char *place = hot.name ? hot_function_text(diagnosis->report, &hot) : NULL;
 
 		finding->other_doing = xasprintf("running%s%s", place ? " in " : "", place ?: "");
@@ -137,7 +161,7 @@ static void find_upstream(struct diagnosis *diagnosis, const struct upstream *up
 		memcpy(finding->other.name, end->name, sizeof(end->name) - 1);
 		finding_detail(finding, "other end", "%s", party_label(&finding->other).text);
 		if (peer && peer != upstream->thread->process && !is_nagle)
-			tell_peer_activity(diagnosis, finding, peer);
+			tell_peer_activity(diagnosis, finding, upstream, peer);
 	}
 	if (is_nagle)
 		finding_detail(finding, "fix", NAGLE_ADVICE, "the sender's");

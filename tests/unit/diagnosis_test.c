@@ -114,7 +114,8 @@ static void wait_in(struct synthetic *capture, uint32_t tid, struct pause pause)
 static void name_thing(struct synthetic *capture, enum resource_kind kind, uint64_t traits, const char *name)
 {
 	ADD(0, 0,
-	    NAMED(RESOURCE, .resource = THING, .kind = kind, .traits = traits, .amount = MS(10), .period = MS(100)),
+	    NAMED(RESOURCE, .resource = THING, .kind = kind, .traits = traits,
+		  .amount = kind == RESOURCE_QUOTA ? MS(10) : 0, .period = MS(100)),
 	    TEXT(name));
 }
 
@@ -500,6 +501,30 @@ static void a_peer_is_no_part_of_the_target(void **state)
 	assert_number(summary, "time.useful_ns", MS(1));
 }
 
+static void a_pipe_is_waited_for_only_if_its_writer_cannot_go_faster(void **state)
+{
+	const struct pause input = {.stack = "load<main", .resource = THING, .action = ACTION_READ, .waker = STRANGER};
+
+	for (uint64_t rest_ns = 0; rest_ns <= MS(40); rest_ns += MS(40)) {
+		SCENE(1);
+
+		name_thing(capture, RESOURCE_PIPE, 0, "pipe:[7]");
+		ADD(0, 0, NAMED(SYNC_PROCESS, .pid = STRANGER, .peer_of = PID), TEXT("stranger"));
+		ADD(0, STRANGER, NAMED(SYNC_THREAD, .pid = STRANGER, .state = THREAD_RUNNING), TEXT("stranger"));
+		while (now_ns < LENGTH_NS) {
+			begin_pause(capture, PID, input);
+			wait_in(capture, STRANGER,
+				(struct pause){.ns = rest_ns, .stack = "main", .syscall = NANOSLEEP});
+			run_in(capture, STRANGER, synthetic_stack(capture, "unpack<main"), MS(20));
+			end_pause(capture, PID, input);
+			run(capture, "load<main", 100 * NS_PER_US);
+		}
+		EXPECT(summary, rest_ns ? NULL : "peer", "load");
+		if (!rest_ns)
+			assert_text(summary, "rows.0.other_end.stack.0", "unpack");
+	}
+}
+
 static void only_steady_growth_is_a_finding(void **state)
 {
 	static const struct {
@@ -561,6 +586,7 @@ int main(void)
 		cmocka_unit_test(a_wait_for_a_thread_of_the_same_process_goes_to_its_root),
 		cmocka_unit_test(waiting_for_a_cpu_names_the_taker_or_the_quota),
 		cmocka_unit_test(a_peer_is_no_part_of_the_target),
+		cmocka_unit_test(a_pipe_is_waited_for_only_if_its_writer_cannot_go_faster),
 		cmocka_unit_test(only_steady_growth_is_a_finding),
 		cmocka_unit_test(a_deadlock_is_the_one_finding_and_sets_the_status),
 	};
