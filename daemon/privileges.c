@@ -82,6 +82,12 @@ uint32_t zones_needing_admin(const struct settings *settings, uint32_t zones)
 	return zones & needy;
 }
 
+bool sampled_waits_need_admin(const struct settings *settings)
+{
+	return settings->max_overhead_ppm && (settings->zones & (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))) &&
+	       perf_events_need_admin();
+}
+
 /* A daemon without privileges serves its own user, and has nothing to change. */
 static bool is_already(const Control__Identity *identity)
 {

@@ -14,6 +14,8 @@ int privileges_limit(unsigned privileges, struct error *error);
 
 /* The zones among `zones` that need CAP_SYS_ADMIN on this kernel. */
 uint32_t zones_needing_admin(const struct settings *settings, uint32_t zones);
+/* The stack of a long wait takes a perf event while waits are sampled. Without one, the zones still record. */
+bool sampled_waits_need_admin(const struct settings *settings);
 
 /* Lets threads take on this one identity later without PRIVILEGE_SET_ID. */
 int identity_reserve(const Control__Identity *identity);

@@ -147,7 +147,7 @@ static int limit_privileges(struct worker *worker, struct error *error)
 				 "tracerd cannot write as user %u: %m; run it with CAP_SETUID and CAP_SETGID",
 				 worker->writer->uid);
 	/* On every kernel, uprobes take perf events once a target's first thread has gone. */
-	worker->has_admin = (worker->settings.zones & ZONES_UPROBE) ||
+	worker->has_admin = (worker->settings.zones & ZONES_UPROBE) || sampled_waits_need_admin(&worker->settings) ||
 			    zones_needing_admin(&worker->settings, worker->settings.zones);
 	result = privileges_limit(privileges | (worker->has_admin ? PRIVILEGE_ADMIN : 0), error);
 	/* Only now, as a change of credentials clears it. */

@@ -147,6 +147,7 @@ static void a_deadlock_at_the_very_end_is_there(void **state)
 	order(loop, "deadlock 1");
 	pass_time(20 * time_scale());
 	detach("capture");
+	assert_lacks(warnings_of(summary_of("capture")), "no stack");
 	struct found found = find_waits("capture", (struct wanted){.function = "wait_for_lock", .waker = "nobody"});
 
 	assert_int_equal(found.begun, 1);
@@ -249,9 +250,7 @@ static void exports_claim_no_cpu_between_sampled_waits(void **state)
 	if (in_full_run())
 		assert_perfetto(export_perfetto("capture", window),
 				"select count(*) from sched join thread using (utid) where tid != 0 and dur != 0", "0",
-				"select count(*) from slice where name like '%planted_lock%' and dur >= 20e6 and "
-				"category = 'blocked'",
-				"1");
+				"select count(*) from slice where name = 'mutex planted_lock' and dur >= 20e6", "1");
 }
 
 LIVE_MAIN(LIVE_TEST(twenty_planted_waits_of_each_kind_are_all_there),
