@@ -85,8 +85,8 @@ static bool has_only_ends(const struct blocked_thread *blocked)
 	const struct doing *doing = &blocked->doing;
 	bool transfers = doing->action == ACTION_READ || doing->action == ACTION_WRITE;
 
-	/* A poll can have a timeout, and other descriptors. */
-	if (!doing->resource || doing->flags & WAIT_POLLED || doing->cause.state != THREAD_SLEEPING)
+	/* A poll can have a timeout and other descriptors, and a socket a timeout of its own. */
+	if (!doing->resource || doing->flags & (WAIT_POLLED | WAIT_TIMED) || doing->cause.state != THREAD_SLEEPING)
 		return false;
 	if (blocked->wait_ns < (doing->resource->kind == RESOURCE_TCP ? TCP_SETTLED_NS : SETTLED_NS))
 		return false;

@@ -6,8 +6,8 @@
 
 struct known_frame {
 	const char *pattern; /* a glob for the function's name, without its angle brackets */
+	const char *name;    /* of what is waited for */
 	enum wait_class class;
-	const char *name; /* of what is waited for */
 	/* The thread sleeps on something of its own, so the kernel's object does not tell one such lock from another.
 	 */
 	bool parks;

@@ -20,8 +20,8 @@ static const char *const calls_by_sort[] = {
 	[SORT_CHILD] = " wait4 waitid waitpid vfork clone clone3 ",
 	[SORT_LOCK] = " flock fcntl fcntl64 ",
 	[SORT_SEND] = " write writev sendto sendmsg sendmmsg sendfile connect msgsnd mq_timedsend ",
-	[SORT_FILE] = " read readv pread64 preadv preadv2 pwrite64 pwritev pwritev2 fsync fdatasync sync syncfs msync "
-		      "sync_file_range fallocate ftruncate readahead copy_file_range ",
+	[SORT_FILE] = (" read readv pread64 preadv preadv2 pwrite64 pwritev pwritev2 fsync fdatasync sync syncfs msync "
+		       "sync_file_range fallocate ftruncate readahead copy_file_range "),
 	[SORT_REQUESTS] = " accept accept4 epoll_wait epoll_pwait epoll_pwait2 ",
 };
 

@@ -110,6 +110,8 @@ static void find_without_rows(struct deadlock *deadlock)
 	else if (hangs->standstill)
 		report_find(report, "No cycle was proved, but every thread waits. Only a timeout, a signal or another "
 				    "process can end that.");
+	else if (hangs->blind_spot)
+		report_find(report, "No cycle was proved, but some holders are unknown.%s", blocked);
 	else if (!hangs->harmless)
 		report_find(report, "No cycle was proved.%s", blocked);
 	else

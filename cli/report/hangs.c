@@ -89,6 +89,9 @@ void hangs_find(struct hangs *hangs, const struct report *report, const struct c
 			continue;
 		hangs->blocked++;
 		hangs->unowned += blocked->object && blocked->doing.class == WAIT_IDLE;
+		hangs->blind_spot |= is_lock(blocked) ? !blocked->other
+						      : blocked->object && !blocked->doing.known &&
+								blocked->doing.cause.kind == LOCK_FUTEX;
 		hangs->harmless &= is_harmless(cycles, blocked);
 		can_wake += !blocked->object && !matters(blocked);
 		add_to_group(hangs, map_put(&numbers, group_key(report, blocked), NULL), blocked);
@@ -246,7 +249,7 @@ static bool is_hang(const struct report *report, const struct blocked_thread *bl
 	struct span window = report_window(report);
 	uint64_t window_ns = span_ns(&window);
 
-	if (!blocked || !matters(blocked) || 2 * blocked->wait_ns < window_ns)
+	if (!matters(blocked) || 2 * blocked->wait_ns < window_ns)
 		return false;
 	/* A wait with no beginning may also be one that began in a stretch that was not recorded. */
 	return blocked->wait_ns >= HANG_NS || (blocked->longer && blocked->wait_ns >= LONG_WAIT_NS);
@@ -262,7 +265,7 @@ static const struct blocked_thread *root_of(const struct report *report, const s
 	for (size_t steps = 0; steps < 2 * count; steps++) {
 		const struct blocked_thread *next = snapshot_find(&cycles->last, blocked->other_doing.thread);
 
-		if (!is_hang(report, next))
+		if (!next || !is_hang(report, next))
 			return blocked;
 		blocked = next;
 		if (steps >= count && (!lowest || blocked < lowest))

@@ -16,6 +16,7 @@ struct hangs {
 	size_t holderless;                /* how many wait for a lock whose holder is unknown, however briefly */
 	size_t unowned;                   /* how many stayed on a futex that has no holder */
 	bool standstill; /* every thread stayed blocked, and none on a timer or on a descriptor that brings work */
+	bool blind_spot; /* one stayed on a lock whose holder is unknown, or on a bare futex, which may be a lock */
 	bool harmless;   /* each only sleeps, or waits for the end of a thread that goes on */
 };
 

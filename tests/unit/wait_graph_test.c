@@ -49,7 +49,7 @@ static void every_kind_of_wait_has_its_class(void **state)
 {
 	static const struct {
 		enum resource_kind kind;
-		uint64_t traits;
+		uint32_t traits;
 		struct sleep sleep;
 		const char *class;
 		bool counts;
@@ -284,6 +284,7 @@ enum twist {
 	ENDS_CUT_SHORT,
 	READER_HAS_A_THREAD,
 	POLLED,
+	TIMED,
 	READ_AFTER_THE_WINDOW,
 	TWIST_COUNT,
 };
@@ -310,7 +311,9 @@ static void cross_pipes(struct synthetic *capture, enum twist twist)
 						    .syscall = WRITE,
 						    .resource = 1 + i,
 						    .action = ACTION_WRITE,
-						    .flags = twist == POLLED ? WAIT_POLLED : 0});
+						    .flags = twist == POLLED  ? WAIT_POLLED
+							     : twist == TIMED ? WAIT_TIMED
+									      : 0});
 	for (uint32_t i = 0; i < 2 && (twist == KILLED || twist == READ_AFTER_THE_WINDOW); i++) {
 		awake(capture, MS(400 + i), OTHER_PID + i, 999, 999);
 		if (twist == KILLED)

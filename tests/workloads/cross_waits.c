@@ -188,7 +188,7 @@ static NOINLINE void allocate_under_signals(void)
 	pthread_sigmask(SIG_BLOCK, &timer, NULL);
 	start(tick);
 	pthread_sigmask(SIG_UNBLOCK, &timer, NULL);
-	signal(SIGALRM, on_timer);
+	sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_timer, .sa_flags = SA_RESTART}, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){.it_interval.tv_usec = 500, .it_value.tv_usec = 500}, NULL);
 	for (;;)
 		allocate(9000);
@@ -244,11 +244,13 @@ static void relay(void)
 	bool middle = fork_as("grandchild");
 
 	close(pair[!middle]);
-	while (middle) {
-		await_byte(requests[0]);
-		send_byte(pair[1]);
-		await_byte(pair[1]);
-		send_byte(replies[1]);
+	if (middle) {
+		for (;;) {
+			await_byte(requests[0]);
+			send_byte(pair[1]);
+			await_byte(pair[1]);
+			send_byte(replies[1]);
+		}
 	}
 	for (;;) {
 		await_byte(pair[0]);
