@@ -28,7 +28,7 @@ struct burst_thread {
 	__u64 unused[3];      /* a whole cache line */
 };
 
-struct burst {
+struct open_burst {
 	/* Set by the worker. */
 	__u32 zones; /* the zone's bit, or 0 between bursts */
 	__u32 tag;

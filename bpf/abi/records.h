@@ -312,7 +312,7 @@ struct control {
 	__u32 lacks_self_interrupt;        /* on some CPU; the worker clears it */
 	__u64 pid_namespace, tracer_inode; /* addresses in the kernel */
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
-	struct burst burst;
+	struct open_burst burst;
 	__s64 calls_left;
 	__u32 call_counts[CALL_KINDS];
 };

@@ -378,7 +378,7 @@ uint64_t capture_state_open_burst(struct capture_state *state, enum zone zone, u
 	return now_ns;
 }
 
-void capture_state_close_burst(struct capture_state *state, struct burst *accounts)
+void capture_state_close_burst(struct capture_state *state, struct open_burst *accounts)
 {
 	pthread_mutex_lock(&state->lock);
 	state->control->zones &= ~state->control->burst.zones;

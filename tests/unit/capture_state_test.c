@@ -71,7 +71,7 @@ static void a_shed_zone_comes_back_when_the_zones_or_the_limit_are_set(void **st
 
 static void a_sampled_zone_records_only_in_bursts_until_the_limit_is_lifted(void **state)
 {
-	struct burst accounts;
+	struct open_burst accounts;
 
 	capture_state_sample(shared, &(struct sampling){.sampled = ZONE_BIT(ZONE_HEAP)});
 	assert_int_equal(apply("max-overhead"), 0);

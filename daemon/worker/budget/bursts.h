@@ -21,7 +21,7 @@ struct bursts {
 	uint32_t limit_ppm;
 	uint32_t zones, count;
 	struct burst_pace paces[ZONE_COUNT];
-	struct burst last;
+	struct open_burst last;
 };
 
 /* These zones are in bursts from now on, and no others. */
