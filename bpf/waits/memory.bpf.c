@@ -17,10 +17,15 @@ SEC("tp_btf/page_fault_user")
 int note_fault(__u64 *args)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct thread *thread = in_scope(task->tgid) ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
+
+	if (!in_scope(task->tgid))
+		return 0;
+	__u64 timed_ns = timing_begin();
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 
 	if (thread)
 		thread->clues.fault_address = args[0];
+	timing_end(ZONE_SCHED, timed_ns);
 	return 0;
 }
 

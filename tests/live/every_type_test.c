@@ -65,6 +65,8 @@ static void every_type_is_produced(void **state)
 	launch("calls", NULL, ARGV(WORKLOAD("every_call")));
 	launch("late", ARGV("--zones", "heap", "--children", "late"), ARGV(WORKLOAD("lifecycle"), "libz.so.1"));
 	launch("loss", ARGV("--zones", "syscall", "--buffer-size", "4K"), ARGV(WORKLOAD("getppid_loop"), "50000"));
+	launch("sampled", ARGV("--zones", "syscall", "--max-overhead", "2%"),
+	       ARGV("sh", "-c", "timeout 2 dd if=/dev/zero of=/dev/null bs=1 || true"));
 	launch("memory", ARGV("--zones", "function", "--function", "shared_*", "--memory", "shared_*"),
 	       ARGV(WORKLOAD("racing"), "atomics"));
 	launch("user", ARGV("--zones", "user", "--usdt", "shop:*"), ARGV(WORKLOAD("user_events")));
