@@ -9,6 +9,7 @@
 #define LARGE_LOAD 0.5
 #define MIN_SHARE_OF_LARGE 0.05
 #define MIN_NS (10 * NS_PER_MS)
+#define MIN_SAMPLES 20
 /* A thread that has waited for fewer commands than this supervises them. With more, they are its way of working. */
 #define MIN_COMMANDS 5
 
@@ -227,13 +228,30 @@ struct cost_group *costs_find(const struct report *report, const cost_group_list
 	return NULL;
 }
 
-bool cost_group_stands_out(const struct evidence *evidence, const struct cost_group *group)
+static bool is_large(const struct evidence *evidence, uint64_t ns)
 {
-	uint64_t ns = group->ns + group->behind_ns;
 	double load = evidence_load(evidence, ns), share = share_of(ns, evidence->useful_ns);
 
-	if (group->is_explained || group->ns < MIN_NS || !estimate_is_firm(&group->time))
+	return (load >= MIN_LOAD && share >= MIN_SHARE) || (load >= LARGE_LOAD && share >= MIN_SHARE_OF_LARGE);
+}
+
+/* One long wait among many sampled short ones widens the interval. Its low end can be large all the same. */
+static bool is_certain(const struct evidence *evidence, const struct cost_group *group)
+{
+	if (estimate_is_firm(&group->time))
+		return true;
+	return group->time.samples >= MIN_SAMPLES &&
+	       is_large(evidence, (uint64_t)estimate_total(&group->time, NULL).low);
+}
+
+bool cost_group_stands_out(const struct evidence *evidence, const struct cost_group *group)
+{
+	if (group->is_explained || group->ns < MIN_NS || !is_certain(evidence, group))
 		return false;
-	return group->stalls > 0 || (load >= MIN_LOAD && share >= MIN_SHARE) ||
-	       (load >= LARGE_LOAD && share >= MIN_SHARE_OF_LARGE);
+	return group->stalls > 0 || is_large(evidence, group->ns + group->behind_ns);
+}
+
+bool cost_group_is_doubtful(const struct evidence *evidence, const struct cost_group *group)
+{
+	return !group->is_explained && is_large(evidence, group->ns) && !is_certain(evidence, group);
 }

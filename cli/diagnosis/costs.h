@@ -42,6 +42,9 @@ static inline bool cost_group_has_many_objects(const struct cost_group *group)
 /* Whether it is large and certain enough for a finding, and has none yet. */
 bool cost_group_stands_out(const struct evidence *evidence, const struct cost_group *group);
 
+/* Whether it would stand out if it rested on more samples. */
+bool cost_group_is_doubtful(const struct evidence *evidence, const struct cost_group *group);
+
 /* sleep.c: whether a sleep that was not seen to serve a request is a part of a thread's work all the same. */
 bool sleep_is_in_work(const struct evidence *evidence, const struct wait_row *row);
 

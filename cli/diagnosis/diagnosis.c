@@ -62,6 +62,20 @@ static void work_out_share(const struct evidence *evidence, struct finding *find
 	finding->share.high = MAX(share, share_of((uint64_t)finding->range.high, evidence->useful_ns));
 }
 
+static void note_doubts(struct diagnosis *diagnosis)
+{
+	VEC_FOREACH(group, &diagnosis->costs) {
+		if (!cost_group_is_doubtful(&diagnosis->evidence, group))
+			continue;
+		_free_ char *doing = doing_phrase(diagnosis->report, &group->doing);
+
+		report_note(diagnosis->report,
+			    "Too few samples to judge: threads may spend much time %s. A longer capture would tell.",
+			    doing);
+		return;
+	}
+}
+
 static void apply_rules(struct diagnosis *diagnosis)
 {
 	diagnosis->costs = costs_of(&diagnosis->evidence);
@@ -76,6 +90,7 @@ static void apply_rules(struct diagnosis *diagnosis)
 	diagnose_running_stalls(diagnosis);
 	diagnose_hot_code(diagnosis);
 	diagnose_growth(diagnosis);
+	note_doubts(diagnosis);
 }
 
 void diagnosis_conclude(struct diagnosis *diagnosis)

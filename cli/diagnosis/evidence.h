@@ -80,7 +80,7 @@ struct evidence {
 };
 
 #define THREADS_FOREACH(item, evidence)                                                                   \
-	for (struct thread_evidence **at_##item = (evidence)->threads.items, *item;                       \
+	for (struct thread_evidence **at_##item = (evidence)->threads.items, *(item);                     \
 	     at_##item && at_##item < (evidence)->threads.items + (evidence)->threads.count; at_##item++) \
 		if (((item) = *at_##item))
 

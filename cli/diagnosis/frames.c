@@ -93,6 +93,13 @@ const char *site_function(const struct report *report, uint32_t site)
 	return names.details[first]->function;
 }
 
+bool site_has_own_frame(const struct report *report, uint32_t site)
+{
+	struct stack_names names = site_frames(report, site);
+
+	return names.count > 0 && frame_is_own(report, names, frames_first_own(report, names));
+}
+
 bool site_has_function(const struct report *report, uint32_t site, const char *function)
 {
 	struct stack_names names = site_frames(report, site);

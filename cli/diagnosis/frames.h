@@ -26,6 +26,7 @@ bool name_has_any(const char *name, const char *const *words);
 
 /* The innermost function of the program's own that has a name, outside any well-known lock; NULL without a stack. */
 const char *site_function(const struct report *report, uint32_t site);
+bool site_has_own_frame(const struct report *report, uint32_t site);
 bool site_has_function(const struct report *report, uint32_t site, const char *function);
 enum kernel_work site_kernel_work(const struct report *report, uint32_t site);
 /* "inner < outer", from this frame to the outermost of the program's own. The caller frees it. */

@@ -44,7 +44,7 @@ static char *lock_name(const struct report *report, const struct cost_group *gro
 	if (cost_group_has_many_objects(group))
 		return xasprintf("%s and %s more in the same place", name, format_count(group->objects - 1).text);
 	if (object && object->has_symbol)
-		return TAKE_PTR(name);
+		return doing->known ? xasprintf("%s (%s)", name, doing->known->name) : TAKE_PTR(name);
 	if (object)
 		return xasprintf("the %s at %s", doing->known ? doing->known->name : "lock", name);
 	if (doing->resource && doing->resource->kind == RESOURCE_FILE_LOCK)

@@ -288,7 +288,7 @@ void finding_take_other_end(struct diagnosis *diagnosis, struct finding *finding
 	out_text(&text, party_label(&shown).text);
 	if (more > 0)
 		out_printf(&text, " and %s other%s", format_count(more).text, PLURAL(more));
-	if (group->class == WAIT_LOCK && finding->other_site) {
+	if (group->class == WAIT_LOCK && site_has_own_frame(report, finding->other_site)) {
 		_free_ char *place = site_own_text(report, finding->other_site);
 
 		out_printf(&text, ", released in %s", place);

@@ -9,7 +9,7 @@
 /* A thread that shares its CPU misses some ticks. With longer gaps, or fewer samples than this share of the ticks, it
  * has probably waited for work in between without that being recorded. */
 #define MAX_GAP_NS (8 * DRAW_NS)
-#define MIN_DENSITY 0.33
+#define MIN_DENSITY 0.2
 /* A loop is quick if it has turned this often, several times for each stall, and in a small part of a stall's time. A
  * worker whose every job is long has no stalls. */
 #define MIN_TURNS 10
@@ -224,10 +224,10 @@ bool stall_see_wait(struct stall_watch *watch, const struct dictionary *dictiona
 	return observe(watch, dictionary, stack, begin_ns, end_ns);
 }
 
-void stall_see_idle(struct stall_watch *watch, const struct dictionary *dictionary, uint32_t id, uint64_t idle_ns,
+void stall_see_idle(struct stall_watch *watch, const struct dictionary *dictionary, uint32_t stack, uint64_t idle_ns,
 		    uint64_t turns)
 {
-	const struct stack *stack = id == watch->idle_stack ? NULL : dictionary_stack(dictionary, id);
+	const struct stack *loop = stack == watch->idle_stack ? NULL : dictionary_stack(dictionary, stack);
 	uint64_t key;
 
 	stall_interrupt(watch);
@@ -235,11 +235,11 @@ void stall_see_idle(struct stall_watch *watch, const struct dictionary *dictiona
 	watch->turn_ns = 0;
 	watch->total_ns += idle_ns;
 	watch->idle_ns += idle_ns;
-	if (!stack)
+	if (!loop)
 		return;
-	watch->idle_stack = id;
-	for (uint32_t i = 0; i < stack->depth; i++)
-		if (function_key(dictionary, stack->frames[i], &key))
+	watch->idle_stack = stack;
+	for (uint32_t i = 0; i < loop->depth; i++)
+		if (function_key(dictionary, loop->frames[i], &key))
 			get_function(watch, key)->is_loop = true;
 }
 

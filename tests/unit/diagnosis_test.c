@@ -343,7 +343,22 @@ static void a_few_sampled_waits_make_no_finding(void **state)
 		}
 		ASK(summary, summary_report, WHOLE);
 		assert_rows(summary, count >= 20);
+		assert_int_equal(strstr(summary.text, "Too few samples to judge") != NULL, count < 20);
 	}
+}
+
+static void one_long_sampled_wait_does_not_hide_the_many_short_ones(void **state)
+{
+	SCENE(1);
+
+	name_thing(capture, RESOURCE_FILE, 0, "/srv/index");
+	ADD(0, 0, NAMED(ZONE_STATE, .zone = ZONE_SCHED, .state = ZONE_SAMPLED, .long_wait = MS(10), .wait_rate = 256));
+	for (unsigned i = 0; i < 60; i++) {
+		now_ns += MS(50);
+		PAUSE(.ns = i ? 100 * NS_PER_US : MS(4), .stack = "fetch<main", .resource = THING,
+		      .action = ACTION_READ, .weight = 256);
+	}
+	EXPECT(summary, "disk", "fetch");
 }
 
 static void quick_replies_are_no_finding_however_many(void **state)
@@ -579,6 +594,7 @@ int main(void)
 		cmocka_unit_test(an_event_loop_that_blocks_now_and_then_stalls),
 		cmocka_unit_test(each_kind_of_wait_is_a_finding_only_if_it_takes_much_time),
 		cmocka_unit_test(a_few_sampled_waits_make_no_finding),
+		cmocka_unit_test(one_long_sampled_wait_does_not_hide_the_many_short_ones),
 		cmocka_unit_test(quick_replies_are_no_finding_however_many),
 		cmocka_unit_test(an_event_loop_has_its_slow_upstream_named),
 		cmocka_unit_test(a_thread_that_paces_itself_is_not_blamed_for_sleeping),
