@@ -8,7 +8,8 @@ char *share_root_text(const struct report *report, const struct share *share, ui
 {
 	_free_ char *text = doing_with_site(report, &share->root, "blocked on ", frames);
 
-	if (!share->root_other)
+	/* The peer has sent its reply already, and is not what the thread waits for. */
+	if (!share->root_other || doing_is_nagle(&share->root))
 		return TAKE_PTR(text);
 	return xasprintf("%s, %s %s", text, share->root.class == WAIT_NO_CPU ? "behind" : "waiting for",
 			 party_label(share->root_other).text);
