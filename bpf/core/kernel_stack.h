@@ -1,4 +1,5 @@
-/* The kernel's frames of the current task, as a record's data. The worker names them, and puts them above the user's. */
+/* The kernel's frames of the current task, as a record's data. The worker names them, and puts them above the user's.
+ */
 #pragma once
 
 #include "bpf/core/common.h"

@@ -35,12 +35,12 @@ static __always_inline void describe_thread_usage(struct scratch *scratch, struc
 }
 
 /* A task has these fields for itself, and a signal_struct for the threads that are gone. */
-#define ADD_USAGE(usage, from)                                                  \
-	do {                                                                    \
-		(usage)->user_ticked_ns += BPF_CORE_READ(from, utime);          \
-		(usage)->system_ticked_ns += BPF_CORE_READ(from, stime);        \
-		(usage)->minor_faults += BPF_CORE_READ(from, min_flt);          \
-		(usage)->major_faults += BPF_CORE_READ(from, maj_flt);          \
+#define ADD_USAGE(usage, from)                                           \
+	do {                                                             \
+		(usage)->user_ticked_ns += BPF_CORE_READ(from, utime);   \
+		(usage)->system_ticked_ns += BPF_CORE_READ(from, stime); \
+		(usage)->minor_faults += BPF_CORE_READ(from, min_flt);   \
+		(usage)->major_faults += BPF_CORE_READ(from, maj_flt);   \
 	} while (0)
 
 struct thread_sum {

@@ -108,7 +108,8 @@ static void many_processes_are_all_read(void **state)
 	const unsigned children = 50;
 	struct process *bystander = workload_start(ARGV(WORKLOAD("spender")));
 	struct process *shell = workload_start(
-		ARGV("sh", "-c", fmt("echo ready; read x; for i in $(seq %u); do sleep 600 & done; echo all; wait", children)));
+		ARGV("sh", "-c",
+		     fmt("echo ready; read x; for i in $(seq %u); do sleep 600 & done; echo all; wait", children)));
 	_cleanup_(map_free) struct map pids = MAP_OF(bool);
 
 	attach("capture", ARGV("--zones", "counters"), shell->pid);

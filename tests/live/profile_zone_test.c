@@ -77,7 +77,8 @@ static void kernel_frames_are_names_above_the_users(void **state)
 	assert_string_equal(json_text_at(report, "rows.0.stack.0"), "read");
 	assert_true(2 * json_int_at(report, "rows.0.kernel_ns") > json_int_at(report, "rows.0.self_ns"));
 	assert_string_equal(json_text_at(report, "kernel_rows.0.stack.0"), "read");
-	assert_contains(tracectl_ok("export", "folded", "capture", "--profile", "cpu", "-o", "-")->out, ";vfs_read_[k];");
+	assert_contains(tracectl_ok("export", "folded", "capture", "--profile", "cpu", "-o", "-")->out,
+			";vfs_read_[k];");
 }
 
 static void a_default_capture_goes_on_without_perf_events(void **state)
@@ -85,9 +86,10 @@ static void a_default_capture_goes_on_without_perf_events(void **state)
 	require_bpf();
 	require_program("strace");
 	struct process *workload = workload_start(ARGV(WORKLOAD("burn")));
-	struct process *record = run_ok(ARGV("strace", "-f", "--seccomp-bpf", "-e", "trace=perf_event_open", "-e",
-					     "inject=perf_event_open:error=EACCES", "-o", "/dev/null", TRACECTL, "record",
-					     "-o", "capture", "--for", "100ms", "-p", fmt("%d", workload->pid)));
+	struct process *record =
+		run_ok(ARGV("strace", "-f", "--seccomp-bpf", "-e", "trace=perf_event_open", "-e",
+			    "inject=perf_event_open:error=EACCES", "-o", "/dev/null", TRACECTL, "record", "-o",
+			    "capture", "--for", "100ms", "-p", fmt("%d", workload->pid)));
 	const struct trace_summary *summary = summary_of("capture");
 
 	assert_contains(record->err, "unavailable  profile: cannot sample the CPUs");

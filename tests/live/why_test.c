@@ -116,6 +116,21 @@ static void the_limit_of_descendants_is_told(void **state)
 	assert_contains(warnings_of(summary_of("capture")), "261 descendants, and -p takes 256: the other 5 are not");
 }
 
+static void a_crowd_is_not_probed_all_at_once(void **state)
+{
+	if (!kernel_has("uprobe_multi"))
+		live_skip("this kernel has no bursts of uprobes");
+	daemon_start();
+
+	json_t *few = start_capture(pid_of(family_start(3))), *many = start_capture(pid_of(family_start(40)));
+
+	assert_string_equal(json_text_at(few, "zones.heap"), "on");
+	assert_string_equal(json_text_at(many, "zones.heap"), "sampled");
+	assert_contains(json_text_at(many, "zone_reasons.heap"), "more than 32 processes");
+	pass_time(2500); /* past the first pause, after which a zone that fits is made whole */
+	assert_string_equal(json_text_at(listed(json_text_at(many, "name")), "zones.heap"), "sampled");
+}
+
 static void the_tracer_and_its_client_are_no_descendants(void **state)
 {
 	require_bpf();
@@ -130,4 +145,5 @@ static void the_tracer_and_its_client_are_no_descendants(void **state)
 LIVE_MAIN(LIVE_TEST(it_answers_with_and_without_a_daemon), LIVE_TEST(a_deadlock_gives_status_3),
 	  LIVE_TEST(an_interrupt_gives_the_answer_so_far), LIVE_TEST(a_name_is_that_of_processes),
 	  LIVE_TEST(mistakes_are_named), LIVE_TEST(descendants_come_unless_children_are_refused),
-	  LIVE_TEST(the_limit_of_descendants_is_told), LIVE_TEST(the_tracer_and_its_client_are_no_descendants))
+	  LIVE_TEST(a_crowd_is_not_probed_all_at_once), LIVE_TEST(the_limit_of_descendants_is_told),
+	  LIVE_TEST(the_tracer_and_its_client_are_no_descendants))

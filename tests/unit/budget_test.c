@@ -40,6 +40,24 @@ static void an_estimate_past_the_cpu_time_is_bounded(void **state)
 	assert_int_equal(budget_cost(&(struct usage){}, &(struct usage){}).total_ppm, 0);
 }
 
+static uint32_t ppm_with_hold(uint64_t wall_ms, uint64_t cpu_ms, uint64_t held_ms, uint64_t stopping_ms)
+{
+	struct usage to = {.wall_ns = wall_ms * NS_PER_MS,
+			   .cpu_ns = cpu_ms * NS_PER_MS,
+			   .held_ns = held_ms * NS_PER_MS,
+			   .stopping_ns = stopping_ms * NS_PER_MS};
+
+	return budget_cost(&(struct usage){}, &to).total_ppm;
+}
+
+static void a_hold_counts_against_the_time_that_the_command_would_take(void **state)
+{
+	/* Each would take 100 ms: on one CPU, on four, and asleep. */
+	assert_int_equal(ppm_with_hold(2100, 150, 1950, 50), 2000 * PERCENT);
+	assert_int_equal(ppm_with_hold(300, 400, 800, 0), 200 * PERCENT);
+	assert_int_equal(ppm_with_hold(110, 1, 10, 0), 10 * PERCENT);
+}
+
 static void progress_is_the_length_less_the_delay(void **state)
 {
 	struct progress untouched = burst_progress(&(struct burst_thread){}, 1000);
@@ -76,6 +94,7 @@ int main(void)
 		cmocka_unit_test(the_cost_is_held_against_the_targets_own_time),
 		cmocka_unit_test(an_idle_target_has_time_to_spare),
 		cmocka_unit_test(an_estimate_past_the_cpu_time_is_bounded),
+		cmocka_unit_test(a_hold_counts_against_the_time_that_the_command_would_take),
 		cmocka_unit_test(progress_is_the_length_less_the_delay),
 		cmocka_unit_test(a_thread_that_has_blocked_may_have_caught_up),
 		cmocka_unit_test(progress_is_positive_and_within_its_bounds),

@@ -4,6 +4,10 @@
 #include "lib/base/base.h"
 #include "proto/taxonomy.h"
 
+/* Attaching uprobes takes some 30 ms for each process, and holds up every fork on the machine meanwhile. So under a
+ * limit, a zone that is sampled in more processes than this stays so. */
+#define MOST_WHOLE_PROCESSES 32
+
 /* Running totals. */
 struct usage {
 	uint64_t wall_ns;
@@ -26,6 +30,7 @@ struct cost {
 /* How a capture keeps its overhead limit. All zeros records everything. */
 struct sampling {
 	uint32_t sampled, shed;           /* zones */
+	uint32_t crowded;                 /* those that are sampled for the number of processes alone */
 	uint32_t wait_rate, long_wait_ns; /* as in struct control */
 	/* The reason for the latest cut: what each zone and all of them cost in full, and what other captures did. */
 	uint32_t zone_ppm[ZONE_COUNT], total_ppm, shared_ppm;

@@ -207,6 +207,8 @@ static void restore_what_fits(struct controller *controller, const struct review
 		demand[zone] = review->demand[zone] * (cut_zones(controller) & ZONE_BIT(zone) ? ROOM_TO_SPARE : 1);
 	uint32_t fitting = review->adjustable & ~over_their_share(demand, review->adjustable, available_ppm(review));
 
+	controller->sampling.crowded = fitting & controller->sampling.sampled & review->rules->crowded;
+	fitting &= ~controller->sampling.crowded;
 	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
 		if (!(fitting & cut_zones(controller) & ZONE_BIT(zone)) || now_ns < controller->zones[zone].retry_ns)
 			continue;
@@ -337,8 +339,10 @@ void controller_add_trial(struct controller *controller, const struct controller
 	struct sampling *sampling = &controller->sampling;
 	uint32_t whole_ppm = budget_ppm(whole_rate, 1);
 
-	if (whole_ppm <= rules->limit_ppm)
+	if (whole_ppm <= rules->limit_ppm && !(rules->crowded & ZONE_BIT(zone)))
 		return;
+	if (whole_ppm <= rules->limit_ppm)
+		sampling->crowded |= ZONE_BIT(zone);
 	cut(controller, rules, zone, now_ns);
 	assume_whole_rate(&controller->zones[zone], whole_rate);
 	sampling->zone_ppm[zone] = whole_ppm;

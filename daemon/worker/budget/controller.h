@@ -13,6 +13,7 @@ struct controller_rules {
 	uint32_t zones;      /* that record, in full or not */
 	uint32_t can_sample; /* zones */
 	uint32_t can_shed;   /* those of the others that may be switched off */
+	uint32_t crowded;    /* those of the first that are in too many processes to be made whole */
 	uint32_t limit_ppm;  /* not 0 */
 	uint32_t shared_ppm; /* what other captures cost the same processes */
 };

@@ -8,6 +8,9 @@ char *cut_reason(const struct sampling *sampling, enum zone zone, uint32_t limit
 	struct out text = OUT_TO_MEMORY;
 	uint32_t own_ppm = sampling->zone_ppm[zone], rest_ppm = sampling->total_ppm - MIN(own_ppm, sampling->total_ppm);
 
+	if (sampling->crowded & ZONE_BIT(zone))
+		return xasprintf("its probes would take too long to attach in more than %d processes",
+				 MOST_WHOLE_PROCESSES);
 	out_printf(&text, "in full it cost %s", format_cost(own_ppm).text);
 	if (own_ppm <= limit_ppm && rest_ppm)
 		out_printf(&text, ", beside %s for the other zones", format_cost(rest_ppm).text);

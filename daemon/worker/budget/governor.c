@@ -51,6 +51,8 @@ static struct controller_rules rules_of(const struct governor *governor, uint32_
 		rules.can_sample &= ~ZONES_UPROBE;
 	if (governor->settings->watches.count)
 		rules.can_sample &= ~ZONE_BIT(ZONE_MEMORY);
+	if (governor->meter.cpu_time.processes.count > MOST_WHOLE_PROCESSES && !governor->switcher->whole_system)
+		rules.crowded = rules.can_sample & ZONES_UPROBE;
 	if (governor->settings->frequency_hz > DEFAULT_PROFILE_HZ)
 		rules.can_shed |= ZONE_BIT(ZONE_PROFILE);
 	return rules;
@@ -207,14 +209,20 @@ struct governor *governor_new(struct zone_switcher *switcher, struct notifier *n
 void governor_try_zones(struct governor *governor)
 {
 	uint32_t dormant = capture_state_zones(governor->switcher->state).dormant;
-	struct controller_rules rules = rules_of(governor, governor->settings->max_overhead_ppm);
 
 	if (!dormant)
 		return;
-	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
-		if (dormant & rules.can_sample & ZONE_BIT(zone))
-			controller_add_trial(&governor->controller, &rules, zone, bursts_try(&governor->bursts, zone),
-					     kernel_now_ns());
+	meter_read(&governor->meter); /* counts the processes */
+	struct controller_rules rules = rules_of(governor, governor->settings->max_overhead_ppm);
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++) {
+		if (!(dormant & rules.can_sample & ZONE_BIT(zone)))
+			continue;
+		/* A trial attaches in every process. */
+		double whole_rate = rules.crowded & ZONE_BIT(zone) ? 0 : bursts_try(&governor->bursts, zone);
+
+		controller_add_trial(&governor->controller, &rules, zone, whole_rate, kernel_now_ns());
+	}
 	zone_switcher_start_sampled(governor->switcher, &governor->controller.sampling);
 }
 

@@ -9,7 +9,8 @@
 /* cgroup v1 spells "no limit" as a number just below 2^63. */
 #define V1_NO_LIMIT (UINT64_C(1) << 62)
 
-static const char *const controller_names[CONTROLLER_COUNT] = {[CONTROLLER_CPU] = "cpu", [CONTROLLER_MEMORY] = "memory"};
+static const char *const controller_names[CONTROLLER_COUNT] = {
+	[CONTROLLER_CPU] = "cpu", [CONTROLLER_MEMORY] = "memory"};
 
 static bool lists(const char *list, const char *name)
 {
@@ -133,7 +134,8 @@ static bool read_cpu(int dir_fd, bool is_v1, struct args_of_CGROUP_CPU *cpu)
 		return false;
 	cpu->periods = proc_number(stat, "nr_periods ");
 	cpu->throttled_periods = proc_number(stat, "nr_throttled ");
-	cpu->throttled = is_v1 ? proc_number(stat, "throttled_time ") : proc_number(stat, "throttled_usec ") * NS_PER_US;
+	cpu->throttled =
+		is_v1 ? proc_number(stat, "throttled_time ") : proc_number(stat, "throttled_usec ") * NS_PER_US;
 	return true;
 }
 

@@ -11,8 +11,8 @@
 #include "lib/base/pids.h"
 
 #define PERIOD_NS (250 * NS_PER_MS)
-/* The pause is at least this many times as long as a reading, which keeps the thread to 0.2% of a CPU. */
-#define PAUSE_PER_READING 500
+/* The pause is at least this many times as long as a reading, which keeps the thread to 0.25% of a CPU. */
+#define PAUSE_PER_READING 400
 /* Up to here each process gets an iterator. Past it, one pass over the machine's tasks is cheaper. */
 #define FEW_PROCESSES 32
 /* A process that has not run changes only if it is swapped out or moved, so its files are read less often. */
@@ -158,7 +158,9 @@ static void take_reading(struct poller *poller)
 	poller->pause_ns = PERIOD_NS;
 	if (!(kernel_control(poller->kernel)->zones & ZONE_BIT(ZONE_COUNTERS)))
 		return;
-	if (!poller->has_read)
+	bool is_first = !poller->has_read;
+
+	if (is_first)
 		begin_reading(poller);
 	uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	struct map earlier = TAKE(poller->processes, MAP_OF(struct known_process));
@@ -181,7 +183,9 @@ static void take_reading(struct poller *poller)
 	forget_processes(&earlier);
 	vec_free(&seen);
 	vec_free(&out);
-	poller->pause_ns = MAX(PERIOD_NS, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * PAUSE_PER_READING);
+	/* The first has every thread in it, and says little of what the others will take. */
+	if (!is_first)
+		poller->pause_ns = MAX(PERIOD_NS, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * PAUSE_PER_READING);
 }
 
 static void *run(void *context)

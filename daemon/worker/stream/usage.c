@@ -12,7 +12,8 @@ static uint64_t raise_to(event_word *total, uint64_t value)
 	return rise;
 }
 
-void usage_add_thread(struct process_usage *usage, struct args_of_THREAD_COUNTERS *counted, const struct args_of_THREAD_COUNTERS *read)
+void usage_add_thread(struct process_usage *usage, struct args_of_THREAD_COUNTERS *counted,
+		      const struct args_of_THREAD_COUNTERS *read)
 {
 	usage->totals.run_delay += raise_to(&counted->run_delay, read->run_delay);
 	usage->totals.read += raise_to(&counted->read, read->read);

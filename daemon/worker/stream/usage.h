@@ -12,6 +12,7 @@ struct process_usage {
 };
 
 /* `counted` is the thread's own, and says what the process has been given so far. */
-void usage_add_thread(struct process_usage *usage, struct args_of_THREAD_COUNTERS *counted, const struct args_of_THREAD_COUNTERS *read);
+void usage_add_thread(struct process_usage *usage, struct args_of_THREAD_COUNTERS *counted,
+		      const struct args_of_THREAD_COUNTERS *read);
 /* Updates `totals`, none of which ever falls. */
 void usage_add_process(struct process_usage *usage, const struct usage_args *read);

@@ -26,8 +26,8 @@ void kernel_frames_free(struct kernel_frames *frames)
 /* Whether the function, and so all that it calls, runs only because something is being traced. */
 static bool is_tracing(const char *name)
 {
-	static const char *const prefixes[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_", "__probestub_",
-					       "trace_syscall_", "uprobe_notify_resume"};
+	static const char *const prefixes[] = {"bpf_trace_run", "__bpf_trace_",   "__traceiter_",
+					       "__probestub_",  "trace_syscall_", "uprobe_notify_resume"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
 		if (starts_with(name, prefixes[i]))
