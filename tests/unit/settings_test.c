@@ -75,8 +75,8 @@ static void defaults_follow_the_target(void **state)
 static void overhead_is_limited_unless_the_user_chose(void **state)
 {
 	(void)state;
-	assert_int_equal(target("pid=1")->max_overhead_ppm, 50000);
-	assert_int_equal(schedule("every=1h;zones=heap")->max_overhead_ppm, 50000);
+	assert_int_equal(target("pid=1")->max_overhead_ppm, 20000);
+	assert_int_equal(schedule("every=1h;zones=heap")->max_overhead_ppm, 20000);
 	assert_int_equal(target("pid=1;zones=heap")->max_overhead_ppm, 0);
 	assert_int_equal(command("")->max_overhead_ppm, 0);
 	assert_int_equal(command("max-overhead=0.5%")->max_overhead_ppm, 5000);
@@ -196,7 +196,7 @@ static void change_touches_only_what_is_given(void **state)
 	assert_int_equal(settings.level, LEVEL_DATA);
 	assert_int_equal(settings.rate, 4);
 	assert_int_equal(settings.count, 9);
-	assert_int_equal(settings.max_overhead_ppm, 50000);
+	assert_int_equal(settings.max_overhead_ppm, 20000);
 
 	assert_int_equal(change("rate=2;for=1s"), -EINVAL);
 	assert_int_equal(change("rate=2;zones=memory"), -EINVAL);
