@@ -3,9 +3,12 @@
 
 #include "cli/term/options.h"
 
+typedef VEC(char *) word_list;
+
 struct filter {
 	uint64_t from_ns, to_ns; /* both included */
 	id_list tids, pids;      /* empty for all */
+	word_list thread_names;  /* thread_names_resolve adds their threads to `tids` */
 };
 
 /* clang-format off */
@@ -16,12 +19,17 @@ struct filter {
 	{"from", 0, "TIME", "begin this long after the capture began, such as 1.5s", option_time, &(filter)->from_ns}, \
 	{"to", 0, "TIME", "end this long after the capture began", option_time, &(filter)->to_ns}
 #define OPTIONS_THREADS(filter) \
-	{"tid", 0, "TID[,TID]", "only these threads", option_ids, &(filter)->tids}, \
+	{"tid", 0, "THREAD[,THREAD]", "only these threads, by id or by name", option_threads, (filter)}, \
 	{"pid", 0, "PID[,PID]", "only these processes", option_ids, &(filter)->pids}
 /* clang-format on */
 
 /* A duration, or a time pasted from dump: seconds with nine decimals and no unit. */
 int option_time(const struct cli_option *option, const char *text, struct error *error);
+/* Ids and names, into a struct filter. */
+int option_threads(const struct cli_option *option, const char *text, struct error *error);
+/* Words with commas between them, into a word_list. */
+int option_words(const struct cli_option *option, const char *text, struct error *error);
+void word_list_free(word_list *words);
 
 /* After parsing. Returns EXIT_DONE, or prints a usage error and returns EXIT_USAGE. */
 int filter_check(const struct filter *filter, const char *verb);

@@ -51,6 +51,7 @@ static void acquire(struct model *model, struct task *task, const struct entry *
 		end_hold(model, record->owner, find_object(record->owner, record), SPAN_UNFINISHED);
 	if (task->holds.count == MAX_OPEN_HOLDS)
 		holds_close(model, task, SPAN_CUT_BY_LOSS);
+	lock_lives_see(task->record->process, record, address);
 	record->object.kind = kind;
 	record->owner = hold.shared ? NULL : task;
 	hold.span.begin_ns = model->at_ns;
@@ -86,16 +87,19 @@ static void park(struct model *model, struct task *task, uint64_t address)
 		release(model, task, address);
 }
 
-/* The lock at this address is a new one from here on. */
+void holds_renew(struct model *model, struct object_record *record)
+{
+	if (record->owner)
+		end_hold(model, record->owner, find_object(record->owner, record), SPAN_UNFINISHED);
+	record->object.life++;
+}
+
 static void renew(struct model *model, struct task *task, uint64_t address)
 {
 	struct object_record **record = map_get(&task->record->process->objects, address);
 
-	if (!record)
-		return;
-	if ((*record)->owner)
-		end_hold(model, (*record)->owner, find_object((*record)->owner, *record), SPAN_UNFINISHED);
-	(*record)->object.life++;
+	if (record)
+		holds_renew(model, *record);
 }
 
 static bool took(uint64_t result)

@@ -14,11 +14,12 @@
 struct process_record {
 	struct process process;
 	uint64_t start_time;
-	uint64_t losses;     /* the model's count when this was first seen */
-	struct map objects;  /* address to struct object_record pointer */
-	struct map blocks;   /* address to struct block */
-	struct map images;   /* low address to struct mapped_image */
-	uint32_t free_epoch; /* frees that are remembered under another epoch are forgotten */
+	uint64_t losses;           /* the model's count when this was first seen */
+	struct map objects;        /* address to struct object_record pointer */
+	struct map blocks;         /* address to struct block */
+	struct map images;         /* low address to struct mapped_image */
+	struct map locks_by_chunk; /* of those that have been taken, to the first struct object_record of a list */
+	uint32_t free_epoch;       /* frees that are remembered under another epoch are forgotten */
 	uint32_t live_threads;
 };
 
@@ -31,6 +32,8 @@ struct mapped_image {
 struct object_record {
 	struct object object;
 	struct task *owner; /* has it among its holds, not shared */
+	bool is_listed;     /* in its process's locks_by_chunk */
+	struct object_record *next_in_chunk;
 };
 
 struct resource_record {
@@ -286,6 +289,14 @@ void waits_abandon(struct model *model, struct task *task);
 /* holds.c */
 void holds_add(struct model *model, struct task *task, const struct entry *entry);
 void holds_close(struct model *model, struct task *task, uint32_t flags);
+/* The lock is a new one from here on. */
+void holds_renew(struct model *model, struct object_record *record);
+
+/* lock_lives.c */
+/* A lock is being taken. */
+void lock_lives_see(struct process_record *process, struct object_record *record, uint64_t address);
+/* Takes the entries of the heap, pthread and vm zones. */
+void lock_lives_add(struct model *model, struct process_record *process, const struct entry *entry);
 
 /* blocks.c */
 void blocks_add(struct model *model, struct task *task, const struct entry *entry);

@@ -161,6 +161,8 @@ static void add_to_task(struct model *model, struct task *task, const struct ent
 			return;
 	}
 	task->last_ns = model->at_ns;
+	if (model->wants & WANT_HOLDS)
+		lock_lives_add(model, task->record->process, entry);
 	switch (zone) {
 	case ZONE_SCHED:
 		if (entry->type == EV_WAIT_FOR)

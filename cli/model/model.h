@@ -49,7 +49,10 @@ struct object {
 	bool has_symbol;
 	uint32_t holder_tid; /* as a waiter last saw it; 0 if unknown, or released since */
 	uint32_t waking; /* waiters that have been woken and have not run yet; meanwhile it can change hands unseen */
-	uint32_t life;   /* rises when the mutex is destroyed or initialised: another lock may have its address */
+	/* Rises when it is destroyed or initialised, or its memory is handed out again: another lock has its address.
+	 */
+	uint32_t life;
+	bool is_on_main_stack;         /* known once the pthread zone has seen it taken */
 	const struct resource *shared; /* NULL unless it is known to be in shared memory */
 	/* It proved to be a shared lock that had an object already. All later uses are of that one. */
 	const struct object *merged_into;

@@ -165,4 +165,5 @@ void objects_forget(struct process_record *process)
 		free(image->name);
 	map_free(&process->images);
 	map_free(&process->objects);
+	map_free(&process->locks_by_chunk);
 }

@@ -75,6 +75,9 @@ static void add_notes(struct deadlock *deadlock)
 			    format_duration(orders.sampled_ns).text, format_duration(orders.window_ns).text);
 	else if (orders.is_recorded && coverage_is_partial(&orders))
 		report_note(report, "Not checked: lock orders in the time that the pthread zone did not record.");
+	if (deadlock->order.has_doubtful)
+		report_note(report, "Not counted: opposite orders with a lock on the stack, by threads that never "
+				    "lived at one time. It may be two variables with one address.");
 	if (deadlock->order.cut_short)
 		report_note(report, "There were too many lock orders to check them all.");
 }

@@ -51,6 +51,9 @@ static void add_edge(struct lock_order *order, const struct hold *taken, const s
 	edge->held_shared &= from->shared;
 	edge->taken_shared &= taken->shared;
 	edge->several_threads |= edge->thread != taken->thread;
+	edge->born_ns = edge->count ? MIN(edge->born_ns, taken->thread->start_ns) : taken->thread->start_ns;
+	edge->last_ns = taken->span.begin_ns;
+	edge->last_thread = taken->thread;
 	edge->count++;
 }
 
@@ -104,13 +107,43 @@ static size_t first_edge_from(const struct lock_order *order, uint64_t id)
 	return low;
 }
 
+/* Whether the first was over, and its thread gone unless that owns the stack, before any thread of the second began. */
+static bool is_over_before(const struct order_edge *first, const struct order_edge *second)
+{
+	const struct thread *thread = first->last_thread;
+
+	if (thread->tid == thread->process->pid)
+		return first->last_ns < second->born_ns;
+	return thread->exited && thread->end_ns <= second->born_ns;
+}
+
+/* No event tells when a variable on a stack ends. One that is lent to threads can end once they have, and the next
+ * variable then has its address. It would take a coincidence for that to be so of every lock in a cycle. */
+static bool may_confuse_variables(const struct inversion *cycle)
+{
+	bool may = false, is_all_on_stack = true;
+
+	for (size_t i = 0; i < cycle->length; i++) {
+		const struct order_edge *taker = cycle->edges[i], *holder = cycle->edges[(i + 1) % cycle->length];
+
+		is_all_on_stack &= taker->taken->is_on_main_stack;
+		may |= taker->taken->is_on_main_stack &&
+		       (is_over_before(taker, holder) || is_over_before(holder, taker));
+	}
+	return may && !is_all_on_stack;
+}
+
 /* Finds the cycles of exactly `length` edges. Each is found once, from its lowest lock. */
 static void search(struct lock_order *order, struct inversion *path, size_t length, uint64_t *steps)
 {
 	const struct order_edge *first = path->edges[0], *last = path->edges[path->length - 1];
 
 	if (path->length == length) {
-		if (blocks(last, first))
+		if (!blocks(last, first))
+			return;
+		if (may_confuse_variables(path))
+			order->has_doubtful = true;
+		else
 			vec_push(&order->inversions, *path);
 		return;
 	}

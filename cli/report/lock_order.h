@@ -17,6 +17,9 @@ struct order_edge {
 	uint64_t count;
 	uint64_t gates[ORDER_MAX_GATES]; /* the other locks that were held every time */
 	uint32_t gate_count;
+	uint64_t born_ns;                 /* when the oldest of the threads that did it began */
+	uint64_t last_ns;                 /* the last time, */
+	const struct thread *last_thread; /* and who did it then */
 };
 
 struct inversion {
@@ -30,7 +33,8 @@ struct lock_order {
 	struct map edges;
 	VEC(struct order_edge) sorted;
 	VEC(struct inversion) inversions;
-	bool cut_short; /* there was too much to look at */
+	bool has_doubtful; /* a cycle was left out, because a lock in it may be two variables on a stack */
+	bool cut_short;    /* there was too much to look at */
 };
 
 void order_acquire(struct lock_order *order, const struct hold *taken, const struct hold *held, size_t held_count);

@@ -18,6 +18,7 @@ struct report_options {
 	struct filter filter;
 	uint64_t top; /* 0 for every row */
 	bool idle, tree;
+	word_list syscalls;        /* by name; empty for all */
 	struct name_options names; /* as they were typed, for the commands that a report suggests */
 };
 
@@ -73,6 +74,7 @@ struct report_kind {
 	unsigned help_order; /* its place in the help, lowest first */
 	unsigned
 		summary_order; /* its place in the summary, most urgent first; 0 keeps it out of that and of the page */
+	bool takes_syscalls;   /* --syscall */
 	bool takes_idle, takes_tree, takes_process; /* --idle, --tree, and -p in place of a capture */
 	uint32_t zones;                             /* any one of them will do; the first is the one to ask for */
 	bool needs_times, needs_tid;

@@ -40,9 +40,10 @@ struct syscall_sum {
 
 struct syscalls {
 	struct report report;
-	struct map by_number; /* to pointers */
-	VEC(struct syscall_sum *) rows;
-	struct estimate count, errors;
+	struct map by_number;                /* to pointers */
+	VEC(struct syscall_sum *) all, rows; /* the rows are those that were asked for */
+	struct estimate count, errors;       /* of the rows */
+	struct estimate all_calls;
 	uint64_t unpaired;
 	bool has_split; /* into on-CPU and blocked time, which needs every switch during the calls */
 };
@@ -57,7 +58,7 @@ static struct syscall_sum *get_sum(struct syscalls *syscalls, uint64_t number, s
 		*sum = xcalloc(1, sizeof(**sum));
 		(*sum)->name = name ? xstrdup(name) : xasprintf("syscall_%jd", (intmax_t)number);
 		(*sum)->compat = abi.compat;
-		vec_push(&syscalls->rows, *sum);
+		vec_push(&syscalls->all, *sum);
 	}
 	return *sum;
 }
@@ -245,6 +246,19 @@ static int commonest_error_first(const void *a, const void *b)
 	return COMPARE(estimate_value(&y->count), estimate_value(&x->count)) ?: COMPARE(x->code, y->code);
 }
 
+static bool names_syscalls(const struct report *report)
+{
+	return report->input->options->syscalls.count > 0;
+}
+
+static bool is_asked_for(const struct report *report, const struct syscall_sum *sum)
+{
+	VEC_FOREACH(name, &report->input->options->syscalls)
+		if (streq(*name, sum->name))
+			return true;
+	return !names_syscalls(report);
+}
+
 static void add_up(struct syscalls *syscalls, struct syscall_sum *sum)
 {
 	const struct coverage_view *view = &syscalls->report.covered;
@@ -256,15 +270,19 @@ static void add_up(struct syscalls *syscalls, struct syscall_sum *sum)
 	VEC_FOREACH(error, &sum->by_error)
 		estimate_settle(&error->count, view);
 	vec_sort(&sum->by_error, commonest_error_first);
-	estimate_merge(&syscalls->count, &sum->count);
-	estimate_merge(&syscalls->errors, &sum->errors);
+	estimate_merge(&syscalls->all_calls, &sum->count);
+	if (is_asked_for(&syscalls->report, sum)) {
+		vec_push(&syscalls->rows, sum);
+		estimate_merge(&syscalls->count, &sum->count);
+		estimate_merge(&syscalls->errors, &sum->errors);
+	}
 	sum->total_ns = sum->sampled_wait_ns.sampled > sum->call_ns.sampled ? sum->sampled_wait_ns : sum->call_ns;
 	sum->total_ns.exact = sum->call_ns.exact + (double)sum->exact_wait_ns;
 }
 
 static struct range count_range(const struct syscalls *syscalls, const struct estimate *count)
 {
-	return estimate_part(count, &syscalls->count, &syscalls->report.covered);
+	return estimate_part(count, &syscalls->all_calls, &syscalls->report.covered);
 }
 
 static struct range time_range(const struct report *report, const struct syscall_sum *sum)
@@ -319,20 +337,20 @@ static void conclude(struct report *report)
 	syscalls->has_split = report_is_timed(report) && report_has_zone(report, ZONE_SCHED) &&
 			      coverage_includes(report->input->summary->coverage, ZONE_SCHED, ZONE_SYSCALL,
 						window.begin_ns, window.end_ns);
-	VEC_FOREACH(sum, &syscalls->rows)
+	VEC_FOREACH(sum, &syscalls->all)
 		add_up(syscalls, *sum);
 	vec_sort(&syscalls->rows, report_is_timed(report) ? longest_first : commonest_first);
 	report->row_count = syscalls->rows.count;
 	if (report->row_count > 0)
 		find(syscalls);
 	else
-		report_find(report, "No syscall was seen to begin%s.",
+		report_find(report, "No %ssyscall was seen to begin%s.", names_syscalls(report) ? "such " : "",
 			    coverage_is_estimated(&report->covered) ? " in what was sampled" : "");
 	if (report->row_count > 0 && report_is_timed(report) && !has_split(report))
 		report_note(report, "Time is not split into on-CPU and blocked: %s%s.",
 			    report_zone_state(report, ZONE_SCHED).text,
 			    report_has_zone(report, ZONE_SCHED) ? " for part of the time" : "");
-	if (syscalls->unpaired > 0)
+	if (syscalls->unpaired > 0 && !names_syscalls(report))
 		report_note(report, "Not counted: %s call%s whose beginning was not recorded.",
 			    format_count(syscalls->unpaired).text, PLURAL(syscalls->unpaired));
 	if (report->covered.has_losses)
@@ -408,8 +426,9 @@ static void print(struct report *report, struct out *out)
 	}
 	out_char(out, '\n');
 	table_print(&table, out);
-	if (report_is_timed(report) && syscalls->rows.items[0]->slowest[0].text)
-		print_slowest(report, out, syscalls->rows.items[0]);
+	for (size_t i = 0; i < (names_syscalls(report) ? report_shown(report) : 1); i++)
+		if (report_is_timed(report) && syscalls->rows.items[i]->slowest[0].text)
+			print_slowest(report, out, syscalls->rows.items[i]);
 }
 
 static void write_slowest(const struct report *report, struct json *json, const struct syscall_sum *sum)
@@ -436,7 +455,7 @@ static void write_counts(const struct syscalls *syscalls, struct json *json, con
 {
 	range_write_total(json, "count", count_range(syscalls, count));
 	range_write_total(json, "errors", count_range(syscalls, errors));
-	if (syscalls->count.samples > 0)
+	if (syscalls->all_calls.samples > 0)
 		json_uint(json, "samples", count->samples);
 }
 
@@ -498,7 +517,7 @@ static void free_syscalls(struct report *report)
 {
 	struct syscalls *syscalls = (struct syscalls *)report;
 
-	VEC_FOREACH(sum, &syscalls->rows) {
+	VEC_FOREACH(sum, &syscalls->all) {
 		for (size_t i = 0; i < SLOWEST; i++)
 			free((*sum)->slowest[i].text);
 		histogram_free(&(*sum)->durations);
@@ -506,6 +525,7 @@ static void free_syscalls(struct report *report)
 		free((*sum)->name);
 		free(*sum);
 	}
+	vec_free(&syscalls->all);
 	vec_free(&syscalls->rows);
 	map_free(&syscalls->by_number);
 }
@@ -515,6 +535,7 @@ const struct report_kind syscalls_report = {
 	.summary = "counts, errors, on-CPU and blocked time of each syscall, and the slowest calls",
 	.help_order = 60,
 	.summary_order = 60,
+	.takes_syscalls = true,
 	.zones = ZONE_BIT(ZONE_SYSCALL),
 	.size = sizeof(struct syscalls),
 	.observer = {.syscall = on_syscall, .syscall_wait = on_wait},

@@ -4,6 +4,7 @@
 #include "cli/decode/entry_text.h"
 #include "cli/decode/types.h"
 #include "cli/model/source.h"
+#include "cli/model/thread_names.h"
 #include "cli/report/trust.h"
 #include "cli/verbs/verb.h"
 #include "lib/base/map.h"
@@ -282,6 +283,8 @@ static int run_dump(const struct global_options *global, int argc, char **argv)
 		return EXIT_USAGE;
 	if (source_open(&dump.source, global->socket, command.operands[0], &name_options, &error) < 0)
 		return fail_with(&error);
+	if (thread_names_resolve(&dump.filter, dump.source.path, &error) < 0)
+		return fail_usage("dump", "%s", error.text);
 	return dump_entries(&dump);
 }
 

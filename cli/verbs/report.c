@@ -2,7 +2,10 @@
 #include "cli/report/report.h"
 
 #include "cli/launch/brief_capture.h"
+#include "cli/model/thread_names.h"
 #include "cli/verbs/verb.h"
+#include "lib/text/suggest.h"
+#include "proto/syscalls.h"
 
 #define TOP_NOT_GIVEN UINT64_MAX
 /* A tree that is cut after ten rows shows one branch. */
@@ -10,6 +13,8 @@
 /* How far a look at running processes goes on to those that they wait for. */
 #define MAX_LOOKS 4
 #define MAX_AWAITED 16
+/* No processor's table has a higher number. */
+#define SYSCALL_NUMBERS 1024
 
 struct request {
 	const struct report_kind *kind;
@@ -17,12 +22,14 @@ struct request {
 	struct report_options options;
 	id_list live_pids;
 	bool json;
+	bool is_misused; /* the capture shows that a name on the command line is wrong */
 };
 
 static void request_free(struct request *request)
 {
 	filter_free(&request->options.filter);
 	vec_free(&request->live_pids);
+	word_list_free(&request->options.syscalls);
 }
 
 static void list_kinds(struct out *out)
@@ -48,10 +55,12 @@ static int check(struct request *request)
 			return fail_usage("report", "-p: %u is no process id", *pid);
 	if (request->live_pids.count == 0 && !request->capture)
 		return fail_usage("report", "report %s needs a capture: a directory, a name, or 'last'", kind->name);
-	if (kind->needs_tid && filter->tids.count != 1)
+	if (kind->needs_tid && filter->tids.count + filter->thread_names.count != 1)
 		return fail_usage("report", "report %s needs one --tid; 'report threads' lists them", kind->name);
 	if (request->options.idle && !kind->takes_idle)
 		return fail_usage("report", "--idle goes with 'report locks' and 'report waits'");
+	if (request->options.syscalls.count > 0 && !kind->takes_syscalls)
+		return fail_usage("report", "a syscall's name, or --syscall, goes with 'report syscalls'");
 	if (request->options.tree && !kind->takes_tree)
 		return fail_usage("report", "--tree goes with 'report functions'");
 	if (request->options.top == TOP_NOT_GIVEN)
@@ -77,7 +86,50 @@ static void look_free(struct look *look)
 }
 DEFINE_CLEANUP(struct look *, look_free)
 
-static int take_look(const struct global_options *global, const struct request *request, struct look **result,
+static int check_syscall(const char *typed, enum processor processor, struct error *error)
+{
+	struct suggestion suggestion = {.typed = typed};
+
+	/* That is what the report calls one that has no name. */
+	if (starts_with(typed, "syscall_"))
+		return 0;
+	for (uint64_t i = 0; i < 2 * SYSCALL_NUMBERS; i++) {
+		const char *name = syscall_name(i / 2, (struct syscall_abi){.processor = processor, .compat = i % 2});
+
+		if (name && streq(name, typed))
+			return 0;
+		if (name)
+			suggestion_offer(&suggestion, name);
+	}
+	if (suggestion.best)
+		return error_set(error, ENOENT, "there is no syscall \"%s\"; did you mean \"%s\"?", typed,
+				 suggestion.best);
+	return error_set(error, ENOENT,
+			 "there is no syscall \"%s\"; without a name, 'report syscalls' lists those that were called",
+			 typed);
+}
+
+static int resolve_names(struct request *request, const struct source *source, struct error *error)
+{
+	struct filter *filter = &request->options.filter;
+	int r = thread_names_resolve(filter, source->path, error);
+
+	if (r < 0)
+		return r;
+	if (request->kind->needs_tid && filter->tids.count > 1)
+		return error_set(error, EINVAL,
+				 "report %s needs one thread, and %zu are named \"%s\"; give an id, such as --tid %u",
+				 request->kind->name, filter->tids.count, filter->thread_names.items[0],
+				 filter->tids.items[0]);
+	VEC_FOREACH(name, &request->options.syscalls) {
+		r = check_syscall(*name, reader_summary(source->reader)->info.processor, error);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static int take_look(const struct global_options *global, struct request *request, struct look **result,
 		     struct error *error)
 {
 	_cleanup_(look_freep) struct look *look = xcalloc(1, sizeof(*look));
@@ -87,6 +139,10 @@ static int take_look(const struct global_options *global, const struct request *
 		return r;
 	r = source_open(&look->run.source, global->socket, request->capture ?: look->brief_capture,
 			&request->options.names, error);
+	if (r < 0)
+		return r;
+	r = resolve_names(request, &look->run.source, error);
+	request->is_misused = r < 0;
 	if (r < 0)
 		return r;
 	report_run(&look->run, request->kind, &request->options);
@@ -124,7 +180,7 @@ static int answer(const struct global_options *global, struct request *request)
 	struct error error;
 
 	if (take_look(global, request, &look, &error) < 0)
-		return fail_with(&error);
+		return request->is_misused ? fail_usage("report", "%s", error.text) : fail_with(&error);
 	if (look->brief_capture)
 		look_further(global, request, &look);
 	struct report *report = look->run.report;
@@ -153,6 +209,8 @@ static int run_report(const struct global_options *global, int argc, char **argv
 		{"process", 'p', "PID[,PID]", "deadlock: look at running processes instead of a capture", option_ids,
 		 &request.live_pids},
 		OPTION_IDLE(&request.options),
+		{"syscall", 0, "NAME[,NAME]", "syscalls: only these, each with its slowest calls", option_words,
+		 &request.options.syscalls},
 		{"tree", 0, NULL, "functions: show the call tree", option_flag, &request.options.tree},
 		OPTIONS_NAMES(&request.options.names),
 		OPTION_JSON(&request.json),
@@ -160,14 +218,14 @@ static int run_report(const struct global_options *global, int argc, char **argv
 	};
 	struct command command = {
 		.name = "report",
-		.usage = "KIND CAPTURE [OPTIONS]\ndeadlock -p PID[,PID]",
+		.usage = "KIND CAPTURE [OPTIONS]\nsyscalls CAPTURE NAME[,NAME] [OPTIONS]\ndeadlock -p PID[,PID]",
 		.about = "Says why a program was slow, stuck or growing.",
 		.groups = {{"Options", options}},
 		.more_help = list_kinds,
 		.examples = "tracectl report summary last\ntracectl report locks last --from 2s --to 5s\ntracectl "
 			    "report deadlock -p 17293",
 		.min_operands = 1,
-		.max_operands = 2,
+		.max_operands = 3,
 	};
 
 	if (!command_parse(&command, argc, argv))
@@ -177,6 +235,9 @@ static int run_report(const struct global_options *global, int argc, char **argv
 	if (report_kind_find(command.operands[0], false, &request.kind, &error) < 0)
 		return fail_usage("report", "%s", error.text);
 	request.capture = command.operand_count > 1 ? command.operands[1] : NULL;
+	if (command.operand_count > 2 &&
+	    option_words(&(struct cli_option){.to = &request.options.syscalls}, command.operands[2], &error) < 0)
+		return fail_usage("report", "%s", error.text);
 	int status = check(&request);
 
 	if (status != 0)
