@@ -193,7 +193,8 @@ static int answer(const struct global_options *global, struct request *request)
 	else
 		report_print(report, console_out());
 	names_warn(look->run.source.names);
-	if (report->deadlocked)
+	/* Scripts rely on `report summary` succeeding on any capture. `why` gives the status of its answer. */
+	if (report->deadlocked && report->kind != &summary_report)
 		return EXIT_DEADLOCK;
 	return look->brief_capture && !report->available ? EXIT_FAILED : EXIT_DONE;
 }
