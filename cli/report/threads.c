@@ -173,25 +173,41 @@ static bool is_sampled(const struct threads *threads)
 	return threads->report.covered.sampled_ns > 0;
 }
 
+/* Readings are far apart, so they can miss much of a short life or window. */
+static bool counters_cover(const struct thread_row *row)
+{
+	double between_ns = (double)COUNTER_SPAN_NS(&row->thread->counters.usage);
+
+	return row->thread->counters.usage.known && between_ns >= 0.9 * (double)row->life_ns &&
+	       between_ns <= 1.1 * (double)row->life_ns;
+}
+
 static enum running_source running_source_of(const struct threads *threads, const struct thread_row *row)
 {
 	if (!is_sampled(threads))
 		return RUNNING_FROM_SWITCHES;
-	/* Readings are far apart, so they miss much of a short life or window. */
-	if (row->thread->counters.usage.known && COUNTER_SPAN_NS(&row->thread->counters.usage) >= row->life_ns * 0.9 &&
-	    COUNTER_SPAN_NS(&row->thread->counters.usage) <= row->life_ns * 1.1)
+	if (counters_cover(row))
 		return RUNNING_FROM_COUNTERS;
 	if (report_has_zone(&threads->report, ZONE_PROFILE))
 		return RUNNING_FROM_SAMPLES;
 	return row->thread->counters.usage.known ? RUNNING_FROM_COUNTERS : RUNNING_UNKNOWN;
 }
 
-static struct estimate counted_running_time(const struct thread_row *row)
+/* A sample can miss a few waits just below the threshold that add up to much, so the counters are preferred. */
+static void take_counted_times(struct thread_row *row)
 {
-	double ns = (double)COUNTER_RISE(&row->thread->counters.usage, cpu_time);
-	uint64_t between_ns = COUNTER_SPAN_NS(&row->thread->counters.usage);
+	double life_ns = (double)row->life_ns, between_ns = (double)COUNTER_SPAN_NS(&row->thread->counters.usage);
+	double scale = between_ns > life_ns ? life_ns / between_ns : 1;
+	double running_ns = scale * (double)COUNTER_RISE(&row->thread->counters.usage, cpu_time);
+	double runnable_ns = scale * (double)COUNTER_RISE(&row->thread->counters.usage, run_delay);
 
-	return (struct estimate){.exact = between_ns > row->life_ns ? ns * share_of(row->life_ns, between_ns) : ns};
+	row->time[ACTIVITY_RUNNING] = (struct estimate){.exact = running_ns};
+	/* A kernel that does not count the delay gives 0. */
+	if (!counters_cover(row) || runnable_ns == 0)
+		return;
+	row->time[ACTIVITY_RUNNABLE] = (struct estimate){.exact = runnable_ns};
+	row->time[ACTIVITY_BLOCKED] = (struct estimate){.exact = MAX(life_ns - running_ns - runnable_ns, 0)};
+	row->time[ACTIVITY_UNKNOWN] = (struct estimate){0};
 }
 
 static void settle_times(struct threads *threads, struct thread_row *row)
@@ -201,7 +217,7 @@ static void settle_times(struct threads *threads, struct thread_row *row)
 
 	row->running_source = running_source_of(threads, row);
 	if (row->running_source == RUNNING_FROM_COUNTERS)
-		row->time[ACTIVITY_RUNNING] = counted_running_time(row);
+		take_counted_times(row);
 	for (enum activity activity = ACTIVITY_RUNNING; activity < ACTIVITY_COUNT; activity++) {
 		row->ns[activity] = MIN(estimate_value(&row->time[activity]), row->life_ns);
 		known_ns += row->ns[activity];
@@ -245,7 +261,7 @@ static void note_sampling(struct threads *threads)
 		report_note(report,
 			    "Running time is unknown while waits are sampled: add the zone counters or profile.");
 	else if (threads->running_sources == 1U << RUNNING_FROM_COUNTERS)
-		report_note(report, "Running time is from the kernel's counters.");
+		report_note(report, "Running time is from the kernel's counters, as is each share without a range.");
 	else if (threads->running_sources == 1U << RUNNING_FROM_SAMPLES)
 		report_note(report, "Running time is from CPU samples.");
 	else

@@ -181,41 +181,77 @@ static void assert_near(const char *what, double found, double truth, double mar
 	      what, found, truth, margin);
 }
 
-static double interval_width(json_t *row, const char *key)
+struct weighted_sum {
+	double total, variance;
+};
+
+static void add_weighted(struct weighted_sum *sum, double value, const struct entry *switch_in)
 {
-	return json_number_value(json_at(row, fmt("%s_interval.1", key))) -
-	       json_number_value(json_at(row, fmt("%s_interval.0", key)));
+	double weight = (double)MAX(switch_in->as.SWITCH_IN.weight, 1);
+
+	sum->total += weight * value;
+	sum->variance += weight * (weight - 1) * value * value;
 }
 
-static void weighted_totals_agree_with_the_truth(void **state)
+/* By chance alone, a sum is not this far out in a million runs. */
+static double margin_of(const struct weighted_sum *sum)
+{
+	assert_true(sum->variance > 0);
+	return 5 * __builtin_sqrt(sum->variance);
+}
+
+static void weighted_count_and_thread_times_agree_with_the_truth(void **state)
 {
 	struct process *loop = record_sampled(WAIT_ZONES);
+	struct weighted_sum waits = {0};
 
 	pass_time(3000);
 	process_wait_ok(loop);
 	detach("capture");
+	uint64_t server = truth(loop, "server");
+
+	ENTRY_FOREACH(entry, capture_open("capture"))
+		if (entry->type == EV_SWITCH_IN && entry->tid == server)
+			add_weighted(&waits, 1, entry);
+	assert_near("the count of waits", waits.total, (double)truth(loop, "waits"), margin_of(&waits));
+
 	json_t *row = row_named(report_rows("threads", "capture", NULL), "name", "server");
-	double waits = 0, variance = 0, off_cpu_ns = (double)truth(loop, "off_cpu_ns");
-
-	ENTRY_FOREACH(entry, capture_open("capture")) {
-		double weight = (double)MAX(entry->as.SWITCH_IN.weight, 1);
-
-		if (entry->type != EV_SWITCH_IN || entry->tid != truth(loop, "server"))
-			continue;
-		waits += weight;
-		variance += weight * (weight - 1);
-	}
-	assert_true(variance > 0);
-	/* By chance alone, neither is this far out in a million runs. */
-	assert_near("the count of waits", waits, (double)truth(loop, "waits"), 5 * __builtin_sqrt(variance));
-	assert_near("the time off the CPU", (double)(json_int_at(row, "blocked_ns") + json_int_at(row, "runnable_ns")),
-		    off_cpu_ns,
-		    MAX(0.15 * off_cpu_ns,
-			1.25 * (interval_width(row, "blocked_ns") + interval_width(row, "runnable_ns"))));
+	double off_cpu_ns = (double)truth(loop, "off_cpu_ns");
 	double running_ns = (double)json_int_at(row, "lifetime_ns") - off_cpu_ns;
 
+	assert_near("the time off the CPU", (double)(json_int_at(row, "blocked_ns") + json_int_at(row, "runnable_ns")),
+		    off_cpu_ns, 0.15 * off_cpu_ns);
 	assert_near("the running time", (double)json_int_at(row, "running_ns"), running_ns, 0.15 * running_ns);
 	assert_contains(tracectl_ok("report", "threads", "capture")->out, "Waits were sampled: all of ");
+}
+
+static void weighted_time_of_short_waits_agrees_with_the_truth(void **state)
+{
+	struct process *loop = record_sampled(WAIT_ZONES);
+	struct weighted_sum time = {0};
+	uint64_t since_ns = 0;
+	uint32_t sleeper = 0;
+
+	order(loop, "pace 200");
+	pass_time(3000);
+	process_wait_ok(loop);
+	detach("capture");
+	uint64_t limit_ns = truth(loop, "short_pause_limit_ns");
+	double truth_ns = (double)truth(loop, "short_pauses_ns");
+
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		if (entry->type == EV_SWITCH_OUT && entry->as.SWITCH_OUT.syscall == SYS_clock_nanosleep) {
+			sleeper = entry->tid;
+			since_ns = entry->time_ns;
+		} else if (entry->type == EV_SWITCH_IN && entry->tid == sleeper) {
+			add_weighted(&time,
+				     entry->time_ns - since_ns < limit_ns ? (double)(entry->time_ns - since_ns) : 0,
+				     entry);
+			sleeper = 0;
+		}
+	}
+	/* The workload's clock takes in the way into the kernel and back too. */
+	assert_near("the time of the pauses", time.total, 0.95 * truth_ns, margin_of(&time) + 0.05 * truth_ns);
 }
 
 static void exports_claim_no_cpu_between_sampled_waits(void **state)
@@ -255,5 +291,7 @@ static void exports_claim_no_cpu_between_sampled_waits(void **state)
 
 LIVE_MAIN(LIVE_TEST(twenty_planted_waits_of_each_kind_are_all_there),
 	  LIVE_TEST(a_wait_that_outlasts_the_looks_is_recorded_once), LIVE_TEST(a_deadlock_at_the_very_end_is_there),
-	  LIVE_TEST(changes_of_mode_lose_and_double_nothing), LIVE_TEST(weighted_totals_agree_with_the_truth),
+	  LIVE_TEST(changes_of_mode_lose_and_double_nothing),
+	  LIVE_TEST(weighted_count_and_thread_times_agree_with_the_truth),
+	  LIVE_TEST(weighted_time_of_short_waits_agrees_with_the_truth),
 	  LIVE_TEST(exports_claim_no_cpu_between_sampled_waits))

@@ -17,6 +17,8 @@
 
 #include "tests/workloads/workload.h"
 
+#define SHORT_PAUSE_NS 1000000
+
 enum job {
 	JOB_NONE,
 	JOB_LOCK,
@@ -30,7 +32,7 @@ enum job {
 static sem_t request, reply, job_done;
 static pthread_mutex_t planted_lock = PTHREAD_MUTEX_INITIALIZER, second_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum job ordered, requested;
-static atomic_long pace_us, job_ms;
+static atomic_long pace_us, job_ms, short_pauses_ns;
 
 static void nap_us(long us)
 {
@@ -137,13 +139,24 @@ static NOINLINE void hold_lock(void)
 	KEEP(0);
 }
 
+/* The few that the machine makes much longer are left out of the truth. */
+static void pause_between_requests(void)
+{
+	uint64_t began_ns = workload_now_ns();
+
+	nap_us(pace_us);
+	uint64_t took_ns = workload_now_ns() - began_ns;
+
+	short_pauses_ns += took_ns < SHORT_PAUSE_NS ? took_ns : 0;
+}
+
 static void *ask(void *unused)
 {
 	for (;;) {
 		enum job job = atomic_exchange(&ordered, JOB_NONE);
 
 		if (pace_us)
-			nap_us(pace_us);
+			pause_between_requests();
 		requested = job;
 		if (job == JOB_DEADLOCK)
 			pthread_mutex_lock(&planted_lock);
@@ -208,5 +221,6 @@ int main(void)
 		say("done=%u", done);
 	ordered = JOB_END;
 	pthread_join(server, NULL);
+	say("short_pause_limit_ns=%d\nshort_pauses_ns=%ld", SHORT_PAUSE_NS, (long)short_pauses_ns);
 	return 0;
 }
