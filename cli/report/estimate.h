@@ -58,6 +58,12 @@ struct range estimate_share(const struct estimate *part, const struct estimate *
  * 20 samples, of which no few make up most of the total; and if they are from bursts, then likewise from 4. */
 bool estimate_is_firm(const struct estimate *estimate);
 
+/* Whether a share is known well enough to name its owner: it is at least half of what it seems to be. */
+static inline bool share_is_telling(struct range share)
+{
+	return 2 * share.low >= share.value;
+}
+
 /* The range, `factor` times as large. */
 struct range range_scaled(struct range range, double factor);
 

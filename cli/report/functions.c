@@ -300,12 +300,12 @@ static void find(struct functions *functions)
 	struct report *report = &functions->report;
 	struct samples most = figures_of(functions, functions->rows.items);
 	struct range_text calls = range_text(estimate_total(&functions->all.count, &report->covered), format_count);
+	struct range share = estimate_share(&most.self_ns, &functions->all.self_ns);
 
-	if (estimate_is_firm(&most.self_ns))
+	if (estimate_is_firm(&most.self_ns) && share_is_telling(share))
 		report->fact =
 			xasprintf("%s has %s of the self time of %s call%s", name_of(report, functions->rows.items),
-				  range_percent(estimate_share(&most.self_ns, &functions->all.self_ns)).text,
-				  calls.text, PLURAL(functions->count));
+				  range_percent(share).text, calls.text, PLURAL(functions->count));
 	else
 		report->fact =
 			xasprintf("%s calls, of which too few were sampled to say where the time went", calls.text);

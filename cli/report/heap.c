@@ -255,13 +255,14 @@ static void find_most_allocating(struct heap *heap)
 	struct report *report = &heap->report;
 	const struct heap_site *most = &heap->rows.items[0];
 	_free_ char *site = site_text(report, most->site, SITE_WHOLE_TOP, TABLE_FRAMES);
+	struct range share = estimate_share(&most->allocated_bytes, &heap->total.allocated_bytes);
 
-	if (estimate_is_firm(&most->allocated_bytes))
-		report_find(report, "%s. %s of the bytes are allocated in %s.", report->fact,
-			    range_percent(estimate_share(&most->allocated_bytes, &heap->total.allocated_bytes)).text,
+	if (estimate_is_firm(&most->allocated_bytes) && share_is_telling(share))
+		report_find(report, "%s. %s of the bytes are allocated in %s.", report->fact, range_percent(share).text,
 			    site);
 	else
-		report_find(report, "%s. Too few calls were sampled to say which stack allocates most.", report->fact);
+		report_find(report, "%s. The samples are too few or too uncertain to say which stack allocates most.",
+			    report->fact);
 }
 
 static void find(struct heap *heap)
