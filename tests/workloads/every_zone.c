@@ -60,6 +60,8 @@ int main(void)
 		for (int i = 0; i < 100000; i++)
 			KEEP(i);
 	}
+	/* Long enough for a periodic reading of the counters, which needs no hook at the exit. */
+	usleep(400000);
 	add_to_tally();
 	tracerd_mark("done");
 	return 0;
