@@ -15,8 +15,12 @@ static __always_inline int leave(void)
 {
 	struct cpu_state *cpu = this_cpu();
 
-	if (cpu)
-		cpu->interrupts >>= 2;
+	if (!cpu)
+		return 0;
+	cpu->interrupts >>= 2;
+	/* A server on loopback has a soft interrupt for each packet. The two hooks are too short to time themselves. */
+	if (in_scope(current_tgid()))
+		cpu->cost_ns[ZONE_LOCKWAIT] += control.costs.record_ns / 2;
 	return 0;
 }
 

@@ -33,6 +33,8 @@ int links_attach(const struct uprobe_request *request, link_list *links);
 
 /* Closing a link waits for the kernel, up to half a second, so other threads do it, in the list's order. Frees it. */
 void links_close(link_list *links);
+/* Keeps what it takes to close so many links at once. On a busy machine, to start that can take milliseconds. */
+void links_keep_spares(size_t count);
 bool links_are_closing(void);
 /* Returns when no link is waiting to be closed. */
 void links_wait(void);

@@ -23,6 +23,7 @@
 #define RETRY_WITHIN_NS (20 * NS_PER_MS)
 /* The capture may end long before the next burst, so a burst stands for no more than this of the time after it. */
 #define FURTHEST_AHEAD_NS 0.5e9
+#define SPARE_CLOSERS 2
 #define DENSITY_DECAY 0.5
 #define COST_SMOOTHING 0.3
 
@@ -31,7 +32,7 @@
 #define DISTURBANCE 0.45
 /* The worker's time for a burst is this many times that of attaching. All bursts may take this part of the limit. */
 #define WORKER_IN_ATTACHES 2.3
-#define WORKER_SHARE 0.75
+#define WORKER_SHARE 0.6
 
 /* Each probe costs the same to put in, and a program uses few of the forty in pthread. So once a burst has
  * shown which calls are common, only one in so many probes the others too. */
@@ -221,6 +222,7 @@ void bursts_set_zones(struct bursts *bursts, uint32_t zones)
 		bursts->paces[zone].density = 1;
 	}
 	bursts->zones = zones;
+	links_keep_spares(zones & ZONES_UPROBE ? SPARE_CLOSERS : 0);
 }
 
 uint64_t bursts_due_ns(const struct bursts *bursts)

@@ -5,8 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/log.h"
 #include "daemon/worker/budget/bursts.h"
 #include "daemon/worker/clock.h"
+#include "proto/events.h"
 
 #define TICK_NS (25 * NS_PER_MS)
 #define SLICE_NS (300 * NS_PER_US)
@@ -28,7 +30,7 @@ struct governor {
 	struct bursts bursts;
 	struct overhead_limit limit; /* that the controller has worked with */
 	struct usage first, samples[SHOWN_WINDOW + 1];
-	uint64_t ticks, changed_tick, counted_ticks, lagging_ticks;
+	uint64_t ticks, counted_ticks, lagging_ticks;
 	bool target_gone;
 
 	pthread_mutex_t lock;
@@ -84,6 +86,16 @@ static struct usage *sample_at(struct governor *governor, uint64_t tick)
 	return &governor->samples[tick % ARRAY_SIZE(governor->samples)];
 }
 
+static void log_cost(const struct cost *cost)
+{
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (cost->zone_ppm[zone])
+			out_printf(&text, ", %s %u", zone_name(zone), cost->zone_ppm[zone]);
+	log_debug("the cost is %u ppm%s", cost->total_ppm, out_string(&text));
+}
+
 static void check_cost(struct governor *governor)
 {
 	struct usage usage = meter_read(&governor->meter);
@@ -93,17 +105,15 @@ static void check_cost(struct governor *governor)
 		return;
 	governor->lagging_ticks = usage.cpu_lags ? governor->lagging_ticks : 0;
 	*sample_at(governor, ++governor->ticks) = usage;
-	uint64_t settled_ticks = MIN(governor->ticks - governor->changed_tick, SHOWN_WINDOW);
-	struct cost shown = budget_cost(sample_at(governor, governor->ticks - settled_ticks), &usage);
+	struct cost shown =
+		budget_cost(sample_at(governor, governor->ticks - MIN(governor->ticks, SHOWN_WINDOW)), &usage);
+	bool has_changed = keep_limit(governor, &usage);
 
-	if (keep_limit(governor, &usage)) {
-		governor->changed_tick = governor->ticks;
-		settled_ticks = 0;
-		*sample_at(governor, governor->ticks) = meter_read(&governor->meter);
-	}
+	if (governor->ticks % SHOWN_WINDOW == 0)
+		log_cost(&shown);
 	pthread_mutex_lock(&governor->lock);
 	governor->cost = shown;
-	governor->has_verdict |= governor->ticks >= FIRST_VERDICT && settled_ticks > 0;
+	governor->has_verdict |= governor->ticks >= FIRST_VERDICT && !has_changed;
 	pthread_cond_broadcast(&governor->changed);
 	pthread_mutex_unlock(&governor->lock);
 }
@@ -172,6 +182,7 @@ static void *run(void *context)
 
 	pthread_setname_np(pthread_self(), "tracerd-govern");
 	ask_for_short_slices();
+	keep_limit(governor, &governor->first);
 	while (wait_until(governor, MIN(tick_ns, bursts_due_ns(&governor->bursts)))) {
 		if (bursts_due_ns(&governor->bursts) < tick_ns) {
 			bursts_run(&governor->bursts);
@@ -182,6 +193,7 @@ static void *run(void *context)
 		check_end(governor);
 		tick_ns = kernel_now_ns() + TICK_NS;
 	}
+	bursts_set_zones(&governor->bursts, 0);
 	zone_switcher_tick(governor->switcher);
 	struct usage last = meter_read(&governor->meter);
 
@@ -230,7 +242,6 @@ int governor_start(struct governor *governor, const int *pidfds, size_t pidfd_co
 {
 	governor->limit = capture_state_limit(governor->switcher->state);
 	governor->first = governor->samples[0] = meter_read(&governor->meter);
-	keep_limit(governor, &governor->first);
 	for (size_t i = 0; i < pidfd_count; i++) {
 		vec_push(&governor->pidfds, fcntl(pidfds[i], F_DUPFD_CLOEXEC, 3));
 		if (governor->pidfds.items[i] < 0)

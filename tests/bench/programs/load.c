@@ -170,7 +170,8 @@ int main(int argc, char **argv)
 		send_request(protocol, &connections[i]);
 	}
 	say("ready");
-	while (poll(fds, CONNECTIONS + 1, -1) > 0) {
+	/* It never sleeps. What it costs the server to wake an idle virtual CPU varies more than tracing costs. */
+	while (poll(fds, CONNECTIONS + 1, 0) >= 0) {
 		if (fds[CONNECTIONS].revents)
 			return 0;
 		for (int i = 0; i < CONNECTIONS; i++) {
