@@ -67,6 +67,7 @@ static void detach_at(struct probed_process *process, size_t index, const char *
 	if (!attachment->refused)
 		debug_log_file(process->pid, attachment->file, attachment->zone, "detached, because %s", why);
 	attachment_close(attachment);
+	vec_free(&attachment->mappings);
 	vec_remove(&process->attachments, index);
 }
 
@@ -185,12 +186,11 @@ static int attach(struct attacher *attacher, struct probed_process *owner, const
 
 static void note_mapping(struct probed_process *process, const struct mapped_file *file, const struct mapping *mapping)
 {
-	VEC_FOREACH(attachment, &process->attachments) {
-		if (attachment->file != file)
-			continue;
-		attachment->is_unmapped = false;
-		attachment->bias = mapping->start - mapping->offset;
-	}
+	struct mapping part = {.start = mapping->start, .end = mapping->end, .offset = mapping->offset};
+
+	VEC_FOREACH(attachment, &process->attachments)
+		if (attachment->file == file)
+			vec_push(&attachment->mappings, part);
 }
 
 static void probe_file(struct look *look, const struct mapping *mapping, const struct mapped_file *file, enum zone zone)
@@ -258,7 +258,7 @@ static void look_at_mappings(struct look *look)
 	int r, failure = 0;
 
 	VEC_FOREACH(attachment, &look->process->attachments)
-		attachment->is_unmapped = true;
+		attachment->mappings.count = 0;
 	VEC_FOREACH(mapping, look->mappings) {
 		const struct mapped_file *file = files_get(attacher->config.files, look->dir_fd, mapping);
 		bool has_path = mapping->path[0] == '/';

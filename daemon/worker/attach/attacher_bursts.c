@@ -77,7 +77,7 @@ static int add_to_burst(struct attacher *attacher, const struct probed_process *
 	choose_probes(&chosen, attacher_plan(attacher, attachment->file, attachment->zone, false), request);
 	/* The process may have changed its code, and the file may have been overwritten, since the last burst. */
 	if (mapped_file_has_changed(attachment->file) ||
-	    (process->pid && patches_meet_plan_at(process->pid, attachment->bias, attachment->file, &chosen)))
+	    (process->pid && patches_meet_plan_in(process->pid, &attachment->mappings, attachment->file, &chosen)))
 		return -EBUSY;
 	return attach_chosen(attacher, &chosen, attachment, process->pid, &request->links);
 }
@@ -85,7 +85,9 @@ static int add_to_burst(struct attacher *attacher, const struct probed_process *
 bool attacher_add_burst(struct attacher *attacher, struct probed_process *process, struct burst_request *request)
 {
 	VEC_FOREACH(attachment, &process->attachments) {
-		if (attachment->zone != request->zone || attachment->refused || attachment->is_unmapped)
+		bool is_unmapped = process->pid && attachment->mappings.count == 0;
+
+		if (attachment->zone != request->zone || attachment->refused || is_unmapped)
 			continue;
 		int r = add_to_burst(attacher, process, attachment, request);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/worker/attach/plan.h"
+#include "daemon/worker/proc.h"
 
 /* It stays through exec, which mostly maps the same libc again. */
 struct attachment {
@@ -10,9 +11,8 @@ struct attachment {
 	bool multi;
 	bool refused; /* it has no links, and keeps the file from being tried again */
 	bool dormant; /* its zone is sampled, and each burst has links of its own */
-	/* As of the latest look at the process. */
-	bool is_unmapped;
-	uint64_t bias; /* from an offset in the file to its address */
+	/* Where the file's code was at the latest look at the process, without paths. A file can be mapped twice. */
+	mapping_list mappings;
 	link_list links;
 	link_list returns, entries; /* return probes, and the entry probes at their sites */
 	link_list keepers;          /* see keep_sites in attacher.c */

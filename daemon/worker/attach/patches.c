@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/worker/arch/instructions.h"
+#include "lib/base/pids.h"
 
 static bool is_patched(int memory_fd, uint64_t address, int file_fd, uint64_t offset)
 {
@@ -44,11 +45,15 @@ bool patches_meet_plan(int dir_fd, const mapping_list *mappings, const struct ma
 	return false;
 }
 
-bool patches_meet_plan_at(pid_t pid, uint64_t bias, const struct mapped_file *file, const struct plan *plan)
+bool patches_meet_plan_in(pid_t pid, const mapping_list *parts, const struct mapped_file *file, const struct plan *plan)
 {
-	_free_ char *path = xasprintf("/proc/%d/mem", pid);
+	_free_ char *path = xasprintf("/proc/%d/mem", pid_in_proc(pid));
 	_close_ int memory_fd = open(path, O_RDONLY | O_CLOEXEC);
 
-	return memory_fd >= 0 &&
-	       mapping_is_patched(memory_fd, &(struct mapping){.start = bias, .end = UINT64_MAX}, file->fd, plan);
+	if (memory_fd < 0)
+		return false;
+	VEC_FOREACH(part, parts)
+		if (mapping_is_patched(memory_fd, part, file->fd, plan))
+			return true;
+	return false;
 }

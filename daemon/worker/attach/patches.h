@@ -9,5 +9,6 @@
  * process's memory cannot be read. */
 bool patches_meet_plan(int dir_fd, const mapping_list *mappings, const struct mapping *mapping,
 		       const struct mapped_file *file, const struct plan *plan);
-/* Likewise, where it is known that the file's code lies at its offsets plus `bias`. */
-bool patches_meet_plan_at(pid_t pid, uint64_t bias, const struct mapped_file *file, const struct plan *plan);
+/* Likewise, where the file's own mappings are known. */
+bool patches_meet_plan_in(pid_t pid, const mapping_list *parts, const struct mapped_file *file,
+			  const struct plan *plan);
