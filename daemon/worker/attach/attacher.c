@@ -96,8 +96,21 @@ bool attacher_drop_changed(struct attacher *attacher, struct probed_process *pro
 	return process->attachments.count < count;
 }
 
+void attacher_set_anchor(struct attacher *attacher, struct probed_process *process, pid_t anchor)
+{
+	bool is_leaderless = anchor != process->pid && !process->peer_of;
+
+	if (is_leaderless && !process->is_leaderless)
+		attacher->leaderless++;
+	if (!is_leaderless && process->is_leaderless)
+		attacher->leaderless--;
+	process->is_leaderless = is_leaderless;
+	process->anchor = anchor;
+}
+
 void attacher_forget(struct attacher *attacher, struct probed_process *process, const char *why)
 {
+	attacher_set_anchor(attacher, process, process->pid);
 	attacher_detach(process, ZONES_UPROBE, why);
 	vec_free(&process->attachments);
 	rules_set_space(&attacher->rules, process->pid, &(range_list){});
@@ -294,9 +307,7 @@ static void move_anchor(struct attacher *attacher, struct probed_process *proces
 {
 	log_debug("pid %d: its probes move from thread %d to thread %d", process->pid, process->anchor, anchor);
 	process->former_anchor = process->anchor;
-	process->anchor = anchor;
-	if (anchor != process->pid)
-		attacher->has_lost_a_leader = true;
+	attacher_set_anchor(attacher, process, anchor);
 	for (size_t i = process->attachments.count; i-- > 0;) {
 		struct attachment *attachment = &process->attachments.items[i];
 

@@ -16,7 +16,7 @@ struct attacher {
 	struct rewrites *rewrites;      /* the prober's */
 	struct probed_process everyone; /* owns the links of a whole-system capture */
 	bool begun;
-	atomic_bool has_lost_a_leader; /* some process has outlived its first thread */
+	atomic_uint leaderless; /* the processes that have `is_leaderless` */
 	struct choices_found found;
 	uint32_t checked_zones; /* their choices have been compared with what was found */
 };
@@ -42,6 +42,8 @@ void attacher_sweep(struct attacher *attacher, struct probed_process *process);
 bool attacher_drop_changed(struct attacher *attacher, struct probed_process *process);
 /* `why` is for the debug log. */
 void attacher_detach(struct probed_process *process, uint32_t zones, const char *why);
+/* Only notes the thread that its probes are attached through. */
+void attacher_set_anchor(struct attacher *attacher, struct probed_process *process, pid_t anchor);
 /* Drops all that a process had, once it has ended. */
 void attacher_forget(struct attacher *attacher, struct probed_process *process, const char *why);
 

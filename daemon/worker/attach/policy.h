@@ -26,6 +26,7 @@ struct probed_process {
 	pid_t former_anchor;  /* if probes were moved before its exit was heard of, and so before their gap was known */
 	uint32_t moved_zones; /* those probes' */
 	pid_t peer_of;        /* if it is a peer, which gets no probes: the process that waits for it */
+	bool is_leaderless;   /* it gets probes, and has outlived its first thread */
 	bool seen;            /* its mappings have been read since its birth or its last exec */
 	VEC(struct attachment) attachments;
 	struct watches watches;

@@ -76,7 +76,7 @@ static void note_exec(struct prober *prober, struct probed_process *process)
 		attacher_detach(process, ZONES_UPROBE, "exec has given it a new first thread");
 		/* Until they are out, they still fire at the breakpoints of the new ones. */
 		links_wait();
-		process->anchor = process->pid;
+		attacher_set_anchor(&prober->attacher, process, process->pid);
 	}
 	process->seen = false;
 }
@@ -408,7 +408,7 @@ void prober_set_zones(struct prober *prober, uint32_t zones, uint32_t dormant, c
 
 bool prober_can_burst(const struct prober *prober)
 {
-	return kernel_has_multi(prober->attacher.config.kernel) && !prober->attacher.has_lost_a_leader;
+	return kernel_has_multi(prober->attacher.config.kernel) && prober->attacher.leaderless == 0;
 }
 
 bool prober_try_burst(struct prober *prober, struct burst_request *request)
