@@ -128,9 +128,17 @@ int zone_switcher_prepare(struct zone_switcher *switcher, const struct settings 
 	return r;
 }
 
+/* Returns the zones that have their hooks. One that had them before can fail too, as when descriptors have run out. */
+static uint32_t rehook(struct zone_switcher *switcher, uint32_t zones)
+{
+	kernel_attach(switcher->kernel, zones, NULL);
+	check_programs(switcher, capture_state_available(switcher->state, zones & ZONES_IN_BURSTS));
+	return capture_state_available(switcher->state, zones);
+}
+
 static void attach_only(struct zone_switcher *switcher, uint32_t attached, uint32_t dormant, const char *why)
 {
-	kernel_attach(switcher->kernel, hooked(attached, dormant), NULL);
+	rehook(switcher, hooked(attached, dormant));
 	prober_set_zones(switcher->prober, attached, dormant & attached, why);
 }
 
@@ -192,7 +200,7 @@ bool zone_switcher_begin_burst(struct zone_switcher *switcher, struct burst_requ
 	if (begun && (bit & ZONES_UPROBE))
 		begun = prober_try_burst(switcher->prober, request);
 	else if (begun)
-		begun = kernel_attach(switcher->kernel, hooked(zones.attached, zones.dormant & ~bit), NULL) == 0;
+		begun = rehook(switcher, hooked(zones.attached, zones.dormant & ~bit)) & bit;
 	if (!begun)
 		zone_switcher_end_burst(switcher, request);
 	return begun;

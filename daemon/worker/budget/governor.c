@@ -77,7 +77,7 @@ static bool keep_limit(struct governor *governor, const struct usage *usage)
 	struct zone_sets after = capture_state_zones(state);
 
 	governor->bursts.limit_ppm = limit.ppm;
-	bursts_set_zones(&governor->bursts, limit.ppm ? after.dormant : 0);
+	bursts_set_zones(&governor->bursts, limit.ppm ? after.dormant & after.active : 0);
 	return after.sampled != before.sampled || after.shed != before.shed;
 }
 
