@@ -11,7 +11,9 @@ struct meter {
 	unsigned online_cpus;
 	struct cpu_time cpu_time;
 	uint64_t charged_ns[ZONE_COUNT]; /* what no BPF program can see, such as attaching */
+	/* Two counts, and what each has cost. The costs are summed as they come, since a calibration can be repeated. */
 	uint64_t foreign_syscalls, others_ns;
+	uint64_t long_waits, interrupts_ns;
 };
 
 /* All but the CPU time. It makes no system call. */
