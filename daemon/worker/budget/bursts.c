@@ -44,7 +44,7 @@ struct burst_run {
 	double chance; /* that this process had */
 	bool has_all_calls;
 	uint64_t asked_ns, began_ns, length_ns, attach_ns;
-	uint64_t others_ns; /* what the burst itself added to other processes */
+	uint64_t added_ns, others_ns; /* what the burst itself added to the target, and to other processes */
 };
 
 static double random_unit(void)
@@ -73,11 +73,15 @@ static bool record_burst(struct bursts *bursts, struct burst_run *run)
 	if (!zone_switcher_begin_burst(switcher, &request))
 		return false;
 	run->attach_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-	run->others_ns = meter_read_costs(bursts->meter).others_ns;
+	struct usage before = meter_read_costs(bursts->meter);
+
 	run->began_ns = capture_state_open_burst(switcher->state, run->zone, request.tag, run->length_ns);
 	sleep_until(run->began_ns + run->length_ns);
 	capture_state_close_burst(switcher->state, &bursts->last);
-	run->others_ns = meter_read_costs(bursts->meter).others_ns - run->others_ns;
+	struct usage after = meter_read_costs(bursts->meter);
+
+	run->added_ns = after.added_ns[run->zone] - before.added_ns[run->zone];
+	run->others_ns = after.others_ns - before.others_ns;
 	zone_switcher_end_burst(switcher, &request);
 	return true;
 }
@@ -85,6 +89,14 @@ static bool record_burst(struct bursts *bursts, struct burst_run *run)
 #define FOREACH_BURST_THREAD(thread, burst)                          \
 	for (const struct burst_thread *(thread) = (burst)->threads; \
 	     (thread) < (burst)->threads + MIN((burst)->thread_count, BURST_THREADS); (thread)++)
+
+/* The time that the burst added in each ns, if its zone keeps no accounts for threads; otherwise 0. */
+static double unaccounted_rate(const struct burst_run *run)
+{
+	bool has_accounts = run->zone == ZONE_SYSCALL || (ZONE_BIT(run->zone) & ZONES_UPROBE);
+
+	return has_accounts ? 0 : (double)run->added_ns / (double)run->length_ns;
+}
 
 /* The time that the zone would add in full, in each ns. */
 static double whole_rate(const struct bursts *bursts, const struct burst_run *run)
@@ -98,7 +110,7 @@ static double whole_rate(const struct bursts *bursts, const struct burst_run *ru
 	FOREACH_BURST_THREAD(thread, &bursts->last)
 	rate += (double)(burst_delay_ns(thread) + thread->unprobed_exits * exit_ns) /
 		burst_progress(thread, run->length_ns).ns;
-	return rate / run->chance;
+	return (rate + unaccounted_rate(run)) / run->chance;
 }
 
 static void add_weight(struct inbox *inbox, uint64_t time_ns, uint32_t tid, double weight)
@@ -184,7 +196,7 @@ static void learn(struct bursts *bursts, const struct burst_run *run)
 
 	pace->cost_ns += smoothing * (cost_ns - pace->cost_ns);
 	pace->worker_ns += smoothing * (WORKER_IN_ATTACHES * (double)run->attach_ns - pace->worker_ns);
-	pace->density *= DENSITY_DECAY;
+	pace->density = MAX(pace->density * DENSITY_DECAY, MIN(unaccounted_rate(run), 1));
 	FOREACH_BURST_THREAD(thread, &bursts->last)
 	pace->density = MAX(pace->density, MIN((double)burst_delay_ns(thread) / (double)run->length_ns, 1));
 }
