@@ -18,6 +18,8 @@
 #define LEAST_TRAPS 100
 #define LONGEST_BURST_NS (20 * NS_PER_MS)
 #define TRIAL_NS (4 * NS_PER_MS)
+/* A burst gives way to the prober, which is often busy with a target that forks. */
+#define TRIAL_TRIES 10
 #define LEAST_PERIOD_IN_LENGTHS 3
 #define FIRST_WITHIN_NS (30 * NS_PER_MS)
 #define RETRY_WITHIN_NS (20 * NS_PER_MS)
@@ -294,8 +296,11 @@ double bursts_try(struct bursts *bursts, enum zone zone)
 {
 	struct burst_run run = {.zone = zone, .chance = 1, .has_all_calls = true, .length_ns = TRIAL_NS};
 
-	if (!record_burst(bursts, &run))
-		return 0;
+	for (unsigned tries = 1; !record_burst(bursts, &run); tries++) {
+		if (tries == TRIAL_TRIES)
+			return 0;
+		sleep_until(kernel_now_ns() + TRIAL_NS);
+	}
 	learn_calls(&bursts->paces[zone], &bursts->last.calls);
 	return whole_rate(bursts, &run);
 }
