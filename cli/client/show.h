@@ -8,9 +8,9 @@
 
 /* `out` is stdout or stderr. */
 
-/* "recording NAME (pid 12, 9 threads) for 30 s, overhead limit 5%", and then show_zones. */
+/* "recording NAME (pid 12, 9 threads) for 30 s, overhead limit 2%", and then show_zones. */
 void show_started(FILE *out, const Control__Capture *capture);
-/* A line of the zones that are on, one of those that were shed, and one for each that is unavailable. */
+/* A line each of the zones that are on, sampled and shed, and one for each that is unavailable. */
 void show_zones(FILE *out, const Control__Capture *capture);
 /* Warns on standard error if the capture slows its target by much. */
 void show_slowdown(const Control__Capture *capture);
