@@ -15,7 +15,8 @@ const char *puppet_name(void);
  *   nap MS, catch SIGNAL, name NAME
  *   contend, release           hold truth "lock" while a thread waits for it; let it go
  *   idle, deadlock             a thread that waits for a condition; two that wait for each other
- *   spin-locks, spin-syscalls  a thread that does nothing else, until: rest */
+ *   spin-locks, spin-syscalls  a thread that does nothing else, until: rest
+ *   spin-faults                likewise */
 void order(struct process *puppet, const char *format, ...) _printf_(2, 3);
 const char *pid_of(const struct process *process);
 

@@ -93,6 +93,42 @@ static void uprobes_come_back_when_the_load_goes(void **state)
 	assert_int_equal(locks, 2);
 }
 
+/* Its bursts have no accounts of threads to tell their cost from. */
+static void fault_zone_stays_sampled_while_the_load_lasts(void **state)
+{
+	struct process *puppet = puppet_start(NULL);
+	bool was_sampled = false;
+
+	attach("capture", ARGV("--zones", "fault", "--max-overhead", "2%"), puppet->pid);
+	order(puppet, "spin-faults");
+	WAIT_UNTIL(streq(zone_state("capture", "fault"), "sampled"));
+	pass_time(3500);
+	detach("capture");
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		if (entry->type != EV_ZONE_STATE || entry->as.ZONE_STATE.zone != ZONE_FAULT)
+			continue;
+		assert_false(was_sampled && entry->as.ZONE_STATE.state == ZONE_ON);
+		was_sampled |= entry->as.ZONE_STATE.state == ZONE_SAMPLED;
+	}
+	assert_true(was_sampled);
+}
+
+static void bursts_resume_when_a_process_without_its_first_thread_has_ended(void **state)
+{
+	struct process *puppet = puppet_start(NULL);
+	struct process *leaderless = workload_start(ARGV(WORKLOAD("odd_lives"), "main-exits-first"));
+
+	daemon_start();
+	tracectl_ok("start", "-p", fmt("%d,%d", puppet->pid, leaderless->pid), "--name", "both", "--zones", "pthread",
+		    "--max-overhead", "2%", "--ring", "100ms");
+	order(puppet, "spin-locks");
+	WAIT_UNTIL(streq(zone_state("both", "pthread"), "shed"));
+	process_wait_ok(leaderless);
+	/* To name the limit saves the pause before the next try. */
+	WAIT_UNTIL((tracectl_ok("set", "both", "--max-overhead", "2%"), pass_time(300),
+		    streq(zone_state("both", "pthread"), cut_state())));
+}
+
 static void lifting_the_limit_records_everything_again(void **state)
 {
 	struct process *puppet = puppet_start(NULL);
@@ -150,6 +186,6 @@ static void cost_to_other_processes_is_shown(void **state)
 
 LIVE_MAIN(LIVE_TEST(busy_process_cuts_only_the_zone_that_it_floods),
 	  LIVE_TEST(zone_is_sampled_when_the_load_comes_and_whole_when_it_goes),
-	  LIVE_TEST(uprobes_come_back_when_the_load_goes), LIVE_TEST(lifting_the_limit_records_everything_again),
+	  LIVE_TEST(uprobes_come_back_when_the_load_goes), LIVE_TEST(fault_zone_stays_sampled_while_the_load_lasts), LIVE_TEST(bursts_resume_when_a_process_without_its_first_thread_has_ended), LIVE_TEST(lifting_the_limit_records_everything_again),
 	  LIVE_TEST(named_zones_have_no_limit_but_count_against_others),
 	  LIVE_TEST(launched_command_has_no_limit_unless_given), LIVE_TEST(cost_to_other_processes_is_shown))

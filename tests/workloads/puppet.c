@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -54,6 +55,17 @@ static void *spin_on_syscalls(void *unused)
 {
 	while (spinning)
 		getppid();
+	return unused;
+}
+
+static void *spin_on_faults(void *unused)
+{
+	static _Alignas(4096) volatile char page[4096];
+
+	while (spinning) {
+		page[0] = 1;
+		madvise((void *)page, sizeof(page), MADV_DONTNEED);
+	}
 	return unused;
 }
 
@@ -108,6 +120,9 @@ static int obey_thread_order(const char *order)
 	} else if (IS("spin-locks") || IS("spin-syscalls")) {
 		spinning = 1;
 		start(IS("spin-locks") ? spin_on_lock : spin_on_syscalls, NULL);
+	} else if (IS("spin-faults")) {
+		spinning = 1;
+		start(spin_on_faults, NULL);
 	} else if (IS("rest")) {
 		spinning = 0;
 		pthread_join(helper, NULL);
