@@ -120,7 +120,6 @@ void attacher_forget(struct attacher *attacher, struct probed_process *process, 
 static void record_gaps(struct attacher *attacher, uint32_t zones, uint32_t seeing, pid_t pid, uint64_t since_ns,
 			const char *reason)
 {
-	zones &= whole_zones(attacher);
 	for (unsigned zone = 0; zone < ZONE_COUNT && attacher->begun && since_ns; zone++)
 		if (zones & ZONE_BIT(zone))
 			INBOX_ADD_EVENT(attacher->config.inbox, COVERAGE_GAP, reason, .zone = zone, .pid = pid,
@@ -359,7 +358,8 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 		look.newly_probed |= TAKE(process->moved_zones, 0);
 		process->former_anchor = 0;
 	}
-	record_gaps(attacher, look.newly_probed, seeing, process->pid, reason.since_ns, "its probes were not in yet");
+	record_gaps(attacher, look.newly_probed & whole_zones(attacher), seeing, process->pid, reason.since_ns,
+		    "its probes were not in yet");
 	/* Only now: each close holds up every attach for a grace period or two, and would lengthen the gap. */
 	attacher_detach(&stale, ZONES_UPROBE, "those probes were attached through the former thread");
 	vec_free(&stale.attachments);
