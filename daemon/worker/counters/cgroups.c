@@ -193,7 +193,7 @@ static uint64_t read_levels(struct cgroups *cgroups, enum controller controller,
 			    record_list *records)
 {
 	const struct hierarchy *hierarchy = &cgroups->hierarchies[controller];
-	uint64_t key = hash_mix(controller, is_own), id = 0;
+	uint64_t key = hash_mix(0, 2 * controller + is_own), id = 0;
 
 	for (const char *at = path; *at; at++)
 		key = hash_mix(key, (uint8_t)*at);
