@@ -52,8 +52,8 @@ static const struct party *party_of(struct wait_graph *graph, const struct threa
 {
 	if (!thread && !pid && !tid)
 		return NULL;
-	uint64_t key = thread ? hash_mix(1, thread->index) : hash_mix(0, (uint64_t)pid << 32 | tid);
-	struct party **party = map_put(&graph->parties, key, NULL);
+	struct party **party = thread ? map_put(&graph->parties_by_thread, thread->index, NULL)
+				      : map_put(&graph->parties_by_id, (uint64_t)pid << 32 | tid, NULL);
 
 	if (!*party) {
 		*party = xcalloc(1, sizeof(**party));
@@ -537,7 +537,8 @@ struct wait_graph *wait_graph_new(struct model *model, struct names *names)
 
 	graph->model = model;
 	graph->classifier.names = names;
-	graph->parties = MAP_OF(struct party *);
+	graph->parties_by_thread = MAP_OF(struct party *);
+	graph->parties_by_id = MAP_OF(struct party *);
 	graph->threads_by_process = MAP_OF(struct process_threads);
 	model_observe(model, &observer, graph);
 	return graph;
@@ -556,13 +557,16 @@ void wait_graph_free(struct wait_graph *graph)
 		history_free(*history);
 	VEC_FOREACH(history, &graph->locks)
 		history_free(*history);
-	MAP_FOREACH(struct party *, party, &graph->parties)
+	MAP_FOREACH(struct party *, party, &graph->parties_by_thread)
+		free(*party);
+	MAP_FOREACH(struct party *, party, &graph->parties_by_id)
 		free(*party);
 	vec_free(&graph->threads);
 	vec_free(&graph->locks);
 	vec_free(&graph->ended);
 	vec_free(&graph->subscriptions);
-	map_free(&graph->parties);
+	map_free(&graph->parties_by_thread);
+	map_free(&graph->parties_by_id);
 	map_free(&graph->threads_by_process);
 	map_free(&graph->semaphore_waiters);
 	map_free(&graph->semaphore_locks);

@@ -62,7 +62,8 @@ struct wait_graph {
 	VEC(struct history *) threads, locks; /* by index; each may be NULL */
 	VEC(struct history *) ended;          /* of threads that have exited lately, the earliest first */
 	size_t busy_histories;                /* how many have steps */
-	struct map parties;                   /* to pointers */
+	struct map parties_by_thread;         /* to pointers */
+	struct map parties_by_id;             /* the same, of those that are not traced */
 	struct map threads_by_process;        /* to struct process_threads */
 	struct map semaphore_waiters, semaphore_locks;
 	uint64_t horizon_ns; /* nobody will ask about an earlier time */

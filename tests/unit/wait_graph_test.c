@@ -335,6 +335,22 @@ static void cycle_through_pipes_is_proved_only_if_nobody_else_can_read(void **st
 	}
 }
 
+static void untraced_holder_is_never_taken_for_a_traced_thread(void **state)
+{
+	(void)state;
+	for (uint32_t stranger = 1; stranger < 8; stranger++) {
+		CAPTURE(USUAL_ZONES);
+
+		block(capture, MS(1), 103, C, LOCK_MUTEX, stranger);
+		block(capture, MS(2), 101, A, LOCK_MUTEX, 102);
+		block(capture, MS(2), 102, B, LOCK_MUTEX, 101);
+		capture->end_ns = MS(500);
+		ASK(answer, deadlock_report, WHOLE);
+		assert_true(answer.deadlocked);
+		assert_number(answer, "still_waiting.0.holder.tid", stranger);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -347,6 +363,7 @@ int main(void)
 		cmocka_unit_test(cycle_through_pipes_is_proved_only_if_nobody_else_can_read),
 		cmocka_unit_test(critical_path_crosses_processes),
 		cmocka_unit_test(long_wait_keeps_its_shares_when_steps_are_folded),
+		cmocka_unit_test(untraced_holder_is_never_taken_for_a_traced_thread),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
