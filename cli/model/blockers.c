@@ -92,6 +92,8 @@ static bool has_only_ends(const struct blocked_thread *blocked)
 		return false;
 	switch (doing->resource->kind) {
 	case RESOURCE_PIPE:
+		/* Anybody may open a FIFO later. A server that waits for that often keeps both ends open. */
+		return transfers && resource_is_unnamed_pipe(doing->resource);
 	case RESOURCE_UNIX:
 	case RESOURCE_TCP:
 		return transfers;

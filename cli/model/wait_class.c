@@ -47,7 +47,7 @@ static uint64_t resource_hash(uint64_t hash, const struct resource *resource)
 	if (!resource)
 		return hash;
 	/* A thread that starts one command after another waits for them all, and their pipes, in the same way. */
-	if (resource->kind == RESOURCE_CHILD || starts_with(resource->name, "pipe:"))
+	if (resource->kind == RESOURCE_CHILD || resource_is_unnamed_pipe(resource))
 		return hash_mix(hash, UINT64_MAX - resource->kind);
 	if (!is_socket(resource))
 		return hash_mix(hash, resource->index + 1);

@@ -43,6 +43,11 @@ struct doing {
 	const struct known_frame *known;
 };
 
+static inline bool resource_is_unnamed_pipe(const struct resource *resource)
+{
+	return resource->kind == RESOURCE_PIPE && starts_with(resource->name, "pipe:");
+}
+
 /* Of all but the thread. */
 uint64_t doing_hash(uint64_t hash, const struct doing *doing);
 

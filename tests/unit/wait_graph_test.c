@@ -285,6 +285,7 @@ enum twist {
 	READER_HAS_A_THREAD,
 	POLLED,
 	TIMED,
+	FIFO,
 	READ_AFTER_THE_WINDOW,
 	TWIST_COUNT,
 };
@@ -296,7 +297,7 @@ static void cross_pipes(struct synthetic *capture, enum twist twist)
 		bool extra = i == 0 && (twist == OUTSIDER_READS || twist == ENDS_CUT_SHORT);
 
 		synthetic_process(capture, 0, OTHER_PID + i, "filter");
-		resource(capture, 1 + i, RESOURCE_PIPE, RESOURCE_WRITE_END, "pipe:[7]");
+		resource(capture, 1 + i, RESOURCE_PIPE, RESOURCE_WRITE_END, twist == FIFO ? "/run/fifo" : "pipe:[7]");
 		ADD(0, 0, NAMED(OTHER_END, .resource = 1 + i, .count = 1 + extra, .pid = OTHER_PID + !i),
 		    TEXT("filter"));
 		if (extra && twist == OUTSIDER_READS)
