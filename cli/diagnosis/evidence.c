@@ -2,14 +2,9 @@
 
 #include "cli/diagnosis/stall_log.h"
 
-bool evidence_has_process(const struct evidence *evidence, const struct process *process)
-{
-	return !process->peer_of && id_list_allows(&evidence->report->input->options->filter.pids, process->pid);
-}
-
 bool evidence_is_target(const struct evidence *evidence, const struct thread *thread)
 {
-	return thread && !thread->process->peer_of && report_wants(evidence->report, thread);
+	return thread && report_is_about(evidence->report, thread->process) && report_wants(evidence->report, thread);
 }
 
 struct thread_evidence *evidence_of(const struct evidence *evidence, const struct thread *thread)

@@ -89,7 +89,6 @@ void evidence_start(struct evidence *evidence, struct report *report);
 void evidence_conclude(struct evidence *evidence);
 void evidence_free(struct evidence *evidence);
 
-bool evidence_has_process(const struct evidence *evidence, const struct process *process);
 bool evidence_is_target(const struct evidence *evidence, const struct thread *thread);
 /* NULL if it is not of the target. */
 struct thread_evidence *evidence_of(const struct evidence *evidence, const struct thread *thread);

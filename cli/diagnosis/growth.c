@@ -27,7 +27,7 @@ void growth_see_counters(struct evidence *evidence, const struct process *proces
 	const struct process_counters *counters = &process->counters;
 
 	/* A program that has just started is expected to grow. */
-	if (!counters->resources.known || !evidence_has_process(evidence, process) || counters->usage.from_birth)
+	if (!counters->resources.known || !report_is_about(evidence->report, process) || counters->usage.from_birth)
 		return;
 	struct memory_trend *trend = map_put(&evidence->memory_trends, process->index, NULL);
 	uint64_t bytes = counters->resources.last.anonymous + counters->resources.last.swapped;

@@ -53,7 +53,7 @@ char *levels_text(const struct evidence *evidence)
 	for (size_t i = 0; (process = model_process_at(evidence->report->input->model, i)); i++) {
 		const struct process_counters *counters = &process->counters;
 
-		if (!evidence_has_process(evidence, process) || !counters->resources.known ||
+		if (!report_is_about(evidence->report, process) || !counters->resources.known ||
 		    COUNTER_SPAN_NS(&counters->resources) == 0)
 			continue;
 		/* What comes and goes within the capture holds nothing. */

@@ -329,12 +329,24 @@ static int most_threads_first(const void *a, const void *b)
 	return x->ns != y->ns ? COMPARE(y->ns, x->ns) : COMPARE(x->key, y->key);
 }
 
+/* What hangs in a peer can explain a hang of the target. By itself it is the peer's own affair. */
+static bool target_hangs(const struct hangs *hangs, const struct report *report)
+{
+	VEC_FOREACH(group, &hangs->groups)
+		VEC_FOREACH(blocked, &group->threads)
+			if (is_hang(report, *blocked) && report_is_about(report, (*blocked)->doing.thread->process))
+				return true;
+	return false;
+}
+
 void hangs_diagnose(const struct hangs *hangs, const struct report *report, const struct cycles *cycles,
 		    finding_list *findings)
 {
 	_cleanup_(map_free) struct map by_key = MAP_OF(struct hang);
 	VEC(struct hang) sorted = {0};
 
+	if (!target_hangs(hangs, report))
+		return;
 	VEC_FOREACH(group, &hangs->groups) {
 		if (!is_hang(report, group->longest))
 			continue;

@@ -162,6 +162,16 @@ static inline bool report_wants(const struct report *report, const struct thread
 	return filter_has_thread(&report->input->options->filter, thread->process->pid, thread->tid);
 }
 
+/* A peer is only the other end of the target's waits, unless --pid or --tid asks about it. */
+static inline bool report_is_about(const struct report *report, const struct process *process)
+{
+	const struct filter *filter = &report->input->options->filter;
+
+	if (process->peer_of && filter->pids.count == 0 && filter->tids.count == 0)
+		return false;
+	return id_list_allows(&filter->pids, process->pid);
+}
+
 static inline bool report_is_timed(const struct report *report)
 {
 	return !report->input->summary->info.untimed;

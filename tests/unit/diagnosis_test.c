@@ -578,6 +578,28 @@ static void a_deadlock_is_the_one_finding_and_sets_the_status(void **state)
 	assert_true(summary.deadlocked);
 }
 
+static void a_peer_has_findings_of_its_own_only_if_it_is_asked_about(void **state)
+{
+	for (int hangs = 0; hangs <= 1; hangs++) {
+		SCENE(1);
+
+		name_thing(capture, RESOURCE_FILE_LOCK, 0, "/run/other.lock");
+		ADD(0, 0, NAMED(SYNC_PROCESS, .pid = STRANGER, .peer_of = PID), TEXT("stranger"));
+		ADD(0, STRANGER, NAMED(SYNC_THREAD, .pid = STRANGER, .state = THREAD_RUNNING), TEXT("stranger"));
+		run(capture, "serve<main", MS(1));
+		begin_pause(capture, PID, (struct pause){.stack = "loop<main", .syscall = EPOLL_WAIT});
+		if (hangs)
+			begin_pause(capture, STRANGER,
+				    (struct pause){.stack = "take<main", .resource = THING, .action = ACTION_LOCK});
+		else
+			run_in(capture, STRANGER, synthetic_stack(capture, "crunch<main"), LENGTH_NS);
+		capture->end_ns = LENGTH_NS + MS(1);
+		EXPECT(summary, NULL, NULL);
+		ASK(of_peer, summary_report, .filter = {.to_ns = UINT64_MAX, .pids = {(uint32_t[]){STRANGER}, 1}});
+		assert_text(of_peer, "rows.0.cause", hangs ? "hang" : "cpu");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -605,6 +627,7 @@ int main(void)
 		cmocka_unit_test(a_pipe_is_waited_for_only_if_its_writer_cannot_go_faster),
 		cmocka_unit_test(only_steady_growth_is_a_finding),
 		cmocka_unit_test(a_deadlock_is_the_one_finding_and_sets_the_status),
+		cmocka_unit_test(a_peer_has_findings_of_its_own_only_if_it_is_asked_about),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
