@@ -320,6 +320,8 @@ static void add_hang(const struct report *report, const struct hang *hang, findi
 
 		finding_detail(finding, is_lock(root) ? "held by" : "other end", "%s", other);
 	}
+	if (root->doing.flags & WAIT_INFERRED)
+		finding_detail(finding, "not certain", "on a Unix socket, a wait for events or jobs looks the same");
 }
 
 static int most_threads_first(const void *a, const void *b)

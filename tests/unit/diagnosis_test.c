@@ -600,6 +600,22 @@ static void a_peer_has_findings_of_its_own_only_if_it_is_asked_about(void **stat
 	}
 }
 
+static void a_hang_on_a_unix_socket_says_that_the_request_is_inferred(void **state)
+{
+	SCENE(1);
+
+	name_thing(capture, RESOURCE_UNIX, RESOURCE_CONNECTED, "Unix socket to /run/bus");
+	run(capture, "main", MS(1));
+	begin_pause(capture, PID,
+		    (struct pause){.stack = "listen<main",
+				   .resource = THING,
+				   .action = ACTION_READ,
+				   .flags = WAIT_FOR_REPLY | WAIT_INFERRED});
+	capture->end_ns = LENGTH_NS;
+	EXPECT(summary, "hang", "listen");
+	assert_says(&summary, "a wait for events or jobs looks the same");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -628,6 +644,7 @@ int main(void)
 		cmocka_unit_test(only_steady_growth_is_a_finding),
 		cmocka_unit_test(a_deadlock_is_the_one_finding_and_sets_the_status),
 		cmocka_unit_test(a_peer_has_findings_of_its_own_only_if_it_is_asked_about),
+		cmocka_unit_test(a_hang_on_a_unix_socket_says_that_the_request_is_inferred),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
