@@ -107,7 +107,7 @@ int report_kind_find(const char *name, bool for_diff, const struct report_kind *
 
 /* summary.c */
 
-extern const struct report_kind summary_report;
+extern const struct report_kind summary_report, deadlock_report;
 
 /* The reports that a summary runs, from 0 until NULL. They stay its own. */
 struct report *summary_part(const struct report *report, size_t index);

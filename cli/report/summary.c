@@ -192,7 +192,10 @@ static void print_facts(struct summary *summary, struct out *out)
 	if (summary->overview.levels)
 		told |= ZONE_BIT(ZONE_HEAP);
 	VEC_FOREACH(part, &summary->parts) {
-		if ((*part)->fact && !((*part)->kind->zones & told)) {
+		/* To the overview, threads that have all missed their wake-up are just idle. */
+		bool is_told = (*part)->kind->zones & told && !((*part)->kind == &deadlock_report && (*part)->available);
+
+		if ((*part)->fact && !is_told) {
 			table_cell(&facts, (*part)->kind->name);
 			table_cell(&facts, (*part)->fact);
 		}

@@ -616,6 +616,23 @@ static void a_hang_on_a_unix_socket_says_that_the_request_is_inferred(void **sta
 	assert_says(&summary, "a wait for events or jobs looks the same");
 }
 
+static void the_summary_says_when_no_thread_is_left_to_bring_work(void **state)
+{
+	for (int is_polling = 0; is_polling <= 1; is_polling++) {
+		SCENE(2);
+
+		run(capture, "main", MS(1));
+		block(capture, now_ns, SECOND, A, LOCK_SEMAPHORE, 0);
+		if (is_polling)
+			begin_pause(capture, PID, (struct pause){.stack = "loop<main", .syscall = EPOLL_WAIT});
+		else
+			block(capture, now_ns, PID, B, LOCK_CONDITION, 0);
+		capture->end_ns = LENGTH_NS;
+		EXPECT(summary, NULL, NULL);
+		assert_int_equal(strstr(summary.text, "every thread was in a long wait") != NULL, !is_polling);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -645,6 +662,7 @@ int main(void)
 		cmocka_unit_test(a_deadlock_is_the_one_finding_and_sets_the_status),
 		cmocka_unit_test(a_peer_has_findings_of_its_own_only_if_it_is_asked_about),
 		cmocka_unit_test(a_hang_on_a_unix_socket_says_that_the_request_is_inferred),
+		cmocka_unit_test(the_summary_says_when_no_thread_is_left_to_bring_work),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
