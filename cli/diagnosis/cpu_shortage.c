@@ -261,6 +261,30 @@ static void find_starvation(struct diagnosis *diagnosis)
 	vec_free(&takers);
 }
 
+/* A tool that limits CPU use may stop and continue a process many times a second. Stops by ptrace are left out, because
+ * the hold of a launched command makes them too. */
+static void find_stops(struct diagnosis *diagnosis)
+{
+	const struct evidence *evidence = &diagnosis->evidence;
+	_cleanup_(ledger_free) struct ledger threads = {0};
+
+	VEC_FOREACH(group, &diagnosis->costs) {
+		if (group->class != WAIT_STOPPED || group->doing.cause.state != THREAD_STOPPED || group->is_explained)
+			continue;
+		MAP_FOREACH(struct ledger_item, item, &group->threads.items)
+			ledger_add(&threads, &item->key, item->ns, item->count);
+	}
+	if (threads.ns < MIN_NS || evidence_load(evidence, threads.ns) < MIN_STARVED_LOAD ||
+	    share_of(threads.ns, evidence->useful_ns) < MIN_SHARE_OF_USEFUL)
+		return;
+	struct finding *finding = finding_add(&diagnosis->findings, CAUSE_NO_CPU, "waits",
+					      "%s spent %s stopped by a signal, such as SIGSTOP.",
+					      phrase_threads(&threads).text, phrase_share(evidence, &threads).text);
+
+	finding->ns = threads.ns;
+	finding->thread = longest_thread(&threads);
+}
+
 void diagnose_cpu_shortage(struct diagnosis *diagnosis)
 {
 	const uint64_t *waiting_ns = diagnosis->evidence.time.waiting_ns;
@@ -269,4 +293,5 @@ void diagnose_cpu_shortage(struct diagnosis *diagnosis)
 	/* Threads that a quota releases all at once then wait for each other. */
 	if (!find_throttling(diagnosis) || waiting_ns[WAIT_NO_CPU] > 2 * waiting_ns[WAIT_THROTTLED])
 		find_starvation(diagnosis);
+	find_stops(diagnosis);
 }

@@ -633,6 +633,25 @@ static void the_summary_says_when_no_thread_is_left_to_bring_work(void **state)
 	}
 }
 
+static void being_stopped_again_and_again_is_a_finding(void **state)
+{
+	static const char *const stages[] = {"parse<main", "plan<main", "join<main"};
+
+	for (uint64_t stop_ns = MS(1); stop_ns <= MS(100); stop_ns *= 10) {
+		SCENE(1);
+
+		for (unsigned i = 0; now_ns < LENGTH_NS; i++) {
+			run(capture, stages[i % 3], TICK_NS);
+			ADD(now_ns, PID, NAMED(SWITCH_OUT, .state = THREAD_STOPPED), STACK(stages[i % 3]));
+			now_ns += stop_ns;
+			end_pause(capture, PID, (struct pause){.waker = STRANGER});
+		}
+		EXPECT(summary, stop_ns >= MS(10) ? "no-cpu" : NULL, NULL);
+		if (stop_ns >= MS(10))
+			assert_says(&summary, "stopped by a signal");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -663,6 +682,7 @@ int main(void)
 		cmocka_unit_test(a_peer_has_findings_of_its_own_only_if_it_is_asked_about),
 		cmocka_unit_test(a_hang_on_a_unix_socket_says_that_the_request_is_inferred),
 		cmocka_unit_test(the_summary_says_when_no_thread_is_left_to_bring_work),
+		cmocka_unit_test(being_stopped_again_and_again_is_a_finding),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
