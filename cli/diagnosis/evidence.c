@@ -76,10 +76,16 @@ static void on_reply_wait(void *context, const struct reply_wait *wait)
 	bool may_need_no_reply =
 		wait->state == REPLY_PENDING && (wait->span.flags & SPAN_NO_BEGIN || wait->flags & WAIT_SENT_AGAIN);
 
-	if (!evidence_is_target(evidence, wait->thread) || !wait->resource || may_need_no_reply)
+	if (!evidence_is_target(evidence, wait->thread) || !wait->resource)
 		return;
 	struct upstream *upstream = map_put(&evidence->upstreams, hash_text(0, wait->resource->name), NULL);
 
+	if (!upstream->resource)
+		upstream->resource = wait->resource;
+	if (!(wait->flags & WAIT_SENT_AGAIN))
+		upstream->longest_silence_ns = MAX(upstream->longest_silence_ns, wait->length_ns);
+	if (may_need_no_reply)
+		return;
 	if (wait->length_ns >= upstream->max_ns) {
 		upstream->resource = wait->resource;
 		upstream->thread = wait->thread;

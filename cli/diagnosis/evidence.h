@@ -50,6 +50,7 @@ struct upstream {
 	const struct thread *thread;
 	uint64_t ns, nagle_ns; /* several requests can wait at once */
 	uint64_t count, total_length_ns, max_ns;
+	uint64_t longest_silence_ns; /* as `max_ns`, but also of requests that may need no reply */
 };
 
 /* How a process's own memory moved from reading to reading. */

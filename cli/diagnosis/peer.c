@@ -10,6 +10,9 @@
 /* At least this many replies, and a request outstanding for a quarter of the time. */
 #define MIN_REPLIES 3
 #define MIN_UPSTREAM_LOAD 0.25
+/* A request that makes no finding is still mentioned if it waits this long. */
+#define LONG_SILENCE_NS NS_PER_SEC
+#define SILENCES_NOTED 3
 
 #define NAGLE_ADVICE "set TCP_NODELAY on %s socket, or send each message in one write"
 
@@ -190,6 +193,24 @@ static bool is_told_by_receiver(const struct diagnosis *diagnosis, const struct 
 	return false;
 }
 
+static void note_silences(struct diagnosis *diagnosis)
+{
+	size_t noted = 0;
+
+	MAP_FOREACH(struct upstream, upstream, &diagnosis->evidence.upstreams) {
+		if (upstream->longest_silence_ns < LONG_SILENCE_NS || has_finding_for(diagnosis, upstream) ||
+		    noted++ >= SILENCES_NOTED)
+			continue;
+		report_note(diagnosis->report,
+			    "Not judged: a request on %s had no reply for %s. A long poll, or a message that needs no "
+			    "reply, looks the same.",
+			    upstream->resource->name, format_duration(upstream->longest_silence_ns).text);
+	}
+	if (noted > SILENCES_NOTED)
+		report_note(diagnosis->report, "That goes for %zu more of the peers that `report waits` lists.",
+			    noted - SILENCES_NOTED);
+}
+
 void diagnose_peers(struct diagnosis *diagnosis)
 {
 	struct evidence *evidence = &diagnosis->evidence;
@@ -206,4 +227,5 @@ void diagnose_peers(struct diagnosis *diagnosis)
 		evidence->request_ns += upstream->ns;
 		evidence->useful_ns += upstream->ns;
 	}
+	note_silences(diagnosis);
 }

@@ -652,6 +652,24 @@ static void being_stopped_again_and_again_is_a_finding(void **state)
 	}
 }
 
+static void an_upstream_that_never_answers_is_mentioned(void **state)
+{
+	for (int is_stream = 0; is_stream <= 1; is_stream++) {
+		SCENE(1);
+
+		name_thing(capture, RESOURCE_TCP, RESOURCE_CONNECTED, "TCP to 10.0.0.7:80");
+		run(capture, "forward<loop<main", MS(1));
+		POLL(LENGTH_NS);
+		ADD(now_ns, PID,
+		    NAMED(REPLY_WAIT, .request = 1, .resource = THING, .state = REPLY_PENDING,
+			  .flags = is_stream ? WAIT_SENT_AGAIN : 0, .age = MS(30000), .length = MS(30000),
+			  .stands_for = LENGTH_NS));
+		EXPECT(summary, NULL, NULL);
+		assert_int_equal(strstr(summary.text, "on TCP to 10.0.0.7:80 had no reply for 30 s") != NULL,
+				 !is_stream);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -683,6 +701,7 @@ int main(void)
 		cmocka_unit_test(a_hang_on_a_unix_socket_says_that_the_request_is_inferred),
 		cmocka_unit_test(the_summary_says_when_no_thread_is_left_to_bring_work),
 		cmocka_unit_test(being_stopped_again_and_again_is_a_finding),
+		cmocka_unit_test(an_upstream_that_never_answers_is_mentioned),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
