@@ -11,6 +11,19 @@
 #define FLAT_OUT_IDLE_SHARE 0.1
 #define MIN_SHARED_LOAD 0.2
 
+static const char *const class_texts[WAIT_CLASS_COUNT] = {
+	[WAIT_LOCK] = "waiting for a lock",
+	[WAIT_DISK] = "waiting for a disk",
+	[WAIT_PAGING] = "paging",
+	[WAIT_PEER] = "waiting for a peer",
+	[WAIT_SLEEP] = "sleeping",
+	[WAIT_CHILD] = "waiting for a child",
+	[WAIT_THROTTLED] = "throttled",
+	[WAIT_NO_CPU] = "waiting for a CPU",
+	[WAIT_KERNEL] = "blocked in the kernel",
+	[WAIT_STOPPED] = "stopped",
+};
+
 static int longest_first(const void *a, const void *b)
 {
 	const struct time_line *x = a, *y = b;
@@ -20,18 +33,6 @@ static int longest_first(const void *a, const void *b)
 
 static void add_lines(struct overview *overview, const struct evidence *evidence)
 {
-	static const char *const texts[WAIT_CLASS_COUNT] = {
-		[WAIT_LOCK] = "waiting for a lock",
-		[WAIT_DISK] = "waiting for a disk",
-		[WAIT_PAGING] = "paging",
-		[WAIT_PEER] = "waiting for a peer",
-		[WAIT_SLEEP] = "sleeping",
-		[WAIT_CHILD] = "waiting for a child",
-		[WAIT_THROTTLED] = "throttled",
-		[WAIT_NO_CPU] = "waiting for a CPU",
-		[WAIT_KERNEL] = "blocked in the kernel",
-		[WAIT_STOPPED] = "stopped",
-	};
 	struct time_spent time = evidence->time;
 
 	time.waiting_ns[WAIT_PEER] += evidence->request_ns;
@@ -39,9 +40,9 @@ static void add_lines(struct overview *overview, const struct evidence *evidence
 		vec_push(&overview->lines,
 			 (struct time_line){.key = "running", .text = "running", .ns = time.running_ns});
 	for (size_t i = 0; i < WAIT_CLASS_COUNT; i++)
-		if (texts[i] && time.waiting_ns[i] > 0)
+		if (class_texts[i] && time.waiting_ns[i] > 0)
 			vec_push(&overview->lines, (struct time_line){.key = wait_class_name(i),
-								      .text = texts[i],
+								      .text = class_texts[i],
 								      .ns = time.waiting_ns[i]});
 	vec_sort(&overview->lines, longest_first);
 }
@@ -88,6 +89,20 @@ static char *waiting_text(const struct evidence *evidence)
 	return xasprintf("%s %s", PERCENT(row->ns, evidence->useful_ns), doing);
 }
 
+static char *describe_flat_out(const struct thread_evidence *busiest)
+{
+	struct label name = thread_label(busiest->thread, 0);
+	uint64_t useful_ns = time_useful_ns(&busiest->time);
+
+	for (size_t i = 0; i < WAIT_CLASS_COUNT; i++)
+		if (class_texts[i] && busiest->time.waiting_ns[i] > useful_ns / 2)
+			return xasprintf("%s had no time to spare, and spent %s of it %s.", name.text,
+					 PERCENT(busiest->time.waiting_ns[i], useful_ns), class_texts[i]);
+	return xasprintf("%s had no time to spare, %s.", name.text,
+			 busiest->samples.count >= MIN_SAMPLES ? "but no one function or wait dominates"
+							       : "and there are too few CPU samples to say on what");
+}
+
 static char *describe(const struct evidence *evidence, const struct thread_evidence *busiest, size_t threads)
 {
 	const struct wait_row *idle =
@@ -100,10 +115,7 @@ static char *describe(const struct evidence *evidence, const struct thread_evide
 		return xstrdup("It is busy, and takes short turns on its CPUs with its own threads or clients; more "
 			       "CPUs would help.");
 	if (evidence_load(evidence, busiest_ns) >= 1 - FLAT_OUT_IDLE_SHARE)
-		return xasprintf("%s had no time to spare, %s.", thread_label(busiest->thread, 0).text,
-				 busiest->samples.count >= MIN_SAMPLES
-					 ? "but no one function or wait dominates"
-					 : "and there are too few CPU samples to say on what");
+		return describe_flat_out(busiest);
 	if (!idle || !report_has_zone(evidence->report, ZONE_SCHED))
 		return xasprintf("The threads used %.2f CPUs.", evidence_load(evidence, evidence->time.running_ns));
 	_free_ char *call = doing_text(evidence->report, &idle->doing);

@@ -372,7 +372,7 @@ static void quick_replies_are_no_finding_however_many(void **state)
 		      .flags = WAIT_FOR_REPLY);
 	}
 	EXPECT(summary, NULL, NULL);
-	assert_says(&summary, "waiting for a peer");
+	assert_says(&summary, "had no time to spare, and spent 91% of it waiting for a peer.");
 }
 
 static void an_event_loop_has_its_slow_upstream_named(void **state)
