@@ -181,9 +181,10 @@ static char *default_output(const struct plan *plan)
 		process_facts((pid_t)target->pids.items[0], &facts);
 	stem = target_stem(target, plan->command ? plan->command[0] : target->pids.count ? facts.comm : NULL);
 	stamped = name_with_time(plan->settings.name ?: stem, clock_ns(CLOCK_REALTIME));
-	/* Whoever asks why wants the answer, wherever they happen to stand. */
+	/* Whoever asks why wants the answer, wherever they happen to stand. Another user must not be able to guess the
+	 * name, make that directory first, and so become the capture's owner. */
 	if (plan->verb == PLAN_WHY && access(".", W_OK) < 0)
-		return xasprintf("%s/%s-%d.trace", getenv("TMPDIR") ?: "/tmp", stamped, getpid());
+		return xasprintf("%s/%s-%08x.trace", getenv("TMPDIR") ?: "/tmp", stamped, arc4random());
 	path = xasprintf("%s.trace", stamped);
 	for (unsigned number = 2; access(path, F_OK) == 0; number++) {
 		free(path);
