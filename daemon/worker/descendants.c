@@ -12,7 +12,8 @@ struct search {
 	struct prober *prober;
 	pid_t client_pid;
 	struct map tried; /* pids */
-	unsigned adopted, left_out;
+	unsigned adopted, left_out, failed;
+	struct error failure; /* the last one */
 };
 
 static void adopt(struct search *search, const struct listed_process *process)
@@ -24,10 +25,17 @@ static void adopt(struct search *search, const struct listed_process *process)
 	/* Its id may have gone to a stranger since it was listed. */
 	if (pidfd < 0 || process_facts(process->pid, &now) < 0 || now.start_ticks != process->facts.start_ticks)
 		return;
-	if (prober_adopt(search->prober, pidfd, &error) < 0)
-		log_debug("pid %d: not adopted as a descendant: %s", process->pid, error.text);
-	else
+	int r = prober_adopt(search->prober, pidfd, &error);
+
+	if (r == 0) {
 		search->adopted++;
+		return;
+	}
+	log_debug("pid %d: not adopted as a descendant: %s", process->pid, error.text);
+	if (r != -ESRCH) {
+		search->failed++;
+		search->failure = error;
+	}
 }
 
 static bool is_ours(const struct search *search, const struct listed_process *process)
@@ -93,6 +101,9 @@ unsigned descendants_adopt(struct prober *prober, struct inbox *inbox, const int
 			   "--unit and "
 			   "--cgroup have no such limit",
 			   search.adopted + search.left_out, DESCENDANT_LIMIT, search.left_out);
+	if (search.failed)
+		inbox_note(inbox, NOTE_WARNING, ZONE_PROCESS, "%u of the descendants may not be recorded whole: %s",
+			   search.failed, search.failure.text);
 	map_free(&search.tried);
 	vec_free(&targets);
 	return search.adopted;
