@@ -149,6 +149,13 @@ enum page_access {
 	PAGE_ACCESS_EXECUTE,
 };
 
+/* What a MEMORY_LAYOUT could tell of glibc's allocator. */
+enum layout_known {
+	LAYOUT_ARENAS = 1 << 0,
+	LAYOUT_ALL_FREE = 1 << 1, /* without it, `heap_free` is a lower bound */
+	LAYOUT_LARGE_BLOCKS = 1 << 2,
+};
+
 enum loss_cause {
 	LOSS_RING_FULL,
 	LOSS_NO_THREAD_STATE, /* a thread had no state: its process was joining, or memory was short */

@@ -71,6 +71,8 @@ static void add_process(struct model *model, const struct entry *entry)
 		return;
 	struct process_counters *counters = &record->process.counters;
 
+	if (entry->type == EV_MEMORY_LAYOUT)
+		return;
 	if (entry->type == EV_PROCESS_RESOURCES) {
 		TAKE_READING(model, &counters->resources, entry, PROCESS_RESOURCES);
 		counters->cpu_cgroup = find_cgroup(model, entry->as.PROCESS_RESOURCES.cpu_cgroup);

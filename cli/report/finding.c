@@ -18,6 +18,10 @@ static const struct {
 	[CAUSE_SLEEP] = {.name = "sleep", .title = "Sleep"},
 	[CAUSE_KERNEL] = {.name = "kernel", .title = "Kernel"},
 	[CAUSE_HEAP] = {.name = "heap", .title = "Heap"},
+	[CAUSE_MAPPING] = {.name = "mapping", .title = "Mappings"},
+	[CAUSE_DESCRIPTORS] = {.name = "descriptors", .title = "Descriptors"},
+	[CAUSE_THREADS] = {.name = "threads", .title = "Threads"},
+	[CAUSE_FRAGMENTATION] = {.name = "fragmentation", .title = "Fragmentation"},
 	[CAUSE_MEMORY] = {.name = "memory", .title = "Memory"},
 	[CAUSE_LOCK_ORDER] = {.name = "lock-order", .title = "Lock order"},
 	[CAUSE_STACK] = {.name = "stack", .title = "Stack"},
@@ -61,6 +65,7 @@ void finding_free(struct finding *finding)
 	VEC_FOREACH(detail, &finding->details)
 		free(detail->text);
 	vec_free(&finding->details);
+	vec_free(&finding->suspects);
 	free(finding->text);
 	free(finding->object);
 	free(finding->other_doing);

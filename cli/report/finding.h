@@ -7,7 +7,7 @@
 
 struct report;
 
-/* Findings are ranked by these groups, and within the slow ones by their share. */
+/* Findings are ranked by these groups, but the slow and the growing ones together, by their share. */
 enum finding_cause {
 	CAUSE_DEADLOCK,
 	CAUSE_HANG,
@@ -26,6 +26,10 @@ enum finding_cause {
 	CAUSE_KERNEL,
 	/* growing */
 	CAUSE_HEAP,
+	CAUSE_MAPPING,
+	CAUSE_DESCRIPTORS,
+	CAUSE_THREADS,
+	CAUSE_FRAGMENTATION,
 	CAUSE_MEMORY,
 	/* not gone wrong yet */
 	CAUSE_LOCK_ORDER,
@@ -36,6 +40,19 @@ enum finding_cause {
 struct finding_detail {
 	const char *label; /* "waiting in"; "" continues the one before */
 	char *text;
+};
+
+/* A stack that may be what a process grows by. */
+struct finding_suspect {
+	uint32_t site;
+	double share;
+};
+
+/* How fast something grows. */
+struct finding_growth {
+	const char *unit; /* "bytes", "mappings", "descriptors" or "threads"; NULL if it is not known */
+	double per_second;
+	uint64_t limit_ns; /* until a limit is reached at that rate, or 0 */
 };
 
 /* All but `cause`, `report` and `text` may be left zero. */
@@ -58,6 +75,9 @@ struct finding {
 	struct party other;
 	char *other_doing;
 	uint32_t other_site;
+
+	struct finding_growth growth;
+	VEC(struct finding_suspect) suspects;
 };
 
 typedef VEC(struct finding) finding_list;
@@ -76,4 +96,9 @@ const char *finding_cause_title(enum finding_cause cause);
 static inline bool finding_is_slow(const struct finding *finding)
 {
 	return finding->cause >= CAUSE_LOCK && finding->cause <= CAUSE_KERNEL;
+}
+
+static inline bool finding_is_growth(const struct finding *finding)
+{
+	return finding->cause >= CAUSE_HEAP && finding->cause <= CAUSE_MEMORY;
 }

@@ -474,6 +474,7 @@ void translator_add(struct translator *translator, const struct record *record)
 		break;
 	case EV_PROCESS_COUNTERS:
 	case EV_PROCESS_RESOURCES:
+	case EV_MEMORY_LAYOUT:
 	case EV_THREAD_COUNTERS:
 		add_counters(translator, thread, record);
 		break;
