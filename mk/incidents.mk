@@ -14,7 +14,8 @@ incidents:
 
 incident-programs: all $(INCIDENT_DIR)/incidents
 
-$(INCIDENT_PROGRAMS): $(INCIDENT_DIR)/%: tests/incidents/programs/%.c tests/incidents/programs/program.h tests/workloads/workload.h
+$(INCIDENT_PROGRAMS): $(INCIDENT_DIR)/%: tests/incidents/programs/%.c $(wildcard tests/incidents/programs/*.h) \
+		tests/workloads/workload.h
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_BASE_FLAGS) -o $@ $<
 

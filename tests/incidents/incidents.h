@@ -82,6 +82,14 @@ void stage_redis_backlog(struct scene *scene);
 void stage_memcached(struct scene *scene);
 void stage_memcached_with_neighbours(struct scene *scene);
 
+/* Staging: growth, and what only looks like it (growth.c) */
+
+void stage_shop(struct scene *scene);
+void stage_busy_shop(struct scene *scene);
+void stage_python(struct scene *scene);
+void stage_nginx_forgotten_connections(struct scene *scene);
+void stage_redis_full_cache(struct scene *scene);
+
 /* Recording and judging (trial.c) */
 
 struct verdict {

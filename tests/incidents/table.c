@@ -68,6 +68,23 @@ const struct incident incidents[] = {
 	      "XactLockTableWait|heap_update"),
 
 	FAULT(heap_redis_backlog, stage_redis_backlog, "RPUSH jobs", "heap", "quicklistPush|pushGenericCommand"),
+	FAULT(heap_slow_leak, stage_busy_shop, "slow-leak", "heap", "describe_rejection"),
+	FAULT(heap_one_buffer, stage_shop, "endless-journal", "heap", "append_to_journal"),
+
+	FAULT(mapping_short_unmap, stage_shop, "short-unmap", "mapping", "scale_picture"),
+	FAULT(mapping_file_views, stage_shop, "file-views", "mapping", "view_catalogue"),
+
+	FAULT(descriptors_nginx_clients, stage_nginx_forgotten_connections, NULL, "descriptors", "ngx_event_accept"),
+	FAULT(descriptors_error_path, stage_busy_shop, "early-return", "descriptors", "check_coupon"),
+
+	FAULT(threads_never_told, stage_shop, "watchers", "threads", "watch_delivery"),
+	FAULT(threads_never_joined, stage_shop, "unjoined", "threads", "send_receipt"),
+
+	FAULT(fragmentation_pinned_holes, stage_shop, "pinned-holes", "fragmentation", "allocator|malloc"),
+	FAULT(fragmentation_many_arenas, stage_shop, "many-arenas", "fragmentation", "allocator|malloc"),
+
+	FAULT(memory_python_list, stage_python, "hoard", "memory", "_PyEval_|PyUnicode_|PyObject_"),
+	FAULT(memory_own_pool, stage_busy_shop, "own-pool", "memory", "remember_visit"),
 
 	TWIN(healthy_postgres_reads, stage_postgres_light_load, BY_KEY),
 	TWIN(healthy_postgres_writes, stage_postgres_light_load, ANY_ROW),
@@ -80,6 +97,10 @@ const struct incident incidents[] = {
 	TWIN(healthy_backend, stage_backend, "no-delay"),
 	TWIN(healthy_event_loop, stage_event_loop, "healthy"),
 	TWIN(healthy_reused_locks, stage_batch, "reuse-addresses"),
+	TWIN(healthy_redis_full_cache, stage_redis_full_cache, NULL),
+	TWIN(healthy_full_cache, stage_busy_shop, "full-cache"),
+	TWIN(healthy_warm_up, stage_busy_shop, "warm-up"),
+	TWIN(healthy_python_collector, stage_python, "cycles"),
 };
 
 const size_t incident_count = ARRAY_SIZE(incidents);

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "tests/incidents/programs/program.h"
+#include "tests/incidents/programs/server.h"
 
 static const char *argument;
 
@@ -205,37 +205,6 @@ static NOINLINE void search_archive(int fd)
 }
 
 /* The server */
-
-struct connection {
-	int fd;
-	void (*handle)(int fd);
-};
-
-static void *serve_connection(void *pointer)
-{
-	struct connection *connection = pointer;
-	char request[1024];
-
-	while (read(connection->fd, request, sizeof(request)) > 0)
-		connection->handle(connection->fd);
-	close(connection->fd);
-	free(connection);
-	return NULL;
-}
-
-static void *accept_connections(void *pointer)
-{
-	const struct connection *listener = pointer;
-
-	for (;;) {
-		int fd = MUST(accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC));
-		struct connection *connection = malloc(sizeof(*connection));
-
-		*connection = (struct connection){.fd = fd, .handle = listener->handle};
-		pthread_detach(start_thread_named("worker", serve_connection, connection));
-	}
-	return NULL;
-}
 
 /* The backend is a part of this process, though it is called over TCP. */
 static void embed_backend(void)
