@@ -85,6 +85,7 @@ static const struct {
 	[ARG_WAIT_ACTION] = {"wait-action", NAMES("wait", "read", "write", "sync", "accept", "connect", "lock", "sleep",
 						  "fault", "reclaim", "run")},
 	[ARG_REPLY_STATE] = {"reply-state", NAMES("pending", "received", "closed")},
+	[ARG_BLOCK_STATE] = {"block-state", NAMES("intact", "modified", "overwritten", "freed", "reused")},
 };
 
 static bool spells(const char *typed, const char *name)

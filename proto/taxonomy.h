@@ -135,6 +135,15 @@ enum reply_state {
 	REPLY_CLOSED, /* the connection is gone, after a reply or without one */
 };
 
+/* What a check of a heap block has found, compared with the check before. */
+enum block_state {
+	BLOCK_IS_INTACT,
+	BLOCK_IS_MODIFIED,    /* in a few words, as a live object can be */
+	BLOCK_IS_OVERWRITTEN, /* so much that it is probably another block */
+	BLOCK_IS_FREED,       /* by a call of free, by the allocator's own marks, or because its page is gone */
+	BLOCK_IS_REUSED,      /* its address was handed out again */
+};
+
 enum call_form {
 	CALL_BLOCKING,
 	CALL_TRY,

@@ -1,0 +1,296 @@
+/* Judges a stack by a sample of its blocks. No one sign is proof: a block can be freed unseen, and one that looks the
+ * same can take its place. So a leak is confirmed only if its blocks stay, lie in the memory that is new, and come at a
+ * rate that the growth can account for. */
+#include "cli/model/leaks_internal.h"
+
+/* A block is kept if it is found intact at this age. */
+#define KEPT_AGE_NS NS_PER_SEC
+/* Until this age its owner may still be filling it in. */
+#define SETTLED_AGE_NS (400 * NS_PER_MS)
+#define LEAST_KEPT 8
+#define LEAST_KEPT_OF_SUSPECT 2
+#define MOST_FREED 0.05
+#define LEAST_IN_NEW_MEMORY 0.75
+#define LEAST_IN_NEW_MEMORY_OF_SUSPECT 0.25
+/* In times the growth: what a confirmed stack may allocate, what two rivals may, and what a suspect may keep. */
+#define MOST_RATE 3
+#define MOST_RATE_OF_TWO 1.5
+#define LEAST_RATE_OF_SUSPECT 0.1
+#define MOST_RATE_OF_SUSPECT 10
+/* Once the confirmed stacks keep this part of the growth, those with evidence against them are cleared. */
+#define EXPLAINED 0.5
+/* Blocks whose sizes are within this factor may take each other's place. */
+#define SIMILAR_SIZE 1.25
+/* Whether blocks lie in new memory is judged by the latest ones. */
+#define RECENT_BLOCKS 32
+
+struct followed_site {
+	uint64_t calls, length_ns, blocks;
+};
+
+enum outcome {
+	OUTCOME_UNKNOWN,
+	OUTCOME_KEPT,
+	OUTCOME_MODIFIED,
+	OUTCOME_FREED,
+};
+
+struct followed_block {
+	uint64_t stack_key, time_ns, intact_age_ns;
+	enum outcome outcome;
+};
+
+struct followed_stack {
+	struct leak leak;
+	uint64_t site, bytes, modified_blocks;
+	uint32_t newness; /* a bit for each of the latest blocks */
+	double rate;      /* bytes allocated a second */
+};
+
+struct followed_process {
+	double growth_sum, readings;
+	double confirmed_rate;
+};
+
+struct followed_leaks {
+	struct model *model;
+	struct map sites, blocks, stacks;
+	struct map processes; /* by index */
+	struct map latest;    /* the process that has each pid */
+};
+
+static struct followed_process *process_of(struct followed_leaks *followed, const struct process *process)
+{
+	return map_put(&followed->processes, process->index, NULL);
+}
+
+static const struct process *find_process(struct followed_leaks *followed, uint64_t pid)
+{
+	const struct process **known = map_put(&followed->latest, pid, NULL), *process;
+
+	if (*known && !(*known)->exited)
+		return *known;
+	for (size_t i = 0; (process = model_process_at(followed->model, i)); i++)
+		if (process->pid == pid)
+			*known = process;
+	return *known;
+}
+
+static void add_site(struct followed_leaks *followed, const struct entry *entry)
+{
+	const struct args_of_FOLLOWED_SITE *args = &entry->as.FOLLOWED_SITE;
+	const struct process *process = find_process(followed, args->pid);
+
+	if (!process)
+		return;
+	struct followed_site *site = map_put(&followed->sites, args->site, NULL);
+	struct followed_process *growing = process_of(followed, process);
+
+	site->calls += args->calls;
+	site->length_ns += args->length;
+	growing->growth_sum += (double)args->growth;
+	growing->readings++;
+}
+
+static void add_block(struct followed_leaks *followed, const struct entry *entry)
+{
+	const struct args_of_FOLLOWED_BLOCK *args = &entry->as.FOLLOWED_BLOCK;
+	const struct process *process = find_process(followed, args->pid);
+	struct followed_site *site = map_get(&followed->sites, args->site);
+
+	if (!process || !site)
+		return;
+	uint64_t key = hash_mix(args->site, leak_key(process, entry->stack, entry->location));
+	struct followed_stack *stack = map_put(&followed->stacks, key, NULL);
+
+	stack->leak.process = process;
+	stack->leak.stack = entry->stack;
+	stack->leak.location = entry->location;
+	stack->leak.blocks++;
+	stack->site = args->site;
+	stack->bytes += args->size;
+	stack->newness = stack->newness << 1 | (args->is_new != 0);
+	site->blocks++;
+	*(struct followed_block *)map_put(&followed->blocks, args->block, NULL) =
+		(struct followed_block){.stack_key = key, .time_ns = entry->time_ns};
+}
+
+static void add_check(struct followed_leaks *followed, const struct args_of_BLOCK_CHECK *check)
+{
+	struct followed_block *block = map_get(&followed->blocks, check->block);
+
+	if (!block || block->outcome == OUTCOME_FREED)
+		return;
+	if (check->state > BLOCK_IS_MODIFIED) {
+		block->outcome = OUTCOME_FREED;
+	} else if (check->state == BLOCK_IS_MODIFIED && check->age >= SETTLED_AGE_NS) {
+		block->outcome = OUTCOME_MODIFIED;
+	} else if (check->age >= KEPT_AGE_NS && block->outcome != OUTCOME_MODIFIED) {
+		block->outcome = OUTCOME_KEPT;
+		block->intact_age_ns = check->age;
+	}
+}
+
+static void on_entry(void *context, const struct entry *entry, const struct thread *thread __attribute__((unused)))
+{
+	if (entry->type == EV_FOLLOWED_SITE)
+		add_site(context, entry);
+	else if (entry->type == EV_FOLLOWED_BLOCK)
+		add_block(context, entry);
+	else if (entry->type == EV_BLOCK_CHECK)
+		add_check(context, &entry->as.BLOCK_CHECK);
+}
+
+struct followed_leaks *followed_leaks_new(struct model *model)
+{
+	static const struct observer observer = {.entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PROCESS)};
+	struct followed_leaks *followed = xcalloc(1, sizeof(*followed));
+
+	followed->model = model;
+	followed->sites = MAP_OF(struct followed_site);
+	followed->blocks = MAP_OF(struct followed_block);
+	followed->stacks = MAP_OF(struct followed_stack);
+	followed->processes = MAP_OF(struct followed_process);
+	followed->latest = MAP_OF(const struct process *);
+	model_observe(model, &observer, followed);
+	return followed;
+}
+
+void followed_leaks_free(struct followed_leaks *followed)
+{
+	map_free(&followed->sites);
+	map_free(&followed->blocks);
+	map_free(&followed->stacks);
+	map_free(&followed->processes);
+	map_free(&followed->latest);
+	free(followed);
+}
+
+static void count_block(struct followed_stack *stack, const struct followed_block *block)
+{
+	struct leak *leak = &stack->leak;
+
+	leak->freed_blocks += block->outcome == OUTCOME_FREED;
+	stack->modified_blocks += block->outcome == OUTCOME_MODIFIED;
+	if (block->outcome != OUTCOME_KEPT)
+		return;
+	leak->oldest_ns = leak->kept_blocks++ ? MIN(leak->oldest_ns, block->time_ns) : block->time_ns;
+	leak->newest_ns = MAX(leak->newest_ns, block->time_ns);
+	leak->longest_ns = MAX(leak->longest_ns, block->intact_age_ns);
+}
+
+static double growth_of(struct followed_leaks *followed, const struct followed_stack *stack)
+{
+	const struct followed_process *process = process_of(followed, stack->leak.process);
+
+	return process->growth_sum / MAX(process->readings, 1);
+}
+
+static double mean_size(const struct followed_stack *stack)
+{
+	return (double)stack->bytes / (double)stack->leak.blocks;
+}
+
+static double freed_share(const struct followed_stack *stack)
+{
+	const struct leak *leak = &stack->leak;
+
+	return (double)leak->freed_blocks /
+	       (double)MAX(leak->freed_blocks + leak->kept_blocks + stack->modified_blocks, 1);
+}
+
+/* The first blocks may be in pages that came just before the growth was noticed, so only the later half counts. */
+static double new_share(const struct followed_stack *stack)
+{
+	unsigned count = (unsigned)MIN((stack->leak.blocks + 1) / 2, RECENT_BLOCKS);
+
+	return __builtin_popcountll(stack->newness & ((1ULL << count) - 1)) / (double)count;
+}
+
+static void estimate(struct followed_leaks *followed, struct followed_stack *stack)
+{
+	const struct followed_site *site = map_get(&followed->sites, stack->site);
+	double calls_per_second = (double)site->calls * NS_PER_SEC / (double)MAX(site->length_ns, 1);
+	struct span window = model_window(followed->model);
+	uint64_t end_ns = MIN(window.end_ns, model_now(followed->model));
+	uint64_t begin_ns = MIN(MAX(window.begin_ns, stack->leak.process->start_ns), end_ns);
+	struct leak *leak = &stack->leak;
+
+	stack->rate = calls_per_second * (double)stack->bytes / (double)site->blocks;
+	/* Resident memory is what is to be explained, and no stack can keep more than its growth. */
+	double kept = leak->kept_blocks ? MIN(stack->rate * (1 - freed_share(stack)), growth_of(followed, stack)) : 0;
+
+	leak->allocated_per_second = (uint64_t)MIN(stack->rate, (double)INT64_MAX);
+	leak->kept_per_second = (uint64_t)MIN(kept, (double)INT64_MAX);
+	leak->kept_bytes = (uint64_t)MIN(kept * (double)(end_ns - begin_ns) / NS_PER_SEC, (double)INT64_MAX);
+}
+
+static bool has_rival(struct followed_leaks *followed, const struct followed_stack *stack)
+{
+	double growth = growth_of(followed, stack), size = mean_size(stack);
+
+	MAP_FOREACH(struct followed_stack, other, &followed->stacks) {
+		if (other == stack || other->leak.process != stack->leak.process || other->leak.kept_blocks == 0 ||
+		    freed_share(other) > MOST_FREED || other->rate > MOST_RATE * growth ||
+		    other->rate * MOST_RATE < stack->rate)
+			continue;
+		if (mean_size(other) < size * SIMILAR_SIZE && size < mean_size(other) * SIMILAR_SIZE &&
+		    other->rate + stack->rate > MOST_RATE_OF_TWO * growth)
+			return true;
+	}
+	return false;
+}
+
+static enum leak_doubt doubt_of(struct followed_leaks *followed, const struct followed_stack *stack)
+{
+	const struct leak *leak = &stack->leak;
+
+	if (freed_share(stack) > MOST_FREED)
+		return DOUBT_FREES;
+	if (stack->modified_blocks > leak->kept_blocks)
+		return DOUBT_MODIFIED;
+	if (stack->rate > MOST_RATE * growth_of(followed, stack))
+		return DOUBT_TOO_FAST;
+	if (leak->kept_blocks < LEAST_KEPT)
+		return DOUBT_TOO_FEW;
+	if (new_share(stack) < LEAST_IN_NEW_MEMORY)
+		return DOUBT_OLD_MEMORY;
+	return has_rival(followed, stack) ? DOUBT_RIVAL : DOUBT_NONE;
+}
+
+static enum leak_verdict verdict_of(struct followed_leaks *followed, const struct followed_stack *stack)
+{
+	const struct leak *leak = &stack->leak;
+	double growth = growth_of(followed, stack), staying = stack->rate * (1 - freed_share(stack));
+	bool speaks_against =
+		leak->doubt == DOUBT_FREES || leak->doubt == DOUBT_TOO_FAST || leak->doubt == DOUBT_OLD_MEMORY;
+
+	if (leak->doubt == DOUBT_NONE)
+		return LEAK_CONFIRMED;
+	if (speaks_against && process_of(followed, leak->process)->confirmed_rate >= EXPLAINED * growth)
+		return LEAK_CLEARED;
+	if (leak->kept_blocks + stack->modified_blocks >= LEAST_KEPT_OF_SUSPECT &&
+	    (new_share(stack) >= LEAST_IN_NEW_MEMORY_OF_SUSPECT || has_rival(followed, stack)) &&
+	    staying >= LEAST_RATE_OF_SUSPECT * growth && staying <= MOST_RATE_OF_SUSPECT * growth)
+		return LEAK_SUSPECT;
+	return LEAK_UNDECIDED;
+}
+
+void followed_leaks_judge(struct followed_leaks *followed, leak_list *leaks)
+{
+	MAP_FOREACH(struct followed_block, block, &followed->blocks)
+		count_block(map_get(&followed->stacks, block->stack_key), block);
+	MAP_FOREACH(struct followed_stack, stack, &followed->stacks)
+		estimate(followed, stack);
+	MAP_FOREACH(struct followed_stack, stack, &followed->stacks) {
+		stack->leak.doubt = doubt_of(followed, stack);
+		if (stack->leak.doubt == DOUBT_NONE)
+			process_of(followed, stack->leak.process)->confirmed_rate += stack->rate;
+	}
+	MAP_FOREACH(struct followed_stack, stack, &followed->stacks) {
+		stack->leak.verdict = verdict_of(followed, stack);
+		if (stack->leak.verdict > LEAK_SUSPECT)
+			stack->leak.kept_bytes = stack->leak.kept_per_second = 0;
+		vec_push(leaks, stack->leak);
+	}
+}
