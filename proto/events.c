@@ -86,6 +86,8 @@ static const struct {
 						  "fault", "reclaim", "run")},
 	[ARG_REPLY_STATE] = {"reply-state", NAMES("pending", "received", "closed")},
 	[ARG_BLOCK_STATE] = {"block-state", NAMES("intact", "modified", "overwritten", "freed", "reused")},
+	[ARG_MEMORY_KIND] = {"memory-kind", NAMES("anonymous", "file", "shared", "stack", "break")},
+	[ARG_WATCH_STATE] = {"watch-state", NAMES("off", "on", "intermittent")},
 };
 
 static bool spells(const char *typed, const char *name)

@@ -144,6 +144,31 @@ enum block_state {
 	BLOCK_IS_REUSED,      /* its address was handed out again */
 };
 
+/* What the growth zone follows. */
+enum growth_kind {
+	GROWTH_MAPPINGS,
+	GROWTH_DESCRIPTORS,
+	GROWTH_PAGES,
+	GROWTH_THREADS,
+	GROWTH_KIND_COUNT,
+};
+
+/* Pages are of the first three kinds. */
+enum memory_kind {
+	MEMORY_ANONYMOUS,
+	MEMORY_FILE,
+	MEMORY_SHARED, /* a shared anonymous mapping, or a file of tmpfs or memfd_create */
+	MEMORY_STACK,  /* anonymous, and mapped with MAP_STACK */
+	MEMORY_BREAK,  /* added by brk */
+	MEMORY_KIND_COUNT,
+};
+
+enum watch_state {
+	WATCH_OFF,
+	WATCH_ON,
+	WATCH_INTERMITTENT, /* in random stretches of time, which the weights make up for */
+};
+
 enum call_form {
 	CALL_BLOCKING,
 	CALL_TRY,

@@ -16,9 +16,10 @@ _Static_assert(ZONE_COUNT <= ZONE_LIMIT, "every zone has a place in the tables b
 #define ZONES_ALL (ZONE_BIT(ZONE_COUNT) - 1)
 /* How a zone is sampled to keep an overhead limit. These two record every long wait, and some of the short ones. */
 #define ZONES_OF_WAITS (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT))
-/* These cost the same however busy the target is. All others record in bursts. */
+/* These cost the same however busy the target is. The growth zone keeps to a part of the limit by itself. All others
+ * record in bursts. */
 #define ZONES_OF_FIXED_COST (ZONE_BIT(ZONE_PROCESS) | ZONE_BIT(ZONE_PROFILE) | ZONE_BIT(ZONE_COUNTERS))
-#define ZONES_IN_BURSTS (ZONES_ALL & ~ZONES_OF_WAITS & ~ZONES_OF_FIXED_COST)
+#define ZONES_IN_BURSTS (ZONES_ALL & ~ZONES_OF_WAITS & ~ZONES_OF_FIXED_COST & ~ZONE_BIT(ZONE_GROWTH))
 /* Every zone depends on the process zone, so what that one has missed, any may have. */
 #define ZONES_MISSING_WITH(zone) ((zone) == ZONE_PROCESS || (zone) >= ZONE_COUNT ? ZONES_ALL : ZONE_BIT(zone))
 
