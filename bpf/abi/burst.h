@@ -38,3 +38,25 @@ struct open_burst {
 	struct call_set calls; /* that were made */
 	struct burst_thread threads[BURST_THREADS];
 };
+
+#define BURST_LOG_CALLS 256
+#define BURST_SITES 16
+#define LOGGED_FRAMES 32
+
+/* A call of the allocator, or at a POINT_BLOCK the block that one has returned. */
+struct logged_call {
+	__u64 address; /* in the function that is called, or of the block */
+	__u64 size;    /* of a call */
+	__u32 tid;
+	__u16 site; /* of a block: from the probe's cookie */
+	__u8 frame_count, marks;
+	__u64 frames[LOGGED_FRAMES];
+};
+
+/* What the search for a leak needs to know of a burst of the heap zone. The worker clears all but `calls`. */
+struct burst_log {
+	__u32 is_wanted;
+	__u32 count; /* it goes on rising when there is no room */
+	__u32 site_calls[BURST_SITES];
+	struct logged_call calls[BURST_LOG_CALLS];
+};

@@ -313,6 +313,7 @@ struct control {
 	__u64 pid_namespace, tracer_inode; /* addresses in the kernel */
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
 	struct open_burst burst;
+	struct burst_log burst_log;
 	__s64 calls_left;
 	__u32 call_counts[CALL_KINDS];
 };
@@ -415,6 +416,7 @@ enum call_point {
 	POINT_JUMP_TO_MEMSET, /* the call ends, and the first argument is its result */
 	POINT_JUMP_TO_ENTRY,
 	POINT_BRANCH_TO_ENTRY,
+	POINT_BLOCK, /* in a caller of the allocator: `second` is the register that has the block */
 };
 
 /* The cookie of a probe on a library call. */

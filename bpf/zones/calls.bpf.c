@@ -1,7 +1,7 @@
 /* The pthread and heap zones: library calls, each probe described by its cookie. */
 #include "bpf/abi/libc.h"
+#include "bpf/core/place.h"
 #include "bpf/core/signal_stack.h"
-#include "bpf/core/uprobe.h"
 
 /* How far from its entry a function may call another that is probed. */
 #define OUTER_CALL_REACH 2048
@@ -144,6 +144,48 @@ static __always_inline __u8 input_count(union call_cookie cookie)
 	return (cookie.first != OPERAND_NONE) + (cookie.second != OPERAND_NONE);
 }
 
+/* The frames are those of the record in the thread's scratch. */
+__noinline int log_call(struct thread *thread, __u64 address, __u64 size, __u32 site)
+{
+	__u64 index = __sync_fetch_and_add(&control.burst_log.count, 1);
+
+	opaque(index);
+	if (!thread || index >= BURST_LOG_CALLS)
+		return 0;
+	struct logged_call *logged = &control.burst_log.calls[index];
+	__u64 args = thread->scratch.head.args;
+
+	opaque(args);
+	logged->address = address;
+	logged->size = size;
+	logged->tid = thread->tid;
+	logged->site = site;
+	logged->frame_count = thread->scratch.head.frames;
+	logged->marks = thread->scratch.head.marks;
+	bpf_probe_read_kernel(logged->frames, sizeof(logged->frames), &thread->scratch.word[args % 8]);
+	return 0;
+}
+
+__noinline int log_block(struct thread *thread, __u32 holder, __u64 site)
+{
+	opaque(site);
+	if (!thread || site >= BURST_SITES)
+		return 0;
+	__u64 block = register_value(holder);
+
+	__sync_fetch_and_add(&control.burst_log.site_calls[site], 1);
+	if (control.burst_log.count < BURST_LOG_CALLS)
+		record_place(thread_record(thread, 0, 0), ZONE_HEAP, LOGGED_FRAMES);
+	return log_call(thread, block, 0, site);
+}
+
+static __always_inline __u64 requested_bytes(const struct open_call *call)
+{
+	if (call->cookie.type == EV_BEFORE_CALLOC)
+		return call->first * call->second;
+	return call->cookie.second == OPERAND_NONE ? call->first : call->second;
+}
+
 /* Only the entries of calls are probed, so an allocation has its stack here. */
 __noinline int burst_call_begin(struct thread *thread)
 {
@@ -168,7 +210,10 @@ __noinline int burst_call_begin(struct thread *thread)
 	struct scratch *scratch = thread_record(thread, type, input_count(call->cookie));
 
 	set_inputs(scratch, call);
-	return emit_call(scratch, call, type != EV_BEFORE_FREE && stacks_on(zone_of(call->cookie)));
+	emit_call(scratch, call, type != EV_BEFORE_FREE && stacks_on(zone_of(call->cookie)));
+	if (control.burst_log.is_wanted && call->cookie.result == RESULT_POINTER)
+		log_call(thread, call->ip, requested_bytes(call), 0);
+	return 0;
 }
 
 __noinline int call_begin(struct thread *thread)
@@ -331,6 +376,8 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	thread->scratch.walk.fp = fp_of(regs);
 	if (cookie.type)
 		pass_entry(thread, cookie, regs);
+	else if (cookie.first == POINT_BLOCK)
+		log_block(thread, cookie.second, cookie.site);
 	else
 		pass_point(thread, cookie, regs);
 	return hit_end(thread, zone_of(cookie));

@@ -42,9 +42,10 @@ struct followed_block {
 
 struct followed_stack {
 	struct leak leak;
-	uint64_t site, bytes, modified_blocks;
-	uint32_t newness; /* a bit for each of the latest blocks */
-	double rate;      /* bytes allocated a second */
+	uint64_t bytes, modified_blocks;
+	uint64_t site, site_bytes; /* the latest at which it was seen */
+	uint32_t newness;          /* a bit for each of the latest blocks */
+	double rate;               /* bytes allocated a second */
 };
 
 struct followed_process {
@@ -100,14 +101,16 @@ static void add_block(struct followed_leaks *followed, const struct entry *entry
 
 	if (!process || !site)
 		return;
-	uint64_t key = hash_mix(args->site, leak_key(process, entry->stack, entry->location));
+	uint64_t key = leak_key(process, entry->stack, entry->location);
 	struct followed_stack *stack = map_put(&followed->stacks, key, NULL);
 
 	stack->leak.process = process;
 	stack->leak.stack = entry->stack;
 	stack->leak.location = entry->location;
 	stack->leak.blocks++;
-	stack->site = args->site;
+	if (TAKE(stack->site, args->site) != args->site)
+		stack->site_bytes = 0;
+	stack->site_bytes += args->size;
 	stack->bytes += args->size;
 	stack->newness = stack->newness << 1 | (args->is_new != 0);
 	site->blocks++;
@@ -216,7 +219,7 @@ static void estimate(struct followed_leaks *followed, struct followed_stack *sta
 	uint64_t begin_ns = MIN(MAX(window.begin_ns, stack->leak.process->start_ns), end_ns);
 	struct leak *leak = &stack->leak;
 
-	stack->rate = calls_per_second * (double)stack->bytes / (double)site->blocks;
+	stack->rate = calls_per_second * (double)stack->site_bytes / (double)site->blocks;
 	/* Resident memory is what is to be explained, and no stack can keep more than its growth. */
 	double kept = leak->kept_blocks ? MIN(stack->rate * (1 - freed_share(stack)), growth_of(followed, stack)) : 0;
 

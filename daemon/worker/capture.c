@@ -175,7 +175,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	uint64_t origin_ns;
 	int r;
 
-	capture->governor = governor_new(&capture->switcher, &capture->notifier, config->settings);
+	capture->governor = governor_new(&capture->switcher, &capture->notifier, capture->files, config->settings);
 	governor_try_zones(capture->governor);
 	describe(capture, config);
 	origin_ns = capture->info.boottime_ns;

@@ -49,7 +49,7 @@ static int attach_probes(struct uprobe_request request, link_list *links)
 	return r;
 }
 
-static int attach_chosen(struct attacher *attacher, const struct plan *chosen, const struct attachment *attachment,
+static int attach_chosen(struct attacher *attacher, const struct plan *chosen, const struct mapped_file *file,
 			 pid_t pid, link_list *links)
 {
 	int r = 0;
@@ -60,7 +60,7 @@ static int attach_chosen(struct attacher *attacher, const struct plan *chosen, c
 				(struct uprobe_request){
 					.program_fd = kernel_uprobe_fd(attacher->config.kernel, program, true),
 					.multi = true,
-					.file_fd = attachment->file->fd,
+					.file_fd = file->fd,
 					.pid = pid,
 					.probes = chosen->probes[program].items,
 					.count = chosen->probes[program].count,
@@ -69,27 +69,41 @@ static int attach_chosen(struct attacher *attacher, const struct plan *chosen, c
 	return r;
 }
 
-static int add_to_burst(struct attacher *attacher, const struct probed_process *process,
-			const struct attachment *attachment, struct burst_request *request)
+static int add_to_burst(struct attacher *attacher, pid_t pid, const struct mapped_file *file,
+			const mapping_list *mappings, const struct plan *plan, struct burst_request *request)
 {
 	_cleanup_(plan_free) struct plan chosen = {};
 
-	choose_probes(&chosen, attacher_plan(attacher, attachment->file, attachment->zone, false), request);
+	choose_probes(&chosen, plan, request);
 	/* The process may have changed its code, and the file may have been overwritten, since the last burst. */
-	if (mapped_file_has_changed(attachment->file) ||
-	    (process->pid && patches_meet_plan_in(process->pid, &attachment->mappings, attachment->file, &chosen)))
+	if (mapped_file_has_changed(file) || (pid && patches_meet_plan_in(pid, mappings, file, &chosen)))
 		return -EBUSY;
-	return attach_chosen(attacher, &chosen, attachment, process->pid, &request->links);
+	return attach_chosen(attacher, &chosen, file, pid, &request->links);
+}
+
+static bool add_given_probes(struct attacher *attacher, const struct probed_process *process,
+			     struct burst_request *request)
+{
+	VEC_FOREACH(given, request->probes) {
+		mapping_list mappings = {.items = (struct mapping *)given->mapping, .count = 1};
+
+		if (add_to_burst(attacher, process->pid, given->file, &mappings, &given->plan, request) < 0)
+			return false;
+	}
+	return true;
 }
 
 bool attacher_add_burst(struct attacher *attacher, struct probed_process *process, struct burst_request *request)
 {
+	if (request->probes)
+		return !process->pid || (!process->peer_of && add_given_probes(attacher, process, request));
 	VEC_FOREACH(attachment, &process->attachments) {
 		bool is_unmapped = process->pid && attachment->mappings.count == 0;
 
 		if (attachment->zone != request->zone || attachment->refused || is_unmapped)
 			continue;
-		int r = add_to_burst(attacher, process, attachment, request);
+		int r = add_to_burst(attacher, process->pid, attachment->file, &attachment->mappings,
+				     attacher_plan(attacher, attachment->file, attachment->zone, false), request);
 
 		if (r == -EBUSY && process->pid) {
 			attacher_detach(process, ZONE_BIT(request->zone), "its code is no longer as it was planned");

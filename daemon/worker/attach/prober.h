@@ -3,7 +3,7 @@
  * Any thread may call it. */
 #pragma once
 
-#include "daemon/worker/attach/links.h"
+#include "daemon/worker/attach/plan.h"
 #include "daemon/worker/capture_state.h"
 #include "daemon/worker/load/kernel.h"
 #include "daemon/worker/stream/inbox.h"
@@ -20,12 +20,21 @@ struct prober_config {
 	bool whole_system; /* each file is probed once, for every process */
 };
 
+struct file_probes {
+	const struct mapped_file *file;
+	const struct mapping *mapping; /* in the burst's process */
+	struct plan plan;
+};
+
+typedef VEC(struct file_probes) file_probes_list;
+
 struct burst_request {
 	enum zone zone;
 	pid_t pid; /* 0 for all */
 	uint32_t tag;
-	const struct call_set *calls; /* the library calls to probe; NULL for all */
-	link_list links;              /* that have been made for it */
+	const struct call_set *calls;   /* the library calls to probe; NULL for all */
+	const file_probes_list *probes; /* in place of the zone's own, or NULL */
+	link_list links;                /* that have been made for it */
 };
 
 struct prober;

@@ -45,6 +45,9 @@ struct burst_run {
 	pid_t pid;
 	double chance; /* that this process had */
 	bool has_all_calls;
+	struct call_set calls; /* that are probed otherwise */
+	struct search *search; /* that wants a log of it, or NULL */
+	bool is_of_sites;      /* it has that search's probes, and not the zone's */
 	uint64_t asked_ns, began_ns, length_ns, attach_ns;
 	uint64_t added_ns, others_ns; /* what the burst itself added to the target, and to other processes */
 };
@@ -62,6 +65,28 @@ static void sleep_until(uint64_t kernel_ns)
 			  NULL);
 }
 
+static struct burst_log *kernel_log(const struct bursts *bursts)
+{
+	return (struct burst_log *)&kernel_control(bursts->meter->switcher->kernel)->burst_log;
+}
+
+static void open_log(struct bursts *bursts, bool is_wanted)
+{
+	memset(kernel_log(bursts), 0, offsetof(struct burst_log, calls));
+	kernel_log(bursts)->is_wanted = is_wanted;
+}
+
+/* A thread may have been preempted before it filled its entry in. That entry then has no frames. */
+static void take_log(struct bursts *bursts)
+{
+	struct burst_log *log = kernel_log(bursts);
+	size_t count = MIN(log->count, BURST_LOG_CALLS);
+
+	memcpy(&bursts->log, log, offsetof(struct burst_log, calls) + count * sizeof(*log->calls));
+	bursts->log.count = count < BURST_LOG_CALLS ? count : bursts->log.count;
+	memset(log->calls, 0, count * sizeof(*log->calls));
+}
+
 /* Returns false if nothing could be attached just now. Otherwise the threads' accounts are in `last`. */
 static bool record_burst(struct bursts *bursts, struct burst_run *run)
 {
@@ -70,13 +95,16 @@ static bool record_burst(struct bursts *bursts, struct burst_run *run)
 	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	if (!run->has_all_calls)
-		request.calls = &bursts->paces[run->zone].common;
+		request.calls = &run->calls;
+	if (run->is_of_sites)
+		request.probes = &run->search->probes;
 	request.tag = BURST_TAG | ++bursts->count % BURST_NUMBERS;
 	if (!zone_switcher_begin_burst(switcher, &request))
 		return false;
 	run->attach_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	struct usage before = meter_read_costs(bursts->meter);
 
+	open_log(bursts, run->search != NULL);
 	run->began_ns = capture_state_open_burst(switcher->state, run->zone, request.tag, run->length_ns);
 	sleep_until(run->began_ns + run->length_ns);
 	capture_state_close_burst(switcher->state, &bursts->last);
@@ -85,6 +113,8 @@ static bool record_burst(struct bursts *bursts, struct burst_run *run)
 	run->added_ns = after.added_ns[run->zone] - before.added_ns[run->zone];
 	run->others_ns = after.others_ns - before.others_ns;
 	zone_switcher_end_burst(switcher, &request);
+	if (run->search)
+		take_log(bursts);
 	return true;
 }
 
@@ -153,7 +183,7 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 		inbox_add(inbox,
 			  (struct record){
 				  .time_ns = run->began_ns, .type = RECORD_RARE_CALLS, .args = RECORD_ARG_COUNT(rare)},
-			  &(union record_args){.rare = {.factor = RARE_CALLS_ONE_IN, .common = pace->common}}, NULL);
+			  &(union record_args){.rare = {.factor = RARE_CALLS_ONE_IN, .common = run->calls}}, NULL);
 	add_weight(inbox, run->began_ns, 0, stands_for_ns / (double)run->length_ns);
 	FOREACH_BURST_THREAD(thread, &bursts->last)
 	if (thread->tid)
@@ -162,13 +192,13 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 }
 
 /* It is settled beforehand. A burst that ended when it had cost enough would see too little of a busy spell. */
-static uint64_t next_length_ns(const struct bursts *bursts, const struct burst_pace *pace)
+static uint64_t next_length_ns(const struct bursts *bursts, double density)
 {
 	struct costs costs = capture_state_costs(bursts->meter->switcher->state);
 	double delay_ns = USUAL_DELAY_NS * sqrt(MAX(bursts->limit_ppm / USUAL_LIMIT_PPM, 1));
 
 	delay_ns = MAX(delay_ns, LEAST_TRAPS * (double)costs.trap_ns);
-	return (uint64_t)MIN(delay_ns / MAX(pace->density, 1 / MILLION), LONGEST_BURST_NS);
+	return (uint64_t)MIN(delay_ns / MAX(density, 1 / MILLION), LONGEST_BURST_NS);
 }
 
 static double next_gap_ns(const struct bursts *bursts, const struct burst_pace *pace, uint64_t length_ns)
@@ -186,18 +216,26 @@ static uint64_t spent_ns(struct bursts *bursts, enum zone zone)
 	return meter_read_costs(bursts->meter).added_ns[zone];
 }
 
+static void charge_attaching(struct bursts *bursts, const struct burst_run *run)
+{
+	bursts->meter->charged_ns[run->zone] +=
+		(uint64_t)(DISTURBANCE * (double)run->attach_ns * bursts->controller->own_rate * run->chance);
+}
+
 static void learn(struct bursts *bursts, const struct burst_run *run)
 {
 	struct burst_pace *pace = &bursts->paces[run->zone];
 	double own_rate = bursts->controller->own_rate, smoothing = pace->cost_ns > 0 ? COST_SMOOTHING : 1;
+	double worker_ns = WORKER_IN_ATTACHES * (double)run->attach_ns;
 
-	bursts->meter->charged_ns[run->zone] +=
-		(uint64_t)(DISTURBANCE * (double)run->attach_ns * own_rate * run->chance);
+	if (run->zone == ZONE_HEAP)
+		worker_ns += TAKE(bursts->search_worker_ns, 0);
+	charge_attaching(bursts, run);
 	uint64_t before_ns = TAKE(pace->spent_ns, spent_ns(bursts, run->zone));
 	double cost_ns = (double)(pace->spent_ns - before_ns) + (double)run->others_ns * own_rate;
 
 	pace->cost_ns += smoothing * (cost_ns - pace->cost_ns);
-	pace->worker_ns += smoothing * (WORKER_IN_ATTACHES * (double)run->attach_ns - pace->worker_ns);
+	pace->worker_ns += smoothing * (worker_ns - pace->worker_ns);
 	pace->density = MAX(pace->density * DENSITY_DECAY, MIN(unaccounted_rate(run), 1));
 	FOREACH_BURST_THREAD(thread, &bursts->last)
 	pace->density = MAX(pace->density, MIN((double)burst_delay_ns(thread) / (double)run->length_ns, 1));
@@ -235,13 +273,65 @@ void bursts_set_zones(struct bursts *bursts, uint32_t zones)
 		bursts->paces[zone].covered_ns = now_ns;
 		bursts->paces[zone].density = 1;
 	}
+	if (!(zones & ZONE_BIT(ZONE_HEAP))) {
+		searches_end(&bursts->searches);
+		bursts->search_due_ns = 0;
+	}
 	bursts->zones = zones;
 	links_keep_spares(zones & ZONES_UPROBE ? SPARE_CLOSERS : 0);
 }
 
 uint64_t bursts_due_ns(const struct bursts *bursts)
 {
-	return bursts->zones ? bursts->paces[first_due(bursts)].due_ns : UINT64_MAX;
+	uint64_t due_ns = bursts->zones ? bursts->paces[first_due(bursts)].due_ns : UINT64_MAX;
+
+	return MIN(due_ns, bursts->search_due_ns ?: UINT64_MAX);
+}
+
+/* The time in which the threads would have made their calls untraced. */
+static double mean_progress_ns(const struct bursts *bursts, const struct burst_run *run)
+{
+	double delay_ns = 0, rate = 0;
+
+	FOREACH_BURST_THREAD(thread, &bursts->last)
+	{
+		delay_ns += (double)burst_delay_ns(thread);
+		rate += (double)burst_delay_ns(thread) / burst_progress(thread, run->length_ns).ns;
+	}
+	return rate > 0 ? delay_ns / rate : (double)run->length_ns;
+}
+
+static void serve_search(struct bursts *bursts, const struct burst_run *run)
+{
+	struct costs costs = capture_state_costs(bursts->meter->switcher->state);
+
+	search_add_survey(run->search, &bursts->log, mean_progress_ns(bursts, run), &costs);
+	bursts->searched_pid = run->pid;
+	bursts->search_due_ns = run->began_ns + (bursts->paces[ZONE_HEAP].due_ns - run->began_ns) / 2;
+}
+
+/* What it costs is the heap zone's, whose next bursts come so much later. */
+static void run_for_search(struct bursts *bursts)
+{
+	struct burst_run run = {.zone = ZONE_HEAP,
+				.pid = bursts->searched_pid,
+				.chance = 1,
+				.has_all_calls = true,
+				.is_of_sites = true};
+
+	bursts->search_due_ns = 0;
+	run.search = searches_update(&bursts->searches, run.pid, kernel_now_ns());
+	if (!run.search || !search_plan(run.search))
+		return;
+	run.length_ns = next_length_ns(bursts, run.search->choice.density);
+	if (!record_burst(bursts, &run))
+		return;
+	charge_attaching(bursts, &run);
+	bursts->search_worker_ns = WORKER_IN_ATTACHES * (double)run.attach_ns;
+	search_add_blocks(run.search, &bursts->log, mean_progress_ns(bursts, &run), kernel_now_ns());
+	log_debug("heap: a burst of %s at %zu sites in pid %d saw %u blocks, and cost %s",
+		  format_duration(run.length_ns).text, run.search->choice.count, run.pid, bursts->log.count,
+		  format_duration(run.added_ns).text);
 }
 
 /* A burst stands for the time from halfway after the one before it to halfway before the next. */
@@ -263,6 +353,8 @@ static void conclude(struct bursts *bursts, const struct burst_run *run)
 	announce(bursts, run, (double)stands_for_ns / run->chance);
 	if (run->has_all_calls)
 		learn_calls(pace, &bursts->last.calls);
+	if (run->search)
+		serve_search(bursts, run);
 	controller_add_burst(bursts->controller, run->zone, whole_rate(bursts, run));
 	log_debug("%s: a burst of %s in pid %d; attaching took %s (%s of CPU time), and a burst costs about %s",
 		  zone_name(run->zone), format_duration(run->length_ns).text, run->pid,
@@ -270,7 +362,7 @@ static void conclude(struct bursts *bursts, const struct burst_run *run)
 		  format_duration((uint64_t)pace->cost_ns).text);
 }
 
-void bursts_run(struct bursts *bursts)
+static void run_for_zone(struct bursts *bursts)
 {
 	struct zone_switcher *switcher = bursts->meter->switcher;
 	struct burst_run run = {.zone = first_due(bursts), .chance = 1};
@@ -280,7 +372,13 @@ void bursts_run(struct bursts *bursts)
 	if ((ZONE_BIT(run.zone) & ZONES_UPROBE) && !switcher->whole_system)
 		run.pid = cpu_time_draw(&bursts->meter->cpu_time, random_unit(), &run.chance);
 	run.has_all_calls = !pace->knows_calls || random_unit() * RARE_CALLS_ONE_IN < 1;
-	run.length_ns = next_length_ns(bursts, pace);
+	run.calls = pace->common;
+	if (run.zone == ZONE_HEAP && run.pid)
+		run.search = searches_update(&bursts->searches, run.pid, kernel_now_ns());
+	/* A search learns nothing from frees, and without them a burst sees more allocations. */
+	if (run.search)
+		CALL_SET_WORD(&run.calls, EV_BEFORE_FREE) &= ~CALL_SET_BIT(EV_BEFORE_FREE);
+	run.length_ns = next_length_ns(bursts, pace->density);
 	if (pace->cost_ns == 0)
 		pace->spent_ns = spent_ns(bursts, run.zone);
 	run.asked_ns = kernel_now_ns();
@@ -290,6 +388,14 @@ void bursts_run(struct bursts *bursts)
 	else
 		pace->due_ns = kernel_now_ns() + (uint64_t)(RETRY_WITHIN_NS * (0.5 + random_unit()));
 	inbox_hold(switcher->inbox, 0);
+}
+
+void bursts_run(struct bursts *bursts)
+{
+	if (bursts->search_due_ns == bursts_due_ns(bursts))
+		run_for_search(bursts);
+	else
+		run_for_zone(bursts);
 }
 
 double bursts_try(struct bursts *bursts, enum zone zone)

@@ -4,6 +4,7 @@
 
 #include "daemon/worker/budget/controller.h"
 #include "daemon/worker/budget/meter.h"
+#include "daemon/worker/leaks/searches.h"
 
 struct burst_pace {
 	uint64_t due_ns;           /* 0 while the zone is not in bursts */
@@ -22,6 +23,12 @@ struct bursts {
 	uint32_t zones, count;
 	struct burst_pace paces[ZONE_COUNT];
 	struct open_burst last;
+	struct searches searches;
+	/* Halfway between two bursts of the heap zone comes one for the search that the first has served. */
+	pid_t searched_pid;
+	uint64_t search_due_ns;  /* or 0 */
+	double search_worker_ns; /* what that burst took of the worker's time */
+	struct burst_log log;
 };
 
 /* These zones are in bursts from now on, and no others. */

@@ -190,6 +190,7 @@ static void *run(void *context)
 		}
 		check_cost(governor);
 		zone_switcher_tick(governor->switcher);
+		searches_tick(&governor->bursts.searches, kernel_now_ns());
 		check_end(governor);
 		tick_ns = kernel_now_ns() + TICK_NS;
 	}
@@ -203,7 +204,7 @@ static void *run(void *context)
 	return NULL;
 }
 
-struct governor *governor_new(struct zone_switcher *switcher, struct notifier *notifier,
+struct governor *governor_new(struct zone_switcher *switcher, struct notifier *notifier, struct files *files,
 			      const struct settings *settings)
 {
 	struct governor *governor = xcalloc(1, sizeof(*governor));
@@ -215,6 +216,7 @@ struct governor *governor_new(struct zone_switcher *switcher, struct notifier *n
 	governor->meter.online_cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	governor->bursts.meter = &governor->meter;
 	governor->bursts.controller = &governor->controller;
+	governor->bursts.searches.shared = (struct search_shared){.files = files, .inbox = switcher->inbox};
 	return governor;
 }
 

@@ -7,7 +7,7 @@
 struct governor;
 
 /* The arguments outlive it. */
-struct governor *governor_new(struct zone_switcher *switcher, struct notifier *notifier,
+struct governor *governor_new(struct zone_switcher *switcher, struct notifier *notifier, struct files *files,
 			      const struct settings *settings);
 /* Before the capture begins. A zone of uprobes can slow a busy target a hundredfold, so each dormant one gets a trial
  * burst, and is attached in full only if that would fit the limit. */

@@ -23,6 +23,16 @@ void inbox_add(struct inbox *inbox, struct record head, const union record_args 
 	pthread_mutex_unlock(&inbox->lock);
 }
 
+void inbox_add_with_frames(struct inbox *inbox, struct record head, const union record_args *args,
+			   const uint64_t *frames)
+{
+	pthread_mutex_lock(&inbox->lock);
+	head.time_ns = kernel_now_ns();
+	head.cpu = RECORD_NO_CPU;
+	record_add_with_frames(&inbox->records, &head, args, frames);
+	pthread_mutex_unlock(&inbox->lock);
+}
+
 void inbox_add_list(struct inbox *inbox, const record_list *list)
 {
 	pthread_mutex_lock(&inbox->lock);

@@ -18,6 +18,8 @@ void inbox_add(struct inbox *inbox, struct record head, const union record_args 
 #define INBOX_ADD_EVENT(inbox, name, string, ...)                                           \
 	inbox_add(inbox, (struct record){.type = EV_##name, .args = EVENT_ARG_COUNT(name)}, \
 		  &(union record_args){.name = {__VA_ARGS__}}, string)
+void inbox_add_with_frames(struct inbox *inbox, struct record head, const union record_args *args,
+			   const uint64_t *frames);
 void inbox_add_list(struct inbox *inbox, const record_list *list);
 void inbox_note(struct inbox *inbox, enum note_kind kind, enum zone zone, const char *format, ...) _printf_(4, 5);
 /* Records of this time or later are still to come, so the stream must wait there. 0 lets it go on. */

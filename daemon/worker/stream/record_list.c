@@ -59,6 +59,16 @@ void record_add(record_list *list, const struct record *head, const union record
 	}
 }
 
+void record_add_with_frames(record_list *list, const struct record *head, const union record_args *args,
+			    const uint64_t *frames)
+{
+	struct record *record = append(list, sizeof(*head) + (head->args + head->frames) * sizeof(uint64_t));
+
+	*record = *head;
+	memcpy(record + 1, args, head->args * sizeof(uint64_t));
+	memcpy((uint64_t *)(record + 1) + head->args, frames, head->frames * sizeof(*frames));
+}
+
 void record_add_copy(record_list *list, const struct record *record)
 {
 	memcpy(append(list, record_size(record)), record, record_size(record));

@@ -46,4 +46,6 @@ char *record_path(const struct record *record);
 
 /* Appends a record with `head->args` arguments, no frames, and a string unless that is NULL. */
 void record_add(record_list *list, const struct record *head, const union record_args *args, const char *string);
+void record_add_with_frames(record_list *list, const struct record *head, const union record_args *args,
+			    const uint64_t *frames);
 void record_add_copy(record_list *list, const struct record *record);

@@ -1,0 +1,168 @@
+#include "daemon/worker/leaks/call_sites.h"
+
+#include <math.h>
+
+#define MOST_PATHS 512
+/* In times the growth. A site that allocates less cannot matter, and one that allocates more must free most of it. */
+#define LEAST_RATE 0.05
+#define MOST_LIKELY_RATE 10
+#define BLOCKS_OF_LIKELY 48
+#define BLOCKS_OF_UNLIKELY 16
+#define MOST_BURSTS 24
+/* A likely site gets so many bursts for each one of another site. */
+#define PREFERENCE 4
+/* Sites up to this many times as hot as the one that a burst is for are probed with it. */
+#define COMPANY 3
+/* A site that was seen n times may well have deserved so many more. */
+#define UNSEEN_CALLS 2
+
+struct call_sites call_sites_new(uint32_t *last_id)
+{
+	return (struct call_sites){
+		.paths = MAP_OF(struct call_path), .sites = MAP_OF(struct call_site), .last_id = last_id};
+}
+
+void call_sites_free(struct call_sites *sites)
+{
+	map_free(&sites->paths);
+	map_free(&sites->sites);
+}
+
+struct call_path *call_sites_path(struct call_sites *sites, const uint64_t frames[PATH_FRAMES])
+{
+	uint64_t key = 0;
+
+	for (unsigned i = 0; i < PATH_FRAMES; i++)
+		key = hash_mix(key, frames[i]);
+	if (sites->paths.count >= MOST_PATHS)
+		return map_get(&sites->paths, key);
+	struct call_path *path = map_put(&sites->paths, key, NULL);
+
+	memcpy(path->frames, frames, sizeof(path->frames));
+	return path;
+}
+
+void call_path_count(struct call_path *path, uint64_t size)
+{
+	path->least_size = path->samples++ ? MIN(path->least_size, size) : size;
+	path->bytes += size;
+}
+
+/* The outermost caller of wrappers at which another path parts from this one. */
+static unsigned depth_of(const struct call_sites *sites, const struct call_path *path)
+{
+	unsigned depth = 0;
+
+	while (depth < path->wrappers && !path->hit_ns[depth])
+		depth++;
+	MAP_FOREACH(struct call_path, other, &sites->paths) {
+		unsigned shared = 0;
+
+		while (shared <= path->wrappers && other->frames[shared] == path->frames[shared])
+			shared++;
+		if (shared <= path->wrappers && path->hit_ns[shared])
+			depth = MAX(depth, shared);
+	}
+	return depth;
+}
+
+static void add_path(struct call_sites *sites, const struct call_path *path)
+{
+	unsigned depth = depth_of(sites, path);
+
+	if (!path->hit_ns[depth])
+		return;
+	struct call_site *site = map_put(&sites->sites, path->frames[depth], NULL);
+
+	site->id = site->id ?: ++*sites->last_id;
+	site->address = path->frames[depth];
+	site->least_size = site->samples ? MIN(site->least_size, path->least_size) : path->least_size;
+	if (site->samples == 0 || path->samples > site->path.samples) {
+		site->path = *path;
+		site->depth = depth;
+	}
+	site->samples += path->samples;
+	site->bytes += path->bytes;
+}
+
+/* A site that has proved to be in a wrapper is left with no samples. */
+static void gather(struct call_sites *sites)
+{
+	MAP_FOREACH(struct call_site, site, &sites->sites)
+		site->samples = site->bytes = 0;
+	MAP_FOREACH(struct call_path, path, &sites->paths)
+		add_path(sites, path);
+}
+
+static double calls_in_ns(const struct call_sites *sites, const struct call_site *site, unsigned more)
+{
+	return (double)(site->samples + site->calls + more) / MAX(sites->surveyed_ns + site->length_ns, 1);
+}
+
+static double times_growth(const struct call_sites *sites, const struct call_site *site, double growth)
+{
+	return calls_in_ns(sites, site, 0) * NS_PER_SEC * (double)site->bytes / (double)site->samples / MAX(growth, 1);
+}
+
+/* Lower comes first; INFINITY if it needs nothing. */
+static double turn_of(const struct call_sites *sites, const struct call_site *site, double growth)
+{
+	double rate = site->samples ? times_growth(sites, site, growth) : 0;
+	/* A site that was seen once or twice can be any amount rarer than it seems. */
+	bool is_likely = rate <= MOST_LIKELY_RATE || site->samples + site->calls <= UNSEEN_CALLS;
+
+	if (rate < LEAST_RATE || site->bursts >= MOST_BURSTS ||
+	    site->blocks >= (is_likely ? BLOCKS_OF_LIKELY : BLOCKS_OF_UNLIKELY))
+		return INFINITY;
+	double distance = fabs(log(rate));
+
+	return (site->bursts + 1) * (is_likely ? 1 : PREFERENCE) + distance / (1 + distance);
+}
+
+static bool is_chosen(const struct site_choice *choice, const struct call_site *site)
+{
+	for (size_t i = 0; i < choice->count; i++)
+		if (choice->sites[i] == site)
+			return true;
+	return false;
+}
+
+/* Sites that need no more samples come too: a block that one of them is handed has been freed by its last owner. */
+static struct call_site *next_site(struct call_sites *sites, const struct site_choice *choice, double growth)
+{
+	double most_calls = choice->count ? COMPANY * calls_in_ns(sites, choice->sites[0], 0) : INFINITY;
+	struct call_site *next = NULL;
+
+	MAP_FOREACH(struct call_site, site, &sites->sites) {
+		if (site->samples == 0 || is_chosen(choice, site) || calls_in_ns(sites, site, 0) > most_calls ||
+		    times_growth(sites, site, growth) < LEAST_RATE)
+			continue;
+		if (!next || turn_of(sites, site, growth) < turn_of(sites, next, growth))
+			next = site;
+	}
+	return next && (choice->count || isfinite(turn_of(sites, next, growth))) ? next : NULL;
+}
+
+struct site_choice call_sites_choose(struct call_sites *sites, double growth)
+{
+	struct site_choice choice = {};
+
+	gather(sites);
+	for (struct call_site *site; choice.count < BURST_SITES && (site = next_site(sites, &choice, growth));) {
+		choice.sites[choice.count++] = site;
+		choice.density += calls_in_ns(sites, site, UNSEEN_CALLS) * site->path.hit_ns[site->depth];
+	}
+	choice.density /= 1 + choice.density;
+	return choice;
+}
+
+bool call_site_wants_blocks(const struct call_site *site)
+{
+	return site->blocks < 2 * BLOCKS_OF_LIKELY;
+}
+
+void call_sites_renew(struct call_sites *sites)
+{
+	MAP_FOREACH(struct call_site, site, &sites->sites)
+		site->bursts = site->blocks = 0;
+}

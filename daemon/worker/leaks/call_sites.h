@@ -1,0 +1,60 @@
+/* The places from which a process allocates, and which of them to probe next. It makes no system call.
+ *
+ * A site is where a call of the allocator returns to. If the function there is a wrapper, which passes the block on to
+ * several callers, each of those callers is a site in its place. So a rare caller can be probed without the hot ones.
+ */
+#pragma once
+
+#include "bpf/abi/burst.h"
+#include "lib/base/map.h"
+#include "lib/base/vec.h"
+
+#define PATH_FRAMES 5
+
+/* The innermost frames of some allocations that bursts have seen. */
+struct call_path {
+	uint64_t frames[PATH_FRAMES]; /* 0 past the last */
+	uint8_t wrappers;             /* so many of the first are in functions that pass the block on */
+	uint32_t hit_ns[PATH_FRAMES]; /* what a probe on each costs; 0 if it cannot have one */
+	bool has_chunks;              /* the allocator is glibc's */
+	uint64_t samples, bytes, least_size;
+};
+
+struct call_site {
+	uint32_t id;
+	uint64_t address;
+	/* From the paths. */
+	struct call_path path; /* the most common one through it */
+	uint8_t depth;         /* its place in that path */
+	uint64_t samples, bytes, least_size;
+	/* From its own probes. */
+	uint64_t calls;
+	double length_ns;
+	uint32_t bursts, blocks; /* since call_sites_renew */
+};
+
+struct call_sites {
+	struct map paths, sites;
+	double surveyed_ns; /* the process's own time that the paths are from */
+	uint32_t *last_id;
+};
+
+struct site_choice {
+	struct call_site *sites[BURST_SITES]; /* they hold until the next choice */
+	size_t count;
+	double density; /* the part of the time that their probes may take */
+};
+
+/* `last_id` numbers the sites of all processes. */
+struct call_sites call_sites_new(uint32_t *last_id);
+void call_sites_free(struct call_sites *sites);
+/* The path with these frames. If it has no samples yet, the caller describes it. NULL if there are too many. */
+struct call_path *call_sites_path(struct call_sites *sites, const uint64_t frames[PATH_FRAMES]);
+void call_path_count(struct call_path *path, uint64_t size);
+/* Chooses the site that most needs samples, and those that are no hotter. None if all have enough. `growth` is in bytes
+ * a second. */
+struct site_choice call_sites_choose(struct call_sites *sites, double growth);
+/* A site that is probed for the sake of another has its blocks followed too, up to a point. */
+bool call_site_wants_blocks(const struct call_site *site);
+/* Every site needs samples again. */
+void call_sites_renew(struct call_sites *sites);

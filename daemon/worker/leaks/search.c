@@ -1,0 +1,209 @@
+#include "daemon/worker/leaks/search.h"
+
+#include <unistd.h>
+
+#include "proto/events.h"
+
+/* Of one site in one burst. Blocks from many moments say more than many blocks from one. */
+#define MOST_FOLLOWED 8
+/* No address space has room for a larger one. */
+#define MOST_BLOCK_BYTES (1ULL << 47)
+
+struct search *search_new(struct search_shared *shared, pid_t pid)
+{
+	int dir_fd = proc_open(pid, NULL);
+
+	if (dir_fd < 0)
+		return NULL;
+	struct search *search = xcalloc(1, sizeof(*search));
+
+	search->shared = shared;
+	search->pid = pid;
+	search->returns = (struct returns){.files = shared->files, .dir_fd = dir_fd};
+	search->sites = call_sites_new(&shared->last_site);
+	if (followed_open(&search->followed, dir_fd, pid, shared->inbox) == 0 && search_renew(search) == 0)
+		return search;
+	search_free(search);
+	return NULL;
+}
+
+void search_free(struct search *search)
+{
+	if (!search)
+		return;
+	file_probes_free(&search->probes);
+	followed_close(&search->followed);
+	old_pages_free(&search->old_pages);
+	call_sites_free(&search->sites);
+	returns_free(&search->returns);
+	close(search->returns.dir_fd);
+	free(search);
+}
+
+int search_renew(struct search *search)
+{
+	if (!returns_refresh(&search->returns))
+		return -ESTALE;
+	call_sites_renew(&search->sites);
+	return old_pages_read(&search->old_pages, search->returns.dir_fd);
+}
+
+static size_t logged_count(const struct burst_log *log)
+{
+	return MIN(log->count, BURST_LOG_CALLS);
+}
+
+static unsigned frame_count(const struct logged_call *call)
+{
+	return MIN(call->frame_count, LOGGED_FRAMES);
+}
+
+void search_add_survey(struct search *search, const struct burst_log *log, double progress_ns,
+		       const struct costs *costs)
+{
+	search->sites.surveyed_ns += progress_ns * (log->count ? (double)logged_count(log) / log->count : 1);
+	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
+		uint64_t frames[PATH_FRAMES] = {};
+
+		if (frame_count(call) == 0 || call->size >= MOST_BLOCK_BYTES)
+			continue;
+		memcpy(frames, call->frames, MIN(frame_count(call), PATH_FRAMES) * sizeof(*frames));
+		struct call_path *path = call_sites_path(&search->sites, frames);
+
+		if (!path)
+			continue;
+		if (path->samples == 0)
+			returns_describe(&search->returns, path, call->address, costs);
+		call_path_count(path, call->size);
+	}
+}
+
+bool search_plan(struct search *search)
+{
+	file_probes_free(&search->probes);
+	if (followed_is_full(&search->followed))
+		return false;
+	search->choice = call_sites_choose(&search->sites, search->growth);
+	returns_plan(&search->returns, &search->choice, &search->probes);
+	return search->probes.count > 0;
+}
+
+/* The frames begin with the wrappers that have returned already, and with the call in place of the probe. */
+static void announce_block(struct search *search, const struct logged_call *call, const union record_args *args)
+{
+	const struct call_site *site = search->choice.sites[call->site];
+	uint64_t frames[PATH_FRAMES + LOGGED_FRAMES];
+	struct record head = {.pid = search->pid,
+			      .type = EV_FOLLOWED_BLOCK,
+			      .args = EVENT_ARG_COUNT(FOLLOWED_BLOCK),
+			      .frames = site->depth + frame_count(call),
+			      .marks = call->marks & (RECORD_STACK | RECORD_INCOMPLETE)};
+
+	memcpy(frames + site->depth, call->frames, frame_count(call) * sizeof(*frames));
+	memcpy(frames, site->path.frames, (site->depth + 1UL) * sizeof(*frames));
+	inbox_add_with_frames(search->shared->inbox, head, args, frames);
+}
+
+static void follow(struct search *search, const struct logged_call *call, bool is_reused, uint64_t now_ns)
+{
+	struct call_site *site = search->choice.sites[call->site];
+	struct new_block block = {.id = ++search->shared->last_block,
+				  .address = call->address,
+				  .time_ns = now_ns,
+				  .least_size = site->least_size,
+				  .is_chunk = site->path.has_chunks,
+				  .is_reused = is_reused};
+	uint64_t size = followed_add(&search->followed, &block);
+
+	site->blocks++;
+	announce_block(search, call,
+		       &(union record_args){.FOLLOWED_BLOCK = {
+						    .pid = search->pid,
+						    .site = site->id,
+						    .block = block.id,
+						    .address = call->address,
+						    .size = size ?: site->bytes / site->samples,
+						    .is_new = !old_pages_hold(&search->old_pages, call->address),
+					    }});
+}
+
+/* One allocation can pass two probes, if one is in a function that the other's has called. */
+static bool is_same_allocation(const struct search *search, const struct logged_call *inner,
+			       const struct logged_call *outer)
+{
+	const struct call_site *site = search->choice.sites[outer->site];
+
+	for (unsigned i = 1; i <= site->depth && i < frame_count(inner); i++)
+		if (inner->tid == outer->tid && inner->frames[i] == site->address)
+			return true;
+	return false;
+}
+
+enum sequel {
+	SEQUEL_NONE,   /* its thread did nothing more, and may not even have filled the block in */
+	SEQUEL_OTHERS, /* it went on to other blocks */
+	SEQUEL_REUSED,
+	SEQUEL_REPEATED, /* by an outer probe */
+};
+
+static bool is_block(const struct search *search, const struct logged_call *call)
+{
+	return call->site < search->choice.count && frame_count(call) > 0 && call->address &&
+	       call->address % sizeof(uint64_t) == 0;
+}
+
+static enum sequel sequel_of(const struct search *search, const struct burst_log *log, const struct logged_call *call)
+{
+	enum sequel sequel = SEQUEL_NONE;
+
+	for (const struct logged_call *later = call + 1; later < log->calls + logged_count(log); later++) {
+		if (is_block(search, later) && later->address == call->address)
+			return is_same_allocation(search, call, later) ? SEQUEL_REPEATED : SEQUEL_REUSED;
+		if (later->tid == call->tid)
+			sequel = SEQUEL_OTHERS;
+	}
+	return sequel;
+}
+
+/* Takes blocks from all through the burst. */
+static void follow_site(struct search *search, const struct burst_log *log, size_t index, uint64_t now_ns)
+{
+	const struct logged_call *calls[BURST_LOG_CALLS];
+	enum sequel sequels[BURST_LOG_CALLS];
+	size_t count = 0;
+
+	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
+		if (!is_block(search, call) || call->site != index)
+			continue;
+		calls[count] = call;
+		sequels[count] = sequel_of(search, log, call);
+		if (sequels[count] != SEQUEL_REPEATED && (sequels[count] != SEQUEL_NONE || count == 0))
+			count++;
+	}
+	size_t wanted = MIN(count, MOST_FOLLOWED);
+
+	for (size_t i = 0; i < wanted; i++) {
+		size_t first = i * count / wanted, at = first + arc4random_uniform((i + 1) * count / wanted - first);
+
+		follow(search, calls[at], sequels[at] == SEQUEL_REUSED, now_ns);
+	}
+}
+
+void search_add_blocks(struct search *search, const struct burst_log *log, double progress_ns, uint64_t now_ns)
+{
+	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++)
+		if (is_block(search, call))
+			followed_reuse(&search->followed, call->address, now_ns);
+	for (size_t i = 0; i < search->choice.count; i++) {
+		struct call_site *site = search->choice.sites[i];
+
+		site->bursts++;
+		site->calls += log->site_calls[i];
+		site->length_ns += progress_ns;
+		INBOX_ADD_EVENT(search->shared->inbox, FOLLOWED_SITE, NULL, .pid = search->pid, .site = site->id,
+				.calls = log->site_calls[i], .length = (uint64_t)progress_ns,
+				.growth = (uint64_t)search->growth);
+		if (call_site_wants_blocks(site))
+			follow_site(search, log, i, now_ns);
+	}
+}
