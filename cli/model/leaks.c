@@ -75,6 +75,17 @@ const char *leak_verdict_name(enum leak_verdict verdict)
 	return names[verdict];
 }
 
+const char *leak_doubt_name(enum leak_doubt doubt)
+{
+	static const char *const names[] = {
+		[DOUBT_TOO_FEW] = "too few",       [DOUBT_FREES] = "frees",       [DOUBT_MODIFIED] = "changing",
+		[DOUBT_OLD_MEMORY] = "old memory", [DOUBT_TOO_FAST] = "too fast", [DOUBT_RIVAL] = "rival",
+		[DOUBT_ONCE] = "not steady",       [DOUBT_LOSSES] = "losses",
+	};
+
+	return names[doubt];
+}
+
 char *leak_evidence(const struct leak *leak)
 {
 	static const char *const doubts[] = {

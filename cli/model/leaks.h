@@ -52,6 +52,8 @@ const leak_list *leaks_all(struct leaks *leaks);
 uint32_t leaks_whole_cost_ppm(const struct leaks *leaks);
 
 const char *leak_verdict_name(enum leak_verdict verdict);
+/* A word or two; NULL for DOUBT_NONE. */
+const char *leak_doubt_name(enum leak_doubt doubt);
 /* The evidence as a clause, such as "40 of 41 sampled blocks were still there after up to 3.4 s". The caller frees it.
  */
 char *leak_evidence(const struct leak *leak);

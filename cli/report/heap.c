@@ -1,5 +1,5 @@
 /* report heap: what is still allocated, and what was allocated at all, by stack. */
-#include "cli/report/report.h"
+#include "cli/report/heap_followed.h"
 
 #define TABLE_FRAMES 4
 #define DETAIL_FRAMES 16
@@ -36,6 +36,8 @@ struct heap {
 	bool has_baseline;
 	VEC(struct double_free) double_frees;
 	VEC(struct heap_site) rows;
+	struct leaks *leaks;
+	leak_list followed;
 };
 
 static struct heap_site *site_of(struct heap *heap, const struct block *block)
@@ -156,7 +158,10 @@ static void on_baseline(void *context)
 
 static void start(struct report *report)
 {
-	((struct heap *)report)->sites = MAP_OF(struct heap_site);
+	struct heap *heap = (struct heap *)report;
+
+	heap->sites = MAP_OF(struct heap_site);
+	heap->leaks = leaks_new(report->input->model);
 }
 
 static uint64_t live_bytes(const struct heap_site *site)
@@ -265,6 +270,16 @@ static void find_most_allocating(struct heap *heap)
 			    report->fact);
 }
 
+static void find_followed(struct report *report, const struct leak *leak)
+{
+	_free_ char *site =
+		site_text(report, report_site(report, leak->stack, leak->location), SITE_WHOLE_TOP, TABLE_FRAMES);
+	_free_ char *evidence = leak_evidence(leak);
+
+	report_find(report, "The heap keeps growing in %s, by about %s a second: %s.", site,
+		    format_size(leak->kept_per_second).text, evidence);
+}
+
 static void find(struct heap *heap)
 {
 	struct report *report = &heap->report;
@@ -286,6 +301,8 @@ static void find(struct heap *heap)
 		report_find(report, "The heap keeps growing in %s: %s in %s blocks, not freed.", site,
 			    range_text(total_of(heap, &growing->live_bytes), format_size).text,
 			    format_count(growing->live_blocks).text);
+	} else if (heap->followed.count > 0 && heap->followed.items[0].verdict == LEAK_CONFIRMED) {
+		find_followed(report, &heap->followed.items[0]);
 	} else if (has_bursts(heap) && heap->rows.count > 0) {
 		find_most_allocating(heap);
 	} else {
@@ -298,7 +315,10 @@ static void note_what_is_not_watched(struct heap *heap)
 	struct report *report = &heap->report;
 	uint64_t whole_ns = coverage_unsampled_ns(&report->covered);
 
-	if (has_bursts(heap) && heap->total.blocks == 0)
+	if (heap->followed.count > 0)
+		report_note(report, "The verdicts are from a sample of blocks, and a stack that allocates rarely may "
+				    "be missing. --zones heap records every call, but removes the overhead limit.");
+	else if (has_bursts(heap) && heap->total.blocks == 0)
 		report_note(report, "Live bytes, peaks and leaks cannot be told from bursts. --zones heap records "
 				    "every call, but removes the overhead limit.");
 	else if (has_bursts(heap))
@@ -376,6 +396,7 @@ static void conclude(struct report *report)
 	settle(heap, &heap->total);
 	vec_sort(&heap->rows, has_bursts(heap) ? most_allocated_first : most_live_first);
 	report->row_count = heap->rows.count;
+	followed_gather(report, heap->leaks, &heap->followed);
 	find(heap);
 	add_notes(heap);
 }
@@ -450,6 +471,7 @@ static void print(struct report *report, struct out *out)
 	if (report->stands_out)
 		print_line(out, "%s.", report->fact);
 	print_double_frees(heap, out);
+	followed_print(report, &heap->followed, out);
 	if (report->row_count == 0)
 		return;
 	out_char(out, '\n');
@@ -531,6 +553,7 @@ static void write_rows(struct report *report, struct json *json)
 		  report_zone_is_whole(report, ZONE_HEAP) && !coverage_is_estimated(&report->covered) &&
 			  !heap->missed_frees);
 	write_double_frees(heap, json);
+	followed_write(report, &heap->followed, json);
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++) {
 		json_begin_object(json, NULL);
@@ -556,6 +579,8 @@ static void free_heap(struct report *report)
 	map_free(&heap->sites);
 	vec_free(&heap->double_frees);
 	vec_free(&heap->rows);
+	vec_free(&heap->followed);
+	leaks_free(heap->leaks);
 }
 
 static void diagnose(struct report *report, finding_list *findings)

@@ -1,0 +1,126 @@
+/* The verdicts on stacks, from followed blocks and from every call. */
+#include "cli/model/leaks.h"
+#include "tests/unit/report_fixture.h"
+
+#define GROWTH 1000000
+#define BLOCKS 40
+
+struct habit {
+	const char *stack;
+	uint64_t size, per_second; /* in bytes */
+	unsigned freed, modified;  /* of its blocks */
+	bool is_old, is_young;
+};
+
+static void follow(struct synthetic *capture, const struct habit *habits, size_t count)
+{
+	for (size_t site = 0; site < count; site++) {
+		const struct habit *habit = &habits[site];
+
+		ADD(MS(1), 0,
+		    NAMED(FOLLOWED_SITE, .pid = PID, .site = site, .calls = habit->per_second / habit->size,
+			  .length = NS_PER_SEC, .growth = GROWTH));
+		for (unsigned i = 0; i < BLOCKS; i++)
+			ADD(MS(1), 0,
+			    NAMED(FOLLOWED_BLOCK, .pid = PID, .site = site, .block = site * BLOCKS + i,
+				  .size = habit->size, .is_new = !habit->is_old),
+			    STACK(habit->stack));
+	}
+	for (size_t block = 0; block < count * BLOCKS; block++) {
+		const struct habit *habit = &habits[block / BLOCKS];
+		enum block_state state = block % BLOCKS < habit->modified ? BLOCK_IS_MODIFIED : BLOCK_IS_INTACT;
+
+		ADD(MS(2000), 0,
+		    NAMED(BLOCK_CHECK, .pid = PID, .block = block,
+			  .state = block % BLOCKS < habit->freed ? BLOCK_IS_REUSED : state,
+			  .age = habit->is_young ? MS(500) : MS(1999)));
+	}
+}
+
+/* "stack:verdict:doubt" for each stack, worst first. */
+static void assert_verdicts(struct synthetic *capture, const char *expected)
+{
+	struct reader *reader = synthetic_read(capture);
+	_cleanup_(model_freep) struct model *model = model_new(reader_coverage(reader), 0, UINT64_MAX);
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+	struct leaks *leaks = leaks_new(model);
+
+	for (const struct entry *entry; (entry = reader_next(reader));)
+		model_add(model, entry);
+	model_finish(model, capture->end_ns);
+	VEC_FOREACH(leak, leaks_all(leaks)) {
+		const struct dictionary *dictionary = reader_dictionary(reader);
+		const struct stack *stack = dictionary_stack(dictionary, leak->stack);
+
+		out_printf(&text, "%s:%s:%s ", dictionary_location(dictionary, stack->frames[0])->symbol,
+			   leak_verdict_name(leak->verdict), leak_doubt_name(leak->doubt) ?: "");
+	}
+	leaks_free(leaks);
+	assert_string_equal(out_string(&text), expected);
+}
+
+static void assert_habits(const char *expected, const struct habit *habits, size_t count)
+{
+	CAPTURE(ZONE_BIT(ZONE_HEAP));
+
+	follow(capture, habits, count);
+	assert_verdicts(capture, expected);
+}
+
+#define JUDGE(expected, ...) \
+	assert_habits(expected, (struct habit[]){__VA_ARGS__}, ARRAY_SIZE(((struct habit[]){__VA_ARGS__})))
+
+static void each_sign_is_needed(void **state)
+{
+	JUDGE("a:confirmed: ", {"a", 100, GROWTH});
+	JUDGE("a:suspect:frees ", {"a", 100, GROWTH, .freed = 4});
+	JUDGE("a:undecided:frees ", {"a", 100, GROWTH, .freed = BLOCKS});
+	JUDGE("a:suspect:changing ", {"a", 100, GROWTH, .modified = 30});
+	JUDGE("a:undecided:too few ", {"a", 100, GROWTH, .is_young = true});
+	JUDGE("a:undecided:old memory ", {"a", 100, GROWTH, .is_old = true});
+	JUDGE("a:suspect:too fast ", {"a", 100, 5UL * GROWTH});
+	JUDGE("a:undecided:too fast ", {"a", 100, 300UL * GROWTH});
+}
+
+static void only_a_leak_that_explains_the_growth_clears_others(void **state)
+{
+	JUDGE("a:confirmed: b:cleared:frees c:cleared:too fast ", {"a", 100, GROWTH},
+	      {"b", 100, 300UL * GROWTH, .freed = BLOCKS - 2}, {"c", 100, 300UL * GROWTH});
+	JUDGE("a:confirmed: b:suspect:frees ", {"a", 40, GROWTH / 10}, {"b", 4000, 8UL * GROWTH, .freed = 35});
+}
+
+static void two_that_could_trade_places_are_both_suspects(void **state)
+{
+	JUDGE("a:suspect:rival b:suspect:old memory ", {"a", 100, GROWTH}, {"b", 110, GROWTH, .is_old = true});
+	JUDGE("a:confirmed: b:cleared:old memory ", {"a", 100, GROWTH}, {"b", 400, GROWTH, .is_old = true});
+	JUDGE("a:confirmed: b:confirmed: ", {"a", 100, GROWTH / 2}, {"b", 100, GROWTH / 2});
+}
+
+static void every_call_tells_a_leak_from_a_cache_and_from_set_up(void **state)
+{
+	CAPTURE(ZONE_BIT(ZONE_HEAP));
+
+	for (uint64_t i = 0; i < 100; i++)
+		ADD(MS(1), PID, NAMED(AFTER_MALLOC, .size = 500, .result = 0x100000 + i * 512), STACK("set_up"));
+	for (uint64_t i = 1; i <= 100; i++) {
+		ADD(MS(i), PID, NAMED(AFTER_MALLOC, .size = 500, .result = A), STACK("parse"));
+		ADD(MS(i), PID, NAMED(BEFORE_FREE, .pointer = A));
+		ADD(MS(i), PID, NAMED(BEFORE_FREE, .pointer = 0x200000 + i * 512));
+		ADD(MS(i), PID, NAMED(AFTER_MALLOC, .size = 500, .result = 0x200000 + i * 512), STACK("cache"));
+		ADD(MS(i), PID, NAMED(AFTER_MALLOC, .size = 500, .result = 0x300000 + i * 512), STACK("leak"));
+	}
+	assert_verdicts(capture,
+			"leak:confirmed: set_up:suspect:not steady cache:undecided:old memory parse:cleared:frees ");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_sign_is_needed),
+		cmocka_unit_test(only_a_leak_that_explains_the_growth_clears_others),
+		cmocka_unit_test(two_that_could_trade_places_are_both_suspects),
+		cmocka_unit_test(every_call_tells_a_leak_from_a_cache_and_from_set_up),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
