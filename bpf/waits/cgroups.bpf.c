@@ -1,4 +1,5 @@
 /* CPU quotas and memory limits, which the kernel keeps in the same way for cgroup v1 and v2. */
+#include "bpf/core/memory_cgroup.h"
 #include "bpf/waits/parts.h"
 
 #define MAX_DEPTH 16
@@ -134,11 +135,8 @@ __noinline int describe_memory_limit(struct scratch *scratch, __u64 task, __u32 
 {
 	if (UNUSABLE(scratch) || !bpf_core_enum_value_exists(enum cgroup_subsys_id, memory_cgrp_id))
 		return NO_RECORD;
-	struct css_set *set = BPF_CORE_READ((struct task_struct *)task, cgroups);
-	void **states = (void *)set + bpf_core_field_offset(set->subsys), *group = NULL;
+	void *group = memory_cgroup_of(task);
 
-	bpf_probe_read_kernel(&group, sizeof(group),
-			      states + bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id));
 	for (int depth = 0; depth < MAX_DEPTH && group; depth++) {
 		if (is_at_limit(scratch, (__u64)group, only_high)) {
 			set_resource(scratch, RESOURCE_MEMORY, cgroup_key(RESOURCE_MEMORY, group));

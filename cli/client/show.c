@@ -200,6 +200,7 @@ static void write_json(struct json *json, const Control__Capture *capture)
 	json_bool(json, "slows_target", capture->slows_target);
 	write_json_zones(json, capture);
 	json_text(json, "end_reason", *capture->end_reason ? capture->end_reason : NULL);
+	json_text(json, "oom_kill", *capture->oom_kill ? capture->oom_kill : NULL);
 	json_text(json, "series", *capture->series ? capture->series : NULL);
 	json_bool(json, "in_store", capture->in_store);
 	if (state_is_live(capture->state))

@@ -98,6 +98,7 @@ void diagnosis_conclude(struct diagnosis *diagnosis)
 	evidence_conclude(&diagnosis->evidence);
 	if (diagnosis->evidence.has_times)
 		apply_rules(diagnosis);
+	diagnose_oom_kills(diagnosis);
 	VEC_FOREACH(finding, &diagnosis->findings) {
 		if (finding->ns > 0)
 			work_out_share(&diagnosis->evidence, finding);

@@ -30,6 +30,7 @@ void diagnose_storage(struct diagnosis *diagnosis);
 void diagnose_sleeps(struct diagnosis *diagnosis);
 void diagnose_running_stalls(struct diagnosis *diagnosis);
 void diagnose_hot_code(struct diagnosis *diagnosis);
+void diagnose_oom_kills(struct diagnosis *diagnosis);
 void diagnose_growth(struct diagnosis *diagnosis);
 
 /* wording.c: what the rules say alike */

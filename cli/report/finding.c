@@ -3,6 +3,7 @@
 static const struct {
 	const char *name, *title;
 } causes[CAUSE_COUNT] = {
+	[CAUSE_OOM_KILL] = {.name = "oom-kill", .title = "Out of memory"},
 	[CAUSE_DEADLOCK] = {.name = "deadlock", .title = "Deadlock"},
 	[CAUSE_HANG] = {.name = "hang", .title = "Hang"},
 	[CAUSE_RACE] = {.name = "race", .title = "Race"},

@@ -9,6 +9,7 @@ struct report;
 
 /* Findings are ranked by these groups, but the slow and the growing ones together, by their share. */
 enum finding_cause {
+	CAUSE_OOM_KILL,
 	CAUSE_DEADLOCK,
 	CAUSE_HANG,
 	CAUSE_RACE,

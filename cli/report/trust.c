@@ -239,6 +239,23 @@ static void write_zones(struct json *json, const struct trace_summary *summary)
 	json_end_array(json);
 }
 
+static void write_oom_kills(struct json *json, const struct trace_summary *summary)
+{
+	json_begin_array(json, "oom_kills");
+	VEC_FOREACH(kill, &summary->oom_kills) {
+		json_begin_object(json, NULL);
+		json_uint(json, "time_ns", kill->time_ns);
+		json_uint(json, "pid", kill->pid);
+		json_text(json, "name", kill->name);
+		if (kill->limit_bytes)
+			json_uint(json, "limit_bytes", kill->limit_bytes);
+		else
+			json_none(json, "limit_bytes");
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
 void trust_write_json(struct json *json, const char *key, const struct trace_summary *summary, const char *path)
 {
 	json_begin_object(json, key);
@@ -246,6 +263,7 @@ void trust_write_json(struct json *json, const char *key, const struct trace_sum
 	write_identity(json, summary);
 	json_bool(json, "complete", summary->complete);
 	json_text(json, "end_reason", summary->end_reason[0] ? summary->end_reason : NULL);
+	write_oom_kills(json, summary);
 	json_uint(json, "events", summary->events);
 	json_uint(json, "lost", summary->lost);
 	json_uint(json, "late", summary->late);

@@ -8,6 +8,8 @@
 #include "lib/text/units.h"
 #include "proto/events.h"
 
+#define MAX_KILLS_SHOWN 5
+
 static void add_start(struct table *table, const struct trace_summary *summary)
 {
 	time_t seconds = (time_t)((summary->info.realtime_ns + summary->from_ns) / NS_PER_SEC);
@@ -50,6 +52,22 @@ static void add_if_known(struct table *table, const char *label, const char *val
 	table_cell(table, value);
 }
 
+static void add_oom_kills(struct table *table, const struct trace_summary *summary)
+{
+	size_t shown = MIN(summary->oom_kills.count, MAX_KILLS_SHOWN);
+
+	for (size_t i = 0; i < shown; i++) {
+		const struct oom_kill *kill = &summary->oom_kills.items[i];
+
+		table_cell(table, i == 0 ? "killed" : "");
+		table_cellf(table, "at %.3f s %s", (double)kill->time_ns / NS_PER_SEC, oom_kill_text(kill).text);
+	}
+	if (summary->counts[EV_OOM_KILL] > shown) {
+		table_cell(table, "");
+		table_cellf(table, "and %s more", format_count(summary->counts[EV_OOM_KILL] - shown).text);
+	}
+}
+
 static void print_facts(struct out *out, const struct trace_summary *summary, const char *path)
 {
 	_cleanup_(table_free) struct table table = table_new("|");
@@ -77,6 +95,7 @@ static void print_facts(struct out *out, const struct trace_summary *summary, co
 		table_cell(&table, "ended");
 		table_cell(&table, summary->end_reason);
 	}
+	add_oom_kills(&table, summary);
 	table_cell(&table, "events");
 	table_cellf(&table, "%s recorded, %s lost", format_count(summary->events).text,
 		    format_count(summary->lost).text);

@@ -46,8 +46,12 @@ static void print_notes(const Control__Capture *capture)
 
 	for (size_t i = 0; i < capture->n_zones; i++)
 		lacks_zones |= capture->zones[i]->state != ZONE_ON;
-	if (lacks_zones || costs_others || *capture->degraded || capture->slows_target)
+	if (lacks_zones || costs_others || *capture->degraded || capture->slows_target || *capture->oom_kill)
 		print_heading(capture);
+	if (*capture->oom_kill) {
+		out_escaped(console_out(), capture->oom_kill);
+		out_char(console_out(), '\n');
+	}
 	if (*capture->degraded)
 		out_printf(console_out(), "degraded  %s\n", capture->degraded);
 	if (lacks_zones)

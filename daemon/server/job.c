@@ -204,6 +204,7 @@ static void update_status(Control__Capture *status, Control__Capture *report)
 	status->snapshots = report->snapshots;
 	status->limit_is_default = report->limit_is_default;
 	SWAP(status->degraded, report->degraded);
+	SWAP(status->oom_kill, report->oom_kill);
 	SWAP(status->end_reason, report->end_reason);
 	SWAP(status->zones, report->zones);
 	SWAP(status->n_zones, report->n_zones);

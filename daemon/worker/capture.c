@@ -282,6 +282,7 @@ void capture_status(struct capture *capture, struct capture_status *status)
 	volatile const struct control *control = kernel_control(capture->kernel);
 
 	status->long_wait_ns = control->wait_rate > 1 ? control->long_wait_ns : 0;
+	status->oom_kill = notifier_oom_kill(&capture->notifier);
 	stream_counts(capture->stream, &status->processes, &status->threads);
 	capture_state_status(capture->state, status->zones);
 }
@@ -338,7 +339,7 @@ int capture_snapshot(struct capture *capture, int dir_fd, const char *name, stru
 
 void capture_settle(struct capture *capture)
 {
-	if (capture->settings->dump_on.count)
+	if (capture->settings->ring_ns)
 		stream_sync(capture->stream, RECORD_SETTLE);
 }
 

@@ -45,6 +45,7 @@ struct capture_status {
 	uint32_t processes, threads;
 	uint32_t others_cost_ppm; /* the share of the machine that other processes' syscalls pay */
 	uint64_t long_wait_ns;    /* while waits are sampled, the threshold; otherwise 0 */
+	struct error oom_kill;    /* the latest, in words; empty if there was none */
 	struct zone_status zones[ZONE_COUNT];
 };
 

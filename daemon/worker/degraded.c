@@ -5,8 +5,14 @@
 #include "proto/events.h"
 
 static const char *const condition_names[] = {
-	[TRIGGER_LOCK_WAIT] = "lock-wait", [TRIGGER_DEADLOCK] = "deadlock", [TRIGGER_SYSCALL] = "syscall",
-	[TRIGGER_SIGNAL] = "signal",       [TRIGGER_EXIT] = "exit",         [TRIGGER_STALL] = "stall",
+	[TRIGGER_LOCK_WAIT] = "lock-wait",
+	[TRIGGER_DEADLOCK] = "deadlock",
+	[TRIGGER_SYSCALL] = "syscall",
+	[TRIGGER_SIGNAL] = "signal",
+	[TRIGGER_EXIT] = "exit",
+	[TRIGGER_STALL] = "stall",
+	[TRIGGER_RSS] = "rss",
+	[TRIGGER_OOM] = "oom",
 };
 
 static bool is_missing(const struct zone_status *zone)

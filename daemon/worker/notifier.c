@@ -26,6 +26,22 @@ void notifier_take_condition(struct notifier *notifier, struct trace_progress *p
 	pthread_mutex_unlock(&notifier->lock);
 }
 
+void notifier_note_oom_kill(struct notifier *notifier, const char *text)
+{
+	pthread_mutex_lock(&notifier->lock);
+	snprintf(notifier->oom_kill.text, sizeof(notifier->oom_kill.text), "%s", text);
+	pthread_mutex_unlock(&notifier->lock);
+}
+
+struct error notifier_oom_kill(struct notifier *notifier)
+{
+	pthread_mutex_lock(&notifier->lock);
+	struct error said = notifier->oom_kill;
+
+	pthread_mutex_unlock(&notifier->lock);
+	return said;
+}
+
 void notifier_end(struct notifier *notifier, int failure, const char *format, ...)
 {
 	va_list args;
@@ -45,9 +61,11 @@ int notifier_ending(struct notifier *notifier, struct trace_progress *progress)
 {
 	pthread_mutex_lock(&notifier->lock);
 	int failure = notifier->failure;
+	const char *oom_kill = notifier->reason.text[0] && !failure ? notifier->oom_kill.text : "";
 
 	progress->failed = failure != 0;
-	snprintf(progress->end_reason, sizeof(progress->end_reason), "%s", notifier->reason.text);
+	snprintf(progress->end_reason, sizeof(progress->end_reason), "%s%s%s", oom_kill, *oom_kill ? "; " : "",
+		 notifier->reason.text);
 	pthread_mutex_unlock(&notifier->lock);
 	return failure;
 }

@@ -105,6 +105,7 @@ static void send_status(struct worker *worker, bool unasked, Control__Capture *s
 	capture.others_cost_ppm = status.others_cost_ppm;
 	capture.max_overhead_ppm = worker->settings.max_overhead_ppm;
 	capture.end_reason = worker->failed && trouble ? (char *)trouble : status.progress.end_reason;
+	capture.oom_kill = status.oom_kill.text;
 	capture.snapshots = worker->snapshots.count;
 	capture.limit_is_default = !worker->settings.overhead_named && !worker->settings.scheduled;
 	capture.zones = zone_pointers;
@@ -323,11 +324,17 @@ static void serve_request(struct worker *worker)
 		send_status(worker, false, snapshot, NULL);
 }
 
+/* `record --ring` without a condition saves its history when it ends. */
+static bool saves_at_end(const struct worker *worker)
+{
+	return worker->settings.ring_ns && worker->start->tied && !worker->settings.dump_on.count;
+}
+
 static void handle_notifications(struct worker *worker)
 {
 	unsigned pending = capture_take_notifications(worker->capture);
 
-	if (pending & CAPTURE_NOTIFY_TRIGGER)
+	if ((pending & CAPTURE_NOTIFY_TRIGGER) && !saves_at_end(worker))
 		save_history_unasked(worker, false);
 	if (pending & CAPTURE_NOTIFY_ZONES)
 		send_status(worker, true, NULL, NULL);
@@ -398,9 +405,7 @@ static void finish(struct worker *worker)
 	hold_server_stop(&worker->holds);
 	capture_settle(worker->capture);
 	handle_notifications(worker);
-	/* `record --ring` without a condition would otherwise leave nothing. */
-	if (worker->settings.ring_ns && worker->start->tied && !worker->settings.dump_on.count &&
-	    !worker->snapshots.count)
+	if (saves_at_end(worker) && !worker->snapshots.count)
 		save_history_unasked(worker, true);
 	worker->ended_ns = clock_ns(CLOCK_BOOTTIME);
 	worker->failed = capture_stop(worker->capture, worker->stop_reason, &error) < 0;

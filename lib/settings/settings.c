@@ -85,6 +85,8 @@ uint32_t trigger_zones(enum trigger_kind kind)
 		return ZONE_BIT(ZONE_LOCKWAIT);
 	case TRIGGER_SYSCALL:
 		return ZONE_BIT(ZONE_SYSCALL);
+	case TRIGGER_RSS:
+		return ZONE_BIT(ZONE_COUNTERS);
 	case TRIGGER_STALL:
 		return ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PROFILE);
 	default:

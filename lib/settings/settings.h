@@ -24,12 +24,14 @@ enum trigger_kind {
 	TRIGGER_SIGNAL,
 	TRIGGER_EXIT,
 	TRIGGER_STALL,
+	TRIGGER_RSS,
+	TRIGGER_OOM, /* every flight recorder has it; naming it allows --after and --cooldown */
 };
 
 /* One --dump-on condition. */
 struct trigger {
 	enum trigger_kind kind;
-	uint64_t value; /* nanoseconds, or a signal's number */
+	uint64_t value; /* nanoseconds, bytes, or a signal's number */
 };
 
 /* The zones that a condition of this kind needs, and so turns on. */

@@ -403,7 +403,8 @@ const struct setting setting_table[] = {
 	{"log-frequency", "N", LIVE, "begin a new slice after N sampled calls; 0 is never", set_log_frequency},
 	{"ring", "DURATION", CAPTURE, "keep this much history in memory, and write only snapshots", set_ring},
 	{"dump-on", "CONDITION", REPEATS,
-	 "take a snapshot on 'lock-wait>DURATION', 'syscall>DURATION', 'stall>DURATION', signal=NAME, deadlock or exit",
+	 "take a snapshot on 'lock-wait>DURATION', 'syscall>DURATION', 'stall>DURATION', 'rss>SIZE', signal=NAME, "
+	 "deadlock, oom or exit",
 	 set_dump_on},
 	{"after", "DURATION", CAPTURE, "record this much more before that snapshot", set_after},
 	{"cooldown", "DURATION", CAPTURE, "ignore conditions for this long after one (default: as long as --ring)",

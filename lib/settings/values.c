@@ -12,6 +12,7 @@
 
 #define EVERY_DAY 0x7f
 #define WEEKEND 0x41
+#define MIN_RESIDENT_BYTES 1000000
 
 char *text_trim(char *text)
 {
@@ -110,6 +111,20 @@ static int parse_signal(const char *text, uint64_t *number, struct error *error)
 	return 0;
 }
 
+/* Other sizes may be bare bytes, but here a bare number is as likely to be the kilobytes of ps or the megabytes of top.
+ */
+static int parse_resident_size(const char *text, uint64_t *bytes, struct error *error)
+{
+	if (parse_size(text, bytes, NULL) < 0)
+		return error_set(error, EINVAL, "'%.64s' is not a size: write it like rss>500MB or rss>1.5GiB", text);
+	if (!text[strspn(text, "0123456789. ")])
+		return error_set(error, EINVAL, "'%.64s' has no unit: write it like rss>500MB or rss>1.5GiB", text);
+	if (*bytes < MIN_RESIDENT_BYTES)
+		return error_set(error, EINVAL, "nearly every process has over %s resident: give 1MB or more",
+				 format_size(*bytes).text);
+	return 0;
+}
+
 int parse_trigger(const char *text, struct trigger *trigger, struct error *error)
 {
 	static const struct {
@@ -117,10 +132,16 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 		char sign;
 		enum trigger_kind kind;
 	} forms[] = {
-		{"lock-wait", '>', TRIGGER_LOCK_WAIT}, {"lockwait", '>', TRIGGER_LOCK_WAIT},
-		{"lock_wait", '>', TRIGGER_LOCK_WAIT}, {"syscall", '>', TRIGGER_SYSCALL},
-		{"stall", '>', TRIGGER_STALL},         {"signal", '=', TRIGGER_SIGNAL},
-		{"deadlock", 0, TRIGGER_DEADLOCK},     {"exit", 0, TRIGGER_EXIT},
+		{"lock-wait", '>', TRIGGER_LOCK_WAIT},
+		{"lockwait", '>', TRIGGER_LOCK_WAIT},
+		{"lock_wait", '>', TRIGGER_LOCK_WAIT},
+		{"syscall", '>', TRIGGER_SYSCALL},
+		{"stall", '>', TRIGGER_STALL},
+		{"signal", '=', TRIGGER_SIGNAL},
+		{"deadlock", 0, TRIGGER_DEADLOCK},
+		{"exit", 0, TRIGGER_EXIT},
+		{"rss", '>', TRIGGER_RSS},
+		{"oom", 0, TRIGGER_OOM},
 	};
 	_free_ char *copy = lower_case_copy(text);
 	char *split = copy + strcspn(copy, ">="), sign = *split;
@@ -132,6 +153,8 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 		if (!streq(word, forms[i].word) || sign != forms[i].sign)
 			continue;
 		*trigger = (struct trigger){.kind = forms[i].kind};
+		if (trigger->kind == TRIGGER_RSS)
+			return parse_resident_size(operand, &trigger->value, error);
 		if (sign == '=')
 			return parse_signal(operand, &trigger->value, error);
 		if (sign == '>' && parse_duration(operand, &trigger->value, error) < 0)
@@ -141,8 +164,8 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 		return 0;
 	}
 	return error_set(error, EINVAL,
-			 "'%.64s' is none of lock-wait>DURATION, syscall>DURATION, stall>DURATION, signal=NAME, "
-			 "deadlock and exit (in a shell, put quotes around one with a >)",
+			 "'%.64s' is none of lock-wait>DURATION, syscall>DURATION, stall>DURATION, rss>SIZE, "
+			 "signal=NAME, deadlock, oom and exit (in a shell, put quotes around one with a >)",
 			 text);
 }
 

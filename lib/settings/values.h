@@ -10,7 +10,7 @@ struct zone_list {
 struct zone_list zones_to_text(uint32_t zones, const char *separator);
 /* "sched,heap", "default,profile", "all": adds ZONE_BITs to *zones. */
 int parse_zones(const char *text, uint32_t *zones, struct error *error);
-/* "lock-wait>50ms", "deadlock", "syscall>1s", "signal=SEGV", "exit" */
+/* "lock-wait>50ms", "deadlock", "syscall>1s", "rss>2GB", "signal=SEGV", "exit" */
 int parse_trigger(const char *text, struct trigger *trigger, struct error *error);
 /* "02:00", "Sat,Sun 14:30:15", "Mon-Fri 2:00": sets the weekdays and the second of the day. */
 int parse_time_of_day(const char *text, struct timing *timing, struct error *error);

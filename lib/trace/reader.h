@@ -7,6 +7,7 @@
 #include "lib/trace/dictionary.h"
 #include "lib/trace/entry.h"
 #include "lib/trace/info.h"
+#include "lib/trace/oom_kill.h"
 
 /* How far to trust a capture. It grows with the reading, and is whole once reader_next has returned NULL. */
 struct trace_summary {
@@ -26,8 +27,9 @@ struct trace_summary {
 	uint32_t zones_with_gaps;          /* ZONE_BIT of each zone that missed some of the time, for any reason */
 	uint32_t zones_with_losses;        /* those whose events may be among the lost */
 	char allocator[64];
-	char end_reason[256]; /* why it ended, or what a snapshot was taken for; raw text, perhaps empty */
-	VEC(char *) warnings; /* raw text, each said once: losses, gaps, shed zones, damage, notes */
+	char end_reason[256];           /* why it ended, or what a snapshot was taken for; raw text, perhaps empty */
+	VEC(struct oom_kill) oom_kills; /* the first thousand */
+	VEC(char *) warnings;           /* raw text, each said once: losses, gaps, shed zones, damage, notes */
 };
 
 struct reader;

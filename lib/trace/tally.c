@@ -8,6 +8,7 @@
 #include "proto/events.h"
 
 #define GAP_REASONS_MAX 24
+#define OOM_KILLS_MAX 1000
 #define REASON_MAX_BYTES 400
 
 static const char *const loss_words[LOSS_CAUSE_COUNT + 1] = {
@@ -205,6 +206,10 @@ void tally_learn(struct tally *tally, const struct entry *entry)
 	case EV_SETTINGS:
 		learn_settings(tally, entry);
 		break;
+	case EV_OOM_KILL:
+		if (tally->summary.oom_kills.count < OOM_KILLS_MAX)
+			vec_push(&tally->summary.oom_kills, oom_kill_of(entry));
+		break;
 	case EV_SYNC_END:
 		tally->resynced = true;
 		break;
@@ -288,6 +293,7 @@ void tally_free(struct tally *tally)
 	VEC_FOREACH(warning, &tally->summary.warnings)
 		free(*warning);
 	vec_free(&tally->summary.warnings);
+	vec_free(&tally->summary.oom_kills);
 	VEC_FOREACH(gap, &tally->gaps)
 		free(gap->reason);
 	vec_free(&tally->gaps);

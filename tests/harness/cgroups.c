@@ -78,6 +78,15 @@ void cgroup_limit_memory(const struct cgroup *group, uint64_t bytes)
 	file_write(file_of(group, group->is_v2 ? "memory.max" : "memory.limit_in_bytes"), fmt("%" PRIu64, bytes));
 }
 
+void cgroup_forbid_swap(const struct cgroup *group)
+{
+	const char *path = file_of(group, group->is_v2 ? "memory.swap.max" : "memory.swappiness");
+
+	/* A kernel without swap lacks the file. */
+	if (access(path, F_OK) == 0)
+		file_write(path, "0");
+}
+
 uint64_t cgroup_cpu_time_ns(const struct cgroup *group)
 {
 	static const char key[] = "usage_usec ";

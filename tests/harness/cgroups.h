@@ -16,5 +16,7 @@ const char *const *cgroup_wrapper(const struct cgroup *group);
 void cgroup_add(const struct cgroup *group, pid_t pid);
 void cgroup_limit_cpu(const struct cgroup *group, unsigned quota_us, unsigned period_us);
 void cgroup_limit_memory(const struct cgroup *group, uint64_t bytes);
+/* So that the memory limit ends in the OOM killer on a machine with swap too. */
+void cgroup_forbid_swap(const struct cgroup *group);
 /* Of every process that has been in it. A thread that is running is counted up to the scheduler's last tick. */
 uint64_t cgroup_cpu_time_ns(const struct cgroup *group);

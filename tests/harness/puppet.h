@@ -10,6 +10,7 @@ struct process *named_puppet_start(void);
 const char *puppet_name(void);
 /* Returns once it has done one of these:
  *   malloc N SIZE, free        N blocks; free all
+ *   resident MIB               grow or shrink to that much more than it began with
  *   getppid N, noise N         N syscalls; N with random arguments
  *   pipe TEXT, socket TEXT     write and read it; send and receive it
  *   nap MS, catch SIGNAL, name NAME

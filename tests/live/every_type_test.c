@@ -48,6 +48,10 @@ static void launch_with_limits(void)
 	cgroup_limit_cpu(cpu, 50000, 100000);
 	launch("quota", ARGV("--zones", "counters"), argv_join(cgroup_wrapper(cpu), ARGV("sleep", "0.6")));
 	launch("limit", ARGV("--zones", "counters"), argv_join(cgroup_wrapper(memory), ARGV("sleep", "0.6")));
+	cgroup_limit_memory(memory, 16 * MIB);
+	cgroup_forbid_swap(memory);
+	launch("oom", ARGV("--zones", "process"),
+	       argv_join(cgroup_wrapper(memory), ARGV("sh", "-c", "\"$0\" 20000 || true", WORKLOAD("fresh_pages"))));
 }
 
 static void import_rtems(void)

@@ -123,10 +123,14 @@ static void conditions_are_read_with_their_operands(void **state)
 					 {TRIGGER_SIGNAL, SIGSEGV},
 					 {TRIGGER_SIGNAL, SIGABRT},
 					 {TRIGGER_DEADLOCK},
-					 {TRIGGER_EXIT}};
+					 {TRIGGER_EXIT},
+					 {TRIGGER_RSS, 2000000000},
+					 {TRIGGER_RSS, 1536 * MIB},
+					 {TRIGGER_OOM}};
 
 	(void)state;
-	command("ring=10s;dump-on=lock-wait > 50ms, syscall>1s;dump-on=signal=SIGSEGV,signal=6,Deadlock,exit");
+	command("ring=10s;dump-on=lock-wait > 50ms, syscall>1s;dump-on=signal=SIGSEGV,signal=6,Deadlock,exit;"
+		"dump-on=rss>2GB,RSS > 1.5 GiB,oom");
 	assert_int_equal(settings.cooldown_ns, 10 * NS_PER_SEC);
 	assert_int_equal(settings.dump_on.count, ARRAY_SIZE(wanted));
 	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
@@ -168,6 +172,13 @@ static void refusals_name_the_way_out(void **state)
 		{SETTINGS_FOR_COMMAND, "dump-on=exit", "--ring"},
 		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=lock-wait", "quotes"},
 		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=signal=OOPS", "SEGV"},
+		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=rss", "quotes"},
+		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=rss>2000000", "no unit"},
+		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=rss>1,500MB", "no unit"},
+		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=rss>80%", "not a size"},
+		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=rss>-1GB", "not a size"},
+		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=rss>", "not a size"},
+		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=rss>2KB", "1MB or more"},
 		{SETTINGS_FOR_COMMAND, "ring=1s;cooldown=1s", "--dump-on"},
 		{SETTINGS_FOR_COMMAND, "ring=1s;dump-on=exit;after=1s", "longer than --after"},
 		{SETTINGS_FOR_COMMAND, "ring=1s;max-size=1M", "--max-disk"},

@@ -12,6 +12,7 @@
 #include "tests/workloads/workload.h"
 
 #define BLOCK_LIMIT 4096
+#define RESIDENT_LIMIT (256UL << 20)
 
 pthread_mutex_t first_lock = PTHREAD_MUTEX_INITIALIZER, second_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_t helper;
@@ -101,6 +102,22 @@ static void pass_through(const int fds[2], const char *text, int on_socket)
 	close(fds[1]);
 }
 
+static void keep_resident(size_t mib)
+{
+	static char *pages;
+	size_t size = mib << 20;
+
+	if (!pages) {
+		pages = mmap(NULL, RESIDENT_LIMIT, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+			     -1, 0);
+		madvise(pages, RESIDENT_LIMIT, MADV_NOHUGEPAGE);
+	}
+	if (pages == MAP_FAILED || size > RESIDENT_LIMIT)
+		abort();
+	memset(pages, 1, size);
+	madvise(pages + size, RESIDENT_LIMIT - size, MADV_DONTNEED);
+}
+
 #define IS(word) (strcmp(order, word) == 0)
 
 static int obey_thread_order(const char *order)
@@ -144,6 +161,8 @@ static void obey(const char *order, const char *operands)
 	} else if (IS("free")) {
 		while (block_count > 0)
 			free(blocks[--block_count]);
+	} else if (IS("resident")) {
+		keep_resident(number);
 	} else if (IS("getppid")) {
 		while (number-- > 0)
 			getppid();

@@ -132,6 +132,7 @@ static struct traced_process *add_process(struct tracees *tracees, const struct 
 		VEC_FOREACH(image, &parent->images)
 			vec_push(&process->images, *image);
 		process->space = parent->perf_map ? process->space : parent->space;
+		process->sizes_crossed = parent->sizes_crossed;
 	}
 	*(struct traced_process **)map_put(&tracees->processes, process->pid, NULL) = process;
 	emit_process(tracees, process, born ? EV_PROGRAM_START : EV_SYNC_PROCESS);

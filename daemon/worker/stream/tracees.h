@@ -29,6 +29,7 @@ struct traced_process {
 	struct map tids;                 /* by pthread_t; a thread that has ended can still be joined */
 	struct map named;                /* the objects that this slice has looked up */
 	struct process_usage usage;
+	uint32_t sizes_crossed; /* a bit for each rss condition of --dump-on that has fired, by its place in the list */
 	struct perf_map *perf_map;
 	int perf_map_fd;
 	uint64_t perf_map_ns; /* when it was last looked for or read */

@@ -407,6 +407,18 @@ static void add_counters(struct translator *translator, struct traced_thread *th
 							.arg_count = EVENT_ARG_COUNT(PROCESS_COUNTERS)});
 }
 
+static void add_oom_kill(struct translator *translator, const struct record *record)
+{
+	struct entry entry;
+
+	fill(translator, NULL, record, &entry);
+	struct oom_kill kill = oom_kill_of(&entry);
+
+	slicer_add(&translator->slicer, &entry);
+	notifier_note_oom_kill(translator->slicer.notifier, oom_kill_text(&kill).text);
+	triggers_see_oom_kill(&translator->triggers, &kill);
+}
+
 /* One hit is the entries that a probe would have given, all with the time just after the access. */
 static void add_watch_hit(struct translator *translator, struct traced_thread *thread, const struct record *hit)
 {
@@ -471,6 +483,9 @@ void translator_add(struct translator *translator, const struct record *record)
 	case RECORD_WATCH:
 		if (thread)
 			add_watch_hit(translator, thread, record);
+		break;
+	case EV_OOM_KILL:
+		add_oom_kill(translator, record);
 		break;
 	case EV_PROCESS_COUNTERS:
 	case EV_PROCESS_RESOURCES:

@@ -13,6 +13,10 @@
 /* By then every holder in a cycle has been read again since the cycle closed. */
 #define DEADLOCK_AGE_NS (2 * WAITS_CHECK_NS)
 #define MAX_CYCLE 64
+/* For the victim's exit to be in the snapshot too. */
+#define OOM_EXIT_NS (250 * NS_PER_MS)
+/* Resident memory must fall by a tenth before it can cross the same size again. */
+#define RSS_REARM_DIVISOR 10
 
 static bool can_fire(const struct triggers *triggers)
 {
@@ -102,6 +106,40 @@ static void check_thread(struct triggers *triggers, const struct trigger *trigge
 	}
 }
 
+/* A crossing that comes during the cooldown fires after it, if the process is still that large. */
+static void check_resident(struct triggers *triggers, const struct trigger *trigger,
+			   const struct args_of_PROCESS_RESOURCES *resources)
+{
+	struct traced_process *process = tracees_process(triggers->tracees, resources->pid);
+	uint64_t bytes = resources->anonymous + resources->file + resources->shared;
+	uint32_t bit = 1U << (trigger - triggers->tracees->slicer->settings->dump_on.items);
+
+	if (!process || process->peer_of)
+		return;
+	if (bytes < trigger->value - trigger->value / RSS_REARM_DIVISOR)
+		process->sizes_crossed &= ~bit;
+	if (bytes <= trigger->value || (process->sizes_crossed & bit) || !can_fire(triggers))
+		return;
+	process->sizes_crossed |= bit;
+	fire(triggers, "dump-on: %s/%u has %s resident, which is over %s", process->name, process->pid,
+	     format_size(bytes).text, format_size(trigger->value).text);
+}
+
+void triggers_see_oom_kill(struct triggers *triggers, const struct oom_kill *kill)
+{
+	const struct slicer *slicer = triggers->tracees->slicer;
+
+	if (!slicer->settings->ring_ns || slicer->now_ns < triggers->oom_quiet_until_ns)
+		return;
+	triggers->oom_quiet_until_ns = slicer->now_ns + slicer->settings->cooldown_ns;
+	/* A snapshot that is pending will have the kill in it. */
+	if (triggers->pending)
+		return;
+	triggers->quiet_until_ns = 0;
+	fire(triggers, "%s", oom_kill_text(kill).text);
+	triggers->due_ns = MAX(triggers->due_ns, slicer->now_ns + MIN(OOM_EXIT_NS, slicer->settings->ring_ns / 2));
+}
+
 void triggers_see(struct triggers *triggers, struct traced_thread *thread, const struct record *record)
 {
 	const union record_args *args = record_args(record);
@@ -114,6 +152,8 @@ void triggers_see(struct triggers *triggers, struct traced_thread *thread, const
 			 args->SIGNAL_RECEIVED.signal == trigger->value)
 			fire(triggers, "dump-on: thread %u got signal %u", record->tid,
 			     (unsigned)args->SIGNAL_RECEIVED.signal);
+		else if (trigger->kind == TRIGGER_RSS && record->type == EV_PROCESS_RESOURCES)
+			check_resident(triggers, trigger, &args->PROCESS_RESOURCES);
 		else if (trigger->kind == TRIGGER_EXIT && record->type == RECORD_THREAD_EXIT && args->exit.is_last &&
 			 thread && !tracees_process(triggers->tracees, thread->process->parent))
 			fire(triggers, "dump-on: process %u has exited", record->pid);
