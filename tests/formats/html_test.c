@@ -1,4 +1,5 @@
 /* The HTML export, as headless Chromium shows it. */
+#include "tests/harness/answers.h"
 #include "tests/harness/synthetic.h"
 #include "tests/harness/viewers.h"
 
@@ -30,6 +31,21 @@ static void a_lane_tells_what_blocked_it_and_what_is_missing(void **state)
 	seen = page_probe("part.html", "");
 	assert_contains(json_text_at(seen, "timeline.tooltips.1"), "lost 12 events");
 	assert_contains(json_text_at(seen, "text"), "covers only the time from 0.00055 s to 0.00075 s");
+}
+
+static void levels_are_charted(void **state)
+{
+	tracectl_ok("export", "html", growing_capture(), "-o", "page.html");
+	json_t *seen = page_probe("page.html", "");
+	const char *tooltips = joined(json_at(seen, "timeline.tooltips"));
+
+	assert_int_equal(json_int_at(seen, "timeline.blank"), 0);
+	assert_contains(tooltips, "20 MB swap; 5.0 MB anonymous memory; 15 MB shared memory; 10 MB mapped files");
+	assert_contains(tooltips, "; 50 mappings");
+	assert_contains(tooltips, "; 100 descriptors; the limit is 250");
+	assert_contains(tooltips, "; 150 threads");
+	assert_contains(json_text_at(seen, "text"), "10 MB to 100 MB");
+	assert_contains(json_text_at(seen, "text"), "20 to 200, limit 250");
 }
 
 /* A different stack each time, of names that grow sixfold when they are escaped. */
@@ -88,4 +104,5 @@ static void a_crowded_capture_stays_under_5_mb(void **state)
 	assert_string_equal(json_text_at(seen, "flames.locks.root"), "all: 1500 s");
 }
 
-LIVE_MAIN(LIVE_TEST(a_lane_tells_what_blocked_it_and_what_is_missing), LIVE_TEST(a_crowded_capture_stays_under_5_mb))
+LIVE_MAIN(LIVE_TEST(a_lane_tells_what_blocked_it_and_what_is_missing), LIVE_TEST(levels_are_charted),
+	  LIVE_TEST(a_crowded_capture_stays_under_5_mb))

@@ -187,6 +187,16 @@ static void the_programs_own_events_have_their_names(void **state)
 	/* clang-format on */
 }
 
-LIVE_MAIN(LIVE_TEST(a_missing_switch_is_shown_as_unknown), LIVE_TEST(the_programs_own_events_have_their_names),
-	  LIVE_TEST(states_wakers_and_arrows_are_exact), LIVE_TEST(spans_nest_or_overlap_as_they_did),
-	  LIVE_TEST(losses_marks_samples_and_other_events_show))
+static void levels_have_counter_tracks(void **state)
+{
+	assert_perfetto(
+		export_perfetto(growing_capture(), NULL),
+		"select group_concat(name || '=' || most, ', ') from (select t.name, cast(max(value) as int) as most "
+		"from counter join process_counter_track t on t.id = track_id where value > 0 group by 1 order by 1)",
+		"Anonymous memory=10000000, Descriptors=200, Mappings=100, Resident files=20000000, "
+		"Resident memory=60000000, Resident shared memory=30000000, Swap=40000000, Threads=300");
+}
+
+LIVE_MAIN(LIVE_TEST(levels_have_counter_tracks), LIVE_TEST(a_missing_switch_is_shown_as_unknown),
+	  LIVE_TEST(the_programs_own_events_have_their_names), LIVE_TEST(states_wakers_and_arrows_are_exact),
+	  LIVE_TEST(spans_nest_or_overlap_as_they_did), LIVE_TEST(losses_marks_samples_and_other_events_show))

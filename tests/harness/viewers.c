@@ -20,6 +20,23 @@ struct synthetic *made_capture(void)
 	return capture;
 }
 
+const char *growing_capture(void)
+{
+	struct synthetic *capture = made_capture();
+
+	synthetic_process(capture, 0, 100, "app");
+	for (uint64_t n = 1; n <= 10; n++) {
+		uint64_t time_ns = n * 100 * NS_PER_US, bytes = n * 1000000;
+
+		synthetic_add(capture, ENTRY(time_ns, 0,
+					     NAMED(PROCESS_RESOURCES, .pid = 100, .anonymous = bytes, .file = 2 * bytes,
+						   .shared = 3 * bytes, .swapped = 4 * bytes, .mappings = 10 * n,
+						   .descriptors = 20 * n, .descriptor_limit = 250, .threads = 30 * n)));
+		synthetic_add(capture, ENTRY(time_ns, 0, NAMED(PROCESS_COUNTERS, .pid = 100)));
+	}
+	return synthetic_finish(capture);
+}
+
 struct process *import_sample(const char *name)
 {
 	const char *path = source_path(fmt("../shared/data/%s", name));

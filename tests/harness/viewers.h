@@ -43,6 +43,9 @@ json_t *page_probe(const char *page, const char *search);
 
 /* An empty capture with every zone on, which belongs to the test. */
 struct synthetic *made_capture(void);
+/* One whose process 100 has a reading each 100 us, for 1 ms. In reading N it has N MB of anonymous memory, 2N of files,
+ * 3N shared and 4N swapped, and 10N mappings, 20N descriptors of 250 and 30N threads. */
+const char *growing_capture(void);
 /* Imports a real RTEMS recording as "capture". They are not ours to ship, so it skips where they are absent. */
 struct process *import_sample(const char *name);
 

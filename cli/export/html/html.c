@@ -20,8 +20,8 @@
 
 EMBED(page_head, FILE_TEXT("head.html"));
 EMBED(page_style, FILE_TEXT("page.css"));
-EMBED(page_script, FILE_TEXT("common.js") FILE_TEXT("flame.js") FILE_TEXT("timeline.js") FILE_TEXT("tables.js")
-			   FILE_TEXT("page.js"));
+EMBED(page_script, FILE_TEXT("common.js") FILE_TEXT("flame.js") FILE_TEXT("charts.js") FILE_TEXT("timeline.js")
+			   FILE_TEXT("tables.js") FILE_TEXT("page.js"));
 
 static const enum export_profile graphs[] = {PROFILE_LOCKS, PROFILE_OFFCPU, PROFILE_CPU, PROFILE_HEAP, PROFILE_ALLOC};
 

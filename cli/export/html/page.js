@@ -186,8 +186,10 @@ function main() {
 	/** @type {PageData} */
 	const data = JSON.parse(document.getElementById('data')?.textContent ?? '',
 		(_, value) => (typeof value === 'string' ? visible(value) : value));
-	const {from_ns, to_ns, lanes, heap} = data.timeline;
-	const timeline = to_ns > from_ns && (lanes.length || heap.length) ? new Timeline(data.timeline, data.capture.timed) : null;
+	const {from_ns, to_ns, lanes, heap, charts} = data.timeline;
+	const grows = data.reports?.summary.rows.filter(isRow).some((row) => row.report === 'growth' || row.report === 'heap') ?? false;
+	const hasRows = lanes.length || heap.length || charts.length;
+	const timeline = to_ns > from_ns && hasRows ? new Timeline(data.timeline, data.capture.timed, grows) : null;
 	const parts = sections(data, timeline);
 	const links = parts.map((part) => link(part.id, part.querySelector('h2')?.textContent ?? ''));
 

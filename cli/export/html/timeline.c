@@ -1,5 +1,6 @@
 #include "cli/export/html/timeline.h"
 
+#include "cli/export/html/charts.h"
 #include "cli/export/html/shrink.h"
 #include "cli/export/pass.h"
 #include "cli/export/texts.h"
@@ -54,6 +55,7 @@ struct timeline {
 	struct texts reasons;
 	const struct source *source; /* of the second pass, while it lasts */
 	struct notices marks, gaps;
+	struct charts *charts;
 	uint64_t live_bytes, heap[TIMELINE_CELLS];
 	size_t heap_cells; /* how many have their value */
 };
@@ -109,6 +111,7 @@ void timeline_free(struct timeline *timeline)
 	texts_free(&timeline->reasons);
 	free_notices(&timeline->marks);
 	free_notices(&timeline->gaps);
+	charts_free(timeline->charts);
 	free(timeline);
 }
 
@@ -233,14 +236,20 @@ static void add_notice(struct timeline *timeline, struct notices *notices, const
 static void fill_mark(void *context, const struct entry *entry, const struct thread *thread)
 {
 	struct timeline *timeline = context;
+	struct span moment = {.begin_ns = entry->time_ns, .end_ns = entry->time_ns};
 
 	(void)thread;
+	if (entry->type == EV_OOM_KILL) {
+		struct oom_kill kill = oom_kill_of(entry);
+
+		add_notice(timeline, &timeline->marks, &moment, oom_kill_text(&kill).text);
+	}
 	if (entry->type != EV_MARK && entry->type != EV_USER_MARK)
 		return;
 	bool has_text = entry->data_count > 0 && entry->data[0].size > 0;
 	_free_ char *text = has_text ? xstrndup(entry->data[0].data, entry->data[0].size) : xstrdup("mark");
 
-	add_notice(timeline, &timeline->marks, &(struct span){entry->time_ns, entry->time_ns}, text);
+	add_notice(timeline, &timeline->marks, &moment, text);
 }
 
 static void fill_gap(void *context, const struct span *span, const char *text)
@@ -275,6 +284,7 @@ int timeline_fill(struct timeline *timeline, const struct export_job *job, struc
 		again.source.quiet = job->source.quiet;
 		timeline->source = &again.source;
 		model_observe(model, &filler, timeline);
+		timeline->charts = charts_new(timeline->surveyed, timeline->window, model);
 		pass_run(&again, model, fill_gap, timeline);
 		if (timeline->heap_cells > 0)
 			change_heap(timeline, 0, timeline->window.end_ns);
@@ -364,6 +374,7 @@ void timeline_write(const struct timeline *timeline, struct json *json, const ch
 	for (size_t cell = 0; cell < timeline->heap_cells; cell++)
 		json_uint(json, NULL, timeline->heap[cell]);
 	json_end_array(json);
+	charts_write(timeline->charts, json);
 	write_notices(timeline, json, "marks", &timeline->marks, "marks");
 	write_notices(timeline, json, "gaps", &timeline->gaps, "events missing");
 	json_end_object(json);

@@ -1,4 +1,4 @@
-// The timeline: a lane per thread and the live heap on one axis, with marks and gaps across them. Drag to zoom.
+// The timeline: a lane per thread, the charts and the live heap on one axis, with marks and gaps across them.
 
 /**
  * @typedef {object} Lane
@@ -21,6 +21,8 @@
  * @property {Lane[]} lanes
  * @property {string[]} reasons the first is empty
  * @property {number[]} heap the most live bytes in each cell; empty without heap events
+ * @property {Chart[]} charts
+ * @property {number} processes how many could have charts
  * @property {Notice[]} marks
  * @property {Notice[]} gaps
  * @property {number} threads how many there are, of which the busiest have lanes
@@ -39,8 +41,11 @@ const MIN_CELLS_IN_VIEW = 8;
 /** @typedef {(pen: CanvasRenderingContext2D, width: number, height: number) => void} Painter */
 
 class Timeline {
-	/** @param {TimelineData} data @param {boolean} timed false if times give only the order of events */
-	constructor(data, timed) {
+	/**
+	 * @param {TimelineData} data @param {boolean} timed false if times give only the order of events
+	 * @param {boolean} chartsFirst
+	 */
+	constructor(data, timed, chartsFirst) {
 		this.data = data;
 		this.timed = timed;
 		this.digitValues = new Uint8Array(128).map((_, code) => data.digits.indexOf(String.fromCharCode(code)));
@@ -54,15 +59,18 @@ class Timeline {
 		this.reset = button('Reset zoom', () => this.zoom(data.from_ns, data.to_ns));
 
 		if (timed) this.addRow('', '', 22, (pen, width, height) => this.paintAxis(pen, width, height), () => []);
+		if (chartsFirst) data.charts.forEach((chart) => addCharts(this, chart));
 		data.lanes.forEach((lane) => this.addLane(lane));
+		if (!chartsFirst) data.charts.forEach((chart) => addCharts(this, chart));
 		if (data.heap.length) this.addHeap();
 		new ResizeObserver(() => this.draw()).observe(this.grid);
 		matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.draw());
 	}
 
 	section() {
-		const {lanes, gaps, marks, cell_ns, threads} = this.data;
+		const {lanes, gaps, marks, cell_ns, threads, charts, processes} = this.data;
 		const keys = lanes.length ? [...LANE_STATES] : [];
+		keys.push(...MEMORY_LAYERS.filter(({level}) => charts.some((chart) => chart.points.some((point) => point[level]))));
 		if (gaps.length) keys.push({colour: 'gap', label: 'events missing'});
 		if (marks.length) keys.push({colour: 'accent', label: 'mark'});
 		const legend = element('div', 'legend', ...keys.map((key) => {
@@ -73,6 +81,7 @@ class Timeline {
 		const notes = [this.timed ? `Drag to zoom, down to steps of ${formatDuration(cell_ns)}.` : 'Events are in order, not to scale.'];
 		if (lanes.length) notes.push('Point at a lane to see what it was blocked on.');
 		if (threads > lanes.length) notes.push(`These are the ${lanes.length} busiest of ${formatCount(threads)} threads.`);
+		if (processes > charts.length) notes.push(`Of ${formatCount(processes)} processes, the ${charts.length} that changed most have charts.`);
 		const node = section('timeline', 'Timeline', legend, this.reset);
 		node.append(this.grid, element('p', 'note', notes.join(' ')));
 		return node;

@@ -177,11 +177,14 @@ static void set_gauge(struct tracks *tracks, struct process_tracks *own, enum ga
 		[GAUGE_THROTTLED] = "Cgroup throttled (% of one CPU)",
 		[GAUGE_ANONYMOUS] = "Anonymous memory",
 		[GAUGE_RESIDENT] = "Resident memory",
+		[GAUGE_FILE] = "Resident files",
+		[GAUGE_SHARED] = "Resident shared memory",
+		[GAUGE_SWAPPED] = "Swap",
 		[GAUGE_MAPPINGS] = "Mappings",
 		[GAUGE_DESCRIPTORS] = "Descriptors",
 		[GAUGE_THREADS] = "Threads",
 	};
-	bool in_bytes = gauge == GAUGE_ANONYMOUS || gauge == GAUGE_RESIDENT;
+	bool in_bytes = gauge >= GAUGE_RESIDENT && gauge <= GAUGE_SWAPPED;
 
 	if (!own->gauges[gauge])
 		own->gauges[gauge] = add_counter(tracks, own->own, names[gauge], in_bytes, time_ns);
@@ -218,6 +221,9 @@ void tracks_read_counters(struct tracks *tracks, const struct process *process)
 	own->read_ns = MAX(now_ns, 1);
 	set_gauge(tracks, own, GAUGE_ANONYMOUS, has->anonymous, now_ns);
 	set_gauge(tracks, own, GAUGE_RESIDENT, has->anonymous + has->file + has->shared, now_ns);
+	set_gauge(tracks, own, GAUGE_FILE, has->file, now_ns);
+	set_gauge(tracks, own, GAUGE_SHARED, has->shared, now_ns);
+	set_gauge(tracks, own, GAUGE_SWAPPED, has->swapped, now_ns);
 	set_gauge(tracks, own, GAUGE_MAPPINGS, has->mappings, now_ns);
 	set_gauge(tracks, own, GAUGE_DESCRIPTORS, has->descriptors, now_ns);
 	set_gauge(tracks, own, GAUGE_THREADS, has->threads, now_ns);
