@@ -151,6 +151,7 @@ struct loaded {
 };
 
 struct loaded loaded_redis(void);
+struct loaded loaded_redis_growing(void);
 struct loaded loaded_memcached(void);
 struct loaded loaded_nginx(void);
 struct loaded loaded_postgres(void);
@@ -207,6 +208,7 @@ void bench_syscalls(void **state);
 void bench_switches(void **state);
 void bench_zones(void **state);
 void bench_plain_redis(void **state);
+void bench_plain_redis_growing(void **state);
 void bench_plain_memcached(void **state);
 void bench_plain_nginx(void **state);
 void bench_plain_postgres(void **state);

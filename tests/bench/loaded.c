@@ -62,13 +62,23 @@ static void put_under_load(struct loaded *loaded, const char *protocol)
 	pass_time(scaled_ms(WARM_UP_MS));
 }
 
-struct loaded loaded_redis(void)
+static struct loaded redis_under(const char *name, const char *protocol)
 {
-	struct loaded loaded = loaded_new("redis-server");
+	struct loaded loaded = loaded_new(name);
 
 	loaded.server = redis_start(wrapper(&loaded));
-	put_under_load(&loaded, "redis");
+	put_under_load(&loaded, protocol);
 	return loaded;
+}
+
+struct loaded loaded_redis(void)
+{
+	return redis_under("redis-server", "redis");
+}
+
+struct loaded loaded_redis_growing(void)
+{
+	return redis_under("growing redis-server", "redis-growing");
 }
 
 struct loaded loaded_memcached(void)

@@ -25,11 +25,25 @@ static void print_machine(void)
 int main(int argc, char **argv)
 {
 	static const struct CMUnitTest parts[] = {
-		PART(locks),          PART(heap),        PART(syscalls),        PART(switches),
-		PART(zones),          PART(plain_redis), PART(plain_memcached), PART(plain_nginx),
-		PART(plain_postgres), PART(noise),       PART(cheap_zones),     PART(shown_servers),
-		PART(shown_loops),    PART(shown_spawn), PART(control),         PART(sustained),
-		PART(beside_perf),    PART(scaling),
+		PART(locks),
+		PART(heap),
+		PART(syscalls),
+		PART(switches),
+		PART(zones),
+		PART(plain_redis),
+		PART(plain_redis_growing),
+		PART(plain_memcached),
+		PART(plain_nginx),
+		PART(plain_postgres),
+		PART(noise),
+		PART(cheap_zones),
+		PART(shown_servers),
+		PART(shown_loops),
+		PART(shown_spawn),
+		PART(control),
+		PART(sustained),
+		PART(beside_perf),
+		PART(scaling),
 	};
 	int status = live_main(argc, argv, parts, ARRAY_SIZE(parts));
 

@@ -6,6 +6,7 @@
 
 #define PAIRS 33
 #define LONG_CAPTURE_MS 4000
+#define GROWTH_CHECK_MS 1000
 
 /* The windows of the pairs are too close to a capture's start to show what a worker goes on using. */
 static double worker_cpu_percent(const struct loaded *loaded, struct tracer *tracer, const struct cgroup *daemons)
@@ -62,6 +63,18 @@ static void plain_start(struct loaded loaded)
 void bench_plain_redis(void **state)
 {
 	plain_start(loaded_redis());
+}
+
+void bench_plain_redis_growing(void **state)
+{
+	struct loaded loaded = loaded_redis_growing();
+	double before_mb = resident_mb(loaded.server->process->pid), rate;
+
+	pass_time(GROWTH_CHECK_MS);
+	rate = (resident_mb(loaded.server->process->pid) - before_mb) * 1000 / GROWTH_CHECK_MS;
+	check(rate > 0, "%s does not grow", loaded.name);
+	printf("  %s grows by %.1f MB a second\n", loaded.name, rate);
+	plain_start(loaded);
 }
 
 void bench_plain_memcached(void **state)

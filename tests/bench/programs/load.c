@@ -1,5 +1,5 @@
-/* load memcached|redis|nginx|postgres SOCKET TOTALS: keeps a server on a Unix socket as busy as it can, and checks
- * every reply. It counts and times the requests in the file TOTALS, and ends with its input. */
+/* load memcached|redis|redis-growing|nginx|postgres SOCKET TOTALS: keeps a server on a Unix socket as busy as it can,
+ * and checks every reply. It counts and times the requests in the file TOTALS, and ends with its input. */
 #include "tests/bench/programs/load.h"
 
 #include <arpa/inet.h>
@@ -16,6 +16,11 @@
 
 #define CONNECTIONS 16
 #define KEYS_EACH (LOAD_KEYS / CONNECTIONS)
+#define FOUR_TIMES(text) text text text text
+#define JOB FOUR_TIMES(FOUR_TIMES(LOAD_VALUE))
+#define REQUESTS_PER_JOB 40
+/* About 400 MB, which takes minutes. The list is then dropped, and grows again. */
+#define MOST_JOBS 750000
 #define POSTGRES_READY "Z\0\0\0\5I"
 #define BYTES(literal)                                         \
 	{                                                      \
@@ -38,6 +43,7 @@ static const struct protocol {
 	const char *name;
 	struct exchange set, get;
 	bool is_postgres;
+	bool has_backlog; /* now and then it adds a job to a list that nobody reads */
 } protocols[] = {
 	{.name = "memcached",
 	 .set = {"set k%u 0 0 32\r\n" LOAD_VALUE "\r\n", BYTES("STORED"), BYTES("\r\n")},
@@ -45,6 +51,10 @@ static const struct protocol {
 	{.name = "redis",
 	 .set = {"SET k%u " LOAD_VALUE "\r\n", BYTES("+OK"), BYTES("\r\n")},
 	 .get = {"GET k%u\r\n", BYTES(LOAD_VALUE), BYTES("\r\n")}},
+	{.name = "redis-growing",
+	 .set = {"SET k%u " LOAD_VALUE "\r\n", BYTES("+OK"), BYTES("\r\n")},
+	 .get = {"GET k%u\r\n", BYTES(LOAD_VALUE), BYTES("\r\n")},
+	 .has_backlog = true},
 	{.name = "nginx", .get = {"GET /value?%u HTTP/1.1\r\nHost: bench\r\n\r\n", BYTES("200 OK"), BYTES(LOAD_VALUE)}},
 	{.name = "postgres",
 	 .get = {"select value from items where key = %u", BYTES(LOAD_VALUE), BYTES(POSTGRES_READY)},
@@ -69,8 +79,24 @@ static void send_bytes(struct connection *connection, const struct exchange *exc
 		err(1, "cannot send a request");
 }
 
+static bool send_job_if_due(struct connection *connection)
+{
+	static const struct exchange push = {"RPUSH jobs " JOB "\r\n", BYTES(":"), BYTES("\r\n")};
+	static const struct exchange drop = {"UNLINK jobs\r\n", BYTES(":1"), BYTES("\r\n")};
+	static uint64_t requests;
+
+	if (++requests % REQUESTS_PER_JOB != 0)
+		return false;
+	const struct exchange *exchange = requests / REQUESTS_PER_JOB % MOST_JOBS == 0 ? &drop : &push;
+
+	send_bytes(connection, exchange, exchange->request, strlen(exchange->request));
+	return true;
+}
+
 static void send_request(const struct protocol *protocol, struct connection *connection)
 {
+	if (protocol->has_backlog && send_job_if_due(connection))
+		return;
 	unsigned key = connection->first_key + connection->sent / 5 % KEYS_EACH;
 	bool set = connection->sent++ % 5 == 0 && protocol->set.request;
 	const struct exchange *exchange = set ? &protocol->set : &protocol->get;
@@ -160,7 +186,7 @@ int main(int argc, char **argv)
 		if (strcmp(argv[1], protocols[i].name) == 0)
 			protocol = &protocols[i];
 	if (!protocol)
-		errx(2, "usage: load memcached|redis|nginx|postgres SOCKET TOTALS");
+		errx(2, "usage: load memcached|redis|redis-growing|nginx|postgres SOCKET TOTALS");
 	totals = create_totals(argv[3]);
 	for (int i = 0; i < CONNECTIONS; i++) {
 		connections[i] = (struct connection){.fd = connect_to(argv[2]), .first_key = i * KEYS_EACH};
