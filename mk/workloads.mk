@@ -102,3 +102,22 @@ $(GO_WORKLOADS): tests/workloads/runtimes/stacks.go
 	GOCACHE=$(abspath $(BUILD))/go-cache CC=gcc CGO_CPPFLAGS='-D_GNU_SOURCE -I$(CURDIR)' go build -o $@ $^
 
 $(WORKLOAD_DIR)/own_libc: WORKLOAD_FLAGS := -static -fno-builtin
+
+# Allocators under other names. Debian's jemalloc gets the prefixes that it has when it is built with one.
+PREFIXED := $(addprefix $(WORKLOAD_DIR)/prefixed_calls-,je_ _rjem_)
+workloads: $(PREFIXED) $(WORKLOAD_DIR)/prefixed_calls-tc_ $(WORKLOAD_DIR)/rust_calls-mangled
+JEMALLOC_NAMES := malloc calloc realloc free memalign aligned_alloc posix_memalign valloc mallocx rallocx dallocx sdallocx
+
+$(PREFIXED): $(WORKLOAD_DIR)/prefixed_calls-%: tests/workloads/prefixed_calls.c $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	objcopy $(foreach name,$(JEMALLOC_NAMES),--redefine-sym $(name)=$*$(name)) \
+		$(shell gcc -print-file-name=libjemalloc_pic.a) $@.a
+	$(CC) $(WORKLOAD_BASE_FLAGS) -DPREFIX=$* -o $@ $< $@.a -Wl,--exclude-libs,ALL -lm
+
+$(WORKLOAD_DIR)/prefixed_calls-tc_: tests/workloads/prefixed_calls.c $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_BASE_FLAGS) -DPREFIX=tc_ -o $@ $< -l:libtcmalloc_minimal.so.4
+
+$(WORKLOAD_DIR)/rust_calls-mangled: tests/workloads/rust_calls.c $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_BASE_FLAGS) -DMANGLED -o $@ $<

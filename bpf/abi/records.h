@@ -147,7 +147,7 @@ union record_args {
 	struct connection_args connection;
 	struct look_args look;
 	struct {
-		event_word first, second, third;
+		event_word first, second, third, fourth;
 	} call; /* any library call's, for the program that they share */
 	struct {
 		event_word address, size;
@@ -397,6 +397,7 @@ enum call_operand {
 	OPERAND_1,
 	OPERAND_2,
 	OPERAND_3,
+	OPERAND_4,
 	OPERAND_2_UINT,
 	OPERAND_3_UINT,
 	OPERAND_CONSTANT = 8, /* plus the constant */

@@ -296,7 +296,7 @@ static __always_inline void calls_end(struct thread *thread, __u64 sp, __u64 ret
 		call_end(thread, sp, returned);
 }
 
-/* The first three arguments are in the scratch. */
+/* The first four arguments are in the scratch. */
 static __always_inline __u64 operand(struct scratch *scratch, __u64 which)
 {
 	if (which >= OPERAND_CONSTANT)
@@ -353,6 +353,7 @@ static __always_inline void pass_entry(struct thread *thread, union call_cookie 
 	thread->scratch.as.call.first = first_argument(regs);
 	thread->scratch.as.call.second = second_argument(regs);
 	thread->scratch.as.call.third = third_argument(regs);
+	thread->scratch.as.call.fourth = fourth_argument(regs);
 	call_describe(thread);
 	if (cookie.type == EV_BEFORE_FREE && !cookie.wrapper &&
 	    thread->call.return_address - thread->call.ip < LIBC_OWN_FREE_REACH)

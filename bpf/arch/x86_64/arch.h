@@ -79,6 +79,7 @@ REGISTER_ROLE(syscall_number, orig_ax)
 REGISTER_ROLE(first_argument, di)
 REGISTER_ROLE(second_argument, si)
 REGISTER_ROLE(third_argument, dx)
+REGISTER_ROLE(fourth_argument, cx)
 REGISTER_ROLE(call_result_of, ax)
 REGISTER_ROLE(vfork_return_address, di)
 

@@ -3,7 +3,7 @@
 #include "daemon/worker/arch/reentries.h"
 #include "daemon/worker/attach/plan.h"
 #include "daemon/worker/elf/code.h"
-#include "daemon/worker/libc/libc.h"
+#include "daemon/worker/libc/allocators.h"
 
 #define MAX_TAIL_FUNCTIONS 16
 
@@ -61,6 +61,36 @@ static const struct function heap_functions[] = {
 	{},
 };
 
+/* After a prefix, beside the standard names. mimalloc's own heaps are left out: destroying one frees its blocks unseen. */
+static const struct function prefixed_functions[] = {
+	ALLOCATES("zalloc", MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES),
+	ALLOCATES("malloc_small", MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES),
+	ALLOCATES("zalloc_small", MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES),
+	ALLOCATES("mallocn", CALLOC, OPERAND_1, OPERAND_2, RET_PROBES),
+	ALLOCATES("malloc_aligned", MEMALIGN, OPERAND_2, OPERAND_1, RET_PROBES),
+	ALLOCATES("zalloc_aligned", MEMALIGN, OPERAND_2, OPERAND_1, RET_PROBES),
+	ALLOCATES("realloc_aligned", REALLOC, OPERAND_1, OPERAND_2, RET_PROBES),
+	ALLOCATES("rezalloc", REALLOC, OPERAND_1, OPERAND_2, RET_PROBES),
+	ALLOCATES("new", MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES),
+	ALLOCATES("newarray", MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES),
+	FREES("delete"), FREES("deletearray"), FREES("delete_sized"), FREES("deletearray_sized"), FREES("cfree"),
+	{},
+};
+
+/* These usually only jump to mi_free, one through another. */
+static const struct function forwarding_frees[] = {
+	FREES("mi_free_size"), FREES("mi_free_aligned"), FREES("mi_free_size_aligned"),
+	{},
+};
+
+static const struct function rust_functions[] = {
+	ALLOCATES("__rust_alloc", MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES),
+	FREES("__rust_dealloc"),
+	ALLOCATES("__rust_alloc_zeroed", MALLOC, OPERAND_1, OPERAND_NONE, RET_PROBES),
+	ALLOCATES("__rust_realloc", REALLOC, OPERAND_1, OPERAND_4, RET_PROBES),
+	{},
+};
+
 static const struct function pthread_functions[] = {
 	CALL("pthread_mutex_lock", PTHREAD_MUTEX_LOCK, OPERAND_NONE, RETURN_PROBE),
 	CALL("pthread_mutex_unlock", PTHREAD_MUTEX_UNLOCK, OPERAND_NONE, RETURN_PROBE),
@@ -110,6 +140,11 @@ struct planner {
 	VEC(uint64_t) done; /* some functions have several names */
 };
 
+static struct extent extent_of(const struct elf_symbol *symbol)
+{
+	return (struct extent){.start = symbol->address, .end = symbol->address + symbol->size};
+}
+
 static bool find_function(struct elf_file *elf, const char *name, struct extent *extent)
 {
 	struct elf_symbol symbol;
@@ -117,7 +152,7 @@ static bool find_function(struct elf_file *elf, const char *name, struct extent 
 	if (!elf_file_lookup(elf, name, &symbol) || !symbol.is_function || symbol.is_ifunc ||
 	    !(symbol.is_global || elf_is_static_program(elf)))
 		return false;
-	*extent = (struct extent){symbol.address, symbol.address + symbol.size};
+	*extent = extent_of(&symbol);
 	return true;
 }
 
@@ -264,32 +299,125 @@ static void add_function(struct planner *planner, const struct function *functio
 		add_ret_probes(planner, function, hook, &(int){MAX_TAIL_FUNCTIONS});
 }
 
+static void add_standard_names(struct planner *planner, const struct function *functions, struct libc_provider provider)
+{
+	struct extent extent;
+
+	planner->reviewed = provider.is_reviewed;
+	for (const struct function *function = functions; function->name; function++) {
+		bool is_operator = starts_with(function->name, "_Z");
+
+		if (!(is_operator && provider.is_libc) && find_function(planner->file->elf, function->name, &extent))
+			add_function(planner, function, extent);
+	}
+}
+
+static void add_with_prefix(struct planner *planner, const char *prefix, const struct function *functions)
+{
+	for (const struct function *standard = functions; standard->name; standard++) {
+		_free_ char *name = xasprintf("%s%s", prefix, standard->name);
+		struct function function = *standard;
+		struct elf_symbol symbol;
+
+		function.name = name;
+		if (!starts_with(standard->name, "_Z") && elf_file_lookup(planner->file->elf, name, &symbol) &&
+		    symbol.is_function && !symbol.is_ifunc)
+			add_function(planner, &function, extent_of(&symbol));
+	}
+}
+
+/* A free that passes three probes would count twice, so these have one only where mi_free has been inlined. */
+static void add_forwarding_frees(struct planner *planner)
+{
+	for (const struct function *function = forwarding_frees; function->name; function++) {
+		_cleanup_(exits_free) struct exits exits = {};
+		struct elf_symbol symbol;
+
+		if (!elf_file_lookup(planner->file->elf, function->name, &symbol) ||
+		    exits_find(planner->file->elf, extent_of(&symbol), &exits) < 0)
+			continue;
+		VEC_FOREACH(address, &exits.returns)
+			if (extent_holds(extent_of(&symbol), *address))
+				add_function(planner, function, extent_of(&symbol));
+	}
+}
+
+/* Returns whether the file has one. A function that has a standard name too is probed already. */
+static bool add_prefixed_allocators(struct planner *planner)
+{
+	struct libc_provider provider;
+	bool found = false;
+
+	for (const struct prefixed_allocator *allocator = prefixed_allocators; allocator->prefix; allocator++) {
+		if (!allocator_is_in(planner->file->elf, allocator, &provider))
+			continue;
+		found = true;
+		planner->reviewed = provider.is_reviewed;
+		add_with_prefix(planner, allocator->prefix, heap_functions);
+		add_with_prefix(planner, allocator->prefix, prefixed_functions);
+		plan_note(planner->plan, NOTE_ALLOCATOR, "%s", provider.name);
+	}
+	if (found)
+		add_forwarding_frees(planner);
+	return found;
+}
+
+static void add_rust_allocator(struct planner *planner)
+{
+	struct elf_symbol symbol;
+
+	planner->reviewed = false;
+	for (const struct function *function = rust_functions; function->name; function++)
+		if (allocator_find_rust(planner->file->elf, function->name, &symbol))
+			add_function(planner, function, extent_of(&symbol));
+	plan_note(planner->plan, NOTE_ALLOCATOR, "a Rust allocator");
+	plan_note(planner->plan, NOTE_WARNING,
+		  "%s has a Rust allocator of its own: calls that the compiler has inlined are not recorded, so "
+		  "blocks may be missing, or seem live after they were freed",
+		  planner->file->path);
+}
+
+static void plan_heap(struct planner *planner)
+{
+	struct elf_file *elf = planner->file->elf;
+	const struct elf_layout *layout = elf_file_layout(elf);
+	struct libc_provider provider = libc_heap_provider(elf);
+	struct extent extent;
+	/* A file with operator new and no malloc, such as libstdc++, only passes the call on. */
+	bool has_malloc = find_function(elf, "malloc", &extent);
+
+	if (has_malloc) {
+		add_standard_names(planner, heap_functions, provider);
+		plan_note(planner->plan, NOTE_ALLOCATOR, "%s", provider.name ?: planner->file->path);
+	}
+	/* Rust's functions may be inlined, so the allocator behind them is the better place for probes. */
+	if (add_prefixed_allocators(planner) || (has_malloc && !provider.is_libc))
+		return;
+	if (allocator_is_custom_rust(elf))
+		add_rust_allocator(planner);
+	bool may_hide_one = layout->is_program && !layout->has_symtab && !layout->is_static;
+	const char *hidden = may_hide_one ? allocator_without_symbols(elf) : NULL;
+
+	if (hidden)
+		plan_note(planner->plan, NOTE_WARNING,
+			  "%s has %s linked in and is stripped, so those allocations are not recorded. Install its "
+			  "debug file",
+			  planner->file->path, hidden);
+}
+
 void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zone, bool return_probes)
 {
 	const struct elf_layout *layout = elf_file_layout(file->elf);
-	struct libc_provider provider =
-		zone == ZONE_HEAP ? libc_heap_provider(file->elf) : libc_pthread_provider(file->elf);
-	struct planner planner = {.plan = plan,
-				  .file = file,
-				  .zone = zone,
-				  .reviewed = provider.is_reviewed,
-				  .return_probes = return_probes};
+	struct planner planner = {.plan = plan, .file = file, .zone = zone, .return_probes = return_probes};
 	struct extent extent;
 
-	/* A file with operator new and no malloc, such as libstdc++, only passes the call on. */
-	if (!layout->is_64bit || libc_is_loader(file->elf) ||
-	    (zone == ZONE_HEAP && !find_function(file->elf, "malloc", &extent)))
+	if (!layout->is_64bit || libc_is_loader(file->elf))
 		return;
-	for (const struct function *function = zone == ZONE_HEAP ? heap_functions : pthread_functions; function->name;
-	     function++) {
-		bool is_operator = starts_with(function->name, "_Z");
-
-		if (!(is_operator && provider.is_libc) && find_function(file->elf, function->name, &extent))
-			add_function(&planner, function, extent);
-	}
-	plan->provides = planner.done.count > 0;
 	if (zone == ZONE_HEAP)
-		plan_note(plan, NOTE_ALLOCATOR, "%s", provider.name ?: file->path);
+		plan_heap(&planner);
+	else
+		add_standard_names(&planner, pthread_functions, libc_pthread_provider(file->elf));
+	plan->provides = planner.done.count > 0;
 	if (zone == ZONE_PTHREAD && layout->is_program && !layout->is_go && main_find(file->elf, &extent))
 		add_function(&planner, &(struct function){"main", EV_MAIN}, extent);
 	vec_free(&planner.done);

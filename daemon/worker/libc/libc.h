@@ -1,5 +1,6 @@
 /* All that tracerd knows about the inside of C libraries is in this directory:
  *   libc.h      which library a file is, and what that means for probes and for the heap
+ *   allocators.h  allocators under other names than malloc
  *   locks.h     what a wait on a futex is a wait for, and who holds that
  *   describe.h  how a file's description for locks.h is read from its symbols and code
  *   bpf/abi/libc.h   the little that the BPF programs must know
