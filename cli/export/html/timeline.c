@@ -54,7 +54,7 @@ struct timeline {
 	uint64_t cell_ns;
 	struct texts reasons;
 	const struct source *source; /* of the second pass, while it lasts */
-	struct notices marks, gaps;
+	struct notices marks, gaps, bursts;
 	struct charts *charts;
 	uint64_t live_bytes, heap[TIMELINE_CELLS];
 	size_t heap_cells; /* how many have their value */
@@ -111,6 +111,7 @@ void timeline_free(struct timeline *timeline)
 	texts_free(&timeline->reasons);
 	free_notices(&timeline->marks);
 	free_notices(&timeline->gaps);
+	free_notices(&timeline->bursts);
 	charts_free(timeline->charts);
 	free(timeline);
 }
@@ -252,11 +253,11 @@ static void fill_mark(void *context, const struct entry *entry, const struct thr
 	add_notice(timeline, &timeline->marks, &moment, text);
 }
 
-static void fill_gap(void *context, const struct span *span, const char *text)
+static void fill_gap(void *context, const struct span *span, enum hole_cause cause, const char *text)
 {
 	struct timeline *timeline = context;
 
-	add_notice(timeline, &timeline->gaps, span, text);
+	add_notice(timeline, cause == HOLE_BURSTS ? &timeline->bursts : &timeline->gaps, span, text);
 }
 
 int timeline_fill(struct timeline *timeline, const struct export_job *job, struct error *error)
@@ -377,5 +378,6 @@ void timeline_write(const struct timeline *timeline, struct json *json, const ch
 	charts_write(timeline->charts, json);
 	write_notices(timeline, json, "marks", &timeline->marks, "marks");
 	write_notices(timeline, json, "gaps", &timeline->gaps, "events missing");
+	write_notices(timeline, json, "bursts", &timeline->bursts, "calls are sampled");
 	json_end_object(json);
 }

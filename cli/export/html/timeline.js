@@ -25,6 +25,7 @@
  * @property {number} processes how many could have charts
  * @property {Notice[]} marks
  * @property {Notice[]} gaps
+ * @property {Notice[]} bursts when calls were sampled, which takes nothing from the lanes and the charts
  * @property {number} threads how many there are, of which the busiest have lanes
  */
 
@@ -51,14 +52,14 @@ class Timeline {
 		this.digitValues = new Uint8Array(128).map((_, code) => data.digits.indexOf(String.fromCharCode(code)));
 		this.from = data.from_ns;
 		this.to = data.to_ns;
-		/** @type {{canvas: HTMLCanvasElement, paint: Painter}[]} */
+		/** @type {{canvas: HTMLCanvasElement, paint: Painter, gaps: Notice[]}[]} */
 		this.rows = [];
 		this.selection = element('div', 'selection');
 		this.selection.hidden = true;
 		this.grid = element('div', 'lanes', this.selection);
 		this.reset = button('Reset zoom', () => this.zoom(data.from_ns, data.to_ns));
 
-		if (timed) this.addRow('', '', 22, (pen, width, height) => this.paintAxis(pen, width, height), () => []);
+		if (timed) this.addRow('', '', 22, (pen, width, height) => this.paintAxis(pen, width, height), () => [], data.bursts);
 		if (chartsFirst) data.charts.forEach((chart) => addCharts(this, chart));
 		data.lanes.forEach((lane) => this.addLane(lane));
 		if (!chartsFirst) data.charts.forEach((chart) => addCharts(this, chart));
@@ -68,10 +69,10 @@ class Timeline {
 	}
 
 	section() {
-		const {lanes, gaps, marks, cell_ns, threads, charts, processes} = this.data;
+		const {lanes, gaps, bursts, marks, cell_ns, threads, charts, processes} = this.data;
 		const keys = lanes.length ? [...LANE_STATES] : [];
 		keys.push(...MEMORY_LAYERS.filter(({level}) => charts.some((chart) => chart.points.some((point) => point[level]))));
-		if (gaps.length) keys.push({colour: 'gap', label: 'events missing'});
+		if (gaps.length || bursts.length) keys.push({colour: 'gap', label: 'events missing'});
 		if (marks.length) keys.push({colour: 'accent', label: 'mark'});
 		const legend = element('div', 'legend', ...keys.map((key) => {
 			const swatch = element('i', '');
@@ -90,8 +91,10 @@ class Timeline {
 	/**
 	 * @param {string} name @param {string} summary @param {number} height @param {Painter} paint
 	 * @param {(first: number, end: number) => string[]} describe a range of cells
+	 * @param {Notice[]} ownGaps beside those of every row
 	 */
-	addRow(name, summary, height, paint, describe) {
+	addRow(name, summary, height, paint, describe, ownGaps = []) {
+		const gaps = [...this.data.gaps, ...ownGaps];
 		const canvas = element('canvas', '');
 		const label = element('span', 'name', name);
 		const remark = element('span', 'muted', summary);
@@ -99,12 +102,12 @@ class Timeline {
 		remark.title = summary;
 		canvas.style.height = `${height}px`;
 		this.grid.append(label, canvas, remark);
-		this.rows.push({canvas, paint});
+		this.rows.push({canvas, paint, gaps});
 		this.zoomOnDrag(canvas);
 		explainOnHover(canvas, ({offsetX: x}) => {
 			const width = canvas.clientWidth;
 			const [from, to] = [this.timeAt(x - 3, width), this.timeAt(x + 3, width)];
-			const notices = [...this.data.marks, ...this.data.gaps].filter((n) => n.from_ns <= to && n.to_ns >= from);
+			const notices = [...this.data.marks, ...gaps].filter((n) => n.from_ns <= to && n.to_ns >= from);
 			return [
 				this.timed ? `${name}${name && ' at '}${this.formatTime(this.timeAt(x, width), (this.to - this.from) / width)}` : name,
 				...describe(...this.cellsAt(x, width)),
@@ -157,7 +160,7 @@ class Timeline {
 				pen.fillRect(x, x ? Math.min(top, previous) : top, 1, 1.5 + (x ? Math.abs(top - previous) : 0));
 				previous = top;
 			}
-		}, (first, end) => [`${formatBytes(most(first, end))} live, of what was allocated in view of the capture`]);
+		}, (first, end) => [`${formatBytes(most(first, end))} live, of what was allocated in view of the capture`], this.data.bursts);
 	}
 
 	/** @param {HTMLCanvasElement} canvas */
@@ -234,14 +237,17 @@ class Timeline {
 		}
 	}
 
-	/** @type {Painter} */
-	paintNotices(pen, width, height) {
+	/** @param {CanvasRenderingContext2D} pen @param {number} width @param {number} height @param {Notice[]} gaps */
+	paintNotices(pen, width, height, gaps) {
 		pen.fillStyle = colour('gap');
 		pen.globalAlpha = 0.45;
-		for (const gap of this.data.gaps) {
+		// As one shape, so that gaps that overlap hide no more than one does.
+		pen.beginPath();
+		for (const gap of gaps) {
 			const left = this.xAt(gap.from_ns, width);
-			pen.fillRect(left, 0, Math.max(2, this.xAt(gap.to_ns, width) - left), height);
+			pen.rect(left, 0, Math.max(2, this.xAt(gap.to_ns, width) - left), height);
 		}
+		pen.fill();
 		pen.globalAlpha = 1;
 		pen.fillStyle = colour('accent');
 		for (const mark of this.data.marks) pen.fillRect(this.xAt(mark.from_ns, width) - 1, 0, 2, height);
@@ -250,7 +256,7 @@ class Timeline {
 	draw() {
 		const width = this.rows[0].canvas.clientWidth;
 		this.reset.disabled = this.from === this.data.from_ns && this.to === this.data.to_ns;
-		for (const {canvas, paint} of this.rows) {
+		for (const {canvas, paint, gaps} of this.rows) {
 			const height = parseInt(canvas.style.height);
 			const scale = Math.ceil(devicePixelRatio);
 			const pen = canvas.getContext('2d');
@@ -259,7 +265,7 @@ class Timeline {
 			canvas.height = height * scale;
 			pen.scale(scale, scale);
 			paint(pen, width, height);
-			this.paintNotices(pen, width, height);
+			this.paintNotices(pen, width, height, gaps);
 		}
 	}
 }
