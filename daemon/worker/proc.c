@@ -106,44 +106,58 @@ int proc_open(pid_t pid, pid_t *tid)
 }
 
 /* "start-end perms offset device inode path" */
-static bool parse_mapping(char *line, struct mapping *mapping)
+bool proc_parse_mapping(char *text, struct mapping_line *line)
 {
-	char *at = line;
+	char *at = text;
 
-	mapping->start = strtoull(at, &at, 16);
-	mapping->end = strtoull(at + 1, &at, 16);
-	if (strlen(at) < 6 || at[3] != 'x')
+	line->start = strtoull(at, &at, 16);
+	if (!*at)
 		return false;
-	mapping->offset = strtoull(at + 5, &at, 16);
-	at = strchr(at + 1, ' ');
+	line->end = strtoull(at + 1, &at, 16);
+	if (strlen(at) < 7)
+		return false;
+	line->access = at + 1;
+	line->offset = strtoull(at + 5, &at, 16);
+	at = *at ? strchr(at + 1, ' ') : NULL;
 	if (!at)
 		return false;
-	mapping->inode = strtoull(at, &at, 10);
+	line->inode = strtoull(at, &at, 10);
 	at += strspn(at, " ");
 	size_t length = strcspn(at, "\n");
 
 	at[length] = '\0';
 	if (length > strlen(DELETED) && streq(at + length - strlen(DELETED), DELETED))
 		at[length - strlen(DELETED)] = '\0';
-	if (at[0] != '/' && !streq(at, VDSO_PATH))
-		return false;
-	mapping->path = xstrdup(at);
+	line->path = at;
 	return true;
+}
+
+FILE *proc_open_maps(int dir_fd)
+{
+	int fd = openat(dir_fd, "maps", O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? NULL : fdopen(fd, "r");
 }
 
 int proc_read_mappings(int dir_fd, mapping_list *mappings)
 {
-	int fd = openat(dir_fd, "maps", O_RDONLY | O_CLOEXEC);
-	FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
-	_free_ char *line = NULL;
-	struct mapping mapping;
+	FILE *maps = proc_open_maps(dir_fd);
+	_free_ char *text = NULL;
+	struct mapping_line line;
 	size_t room = 0;
 
 	if (!maps)
 		return errno == ENOENT ? -ESRCH : -errno;
-	while (getline(&line, &room, maps) > 0)
-		if (parse_mapping(line, &mapping))
-			vec_push(mappings, mapping);
+	while (getline(&text, &room, maps) > 0) {
+		if (!proc_parse_mapping(text, &line) || line.access[2] != 'x' ||
+		    (line.path[0] != '/' && !streq(line.path, VDSO_PATH)))
+			continue;
+		vec_push(mappings, (struct mapping){.start = line.start,
+						    .end = line.end,
+						    .offset = line.offset,
+						    .inode = line.inode,
+						    .path = xstrdup(line.path)});
+	}
 	fclose(maps);
 	return mappings->count ? 0 : -ESRCH;
 }

@@ -1,6 +1,7 @@
 /* What /proc says of a target. Ids are those of our PID namespace, even where /proc is that of an outer one. */
 #pragma once
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "lib/base/vec.h"
@@ -9,6 +10,13 @@
 struct mapping {
 	uint64_t start, end, offset, inode;
 	char *path;
+};
+
+/* Any line of /proc/PID/maps. Its texts lie within the line. */
+struct mapping_line {
+	uint64_t start, end, offset, inode;
+	const char *access; /* four letters such as "rw-p", with no terminator */
+	const char *path;
 };
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
@@ -28,6 +36,9 @@ bool proc_runs_tracerd(pid_t pid);
 /* The directory of a thread of the process that has not begun to exit: the first one if it can be. `tid` may be NULL.
  */
 int proc_open(pid_t pid, pid_t *tid);
+/* NULL, with errno, if it cannot be opened. */
+FILE *proc_open_maps(int dir_fd);
+bool proc_parse_mapping(char *text, struct mapping_line *line);
 int proc_read_mappings(int dir_fd, mapping_list *mappings);
 void proc_free_mappings(mapping_list *mappings);
 /* In order of id. */

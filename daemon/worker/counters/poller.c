@@ -8,6 +8,8 @@
 
 #include "daemon/worker/clock.h"
 #include "daemon/worker/counters/cgroups.h"
+#include "daemon/worker/counters/layout.h"
+#include "daemon/worker/counters/looks.h"
 #include "lib/base/pids.h"
 
 #define PERIOD_NS (250 * NS_PER_MS)
@@ -24,6 +26,7 @@ struct known_process {
 	uint64_t read_ns, cpu_ns, cgroups;
 	char *membership;
 	struct args_of_PROCESS_RESOURCES resources;
+	struct look_state look;
 };
 
 struct poller {
@@ -32,6 +35,7 @@ struct poller {
 	struct inbox *inbox;
 	struct cgroups cgroups;
 	struct map processes; /* pid to struct known_process */
+	struct look_allowance allowance;
 	bool has_read;
 	uint64_t pause_ns;
 	int stop_fd;
@@ -55,27 +59,6 @@ static char *read_proc_file(pid_t pid, const char *name)
 	return text;
 }
 
-/* The kernel spreads these counts over the CPUs, in a way that changes between versions, so BPF does not read them. */
-static bool read_resident(pid_t pid, struct args_of_PROCESS_RESOURCES *resources)
-{
-	_free_ char *status = read_proc_file(pid, "status");
-
-	/* A first thread that has exited shows no memory. */
-	if (status && !strstr(status, "\nRssAnon:")) {
-		_close_ int dir_fd = proc_open(pid, NULL);
-
-		free(TAKE_PTR(status));
-		read_file_at(dir_fd, "status", PROC_FILE_LIMIT, &status, NULL);
-	}
-	if (!status || !strstr(status, "\nRssAnon:"))
-		return false;
-	resources->anonymous = proc_number(status, "RssAnon:") * KIB;
-	resources->file = proc_number(status, "RssFile:") * KIB;
-	resources->shared = proc_number(status, "RssShmem:") * KIB;
-	resources->swapped = proc_number(status, "VmSwap:") * KIB;
-	return true;
-}
-
 /* Completes the iterator's two records of a process. Returns false if it has ended meanwhile. */
 static bool refresh(struct known_process *known, const struct record *resources, const struct record *usage)
 {
@@ -83,7 +66,7 @@ static bool refresh(struct known_process *known, const struct record *resources,
 	uint64_t cpu_ns = record_args(usage)->usage.cpu_ns;
 	bool is_stale = !known->read_ns || resources->time_ns - known->read_ns >= IDLE_REFRESH_NS;
 
-	if ((is_stale || cpu_ns != known->cpu_ns) && !read_resident(resources->pid, &known->resources))
+	if ((is_stale || cpu_ns != known->cpu_ns) && !layout_read_totals(resources->pid, &known->resources))
 		return false;
 	if (is_stale || seen->cgroups != known->cgroups) {
 		free(known->membership);
@@ -117,6 +100,7 @@ static void add_process(struct poller *poller, struct map *earlier, const struct
 	head.args = EVENT_ARG_COUNT(PROCESS_RESOURCES);
 	record_add(out, &head, &(union record_args){.PROCESS_RESOURCES = known->resources}, NULL);
 	record_add_copy(out, usage);
+	looks_see(&known->look, known->resources.anonymous + known->resources.swapped);
 }
 
 static void visit_scope(struct poller *poller, record_list *records)
@@ -188,14 +172,54 @@ static void take_reading(struct poller *poller)
 		poller->pause_ns = MAX(PERIOD_NS, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * PAUSE_PER_READING);
 }
 
+static int most_urgent_first(const void *a, const void *b)
+{
+	const struct known_process *x = *(struct known_process *const *)a, *y = *(struct known_process *const *)b;
+
+	return COMPARE(looks_urgency(&y->look), looks_urgency(&x->look)) ?: COMPARE(y->look.bytes, x->look.bytes);
+}
+
+static void look_at_layouts(struct poller *poller, bool is_last)
+{
+	VEC(struct known_process *) due = {};
+
+	if (!(kernel_control(poller->kernel)->zones & ZONE_BIT(ZONE_COUNTERS)) || poller->processes.count == 0)
+		return;
+	looks_begin_round(&poller->allowance, kernel_now_ns(), is_last);
+	MAP_FOREACH(struct known_process, known, &poller->processes)
+		if (known->look.is_seen && looks_limit_ns(&poller->allowance, &known->look) > 0)
+			vec_push(&due, known);
+	vec_sort(&due, most_urgent_first);
+	VEC_FOREACH(known, &due) {
+		struct record head = {.type = EV_MEMORY_LAYOUT,
+				      .pid = (*known)->resources.pid,
+				      .cpu = RECORD_NO_CPU,
+				      .args = EVENT_ARG_COUNT(MEMORY_LAYOUT)};
+		uint64_t limit_ns = looks_limit_ns(&poller->allowance, &(*known)->look);
+		union record_args args;
+
+		if (limit_ns == 0)
+			break;
+		uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+		if (layout_read((pid_t)head.pid, limit_ns, &args.MEMORY_LAYOUT) == 0)
+			inbox_add(poller->inbox, head, &args, NULL);
+		looks_charge(&poller->allowance, &(*known)->look, limit_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns);
+	}
+	vec_free(&due);
+}
+
 static void *run(void *context)
 {
 	struct poller *poller = context;
 	struct pollfd stop = {.fd = poller->stop_fd, .events = POLLIN};
 
 	pthread_setname_np(pthread_self(), "tracerd-count");
-	while (poll(&stop, 1, (int)(poller->pause_ns / NS_PER_MS)) <= 0)
+	look_at_layouts(poller, false);
+	while (poll(&stop, 1, (int)(poller->pause_ns / NS_PER_MS)) <= 0) {
 		take_reading(poller);
+		look_at_layouts(poller, false);
+	}
 	return NULL;
 }
 
@@ -238,7 +262,9 @@ void poller_stop(struct poller *poller)
 		return;
 	eventfd_write(poller->stop_fd, 1);
 	pthread_join(poller->thread, NULL);
-	forget_processes(&poller->processes);
+	MAP_FOREACH(struct known_process, known, &poller->processes)
+		known->read_ns = 0;
 	take_reading(poller);
+	look_at_layouts(poller, true);
 	poller_free(poller);
 }

@@ -2,6 +2,7 @@
  *   libc.h      which library a file is, and what that means for probes and for the heap
  *   allocators.h  allocators under other names than malloc
  *   locks.h     what a wait on a futex is a wait for, and who holds that
+ *   arenas.h    where glibc's heaps are, and how much of them is free
  *   describe.h  how a file's description for locks.h is read from its symbols and code
  *   bpf/abi/libc.h   the little that the BPF programs must know
  * lib/elf/unwind.c, which both programs use, adds unwind rules where the libraries leave them out.
