@@ -1,0 +1,182 @@
+#include "cli/model/trend.h"
+
+#define MIN_READINGS 6
+#define MIN_SPAN_NS (1500 * NS_PER_MS)
+#define MIN_RISES 4
+/* Growth that began within the series must have gone on for half of it, or for this long. */
+#define LONG_ENOUGH_NS (10 * NS_PER_SEC)
+/* Growth is this many times the deepest fall. */
+#define RISE_FOR_EACH_FALL 3
+/* It is slowing down if its last third gains less than these shares of what the first and the second gained. */
+#define SLOWER_THAN_FIRST 0.5
+#define SLOWER_THAN_SECOND 0.8
+/* It has stopped if it has been flat for this many times its longest pause before, and for this share of the time. */
+#define STOPPED_PAUSES 2
+#define STOPPED_SHARE 0.15
+/* A sawtooth grows if its low point rises from each of these parts to the next. With few readings in a part, where
+ * they happen to fall on the teeth can make it seem so, but not by more than a tooth. */
+#define TOOTH_PARTS 6
+#define MANY_READINGS_A_PART 16
+#define MIN_TOOTH_STEP_SHARE 0.4
+
+struct stretch {
+	const struct trend_point *points;
+	size_t count;
+};
+
+static uint64_t stretch_ns(struct stretch stretch)
+{
+	return stretch.points[stretch.count - 1].time_ns - stretch.points[0].time_ns;
+}
+
+static uint64_t deepest_fall(struct stretch stretch)
+{
+	uint64_t peak = 0, fall = 0;
+
+	for (size_t i = 0; i < stretch.count; i++) {
+		peak = MAX(peak, stretch.points[i].value);
+		fall = MAX(fall, peak - stretch.points[i].value);
+	}
+	return fall;
+}
+
+/* Between two readings it lies on the line that joins them. */
+static double value_at(struct stretch stretch, double share)
+{
+	double time_ns = (double)stretch.points[0].time_ns + share * (double)stretch_ns(stretch);
+
+	for (size_t i = 1; i < stretch.count; i++) {
+		const struct trend_point *from = &stretch.points[i - 1], *to = &stretch.points[i];
+
+		if ((double)to->time_ns > time_ns && to->time_ns > from->time_ns)
+			return (double)from->value + (double)(to->value - from->value) *
+							     (time_ns - (double)from->time_ns) /
+							     (double)(to->time_ns - from->time_ns);
+	}
+	return (double)stretch.points[stretch.count - 1].value;
+}
+
+/* The rate at which a sawtooth's low points rise, or 0. */
+static double rate_under_teeth(struct stretch stretch, uint64_t fall, uint64_t least)
+{
+	uint64_t lows[TOOTH_PARTS], peak = 0, span_ns = stretch_ns(stretch);
+	unsigned parts_with_falls = 0;
+
+	memset(lows, 0xff, sizeof(lows));
+	for (size_t i = 0; i < stretch.count; i++) {
+		const struct trend_point *point = &stretch.points[i];
+		size_t part = MIN((point->time_ns - stretch.points[0].time_ns) / (span_ns / TOOTH_PARTS), TOOTH_PARTS - 1);
+
+		lows[part] = MIN(lows[part], point->value);
+		peak = MAX(peak, point->value);
+		if (peak - point->value >= fall / 3) {
+			parts_with_falls |= 1U << part;
+			peak = point->value;
+		}
+	}
+	double rise = (double)lows[TOOTH_PARTS - 1] - (double)lows[0], step = rise / (TOOTH_PARTS - 1);
+	double teeth = stretch.count >= (size_t)TOOTH_PARTS * MANY_READINGS_A_PART ? 0.25 : 1.25;
+
+	if (__builtin_popcount(parts_with_falls) < TOOTH_PARTS - 2 || rise < (double)least || rise < teeth * (double)fall)
+		return 0;
+	for (size_t part = 1; part < TOOTH_PARTS; part++)
+		if ((double)lows[part] - (double)lows[part - 1] < MIN_TOOTH_STEP_SHARE * step)
+			return 0;
+	return step * TOOTH_PARTS * NS_PER_SEC / (double)span_ns;
+}
+
+struct pace {
+	size_t rises;
+	uint64_t longest_pause_ns, last_pause_ns;
+};
+
+static struct pace pace_of(struct stretch floor)
+{
+	uint64_t risen_ns = floor.points[0].time_ns;
+	struct pace pace = {0};
+
+	for (size_t i = 1; i < floor.count; i++) {
+		if (floor.points[i].value == floor.points[i - 1].value)
+			continue;
+		pace.rises++;
+		pace.longest_pause_ns = MAX(pace.longest_pause_ns, floor.points[i].time_ns - risen_ns);
+		risen_ns = floor.points[i].time_ns;
+	}
+	pace.last_pause_ns = floor.points[floor.count - 1].time_ns - risen_ns;
+	return pace;
+}
+
+/* `floor` begins just before its first rise. */
+static enum trend_shape shape_of_floor(struct stretch floor, uint64_t whole_ns, uint64_t least, double *per_second)
+{
+	uint64_t span_ns = stretch_ns(floor);
+	struct pace pace = pace_of(floor);
+	double gains[3];
+
+	for (int third = 0; third < 3; third++)
+		gains[third] = value_at(floor, (third + 1) / 3.0) - value_at(floor, third / 3.0);
+	if (pace.last_pause_ns > STOPPED_PAUSES * pace.longest_pause_ns &&
+	    (double)pace.last_pause_ns > STOPPED_SHARE * (double)whole_ns)
+		return pace.rises < MIN_RISES && pace.last_pause_ns < LONG_ENOUGH_NS ? TREND_TOO_SHORT : TREND_LEVELLING_OFF;
+	if (pace.rises < MIN_RISES || span_ns < MIN_SPAN_NS || span_ns < MIN(whole_ns / 2, LONG_ENOUGH_NS))
+		return TREND_TOO_SHORT;
+	if (gains[2] < SLOWER_THAN_FIRST * gains[0] && gains[2] < SLOWER_THAN_SECOND * gains[1])
+		return TREND_LEVELLING_OFF;
+	double total = gains[0] + gains[1] + gains[2];
+	double most = MAX(gains[0], MAX(gains[1], gains[2])), fewest = MIN(gains[0], MIN(gains[1], gains[2]));
+	double middle = total - most - fewest;
+
+	/* One large step, such as a table that doubles, is not the rate. */
+	if (most > 2 * middle)
+		total = 3 * middle;
+	if (fewest <= 0 || total < (double)least)
+		return TREND_TOO_SHORT;
+	*per_second = total * NS_PER_SEC / (double)span_ns;
+	return TREND_GROWING;
+}
+
+struct trend trend_of(const trend_series *series, uint64_t least)
+{
+	struct stretch all = {.points = series->items, .count = series->count};
+
+	if (all.count == 0)
+		return (struct trend){.shape = TREND_LEVEL};
+	struct trend trend = {
+		.first = all.points[0].value, .last = all.points[all.count - 1].value, .span_ns = stretch_ns(all)};
+	_free_ struct trend_point *lows = xcalloc(all.count, sizeof(*lows));
+	struct stretch floor = {.points = lows, .count = all.count};
+	uint64_t fall = deepest_fall(all), low = UINT64_MAX;
+	bool is_brief = all.count < MIN_READINGS || trend.span_ns < MIN_SPAN_NS;
+
+	for (size_t i = all.count; i-- > 0;) {
+		low = MIN(low, all.points[i].value);
+		lows[i] = (struct trend_point){.time_ns = all.points[i].time_ns, .value = low};
+	}
+	while (floor.count > 2 && floor.points[1].value == low)
+		floor = (struct stretch){.points = floor.points + 1, .count = floor.count - 1};
+	uint64_t rise = trend.last - low;
+
+	if (rise < MAX(least, 1)) {
+		trend.shape = trend.first - low >= least + rise && trend.first > trend.last ? TREND_FALLING : TREND_LEVEL;
+	} else if (rise / RISE_FOR_EACH_FALL < fall) {
+		trend.per_second = is_brief ? 0 : rate_under_teeth(all, fall, least);
+		trend.shape = trend.per_second > 0 ? TREND_GROWING : TREND_SWINGING;
+	} else {
+		trend.shape = is_brief ? TREND_TOO_SHORT : shape_of_floor(floor, trend.span_ns, least, &trend.per_second);
+	}
+	return trend;
+}
+
+const char *trend_shape_name(enum trend_shape shape)
+{
+	static const char *const names[] = {
+		[TREND_LEVEL] = "level",
+		[TREND_FALLING] = "falling",
+		[TREND_SWINGING] = "swinging",
+		[TREND_LEVELLING_OFF] = "levelling-off",
+		[TREND_TOO_SHORT] = "too-short",
+		[TREND_GROWING] = "growing",
+	};
+
+	return names[shape];
+}
