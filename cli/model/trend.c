@@ -65,7 +65,8 @@ static double rate_under_teeth(struct stretch stretch, uint64_t fall, uint64_t l
 	memset(lows, 0xff, sizeof(lows));
 	for (size_t i = 0; i < stretch.count; i++) {
 		const struct trend_point *point = &stretch.points[i];
-		size_t part = MIN((point->time_ns - stretch.points[0].time_ns) / (span_ns / TOOTH_PARTS), TOOTH_PARTS - 1);
+		size_t part =
+			MIN((point->time_ns - stretch.points[0].time_ns) / (span_ns / TOOTH_PARTS), TOOTH_PARTS - 1);
 
 		lows[part] = MIN(lows[part], point->value);
 		peak = MAX(peak, point->value);
@@ -77,7 +78,8 @@ static double rate_under_teeth(struct stretch stretch, uint64_t fall, uint64_t l
 	double rise = (double)lows[TOOTH_PARTS - 1] - (double)lows[0], step = rise / (TOOTH_PARTS - 1);
 	double teeth = stretch.count >= (size_t)TOOTH_PARTS * MANY_READINGS_A_PART ? 0.25 : 1.25;
 
-	if (__builtin_popcount(parts_with_falls) < TOOTH_PARTS - 2 || rise < (double)least || rise < teeth * (double)fall)
+	if (__builtin_popcount(parts_with_falls) < TOOTH_PARTS - 2 || rise < (double)least ||
+	    rise < teeth * (double)fall)
 		return 0;
 	for (size_t part = 1; part < TOOTH_PARTS; part++)
 		if ((double)lows[part] - (double)lows[part - 1] < MIN_TOOTH_STEP_SHARE * step)
@@ -117,7 +119,8 @@ static enum trend_shape shape_of_floor(struct stretch floor, uint64_t whole_ns, 
 		gains[third] = value_at(floor, (third + 1) / 3.0) - value_at(floor, third / 3.0);
 	if (pace.last_pause_ns > STOPPED_PAUSES * pace.longest_pause_ns &&
 	    (double)pace.last_pause_ns > STOPPED_SHARE * (double)whole_ns)
-		return pace.rises < MIN_RISES && pace.last_pause_ns < LONG_ENOUGH_NS ? TREND_TOO_SHORT : TREND_LEVELLING_OFF;
+		return pace.rises < MIN_RISES && pace.last_pause_ns < LONG_ENOUGH_NS ? TREND_TOO_SHORT
+										     : TREND_LEVELLING_OFF;
 	if (pace.rises < MIN_RISES || span_ns < MIN_SPAN_NS || span_ns < MIN(whole_ns / 2, LONG_ENOUGH_NS))
 		return TREND_TOO_SHORT;
 	if (gains[2] < SLOWER_THAN_FIRST * gains[0] && gains[2] < SLOWER_THAN_SECOND * gains[1])
@@ -157,12 +160,14 @@ struct trend trend_of(const trend_series *series, uint64_t least)
 	uint64_t rise = trend.last - low;
 
 	if (rise < MAX(least, 1)) {
-		trend.shape = trend.first - low >= least + rise && trend.first > trend.last ? TREND_FALLING : TREND_LEVEL;
+		trend.shape =
+			trend.first - low >= least + rise && trend.first > trend.last ? TREND_FALLING : TREND_LEVEL;
 	} else if (rise / RISE_FOR_EACH_FALL < fall) {
 		trend.per_second = is_brief ? 0 : rate_under_teeth(all, fall, least);
 		trend.shape = trend.per_second > 0 ? TREND_GROWING : TREND_SWINGING;
 	} else {
-		trend.shape = is_brief ? TREND_TOO_SHORT : shape_of_floor(floor, trend.span_ns, least, &trend.per_second);
+		trend.shape =
+			is_brief ? TREND_TOO_SHORT : shape_of_floor(floor, trend.span_ns, least, &trend.per_second);
 	}
 	return trend;
 }
@@ -170,12 +175,9 @@ struct trend trend_of(const trend_series *series, uint64_t least)
 const char *trend_shape_name(enum trend_shape shape)
 {
 	static const char *const names[] = {
-		[TREND_LEVEL] = "level",
-		[TREND_FALLING] = "falling",
-		[TREND_SWINGING] = "swinging",
-		[TREND_LEVELLING_OFF] = "levelling-off",
-		[TREND_TOO_SHORT] = "too-short",
-		[TREND_GROWING] = "growing",
+		[TREND_LEVEL] = "level",         [TREND_FALLING] = "falling",
+		[TREND_SWINGING] = "swinging",   [TREND_LEVELLING_OFF] = "levelling-off",
+		[TREND_TOO_SHORT] = "too-short", [TREND_GROWING] = "growing",
 	};
 
 	return names[shape];

@@ -20,7 +20,7 @@
 static const uint64_t areas[] = {DATA, MAIN_HEAP, OTHER_HEAP};
 static const unsigned versions[] = {17, 23, 27, 32, 35};
 
-static struct image {
+static struct {
 	uint64_t words[ARRAY_SIZE(areas)][AREA_BYTES / 8];
 	unsigned version;
 	uint64_t free_bytes;
@@ -235,7 +235,8 @@ static void any_damage_ends_the_reading_in_good_order(void **state)
 			uint64_t place = image.written.items[random() % image.written.count], other;
 
 			memcpy(&other, find(image.written.items[random() % image.written.count], 8), 8);
-			const uint64_t values[] = {other, other ^ UINT64_C(1) << random() % 64, place & ~UINT64_C(15), -other};
+			const uint64_t values[] = {other, other ^ UINT64_C(1) << random() % 64, place & ~UINT64_C(15),
+						   -other};
 
 			put(place, values[random() % ARRAY_SIZE(values)]);
 		}

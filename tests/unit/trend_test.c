@@ -11,10 +11,10 @@
 struct curve {
 	double seconds;
 	double rate, begins_at, ends_at;
-	double stair_period;            /* the rate comes in steps */
-	double tooth, period, phase;    /* a sawtooth */
-	double cache, fill_time;        /* it fills ever more slowly: 1/fill_time of what is left each second */
-	double noise, wander;           /* at random: anew at each reading, and adding up */
+	double stair_period;         /* the rate comes in steps */
+	double tooth, period, phase; /* a sawtooth */
+	double cache, fill_time;     /* it fills ever more slowly: 1/fill_time of what is left each second */
+	double noise, wander;        /* at random: anew at each reading, and adding up */
 	double jump, jump_at;
 };
 
@@ -82,7 +82,8 @@ static void growth_in_steps_needs_several(void **state)
 {
 	for (int phase = 0; phase < 10; phase++) {
 		for (int tenths = 1; tenths <= 11; tenths++)
-			assert_grows(TREND(.rate = MIB, .stair_period = tenths / 10.0, .phase = phase / 10.0), MIB, 0.5);
+			assert_grows(TREND(.rate = MIB, .stair_period = tenths / 10.0, .phase = phase / 10.0), MIB,
+				     0.5);
 		for (int tenths = 17; tenths <= 49; tenths++)
 			assert_int_equal(TREND(.rate = MIB, .stair_period = tenths / 10.0, .phase = phase / 10.0).shape,
 					 TREND_TOO_SHORT);

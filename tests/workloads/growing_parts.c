@@ -1,5 +1,6 @@
-/* growing_parts FILE [THREADED [ROUNDS]]: grows by every kind of memory at once, and prints how much by each. With THREADED
- * the heap is a thread's own arena. The allocator's own figures tell live from free. FILE is mapped, and has 256 KiB. */
+/* growing_parts FILE [THREADED [ROUNDS]]: grows by every kind of memory at once, and prints how much by each. With
+ * THREADED the heap is a thread's own arena. The allocator's own figures tell live from free. FILE is mapped, and has
+ * 256 KiB. */
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>

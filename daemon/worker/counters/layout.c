@@ -102,7 +102,8 @@ static void mark_heaps(struct address_space *space, const struct arenas *arenas)
 	VEC_FOREACH(region, &space->regions)
 		break_bytes += region->is_break ? region->end - region->start : 0;
 	VEC_FOREACH(region, &space->regions)
-		if (region->is_break ? arenas->main_bytes >= break_bytes / 2 : arenas_have_heap_at(arenas, region->start))
+		if (region->is_break ? arenas->main_bytes >= break_bytes / 2
+				     : arenas_have_heap_at(arenas, region->start))
 			region->kind = REGION_HEAP;
 }
 
@@ -151,7 +152,7 @@ static int count_memory(void *pages, uint64_t start, uint64_t end, uint64_t *byt
 }
 
 /* The kernel spreads these counts over the CPUs, in a way that changes between versions, so BPF does not read them. */
-bool layout_read_totals(pid_t pid, struct args_of_PROCESS_RESOURCES *resources)
+bool layout_totals(pid_t pid, struct args_of_PROCESS_RESOURCES *resources)
 {
 	_free_ char *path = xasprintf("/proc/%d/status", pid_in_proc(pid)), *status = NULL;
 
@@ -186,7 +187,7 @@ static int look(pid_t pid, int dir_fd, struct pages *pages, struct args_of_MEMOR
 	r = arenas_find(&arenas, &memory, space.allocator_data.start, space.allocator_data.end);
 	if (r == -ETIME)
 		return r;
-	if (!layout_read_totals(pid, &totals))
+	if (!layout_totals(pid, &totals))
 		return -ESRCH;
 	struct args_of_MEMORY_LAYOUT layout = {
 		.pid = pid,
@@ -206,16 +207,17 @@ static int look(pid_t pid, int dir_fd, struct pages *pages, struct args_of_MEMOR
 		layout.known |= arenas_count_free(&arenas, &memory, &free_bytes) ? LAYOUT_ALL_FREE : 0;
 		layout.known |= arenas.knows_large_blocks ? LAYOUT_LARGE_BLOCKS : 0;
 		layout.heap_free = MIN(free_bytes, layout.heap);
-		layout.large_blocks = arenas.knows_large_blocks ? MIN(arenas.large_block_bytes, layout.other_mapped) : 0;
+		layout.large_blocks =
+			arenas.knows_large_blocks ? MIN(arenas.large_block_bytes, layout.other_mapped) : 0;
 	}
 	/* What was read of a process that was ending may be only a part. */
-	if (!layout_read_totals(pid, &totals))
+	if (!layout_totals(pid, &totals))
 		return -ESRCH;
 	*result = layout;
 	return 0;
 }
 
-int layout_read(pid_t pid, uint64_t limit_ns, struct args_of_MEMORY_LAYOUT *layout)
+int layout_look(pid_t pid, uint64_t limit_ns, struct args_of_MEMORY_LAYOUT *layout)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + limit_ns;
 	_close_ int dir_fd = proc_open(pid, NULL);

@@ -42,8 +42,9 @@ uint64_t looks_limit_ns(const struct look_allowance *allowance, const struct loo
 		return 0;
 	/* One look alone tells nothing. */
 	if (allowance->is_last)
-		return state->looks > 0 && looks_urgency(state) > (state->looks > 1 ? 0 : MIN_CHANGE_BYTES) ? FULL_LOOK_NS
-													  : 0;
+		return state->looks > 0 && looks_urgency(state) > (state->looks > 1 ? 0 : MIN_CHANGE_BYTES)
+			       ? FULL_LOOK_NS
+			       : 0;
 	if (looks_urgency(state) < MIN_CHANGE_BYTES)
 		return 0;
 	bool is_soon = state->looks > 0 && allowance->round_ns - state->look_ns < MIN_PAUSE_NS;

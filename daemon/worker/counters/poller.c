@@ -66,7 +66,7 @@ static bool refresh(struct known_process *known, const struct record *resources,
 	uint64_t cpu_ns = record_args(usage)->usage.cpu_ns;
 	bool is_stale = !known->read_ns || resources->time_ns - known->read_ns >= IDLE_REFRESH_NS;
 
-	if ((is_stale || cpu_ns != known->cpu_ns) && !layout_read_totals(resources->pid, &known->resources))
+	if ((is_stale || cpu_ns != known->cpu_ns) && !layout_totals(resources->pid, &known->resources))
 		return false;
 	if (is_stale || seen->cgroups != known->cgroups) {
 		free(known->membership);
@@ -202,9 +202,10 @@ static void look_at_layouts(struct poller *poller, bool is_last)
 			break;
 		uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-		if (layout_read((pid_t)head.pid, limit_ns, &args.MEMORY_LAYOUT) == 0)
+		if (layout_look((pid_t)head.pid, limit_ns, &args.MEMORY_LAYOUT) == 0)
 			inbox_add(poller->inbox, head, &args, NULL);
-		looks_charge(&poller->allowance, &(*known)->look, limit_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns);
+		looks_charge(&poller->allowance, &(*known)->look, limit_ns,
+			     clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns);
 	}
 	vec_free(&due);
 }

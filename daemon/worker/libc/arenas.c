@@ -158,7 +158,8 @@ static void find_large_blocks(struct arenas *arenas, const uint64_t *words, size
 
 	for (size_t at = 0; at + 10 <= count; at++) {
 		for (size_t i = 0; words[at] == DEFAULT_ARENA_TEST && i < ARRAY_SIZE(totals_offsets); i++) {
-			const uint64_t *bytes = words + at + (totals_offsets[i] + sizeof(struct mmap_totals) + 7) / WORD;
+			const uint64_t *bytes =
+				words + at + (totals_offsets[i] + sizeof(struct mmap_totals) + 7) / WORD;
 			struct mmap_totals totals;
 
 			memcpy(&totals, (const uint8_t *)(words + at) + totals_offsets[i], sizeof(totals));
