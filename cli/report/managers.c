@@ -1,0 +1,73 @@
+/* Allocators and language runtimes, known by their files, functions and threads. */
+#include <fnmatch.h>
+
+#include "cli/report/growth_table.h"
+
+#define GLOBS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static const struct known_manager {
+	struct memory_manager manager;
+	const char *const *files, *const *functions, *const *threads;
+} managers[] = {
+	/* Any allocator has these names, so a row below that matches too is the better one. */
+	{.manager = {.name = "malloc", .is_malloc = true},
+	 .functions = GLOBS("malloc", "calloc", "realloc", "memalign", "posix_memalign", "aligned_alloc", "sysmalloc*",
+			    "__libc_*alloc*", "__libc_memalign", "_int_*alloc", "operator new*")},
+	{.manager = {.name = "jemalloc", .is_malloc = true},
+	 .files = GLOBS("libjemalloc*"),
+	 .functions = GLOBS("je_*", "_rjem_*")},
+	{.manager = {.name = "tcmalloc", .is_malloc = true},
+	 .files = GLOBS("libtcmalloc*"),
+	 .functions = GLOBS("tcmalloc::*", "TCMalloc_*")},
+	{.manager = {.name = "mimalloc", .is_malloc = true},
+	 .files = GLOBS("libmimalloc*"),
+	 .functions = GLOBS("_mi_*", "mi_*alloc*")},
+	{.manager = {.name = "musl", .is_malloc = true}},
+	/* It counts references, so most of its garbage goes at once. */
+	{.manager = {.name = "Python"}, .files = GLOBS("python[23]*", "libpython*"), .functions = GLOBS("_PyEval_*")},
+	{.manager = {.name = "Go", .collects = true}, .functions = GLOBS("runtime.*")},
+	{.manager = {.name = "Java", .collects = true}, .files = GLOBS("libjvm.so"), .threads = GLOBS("VM Thread")},
+	{.manager = {.name = "V8", .collects = true}, .files = GLOBS("node", "libnode*"), .functions = GLOBS("v8::*")},
+	{.manager = {.name = "Ruby", .collects = true}, .files = GLOBS("ruby*", "libruby*")},
+	{.manager = {.name = ".NET", .collects = true}, .files = GLOBS("libcoreclr.so")},
+};
+
+const struct memory_manager *const plain_malloc = &managers[0].manager;
+
+static bool matches(const char *const *globs, const char *name)
+{
+	for (; globs && name && *globs; globs++)
+		if (fnmatch(*globs, name, 0) == 0)
+			return true;
+	return false;
+}
+
+static const char *file_name_of(const struct report *report, const struct frame_name *frame)
+{
+	const struct location *location = dictionary_location(report->input->dictionary, frame->location);
+	const struct image *image = location ? dictionary_image(report->input->dictionary, location->image) : NULL;
+	const char *slash = image && image->path ? strrchr(image->path, '/') : NULL;
+
+	return slash ? slash + 1 : NULL;
+}
+
+const struct memory_manager *manager_of_site(const struct report *report, uint32_t site)
+{
+	struct stack_names names = site_frames(report, site);
+
+	for (size_t row = ARRAY_SIZE(managers); row-- > 0;)
+		for (uint32_t i = 0; i < names.count; i++)
+			if (matches(managers[row].functions, names.details[i]->function) ||
+			    matches(managers[row].files, file_name_of(report, names.details[i])))
+				return &managers[row].manager;
+	return NULL;
+}
+
+const struct memory_manager *manager_by_name(const char *name)
+{
+	for (size_t row = 1; row < ARRAY_SIZE(managers); row++)
+		if (managers[row].manager.is_malloc ? strstr(name, managers[row].manager.name) != NULL
+						    : matches(managers[row].threads, name))
+			return &managers[row].manager;
+	return NULL;
+}
