@@ -121,3 +121,8 @@ $(WORKLOAD_DIR)/prefixed_calls-tc_: tests/workloads/prefixed_calls.c $(wildcard 
 $(WORKLOAD_DIR)/rust_calls-mangled: tests/workloads/rust_calls.c $(wildcard tests/workloads/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_BASE_FLAGS) -DMANGLED -o $@ $<
+
+workloads: $(WORKLOAD_DIR)/growing_parts-static
+$(WORKLOAD_DIR)/growing_parts-static: tests/workloads/growing_parts.c tests/workloads/workload.h
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_BASE_FLAGS) -static -s -o $@ $<

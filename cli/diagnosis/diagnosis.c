@@ -4,6 +4,10 @@
 #define WEIGHT_OF_RUNNING 0.25
 /* A busy machine stretches every other cause too, so its share overstates what more CPU would gain. */
 #define WEIGHT_OF_NO_CPU 0.5
+/* Growth ends in a failure, so it comes before hot code. It comes after a wait that takes much of the time. The part
+ * of the growth that a finding explains moves it between these two shares. */
+#define LEAST_WEIGHT_OF_GROWTH 0.26
+#define MOST_WEIGHT_OF_GROWTH 0.35
 
 void diagnosis_start(struct diagnosis *diagnosis, struct report *report)
 {
@@ -19,22 +23,32 @@ bool diagnosis_explains(const struct diagnosis *diagnosis, uint32_t site)
 	return false;
 }
 
+/* As a share of the useful time. */
 static double weight_of(const struct finding *finding)
 {
+	double share = finding->share.value;
+
+	if (finding_is_growth(finding))
+		return LEAST_WEIGHT_OF_GROWTH + (MOST_WEIGHT_OF_GROWTH - LEAST_WEIGHT_OF_GROWTH) * share;
 	if (finding->cause == CAUSE_CPU)
-		return (double)finding->ns * WEIGHT_OF_RUNNING;
-	return (double)finding->ns * (finding->cause == CAUSE_NO_CPU ? WEIGHT_OF_NO_CPU : 1);
+		return share * WEIGHT_OF_RUNNING;
+	return share * (finding->cause == CAUSE_NO_CPU ? WEIGHT_OF_NO_CPU : 1);
+}
+
+static bool is_weighed(const struct finding *finding)
+{
+	return finding_is_slow(finding) || finding_is_growth(finding);
 }
 
 static int most_urgent_first(const void *a, const void *b)
 {
 	const struct finding *x = a, *y = b;
 
-	if (x->cause != y->cause && !(finding_is_slow(x) && finding_is_slow(y)))
+	if (x->cause != y->cause && !(is_weighed(x) && is_weighed(y)))
 		return COMPARE(x->cause, y->cause);
 	if (weight_of(x) != weight_of(y))
 		return COMPARE(weight_of(y), weight_of(x));
-	return strcmp(x->text, y->text);
+	return COMPARE(y->ns, x->ns) ?: strcmp(x->text, y->text);
 }
 
 /* Waits that never end are the deadlock's or the hang's, and would only be told a second time. */
@@ -89,7 +103,6 @@ static void apply_rules(struct diagnosis *diagnosis)
 	diagnose_sleeps(diagnosis);
 	diagnose_running_stalls(diagnosis);
 	diagnose_hot_code(diagnosis);
-	diagnose_growth(diagnosis);
 	note_doubts(diagnosis);
 }
 
@@ -98,6 +111,7 @@ void diagnosis_conclude(struct diagnosis *diagnosis)
 	evidence_conclude(&diagnosis->evidence);
 	if (diagnosis->evidence.has_times)
 		apply_rules(diagnosis);
+	diagnose_growth(diagnosis);
 	diagnose_oom_kills(diagnosis);
 	VEC_FOREACH(finding, &diagnosis->findings) {
 		if (finding->ns > 0)

@@ -1,6 +1,7 @@
 #include "cli/diagnosis/evidence.h"
 
 #include "cli/diagnosis/stall_log.h"
+#include "cli/report/growth_table.h"
 
 bool evidence_is_target(const struct evidence *evidence, const struct thread *thread)
 {
@@ -98,16 +99,6 @@ static void on_reply_wait(void *context, const struct reply_wait *wait)
 	upstream->total_length_ns += wait->length_ns;
 }
 
-static void on_counters(void *context, const struct process *process)
-{
-	growth_see_counters(context, process);
-}
-
-static void on_allocation(void *context, const struct block *block)
-{
-	growth_see_allocation(context, block);
-}
-
 static void on_wait(void *context, const struct wait *wait)
 {
 	struct evidence *evidence = context;
@@ -132,8 +123,6 @@ void evidence_start(struct evidence *evidence, struct report *report)
 		.entry_zones = ZONE_BIT(ZONE_PROFILE) | ZONE_BIT(ZONE_SYSCALL),
 		.thread_end = on_thread_end,
 		.reply_wait = on_reply_wait,
-		.allocation = on_allocation,
-		.process_counters = on_counters,
 	};
 	static const struct wait_observer wait_observer = {.wait = on_wait};
 
@@ -141,7 +130,7 @@ void evidence_start(struct evidence *evidence, struct report *report)
 	evidence->upstreams = MAP_OF(struct upstream);
 	evidence->slow_replies = MAP_OF(uint64_t);
 	evidence->peer_samples = MAP_OF(struct ledger);
-	evidence->memory_trends = MAP_OF(struct memory_trend);
+	growth_table_want(report);
 	wait_table_want(report);
 	wait_graph_observe(report_wait_graph(report), &wait_observer, evidence);
 	model_observe(report->input->model, &observer, evidence);
@@ -271,6 +260,4 @@ void evidence_free(struct evidence *evidence)
 		ledger_free(samples);
 	map_free(&evidence->peer_samples);
 	map_free(&evidence->call_sorts);
-	map_free(&evidence->memory_trends);
-	ledger_free(&evidence->allocations);
 }

@@ -53,13 +53,6 @@ struct upstream {
 	uint64_t longest_silence_ns; /* as `max_ns`, but also of requests that may need no reply */
 };
 
-/* How a process's own memory moved from reading to reading. */
-struct memory_trend {
-	const struct process *process;
-	uint64_t first_ns, last_ns, bytes;
-	uint64_t readings, rises, gained_bytes, lost_bytes;
-};
-
 struct evidence {
 	struct report *report;
 	VEC(struct thread_evidence *) threads; /* by index; NULL for the others */
@@ -67,9 +60,6 @@ struct evidence {
 	struct map slow_replies;               /* by site, to the time in blocking waits of SLOW_REPLY_NS or more */
 	struct map peer_samples;               /* by the index of a peer's thread, to a profile */
 	struct map call_sorts;
-	struct map memory_trends;  /* by the index of a process */
-	struct ledger allocations; /* a profile of the bytes that were allocated in bursts */
-	struct estimate allocated_bytes;
 
 	/* After evidence_conclude */
 	const struct wait_table *waits;
@@ -117,10 +107,6 @@ static inline uint64_t time_demand_ns(const struct time_spent *time)
 
 /* calls.c */
 void calls_see_exit(struct evidence *evidence, struct thread_evidence *thread, const struct entry *entry);
-
-/* growth.c */
-void growth_see_counters(struct evidence *evidence, const struct process *process);
-void growth_see_allocation(struct evidence *evidence, const struct block *block);
 
 /* handoffs.c */
 void handoffs_see_wait(struct thread_evidence *thread, const struct doing *doing);

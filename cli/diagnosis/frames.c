@@ -133,8 +133,6 @@ enum kernel_work site_kernel_work(const struct report *report, uint32_t site)
 			work = KERNEL_DISK;
 		else if (name_has_any(function, network))
 			work = KERNEL_NETWORK;
-		else if (work == KERNEL_OTHER && strstr(function, "anonymous_page"))
-			work = KERNEL_NEW_PAGE;
 	}
 	return work;
 }

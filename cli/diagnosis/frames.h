@@ -12,7 +12,6 @@ enum kernel_work {
 	KERNEL_NETWORK,
 	KERNEL_DISK,
 	KERNEL_PAGING,
-	KERNEL_NEW_PAGE, /* the first touch of anonymous memory */
 	KERNEL_OTHER,
 };
 

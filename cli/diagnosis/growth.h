@@ -1,4 +1,5 @@
-/* What the rules of growth share. Each rule explains a part of the growth of memory, and leaves the rest to the next. */
+/* What the rules of growth share. Each rule explains a part of the growth of memory, and leaves the rest to the next.
+ */
 #pragma once
 
 #include "cli/diagnosis/diagnosis.h"

@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "cli/diagnosis/diagnosis.h"
+#include "cli/report/growth_table.h"
 
 /* A change within this share, or within a few units, is the ordinary coming and going of requests. */
 #define LEVEL_SHARE 0.02
@@ -9,13 +10,17 @@
 struct amount {
 	const char *name;
 	struct formatted (*format)(uint64_t value);
+	enum gauge gauge;
 	uint64_t slack, first, last;
+	enum trend_shape shape;
 };
 
 static bool is_level(const struct amount *level)
 {
 	uint64_t change = MAX(level->first, level->last) - MIN(level->first, level->last);
 
+	if (level->shape == TREND_GROWING)
+		return false;
 	return change <= level->slack || share_of(change, level->first) <= LEVEL_SHARE;
 }
 
@@ -39,42 +44,38 @@ static void print_level_ones(struct out *out, const struct amount *levels, size_
 		out_text(out, total == 1 && is_level(&levels[0]) ? " is level. " : " are level. ");
 }
 
+static const char *remark_on(const struct amount *level)
+{
+	if (level->last < level->first)
+		return "";
+	if (level->shape == TREND_LEVELLING_OFF)
+		return ", and levelled off";
+	if (level->shape == TREND_SWINGING)
+		return ", going up and down";
+	return level->shape == TREND_TOO_SHORT ? "; the capture is too short to tell whether that goes on" : "";
+}
+
 char *levels_text(const struct evidence *evidence)
 {
 	struct amount levels[] = {
-		{.name = "Memory", .format = format_size, .slack = MIB},
-		{.name = "Descriptors", .format = format_count, .slack = 8},
-		{.name = "Threads", .format = format_count, .slack = 2},
+		{.name = "Memory", .format = format_size, .gauge = GAUGE_MEMORY, .slack = MIB},
+		{.name = "Descriptors", .format = format_count, .gauge = GAUGE_DESCRIPTORS, .slack = 8},
+		{.name = "Threads", .format = format_count, .gauge = GAUGE_THREADS, .slack = 2},
 	};
+	const struct growth_table *table = growth_table_of(evidence->report);
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
-	const struct process *process;
-	bool is_known = false;
 
-	for (size_t i = 0; (process = model_process_at(evidence->report->input->model, i)); i++) {
-		const struct process_counters *counters = &process->counters;
-
-		if (!report_is_about(evidence->report, process) || !counters->resources.known ||
-		    COUNTER_SPAN_NS(&counters->resources) == 0)
-			continue;
-		/* What comes and goes within the capture holds nothing. */
-		if (process->exited && counters->usage.from_birth)
-			continue;
-		is_known = true;
-		/* Pages of files and of shared memory are only being touched, and can be dropped again. */
-		levels[0].first += counters->resources.first.anonymous + counters->resources.first.swapped;
-		levels[0].last += counters->resources.last.anonymous + counters->resources.last.swapped;
-		levels[1].first += counters->resources.first.descriptors;
-		levels[1].last += counters->resources.last.descriptors;
-		levels[2].first += counters->resources.first.threads;
-		levels[2].last += counters->resources.last.threads;
-	}
-	if (!is_known)
+	if (table->process_count == 0)
 		return NULL;
-	for (const struct amount *level = levels; level < levels + ARRAY_SIZE(levels); level++)
+	for (struct amount *level = levels; level < levels + ARRAY_SIZE(levels); level++) {
+		level->first = table->levels[level->gauge].first;
+		level->last = table->levels[level->gauge].last;
+		level->shape = table->levels[level->gauge].shape;
 		if (!is_level(level))
-			out_printf(&text, "%s %s from %s to %s. ", level->name,
+			out_printf(&text, "%s %s from %s to %s%s. ", level->name,
 				   level->last > level->first ? "rose" : "fell", level->format(level->first).text,
-				   level->format(level->last).text);
+				   level->format(level->last).text, remark_on(level));
+	}
 	print_level_ones(&text, levels, ARRAY_SIZE(levels));
 	text.used--;
 	return out_take(&text);

@@ -145,8 +145,9 @@ static void find_fragmentation(struct growth_case *growth)
 
 	tell_account(growth, finding);
 	tell_touchers(growth, finding, "used for", false);
-	finding_detail(finding, "remedy",
-		       "malloc_trim returns whole free pages; so may another allocator, or fewer arenas (MALLOC_ARENA_MAX)");
+	finding_detail(
+		finding, "remedy",
+		"malloc_trim returns whole free pages; so may another allocator, or fewer arenas (MALLOC_ARENA_MAX)");
 	growth_explain(growth, finding, growth->rate * MIN(added / all, 1));
 }
 
@@ -196,7 +197,8 @@ static struct keepers find_keepers(const struct growth_case *growth)
 	VEC_FOREACH(maker, &growth->table->makers) {
 		if (keeps_blocks(growth, maker))
 			map_put(&confirmed, own_path(growth->report, maker->site), NULL);
-		else if (!keeps_large_blocks(growth, maker) || map_get(&confirmed, own_path(growth->report, maker->site)))
+		else if (!keeps_large_blocks(growth, maker) ||
+			 map_get(&confirmed, own_path(growth->report, maker->site)))
 			continue;
 		vec_push(&keepers.makers, maker);
 		keepers.kept += maker->kept;
@@ -278,8 +280,9 @@ static void tell_heap_suspects(const struct growth_case *growth, struct finding 
 		_free_ char *place = site_own_text(growth->report, maker->site), *evidence = leak_evidence(maker->leak);
 
 		finding_detail(finding, finding->site ? "" : "suspects", "%s: %s", place, evidence);
-		vec_push(&finding->suspects, (struct finding_suspect){.site = maker->site,
-								      .share = MIN(maker->per_second / growth->rate, 1)});
+		vec_push(&finding->suspects,
+			 (struct finding_suspect){.site = maker->site,
+						  .share = MIN(maker->per_second / growth->rate, 1)});
 		finding->site = finding->site ?: maker->site;
 	}
 }
@@ -291,21 +294,26 @@ static void tell_next_step(const struct growth_case *growth, struct finding *fin
 
 	if (table->manager)
 		finding_detail(finding, "note", "some of it may be %s %s",
-			       table->manager->collects ? "garbage that is not yet collected by" : "freed memory that is held by",
+			       table->manager->collects ? "garbage that is not yet collected by"
+							: "freed memory that is held by",
 			       table->manager->name);
 	else if (growth->account.lacks_free || !growth->account.has_arenas)
 		finding_detail(finding, "note", "some of it may be freed memory that the allocator holds");
 	if (table->manager && !table->manager->is_malloc && !may_be_heap) {
-		finding_detail(finding, "to be sure",
-			       "tracectl why %u --for 60s, at the same cost; %s's own heap profiler shows what keeps objects", pid,
-			       table->manager->name);
+		finding_detail(
+			finding, "to be sure",
+			"tracectl why %u --for 60s, at the same cost; %s's own heap profiler shows what keeps objects",
+			pid, table->manager->name);
 	} else if (!may_be_heap) {
 		finding_detail(finding, "to be sure",
-			       "the memory is not malloc's, so no record of calls shows what keeps it; read the suspects' code");
-	} else if (report_zone_is_whole(growth->report, ZONE_HEAP) && !report_coverage(growth->report, ZONE_HEAP).sampled_ns) {
+			       "the memory is not malloc's, so no record of calls shows what keeps it; read the "
+			       "suspects' code");
+	} else if (report_zone_is_whole(growth->report, ZONE_HEAP) &&
+		   !report_coverage(growth->report, ZONE_HEAP).sampled_ns) {
 		finding_detail(finding, "to be sure", "tracectl why %u --for 60s, at the same cost", pid);
 	} else {
-		finding_detail(finding, "to be sure", "tracectl record --zones heap -p %u --for 5s, and then report heap", pid);
+		finding_detail(finding, "to be sure",
+			       "tracectl record --zones heap -p %u --for 5s, and then report heap", pid);
 		finding_detail(finding, "", "that sees every free, with no overhead limit%s%s",
 			       cost_ppm ? ", at a cost of " : "", cost_ppm ? format_cost(cost_ppm).text : "");
 	}
@@ -315,7 +323,8 @@ static bool may_be_garbage(const struct growth_case *growth)
 {
 	const struct memory_manager *manager = growth->table->manager;
 
-	if (!manager || !manager->collects || rise_of(growth, growth->rate) >= MIN_COLLECTED_SHARE * (double)growth->bytes)
+	if (!manager || !manager->collects ||
+	    rise_of(growth, growth->rate) >= MIN_COLLECTED_SHARE * (double)growth->bytes)
 		return false;
 	report_note(growth->diagnosis->report,
 		    "Memory rose steadily, but by no more than %s's collector lets garbage pile up. The capture is too "

@@ -69,7 +69,8 @@ static const char *about(const struct maker *maker)
 static bool piles_up_threads(const struct growth_table *table, const struct maker *maker)
 {
 	return maker->kind == MAKER_THREADS &&
-	       growth_is_rising(table, maker->process, 2 * maker->unjoined > maker->kept ? GAUGE_MAPPED : GAUGE_THREADS);
+	       growth_is_rising(table, maker->process,
+				2 * maker->unjoined > maker->kept ? GAUGE_MAPPED : GAUGE_THREADS);
 }
 
 static void find_threads(struct growth_case *growth)
@@ -85,18 +86,21 @@ static void find_threads(struct growth_case *growth)
 	double per_second = are_unjoined ? makers.per_second : level->per_second;
 
 	if (are_unjoined)
-		finding = finding_add(findings, CAUSE_THREADS, "growth",
-				      "%s threads a second exit and are neither joined nor detached, so their stacks stay.",
-				      growth_amount(per_second, false).text);
+		finding = finding_add(
+			findings, CAUSE_THREADS, "growth",
+			"%s threads a second exit and are neither joined nor detached, so their stacks stay.",
+			growth_amount(per_second, false).text);
 	else
-		finding = finding_add(findings, CAUSE_THREADS, "growth", "threads pile up, by %s a second, from %s to %s.",
+		finding = finding_add(findings, CAUSE_THREADS, "growth",
+				      "threads pile up, by %s a second, from %s to %s.",
 				      growth_amount(per_second, false).text, format_count(level->first).text,
 				      format_count(level->last).text);
 	for (size_t i = 0; i < makers.count; i++) {
 		const struct maker *maker = makers.best[i];
-		_free_ char *remark = xasprintf("%s%s of the %s that it started %s", about(maker),
-						growth_amount(maker->kept, false).text, growth_amount(maker->made, false).text,
-						2 * maker->unjoined > maker->kept ? "were never joined" : "still run");
+		_free_ char *remark =
+			xasprintf("%s%s of the %s that it started %s", about(maker),
+				  growth_amount(maker->kept, false).text, growth_amount(maker->made, false).text,
+				  2 * maker->unjoined > maker->kept ? "were never joined" : "still run");
 
 		growth_tell_maker(growth, finding, maker, "started in", remark);
 	}
@@ -128,9 +132,9 @@ static void find_descriptors(struct growth_case *growth)
 	for (size_t i = 0; i < makers.count; i++) {
 		const struct maker *maker = makers.best[i];
 		_free_ char *subject = maker_subject_text(maker);
-		_free_ char *remark =
-			xasprintf("%s%s of the %s that it opened are still open: %s", about(maker),
-				  growth_amount(maker->kept, false).text, growth_amount(maker->made, false).text, subject);
+		_free_ char *remark = xasprintf("%s%s of the %s that it opened are still open: %s", about(maker),
+						growth_amount(maker->kept, false).text,
+						growth_amount(maker->made, false).text, subject);
 
 		growth_tell_maker(growth, finding, maker, "opened in", remark);
 		finding->object = finding->object ?: TAKE_PTR(subject);
@@ -171,15 +175,16 @@ static void find_mappings(struct growth_case *growth)
 	for (size_t i = 0; i < makers.count; i++) {
 		const struct maker *maker = makers.best[i];
 		_free_ char *subject = maker_subject_text(maker);
-		_free_ char *remark =
-			xasprintf("%s%s of the %s that it mapped is still there: %s", about(maker),
-				  growth_amount(maker->kept, true).text, growth_amount(maker->made, true).text, subject);
+		_free_ char *remark = xasprintf("%s%s of the %s that it mapped is still there: %s", about(maker),
+						growth_amount(maker->kept, true).text,
+						growth_amount(maker->made, true).text, subject);
 
 		growth_tell_maker(growth, finding, maker, "mapped in", remark);
 		finding->object = finding->object ?: TAKE_PTR(subject);
 	}
 	/* Mappings that are hardly touched still use up the address space, and the number that a process may have. */
-	double own = is_anonymous && growth->rate > 0 && 2 * resident > makers.per_second ? resident : makers.per_second;
+	double own =
+		is_anonymous && growth->rate > 0 && 2 * resident > makers.per_second ? resident : makers.per_second;
 	double others = growth->rate - (is_anonymous ? resident : 0);
 
 	finding->growth = (struct finding_growth){.unit = "bytes", .per_second = makers.per_second};

@@ -69,6 +69,11 @@ static void split_heap(const struct footprint *footprint, struct account *accoun
 		account->bytes[PART_FREE_HEAP] = CHANGE(from, to, heap_free);
 		account->bytes[PART_LIVE_HEAP] += CHANGE(from, to, heap) - CHANGE(from, to, heap_free);
 		account->bytes[PART_HEAP] -= CHANGE(from, to, heap);
+		/* A later look that was cut short has still seen this much more. */
+		double more = CHANGE(to, &footprint->layouts.items[footprint->layouts.count - 1], heap_free);
+
+		account->bytes[PART_FREE_HEAP] += MAX(more, 0);
+		account->bytes[PART_HEAP] -= MAX(more, 0);
 	}
 	account->lacks_free = account->bytes[PART_HEAP] >= (double)least_changes[GAUGE_MEMORY];
 }
@@ -78,6 +83,7 @@ static void place_anonymous(const struct footprint *footprint, struct account *a
 	const struct args_of_MEMORY_LAYOUT *from = footprint->layouts.items, *to = from + footprint->layouts.count - 1;
 
 	account->has_arenas = to->known & LAYOUT_ARENAS;
+	account->large_block_length = CHANGE(from, to, large_blocks);
 	account->bytes[PART_HEAP] = CHANGE(from, to, heap);
 	account->bytes[PART_STACKS] = CHANGE(from, to, stacks);
 	account->bytes[PART_LIVE_HEAP] = in_large_blocks(from, to);
@@ -139,6 +145,7 @@ void account_add(struct account *sum, const struct account *more)
 		sum->bytes[part] += more->bytes[part];
 		sum->per_second[part] += more->per_second[part];
 	}
+	sum->large_block_length += more->large_block_length;
 	sum->lacks_layout |= more->lacks_layout;
 	sum->lacks_free |= more->lacks_free;
 	sum->has_arenas |= more->has_arenas;

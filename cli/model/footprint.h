@@ -34,6 +34,7 @@ enum account_part {
 struct account {
 	uint64_t first_bytes, last_bytes; /* resident */
 	double bytes[PART_COUNT], per_second[PART_COUNT];
+	double large_block_length; /* the change in what glibc has mapped for single blocks, resident or not */
 	bool lacks_layout; /* the memory of some process changed, and the capture has fewer than two looks at it */
 	bool lacks_free;   /* glibc's free chunks could not all be read */
 	bool has_arenas;

@@ -1,7 +1,6 @@
 #include "cli/model/trend.h"
 
 #define MIN_READINGS 6
-#define MIN_SPAN_NS (1500 * NS_PER_MS)
 #define MIN_RISES 4
 /* Growth that began within the series must have gone on for half of it, or for this long. */
 #define LONG_ENOUGH_NS (10 * NS_PER_SEC)
@@ -121,7 +120,7 @@ static enum trend_shape shape_of_floor(struct stretch floor, uint64_t whole_ns, 
 	    (double)pace.last_pause_ns > STOPPED_SHARE * (double)whole_ns)
 		return pace.rises < MIN_RISES && pace.last_pause_ns < LONG_ENOUGH_NS ? TREND_TOO_SHORT
 										     : TREND_LEVELLING_OFF;
-	if (pace.rises < MIN_RISES || span_ns < MIN_SPAN_NS || span_ns < MIN(whole_ns / 2, LONG_ENOUGH_NS))
+	if (pace.rises < MIN_RISES || span_ns < TREND_MIN_SPAN_NS || span_ns < MIN(whole_ns / 2, LONG_ENOUGH_NS))
 		return TREND_TOO_SHORT;
 	if (gains[2] < SLOWER_THAN_FIRST * gains[0] && gains[2] < SLOWER_THAN_SECOND * gains[1])
 		return TREND_LEVELLING_OFF;
@@ -149,7 +148,7 @@ struct trend trend_of(const trend_series *series, uint64_t least)
 	_free_ struct trend_point *lows = xcalloc(all.count, sizeof(*lows));
 	struct stretch floor = {.points = lows, .count = all.count};
 	uint64_t fall = deepest_fall(all), low = UINT64_MAX;
-	bool is_brief = all.count < MIN_READINGS || trend.span_ns < MIN_SPAN_NS;
+	bool is_brief = all.count < MIN_READINGS || trend.span_ns < TREND_MIN_SPAN_NS;
 
 	for (size_t i = all.count; i-- > 0;) {
 		low = MIN(low, all.points[i].value);

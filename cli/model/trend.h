@@ -6,6 +6,9 @@
 
 #include "lib/base/vec.h"
 
+/* A shorter series is never growing. */
+#define TREND_MIN_SPAN_NS (1500 * NS_PER_MS)
+
 struct trend_point {
 	uint64_t time_ns, value;
 };

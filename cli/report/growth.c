@@ -100,21 +100,26 @@ static void note_account(struct growth *growth)
 	struct report *report = &growth->report;
 
 	if (table->account.lacks_layout)
-		report_note(report, "Unexplained: the capture has fewer than two looks at where some process's memory is. "
-				    "It may be too short, or of an older tracerd.");
+		report_note(report,
+			    "Unexplained: the capture has fewer than two looks at where some process's memory is. "
+			    "It may be too short, or of an older tracerd.");
 	if (table->account.lacks_free)
-		report_note(report, "The allocator's free chunks were too many or too busy to read them all, so part of "
-				    "the heap may be live or free.");
+		report_note(report,
+			    "The allocator's free chunks were too many or too busy to read them all, so part of "
+			    "the heap may be live or free.");
 	if (table->manager)
 		report_note(report, "%s's own free memory cannot be read, so some of the growth may be %s.",
 			    table->manager->name,
-			    table->manager->collects ? "garbage that is not collected yet" : "freed memory that it holds");
+			    table->manager->collects ? "garbage that is not collected yet"
+						     : "freed memory that it holds");
 	else if (!table->account.has_arenas && table->levels[GAUGE_MEMORY].shape == TREND_GROWING &&
 		 !table->account.lacks_layout)
-		report_note(report, "The allocator is unknown. Its memory counts as mappings, and some may be freed memory "
-				    "that it holds.");
+		report_note(report,
+			    "The allocator is unknown. Its memory counts as mappings, and some may be freed memory "
+			    "that it holds.");
 	if (table->process_count > 1)
-		report_note(report, "The figures are sums over %s processes, so a page counts once for each that has it.",
+		report_note(report,
+			    "The figures are sums over %s processes, so a page counts once for each that has it.",
 			    format_count(table->process_count).text);
 }
 
@@ -188,9 +193,9 @@ static void print_account(const struct growth_table *growth, struct out *out)
 	const struct account *account = &growth->account;
 	_cleanup_(table_free) struct table table = table_new(">CHANGE|>A SECOND|PART");
 
-	print_line(out, "Resident memory went from %s to %s in %s, a change of %s.", format_size(account->first_bytes).text,
-		   format_size(account->last_bytes).text, format_duration(growth->span_ns).text,
-		   growth_amount(resident_change(account), true).text);
+	print_line(out, "Resident memory went from %s to %s in %s, a change of %s.",
+		   format_size(account->first_bytes).text, format_size(account->last_bytes).text,
+		   format_duration(growth->span_ns).text, growth_amount(resident_change(account), true).text);
 	for (enum account_part part = 0; part < PART_COUNT; part++) {
 		if (account->bytes[part] < MIN_SHOWN_BYTES && account->bytes[part] > -MIN_SHOWN_BYTES)
 			continue;
@@ -216,7 +221,8 @@ static void print_levels(const struct growth_table *growth, struct out *out)
 			continue;
 		table_cell(&table, growth_amount((double)level->first, gauges[gauge].is_bytes).text);
 		table_cell(&table, growth_amount((double)level->last, gauges[gauge].is_bytes).text);
-		table_cell(&table, level->fastest ? growth_amount(level->per_second, gauges[gauge].is_bytes).text : "-");
+		table_cell(&table,
+			   level->fastest ? growth_amount(level->per_second, gauges[gauge].is_bytes).text : "-");
 		table_cell(&table, trend_shape_name(level->shape));
 		if (level->fastest && growth->process_count > 1)
 			table_cellf(&table, "%s, most in %s/%u", gauges[gauge].title, level->fastest->process->name,

@@ -81,7 +81,8 @@ bool maker_is_own_mapping(const struct maker *maker)
 static void add_maker(struct growth_table *table, struct map *known, const struct maker *more)
 {
 	bool is_new;
-	size_t *index = map_put(known, hash_mix(hash_mix(more->kind, 0), (uint64_t)more->type << 32 | more->site), &is_new);
+	size_t *index =
+		map_put(known, hash_mix(hash_mix(more->kind, 0), (uint64_t)more->type << 32 | more->site), &is_new);
 
 	if (is_new) {
 		*index = table->makers.count;
@@ -202,7 +203,8 @@ static const struct memory_manager *manager_of(const struct growth_table *table,
 			return manager;
 	}
 	VEC_FOREACH(maker, &table->makers) {
-		if (maker->kind != MAKER_PAGES || maker->type != MEMORY_ANONYMOUS || maker->process != footprint->process)
+		if (maker->kind != MAKER_PAGES || maker->type != MEMORY_ANONYMOUS ||
+		    maker->process != footprint->process)
 			continue;
 		all += maker->kept;
 		if (maker->manager && maker->manager != plain_malloc) {
@@ -221,7 +223,8 @@ static void move_to_other_allocator(const struct growth_table *table, struct foo
 	double bytes = footprint->account.bytes[PART_MAPPINGS];
 
 	VEC_FOREACH(maker, &table->makers)
-		if (maker_is_own_mapping(maker) && maker->type == MEMORY_ANONYMOUS && maker->process == footprint->process)
+		if (maker_is_own_mapping(maker) && maker->type == MEMORY_ANONYMOUS &&
+		    maker->process == footprint->process)
 			bytes -= maker->kept;
 	account_move(&footprint->account, PART_MAPPINGS, PART_HEAP, bytes);
 }

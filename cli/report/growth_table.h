@@ -42,8 +42,8 @@ struct maker {
 /* A gauge, added up over the processes. */
 struct growth_level {
 	uint64_t first, last;
-	double per_second;      /* of the processes in which it is growing */
-	enum trend_shape shape; /* of the process that has most to say */
+	double per_second;               /* of the processes in which it is growing */
+	enum trend_shape shape;          /* of the process that has most to say */
 	const struct footprint *fastest; /* NULL unless it is growing */
 };
 
@@ -55,7 +55,7 @@ struct growth_limit {
 };
 
 struct growth_table {
-	VEC(struct footprint) footprints;  /* by the index of a process; see FOOTPRINTS_FOREACH */
+	VEC(struct footprint) footprints; /* by the index of a process; see FOOTPRINTS_FOREACH */
 	struct growth_level levels[GAUGE_COUNT];
 	struct account account;
 	size_t process_count;

@@ -21,14 +21,10 @@ struct formatted growth_amount(double amount, bool is_bytes)
 const char *account_part_title(enum account_part part)
 {
 	static const char *const titles[PART_COUNT] = {
-		[PART_LIVE_HEAP] = "live heap blocks",
-		[PART_FREE_HEAP] = "free memory inside the allocator",
-		[PART_HEAP] = "the heap, live or free",
-		[PART_MAPPINGS] = "anonymous mappings",
-		[PART_STACKS] = "thread stacks",
-		[PART_FILES] = "mapped files",
-		[PART_SHARED] = "shared memory",
-		[PART_SWAPPED] = "moved to or from swap",
+		[PART_LIVE_HEAP] = "live heap blocks",  [PART_FREE_HEAP] = "free memory inside the allocator",
+		[PART_HEAP] = "the heap, live or free", [PART_MAPPINGS] = "anonymous mappings",
+		[PART_STACKS] = "thread stacks",        [PART_FILES] = "mapped files",
+		[PART_SHARED] = "shared memory",        [PART_SWAPPED] = "moved to or from swap",
 		[PART_UNEXPLAINED] = "unexplained",
 	};
 

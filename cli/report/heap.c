@@ -583,23 +583,17 @@ static void free_heap(struct report *report)
 	leaks_free(heap->leaks);
 }
 
+/* Growth is judged together with the other kinds, in cli/diagnosis/memory.c. */
 static void diagnose(struct report *report, finding_list *findings)
 {
 	struct heap *heap = (struct heap *)report;
 
-	if (!report->stands_out)
+	if (heap->double_free_count == 0)
 		return;
 	struct finding *finding = finding_add(findings, CAUSE_HEAP, report->kind->name, "%s", report->finding);
 
-	if (heap->double_free_count > 0) {
-		finding->thread = heap->double_frees.items[0].thread;
-		finding->site = heap->double_frees.items[0].site;
-		return;
-	}
-	const struct heap_site *growing = first_growing(heap);
-
-	finding->site = growing->site;
-	finding->share = estimate_share(&growing->live_bytes, &heap->total.live_bytes);
+	finding->thread = heap->double_frees.items[0].thread;
+	finding->site = heap->double_frees.items[0].site;
 }
 
 const struct report_kind heap_report = {

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "cli/report/growth_table.h"
 #include "cli/report/trust.h"
 #include "cli/report/wait_table.h"
 #include "proto/events.h"
@@ -33,6 +34,7 @@ struct report_input report_input_of(const struct source *source, struct model *m
 
 void report_input_free(struct report_input *input)
 {
+	growth_table_free(input->growth_table);
 	wait_table_free(input->wait_table);
 	wait_graph_free(input->wait_graph);
 	map_free(&input->sites);

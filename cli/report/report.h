@@ -39,6 +39,7 @@ struct report_input {
 	struct map sites, sites_by_name; /* report_site's */
 	struct wait_graph *wait_graph;   /* each NULL until a report asks for it */
 	struct wait_table *wait_table;
+	struct growth_table *growth_table;
 };
 
 /* The first member of each report's own struct. Its texts are raw and its own. */

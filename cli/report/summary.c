@@ -193,7 +193,8 @@ static void print_facts(struct summary *summary, struct out *out)
 		told |= ZONE_BIT(ZONE_HEAP);
 	VEC_FOREACH(part, &summary->parts) {
 		/* To the overview, threads that have all missed their wake-up are just idle. */
-		bool is_told = (*part)->kind->zones & told && !((*part)->kind == &deadlock_report && (*part)->available);
+		bool is_told =
+			(*part)->kind->zones & told && !((*part)->kind == &deadlock_report && (*part)->available);
 
 		if ((*part)->fact && !is_told) {
 			table_cell(&facts, (*part)->kind->name);
@@ -259,6 +260,31 @@ static void write_other_end(const struct report *report, struct json *json, cons
 	json_end_object(json);
 }
 
+static void write_growth(const struct report *report, struct json *json, const struct finding *finding)
+{
+	if (!finding->growth.unit) {
+		json_none(json, "growth");
+		return;
+	}
+	json_begin_object(json, "growth");
+	json_word(json, "unit", finding->growth.unit);
+	json_double(json, "per_second", finding->growth.per_second);
+	if (finding->growth.limit_ns)
+		json_uint(json, "limit_ns", finding->growth.limit_ns);
+	else
+		json_none(json, "limit_ns");
+	json_end_object(json);
+	json_begin_array(json, "suspects");
+	VEC_FOREACH(suspect, &finding->suspects) {
+		json_begin_object(json, NULL);
+		json_double(json, "share", suspect->share);
+		json_text(json, "function", site_function(report, suspect->site));
+		site_write(report, json, suspect->site);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
 static void write_finding(const struct report *report, struct json *json, const struct finding *finding)
 {
 	_free_ char *command = command_for(report, finding);
@@ -280,6 +306,7 @@ static void write_finding(const struct report *report, struct json *json, const 
 	json_text(json, "object", finding->object);
 	thread_write(json, finding->thread, 0);
 	write_other_end(report, json, finding);
+	write_growth(report, json, finding);
 	json_begin_array(json, "details");
 	VEC_FOREACH(detail, &finding->details) {
 		json_begin_object(json, NULL);
