@@ -5,17 +5,18 @@
 /* Growth that began within the series must have gone on for half of it, or for this long. */
 #define LONG_ENOUGH_NS (10 * NS_PER_SEC)
 /* Growth is this many times the deepest fall. */
-#define RISE_FOR_EACH_FALL 3
+#define RISE_FOR_EACH_FALL 4
 /* It is slowing down if its last third gains less than these shares of what the first and the second gained. */
 #define SLOWER_THAN_FIRST 0.5
 #define SLOWER_THAN_SECOND 0.8
 /* It has stopped if it has been flat for this many times its longest pause before, and for this share of the time. */
 #define STOPPED_PAUSES 2
 #define STOPPED_SHARE 0.15
-/* A sawtooth grows if its low point rises from each of these parts to the next. With few readings in a part, where
- * they happen to fall on the teeth can make it seem so, but not by more than a tooth. */
+/* A sawtooth grows if its low point rises from each of these parts to the next. Where the readings happen to fall on
+ * the teeth can make it seem so, but by no more than a tooth climbs between two readings. */
 #define TOOTH_PARTS 6
-#define MANY_READINGS_A_PART 16
+#define RISE_FOR_EACH_CLIMB 2.5
+#define MIN_RISE_IN_TEETH 0.25
 #define MIN_TOOTH_STEP_SHARE 0.4
 
 struct stretch {
@@ -59,7 +60,7 @@ static double value_at(struct stretch stretch, double share)
 static double rate_under_teeth(struct stretch stretch, uint64_t fall, uint64_t least)
 {
 	uint64_t lows[TOOTH_PARTS], peak = 0, span_ns = stretch_ns(stretch);
-	unsigned parts_with_falls = 0;
+	unsigned parts_with_falls = 0, falls = 0;
 
 	memset(lows, 0xff, sizeof(lows));
 	for (size_t i = 0; i < stretch.count; i++) {
@@ -71,11 +72,12 @@ static double rate_under_teeth(struct stretch stretch, uint64_t fall, uint64_t l
 		peak = MAX(peak, point->value);
 		if (peak - point->value >= fall / 3) {
 			parts_with_falls |= 1U << part;
+			falls++;
 			peak = point->value;
 		}
 	}
 	double rise = (double)lows[TOOTH_PARTS - 1] - (double)lows[0], step = rise / (TOOTH_PARTS - 1);
-	double teeth = stretch.count >= (size_t)TOOTH_PARTS * MANY_READINGS_A_PART ? 0.25 : 1.25;
+	double teeth = MAX(MIN_RISE_IN_TEETH, RISE_FOR_EACH_CLIMB * falls / (double)stretch.count);
 
 	if (__builtin_popcount(parts_with_falls) < TOOTH_PARTS - 2 || rise < (double)least ||
 	    rise < teeth * (double)fall)
@@ -107,6 +109,23 @@ static struct pace pace_of(struct stretch floor)
 	return pace;
 }
 
+/* One large step, such as a table that doubles, is not the rate. It is cut to the size of the next largest. */
+static void cut_largest_step(struct trend_point *points, size_t count)
+{
+	uint64_t largest = 0, second = 0;
+	size_t at = count;
+
+	for (size_t i = 1; i < count; i++) {
+		uint64_t step = points[i].value - points[i - 1].value;
+
+		second = MAX(second, MIN(step, largest));
+		at = step > largest ? i : at;
+		largest = MAX(largest, step);
+	}
+	for (; at < count && largest / 2 > second && second > 0; at++)
+		points[at].value -= largest - second;
+}
+
 /* `floor` begins just before its first rise. */
 static enum trend_shape shape_of_floor(struct stretch floor, uint64_t whole_ns, uint64_t least, double *per_second)
 {
@@ -128,7 +147,7 @@ static enum trend_shape shape_of_floor(struct stretch floor, uint64_t whole_ns, 
 	double most = MAX(gains[0], MAX(gains[1], gains[2])), fewest = MIN(gains[0], MIN(gains[1], gains[2]));
 	double middle = total - most - fewest;
 
-	/* One large step, such as a table that doubles, is not the rate. */
+	/* A burst that takes several readings is not the rate either. */
 	if (most > 2 * middle)
 		total = 3 * middle;
 	if (fewest <= 0 || total < (double)least)
@@ -154,6 +173,7 @@ struct trend trend_of(const trend_series *series, uint64_t least)
 		low = MIN(low, all.points[i].value);
 		lows[i] = (struct trend_point){.time_ns = all.points[i].time_ns, .value = low};
 	}
+	cut_largest_step(lows, all.count);
 	while (floor.count > 2 && floor.points[1].value == low)
 		floor = (struct stretch){.points = floor.points + 1, .count = floor.count - 1};
 	uint64_t rise = trend.last - low;

@@ -291,9 +291,9 @@ static void write_rounded(struct json *json, const char *key, double value)
 static void write_account(struct json *json, const struct account *account, uint64_t span_ns)
 {
 	json_uint(json, "span_ns", span_ns);
-	write_rounded(json, "resident_first", (double)account->first_bytes);
-	write_rounded(json, "resident_last", (double)account->last_bytes);
-	write_rounded(json, "resident_change", resident_change(account));
+	write_rounded(json, "resident_first_bytes", (double)account->first_bytes);
+	write_rounded(json, "resident_last_bytes", (double)account->last_bytes);
+	write_rounded(json, "resident_change_bytes", resident_change(account));
 	json_begin_array(json, "parts");
 	for (enum account_part part = 0; part < PART_COUNT; part++) {
 		json_begin_object(json, NULL);

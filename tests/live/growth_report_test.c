@@ -36,7 +36,7 @@ static double assert_all_but_heap(json_t *report, const struct process *workload
 {
 	double mappings = (double)truth(workload, "mappings"), stacks = (double)truth(workload, "stacks");
 	double files = (double)(truth(workload, "files") + truth(workload, "shared"));
-	double change = (double)json_int_at(report, "resident_change");
+	double change = (double)json_int_at(report, "resident_change_bytes");
 
 	assert_near(part_of(report, "mappings"), mappings, mappings / 10, "mappings");
 	assert_near(part_of(report, "stacks"), stacks, stacks / 10, "stacks");

@@ -97,9 +97,7 @@ static void one_jump_is_no_growth_and_hides_none(void **state)
 		assert_int_not_equal(TREND(.jump = 64 * MIB, .jump_at = tenths / 10.0).shape, TREND_GROWING);
 		assert_int_not_equal(TREND(.jump = 64 * MIB, .jump_at = tenths / 10.0, .rate = 8 * KIB).shape,
 				     TREND_GROWING);
-		/* A reading that lies across two thirds puts a part of the jump into each. */
-		if (tenths % 17 < 15 && tenths % 17 > 1)
-			assert_grows(TREND(.jump = 64 * MIB, .jump_at = tenths / 10.0, .rate = MIB), MIB, 0.05);
+		assert_grows(TREND(.jump = 64 * MIB, .jump_at = tenths / 10.0, .rate = MIB), MIB, 0.05);
 	}
 }
 

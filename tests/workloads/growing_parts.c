@@ -44,14 +44,14 @@ static void *use_stack(void *unused)
 
 static void grow_outside_heap(int file)
 {
-	const char *text = mmap(NULL, FILE_BYTES, PROT_READ, MAP_PRIVATE, file, 0);
+	const volatile char *text = mmap(NULL, FILE_BYTES, PROT_READ, MAP_PRIVATE, file, 0);
 	pthread_t thread;
 
 	if (text == MAP_FAILED || pthread_create(&thread, NULL, use_stack, NULL) != 0)
 		abort();
 	sem_wait(&touched);
 	for (size_t at = 0; at < FILE_BYTES; at += 4 * KIB)
-		KEEP(text[at]);
+		(void)text[at];
 	filled(mmap(NULL, MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), MAPPING_BYTES);
 	filled(mmap(NULL, SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), SHARED_BYTES);
 }
