@@ -5,7 +5,7 @@
 /* Growth that began within the series must have gone on for half of it, or for this long. */
 #define LONG_ENOUGH_NS (10 * NS_PER_SEC)
 /* Growth is this many times the deepest fall. */
-#define RISE_FOR_EACH_FALL 4
+#define RISE_FOR_EACH_FALL 5
 /* It is slowing down if its last third gains less than these shares of what the first and the second gained. */
 #define SLOWER_THAN_FIRST 0.5
 #define SLOWER_THAN_SECOND 0.8
@@ -17,7 +17,7 @@
 #define TOOTH_PARTS 6
 #define RISE_FOR_EACH_CLIMB 2.5
 #define MIN_RISE_IN_TEETH 0.25
-#define MIN_TOOTH_STEP_SHARE 0.4
+#define MIN_TOOTH_STEP_SHARE 0.5
 
 struct stretch {
 	const struct trend_point *points;
@@ -79,11 +79,12 @@ static double rate_under_teeth(struct stretch stretch, uint64_t fall, uint64_t l
 	double rise = (double)lows[TOOTH_PARTS - 1] - (double)lows[0], step = rise / (TOOTH_PARTS - 1);
 	double teeth = MAX(MIN_RISE_IN_TEETH, RISE_FOR_EACH_CLIMB * falls / (double)stretch.count);
 
-	if (__builtin_popcount(parts_with_falls) < TOOTH_PARTS - 2 || rise < (double)least ||
+	if (__builtin_popcount(parts_with_falls) < TOOTH_PARTS - 1 || rise < (double)least ||
 	    rise < teeth * (double)fall)
 		return 0;
 	for (size_t part = 1; part < TOOTH_PARTS; part++)
-		if ((double)lows[part] - (double)lows[part - 1] < MIN_TOOTH_STEP_SHARE * step)
+		if (lows[part] <= lows[part - 1] ||
+		    (part > 1 && (double)(lows[part] - lows[part - 2]) < MIN_TOOTH_STEP_SHARE * 2 * step))
 			return 0;
 	return step * TOOTH_PARTS * NS_PER_SEC / (double)span_ns;
 }

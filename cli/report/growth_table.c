@@ -214,6 +214,10 @@ static const struct memory_manager *manager_of(const struct growth_table *table,
 	}
 	if (runtime && managed >= MIN_MANAGED_SHARE * all)
 		return runtime;
+	VEC_FOREACH(maker, &table->makers)
+		if (maker->kind == MAKER_MAPPINGS && maker->process == footprint->process && maker->manager &&
+		    maker->manager != plain_malloc)
+			return maker->manager;
 	return manager_by_name(report->input->summary->allocator);
 }
 
