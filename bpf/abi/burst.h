@@ -42,13 +42,14 @@ struct open_burst {
 #define BURST_LOG_CALLS 256
 #define BURST_SITES 16
 #define LOGGED_FRAMES 32
+#define PATH_FRAMES 5 /* of a call: enough to see past its wrappers */
 
-/* A call of the allocator, or at a POINT_BLOCK the block that one has returned. */
+/* A call of the allocator, at its entry or at a POINT_CALL; or at a POINT_BLOCK, the block that one has returned. */
 struct logged_call {
-	__u64 address; /* in the function that is called, or of the block */
+	__u64 address; /* of the entry's probe, or of the block; 0 at a POINT_CALL */
 	__u64 size;    /* of a call */
 	__u32 tid;
-	__u16 site; /* of a block: from the probe's cookie */
+	__u16 site; /* from the point's cookie; at an entry, the call's type */
 	__u8 frame_count, marks;
 	__u64 frames[LOGGED_FRAMES];
 };

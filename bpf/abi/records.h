@@ -400,6 +400,7 @@ enum call_operand {
 	OPERAND_4,
 	OPERAND_2_UINT,
 	OPERAND_3_UINT,
+	OPERAND_PRODUCT,      /* of the first two; only at a POINT_CALL */
 	OPERAND_CONSTANT = 8, /* plus the constant */
 };
 
@@ -417,7 +418,9 @@ enum call_point {
 	POINT_JUMP_TO_MEMSET, /* the call ends, and the first argument is its result */
 	POINT_JUMP_TO_ENTRY,
 	POINT_BRANCH_TO_ENTRY,
-	POINT_BLOCK, /* in a caller of the allocator: `second` is the register that has the block */
+	/* These two are in a caller of the allocator, and `site` goes into the burst's log. */
+	POINT_CALL,  /* `second` is the operand that has the size */
+	POINT_BLOCK, /* `second` is the register that has the block */
 };
 
 /* The cookie of a probe on a library call. */

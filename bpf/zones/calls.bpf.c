@@ -179,6 +179,15 @@ __noinline int log_block(struct thread *thread, __u32 holder, __u64 site)
 	return log_call(thread, block, 0, site);
 }
 
+__noinline int log_size(struct thread *thread, __u64 size, __u32 site)
+{
+	if (!thread)
+		return 0;
+	if (control.burst_log.count < BURST_LOG_CALLS)
+		record_place(&thread->scratch, ZONE_HEAP, PATH_FRAMES);
+	return log_call(thread, 0, size, site);
+}
+
 static __always_inline __u64 requested_bytes(const struct open_call *call)
 {
 	if (call->cookie.type == EV_BEFORE_CALLOC)
@@ -212,7 +221,7 @@ __noinline int burst_call_begin(struct thread *thread)
 	set_inputs(scratch, call);
 	emit_call(scratch, call, type != EV_BEFORE_FREE && stacks_on(zone_of(call->cookie)));
 	if (control.burst_log.is_wanted && call->cookie.result == RESULT_POINTER)
-		log_call(thread, call->ip, requested_bytes(call), 0);
+		log_call(thread, call->ip, requested_bytes(call), type);
 	return 0;
 }
 
@@ -341,6 +350,19 @@ static __always_inline void pass_point(struct thread *thread, union call_cookie 
 		thread->reentry_sp = sp_of(regs);
 }
 
+static __always_inline void pass_call(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
+{
+	struct scratch *scratch = thread_record(thread, 0, 0);
+
+	scratch->as.call.first = first_argument(regs);
+	scratch->as.call.second = second_argument(regs);
+	scratch->as.call.third = third_argument(regs);
+	log_size(thread,
+		 cookie.second == OPERAND_PRODUCT ? scratch->as.call.first * scratch->as.call.second
+						  : operand(scratch, cookie.second),
+		 cookie.site);
+}
+
 static __always_inline void pass_entry(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
 {
 	thread->call.cookie = cookie;
@@ -377,6 +399,8 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 	thread->scratch.walk.fp = fp_of(regs);
 	if (cookie.type)
 		pass_entry(thread, cookie, regs);
+	else if (cookie.first == POINT_CALL)
+		pass_call(thread, cookie, regs);
 	else if (cookie.first == POINT_BLOCK)
 		log_block(thread, cookie.second, cookie.site);
 	else

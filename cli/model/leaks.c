@@ -102,10 +102,14 @@ char *leak_evidence(const struct leak *leak)
 	struct formatted all = format_count(leak->blocks), kept = format_count(leak->kept_blocks);
 	struct formatted freed = format_count(leak->freed_blocks);
 
+	if (leak->enlarged_to)
+		return xasprintf("realloc keeps enlarging one block, which has reached %s",
+				 format_size(leak->enlarged_to).text);
 	if (leak->is_exact)
 		return xasprintf("%s of %s blocks were not freed%s", kept.text, all.text, doubts[leak->doubt]);
 	if (leak->kept_blocks == 0)
 		return xasprintf("of %s sampled blocks, %s were freed and none was seen to stay", all.text, freed.text);
-	return xasprintf("of %s sampled blocks, %s were freed and %s looked the same after up to %s%s", all.text,
-			 freed.text, kept.text, format_duration(leak->longest_ns).text, doubts[leak->doubt]);
+	return xasprintf("of %s sampled blocks, %s were %s and %s looked the same after up to %s%s", all.text,
+			 freed.text, leak->resizes ? "resized or freed" : "freed", kept.text,
+			 format_duration(leak->longest_ns).text, doubts[leak->doubt]);
 }

@@ -32,6 +32,8 @@ struct leak {
 	bool is_exact; /* from every call. Otherwise the bytes are estimates, and the blocks are the followed ones */
 	uint64_t kept_bytes, kept_per_second; /* allocated in the window and not freed */
 	uint64_t allocated_per_second;
+	bool resizes;         /* it is known to call realloc, so a block that is gone may only have moved */
+	uint64_t enlarged_to; /* not 0 if all its blocks are one, which realloc keeps enlarging: the latest size */
 	uint64_t blocks, kept_blocks, freed_blocks; /* the rest are too young or too changeable to tell */
 	uint64_t oldest_ns, newest_ns;              /* when the kept blocks were allocated */
 	uint64_t longest_ns;                        /* the highest age at which one was known to be live */

@@ -18,6 +18,8 @@ struct stack_blocks {
 	uint64_t early_blocks;     /* live ones, from the first half of the time */
 	uint64_t replacing_blocks; /* that were put where a block from before the capture had been freed */
 	uint64_t unwatched_blocks;
+	struct enlargement enlargement;
+	uint64_t freed_ns, resizes; /* a block that begins just as the last one ends is from realloc */
 };
 
 struct process_blocks {
@@ -63,6 +65,8 @@ static void on_begin(void *context, const struct block *block)
 	exact->last_ns = MAX(exact->last_ns, block->time_ns);
 	struct stack_blocks *stack = stack_of(exact, block);
 
+	stack->resizes += stack->leak.blocks > 0 && stack->freed_ns == block->time_ns;
+	enlargement_add(&stack->enlargement, block->size, block->time_ns);
 	stack->leak.blocks += block->weight;
 	stack->allocated_bytes += block->size * block->weight;
 }
@@ -102,6 +106,7 @@ static void on_end(void *context, const struct block *block, enum block_fate fat
 	}
 	struct stack_blocks *stack = stack_of(exact, block);
 
+	stack->freed_ns = time_ns;
 	if (fate == BLOCK_LIVE || fate == BLOCK_LEFT)
 		add_live(exact, stack, block, time_ns);
 	else if (fate == BLOCK_UNWATCHED)
@@ -178,11 +183,22 @@ static bool is_turnover(struct exact_leaks *exact, const struct stack_blocks *st
 	return (double)process->live_blocks < (double)process->older_frees + MOST_REPLACED * kept;
 }
 
+static bool is_one_block(const struct exact_leaks *exact, const struct stack_blocks *stack)
+{
+	const struct enlargement *sizes = &stack->enlargement;
+
+	return stack->leak.kept_blocks == 1 && stack->resizes + 1 == stack->leak.blocks &&
+	       enlargement_is_steady(sizes, (exact->last_ns - exact->first_ns) / 2) &&
+	       sizes->last_size - sizes->first_size >= LEAST_BYTES;
+}
+
 static enum leak_doubt doubt_of(struct exact_leaks *exact, const struct stack_blocks *stack)
 {
 	const struct leak *leak = &stack->leak;
 	uint64_t fewer = MIN(stack->early_blocks, leak->kept_blocks - stack->early_blocks);
 
+	if (leak->enlarged_to)
+		return DOUBT_NONE;
 	if (leak->kept_blocks == 0)
 		return DOUBT_FREES;
 	if (leak->kept_bytes < LEAST_BYTES || leak->kept_blocks < LEAST_BLOCKS || stack->samples < LEAST_SAMPLES)
@@ -216,6 +232,10 @@ void exact_leaks_judge(struct exact_leaks *exact, leak_list *leaks)
 		/* The zone was cut, so these are the blocks of a moment. */
 		if (stack->unwatched_blocks > stack->leak.kept_blocks)
 			continue;
+		if (is_one_block(exact, stack)) {
+			stack->leak.enlarged_to = stack->enlargement.last_size;
+			stack->leak.kept_bytes -= stack->enlargement.first_size;
+		}
 		stack->leak.kept_per_second = (uint64_t)((double)stack->leak.kept_bytes / seconds);
 		stack->leak.allocated_per_second = (uint64_t)((double)stack->allocated_bytes / seconds);
 		stack->leak.doubt = doubt_of(exact, stack);

@@ -21,11 +21,14 @@
 #define EXPLAINED 0.5
 /* Blocks whose sizes are within this factor may take each other's place. */
 #define SIMILAR_SIZE 1.25
+/* In times the growth: the least that a stack of realloc must be seen to keep. */
+#define LEAST_RATE_OF_RESIZING 0.25
 /* Whether blocks lie in new memory is judged by the latest ones. */
 #define RECENT_BLOCKS 32
 
 struct followed_site {
 	uint64_t calls, length_ns, blocks;
+	bool resizes;
 };
 
 enum outcome {
@@ -36,12 +39,16 @@ enum outcome {
 };
 
 struct followed_block {
-	uint64_t stack_key, time_ns, intact_age_ns;
+	uint64_t stack_key, time_ns, size, intact_age_ns;
+	bool is_new;
 	enum outcome outcome;
 };
 
 struct followed_stack {
 	struct leak leak;
+	bool resizes;
+	struct enlargement enlargement;
+	uint64_t staying_bytes, decided_bytes, kept_new_blocks;
 	uint64_t bytes, modified_blocks;
 	uint64_t site, site_bytes; /* the latest at which it was seen */
 	uint32_t newness;          /* a bit for each of the latest blocks */
@@ -51,6 +58,7 @@ struct followed_stack {
 struct followed_process {
 	double growth_sum, readings;
 	double confirmed_rate;
+	double unfreed_rate; /* of the stacks that are confirmed, or yet may be */
 };
 
 struct followed_leaks {
@@ -87,6 +95,7 @@ static void add_site(struct followed_leaks *followed, const struct entry *entry)
 	struct followed_site *site = map_put(&followed->sites, args->site, NULL);
 	struct followed_process *growing = process_of(followed, process);
 
+	site->resizes = args->resizes;
 	site->calls += args->calls;
 	site->length_ns += args->length;
 	growing->growth_sum += (double)args->growth;
@@ -112,10 +121,12 @@ static void add_block(struct followed_leaks *followed, const struct entry *entry
 		stack->site_bytes = 0;
 	stack->site_bytes += args->size;
 	stack->bytes += args->size;
+	stack->resizes = site->resizes;
+	enlargement_add(&stack->enlargement, args->size, entry->time_ns);
 	stack->newness = stack->newness << 1 | (args->is_new != 0);
 	site->blocks++;
-	*(struct followed_block *)map_put(&followed->blocks, args->block, NULL) =
-		(struct followed_block){.stack_key = key, .time_ns = entry->time_ns};
+	*(struct followed_block *)map_put(&followed->blocks, args->block, NULL) = (struct followed_block){
+		.stack_key = key, .time_ns = entry->time_ns, .size = args->size, .is_new = args->is_new};
 }
 
 static void add_check(struct followed_leaks *followed, const struct args_of_BLOCK_CHECK *check)
@@ -175,8 +186,13 @@ static void count_block(struct followed_stack *stack, const struct followed_bloc
 
 	leak->freed_blocks += block->outcome == OUTCOME_FREED;
 	stack->modified_blocks += block->outcome == OUTCOME_MODIFIED;
+	if (block->outcome != OUTCOME_UNKNOWN)
+		stack->decided_bytes += block->size;
+	if (block->outcome == OUTCOME_KEPT || block->outcome == OUTCOME_MODIFIED)
+		stack->staying_bytes += block->size;
 	if (block->outcome != OUTCOME_KEPT)
 		return;
+	stack->kept_new_blocks += block->is_new;
 	leak->oldest_ns = leak->kept_blocks++ ? MIN(leak->oldest_ns, block->time_ns) : block->time_ns;
 	leak->newest_ns = MAX(leak->newest_ns, block->time_ns);
 	leak->longest_ns = MAX(leak->longest_ns, block->intact_age_ns);
@@ -210,6 +226,19 @@ static double new_share(const struct followed_stack *stack)
 	return __builtin_popcountll(stack->newness & ((1ULL << count) - 1)) / (double)count;
 }
 
+static bool is_one_block(const struct followed_stack *stack)
+{
+	return stack->resizes && enlargement_is_steady(&stack->enlargement, KEPT_AGE_NS);
+}
+
+/* In bytes a second. */
+static double staying_rate(const struct followed_stack *stack)
+{
+	if (is_one_block(stack))
+		return enlargement_rate(&stack->enlargement);
+	return stack->rate * (double)stack->staying_bytes / (double)MAX(stack->decided_bytes, 1);
+}
+
 static void estimate(struct followed_leaks *followed, struct followed_stack *stack)
 {
 	const struct followed_site *site = map_get(&followed->sites, stack->site);
@@ -221,8 +250,10 @@ static void estimate(struct followed_leaks *followed, struct followed_stack *sta
 
 	stack->rate = calls_per_second * (double)stack->site_bytes / (double)site->blocks;
 	/* Resident memory is what is to be explained, and no stack can keep more than its growth. */
-	double kept = leak->kept_blocks ? MIN(stack->rate * (1 - freed_share(stack)), growth_of(followed, stack)) : 0;
+	double kept = MIN(staying_rate(stack), growth_of(followed, stack));
 
+	leak->resizes = stack->resizes;
+	leak->enlarged_to = is_one_block(stack) ? stack->enlargement.last_size : 0;
 	leak->allocated_per_second = (uint64_t)MIN(stack->rate, (double)INT64_MAX);
 	leak->kept_per_second = (uint64_t)MIN(kept, (double)INT64_MAX);
 	leak->kept_bytes = (uint64_t)MIN(kept * (double)(end_ns - begin_ns) / NS_PER_SEC, (double)INT64_MAX);
@@ -261,10 +292,26 @@ static enum leak_doubt doubt_of(struct followed_leaks *followed, const struct fo
 	return has_rival(followed, stack) ? DOUBT_RIVAL : DOUBT_NONE;
 }
 
+/* A block that realloc has replaced has only moved. Such a stack is the leak if what it ends up with stays, and is the
+ * growth that no other stack accounts for. */
+static bool keeps_what_it_resizes(struct followed_leaks *followed, const struct followed_stack *stack)
+{
+	const struct leak *leak = &stack->leak;
+	double growth = growth_of(followed, stack), staying = staying_rate(stack);
+
+	if (!stack->resizes || staying < LEAST_RATE_OF_RESIZING * growth || staying > MOST_RATE * growth)
+		return false;
+	return is_one_block(stack) ||
+	       (leak->doubt == DOUBT_FREES && leak->kept_blocks >= LEAST_KEPT &&
+		stack->modified_blocks <= leak->kept_blocks &&
+		(double)stack->kept_new_blocks >= LEAST_IN_NEW_MEMORY * (double)leak->kept_blocks &&
+		process_of(followed, leak->process)->unfreed_rate < EXPLAINED * growth);
+}
+
 static enum leak_verdict verdict_of(struct followed_leaks *followed, const struct followed_stack *stack)
 {
 	const struct leak *leak = &stack->leak;
-	double growth = growth_of(followed, stack), staying = stack->rate * (1 - freed_share(stack));
+	double growth = growth_of(followed, stack), staying = staying_rate(stack);
 	bool speaks_against =
 		leak->doubt == DOUBT_FREES || leak->doubt == DOUBT_TOO_FAST || leak->doubt == DOUBT_OLD_MEMORY;
 
@@ -287,8 +334,15 @@ void followed_leaks_judge(struct followed_leaks *followed, leak_list *leaks)
 		estimate(followed, stack);
 	MAP_FOREACH(struct followed_stack, stack, &followed->stacks) {
 		stack->leak.doubt = doubt_of(followed, stack);
+		if (stack->leak.doubt != DOUBT_FREES && stack->leak.doubt != DOUBT_TOO_FAST &&
+		    new_share(stack) >= LEAST_IN_NEW_MEMORY)
+			process_of(followed, stack->leak.process)->unfreed_rate += stack->rate;
+	}
+	MAP_FOREACH(struct followed_stack, stack, &followed->stacks) {
+		if (keeps_what_it_resizes(followed, stack))
+			stack->leak.doubt = DOUBT_NONE;
 		if (stack->leak.doubt == DOUBT_NONE)
-			process_of(followed, stack->leak.process)->confirmed_rate += stack->rate;
+			process_of(followed, stack->leak.process)->confirmed_rate += staying_rate(stack);
 	}
 	MAP_FOREACH(struct followed_stack, stack, &followed->stacks) {
 		stack->leak.verdict = verdict_of(followed, stack);

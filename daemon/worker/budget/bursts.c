@@ -17,6 +17,9 @@
 /* On a slow machine, a burst still has room for this many traps. */
 #define LEAST_TRAPS 100
 #define LONGEST_BURST_NS (20 * NS_PER_MS)
+/* A search's burst goes on in steps while its probes are quiet. */
+#define LONGEST_SEARCH_NS (50 * NS_PER_MS)
+#define LONGEST_STEP_NS (10 * NS_PER_MS)
 #define TRIAL_NS (4 * NS_PER_MS)
 /* A burst gives way to the prober, which is often busy with a target that forks. */
 #define TRIAL_TRIES 10
@@ -87,6 +90,33 @@ static void take_log(struct bursts *bursts)
 	memset(log->calls, 0, count * sizeof(*log->calls));
 }
 
+static double allowed_delay_ns(const struct bursts *bursts)
+{
+	struct costs costs = capture_state_costs(bursts->meter->switcher->state);
+	double delay_ns = USUAL_DELAY_NS * sqrt(MAX(bursts->limit_ppm / USUAL_LIMIT_PPM, 1));
+
+	return MAX(delay_ns, LEAST_TRAPS * (double)costs.trap_ns);
+}
+
+static uint64_t spent_ns(struct bursts *bursts, enum zone zone)
+{
+	return meter_read_costs(bursts->meter).added_ns[zone];
+}
+
+/* The first step is the planned length. Sets the length that the burst has had. */
+static void sleep_while_quiet(struct bursts *bursts, struct burst_run *run, uint64_t spent_before_ns)
+{
+	uint64_t end_ns = run->began_ns + LONGEST_SEARCH_NS, now_ns = run->began_ns;
+
+	for (uint64_t step_ns = run->length_ns; now_ns < end_ns; step_ns = now_ns - run->began_ns) {
+		sleep_until(MIN(now_ns + MIN(step_ns, LONGEST_STEP_NS), end_ns));
+		now_ns = kernel_now_ns();
+		if (2 * (double)(spent_ns(bursts, run->zone) - spent_before_ns) > allowed_delay_ns(bursts))
+			break;
+	}
+	run->length_ns = MIN(now_ns, end_ns) - run->began_ns;
+}
+
 /* Returns false if nothing could be attached just now. Otherwise the threads' accounts are in `last`. */
 static bool record_burst(struct bursts *bursts, struct burst_run *run)
 {
@@ -105,8 +135,12 @@ static bool record_burst(struct bursts *bursts, struct burst_run *run)
 	struct usage before = meter_read_costs(bursts->meter);
 
 	open_log(bursts, run->search != NULL);
-	run->began_ns = capture_state_open_burst(switcher->state, run->zone, request.tag, run->length_ns);
-	sleep_until(run->began_ns + run->length_ns);
+	run->began_ns = capture_state_open_burst(switcher->state, run->zone, request.tag,
+						 run->is_of_sites ? LONGEST_SEARCH_NS : run->length_ns);
+	if (run->is_of_sites)
+		sleep_while_quiet(bursts, run, before.added_ns[run->zone]);
+	else
+		sleep_until(run->began_ns + run->length_ns);
 	capture_state_close_burst(switcher->state, &bursts->last);
 	struct usage after = meter_read_costs(bursts->meter);
 
@@ -194,11 +228,7 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 /* It is settled beforehand. A burst that ended when it had cost enough would see too little of a busy spell. */
 static uint64_t next_length_ns(const struct bursts *bursts, double density)
 {
-	struct costs costs = capture_state_costs(bursts->meter->switcher->state);
-	double delay_ns = USUAL_DELAY_NS * sqrt(MAX(bursts->limit_ppm / USUAL_LIMIT_PPM, 1));
-
-	delay_ns = MAX(delay_ns, LEAST_TRAPS * (double)costs.trap_ns);
-	return (uint64_t)MIN(delay_ns / MAX(density, 1 / MILLION), LONGEST_BURST_NS);
+	return (uint64_t)MIN(allowed_delay_ns(bursts) / MAX(density, 1 / MILLION), LONGEST_BURST_NS);
 }
 
 static double next_gap_ns(const struct bursts *bursts, const struct burst_pace *pace, uint64_t length_ns)
@@ -209,11 +239,6 @@ static double next_gap_ns(const struct bursts *bursts, const struct burst_pace *
 	double period_ns = MAX(pace->cost_ns / allowed_rate, pace->worker_ns / worker_rate);
 
 	return MAX(period_ns, (double)(LEAST_PERIOD_IN_LENGTHS * length_ns)) * (0.5 + random_unit());
-}
-
-static uint64_t spent_ns(struct bursts *bursts, enum zone zone)
-{
-	return meter_read_costs(bursts->meter).added_ns[zone];
 }
 
 static void charge_attaching(struct bursts *bursts, const struct burst_run *run)
@@ -307,7 +332,8 @@ static void serve_search(struct bursts *bursts, const struct burst_run *run)
 
 	search_add_survey(run->search, &bursts->log, mean_progress_ns(bursts, run), &costs);
 	bursts->searched_pid = run->pid;
-	bursts->search_due_ns = run->began_ns + (bursts->paces[ZONE_HEAP].due_ns - run->began_ns) / 2;
+	bursts->search_step = SEARCH_SCOUT;
+	bursts->search_due_ns = run->began_ns + (bursts->paces[ZONE_HEAP].due_ns - run->began_ns) / 3;
 }
 
 /* What it costs is the heap zone's, whose next bursts come so much later. */
@@ -318,20 +344,23 @@ static void run_for_search(struct bursts *bursts)
 				.chance = 1,
 				.has_all_calls = true,
 				.is_of_sites = true};
+	enum search_step step = TAKE(bursts->search_step, SEARCH_FOLLOW);
+	struct costs costs = capture_state_costs(bursts->meter->switcher->state);
 
-	bursts->search_due_ns = 0;
+	bursts->search_due_ns =
+		step == SEARCH_SCOUT ? (bursts->search_due_ns + bursts->paces[ZONE_HEAP].due_ns) / 2 : 0;
 	run.search = searches_update(&bursts->searches, run.pid, kernel_now_ns());
-	if (!run.search || !search_plan(run.search))
+	if (!run.search || !search_plan(run.search, step))
 		return;
-	run.length_ns = next_length_ns(bursts, run.search->choice.density);
+	run.length_ns = next_length_ns(bursts, run.search->density);
 	if (!record_burst(bursts, &run))
 		return;
 	charge_attaching(bursts, &run);
-	bursts->search_worker_ns = WORKER_IN_ATTACHES * (double)run.attach_ns;
-	search_add_blocks(run.search, &bursts->log, mean_progress_ns(bursts, &run), kernel_now_ns());
-	log_debug("heap: a burst of %s at %zu sites in pid %d saw %u blocks, and cost %s",
-		  format_duration(run.length_ns).text, run.search->choice.count, run.pid, bursts->log.count,
-		  format_duration(run.added_ns).text);
+	bursts->search_worker_ns += WORKER_IN_ATTACHES * (double)run.attach_ns;
+	search_add_burst(run.search, &bursts->log, mean_progress_ns(bursts, &run), &costs, kernel_now_ns());
+	log_debug("heap: a burst of %s to %s in pid %d logged %u calls and cost %s; attaching took %s of CPU time",
+		  format_duration(run.length_ns).text, step == SEARCH_SCOUT ? "scout" : "follow blocks", run.pid,
+		  bursts->log.count, format_duration(run.added_ns).text, format_duration(run.attach_ns).text);
 }
 
 /* A burst stands for the time from halfway after the one before it to halfway before the next. */

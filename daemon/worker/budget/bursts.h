@@ -24,10 +24,11 @@ struct bursts {
 	struct burst_pace paces[ZONE_COUNT];
 	struct open_burst last;
 	struct searches searches;
-	/* Halfway between two bursts of the heap zone comes one for the search that the first has served. */
+	/* Between two bursts of the heap zone come the steps of the search that the first has served. */
 	pid_t searched_pid;
+	enum search_step search_step;
 	uint64_t search_due_ns;  /* or 0 */
-	double search_worker_ns; /* what that burst took of the worker's time */
+	double search_worker_ns; /* what they took of the worker's time */
 	struct burst_log log;
 };
 

@@ -8,24 +8,27 @@
 #define MOST_LIKELY_RATE 10
 #define BLOCKS_OF_LIKELY 48
 #define BLOCKS_OF_UNLIKELY 16
+/* Most blocks of realloc are soon resized again, and the few that are not are what matters. */
+#define BLOCKS_OF_RESIZING 400
 #define MOST_BURSTS 24
 /* A likely site gets so many bursts for each one of another site. */
 #define PREFERENCE 4
 /* Sites up to this many times as hot as the one that a burst is for are probed with it. */
 #define COMPANY 3
-/* A site that was seen n times may well have deserved so many more. */
-#define UNSEEN_CALLS 2
 
 struct call_sites call_sites_new(uint32_t *last_id)
 {
-	return (struct call_sites){
-		.paths = MAP_OF(struct call_path), .sites = MAP_OF(struct call_site), .last_id = last_id};
+	return (struct call_sites){.paths = MAP_OF(struct call_path),
+				   .sites = MAP_OF(struct call_site),
+				   .known = MAP_OF(bool),
+				   .last_id = last_id};
 }
 
 void call_sites_free(struct call_sites *sites)
 {
 	map_free(&sites->paths);
 	map_free(&sites->sites);
+	map_free(&sites->known);
 }
 
 struct call_path *call_sites_path(struct call_sites *sites, const uint64_t frames[PATH_FRAMES])
@@ -39,7 +42,14 @@ struct call_path *call_sites_path(struct call_sites *sites, const uint64_t frame
 	struct call_path *path = map_put(&sites->paths, key, NULL);
 
 	memcpy(path->frames, frames, sizeof(path->frames));
+	for (unsigned i = 0; i < PATH_FRAMES; i++)
+		map_put(&sites->known, frames[i], NULL);
 	return path;
+}
+
+bool call_sites_know(const struct call_sites *sites, uint64_t address)
+{
+	return map_get(&sites->known, address);
 }
 
 void call_path_count(struct call_path *path, uint64_t size)
@@ -83,6 +93,7 @@ static void add_path(struct call_sites *sites, const struct call_path *path)
 	}
 	site->samples += path->samples;
 	site->bytes += path->bytes;
+	site->scouted_ns = MAX(site->scouted_ns, path->scouted_ns);
 }
 
 /* A site that has proved to be in a wrapper is left with no samples. */
@@ -96,7 +107,8 @@ static void gather(struct call_sites *sites)
 
 static double calls_in_ns(const struct call_sites *sites, const struct call_site *site, unsigned more)
 {
-	return (double)(site->samples + site->calls + more) / MAX(sites->surveyed_ns + site->length_ns, 1);
+	return (double)(site->samples + site->calls + more) /
+	       MAX(sites->surveyed_ns + site->scouted_ns + site->length_ns, 1);
 }
 
 static double times_growth(const struct call_sites *sites, const struct call_site *site, double growth)
@@ -104,15 +116,21 @@ static double times_growth(const struct call_sites *sites, const struct call_sit
 	return calls_in_ns(sites, site, 0) * NS_PER_SEC * (double)site->bytes / (double)site->samples / MAX(growth, 1);
 }
 
+static uint32_t blocks_wanted(const struct call_site *site)
+{
+	return call_site_resizes(site) ? BLOCKS_OF_RESIZING : BLOCKS_OF_LIKELY;
+}
+
 /* Lower comes first; INFINITY if it needs nothing. */
 static double turn_of(const struct call_sites *sites, const struct call_site *site, double growth)
 {
 	double rate = site->samples ? times_growth(sites, site, growth) : 0;
 	/* A site that was seen once or twice can be any amount rarer than it seems. */
-	bool is_likely = rate <= MOST_LIKELY_RATE || site->samples + site->calls <= UNSEEN_CALLS;
+	bool is_likely =
+		rate <= MOST_LIKELY_RATE || call_site_resizes(site) || site->samples + site->calls <= UNSEEN_CALLS;
 
 	if (rate < LEAST_RATE || site->bursts >= MOST_BURSTS ||
-	    site->blocks >= (is_likely ? BLOCKS_OF_LIKELY : BLOCKS_OF_UNLIKELY))
+	    site->blocks >= (is_likely ? blocks_wanted(site) : BLOCKS_OF_UNLIKELY))
 		return INFINITY;
 	double distance = fabs(log(rate));
 
@@ -150,7 +168,8 @@ struct site_choice call_sites_choose(struct call_sites *sites, double growth)
 	gather(sites);
 	for (struct call_site *site; choice.count < BURST_SITES && (site = next_site(sites, &choice, growth));) {
 		choice.sites[choice.count++] = site;
-		choice.density += calls_in_ns(sites, site, UNSEEN_CALLS) * site->path.hit_ns[site->depth];
+		choice.density += calls_in_ns(sites, site, UNSEEN_CALLS) * site->path.hit_ns[site->depth] *
+				  (call_site_resizes(site) ? 2 : 1);
 	}
 	choice.density /= 1 + choice.density;
 	return choice;
@@ -158,7 +177,7 @@ struct site_choice call_sites_choose(struct call_sites *sites, double growth)
 
 bool call_site_wants_blocks(const struct call_site *site)
 {
-	return site->blocks < 2 * BLOCKS_OF_LIKELY;
+	return site->blocks < 2 * blocks_wanted(site);
 }
 
 void call_sites_renew(struct call_sites *sites)

@@ -1,16 +1,11 @@
 #include "daemon/worker/leaks/returns.h"
 
-#include "daemon/worker/arch/sites_results.h"
 #include "daemon/worker/libc/libc.h"
 
 /* What the program adds to a trap, with the walk of a stack. */
 #define RECORDS_A_HIT 10
 
-struct code_place {
-	const struct mapping *mapping;
-	const struct mapped_file *file;
-	uint64_t address; /* the file's own */
-};
+_Static_assert(OPERAND_1 - 1 == OPERAND_NONE, "an argument of -1 is none");
 
 static const struct mapping *mapping_at(const mapping_list *mappings, uint64_t address)
 {
@@ -41,64 +36,115 @@ void returns_free(struct returns *returns)
 	proc_free_mappings(&returns->mappings);
 }
 
-static bool locate(struct returns *returns, uint64_t address, struct code_place *place)
+bool returns_locate(struct returns *returns, uint64_t address, struct code_place *code)
 {
-	uint64_t bias;
-
-	place->mapping = mapping_at(&returns->mappings, address);
-	if (!place->mapping || streq(place->mapping->path, VDSO_PATH))
+	code->mapping = mapping_at(&returns->mappings, address);
+	if (!code->mapping || streq(code->mapping->path, VDSO_PATH))
 		return false;
-	place->file = files_get(returns->files, returns->dir_fd, place->mapping);
-	if (!mapped_file_bias(place->file, place->mapping, &bias) || elf_file_layout(place->file->elf)->is_go)
-		return false;
-	place->address = address - bias;
-	return true;
+	code->file = files_get(returns->files, returns->dir_fd, code->mapping);
+	return mapped_file_bias(code->file, code->mapping, &code->bias) && !elf_file_layout(code->file->elf)->is_go;
 }
 
-void returns_describe(struct returns *returns, struct call_path *path, uint64_t entry, const struct costs *costs)
+bool returns_find_call(struct returns *returns, uint64_t address, struct code_place *code, struct call_place *place)
 {
-	struct code_place place;
+	return returns_locate(returns, address, code) && call_place_find(code->file->elf, address - code->bias, place);
+}
 
-	path->has_chunks = locate(returns, entry, &place) && libc_family_of(place.file->elf) == LIBC_GLIBC &&
-			   libc_heap_provider(place.file->elf).is_libc;
-	for (unsigned i = 0; i < PATH_FRAMES && locate(returns, path->frames[i], &place); i++) {
-		struct result_site result;
+static enum call_operand size_operand_of(uint16_t type)
+{
+	if (type == EV_BEFORE_MALLOC)
+		return OPERAND_1;
+	if (type == EV_BEFORE_CALLOC)
+		return OPERAND_PRODUCT;
+	return type == EV_BEFORE_REALLOC ? OPERAND_2 : OPERAND_NONE;
+}
 
-		if (result_site_find(place.file->elf, place.address, &result))
-			path->hit_ns[i] = (result.site.emulated ? costs->trap_ns : costs->step_ns) +
+/* Where the wrapper's own callers have the size. Of calloc's two factors, it passes on one at least. */
+static enum call_operand operand_in_caller(const struct code_place *code, uint64_t address, enum call_operand size)
+{
+	if (size == OPERAND_NONE)
+		return OPERAND_NONE;
+	if (size != OPERAND_PRODUCT)
+		return OPERAND_1 + call_argument_source(code->file->elf, address - code->bias, size - OPERAND_1);
+	enum call_operand count = operand_in_caller(code, address, OPERAND_1);
+
+	size = operand_in_caller(code, address, OPERAND_2);
+	return count == OPERAND_1 && size == OPERAND_2 ? OPERAND_PRODUCT : count == OPERAND_NONE ? size : OPERAND_NONE;
+}
+
+/* Returns where the allocator's function begins, or 0. */
+static uint64_t describe_entry(struct returns *returns, struct allocator_entry *entry)
+{
+	struct elf_function function;
+	struct code_place code;
+
+	if (!returns_locate(returns, entry->address, &code))
+		return 0;
+	entry->has_chunks = libc_family_of(code.file->elf) == LIBC_GLIBC && libc_heap_provider(code.file->elf).is_libc;
+	return elf_file_function_at(code.file->elf, entry->address - code.bias, &function) ? function.start + code.bias
+											   : 0;
+}
+
+void returns_describe(struct returns *returns, struct call_path *path, const struct costs *costs)
+{
+	enum call_operand size = size_operand_of(path->entry.type);
+	uint64_t inner = describe_entry(returns, &path->entry);
+	struct call_place place;
+	struct code_place code;
+
+	for (unsigned i = 0; i < PATH_FRAMES && returns_find_call(returns, path->frames[i], &code, &place); i++) {
+		/* A function that has left no frame, since it ends in a jump, may have changed the arguments. */
+		if (inner && !place.call.is_import && place.call.callee + code.bias != inner)
+			size = OPERAND_NONE;
+		path->size_operands[i] = size;
+		if (place.after.address)
+			path->hit_ns[i] = (place.after.emulated ? costs->trap_ns : costs->step_ns) +
 					  RECORDS_A_HIT * costs->record_ns;
-		if (!result.is_passed_on || i + 1 == PATH_FRAMES)
+		if (!place.is_passed_on || i + 1 == PATH_FRAMES)
 			break;
 		path->wrappers++;
+		inner = place.caller + code.bias;
+		size = operand_in_caller(&code, path->frames[i], size);
 	}
 }
 
-static struct plan *plan_for(file_probes_list *probes, const struct code_place *place)
+static struct plan *plan_for(file_probes_list *probes, const struct code_place *code)
 {
 	VEC_FOREACH(known, probes)
-		if (known->mapping == place->mapping)
+		if (known->mapping == code->mapping)
 			return &known->plan;
-	vec_push(probes, (struct file_probes){.file = place->file, .mapping = place->mapping});
+	vec_push(probes, (struct file_probes){.file = code->file, .mapping = code->mapping});
 	return &probes->items[probes->count - 1].plan;
 }
 
-void returns_plan(struct returns *returns, const struct site_choice *choice, file_probes_list *probes)
+static void add_probe(file_probes_list *probes, const struct code_place *code, struct site site,
+		      union call_cookie cookie)
 {
-	for (size_t i = 0; i < choice->count; i++) {
-		struct result_site result;
-		struct code_place place;
+	cookie.heap = true;
+	cookie.stepped = !site.emulated;
+	if (site.address)
+		plan_add(plan_for(probes, code), code->file, PROGRAM_CALL_SITE, site.address, cookie.bits);
+}
 
-		if (!locate(returns, choice->sites[i]->address, &place) ||
-		    !result_site_find(place.file->elf, place.address, &result))
-			continue;
-		union call_cookie cookie = {.first = POINT_BLOCK,
-					    .second = result.holder,
-					    .heap = true,
-					    .stepped = !result.site.emulated,
-					    .site = i};
+void returns_probe_call(struct returns *returns, uint64_t address, enum call_operand size, size_t index,
+			file_probes_list *probes)
+{
+	struct call_place place;
+	struct code_place code;
 
-		plan_add(plan_for(probes, &place), place.file, PROGRAM_CALL_SITE, result.site.address, cookie.bits);
-	}
+	if (size != OPERAND_NONE && returns_find_call(returns, address, &code, &place))
+		add_probe(probes, &code, place.before,
+			  (union call_cookie){.first = POINT_CALL, .second = size, .site = index});
+}
+
+void returns_probe_block(struct returns *returns, uint64_t address, size_t index, file_probes_list *probes)
+{
+	struct call_place place;
+	struct code_place code;
+
+	if (returns_find_call(returns, address, &code, &place))
+		add_probe(probes, &code, place.after,
+			  (union call_cookie){.first = POINT_BLOCK, .second = place.holder, .site = index});
 }
 
 void file_probes_free(file_probes_list *probes)

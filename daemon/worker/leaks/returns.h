@@ -1,6 +1,7 @@
-/* The addresses in one process that calls of the allocator return to, and the probes that see the block there. */
+/* The addresses in one process that calls of the allocator return to, and the probes that go around those calls. */
 #pragma once
 
+#include "daemon/worker/arch/sites_results.h"
 #include "daemon/worker/attach/prober.h"
 #include "daemon/worker/leaks/call_sites.h"
 
@@ -13,8 +14,22 @@ struct returns {
 /* Reads the process's mappings. Returns whether they are the same as the last time, or only more. */
 bool returns_refresh(struct returns *returns);
 void returns_free(struct returns *returns);
-/* Fills in what the code says of a new path. `entry` is an address in the function that was called. */
-void returns_describe(struct returns *returns, struct call_path *path, uint64_t entry, const struct costs *costs);
-/* The cookie of each probe has its place in the choice. */
-void returns_plan(struct returns *returns, const struct site_choice *choice, file_probes_list *probes);
+
+struct code_place {
+	const struct mapping *mapping; /* it holds until returns_refresh */
+	const struct mapped_file *file;
+	uint64_t bias; /* the process's addresses less the file's */
+};
+
+/* False unless the address is in a file whose code may be probed. */
+bool returns_locate(struct returns *returns, uint64_t address, struct code_place *code);
+/* Likewise, and only if a call returns there. */
+bool returns_find_call(struct returns *returns, uint64_t address, struct code_place *code, struct call_place *place);
+/* Fills in what the code says of a path that has its frames and its entry. */
+void returns_describe(struct returns *returns, struct call_path *path, const struct costs *costs);
+
+/* Each adds a probe that logs `index`: on the call that returns to `address`, or after it. */
+void returns_probe_call(struct returns *returns, uint64_t address, enum call_operand size, size_t index,
+			file_probes_list *probes);
+void returns_probe_block(struct returns *returns, uint64_t address, size_t index, file_probes_list *probes);
 void file_probes_free(file_probes_list *probes);

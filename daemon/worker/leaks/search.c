@@ -6,6 +6,9 @@
 
 /* Of one site in one burst. Blocks from many moments say more than many blocks from one. */
 #define MOST_FOLLOWED 8
+#define MOST_FOLLOWED_RESIZED 64
+/* Until surveys have seen so many calls, a site that they have missed may still be hot. */
+#define SURVEYED_BEFORE_SCOUTS 200
 /* No address space has room for a larger one. */
 #define MOST_BLOCK_BYTES (1ULL << 47)
 
@@ -34,6 +37,7 @@ void search_free(struct search *search)
 	file_probes_free(&search->probes);
 	followed_close(&search->followed);
 	old_pages_free(&search->old_pages);
+	scouts_free(&search->scouts);
 	call_sites_free(&search->sites);
 	returns_free(&search->returns);
 	close(search->returns.dir_fd);
@@ -45,6 +49,7 @@ int search_renew(struct search *search)
 	if (!returns_refresh(&search->returns))
 		return -ESTALE;
 	call_sites_renew(&search->sites);
+	scouts_renew(&search->scouts);
 	return old_pages_read(&search->old_pages, search->returns.dir_fd);
 }
 
@@ -53,38 +58,83 @@ static size_t logged_count(const struct burst_log *log)
 	return MIN(log->count, BURST_LOG_CALLS);
 }
 
+static double logged_share(const struct burst_log *log)
+{
+	return log->count ? (double)logged_count(log) / log->count : 1;
+}
+
 static unsigned frame_count(const struct logged_call *call)
 {
 	return MIN(call->frame_count, LOGGED_FRAMES);
 }
 
+/* `seen` has the frames and the entry. */
+static void add_call(struct search *search, const struct call_path *seen, uint64_t size, const struct costs *costs)
+{
+	struct call_path *path = size < MOST_BLOCK_BYTES ? call_sites_path(&search->sites, seen->frames) : NULL;
+
+	if (!path)
+		return;
+	if (path->samples == 0) {
+		path->entry = seen->entry;
+		path->scouted_ns = seen->scouted_ns;
+		returns_describe(&search->returns, path, costs);
+		scouts_add(&search->scouts, &search->returns, path);
+	}
+	call_path_count(path, size);
+}
+
 void search_add_survey(struct search *search, const struct burst_log *log, double progress_ns,
 		       const struct costs *costs)
 {
-	search->sites.surveyed_ns += progress_ns * (log->count ? (double)logged_count(log) / log->count : 1);
+	search->sites.surveyed_ns += progress_ns * logged_share(log);
+	search->surveyed_calls += logged_count(log);
+	search->hit_ns = 2 * costs->trap_ns;
 	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
-		uint64_t frames[PATH_FRAMES] = {};
+		struct call_path seen = {.entry = {.address = call->address, .type = call->site}};
 
-		if (frame_count(call) == 0 || call->size >= MOST_BLOCK_BYTES)
-			continue;
-		memcpy(frames, call->frames, MIN(frame_count(call), PATH_FRAMES) * sizeof(*frames));
-		struct call_path *path = call_sites_path(&search->sites, frames);
-
-		if (!path)
-			continue;
-		if (path->samples == 0)
-			returns_describe(&search->returns, path, call->address, costs);
-		call_path_count(path, call->size);
+		memcpy(seen.frames, call->frames, MIN(frame_count(call), PATH_FRAMES) * sizeof(*seen.frames));
+		if (frame_count(call) > 0)
+			add_call(search, &seen, call->size, costs);
 	}
 }
 
-bool search_plan(struct search *search)
+static void add_scouted(struct search *search, const struct burst_log *log, double progress_ns,
+			const struct costs *costs)
+{
+	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
+		struct call_path seen = {.scouted_ns = progress_ns * logged_share(log)};
+
+		if (!call->address && frame_count(call) > 0 && scouts_trace(&search->scouts, call, &seen))
+			add_call(search, &seen, call->size, costs);
+	}
+}
+
+/* The blocks of one realloc differ too much in size for an average to do. */
+static void plan_following(struct search *search)
+{
+	search->choice = call_sites_choose(&search->sites, search->growth);
+	search->density = search->choice.density;
+	for (size_t i = 0; i < search->choice.count; i++) {
+		const struct call_site *site = search->choice.sites[i];
+
+		returns_probe_block(&search->returns, site->address, i, &search->probes);
+		if (call_site_resizes(site))
+			returns_probe_call(&search->returns, site->address, site->path.size_operands[site->depth], i,
+					   &search->probes);
+	}
+}
+
+bool search_plan(struct search *search, enum search_step step)
 {
 	file_probes_free(&search->probes);
-	if (followed_is_full(&search->followed))
-		return false;
-	search->choice = call_sites_choose(&search->sites, search->growth);
-	returns_plan(&search->returns, &search->choice, &search->probes);
+	search->step = step;
+	if (step == SEARCH_FOLLOW && !followed_is_full(&search->followed))
+		plan_following(search);
+	if (step == SEARCH_SCOUT && search->surveyed_calls >= SURVEYED_BEFORE_SCOUTS) {
+		scouts_plan(&search->scouts, &search->returns, &search->sites, &search->probes);
+		search->density = MIN(UNSEEN_CALLS * search->hit_ns / search->sites.surveyed_ns, 1);
+	}
 	return search->probes.count > 0;
 }
 
@@ -104,16 +154,26 @@ static void announce_block(struct search *search, const struct logged_call *call
 	inbox_add_with_frames(search->shared->inbox, head, args, frames);
 }
 
-static void follow(struct search *search, const struct logged_call *call, bool is_reused, uint64_t now_ns)
+/* From the probe before the call, or 0. */
+static uint64_t size_asked_for(const struct burst_log *log, const struct logged_call *block)
+{
+	for (const struct logged_call *call = block; call-- > log->calls;)
+		if (call->tid == block->tid && call->site == block->site)
+			return call->address || call->size >= MOST_BLOCK_BYTES ? 0 : call->size;
+	return 0;
+}
+
+static void follow(struct search *search, const struct logged_call *call, uint64_t size, bool is_reused,
+		   uint64_t now_ns)
 {
 	struct call_site *site = search->choice.sites[call->site];
 	struct new_block block = {.id = ++search->shared->last_block,
 				  .address = call->address,
 				  .time_ns = now_ns,
-				  .least_size = site->least_size,
-				  .is_chunk = site->path.has_chunks,
+				  .least_size = size ?: site->least_size,
+				  .is_chunk = site->path.entry.has_chunks,
 				  .is_reused = is_reused};
-	uint64_t size = followed_add(&search->followed, &block);
+	uint64_t chunk_bytes = followed_add(&search->followed, &block);
 
 	site->blocks++;
 	announce_block(search, call,
@@ -122,7 +182,7 @@ static void follow(struct search *search, const struct logged_call *call, bool i
 						    .site = site->id,
 						    .block = block.id,
 						    .address = call->address,
-						    .size = size ?: site->bytes / site->samples,
+						    .size = size ?: chunk_bytes ?: site->bytes / site->samples,
 						    .is_new = !old_pages_hold(&search->old_pages, call->address),
 					    }});
 }
@@ -180,16 +240,17 @@ static void follow_site(struct search *search, const struct burst_log *log, size
 		if (sequels[count] != SEQUEL_REPEATED && (sequels[count] != SEQUEL_NONE || count == 0))
 			count++;
 	}
-	size_t wanted = MIN(count, MOST_FOLLOWED);
+	size_t wanted =
+		MIN(count, call_site_resizes(search->choice.sites[index]) ? MOST_FOLLOWED_RESIZED : MOST_FOLLOWED);
 
 	for (size_t i = 0; i < wanted; i++) {
 		size_t first = i * count / wanted, at = first + arc4random_uniform((i + 1) * count / wanted - first);
 
-		follow(search, calls[at], sequels[at] == SEQUEL_REUSED, now_ns);
+		follow(search, calls[at], size_asked_for(log, calls[at]), sequels[at] == SEQUEL_REUSED, now_ns);
 	}
 }
 
-void search_add_blocks(struct search *search, const struct burst_log *log, double progress_ns, uint64_t now_ns)
+static void add_blocks(struct search *search, const struct burst_log *log, double progress_ns, uint64_t now_ns)
 {
 	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++)
 		if (is_block(search, call))
@@ -202,8 +263,17 @@ void search_add_blocks(struct search *search, const struct burst_log *log, doubl
 		site->length_ns += progress_ns;
 		INBOX_ADD_EVENT(search->shared->inbox, FOLLOWED_SITE, NULL, .pid = search->pid, .site = site->id,
 				.calls = log->site_calls[i], .length = (uint64_t)progress_ns,
-				.growth = (uint64_t)search->growth);
+				.growth = (uint64_t)search->growth, .resizes = call_site_resizes(site));
 		if (call_site_wants_blocks(site))
 			follow_site(search, log, i, now_ns);
 	}
+}
+
+void search_add_burst(struct search *search, const struct burst_log *log, double progress_ns, const struct costs *costs,
+		      uint64_t now_ns)
+{
+	if (search->step == SEARCH_SCOUT)
+		add_scouted(search, log, progress_ns, costs);
+	else
+		add_blocks(search, log, progress_ns, now_ns);
 }

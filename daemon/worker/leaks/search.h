@@ -1,12 +1,13 @@
 /* The search for a leak in one growing process whose heap zone is sampled. docs/leaks.md describes the method.
  *
  * The zone's own bursts are surveys: they show from where the process allocates. Between them come bursts that probe
- * only a few of those sites, and so get the addresses of their blocks. Some of these blocks are then followed. */
+ * only a few of those sites, and so get the addresses of their blocks. Some of these blocks are then followed. Other
+ * bursts scout for sites that are too rare for a survey. */
 #pragma once
 
 #include "daemon/worker/leaks/followed.h"
 #include "daemon/worker/leaks/old_pages.h"
-#include "daemon/worker/leaks/returns.h"
+#include "daemon/worker/leaks/scouts.h"
 
 /* What the searches of one capture share. */
 struct search_shared {
@@ -16,15 +17,25 @@ struct search_shared {
 	uint64_t last_block;
 };
 
+enum search_step {
+	SEARCH_SCOUT,
+	SEARCH_FOLLOW,
+};
+
 struct search {
 	struct search_shared *shared;
 	pid_t pid;
 	double growth; /* of its anonymous memory, in bytes a second; the caller keeps it up to date */
 	struct returns returns;
 	struct call_sites sites;
+	struct scouts scouts;
+	uint64_t surveyed_calls;
+	uint32_t hit_ns; /* what a probe usually costs */
 	struct old_pages old_pages;
 	struct followed followed;
-	/* Of the next burst of sites. */
+	/* Of the next burst. */
+	enum search_step step;
+	double density; /* the part of its time that the probes may take */
 	struct site_choice choice;
 	file_probes_list probes;
 };
@@ -38,6 +49,8 @@ int search_renew(struct search *search);
 /* `progress_ns` is the process's own time in the burst. */
 void search_add_survey(struct search *search, const struct burst_log *log, double progress_ns,
 		       const struct costs *costs);
-/* Sets `choice` and `probes`. False if no site needs a burst. */
-bool search_plan(struct search *search);
-void search_add_blocks(struct search *search, const struct burst_log *log, double progress_ns, uint64_t now_ns);
+/* Sets `probes` and `density`. False if that step needs no burst. */
+bool search_plan(struct search *search, enum search_step step);
+/* The burst that was planned is over. */
+void search_add_burst(struct search *search, const struct burst_log *log, double progress_ns, const struct costs *costs,
+		      uint64_t now_ns);

@@ -1,17 +1,22 @@
-/* Follows a call's result from rax through the copies that the caller makes of it. */
+/* Follows a call's result, or an argument, through the copies that a function makes of it. */
 #include "daemon/worker/arch/sites_results.h"
 
 #include "daemon/worker/arch/x86_64/body.h"
 #include "daemon/worker/elf/code.h"
+#include "lib/base/map.h"
+#include "lib/elf/file.h"
 
 #define MOST_STEPS_TO_SITE 16
-#define MOST_STEPS_TO_RETURN 400
+#define MOST_STEPS_TO_GOAL 400
+#define FOLLOWED_ARGUMENTS 3
+#define CALL_RELATIVE 0xe8
+#define CALL_BYTES 5
 #define MOST_BRANCHES 8
 #define BIT_OF(reg) (1U << (reg))
 #define CALLEE_SAVED \
 	(BIT_OF(CPU_RBX) | BIT_OF(CPU_RBP) | BIT_OF(CPU_R12) | BIT_OF(CPU_R13) | BIT_OF(CPU_R14) | BIT_OF(CPU_R15))
 
-/* What holds the result: some registers, and the slot of the stack that it was last stored in. */
+/* What holds the value: some registers, and the slot of the stack that it was last stored in. */
 struct copies {
 	unsigned registers;
 	ZydisRegister slot_base;
@@ -48,7 +53,10 @@ static void step(const struct body *body, const struct insn *insn, struct copies
 	}
 	body_detail(body, insn, &detail);
 	const ZydisDecodedOperand *to = &detail.operands[0], *from = &detail.operands[1];
-	bool is_copy = detail.decoded.mnemonic == ZYDIS_MNEMONIC_MOV && to->size == 64 && holds(copies, from);
+	/* Wrappers pass on a size unless it is 0, often by a conditional move. */
+	bool is_copy = detail.decoded.meta.category == ZYDIS_CATEGORY_CMOV
+			       ? holds(copies, from) || holds(copies, to)
+			       : detail.decoded.mnemonic == ZYDIS_MNEMONIC_MOV && to->size == 64 && holds(copies, from);
 
 	for (unsigned i = 0; i < detail.decoded.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &detail.operands[i];
@@ -68,22 +76,26 @@ static void step(const struct body *body, const struct insn *insn, struct copies
 	}
 }
 
-static bool reaches_return(const struct body *body, uint64_t address, struct copies copies, unsigned branches,
-			   int *steps)
+struct goal {
+	const struct insn *insn; /* NULL for any `ret` */
+	enum cpu_register holder;
+	int steps_left;
+};
+
+/* Whether the value is in the goal's register on some path to it. */
+static bool reaches(const struct body *body, uint64_t address, struct copies copies, unsigned branches,
+		    struct goal *goal)
 {
-	for (const struct insn *insn; --*steps > 0 && (insn = body_insn_at(body, address));) {
-		if (insn->flow == FLOW_RETURN)
-			return copies.registers & BIT_OF(CPU_RAX);
-		if (insn->flow == FLOW_TRAP || insn->flow == FLOW_JUMP_INDIRECT ||
+	for (const struct insn *insn; --goal->steps_left > 0 && (insn = body_insn_at(body, address));) {
+		if (goal->insn ? insn == goal->insn : insn->flow == FLOW_RETURN)
+			return copies.registers & BIT_OF(goal->holder);
+		if (insn->flow == FLOW_RETURN || insn->flow == FLOW_TRAP || insn->flow == FLOW_JUMP_INDIRECT ||
 		    (!copies.registers && copies.slot_base == ZYDIS_REGISTER_NONE))
 			return false;
-		if (insn->flow == FLOW_BRANCH) {
-			if (branches < MOST_BRANCHES &&
-			    reaches_return(body, insn_end(insn), copies, branches + 1, steps))
-				return true;
-		} else {
+		if (insn->flow != FLOW_BRANCH)
 			step(body, insn, &copies);
-		}
+		else if (branches < MOST_BRANCHES && reaches(body, insn_end(insn), copies, branches + 1, goal))
+			return true;
 		address = insn->flow == FLOW_BRANCH || insn->flow == FLOW_JUMP ? insn->target : insn_end(insn);
 	}
 	return false;
@@ -97,44 +109,113 @@ static bool is_branch_target(const struct body *body, uint64_t address)
 	return false;
 }
 
-static bool find_site(const struct body *body, const struct insn *first, struct result_site *result)
+static void find_after(const struct body *body, const struct insn *first, struct call_place *place)
 {
-	const struct insn *end = MIN(first + MOST_STEPS_TO_SITE, body->insns.items + body->insns.count);
+	size_t count = MIN(MOST_STEPS_TO_SITE, body->insns.items + body->insns.count - first);
 	struct copies copies = {.registers = BIT_OF(CPU_RAX)};
 
-	for (const struct insn *insn = first; insn < end && copies.registers; insn++) {
+	for (const struct insn *insn = first; insn < first + count && copies.registers; insn++) {
 		if (is_branch_target(body, insn->address))
 			break;
-		if (insn->probing == PROBING_EMULATED) {
-			result->site = (struct site){.address = insn->address, .emulated = true};
-			result->holder = __builtin_ctz(copies.registers);
-			return true;
+		if (insn->probing == PROBING_EMULATED || (insn == first && insn->probing == PROBING_STEPPED)) {
+			place->after =
+				(struct site){.address = insn->address, .emulated = insn->probing == PROBING_EMULATED};
+			place->holder = __builtin_ctz(copies.registers);
 		}
-		if (insn->flow != FLOW_NEXT)
+		if (place->after.emulated || insn->flow != FLOW_NEXT)
 			break;
 		step(body, insn, &copies);
 	}
-	result->site = (struct site){.address = first->address};
-	result->holder = CPU_RAX;
-	return first->probing == PROBING_STEPPED && !is_branch_target(body, first->address);
 }
 
-bool result_site_find(struct elf_file *file, uint64_t return_address, struct result_site *result)
+/* Returns the call, which another instruction follows, or NULL. */
+static const struct insn *load_caller(struct elf_file *file, uint64_t return_address, struct body *body)
+{
+	struct elf_function function;
+
+	if (!elf_file_function_at(file, return_address - 1, &function) ||
+	    body_load(file, (struct extent){.start = function.start, .end = function.end}, body) < 0 || !body->is_whole)
+		return NULL;
+	const struct insn *next = body_insn_at(body, return_address);
+
+	return next && next != body->insns.items && next[-1].flow == FLOW_CALL ? next - 1 : NULL;
+}
+
+bool call_place_find(struct elf_file *file, uint64_t return_address, struct call_place *place)
 {
 	_cleanup_(body_free) struct body body = {};
-	struct elf_function function;
-	int steps = MOST_STEPS_TO_RETURN;
+	const struct insn *call = load_caller(file, return_address, &body);
+	struct goal goal = {.holder = CPU_RAX, .steps_left = MOST_STEPS_TO_GOAL};
+	struct insn_detail detail;
 
-	*result = (struct result_site){};
-	if (!elf_file_function_at(file, return_address - 1, &function) ||
-	    body_load(file, (struct extent){.start = function.start, .end = function.end}, &body) < 0 || !body.is_whole)
+	if (!call)
 		return false;
 	body_refuse_restartable(&body);
-	const struct insn *first = body_insn_at(&body, return_address);
+	body_detail(&body, call, &detail);
+	*place = (struct call_place){.call = {.return_address = return_address, .callee = call->target},
+				     .caller = body.extent.start};
+	place->call.is_import = call->target ? plt_entry_slot(file, call->target, &place->call.callee)
+					     : insn_fixed_address(&detail, 0, &place->call.callee);
+	if (call->probing != PROBING_REFUSED)
+		place->before = (struct site){.address = call->address, .emulated = call->probing == PROBING_EMULATED};
+	find_after(&body, call + 1, place);
+	place->is_passed_on = reaches(&body, return_address, (struct copies){.registers = BIT_OF(CPU_RAX)}, 0, &goal);
+	return true;
+}
 
-	if (!first || first == body.insns.items || first[-1].flow != FLOW_CALL)
-		return false;
-	result->is_passed_on =
-		reaches_return(&body, return_address, (struct copies){.registers = BIT_OF(CPU_RAX)}, 0, &steps);
-	return find_site(&body, first, result);
+int call_argument_source(struct elf_file *file, uint64_t return_address, unsigned argument)
+{
+	static const enum cpu_register registers[FOLLOWED_ARGUMENTS] = {CPU_RDI, CPU_RSI, CPU_RDX};
+	_cleanup_(body_free) struct body body = {};
+	const struct insn *call = load_caller(file, return_address, &body);
+
+	for (int own = 0; call && argument < FOLLOWED_ARGUMENTS && own < FOLLOWED_ARGUMENTS; own++) {
+		struct goal goal = {.insn = call, .holder = registers[argument], .steps_left = MOST_STEPS_TO_GOAL};
+
+		if (reaches(&body, body.extent.start, (struct copies){.registers = BIT_OF(registers[own])}, 0, &goal))
+			return own;
+	}
+	return -1;
+}
+
+/* `slots` has the answer for each target so far, since most are called many times. */
+static struct direct_call call_to(struct elf_file *file, uint64_t target, struct map *slots)
+{
+	bool is_new;
+	uint64_t *slot = map_put(slots, target, &is_new);
+
+	if (is_new && !plt_entry_slot(file, target, slot))
+		*slot = 0;
+	return (struct direct_call){.callee = *slot ?: target, .is_import = *slot != 0};
+}
+
+void direct_calls_scan(struct elf_file *file, struct extent range, direct_call_list *calls)
+{
+	const struct elf_layout *layout = elf_file_layout(file);
+	struct map slots = MAP_OF(uint64_t);
+
+	while (range.start < range.end && !file_is_code(file, range.start))
+		range.start++;
+	_blob_ struct blob blob = file_load_address(file, range.start, range.end - range.start);
+	const uint8_t *code = blob.data;
+
+	for (size_t at = 1; layout->is_64bit && code && at + CALL_BYTES <= blob.size; at++) {
+		/* call *distance(%rip), as with -fno-plt */
+		bool is_through_slot = code[at - 1] == 0xff && code[at] == 0x15;
+		uint64_t end = range.start + at + CALL_BYTES;
+		int32_t distance;
+
+		if (code[at] != CALL_RELATIVE && !is_through_slot)
+			continue;
+		memcpy(&distance, code + at + 1, sizeof(distance));
+		if (end + distance < layout->low || end + distance >= layout->high)
+			continue;
+		struct direct_call call = {.callee = end + distance, .is_import = true};
+
+		if (!is_through_slot)
+			call = call_to(file, call.callee, &slots);
+		call.return_address = end;
+		vec_push(calls, call);
+	}
+	map_free(&slots);
 }

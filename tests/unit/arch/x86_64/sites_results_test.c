@@ -23,13 +23,13 @@ ELF_TEST(the_result_is_followed_through_copies)
 	_elf_ struct elf_file *file = fixture_open("shapes.so");
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct result_site result;
+		struct call_place place;
 
-		assert_true(result_site_find(file, label(file, cases[i].name, "return"), &result));
-		assert_int_equal(result.site.address, label(file, cases[i].name, "site"));
-		assert_int_equal(result.site.emulated, cases[i].is_emulated);
-		assert_int_equal(result.holder, cases[i].holder);
-		assert_int_equal(result.is_passed_on, cases[i].is_passed_on);
+		assert_true(call_place_find(file, label(file, cases[i].name, "return"), &place));
+		assert_int_equal(place.after.address, label(file, cases[i].name, "site"));
+		assert_int_equal(place.after.emulated, cases[i].is_emulated);
+		assert_int_equal(place.holder, cases[i].holder);
+		assert_int_equal(place.is_passed_on, cases[i].is_passed_on);
 	}
 }
 
@@ -38,20 +38,57 @@ ELF_TEST(only_the_end_of_a_call_leads_to_a_probe)
 {
 	_elf_ struct elf_file *file = fixture_open("shapes.so");
 	struct extent function = fixture_function(file, "tests_result");
-	struct result_site result;
+	struct call_place place;
 
 	for (uint64_t address = function.start; address <= function.end; address++)
-		assert_int_equal(result_site_find(file, address, &result),
+		assert_int_equal(call_place_find(file, address, &place),
 				 address == label(file, "tests_result", "return"));
-	assert_false(result_site_find(file, label(file, "joins_at_once", "return"), &result));
-	assert_false(result_site_find(file, 0, &result));
-	assert_false(result_site_find(file, fixture_address(file, "variable") + 1, &result));
+	assert_true(call_place_find(file, label(file, "joins_at_once", "return"), &place));
+	assert_int_equal(place.after.address, 0);
+	assert_false(call_place_find(file, 0, &place));
+	assert_false(call_place_find(file, fixture_address(file, "variable") + 1, &place));
+}
+
+ELF_TEST(a_size_is_traced_through_a_wrapper)
+{
+	_elf_ struct elf_file *file = fixture_open("shapes.so");
+	uint64_t address = label(file, "passes_second", "return");
+
+	assert_int_equal(call_argument_source(file, address, 0), 1);
+	assert_int_equal(call_argument_source(file, address, 1), -1);
+}
+
+ELF_TEST(a_scan_finds_the_calls_that_decoding_does)
+{
+	static const char *const files[] = {PIGZ, LIBSTDCXX};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		_elf_ struct elf_file *file = fixture_open(files[i]);
+		direct_call_list calls = {};
+		uint64_t slot, found = 0;
+
+		assert_int_equal(elf_file_import_slots(file, "malloc", &slot, 1), 1);
+		direct_calls_scan(file, (struct extent){.end = elf_file_layout(file)->high}, &calls);
+		VEC_FOREACH(call, &calls) {
+			struct call_place place;
+
+			if (call->callee != slot || !call_place_find(file, call->return_address, &place))
+				continue;
+			assert_true(call->is_import && place.call.is_import);
+			assert_int_equal(place.call.callee, slot);
+			found++;
+		}
+		vec_free(&calls);
+		assert_true(found > 0);
+	}
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_result_is_followed_through_copies),
+		cmocka_unit_test(a_size_is_traced_through_a_wrapper),
+		cmocka_unit_test(a_scan_finds_the_calls_that_decoding_does),
 		cmocka_unit_test(only_the_end_of_a_call_leads_to_a_probe),
 	};
 
