@@ -54,7 +54,7 @@ struct logged_call {
 	__u64 frames[LOGGED_FRAMES];
 };
 
-/* What the search for a leak needs to know of a burst of the heap zone. The worker clears all but `calls`. */
+/* What a burst for the search for a leak fills, in place of making events. The worker clears all but `calls`. */
 struct burst_log {
 	__u32 is_wanted;
 	__u32 count; /* it goes on rising when there is no room */

@@ -144,7 +144,7 @@ static __always_inline __u8 input_count(union call_cookie cookie)
 	return (cookie.first != OPERAND_NONE) + (cookie.second != OPERAND_NONE);
 }
 
-/* The frames are those of the record in the thread's scratch. */
+/* The frames are those of the record in the thread's scratch, which has no arguments. */
 __noinline int log_call(struct thread *thread, __u64 address, __u64 size, __u32 site)
 {
 	__u64 index = __sync_fetch_and_add(&control.burst_log.count, 1);
@@ -153,16 +153,14 @@ __noinline int log_call(struct thread *thread, __u64 address, __u64 size, __u32 
 	if (!thread || index >= BURST_LOG_CALLS)
 		return 0;
 	struct logged_call *logged = &control.burst_log.calls[index];
-	__u64 args = thread->scratch.head.args;
 
-	opaque(args);
 	logged->address = address;
 	logged->size = size;
 	logged->tid = thread->tid;
 	logged->site = site;
 	logged->frame_count = thread->scratch.head.frames;
 	logged->marks = thread->scratch.head.marks;
-	bpf_probe_read_kernel(logged->frames, sizeof(logged->frames), &thread->scratch.word[args % 8]);
+	bpf_probe_read_kernel(logged->frames, sizeof(logged->frames), thread->scratch.word);
 	return 0;
 }
 
@@ -195,6 +193,18 @@ static __always_inline __u64 requested_bytes(const struct open_call *call)
 	return call->cookie.second == OPERAND_NONE ? call->first : call->second;
 }
 
+__noinline int log_entry(struct thread *thread)
+{
+	if (!thread || thread->call.cookie.result != RESULT_POINTER)
+		return 0;
+	struct open_call *call = &thread->call;
+	struct scratch *scratch = thread_record(thread, 0, 0);
+
+	walk_from(scratch, call->return_address, call->sp + RETURN_ADDRESS_BYTES, scratch->walk.fp);
+	unwind_current(scratch, stacks_on(ZONE_HEAP) ? PATH_FRAMES : 1);
+	return log_call(thread, call->ip, requested_bytes(call), call->cookie.type);
+}
+
 /* Only the entries of calls are probed, so an allocation has its stack here. */
 __noinline int burst_call_begin(struct thread *thread)
 {
@@ -214,15 +224,14 @@ __noinline int burst_call_begin(struct thread *thread)
 		if (account)
 			account->unprobed_exits++;
 	}
+	if (control.burst_log.is_wanted)
+		return log_entry(thread);
 	if (!call_is_recorded(type))
 		return 0;
 	struct scratch *scratch = thread_record(thread, type, input_count(call->cookie));
 
 	set_inputs(scratch, call);
-	emit_call(scratch, call, type != EV_BEFORE_FREE && stacks_on(zone_of(call->cookie)));
-	if (control.burst_log.is_wanted && call->cookie.result == RESULT_POINTER)
-		log_call(thread, call->ip, requested_bytes(call), type);
-	return 0;
+	return emit_call(scratch, call, type != EV_BEFORE_FREE && stacks_on(zone_of(call->cookie)));
 }
 
 __noinline int call_begin(struct thread *thread)

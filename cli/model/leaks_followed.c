@@ -48,7 +48,7 @@ struct followed_stack {
 	struct leak leak;
 	bool resizes;
 	struct enlargement enlargement;
-	uint64_t staying_bytes, decided_bytes, kept_new_blocks;
+	uint64_t staying_bytes, decided_bytes;
 	uint64_t bytes, modified_blocks;
 	uint64_t site, site_bytes; /* the latest at which it was seen */
 	uint32_t newness;          /* a bit for each of the latest blocks */
@@ -188,11 +188,13 @@ static void count_block(struct followed_stack *stack, const struct followed_bloc
 	stack->modified_blocks += block->outcome == OUTCOME_MODIFIED;
 	if (block->outcome != OUTCOME_UNKNOWN)
 		stack->decided_bytes += block->size;
+	/* The steps of a buffer that realloc grows come back to the same few places, and look the same each time. */
+	if (stack->resizes && !block->is_new)
+		return;
 	if (block->outcome == OUTCOME_KEPT || block->outcome == OUTCOME_MODIFIED)
 		stack->staying_bytes += block->size;
 	if (block->outcome != OUTCOME_KEPT)
 		return;
-	stack->kept_new_blocks += block->is_new;
 	leak->oldest_ns = leak->kept_blocks++ ? MIN(leak->oldest_ns, block->time_ns) : block->time_ns;
 	leak->newest_ns = MAX(leak->newest_ns, block->time_ns);
 	leak->longest_ns = MAX(leak->longest_ns, block->intact_age_ns);
@@ -301,11 +303,9 @@ static bool keeps_what_it_resizes(struct followed_leaks *followed, const struct 
 
 	if (!stack->resizes || staying < LEAST_RATE_OF_RESIZING * growth || staying > MOST_RATE * growth)
 		return false;
-	return is_one_block(stack) ||
-	       (leak->doubt == DOUBT_FREES && leak->kept_blocks >= LEAST_KEPT &&
-		stack->modified_blocks <= leak->kept_blocks &&
-		(double)stack->kept_new_blocks >= LEAST_IN_NEW_MEMORY * (double)leak->kept_blocks &&
-		process_of(followed, leak->process)->unfreed_rate < EXPLAINED * growth);
+	return is_one_block(stack) || (leak->doubt == DOUBT_FREES && leak->kept_blocks >= LEAST_KEPT &&
+				       stack->modified_blocks <= leak->kept_blocks &&
+				       process_of(followed, leak->process)->unfreed_rate < EXPLAINED * growth);
 }
 
 static enum leak_verdict verdict_of(struct followed_leaks *followed, const struct followed_stack *stack)

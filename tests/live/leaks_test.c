@@ -25,7 +25,7 @@ static bool is_in(json_t *row, const char *function)
 /* The function's row, or NULL. Fails if any function but `journal` is confirmed. */
 static json_t *row_of(const char *function)
 {
-	json_t *rows = json_at(tracectl_json("report", "heap", "capture", "--top", "0"), "followed"), *row,
+	json_t *rows = json_find(tracectl_json("report", "heap", "capture", "--top", "0"), "followed"), *row,
 	       *found = NULL;
 	size_t i;
 

@@ -23,12 +23,10 @@ struct bursts {
 	uint32_t zones, count;
 	struct burst_pace paces[ZONE_COUNT];
 	struct open_burst last;
+	/* While the heap zone is in bursts. */
 	struct searches searches;
-	/* Between two bursts of the heap zone come the steps of the search that the first has served. */
-	pid_t searched_pid;
-	enum search_step search_step;
-	uint64_t search_due_ns;  /* or 0 */
-	double search_worker_ns; /* what they took of the worker's time */
+	uint64_t search_due_ns; /* or 0 */
+	bool is_searching;
 	struct burst_log log;
 };
 

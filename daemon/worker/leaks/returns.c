@@ -85,6 +85,11 @@ static uint64_t describe_entry(struct returns *returns, struct allocator_entry *
 											   : 0;
 }
 
+uint32_t returns_hit_ns(const struct costs *costs, bool is_emulated)
+{
+	return (is_emulated ? costs->trap_ns : costs->step_ns) + RECORDS_A_HIT * costs->record_ns;
+}
+
 void returns_describe(struct returns *returns, struct call_path *path, const struct costs *costs)
 {
 	enum call_operand size = size_operand_of(path->entry.type);
@@ -98,8 +103,7 @@ void returns_describe(struct returns *returns, struct call_path *path, const str
 			size = OPERAND_NONE;
 		path->size_operands[i] = size;
 		if (place.after.address)
-			path->hit_ns[i] = (place.after.emulated ? costs->trap_ns : costs->step_ns) +
-					  RECORDS_A_HIT * costs->record_ns;
+			path->hit_ns[i] = returns_hit_ns(costs, place.after.emulated);
 		if (!place.is_passed_on || i + 1 == PATH_FRAMES)
 			break;
 		path->wrappers++;

@@ -25,6 +25,8 @@ struct code_place {
 bool returns_locate(struct returns *returns, uint64_t address, struct code_place *code);
 /* Likewise, and only if a call returns there. */
 bool returns_find_call(struct returns *returns, uint64_t address, struct code_place *code, struct call_place *place);
+/* What a probe there costs. */
+uint32_t returns_hit_ns(const struct costs *costs, bool is_emulated);
 /* Fills in what the code says of a path that has its frames and its entry. */
 void returns_describe(struct returns *returns, struct call_path *path, const struct costs *costs);
 

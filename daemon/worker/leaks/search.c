@@ -7,8 +7,9 @@
 /* Of one site in one burst. Blocks from many moments say more than many blocks from one. */
 #define MOST_FOLLOWED 8
 #define MOST_FOLLOWED_RESIZED 64
-/* Until surveys have seen so many calls, a site that they have missed may still be hot. */
-#define SURVEYED_BEFORE_SCOUTS 200
+/* Until surveys have seen so many calls, or there have been so many, a site that they have missed may still be hot. */
+#define FIRST_SURVEYED_CALLS 200
+#define FIRST_SURVEYS 3
 /* No address space has room for a larger one. */
 #define MOST_BLOCK_BYTES (1ULL << 47)
 
@@ -50,6 +51,8 @@ int search_renew(struct search *search)
 		return -ESTALE;
 	call_sites_renew(&search->sites);
 	scouts_renew(&search->scouts);
+	memset(search->bursts, 0, sizeof(search->bursts));
+	search->is_resting = false;
 	return old_pages_read(&search->old_pages, search->returns.dir_fd);
 }
 
@@ -69,7 +72,7 @@ static unsigned frame_count(const struct logged_call *call)
 }
 
 /* `seen` has the frames and the entry. */
-static void add_call(struct search *search, const struct call_path *seen, uint64_t size, const struct costs *costs)
+static void add_call(struct search *search, const struct call_path *seen, uint64_t size)
 {
 	struct call_path *path = size < MOST_BLOCK_BYTES ? call_sites_path(&search->sites, seen->frames) : NULL;
 
@@ -78,35 +81,32 @@ static void add_call(struct search *search, const struct call_path *seen, uint64
 	if (path->samples == 0) {
 		path->entry = seen->entry;
 		path->scouted_ns = seen->scouted_ns;
-		returns_describe(&search->returns, path, costs);
+		returns_describe(&search->returns, path, &search->shared->costs);
 		scouts_add(&search->scouts, &search->returns, path);
 	}
 	call_path_count(path, size);
 }
 
-void search_add_survey(struct search *search, const struct burst_log *log, double progress_ns,
-		       const struct costs *costs)
+static void add_survey(struct search *search, const struct burst_log *log, double progress_ns)
 {
 	search->sites.surveyed_ns += progress_ns * logged_share(log);
 	search->surveyed_calls += logged_count(log);
-	search->hit_ns = 2 * costs->trap_ns;
 	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
 		struct call_path seen = {.entry = {.address = call->address, .type = call->site}};
 
 		memcpy(seen.frames, call->frames, MIN(frame_count(call), PATH_FRAMES) * sizeof(*seen.frames));
 		if (frame_count(call) > 0)
-			add_call(search, &seen, call->size, costs);
+			add_call(search, &seen, call->size);
 	}
 }
 
-static void add_scouted(struct search *search, const struct burst_log *log, double progress_ns,
-			const struct costs *costs)
+static void add_scouted(struct search *search, const struct burst_log *log, double progress_ns)
 {
 	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
 		struct call_path seen = {.scouted_ns = progress_ns * logged_share(log)};
 
 		if (!call->address && frame_count(call) > 0 && scouts_trace(&search->scouts, call, &seen))
-			add_call(search, &seen, call->size, costs);
+			add_call(search, &seen, call->size);
 	}
 }
 
@@ -125,17 +125,42 @@ static void plan_following(struct search *search)
 	}
 }
 
-bool search_plan(struct search *search, enum search_step step)
+static bool plan_step(struct search *search)
 {
-	file_probes_free(&search->probes);
-	search->step = step;
-	if (step == SEARCH_FOLLOW && !followed_is_full(&search->followed))
-		plan_following(search);
-	if (step == SEARCH_SCOUT && search->surveyed_calls >= SURVEYED_BEFORE_SCOUTS) {
+	static const uint32_t most_bursts[] = {[SEARCH_SURVEY] = 16, [SEARCH_SCOUT] = 24, [SEARCH_FOLLOW] = 48};
+
+	if (search->bursts[search->step] >= most_bursts[search->step])
+		return false;
+	if (search->step == SEARCH_SURVEY)
+		return true;
+	if (search->surveyed_calls < FIRST_SURVEYED_CALLS && search->bursts[SEARCH_SURVEY] < FIRST_SURVEYS)
+		return false;
+	if (search->step == SEARCH_SCOUT) {
 		scouts_plan(&search->scouts, &search->returns, &search->sites, &search->probes);
-		search->density = MIN(UNSEEN_CALLS * search->hit_ns / search->sites.surveyed_ns, 1);
+		search->density = MIN(UNSEEN_CALLS * returns_hit_ns(&search->shared->costs, true) /
+					      MAX(search->sites.surveyed_ns, 1),
+				      1);
+	} else if (!followed_is_full(&search->followed)) {
+		plan_following(search);
 	}
 	return search->probes.count > 0;
+}
+
+/* A burst counts once it is planned, so one that can never be attached is given up. */
+bool search_plan(struct search *search)
+{
+	static const enum search_step turns[] = {SEARCH_SURVEY, SEARCH_SCOUT, SEARCH_FOLLOW, SEARCH_FOLLOW};
+
+	for (size_t tries = 0; tries < ARRAY_SIZE(turns) && !search->is_resting; tries++) {
+		file_probes_free(&search->probes);
+		search->step = turns[search->turn++ % ARRAY_SIZE(turns)];
+		if (plan_step(search)) {
+			search->bursts[search->step]++;
+			return true;
+		}
+	}
+	search->is_resting = true;
+	return false;
 }
 
 /* The frames begin with the wrappers that have returned already, and with the call in place of the probe. */
@@ -269,11 +294,20 @@ static void add_blocks(struct search *search, const struct burst_log *log, doubl
 	}
 }
 
-void search_add_burst(struct search *search, const struct burst_log *log, double progress_ns, const struct costs *costs,
-		      uint64_t now_ns)
+void search_add_burst(struct search *search, const struct burst_log *log, double progress_ns, uint64_t now_ns)
 {
-	if (search->step == SEARCH_SCOUT)
-		add_scouted(search, log, progress_ns, costs);
+	if (search->step == SEARCH_SURVEY)
+		add_survey(search, log, progress_ns);
+	else if (search->step == SEARCH_SCOUT)
+		add_scouted(search, log, progress_ns);
 	else
 		add_blocks(search, log, progress_ns, now_ns);
+}
+
+const char *search_step_name(enum search_step step)
+{
+	static const char *const names[] = {
+		[SEARCH_SURVEY] = "surveying", [SEARCH_SCOUT] = "scouting", [SEARCH_FOLLOW] = "following"};
+
+	return names[step];
 }

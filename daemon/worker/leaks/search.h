@@ -1,8 +1,8 @@
 /* The search for a leak in one growing process whose heap zone is sampled. docs/leaks.md describes the method.
  *
- * The zone's own bursts are surveys: they show from where the process allocates. Between them come bursts that probe
- * only a few of those sites, and so get the addresses of their blocks. Some of these blocks are then followed. Other
- * bursts scout for sites that are too rare for a survey. */
+ * It has bursts of three kinds. A survey probes the allocator, and shows from where that is called. Scouts look for
+ * sites that are too rare for a survey. The third kind probes a few sites and gets their blocks, some of which are
+ * followed. */
 #pragma once
 
 #include "daemon/worker/leaks/followed.h"
@@ -13,13 +13,16 @@
 struct search_shared {
 	struct files *files;
 	struct inbox *inbox;
+	struct costs costs;
 	uint32_t last_site;
 	uint64_t last_block;
 };
 
 enum search_step {
+	SEARCH_SURVEY,
 	SEARCH_SCOUT,
 	SEARCH_FOLLOW,
+	SEARCH_STEPS,
 };
 
 struct search {
@@ -30,7 +33,8 @@ struct search {
 	struct call_sites sites;
 	struct scouts scouts;
 	uint64_t surveyed_calls;
-	uint32_t hit_ns; /* what a probe usually costs */
+	uint32_t turn, bursts[SEARCH_STEPS]; /* since it was renewed */
+	bool is_resting;                     /* until it is renewed */
 	struct old_pages old_pages;
 	struct followed followed;
 	/* Of the next burst. */
@@ -46,11 +50,8 @@ void search_free(struct search *search);
 /* Begins again with the pages that the process has now. Fails if its code is no longer where it was. */
 int search_renew(struct search *search);
 
-/* `progress_ns` is the process's own time in the burst. */
-void search_add_survey(struct search *search, const struct burst_log *log, double progress_ns,
-		       const struct costs *costs);
-/* Sets `probes` and `density`. False if that step needs no burst. */
-bool search_plan(struct search *search, enum search_step step);
-/* The burst that was planned is over. */
-void search_add_burst(struct search *search, const struct burst_log *log, double progress_ns, const struct costs *costs,
-		      uint64_t now_ns);
+/* Sets `step`, and unless that is a survey, `probes` and `density`. False if it needs no burst. */
+bool search_plan(struct search *search);
+/* The burst that was planned is over. `progress_ns` is the process's own time in it. */
+void search_add_burst(struct search *search, const struct burst_log *log, double progress_ns, uint64_t now_ns);
+const char *search_step_name(enum search_step step);

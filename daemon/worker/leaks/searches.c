@@ -69,13 +69,13 @@ static void end(struct watched_process *process, struct reading now)
 	process->mark = now;
 }
 
-struct search *searches_update(struct searches *searches, pid_t pid, uint64_t now_ns)
+void searches_look(struct searches *searches, pid_t pid, uint64_t now_ns)
 {
 	struct reading now = {.time_ns = now_ns, .bytes = anonymous_bytes(pid)};
 	struct watched_process *process = now.bytes ? find(searches, pid, now) : NULL;
 
 	if (!process)
-		return NULL;
+		return;
 	process->read_ns = now_ns;
 	if (now.bytes >= process->mark.bytes + RISE_BYTES) {
 		if (!process->search)
@@ -93,7 +93,20 @@ struct search *searches_update(struct searches *searches, pid_t pid, uint64_t no
 	if (process->search)
 		process->search->growth = (double)(now.bytes - MIN(process->from.bytes, now.bytes)) * NS_PER_SEC /
 					  (double)MAX(now_ns - process->from.time_ns, 1);
-	return process->search;
+}
+
+struct search *searches_plan(struct searches *searches, uint64_t now_ns)
+{
+	for (size_t tries = 0; tries < searches->processes.count; tries++) {
+		struct watched_process *process =
+			&searches->processes.items[searches->turn++ % searches->processes.count];
+
+		if (process->search && !process->search->is_resting && process->read_ns < now_ns)
+			searches_look(searches, process->pid, now_ns);
+		if (process->search && process->read_ns == now_ns && search_plan(process->search))
+			return process->search;
+	}
+	return NULL;
 }
 
 void searches_tick(struct searches *searches, uint64_t now_ns)

@@ -8,10 +8,13 @@
 struct searches {
 	struct search_shared shared;
 	VEC(struct watched_process) processes;
+	size_t turn;
 };
 
-/* Reads the process's memory counters. Returns its search, or NULL if it has none. That holds until the next call. */
-struct search *searches_update(struct searches *searches, pid_t pid, uint64_t now_ns);
+/* Reads the process's memory counters. */
+void searches_look(struct searches *searches, pid_t pid, uint64_t now_ns);
+/* A search that has planned its next burst, or NULL. They take turns. */
+struct search *searches_plan(struct searches *searches, uint64_t now_ns);
 /* Checks the followed blocks that are due. */
 void searches_tick(struct searches *searches, uint64_t now_ns);
 void searches_end(struct searches *searches);
