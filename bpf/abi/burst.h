@@ -40,7 +40,7 @@ struct open_burst {
 };
 
 #define BURST_LOG_CALLS 256
-#define BURST_SITES 16
+#define ENTRY_TYPE_SHIFT 4
 #define LOGGED_FRAMES 32
 #define PATH_FRAMES 5 /* of a call: enough to see past its wrappers */
 
@@ -49,7 +49,7 @@ struct logged_call {
 	__u64 address; /* of the entry's probe, or of the block; 0 at a POINT_CALL */
 	__u64 size;    /* of a call */
 	__u32 tid;
-	__u16 site; /* from the point's cookie; at an entry, the call's type */
+	__u16 site; /* from the point's cookie; at an entry, the call's type and below it the operand of its size */
 	__u8 frame_count, marks;
 	__u64 frames[LOGGED_FRAMES];
 };
@@ -57,7 +57,6 @@ struct logged_call {
 /* What a burst for the search for a leak fills, in place of making events. The worker clears all but `calls`. */
 struct burst_log {
 	__u32 is_wanted;
-	__u32 count; /* it goes on rising when there is no room */
-	__u32 site_calls[BURST_SITES];
+	__u32 count; /* the burst ends when there is no room, and this can pass that by a little */
 	struct logged_call calls[BURST_LOG_CALLS];
 };

@@ -149,10 +149,12 @@ __noinline int log_call(struct thread *thread, __u64 address, __u64 size, __u32 
 {
 	__u64 index = __sync_fetch_and_add(&control.burst_log.count, 1);
 
-	opaque(index);
 	if (!thread || index >= BURST_LOG_CALLS)
 		return 0;
-	struct logged_call *logged = &control.burst_log.calls[index];
+	if (index == BURST_LOG_CALLS - 1)
+		control.burst.until_ns = bpf_ktime_get_boot_ns();
+	opaque(index);
+	struct logged_call *logged = &control.burst_log.calls[index % BURST_LOG_CALLS];
 
 	logged->address = address;
 	logged->size = size;
@@ -164,16 +166,13 @@ __noinline int log_call(struct thread *thread, __u64 address, __u64 size, __u32 
 	return 0;
 }
 
-__noinline int log_block(struct thread *thread, __u32 holder, __u64 site)
+__noinline int log_block(struct thread *thread, __u32 holder, __u32 site)
 {
-	opaque(site);
-	if (!thread || site >= BURST_SITES)
+	if (!thread)
 		return 0;
 	__u64 block = register_value(holder);
 
-	__sync_fetch_and_add(&control.burst_log.site_calls[site], 1);
-	if (control.burst_log.count < BURST_LOG_CALLS)
-		record_place(thread_record(thread, 0, 0), ZONE_HEAP, LOGGED_FRAMES);
+	record_place(thread_record(thread, 0, 0), ZONE_HEAP, LOGGED_FRAMES);
 	return log_call(thread, block, 0, site);
 }
 
@@ -181,9 +180,15 @@ __noinline int log_size(struct thread *thread, __u64 size, __u32 site)
 {
 	if (!thread)
 		return 0;
-	if (control.burst_log.count < BURST_LOG_CALLS)
-		record_place(&thread->scratch, ZONE_HEAP, PATH_FRAMES);
+	record_place(&thread->scratch, ZONE_HEAP, PATH_FRAMES);
 	return log_call(thread, 0, size, site);
+}
+
+static __always_inline __u32 size_operand(union call_cookie cookie)
+{
+	if (cookie.type == EV_BEFORE_CALLOC)
+		return OPERAND_PRODUCT;
+	return cookie.second == OPERAND_NONE ? cookie.first : cookie.second;
 }
 
 static __always_inline __u64 requested_bytes(const struct open_call *call)
@@ -202,7 +207,8 @@ __noinline int log_entry(struct thread *thread)
 
 	walk_from(scratch, call->return_address, call->sp + RETURN_ADDRESS_BYTES, scratch->walk.fp);
 	unwind_current(scratch, stacks_on(ZONE_HEAP) ? PATH_FRAMES : 1);
-	return log_call(thread, call->ip, requested_bytes(call), call->cookie.type);
+	return log_call(thread, call->ip, requested_bytes(call),
+			call->cookie.type << ENTRY_TYPE_SHIFT | size_operand(call->cookie));
 }
 
 /* Only the entries of calls are probed, so an allocation has its stack here. */
@@ -366,6 +372,7 @@ static __always_inline void pass_call(struct thread *thread, union call_cookie c
 	scratch->as.call.first = first_argument(regs);
 	scratch->as.call.second = second_argument(regs);
 	scratch->as.call.third = third_argument(regs);
+	scratch->as.call.fourth = fourth_argument(regs);
 	log_size(thread,
 		 cookie.second == OPERAND_PRODUCT ? scratch->as.call.first * scratch->as.call.second
 						  : operand(scratch, cookie.second),

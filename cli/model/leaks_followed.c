@@ -320,7 +320,7 @@ static enum leak_verdict verdict_of(struct followed_leaks *followed, const struc
 	if (speaks_against && process_of(followed, leak->process)->confirmed_rate >= EXPLAINED * growth)
 		return LEAK_CLEARED;
 	if (leak->kept_blocks + stack->modified_blocks >= LEAST_KEPT_OF_SUSPECT &&
-	    (new_share(stack) >= LEAST_IN_NEW_MEMORY_OF_SUSPECT || has_rival(followed, stack)) &&
+	    (stack->resizes || new_share(stack) >= LEAST_IN_NEW_MEMORY_OF_SUSPECT || has_rival(followed, stack)) &&
 	    staying >= LEAST_RATE_OF_SUSPECT * growth && staying <= MOST_RATE_OF_SUSPECT * growth)
 		return LEAK_SUSPECT;
 	return LEAK_UNDECIDED;

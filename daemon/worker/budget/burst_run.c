@@ -15,6 +15,7 @@
 /* A burst with a log goes on in steps, until it has added this part of the delay. */
 #define LONGEST_LOGGED_NS (50 * NS_PER_MS)
 #define LONGEST_STEP_NS (5 * NS_PER_MS)
+#define LONGEST_SURVEY_STEP_NS (500 * NS_PER_US) /* the allocator itself can turn hot at any moment */
 #define ENOUGH_DELAY 0.7
 /* To change a running program's code, the kernel interrupts its CPUs. As measured for uprobes and for tracepoints, a
  * busy CPU loses this part of the CPU time that attaching takes, detaching included. */
@@ -63,13 +64,13 @@ static void sleep_while_quiet(struct bursts *bursts, struct burst_run *run, uint
 {
 	uint64_t end_ns = run->began_ns + LONGEST_LOGGED_NS, now_ns = run->began_ns, step_ns = run->length_ns;
 
-	for (double used = 0; now_ns < end_ns && used < ENOUGH_DELAY;) {
-		sleep_until(MIN(now_ns + MIN(step_ns, LONGEST_STEP_NS), end_ns));
+	for (double used = 0; now_ns < end_ns && used < ENOUGH_DELAY && kernel_log(bursts)->count < BURST_LOG_CALLS;) {
+		sleep_until(MIN(now_ns + MIN(step_ns, run->probes ? LONGEST_STEP_NS : LONGEST_SURVEY_STEP_NS), end_ns));
 		now_ns = kernel_now_ns();
 		used = (double)(burst_spent_ns(bursts, run->zone) - spent_before_ns) / allowed_delay_ns(bursts);
 		step_ns = (uint64_t)((double)(now_ns - run->began_ns) * (2 * used > 1 ? MAX(1 / used - 1, 0) : 1));
 	}
-	run->length_ns = MIN(now_ns, end_ns) - run->began_ns;
+	run->length_ns = now_ns - run->began_ns;
 }
 
 bool burst_record(struct bursts *bursts, struct burst_run *run)
@@ -98,8 +99,10 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 	run->added_ns = after.added_ns[run->zone] - before.added_ns[run->zone];
 	run->others_ns = after.others_ns - before.others_ns;
 	zone_switcher_end_burst(switcher, &request);
-	if (run->log)
-		take_log(bursts, run->log);
+	if (!run->log)
+		return true;
+	take_log(bursts, run->log);
+	run->length_ns = MIN(run->length_ns, MAX(bursts->last.until_ns, run->began_ns + 1) - run->began_ns);
 	return true;
 }
 

@@ -8,6 +8,7 @@
 #define MOST_LIKELY_RATE 10
 #define BLOCKS_OF_LIKELY 48
 #define BLOCKS_OF_UNLIKELY 16
+#define BLOCKS_OF_SHORT_LIVED 8
 /* Most blocks of realloc are soon resized again, and the few that are not are what matters. */
 #define BLOCKS_OF_RESIZING 400
 #define MOST_BURSTS 24
@@ -145,6 +146,12 @@ static bool is_chosen(const struct site_choice *choice, const struct call_site *
 	return false;
 }
 
+static bool is_short_lived(const struct call_site *site)
+{
+	return !call_site_resizes(site) && site->blocks >= BLOCKS_OF_SHORT_LIVED &&
+	       2 * site->reused_blocks > site->blocks;
+}
+
 /* Sites that need no more samples come too: a block that one of them is handed has been freed by its last owner. */
 static struct call_site *next_site(struct call_sites *sites, const struct site_choice *choice, double growth)
 {
@@ -152,8 +159,8 @@ static struct call_site *next_site(struct call_sites *sites, const struct site_c
 	struct call_site *next = NULL;
 
 	MAP_FOREACH(struct call_site, site, &sites->sites) {
-		if (site->samples == 0 || is_chosen(choice, site) || calls_in_ns(sites, site, 0) > most_calls ||
-		    times_growth(sites, site, growth) < LEAST_RATE)
+		if (site->samples == 0 || is_short_lived(site) || is_chosen(choice, site) ||
+		    calls_in_ns(sites, site, 0) > most_calls || times_growth(sites, site, growth) < LEAST_RATE)
 			continue;
 		if (!next || turn_of(sites, site, growth) < turn_of(sites, next, growth))
 			next = site;
@@ -183,5 +190,5 @@ bool call_site_wants_blocks(const struct call_site *site)
 void call_sites_renew(struct call_sites *sites)
 {
 	MAP_FOREACH(struct call_site, site, &sites->sites)
-		site->bursts = site->blocks = 0;
+		site->bursts = site->blocks = site->reused_blocks = 0;
 }

@@ -9,14 +9,16 @@
 #include "lib/base/map.h"
 #include "lib/base/vec.h"
 
+#define BURST_SITES 16
 /* A site that was seen n times may well have deserved so many more. */
 #define UNSEEN_CALLS 2
 
 /* The function of the allocator that is called. */
 struct allocator_entry {
-	uint64_t address; /* in it; 0 if it is known only by its name */
-	uint16_t type;    /* of its BEFORE event */
-	bool has_chunks;  /* it is glibc's */
+	uint64_t address;     /* in it; 0 if it is known only by its name */
+	uint16_t type;        /* of its BEFORE event */
+	uint8_t size_operand; /* enum call_operand */
+	bool has_chunks;      /* it is glibc's */
 };
 
 /* The innermost frames of some allocations that bursts have seen. */
@@ -42,6 +44,7 @@ struct call_site {
 	uint64_t calls;
 	double length_ns;
 	uint32_t bursts, blocks; /* since call_sites_renew */
+	uint32_t reused_blocks;  /* those of them that were handed out again within their burst */
 };
 
 struct call_sites {

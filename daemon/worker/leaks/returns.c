@@ -50,15 +50,6 @@ bool returns_find_call(struct returns *returns, uint64_t address, struct code_pl
 	return returns_locate(returns, address, code) && call_place_find(code->file->elf, address - code->bias, place);
 }
 
-static enum call_operand size_operand_of(uint16_t type)
-{
-	if (type == EV_BEFORE_MALLOC)
-		return OPERAND_1;
-	if (type == EV_BEFORE_CALLOC)
-		return OPERAND_PRODUCT;
-	return type == EV_BEFORE_REALLOC ? OPERAND_2 : OPERAND_NONE;
-}
-
 /* Where the wrapper's own callers have the size. Of calloc's two factors, it passes on one at least. */
 static enum call_operand operand_in_caller(const struct code_place *code, uint64_t address, enum call_operand size)
 {
@@ -92,7 +83,7 @@ uint32_t returns_hit_ns(const struct costs *costs, bool is_emulated)
 
 void returns_describe(struct returns *returns, struct call_path *path, const struct costs *costs)
 {
-	enum call_operand size = size_operand_of(path->entry.type);
+	enum call_operand size = path->entry.size_operand;
 	uint64_t inner = describe_entry(returns, &path->entry);
 	struct call_place place;
 	struct code_place code;

@@ -61,9 +61,10 @@ static void add_callee(struct scouts *scouts, const struct code_place *code, uin
 static void add_imports(struct scouts *scouts, const struct code_place *code, uint64_t near, bool has_chunks)
 {
 	for (const struct import *import = imports; import < imports + ARRAY_SIZE(imports); import++) {
-		struct scouted_callee callee = {.file = code->file,
-						.path.entry = {.type = import->type, .has_chunks = has_chunks},
-						.size = import->size};
+		struct scouted_callee callee = {
+			.file = code->file,
+			.path.entry = {.type = import->type, .size_operand = import->size, .has_chunks = has_chunks},
+			.size = import->size};
 
 		if (elf_file_import_slots(code->file->elf, import->name, &callee.callee, 1) > 0)
 			add_callee(scouts, code, near, &callee);

@@ -61,11 +61,6 @@ static size_t logged_count(const struct burst_log *log)
 	return MIN(log->count, BURST_LOG_CALLS);
 }
 
-static double logged_share(const struct burst_log *log)
-{
-	return log->count ? (double)logged_count(log) / log->count : 1;
-}
-
 static unsigned frame_count(const struct logged_call *call)
 {
 	return MIN(call->frame_count, LOGGED_FRAMES);
@@ -89,10 +84,12 @@ static void add_call(struct search *search, const struct call_path *seen, uint64
 
 static void add_survey(struct search *search, const struct burst_log *log, double progress_ns)
 {
-	search->sites.surveyed_ns += progress_ns * logged_share(log);
+	search->sites.surveyed_ns += progress_ns;
 	search->surveyed_calls += logged_count(log);
 	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
-		struct call_path seen = {.entry = {.address = call->address, .type = call->site}};
+		struct call_path seen = {.entry = {.address = call->address,
+						   .type = call->site >> ENTRY_TYPE_SHIFT,
+						   .size_operand = call->site % (1 << ENTRY_TYPE_SHIFT)}};
 
 		memcpy(seen.frames, call->frames, MIN(frame_count(call), PATH_FRAMES) * sizeof(*seen.frames));
 		if (frame_count(call) > 0)
@@ -103,7 +100,7 @@ static void add_survey(struct search *search, const struct burst_log *log, doubl
 static void add_scouted(struct search *search, const struct burst_log *log, double progress_ns)
 {
 	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
-		struct call_path seen = {.scouted_ns = progress_ns * logged_share(log)};
+		struct call_path seen = {.scouted_ns = progress_ns};
 
 		if (!call->address && frame_count(call) > 0 && scouts_trace(&search->scouts, call, &seen))
 			add_call(search, &seen, call->size);
@@ -149,7 +146,8 @@ static bool plan_step(struct search *search)
 /* A burst counts once it is planned, so one that can never be attached is given up. */
 bool search_plan(struct search *search)
 {
-	static const enum search_step turns[] = {SEARCH_SURVEY, SEARCH_SCOUT, SEARCH_FOLLOW, SEARCH_FOLLOW};
+	static const enum search_step turns[] = {SEARCH_SURVEY, SEARCH_SCOUT,  SEARCH_FOLLOW,
+						 SEARCH_FOLLOW, SEARCH_FOLLOW, SEARCH_FOLLOW};
 
 	for (size_t tries = 0; tries < ARRAY_SIZE(turns) && !search->is_resting; tries++) {
 		file_probes_free(&search->probes);
@@ -201,6 +199,7 @@ static void follow(struct search *search, const struct logged_call *call, uint64
 	uint64_t chunk_bytes = followed_add(&search->followed, &block);
 
 	site->blocks++;
+	site->reused_blocks += is_reused;
 	announce_block(search, call,
 		       &(union record_args){.FOLLOWED_BLOCK = {
 						    .pid = search->pid,
@@ -277,18 +276,23 @@ static void follow_site(struct search *search, const struct burst_log *log, size
 
 static void add_blocks(struct search *search, const struct burst_log *log, double progress_ns, uint64_t now_ns)
 {
-	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++)
-		if (is_block(search, call))
-			followed_reuse(&search->followed, call->address, now_ns);
+	uint32_t calls[BURST_SITES] = {};
+
+	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
+		if (!is_block(search, call))
+			continue;
+		calls[call->site]++;
+		followed_reuse(&search->followed, call->address, now_ns);
+	}
 	for (size_t i = 0; i < search->choice.count; i++) {
 		struct call_site *site = search->choice.sites[i];
 
 		site->bursts++;
-		site->calls += log->site_calls[i];
+		site->calls += calls[i];
 		site->length_ns += progress_ns;
 		INBOX_ADD_EVENT(search->shared->inbox, FOLLOWED_SITE, NULL, .pid = search->pid, .site = site->id,
-				.calls = log->site_calls[i], .length = (uint64_t)progress_ns,
-				.growth = (uint64_t)search->growth, .resizes = call_site_resizes(site));
+				.calls = calls[i], .length = (uint64_t)progress_ns, .growth = (uint64_t)search->growth,
+				.resizes = call_site_resizes(site));
 		if (call_site_wants_blocks(site))
 			follow_site(search, log, i, now_ns);
 	}
