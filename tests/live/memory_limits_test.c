@@ -48,14 +48,14 @@ static void rss_fires_once_for_each_crossing(void **state)
 	settle_at(puppet, 94);
 	assert_int_equal(snapshots_for("dump-on"), 0);
 	settle_at(puppet, 104);
-	WAIT_UNTIL(snapshots_for(fmt("puppet/%d has 11", puppet->pid)) == 1);
+	WAIT_UNTIL(snapshots_for(fmt("puppet/%d has over 100MiB resident", puppet->pid)) == 1);
 	/* So small a dip is no new crossing. */
 	settle_at(puppet, 94);
 	settle_at(puppet, 104);
 	assert_int_equal(snapshots_for("dump-on"), 1);
 	settle_at(puppet, 20);
 	order(puppet, "resident 104");
-	WAIT_UNTIL(snapshots_for("which is over 105 MB") == 2);
+	WAIT_UNTIL(snapshots_for("has over 100MiB") == 2);
 }
 
 static void rss_of_a_configured_recorder_fires_under_load(void **state)
@@ -68,7 +68,7 @@ static void rss_of_a_configured_recorder_fires_under_load(void **state)
 	await_zone("ring", "syscall", "sampled");
 	assert_true(json_is_null(json_at(status_of("ring"), "degraded")));
 	order(puppet, "resident 60");
-	WAIT_UNTIL(snapshots_for("which is over 50 MB") == 1);
+	WAIT_UNTIL(snapshots_for("has over 50MB") == 1);
 }
 
 static const struct cgroup *small_cgroup(void)

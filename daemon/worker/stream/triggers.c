@@ -121,8 +121,8 @@ static void check_resident(struct triggers *triggers, const struct trigger *trig
 	if (bytes <= trigger->value || (process->sizes_crossed & bit) || !can_fire(triggers))
 		return;
 	process->sizes_crossed |= bit;
-	fire(triggers, "dump-on: %s/%u has %s resident, which is over %s", process->name, process->pid,
-	     format_size(bytes).text, format_size(trigger->value).text);
+	fire(triggers, "dump-on: %s/%u has over %s resident", process->name, process->pid,
+	     format_size_exact(trigger->value).text);
 }
 
 void triggers_see_oom_kill(struct triggers *triggers, const struct oom_kill *kill)
