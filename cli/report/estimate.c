@@ -172,7 +172,7 @@ static double total_burst_variance(const struct estimate *estimate, const struct
 	return variance < 0 ? LONE_BURST_VARIANCE * square(sum) : fmax(variance, estimate->burst_variance);
 }
 
-struct range estimate_total(const struct estimate *estimate, const struct coverage_view *view)
+static struct range range_of_samples(const struct estimate *estimate, const struct coverage_view *view)
 {
 	struct estimate settled = *estimate;
 
@@ -192,12 +192,22 @@ struct range estimate_total(const struct estimate *estimate, const struct covera
 	};
 }
 
+struct range estimate_total(const struct estimate *estimate, const struct coverage_view *view)
+{
+	struct range range = range_of_samples(estimate, view);
+
+	/* Bursts that all fell between a program's busy spells say nothing about how many calls those had. */
+	if (range.is_exact && view && coverage_has_bursts(view))
+		return (struct range){.value = range.value, .low = range.low, .high = INFINITY};
+	return range;
+}
+
 struct range estimate_part(const struct estimate *part, const struct estimate *whole, const struct coverage_view *view)
 {
-	struct range range = estimate_total(part, view);
-
 	if (part->sampled > 0 || whole->sampled <= 0)
-		return range;
+		return estimate_total(part, view);
+	struct range range = range_of_samples(part, view);
+
 	range.high += square(NORMAL_95) * (whole->variance + whole->burst_variance) / whole->sampled;
 	range.is_exact = false;
 	return range;
@@ -338,6 +348,8 @@ struct range_text range_text(struct range range, struct formatted (*format)(uint
 
 	if (range.is_exact)
 		snprintf(out.text, sizeof(out.text), "%s", range_value_text(range, format).text);
+	else if (isinf(range.high))
+		snprintf(out.text, sizeof(out.text), "at least %s", format(three_digits(range.low, floor)).text);
 	else if (range.value == 0)
 		snprintf(out.text, sizeof(out.text), "at most %s", format(three_digits(range.high, ceil)).text);
 	else

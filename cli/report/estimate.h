@@ -47,7 +47,8 @@ struct estimate estimate_portion(const struct estimate *estimate, double share);
 void estimate_settle(struct estimate *estimate, const struct coverage_view *view);
 /* The total, rounded. */
 uint64_t estimate_value(const struct estimate *estimate);
-/* `view` is of the zone whose bursts the calls were in, and may be NULL if there were none. */
+/* `view` is of the zone whose bursts the calls were in, and may be NULL if there were none. If none of its bursts saw
+ * a call, the range has no upper end. */
 struct range estimate_total(const struct estimate *estimate, const struct coverage_view *view);
 /* The same for a part of `whole`. A part that no sample fell into may still be as large as a few of them. */
 struct range estimate_part(const struct estimate *part, const struct estimate *whole, const struct coverage_view *view);
@@ -71,8 +72,8 @@ struct range_text {
 	char text[3 * sizeof(struct formatted) + 16];
 };
 
-/* "1,200" if it is exact, and otherwise "1,200 (1,100 to 1,400)" or "at most 90", with format_count, format_size or
- * format_duration. */
+/* "1,200" if it is exact, and otherwise "1,200 (1,100 to 1,400)", "at most 90" or "at least 90", with format_count,
+ * format_size or format_duration. */
 struct range_text range_text(struct range range, struct formatted (*format)(uint64_t value));
 /* The value alone, with no more digits than mean something. */
 struct formatted range_value_text(struct range range, struct formatted (*format)(uint64_t value));

@@ -38,7 +38,8 @@ static void judge(struct trial *trial, const char *what, json_t *object, const c
 	double value = json_number_value(json_at(object, key));
 	json_t *interval = json_find(object, fmt("%s_interval", key));
 	double low = interval ? json_number_value(json_at(interval, "0")) : value;
-	double high = interval ? json_number_value(json_at(interval, "1")) : value;
+	json_t *upper = interval ? json_at(interval, "1") : json_at(object, key);
+	double high = json_is_null(upper) ? INFINITY : json_number_value(upper);
 	bool is_good = fabs(value / truth - 1) <= TOLERANCE || (low <= truth && truth <= high);
 
 	print_message("%-14s truth %-11.4g estimate/truth %.2f (%.2f to %.2f)%s\n", what, truth, value / truth,

@@ -40,6 +40,17 @@ TEST(what_has_no_weight_is_exact)
 	assert_true(estimate_is_firm(&part));
 }
 
+TEST(bursts_that_saw_no_call_set_no_upper_bound)
+{
+	struct coverage_view view = {.zone = ZONE_HEAP, .sampled_ns = NS_PER_SEC, .bursts = 9};
+	struct estimate whole = ESTIMATE_EXACT(40), part = ESTIMATE_EXACT(10);
+
+	assert_string_equal(range_text(estimate_total(&whole, &view), format_count).text, "at least 40");
+	assert_string_equal(range_text(estimate_part(&part, &whole, &view), format_count).text, "at least 10");
+	view.sampled_ns = 0;
+	assert_string_equal(range_text(estimate_total(&whole, &view), format_count).text, "40");
+}
+
 TEST(independent_samples_hold_the_truth_however_few_they_are)
 {
 	uint64_t seed = 0;

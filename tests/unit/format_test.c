@@ -38,6 +38,7 @@ static struct entry random_entry(uint64_t *seed)
 	entry.location = random_wide(seed);
 	entry.stack = random_wide(seed);
 	entry.flags = random_wide(seed);
+	entry.weight = random_wide(seed);
 	for (size_t count = random_below(seed, ENTRY_MAX_ARGS + 1); count; count--)
 		entry.arg[entry.arg_count++] = random_wide(seed);
 	for (size_t count = random_below(seed, ENTRY_MAX_DATA + 1); count; count--)
@@ -59,6 +60,7 @@ static void assert_same_entry(const struct entry *a, const struct entry *b)
 {
 	assert_true(a->type == b->type && a->time_ns == b->time_ns && a->tid == b->tid && a->cpu == b->cpu);
 	assert_true(a->location == b->location && a->stack == b->stack && a->flags == b->flags);
+	assert_int_equal(a->weight, b->weight);
 	assert_true(a->arg_count == b->arg_count && a->data_count == b->data_count);
 	assert_memory_equal(a->arg, b->arg, a->arg_count * sizeof(*a->arg));
 	for (unsigned i = 0; i < a->data_count; i++)
@@ -78,6 +80,7 @@ static size_t pack_with_protobuf_c(const struct entry *entry, uint8_t *to)
 	PROTO_SET(proto, inst_id, entry->location);
 	PROTO_SET(proto, stack_id, entry->stack);
 	PROTO_SET(proto, flags, entry->flags);
+	PROTO_SET(proto, weight, entry->weight);
 	proto.cpu = entry->cpu;
 	proto.has_cpu = entry->cpu != ENTRY_NO_CPU;
 	proto.arg = (uint64_t *)entry->arg;
@@ -116,7 +119,7 @@ static void the_codec_writes_and_reads_the_bytes_of_protobuf_c(void **state)
 /* What another writer may do: any order, repeats, packed arguments, and fields that we lack. */
 static uint8_t *put_random_field(uint64_t *seed, uint8_t *at)
 {
-	static const unsigned numbers[] = {1, 2, 3, 4, 5, 7, 8, 9, 14};
+	static const unsigned numbers[] = {1, 2, 3, 4, 5, 7, 8, 9, 12, 14};
 	unsigned choice = random_below(seed, ARRAY_SIZE(numbers) + 4);
 	uint8_t packed[2 * VARINT_MAX_BYTES], *end = wire_put_varint(packed, random_wide(seed));
 
@@ -147,15 +150,11 @@ static void the_decoder_agrees_on_fields_in_any_order_and_on_cuts(void **state)
 		assert_int_equal(passed, proto ? (int)proto->base.n_unknown_fields : -EBADMSG);
 		if (!proto)
 			continue;
-		struct entry theirs = {proto->thd_clk,
-				       proto->type,
-				       proto->thd_id,
-				       .cpu = proto->has_cpu ? proto->cpu : ENTRY_NO_CPU,
-				       proto->inst_id,
-				       proto->stack_id,
-				       proto->flags,
-				       proto->n_arg,
-				       .payload = {proto->payload.data, proto->payload.len}};
+		struct entry theirs = {proto->thd_clk, proto->type,
+				       proto->thd_id,  .cpu = proto->has_cpu ? proto->cpu : ENTRY_NO_CPU,
+				       proto->inst_id, proto->stack_id,
+				       proto->flags,   proto->weight,
+				       proto->n_arg,   .payload = {proto->payload.data, proto->payload.len}};
 
 		for (size_t i = 0; i < proto->n_arg; i++)
 			theirs.arg[i] = proto->arg[i];

@@ -103,9 +103,9 @@ TEST(reports_show_every_name_and_kind)
 	json_t *report = json_array_get(json_lines_of(TRACECTL("report", "cpu", capture->path, "--json")), 0);
 	json_t *row = json_array_get(json_object_get(report, "rows"), 0);
 
-	assert_int_equal(json_array_size(json_object_get(row, "stack")), 7);
-	assert_json(row, "stack_kinds",
-		    "[\"kernel\",\"native\",\"native\",\"native\",\"jit\",\"interpreted\",\"native\"]");
+	assert_int_equal(json_array_size(json_object_get(row, "stack")), 6);
+	assert_json(row, "kernel_stack", "[\"schedule\"]");
+	assert_json(row, "stack_kinds", "[\"native\",\"native\",\"native\",\"jit\",\"interpreted\",\"native\"]");
 	assert_holds(output_of(TRACECTL("report", "cpu", capture->path)),
 		     "push (vec.h:7) < add (cart.h:21) < serve (shop.cc:40)");
 }
@@ -117,7 +117,7 @@ TEST(exports_show_every_name)
 
 	assert_holds(output_of(TRACECTL("export", "csv", capture->path, "-o", "-")), WHOLE_STACK);
 	assert_holds(output_of(TRACECTL("export", "folded", capture->path, "-o", "-", "--profile", "cpu")),
-		     ";main;handle (app.py:3);render;serve (shop.cc:40);add (cart.h:21);push (vec.h:7);schedule ");
+		     ";main;handle (app.py:3);render;serve (shop.cc:40);add (cart.h:21);push (vec.h:7);schedule_[k] ");
 	output_of(TRACECTL("export", "pprof", capture->path, "--profile", "cpu", "-o", profile));
 
 	/* pprof's own reader takes the lines of one location as inlined into the last. */

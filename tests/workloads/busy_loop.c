@@ -52,10 +52,20 @@ static NOINLINE void sleep_in_request(void)
 	KEEP(0);
 }
 
+static uint64_t cpu_ns(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000000000 + used.tv_nsec;
+}
+
+/* By the thread's own clock, since a busy machine may give it only a part of a CPU. */
 static NOINLINE void compute_in_request(void)
 {
-	for (uint64_t end_ns = workload_now_ns() + job_ms * 1000000; workload_now_ns() < end_ns;)
-		KEEP(0);
+	for (uint64_t end_ns = cpu_ns() + job_ms * 1000000; cpu_ns() < end_ns;)
+		for (int i = 0; i < 10000; i++)
+			KEEP(i);
 }
 
 static NOINLINE void handle_quickly(void)
@@ -74,14 +84,6 @@ static NOINLINE void wait_for_request(void)
 {
 	sem_wait(&request);
 	KEEP(0);
-}
-
-static uint64_t cpu_ns(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
 static void do_job(enum job job)
