@@ -1,6 +1,7 @@
 #include "cli/export/profile.h"
 
 #include "cli/export/pass.h"
+#include "cli/model/known_frames.h"
 #include "cli/report/trust.h"
 #include "proto/events.h"
 
@@ -52,15 +53,24 @@ static void on_baseline(void *context)
 	map_free(&profile->places);
 }
 
-static void on_lock_wait(void *context, const struct lock_wait *wait)
+static const char *lock_name(const struct wait *wait)
+{
+	if (wait->lock_wait)
+		return wait->lock_wait->object->name;
+	if (wait->doing.known)
+		return wait->doing.known->name;
+	return wait->doing.resource ? wait->doing.resource->name : "";
+}
+
+static void on_wait(void *context, const struct wait *wait)
 {
 	struct profile *profile = context;
 
-	if (profile->idle || lock_kind_contends(wait->kind))
-		add(profile, wait->object->name,
-		    (struct sample){.stack = wait->stack,
+	if (wait_is_for_lock(wait, profile->idle))
+		add(profile, lock_name(wait),
+		    (struct sample){.stack = wait->doing.stack,
 				    .count = wait->weight,
-				    .amount = span_ns(&wait->span) * wait->weight});
+				    .amount = wait_lock_ns(wait) * wait->weight});
 }
 
 static void on_interval(void *context, const struct interval *interval)
@@ -93,8 +103,7 @@ static const struct {
 			    "All bytes allocated, freed or not, by process and stack."},
 			   {.allocation = on_allocation, .baseline = on_baseline}},
 	[PROFILE_LOCKS] = {{ZONE_LOCKWAIT, "contentions", "delay", "nanoseconds", "lock", "Lock waits",
-			    "Time spent waiting for a lock, by lock and the waiter's stack."},
-			   {.lock_wait = on_lock_wait}},
+			    "Time spent waiting for a lock, by lock and the waiter's stack."}},
 	[PROFILE_OFFCPU] = {{ZONE_SCHED, "blocks", "blocked", "nanoseconds", "thread", "Off-CPU time",
 			     "Time spent blocked for any reason, by thread name and stack."},
 			    {.interval = on_interval}},
@@ -103,10 +112,16 @@ static const struct {
 			 {.entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PROFILE)}},
 };
 
-void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model)
+void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model,
+		     struct wait_graph *graph)
 {
+	static const struct wait_observer lock_waits = {.wait = on_wait};
+
 	*profile = (struct profile){&kinds[which].kind, idle, TEXTS_EMPTY, .places = MAP_OF(size_t)};
-	model_observe(model, &kinds[which].observer, profile);
+	if (which == PROFILE_LOCKS)
+		wait_graph_observe(graph, &lock_waits, profile);
+	else
+		model_observe(model, &kinds[which].observer, profile);
 }
 
 void profile_settle(struct profile *profile, const struct export_job *job)
@@ -123,9 +138,11 @@ void profile_settle(struct profile *profile, const struct export_job *job)
 int profile_read(struct profile *profile, struct export_job *job, struct error *error)
 {
 	_cleanup_(model_freep) struct model *model = pass_model_new(job);
+	struct wait_graph *graph = job->profile == PROFILE_LOCKS ? wait_graph_new(model, job->source.names) : NULL;
 
-	profile_observe(profile, job->profile, job->idle, model);
+	profile_observe(profile, job->profile, job->idle, model, graph);
 	pass_run(job, model, NULL, NULL);
+	wait_graph_free(graph);
 	profile_settle(profile, job);
 
 	const char *name = export_profile_name(job->profile), *zone = zone_name(profile->kind->zone);

@@ -3,7 +3,7 @@
 
 #include "cli/export/export.h"
 #include "cli/export/texts.h"
-#include "cli/model/model.h"
+#include "cli/model/wait_graph.h"
 
 struct profile_kind {
 	enum zone zone;
@@ -28,8 +28,10 @@ struct profile {
 	struct map places;
 };
 
-/* Before the model's first entry. With `idle`, lock waits include those of threads that have nothing to do. */
-void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model);
+/* Before the model's first entry. With `idle`, lock waits include those of threads that have nothing to do.
+ * Only lock waits need the graph. */
+void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model,
+		     struct wait_graph *graph);
 /* After the pass: fits what the bursts saw to the time that they stand for. */
 void profile_settle(struct profile *profile, const struct export_job *job);
 /* The job's profile, in a pass of its own. It fails if the capture has not recorded what the profile is made of. */

@@ -20,6 +20,20 @@ struct wait {
 	const struct lock_wait *lock_wait; /* of a futex, else NULL; its span goes on until the thread runs */
 };
 
+/* Whether it is among the waits for locks. With `idle`, so is every other wait on a futex. */
+static inline bool wait_is_for_lock(const struct wait *wait, bool idle)
+{
+	if (wait->doing.class == WAIT_LOCK)
+		return wait->lock_wait || !wait->doing.cause.object;
+	return wait->lock_wait && idle;
+}
+
+/* How long the lock was waited for. */
+static inline uint64_t wait_lock_ns(const struct wait *wait)
+{
+	return span_ns(wait->lock_wait ? &wait->lock_wait->span : &wait->span);
+}
+
 struct wait_observer {
 	void (*wait)(void *context, const struct wait *wait);
 	/* A wait that counts has depended on this much more of one that did not. */

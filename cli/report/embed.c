@@ -1,6 +1,6 @@
 #include "cli/report/embed.h"
 
-#include "cli/report/report.h"
+#include "cli/report/doing.h"
 
 struct report_set {
 	struct report_options options;
@@ -34,6 +34,11 @@ struct report_set *report_set_new(struct model *model, const struct source *sour
 	set->input.shown_path = shown_path;
 	set->summary = report_new(&summary_report, &set->input);
 	return set;
+}
+
+struct wait_graph *report_set_wait_graph(struct report_set *set)
+{
+	return report_wait_graph(set->summary);
 }
 
 void report_set_write_json(struct report_set *set, FILE *out)

@@ -143,10 +143,10 @@ static struct lock *lock_of_wait(struct locks *locks, const struct wait *wait)
 {
 	bool contends = wait->doing.class == WAIT_LOCK;
 
+	if (!wait_is_for_lock(wait, locks->report.input->options->idle))
+		return NULL;
 	if (contends && !wait->doing.cause.object)
 		return get_other_lock(locks, &wait->doing);
-	if (!wait->lock_wait || (!contends && !locks->report.input->options->idle))
-		return NULL;
 	struct lock *lock = get_lock(locks, wait->lock_wait->object);
 
 	lock->is_idle = !contends;
@@ -159,7 +159,7 @@ static void on_wait(void *context, const struct wait *wait)
 {
 	struct locks *locks = context;
 	const struct lock_wait *futex = wait->lock_wait;
-	uint64_t length_ns = span_ns(futex ? &futex->span : &wait->span), ns = length_ns * wait->weight;
+	uint64_t length_ns = wait_lock_ns(wait), ns = length_ns * wait->weight;
 
 	if (!report_wants(&locks->report, wait->doing.thread))
 		return;

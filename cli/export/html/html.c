@@ -93,7 +93,7 @@ static int write_html(struct export_job *job, struct error *error)
 	page.reports = report_set_new(page.model, &job->source, name, REPORT_ROWS);
 	page.timeline = timeline_new(page.model);
 	for (size_t i = 0; i < ARRAY_SIZE(graphs); i++)
-		profile_observe(&page.profiles[i], graphs[i], false, page.model);
+		profile_observe(&page.profiles[i], graphs[i], false, page.model, report_set_wait_graph(page.reports));
 	pass_run(job, page.model, NULL, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(graphs); i++)
 		profile_settle(&page.profiles[i], job);
