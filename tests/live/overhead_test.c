@@ -186,6 +186,8 @@ static void cost_to_other_processes_is_shown(void **state)
 
 LIVE_MAIN(LIVE_TEST(busy_process_cuts_only_the_zone_that_it_floods),
 	  LIVE_TEST(zone_is_sampled_when_the_load_comes_and_whole_when_it_goes),
-	  LIVE_TEST(uprobes_come_back_when_the_load_goes), LIVE_TEST(fault_zone_stays_sampled_while_the_load_lasts), LIVE_TEST(bursts_resume_when_a_process_without_its_first_thread_has_ended), LIVE_TEST(lifting_the_limit_records_everything_again),
+	  LIVE_TEST(uprobes_come_back_when_the_load_goes), LIVE_TEST(fault_zone_stays_sampled_while_the_load_lasts),
+	  LIVE_TEST(bursts_resume_when_a_process_without_its_first_thread_has_ended),
+	  LIVE_TEST(lifting_the_limit_records_everything_again),
 	  LIVE_TEST(named_zones_have_no_limit_but_count_against_others),
 	  LIVE_TEST(launched_command_has_no_limit_unless_given), LIVE_TEST(cost_to_other_processes_is_shown))

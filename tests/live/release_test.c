@@ -1,6 +1,7 @@
 /* Today's daemon with release 0.1.0's state directory and its tracectl. See also tests/formats/release_test.c. */
 #include <sys/syscall.h>
 
+#include "proto/events.h"
 #include "tests/harness/puppet.h"
 #include "tests/harness/release.h"
 
@@ -65,6 +66,18 @@ static void its_schedule_opens_whole(void **state)
 	assert_same_at(old, new, "0.0", ARGV("name", "settings", "disk_bytes", "runs"));
 }
 
+/* The release passes over events of the types that came after it. */
+static uint64_t events_known_to_release(const char *capture)
+{
+	const char *listed = old_ok("events", "--json")->out;
+	const struct trace_summary *summary = summary_of(capture);
+	uint64_t count = 0;
+
+	for (const struct event *event = event_next(NULL); event; event = event_next(event))
+		count += strstr(listed, fmt("\"%s\"", event->name)) ? summary->counts[event->type] : 0;
+	return count;
+}
+
 /* Takes a program through every verb that asks the daemon. Returns what each printed, by verb. */
 static json_t *drive(const char *program, const char *name)
 {
@@ -111,9 +124,11 @@ static void its_tracectl_drives_the_daemon_and_no_key_is_lost(void **state)
 	json_t *old = drive(release_tracectl(), "old");
 	json_t *new = drive(TRACECTL, "new");
 
+	/* That is the release's word for a zone that came after it, and no key of its own. */
+	json_object_del(json_at(old, "record.0.zones"), "unknown");
 	assert_true(assert_keys_kept(old, new, "the verbs that ask the daemon") > 100);
 	assert_int_equal(json_int_at(parse_json(old_ok("info", "new", "--json")->out), "events"),
-			 summary_of("new")->events);
+			 events_known_to_release("new"));
 }
 
 static void assert_reads_a_recorded_command(const char *program, const char *capture)
@@ -123,7 +138,8 @@ static void assert_reads_a_recorded_command(const char *program, const char *cap
 	json_t *heap = parse_json(old_ok("report", "heap", capture, "--json")->out);
 
 	assert_true(json_is_true(json_at(info, "complete")));
-	assert_int_equal(json_int_at(info, "events"), assert_lossless(capture)->events);
+	assert_lossless(capture);
+	assert_int_equal(json_int_at(info, "events"), events_known_to_release(capture));
 	assert_int_equal(json_int_at(heap, "rows.0.live_bytes"), truth(workload, "leaked"));
 	assert_contains(old_ok("report", "locks", capture)->out, "till_lock");
 }
