@@ -139,6 +139,18 @@ void perf_stop(struct process *perf);
 uint64_t perf_samples(const char *file, const char *prefix);
 #define PERF_SYSCALLS "-e", "raw_syscalls:sys_enter,raw_syscalls:sys_exit"
 
+/* The speed of a CPU (gauge.c) */
+
+/* Readings so far, in any unit. */
+struct speeds {
+	double sum;
+	uint64_t count;
+};
+
+/* It lasts until the test ends. */
+struct gauge *gauge_start(int cpu);
+struct speeds gauge_read(struct gauge *gauge);
+
 /* A server under load (loaded.c): it has one CPU, and its client another */
 
 struct loaded {
@@ -148,6 +160,7 @@ struct loaded {
 	const struct cgroup *group; /* all of the server's processes */
 	const struct load_totals *totals;
 	int cpu;
+	struct gauge *gauge; /* of that CPU */
 };
 
 struct loaded loaded_redis(void);
@@ -161,6 +174,7 @@ void loaded_stop(const struct loaded *loaded);
 struct usage {
 	uint64_t cpu_ns;
 	struct load_totals load;
+	struct speeds speeds;
 };
 
 struct usage usage_now(const struct loaded *loaded);
@@ -190,7 +204,8 @@ struct tracer tracer_none(void);
 /* Pairs (pairs.c): windows in which a loaded server is traced, each compared with untraced ones around it */
 
 struct pairs {
-	struct samples untraced_ns, added_percent; /* CPU time for a request */
+	struct samples untraced_ns, added_percent; /* CPU time for a request, at an even speed of the CPU */
+	struct samples cost_change, speed_change;  /* as they were read: logarithms of traced over untraced */
 	struct samples untraced_p99_ms, added_p99_ms, added_p999_ms;
 	struct samples starting_ms;   /* CPU time added in all, from the call of `start` to the window */
 	struct samples drift_percent; /* from the first half of the untraced window to the second */

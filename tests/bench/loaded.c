@@ -59,6 +59,7 @@ static void put_under_load(struct loaded *loaded, const char *protocol)
 	totals = mmap(NULL, sizeof(struct load_totals), PROT_READ, MAP_SHARED, fd, 0);
 	check(totals != MAP_FAILED, "cannot map the client's totals: %m");
 	loaded->totals = at_test_end(unmap_totals, totals);
+	loaded->gauge = gauge_start(loaded->cpu);
 	pass_time(scaled_ms(WARM_UP_MS));
 }
 
@@ -134,6 +135,7 @@ struct usage usage_now(const struct loaded *loaded)
 		usage.cpu_ns = cgroup_cpu_time_ns(loaded->group);
 		usage.load = *loaded->totals;
 	} while (usage.cpu_ns != cgroup_cpu_time_ns(loaded->group));
+	usage.speeds = gauge_read(loaded->gauge);
 	check(sched_setaffinity(0, sizeof(allowed), &allowed) == 0, "sched_setaffinity: %m");
 	return usage;
 }
