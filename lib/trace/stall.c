@@ -188,6 +188,18 @@ static bool judge_runs(struct stall_watch *watch, uint64_t ns)
 	return watch->stalled && !was_stalled;
 }
 
+/* While waits are sampled, their lengths are not told. A thread that has waited for work since it was last seen was
+ * idle for whatever of that time is not accounted for. */
+static void count_unseen_idleness(struct stall_watch *watch, uint64_t now_ns)
+{
+	if (!TAKE(watch->has_unseen_idleness, false) || watch->last_ns == 0)
+		return;
+	uint64_t ns = less(now_ns, watch->last_ns + watch->preempted_ns);
+
+	watch->total_ns += ns;
+	watch->idle_ns += ns;
+}
+
 static bool observe(struct stall_watch *watch, const struct dictionary *dictionary, uint32_t id, uint64_t begin_ns,
 		    uint64_t end_ns)
 {
@@ -198,6 +210,7 @@ static bool observe(struct stall_watch *watch, const struct dictionary *dictiona
 		return false;
 	if (begin_ns > watch->last_ns + watch->preempted_ns + MAX_GAP_NS)
 		stall_interrupt(watch);
+	count_unseen_idleness(watch, begin_ns);
 	if (watch->total_ns > MEMORY_NS)
 		forget_half(watch);
 	watch->observations++;
@@ -231,6 +244,7 @@ void stall_see_idle(struct stall_watch *watch, const struct dictionary *dictiona
 	uint64_t key;
 
 	stall_interrupt(watch);
+	watch->has_unseen_idleness = idle_ns == 0 && (turns > 1 || watch->has_unseen_idleness);
 	watch->turns += turns;
 	watch->turn_ns = 0;
 	watch->total_ns += idle_ns;

@@ -31,6 +31,7 @@ struct stall_watch {
 	uint64_t total_ns, stalled_ns, idle_ns, turn_ns;
 	uint64_t turns, stalls;
 	uint32_t idle_stack;
+	bool has_unseen_idleness;
 };
 
 /* The next two return true once for each stall, as soon as it has lasted `min_ns`. */

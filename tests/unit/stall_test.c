@@ -59,6 +59,23 @@ static void serve(struct thread *thread, unsigned samples, int percent)
 		run(thread, rand_r(&thread->seed) % 100 < percent ? "serve<loop<main" : "read<loop<main", 1);
 }
 
+/* A light load leaves few samples, so the stalls can have most of them. */
+static void stalls_are_found_between_sampled_waits(void **state)
+{
+	THREAD(thread, MS(50));
+
+	for (unsigned i = 1; i <= 20; i++) {
+		for (unsigned sample = 0; sample < 10; sample++) {
+			thread.now_ns += MS(60);
+			stall_see_idle(&thread.watch, dictionary_of(&thread),
+				       synthetic_stack(thread.capture, "poll<loop<main"), 0, 64);
+			serve(&thread, 1, 50);
+		}
+		run(&thread, "scan<serve<loop<main", 11);
+		assert_int_equal(thread.stalls, i);
+	}
+}
+
 static void a_loop_that_never_blocks_has_each_stall_found_once(void **state)
 {
 	for (int percent = 0; percent <= 100; percent += 10) {
@@ -146,6 +163,7 @@ static void samples_far_apart_are_no_run_unless_the_thread_was_preempted(void **
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(stalls_are_found_between_sampled_waits),
 		cmocka_unit_test(a_loop_that_never_blocks_has_each_stall_found_once),
 		cmocka_unit_test(chance_makes_no_stall),
 		cmocka_unit_test(only_a_run_past_the_limit_is_a_stall),
