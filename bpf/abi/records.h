@@ -359,6 +359,7 @@ struct cpu_state {
 	/* The times that a target's thread has left this CPU, and those of them that were recorded while waits were
 	 * sampled: by chance, or for their length. */
 	__u64 waits, chosen_waits, long_waits;
+	__u64 sampled_ns;           /* the targets' CPU time, by the samples of the profile zone */
 	__u64 held_ns, ran_ns;      /* of a launched command's threads: stopped by the launcher, and on this CPU */
 	__u64 stopping_ns, stop_ns; /* the part of ran_ns that the stops have cost, and what one costs */
 } __attribute__((aligned(64)));

@@ -13,7 +13,10 @@ int profile_sample(__u64 *sample)
 	if (!scratch)
 		return 0;
 	bool in_kernel = sample_is_in_kernel(sample);
+	struct cpu_state *cpu = this_cpu();
 
+	if (cpu)
+		cpu->sampled_ns += sample[SAMPLE_PERIOD];
 	charge(ZONE_PROFILE, control.costs.tick_ns);
 	scratch->as.CPU_SAMPLE.period = sample[SAMPLE_PERIOD];
 	scratch->as.CPU_SAMPLE.in_kernel = in_kernel;

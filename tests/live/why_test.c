@@ -126,7 +126,7 @@ static void a_crowd_is_not_probed_all_at_once(void **state)
 
 	assert_string_equal(json_text_at(few, "zones.heap"), "on");
 	assert_string_equal(json_text_at(many, "zones.heap"), "sampled");
-	assert_contains(json_text_at(many, "zone_reasons.heap"), "more than 32 processes");
+	assert_contains(json_text_at(many, "zone_reasons.heap"), "more than 8 processes");
 	pass_time(2500); /* past the first pause, after which a zone that fits is made whole */
 	assert_string_equal(json_text_at(listed(json_text_at(many, "name")), "zones.heap"), "sampled");
 }

@@ -5,8 +5,8 @@
 #include "proto/taxonomy.h"
 
 /* Attaching uprobes takes some 30 ms for each process, and holds up every fork on the machine meanwhile. So under a
- * limit, a zone that is sampled in more processes than this stays so. */
-#define MOST_WHOLE_PROCESSES 32
+ * limit, their zones are sampled in a target that has more processes than this, or starts more in a second. */
+#define MOST_WHOLE_PROCESSES 8
 
 /* Running totals. */
 struct usage {

@@ -162,6 +162,16 @@ static void cut(struct controller *controller, const struct controller_rules *ru
 		controller->sampling.shed |= group_of(rules, zone);
 }
 
+static void cut_the_crowded(struct controller *controller, const struct controller_rules *rules, uint64_t now_ns)
+{
+	uint32_t zones = rules->crowded & rules->zones & ~cut_zones(controller);
+
+	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
+		if (zones & ZONE_BIT(zone))
+			cut(controller, rules, zone, now_ns);
+	controller->sampling.crowded |= zones;
+}
+
 static void give_reason(struct sampling *sampling, const struct review *review)
 {
 	double total = review->fixed;
@@ -309,6 +319,7 @@ bool controller_update(struct controller *controller, const struct controller_ru
 		if (controller->sampling.sampled & ~rules->can_sample & ZONE_BIT(zone))
 			cut(controller, rules, zone, usage->wall_ns);
 	controller->sampling.sampled &= rules->can_sample;
+	cut_the_crowded(controller, rules, usage->wall_ns);
 	if (settle_account(controller, rules, usage)) {
 		decide(controller, rules, usage, true);
 		/* Half of the credit is enough to see whether that has helped. */

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #define RECENT_DECAY 0.9
+#define NEWCOMER_DECAY 0.975
 /* The part of a draw that all processes share equally. */
 #define EQUAL_CHANCE 0.1
 
@@ -35,6 +36,9 @@ static void update(struct cpu_time *time, struct map *known, const pid_list *pid
 
 void cpu_time_update(struct cpu_time *time, const pid_list *targets, const pid_list *peers)
 {
+	time->newcomers *= NEWCOMER_DECAY;
+	VEC_FOREACH(pid, targets)
+		time->newcomers += time->processes.count > 0 && !map_get(&time->processes, *pid);
 	update(time, &time->processes, targets);
 	update(time, &time->peers, peers);
 }

@@ -8,6 +8,7 @@
 struct cpu_time {
 	struct map processes, peers; /* by pid, at the last update */
 	uint64_t total_ns;
+	double newcomers; /* the targets that have appeared in about the last 40 updates */
 };
 
 /* Adds what these processes have used since the last update. A process counts from the first update that has it. */

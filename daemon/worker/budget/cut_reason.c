@@ -9,7 +9,7 @@ char *cut_reason(const struct sampling *sampling, enum zone zone, uint32_t limit
 	uint32_t own_ppm = sampling->zone_ppm[zone], rest_ppm = sampling->total_ppm - MIN(own_ppm, sampling->total_ppm);
 
 	if (sampling->crowded & ZONE_BIT(zone))
-		return xasprintf("its probes would take too long to attach in more than %d processes",
+		return xasprintf("its probes would take too long to attach in more than %d processes, old or new",
 				 MOST_WHOLE_PROCESSES);
 	out_printf(&text, "in full it cost %s", format_cost(own_ppm).text);
 	if (own_ppm <= limit_ppm && rest_ppm)

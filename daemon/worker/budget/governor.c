@@ -41,6 +41,7 @@ struct governor {
 
 static struct controller_rules rules_of(const struct governor *governor, uint32_t limit_ppm)
 {
+	const struct cpu_time *known = &governor->meter.cpu_time;
 	struct controller_rules rules = {
 		.zones = capture_state_zones(governor->switcher->state).active,
 		.can_sample = ZONES_OF_WAITS | ZONES_IN_BURSTS,
@@ -53,7 +54,8 @@ static struct controller_rules rules_of(const struct governor *governor, uint32_
 		rules.can_sample &= ~ZONES_UPROBE;
 	if (governor->settings->watches.count)
 		rules.can_sample &= ~ZONE_BIT(ZONE_MEMORY);
-	if (governor->meter.cpu_time.processes.count > MOST_WHOLE_PROCESSES && !governor->switcher->whole_system)
+	if (MAX((double)known->processes.count, known->newcomers) > MOST_WHOLE_PROCESSES &&
+	    !governor->switcher->whole_system)
 		rules.crowded = rules.can_sample & ZONES_UPROBE;
 	if (governor->settings->frequency_hz > DEFAULT_PROFILE_HZ)
 		rules.can_shed |= ZONE_BIT(ZONE_PROFILE);

@@ -2,11 +2,15 @@
 
 #include "daemon/worker/clock.h"
 
+/* Samples see the processes that live too briefly for their clocks to be read. They are coarse, so where the clocks
+ * miss nothing, those must win. */
+#define SURE_PART_OF_SAMPLES 0.9
+
 struct usage meter_read_costs(struct meter *meter)
 {
 	struct usage usage = {.wall_ns = kernel_now_ns()};
 	struct costs costs = capture_state_costs(meter->switcher->state);
-	uint64_t foreign_syscalls = 0;
+	uint64_t foreign_syscalls = 0, sampled_ns = 0;
 	unsigned count;
 	volatile struct cpu_state *cpus = kernel_cpus(meter->switcher->kernel, &count);
 
@@ -18,10 +22,12 @@ struct usage meter_read_costs(struct meter *meter)
 		usage.held_ns += cpu->held_ns;
 		usage.stopping_ns += cpu->stopping_ns;
 		usage.cpu_ns += cpu->ran_ns;
+		sampled_ns += cpu->sampled_ns;
 		usage.waits += cpu->waits;
 		usage.chosen_waits += cpu->chosen_waits;
 		usage.long_waits += cpu->long_waits;
 	}
+	usage.cpu_ns = MAX(usage.cpu_ns, (uint64_t)(SURE_PART_OF_SAMPLES * (double)sampled_ns));
 	/* The stack of a long wait takes an interrupt, which costs about half as much as one of a timer. */
 	meter->interrupts_ns += (usage.long_waits - meter->long_waits) * costs.tick_ns / 2;
 	meter->long_waits = usage.long_waits;
@@ -42,7 +48,7 @@ struct usage meter_read(struct meter *meter)
 		cpu_time_update(&meter->cpu_time, &targets, &peers);
 	vec_free(&targets);
 	vec_free(&peers);
-	/* Both fall short: the one by processes that lived only briefly, the other by threads that are on a CPU now. */
+	/* Both fall short: the one by processes that lived only briefly, the other by the latest moments. */
 	usage.cpu_ns = MAX(meter->cpu_time.total_ns, usage.cpu_ns);
 	return usage;
 }
