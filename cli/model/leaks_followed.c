@@ -28,6 +28,9 @@
 
 struct followed_site {
 	uint64_t calls, length_ns, blocks;
+	/* Of all its stacks. */
+	uint64_t kept_blocks, other_blocks;
+	double rate;
 	bool resizes;
 };
 
@@ -243,7 +246,7 @@ static double staying_rate(const struct followed_stack *stack)
 
 static void estimate(struct followed_leaks *followed, struct followed_stack *stack)
 {
-	const struct followed_site *site = map_get(&followed->sites, stack->site);
+	struct followed_site *site = map_get(&followed->sites, stack->site);
 	double calls_per_second = (double)site->calls * NS_PER_SEC / (double)MAX(site->length_ns, 1);
 	struct span window = model_window(followed->model);
 	uint64_t end_ns = MIN(window.end_ns, model_now(followed->model));
@@ -251,6 +254,9 @@ static void estimate(struct followed_leaks *followed, struct followed_stack *sta
 	struct leak *leak = &stack->leak;
 
 	stack->rate = calls_per_second * (double)stack->site_bytes / (double)site->blocks;
+	site->rate += stack->rate;
+	site->kept_blocks += leak->kept_blocks;
+	site->other_blocks += leak->freed_blocks + stack->modified_blocks;
 	/* Resident memory is what is to be explained, and no stack can keep more than its growth. */
 	double kept = MIN(staying_rate(stack), growth_of(followed, stack));
 
@@ -277,6 +283,17 @@ static bool has_rival(struct followed_leaks *followed, const struct followed_sta
 	return false;
 }
 
+/* A site with many callers has few blocks for each. They will do if the site as a whole keeps its blocks. */
+static bool has_enough_blocks(struct followed_leaks *followed, const struct followed_stack *stack)
+{
+	const struct followed_site *site = map_get(&followed->sites, stack->site);
+
+	return stack->leak.kept_blocks >= LEAST_KEPT ||
+	       (stack->leak.kept_blocks > 0 && site->kept_blocks >= LEAST_KEPT &&
+		(double)site->other_blocks <= MOST_FREED * (double)site->kept_blocks &&
+		site->rate <= MOST_RATE * growth_of(followed, stack));
+}
+
 static enum leak_doubt doubt_of(struct followed_leaks *followed, const struct followed_stack *stack)
 {
 	const struct leak *leak = &stack->leak;
@@ -287,7 +304,7 @@ static enum leak_doubt doubt_of(struct followed_leaks *followed, const struct fo
 		return DOUBT_MODIFIED;
 	if (stack->rate > MOST_RATE * growth_of(followed, stack))
 		return DOUBT_TOO_FAST;
-	if (leak->kept_blocks < LEAST_KEPT)
+	if (!has_enough_blocks(followed, stack))
 		return DOUBT_TOO_FEW;
 	if (new_share(stack) < LEAST_IN_NEW_MEMORY)
 		return DOUBT_OLD_MEMORY;

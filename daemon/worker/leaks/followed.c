@@ -1,8 +1,5 @@
 #include "daemon/worker/leaks/followed.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "daemon/worker/libc/chunks.h"
 #include "proto/events.h"
 
@@ -11,10 +8,7 @@
 /* A block is checked at this age, and then whenever its age has doubled. */
 #define FIRST_CHECK_NS (250 * NS_PER_MS)
 #define LAST_CHECK_NS (16 * NS_PER_SEC)
-#define MOST_CHECKS_AT_ONCE 128
-
-#define PAGE_IS_SWAPPED (1ULL << 62)
-#define PAGE_IS_PRESENT (1ULL << 63)
+#define MOST_CHECKS_AT_ONCE 64
 
 struct block_copy {
 	uint64_t id, born_ns, next_age_ns;
@@ -28,15 +22,15 @@ struct block_copy {
 int followed_open(struct followed *followed, int dir_fd, pid_t pid, struct inbox *inbox)
 {
 	*followed = (struct followed){.inbox = inbox, .pid = pid, .blocks = MAP_OF(struct block_copy)};
-	followed->memory_fd = openat(dir_fd, "mem", O_RDONLY | O_CLOEXEC);
-	followed->pagemap_fd = openat(dir_fd, "pagemap", O_RDONLY | O_CLOEXEC);
-	return followed->memory_fd < 0 || followed->pagemap_fd < 0 ? -EACCES : 0;
+	int r = pages_open(&followed->pages, dir_fd);
+
+	followed->pages.deadline_ns = UINT64_MAX;
+	return r;
 }
 
 void followed_close(struct followed *followed)
 {
-	closep(&followed->memory_fd);
-	closep(&followed->pagemap_fd);
+	pages_close(&followed->pages);
 	map_free(&followed->blocks);
 }
 
@@ -45,28 +39,24 @@ bool followed_is_full(const struct followed *followed)
 	return followed->blocks.count >= MOST_BLOCKS;
 }
 
-/* Reads within one page. -ENOENT if the process has no such page, and -EAGAIN if nothing can be told. */
-static int read_words(const struct followed *followed, uint64_t address, uint64_t *words, size_t count)
+/* -ENOENT if the process has no such page, and -EAGAIN if it is swapped out or the process is gone. */
+static int read_block(struct followed *followed, uint64_t address, uint64_t *words, size_t count)
 {
-	uint64_t entry;
+	uint64_t swapped;
 
-	if (pread(followed->pagemap_fd, &entry, sizeof(entry), (off_t)(address / getpagesize() * sizeof(entry))) <= 0)
-		return -EAGAIN;
-	if (!(entry & PAGE_IS_PRESENT))
-		return entry & PAGE_IS_SWAPPED ? -EAGAIN : -ENOENT;
-	ssize_t size = (ssize_t)(count * sizeof(*words));
-
-	return pread(followed->memory_fd, words, size, (off_t)address) == size ? 0 : -EAGAIN;
+	if (pages_read(&followed->pages, address, words, count * sizeof(*words), true) == 0)
+		return 0;
+	return pages_count(&followed->pages, address, address + 1, &swapped) == 0 && !swapped ? -ENOENT : -EAGAIN;
 }
 
-static uint64_t read_word(const struct followed *followed, uint64_t address, uint64_t otherwise)
+static uint64_t read_word(struct followed *followed, uint64_t address, uint64_t otherwise)
 {
 	uint64_t word;
 
-	return read_words(followed, address, &word, 1) == 0 ? word : otherwise;
+	return read_block(followed, address, &word, 1) == 0 ? word : otherwise;
 }
 
-static bool is_marked_free(const struct followed *followed, uint64_t address, uint64_t known_bytes)
+static bool is_marked_free(struct followed *followed, uint64_t address, uint64_t known_bytes)
 {
 	uint64_t head = read_word(followed, chunk_head_at(address), known_bytes);
 
@@ -78,7 +68,7 @@ static bool is_marked_free(const struct followed *followed, uint64_t address, ui
 
 uint64_t followed_add(struct followed *followed, const struct new_block *block)
 {
-	uint64_t page_left = getpagesize() - block->address % getpagesize(), size = block->least_size;
+	uint64_t page_left = PAGES_PAGE_BYTES - block->address % PAGES_PAGE_BYTES, size = block->least_size;
 	struct block_copy copy = {.id = block->id, .born_ns = block->time_ns, .next_age_ns = FIRST_CHECK_NS};
 
 	if (block->is_chunk && !block->is_reused)
@@ -86,7 +76,7 @@ uint64_t followed_add(struct followed *followed, const struct new_block *block)
 	if (copy.chunk_bytes)
 		size = chunk_usable_bytes(copy.chunk_bytes);
 	copy.word_count = MIN(MAX(MIN(size, page_left) / sizeof(uint64_t), 1), COPIED_WORDS);
-	copy.was_resident = !block->is_reused && read_words(followed, block->address, copy.words, copy.word_count) == 0;
+	copy.was_resident = !block->is_reused && read_block(followed, block->address, copy.words, copy.word_count) == 0;
 	if (block->is_reused)
 		copy.state = BLOCK_IS_REUSED;
 	else if (copy.chunk_bytes && is_marked_free(followed, block->address, copy.chunk_bytes))
@@ -132,10 +122,10 @@ static enum block_state compare(const uint64_t *before, const uint64_t *now, uns
 }
 
 /* Returns false if nothing can be told just now. */
-static bool look(const struct followed *followed, uint64_t address, struct block_copy *copy)
+static bool look(struct followed *followed, uint64_t address, struct block_copy *copy)
 {
 	uint64_t words[COPIED_WORDS] = {};
-	int r = read_words(followed, address, words, copy->word_count);
+	int r = read_block(followed, address, words, copy->word_count);
 
 	if (r == -EAGAIN)
 		return false;

@@ -2,13 +2,13 @@
  * copy of its first bytes. Only the outcome goes into the capture. */
 #pragma once
 
+#include "daemon/worker/counters/pages.h"
 #include "daemon/worker/stream/inbox.h"
-#include "lib/base/map.h"
 
 struct followed {
 	struct inbox *inbox;
 	pid_t pid;
-	int memory_fd, pagemap_fd;
+	struct pages pages;
 	struct map blocks; /* by address */
 	uint64_t due_ns;   /* of the next check */
 };

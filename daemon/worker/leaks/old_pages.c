@@ -1,21 +1,14 @@
 #include "daemon/worker/leaks/old_pages.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <time.h>
 
-#define PAGE_IS_SWAPPED (1ULL << 62)
-#define PAGE_IS_PRESENT (1ULL << 63)
+#include "daemon/worker/counters/pages.h"
+
 #define MOST_MAPS_BYTES (16 * MIB)
 /* A heap grows at one of its ends. */
 #define BYTES_AT_EACH_END (256 * MIB)
-#define MOST_PAGES (1 << 20)
-#define PAGES_A_READ 2048
-
-struct page_reader {
-	struct old_pages *pages;
-	int pagemap_fd;
-	uint64_t page_bytes, pages_left;
-};
+#define MOST_CPU_NS (20 * NS_PER_MS)
+#define PIECE_BYTES (2 * MIB)
 
 static void add_run(struct old_pages *pages, uint64_t start, uint64_t end)
 {
@@ -27,26 +20,22 @@ static void add_run(struct old_pages *pages, uint64_t start, uint64_t end)
 		vec_push(&pages->runs, (struct page_run){.start = start, .end = end});
 }
 
-static void read_range(struct page_reader *reader, uint64_t start, uint64_t end)
+/* Most pieces have all their pages, or none. */
+static void read_range(struct old_pages *old, struct pages *pages, uint64_t start, uint64_t end, uint64_t piece_bytes)
 {
-	uint64_t entries[PAGES_A_READ], page_bytes = reader->page_bytes;
-
-	while (start < end) {
-		size_t count = MIN(MIN((end - start) / page_bytes, ARRAY_SIZE(entries)), reader->pages_left);
-		ssize_t got = pread(reader->pagemap_fd, entries, count * sizeof(*entries),
-				    (off_t)(start / page_bytes * sizeof(*entries)));
-
-		if (got < (ssize_t)sizeof(*entries))
+	for (uint64_t next, bytes; start < end; start = next) {
+		next = MIN(start + piece_bytes, end);
+		if (pages_count(pages, start, next, &bytes) < 0)
 			break;
-		reader->pages_left -= count;
-		for (size_t i = 0; i < (size_t)got / sizeof(*entries); i++, start += page_bytes)
-			if (entries[i] & (PAGE_IS_PRESENT | PAGE_IS_SWAPPED))
-				add_run(reader->pages, start, start + page_bytes);
+		if (bytes == next - start)
+			add_run(old, start, next);
+		else if (bytes > 0)
+			read_range(old, pages, start, next, PAGES_PAGE_BYTES);
 	}
-	add_run(reader->pages, start, end);
+	add_run(old, start, end);
 }
 
-static void read_mapping(struct page_reader *reader, const char *line)
+static void read_mapping(struct old_pages *old, struct pages *pages, const char *line)
 {
 	char *rest;
 	uint64_t start = strtoull(line, &rest, 16), end = *rest == '-' ? strtoull(rest + 1, &rest, 16) : 0;
@@ -56,28 +45,26 @@ static void read_mapping(struct page_reader *reader, const char *line)
 	uint64_t low_end = start + MIN(end - start, BYTES_AT_EACH_END);
 	uint64_t high_start = end - MIN(end - low_end, BYTES_AT_EACH_END);
 
-	read_range(reader, start, low_end);
-	add_run(reader->pages, low_end, high_start);
-	read_range(reader, high_start, end);
+	read_range(old, pages, start, low_end, PIECE_BYTES);
+	add_run(old, low_end, high_start);
+	read_range(old, pages, high_start, end, PIECE_BYTES);
 }
 
 int old_pages_read(struct old_pages *pages, int dir_fd)
 {
-	_close_ int pagemap_fd = openat(dir_fd, "pagemap", O_RDONLY | O_CLOEXEC);
-	struct page_reader reader = {
-		.pages = pages, .pagemap_fd = pagemap_fd, .page_bytes = getpagesize(), .pages_left = MOST_PAGES};
+	_cleanup_(pages_close) struct pages present;
 	_free_ char *maps = NULL;
 	size_t size;
+	int r = pages_open(&present, dir_fd);
 
-	if (pagemap_fd < 0)
-		return -errno;
-	int r = read_file_at(dir_fd, "maps", MOST_MAPS_BYTES, &maps, &size);
-
+	if (r == 0)
+		r = read_file_at(dir_fd, "maps", MOST_MAPS_BYTES, &maps, &size);
 	if (r < 0)
 		return r;
+	present.deadline_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + MOST_CPU_NS;
 	pages->runs.count = 0;
 	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));)
-		read_mapping(&reader, line);
+		read_mapping(pages, &present, line);
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/worker/libc/arenas.h"
 
+#include "daemon/worker/libc/chunks.h"
 #include "lib/base/map.h"
 
 #define WORD sizeof(uint64_t)
@@ -11,13 +12,7 @@
 
 #define FAST_BINS 10
 #define BINS 127
-#define CHUNK_ALIGNMENT 16
-#define MIN_CHUNK_BYTES 32
-#define MAX_CHUNK_BYTES (UINT64_C(1) << 40)
 #define SMALL_BIN_LIMIT 64
-#define PREVIOUS_IN_USE 1
-#define IS_MMAPPED 2
-#define SIZE_FLAGS UINT64_C(7)
 /* A heap of any arena but the main one is aligned to this. */
 #define HEAP_ALIGNMENT (64 * MIB)
 /* An arena takes at least this from the system, and has fewer threads. */
@@ -229,19 +224,19 @@ static int read_chunk(const struct walk *walk, uint64_t address, struct chunk *c
 
 static uint64_t size_of(const struct chunk *chunk)
 {
-	return chunk->size & ~SIZE_FLAGS;
+	return chunk->size & ~CHUNK_FLAGS;
 }
 
 static bool has_sound_size(const struct chunk *chunk)
 {
-	return size_of(chunk) >= MIN_CHUNK_BYTES && size_of(chunk) < MAX_CHUNK_BYTES &&
-	       size_of(chunk) % CHUNK_ALIGNMENT == 0 && !(chunk->size & IS_MMAPPED);
+	return size_of(chunk) >= CHUNK_LEAST_BYTES && size_of(chunk) < CHUNK_MOST_BYTES &&
+	       size_of(chunk) % CHUNK_ALIGNMENT == 0 && !(chunk->size & CHUNK_MAPPED);
 }
 
 /* Bin 0 is the unsorted one, and each small bin after it has one size. Free neighbours are always merged. */
 static bool belongs_in_bin(const struct chunk *chunk, unsigned bin)
 {
-	if (!has_sound_size(chunk) || !(chunk->size & PREVIOUS_IN_USE))
+	if (!has_sound_size(chunk) || !(chunk->size & CHUNK_PREVIOUS_IN_USE))
 		return false;
 	return bin == 0 || MIN(size_of(chunk) / CHUNK_ALIGNMENT, SMALL_BIN_LIMIT) == MIN(bin + 1, SMALL_BIN_LIMIT);
 }
@@ -297,7 +292,7 @@ static int read_fast_chunk(const struct walk *walk, uint64_t address, unsigned b
 
 	if (r < 0)
 		return r;
-	return size_of(chunk) == MIN_CHUNK_BYTES + (uint64_t)bin * CHUNK_ALIGNMENT ? 0 : -EFAULT;
+	return size_of(chunk) == CHUNK_LEAST_BYTES + (uint64_t)bin * CHUNK_ALIGNMENT ? 0 : -EFAULT;
 }
 
 /* From 2.32 a link is mixed with the number of the page that it is on. Only one reading of it leads to a chunk of the

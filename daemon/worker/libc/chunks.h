@@ -8,7 +8,7 @@
 #define CHUNK_FLAGS 7ULL
 #define CHUNK_ALIGNMENT 16
 #define CHUNK_LEAST_BYTES 32
-#define CHUNK_MOST_BYTES (1ULL << 32)
+#define CHUNK_MOST_BYTES (1ULL << 40)
 
 static inline uint64_t chunk_head_at(uint64_t block)
 {

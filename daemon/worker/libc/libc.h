@@ -4,6 +4,7 @@
  *   locks.h     what a wait on a futex is a wait for, and who holds that
  *   arenas.h    where glibc's heaps are, and how much of them is free
  *   describe.h  how a file's description for locks.h is read from its symbols and code
+ *   chunks.h    the marks that glibc keeps beside a block
  *   bpf/abi/libc.h   the little that the BPF programs must know
  * lib/elf/unwind.c, which both programs use, adds unwind rules where the libraries leave them out.
  *
