@@ -13,8 +13,8 @@
 #define MIN_LEFT_SHARE 0.4
 /* A thread or a descriptor that piles up brings this much along: its buffers, and the program's record of it. */
 #define BYTES_FOR_EACH_HANDLE (32 * KIB)
-/* A collector lets its heap grow by this share before it runs, so less than that may all be garbage. */
-#define MIN_COLLECTED_SHARE 0.5
+/* A heap that grows at will has to do so for this long. */
+#define LONG_GROWTH_NS (30 * NS_PER_SEC)
 /* A program that has just started is expected to grow. */
 #define MIN_AGE_NS (10 * NS_PER_SEC)
 #define MIN_PAGE_SAMPLES 10
@@ -292,9 +292,9 @@ static void tell_next_step(const struct growth_case *growth, struct finding *fin
 	const struct growth_table *table = growth->table;
 	uint32_t cost_ppm = leaks_whole_cost_ppm(table->leaks), pid = table->levels[GAUGE_MEMORY].fastest->process->pid;
 
-	if (table->manager)
+	if (table->manager && (table->manager->is_malloc || !may_be_heap))
 		finding_detail(finding, "note", "some of it may be %s %s",
-			       table->manager->collects ? "garbage that is not yet collected by"
+			       table->manager->headroom ? "garbage that is not yet collected by"
 							: "freed memory that is held by",
 			       table->manager->name);
 	else if (growth->account.lacks_free || !growth->account.has_arenas)
@@ -319,25 +319,49 @@ static void tell_next_step(const struct growth_case *growth, struct finding *fin
 	}
 }
 
+static bool has_collected(const struct growth_case *growth)
+{
+	THREADS_FOREACH(known, &growth->diagnosis->evidence)
+	{
+		if (!growth_is_rising(growth->table, known->thread->process, GAUGE_MEMORY))
+			continue;
+		MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+			if (manager_collects_in(growth->table->manager, growth->report, item->key.site))
+				return true;
+	}
+	return false;
+}
+
+/* Between two collections, garbage rises just like a leak. */
 static bool may_be_garbage(const struct growth_case *growth)
 {
 	const struct memory_manager *manager = growth->table->manager;
+	double in_mappings = growth->account.lacks_layout ? growth->rate : growth_rate_in(growth, PART_MAPPINGS);
+	double before = (double)growth->bytes - rise_of(growth, growth->rate);
 
-	if (!manager || !manager->collects ||
-	    rise_of(growth, growth->rate) >= MIN_COLLECTED_SHARE * (double)growth->bytes)
+	if (!manager || !manager->headroom || 2 * in_mappings < growth->rate_left ||
+	    (double)growth->bytes >= manager->headroom * before)
 		return false;
+	return !has_collected(growth) || (manager->grows_at_will && growth->span_ns < LONG_GROWTH_NS);
+}
+
+static void note_garbage(const struct growth_case *growth)
+{
 	report_note(growth->diagnosis->report,
-		    "Memory rose steadily, but by no more than %s's collector lets garbage pile up. The capture is too "
-		    "short to tell: try --for 60s.",
-		    manager->name);
-	return true;
+		    "Memory rises steadily, by %s a second, but that may be garbage that %s has yet to collect. The "
+		    "capture is too short to tell: try --for %s. report growth shows where the new pages were touched.",
+		    growth_amount(growth->rate, true).text, growth->table->manager->name,
+		    format_duration_exact(MAX(60, growth->span_ns / NS_PER_SEC * 4) * NS_PER_SEC).text);
 }
 
 static void find_unowned(struct growth_case *growth)
 {
-	if (growth->rate_left < MIN_LEFT_SHARE * growth->rate || !is_large_enough(growth, growth->rate_left) ||
-	    may_be_garbage(growth))
+	if (growth->rate_left < MIN_LEFT_SHARE * growth->rate || !is_large_enough(growth, growth->rate_left))
 		return;
+	if (may_be_garbage(growth)) {
+		note_garbage(growth);
+		return;
+	}
 	struct finding *finding = add_growth(growth, CAUSE_MEMORY, "What keeps it is not certain.");
 	const struct memory_manager *manager = growth->table->manager;
 	double in_heap = growth_rate_in(growth, PART_LIVE_HEAP) + growth_rate_in(growth, PART_HEAP);

@@ -110,7 +110,7 @@ static void note_account(struct growth *growth)
 	if (table->manager)
 		report_note(report, "%s's own free memory cannot be read, so some of the growth may be %s.",
 			    table->manager->name,
-			    table->manager->collects ? "garbage that is not collected yet"
+			    table->manager->headroom ? "garbage that is not collected yet"
 						     : "freed memory that it holds");
 	else if (!table->account.has_arenas && table->levels[GAUGE_MEMORY].shape == TREND_GROWING &&
 		 !table->account.lacks_layout)

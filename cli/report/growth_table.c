@@ -3,13 +3,15 @@
 #define MIN_STEADY_SAMPLES 4
 #define MIN_EARLY_SHARE 0.15
 #define MAX_FORECAST_NS (UINT64_C(3650) * 86400 * NS_PER_SEC)
-/* A runtime is the process's manager if this share of the new pages were touched under it. */
-#define MIN_MANAGED_SHARE 0.3
+#define MAX_THREAD_STACKS 256
 
-static void on_entry(void *context, const struct entry *entry, const struct thread *thread __attribute__((unused)))
+static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
 {
 	struct growth_table *table = context;
 
+	if ((entry->type == EV_SYNC_THREAD || entry->type == EV_CPU_SAMPLE) && thread && entry->stack &&
+	    table->thread_stacks.count < MAX_THREAD_STACKS)
+		map_put(&table->thread_stacks, (uint64_t)thread->process->index << 32 | entry->stack, NULL);
 	if (entry->type != EV_PROCESS_RESOURCES && entry->type != EV_MEMORY_LAYOUT)
 		return;
 	/* Both begin with the pid. */
@@ -25,7 +27,9 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 
 void growth_table_want(struct report *report)
 {
-	static const struct observer observer = {.entry = on_entry, .entry_zones = ZONE_BIT(ZONE_COUNTERS)};
+	static const struct observer observer = {.entry = on_entry,
+						 .entry_zones = ZONE_BIT(ZONE_COUNTERS) | ZONE_BIT(ZONE_PROCESS) |
+								ZONE_BIT(ZONE_PROFILE)};
 	struct model *model = report->input->model;
 
 	if (report->input->growth_table)
@@ -33,6 +37,7 @@ void growth_table_want(struct report *report)
 	struct growth_table *table = xcalloc(1, sizeof(*table));
 
 	table->model = model;
+	table->thread_stacks = MAP_OF(bool);
 	table->origins = origins_new(model);
 	table->leaks = leaks_new(model);
 	model_observe(model, &observer, table);
@@ -47,6 +52,7 @@ void growth_table_free(struct growth_table *table)
 		footprint_free(footprint);
 	vec_free(&table->footprints);
 	vec_free(&table->makers);
+	map_free(&table->thread_stacks);
 	origins_free(table->origins);
 	leaks_free(table->leaks);
 	free(table);
@@ -188,37 +194,25 @@ static void find_makers(struct growth_table *table, const struct report *report)
 	}
 }
 
-static const struct memory_manager *manager_of(const struct growth_table *table, const struct report *report,
-					       const struct footprint *footprint)
+/* A runtime is preferred to an allocator, and that to plain malloc, which may be glibc's. */
+static void prefer(const struct memory_manager **best, const struct memory_manager *manager)
 {
-	const struct memory_manager *runtime = NULL;
-	const struct thread *thread;
-	double all = 0, managed = 0;
+	if (manager && manager != plain_malloc && (!*best || ((*best)->is_malloc && !manager->is_malloc)))
+		*best = manager;
+}
 
-	for (size_t i = 0; (thread = model_thread_at(table->model, i)); i++) {
-		const struct memory_manager *manager =
-			thread->process == footprint->process ? manager_by_name(thread->name) : NULL;
+static const struct memory_manager *manager_of(const struct growth_table *table, const struct report *report,
+					       const struct process *process)
+{
+	const struct memory_manager *best = manager_by_name(report->input->summary->allocator);
 
-		if (manager && !manager->is_malloc)
-			return manager;
-	}
-	VEC_FOREACH(maker, &table->makers) {
-		if (maker->kind != MAKER_PAGES || maker->type != MEMORY_ANONYMOUS ||
-		    maker->process != footprint->process)
-			continue;
-		all += maker->kept;
-		if (maker->manager && maker->manager != plain_malloc) {
-			runtime = runtime ?: maker->manager;
-			managed += maker->kept;
-		}
-	}
-	if (runtime && managed >= MIN_MANAGED_SHARE * all)
-		return runtime;
 	VEC_FOREACH(maker, &table->makers)
-		if (maker->kind == MAKER_MAPPINGS && maker->process == footprint->process && maker->manager &&
-		    maker->manager != plain_malloc)
-			return maker->manager;
-	return manager_by_name(report->input->summary->allocator);
+		if (maker->process == process)
+			prefer(&best, maker->manager);
+	MAP_FOREACH(bool, seen, &table->thread_stacks)
+		if (map_key(seen) >> 32 == process->index)
+			prefer(&best, manager_of_site(report, report_site(report, (uint32_t)map_key(seen), 0)));
+	return best;
 }
 
 /* An allocator other than glibc's has all its memory in mappings. The program's own mappings are set apart. */
@@ -336,7 +330,7 @@ static void conclude(struct growth_table *table, const struct report *report)
 	}
 	find_makers(table, report);
 	if (largest)
-		table->manager = manager_of(table, report, table->levels[GAUGE_MEMORY].fastest ?: largest);
+		table->manager = manager_of(table, report, (table->levels[GAUGE_MEMORY].fastest ?: largest)->process);
 	FOOTPRINTS_FOREACH(footprint, table) {
 		if (table->manager && table->manager->is_malloc)
 			move_to_other_allocator(table, footprint);

@@ -20,7 +20,9 @@ enum maker_kind {
 struct memory_manager {
 	const char *name;
 	bool is_malloc;
-	bool collects; /* garbage stays until a collector runs */
+	/* Of one that collects garbage: by what factor its heap may grow before it does; else 0. */
+	unsigned headroom;
+	bool grows_at_will; /* its heap may go on growing after a collection, with no more in use */
 };
 
 /* What one stack made of one kind and type, in all the processes. Amounts are bytes, or descriptors or threads. */
@@ -64,6 +66,7 @@ struct growth_table {
 	struct growth_limit memory_limit, descriptor_limit;
 	const struct memory_manager *manager; /* of the process that grows fastest, unless that is glibc; or NULL */
 
+	struct map thread_stacks; /* some stacks that each process was found in, by its index and theirs */
 	struct origin_table *origins;
 	struct leaks *leaks;
 	struct model *model;
@@ -106,6 +109,8 @@ char *maker_subject_text(const struct maker *maker);
 
 /* The runtime in the stack, or else the allocator, or NULL. */
 const struct memory_manager *manager_of_site(const struct report *report, uint32_t site);
-/* By the name of an allocator, or of a thread that only one runtime has. NULL if it is neither. */
-const struct memory_manager *manager_by_name(const char *name);
+/* Whether the stack is of its collector, at work on the whole heap or deciding its size. */
+bool manager_collects_in(const struct memory_manager *manager, const struct report *report, uint32_t site);
+/* The first known allocator that the text names, other than glibc's, or NULL. */
+const struct memory_manager *manager_by_name(const char *names);
 extern const struct memory_manager *const plain_malloc;

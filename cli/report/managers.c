@@ -1,4 +1,4 @@
-/* Allocators and language runtimes, known by their files, functions and threads. */
+/* Allocators and language runtimes, known by their files and functions. */
 #include <fnmatch.h>
 
 #include "cli/report/growth_table.h"
@@ -7,7 +7,7 @@
 
 static const struct known_manager {
 	struct memory_manager manager;
-	const char *const *files, *const *functions, *const *threads;
+	const char *const *files, *const *functions, *const *collectors;
 } managers[] = {
 	/* Any allocator has these names, so a row below that matches too is the better one. */
 	{.manager = {.name = "malloc", .is_malloc = true},
@@ -25,11 +25,19 @@ static const struct known_manager {
 	{.manager = {.name = "musl", .is_malloc = true}},
 	/* It counts references, so most of its garbage goes at once. */
 	{.manager = {.name = "Python"}, .files = GLOBS("python[23]*", "libpython*"), .functions = GLOBS("_PyEval_*")},
-	{.manager = {.name = "Go", .collects = true}, .functions = GLOBS("runtime.*")},
-	{.manager = {.name = "Java", .collects = true}, .files = GLOBS("libjvm.so"), .threads = GLOBS("VM Thread")},
-	{.manager = {.name = "V8", .collects = true}, .files = GLOBS("node", "libnode*"), .functions = GLOBS("v8::*")},
-	{.manager = {.name = "Ruby", .collects = true}, .files = GLOBS("ruby*", "libruby*")},
-	{.manager = {.name = ".NET", .collects = true}, .files = GLOBS("libcoreclr.so")},
+	{.manager = {.name = "Go", .headroom = 2},
+	 .functions = GLOBS("runtime.*"),
+	 .collectors = GLOBS("runtime.gcBgMarkWorker*", "runtime.gcDrain*", "runtime.bgsweep")},
+	{.manager = {.name = "Java", .headroom = 4, .grows_at_will = true},
+	 .files = GLOBS("libjvm.so"),
+	 .collectors =
+		 GLOBS("G1*Task::work*", "*Collect*::*collect*", "PSScavenge::*", "ScavengeRootsTask::*", "ZMark*")},
+	{.manager = {.name = "V8", .headroom = 4},
+	 .files = GLOBS("node", "libnode*"),
+	 .functions = GLOBS("v8::*"),
+	 .collectors = GLOBS("v8::internal::MarkCompactCollector::*")},
+	{.manager = {.name = "Ruby", .headroom = 2}, .files = GLOBS("ruby*", "libruby*")},
+	{.manager = {.name = ".NET", .headroom = 4}, .files = GLOBS("libcoreclr.so")},
 };
 
 const struct memory_manager *const plain_malloc = &managers[0].manager;
@@ -63,11 +71,21 @@ const struct memory_manager *manager_of_site(const struct report *report, uint32
 	return NULL;
 }
 
-const struct memory_manager *manager_by_name(const char *name)
+bool manager_collects_in(const struct memory_manager *manager, const struct report *report, uint32_t site)
+{
+	const struct known_manager *known = (const struct known_manager *)manager; /* its first member */
+	struct stack_names names = site_frames(report, site);
+
+	for (uint32_t i = 0; i < names.count; i++)
+		if (matches(known->collectors, names.details[i]->function))
+			return true;
+	return false;
+}
+
+const struct memory_manager *manager_by_name(const char *names)
 {
 	for (size_t row = 1; row < ARRAY_SIZE(managers); row++)
-		if (managers[row].manager.is_malloc ? strstr(name, managers[row].manager.name) != NULL
-						    : matches(managers[row].threads, name))
+		if (managers[row].manager.is_malloc && strstr(names, managers[row].manager.name))
 			return &managers[row].manager;
 	return NULL;
 }

@@ -13,8 +13,8 @@ extern const struct report_kind growth_report;
 struct growth {
 	uint64_t live, free, other, large, stacks, shared; /* bytes */
 	uint64_t descriptors, threads;
-	const char *mapped_in, *touched_in, *opened_in, *started_in;
-	bool is_busy, is_cut_short, has_no_looks;
+	const char *mapped_in, *touched_in, *opened_in, *started_in, *busy_in;
+	bool is_cut_short, has_no_looks;
 	uint64_t memory_limit;
 };
 
@@ -38,8 +38,8 @@ static void add_makers(struct synthetic *capture, const struct growth *growth, u
 		    NAMED(THREAD_MADE, .child = 1000 + step * 100 + i, .stack_pointer = address - (i + 1) * MIB,
 			  .weight = 1),
 		    STACK(growth->started_in));
-	for (uint64_t at = ns; growth->is_busy && at < ns + STEP_NS; at += MS(10))
-		ADD(at, PID, NAMED(CPU_SAMPLE, .period = MS(10)), STACK("crunch<main"));
+	for (uint64_t at = ns; growth->busy_in && at < ns + STEP_NS; at += MS(10))
+		ADD(at, PID, NAMED(CPU_SAMPLE, .period = MS(10)), STACK(growth->busy_in));
 }
 
 static void add_reading(struct synthetic *capture, const struct growth *growth, uint64_t step)
@@ -194,10 +194,18 @@ static void threads_and_descriptors_take_their_memory_with_them(void **state)
 
 static void a_leak_comes_before_hot_code_and_has_its_limit(void **state)
 {
-	GROW(.live = MIB, .is_busy = true, .memory_limit = 100 * MIB);
+	GROW(.live = MIB, .busy_in = "crunch<main", .memory_limit = 100 * MIB);
 
 	assert_causes(&summary, "memory cpu");
 	assert_says(&summary, "the memory limit of 105 MB of the cgroup /shop would be reached in 10 s");
+}
+
+static void a_heap_that_grows_despite_its_collector_is_a_finding(void **state)
+{
+	GROW(.other = MIB, .touched_in = "runtime.mallocgc<main.load", .busy_in = "runtime.gcBgMarkWorker");
+
+	assert_text(summary, "rows.0.cause", "memory");
+	assert_text(summary, "rows.0.function", "main.load");
 }
 
 int main(void)
@@ -209,6 +217,7 @@ int main(void)
 		cmocka_unit_test(slight_growth_and_shared_pages_are_no_finding),
 		cmocka_unit_test(a_mapping_is_judged_by_who_asked_for_it),
 		cmocka_unit_test(a_collector_may_let_its_heap_double),
+		cmocka_unit_test(a_heap_that_grows_despite_its_collector_is_a_finding),
 		cmocka_unit_test(threads_and_descriptors_take_their_memory_with_them),
 		cmocka_unit_test(a_leak_comes_before_hot_code_and_has_its_limit),
 	};
