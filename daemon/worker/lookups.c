@@ -9,8 +9,8 @@
 #define MAX_QUESTIONS (MAX_WANTED_ENDS / END_KEY_COUNT)
 /* Half of the 40 ms for which an ACK is delayed, so that a look falls into each such wait. */
 #define LOOK_PERIOD_NS (20 * NS_PER_MS)
-/* After a look that found no request open. */
-#define EMPTY_LOOK_PERIOD_NS (40 * NS_PER_MS)
+/* After a look that found no request open, the next comes so many times later. */
+#define EMPTY_LOOK_FACTOR 2
 #define SEARCH_PERIOD_NS (50 * NS_PER_MS)
 /* A job's period is at least this many times its CPU time. */
 #define PERIOD_PER_COST 200
@@ -137,7 +137,7 @@ static uint64_t look(struct lookups *lookups, uint64_t since_last_ns, uint64_t *
 	uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns + (uint64_t)MAX(told, 0) * CONNECTION_COST_NS;
 
 	*usual_cost_ns = (3 * *usual_cost_ns + cost_ns) / 4;
-	uint64_t period_ns = MAX(told > 0 ? LOOK_PERIOD_NS : EMPTY_LOOK_PERIOD_NS, *usual_cost_ns * PERIOD_PER_COST);
+	uint64_t period_ns = MAX(LOOK_PERIOD_NS, *usual_cost_ns * PERIOD_PER_COST) * (told > 0 ? 1 : EMPTY_LOOK_FACTOR);
 
 	return period_ns * (75 + rand_r(&lookups->seed) % 51) / 100;
 }

@@ -1,8 +1,9 @@
 #include "daemon/worker/budget/controller.h"
 
 #define MILLION 1e6
-/* The estimate of the cost is good to a factor of 1.3, so sampled zones aim below the limit by that much. */
-#define AIM 0.7
+/* The estimate of the cost is good to a factor of 1.3, and leaves out what the worker does to the target's caches. So
+ * sampled zones aim well below the limit. */
+#define AIM 0.6
 /* The credit is what the limit allows a busy thread in this time: 5 ms at 2%. */
 #define CREDIT_NS (250 * NS_PER_MS)
 /* However much the fixed costs and other captures take, a capture may spend this part of its limit. */
