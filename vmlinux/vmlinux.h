@@ -81,6 +81,7 @@ struct fdtable {
 };
 
 struct files_struct {
+	atomic_t count;
 	struct fdtable *fdt;
 };
 
@@ -111,10 +112,28 @@ struct ma_state {
 	struct maple_tree *tree;
 };
 
+struct vm_unmapped_area_info {
+	unsigned long length;
+};
+
+struct percpu_counter {
+	__s64 count;
+};
+
+/* Up to Linux 6.1. It is an array of counts. */
+struct mm_rss_stat {
+	atomic_long_t count[4];
+};
+
+struct mm_struct___batched_by_task {
+	struct mm_rss_stat rss_stat;
+};
+
 struct mm_struct {
+	struct percpu_counter rss_stat[4];
 	struct maple_tree mm_mt;
 	struct rw_semaphore mmap_lock;
-	unsigned long exec_vm, start_code, start_brk, start_stack, env_end;
+	unsigned long exec_vm, start_code, start_brk, brk, start_stack, env_end;
 	unsigned long total_vm;
 	int map_count;
 	struct file *exe_file;

@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #include "bpf/abi/burst.h"
+#include "bpf/abi/growth.h"
 #include "bpf/abi/resources.h"
 #include "bpf/abi/unwind_rule.h"
 #include "proto/event_args.h"
@@ -146,6 +147,7 @@ union record_args {
 	struct wait_args wait;
 	struct connection_args connection;
 	struct look_args look;
+	struct descriptor_args descriptor;
 	struct {
 		event_word first, second, third, fourth;
 	} call; /* any library call's, for the program that they share */
@@ -237,10 +239,13 @@ enum spared_program {
 	SPARED_SYSCALL_ENTER,
 	SPARED_SYSCALL_EXIT,
 	SPARED_VM,
+	SPARED_MAPPING,
+	SPARED_GAP,
+	SPARED_DESCRIPTOR,
 	SPARED_COUNT,
 };
 
-#define MAX_SKIP_COUNTERS 16
+#define MAX_SKIP_COUNTERS 32
 #define PINS_UNKNOWN 0xffff
 
 struct skip_counter {
@@ -266,7 +271,8 @@ struct syscall_copy {
 	__u8 string_arg[2], sockaddr_arg, data_arg; /* counted from 1; 0 for none */
 	__u8 data_form;                             /* enum payload_form */
 	__u8 replaces_program;
-	__u8 wait_form; /* enum wait_form */
+	__u8 wait_form;       /* enum wait_form */
+	__u8 descriptor_form; /* enum descriptor_form */
 };
 
 /* Code that a program can do without, if the verifier refuses it. */
@@ -313,6 +319,7 @@ struct control {
 	__u64 pid_namespace, tracer_inode; /* addresses in the kernel */
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
 	struct open_burst burst;
+	struct growth_control growth;
 	struct burst_log burst_log;
 	__s64 calls_left;
 	__u32 call_counts[CALL_KINDS];
@@ -362,6 +369,7 @@ struct cpu_state {
 	__u64 sampled_ns;           /* the targets' CPU time, by the samples of the profile zone */
 	__u64 held_ns, ran_ns;      /* of a launched command's threads: stopped by the launcher, and on this CPU */
 	__u64 stopping_ns, stop_ns; /* the part of ran_ns that the stops have cost, and what one costs */
+	struct growth_cost growth[GROWTH_KIND_COUNT];
 } __attribute__((aligned(64)));
 
 _Static_assert(sizeof(struct cpu_state) % 64 == 0, "no two CPUs share a cache line");

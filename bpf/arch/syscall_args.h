@@ -14,7 +14,7 @@ union syscall_args {
 		__u64 address, size, how;
 	} range; /* madvise, msync, mprotect */
 	struct {
-		__u64 address, size, new_size;
+		__u64 address, size, new_size, flags, new_address;
 	} mremap;
 	struct {
 		__u64 address, op, value;

@@ -110,6 +110,18 @@ struct wait_clues {
 	bool throttled;
 };
 
+/* Where the kernel is about to put a mapping, if it has a size. */
+struct found_gap {
+	__u64 start, size;
+};
+
+/* What one hook of the growth zone leaves for the next. */
+struct growth_clues {
+	struct found_gap gap;
+	__u64 touched;   /* the address of a fault that has not brought a page in yet, or 0 */
+	__u64 populated; /* how far mmap has filled the thread's latest mapping */
+};
+
 struct thread {
 	__u32 tid, pid;
 	__u32 switched_epoch; /* control.epoch at its last switch */
@@ -121,6 +133,7 @@ struct thread {
 	__u64 wait_address; /* the futex that it is blocked on */
 	struct wait wait;
 	struct wait_clues clues;
+	struct growth_clues growth;
 	__u64 exec_id;               /* the task's self_exec_id, as far as records have told */
 	__u64 counted;               /* tells whether its counters have changed since their last reading */
 	__u64 ran_ns, held_since_ns; /* see hold.bpf.c */
@@ -318,6 +331,15 @@ static __always_inline struct scratch *scratch_of_cpu(void *map)
 static __always_inline union syscall_args *arguments_in(struct scratch *scratch)
 {
 	return (union syscall_args *)&scratch->word[ARGUMENTS_AT];
+}
+
+static __always_inline const struct syscall_copy *copy_rules(__u32 number, bool compat)
+{
+	/* The last slot is that of no syscall: six arguments and nothing to copy. */
+	__u64 slot = (number < SYSCALL_SLOTS ? number : SYSCALL_SLOTS - 1) + (compat ? SYSCALL_SLOTS : 0);
+
+	opaque(slot);
+	return &control.syscalls[slot % (2UL * SYSCALL_SLOTS)];
 }
 
 /* The state of the current thread, which is in scope. It may allocate, so scheduler hooks must not call it. */

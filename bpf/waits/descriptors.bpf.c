@@ -1,8 +1,6 @@
 /* Descriptors as resources, and which one matters in a call that waits for several. */
 #include "bpf/waits/sockets.h"
 
-#define PIPEFS_MAGIC 0x50495045
-#define PID_FS_MAGIC 0x50494446
 #define NO_TIMEOUT 0x7fffffffffffffffL
 #define POLLOUT 0x4
 #define SELECTED_FDS (POLLED_WORDS / 2 * 64)
@@ -38,14 +36,6 @@ static __always_inline void watch_process(struct scratch *scratch)
 
 	if (!bpf_map_lookup_elem(&watched_processes, &tgid))
 		bpf_map_update_elem(&watched_processes, &tgid, &process, BPF_NOEXIST);
-}
-
-/* Virtual consoles, serial lines, /dev/tty, /dev/ptmx and pseudo-terminals. */
-static __always_inline bool is_terminal(struct inode *inode)
-{
-	__u32 major = BPF_CORE_READ(inode, i_rdev) >> 20;
-
-	return major == 4 || major == 5 || (major >= 136 && major <= 143);
 }
 
 static __always_inline bool has_timeout(struct sock *sock, __u32 action)

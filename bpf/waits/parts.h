@@ -16,6 +16,8 @@
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
 #define ANON_INODE_FS_MAGIC 0x09041934
+#define PIPEFS_MAGIC 0x50495045
+#define PID_FS_MAGIC 0x50494446
 
 /* Begins each global function: before Linux 6.8 it is verified even if only dead code calls it. */
 #define UNUSABLE(scratch) (!has_part(PART_REASONS) || !(scratch))
@@ -73,6 +75,14 @@ static __always_inline __u64 mix(__u64 key, __u64 value)
 static __always_inline __u64 inode_key(struct inode *inode, __u32 kind)
 {
 	return mix(mix(mix(kind, (__u64)inode), BPF_CORE_READ(inode, i_ino)), BPF_CORE_READ(inode, i_generation));
+}
+
+/* Virtual consoles, serial lines, /dev/tty, /dev/ptmx and pseudo-terminals. */
+static __always_inline bool is_terminal(struct inode *inode)
+{
+	__u32 major = BPF_CORE_READ(inode, i_rdev) >> 20;
+
+	return major == 4 || major == 5 || (major >= 136 && major <= 143);
 }
 
 static __always_inline __u64 pipe_key(struct inode *inode, bool write_end)

@@ -157,6 +157,8 @@ int count_task(struct bpf_iter__task *context)
 		return 0;
 	if (speaks_for_process(task)) {
 		describe_resources(scratch, thread, task);
+		if (!is_peer(task->tgid))
+			growth_note_levels(thread->pid, scratch->as.resources.descriptors);
 		output(file, scratch, 0);
 		describe_usage(scratch, thread, task);
 		if (!output(file, scratch, 0))

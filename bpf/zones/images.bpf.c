@@ -8,7 +8,6 @@
 #include "bpf/core/scope.h"
 
 #define PROT_EXEC 0x4
-#define MAP_FIXED 0x10
 
 #define MAX_PATH_STEPS 64
 #define MAX_NAME 256

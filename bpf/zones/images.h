@@ -4,11 +4,37 @@
 #include "bpf/core/common.h"
 
 #define MAP_ANONYMOUS 0x20
+#define MAP_FIXED 0x10
+/* DONTNEED, FREE, REMOVE and DONTNEED_LOCKED */
+#define DISCARDING_ADVICE (1 << 4 | 1 << 8 | 1 << 9 | 1 << 24)
+#define MAX_ERRNO 4095
+/* Leaves room for a path. */
+#define FRAMES_BEFORE_PATH 64
+/* Whether `number` is that syscall, in the ABI that `compat` says. */
+#define IS(name) (number == (compat ? NR32_##name : NR_##name))
+#define PAGES_UNKNOWN (1LL << 62)
+
+/* The kernel's own order. */
+enum resident_counter {
+	RESIDENT_FILE,
+	RESIDENT_ANONYMOUS,
+	RESIDENT_SWAPPED,
+	RESIDENT_SHARED,
+	RESIDENT_COUNTERS,
+};
+
+/* A process's sizes as the growth zone last saw them. */
+struct space_levels {
+	__u64 mapped_pages, brk;
+	__s64 resident_pages[RESIDENT_COUNTERS];
+	__u64 highest[PACED_KINDS]; /* at any reading of the counters */
+};
 
 /* A process's pages of code when it was last looked at. A call that leaves them alone maps or unmaps no image. */
 struct code_size {
 	__u64 pages;
 	__u64 mm; /* the address of its struct mm_struct */
+	struct space_levels growth;
 };
 
 struct {
@@ -24,10 +50,29 @@ extern int record_exec_images(void);
 /* Ends the record with the path of that struct file, and returns the size of the data. */
 extern int record_file_path(struct scratch *scratch, __u64 file);
 
+static __always_inline void forget_resident(struct space_levels *levels)
+{
+	for (int counter = 0; counter < RESIDENT_COUNTERS; counter++)
+		levels->resident_pages[counter] = PAGES_UNKNOWN;
+}
+
+static __always_inline void read_space_levels(struct space_levels *levels, struct mm_struct *mm)
+{
+	levels->mapped_pages = BPF_CORE_READ(mm, total_vm);
+	levels->brk = BPF_CORE_READ(mm, brk);
+	forget_resident(levels);
+}
+
+static __always_inline bool advice_discards(__u32 advice)
+{
+	return advice < 32 && (DISCARDING_ADVICE >> (advice & 31) & 1);
+}
+
 static __always_inline void note_code_size(__u32 pid, struct task_struct *task, __u64 update_flags)
 {
 	struct code_size size = {.pages = task->mm->exec_vm, .mm = (__u64)BPF_CORE_READ(task, mm)};
 
+	read_space_levels(&size.growth, (struct mm_struct *)size.mm);
 	if (size.mm)
 		bpf_map_update_elem(&code_sizes, &pid, &size, update_flags);
 }

@@ -30,15 +30,6 @@ static __always_inline __u64 argument(struct scratch *scratch, __u64 number)
 	return number < SYSCALL_ARGUMENTS ? scratch->word[ARGUMENTS_AT + number] : 0;
 }
 
-static __always_inline const struct syscall_copy *copy_rules(__u32 number, bool compat)
-{
-	/* The last slot is that of no syscall: six arguments and nothing to copy. */
-	__u64 slot = (number < SYSCALL_SLOTS ? number : SYSCALL_SLOTS - 1) + (compat ? SYSCALL_SLOTS : 0);
-
-	opaque(slot);
-	return &control.syscalls[slot % (2UL * SYSCALL_SLOTS)];
-}
-
 /* Returns the size with the terminator. A null pointer is an empty string, and no fault. */
 static __always_inline __u64 copy_string(struct record *head, char *to, __u32 room, __u64 address, __u8 unreadable)
 {

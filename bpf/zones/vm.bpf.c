@@ -4,14 +4,6 @@
 #include "bpf/core/unwind.h"
 #include "bpf/zones/images.h"
 
-#define MAX_ERRNO 4095
-/* DONTNEED, FREE, REMOVE and DONTNEED_LOCKED */
-#define DISCARDING_ADVICE (1 << 4 | 1 << 8 | 1 << 9 | 1 << 24)
-/* Leaves room for a path. */
-#define FRAMES_BEFORE_PATH 64
-
-#define IS(name) (number == (compat ? NR32_##name : NR_##name))
-
 static __always_inline __u16 event_of(__u64 number, bool compat)
 {
 	if (number == (compat ? NR32_MMAP2 : NR_MMAP))
@@ -58,8 +50,7 @@ static __always_inline __u8 describe(union record_args *event, __u16 type, const
 	/* The others are a range, and but for VM_UNMAP the syscall's third argument. */
 	event->VM_DISCARD = (struct args_of_VM_DISCARD){
 		.address = call->range.address, .size = call->range.size, .advice = call->range.how};
-	if (type == EV_VM_DISCARD &&
-	    !((__u32)call->range.how < 32 && (DISCARDING_ADVICE >> (call->range.how & 31) & 1)))
+	if (type == EV_VM_DISCARD && !advice_discards(call->range.how))
 		return 0;
 	return type == EV_VM_UNMAP ? EVENT_ARG_COUNT(VM_UNMAP) : EVENT_ARG_COUNT(VM_DISCARD);
 }

@@ -23,7 +23,11 @@ const char *export_profile_name(enum export_profile profile)
 							 [PROFILE_ALLOC] = "alloc",
 							 [PROFILE_LOCKS] = "locks",
 							 [PROFILE_OFFCPU] = "offcpu",
-							 [PROFILE_CPU] = "cpu"};
+							 [PROFILE_CPU] = "cpu",
+							 [PROFILE_MAPPINGS] = "mappings",
+							 [PROFILE_DESCRIPTORS] = "descriptors",
+							 [PROFILE_THREADS] = "threads",
+							 [PROFILE_PAGES] = "pages"};
 
 	return names[profile];
 }

@@ -55,7 +55,7 @@ static int write_folded(struct export_job *job, struct error *error)
 
 	if (r < 0)
 		return r;
-	_free_ char *caveat = caveat_frame(job, profile.kind->zone);
+	_free_ char *caveat = caveat_frame(job, profile_coverage(&profile, job).zone);
 	const char *sampling = profile_sampling_text(&profile, job);
 
 	flame_build(&flame, &profile, &job->source);

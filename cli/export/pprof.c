@@ -213,7 +213,7 @@ static void write_trust(struct pprof *pprof, const struct profile *profile)
 		return;
 	times.unix_time_ns = summary->info.realtime_ns ? summary->info.realtime_ns + window.begin_ns : 0;
 	/* pprof divides by this for its rates. */
-	times.duration_ns = pass_coverage(pprof->job, profile->kind->zone).recorded_ns;
+	times.duration_ns = profile_coverage(profile, pprof->job).recorded_ns;
 	write_part(pprof, &times);
 }
 

@@ -1,5 +1,7 @@
 #include "cli/export/profile.h"
 
+#include <math.h>
+
 #include "cli/export/pass.h"
 #include "cli/model/known_frames.h"
 #include "cli/report/trust.h"
@@ -110,6 +112,17 @@ static const struct {
 	[PROFILE_CPU] = {{ZONE_PROFILE, "samples", "cpu", "nanoseconds", "thread", "CPU time",
 			  "Sampled time on a CPU, by thread name and stack."},
 			 {.entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PROFILE)}},
+	[PROFILE_MAPPINGS] = {{ZONE_GROWTH, "samples", "mapped_space", "bytes", "kind", "Mappings",
+			       "Bytes mapped and not unmapped, by kind and stack.", .growth = GROWTH_MAPPINGS}},
+	[PROFILE_DESCRIPTORS] = {{ZONE_GROWTH, "samples", "descriptors", "count", "object", "Descriptors",
+				  "Descriptors made and not closed, by what they refer to and stack.",
+				  .growth = GROWTH_DESCRIPTORS}},
+	[PROFILE_THREADS] = {{ZONE_GROWTH, "samples", "threads", "count", "state", "Threads",
+			      "New threads that still run or were never joined, by their creator's stack.",
+			      .growth = GROWTH_THREADS}},
+	[PROFILE_PAGES] = {{ZONE_GROWTH, "samples", "resident_space", "bytes", "kind", "New pages",
+			    "Bytes that became resident and stayed, by kind and the stack that touched them first.",
+			    .growth = GROWTH_PAGES}},
 };
 
 void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model,
@@ -120,15 +133,46 @@ void profile_observe(struct profile *profile, enum export_profile which, bool id
 	*profile = (struct profile){&kinds[which].kind, idle, TEXTS_EMPTY, .places = MAP_OF(size_t)};
 	if (which == PROFILE_LOCKS)
 		wait_graph_observe(graph, &lock_waits, profile);
+	else if (profile->kind->zone == ZONE_GROWTH)
+		profile->origins = origins_new(model);
 	else
 		model_observe(model, &kinds[which].observer, profile);
 }
 
+static const char *group_of(const struct growth_origin *origin, const struct growth_item *item)
+{
+	if (origin->kind == GROWTH_THREADS)
+		return item->is_unjoined ? "unjoined" : "running";
+	return origin->kind == GROWTH_DESCRIPTORS && item->name ? item->name : origin_type_name(origin);
+}
+
+static void add_origins(struct profile *profile)
+{
+	VEC_FOREACH(each, origins_of(profile->origins, profile->kind->growth))
+		VEC_FOREACH(item, &(*each)->items)
+			add(profile, group_of(*each, item),
+			    (struct sample){.stack = (*each)->stack,
+					    .call_site = (*each)->location,
+					    .count = 1,
+					    .amount = (uint64_t)MIN(round(item->amount), 0x1p62)});
+}
+
+struct coverage_view profile_coverage(const struct profile *profile, const struct export_job *job)
+{
+	const struct coverage *coverage = reader_coverage(job->source.reader);
+	bool is_from_vm = profile->origins && profile->kind->growth == GROWTH_MAPPINGS &&
+			  !coverage_was_on(coverage, ZONE_GROWTH) && coverage_was_on(coverage, ZONE_VM);
+
+	return pass_coverage(job, is_from_vm ? ZONE_VM : profile->kind->zone);
+}
+
 void profile_settle(struct profile *profile, const struct export_job *job)
 {
-	struct coverage_view view = pass_coverage(job, profile->kind->zone);
+	struct coverage_view view = profile_coverage(profile, job);
 	double scale = coverage_burst_scale(&view);
 
+	if (profile->origins)
+		add_origins(profile);
 	VEC_FOREACH(sample, &profile->samples) {
 		sample->count += (uint64_t)(scale * (double)sample->burst_count) - sample->burst_count;
 		sample->amount += (uint64_t)(scale * (double)sample->burst_amount) - sample->burst_amount;
@@ -146,7 +190,7 @@ int profile_read(struct profile *profile, struct export_job *job, struct error *
 	profile_settle(profile, job);
 
 	const char *name = export_profile_name(job->profile), *zone = zone_name(profile->kind->zone);
-	struct coverage_view view = pass_coverage(job, profile->kind->zone);
+	struct coverage_view view = profile_coverage(profile, job);
 
 	if (profile->samples.count > 0)
 		return 0;
@@ -166,14 +210,26 @@ int profile_read(struct profile *profile, struct export_job *job, struct error *
 				 "%s has no %s profile, because zone %s was %s and this time was not recorded; "
 				 "tracectl info says why",
 				 job->source.path, name, zone, hole_cause_name(view.missing));
-	warning("the %s profile is empty: zone %s was on, and saw nothing of the kind", name, zone);
+	if (profile->origins && !origins_watch(profile->origins, profile->kind->growth).is_whole)
+		warning("the %s profile is empty: %s", name, profile_sampling_text(profile, job));
+	else
+		warning("the %s profile is empty: zone %s was on, and saw nothing of the kind", name, zone);
 	return 0;
 }
 
 const char *profile_sampling_text(const struct profile *profile, const struct export_job *job)
 {
-	struct coverage_view view = pass_coverage(job, profile->kind->zone);
+	struct coverage_view view = profile_coverage(profile, job);
 
+	if (profile->origins) {
+		struct growth_watch watch = origins_watch(profile->origins, profile->kind->growth);
+
+		if (watch.misses_returns)
+			return "watched for only a part of the time, so some may have been given back";
+		if (!watch.is_whole)
+			return "watched for only a part of the time";
+		return watch.is_sampled ? "estimated from samples" : NULL;
+	}
 	if (view.sampled_ns > 0 && profile->kind->is_level)
 		return "only blocks whose free could be seen";
 	return coverage_is_estimated(&view) ? "estimated from samples" : NULL;
@@ -181,6 +237,7 @@ const char *profile_sampling_text(const struct profile *profile, const struct ex
 
 void profile_free(struct profile *profile)
 {
+	origins_free(profile->origins);
 	texts_free(&profile->groups);
 	vec_free(&profile->samples);
 	map_free(&profile->places);

@@ -3,6 +3,7 @@
 
 #include "cli/export/export.h"
 #include "cli/export/texts.h"
+#include "cli/model/origins.h"
 #include "cli/model/wait_graph.h"
 
 struct profile_kind {
@@ -10,7 +11,8 @@ struct profile_kind {
 	const char *count_name, *amount_name, *unit; /* as pprof knows them */
 	const char *group_name;                      /* what samples are grouped by, besides their stack */
 	const char *title, *about;
-	bool is_level; /* it does not add up over time, so bursts say nothing of it */
+	bool is_level;           /* it does not add up over time, so bursts say nothing of it */
+	enum growth_kind growth; /* if the zone is ZONE_GROWTH */
 };
 
 struct sample {
@@ -26,12 +28,15 @@ struct profile {
 	struct texts groups; /* raw text */
 	VEC(struct sample) samples;
 	struct map places;
+	struct origin_table *origins; /* NULL unless it is of the growth zone */
 };
 
 /* Before the model's first entry. With `idle`, lock waits include those of threads that have nothing to do.
  * Only lock waits need the graph. */
 void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model,
 		     struct wait_graph *graph);
+/* After the pass: what the zone that it is made from has recorded. */
+struct coverage_view profile_coverage(const struct profile *profile, const struct export_job *job);
 /* After the pass: fits what the bursts saw to the time that they stand for. */
 void profile_settle(struct profile *profile, const struct export_job *job);
 /* The job's profile, in a pass of its own. It fails if the capture has not recorded what the profile is made of. */

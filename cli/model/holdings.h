@@ -12,7 +12,8 @@ struct holding {
 	uint64_t time_ns;
 	uint64_t touched; /* pages */
 	char *name;
-	uint32_t tid;       /* threads */
+	uint32_t tid; /* threads */
+	uint64_t stack_bytes;
 	uint64_t exited_ns; /* a thread that has exited counts as released, until it proves to be unjoined */
 };
 

@@ -17,7 +17,7 @@ struct step {
 static struct process_origins *state_of(struct origin_table *table, const struct process *process)
 {
 	while (table->processes.count <= process->index)
-		vec_push(&table->processes, (struct process_origins){});
+		vec_push(&table->processes, (struct process_origins){.new_stacks = MAP_OF(uint64_t)});
 	return &table->processes.items[process->index];
 }
 
@@ -66,6 +66,17 @@ static void forget_everywhere(struct origin_table *table, enum growth_kind kind,
 			forget(&table->processes.items[index].held[kind], since_ns, only_exited);
 }
 
+static bool can_see_release(const struct step *step, enum growth_kind kind)
+{
+	const struct entry *entry = step->entry;
+
+	if ((entry->flags & ENTRY_UNPAIRED) || (kind == GROWTH_PAGES && !entry->as.PAGES_MADE.address))
+		return false;
+	if (kind == GROWTH_MAPPINGS && step->table->states[kind] != WATCH_ON)
+		return false;
+	return model_is_sound(step->table->model, event_table[entry->type].zone);
+}
+
 static char *name_of(const struct entry *entry)
 {
 	return entry->data_count && entry->data[0].size ? xstrndup(entry->data[0].data, entry->data[0].size) : NULL;
@@ -89,11 +100,10 @@ static void make(const struct step *step, enum growth_kind kind, uint64_t type, 
 	made.record = weight ? origins_record(step->table, &key) : NULL;
 	if (made.record) {
 		origins_count(made.record, entry->time_ns, holding_amount(&made), 0);
-		made.record->origin.is_exact &= weight == 1;
+		made.record->origin.is_exact &= made.density == 1;
 	}
-	step->table->watches[kind].is_sampled |= weight != 1;
-	if ((kind == GROWTH_PAGES && !made.touched) ||
-	    !model_is_sound(step->table->model, event_table[entry->type].zone)) {
+	step->table->watches[kind].is_sampled |= made.density != 1;
+	if (!can_see_release(step, kind)) {
 		if (made.record)
 			give_up(made.record, holding_amount(&made));
 		return;
@@ -156,20 +166,38 @@ static void add_pages(const struct step *step, const struct args_of_PAGES_MADE *
 		make(step, GROWTH_PAGES, pages->kind, made, MAX(pages->weight, 1));
 }
 
+/* A stack from the C library's cache belongs to the thread that has it now, and not to the one that it was mapped for.
+ */
+static void take_over_stack(const struct step *step, const struct holding *mapping, uint64_t weight)
+{
+	struct holding stack = {.start = mapping->start, .end = mapping->end, .density = mapping->density};
+
+	if (weight)
+		make(step, GROWTH_MAPPINGS, MEMORY_STACK, stack, weight);
+	else
+		release(step, GROWTH_MAPPINGS, stack.start, stack.end - stack.start);
+}
+
 static void add_thread(const struct step *step, const struct args_of_THREAD_MADE *thread)
 {
 	struct holdings *held = step->state->held;
-	uint64_t start = thread->stack_pointer, end = end_of(start, 1);
-	bool reuses_stack = holdings_find(&held[GROWTH_THREADS], start, end);
-	const struct holding *mapping = holdings_find(&held[GROWTH_MAPPINGS], start - 1, start);
+	const struct thread *child = model_thread(step->table->model, thread->child);
+	struct holding made = {.start = thread->stack_pointer,
+			       .end = end_of(thread->stack_pointer, 1),
+			       .density = 1,
+			       .tid = thread->child,
+			       .stack_bytes = child ? child->stack_size : 0};
+	const struct holding *mapping = holdings_find(&held[GROWTH_MAPPINGS], made.start - 1, made.start);
 
-	make(step, GROWTH_THREADS, 0, (struct holding){.start = start, .end = end, .density = 1, .tid = thread->child},
-	     thread->weight);
-	struct holding *made = holdings_find(&held[GROWTH_THREADS], start, end);
+	if (mapping && !holdings_find(&held[GROWTH_THREADS], made.start, made.end)) {
+		uint64_t *latest_ns = map_put(&step->state->new_stacks, made.stack_bytes, NULL);
 
-	if (made && made->record && mapping && !reuses_stack)
-		made->record->new_stack_ns = MAX(made->record->new_stack_ns, mapping->time_ns);
-	*(uint64_t *)map_put(&step->table->stack_of_tid, thread->child, NULL) = start;
+		*latest_ns = MAX(*latest_ns, mapping->time_ns);
+	} else if (mapping && mapping->record->origin.type == MEMORY_STACK) {
+		take_over_stack(step, mapping, thread->weight);
+	}
+	make(step, GROWTH_THREADS, 0, made, thread->weight);
+	*(uint64_t *)map_put(&step->table->stack_of_tid, thread->child, NULL) = made.start;
 }
 
 static void end_thread(const struct step *step)
@@ -449,6 +477,8 @@ void origins_free(struct origin_table *table)
 		vec_free(&(*record)->origin.history);
 		free(*record);
 	}
+	VEC_FOREACH(process, &table->processes)
+		map_free(&process->new_stacks);
 	vec_free(&table->records);
 	vec_free(&table->processes);
 	map_free(&table->records_by_hash);

@@ -7,16 +7,17 @@
 #include "cli/model/origins.h"
 
 struct origin_record {
-	struct growth_origin origin; /* until the end, each point of its history has only its own amounts */
-	uint64_t point_ns;           /* the time that a point covers */
-	uint64_t new_stack_ns;       /* threads: when one of them last needed a new mapping for its stack */
-	struct origin_record *next;  /* with the same hash */
+	struct growth_origin origin;     /* until the end, each point of its history has only its own amounts */
+	uint64_t point_ns;               /* the time that a point covers */
+	double stranded, stranded_bytes; /* threads: see is_stranded */
+	struct origin_record *next;      /* with the same hash */
 };
 
 struct process_origins {
 	struct holdings held[GROWTH_KIND_COUNT];
 	uint64_t break_end; /* as the vm zone last gave it */
 	uint64_t killed_ns;
+	struct map new_stacks; /* by size, when a thread last needed a new mapping for its stack */
 };
 
 struct origin_table {

@@ -3,6 +3,8 @@
 
 #define FIRST_POINT_NS (50 * NS_PER_MS)
 #define MOST_POINTS 512
+#define STACK_CACHE_BYTES (40 * MIB)
+#define LEAST_STRANDED 4
 /* The threads of a process that a signal kills exit within this time of its end. */
 #define DYING_NS (250 * NS_PER_MS)
 
@@ -73,10 +75,30 @@ void origins_count(struct origin_record *record, uint64_t time_ns, double made, 
 }
 
 /* glibc keeps the stacks of joined and detached threads for new ones, so a stack that stays proves nothing. But if a
- * later thread of the same origin needed a new stack, this one was not to be had. */
-static bool is_unjoined(const struct holding *thread)
+ * later thread needed a new stack of that size, this one was not to be had. */
+static bool is_stranded(const struct process_origins *process, const struct holding *thread)
 {
-	return thread->exited_ns < thread->record->new_stack_ns;
+	const uint64_t *new_stack_ns = map_get(&process->new_stacks, thread->stack_bytes);
+
+	return thread->exited_ns && new_stack_ns && thread->exited_ns < *new_stack_ns;
+}
+
+static void count_stranded(const struct process_origins *process, const struct holding *holding)
+{
+	if (!is_stranded(process, holding))
+		return;
+	holding->record->stranded += holding_amount(holding);
+	holding->record->stranded_bytes += holding_amount(holding) * (double)holding->stack_bytes;
+}
+
+/* A batch of threads may have been joined since. So they must be too many for the cache, or most of their origin's. */
+static bool is_unjoined(const struct process_origins *process, const struct holding *thread)
+{
+	const struct origin_record *record = thread->record;
+
+	return is_stranded(process, thread) &&
+	       (record->stranded_bytes > STACK_CACHE_BYTES ||
+		(record->stranded >= LEAST_STRANDED && 2 * record->stranded > record->origin.made));
 }
 
 static void add_item(const struct process_origins *process, const struct holding *holding)
@@ -86,7 +108,7 @@ static void add_item(const struct process_origins *process, const struct holding
 		.time_ns = holding->time_ns, .amount = holding_amount(holding), .name = holding->name};
 
 	if (holding->exited_ns) {
-		item.is_unjoined = is_unjoined(holding);
+		item.is_unjoined = is_unjoined(process, holding);
 		if (!item.is_unjoined && (!process->killed_ns || holding->exited_ns + DYING_NS < process->killed_ns))
 			return;
 		origins_count(holding->record, holding->exited_ns, 0, -item.amount);
@@ -168,6 +190,9 @@ void origins_conclude(struct origin_table *table)
 		for (enum growth_kind kind = 0; kind < GROWTH_KIND_COUNT; kind++) {
 			holding_list held = holdings_list(&process->held[kind]);
 
+			VEC_FOREACH(holding, &held)
+				if ((*holding)->record)
+					count_stranded(process, *holding);
 			VEC_FOREACH(holding, &held)
 				if ((*holding)->record)
 					add_item(process, *holding);

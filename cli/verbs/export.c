@@ -5,7 +5,7 @@
 #include "cli/verbs/verb.h"
 #include "lib/text/suggest.h"
 
-#define PROFILE_NAMES "heap, alloc, locks, offcpu or cpu"
+#define PROFILE_NAMES "heap, alloc, locks, offcpu, cpu, mappings, descriptors, threads or pages"
 
 extern const struct export_format *const __start_export_formats[] __attribute__((weak)), *const __stop_export_formats[]
 	__attribute__((weak));

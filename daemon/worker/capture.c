@@ -351,6 +351,7 @@ int capture_stop(struct capture *capture, const char *reason, struct error *erro
 		capture->stopped = true;
 		open_waits_look(capture->open_waits);
 		poller_stop(TAKE_PTR(capture->poller));
+		governor_check_descriptors(capture->governor);
 		zone_switcher_stop(&capture->switcher);
 		uint64_t end_ns = kernel_now_ns();
 

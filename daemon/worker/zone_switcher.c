@@ -217,6 +217,20 @@ void zone_switcher_end_burst(struct zone_switcher *switcher, struct burst_reques
 	pthread_mutex_unlock(&switcher->lock);
 }
 
+void zone_switcher_choose_growth_kinds(struct zone_switcher *switcher, uint32_t kinds)
+{
+	pthread_mutex_lock(&switcher->lock);
+	struct zone_sets zones = capture_state_zones(switcher->state);
+
+	kernel_choose_growth_kinds(switcher->kernel, kinds);
+	if (!switcher->stopped) {
+		kernel_attach(switcher->kernel, hooked(zones.attached, zones.dormant), NULL);
+		check_programs(switcher,
+			       capture_state_available(switcher->state, zones.attached & ZONE_BIT(ZONE_GROWTH)));
+	}
+	pthread_mutex_unlock(&switcher->lock);
+}
+
 void zone_switcher_tick(struct zone_switcher *switcher)
 {
 	if (pthread_mutex_trylock(&switcher->lock) != 0)

@@ -35,6 +35,8 @@ void zone_switcher_start_sampled(struct zone_switcher *switcher, const struct sa
  * done neither, as something else is being attached. */
 bool zone_switcher_begin_burst(struct zone_switcher *switcher, struct burst_request *request);
 void zone_switcher_end_burst(struct zone_switcher *switcher, struct burst_request *request);
+/* Attaches the growth zone's hooks for these paced kinds, and detaches its others. */
+void zone_switcher_choose_growth_kinds(struct zone_switcher *switcher, uint32_t kinds);
 /* Calls capture_state_tick and kernel_tick, unless a change is under way. */
 void zone_switcher_tick(struct zone_switcher *switcher);
 /* Nothing is recorded after this. */

@@ -11,8 +11,8 @@
 
 #define SPOILT_TRACECTL "spoilt/tracectl"
 #define COMPLAINT "frame pointer is read only"
-#define ALL_ZONES                                                                                            \
-	"--zones", "sched,lockwait,syscall,pthread,heap,vm,fault,irq,profile,function,memory,user,counters", \
+#define ALL_ZONES                                                                                                   \
+	"--zones", "sched,lockwait,syscall,pthread,heap,vm,fault,irq,profile,function,memory,user,counters,growth", \
 		"--function", "add_to_tally", "--memory", "add_to_tally"
 
 enum spot {
@@ -154,6 +154,7 @@ FAILURE_TEST(function, ZONE_BIT(ZONE_FUNCTION), BOTH(function_site))
 FAILURE_TEST(memory, ZONE_BIT(ZONE_MEMORY), BOTH(memory_site))
 FAILURE_TEST(user, ZONE_BIT(ZONE_USER), BOTH(user_site))
 FAILURE_TEST(counters, ZONE_BIT(ZONE_COUNTERS), "count_task")
+FAILURE_TEST(growth, ZONE_BIT(ZONE_GROWTH), "growth_resident")
 FAILURE_TEST(uprobes, ZONES_UPROBE, BOTH(idle_site))
 
 static void process_fails_alone(void **state)
@@ -270,8 +271,8 @@ LIVE_MAIN(LIVE_TEST(process_fails_alone), LIVE_TEST(sched_fails_alone), LIVE_TES
 	  LIVE_TEST(scheduler_fails_alone), LIVE_TEST(syscall_fails_alone), LIVE_TEST(calls_fails_alone),
 	  LIVE_TEST(vm_fails_alone), LIVE_TEST(fault_fails_alone), LIVE_TEST(irq_fails_alone),
 	  LIVE_TEST(profile_fails_alone), LIVE_TEST(function_fails_alone), LIVE_TEST(memory_fails_alone),
-	  LIVE_TEST(user_fails_alone), LIVE_TEST(counters_fails_alone), LIVE_TEST(uprobes_fails_alone),
-	  LIVE_TEST(lesser_hooks_of_the_process_zone_say_what_is_missing),
+	  LIVE_TEST(user_fails_alone), LIVE_TEST(counters_fails_alone), LIVE_TEST(growth_fails_alone),
+	  LIVE_TEST(uprobes_fails_alone), LIVE_TEST(lesser_hooks_of_the_process_zone_say_what_is_missing),
 	  LIVE_TEST(command_is_adopted_without_the_exec_hook), LIVE_TEST(stacks_fail_without_their_zones),
 	  LIVE_TEST(reasons_fail_without_their_zone), LIVE_TEST(return_probes_are_off_without_their_guard),
 	  LIVE_TEST(no_limit_is_promised_without_calibration), LIVE_TEST(nothing_is_recorded_if_the_only_zone_fails),

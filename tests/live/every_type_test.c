@@ -74,6 +74,7 @@ static void every_type_is_produced(void **state)
 	launch("memory", ARGV("--zones", "function", "--function", "shared_*", "--memory", "shared_*"),
 	       ARGV(WORKLOAD("racing"), "atomics"));
 	launch("user", ARGV("--zones", "user", "--usdt", "shop:*"), ARGV(WORKLOAD("user_events")));
+	launch("growth", ARGV("--zones", "growth"), ARGV("sh", "-c", "sleep 1 | \"$0\" all 3", WORKLOAD("hoarder")));
 	launch("kernel", ARGV("--zones", "vm,fault,irq,profile"),
 	       ARGV("sh", "-c", "\"$0\" && \"$1\" 300", WORKLOAD("mappings"), WORKLOAD("burn")));
 	struct process *priorities =

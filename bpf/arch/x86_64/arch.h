@@ -31,6 +31,7 @@
 #define NR_FUTEX_WAIT 455
 #define NR_FUTEX_REQUEUE 456
 
+#define NR32_EXECVE 11
 #define NR32_BRK 45
 #define NR32_MUNMAP 91
 #define NR32_MPROTECT 125

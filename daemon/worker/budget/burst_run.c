@@ -17,9 +17,6 @@
 #define LONGEST_STEP_NS (5 * NS_PER_MS)
 #define LONGEST_SURVEY_STEP_NS (500 * NS_PER_US) /* the allocator itself can turn hot at any moment */
 #define ENOUGH_DELAY 0.7
-/* To change a running program's code, the kernel interrupts its CPUs. As measured for uprobes and for tracepoints, a
- * busy CPU loses this part of the CPU time that attaching takes, detaching included. */
-#define DISTURBANCE 0.45
 
 void sleep_until(uint64_t kernel_ns)
 {
@@ -109,5 +106,5 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 void burst_charge_attaching(struct bursts *bursts, const struct burst_run *run)
 {
 	bursts->meter->charged_ns[run->zone] +=
-		(uint64_t)(DISTURBANCE * (double)run->attach_ns * bursts->controller->own_rate * run->chance);
+		(uint64_t)(ATTACH_DISTURBANCE * (double)run->attach_ns * bursts->controller->own_rate * run->chance);
 }

@@ -7,6 +7,7 @@
 
 #include "daemon/log.h"
 #include "daemon/worker/budget/bursts.h"
+#include "daemon/worker/budget/growth_watcher.h"
 #include "daemon/worker/clock.h"
 #include "proto/events.h"
 
@@ -28,6 +29,7 @@ struct governor {
 	struct meter meter;
 	struct controller controller;
 	struct bursts bursts;
+	struct growth_watcher growth;
 	struct overhead_limit limit; /* that the controller has worked with */
 	struct usage first, samples[SHOWN_WINDOW + 1];
 	uint64_t ticks, counted_ticks, lagging_ticks;
@@ -111,6 +113,7 @@ static void check_cost(struct governor *governor)
 		budget_cost(sample_at(governor, governor->ticks - MIN(governor->ticks, SHOWN_WINDOW)), &usage);
 	bool has_changed = keep_limit(governor, &usage);
 
+	growth_watcher_tick(&governor->growth, &usage, governor->bursts.limit_ppm);
 	if (governor->ticks % SHOWN_WINDOW == 0)
 		log_cost(&shown);
 	pthread_mutex_lock(&governor->lock);
@@ -216,7 +219,7 @@ struct governor *governor_new(struct zone_switcher *switcher, struct notifier *n
 	governor->settings = settings;
 	governor->meter.switcher = switcher;
 	governor->meter.online_cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-	governor->bursts.meter = &governor->meter;
+	governor->bursts.meter = governor->growth.meter = &governor->meter;
 	governor->bursts.controller = &governor->controller;
 	governor->bursts.searches.shared = (struct search_shared){.files = files, .inbox = switcher->inbox};
 	return governor;
@@ -246,6 +249,7 @@ int governor_start(struct governor *governor, const int *pidfds, size_t pidfd_co
 {
 	governor->limit = capture_state_limit(governor->switcher->state);
 	governor->first = governor->samples[0] = meter_read(&governor->meter);
+	growth_watcher_tick(&governor->growth, &governor->first, governor->limit.ppm);
 	for (size_t i = 0; i < pidfd_count; i++) {
 		vec_push(&governor->pidfds, fcntl(pidfds[i], F_DUPFD_CLOEXEC, 3));
 		if (governor->pidfds.items[i] < 0)
@@ -265,6 +269,11 @@ void governor_await_verdict(struct governor *governor)
 	while (!governor->has_verdict)
 		pthread_cond_wait(&governor->changed, &governor->lock);
 	pthread_mutex_unlock(&governor->lock);
+}
+
+void governor_check_descriptors(struct governor *governor)
+{
+	growth_watcher_check(&governor->growth);
 }
 
 void governor_set_shared_cost(struct governor *governor, uint32_t cost_ppm)

@@ -21,3 +21,5 @@ void governor_set_shared_cost(struct governor *governor, uint32_t cost_ppm);
 struct cost governor_cost(struct governor *governor);
 void governor_stop(struct governor *governor);
 void governor_free(struct governor *governor);
+/* Has the growth zone find out now which of its descriptors have been closed. */
+void governor_check_descriptors(struct governor *governor);

@@ -8,6 +8,7 @@
 
 #include "daemon/worker/attach/links.h"
 #include "daemon/worker/clock.h"
+#include "daemon/worker/load/descriptor_forms.h"
 #include "daemon/worker/load/features.h"
 #include "daemon/worker/load/wait_forms.h"
 #include "daemon/worker/load/zone_hooks.h"
@@ -87,6 +88,7 @@ static void describe_syscalls(volatile struct control *control)
 			.data_form = payload_forms[shape.data_form],
 			.replaces_program = name && starts_with(name, "execve"),
 			.wait_form = name ? wait_form_of(name, compat) : WAITS_UNKNOWN,
+			.descriptor_form = name ? descriptor_form_of(name, compat) : DESCRIPTORS_UNCHANGED,
 		};
 	}
 }
@@ -175,6 +177,7 @@ int kernel_load(const struct kernel_config *config, struct kernel **result, stru
 	if (r < 0)
 		return r;
 	kernel->is_trial = config->is_trial;
+	kernel->hooks.growth_kinds = config->is_trial ? UINT32_MAX : 0;
 	r = check_core(kernel, error);
 	if (r == 0 || config->is_trial)
 		*result = TAKE_PTR(kernel);
@@ -319,6 +322,26 @@ bool kernel_reports_images(const struct kernel *kernel)
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error)
 {
 	return zone_hooks_set(&kernel->hooks, zones, error);
+}
+
+void kernel_choose_growth_kinds(struct kernel *kernel, uint32_t kinds)
+{
+	kernel->hooks.growth_kinds = kinds;
+}
+
+int kernel_catch_up_with_growth(struct kernel *kernel, uint64_t kinds)
+{
+	return run_program(kernel, PROGRAM_ID(growth_catch_up), &kinds, 1);
+}
+
+int kernel_check_descriptors(struct kernel *kernel)
+{
+	return run_program(kernel, PROGRAM_ID(growth_check), NULL, 0);
+}
+
+bool kernel_has_cheap_mmap_lock(const struct kernel *kernel)
+{
+	return kernel->hooks.conditions.cheap_mmap_lock;
 }
 
 bool kernel_zone_failed(const struct kernel *kernel, enum zone zone, struct error *why)

@@ -76,6 +76,8 @@ bool uprobe_program_is_return(enum uprobe_program program);
 
 /* Whether their program and all of their guard have loaded. */
 bool kernel_has_return_probes(const struct kernel *kernel);
+/* If not, the tracepoints of the mmap lock build the path of a cgroup each time. */
+bool kernel_has_cheap_mmap_lock(const struct kernel *kernel);
 /* Whether each library that is mapped gives a record at once. */
 bool kernel_reports_images(const struct kernel *kernel);
 
@@ -84,6 +86,10 @@ bool kernel_reports_images(const struct kernel *kernel);
 /* Attaches the tracepoints and the clock that these zones need, and detaches the rest. A zone that cannot be had is
  * left out; the call fails only for a setting that the kernel refuses. */
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error);
+/* From the next kernel_attach on, the growth zone has the hooks of these paced kinds. At first it has none. */
+void kernel_choose_growth_kinds(struct kernel *kernel, uint32_t kinds);
+/* For when the hooks of these kinds have just been attached. */
+int kernel_catch_up_with_growth(struct kernel *kernel, uint64_t kinds);
 /* Whether a program that the zone needs has failed to load or attach. */
 bool kernel_zone_failed(const struct kernel *kernel, enum zone zone, struct error *why);
 /* Appends a sentence for each thing that the zone has to record without. */
@@ -98,5 +104,7 @@ int kernel_visit(struct kernel *kernel, enum visit visit, int pidfd, record_list
 int kernel_find_ends(struct kernel *kernel, record_list *ends);
 /* Writes RECORD_CONNECTION records to the rings, and returns how many. One at a time. */
 int kernel_look_at_connections(struct kernel *kernel, uint64_t since_last_ns);
+/* Writes a DESCRIPTOR_GONE for each descriptor of the growth zone that is no longer open. One at a time. */
+int kernel_check_descriptors(struct kernel *kernel);
 /* Whether a thread other than the first has called exec in the process since the last time of asking. */
 bool kernel_take_new_leader(struct kernel *kernel, uint32_t pid);

@@ -22,6 +22,7 @@ struct zone_program {
 	enum condition when;
 	enum skip_remedy on_skip; /* if the kernel can skip it for an event of the target's */
 	enum spared_program spared;
+	uint32_t paced; /* GROWTH_BIT of the kind that it is attached for, if it is not always */
 	bool may_lack_tracepoint;
 	const char *without; /* if the zone can record without it, what is missing then */
 };
@@ -183,6 +184,11 @@ static bool is_attached(const struct zone_hooks *hooks, unsigned id)
 	return false;
 }
 
+static bool is_resting(const struct zone_hooks *hooks, const struct zone_program *program)
+{
+	return program->paced & ~hooks->growth_kinds;
+}
+
 static void attach_tracepoint(struct zone_hooks *hooks, const struct zone_program *program, enum zone zone)
 {
 	unsigned id = id_of(hooks, program);
@@ -190,7 +196,7 @@ static void attach_tracepoint(struct zone_hooks *hooks, const struct zone_progra
 	struct error why;
 
 	if (program_fd < 0 || hooks->attach_faults[id] || !programs_is_tracepoint(hooks->programs, id) ||
-	    is_attached(hooks, id))
+	    is_attached(hooks, id) || is_resting(hooks, program))
 		return;
 	if (program->on_skip)
 		count_skips(hooks, program, zone);
@@ -231,6 +237,8 @@ static void detach_others(struct zone_hooks *hooks, uint32_t zones)
 	struct program_set needed = {};
 
 	zone_hooks_list_programs(hooks, zones, &needed);
+	VEC_FOREACH(program, &zone_programs[ZONE_GROWTH])
+		needed.has[program->id] &= !is_resting(hooks, program);
 	if (!needed.has[PROGRAM_ID(profile_sample)])
 		sampler_stop(&hooks->sampler);
 	for (size_t i = hooks->attached.count; i-- > 0;) {

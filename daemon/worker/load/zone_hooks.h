@@ -19,6 +19,7 @@ struct attached_hook {
 struct zone_hooks {
 	struct programs *programs; /* not owned */
 	struct hook_conditions conditions;
+	uint32_t growth_kinds;              /* GROWTH_BIT of each paced kind whose hooks the growth zone needs now */
 	VEC(struct attached_hook) attached; /* in the order of attaching */
 	struct program_set skips_counted;
 	struct program_fault *attach_faults[PROGRAM_ID_LIMIT];

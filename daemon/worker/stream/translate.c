@@ -1,5 +1,6 @@
 #include "daemon/worker/stream/translate.h"
 
+#include "daemon/worker/stream/descriptor_names.h"
 #include "daemon/worker/symbols/images.h"
 #include "proto/events.h"
 
@@ -372,6 +373,10 @@ static void add_event(struct translator *translator, struct traced_thread *threa
 	if ((translator->sampled_zones & ZONES_IN_BURSTS & ZONE_BIT(event_table[entry.type].zone)) &&
 	    !burst_weights_apply(&translator->bursts, record, &entry))
 		return;
+	if (entry.type == EV_DESCRIPTOR_MADE || entry.type == EV_DESCRIPTOR_PEER) {
+		free(path);
+		path = descriptor_complete(record, &entry);
+	}
 	if (path)
 		entry.data[entry.data_count++] = bytes_of(path);
 	if (thread) {

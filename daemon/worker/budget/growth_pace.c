@@ -1,0 +1,182 @@
+#include "daemon/worker/budget/growth_pace.h"
+
+#include <math.h>
+
+#define MILLION 1e6
+#define EPOCH_NS (250 * NS_PER_MS)
+/* Parts of the limit: for each level kind, and for all rising ones, which take what the other zones leave of AIM. */
+#define LEVEL_PART 0.05
+#define LEAST_RISING_PART 0.2
+#define MOST_RISING_PART 0.6
+#define AIM 0.9
+/* Of a kind's part, its hooks may take this much. */
+#define HOOKS_PART 0.7
+/* The credit is what the limit allows a busy thread in this time: 0.5 ms at 2%. */
+#define CREDIT_NS (25 * NS_PER_MS)
+#define SMOOTHING 0.3
+#define OTHERS_SMOOTHING 0.05
+
+#define RISING_FOR_NS (3 * NS_PER_SEC)
+#define FIRST_PAUSE_NS (4 * NS_PER_SEC)
+#define LONGEST_PAUSE_NS (64 * NS_PER_SEC)
+#define WINDOW_STEPS 2
+#define MOST_WEIGHT 64
+
+#define FIRST_QUOTA 256
+#define LEAST_QUOTA 16
+#define MOST_QUOTA 4096
+
+/* With no limit, only pages are sampled. They can come faster than the worker stores their stacks. */
+static void watch_all(struct growth_pace *pace, uint32_t limit_ppm)
+{
+	for (enum growth_kind kind = 0; kind < GROWTH_KIND_COUNT; kind++) {
+		uint32_t whole_quota = kind == GROWTH_PAGES ? MOST_QUOTA : 0;
+
+		pace->kinds[kind] = (struct paced_kind){.state = WATCH_ON,
+							.is_attached = true,
+							.weight = 1,
+							.quota = limit_ppm ? FIRST_QUOTA : whole_quota};
+	}
+}
+
+void growth_pace_begin(struct growth_pace *pace, uint32_t limit_ppm, uint64_t now_ns)
+{
+	*pace = (struct growth_pace){.epoch = pace->epoch + 2, .epoch_began_ns = now_ns};
+	watch_all(pace, limit_ppm);
+}
+
+static bool is_rising(const struct paced_kind *paced, const struct growth_period *period)
+{
+	return period->now_ns < paced->rising_until_ns;
+}
+
+/* What the kind may cost, as a share of the target's own time. A rising kind may have an equal part, and also what
+ * the other rising ones do not use. */
+static double allowed_share(const struct growth_pace *pace, enum growth_kind kind, const struct growth_period *period)
+{
+	double limit = period->limit_ppm / MILLION, rising = 0, used = 0;
+
+	if (!is_rising(&pace->kinds[kind], period))
+		return LEVEL_PART * limit;
+	for (enum growth_kind other = 0; other < GROWTH_KIND_COUNT; other++) {
+		rising += is_rising(&pace->kinds[other], period);
+		if (other != kind && is_rising(&pace->kinds[other], period))
+			used += pace->kinds[other].spent_share;
+	}
+	double all = MIN(MAX(AIM * limit - pace->others_share, LEAST_RISING_PART * limit), MOST_RISING_PART * limit);
+
+	return MAX(all / rising, all - used);
+}
+
+static void turn_on(struct paced_kind *paced)
+{
+	paced->state = WATCH_ON;
+	paced->weight = 1;
+	paced->debt_ns = 0;
+}
+
+static void turn_off(struct paced_kind *paced, uint64_t now_ns)
+{
+	paced->state = WATCH_OFF;
+	paced->pause_ns = MIN(MAX(2 * paced->pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
+	paced->retry_ns = now_ns + paced->pause_ns;
+}
+
+static void begin_cycle(struct paced_kind *paced, double hooks_share, uint32_t random)
+{
+	paced->state = WATCH_INTERMITTENT;
+	paced->weight = (uint32_t)MIN(MAX(ceil(paced->hook_share / hooks_share), 2), MOST_WEIGHT);
+	paced->step = 0;
+	paced->first_attached_step = random % paced->weight * WINDOW_STEPS;
+}
+
+static void pace_hooks(struct paced_kind *paced, enum growth_kind kind, double hooks_share,
+		       const struct growth_period *period)
+{
+	bool may_sample = kind != GROWTH_MAPPINGS && is_rising(paced, period);
+	bool fits = paced->hook_share <= hooks_share;
+
+	switch (paced->state) {
+	case WATCH_ON:
+		paced->debt_ns += (double)period->hook_ns[kind] - hooks_share * (double)period->own_ns;
+		paced->debt_ns = MAX(paced->debt_ns, 0);
+		if (paced->debt_ns <= period->limit_ppm / MILLION * CREDIT_NS || fits)
+			return;
+		break;
+	case WATCH_INTERMITTENT:
+		if (++paced->step < paced->weight * WINDOW_STEPS)
+			return;
+		break;
+	case WATCH_OFF:
+		fits = (fits && is_rising(paced, period)) || (!may_sample && period->now_ns >= paced->retry_ns);
+		if (!fits && !may_sample)
+			return;
+	}
+	if (fits)
+		turn_on(paced);
+	else if (may_sample)
+		begin_cycle(paced, hooks_share, period->random >> (8 * kind));
+	else
+		turn_off(paced, period->now_ns);
+}
+
+/* A quota that has hardly been used says nothing of what a higher one would cost. */
+static void pace_samples(struct paced_kind *paced, double allowed_ns, double own_ns)
+{
+	double left_ns = MAX(allowed_ns - paced->epoch_hook_ns, (1 - HOOKS_PART) * allowed_ns);
+	double factor = MIN(left_ns / MAX(paced->epoch_sample_ns, 1), 2);
+	uint32_t most = paced->epoch_sample_ns > left_ns / 8 ? MOST_QUOTA : MAX(paced->quota, FIRST_QUOTA);
+
+	paced->quota = (uint32_t)MIN(MAX(paced->quota * factor, LEAST_QUOTA), most);
+	paced->spent_share = (paced->epoch_hook_ns + paced->epoch_sample_ns) / own_ns;
+	paced->epoch_hook_ns = paced->epoch_sample_ns = 0;
+}
+
+static void end_epoch(struct growth_pace *pace, const struct growth_period *period)
+{
+	for (enum growth_kind kind = 0; kind < GROWTH_KIND_COUNT && period->limit_ppm; kind++)
+		pace_samples(&pace->kinds[kind], allowed_share(pace, kind, period) * pace->epoch_own_ns,
+			     pace->epoch_own_ns);
+	pace->epoch++;
+	pace->epoch_began_ns = period->now_ns;
+	pace->epoch_own_ns = 0;
+}
+
+static void update_kind(struct growth_pace *pace, enum growth_kind kind, const struct growth_period *period)
+{
+	struct paced_kind *paced = &pace->kinds[kind];
+	double share = (double)period->hook_ns[kind] / (double)period->own_ns;
+
+	paced->epoch_hook_ns += (double)period->hook_ns[kind];
+	paced->epoch_sample_ns += (double)period->sample_ns[kind];
+	if (kind >= PACED_KINDS)
+		return;
+	if (paced->is_attached)
+		paced->hook_share += (paced->hook_share > 0 ? SMOOTHING : 1) * (share - paced->hook_share);
+	pace_hooks(paced, kind, HOOKS_PART * allowed_share(pace, kind, period), period);
+	paced->is_attached = paced->state == WATCH_ON || (paced->state == WATCH_INTERMITTENT &&
+							  paced->step - paced->first_attached_step < WINDOW_STEPS);
+}
+
+void growth_pace_update(struct growth_pace *pace, const struct growth_period *period)
+{
+	uint32_t risen = period->risen;
+
+	/* Pages are released by unmapping, and a new thread's stack is a new mapping. */
+	if (risen & GROWTH_BIT(GROWTH_MAPPINGS))
+		risen |= GROWTH_BIT(GROWTH_THREADS);
+	if (risen & GROWTH_BIT(GROWTH_PAGES))
+		risen |= GROWTH_BIT(GROWTH_MAPPINGS);
+	for (enum growth_kind kind = 0; kind < GROWTH_KIND_COUNT; kind++)
+		if (risen & GROWTH_BIT(kind))
+			pace->kinds[kind].rising_until_ns = period->now_ns + RISING_FOR_NS;
+	if (period->limit_ppm && period->own_ns) {
+		pace->epoch_own_ns += (double)period->own_ns;
+		pace->others_share += OTHERS_SMOOTHING *
+				      ((double)period->other_zones_ns / (double)period->own_ns - pace->others_share);
+		for (enum growth_kind kind = 0; kind < GROWTH_KIND_COUNT; kind++)
+			update_kind(pace, kind, period);
+	}
+	if (period->now_ns >= pace->epoch_began_ns + EPOCH_NS && (pace->epoch_own_ns > 0 || !period->limit_ppm))
+		end_epoch(pace, period);
+}
