@@ -197,6 +197,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(what_has_no_weight_is_exact),
+		cmocka_unit_test(bursts_that_saw_no_call_set_no_upper_bound),
 		cmocka_unit_test(independent_samples_hold_the_truth_however_few_they_are),
 		cmocka_unit_test(bursts_that_see_one_phase_each_hold_the_truth),
 		cmocka_unit_test(an_error_of_the_weights_widens_a_total_and_a_share_between_threads),
