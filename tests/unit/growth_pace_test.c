@@ -35,7 +35,7 @@ static struct outcome simulate(struct load load)
 	for (uint64_t tick = 1; tick <= TICKS; tick++) {
 		struct growth_period period = {.now_ns = tick * TICK_NS,
 					       .own_ns = TICK_NS,
-					       .other_zones_ns = TICK_NS * 14 / 1000,
+					       .fixed_ppm = 12000,
 					       .risen = load.rises ? GROWTH_BIT(load.kind) : 0,
 					       .limit_ppm = LIMIT_PPM,
 					       .random = (uint32_t)(tick * 2654435761)};

@@ -238,6 +238,8 @@ static void divide(struct controller *controller, const struct review *review)
 		if (!(cut_zones(controller) & ZONE_BIT(zone)))
 			left -= review->demand[zone];
 	left = MAX(left, LEAST_SHARE * review->rules->limit_ppm);
+	controller->fixed_ppm =
+		(uint32_t)(review->fixed - MIN(review->spent[ZONE_GROWTH], review->fixed)) + review->rules->shared_ppm;
 	controller->share_ppm = (uint32_t)MAX(left / MAX(__builtin_popcount(sampled), 1), 1);
 }
 

@@ -32,6 +32,7 @@ struct controlled_zone {
 struct controller {
 	struct sampling sampling;
 	uint32_t share_ppm; /* of each sampled zone */
+	uint32_t fixed_ppm; /* what no decision changes, with other captures and without the growth zone */
 	double own_rate;    /* the CPUs that the target uses for itself, lately */
 
 	struct controlled_zone zones[ZONE_COUNT];

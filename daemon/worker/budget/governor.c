@@ -220,7 +220,7 @@ struct governor *governor_new(struct zone_switcher *switcher, struct notifier *n
 	governor->meter.switcher = switcher;
 	governor->meter.online_cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	governor->bursts.meter = governor->growth.meter = &governor->meter;
-	governor->bursts.controller = &governor->controller;
+	governor->growth.controller = governor->bursts.controller = &governor->controller;
 	governor->bursts.searches.shared = (struct search_shared){.files = files, .inbox = switcher->inbox};
 	return governor;
 }

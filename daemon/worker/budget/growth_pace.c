@@ -4,17 +4,21 @@
 
 #define MILLION 1e6
 #define EPOCH_NS (250 * NS_PER_MS)
-/* Parts of the limit: for each level kind, and for all rising ones, which take what the other zones leave of AIM. */
+/* Parts of the limit: for each level kind, and for all rising ones, which take what the fixed costs leave of AIM. */
 #define LEVEL_PART 0.05
 #define LEAST_RISING_PART 0.2
 #define MOST_RISING_PART 0.6
-#define AIM 0.9
-/* Of a kind's part, its hooks may take this much. */
+#define AIM 0.75
+/* Of that, what each rising kind gets at least. */
+#define LEAST_KIND_PART 0.125
+/* Of a kind's part, its hooks may take this much, and its samples get at least that much. */
 #define HOOKS_PART 0.7
-/* The credit is what the limit allows a busy thread in this time: 0.5 ms at 2%. */
+#define LEAST_SAMPLES_PART 0.2
+/* The credit is what the limit allows a busy thread in this time: 0.5 ms at 2%. Mappings get more, because all
+ * that is known of them is lost with their hooks. */
 #define CREDIT_NS (25 * NS_PER_MS)
+#define MAPPINGS_CREDIT_NS (100 * NS_PER_MS)
 #define SMOOTHING 0.3
-#define OTHERS_SMOOTHING 0.05
 
 #define RISING_FOR_NS (3 * NS_PER_SEC)
 #define FIRST_PAUSE_NS (4 * NS_PER_SEC)
@@ -50,22 +54,39 @@ static bool is_rising(const struct paced_kind *paced, const struct growth_period
 	return period->now_ns < paced->rising_until_ns;
 }
 
-/* What the kind may cost, as a share of the target's own time. A rising kind may have an equal part, and also what
- * the other rising ones do not use. */
+/* This and the next two are shares of the target's own time. */
+static double rising_share(const struct growth_period *period)
+{
+	double limit_ppm = period->limit_ppm, left_ppm = AIM * limit_ppm - period->fixed_ppm;
+
+	return MIN(MAX(left_ppm, LEAST_RISING_PART * limit_ppm), MOST_RISING_PART * limit_ppm) / MILLION;
+}
+
+/* A rising kind may have an equal part, and also what the other rising ones do not use. */
 static double allowed_share(const struct growth_pace *pace, enum growth_kind kind, const struct growth_period *period)
 {
-	double limit = period->limit_ppm / MILLION, rising = 0, used = 0;
+	const struct paced_kind *mappings = &pace->kinds[GROWTH_MAPPINGS];
+	double all = rising_share(period), rising = 0, used = 0;
 
 	if (!is_rising(&pace->kinds[kind], period))
-		return LEVEL_PART * limit;
+		return LEVEL_PART * period->limit_ppm / MILLION;
 	for (enum growth_kind other = 0; other < GROWTH_KIND_COUNT; other++) {
 		rising += is_rising(&pace->kinds[other], period);
 		if (other != kind && is_rising(&pace->kinds[other], period))
 			used += pace->kinds[other].spent_share;
 	}
-	double all = MIN(MAX(AIM * limit - pace->others_share, LEAST_RISING_PART * limit), MOST_RISING_PART * limit);
+	double reserved = mappings->is_attached && is_rising(mappings, period) ? mappings->hook_share : 0;
+	double equal = MAX((all - reserved) / rising, LEAST_KIND_PART * all);
 
-	return MAX(all / rising, all - used);
+	return MAX(equal + (kind == GROWTH_MAPPINGS ? reserved : 0), all - used);
+}
+
+/* The hooks of mappings come first, because they cannot be intermittent. */
+static double hooks_share_of(const struct growth_pace *pace, enum growth_kind kind, const struct growth_period *period)
+{
+	if (kind == GROWTH_MAPPINGS && is_rising(&pace->kinds[kind], period))
+		return rising_share(period);
+	return HOOKS_PART * allowed_share(pace, kind, period);
 }
 
 static void turn_on(struct paced_kind *paced)
@@ -95,12 +116,13 @@ static void pace_hooks(struct paced_kind *paced, enum growth_kind kind, double h
 {
 	bool may_sample = kind != GROWTH_MAPPINGS && is_rising(paced, period);
 	bool fits = paced->hook_share <= hooks_share;
+	double credit_ns = period->limit_ppm / MILLION * (kind == GROWTH_MAPPINGS ? MAPPINGS_CREDIT_NS : CREDIT_NS);
 
 	switch (paced->state) {
 	case WATCH_ON:
 		paced->debt_ns += (double)period->hook_ns[kind] - hooks_share * (double)period->own_ns;
 		paced->debt_ns = MAX(paced->debt_ns, 0);
-		if (paced->debt_ns <= period->limit_ppm / MILLION * CREDIT_NS || fits)
+		if (paced->debt_ns <= credit_ns || fits)
 			return;
 		break;
 	case WATCH_INTERMITTENT:
@@ -123,7 +145,7 @@ static void pace_hooks(struct paced_kind *paced, enum growth_kind kind, double h
 /* A quota that has hardly been used says nothing of what a higher one would cost. */
 static void pace_samples(struct paced_kind *paced, double allowed_ns, double own_ns)
 {
-	double left_ns = MAX(allowed_ns - paced->epoch_hook_ns, (1 - HOOKS_PART) * allowed_ns);
+	double left_ns = MAX(allowed_ns - paced->epoch_hook_ns, LEAST_SAMPLES_PART * allowed_ns);
 	double factor = MIN(left_ns / MAX(paced->epoch_sample_ns, 1), 2);
 	uint32_t most = paced->epoch_sample_ns > left_ns / 8 ? MOST_QUOTA : MAX(paced->quota, FIRST_QUOTA);
 
@@ -153,7 +175,7 @@ static void update_kind(struct growth_pace *pace, enum growth_kind kind, const s
 		return;
 	if (paced->is_attached)
 		paced->hook_share += (paced->hook_share > 0 ? SMOOTHING : 1) * (share - paced->hook_share);
-	pace_hooks(paced, kind, HOOKS_PART * allowed_share(pace, kind, period), period);
+	pace_hooks(paced, kind, hooks_share_of(pace, kind, period), period);
 	paced->is_attached = paced->state == WATCH_ON || (paced->state == WATCH_INTERMITTENT &&
 							  paced->step - paced->first_attached_step < WINDOW_STEPS);
 }
@@ -172,8 +194,6 @@ void growth_pace_update(struct growth_pace *pace, const struct growth_period *pe
 			pace->kinds[kind].rising_until_ns = period->now_ns + RISING_FOR_NS;
 	if (period->limit_ppm && period->own_ns) {
 		pace->epoch_own_ns += (double)period->own_ns;
-		pace->others_share += OTHERS_SMOOTHING *
-				      ((double)period->other_zones_ns / (double)period->own_ns - pace->others_share);
 		for (enum growth_kind kind = 0; kind < GROWTH_KIND_COUNT; kind++)
 			update_kind(pace, kind, period);
 	}

@@ -12,10 +12,11 @@
 /* What has happened since the last update. */
 struct growth_period {
 	uint64_t now_ns;
-	uint64_t own_ns, other_zones_ns; /* the target's own time, and what the other zones have added to it */
+	uint64_t own_ns; /* the target's own time */
 	uint64_t hook_ns[GROWTH_KIND_COUNT], sample_ns[GROWTH_KIND_COUNT];
 	uint32_t risen;     /* GROWTH_BIT of each kind */
 	uint32_t limit_ppm; /* 0 for none */
+	uint32_t fixed_ppm; /* the part of the other zones' cost that cannot give way */
 	uint32_t random;
 };
 
@@ -37,7 +38,6 @@ struct growth_pace {
 	uint32_t epoch;
 	uint64_t epoch_began_ns;
 	double epoch_own_ns;
-	double others_share; /* of the target's own time, lately */
 };
 
 /* Everything is watched at first. */

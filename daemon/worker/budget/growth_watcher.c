@@ -62,6 +62,7 @@ static void read_costs(struct growth_watcher *watcher, uint64_t wall_ns, struct 
 			      foreign_weight * (double)(now.foreign_hits - last.foreign_hits);
 
 		period->hook_ns[kind] = now.hook_ns - last.hook_ns + (uint64_t)(hits * hit_ns(watcher, kind));
+		period->hook_ns[kind] += TAKE(watcher->attach_ns[kind], 0);
 		period->sample_ns[kind] = now.sample_ns - last.sample_ns;
 		meter->charged_ns[ZONE_GROWTH] += period->hook_ns[kind] + period->sample_ns[kind];
 	}
@@ -74,10 +75,9 @@ static struct growth_period period_of(struct growth_watcher *watcher, const stru
 	struct growth_period period = {.now_ns = usage->wall_ns,
 				       .own_ns = budget_own_ns(&last, usage),
 				       .limit_ppm = limit_ppm,
+				       .fixed_ppm = watcher->controller->fixed_ppm,
 				       .random = arc4random()};
 
-	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
-		period.other_zones_ns += zone == ZONE_GROWTH ? 0 : usage->added_ns[zone] - last.added_ns[zone];
 	read_costs(watcher, usage->wall_ns - last.wall_ns, &period);
 	for (enum growth_kind kind = 0; kind < PACED_KINDS; kind++) {
 		uint32_t rises = control->growth.rises[kind];
@@ -121,8 +121,11 @@ static void attach(struct growth_watcher *watcher, uint32_t kinds, double own_ra
 	zone_switcher_choose_growth_kinds(meter->switcher, kinds);
 	if (!added)
 		return;
-	meter->charged_ns[ZONE_GROWTH] +=
-		(uint64_t)(ATTACH_DISTURBANCE * own_rate * (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns));
+	double cost_ns = ATTACH_DISTURBANCE * own_rate * (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns);
+
+	for (enum growth_kind kind = 0; kind < PACED_KINDS; kind++)
+		if (added & GROWTH_BIT(kind))
+			watcher->attach_ns[kind] += (uint64_t)cost_ns / __builtin_popcount(added);
 	kernel_catch_up_with_growth(meter->switcher->kernel, added);
 }
 
