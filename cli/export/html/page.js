@@ -34,6 +34,8 @@
  * @property {Value[]} rows
  * @property {Record<string, string>} [facts] of the summary, by report
  *
+ * @typedef {Report & {parts?: Row[], levels?: Row[], limits?: Row[], processes?: Row[]}} GrowthReport
+ *
  * @typedef {object} PageData
  * @property {string} version
  * @property {Capture} capture
@@ -50,6 +52,7 @@ const LAYOUT = {
 	threads: {columns: ['name', 'tid', 'running_ns', 'runnable_ns', 'blocked_ns', 'latency_p99_ns', 'mostly_on'], flames: ['offcpu']},
 	cpu: {columns: ['name', 'self_ns', 'total_ns', 'samples'], flames: ['cpu']},
 	syscalls: {columns: ['name', 'total_ns', 'count', 'count_interval', 'errors', 'cpu_ns', 'blocked_ns', 'p50_ns', 'p99_ns', 'max_ns'], flames: []},
+	growth: {columns: ['kind', 'stack', 'kept', 'per_second', 'object', 'verdict'], flames: []},
 	heap: {columns: ['stack', 'live_bytes', 'live_blocks', 'peak_bytes', 'allocated_bytes', 'count', 'count_interval', 'growing'], flames: ['heap', 'alloc']},
 };
 
@@ -146,6 +149,33 @@ function findings(reports) {
 	return node;
 }
 
+/** In the growth report, a row's kind or name says whether its figures are bytes, and not their keys.
+ * @param {Value} row @returns {Row} */
+function growthRow(row) {
+	if (!isRow(row)) return {};
+	const counts = ['descriptors', 'threads'].includes(String(row.kind ?? row.name)) || row.name === 'mappings';
+
+	return Object.fromEntries(Object.entries(row).map(([key, value]) => {
+		const isFigure = typeof value === 'number' && /^(kept|made|first|last|used|limit|per_second)$/.test(key);
+		return [key, isFigure && !counts ? formatBytes(Math.round(value)) : value];
+	}));
+}
+
+/** Without the parts that did not change, and the levels of each process, which the charts have.
+ * @param {GrowthReport} report @returns {GrowthReport} */
+function growthReport(report) {
+	const {rows, parts = [], levels = [], limits = []} = report;
+
+	return {
+		...report,
+		rows: rows.map(growthRow),
+		parts: parts.filter((part) => part.bytes).map(growthRow),
+		levels: levels.map(growthRow),
+		limits: limits.map(growthRow),
+		processes: [],
+	};
+}
+
 /** @param {string} name @param {Report} report */
 function reportSection(name, report) {
 	const node = section(name, heading(name));
@@ -175,7 +205,7 @@ function sections(data, timeline) {
 	for (const name of new Set([...Object.keys(LAYOUT), ...Object.keys(reports ?? {})])) {
 		const report = reports?.[name];
 		if (name !== 'summary' && report?.available && (report.rows.length || name !== 'deadlock'))
-			all.push(reportSection(name, report));
+			all.push(reportSection(name, name === 'growth' ? growthReport(report) : report));
 		for (const flame of data.flames)
 			if (LAYOUT[name]?.flames.includes(flame.profile)) all.push(new FlameGraph(flame).section());
 	}
