@@ -185,8 +185,8 @@ static __always_inline __u64 find_rights(__u64 message, __u64 *count)
 	return 0;
 }
 
-/* Returns whether it has timed itself. */
-__noinline int follow_descriptors(struct thread *thread, __u32 form, __u32 result)
+/* Returns whether it has timed itself. It is inline because Linux 6.1 allows only eight frames. */
+static __always_inline bool follow_descriptors(struct thread *thread, __u32 form, __u32 result)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	union syscall_args call;
