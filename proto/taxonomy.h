@@ -188,6 +188,7 @@ enum layout_known {
 	LAYOUT_ARENAS = 1 << 0,
 	LAYOUT_ALL_FREE = 1 << 1, /* without it, `heap_free` is a lower bound */
 	LAYOUT_LARGE_BLOCKS = 1 << 2,
+	LAYOUT_LARGE_FREE = 1 << 3,
 };
 
 enum loss_cause {

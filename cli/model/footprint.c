@@ -1,5 +1,8 @@
 #include "cli/model/footprint.h"
 
+/* Less than this is left unsplit just because the first look is brief. */
+#define MIN_UNSPLIT_SHARE 0.1
+
 /* A smaller change is the ordinary coming and going of requests. */
 static const uint64_t least_changes[GAUGE_COUNT] = {
 	[GAUGE_MEMORY] = 256 * KIB, [GAUGE_FILES] = MIB,  [GAUGE_SHARED] = MIB,    [GAUGE_SWAPPED] = MIB,
@@ -55,27 +58,40 @@ static double in_large_blocks(const struct args_of_MEMORY_LAYOUT *from, const st
 	return sign * (in_old + (blocks > 0 ? in_new * blocks / length : 0));
 }
 
-static void split_heap(const struct footprint *footprint, struct account *account)
+struct looks {
+	const struct args_of_MEMORY_LAYOUT *from, *to;
+};
+
+static struct looks looks_that_know(const struct footprint *footprint, enum layout_known what)
 {
-	const struct args_of_MEMORY_LAYOUT *from = NULL, *to = NULL;
+	struct looks looks = {0};
 
 	VEC_FOREACH(layout, &footprint->layouts) {
-		if (!(layout->known & LAYOUT_ALL_FREE))
+		if (!(layout->known & what))
 			continue;
-		from = from ?: layout;
-		to = layout;
+		looks.from = looks.from ?: layout;
+		looks.to = layout;
 	}
-	if (from) {
-		account->bytes[PART_FREE_HEAP] = CHANGE(from, to, heap_free);
-		account->bytes[PART_LIVE_HEAP] += CHANGE(from, to, heap) - CHANGE(from, to, heap_free);
-		account->bytes[PART_HEAP] -= CHANGE(from, to, heap);
-		/* A later look that was cut short has still seen this much more. */
-		double more = CHANGE(to, &footprint->layouts.items[footprint->layouts.count - 1], heap_free);
+	return looks;
+}
 
-		account->bytes[PART_FREE_HEAP] += MAX(more, 0);
-		account->bytes[PART_HEAP] -= MAX(more, 0);
+/* Between the looks that saw every free chunk, live is told from free. Before and after them, what was gained in large
+ * free chunks may still be known. */
+static void split_heap(const struct footprint *footprint, struct account *account)
+{
+	struct looks all = looks_that_know(footprint, LAYOUT_ALL_FREE);
+	struct looks large = looks_that_know(footprint, LAYOUT_LARGE_FREE);
+	double more = large.from ? CHANGE(large.from, large.to, large_free) : 0;
+
+	if (all.from) {
+		account->bytes[PART_FREE_HEAP] = CHANGE(all.from, all.to, heap_free);
+		account->bytes[PART_LIVE_HEAP] += CHANGE(all.from, all.to, heap) - account->bytes[PART_FREE_HEAP];
+		account->bytes[PART_HEAP] -= CHANGE(all.from, all.to, heap);
+		more -= CHANGE(all.from, all.to, large_free);
 	}
-	account->lacks_free = account->bytes[PART_HEAP] >= (double)least_changes[GAUGE_MEMORY];
+	account_move(account, PART_HEAP, PART_FREE_HEAP, more);
+	account->lacks_free = account->bytes[PART_HEAP] >= (double)least_changes[GAUGE_MEMORY] &&
+			      account->bytes[PART_HEAP] >= MIN_UNSPLIT_SHARE * account_placed_bytes(account);
 }
 
 static void place_anonymous(const struct footprint *footprint, struct account *account)

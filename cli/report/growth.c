@@ -144,6 +144,10 @@ static void note_stacks(struct growth *growth)
 		if (!watch.is_whole && growth->table->levels[gauge_of[kind]].shape >= TREND_LEVELLING_OFF)
 			report_note(report, "The stacks of %s cover %s of %s, and may miss some.", kinds[kind].key,
 				    format_duration(watch.watched_ns).text, format_duration(span_ns(&window)).text);
+		if (watch.misses_returns && growth->table->levels[gauge_of[kind]].shape >= TREND_SWINGING)
+			report_note(report,
+				    "Some new pages may have been given back unseen, so what is kept of them is an "
+				    "upper bound.");
 	}
 	VEC_FOREACH(row, &growth->rows) {
 		if (!(*row)->is_exact) {

@@ -142,7 +142,12 @@ static bool read_all(uint64_t *bytes)
 	_cleanup_(arenas_free) struct arenas arenas = {0};
 
 	*bytes = 0;
-	return arenas_find(&arenas, &memory, DATA, DATA + 8 * KIB) == 0 && arenas_count_free(&arenas, &memory, bytes);
+	if (arenas_find(&arenas, &memory, DATA, DATA + 8 * KIB) < 0)
+		return false;
+	struct free_chunks chunks = arenas_count_free(&arenas, &memory);
+
+	*bytes = chunks.bytes;
+	return chunks.has_all;
 }
 
 static void every_layout_is_read(void **state)
@@ -157,7 +162,9 @@ static void every_layout_is_read(void **state)
 		assert_int_equal(arenas_have_heap_at(&arenas, OTHER_HEAP), i % 2);
 		assert_true(arenas.knows_large_blocks);
 		assert_int_equal(arenas.large_block_bytes, LARGE_BLOCK_BYTES);
-		assert_true(arenas_count_free(&arenas, &memory, &bytes));
+		assert_int_equal(arenas_count_free(&arenas, &memory).large_bytes,
+				 (1 + i % 2) * (4096 + CHUNKS_A_LIST * 1024));
+		assert_true(read_all(&bytes));
 		assert_int_equal(bytes, image.free_bytes);
 	}
 }

@@ -14,7 +14,7 @@ struct growth {
 	uint64_t live, free, other, large, stacks, shared; /* bytes */
 	uint64_t descriptors, threads;
 	const char *mapped_in, *touched_in, *opened_in, *started_in, *busy_in;
-	bool is_cut_short, has_no_looks;
+	bool is_cut_short, has_large_free, has_no_looks;
 	uint64_t memory_limit;
 };
 
@@ -58,7 +58,9 @@ static void add_reading(struct synthetic *capture, const struct growth *growth, 
 		    NAMED(MEMORY_LAYOUT, .pid = PID, .anonymous = anonymous, .heap = heap,
 			  .heap_free = growth->is_cut_short ? 0 : step * growth->free, .stacks = stacks, .other = other,
 			  .other_mapped = other, .large_blocks = step * growth->large,
-			  .known = growth->is_cut_short ? LAYOUT_ARENAS : ALL_KNOWN));
+			  .large_free = step * growth->free,
+			  .known = (growth->is_cut_short ? LAYOUT_ARENAS : ALL_KNOWN) |
+				   (growth->has_large_free ? LAYOUT_LARGE_FREE : 0)));
 }
 
 static struct synthetic *grown(struct growth growth)
@@ -120,6 +122,14 @@ static void what_was_not_read_is_not_guessed(void **state)
 		assert_causes(&summary, "memory");
 		assert_says(&summary, "may be freed memory");
 	}
+}
+
+static void large_free_chunks_are_enough_to_show_fragmentation(void **state)
+{
+	GROW(.free = 3 * MIB, .live = MIB, .is_cut_short = true, .has_large_free = true);
+
+	assert_causes(&summary, "fragmentation");
+	assert_says(&summary, "75% in free memory inside the allocator; 25% in the heap, live or free");
 }
 
 static void free_memory_is_fragmentation_and_live_blocks_are_not(void **state)
@@ -213,6 +223,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_part_is_what_was_measured),
 		cmocka_unit_test(what_was_not_read_is_not_guessed),
+		cmocka_unit_test(large_free_chunks_are_enough_to_show_fragmentation),
 		cmocka_unit_test(free_memory_is_fragmentation_and_live_blocks_are_not),
 		cmocka_unit_test(slight_growth_and_shared_pages_are_no_finding),
 		cmocka_unit_test(a_mapping_is_judged_by_who_asked_for_it),

@@ -141,9 +141,16 @@ static int count_pages(const struct address_space *space, struct pages *pages, s
 	return 0;
 }
 
-static int read_memory(void *pages, uint64_t address, void *to, size_t size, bool afresh)
+/* Asking pagemap again takes longer than a busy list stays as it is, so that is only for a page that seems absent. */
+static int read_memory(void *context, uint64_t address, void *to, size_t size, bool afresh)
 {
-	return pages_read(pages, address, to, size, afresh);
+	struct pages *pages = context;
+
+	if (afresh)
+		pages->copy_address = 0;
+	int r = pages_read(pages, address, to, size, false);
+
+	return r == -EFAULT && afresh ? pages_read(pages, address, to, size, true) : r;
 }
 
 static int count_memory(void *pages, uint64_t start, uint64_t end, uint64_t *bytes)
@@ -179,7 +186,6 @@ static int look(pid_t pid, int dir_fd, struct pages *pages, struct args_of_MEMOR
 	_cleanup_(address_space_free) struct address_space space = {0};
 	_cleanup_(arenas_free) struct arenas arenas = {0};
 	struct args_of_PROCESS_RESOURCES totals;
-	uint64_t free_bytes;
 	int r = read_address_space(dir_fd, pages->deadline_ns, &space);
 
 	if (r < 0)
@@ -192,8 +198,6 @@ static int look(pid_t pid, int dir_fd, struct pages *pages, struct args_of_MEMOR
 	struct args_of_MEMORY_LAYOUT layout = {
 		.pid = pid,
 		.anonymous = totals.anonymous,
-		.file = totals.file,
-		.shared = totals.shared,
 		.swapped = totals.swapped,
 		.known = r == 0 ? LAYOUT_ARENAS : 0,
 	};
@@ -204,9 +208,12 @@ static int look(pid_t pid, int dir_fd, struct pages *pages, struct args_of_MEMOR
 	if (r < 0)
 		return r;
 	if (layout.known) {
-		layout.known |= arenas_count_free(&arenas, &memory, &free_bytes) ? LAYOUT_ALL_FREE : 0;
+		struct free_chunks chunks = arenas_count_free(&arenas, &memory);
+
+		layout.known |= (chunks.has_all ? LAYOUT_ALL_FREE : 0) | (chunks.has_all_large ? LAYOUT_LARGE_FREE : 0);
 		layout.known |= arenas.knows_large_blocks ? LAYOUT_LARGE_BLOCKS : 0;
-		layout.heap_free = MIN(free_bytes, layout.heap);
+		layout.heap_free = MIN(chunks.bytes, layout.heap);
+		layout.large_free = MIN(chunks.large_bytes, layout.heap);
 		layout.large_blocks =
 			arenas.knows_large_blocks ? MIN(arenas.large_block_bytes, layout.other_mapped) : 0;
 	}

@@ -212,11 +212,13 @@ struct walk {
 	struct map seen; /* each chunk that has been counted, to the pass that met it last */
 	uint64_t pass;   /* rises with each try at a list */
 	uint64_t bytes;
+	uint64_t at; /* the chunk that was read last */
 	bool afresh;
 };
 
-static int read_chunk(const struct walk *walk, uint64_t address, struct chunk *chunk)
+static int read_chunk(struct walk *walk, uint64_t address, struct chunk *chunk)
 {
+	walk->at = address;
 	if (!is_chunk_address(address))
 		return -EFAULT;
 	return walk->memory->read(walk->memory->context, address, chunk, sizeof(*chunk), walk->afresh);
@@ -286,7 +288,7 @@ static int walk_bin(struct walk *walk, uint64_t top, unsigned bin, unsigned try)
 	return r;
 }
 
-static int read_fast_chunk(const struct walk *walk, uint64_t address, unsigned bin, struct chunk *chunk)
+static int read_fast_chunk(struct walk *walk, uint64_t address, unsigned bin, struct chunk *chunk)
 {
 	int r = read_chunk(walk, address, chunk);
 
@@ -332,6 +334,7 @@ static int walk_top(struct walk *walk, uint64_t top, unsigned bin __attribute__(
 	/* An arena that has not allocated yet has its first bin for a top. */
 	if (r < 0 || address == bin_address(top, 0))
 		return r;
+	walk->at = address;
 	if (!is_chunk_address(address))
 		return -EFAULT;
 	/* Nothing may have touched the page after its size. */
@@ -346,37 +349,49 @@ static int walk_top(struct walk *walk, uint64_t top, unsigned bin __attribute__(
 
 typedef int walk_fn(struct walk *walk, uint64_t top, unsigned bin, unsigned try);
 
+/* A list that breaks at another chunk each time turns over faster than it can be read. Chunks that are free so briefly
+ * add up to little, so what has been seen of it will do. One that breaks at the same chunk is damaged or swapped out.
+ */
 static bool walk_patiently(struct walk *walk, walk_fn *walk_list, uint64_t top, unsigned bin)
 {
-	int r = -EFAULT;
+	uint64_t broke_at[TRIES_FOR_EACH_LIST];
+	bool is_stuck = false;
 
-	for (unsigned try = 0; try < TRIES_FOR_EACH_LIST && r < 0 && r != -ETIME; try++) {
+	for (unsigned try = 0; try < TRIES_FOR_EACH_LIST; try++) {
 		walk->pass++;
+		walk->at = 0;
 		walk->afresh = try >= 2;
-		r = walk_list(walk, top, bin, try);
+		int r = walk_list(walk, top, bin, try);
+
+		if (r == 0 || r == -ETIME)
+			return r == 0;
+		broke_at[try] = walk->at;
+		is_stuck = try >= 4 && broke_at[try] == broke_at[try - 2] && broke_at[try] == broke_at[try - 4];
 	}
-	return r == 0;
+	return !is_stuck;
 }
 
-/* The largest chunks come first, so that a reading which runs out of time has most of the bytes. */
-bool arenas_count_free(const struct arenas *arenas, const struct arena_memory *memory, uint64_t *bytes)
+/* The large chunks come first, since they are fewer and have most of the bytes. */
+struct free_chunks arenas_count_free(const struct arenas *arenas, const struct arena_memory *memory)
 {
 	struct walk walk = {.memory = memory, .seen = MAP_OF(uint64_t)};
-	bool is_whole = true;
+	struct free_chunks chunks = {.has_all_large = true};
 
 	VEC_FOREACH(top, &arenas->tops) {
-		is_whole &= walk_patiently(&walk, walk_top, *top, 0);
+		chunks.has_all_large &= walk_patiently(&walk, walk_top, *top, 0);
 		for (unsigned bin = BINS; bin-- > SMALL_BIN_LIMIT - 1;)
-			is_whole &= walk_patiently(&walk, walk_bin, *top, bin);
+			chunks.has_all_large &= walk_patiently(&walk, walk_bin, *top, bin);
 	}
+	chunks.large_bytes = walk.bytes;
+	chunks.has_all = chunks.has_all_large;
 	VEC_FOREACH(top, &arenas->tops) {
-		is_whole &= walk_patiently(&walk, walk_bin, *top, 0);
+		chunks.has_all &= walk_patiently(&walk, walk_bin, *top, 0);
 		for (unsigned bin = SMALL_BIN_LIMIT - 1; bin-- > 1;)
-			is_whole &= walk_patiently(&walk, walk_bin, *top, bin);
+			chunks.has_all &= walk_patiently(&walk, walk_bin, *top, bin);
 		for (unsigned bin = FAST_BINS; bin-- > 0;)
-			is_whole &= walk_patiently(&walk, walk_fast_bin, *top, bin);
+			chunks.has_all &= walk_patiently(&walk, walk_fast_bin, *top, bin);
 	}
 	map_free(&walk.seen);
-	*bytes = walk.bytes;
-	return is_whole;
+	chunks.bytes = walk.bytes;
+	return chunks;
 }

@@ -32,5 +32,11 @@ bool arenas_are_in_file(const char *path);
 int arenas_find(struct arenas *arenas, const struct arena_memory *memory, uint64_t start, uint64_t end);
 void arenas_free(struct arenas *arenas);
 bool arenas_have_heap_at(const struct arenas *arenas, uint64_t address);
-/* Adds up the memory that free chunks take. Returns false if some could not be read, and the sum is a lower bound. */
-bool arenas_count_free(const struct arenas *arenas, const struct arena_memory *memory, uint64_t *bytes);
+
+/* The memory that free chunks take. A sum that does not have all of them is a lower bound. */
+struct free_chunks {
+	uint64_t bytes, large_bytes; /* the second is of the top chunks, and the sorted ones of 1 KiB or more */
+	bool has_all, has_all_large;
+};
+
+struct free_chunks arenas_count_free(const struct arenas *arenas, const struct arena_memory *memory);
