@@ -76,6 +76,10 @@ char *levels_text(const struct evidence *evidence)
 				   level->last > level->first ? "rose" : "fell", level->format(level->first).text,
 				   level->format(level->last).text, remark_on(level));
 	}
+	if (table->levels[GAUGE_MAPPINGS].fastest)
+		out_printf(&text, "Mappings rose from %s to %s. ",
+			   format_count(table->levels[GAUGE_MAPPINGS].first).text,
+			   format_count(table->levels[GAUGE_MAPPINGS].last).text);
 	print_level_ones(&text, levels, ARRAY_SIZE(levels));
 	text.used--;
 	return out_take(&text);

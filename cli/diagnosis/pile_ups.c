@@ -4,9 +4,10 @@
 
 #define MAKERS_SHOWN 3
 #define MIN_SHOWN_SHARE 0.15
-/* The stacks must account for this share of the rise. Without them, a count must rise by much more than requests in
- * progress would make it. */
+/* The stacks must account for this share of the rise, or a smaller one if they rest on a sample. Without them, a count
+ * must rise by much more than requests in progress would make it. */
 #define MIN_ACCOUNTED_SHARE 0.4
+#define MIN_ESTIMATED_SHARE 0.15
 #define MIN_RISE_WITHOUT_STACK 20
 #define MIN_RISE_SHARE_WITHOUT_STACK 0.05
 #define MIN_MAPPED_BYTES (512 * KIB)
@@ -38,7 +39,9 @@ static bool is_believed(const struct growth_level *level, struct makers *makers)
 {
 	uint64_t rise = level->last - MIN(level->first, level->last);
 
-	if (makers->count > 0 && makers->per_second >= MIN_ACCOUNTED_SHARE * level->per_second)
+	double needed = makers->count > 0 && makers->best[0]->is_exact ? MIN_ACCOUNTED_SHARE : MIN_ESTIMATED_SHARE;
+
+	if (makers->count > 0 && makers->per_second >= needed * level->per_second)
 		return true;
 	*makers = (struct makers){0};
 	return level->fastest && rise >= MIN_RISE_WITHOUT_STACK &&
@@ -48,7 +51,10 @@ static bool is_believed(const struct growth_level *level, struct makers *makers)
 static void take_count(struct growth_case *growth, struct finding *finding, const struct makers *makers,
 		       const char *unit, double per_second)
 {
-	double share = makers->count > 0 ? makers->best[0]->per_second / MAX(per_second, makers->per_second) : 1;
+	/* Estimates are compared only with each other. */
+	double all = makers->count > 0 && makers->best[0]->is_exact ? MAX(per_second, makers->per_second)
+								    : makers->per_second;
+	double share = all > 0 ? makers->best[0]->per_second / all : 1;
 
 	finding->growth = (struct finding_growth){.unit = unit, .per_second = per_second};
 	finding->share = (struct range){.value = share, .is_exact = true};

@@ -141,7 +141,8 @@ static void note_stacks(struct growth *growth)
 	for (enum maker_kind kind = MAKER_MAPPINGS; kind < MAKER_KIND_COUNT; kind++) {
 		struct growth_watch watch = origins_watch(growth->table->origins, kinds[kind].watched_as);
 
-		if (!watch.is_whole && growth->table->levels[gauge_of[kind]].shape >= TREND_LEVELLING_OFF)
+		if (watch.watched_ns < span_ns(&window) / 20 * 19 &&
+		    growth->table->levels[gauge_of[kind]].shape >= TREND_LEVELLING_OFF)
 			report_note(report, "The stacks of %s cover %s of %s, and may miss some.", kinds[kind].key,
 				    format_duration(watch.watched_ns).text, format_duration(span_ns(&window)).text);
 		if (watch.misses_returns && growth->table->levels[gauge_of[kind]].shape >= TREND_SWINGING)
@@ -155,6 +156,18 @@ static void note_stacks(struct growth *growth)
 			return;
 		}
 	}
+}
+
+/* Pages that seem to be kept have gone unseen if the kernel's count of such pages did not rise. */
+static bool is_contradicted(const struct growth_table *table, const struct maker *maker)
+{
+	const struct footprint *footprint = growth_footprint(table, maker->process);
+	enum gauge gauge = maker->type == MEMORY_FILE     ? GAUGE_FILES
+			   : maker->type == MEMORY_SHARED ? GAUGE_SHARED
+							  : GAUGE_MEMORY;
+
+	return maker->kind == MAKER_PAGES && footprint && footprint->trends[gauge].shape <= TREND_FALLING &&
+	       origins_watch(table->origins, GROWTH_PAGES).misses_returns;
 }
 
 /* --top keeps the best of each kind. */
@@ -171,7 +184,8 @@ static void conclude(struct report *report)
 
 	growth->table = growth_table_of(report);
 	VEC_FOREACH(maker, &growth->table->makers)
-		vec_push(&growth->rows, maker);
+		if (!is_contradicted(growth->table, maker))
+			vec_push(&growth->rows, maker);
 	vec_sort(&growth->rows, best_first);
 	if (growth->table->process_count > 0) {
 		find(growth);

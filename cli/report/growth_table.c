@@ -1,8 +1,10 @@
 #include "cli/report/growth_table.h"
 
 #define MIN_STEADY_SAMPLES 4
+#define FEW_SAMPLES 16
 #define MIN_EARLY_SHARE 0.15
 #define MAX_FORECAST_NS (UINT64_C(3650) * 86400 * NS_PER_SEC)
+#define MIN_WITNESSED_SHARE 0.6
 #define MAX_THREAD_STACKS 256
 
 static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
@@ -74,8 +76,11 @@ bool growth_is_rising(const struct growth_table *table, const struct process *pr
 
 bool maker_is_steady(const struct maker *maker)
 {
-	return maker->samples >= MIN_STEADY_SAMPLES && maker->kept_early >= MIN_EARLY_SHARE * maker->kept &&
-	       maker->kept_early <= (1 - MIN_EARLY_SHARE) * maker->kept;
+	if (maker->samples < MIN_STEADY_SAMPLES || maker->kept_early < MIN_EARLY_SHARE * maker->kept)
+		return false;
+	/* A small sample may happen to have few from the second half. */
+	return maker->kept_early <= (1 - MIN_EARLY_SHARE) * maker->kept ||
+	       (!maker->is_exact && maker->samples < FEW_SAMPLES && maker->kept_early < maker->kept);
 }
 
 bool maker_is_own_mapping(const struct maker *maker)
@@ -106,40 +111,71 @@ static void add_maker(struct growth_table *table, struct map *known, const struc
 	maker->is_exact &= more->is_exact;
 }
 
+/* When mappings stop being watched, those that were there may go unseen. They are believed to have stayed if the
+ * kernel's count shows the address space growing at that rate until the end. */
+static void keep_unwatched(const struct footprint *footprint, const struct growth_origin *origin, uint64_t watched_ns,
+			   struct maker *maker)
+{
+	const struct growth_point *first = origin->history.items, *last = first + origin->history.count - 1;
+	double kept = origin->net + origin->unwatched, per_second = kept * NS_PER_SEC / (double)MAX(watched_ns, 1);
+
+	if (!footprint || origin->unwatched <= origin->net ||
+	    footprint->trends[GAUGE_MAPPED].per_second < MIN_WITNESSED_SHARE * per_second)
+		return;
+	maker->kept = kept;
+	maker->per_second = per_second;
+	maker->samples = origin->history.count;
+	/* What comes and goes has as much half-way through as it has at any time after. */
+	maker->kept_early = kept;
+	for (const struct growth_point *point = last; point >= first; point--) {
+		if (point->time_ns < first->time_ns / 2 + last->time_ns / 2)
+			break;
+		maker->kept_early = MIN(maker->kept_early, point->made - point->released);
+	}
+}
+
+static struct maker maker_of(const struct growth_table *table, const struct report *report, enum maker_kind kind,
+			     const struct growth_origin *origin)
+{
+	const struct footprint *footprint = growth_footprint(table, origin->process);
+	uint64_t from_ns = origin->history.items[0].time_ns, to_ns = report_window(report).end_ns;
+	uint64_t span_ns = origins_watch(table->origins, origin->kind).watched_ns;
+
+	if (footprint && origin->process->exited) {
+		to_ns = footprint->readings.items[footprint->readings.count - 1].time_ns;
+		span_ns = MIN(span_ns, to_ns - MIN(to_ns, from_ns));
+	}
+	struct maker maker = {
+		.kind = kind,
+		.site = report_site(report, origin->stack, origin->location),
+		.type = origin->type,
+		.process = origin->process,
+		.made = origin->made,
+		.kept = origin->net,
+		.per_second = span_ns ? origin->net * NS_PER_SEC / (double)span_ns : 0,
+		.kept_early = origin_kept(origin, 0, from_ns / 2 + to_ns / 2),
+		.unjoined = origin->unjoined,
+		.samples = origin->items.count,
+		.is_exact = origin->is_exact,
+		.origin = origin,
+	};
+
+	if (kind == MAKER_MAPPINGS)
+		keep_unwatched(footprint, origin, span_ns, &maker);
+	return maker;
+}
+
 /* The origins come with the largest first, so a maker keeps the process and the subjects of that one. */
 static void add_origins(struct growth_table *table, const struct report *report, struct map *known,
 			enum growth_kind growth_kind, enum maker_kind kind)
 {
-	uint64_t watched_ns = origins_watch(table->origins, growth_kind).watched_ns;
-
-	VEC_FOREACH(each, origins_of(table->origins, growth_kind)) {
-		const struct growth_origin *origin = *each;
-		const struct footprint *footprint = growth_footprint(table, origin->process);
-
-		if (origin->net <= 0 || origin->history.count == 0 || !report_is_about(report, origin->process))
+	VEC_FOREACH(origin, origins_of(table->origins, growth_kind)) {
+		if ((*origin)->history.count == 0 || !report_is_about(report, (*origin)->process))
 			continue;
-		uint64_t from_ns = origin->history.items[0].time_ns, to_ns = report_window(report).end_ns;
-		uint64_t span_ns = watched_ns;
+		struct maker maker = maker_of(table, report, kind, *origin);
 
-		if (footprint && origin->process->exited) {
-			to_ns = footprint->readings.items[footprint->readings.count - 1].time_ns;
-			span_ns = MIN(span_ns, to_ns - MIN(to_ns, from_ns));
-		}
-		add_maker(table, known,
-			  &(struct maker){
-				  .kind = kind,
-				  .site = report_site(report, origin->stack, origin->location),
-				  .type = origin->type,
-				  .process = origin->process,
-				  .made = origin->made,
-				  .kept = origin->net,
-				  .per_second = span_ns ? origin->net * NS_PER_SEC / (double)span_ns : 0,
-				  .kept_early = origin_kept(origin, 0, from_ns / 2 + to_ns / 2),
-				  .unjoined = origin->unjoined,
-				  .samples = origin->items.count,
-				  .is_exact = origin->is_exact,
-				  .origin = origin,
-			  });
+		if (maker.kept > 0)
+			add_maker(table, known, &maker);
 	}
 }
 
