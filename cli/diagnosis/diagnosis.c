@@ -7,7 +7,9 @@
 /* Growth ends in a failure, so it comes before hot code. It comes after a wait that takes much of the time. The part
  * of the growth that a finding explains moves it between these two shares. */
 #define LEAST_WEIGHT_OF_GROWTH 0.26
-#define MOST_WEIGHT_OF_GROWTH 0.35
+#define MOST_WEIGHT_OF_GROWTH 0.4
+/* More CPU would not stop the growth. No other wait can have a larger share than this beside so large a shortage. */
+#define MOST_WEIGHT_OF_NO_CPU (1.0 / 3)
 
 void diagnosis_start(struct diagnosis *diagnosis, struct report *report)
 {
@@ -32,7 +34,7 @@ static double weight_of(const struct finding *finding)
 		return LEAST_WEIGHT_OF_GROWTH + (MOST_WEIGHT_OF_GROWTH - LEAST_WEIGHT_OF_GROWTH) * share;
 	if (finding->cause == CAUSE_CPU)
 		return share * WEIGHT_OF_RUNNING;
-	return share * (finding->cause == CAUSE_NO_CPU ? WEIGHT_OF_NO_CPU : 1);
+	return finding->cause == CAUSE_NO_CPU ? MIN(share * WEIGHT_OF_NO_CPU, MOST_WEIGHT_OF_NO_CPU) : share;
 }
 
 static bool is_weighed(const struct finding *finding)
