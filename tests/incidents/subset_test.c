@@ -22,4 +22,4 @@ static void try_incident(void **state)
 	}
 
 LIVE_MAIN(INCIDENT(lock_mutex), INCIDENT(peer_nagle), INCIDENT(sleep_backoff), INCIDENT(deadlock_flock),
-	  INCIDENT(hang_silent_backend), INCIDENT(healthy_redis_idle))
+	  INCIDENT(hang_silent_backend), INCIDENT(threads_never_told), INCIDENT(healthy_redis_idle))
