@@ -39,7 +39,8 @@ struct open_burst {
 	struct burst_thread threads[BURST_THREADS];
 };
 
-#define BURST_LOG_CALLS 256
+#define BURST_LOG_CALLS 160
+#define LONGEST_LOGGED_NS 50000000ULL
 #define ENTRY_TYPE_SHIFT 4
 #define LOGGED_FRAMES 32
 #define PATH_FRAMES 5 /* of a call: enough to see past its wrappers */

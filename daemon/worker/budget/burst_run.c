@@ -13,9 +13,9 @@
 #define LEAST_TRAPS 100
 #define LONGEST_BURST_NS (20 * NS_PER_MS)
 /* A burst with a log goes on in steps, until it has added this part of the delay. */
-#define LONGEST_LOGGED_NS (50 * NS_PER_MS)
 #define LONGEST_STEP_NS (5 * NS_PER_MS)
-#define LONGEST_SURVEY_STEP_NS (500 * NS_PER_US) /* the allocator itself can turn hot at any moment */
+/* Probes that are hot on average can flood a server at its next request. */
+#define LONGEST_HOT_STEP_NS (500 * NS_PER_US)
 #define ENOUGH_DELAY 0.7
 
 void sleep_until(uint64_t kernel_ns)
@@ -60,9 +60,10 @@ static void take_log(struct bursts *bursts, struct burst_log *copy)
 static void sleep_while_quiet(struct bursts *bursts, struct burst_run *run, uint64_t spent_before_ns)
 {
 	uint64_t end_ns = run->began_ns + LONGEST_LOGGED_NS, now_ns = run->began_ns, step_ns = run->length_ns;
+	uint64_t longest_step_ns = step_ns < LONGEST_STEP_NS ? LONGEST_HOT_STEP_NS : LONGEST_STEP_NS;
 
 	for (double used = 0; now_ns < end_ns && used < ENOUGH_DELAY && kernel_log(bursts)->count < BURST_LOG_CALLS;) {
-		sleep_until(MIN(now_ns + MIN(step_ns, run->probes ? LONGEST_STEP_NS : LONGEST_SURVEY_STEP_NS), end_ns));
+		sleep_until(MIN(now_ns + MIN(step_ns, longest_step_ns), end_ns));
 		now_ns = kernel_now_ns();
 		used = (double)(burst_spent_ns(bursts, run->zone) - spent_before_ns) / allowed_delay_ns(bursts);
 		step_ns = (uint64_t)((double)(now_ns - run->began_ns) * (2 * used > 1 ? MAX(1 / used - 1, 0) : 1));

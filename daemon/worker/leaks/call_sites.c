@@ -12,7 +12,9 @@
 /* Most blocks of realloc are soon resized again, and the few that are not are what matters. */
 #define BLOCKS_OF_RESIZING 400
 #define MOST_BURSTS 24
-/* A likely site gets so many bursts for each one of another site. */
+/* To attach a burst costs the target as much as this many hits. */
+#define HITS_IN_ATTACHING 20
+/* A likely site gets this many times the share of another. */
 #define PREFERENCE 4
 /* Sites up to this many times as hot as the one that a burst is for are probed with it. */
 #define COMPANY 3
@@ -122,7 +124,8 @@ static uint32_t blocks_wanted(const struct call_site *site)
 	return call_site_resizes(site) ? BLOCKS_OF_RESIZING : BLOCKS_OF_LIKELY;
 }
 
-/* Lower comes first; INFINITY if it needs nothing. */
+/* Sites get equal shares of the cost, so a rare one has more bursts. Lower comes first; INFINITY if it needs nothing.
+ */
 static double turn_of(const struct call_sites *sites, const struct call_site *site, double growth)
 {
 	double rate = site->samples ? times_growth(sites, site, growth) : 0;
@@ -133,9 +136,9 @@ static double turn_of(const struct call_sites *sites, const struct call_site *si
 	if (rate < LEAST_RATE || site->bursts >= MOST_BURSTS ||
 	    site->blocks >= (is_likely ? blocks_wanted(site) : BLOCKS_OF_UNLIKELY))
 		return INFINITY;
-	double distance = fabs(log(rate));
+	double hits = MIN(calls_in_ns(sites, site, 0) * LONGEST_LOGGED_NS, BURST_LOG_CALLS);
 
-	return (site->bursts + 1) * (is_likely ? 1 : PREFERENCE) + distance / (1 + distance);
+	return (site->bursts + 1) * (HITS_IN_ATTACHING + hits) * (is_likely ? 1 : PREFERENCE);
 }
 
 static bool is_chosen(const struct site_choice *choice, const struct call_site *site)
