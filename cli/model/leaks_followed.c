@@ -10,6 +10,7 @@
 #define LEAST_KEPT 8
 #define LEAST_KEPT_OF_SUSPECT 2
 #define MOST_FREED 0.05
+#define MOST_FREED_OF_SUSPECT 0.25
 #define LEAST_IN_NEW_MEMORY 0.75
 #define LEAST_IN_NEW_MEMORY_OF_SUSPECT 0.25
 /* In times the growth: what a confirmed stack may allocate, what two rivals may, and what a suspect may keep. */
@@ -336,6 +337,8 @@ static enum leak_verdict verdict_of(struct followed_leaks *followed, const struc
 		return LEAK_CONFIRMED;
 	if (speaks_against && process_of(followed, leak->process)->confirmed_rate >= EXPLAINED * growth)
 		return LEAK_CLEARED;
+	if (!stack->resizes && freed_share(stack) > MOST_FREED_OF_SUSPECT)
+		return LEAK_UNDECIDED;
 	if (leak->kept_blocks + stack->modified_blocks >= LEAST_KEPT_OF_SUSPECT &&
 	    (stack->resizes || new_share(stack) >= LEAST_IN_NEW_MEMORY_OF_SUSPECT || has_rival(followed, stack)) &&
 	    staying >= LEAST_RATE_OF_SUSPECT * growth && staying <= MOST_RATE_OF_SUSPECT * growth)

@@ -54,6 +54,22 @@ static void launch_with_limits(void)
 	       argv_join(cgroup_wrapper(memory), ARGV("sh", "-c", "\"$0\" 20000 || true", WORKLOAD("fresh_pages"))));
 }
 
+/* Without uprobe_multi links the heap zone has no bursts, so no block is followed. */
+static void attach_to_a_leak(void)
+{
+	if (!kernel_has("uprobe_multi")) {
+		produced[EV_FOLLOWED_SITE] = produced[EV_FOLLOWED_BLOCK] = produced[EV_BLOCK_CHECK] = true;
+		return;
+	}
+	struct process *workload = workload_start(ARGV(WORKLOAD("busy_heap"), "leak", "1200"));
+
+	attach("leak", NULL, workload->pid);
+	WAIT_UNTIL(summary_of("leak")->counts[EV_BLOCK_CHECK] > 0);
+	process_wait_ok(workload);
+	detach("leak");
+	collect("leak");
+}
+
 static void import_rtems(void)
 {
 	file_write("rtems.txt", "*:0:VERSION:a\n1.000000000:0:TCP_INPUT:1\n");
@@ -85,6 +101,7 @@ static void every_type_is_produced(void **state)
 	launch("shared", ARGV("--zones", "sched,lockwait"), ARGV(WORKLOAD("kernel_waits"), "shared"));
 	launch("replies", ARGV("--zones", "sched"), ARGV(WORKLOAD("upstreams"), "never"));
 	attach_to_waiters();
+	attach_to_a_leak();
 	launch_with_limits();
 	import_rtems();
 	for (const struct event *event = event_next(NULL); event; event = event_next(event))

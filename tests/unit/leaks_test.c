@@ -9,7 +9,7 @@ struct habit {
 	const char *stack;
 	uint64_t size, per_second; /* in bytes */
 	unsigned freed, modified;  /* of its blocks */
-	bool is_old, is_young;
+	bool is_old, is_young, resizes;
 };
 
 static void follow(struct synthetic *capture, const struct habit *habits, size_t count)
@@ -19,7 +19,7 @@ static void follow(struct synthetic *capture, const struct habit *habits, size_t
 
 		ADD(MS(1), 0,
 		    NAMED(FOLLOWED_SITE, .pid = PID, .site = site, .calls = habit->per_second / habit->size,
-			  .length = NS_PER_SEC, .growth = GROWTH));
+			  .length = NS_PER_SEC, .growth = GROWTH, .resizes = habit->resizes));
 		for (unsigned i = 0; i < BLOCKS; i++)
 			ADD(MS(1), 0,
 			    NAMED(FOLLOWED_BLOCK, .pid = PID, .site = site, .block = site * BLOCKS + i,
@@ -86,7 +86,7 @@ static void only_a_leak_that_explains_the_growth_clears_others(void **state)
 {
 	JUDGE("a:confirmed: b:cleared:frees c:cleared:too fast ", {"a", 100, GROWTH},
 	      {"b", 100, 300UL * GROWTH, .freed = BLOCKS - 2}, {"c", 100, 300UL * GROWTH});
-	JUDGE("a:confirmed: b:suspect:frees ", {"a", 40, GROWTH / 10}, {"b", 4000, 8UL * GROWTH, .freed = 35});
+	JUDGE("a:confirmed: b:undecided:frees ", {"a", 40, GROWTH / 10}, {"b", 4000, 8UL * GROWTH, .freed = 35});
 }
 
 static void two_that_could_trade_places_are_both_suspects(void **state)
@@ -94,6 +94,47 @@ static void two_that_could_trade_places_are_both_suspects(void **state)
 	JUDGE("a:suspect:rival b:suspect:old memory ", {"a", 100, GROWTH}, {"b", 110, GROWTH, .is_old = true});
 	JUDGE("a:confirmed: b:cleared:old memory ", {"a", 100, GROWTH}, {"b", 400, GROWTH, .is_old = true});
 	JUDGE("a:confirmed: b:confirmed: ", {"a", 100, GROWTH / 2}, {"b", 100, GROWTH / 2});
+}
+
+static void realloc_is_the_leak_only_if_no_other_stack_is(void **state)
+{
+	JUDGE("a:confirmed: ", {"a", 4000, 4UL * GROWTH, .freed = 30, .resizes = true});
+	JUDGE("a:undecided:frees ", {"a", 4000, 4UL * GROWTH, .freed = 30, .resizes = true, .is_old = true});
+	JUDGE("b:confirmed: a:cleared:frees ", {"a", 4000, 4UL * GROWTH, .freed = 30, .resizes = true},
+	      {"b", 100, GROWTH});
+}
+
+static void enlarge(struct synthetic *capture, bool is_exact, uint64_t shrink_at)
+{
+	for (uint64_t i = 1; i <= 20; i++) {
+		uint64_t size = i == shrink_at ? 1 : i * GROWTH / 10;
+
+		if (is_exact) {
+			ADD(MS(100 * i), PID, NAMED(BEFORE_REALLOC, .pointer = A, .size = size));
+			ADD(MS(100 * i) + 5, PID, NAMED(AFTER_REALLOC, .pointer = A, .size = size, .result = A),
+			    STACK("a"));
+			continue;
+		}
+		ADD(MS(100 * i), 0,
+		    NAMED(FOLLOWED_SITE, .pid = PID, .calls = 1, .length = MS(100), .growth = GROWTH, .resizes = true));
+		ADD(MS(100 * i), 0, NAMED(FOLLOWED_BLOCK, .pid = PID, .block = i, .size = size), STACK("a"));
+		ADD(MS(100 * i), 0, NAMED(BLOCK_CHECK, .pid = PID, .block = i, .state = BLOCK_IS_REUSED));
+	}
+}
+
+static void one_block_that_keeps_growing_is_a_leak(void **state)
+{
+	static const char *const expected[2][2] = {{"a:confirmed: ", "a:undecided:frees "},
+						   {"a:confirmed: ", "a:suspect:too few "}};
+
+	for (size_t is_exact = 0; is_exact < 2; is_exact++) {
+		for (size_t shrinks = 0; shrinks < 2; shrinks++) {
+			CAPTURE(ZONE_BIT(ZONE_HEAP));
+
+			enlarge(capture, is_exact, 10 * shrinks);
+			assert_verdicts(capture, expected[is_exact][shrinks]);
+		}
+	}
 }
 
 static void every_call_tells_a_leak_from_a_cache_and_from_set_up(void **state)
@@ -119,6 +160,8 @@ int main(void)
 		cmocka_unit_test(each_sign_is_needed),
 		cmocka_unit_test(only_a_leak_that_explains_the_growth_clears_others),
 		cmocka_unit_test(two_that_could_trade_places_are_both_suspects),
+		cmocka_unit_test(realloc_is_the_leak_only_if_no_other_stack_is),
+		cmocka_unit_test(one_block_that_keeps_growing_is_a_leak),
 		cmocka_unit_test(every_call_tells_a_leak_from_a_cache_and_from_set_up),
 	};
 
