@@ -1,5 +1,6 @@
 /* Where a caller still has the result of a call, and whether it passes that on. */
 #include "daemon/worker/arch/sites_results.h"
+#include "daemon/worker/elf/code.h"
 #include "tests/unit/elf_fixture.h"
 
 static uint64_t label(struct elf_file *file, const char *name, const char *suffix)
