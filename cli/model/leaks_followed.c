@@ -3,6 +3,8 @@
  * rate that the growth can account for. */
 #include "cli/model/leaks_internal.h"
 
+#include <math.h>
+
 /* A block is kept if it is found intact at this age. */
 #define KEPT_AGE_NS NS_PER_SEC
 /* Until this age its owner may still be filling it in. */
@@ -245,6 +247,16 @@ static double staying_rate(const struct followed_stack *stack)
 	return stack->rate * (double)stack->staying_bytes / (double)MAX(stack->decided_bytes, 1);
 }
 
+/* The growth was measured early in the search. This is that of the whole window, if the counters have it. */
+static double final_growth(const struct process *process)
+{
+	const __typeof__(process->counters.resources) *resources = &process->counters.resources;
+	uint64_t rise = COUNTER_RISE(resources, anonymous) + COUNTER_RISE(resources, swapped);
+
+	return rise && COUNTER_SPAN_NS(resources) ? (double)rise * NS_PER_SEC / (double)COUNTER_SPAN_NS(resources)
+						  : INFINITY;
+}
+
 static void estimate(struct followed_leaks *followed, struct followed_stack *stack)
 {
 	struct followed_site *site = map_get(&followed->sites, stack->site);
@@ -259,7 +271,7 @@ static void estimate(struct followed_leaks *followed, struct followed_stack *sta
 	site->kept_blocks += leak->kept_blocks;
 	site->other_blocks += leak->freed_blocks + stack->modified_blocks;
 	/* Resident memory is what is to be explained, and no stack can keep more than its growth. */
-	double kept = MIN(staying_rate(stack), growth_of(followed, stack));
+	double kept = MIN(staying_rate(stack), MIN(growth_of(followed, stack), final_growth(leak->process)));
 
 	leak->resizes = stack->resizes;
 	leak->enlarged_to = is_one_block(stack) ? stack->enlargement.last_size : 0;
