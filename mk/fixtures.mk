@@ -37,6 +37,6 @@ $(FIXTURES)/go: tests/unit/fixtures/sample.go
 	@rm -rf $@.cache
 	@objcopy --strip-all $@ $@.stripped
 
-ELF_TESTS := $(patsubst %,$(BUILD)/tests/unit/%_test,elf elf_names unwind sites sites_plans libc)
+ELF_TESTS := $(patsubst %,$(BUILD)/tests/unit/%_test,elf elf_names unwind sites sites_results sites_plans libc)
 $(ELF_TESTS): | $(SAMPLES) $(FIXTURES)/shapes.so $(FIXTURES)/go
 $(BUILD)/fuzz/seeds/elf: $(addprefix $(FIXTURES)/,shapes.so pie lld debug-frame hooks-gcc hooks-no-plt fixed)
