@@ -37,7 +37,8 @@ int skips_register(__u64 *args)
 	};
 	__u64 spared = args[4];
 	opaque(spared);
-	control.counter_of[spared % SPARED_COUNT] = index;
+	if (spared < SPARED_COUNT)
+		control.counter_of[spared] = index;
 	asm volatile("" ::: "memory");
 	control.skip_counter_count++;
 	return 0;

@@ -194,7 +194,7 @@ static long see_descriptor(__u32 fd, struct table_look *look)
 {
 	struct file *file = NULL;
 
-	bpf_probe_read_kernel(&file, sizeof(file), look->files + fd);
+	bpf_probe_read_kernel(&file, sizeof(void *), look->files + fd);
 	struct sock *sock = file ? sock_of(file) : NULL;
 
 	if (sock && may_be_of_interest((__u64)sock))

@@ -44,9 +44,9 @@ extern int describe_poll(struct scratch *scratch);
 extern __u64 descriptor_file(__u64 task, __u32 fd);
 
 /* sockets.bpf.c */
-extern int describe_socket(struct scratch *scratch, __u64 sock);
+extern int describe_socket(struct scratch *scratch, __u64 sock_address);
 /* The enum wait_flag bits of a thread that has waited for so long to read from the socket just described. */
-extern __u32 reading_flags(struct scratch *scratch, __u64 sock, __u64 waited_ns);
+extern __u32 reading_flags(struct scratch *scratch, __u64 sock_address, __u64 waited_ns);
 
 /* file_locks.bpf.c */
 extern int describe_file_lock(struct scratch *scratch, __u32 fd, __u32 is_flock);

@@ -181,9 +181,9 @@ static __always_inline void clear_wait(struct wait_args *wait)
 	wait->fd = -1;
 }
 
-__noinline int describe_want_of_cpu(struct scratch *scratch, __u64 address, __u32 throttled)
+__noinline int describe_want_of_cpu(struct scratch *scratch, __u64 rival_address, __u32 throttled)
 {
-	struct task_struct *rival = (struct task_struct *)address;
+	struct task_struct *rival = (struct task_struct *)rival_address;
 
 	if (UNUSABLE(scratch))
 		return NO_RECORD;

@@ -36,7 +36,7 @@ static __always_inline struct waiter *waiter_in(struct scratch *scratch)
 
 /* Each completes the record that has been begun, and returns the size of its data, or NO_RECORD. */
 extern int describe_wait(struct scratch *scratch);
-extern int describe_want_of_cpu(struct scratch *scratch, __u64 rival, __u32 throttled);
+extern int describe_want_of_cpu(struct scratch *scratch, __u64 rival_address, __u32 throttled);
 extern int describe_limit(struct scratch *scratch, __u64 task);
 /* `woken_fd` is -1 for a thread that waits for several descriptors. */
 extern int is_sending_to(__u64 sender, __u32 sender_fd, __u64 woken, __s32 woken_fd);

@@ -9,9 +9,9 @@
 
 #define TCP(sock, field) BPF_CORE_READ((struct tcp_sock *)(sock), field)
 
-__noinline int read_endpoints(struct endpoints *ends, __u64 address)
+__noinline int read_endpoints(struct endpoints *ends, __u64 sock_address)
 {
-	struct sock_common *common = (struct sock_common *)address;
+	struct sock_common *common = (struct sock_common *)sock_address;
 
 	if (UNUSABLE(ends))
 		return 0;
@@ -31,9 +31,9 @@ __noinline int read_endpoints(struct endpoints *ends, __u64 address)
 
 /* An accepted socket is a copy of its listener, backlog and all. If that is 0, the count of acknowledged bytes tells:
  * only the side that connects counts its SYN. */
-__noinline int tcp_is_client(__u64 address)
+__noinline int tcp_is_client(__u64 sock_address)
 {
-	struct sock *sock = (struct sock *)address;
+	struct sock *sock = (struct sock *)sock_address;
 
 	if (!has_part(PART_REASONS) || BPF_CORE_READ(sock, sk_max_ack_backlog) != 0)
 		return false;
@@ -46,9 +46,9 @@ __noinline int tcp_is_client(__u64 address)
 
 /* The two times are in clock ticks, and a busy client sends in the tick in which it got its last reply. Then the order
  * shows otherwise: a reply acknowledges all of the request, and a bare ACK leaves snd_wl1 at the next byte to come. */
-__noinline int tcp_sent_last(__u64 address)
+__noinline int tcp_sent_last(__u64 sock_address)
 {
-	struct inet_connection_sock *sock = (struct inet_connection_sock *)address;
+	struct inet_connection_sock *sock = (struct inet_connection_sock *)sock_address;
 
 	if (!has_part(PART_REASONS) || TCP(sock, data_segs_out) == 0)
 		return false;
@@ -61,9 +61,9 @@ __noinline int tcp_sent_last(__u64 address)
 	return TCP(sock, snd_una) != TCP(sock, snd_nxt) || TCP(sock, snd_wl1) == TCP(sock, rcv_nxt);
 }
 
-__noinline __u64 tcp_nagle_ns(__u64 address)
+__noinline __u64 tcp_nagle_ns(__u64 sock_address)
 {
-	struct tcp_sock *sock = (struct tcp_sock *)address;
+	struct tcp_sock *sock = (struct tcp_sock *)sock_address;
 
 	if (!has_part(PART_REASONS))
 		return 0;
@@ -79,9 +79,9 @@ __noinline __u64 tcp_nagle_ns(__u64 address)
 	return tcp_sent_ago_ns((struct sock *)sock);
 }
 
-__noinline __u64 tcp_local_peer(struct scratch *scratch, __u64 address)
+__noinline __u64 tcp_local_peer(struct scratch *scratch, __u64 sock_address)
 {
-	struct sock_common *own = (struct sock_common *)address;
+	struct sock_common *own = (struct sock_common *)sock_address;
 
 	if (UNUSABLE(scratch))
 		return 0;
@@ -148,9 +148,9 @@ static __always_inline int describe_inet(struct scratch *scratch, struct sock *s
 	return sizeof(*ends);
 }
 
-__noinline int describe_socket(struct scratch *scratch, __u64 address)
+__noinline int describe_socket(struct scratch *scratch, __u64 sock_address)
 {
-	struct sock *sock = (struct sock *)address;
+	struct sock *sock = (struct sock *)sock_address;
 
 	if (UNUSABLE(scratch))
 		return 0;
@@ -167,9 +167,9 @@ __noinline int describe_socket(struct scratch *scratch, __u64 address)
 	return resource->kind == RESOURCE_TCP || resource->form == FORM_UDP ? describe_inet(scratch, sock) : 0;
 }
 
-__noinline __u32 reading_flags(struct scratch *scratch, __u64 address, __u64 waited_ns)
+__noinline __u32 reading_flags(struct scratch *scratch, __u64 sock_address, __u64 waited_ns)
 {
-	struct sock *sock = (struct sock *)address;
+	struct sock *sock = (struct sock *)sock_address;
 	__u32 flags = 0;
 
 	if (UNUSABLE(scratch))
@@ -178,10 +178,10 @@ __noinline __u32 reading_flags(struct scratch *scratch, __u64 address, __u64 wai
 
 	if (scratch->as.wait.resource.kind != RESOURCE_TCP)
 		return connected ? WAIT_FOR_REPLY | WAIT_INFERRED : 0;
-	if (connected && (tcp_sent_last(address) ||
+	if (connected && (tcp_sent_last(sock_address) ||
 			  (TCP(sock, data_segs_out) > 0 && tcp_sent_ago_ns(sock) < waited_ns + REPLY_WINDOW_NS)))
 		flags |= WAIT_FOR_REPLY;
-	if (tcp_nagle_ns(address))
+	if (tcp_nagle_ns(sock_address))
 		flags |= WAIT_NAGLE;
 	if (tcp_delays_ack(sock))
 		flags |= WAIT_ACK_DELAYED;

@@ -27,15 +27,15 @@ struct {
 	__type(value, __u64);
 } tcp_peers SEC(".maps") __weak;
 
-extern int read_endpoints(struct endpoints *ends, __u64 sock);
+extern int read_endpoints(struct endpoints *ends, __u64 sock_address);
 /* Whether this side made the connection, or is making it. */
-extern int tcp_is_client(__u64 sock);
+extern int tcp_is_client(__u64 sock_address);
 /* Whether this side was the last to send data. */
-extern int tcp_sent_last(__u64 sock);
+extern int tcp_sent_last(__u64 sock_address);
 /* For how long Nagle's algorithm has been holding data back, at least 1 ns; 0 if it is not. */
-extern __u64 tcp_nagle_ns(__u64 sock);
+extern __u64 tcp_nagle_ns(__u64 sock_address);
 /* The peer of the socket just described, if it is on this host and has been found; else 0. */
-extern __u64 tcp_local_peer(struct scratch *scratch, __u64 sock);
+extern __u64 tcp_local_peer(struct scratch *scratch, __u64 sock_address);
 
 /* NULL unless the file is a socket. */
 static __always_inline struct sock *sock_of(struct file *file)

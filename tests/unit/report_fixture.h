@@ -31,8 +31,8 @@
 	_cleanup_(answer_free) struct answer name = ask(capture, &(kind), (struct report_options){__VA_ARGS__})
 #define WHOLE .filter = FILTER_ALL
 
-extern const struct report_kind locks_report, heap_report, threads_report, syscalls_report,
-	critical_path_report, cpu_report, functions_report, waits_report;
+extern const struct report_kind locks_report, heap_report, threads_report, syscalls_report, critical_path_report,
+	cpu_report, functions_report, waits_report;
 
 struct answer {
 	json_t *json;
