@@ -26,7 +26,7 @@ struct bursts {
 	/* While the heap zone is in bursts. */
 	struct searches searches;
 	uint64_t search_due_ns; /* or 0 */
-	uint64_t searched_ns;   /* what they have cost the target */
+	uint64_t search_count;  /* of their bursts */
 	bool is_searching;
 	struct burst_log log;
 };

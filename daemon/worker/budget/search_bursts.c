@@ -8,10 +8,10 @@
 #define LOOK_PERIOD_NS (100 * NS_PER_MS)
 /* Of the limit. With less, a busy server's five seconds would be over before there were blocks to follow. */
 #define LEAST_SEARCH_SHARE 0.2
-/* A block tells nothing until it is a second old. So the first search may spend at once what the limit allows a busy
- * thread in this time: 2.5 ms at 2%. */
-#define ADVANCE_NS (125 * NS_PER_MS)
-#define ADVANCE_PERIOD_NS (20 * NS_PER_MS)
+/* A block tells nothing until it is a second old. So the first bursts of a capture come early, whatever they have cost:
+ * one for so much of the limit, which makes eight and about 3 ms at 2%. */
+#define PPM_FOR_EARLY_BURST 2500
+#define EARLY_PERIOD_NS (20 * NS_PER_MS)
 #define LEAST_PERIOD_IN_LENGTHS 2
 
 /* The time in which the threads would have made their calls untraced. */
@@ -36,8 +36,8 @@ static uint64_t period_ns(const struct bursts *bursts, const struct burst_run *r
 	double period = MILLION * MAX((double)cost_ns / (ppm * controller->own_rate),
 				      WORKER_IN_ATTACHES * (double)run->attach_ns / worker_ppm);
 
-	if ((double)bursts->searched_ns < ADVANCE_NS * (bursts->limit_ppm / MILLION))
-		period = MIN(period, ADVANCE_PERIOD_NS);
+	if (bursts->search_count < bursts->limit_ppm / PPM_FOR_EARLY_BURST)
+		period = MIN(period, EARLY_PERIOD_NS);
 	return (uint64_t)(MAX(period, (double)(LEAST_PERIOD_IN_LENGTHS * run->length_ns)) * (0.5 + random_unit()));
 }
 
@@ -65,7 +65,7 @@ static uint64_t run_step(struct bursts *bursts, struct search *search)
 
 	/* Or the zone's own next burst would take that cost for its own. */
 	pace->spent_ns += cost_ns;
-	bursts->searched_ns += cost_ns;
+	bursts->search_count++;
 	log_debug("pid %d: %s for %s logged %u calls and cost %s; attaching took %s of CPU time", run.pid,
 		  search_step_name(search->step), format_duration(run.length_ns).text, bursts->log.count,
 		  format_duration(cost_ns).text, format_duration(run.attach_ns).text);
