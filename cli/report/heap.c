@@ -224,6 +224,12 @@ static struct range total_of(const struct heap *heap, const struct estimate *est
 	return estimate_total(estimate, &heap->report.covered);
 }
 
+/* Bursts add nothing to it. */
+static struct range live_bytes_of(const struct heap_site *site)
+{
+	return estimate_total(&site->live_bytes, NULL);
+}
+
 static struct range per_second(const struct heap *heap, const struct estimate *estimate)
 {
 	return range_scaled(total_of(heap, estimate),
@@ -251,7 +257,7 @@ static char *totals_text(const struct heap *heap)
 		   range_text(total_of(heap, &total->count), format_count).text, PLURAL(estimate_value(&total->count)),
 		   format_size(total->peak_bytes).text);
 	if (knows_live(heap))
-		out_printf(&text, "; %s %s", range_text(total_of(heap, &total->live_bytes), format_size).text, fate);
+		out_printf(&text, "; %s %s", range_text(live_bytes_of(total), format_size).text, fate);
 	return out_take(&text);
 }
 
@@ -299,7 +305,7 @@ static void find(struct heap *heap)
 		_free_ char *site = site_text(report, growing->site, SITE_WHOLE_TOP, TABLE_FRAMES);
 
 		report_find(report, "The heap keeps growing in %s: %s in %s blocks, not freed.", site,
-			    range_text(total_of(heap, &growing->live_bytes), format_size).text,
+			    range_text(live_bytes_of(growing), format_size).text,
 			    format_count(growing->live_blocks).text);
 	} else if (heap->followed.count > 0 && heap->followed.items[0].verdict == LEAK_CONFIRMED) {
 		find_followed(report, &heap->followed.items[0]);
@@ -429,8 +435,7 @@ static void print_blocks(struct heap *heap, struct out *out)
 	for (size_t i = 0; i < report_shown(report); i++) {
 		const struct heap_site *site = &heap->rows.items[i];
 
-		table_cell(&table,
-			   knows_live(heap) ? range_text(total_of(heap, &site->live_bytes), format_size).text : "-");
+		table_cell(&table, knows_live(heap) ? range_text(live_bytes_of(site), format_size).text : "-");
 		table_cell(&table, knows_live(heap) ? format_count(site->live_blocks).text : "-");
 		table_cell(&table, format_size(site->peak_bytes).text);
 		table_cell(&table, format_size(estimate_value(&site->allocated_bytes)).text);
@@ -500,7 +505,7 @@ static void write_figures(struct heap *heap, struct json *json, const struct hea
 	bool has_blocks = heap->total.blocks > 0 || !has_bursts(heap);
 
 	write_known(json, "live_bytes", live_bytes(site), knows_live(heap));
-	range_write(json, "live_bytes", total_of(heap, &site->live_bytes));
+	range_write(json, "live_bytes", live_bytes_of(site));
 	write_known(json, "live_blocks", site->live_blocks, knows_live(heap));
 	write_known(json, "peak_bytes", site->peak_bytes, has_blocks);
 	range_write_total(json, "allocated_bytes", total_of(heap, &site->allocated_bytes));
