@@ -149,12 +149,14 @@ __noinline int log_call(struct thread *thread, __u64 address, __u64 size, __u32 
 {
 	__u64 index = __sync_fetch_and_add(&control.burst_log.count, 1);
 
-	if (!thread || index >= BURST_LOG_CALLS)
+	if (!thread)
 		return 0;
 	if (index == BURST_LOG_CALLS - 1)
 		control.burst.until_ns = bpf_ktime_get_boot_ns();
 	opaque(index);
-	struct logged_call *logged = &control.burst_log.calls[index % BURST_LOG_CALLS];
+	if (index >= BURST_LOG_CALLS)
+		return 0;
+	struct logged_call *logged = &control.burst_log.calls[index];
 
 	logged->address = address;
 	logged->size = size;
