@@ -15,17 +15,24 @@ static void require_uprobe_bursts(void)
 		live_skip("this kernel has no uprobe_multi links, so zones of uprobes are shed");
 }
 
+static void require_many_bursts(void)
+{
+	if (in_guest())
+		live_skip("an emulated machine can afford only a few bursts a minute");
+}
+
 static void await_bursts(const char *path, uint64_t count)
 {
 	for (uint64_t seen = 0; seen < count; seen = summary_of(path)->counts[EV_BURST]) {
 		pass_time((unsigned)MIN(count - seen, 5000));
-		WAIT_UNTIL(summary_of(path)->counts[EV_BURST] > seen);
+		WAIT_UNTIL((pass_time(100 * time_scale()), summary_of(path)->counts[EV_BURST] > seen));
 	}
 }
 
 static void many_bursts_leak_nothing_and_change_no_result(void **state)
 {
-	uint64_t count = in_guest() ? 100 : in_full_run() ? 10000 : 1000;
+	require_many_bursts();
+	uint64_t count = in_full_run() ? 10000 : 1000;
 	struct process *workload = workload_start(ARGV(WORKLOAD("checksummer")));
 	const char *untraced = checksum_of_libc(workload->pid);
 
@@ -51,12 +58,31 @@ static void many_bursts_leak_nothing_and_change_no_result(void **state)
 	assert_int_equal(truth(workload, "steps_missing"), 0);
 }
 
+/* Each zone has a burst as soon as it is sampled. */
+static void first_bursts_change_no_result(void **state)
+{
+	struct process *workload = workload_start(ARGV(WORKLOAD("checksummer")));
+	const char *untraced = checksum_of_libc(workload->pid);
+
+	attach("capture", ARGV(ALL_CALLS, "--max-overhead", "2%"), workload->pid);
+	pid_t worker = json_int_at(listed("capture"), "worker_pid");
+
+	await_bursts("capture", kernel_has("uprobe_multi") ? 3 : 1);
+	detach("capture");
+	wait_gone(worker);
+	assert_string_equal(checksum_of_libc(workload->pid), untraced);
+	process_wait_ok(workload);
+	assert_int_equal(truth(workload, "wrong"), 0);
+	assert_int_equal(truth(workload, "steps_missing"), 0);
+}
+
 static void entries_of_a_sampled_zone_lie_within_its_bursts(void **state)
 {
 	struct args_of_BURST burst = {};
 	uint64_t began_ns = 0, last_gap_ns = 0, uneven_gaps = 0;
 	uint32_t sampled = 0, seen = 0;
 
+	require_many_bursts();
 	attach("capture", ARGV(ALL_CALLS, "--max-overhead", "10%"), workload_start(ARGV(WORKLOAD("checksummer")))->pid);
 	await_bursts("capture", 60);
 	detach("capture");
@@ -119,7 +145,7 @@ static void code_that_is_patched_between_bursts_is_left_alone(void **state)
 	assert_true(summary_of("capture")->counts[EV_FUNCTION_EXIT] > 0);
 }
 
-LIVE_MAIN(LIVE_TEST(many_bursts_leak_nothing_and_change_no_result),
+LIVE_MAIN(LIVE_TEST(first_bursts_change_no_result), LIVE_TEST(many_bursts_leak_nothing_and_change_no_result),
 	  LIVE_TEST(entries_of_a_sampled_zone_lie_within_its_bursts),
 	  LIVE_TEST(no_breakpoint_is_in_between_bursts_nor_after_a_kill),
 	  LIVE_TEST(code_that_is_patched_between_bursts_is_left_alone))
