@@ -72,7 +72,7 @@ static bool can_see_release(const struct step *step, enum growth_kind kind)
 
 	if ((entry->flags & ENTRY_UNPAIRED) || (kind == GROWTH_PAGES && !entry->as.PAGES_MADE.address))
 		return false;
-	if (kind == GROWTH_MAPPINGS && step->table->states[kind] != WATCH_ON)
+	if ((kind == GROWTH_MAPPINGS || kind == GROWTH_PAGES) && step->table->states[GROWTH_MAPPINGS] != WATCH_ON)
 		return false;
 	return model_is_sound(step->table->model, event_table[entry->type].zone);
 }
@@ -366,11 +366,11 @@ static void add_states(struct origin_table *table, const struct entry *entry)
 	table->states[GROWTH_PAGES] = MIN(entry->as.GROWTH_WATCH.pages, WATCH_INTERMITTENT);
 	if (loses_mappings) {
 		forget_everywhere(table, GROWTH_MAPPINGS, 0, false);
+		forget_everywhere(table, GROWTH_PAGES, 0, false);
 		forget_everywhere(table, GROWTH_THREADS, 0, true);
 	}
 	if (table->watches[GROWTH_PAGES].watched_ns || table->states[GROWTH_PAGES] != WATCH_OFF)
-		table->watches[GROWTH_PAGES].misses_returns |=
-			mappings != WATCH_ON || table->states[GROWTH_PAGES] != WATCH_ON;
+		table->watches[GROWTH_PAGES].misses_returns |= table->states[GROWTH_PAGES] != WATCH_ON;
 }
 
 static void follow_coverage(struct origin_table *table, uint64_t time_ns)

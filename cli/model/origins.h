@@ -59,7 +59,7 @@ struct growth_watch {
 	uint64_t watched_ns; /* a rate is an amount divided by this; 0 if it was never watched */
 	bool is_whole;       /* all the time, with nothing lost; busy stacks may still have been sampled */
 	bool is_sampled;     /* some weight is above 1 */
-	bool misses_returns; /* pages: some may have been given back unseen, so `net` can be too high */
+	bool misses_returns; /* pages: madvise may have given some back unseen, so `net` can be too high */
 };
 
 struct origin_table;

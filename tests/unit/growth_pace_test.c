@@ -35,6 +35,7 @@ static struct outcome simulate(struct load load)
 	for (uint64_t tick = 1; tick <= TICKS; tick++) {
 		struct growth_period period = {.now_ns = tick * TICK_NS,
 					       .own_ns = TICK_NS,
+					       .own_rate = 1,
 					       .fixed_ppm = 12000,
 					       .risen = load.rises ? GROWTH_BIT(load.kind) : 0,
 					       .limit_ppm = LIMIT_PPM,

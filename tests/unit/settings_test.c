@@ -61,8 +61,8 @@ static void defaults_follow_the_target(void **state)
 	assert_int_equal(settings.children, CHILDREN_EXACT);
 	assert_int_equal(settings.level, LEVEL_TIMESTAMPS);
 	assert_int_equal(settings.rate, 1);
-	assert_int_equal(target("all=yes")->zones,
-			 ZONE(PROCESS) | ZONE(SCHED) | ZONE(LOCKWAIT) | ZONE(SYSCALL) | ZONE(PROFILE) | ZONE(COUNTERS));
+	assert_int_equal(target("all=yes")->zones, ZONE(PROCESS) | ZONE(SCHED) | ZONE(LOCKWAIT) | ZONE(SYSCALL) |
+							   ZONE(PROFILE) | ZONE(COUNTERS) | ZONE(GROWTH));
 	assert_int_equal(settings.children, CHILDREN_LATE);
 	assert_int_equal(command("")->frequency_hz, 99);
 	assert_int_equal(command("zones=default,vm")->frequency_hz, 99);

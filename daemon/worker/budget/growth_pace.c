@@ -9,6 +9,7 @@
 #define LEAST_RISING_PART 0.2
 #define MOST_RISING_PART 0.6
 #define AIM 0.75
+#define IDLE_CPUS 0.1
 /* Of that, what each rising kind gets at least. */
 #define LEAST_KIND_PART 0.125
 /* Of a kind's part, its hooks may take this much, and its samples get at least that much. */
@@ -54,12 +55,14 @@ static bool is_rising(const struct paced_kind *paced, const struct growth_period
 	return period->now_ns < paced->rising_until_ns;
 }
 
-/* This and the next two are shares of the target's own time. */
+/* This and the next two are shares of the target's own time. A target that uses little CPU time gets the most, whatever
+ * the fixed costs are, or there would be too few samples to name a stack. */
 static double rising_share(const struct growth_period *period)
 {
 	double limit_ppm = period->limit_ppm, left_ppm = AIM * limit_ppm - period->fixed_ppm;
+	double least_part = MAX(LEAST_RISING_PART, MOST_RISING_PART * IDLE_CPUS / MAX(period->own_rate, IDLE_CPUS));
 
-	return MIN(MAX(left_ppm, LEAST_RISING_PART * limit_ppm), MOST_RISING_PART * limit_ppm) / MILLION;
+	return MIN(MAX(left_ppm, least_part * limit_ppm), MOST_RISING_PART * limit_ppm) / MILLION;
 }
 
 /* A rising kind may have an equal part, and also what the other rising ones do not use. */

@@ -13,6 +13,7 @@
 struct growth_period {
 	uint64_t now_ns;
 	uint64_t own_ns; /* the target's own time */
+	double own_rate; /* the CPUs that it has used for itself, lately */
 	uint64_t hook_ns[GROWTH_KIND_COUNT], sample_ns[GROWTH_KIND_COUNT];
 	uint32_t risen;     /* GROWTH_BIT of each kind */
 	uint32_t limit_ppm; /* 0 for none */

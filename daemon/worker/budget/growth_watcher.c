@@ -75,6 +75,7 @@ static struct growth_period period_of(struct growth_watcher *watcher, const stru
 	struct growth_period period = {.now_ns = usage->wall_ns,
 				       .own_ns = budget_own_ns(&last, usage),
 				       .limit_ppm = limit_ppm,
+				       .own_rate = watcher->controller->own_rate,
 				       .fixed_ppm = watcher->controller->fixed_ppm,
 				       .random = arc4random()};
 
