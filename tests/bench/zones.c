@@ -18,6 +18,7 @@ static const struct row {
 	{"lock", "1", {"--zones", "pthread"}, EV_AFTER_PTHREAD_MUTEX_LOCK, "a lock and its unlock"},
 	{"heap", "1", {"--zones", "heap"}, EV_AFTER_MALLOC, "a malloc with 16 frames and its free"},
 	{"map", "1", {"--zones", "vm"}, EV_VM_MAP, "an mmap and its munmap"},
+	{"map", "1", {"--zones", "growth"}, EV_MAPPING_MADE, "an mmap and its munmap"},
 	{"fault", "1", {"--zones", "fault"}, EV_PAGE_FAULT, "a page fault and a TLB flush"},
 	{"datagram", "1", {"--zones", "irq"}, EV_SOFTIRQ_ENTRY, "a soft interrupt"},
 	{"store", "1", {"--zones", "profile", "--frequency", "20000"}, EV_CPU_SAMPLE, "a sample"},

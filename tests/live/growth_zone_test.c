@@ -186,7 +186,6 @@ static void a_leak_in_a_flood_is_sampled(void **state)
 	WAIT_UNTIL(watches_in_snapshot(WATCH_INTERMITTENT) >= 12);
 	workload_go(hoarder);
 	process_expect(hoarder, "done");
-	WAIT_UNTIL(watches_in_snapshot(WATCH_ON) > 0);
 	tracectl_ok("snapshot", "capture", "-o", "snapshot");
 	const char *folded = profile_of("snapshot", "descriptors");
 

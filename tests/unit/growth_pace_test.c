@@ -40,7 +40,8 @@ static struct outcome simulate(struct load load)
 					       .risen = load.rises ? GROWTH_BIT(load.kind) : 0,
 					       .limit_ppm = LIMIT_PPM,
 					       .random = (uint32_t)(tick * 2654435761)};
-		double samples = MIN(load.makes_a_tick, (double)paced->quota / TICKS_IN_EPOCH);
+		double attached_ticks = MAX((double)TICKS_IN_EPOCH / paced->weight, MAX(paced->window_steps, 1));
+		double samples = MIN(load.makes_a_tick, paced->quota / attached_ticks);
 
 		if (paced->is_attached) {
 			period.hook_ns[load.kind] = (uint64_t)(load.hook_share * TICK_NS);

@@ -13,7 +13,7 @@
 /* Of that, what each rising kind gets at least. */
 #define LEAST_KIND_PART 0.125
 /* Of a kind's part, its hooks may take this much, and its samples get at least that much. */
-#define HOOKS_PART 0.7
+#define HOOKS_PART 0.6
 #define LEAST_SAMPLES_PART 0.2
 /* The credit is what the limit allows a busy thread in this time: 0.5 ms at 2%. Mappings get more, because all
  * that is known of them is lost with their hooks. */
@@ -22,14 +22,18 @@
 #define SMOOTHING 0.3
 
 #define RISING_FOR_NS (3 * NS_PER_SEC)
-#define FIRST_PAUSE_NS (4 * NS_PER_SEC)
+#define FIRST_PAUSE_NS (8 * NS_PER_SEC)
 #define LONGEST_PAUSE_NS (64 * NS_PER_SEC)
-#define WINDOW_STEPS 2
+/* A window is one update long, or two while that would mean attaching very often. */
+#define STEP_NS (25 * NS_PER_MS)
+#define LEAST_WEIGHT_OF_SHORT_WINDOWS 6
 #define MOST_WEIGHT 64
 
 #define FIRST_QUOTA 256
 #define LEAST_QUOTA 16
 #define MOST_QUOTA 4096
+/* A first guess at what each unit of quota costs in a window. */
+#define WINDOW_SAMPLE_NS (3 * NS_PER_US)
 
 /* With no limit, only pages are sampled. They can come faster than the worker stores their stacks. */
 static void watch_all(struct growth_pace *pace, uint32_t limit_ppm)
@@ -106,12 +110,31 @@ static void turn_off(struct paced_kind *paced, uint64_t now_ns)
 	paced->retry_ns = now_ns + paced->pause_ns;
 }
 
-static void begin_cycle(struct paced_kind *paced, double hooks_share, uint32_t random)
+/* A quota that has hardly been used says nothing of what a higher one would cost. */
+static void fit_quota(struct paced_kind *paced, double allowed_ns, double spent_ns)
 {
-	paced->state = WATCH_INTERMITTENT;
+	double factor = MIN(allowed_ns / MAX(spent_ns, 1), 2);
+	uint32_t most = spent_ns > allowed_ns / 16 ? MOST_QUOTA : MAX(paced->quota, FIRST_QUOTA);
+
+	paced->quota = (uint32_t)MIN(MAX(paced->quota * factor, LEAST_QUOTA), most);
+}
+
+/* The one window gets the samples of the whole cycle. */
+static void begin_cycle(struct paced_kind *paced, double hooks_share, uint32_t random, double own_rate)
+{
 	paced->weight = (uint32_t)MIN(MAX(ceil(paced->hook_share / hooks_share), 2), MOST_WEIGHT);
+	paced->window_steps = paced->weight < LEAST_WEIGHT_OF_SHORT_WINDOWS ? 2 : 1;
 	paced->step = 0;
-	paced->first_attached_step = random % paced->weight * WINDOW_STEPS;
+	paced->first_attached_step = random % paced->weight * paced->window_steps;
+	uint64_t cycle_ns = STEP_NS * paced->weight * paced->window_steps;
+	double allowed_ns = hooks_share / HOOKS_PART * (1 - HOOKS_PART) * own_rate * (double)cycle_ns;
+
+	if (paced->state == WATCH_INTERMITTENT)
+		fit_quota(paced, allowed_ns, paced->cycle_sample_ns);
+	else
+		paced->quota = (uint32_t)MIN(MAX(allowed_ns / WINDOW_SAMPLE_NS, LEAST_QUOTA), MOST_QUOTA);
+	paced->state = WATCH_INTERMITTENT;
+	paced->cycle_sample_ns = 0;
 }
 
 static void pace_hooks(struct paced_kind *paced, enum growth_kind kind, double hooks_share,
@@ -129,7 +152,7 @@ static void pace_hooks(struct paced_kind *paced, enum growth_kind kind, double h
 			return;
 		break;
 	case WATCH_INTERMITTENT:
-		if (++paced->step < paced->weight * WINDOW_STEPS)
+		if (++paced->step < paced->weight * paced->window_steps)
 			return;
 		break;
 	case WATCH_OFF:
@@ -140,19 +163,16 @@ static void pace_hooks(struct paced_kind *paced, enum growth_kind kind, double h
 	if (fits)
 		turn_on(paced);
 	else if (may_sample)
-		begin_cycle(paced, hooks_share, period->random >> (8 * kind));
+		begin_cycle(paced, hooks_share, period->random >> (8 * kind), MAX(period->own_rate, IDLE_CPUS));
 	else
 		turn_off(paced, period->now_ns);
 }
 
-/* A quota that has hardly been used says nothing of what a higher one would cost. */
 static void pace_samples(struct paced_kind *paced, double allowed_ns, double own_ns)
 {
-	double left_ns = MAX(allowed_ns - paced->epoch_hook_ns, LEAST_SAMPLES_PART * allowed_ns);
-	double factor = MIN(left_ns / MAX(paced->epoch_sample_ns, 1), 2);
-	uint32_t most = paced->epoch_sample_ns > left_ns / 8 ? MOST_QUOTA : MAX(paced->quota, FIRST_QUOTA);
-
-	paced->quota = (uint32_t)MIN(MAX(paced->quota * factor, LEAST_QUOTA), most);
+	if (paced->state != WATCH_INTERMITTENT)
+		fit_quota(paced, MAX(allowed_ns - paced->epoch_hook_ns, LEAST_SAMPLES_PART * allowed_ns),
+			  paced->epoch_sample_ns);
 	paced->spent_share = (paced->epoch_hook_ns + paced->epoch_sample_ns) / own_ns;
 	paced->epoch_hook_ns = paced->epoch_sample_ns = 0;
 }
@@ -174,13 +194,15 @@ static void update_kind(struct growth_pace *pace, enum growth_kind kind, const s
 
 	paced->epoch_hook_ns += (double)period->hook_ns[kind];
 	paced->epoch_sample_ns += (double)period->sample_ns[kind];
+	paced->cycle_sample_ns += (double)period->sample_ns[kind];
 	if (kind >= PACED_KINDS)
 		return;
 	if (paced->is_attached)
 		paced->hook_share += (paced->hook_share > 0 ? SMOOTHING : 1) * (share - paced->hook_share);
 	pace_hooks(paced, kind, hooks_share_of(pace, kind, period), period);
-	paced->is_attached = paced->state == WATCH_ON || (paced->state == WATCH_INTERMITTENT &&
-							  paced->step - paced->first_attached_step < WINDOW_STEPS);
+	paced->is_attached =
+		paced->state == WATCH_ON ||
+		(paced->state == WATCH_INTERMITTENT && paced->step - paced->first_attached_step < paced->window_steps);
 }
 
 void growth_pace_update(struct growth_pace *pace, const struct growth_period *period)

@@ -30,8 +30,8 @@ struct paced_kind {
 	double hook_share;  /* of the target's own time, while the hooks are attached */
 	double spent_share; /* likewise, by hooks and samples in the last epoch */
 	double debt_ns;
-	uint32_t step, first_attached_step;    /* within the cycle of an intermittent kind */
-	double epoch_hook_ns, epoch_sample_ns; /* so far */
+	uint32_t step, first_attached_step, window_steps;       /* within the cycle of an intermittent kind */
+	double epoch_hook_ns, epoch_sample_ns, cycle_sample_ns; /* so far */
 };
 
 struct growth_pace {
