@@ -54,7 +54,7 @@ static void take_count(struct growth_case *growth, struct finding *finding, cons
 	/* Estimates are compared only with each other. */
 	double all = makers->count > 0 && makers->best[0]->is_exact ? MAX(per_second, makers->per_second)
 								    : makers->per_second;
-	double share = all > 0 ? makers->best[0]->per_second / all : 1;
+	double share = makers->count > 0 && all > 0 ? makers->best[0]->per_second / all : 1;
 
 	finding->growth = (struct finding_growth){.unit = unit, .per_second = per_second};
 	finding->share = (struct range){.value = share, .is_exact = true};

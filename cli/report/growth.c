@@ -103,6 +103,8 @@ static void note_account(struct growth *growth)
 		report_note(report,
 			    "Unexplained: the capture has fewer than two looks at where some process's memory is. "
 			    "It may be too short, or of an older tracerd.");
+	else if (table->levels[GAUGE_MEMORY].fastest && table->levels[GAUGE_MEMORY].fastest->process->exited)
+		report_note(report, "What a process gained between the last look at it and its exit is unexplained.");
 	if (table->account.lacks_free)
 		report_note(report,
 			    "The allocator's free chunks were too many or too busy to read them all, so part of "
@@ -125,10 +127,6 @@ static void note_account(struct growth *growth)
 
 static void note_stacks(struct growth *growth)
 {
-	static const enum gauge gauge_of[MAKER_KIND_COUNT] = {[MAKER_MAPPINGS] = GAUGE_MAPPED,
-							      [MAKER_PAGES] = GAUGE_MEMORY,
-							      [MAKER_DESCRIPTORS] = GAUGE_DESCRIPTORS,
-							      [MAKER_THREADS] = GAUGE_THREADS};
 	struct report *report = &growth->report;
 	struct span window = report_window(report);
 
@@ -140,12 +138,12 @@ static void note_stacks(struct growth *growth)
 	}
 	for (enum maker_kind kind = MAKER_MAPPINGS; kind < MAKER_KIND_COUNT; kind++) {
 		struct growth_watch watch = origins_watch(growth->table->origins, kinds[kind].watched_as);
+		enum trend_shape shape = growth->table->levels[maker_gauge(&(struct maker){.kind = kind})].shape;
 
-		if (watch.watched_ns < span_ns(&window) / 20 * 19 &&
-		    growth->table->levels[gauge_of[kind]].shape >= TREND_LEVELLING_OFF)
+		if (watch.watched_ns < span_ns(&window) / 20 * 19 && shape >= TREND_LEVELLING_OFF)
 			report_note(report, "The stacks of %s cover %s of %s, and may miss some.", kinds[kind].key,
 				    format_duration(watch.watched_ns).text, format_duration(span_ns(&window)).text);
-		if (watch.misses_returns && growth->table->levels[gauge_of[kind]].shape >= TREND_SWINGING)
+		if (watch.misses_returns && shape >= TREND_SWINGING)
 			report_note(report,
 				    "Some new pages may have been given back unseen, so what is kept of them is an "
 				    "upper bound.");
@@ -162,11 +160,9 @@ static void note_stacks(struct growth *growth)
 static bool is_contradicted(const struct growth_table *table, const struct maker *maker)
 {
 	const struct footprint *footprint = growth_footprint(table, maker->process);
-	enum gauge gauge = maker->type == MEMORY_FILE     ? GAUGE_FILES
-			   : maker->type == MEMORY_SHARED ? GAUGE_SHARED
-							  : GAUGE_MEMORY;
 
-	return maker->kind == MAKER_PAGES && footprint && footprint->trends[gauge].shape <= TREND_FALLING &&
+	return maker->kind == MAKER_PAGES && footprint &&
+	       footprint->trends[maker_gauge(maker)].shape <= TREND_FALLING &&
 	       origins_watch(table->origins, GROWTH_PAGES).misses_returns;
 }
 

@@ -1,5 +1,7 @@
 #include "cli/report/growth_table.h"
 
+#include "cli/diagnosis/frames.h"
+
 #define MIN_STEADY_SAMPLES 4
 #define FEW_SAMPLES 16
 #define MIN_EARLY_SHARE 0.15
@@ -83,17 +85,42 @@ bool maker_is_steady(const struct maker *maker)
 	       (!maker->is_exact && maker->samples < FEW_SAMPLES && maker->kept_early < maker->kept);
 }
 
+enum gauge maker_gauge(const struct maker *maker)
+{
+	static const enum gauge gauges[MAKER_KIND_COUNT] = {[MAKER_HEAP] = GAUGE_MEMORY,
+							    [MAKER_MAPPINGS] = GAUGE_MAPPED,
+							    [MAKER_PAGES] = GAUGE_MEMORY,
+							    [MAKER_DESCRIPTORS] = GAUGE_DESCRIPTORS,
+							    [MAKER_THREADS] = GAUGE_THREADS};
+
+	if (maker->kind == MAKER_PAGES && maker->type != MEMORY_ANONYMOUS)
+		return maker->type == MEMORY_FILE ? GAUGE_FILES : GAUGE_SHARED;
+	return gauges[maker->kind];
+}
+
 bool maker_is_own_mapping(const struct maker *maker)
 {
 	return maker->kind == MAKER_MAPPINGS && maker->type != MEMORY_STACK && !maker->manager;
 }
 
-/* Each stack has one maker of a kind and type. */
-static void add_maker(struct growth_table *table, struct map *known, const struct maker *more)
+/* Stacks that differ only inside the libraries on top are one maker, if it is the same manager that they are in. */
+static uint64_t key_of(const struct report *report, const struct maker *maker)
+{
+	struct stack_names names = site_frames(report, maker->site);
+	uint64_t key = hash_mix(hash_mix(maker->kind, 0), maker->type);
+
+	if (maker->kind == MAKER_MAPPINGS && maker->manager)
+		key = hash_text(key, maker->manager->name);
+	for (uint32_t i = names.count ? frames_first_own(report, names) : 0; i < names.count; i++)
+		key = hash_text(key, names.frames[i]);
+	return key;
+}
+
+static void add_maker(struct growth_table *table, const struct report *report, struct map *known,
+		      const struct maker *more)
 {
 	bool is_new;
-	size_t *index =
-		map_put(known, hash_mix(hash_mix(more->kind, 0), (uint64_t)more->type << 32 | more->site), &is_new);
+	size_t *index = map_put(known, key_of(report, more), &is_new);
 
 	if (is_new) {
 		*index = table->makers.count;
@@ -134,6 +161,20 @@ static void keep_unwatched(const struct footprint *footprint, const struct growt
 	}
 }
 
+/* An estimate is cut to what the kernel's count of a growing level rose by. That count lacks unjoined threads. */
+static void cut_to_rise(const struct footprint *footprint, struct maker *maker)
+{
+	const struct trend *trend = &footprint->trends[maker_gauge(maker)];
+	double rise = (double)trend->last - (double)trend->first;
+
+	if (trend->shape != TREND_GROWING || maker->unjoined > 0 || rise <= 0 || maker->kept <= rise)
+		return;
+	maker->per_second *= rise / maker->kept;
+	maker->kept_early *= rise / maker->kept;
+	maker->made = MAX(maker->made - (maker->kept - rise), rise);
+	maker->kept = rise;
+}
+
 static struct maker maker_of(const struct growth_table *table, const struct report *report, enum maker_kind kind,
 			     const struct growth_origin *origin)
 {
@@ -162,6 +203,11 @@ static struct maker maker_of(const struct growth_table *table, const struct repo
 
 	if (kind == MAKER_MAPPINGS)
 		keep_unwatched(footprint, origin, span_ns, &maker);
+	else if (footprint && !origin->is_exact)
+		cut_to_rise(footprint, &maker);
+	if ((kind == MAKER_MAPPINGS || kind == MAKER_PAGES) &&
+	    (origin->type == MEMORY_ANONYMOUS || origin->type == MEMORY_BREAK))
+		maker.manager = manager_of_site(report, maker.site);
 	return maker;
 }
 
@@ -175,7 +221,7 @@ static void add_origins(struct growth_table *table, const struct report *report,
 		struct maker maker = maker_of(table, report, kind, *origin);
 
 		if (maker.kept > 0)
-			add_maker(table, known, &maker);
+			add_maker(table, report, known, &maker);
 	}
 }
 
@@ -185,7 +231,7 @@ static void add_leaks(struct growth_table *table, const struct report *report, s
 	VEC_FOREACH(leak, leaks_all(table->leaks)) {
 		if (leak->verdict > LEAK_SUSPECT || !report_is_about(report, leak->process))
 			continue;
-		add_maker(table, known,
+		add_maker(table, report, known,
 			  &(struct maker){
 				  .kind = MAKER_HEAP,
 				  .site = report_site(report, leak->stack, leak->location),
@@ -222,12 +268,8 @@ static void find_makers(struct growth_table *table, const struct report *report)
 	add_origins(table, report, &known, GROWTH_DESCRIPTORS, MAKER_DESCRIPTORS);
 	add_origins(table, report, &known, GROWTH_THREADS, MAKER_THREADS);
 	vec_sort(&table->makers, most_kept_first);
-	VEC_FOREACH(maker, &table->makers) {
+	VEC_FOREACH(maker, &table->makers)
 		maker->rank = counts[maker->kind]++;
-		if ((maker->kind == MAKER_MAPPINGS || maker->kind == MAKER_PAGES) &&
-		    (maker->type == MEMORY_ANONYMOUS || maker->type == MEMORY_BREAK))
-			maker->manager = manager_of_site(report, maker->site);
-	}
 }
 
 /* A runtime is preferred to an allocator, and that to plain malloc, which may be glibc's. */

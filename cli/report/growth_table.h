@@ -89,6 +89,8 @@ const struct footprint *growth_footprint(const struct growth_table *table, const
 bool growth_is_rising(const struct growth_table *table, const struct process *process, enum gauge gauge);
 /* A leak keeps some of what it made all along. What is only in use at the end was made lately. */
 bool maker_is_steady(const struct maker *maker);
+/* The level that it adds to. */
+enum gauge maker_gauge(const struct maker *maker);
 /* Whether it is mappings that the program asked for itself, and not an allocator's or threads' stacks. */
 bool maker_is_own_mapping(const struct maker *maker);
 

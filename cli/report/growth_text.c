@@ -73,6 +73,8 @@ char *maker_subject_text(const struct maker *maker)
 	const struct growth_origin *origin = maker->origin;
 	const struct growth_subject *most = origin->subjects.items;
 
+	if (maker->kind == MAKER_MAPPINGS && maker->manager)
+		return xasprintf("the heap of %s", maker->manager->name);
 	if (origin->subjects.count == 0)
 		return xstrdup(origin_type_name(origin));
 	if (origin->subjects.count == 1)
