@@ -153,17 +153,23 @@ static void a_snapshot_has_the_stacks(void **state)
 	assert_kept(profile_of("snapshot", "descriptors"), "", "keep_", 7UL * ROUNDS);
 }
 
-/* The entries so far that say this of descriptors. */
-static unsigned watches_in_snapshot(enum watch_state wanted)
+static const char *next_snapshot(void)
 {
 	static unsigned count;
 	const char *path = fmt("snapshot-%u", count++);
 
 	pass_time(200);
 	tracectl_ok("snapshot", "capture", "-o", path);
-	return count_with_arg(path, GROWTH_WATCH, descriptors, wanted);
+	return path;
 }
 
+/* The entries so far that say this of descriptors. */
+static uint64_t watches_in_snapshot(enum watch_state wanted)
+{
+	return count_with_arg(next_snapshot(), GROWTH_WATCH, descriptors, wanted);
+}
+
+#define PARTLY_WATCHED "[watched for only a part of the time];"
 #define LIMITED ARGV("--zones", "growth,counters", "--max-overhead", "2%", "--ring", "600s")
 
 static void a_level_flood_is_not_watched(void **state)
@@ -184,13 +190,13 @@ static void a_leak_in_a_flood_is_sampled(void **state)
 	struct process *hoarder = start_hoarder("leaky-churn", LIMITED);
 
 	WAIT_UNTIL(watches_in_snapshot(WATCH_INTERMITTENT) >= 12);
+	/* Far more than can have been made before the first window. */
+	WAIT_UNTIL(kept_by(profile_of(next_snapshot(), "descriptors"), PARTLY_WATCHED "eventfd;", "keep_eventfd") >=
+		   200);
 	workload_go(hoarder);
 	process_expect(hoarder, "done");
 	tracectl_ok("snapshot", "capture", "-o", "snapshot");
-	const char *folded = profile_of("snapshot", "descriptors");
-
-	check(kept_by(folded, "", "eventfd;keep_eventfd") > 0, "the leak is missing from:\n%s", folded);
-	assert_lacks(folded, "drop_");
+	assert_lacks(profile_of("snapshot", "descriptors"), "drop_");
 	assert_lacks(profile_of("snapshot", "mappings"), "drop_");
 }
 
