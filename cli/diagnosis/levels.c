@@ -15,11 +15,17 @@ struct amount {
 	enum trend_shape shape;
 };
 
+static uint64_t change_of(const struct amount *level)
+{
+	return MAX(level->first, level->last) - MIN(level->first, level->last);
+}
+
 static bool is_level(const struct amount *level)
 {
-	uint64_t change = MAX(level->first, level->last) - MIN(level->first, level->last);
+	uint64_t change = change_of(level);
 
-	if (level->shape == TREND_GROWING)
+	if (level->shape == TREND_GROWING ||
+	    (level->shape == TREND_TOO_SHORT && level->last > level->first + level->slack))
 		return false;
 	return change <= level->slack || share_of(change, level->first) <= LEVEL_SHARE;
 }
@@ -55,6 +61,26 @@ static const char *remark_on(const struct amount *level)
 	return level->shape == TREND_TOO_SHORT ? "; the capture is too short to tell whether that goes on" : "";
 }
 
+static void print_change(struct out *out, const struct amount *level)
+{
+	struct formatted first = level->format(level->first), last = level->format(level->last);
+
+	out_printf(out, "%s %s ", level->name, level->last > level->first ? "rose" : "fell");
+	if (streq(first.text, last.text))
+		out_printf(out, "by %s", level->format(change_of(level)).text);
+	else
+		out_printf(out, "from %s", first.text);
+	out_printf(out, " to %s%s. ", last.text, remark_on(level));
+}
+
+static bool files_and_shared_are_level(const struct growth_table *table)
+{
+	const struct growth_level *files = &table->levels[GAUGE_FILES], *shared = &table->levels[GAUGE_SHARED];
+
+	return is_level(&(struct amount){
+		.slack = MIB, .first = files->first + shared->first, .last = files->last + shared->last});
+}
+
 char *levels_text(const struct evidence *evidence)
 {
 	struct amount levels[] = {
@@ -67,14 +93,14 @@ char *levels_text(const struct evidence *evidence)
 
 	if (table->process_count == 0)
 		return NULL;
+	if (!files_and_shared_are_level(table))
+		levels[0].name = "Private memory";
 	for (struct amount *level = levels; level < levels + ARRAY_SIZE(levels); level++) {
 		level->first = table->levels[level->gauge].first;
 		level->last = table->levels[level->gauge].last;
 		level->shape = table->levels[level->gauge].shape;
 		if (!is_level(level))
-			out_printf(&text, "%s %s from %s to %s%s. ", level->name,
-				   level->last > level->first ? "rose" : "fell", level->format(level->first).text,
-				   level->format(level->last).text, remark_on(level));
+			print_change(&text, level);
 	}
 	if (table->levels[GAUGE_MAPPINGS].fastest)
 		out_printf(&text, "Mappings rose from %s to %s. ",

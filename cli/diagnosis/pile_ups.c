@@ -1,5 +1,6 @@
 /* Causes `threads`, `descriptors` and `mapping`. The kernel's count must keep rising, and a stack is blamed only if it
  * kept some of what it made all through the capture. */
+#include "cli/diagnosis/frames.h"
 #include "cli/diagnosis/growth.h"
 
 #define MAKERS_SHOWN 3
@@ -123,6 +124,20 @@ static bool piles_up_descriptors(const struct growth_table *table, const struct 
 	return maker->kind == MAKER_DESCRIPTORS && growth_is_rising(table, maker->process, GAUGE_DESCRIPTORS);
 }
 
+/* The capture does not say which call made a socket, so this goes by the names on top of the stack. */
+static bool accepts_connections(const struct report *report, const struct maker *maker)
+{
+	static const char *const words[] = {"accept", NULL};
+	struct stack_names names = site_frames(report, maker->site);
+
+	if (maker->type != RESOURCE_TCP && maker->type != RESOURCE_UNIX && maker->type != RESOURCE_SOCKET)
+		return false;
+	for (uint32_t i = 0; i < names.count && i <= frames_first_own(report, names); i++)
+		if (name_has_any(names.frames[i], words))
+			return true;
+	return false;
+}
+
 static void find_descriptors(struct growth_case *growth)
 {
 	const struct growth_level *level = &growth->table->levels[GAUGE_DESCRIPTORS];
@@ -130,10 +145,13 @@ static void find_descriptors(struct growth_case *growth)
 
 	if (!is_believed(level, &makers))
 		return;
+	const char *doubt = makers.count > 0 && accepts_connections(growth->report, makers.best[0])
+				    ? " They are accepted connections, so it may just have more clients."
+				    : "";
 	struct finding *finding = finding_add(&growth->diagnosis->findings, CAUSE_DESCRIPTORS, "growth",
-					      "open descriptors pile up, by %s a second, from %s to %s.",
+					      "open descriptors pile up, by %s a second, from %s to %s.%s",
 					      growth_amount(level->per_second, false).text,
-					      format_count(level->first).text, format_count(level->last).text);
+					      format_count(level->first).text, format_count(level->last).text, doubt);
 
 	for (size_t i = 0; i < makers.count; i++) {
 		const struct maker *maker = makers.best[i];
@@ -198,9 +216,30 @@ static void find_mappings(struct growth_case *growth)
 	growth_explain(growth, finding, is_anonymous ? resident : 0);
 }
 
+static bool keeps_uncounted_mappings(const struct growth_table *table, const struct maker *maker)
+{
+	return maker_is_own_mapping(maker) && !growth_footprint(table, maker->process);
+}
+
+/* Without the kernel's counts, a leak cannot be told from a warm-up, or from mappings that replace older ones. */
+static void note_uncounted_mappings(const struct growth_case *growth)
+{
+	struct makers makers = steady_makers(growth->table, keeps_uncounted_mappings);
+
+	if (report_has_zone(growth->report, ZONE_COUNTERS) || makers.count == 0 || makers.kept < MIN_MAPPED_BYTES)
+		return;
+	_free_ char *place = site_own_text(growth->report, makers.best[0]->site);
+
+	report_note(growth->diagnosis->report,
+		    "%s a second is mapped and not unmapped, most of all in %s. That may be a leak, but it takes the "
+		    "counters zone to tell. report growth shows the stacks.",
+		    growth_amount(makers.per_second, true).text, *place ? place : "an unknown place");
+}
+
 void growth_find_pile_ups(struct growth_case *growth)
 {
 	find_threads(growth);
 	find_descriptors(growth);
 	find_mappings(growth);
+	note_uncounted_mappings(growth);
 }

@@ -94,9 +94,20 @@ static void split_heap(const struct footprint *footprint, struct account *accoun
 			      account->bytes[PART_HEAP] >= MIN_UNSPLIT_SHARE * account_placed_bytes(account);
 }
 
-static void place_anonymous(const struct footprint *footprint, struct account *account)
+/* A look that missed the arenas has counted the heap among the mappings, so it is no match for one that found them. */
+static struct looks outer_looks(const struct footprint *footprint)
 {
-	const struct args_of_MEMORY_LAYOUT *from = footprint->layouts.items, *to = from + footprint->layouts.count - 1;
+	struct looks looks = looks_that_know(footprint, LAYOUT_ARENAS);
+
+	if (looks.from || footprint->layouts.count == 0)
+		return looks;
+	return (struct looks){.from = footprint->layouts.items,
+			      .to = &footprint->layouts.items[footprint->layouts.count - 1]};
+}
+
+static void place_anonymous(const struct footprint *footprint, struct looks looks, struct account *account)
+{
+	const struct args_of_MEMORY_LAYOUT *from = looks.from, *to = looks.to;
 
 	account->has_arenas = to->known & LAYOUT_ARENAS;
 	account->large_block_length = CHANGE(from, to, large_blocks);
@@ -112,18 +123,19 @@ static struct account account_of(const struct footprint *footprint)
 	const struct args_of_PROCESS_RESOURCES *from = &footprint->readings.items[0].levels;
 	const struct args_of_PROCESS_RESOURCES *to = &footprint->readings.items[footprint->readings.count - 1].levels;
 	const struct trend *memory = &footprint->trends[GAUGE_MEMORY];
+	struct looks looks = outer_looks(footprint);
 	struct account account = {
 		.first_bytes = from->anonymous + from->file + from->shared,
 		.last_bytes = to->anonymous + to->file + to->shared,
 		.bytes = {[PART_FILES] = CHANGE(from, to, file),
 			  [PART_SHARED] = CHANGE(from, to, shared),
 			  [PART_SWAPPED] = CHANGE(to, from, swapped)},
-		.lacks_layout = footprint->layouts.count < 2 && memory->shape != TREND_LEVEL,
+		.lacks_layout = looks.from == looks.to && memory->shape != TREND_LEVEL,
 	};
 	double unexplained = (double)account.last_bytes - (double)account.first_bytes;
 
-	if (footprint->layouts.count >= 2)
-		place_anonymous(footprint, &account);
+	if (looks.from != looks.to)
+		place_anonymous(footprint, looks, &account);
 	for (enum account_part part = 0; part < PART_UNEXPLAINED; part++)
 		unexplained -= account.bytes[part];
 	account.bytes[PART_UNEXPLAINED] = unexplained;

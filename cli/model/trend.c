@@ -18,6 +18,10 @@
 #define RISE_FOR_EACH_CLIMB 2.5
 #define MIN_RISE_IN_TEETH 0.25
 #define MIN_TOOTH_STEP_SHARE 0.5
+/* Spikes take up no more than this share of the readings. The teeth of a sawtooth take more. */
+#define MAX_SPIKE_SHARE 0.3
+/* The other readings are so near the floor that the rise is this many times as much. */
+#define RISE_FOR_EACH_SPIKE 25
 
 struct stretch {
 	const struct trend_point *points;
@@ -127,7 +131,22 @@ static void cut_largest_step(struct trend_point *points, size_t count)
 		points[at].value -= largest - second;
 }
 
-/* `floor` begins just before its first rise. */
+/* It is made in `lows`, and begins just before its first rise. */
+static struct stretch floor_of(struct stretch all, struct trend_point *lows)
+{
+	struct stretch floor = {.points = lows, .count = all.count};
+	uint64_t low = UINT64_MAX;
+
+	for (size_t i = all.count; i-- > 0;) {
+		low = MIN(low, all.points[i].value);
+		lows[i] = (struct trend_point){.time_ns = all.points[i].time_ns, .value = low};
+	}
+	cut_largest_step(lows, all.count);
+	while (floor.count > 2 && floor.points[1].value == low)
+		floor = (struct stretch){.points = floor.points + 1, .count = floor.count - 1};
+	return floor;
+}
+
 static enum trend_shape shape_of_floor(struct stretch floor, uint64_t whole_ns, uint64_t least, double *per_second)
 {
 	uint64_t span_ns = stretch_ns(floor);
@@ -157,6 +176,35 @@ static enum trend_shape shape_of_floor(struct stretch floor, uint64_t whole_ns, 
 	return TREND_GROWING;
 }
 
+/* The rate at which it grows if a few readings that are more than `height` above the floor are bridged, or 0. A series
+ * that begins that high may be at the top of a tooth. */
+static double rate_under_spikes(struct stretch all, uint64_t height, uint64_t least)
+{
+	_free_ struct trend_point *points = xcalloc(all.count, sizeof(*points));
+	size_t after = all.count - 1, spikes = 0;
+	uint64_t low = all.points[after].value;
+	double per_second = 0;
+
+	memcpy(points, all.points, all.count * sizeof(*points));
+	for (size_t i = after; i-- > 0;) {
+		low = MIN(low, points[i].value);
+		/* On a rising floor, a spike stands out least where it begins. */
+		if (points[i].value - low > (after == i + 1 ? height : 0)) {
+			spikes++;
+			continue;
+		}
+		uint64_t from = MIN(points[i].value, points[after].value);
+
+		for (size_t k = i + 1; k < after; k++)
+			points[k].value = from + (points[after].value - from) / (after - i) * (k - i);
+		after = i;
+	}
+	if (after == 0 && (double)spikes <= MAX_SPIKE_SHARE * (double)all.count)
+		shape_of_floor(floor_of((struct stretch){.points = points, .count = all.count}, points),
+			       stretch_ns(all), least, &per_second);
+	return per_second;
+}
+
 struct trend trend_of(const trend_series *series, uint64_t least)
 {
 	struct stretch all = {.points = series->items, .count = series->count};
@@ -166,24 +214,17 @@ struct trend trend_of(const trend_series *series, uint64_t least)
 	struct trend trend = {
 		.first = all.points[0].value, .last = all.points[all.count - 1].value, .span_ns = stretch_ns(all)};
 	_free_ struct trend_point *lows = xcalloc(all.count, sizeof(*lows));
-	struct stretch floor = {.points = lows, .count = all.count};
-	uint64_t fall = deepest_fall(all), low = UINT64_MAX;
+	struct stretch floor = floor_of(all, lows);
+	uint64_t fall = deepest_fall(all), low = floor.points[0].value, rise = trend.last - low;
 	bool is_brief = all.count < MIN_READINGS || trend.span_ns < TREND_MIN_SPAN_NS;
-
-	for (size_t i = all.count; i-- > 0;) {
-		low = MIN(low, all.points[i].value);
-		lows[i] = (struct trend_point){.time_ns = all.points[i].time_ns, .value = low};
-	}
-	cut_largest_step(lows, all.count);
-	while (floor.count > 2 && floor.points[1].value == low)
-		floor = (struct stretch){.points = floor.points + 1, .count = floor.count - 1};
-	uint64_t rise = trend.last - low;
 
 	if (rise < MAX(least, 1)) {
 		trend.shape =
 			trend.first - low >= least + rise && trend.first > trend.last ? TREND_FALLING : TREND_LEVEL;
 	} else if (rise / RISE_FOR_EACH_FALL < fall) {
 		trend.per_second = is_brief ? 0 : rate_under_teeth(all, fall, least);
+		if (!is_brief && trend.per_second <= 0)
+			trend.per_second = rate_under_spikes(all, rise / RISE_FOR_EACH_SPIKE, least);
 		trend.shape = trend.per_second > 0 ? TREND_GROWING : TREND_SWINGING;
 	} else {
 		trend.shape =

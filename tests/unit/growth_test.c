@@ -1,4 +1,6 @@
 /* report growth and the summary's causes of growth, on captures made by hand. */
+#include <sys/mman.h>
+
 #include "tests/unit/report_fixture.h"
 
 #define READINGS 21
@@ -16,6 +18,8 @@ struct growth {
 	const char *mapped_in, *touched_in, *opened_in, *started_in, *busy_in;
 	bool is_cut_short, has_large_free, has_no_looks;
 	uint64_t memory_limit;
+	uint32_t descriptor_kind;
+	uint32_t blind_looks; /* a bit for each look that misses the arenas */
 };
 
 static void add_makers(struct synthetic *capture, const struct growth *growth, uint64_t step)
@@ -31,7 +35,9 @@ static void add_makers(struct synthetic *capture, const struct growth *growth, u
 			  .weight = (bytes + growth->live + growth->free) / (4 * KIB)),
 		    STACK(growth->touched_in));
 	for (uint64_t i = 0; growth->opened_in && i < growth->descriptors; i++)
-		ADD(ns, PID, NAMED(DESCRIPTOR_MADE, .fd = 10 + step * growth->descriptors + i, .weight = 1),
+		ADD(ns, PID,
+		    NAMED(DESCRIPTOR_MADE, .fd = 10 + step * growth->descriptors + i, .kind = growth->descriptor_kind,
+			  .weight = 1),
 		    STACK(growth->opened_in), TEXT("/etc/app.conf"));
 	for (uint64_t i = 0; growth->started_in && i < growth->threads; i++)
 		ADD(ns, PID,
@@ -53,7 +59,13 @@ static void add_reading(struct synthetic *capture, const struct growth *growth, 
 		  .mapped = anonymous, .descriptors = 10 + step * growth->descriptors, .descriptor_limit = 1024,
 		  .threads = 4 + step * growth->threads, .memory_cgroup = CGROUP));
 	ADD(ns, 0, NAMED(PROCESS_COUNTERS, .pid = PID));
-	if (step % 4 == 0 && !growth->has_no_looks)
+	if (step % 4 != 0 || growth->has_no_looks)
+		return;
+	if (growth->blind_looks & 1U << step / 4)
+		ADD(ns, 0,
+		    NAMED(MEMORY_LAYOUT, .pid = PID, .anonymous = anonymous, .stacks = stacks, .other = other + heap,
+			  .other_mapped = other + heap));
+	else
 		ADD(ns, 0,
 		    NAMED(MEMORY_LAYOUT, .pid = PID, .anonymous = anonymous, .heap = heap,
 			  .heap_free = growth->is_cut_short ? 0 : step * growth->free, .stacks = stacks, .other = other,
@@ -63,19 +75,26 @@ static void add_reading(struct synthetic *capture, const struct growth *growth, 
 				   (growth->has_large_free ? LAYOUT_LARGE_FREE : 0)));
 }
 
-static struct synthetic *grown(struct growth growth)
+static struct synthetic *begun(uint32_t zones)
 {
 	struct synthetic *capture = synthetic_new();
 
-	synthetic_zones(capture, ZONE_BIT(ZONE_COUNTERS) | ZONE_BIT(ZONE_GROWTH) | ZONE_BIT(ZONE_PROFILE));
+	synthetic_zones(capture, zones);
 	ADD(0, 0, NAMED(SYNC_PROCESS, .pid = PID), TEXT("app"));
 	ADD(0, PID, NAMED(SYNC_THREAD, .pid = PID, .state = THREAD_RUNNING), TEXT("app"));
+	capture->end_ns = (READINGS - 1) * STEP_NS;
+	return capture;
+}
+
+static struct synthetic *grown(struct growth growth)
+{
+	struct synthetic *capture = begun(ZONE_BIT(ZONE_COUNTERS) | ZONE_BIT(ZONE_GROWTH) | ZONE_BIT(ZONE_PROFILE));
+
 	for (uint64_t step = 0; step < READINGS; step++) {
 		add_reading(capture, &growth, step);
 		if (step < READINGS - 1)
 			add_makers(capture, &growth, step);
 	}
-	capture->end_ns = (READINGS - 1) * STEP_NS;
 	return capture;
 }
 
@@ -218,6 +237,87 @@ static void a_heap_that_grows_despite_its_collector_is_a_finding(void **state)
 	assert_text(summary, "rows.0.function", "main.load");
 }
 
+static void a_look_that_missed_the_arenas_is_left_out(void **state)
+{
+	static const struct {
+		uint32_t blind_looks;
+		uint64_t live, mappings, unexplained;
+	} cases[] = {
+		{.blind_looks = 0x20, .live = 16, .unexplained = 4},
+		{.blind_looks = 0x21, .live = 12, .unexplained = 8},
+		{.blind_looks = 0x3e, .unexplained = 20},
+		{.blind_looks = 0x3f, .mappings = 20},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		GROW(.live = MIB, .blind_looks = cases[i].blind_looks);
+		ASK(report, growth_report, WHOLE);
+
+		assert_number(report, "parts.0.bytes", cases[i].live * MIB);
+		assert_number(report, "parts.2.bytes", 0);
+		assert_number(report, "parts.3.bytes", cases[i].mappings * MIB);
+		assert_number(report, "parts.8.bytes", cases[i].unexplained * MIB);
+	}
+}
+
+static void accepted_connections_may_be_more_clients(void **state)
+{
+	for (int accepts = 0; accepts <= 1; accepts++) {
+		GROW(.descriptors = 1, .descriptor_kind = RESOURCE_TCP,
+		     .opened_in = accepts ? "accept4<serve<main" : "socket<dial<on_accept<main");
+
+		assert_causes(&summary, "descriptors");
+		assert_int_equal(strstr(json_string_value(at(&summary, "rows.0.finding")), "more clients") != NULL,
+				 accepts);
+	}
+}
+
+static void only_what_is_level_is_called_so(void **state)
+{
+	static const struct {
+		uint64_t anonymous, file; /* gained in one step */
+		const char *text;
+	} cases[] = {
+		{.anonymous = 512 * KIB, .text = "Memory, descriptors and threads are level."},
+		{.anonymous = 20 * MIB, .text = "Memory rose by 21 MB to 54 GB; the capture is too short"},
+		{.file = 2 * BASE, .text = "Private memory, descriptors and threads are level."},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		_cleanup_(synthetic_freep) struct synthetic *capture = begun(ZONE_BIT(ZONE_COUNTERS));
+
+		for (uint64_t step = 0; step < READINGS; step++) {
+			ADD(step * STEP_NS, 0,
+			    NAMED(PROCESS_RESOURCES, .pid = PID,
+				  .anonymous = 51200 * MIB + (step > 10) * cases[i].anonymous,
+				  .file = BASE + (step > 10) * cases[i].file));
+			ADD(step * STEP_NS, 0, NAMED(PROCESS_COUNTERS, .pid = PID));
+		}
+		ASK(summary, summary_report, WHOLE);
+
+		assert_says(&summary, cases[i].text);
+	}
+}
+
+static void mappings_that_stay_get_a_note_without_counters(void **state)
+{
+	for (int leaks = 0; leaks <= 1; leaks++) {
+		_cleanup_(synthetic_freep) struct synthetic *capture = begun(ZONE_BIT(ZONE_VM));
+
+		for (uint64_t step = 0; step < READINGS - 1; step++) {
+			ADD(step * STEP_NS, PID,
+			    NAMED(VM_MAP, .address = (step + 1) << 32, .size = 6 * MIB,
+				  .flags = MAP_PRIVATE | MAP_ANONYMOUS),
+			    STACK("map_segment<main"));
+			if (!leaks && step > 0)
+				ADD(step * STEP_NS + 1, PID, NAMED(VM_UNMAP, .address = step << 32, .size = 6 * MIB));
+		}
+		ASK(summary, summary_report, WHOLE);
+
+		assert_int_equal(strstr(summary.text, "map_segment") && strstr(summary.text, "report growth"), leaks);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -231,6 +331,10 @@ int main(void)
 		cmocka_unit_test(a_heap_that_grows_despite_its_collector_is_a_finding),
 		cmocka_unit_test(threads_and_descriptors_take_their_memory_with_them),
 		cmocka_unit_test(a_leak_comes_before_hot_code_and_has_its_limit),
+		cmocka_unit_test(a_look_that_missed_the_arenas_is_left_out),
+		cmocka_unit_test(accepted_connections_may_be_more_clients),
+		cmocka_unit_test(only_what_is_level_is_called_so),
+		cmocka_unit_test(mappings_that_stay_get_a_note_without_counters),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,7 @@ struct curve {
 	double cache, fill_time;     /* it fills ever more slowly: 1/fill_time of what is left each second */
 	double noise, wander;        /* at random: anew at each reading, and adding up */
 	double jump, jump_at;
+	double spike, spike_at, spike_for; /* a buffer that comes and goes */
 };
 
 static double random_share(void)
@@ -44,6 +45,8 @@ static struct trend trend_of_curve(struct curve curve)
 			value += curve.tooth * (teeth - (double)(uint64_t)teeth);
 		}
 		value += curve.rate * grown + (time >= curve.jump_at ? curve.jump : 0);
+		if (time >= curve.spike_at && time < curve.spike_at + curve.spike_for)
+			value += curve.spike;
 		vec_push(&series, (struct trend_point){.time_ns = ns, .value = (uint64_t)value});
 		if (curve.cache > 0)
 			cached += (curve.cache - cached) * STEP_NS / NS_PER_SEC / curve.fill_time;
@@ -98,6 +101,28 @@ static void one_jump_is_no_growth_and_hides_none(void **state)
 		assert_int_not_equal(TREND(.jump = 64 * MIB, .jump_at = tenths / 10.0, .rate = 8 * KIB).shape,
 				     TREND_GROWING);
 		assert_grows(TREND(.jump = 64 * MIB, .jump_at = tenths / 10.0, .rate = MIB), MIB, 0.05);
+	}
+}
+
+static void a_temporary_buffer_is_no_growth_and_hides_none(void **state)
+{
+	for (uint64_t size = 2 * MIB; size <= 512 * MIB; size *= 4) {
+		for (int tenths = 1; tenths <= 39; tenths++) {
+			for (int length = 3; length <= 9; length += 3) {
+				struct curve curve = {
+					.spike = size, .spike_at = tenths / 10.0, .spike_for = length / 10.0};
+
+				assert_int_equal(trend_of_curve(curve).shape, TREND_LEVEL);
+				curve.rate = MIB;
+				assert_grows(trend_of_curve(curve), MIB, 0.2);
+				curve.ends_at = 3;
+				assert_int_not_equal(trend_of_curve(curve).shape, TREND_GROWING);
+				curve.rate = 0;
+				curve.cache = 5 * MIB;
+				for (curve.fill_time = 0.5; curve.fill_time <= 3; curve.fill_time += 0.5)
+					assert_int_not_equal(trend_of_curve(curve).shape, TREND_GROWING);
+			}
+		}
 	}
 }
 
@@ -157,6 +182,7 @@ int main(void)
 		cmocka_unit_test(a_steady_rise_grows_if_it_is_large_and_long_enough),
 		cmocka_unit_test(growth_in_steps_needs_several),
 		cmocka_unit_test(one_jump_is_no_growth_and_hides_none),
+		cmocka_unit_test(a_temporary_buffer_is_no_growth_and_hides_none),
 		cmocka_unit_test(a_warm_up_levels_off),
 		cmocka_unit_test(growth_that_begins_late_needs_time),
 		cmocka_unit_test(a_sawtooth_grows_only_if_its_low_points_rise),

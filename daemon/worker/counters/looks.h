@@ -20,10 +20,12 @@ struct look_state {
 struct look_allowance {
 	int64_t left_ns;
 	uint64_t round_ns, rounds;
+	uint32_t limit_ppm;
 	bool is_last;
 };
 
-void looks_begin_round(struct look_allowance *allowance, uint64_t now_ns, bool is_last);
+/* `limit_ppm` is the capture's overhead limit, or 0 for none. */
+void looks_begin_round(struct look_allowance *allowance, uint64_t now_ns, uint32_t limit_ppm, bool is_last);
 void looks_see(struct look_state *state, uint64_t bytes);
 /* Within a round, a process with more of this goes first. */
 uint64_t looks_urgency(const struct look_state *state);

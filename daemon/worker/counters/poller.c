@@ -27,10 +27,12 @@ struct known_process {
 	char *membership;
 	struct args_of_PROCESS_RESOURCES resources;
 	struct look_state look;
+	bool is_target; /* for certain: the memory of a peer is never read */
 };
 
 struct poller {
 	struct kernel *kernel;
+	struct capture_state *state;
 	struct prober *prober;
 	struct inbox *inbox;
 	struct cgroups cgroups;
@@ -103,11 +105,24 @@ static void add_process(struct poller *poller, struct map *earlier, const struct
 	looks_see(&known->look, known->resources.anonymous + known->resources.swapped);
 }
 
-static void visit_scope(struct poller *poller, record_list *records)
+static bool has_peers(struct poller *poller)
+{
+	for (int i = 0; i < MAX_PEERS; i++)
+		if (kernel_control(poller->kernel)->peer_tgids[i])
+			return true;
+	return false;
+}
+
+/* Lists the processes that are certain to be targets. While there are peers, only the prober can tell. */
+static void visit_scope(struct poller *poller, record_list *records, pid_list *targets)
 {
 	pid_list pids = {};
+	bool had_peers = has_peers(poller);
+	bool is_listed = prober_try_list_processes(poller->prober, targets, &pids);
 
-	if (!prober_try_list_processes(poller->prober, &pids, &pids) || pids.count > FEW_PROCESSES) {
+	VEC_FOREACH(pid, targets)
+		vec_push(&pids, *pid);
+	if (!is_listed || pids.count > FEW_PROCESSES) {
 		kernel_visit(poller->kernel, VISIT_COUNT, -1, records);
 		pids.count = 0;
 	}
@@ -118,6 +133,12 @@ static void visit_scope(struct poller *poller, record_list *records)
 			kernel_visit(poller->kernel, VISIT_COUNT, pidfd, records);
 	}
 	vec_free(&pids);
+	if (had_peers || has_peers(poller))
+		return;
+	targets->count = 0;
+	RECORD_FOREACH(record, records)
+		if (record->type == EV_PROCESS_RESOURCES)
+			vec_push(targets, (pid_t)record->pid);
 }
 
 static void begin_reading(struct poller *poller)
@@ -138,6 +159,7 @@ static void begin_reading(struct poller *poller)
 static void take_reading(struct poller *poller)
 {
 	record_list seen = {}, out = {};
+	pid_list targets = {};
 
 	poller->pause_ns = PERIOD_NS;
 	if (!(kernel_control(poller->kernel)->zones & ZONE_BIT(ZONE_COUNTERS)))
@@ -150,7 +172,7 @@ static void take_reading(struct poller *poller)
 	struct map earlier = TAKE(poller->processes, MAP_OF(struct known_process));
 
 	cgroups_next_round(&poller->cgroups);
-	visit_scope(poller, &seen);
+	visit_scope(poller, &seen, &targets);
 	uint64_t now_ns = kernel_now_ns();
 
 	/* Threads come first, because some of their totals add up to their process's. */
@@ -160,11 +182,18 @@ static void take_reading(struct poller *poller)
 	RECORD_FOREACH(record, &seen)
 		if (record->type == EV_PROCESS_RESOURCES)
 			add_process(poller, &earlier, record, &out);
+	VEC_FOREACH(pid, &targets) {
+		struct known_process *known = map_get(&poller->processes, *pid);
+
+		if (known)
+			known->is_target = true;
+	}
 	/* With one time, they keep this order. */
 	RECORD_FOREACH(record, &out)
 		((struct record *)record)->time_ns = now_ns;
 	inbox_add_list(poller->inbox, &out);
 	forget_processes(&earlier);
+	vec_free(&targets);
 	vec_free(&seen);
 	vec_free(&out);
 	/* The first has every thread in it, and says little of what the others will take. */
@@ -185,9 +214,9 @@ static void look_at_layouts(struct poller *poller, bool is_last)
 
 	if (!(kernel_control(poller->kernel)->zones & ZONE_BIT(ZONE_COUNTERS)) || poller->processes.count == 0)
 		return;
-	looks_begin_round(&poller->allowance, kernel_now_ns(), is_last);
+	looks_begin_round(&poller->allowance, kernel_now_ns(), capture_state_limit(poller->state).ppm, is_last);
 	MAP_FOREACH(struct known_process, known, &poller->processes)
-		if (known->look.is_seen && looks_limit_ns(&poller->allowance, &known->look) > 0)
+		if (known->is_target && known->look.is_seen && looks_limit_ns(&poller->allowance, &known->look) > 0)
 			vec_push(&due, known);
 	vec_sort(&due, most_urgent_first);
 	VEC_FOREACH(known, &due) {
@@ -232,7 +261,8 @@ static void poller_free(struct poller *poller)
 	free(poller);
 }
 
-int poller_start(struct kernel *kernel, struct prober *prober, struct inbox *inbox, struct poller **result)
+int poller_start(struct kernel *kernel, struct capture_state *state, struct prober *prober, struct inbox *inbox,
+		 struct poller **result)
 {
 	int stop_fd = eventfd(0, EFD_CLOEXEC);
 
@@ -242,6 +272,7 @@ int poller_start(struct kernel *kernel, struct prober *prober, struct inbox *inb
 
 	*poller = (struct poller){
 		.kernel = kernel,
+		.state = state,
 		.prober = prober,
 		.inbox = inbox,
 		.processes = MAP_OF(struct known_process),

@@ -7,6 +7,7 @@
 struct poller;
 
 /* Takes the first reading. The arguments outlive the result. */
-int poller_start(struct kernel *kernel, struct prober *prober, struct inbox *inbox, struct poller **result);
+int poller_start(struct kernel *kernel, struct capture_state *state, struct prober *prober, struct inbox *inbox,
+		 struct poller **result);
 /* Takes the last reading, and frees it. It accepts NULL. */
 void poller_stop(struct poller *poller);
