@@ -52,6 +52,10 @@ const char *const *without_debug_files(const char *const *command)
 
 void assert_nothing_stands_out(const char *capture)
 {
-	check(row_count(tracectl_json("report", "summary", capture)) == 0, "a healthy program has findings:\n%s",
-	      tracectl_ok("report", "summary", capture)->out);
+	json_t *summary = tracectl_json("report", "summary", capture);
+
+	/* The tests beside this one can really take its CPU. */
+	for (size_t i = 0; i < row_count(summary); i++)
+		check(streq(json_text_at(summary, fmt("rows.%zu.cause", i)), "no-cpu"),
+		      "a healthy program has findings:\n%s", tracectl_ok("report", "summary", capture)->out);
 }

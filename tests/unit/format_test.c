@@ -265,7 +265,7 @@ static void a_capture_and_each_slice_read_back_as_written(void **state)
 
 static void a_slice_cut_anywhere_gives_a_true_beginning_and_says_so(void **state)
 {
-	_cleanup_(written_free) struct written written = write_random_capture(UINT64_C(9) << 32, 100);
+	_cleanup_(written_free) struct written written = write_random_capture(UINT64_C(10) << 32, 100);
 	_free_ char *path = xasprintf("%s/%s", written.capture->path, slice_name(1).text);
 	size_t last = written.entries.count, distinct = 0;
 	uint64_t seed = 3;
