@@ -15,7 +15,7 @@ struct attacher {
 	struct map plans;
 	struct rewrites *rewrites;      /* the prober's */
 	struct probed_process everyone; /* owns the links of a whole-system capture */
-	bool begun;
+	bool begun, has_warned_of_search;
 	atomic_uint leaderless; /* the processes that have `is_leaderless` */
 	struct choices_found found;
 	uint32_t checked_zones; /* their choices have been compared with what was found */

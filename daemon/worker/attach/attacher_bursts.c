@@ -81,13 +81,31 @@ static int add_to_burst(struct attacher *attacher, pid_t pid, const struct mappe
 	return attach_chosen(attacher, &chosen, file, pid, &request->links);
 }
 
+static void warn_of_search(struct attacher *attacher, pid_t pid, const struct mapped_file *file, const char *why)
+{
+	if (!TAKE(attacher->has_warned_of_search, true))
+		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_HEAP,
+			   "the search for a leak in pid %d leaves out calls in %s: %s", pid, file->path, why);
+}
+
 static bool add_given_probes(struct attacher *attacher, const struct probed_process *process,
 			     struct burst_request *request)
 {
 	VEC_FOREACH(given, request->probes) {
-		mapping_list mappings = {.items = (struct mapping *)given->mapping, .count = 1};
+		_cleanup_(plan_free) struct plan chosen = {};
 
-		if (add_to_burst(attacher, process->pid, given->file, &mappings, &given->plan, request) < 0)
+		if (mapped_file_has_changed(given->file)) {
+			warn_of_search(attacher, process->pid, given->file, "the file has changed on disk");
+			continue;
+		}
+		choose_probes(&chosen, &given->plan, request);
+		if (patches_drop_from_plan(process->pid, given->mapping, given->file, &chosen))
+			warn_of_search(attacher, process->pid, given->file, "they are patched in its memory");
+		int r = attach_chosen(attacher, &chosen, given->file, process->pid, &request->links);
+
+		if (r < 0 && r != -ESRCH)
+			warn_of_search(attacher, process->pid, given->file, "the kernel refused the probes");
+		if (r < 0)
 			return false;
 	}
 	return true;

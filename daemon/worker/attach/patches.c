@@ -45,10 +45,16 @@ bool patches_meet_plan(int dir_fd, const mapping_list *mappings, const struct ma
 	return false;
 }
 
-bool patches_meet_plan_in(pid_t pid, const mapping_list *parts, const struct mapped_file *file, const struct plan *plan)
+static int open_memory(pid_t pid)
 {
 	_free_ char *path = xasprintf("/proc/%d/mem", pid_in_proc(pid));
-	_close_ int memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool patches_meet_plan_in(pid_t pid, const mapping_list *parts, const struct mapped_file *file, const struct plan *plan)
+{
+	_close_ int memory_fd = open_memory(pid);
 
 	if (memory_fd < 0)
 		return false;
@@ -56,4 +62,21 @@ bool patches_meet_plan_in(pid_t pid, const mapping_list *parts, const struct map
 		if (mapping_is_patched(memory_fd, part, file->fd, plan))
 			return true;
 	return false;
+}
+
+bool patches_drop_from_plan(pid_t pid, const struct mapping *mapping, const struct mapped_file *file, struct plan *plan)
+{
+	_close_ int memory_fd = open_memory(pid);
+	size_t count = plan_probe_count(plan);
+
+	for (unsigned program = 0; program < PROGRAM_COUNT && memory_fd >= 0; program++) {
+		size_t kept = 0;
+
+		VEC_FOREACH(probe, &plan->probes[program])
+			if (!is_patched(memory_fd, mapping->start + probe->offset - mapping->offset, file->fd,
+					probe->offset))
+				plan->probes[program].items[kept++] = *probe;
+		plan->probes[program].count = kept;
+	}
+	return plan_probe_count(plan) < count;
 }

@@ -12,3 +12,6 @@ bool patches_meet_plan(int dir_fd, const mapping_list *mappings, const struct ma
 /* Likewise, where the file's own mappings are known. */
 bool patches_meet_plan_in(pid_t pid, const mapping_list *parts, const struct mapped_file *file,
 			  const struct plan *plan);
+/* Takes the probes on such instructions out of a plan for one mapping. Returns whether there were any. */
+bool patches_drop_from_plan(pid_t pid, const struct mapping *mapping, const struct mapped_file *file,
+			    struct plan *plan);

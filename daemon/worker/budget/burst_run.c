@@ -56,6 +56,16 @@ static void take_log(struct bursts *bursts, struct burst_log *copy)
 	memset(log->calls, 0, call_bytes);
 }
 
+/* The probes of a search go into files that no zone has planned for, and that inotify does not watch. */
+static bool has_lost_a_file(const struct burst_run *run)
+{
+	if (run->probes)
+		VEC_FOREACH(given, run->probes)
+			if (mapped_file_has_changed(given->file))
+				return true;
+	return false;
+}
+
 /* No step is longer than all those before it. */
 static void sleep_while_quiet(struct bursts *bursts, struct burst_run *run, uint64_t spent_before_ns)
 {
@@ -65,6 +75,8 @@ static void sleep_while_quiet(struct bursts *bursts, struct burst_run *run, uint
 	for (double used = 0; now_ns < end_ns && used < ENOUGH_DELAY && kernel_log(bursts)->count < BURST_LOG_CALLS;) {
 		sleep_until(MIN(now_ns + MIN(step_ns, longest_step_ns), end_ns));
 		now_ns = kernel_now_ns();
+		if (has_lost_a_file(run))
+			break;
 		used = (double)(burst_spent_ns(bursts, run->zone) - spent_before_ns) / allowed_delay_ns(bursts);
 		step_ns = (uint64_t)((double)(now_ns - run->began_ns) * (2 * used > 1 ? MAX(1 / used - 1, 0) : 1));
 	}

@@ -79,6 +79,7 @@ void search_bursts_run(struct bursts *bursts)
 	pid_t pid = cpu_time_draw(&bursts->meter->cpu_time, random_unit(), &chance);
 
 	bursts->searches.shared.costs = capture_state_costs(bursts->meter->switcher->state);
+	bursts->searches.shared.limit_ppm = bursts->limit_ppm;
 	if (pid)
 		searches_look(&bursts->searches, pid, now_ns);
 	struct search *search = searches_plan(&bursts->searches, now_ns);

@@ -8,6 +8,8 @@
 /* A heap grows at one of its ends. */
 #define BYTES_AT_EACH_END (256 * MIB)
 #define MOST_CPU_NS (20 * NS_PER_MS)
+/* The limit's share of one second. */
+#define CPU_NS_FOR_EACH_PPM 1000
 #define PIECE_BYTES (2 * MIB)
 
 static void add_run(struct old_pages *pages, uint64_t start, uint64_t end)
@@ -50,7 +52,7 @@ static void read_mapping(struct old_pages *old, struct pages *pages, const char 
 	read_range(old, pages, high_start, end, PIECE_BYTES);
 }
 
-int old_pages_read(struct old_pages *pages, int dir_fd)
+int old_pages_read(struct old_pages *pages, int dir_fd, uint32_t limit_ppm)
 {
 	_cleanup_(pages_close) struct pages present;
 	_free_ char *maps = NULL;
@@ -61,7 +63,8 @@ int old_pages_read(struct old_pages *pages, int dir_fd)
 		r = read_file_at(dir_fd, "maps", MOST_MAPS_BYTES, &maps, &size);
 	if (r < 0)
 		return r;
-	present.deadline_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + MOST_CPU_NS;
+	present.deadline_ns =
+		clock_ns(CLOCK_THREAD_CPUTIME_ID) + MIN((uint64_t)limit_ppm * CPU_NS_FOR_EACH_PPM, MOST_CPU_NS);
 	pages->runs.count = 0;
 	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));)
 		read_mapping(pages, &present, line);

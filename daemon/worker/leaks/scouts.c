@@ -1,5 +1,7 @@
 #include "daemon/worker/leaks/scouts.h"
 
+#include "daemon/worker/arch/instructions.h"
+#include "daemon/worker/counters/pages.h"
 #include "daemon/worker/libc/libc.h"
 
 /* On each side of the first call that was seen in a file. */
@@ -109,15 +111,28 @@ static int first_turn_first(const void *a, const void *b)
 	return COMPARE(x->bursts, y->bursts) ?: COMPARE(x->distance, y->distance);
 }
 
+/* Checking the call for a patch, and probing it, would each fault its page in. */
+static bool is_resident(struct pages *pages, const struct scout *scout)
+{
+	uint8_t code[2 * INSTRUCTION_MAX_BYTES];
+
+	return pages_read(pages, scout->address - INSTRUCTION_MAX_BYTES, code, sizeof(code), false) == 0;
+}
+
 void scouts_plan(struct scouts *scouts, struct returns *returns, const struct call_sites *sites,
 		 file_probes_list *probes)
 {
+	_cleanup_(pages_close) struct pages pages;
+
 	scouts->planned_count = 0;
+	if (pages_open(&pages, returns->dir_fd) < 0)
+		return;
+	pages.deadline_ns = UINT64_MAX;
 	vec_sort(&scouts->all, first_turn_first);
 	VEC_FOREACH(scout, &scouts->all) {
 		if (scouts->planned_count == SCOUTS_IN_BURST || scout->bursts >= BURSTS_OF_EACH)
 			break;
-		if (call_sites_know(sites, scout->address))
+		if (call_sites_know(sites, scout->address) || !is_resident(&pages, scout))
 			continue;
 		scout->bursts++;
 		returns_probe_call(returns, scout->address, scouts->callees.items[scout->callee].size,

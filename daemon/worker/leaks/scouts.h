@@ -37,7 +37,7 @@ struct scouts {
 
 /* Looks for other calls of what this path calls, in the files that it passes through. */
 void scouts_add(struct scouts *scouts, struct returns *returns, const struct call_path *path);
-/* Adds the probes of those whose turn it is. */
+/* Adds the probes of those whose turn it is, and whose code is resident. */
 void scouts_plan(struct scouts *scouts, struct returns *returns, const struct call_sites *sites,
 		 file_probes_list *probes);
 /* Gives the frames and the entry of a call that one of those probes has logged. */

@@ -53,7 +53,15 @@ int search_renew(struct search *search)
 	scouts_renew(&search->scouts);
 	memset(search->bursts, 0, sizeof(search->bursts));
 	search->is_resting = false;
-	return old_pages_read(&search->old_pages, search->returns.dir_fd);
+	return old_pages_read(&search->old_pages, search->returns.dir_fd, search->shared->limit_ppm);
+}
+
+/* An open pagemap stays with its address space, and is empty once that is gone. */
+bool search_is_stale(const struct search *search)
+{
+	uint64_t entry;
+
+	return pread(search->followed.pages.map_fd, &entry, sizeof(entry), 0) == 0;
 }
 
 static size_t logged_count(const struct burst_log *log)

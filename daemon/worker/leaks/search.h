@@ -14,6 +14,7 @@ struct search_shared {
 	struct files *files;
 	struct inbox *inbox;
 	struct costs costs;
+	uint32_t limit_ppm; /* of the overhead */
 	uint32_t last_site;
 	uint64_t last_block;
 };
@@ -49,6 +50,8 @@ struct search *search_new(struct search_shared *shared, pid_t pid);
 void search_free(struct search *search);
 /* Begins again with the pages that the process has now. Fails if its code is no longer where it was. */
 int search_renew(struct search *search);
+/* Whether the process has called exec, or ended, since the search began. */
+bool search_is_stale(const struct search *search);
 
 /* Sets `step`, and unless that is a survey, `probes` and `density`. False if it needs no burst. */
 bool search_plan(struct search *search);

@@ -77,6 +77,8 @@ void searches_look(struct searches *searches, pid_t pid, uint64_t now_ns)
 	if (!process)
 		return;
 	process->read_ns = now_ns;
+	if (process->search && search_is_stale(process->search))
+		end(process, now);
 	if (now.bytes >= process->mark.bytes + RISE_BYTES) {
 		if (!process->search)
 			begin(searches, process, now_ns);

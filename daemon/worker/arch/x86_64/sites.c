@@ -1,11 +1,8 @@
 /* The entry probe's place. A moved site is only faster, so any doubt sends the probe back to the entry. */
 #include "daemon/worker/arch/x86_64/body.h"
 #include "daemon/worker/arch/x86_64/far_jumps.h"
+#include "daemon/worker/arch/x86_64/jumps.h"
 #include "daemon/worker/elf/code.h"
-
-#define SHORT_JUMP_REACH 130
-#define FAR_JUMPS_CHECKED 8
-#define SWITCHES_CHECKED 256
 
 static bool changes_call_state(const struct insn_detail *detail, unsigned argument_mask)
 {
@@ -41,72 +38,6 @@ static const struct insn *first_intact(const struct body *body, unsigned argumen
 	return NULL;
 }
 
-static bool may_branch_to(const struct body *body, struct extent range)
-{
-	size_t switches = 0;
-
-	for (size_t i = 0; i < body->insns.count; i++) {
-		const struct insn *insn = &body->insns.items[i];
-		addresses targets = {0};
-		bool may = extent_holds(range, insn->target);
-
-		if (insn->flow == FLOW_JUMP_INDIRECT)
-			may = ++switches > SWITCHES_CHECKED || body_jump_targets(body, insn, &targets) == JUMP_UNKNOWN;
-		VEC_FOREACH(target, &targets)
-			may |= extent_holds(range, *target);
-		vec_free(&targets);
-		if (may)
-			return true;
-	}
-	return !body->is_whole;
-}
-
-/* Bytes that look like a jump to the range are one, unless their function decodes otherwise. */
-static bool is_jump_to(struct elf_file *file, uint64_t source, struct extent range, bool if_in_no_function)
-{
-	_cleanup_(body_free) struct body body = {0};
-	struct elf_function function;
-
-	if (!elf_file_function_at(file, source, &function))
-		return if_in_no_function;
-	if (body_load(file, (struct extent){function.start, function.end}, &body) < 0)
-		return true;
-	VEC_FOREACH(insn, &body.insns)
-		if (extent_holds(range, insn->target))
-			return true;
-	return !body.is_whole;
-}
-
-/* Hand-written functions share code by short jumps to their neighbours. */
-static bool neighbour_jumps_to(const struct body *body, struct extent range)
-{
-	for (uint64_t at = range.start - MIN(range.start, SHORT_JUMP_REACH); at < range.end + SHORT_JUMP_REACH; at++) {
-		uint8_t code[2];
-
-		if (extent_holds(body->extent, at) || !elf_file_read(body->file, at, code, sizeof(code)))
-			continue;
-		if ((code[0] == 0xeb || (code[0] & 0xf0) == 0x70) &&
-		    extent_holds(range, at + sizeof(code) + (int8_t)code[1]) &&
-		    is_jump_to(body->file, at, range, false))
-			return true;
-	}
-	return false;
-}
-
-/* Cold parts are found in this way too, however the function gets to them. */
-static bool stranger_jumps_to(const struct body *body, struct extent range)
-{
-	uint64_t sources[FAR_JUMPS_CHECKED];
-	size_t count = elf_file_far_jumps(body->file, range.start - 1, range.end - 1, sources, ARRAY_SIZE(sources));
-
-	if (count > ARRAY_SIZE(sources))
-		return true;
-	for (size_t i = 0; i < count; i++)
-		if (is_jump_to(body->file, sources[i], range, true))
-			return true;
-	return false;
-}
-
 /* Nothing but the entry leads to the site: no branch lands after the one and up to the other. */
 static bool runs_once_per_call(const struct body *body, const struct insn *site)
 {
@@ -122,7 +53,7 @@ static bool runs_once_per_call(const struct body *body, const struct insn *site)
 	     elf_file_symbol(body->file, i, &symbol) && symbol.address < range.end; i++)
 		if (symbol.is_function)
 			return false;
-	return !may_branch_to(body, range) && !neighbour_jumps_to(body, range) && !stranger_jumps_to(body, range);
+	return !jumps_may_land_in(body, range);
 }
 
 static int use_entry(struct elf_file *file, uint64_t entry, struct site *site)

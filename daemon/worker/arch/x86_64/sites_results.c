@@ -1,7 +1,7 @@
 /* Follows a call's result, or an argument, through the copies that a function makes of it. */
 #include "daemon/worker/arch/sites_results.h"
 
-#include "daemon/worker/arch/x86_64/body.h"
+#include "daemon/worker/arch/x86_64/jumps.h"
 #include "daemon/worker/elf/code.h"
 #include "lib/base/map.h"
 #include "lib/elf/file.h"
@@ -101,23 +101,15 @@ static bool reaches(const struct body *body, uint64_t address, struct copies cop
 	return false;
 }
 
-static bool is_branch_target(const struct body *body, uint64_t address)
-{
-	VEC_FOREACH(insn, &body->insns)
-		if (insn->target == address)
-			return true;
-	return false;
-}
-
 static void find_after(const struct body *body, const struct insn *first, struct call_place *place)
 {
 	size_t count = MIN(MOST_STEPS_TO_SITE, body->insns.items + body->insns.count - first);
 	struct copies copies = {.registers = BIT_OF(CPU_RAX)};
 
 	for (const struct insn *insn = first; insn < first + count && copies.registers; insn++) {
-		if (is_branch_target(body, insn->address))
-			break;
 		if (insn->probing == PROBING_EMULATED || (insn == first && insn->probing == PROBING_STEPPED)) {
+			if (jumps_may_land_in(body, (struct extent){first->address, insn->address + 1}))
+				break;
 			place->after =
 				(struct site){.address = insn->address, .emulated = insn->probing == PROBING_EMULATED};
 			place->holder = __builtin_ctz(copies.registers);

@@ -50,6 +50,19 @@ ELF_TEST(only_the_end_of_a_call_leads_to_a_probe)
 	assert_false(call_place_find(file, fixture_address(file, "variable") + 1, &place));
 }
 
+ELF_TEST(no_probe_goes_where_other_code_jumps_in)
+{
+	static const char *const names[] = {"joined_by_stranger", "joined_from_cold"};
+	_elf_ struct elf_file *file = fixture_open("shapes.so");
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		struct call_place place;
+
+		assert_true(call_place_find(file, label(file, names[i], "return"), &place));
+		assert_int_equal(place.after.address, 0);
+	}
+}
+
 ELF_TEST(a_size_is_traced_through_a_wrapper)
 {
 	_elf_ struct elf_file *file = fixture_open("shapes.so");
@@ -91,6 +104,7 @@ int main(void)
 		cmocka_unit_test(a_size_is_traced_through_a_wrapper),
 		cmocka_unit_test(a_scan_finds_the_calls_that_decoding_does),
 		cmocka_unit_test(only_the_end_of_a_call_leads_to_a_probe),
+		cmocka_unit_test(no_probe_goes_where_other_code_jumps_in),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
