@@ -143,7 +143,7 @@ static void stalls_fire_in_a_loop_that_never_blocks(void **state)
 	pass_time(1500);
 	order(loop, "spin 30");
 	pass_time(500);
-	assert_int_equal(json_array_size(series_of("ring")), 0);
+	assert_int_equal(snapshots_of("stalled", "compute_in_request"), 0);
 	assert_each_is_saved(loop, "spin 250", "stalled", "compute_in_request");
 }
 

@@ -272,8 +272,9 @@ static void share_locks(void)
 	pthread_mutex_init(mutex, &attributes);
 	if (!fork_as("child"))
 		mutex = mmap(NULL, sizeof(*mutex), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	for (unsigned turn = 0;; turn++) {
-		bool by_file = turn / 5 % 2;
+	for (;;) {
+		/* By the clock, so that both processes want the same lock. */
+		bool by_file = workload_now_ns() / 200000000 % 2;
 		int file = by_file ? lock_file("turns.lock") : pthread_mutex_lock(mutex);
 
 		think();
