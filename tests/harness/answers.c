@@ -19,7 +19,7 @@ const char *joined(json_t *stack)
 json_t *row_with(json_t *report, const char *key, const char *text)
 {
 	for (size_t i = 0; i < row_count(report); i++)
-		if (streq(json_text_at(report, fmt("rows.%zu.%s", i, key)), text))
+		if (streq(json_string_value(json_find(report, fmt("rows.%zu.%s", i, key))) ?: "", text))
 			return json_at(report, fmt("rows.%zu", i));
 	live_fail("no row has the %s %s", key, text);
 }
