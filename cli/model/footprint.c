@@ -2,6 +2,7 @@
 
 /* Less than this is left unsplit just because the first look is brief. */
 #define MIN_UNSPLIT_SHARE 0.1
+#define MAX_MISPLACED_SHARE 0.05
 
 /* A smaller change is the ordinary coming and going of requests. */
 static const uint64_t least_changes[GAUGE_COUNT] = {
@@ -94,15 +95,21 @@ static void split_heap(const struct footprint *footprint, struct account *accoun
 			      account->bytes[PART_HEAP] >= MIN_UNSPLIT_SHARE * account_placed_bytes(account);
 }
 
-/* A look that missed the arenas has counted the heap among the mappings, so it is no match for one that found them. */
+/* A look that missed the arenas has counted the heap among the mappings, so it is no match for one that found them.
+ * The first still serves if it can have had little heap, as before a program's first allocation. */
 static struct looks outer_looks(const struct footprint *footprint)
 {
 	struct looks looks = looks_that_know(footprint, LAYOUT_ARENAS);
 
-	if (looks.from || footprint->layouts.count == 0)
+	if (footprint->layouts.count == 0)
 		return looks;
-	return (struct looks){.from = footprint->layouts.items,
-			      .to = &footprint->layouts.items[footprint->layouts.count - 1]};
+	const struct args_of_MEMORY_LAYOUT *first = footprint->layouts.items;
+
+	if (!looks.from)
+		return (struct looks){.from = first, .to = first + footprint->layouts.count - 1};
+	if ((double)MIN(first->other, looks.from->heap) <= MAX_MISPLACED_SHARE * CHANGE(first, looks.to, anonymous))
+		looks.from = first;
+	return looks;
 }
 
 static void place_anonymous(const struct footprint *footprint, struct looks looks, struct account *account)
