@@ -120,9 +120,13 @@ struct percpu_counter {
 	__s64 count;
 };
 
-/* Up to Linux 6.1. It is an array of counts. */
+/* Up to Linux 6.1. It holds an array of counts, and only its offset is used. */
 struct mm_rss_stat {
-	atomic_long_t count[4];
+	long first_count;
+};
+
+struct mm_struct___counted_by_cpu {
+	struct percpu_counter rss_stat[4];
 };
 
 struct mm_struct___batched_by_task {
@@ -130,7 +134,6 @@ struct mm_struct___batched_by_task {
 };
 
 struct mm_struct {
-	struct percpu_counter rss_stat[4];
 	struct maple_tree mm_mt;
 	struct rw_semaphore mmap_lock;
 	unsigned long exec_vm, start_code, start_brk, brk, start_stack, env_end;

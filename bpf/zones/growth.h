@@ -75,7 +75,7 @@ static __always_inline __s64 resident_pages(struct mm_struct *mm, __u32 counter)
 		address = (void *)mm + bpf_core_field_offset(struct mm_struct___batched_by_task, rss_stat) +
 			  counter * sizeof(pages);
 	else
-		address = (void *)mm + bpf_core_field_offset(struct mm_struct, rss_stat) +
+		address = (void *)mm + bpf_core_field_offset(struct mm_struct___counted_by_cpu, rss_stat) +
 			  (__u64)counter * bpf_core_type_size(struct percpu_counter) +
 			  bpf_core_field_offset(struct percpu_counter, count);
 	bpf_probe_read_kernel(&pages, sizeof(pages), address);

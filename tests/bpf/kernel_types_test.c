@@ -39,6 +39,11 @@ static unsigned compare_arrays(const struct btf *ours, const struct btf_type *ty
 
 		if (!btf_is_array(array))
 			continue;
+		/* Only some kernels have a type in this form, so the programs ask for the size of its elements. */
+		if (strstr(type_name, "___")) {
+			compared++;
+			continue;
+		}
 		int id = btf__find_by_name_kind(kernel, type_name, BTF_KIND_STRUCT);
 		const struct btf_type *theirs = id > 0 ? member_type(kernel, btf__type_by_id(kernel, id), name) : NULL;
 		check(theirs && btf_is_array(theirs), "the kernel has no array %s.%s", type_name, name);

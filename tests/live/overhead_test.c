@@ -148,7 +148,7 @@ static void named_zones_have_no_limit_but_count_against_others(void **state)
 	struct process *puppet = puppet_start(NULL);
 
 	attach("named", ARGV("--zones", "pthread", "--ring", "100ms"), puppet->pid);
-	attach("limited", ARGV("--zones", "heap", "--max-overhead", "50%"), puppet->pid);
+	attach("limited", ARGV("--zones", "heap", "--max-overhead", "20%"), puppet->pid);
 	order(puppet, "spin-locks");
 	WAIT_UNTIL(percent("named", "cost_percent") > 50);
 	WAIT_UNTIL((order(puppet, "malloc 2000 7001"), order(puppet, "free"),
@@ -156,7 +156,7 @@ static void named_zones_have_no_limit_but_count_against_others(void **state)
 	const char *reason = json_text_at(listed("limited"), "zone_reasons.heap");
 	const char *own = strstr(reason, "it cost about ");
 
-	check(strstr(reason, "for other captures") || !own || strtod(own + strlen("it cost about "), NULL) >= 50,
+	check(strstr(reason, "for other captures") || !own || strtod(own + strlen("it cost about "), NULL) >= 20,
 	      "this does not add up: %s", reason);
 	assert_string_equal(zone_state("named", "pthread"), "on");
 }
