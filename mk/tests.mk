@@ -4,7 +4,7 @@ TESTS ?= *
 
 # The programs that run the real tracerd and tracectl through tests/harness. Unit tests are in unit.mk.
 programs_in = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1:%=tests/%/*_test.c)))
-SYSTEM_TESTS := $(call programs_in,live bpf formats harness)
+SYSTEM_TESTS := $(call programs_in,bpf live formats harness)
 UNPRIVILEGED_TESTS := $(call programs_in,formats harness) $(patsubst %,$(BUILD)/tests/bpf/%_test,kernel_types uprobe_stack)
 
 # Under sudo only what needs root runs as root, so the checkout stays its owner's.

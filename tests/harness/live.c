@@ -97,8 +97,11 @@ void require_bpf(void)
 
 bool kernel_has(const char *name)
 {
-	json_t *checks = json_at(tracectl_json("doctor"), "checks"), *item;
+	static json_t *checks; /* doctor takes seconds, so it is asked once */
+	json_t *item;
 
+	if (!checks)
+		checks = json_incref(json_at(tracectl_json("doctor"), "checks"));
 	for (size_t i = 0; (item = json_array_get(checks, i)); i++)
 		if (streq(json_text_at(item, "name"), name))
 			return streq(json_text_at(item, "result"), "ok");
