@@ -9,6 +9,7 @@ vm-programs:
 	@scripts/install-packages.sh build test vm
 	@$(AS_OWNER) $(MAKE) --no-print-directory $(PARALLEL) system-tests deb tracectl-alone $(COMPILERS:%=built-by-%)
 
+test-vm: COMPILERS = clang-19
 test-vm: vm-programs
 	@$(LOADED_BUILDS) tests/vm/suite ci
 

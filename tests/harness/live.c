@@ -128,7 +128,7 @@ bool in_guest(void)
 void require_guest(void)
 {
 	if (!in_guest())
-		live_skip("it affects the whole machine, so it runs only in a guest: make test-vm");
+		live_skip("it affects the whole machine, so it runs only in a guest: make test-kernels");
 }
 
 bool in_full_run(void)
