@@ -80,7 +80,10 @@ static long find_blocker(__u32 index __attribute__((unused)), struct lock_search
 
 	search->rivalled = direct ? 0 : search->found;
 	search->found = lock;
-	return direct;
+	long stops = direct;
+
+	opaque(stops); /* the verifier must see that it is 0 or 1 */
+	return stops & 1;
 }
 
 __noinline int describe_file_lock(struct scratch *scratch, __u32 fd, __u32 is_flock)

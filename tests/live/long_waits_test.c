@@ -102,7 +102,8 @@ static json_t *row_named(json_t *rows, const char *key, const char *name)
 
 static void twenty_planted_waits_of_each_kind_are_all_there(void **state)
 {
-	struct process *loop = record_sampled(NULL);
+	/* An emulated kernel is so slow that recording every wait can fit the usual limit. */
+	struct process *loop = record_sampled(in_guest() ? ARGV("--max-overhead", "0.2%") : NULL);
 
 	for (int i = 0; i < PLANTED; i++) {
 		pass_time(40);
