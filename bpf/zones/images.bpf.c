@@ -56,6 +56,19 @@ static long path_step(__u32 index __attribute__((unused)), struct scratch **cont
 	return parent == dentry;
 }
 
+__noinline int note_sizes(__u32 pid, __u64 mm_address, __u64 update_flags)
+{
+	struct mm_struct *mm = (struct mm_struct *)mm_address;
+
+	if (!mm)
+		return 0;
+	struct code_size size = {.pages = BPF_CORE_READ(mm, exec_vm), .mm = mm_address};
+
+	read_space_levels(&size.growth, mm);
+	bpf_map_update_elem(&code_sizes, &pid, &size, update_flags);
+	return 0;
+}
+
 __noinline int record_file_path(struct scratch *scratch, __u64 file_address)
 {
 	struct file *file = (struct file *)file_address;

@@ -47,6 +47,8 @@ struct {
 
 /* Records the program and the loader that exec has just mapped. */
 extern int record_exec_images(void);
+/* Not inline: with its large value in a caller's frame, Linux 6.18's verifier warns of a bug of its own. */
+extern int note_sizes(__u32 pid, __u64 mm_address, __u64 update_flags);
 /* Ends the record with the path of that struct file, and returns the size of the data. */
 extern int record_file_path(struct scratch *scratch, __u64 file);
 
@@ -70,11 +72,7 @@ static __always_inline bool advice_discards(__u32 advice)
 
 static __always_inline void note_code_size(__u32 pid, struct task_struct *task, __u64 update_flags)
 {
-	struct code_size size = {.pages = task->mm->exec_vm, .mm = (__u64)BPF_CORE_READ(task, mm)};
-
-	read_space_levels(&size.growth, (struct mm_struct *)size.mm);
-	if (size.mm)
-		bpf_map_update_elem(&code_sizes, &pid, &size, update_flags);
+	note_sizes(pid, (__u64)BPF_CORE_READ(task, mm), update_flags);
 }
 
 /* Notes the new size too. */
