@@ -66,7 +66,8 @@ static struct found find_waits(const char *path, struct wanted wanted)
 		if (entry->type != EV_SWITCH_IN)
 			continue;
 		assert_in_range(entry->as.SWITCH_IN.weight, 0, 1);
-		found.ended += entry->time_ns - since_ns >= wanted.least_ns;
+		/* An emulator can take milliseconds to get from the start of a first wait to its switch. */
+		found.ended += entry->time_ns - since_ns >= wanted.least_ns / (in_guest() ? 2 : 1);
 		waiter = 0;
 	}
 	return found;
