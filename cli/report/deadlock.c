@@ -78,6 +78,10 @@ static void add_notes(struct deadlock *deadlock)
 	if (deadlock->order.has_doubtful)
 		report_note(report, "Not counted: opposite orders with a lock on the stack, by threads that never "
 				    "lived at one time. It may be two variables with one address.");
+	if (deadlock->order.has_unseen_blocks)
+		report_note(report,
+			    "Not counted: opposite orders with a lock that may be two with one address, since the "
+			    "overhead limit hid allocations. --zones sched,lockwait,pthread,heap would tell.");
 	if (deadlock->order.cut_short)
 		report_note(report, "There were too many lock orders to check them all.");
 }

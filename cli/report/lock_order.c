@@ -133,6 +133,17 @@ static bool may_confuse_variables(const struct inversion *cycle)
 	return may && !is_all_on_stack;
 }
 
+/* While the overhead limit keeps allocations from being seen, a lock in a block may be several in turn. */
+static bool may_confuse_blocks(const struct lock_order *order, const struct inversion *cycle)
+{
+	struct coverage_view heap = report_coverage(order->report, ZONE_HEAP);
+	bool has_block = false;
+
+	for (size_t i = 0; i < cycle->length; i++)
+		has_block |= !cycle->edges[i]->taken->named && !cycle->edges[i]->taken->is_on_main_stack;
+	return has_block && (heap.sampled_ns > 0 || heap.missing == HOLE_SHED);
+}
+
 /* Finds the cycles of exactly `length` edges. Each is found once, from its lowest lock. */
 static void search(struct lock_order *order, struct inversion *path, size_t length, uint64_t *steps)
 {
@@ -143,6 +154,8 @@ static void search(struct lock_order *order, struct inversion *path, size_t leng
 			return;
 		if (may_confuse_variables(path))
 			order->has_doubtful = true;
+		else if (may_confuse_blocks(order, path))
+			order->has_unseen_blocks = true;
 		else
 			vec_push(&order->inversions, *path);
 		return;

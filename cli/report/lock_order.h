@@ -33,8 +33,9 @@ struct lock_order {
 	struct map edges;
 	VEC(struct order_edge) sorted;
 	VEC(struct inversion) inversions;
-	bool has_doubtful; /* a cycle was left out, because a lock in it may be two variables on a stack */
-	bool cut_short;    /* there was too much to look at */
+	bool has_doubtful;      /* a cycle was left out, because a lock in it may be two variables on a stack */
+	bool has_unseen_blocks; /* or because it may be two blocks of the heap */
+	bool cut_short;         /* there was too much to look at */
 };
 
 void order_acquire(struct lock_order *order, const struct hold *taken, const struct hold *held, size_t held_count);
