@@ -44,6 +44,10 @@ static void a_rare_site_is_probed_alone_and_a_hot_one_in_company(void **state __
 	assert_int_equal(choice.sites[0]->address, HOT);
 	assert_true(choice.density > 0.4);
 	choice.sites[0]->blocks = 1000;
+	/* One that seems not to matter comes last, and only for a few bursts. */
+	choice = call_sites_choose(&sites, GROWTH);
+	assert_int_equal(choice.sites[0]->address, TINY);
+	choice.sites[0]->bursts = 3;
 	assert_int_equal(call_sites_choose(&sites, GROWTH).count, 0);
 	call_sites_renew(&sites);
 	assert_int_equal(call_sites_choose(&sites, GROWTH).count, 1);

@@ -12,6 +12,9 @@
 /* Most blocks of realloc are soon resized again, and the few that are not are what matters. */
 #define BLOCKS_OF_RESIZING 400
 #define MOST_BURSTS 24
+/* A site can seem too rare because its thread was off the CPU. It gets so many bursts, once no other needs them. */
+#define BURSTS_OF_RARE 3
+#define LAST_TURN 1e9
 /* To attach a burst costs the target as much as this many hits. */
 #define HITS_IN_ATTACHING 20
 /* A likely site gets this many times the share of another. */
@@ -133,8 +136,9 @@ static double turn_of(const struct call_sites *sites, const struct call_site *si
 	bool is_likely =
 		rate <= MOST_LIKELY_RATE || call_site_resizes(site) || site->samples + site->calls <= UNSEEN_CALLS;
 
-	if (rate < LEAST_RATE || site->bursts >= MOST_BURSTS ||
-	    site->blocks >= (is_likely ? blocks_wanted(site) : BLOCKS_OF_UNLIKELY))
+	if (rate < LEAST_RATE)
+		return site->bursts < BURSTS_OF_RARE ? LAST_TURN : INFINITY;
+	if (site->bursts >= MOST_BURSTS || site->blocks >= (is_likely ? blocks_wanted(site) : BLOCKS_OF_UNLIKELY))
 		return INFINITY;
 	double hits = MIN(calls_in_ns(sites, site, 0) * LONGEST_LOGGED_NS, BURST_LOG_CALLS);
 
@@ -163,7 +167,9 @@ static struct call_site *next_site(struct call_sites *sites, const struct site_c
 
 	MAP_FOREACH(struct call_site, site, &sites->sites) {
 		if (site->samples == 0 || is_short_lived(site) || is_chosen(choice, site) ||
-		    calls_in_ns(sites, site, 0) > most_calls || times_growth(sites, site, growth) < LEAST_RATE)
+		    calls_in_ns(sites, site, 0) > most_calls)
+			continue;
+		if (times_growth(sites, site, growth) < LEAST_RATE && (choice->count || site->bursts >= BURSTS_OF_RARE))
 			continue;
 		if (!next || turn_of(sites, site, growth) < turn_of(sites, next, growth))
 			next = site;
