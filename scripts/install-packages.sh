@@ -53,7 +53,7 @@ for package in $missing; do
 		cluster=/etc/postgresql/${package#postgresql-}/main
 		if [ -d "$cluster" ]; then echo manual >"$cluster/start.conf"; fi
 		;;
-	memcached | nginx | redis-server)
+	clickhouse-server | memcached | nginx | redis-server)
 		if command -v systemctl >/dev/null; then systemctl -q disable "$package.service" 2>/dev/null || true; fi
 		;;
 	esac
