@@ -189,6 +189,8 @@ static void write_identity(struct json *json, const struct trace_summary *summar
 	json_text(json, "architecture", info->architecture[0] ? info->architecture : NULL);
 	json_text(json, "cgroup", info->cgroup[0] ? info->cgroup : NULL);
 	json_text(json, "unit", info->unit[0] ? info->unit : NULL);
+	json_text(json, "container", info->container[0] ? info->container : NULL);
+	json_text(json, "pod", info->pod[0] ? info->pod : NULL);
 	json_uint(json, "cpus", info->cpu_count);
 	json_text(json, "imported_from", info->source[0] ? info->source : NULL);
 	json_bool(json, "timed", !info->untimed);

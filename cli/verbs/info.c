@@ -84,6 +84,8 @@ static void print_facts(struct out *out, const struct trace_summary *summary, co
 	add_if_known(&table, "machine id", trace_id_format(info->machine_id).text);
 	add_if_known(&table, "architecture", info->architecture);
 	add_if_known(&table, "unit", info->unit);
+	add_if_known(&table, "container", info->container);
+	add_if_known(&table, "pod", info->pod);
 	add_if_known(&table, "cgroup", info->cgroup);
 	add_start(&table, summary);
 	if (summary->from_ns > 0 && !info->untimed) {

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/checksum.h"
+
 #define TEMPORARY_NAME ".new"
 
 int make_directories(const char *path)
@@ -42,9 +44,10 @@ int directory_names(int dir_fd, string_list *names)
 
 int message_save(int dir_fd, const char *name, const ProtobufCMessage *message, bool durable)
 {
-	_free_ uint8_t *data = xcalloc(protobuf_c_message_get_packed_size(message) + 1, 1);
+	size_t size;
+	_free_ uint8_t *data = checksum_pack(message, &size);
 	_close_ int fd = openat(dir_fd, TEMPORARY_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-	int result = fd < 0 ? -errno : write_all(fd, data, protobuf_c_message_pack(message, data));
+	int result = fd < 0 ? -errno : write_all(fd, data, size);
 
 	if (result < 0)
 		return result;
@@ -61,5 +64,5 @@ void *message_load(int dir_fd, const char *name, const ProtobufCMessageDescripto
 
 	if (read_file_at(dir_fd, name, CONTROL_REPLY_LIMIT, &data, &size) < 0)
 		return NULL;
-	return protobuf_c_message_unpack(descriptor, NULL, size, (const uint8_t *)data);
+	return checksum_unpack(descriptor, (struct bytes){(uint8_t *)data, size});
 }

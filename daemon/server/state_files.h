@@ -12,5 +12,5 @@ int directory_names(int dir_fd, string_list *names);
 
 /* Replaces the file atomically. With `durable`, it survives a power cut once this returns. */
 int message_save(int dir_fd, const char *name, const ProtobufCMessage *message, bool durable);
-/* NULL if the file is missing or is no such message. The caller frees it with message_free. */
+/* NULL if the file is missing or damaged. The caller frees it with message_free. */
 void *message_load(int dir_fd, const char *name, const ProtobufCMessageDescriptor *descriptor);

@@ -57,6 +57,13 @@ static int read_members(struct subject *subject, const char *command, const stru
 	return 0;
 }
 
+static char *describe_group(enum target_kind kind, const char *cgroup)
+{
+	if (kind == TARGET_CONTAINER)
+		return xasprintf("container %.*s", CONTAINER_SHORT_ID_LENGTH, container_in(cgroup).id);
+	return kind == TARGET_UNIT ? xasprintf("unit %s", last_part(cgroup)) : xasprintf("cgroup %s", cgroup);
+}
+
 int subject_read(const struct target *target, const char *command, const struct fd_list *fds, struct subject *subject,
 		 struct error *error)
 {
@@ -70,11 +77,11 @@ int subject_read(const struct target *target, const char *command, const struct 
 		break;
 	case TARGET_UNIT:
 	case TARGET_CGROUP:
+	case TARGET_CONTAINER:
 		found.cgroup = cgroup_of_fd(fd_list_find(fds, CONTROL__FD_ROLE__FD_CGROUP));
 		if (!found.cgroup)
 			return error_set(error, EBADF, "the descriptor of the target is not a cgroup v2 directory");
-		found.description = target->kind == TARGET_UNIT ? xasprintf("unit %s", last_part(found.cgroup))
-								: xasprintf("cgroup %s", found.cgroup);
+		found.description = describe_group(target->kind, found.cgroup);
 		break;
 	case TARGET_SYSTEM:
 		found.description = xstrdup("the whole system");

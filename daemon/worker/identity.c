@@ -40,6 +40,25 @@ static char *common_cgroup(const int *pidfds, size_t count)
 	return TAKE_PTR(common);
 }
 
+/* The container and the pod that all the processes are in. */
+static struct container common_container(const int *pidfds, size_t count)
+{
+	struct container common = {0};
+
+	for (size_t i = 0; i < count; i++) {
+		pid_t pid = pid_of_pidfd(pidfds[i]);
+		struct container own = pid > 0 ? container_of_process(pid) : (struct container){0};
+
+		if (i == 0)
+			common = own;
+		if (!streq(common.id, own.id))
+			common.id[0] = '\0';
+		if (!streq(common.pod, own.pod))
+			common.pod[0] = '\0';
+	}
+	return common;
+}
+
 static bool is_unit_name(const char *name, bool is_last)
 {
 	static const char *const with_processes[] = {".service", ".scope", ".socket", ".mount", ".swap"};
@@ -71,6 +90,9 @@ void identity_fill(struct trace_info *info, const struct capture_config *config)
 	_free_ char *cgroup = config->scope == SCOPE_CGROUP ? cgroup_of_fd(config->cgroup_fd)
 							    : common_cgroup(config->pidfds, config->pidfd_count);
 	_free_ char *unit = cgroup ? identity_unit_of(cgroup) : NULL;
+	struct container container = config->scope == SCOPE_CGROUP
+					     ? container_in(cgroup ?: "")
+					     : common_container(config->pidfds, config->pidfd_count);
 
 	/* A flight recorder is no capture. Each of its snapshots gets an id. */
 	if (!config->settings->ring_ns)
@@ -82,4 +104,6 @@ void identity_fill(struct trace_info *info, const struct capture_config *config)
 		snprintf(info->cgroup, sizeof(info->cgroup), "%s", cgroup);
 	if (unit)
 		snprintf(info->unit, sizeof(info->unit), "%s", unit);
+	snprintf(info->container, sizeof(info->container), "%s", container.id);
+	snprintf(info->pod, sizeof(info->pod), "%s", container.pod);
 }

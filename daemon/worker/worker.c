@@ -182,6 +182,7 @@ static int start_capture(struct worker *worker, const struct fd_list *fds, struc
 	static const enum scope_kind scopes[] = {
 		[TARGET_PIDS] = SCOPE_PROCESSES, [TARGET_COMM] = SCOPE_COMM,     [TARGET_UNIT] = SCOPE_CGROUP,
 		[TARGET_CGROUP] = SCOPE_CGROUP,  [TARGET_SYSTEM] = SCOPE_SYSTEM, [TARGET_COMMAND] = SCOPE_COMMAND,
+		[TARGET_CONTAINER] = SCOPE_CGROUP,
 	};
 	const struct settings *settings = &worker->initial;
 	int pidfds[CONTROL_FD_LIMIT];

@@ -136,6 +136,35 @@ static int open_unit(const char *root, const char *unit, struct error *error)
 	return fd;
 }
 
+/* The outermost cgroup of the one container whose id begins so. A runtime may make others below it. */
+static int open_container(const char *root, const char *prefix, struct error *error)
+{
+	_cleanup_(string_list_free) string_list queue = {0};
+	struct container chosen = {0};
+	_close_ int fd = -1;
+
+	vec_push(&queue, xstrdup(root));
+	for (size_t i = 0; i < queue.count; i++) {
+		struct container found = container_in(strrchr(queue.items[i], '/'));
+
+		if (!starts_with(found.id, prefix)) {
+			queue_subdirectories(&queue, queue.items[i]);
+		} else if (fd < 0) {
+			chosen = found;
+			fd = open_cgroup(queue.items[i]);
+		} else if (!streq(found.id, chosen.id)) {
+			return error_set(error, ENOTUNIQ,
+					 "%s begins the ids of two containers, %s and %s: give more of it", prefix,
+					 chosen.id, found.id);
+		}
+	}
+	if (fd < 0)
+		return error_set(error, ENOENT,
+				 "no container whose id begins with %s has a cgroup in %s: see `docker ps` or `crictl ps`",
+				 prefix, root);
+	return TAKE_FD(fd);
+}
+
 static int open_group(const struct target *target, struct error *error)
 {
 	const char *root = cgroup_root();
@@ -148,6 +177,8 @@ static int open_group(const struct target *target, struct error *error)
 		return error_set(error, ENOTSUP, "cgroup v2 is not mounted at /sys/fs/cgroup: use -p or --comm");
 	if (target->kind == TARGET_UNIT)
 		return open_unit(root, target->text, error);
+	if (target->kind == TARGET_CONTAINER)
+		return open_container(root, target->text, error);
 	below_root = xasprintf("%s/%s", root, target->text);
 	fd = open_cgroup(below_root);
 	if (fd < 0)
@@ -160,7 +191,7 @@ int target_open(const struct target *target, struct fd_list *fds, struct error *
 {
 	int fd;
 
-	if (target->kind == TARGET_UNIT || target->kind == TARGET_CGROUP) {
+	if (target->kind == TARGET_UNIT || target->kind == TARGET_CGROUP || target->kind == TARGET_CONTAINER) {
 		fd = open_group(target, error);
 		if (fd < 0)
 			return fd;
@@ -199,6 +230,13 @@ char *cgroup_of_process(pid_t pid)
 	return NULL;
 }
 
+struct container container_of_process(pid_t pid)
+{
+	_free_ char *text = read_proc(pid, "cgroup");
+
+	return container_in(text ?: "");
+}
+
 char *cgroup_of_fd(int fd)
 {
 	_free_ char *link = xasprintf("/proc/self/fd/%d", fd);
@@ -220,6 +258,8 @@ char *target_stem(const struct target *target, const char *program)
 
 	if (suffix && streq(suffix, ".service"))
 		*suffix = '\0';
+	if (target->kind == TARGET_CONTAINER)
+		return xasprintf("container-%.*s", CONTAINER_SHORT_ID_LENGTH, target->text);
 	while (length && text[length - 1] == '/')
 		text[--length] = '\0';
 	return name_from_text(basename(text));

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "lib/base/process_facts.h"
+#include "lib/control/container.h"
 #include "lib/control/message.h"
 
 /* Adds an FD_PROCESS for each PID, or an FD_CGROUP. -ESRCH or -ENOENT if the target is not there. */
@@ -18,6 +19,8 @@ const char *cgroup_root(void);
 /* Paths from the root of cgroup v2, such as "/system.slice", or NULL. The caller frees them. */
 char *cgroup_of_process(pid_t pid);
 char *cgroup_of_fd(int fd);
+/* From its cgroups of either version. */
+struct container container_of_process(pid_t pid);
 
 /* What to name a capture of this target after. `program` is its command or first process, if it has one. The caller
  * frees it. */

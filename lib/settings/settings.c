@@ -164,7 +164,8 @@ static int check_target(struct settings *settings, enum settings_use use, struct
 	}
 	if (settings->target.kind == TARGET_NONE)
 		return error_set(error, EINVAL,
-				 "there is no target: give -p PID, --comm NAME, --unit UNIT, --cgroup PATH or -a");
+				 "there is no target: give -p PID, --comm NAME, --unit UNIT, --cgroup PATH, "
+				 "--container ID or -a");
 	if (settings->children == CHILDREN_EXACT)
 		return error_set(error, EINVAL,
 				 "--children exact needs a launched command, as a running process is never held: use "
@@ -284,6 +285,12 @@ void settings_free(struct settings *settings)
 {
 	free(settings->name);
 	free(settings->on_finish);
+	free(settings->service);
+	free(settings->push.url);
+	free(settings->push.user);
+	free(settings->push.password_file);
+	free(settings->push.ca_file);
+	string_list_free(&settings->push.labels);
 	free(settings->target.text);
 	vec_free(&settings->target.pids);
 	vec_free(&settings->dump_on);

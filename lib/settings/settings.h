@@ -47,6 +47,7 @@ enum target_kind {
 	TARGET_COMM,
 	TARGET_UNIT,
 	TARGET_CGROUP,
+	TARGET_CONTAINER,
 	TARGET_SYSTEM,
 	TARGET_COMMAND,
 };
@@ -57,7 +58,7 @@ enum target_kind {
 struct target {
 	enum target_kind kind;
 	VEC(uint32_t) pids;
-	char *text; /* the process name, the unit or the cgroup's path */
+	char *text; /* the process name, the unit, the cgroup's path, or the beginning of a container's id */
 };
 
 /* When a schedule runs. */
@@ -65,6 +66,12 @@ struct timing {
 	uint64_t every_ns, jitter_ns;
 	uint32_t weekdays; /* for --at: bit 0 is Sunday; 0 without --at */
 	uint32_t second_of_day;
+};
+
+/* Where a schedule pushes its captures. What is not given is NULL. */
+struct push_settings {
+	char *url, *user, *password_file, *ca_file;
+	string_list labels; /* KEY=VALUE */
 };
 
 /* Defaults are filled in. For limits, 0 is none. */
@@ -96,7 +103,8 @@ struct settings {
 
 	struct target target;
 	struct timing timing;
-	char *on_finish;
+	char *on_finish, *service;
+	struct push_settings push;
 	bool scheduled;
 };
 
@@ -117,6 +125,7 @@ enum setting_flag {
 	SETTING_SCHEDULE = 1 << 2,
 	SETTING_LIVE = 1 << 3,    /* `set` may change it while recording */
 	SETTING_REPEATS = 1 << 4, /* each mention adds to the others */
+	SETTING_ROOT = 1 << 5,    /* the daemon acts on it with its own rights, so only root may set it */
 };
 
 struct setting {         /* NOLINT(clang-analyzer-optin.performance.Padding): the order is that of the table's rows */
@@ -127,6 +136,8 @@ struct setting {         /* NOLINT(clang-analyzer-optin.performance.Padding): th
 	int (*parse)(struct settings *settings, const char *value, struct error *error);
 	char letter;
 	const char *(*make_help)(void); /* in place of `help`, where that is not a constant */
+	/* The value as `parse` understood it, for the caller to free. NULL where that is the text itself. */
+	char *(*show)(const struct settings *settings);
 };
 
 /* Ends with a row that has no key. */
@@ -141,8 +152,14 @@ struct setting_text {
 };
 typedef VEC(struct setting_text) setting_list;
 
-/* Checks the value by itself, and appends it if it is good. The error does not name the key. */
+/* Checks the value by itself, and appends it if it is good. The error does not name the key.
+ * -ENOTUNIQ is for a value that can be read in two ways, such as 1M for a duration. */
 int setting_list_add(setting_list *list, const char *key, const char *value, struct error *error);
+/* Release 0.1.0 took such values. Spells one so that it means what it meant there, or returns NULL. The caller frees
+ * it. */
+char *setting_as_released(const char *key, const char *value);
+/* A good value as it is understood: "2GB (2,000,000,000 bytes)". The caller frees it. */
+char *setting_show(const char *key, const char *value);
 bool setting_list_has(const setting_list *list, const char *key);
 void setting_list_free(setting_list *list);
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/control/container.h"
 #include "lib/settings/values.h"
 #include "lib/text/units.h"
 
@@ -11,6 +12,7 @@
 #define WATCH_LIMIT 4
 #define TRIGGER_LIMIT 16
 #define COMM_LENGTH 15
+#define CONTAINER_PREFIX_MIN 4
 
 static bool means_none(const char *value)
 {
@@ -274,7 +276,8 @@ static int set_target(struct target *target, enum target_kind kind, const char *
 {
 	if (target->kind != TARGET_NONE && (target->kind != TARGET_PIDS || kind != TARGET_PIDS))
 		return error_set(error, EINVAL,
-				 "a capture has one target: give just one of -p, --comm, --unit, --cgroup and -a");
+				 "a capture has one target: give just one of -p, --comm, --unit, --cgroup, --container "
+				 "and -a");
 	target->kind = kind;
 	return text ? replace_text(&target->text, text) : 0;
 }
@@ -326,6 +329,21 @@ PARSER(set_cgroup)
 	return set_target(&settings->target, TARGET_CGROUP, value, error);
 }
 
+/* kubectl prints an id after its runtime: containerd://ID. */
+PARSER(set_container)
+{
+	const char *scheme_end = strstr(value, "://");
+	_free_ char *id = lower_case_copy(scheme_end ? scheme_end + strlen("://") : value);
+	size_t length = strspn(id, "0123456789abcdef");
+
+	if (id[length] || length < CONTAINER_PREFIX_MIN || length > CONTAINER_ID_LENGTH)
+		return error_set(error, EINVAL,
+				 "'%.80s' is not a container's id: give %d to %d of its hexadecimal digits, which "
+				 "`docker ps` or `crictl ps` shows",
+				 value, CONTAINER_PREFIX_MIN, CONTAINER_ID_LENGTH);
+	return set_target(&settings->target, TARGET_CONTAINER, id, error);
+}
+
 PARSER(set_all)
 {
 	int choice = parse_choice(value, "yes|no|true|false|on|off|1|0", error);
@@ -363,6 +381,7 @@ const struct setting setting_table[] = {
 	{"comm", "NAME", SETTING_TARGET, "every process of that name, now or later", set_comm},
 	{"unit", "UNIT", SETTING_TARGET, "every process of a systemd unit, now or later", set_unit},
 	{"cgroup", "PATH", SETTING_TARGET, "every process in that cgroup or below it, now or later", set_cgroup},
+	{"container", "ID", SETTING_TARGET, "every process of the container whose id begins so", set_container},
 	{"all", NULL, SETTING_TARGET, "the whole system", set_all, 'a'},
 
 	{"name", "NAME", CAPTURE, "what to call the capture", set_name},

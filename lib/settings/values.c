@@ -25,7 +25,7 @@ char *text_trim(char *text)
 	return text;
 }
 
-static char *lower_case_copy(const char *text)
+char *lower_case_copy(const char *text)
 {
 	char *copy = xstrdup(text);
 

@@ -33,3 +33,5 @@ int parse_watch(const char *text, struct watch *watch, struct error *error);
 int parse_choice(const char *text, const char *words, struct error *error);
 /* Cuts the spaces off both ends, in place. */
 char *text_trim(char *text);
+/* The caller frees it. */
+char *lower_case_copy(const char *text);

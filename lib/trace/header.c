@@ -52,6 +52,8 @@ void header_from_info(struct header *header, const struct trace_info *info, uint
 	PROTO_SET_TEXT(header->proto, architecture, info->architecture);
 	PROTO_SET_TEXT(header->proto, cgroup, info->cgroup);
 	PROTO_SET_TEXT(header->proto, unit, info->unit);
+	PROTO_SET_TEXT(header->proto, container, info->container);
+	PROTO_SET_TEXT(header->proto, pod, info->pod);
 	header->proto.id = id_to_proto(&info->id);
 	header->proto.has_id = trace_id_is_set(info->id);
 	header->proto.machine_id = id_to_proto(&info->machine_id);
@@ -98,6 +100,8 @@ int header_to_info(const Tracer__LogHeaderProto *header, uint64_t uid, struct tr
 	proto_copy_text(info->source, sizeof(info->source), header->source);
 	proto_copy_text(info->cgroup, sizeof(info->cgroup), header->cgroup);
 	proto_copy_text(info->unit, sizeof(info->unit), header->unit);
+	proto_copy_text(info->container, sizeof(info->container), header->container);
+	proto_copy_text(info->pod, sizeof(info->pod), header->pod);
 	info->id = id_from_proto(header->id);
 	info->machine_id = id_from_proto(header->machine_id);
 	read_architecture(header, info);

@@ -38,6 +38,8 @@ struct trace_info {
 	enum processor processor; /* the same; only readers set it */
 	char cgroup[1024];        /* the target's, from the root of cgroup v2; empty unless it has exactly one */
 	char unit[256];           /* the systemd unit that the cgroup belongs to, or empty */
+	char container[72];       /* the id of the target's container, or empty */
+	char pod[40];             /* the UID of its Kubernetes pod, or empty */
 	char source[32];          /* empty if recorded here, else the format that it was imported from */
 	uint32_t cpu_count;
 	bool untimed; /* times give only the order of the entries */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/checksum.h"
 #include "lib/trace/bounds.h"
 #include "lib/trace/header.h"
 
@@ -64,9 +65,9 @@ int meta_write(int dir_fd, mode_t mode, const struct trace_info *info, const str
 	PROTO_SET(meta, failed, progress->failed);
 	PROTO_SET_TEXT(meta, end_reason, progress->end_reason);
 
-	_free_ uint8_t *data = xcalloc(tracer__log_meta_proto__get_packed_size(&meta), 1);
-	struct bytes content = {data, tracer__log_meta_proto__pack(&meta, data)};
-	int result = replace_meta(dir_fd, mode, content, progress->complete);
+	size_t size;
+	_free_ uint8_t *data = checksum_pack(&meta.base, &size);
+	int result = replace_meta(dir_fd, mode, (struct bytes){data, size}, progress->complete);
 
 	return result < 0 ? error_set(error, result, "cannot write the capture's meta file: %m") : 0;
 }
@@ -109,7 +110,8 @@ int meta_read(int dir_fd, struct trace_info *info, struct trace_progress *progre
 
 	if (result < 0)
 		return error_set(error, result, "its meta file cannot be read: %m");
-	Tracer__LogMetaProto *meta = tracer__log_meta_proto__unpack(NULL, size, (uint8_t *)data);
+	Tracer__LogMetaProto *meta =
+		checksum_unpack(&tracer__log_meta_proto__descriptor, (struct bytes){(uint8_t *)data, size});
 
 	if (!meta)
 		return error_set(error, EBADMSG, "its meta file is damaged");
