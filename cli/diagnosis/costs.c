@@ -173,6 +173,11 @@ static int longest_first(const void *a, const void *b)
 	return COMPARE(doing_hash(0, &x->doing), doing_hash(0, &y->doing));
 }
 
+static void note_class(struct evidence *evidence, const struct wait_row *row, enum wait_class class)
+{
+	*(enum wait_class *)map_put(&evidence->recounted, (uintptr_t)row, NULL) = class;
+}
+
 cost_group_list costs_of(struct evidence *evidence)
 {
 	struct grouper grouper = {.evidence = evidence, .by_key = MAP_OF(size_t)};
@@ -187,14 +192,17 @@ cost_group_list costs_of(struct evidence *evidence)
 			struct wait_row counted = handoff_row(evidence, row);
 
 			evidence_recount(evidence, &counted, true);
+			note_class(evidence, row, counted.doing.class);
 			add_row(&grouper, &counted);
 			share_list_free(&counted.shares);
 			continue;
 		}
 		bool counts = row_counts(evidence, row);
 
-		if (counts != row->counts)
+		if (counts != row->counts) {
 			evidence_recount(evidence, row, counts);
+			note_class(evidence, row, counts ? class : WAIT_IDLE);
+		}
 		if (counts)
 			add_row(&grouper, row);
 	}

@@ -129,6 +129,7 @@ void evidence_start(struct evidence *evidence, struct report *report)
 	evidence->report = report;
 	evidence->upstreams = MAP_OF(struct upstream);
 	evidence->slow_replies = MAP_OF(uint64_t);
+	evidence->recounted = MAP_OF(enum wait_class);
 	evidence->peer_samples = MAP_OF(struct ledger);
 	growth_table_want(report);
 	wait_table_want(report);
@@ -239,6 +240,15 @@ void evidence_recount(struct evidence *evidence, const struct wait_row *row, boo
 	evidence->useful_ns = time_useful_ns(&evidence->time);
 }
 
+enum wait_class evidence_class_of(const struct evidence *evidence, const struct wait_row *row)
+{
+	const enum wait_class *recounted = map_get(&evidence->recounted, (uintptr_t)row);
+
+	if (recounted)
+		return *recounted;
+	return row->counts ? row->doing.class : WAIT_IDLE;
+}
+
 double evidence_load(const struct evidence *evidence, uint64_t ns)
 {
 	return evidence->window_ns ? (double)ns / (double)evidence->window_ns : 0;
@@ -260,4 +270,5 @@ void evidence_free(struct evidence *evidence)
 		ledger_free(samples);
 	map_free(&evidence->peer_samples);
 	map_free(&evidence->call_sorts);
+	map_free(&evidence->recounted);
 }

@@ -60,6 +60,7 @@ struct evidence {
 	struct map slow_replies;               /* by site, to the time in blocking waits of SLOW_REPLY_NS or more */
 	struct map peer_samples;               /* by the index of a peer's thread, to a profile */
 	struct map call_sorts;
+	struct map recounted; /* by the address of a wait_row, to the class that it counts as after all */
 
 	/* After evidence_conclude */
 	const struct wait_table *waits;
@@ -85,6 +86,8 @@ bool evidence_is_target(const struct evidence *evidence, const struct thread *th
 struct thread_evidence *evidence_of(const struct evidence *evidence, const struct thread *thread);
 /* Takes a wait that did not seem to count into the useful time, or the other way round. */
 void evidence_recount(struct evidence *evidence, const struct wait_row *row, bool counts);
+/* What the row's time is in the useful time: WAIT_IDLE if it is no part of that. */
+enum wait_class evidence_class_of(const struct evidence *evidence, const struct wait_row *row);
 /* The time as a number of threads that do nothing else. */
 double evidence_load(const struct evidence *evidence, uint64_t ns);
 

@@ -42,7 +42,7 @@ static void report_holes(const struct export_job *job, const struct entry *entry
 			continue;
 		_free_ char *text = hole_text(hole, entry);
 
-		on_gap(context, &span, hole->cause, text);
+		on_gap(context, &span, hole, text);
 	}
 }
 

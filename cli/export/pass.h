@@ -5,7 +5,7 @@
 #include "cli/model/model.h"
 
 /* A hole in the capture's coverage, other than sampling, cut to the window. The text is raw. */
-typedef void gap_handler(void *context, const struct span *span, enum hole_cause cause, const char *text);
+typedef void gap_handler(void *context, const struct span *span, const struct hole *hole, const char *text);
 
 /* A model of the job's window. */
 struct model *pass_model_new(const struct export_job *job);

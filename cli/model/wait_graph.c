@@ -407,11 +407,14 @@ static void on_lock_wait(void *context, const struct lock_wait *wait)
 }
 
 /* Gives the lock's time since its last step to this holder. */
-static void end_holding(struct wait_graph *graph, struct history *lock, const struct party *holder, uint32_t stack,
-			uint64_t end_ns)
+static void end_holding(struct wait_graph *graph, struct history *lock, const struct doing *waiter,
+			const struct party *holder, uint32_t stack, uint64_t end_ns)
 {
 	struct step step = {.end_ns = end_ns, .wake_stack = stack, .weight = 1};
 
+	if (holder && end_ns > lock->end_ns) {
+		TELL(graph, holding, waiter, holder, (struct span){.begin_ns = lock->end_ns, .end_ns = end_ns}, stack);
+	}
 	lead_to(graph, &step, holder);
 	add_step(graph, lock, step);
 }
@@ -438,18 +441,18 @@ static void on_lock_change(void *context, const struct lock_wait *wait, uint32_t
 		const struct party *holder = wait_graph_party(graph, wait->holder, wait->holder_tid);
 
 		if (holder && lock->holder && holder != lock->holder)
-			end_holding(graph, lock, lock->holder, 0, now_ns);
+			end_holding(graph, lock, &doing, lock->holder, 0, now_ns);
 		if (holder)
 			lock->holder = holder;
 		return;
 	}
 	lock->waiters -= lock->waiters > 0;
 	if (entry_type == EV_LOCK_WAKE) {
-		end_holding(graph, lock, wait_graph_party(graph, wait->releaser, wait->releaser_tid),
+		end_holding(graph, lock, &doing, wait_graph_party(graph, wait->releaser, wait->releaser_tid),
 			    wait->release_stack, wait->woken_ns);
 		lock->holder = NULL;
 	} else if (lock->waiters == 0) {
-		end_holding(graph, lock, lock->holder, 0, wait->span.end_ns);
+		end_holding(graph, lock, &doing, lock->holder, 0, wait->span.end_ns);
 	}
 }
 

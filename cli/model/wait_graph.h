@@ -40,6 +40,9 @@ struct wait_observer {
 	void (*needed)(void *context, const struct doing *doing, uint64_t ns);
 	/* Each of the model's intervals, once the graph has taken it in. */
 	void (*interval)(void *context, const struct interval *interval);
+	/* A lock with a futex had this holder for a stretch in which it was waited for. `release_stack` may be 0. */
+	void (*holding)(void *context, const struct doing *waiter, const struct party *holder, struct span span,
+			uint32_t release_stack);
 	/* For one that explains more than the waits that count: the earliest time that it may yet ask about. */
 	uint64_t (*needs_since)(void *context);
 };

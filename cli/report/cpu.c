@@ -2,7 +2,7 @@
  * function that entered it, and the kernel's own functions are listed apart. */
 #include <math.h>
 
-#include "cli/report/report.h"
+#include "cli/report/leaders.h"
 
 #define FRAMES 6
 #define KERNEL_ROWS 5
@@ -213,6 +213,13 @@ static void print(struct report *report, struct out *out)
 		print_kernel(cpu, out);
 }
 
+static struct row_figures figures_of_row(struct report *report, size_t index)
+{
+	const struct cpu_function *function = &((struct cpu *)report)->rows.items[index];
+
+	return (struct row_figures){{function->total_ns, function->kernel_ns}};
+}
+
 static void write_rows(struct report *report, struct json *json)
 {
 	struct cpu *cpu = (struct cpu *)report;
@@ -220,8 +227,10 @@ static void write_rows(struct report *report, struct json *json)
 	json_uint(json, "samples", cpu->samples.count);
 	json_uint(json, "total_ns", cpu->samples.ns);
 	json_begin_array(json, "rows");
-	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct cpu_function *function = &cpu->rows.items[i];
+	_cleanup_(row_numbers_free) row_numbers shown = report_leaders(report, figures_of_row);
+
+	VEC_FOREACH(index, &shown) {
+		const struct cpu_function *function = &cpu->rows.items[*index];
 
 		json_begin_object(json, NULL);
 		json_text(json, "name", function->name);

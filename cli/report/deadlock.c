@@ -25,6 +25,11 @@ static void start(struct report *report)
 		     report->input->names);
 }
 
+const struct cycles *deadlock_cycles(const struct report *report)
+{
+	return &((const struct deadlock *)report)->cycles;
+}
+
 static char *inversion_order(const struct inversion *inversion)
 {
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;

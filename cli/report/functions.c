@@ -1,6 +1,7 @@
 /* report functions: calls, total and self time of the traced functions, flat or as a call tree. */
 #include <math.h>
 
+#include "cli/report/leaders.h"
 #include "cli/report/report.h"
 
 /* Past these, a recursive call counts for an outer call of the same function. */
@@ -372,13 +373,22 @@ static void print(struct report *report, struct out *out)
 	table_print(&table, out);
 }
 
+static struct row_figures figures_of_row(struct report *report, size_t index)
+{
+	const struct node *row = &((struct functions *)report)->rows.items[index];
+
+	return (struct row_figures){{row->total_ns, row->self_ns, row->count}};
+}
+
 static void write_rows(struct report *report, struct json *json)
 {
 	struct functions *functions = (struct functions *)report;
 
 	json_begin_array(json, "rows");
-	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct node *row = &functions->rows.items[i];
+	_cleanup_(row_numbers_free) row_numbers shown = report_leaders(report, figures_of_row);
+
+	VEC_FOREACH(index, &shown) {
+		const struct node *row = &functions->rows.items[*index];
 		struct samples figures = figures_of(functions, row);
 
 		json_begin_object(json, NULL);

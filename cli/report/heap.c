@@ -1,5 +1,6 @@
 /* report heap: what is still allocated, and what was allocated at all, by stack. */
 #include "cli/report/heap_followed.h"
+#include "cli/report/leaders.h"
 
 #define TABLE_FRAMES 4
 #define DETAIL_FRAMES 16
@@ -547,6 +548,14 @@ static void write_double_frees(struct heap *heap, struct json *json)
 	json_end_array(json);
 }
 
+static struct row_figures figures_of_row(struct report *report, size_t index)
+{
+	const struct heap_site *site = &((struct heap *)report)->rows.items[index];
+
+	return (struct row_figures){
+		{site->peak_bytes, estimate_value(&site->allocated_bytes), estimate_value(&site->count)}};
+}
+
 static void write_rows(struct report *report, struct json *json)
 {
 	struct heap *heap = (struct heap *)report;
@@ -560,11 +569,15 @@ static void write_rows(struct report *report, struct json *json)
 	write_double_frees(heap, json);
 	followed_write(report, &heap->followed, json);
 	json_begin_array(json, "rows");
-	for (size_t i = 0; i < report_shown(report); i++) {
+	_cleanup_(row_numbers_free) row_numbers shown = report_leaders(report, figures_of_row);
+
+	VEC_FOREACH(index, &shown) {
+		const struct heap_site *site = &heap->rows.items[*index];
+
 		json_begin_object(json, NULL);
-		write_figures(heap, json, &heap->rows.items[i]);
-		json_bool(json, "growing", grows(heap, &heap->rows.items[i]));
-		site_write(report, json, heap->rows.items[i].site);
+		write_figures(heap, json, site);
+		json_bool(json, "growing", grows(heap, site));
+		site_write(report, json, site->site);
 		json_end_object(json);
 	}
 	json_end_array(json);

@@ -1,6 +1,7 @@
 /* report locks: which locks threads waited for, who held them, and what the holder was doing. */
 #include "cli/model/known_frames.h"
 #include "cli/report/estimate.h"
+#include "cli/report/leaders.h"
 #include "cli/report/share_text.h"
 #include "proto/events.h"
 
@@ -549,6 +550,14 @@ static void write_row(struct report *report, struct json *json, const struct loc
 	json_end_object(json);
 }
 
+static struct row_figures figures_of_row(struct report *report, size_t index)
+{
+	const struct lock *lock = ((struct locks *)report)->rows.items[index];
+	const struct histogram *waits = &contention_of(lock)->waits;
+
+	return (struct row_figures){{waits->count, waits->max, lock->holds.sum}};
+}
+
 static void write_rows(struct report *report, struct json *json)
 {
 	struct locks *locks = (struct locks *)report;
@@ -563,8 +572,10 @@ static void write_rows(struct report *report, struct json *json)
 	if (counts_calls(locks))
 		range_write_total(json, "call_count", calls_range(locks, &locks->calls));
 	json_begin_array(json, "rows");
-	for (size_t i = 0; i < report_shown(report); i++)
-		write_row(report, json, locks->rows.items[i]);
+	_cleanup_(row_numbers_free) row_numbers shown = report_leaders(report, figures_of_row);
+
+	VEC_FOREACH(index, &shown)
+		write_row(report, json, locks->rows.items[*index]);
 	json_end_array(json);
 }
 

@@ -18,6 +18,7 @@ struct report_options {
 	struct filter filter;
 	uint64_t top; /* 0 for every row */
 	bool idle, tree;
+	bool top_by_each_figure;   /* the JSON has `top` rows by each column, for a table that can be sorted */
 	word_list syscalls;        /* by name; empty for all */
 	struct name_options names; /* as they were typed, for the commands that a report suggests */
 };
@@ -112,6 +113,9 @@ extern const struct report_kind summary_report, deadlock_report;
 
 /* The reports that a summary runs, from 0 until NULL. They stay its own. */
 struct report *summary_part(const struct report *report, size_t index);
+/* Of a concluded summary, and of a concluded deadlock report. */
+const struct diagnosis *summary_diagnosis(const struct report *report);
+const struct cycles *deadlock_cycles(const struct report *report);
 
 /* report.c: running one */
 

@@ -38,6 +38,11 @@ struct report *summary_part(const struct report *report, size_t index)
 	return index < summary->parts.count ? summary->parts.items[index] : NULL;
 }
 
+const struct diagnosis *summary_diagnosis(const struct report *report)
+{
+	return &((const struct summary *)report)->diagnosis;
+}
+
 static void print_word(struct out *out, const char *word)
 {
 	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,=";

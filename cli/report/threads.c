@@ -1,5 +1,6 @@
 /* report threads: where each thread's time went, why it blocked, and who woke it. */
 #include "cli/report/estimate.h"
+#include "cli/report/leaders.h"
 #include "cli/report/report.h"
 #include "proto/events.h"
 
@@ -562,13 +563,22 @@ static void write_row(struct threads *threads, struct json *json, const struct t
 	json_end_object(json);
 }
 
+static struct row_figures figures_of_row(struct report *report, size_t index)
+{
+	const struct thread_row *row = ((struct threads *)report)->rows.items[index];
+
+	return (struct row_figures){{row->ns[ACTIVITY_RUNNING], row->ns[ACTIVITY_RUNNABLE], row->ns[ACTIVITY_BLOCKED]}};
+}
+
 static void write_rows(struct report *report, struct json *json)
 {
 	struct threads *threads = (struct threads *)report;
 
 	json_begin_array(json, "rows");
-	for (size_t i = 0; i < report_shown(report); i++)
-		write_row(threads, json, threads->rows.items[i]);
+	_cleanup_(row_numbers_free) row_numbers shown = report_leaders(report, figures_of_row);
+
+	VEC_FOREACH(index, &shown)
+		write_row(threads, json, threads->rows.items[*index]);
 	json_end_array(json);
 }
 

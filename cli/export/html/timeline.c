@@ -253,11 +253,11 @@ static void fill_mark(void *context, const struct entry *entry, const struct thr
 	add_notice(timeline, &timeline->marks, &moment, text);
 }
 
-static void fill_gap(void *context, const struct span *span, enum hole_cause cause, const char *text)
+static void fill_gap(void *context, const struct span *span, const struct hole *hole, const char *text)
 {
 	struct timeline *timeline = context;
 
-	add_notice(timeline, cause == HOLE_BURSTS ? &timeline->bursts : &timeline->gaps, span, text);
+	add_notice(timeline, hole->cause == HOLE_BURSTS ? &timeline->bursts : &timeline->gaps, span, text);
 }
 
 int timeline_fill(struct timeline *timeline, const struct export_job *job, struct error *error)

@@ -369,12 +369,12 @@ static void on_process_counters(void *context, const struct process *process)
 	tracks_read_counters(&((struct perfetto *)context)->tracks, process);
 }
 
-static void on_gap(void *context, const struct span *span, enum hole_cause cause, const char *text)
+static void on_gap(void *context, const struct span *span, const struct hole *hole, const char *text)
 {
 	struct perfetto *perfetto = context;
 	struct item item;
 
-	(void)cause;
+	(void)hole;
 	item_begin(&item, &perfetto->stream, "gap", 0);
 	item_set_name(&item, bytes_of(text));
 	item_write_slice(&item, tracks_fit(&perfetto->tracks, &perfetto->gaps, 0, "Events missing", span), span);
