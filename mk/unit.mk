@@ -47,4 +47,4 @@ $(BUILD)/san/tests/unit/syscalls_test.o $(BUILD)/lint/tests/unit/syscalls_test.c
 $(BUILD)/san/tracectl: $(patsubst %.c,$(BUILD)/san/%.o,$(CLI_SRC) $(LIB_SRC))
 	$(CC) $(SANITIZE) -o $@ $^ $(CLI_LIBS)
 
-$(addprefix $(BUILD)/tests/unit/,$(addsuffix _test,bursts csv dump frames header partial_capture races report_names verbs)): | $(BUILD)/san/tracectl
+$(addprefix $(BUILD)/tests/unit/,$(addsuffix _test,bursts csv dump frames header partial_capture races report_names stack_text verbs)): | $(BUILD)/san/tracectl

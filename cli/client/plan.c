@@ -5,6 +5,7 @@
 
 #include "cli/client/named_target.h"
 #include "cli/client/output.h"
+#include "cli/symbols/names.h"
 #include "cli/term/console.h"
 #include "cli/term/options.h"
 #include "cli/verbs/verb.h"
@@ -136,6 +137,7 @@ int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const 
 	const struct cli_option own[] = {
 		OPTION_JSON(&plan->json),
 		{verb == PLAN_SET ? NULL : "output", 'o', "DIR", output_help[verb], option_string, &plan->output},
+		verb == PLAN_WHY ? (struct cli_option)OPTION_FULL(&plan->full) : (struct cli_option){0},
 		{0},
 	};
 	bool named = verb == PLAN_SCHEDULE || verb == PLAN_SET;

@@ -21,7 +21,7 @@ struct plan {
 	const char *name;         /* the NAME operand */
 	const char *output;       /* -o */
 	char **command;           /* NULL without one */
-	bool json;
+	bool json, full;
 
 	struct fd_list fds; /* owned; record adds its FD_PROCESS for a command, and FD_HOLD */
 	char *path;         /* the output directory, absolute, once it is open */

@@ -42,8 +42,8 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 
 	if (entry->type == EV_CPU_SAMPLE && thread && thread->process->peer_of)
 		profile_add(map_put(&evidence->peer_samples, thread->index, NULL),
-			    report_site(evidence->report, entry->stack, entry->location), entry->as.CPU_SAMPLE.period,
-			    1);
+			    report_sample_site(evidence->report, entry->stack, entry->location),
+			    entry->as.CPU_SAMPLE.period, 1);
 	if ((entry->type != EV_SYSCALL_EXIT && entry->type != EV_CPU_SAMPLE) || !evidence_is_target(evidence, thread))
 		return;
 	struct thread_evidence *known = get_thread(evidence, thread);
@@ -52,7 +52,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 		calls_see_exit(evidence, known, entry);
 		return;
 	}
-	profile_add(&known->samples, report_site(evidence->report, entry->stack, entry->location),
+	profile_add(&known->samples, report_sample_site(evidence->report, entry->stack, entry->location),
 		    entry->as.CPU_SAMPLE.period, 1);
 	if (entry->as.CPU_SAMPLE.in_kernel)
 		known->kernel_samples_ns += entry->as.CPU_SAMPLE.period;

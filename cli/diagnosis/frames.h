@@ -15,11 +15,21 @@ enum kernel_work {
 	KERNEL_OTHER,
 };
 
-bool frame_is_libc(const struct report *report, struct stack_names names, uint32_t index);
-/* Whether the frame is of the program, and not of the kernel, a system library or a language's standard library. */
-bool frame_is_own(const struct report *report, struct stack_names names, uint32_t index);
-/* The index of the innermost of those. Failing that, of the innermost frame in user mode, or else 0. */
-uint32_t frames_first_own(const struct report *report, struct stack_names names);
+static inline bool frame_is_libc(struct stack_names names, uint32_t index)
+{
+	return names.details[index]->role == ROLE_LIBC;
+}
+
+static inline bool frame_is_own(struct stack_names names, uint32_t index)
+{
+	return names.details[index]->role == ROLE_OWN;
+}
+
+/* The index of the named function of a library that this frame of the program's own calls, or else its own. */
+uint32_t frames_called_library(struct stack_names names, uint32_t frame);
+/* The frame if it has a name. Else its nearest named caller outside the libraries that it is called through, or the
+ * library function that it calls. */
+uint32_t frames_nearest_named(struct stack_names names, uint32_t frame);
 /* Whether one of the words, which end with NULL, is in the name, in any case. */
 bool name_has_any(const char *name, const char *const *words);
 

@@ -49,7 +49,7 @@ static bool is_for_room(const struct report *report, const struct wait_row *row)
 	static const char *const words[] = {"push", "put", "submit", "enqueue", NULL};
 	static const char *const look_alikes[] = {"input", "output", "compute", NULL};
 	struct stack_names names = site_frames(report, row->doing.stack);
-	uint32_t first = frames_first_own(report, names);
+	uint32_t first = stack_lead(names);
 
 	for (uint32_t i = first; i < MIN(names.count, first + QUEUE_FRAMES); i++)
 		if (name_has_any(names.details[i]->function, words) &&

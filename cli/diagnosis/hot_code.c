@@ -99,25 +99,28 @@ static struct hot_function dominant_operation(const struct diagnosis *diagnosis,
 
 	for (uint32_t i = operation.frame;
 	     i < names.count && !site_has_function(report, loop_site, names.details[i]->function); i++)
-		calls += frame_is_own(report, names, i) && names.details[i]->inline_depth == 0;
+		calls += frame_is_own(names, i) && names.details[i]->inline_depth == 0;
 	return calls >= (loop_site ? MIN_CALLS_BELOW_LOOP : MIN_CALLS_BELOW_START) ? operation
 										   : (struct hot_function){0};
 }
 
 /* The library function or syscall that most of the function's time is in, if there is one. */
-static void tell_callee(const struct report *report, struct finding *finding, const struct ledger *profile)
+static void tell_callee(const struct report *report, struct finding *finding, const char *function,
+			const struct ledger *profile)
 {
 	_cleanup_(map_free) struct map callees = MAP_OF(uint64_t);
 	const struct frame_name *most = NULL;
-	uint64_t most_ns = 0, under_ns = profile_time_under(report, profile, finding->function);
+	uint64_t most_ns = 0, under_ns = profile_time_under(report, profile, function);
 
 	MAP_FOREACH(struct ledger_item, item, &profile->items) {
 		struct stack_names names = site_frames(report, item->key.site);
-		uint32_t own = frames_first_own(report, names);
+		uint32_t own = stack_lead(names);
 
-		if (names.count == 0 || !streq(names.details[own]->function, finding->function))
+		if (names.count == 0 || !streq(names.details[own]->function, function))
 			continue;
 
+		while (own > 0 && names.details[own - 1]->role == ROLE_RUNTIME)
+			own--;
 		if (own == 0 || !names.details[own - 1]->has_symbol)
 			continue;
 		uint64_t *ns = map_put(&callees, hash_text(0, names.details[own - 1]->function), NULL);
@@ -130,9 +133,7 @@ static void tell_callee(const struct report *report, struct finding *finding, co
 	}
 	if (!most || most_ns <= under_ns / 4)
 		return;
-	_free_ char *name = frame_text(most);
-
-	finding_detail(finding, "of that", "%s in %s", PERCENT(most_ns, under_ns), name);
+	finding_detail(finding, "of that", "%s in %s", PERCENT(most_ns, under_ns), most->brief);
 }
 
 static bool find(struct diagnosis *diagnosis, const struct busy_threads *busy, double min_load, double min_share)
@@ -165,6 +166,7 @@ static bool find(struct diagnosis *diagnosis, const struct busy_threads *busy, d
 		if (i < hot.count)
 			estimate_add_tick(&part, 1);
 	}
+	struct stack_names names = site_frames(report, hot.site);
 	struct range range = estimate_share(&part, &whole);
 	struct finding *finding = finding_add(
 		&diagnosis->findings, CAUSE_CPU, "cpu", "%s of the CPU time is in or under %s, with %.1f CPUs busy.",
@@ -176,9 +178,9 @@ static bool find(struct diagnosis *diagnosis, const struct busy_threads *busy, d
 					.high = range.high * (double)busy->threads.ns};
 	finding->thread = longest_thread(&threads);
 	finding->site = hot.site;
-	finding->function = hot.name;
+	finding->function = names.details[frames_nearest_named(names, hot.frame)]->function;
 	finding_detail(finding, "running in", "%s", place);
-	tell_callee(report, finding, &busy->profile);
+	tell_callee(report, finding, hot.name, &busy->profile);
 	finding_detail(finding, "on", "%s (%s samples)", phrase_threads(&threads).text, format_count(hot.count).text);
 	vec_push(&diagnosis->explained, hot.name);
 	return true;

@@ -60,7 +60,7 @@ static uint64_t own_path(const struct report *report, uint32_t site)
 	uint64_t hash = 0;
 
 	for (uint32_t i = 0; i < names.count; i++)
-		if (frame_is_own(report, names, i))
+		if (frame_is_own(names, i))
 			hash = hash_text(hash, names.details[i]->function);
 	return hash;
 }

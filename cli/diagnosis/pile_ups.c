@@ -132,8 +132,8 @@ static bool accepts_connections(const struct report *report, const struct maker 
 
 	if (maker->type != RESOURCE_TCP && maker->type != RESOURCE_UNIX && maker->type != RESOURCE_SOCKET)
 		return false;
-	for (uint32_t i = 0; i < names.count && i <= frames_first_own(report, names); i++)
-		if (name_has_any(names.frames[i], words))
+	for (uint32_t i = 0; i < names.count && i <= stack_lead(names); i++)
+		if (name_has_any(names.details[i]->function, words))
 			return true;
 	return false;
 }

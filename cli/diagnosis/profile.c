@@ -46,12 +46,12 @@ struct hot_function profile_innermost(const struct report *report, const struct 
 
 	VEC_FOREACH(item, &stacks) {
 		struct stack_names names = site_frames(report, item->key.site);
-		uint32_t first = frames_first_own(report, names);
-		bool is_library_program = names.count > 0 && !frame_is_own(report, names, first);
+		uint32_t first = stack_lead(names);
+		bool is_library_program = names.count > 0 && !frame_is_own(names, first);
 
 		for (uint32_t i = first; i < names.count; i++)
 			if (names.details[i]->has_symbol && !recurs_inside(names, i) &&
-			    (is_library_program ? !frame_is_libc(report, names, i) : frame_is_own(report, names, i)))
+			    (is_library_program ? !frame_is_libc(names, i) : frame_is_own(names, i)))
 				charge(&functions, names, i, item);
 	}
 	MAP_FOREACH(struct hot_function, function, &functions)
@@ -67,17 +67,12 @@ static int hottest_first(const void *a, const void *b)
 	return x->ns != y->ns ? COMPARE(y->ns, x->ns) : strcmp(x->name, y->name);
 }
 
-/* Without a symbol, each address in a function looks like another function. The place of the call is the same for all
- * of them. */
-static uint32_t frame_to_charge(const struct report *report, struct stack_names names)
+/* In a stripped program, the library function that it calls is the only name there is. */
+static uint32_t frame_to_charge(struct stack_names names)
 {
-	uint32_t frame = frames_first_own(report, names);
-	bool was_interrupted = frame == stack_names_in_kernel(names);
+	uint32_t frame = stack_lead(names);
 
-	if (was_interrupted && !names.details[frame]->has_symbol && frame + 1 < names.count &&
-	    !names.details[frame + 1]->has_symbol && frame_is_own(report, names, frame + 1))
-		return frame + 1;
-	return frame;
+	return names.details[frame]->has_symbol ? frame : MIN(frame, frames_nearest_named(names, frame));
 }
 
 hot_function_list profile_by_function(const struct report *report, const struct ledger *profile)
@@ -90,7 +85,7 @@ hot_function_list profile_by_function(const struct report *report, const struct 
 		struct stack_names names = site_frames(report, item->key.site);
 
 		if (names.count > 0)
-			charge(&functions, names, frame_to_charge(report, names), item);
+			charge(&functions, names, frame_to_charge(names), item);
 	}
 	MAP_FOREACH(struct hot_function, function, &functions)
 		vec_push(&list, *function);
@@ -107,16 +102,11 @@ char *hot_function_name(const struct report *report, const struct hot_function *
 {
 	struct stack_names names = site_frames(report, function->site);
 
-	if (names.details[function->frame]->has_symbol)
-		return frame_text(names.details[function->frame]);
-	for (uint32_t i = function->frame; i < names.count; i++) {
-		if (!names.details[i]->has_symbol || !frame_is_own(report, names, i))
-			continue;
-		_free_ char *caller = frame_text(names.details[i]);
+	uint32_t named = frames_nearest_named(names, function->frame);
 
-		return xasprintf("%s (below %s)", function->name, caller);
-	}
-	return xstrdup(function->name);
+	if (named <= function->frame)
+		return xstrdup(names.details[function->frame]->brief);
+	return xasprintf("a function without a name under %s (%s)", names.details[named]->brief, function->name);
 }
 
 char *hot_function_text(const struct report *report, const struct hot_function *function)

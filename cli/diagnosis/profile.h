@@ -25,7 +25,7 @@ typedef VEC(struct hot_function) hot_function_list;
 /* Each stack's time is charged to its innermost function of the program's own. The hottest comes first. */
 hot_function_list profile_by_function(const struct report *report, const struct ledger *profile);
 void hot_function_list_free(hot_function_list *list);
-/* Its name; for one without a symbol, with its nearest named caller. The caller frees it. */
+/* Its name; for one without a symbol, that of its nearest named caller. The caller frees it. */
 char *hot_function_name(const struct report *report, const struct hot_function *function);
 /* The function and its callers. The caller frees it. */
 char *hot_function_text(const struct report *report, const struct hot_function *function);

@@ -16,7 +16,7 @@ static const char *sleeping_function(const struct report *report, uint32_t site)
 	struct stack_names names = site_frames(report, site);
 
 	for (uint32_t i = 0; i < names.count; i++)
-		if (frame_is_own(report, names, i) && names.details[i]->has_symbol &&
+		if (frame_is_own(names, i) && names.details[i]->has_symbol &&
 		    !name_has_any(names.details[i]->function, helpers))
 			return names.details[i]->function;
 	return NULL;

@@ -59,7 +59,7 @@ static uint64_t time_in_calls(const struct report *report, const struct thread_e
 	MAP_FOREACH(struct ledger_item, item, &known->samples.items) {
 		struct stack_names names = site_frames(report, item->key.site);
 
-		if (names.count > 0 && (stack_names_in_kernel(names) > 0 || frame_is_libc(report, names, 0)))
+		if (names.count > 0 && (stack_names_in_kernel(names) > 0 || frame_is_libc(names, 0)))
 			ns += item->ns;
 	}
 	return MAX(ns, known->kernel_samples_ns);

@@ -75,7 +75,7 @@ static void keep_stall(struct stall_log *log, const struct stall *stall, size_t 
 	for (const struct moment *moment = moments + first; moment < moments + end; moment++) {
 		if (class_of(log, moment) != most)
 			continue;
-		profile_add(&set->profile, report_site(log->report, moment->stack, 0), moment->ns, 1);
+		profile_add(&set->profile, report_sample_site(log->report, moment->stack, 0), moment->ns, 1);
 		if (moment->kind == MOMENT_WAIT && moment->ns > set->wait_ns) {
 			set->wait = log->waits.items[moment->value];
 			set->wait_ns = moment->ns;

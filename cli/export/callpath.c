@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-static const struct frame_name no_stack = {.text = "[no stack]", .function = "[no stack]", .kind = FRAME_KIND_UNKNOWN};
+static const struct frame_name no_stack = FRAME_MARK("[no stack]");
 
 void callpath_of(struct names *names, uint32_t stack, uint32_t call_site, struct callpath *path)
 {

@@ -14,7 +14,7 @@ static uint32_t frame_name_number(struct growth *growth, const struct frame_name
 
 	if (added) {
 		/* Flame graph tools know a kernel frame by this ending. */
-		_free_ char *text = xasprintf("%s%s", frame->text, frame->kind == FRAME_KIND_KERNEL ? "_[k]" : "");
+		_free_ char *text = xasprintf("%s%s", frame->label, frame->kind == FRAME_KIND_KERNEL ? "_[k]" : "");
 
 		*number = texts_number(&growth->flame->names, text, NULL);
 	}

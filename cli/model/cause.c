@@ -39,23 +39,6 @@ const char *activity_name(enum activity activity)
 	return names[activity];
 }
 
-bool location_is_libc(const struct dictionary *dictionary, uint32_t id)
-{
-	static const char *const prefixes[] = {"libc.so", "libc-2.", "libpthread", "ld-musl-", "[vdso]"};
-	const struct location *location = dictionary_location(dictionary, id);
-	const struct image *image = location ? dictionary_image(dictionary, location->image) : NULL;
-
-	/* The way back from a signal handler separates the handler's calls from those that it interrupted. */
-	if (!image || !image->path || (location->symbol && streq(location->symbol, FRAME_SIGNAL)))
-		return false;
-	const char *slash = strrchr(image->path, '/');
-
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (starts_with(slash ? slash + 1 : image->path, prefixes[i]))
-			return true;
-	return false;
-}
-
 uint32_t libc_frames_on_top(const struct dictionary *dictionary, const struct stack *stack)
 {
 	for (uint32_t i = 0; i < stack->depth; i++)

@@ -23,6 +23,5 @@ const char *activity_name(enum activity activity);
 
 /* How many of the innermost frames are the C library's, or 0 if all are. */
 uint32_t libc_frames_on_top(const struct dictionary *dictionary, const struct stack *stack);
-bool location_is_libc(const struct dictionary *dictionary, uint32_t location);
 /* The depth without _start, start_thread and the like. The program's entry point is the frame outside libc's. */
 uint32_t depth_without_start(const struct dictionary *dictionary, const struct stack *stack, uint32_t first);

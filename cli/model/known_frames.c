@@ -4,7 +4,8 @@
 
 #include "proto/syscalls.h"
 
-/* A function further out than this is the program's own, which happens to have led to some wait. */
+/* A function further out than this is the program's own, which happens to have led to some wait. Inlined
+ * frames do not count. */
 #define INNERMOST_FRAMES 16
 /* A function that is only named like a lock must be closer still to the wait. */
 #define NEAREST_FRAMES 4
@@ -133,8 +134,8 @@ static uint32_t depth_of(const struct known_frame *row, struct stack_names stack
 	uint32_t end = first, reach = row->by_name_alone ? NEAREST_FRAMES : INNERMOST_FRAMES;
 
 	/* What a signal interrupted says nothing of what its handler waits for. */
-	while (end < MIN(stack.count, first + reach) && !streq(stack.details[end]->function, FRAME_SIGNAL))
-		end++;
+	while (end < stack.count && reach > 0 && !streq(stack.details[end]->function, FRAME_SIGNAL))
+		reach -= stack.details[end++]->inline_depth == 0;
 	for (uint32_t depth = end; depth > first; depth--)
 		if (matches(row, stack.details[depth - 1]))
 			return depth;

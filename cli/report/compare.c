@@ -47,7 +47,7 @@ static void add_row(void *context, const char *name, uint32_t site, const struct
 	uint64_t key = hash_text(0, name ?: "");
 
 	for (uint32_t i = 0; i < frames.count; i++)
-		key = hash_text(key, frames.frames[i]);
+		key = hash_text(key, frames.details[i]->label);
 	struct change *change = map_put(&comparison->by_key, key, NULL);
 
 	change->key = key;

@@ -1,18 +1,21 @@
 /* report cpu: where the samples of the profile zone fell, by function. Time in the kernel belongs to the user's
- * function that entered it, and the kernel's own functions are listed apart. */
+ * function that entered it, and the kernel's own functions are listed apart. So does, without --full, time in an
+ * interpreter's machine code and in what is inlined from a standard library. */
 #include <math.h>
 
 #include "cli/report/leaders.h"
 
 #define FRAMES 6
 #define KERNEL_ROWS 5
+#define MIN_CALLER_SHARE 0.05
 
 struct cpu_function {
-	const char *name;
+	const char *name, *brief;
+	enum frame_role role;
 	uint64_t self_ns, total_ns, samples;
 	uint64_t kernel_ns; /* the part of self_ns that has kernel frames */
 	uint64_t site_ns;
-	uint32_t site;           /* its commonest stack, with it on top */
+	uint32_t site, frame;    /* its commonest stack, and its place in that */
 	uint32_t last_seen_site; /* so that recursion counts once */
 };
 
@@ -28,16 +31,20 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	struct cpu *cpu = context;
 
 	if (entry->type == EV_CPU_SAMPLE && thread && report_wants(&cpu->report, thread))
-		ledger_add(&cpu->samples,
-			   &(struct ledger_key){.site = report_site(&cpu->report, entry->stack, entry->location)},
-			   entry->as.CPU_SAMPLE.period, 1);
+		ledger_add(
+			&cpu->samples,
+			&(struct ledger_key){.site = report_sample_site(&cpu->report, entry->stack, entry->location)},
+			entry->as.CPU_SAMPLE.period, 1);
 }
 
-static struct cpu_function *get_function(struct map *functions, const char *name)
+/* Functions that read the same are one, such as the instances of a template. */
+static struct cpu_function *get_function(const struct cpu *cpu, struct map *functions, const struct frame_name *frame)
 {
-	struct cpu_function *function = map_put(functions, hash_text(0, name), NULL);
+	const char *shown = cpu->report.input->options->full ? frame->function : frame->brief;
+	struct cpu_function *function = map_put(functions, hash_text(0, shown), NULL);
 
-	function->name = name;
+	if (!function->name)
+		*function = (struct cpu_function){.name = frame->function, .brief = shown, .role = frame->role};
 	return function;
 }
 
@@ -50,7 +57,7 @@ struct cpu_sums {
 /* Samples that differ only in their kernel frames. */
 struct user_stack {
 	uint64_t ns;
-	uint32_t site; /* the commonest of them */
+	uint32_t site, self; /* the commonest of them, and the frame that it counts for */
 };
 
 static void add_self(struct cpu_function *function, const struct ledger_item *item, const struct user_stack *stack)
@@ -59,7 +66,27 @@ static void add_self(struct cpu_function *function, const struct ledger_item *it
 	function->samples += item->count;
 	if (stack->ns > function->site_ns) {
 		function->site = stack->site;
+		function->frame = stack->self;
 		function->site_ns = stack->ns;
+	}
+}
+
+static void add_totals(struct cpu *cpu, struct cpu_sums *sums, const struct ledger_item *item, uint32_t self)
+{
+	struct stack_names names = site_frames(&cpu->report, item->key.site);
+
+	for (uint32_t i = self; i < names.count; i++) {
+		if (i > self && names.details[i]->role == ROLE_NONE)
+			continue;
+		struct cpu_function *function = get_function(cpu, &sums->functions, names.details[i]);
+
+		if (function->last_seen_site != item->key.site)
+			function->total_ns += item->ns;
+		function->last_seen_site = item->key.site;
+		if (!function->site) {
+			function->site = item->key.site;
+			function->frame = i;
+		}
 	}
 }
 
@@ -67,41 +94,41 @@ static void add_self(struct cpu_function *function, const struct ledger_item *it
 static void add_stack(struct cpu *cpu, struct cpu_sums *sums, const struct ledger_item *item)
 {
 	struct stack_names names = site_frames(&cpu->report, item->key.site);
-	uint32_t first = stack_names_in_kernel(names);
-	struct cpu_function *top = get_function(&sums->functions, names.count ? names.frames[first] : FRAME_UNKNOWN);
+	uint32_t in_kernel = stack_names_in_kernel(names);
+	uint32_t self = cpu->report.input->options->full ? in_kernel : stack_self(names);
+	struct cpu_function *top =
+		get_function(cpu, &sums->functions, names.count ? names.details[self] : &frame_unknown);
 	uint64_t hash = 0;
 
-	for (uint32_t i = first; i < names.count; i++)
+	for (uint32_t i = self; i < names.count; i++)
 		hash = hash_text(hash, names.frames[i]);
 	struct user_stack *stack = map_put(&sums->stacks, hash, NULL);
 
+	if (!stack->site)
+		*stack = (struct user_stack){.site = item->key.site, .self = self};
 	stack->ns += item->ns;
-	stack->site = stack->site ?: item->key.site;
 	add_self(top, item, stack);
-	if (first) {
+	if (in_kernel) {
 		top->kernel_ns += item->ns;
 		cpu->kernel_ns += item->ns;
-		add_self(get_function(&sums->kernel_functions, names.frames[0]), item,
+		add_self(get_function(cpu, &sums->kernel_functions, names.details[0]), item,
 			 &(struct user_stack){.ns = item->ns, .site = item->key.site});
 	}
 	if (names.count == 0)
 		top->total_ns += item->ns;
-	for (uint32_t i = first; i < names.count; i++) {
-		if (i > first && streq(names.frames[i], FRAME_INCOMPLETE))
-			break;
-		struct cpu_function *function = get_function(&sums->functions, names.frames[i]);
-
-		if (function->last_seen_site != item->key.site)
-			function->total_ns += item->ns;
-		function->last_seen_site = item->key.site;
-	}
+	add_totals(cpu, sums, item, self);
 }
 
+/* Of the functions that only call others, the program's own come first. */
 static int worst_first(const void *a, const void *b)
 {
 	const struct cpu_function *x = a, *y = b;
 
-	return COMPARE(y->self_ns, x->self_ns) ?: COMPARE(y->total_ns, x->total_ns) ?: strcmp(x->name, y->name);
+	if (x->self_ns != y->self_ns)
+		return COMPARE(y->self_ns, x->self_ns);
+	if (x->self_ns == 0 && (x->role == ROLE_OWN) != (y->role == ROLE_OWN))
+		return x->role == ROLE_OWN ? -1 : 1;
+	return COMPARE(y->total_ns, x->total_ns) ?: strcmp(x->name, y->name);
 }
 
 static void make_rows(struct cpu *cpu)
@@ -114,7 +141,8 @@ static void make_rows(struct cpu *cpu)
 	VEC_FOREACH(item, &stacks)
 		add_stack(cpu, &sums, item);
 	MAP_FOREACH(struct cpu_function, function, &sums.functions)
-		vec_push(&cpu->rows, *function);
+		if (function->self_ns > 0 || function->role < ROLE_STANDARD || cpu->report.input->options->full)
+			vec_push(&cpu->rows, *function);
 	MAP_FOREACH(struct cpu_function, function, &sums.kernel_functions)
 		vec_push(&cpu->kernel_rows, *function);
 	vec_sort(&cpu->rows, worst_first);
@@ -146,7 +174,7 @@ static void find(struct cpu *cpu)
 				       PLURAL(cpu->samples.count), format_duration(cpu->samples.ns).text);
 
 	if (estimate_is_firm(&own))
-		report->fact = xasprintf("%s takes %s of the CPU time (%s)", top->name,
+		report->fact = xasprintf("%s takes %s of the CPU time (%s)", top->brief,
 					 range_percent(share_of_samples(cpu, top->self_ns)).text, basis);
 	else
 		report->fact = xasprintf("No function has enough samples to be named (%s)", basis);
@@ -189,6 +217,47 @@ static void print_kernel(struct cpu *cpu, struct out *out)
 	table_print(&table, out);
 }
 
+static void add_row(struct cpu *cpu, struct table *table, const struct cpu_function *function)
+{
+	table_cell(table, range_percent(share_of_samples(cpu, function->self_ns)).text);
+	table_cell(table, range_percent(share_of_samples(cpu, function->total_ns)).text);
+	table_cell(table, format_duration(function->self_ns).text);
+	table_cell(table, format_count(function->samples).text);
+	table_take(table, function->samples && function->site
+				  ? site_text_at(&cpu->report, function->site, function->frame, FRAMES)
+				  : xstrdup(function->brief));
+}
+
+/* Of two with the same time, the inner one says more. */
+static int most_total_first(const void *a, const void *b)
+{
+	const struct cpu_function *x = a, *y = b;
+
+	return COMPARE(y->total_ns, x->total_ns) ?: COMPARE(x->frame, y->frame) ?: strcmp(x->name, y->name);
+}
+
+/* The functions on top may all be a library's. */
+static void print_callers(struct cpu *cpu, struct out *out)
+{
+	_cleanup_(table_free) struct table table = table_new(">SELF|>TOTAL|>TIME|>SAMPLES|FUNCTION");
+	VEC(struct cpu_function) callers = {0};
+
+	for (size_t i = report_shown(&cpu->report); i < cpu->rows.count; i++) {
+		const struct cpu_function *function = &cpu->rows.items[i];
+
+		if (function->role == ROLE_OWN && share_of(function->total_ns, cpu->samples.ns) >= MIN_CALLER_SHARE)
+			vec_push(&callers, *function);
+	}
+	vec_sort(&callers, most_total_first);
+	for (size_t i = 0; i < MIN(callers.count, cpu->report.input->options->top); i++)
+		add_row(cpu, &table, &callers.items[i]);
+	if (callers.count > 0) {
+		out_text(out, "\nOther functions of the program's own, by total time:\n");
+		table_print(&table, out);
+	}
+	vec_free(&callers);
+}
+
 static void print(struct report *report, struct out *out)
 {
 	struct cpu *cpu = (struct cpu *)report;
@@ -197,18 +266,11 @@ static void print(struct report *report, struct out *out)
 
 	if (report->row_count == 0)
 		return;
-	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct cpu_function *function = &cpu->rows.items[i];
-
-		table_cell(&table, range_percent(share_of_samples(cpu, function->self_ns)).text);
-		table_cell(&table, range_percent(share_of_samples(cpu, function->total_ns)).text);
-		table_cell(&table, format_duration(function->self_ns).text);
-		table_cell(&table, format_count(function->samples).text);
-		table_take(&table, function->site ? site_text(report, function->site, SITE_WHOLE_TOP, FRAMES)
-						  : xstrdup(function->name));
-	}
+	for (size_t i = 0; i < report_shown(report); i++)
+		add_row(cpu, &table, &cpu->rows.items[i]);
 	out_char(out, '\n');
 	table_print(&table, out);
+	print_callers(cpu, out);
 	if (cpu->kernel_ns)
 		print_kernel(cpu, out);
 }
@@ -238,7 +300,7 @@ static void write_rows(struct report *report, struct json *json)
 		json_uint(json, "total_ns", function->total_ns);
 		json_uint(json, "kernel_ns", function->kernel_ns);
 		json_uint(json, "samples", function->samples);
-		site_write(report, json, function->site);
+		site_write(report, json, function->samples ? function->site : 0);
 		json_end_object(json);
 	}
 	json_end_array(json);

@@ -293,7 +293,7 @@ static const char *name_of(const struct report *report, const struct node *node)
 	struct stack_names names = site_frames(report, node->site);
 
 	/* What was called is the function that holds the address, and not one that is inlined there. */
-	return node->site ? names.frames[names.details[0]->inline_depth] : FRAME_UNKNOWN;
+	return node->site ? names.details[names.details[0]->inline_depth]->label : FRAME_UNKNOWN;
 }
 
 static void find(struct functions *functions)

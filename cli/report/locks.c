@@ -104,11 +104,13 @@ static char *name_by_stack(const struct report *report, const struct doing *doin
 	struct stack_names frames = site_frames(report, doing->stack);
 	uint32_t caller = known_frames_on_top(frames) + doing->known->parks;
 
+	if (stack_lead(frames) > caller && frames.details[stack_lead(frames)]->has_symbol)
+		caller = stack_lead(frames);
 	while (caller < frames.count && !frames.details[caller]->has_symbol)
 		caller++;
 	if (caller >= frames.count)
 		return xstrdup(doing->known->name);
-	return xasprintf("%s in %s", doing->known->name, frames.details[caller]->function);
+	return xasprintf("%s in %s", doing->known->name, frames.details[caller]->brief);
 }
 
 static const char *kind_of_other(const struct doing *doing)

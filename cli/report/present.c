@@ -6,8 +6,6 @@
 
 /* Set in a site that is a location and not a stack. */
 #define SITE_IS_LOCATION (UINT32_C(1) << 31)
-#define LONG_NAME 60
-#define LONG_BRACKETS 16
 
 uint32_t site_stack(uint32_t site)
 {
@@ -21,81 +19,47 @@ struct stack_names site_frames(const struct report *report, uint32_t site)
 	return names_stack(report->input->names, site);
 }
 
-uint32_t report_site(const struct report *report, uint32_t stack, uint32_t location)
+static uint64_t exact_hash(struct stack_names names)
+{
+	uint64_t hash = 1;
+
+	for (uint32_t i = 0; i < names.count; i++)
+		hash = hash_text(hash, names.frames[i]);
+	return hash;
+}
+
+/* Two kinds of wait at one line of the program stay apart. */
+static uint64_t reading_hash(struct stack_names names)
+{
+	const struct known_frame *known = known_frame_in(names);
+
+	return hash_text(stack_reading_hash(names), known ? known->name : "");
+}
+
+static uint32_t find_site(const struct report *report, uint32_t stack, uint32_t location, bool is_exact)
 {
 	uint32_t site = stack ? stack & ~SITE_IS_LOCATION : location ? location | SITE_IS_LOCATION : 0;
-	const uint32_t *known = site ? map_get(&report->input->sites, site) : &site;
+	uint64_t key = (uint64_t)is_exact << 32 | site;
+	const uint32_t *known = site ? map_get(&report->input->sites, key) : &site;
 
 	if (known)
 		return *known;
 	struct stack_names names = site_frames(report, site);
-	uint64_t hash = 0;
-
-	for (uint32_t i = 0; i < names.count; i++)
-		hash = hash_text(hash, names.frames[i]);
-	uint32_t *first = map_put(&report->input->sites_by_name, hash, NULL);
+	uint32_t *first =
+		map_put(&report->input->sites_by_name, is_exact ? exact_hash(names) : reading_hash(names), NULL);
 
 	*first = *first ?: site;
-	return *(uint32_t *)map_put(&report->input->sites, site, NULL) = *first;
+	return *(uint32_t *)map_put(&report->input->sites, key, NULL) = *first;
 }
 
-uint64_t hash_text(uint64_t hash, const char *text)
+uint32_t report_site(const struct report *report, uint32_t stack, uint32_t location)
 {
-	do
-		hash = hash_mix(hash, (uint8_t)*text);
-	while (*text++);
-	return hash;
+	return find_site(report, stack, location, report->input->options->full);
 }
 
-/* How many frames from this one on are without a symbol and in one image, if a frame with a symbol comes after them. */
-static uint32_t nameless_run(const struct report *report, struct stack_names names, uint32_t first, uint32_t end)
+uint32_t report_sample_site(const struct report *report, uint32_t stack, uint32_t location)
 {
-	const struct stack *stack = names.locations;
-	const struct location *start = dictionary_location(report->input->dictionary, stack->frames[first]);
-
-	for (uint32_t i = first; start && i < MIN(end, stack->depth); i++) {
-		const struct location *location = dictionary_location(report->input->dictionary, stack->frames[i]);
-
-		if (names.details[i]->has_symbol)
-			return i - first;
-		if (!location || location->image != start->image)
-			break;
-	}
-	return 0;
-}
-
-/* The end of the brackets that open here, or NULL. */
-static const char *closing(const char *open)
-{
-	unsigned depth = 0;
-
-	for (const char *at = open; *at; at++) {
-		depth += *at == '<' || *at == '(';
-		if ((*at == '>' || *at == ')') && --depth == 0)
-			return at;
-	}
-	return NULL;
-}
-
-/* Template arguments and parameters can make a name longer than a line. */
-static void print_frame(struct out *out, const struct frame_name *frame)
-{
-	const char *name = frame->function;
-
-	if (strlen(name) <= LONG_NAME) {
-		out_text(out, frame->text);
-		return;
-	}
-	for (const char *at = name; *at; at++) {
-		const char *end = *at == '<' || *at == '(' ? closing(at) : NULL;
-
-		out_char(out, *at);
-		if (end && end - at > LONG_BRACKETS && !starts_with(at, "(anonymous namespace)")) {
-			out_text(out, "...");
-			at = end - 1;
-		}
-	}
-	out_text(out, frame->text + strlen(name));
+	return find_site(report, stack, location, true);
 }
 
 /* The first frame to show of a thread in a wait or an unlock. What the program called, such as malloc or getaddrinfo,
@@ -135,48 +99,44 @@ static struct stack_names below_kernel(struct stack_names names, struct stack *r
 				    .locations = room};
 }
 
-char *frame_text(const struct frame_name *frame)
+char *site_text_at(const struct report *report, uint32_t site, uint32_t first, uint32_t limit)
 {
-	struct out text = OUT_TO_MEMORY;
+	struct stack_names names = site_frames(report, site);
+	const struct stack *stack = names.locations;
+	uint32_t end = names.count;
 
-	print_frame(&text, frame);
-	return out_take(&text);
+	if (names.count == 0)
+		return xstrdup("(no stack)");
+	if (report->input->options->full)
+		return stack_whole_text(below_kernel(names, &(struct stack){}));
+	if (stack)
+		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
+	end = depth_without_runtime(names, first, end);
+	return stack_view_text(names, (struct stack_view){.first = first, .end = end, .limit = limit});
+}
+
+/* Past the standard library on top, but not past a package's function that the program called. */
+static uint32_t past_folded(struct stack_names names, uint32_t first)
+{
+	uint32_t lead = stack_lead(names);
+
+	for (uint32_t at = lead; at > first; at--) {
+		const struct frame_name *frame = names.details[at - 1];
+
+		if (frame_is_folded(frame, names.details[lead]))
+			return at == lead && frame->role == ROLE_PACKAGE ? at - 1 : at;
+	}
+	return first;
 }
 
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
 {
 	struct stack_names names = site_frames(report, site);
-	const struct stack *stack = names.locations;
-	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
-	uint32_t first = 0, end = names.count;
+	uint32_t first = stack_names_in_kernel(names);
 
-	if (names.count == 0)
-		return xstrdup("(no stack)");
-	if (stack) {
-		first = stack_names_in_kernel(names);
-		if (style == SITE_WITHOUT_LIBC)
-			first += first_telling_frame(report, below_kernel(names, &(struct stack){}));
-		while (first + 1 < stack->depth && starts_with(names.frames[first], "operator new"))
-			first++;
-		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
-	}
-	end = depth_without_runtime(names, first, end);
-	for (uint32_t i = first, shown = 0; i < end && shown <= limit; i++, shown++) {
-		uint32_t run = stack && i < stack->depth && shown < limit ? nameless_run(report, names, i, end) : 0;
-
-		out_text(&text, shown ? " < " : "");
-		if (stack && i < stack->depth && shown < limit)
-			print_frame(&text, names.details[i]);
-		else
-			out_text(&text, shown < limit ? names.frames[i] : "...");
-		/* The insides of a stripped library must not crowd out the first caller that has a name. */
-		if (run > 2 && shown + run >= limit) {
-			out_printf(&text, " < (%u more)", run - 1);
-			i += run - 1;
-			limit = MAX(limit, shown + 2);
-		}
-	}
-	return out_take(&text);
+	if (names.locations && style == SITE_WITHOUT_LIBC)
+		first += first_telling_frame(report, below_kernel(names, &(struct stack){}));
+	return site_text_at(report, site, past_folded(names, first), limit);
 }
 
 void site_write(const struct report *report, struct json *json, uint32_t site)

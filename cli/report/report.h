@@ -7,6 +7,7 @@
 #include "cli/report/estimate.h"
 #include "cli/report/finding.h"
 #include "cli/report/ledger.h"
+#include "cli/symbols/stack_view.h"
 #include "cli/term/table.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
@@ -17,8 +18,8 @@
 struct report_options {
 	struct filter filter;
 	uint64_t top; /* 0 for every row */
-	bool idle, tree;
 	bool top_by_each_figure;   /* the JSON has `top` rows by each column, for a table that can be sorted */
+	bool idle, tree, full;
 	word_list syscalls;        /* by name; empty for all */
 	struct name_options names; /* as they were typed, for the commands that a report suggests */
 };
@@ -187,6 +188,8 @@ static inline bool report_is_timed(const struct report *report)
 /* A place in the code: the stack, or the call site if there is none. Those that read the same get one number.
  * 0 is no place. */
 uint32_t report_site(const struct report *report, uint32_t stack, uint32_t location);
+/* The same for a CPU sample, where it matters which function of a library ran. */
+uint32_t report_sample_site(const struct report *report, uint32_t stack, uint32_t location);
 /* The stack that stands for the site, or 0. */
 uint32_t site_stack(uint32_t site);
 struct stack_names site_frames(const struct report *report, uint32_t site);
@@ -196,11 +199,11 @@ enum site_style {
 	SITE_WITHOUT_LIBC, /* for a thread in a wait or an unlock, whose innermost frames are always the same */
 };
 
-/* "inner < outer < ...", without the kernel's frames and those that start every thread. Raw text, which the caller
- * frees. */
+/* "inner < outer < ...", without the kernel's frames, the standard library on top and the frames that start every
+ * thread; with --full, all of them. Raw text, which the caller frees. */
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit);
-/* One frame as that shows it, with a long name shortened. */
-char *frame_text(const struct frame_name *frame);
+/* The same from this frame on. */
+char *site_text_at(const struct report *report, uint32_t site, uint32_t first, uint32_t limit);
 void site_write(const struct report *report, struct json *json, uint32_t site);
 char *report_cause_text(const struct report *report, const struct ledger_key *key);
 /* "mutex stats_lock in get < main", with `blocked` before it if it is a reason for blocking. */
@@ -225,7 +228,6 @@ void percentiles_write(const struct report *report, struct json *json, const cha
 		       const struct histogram *histogram);
 void percentiles_cells(const struct report *report, struct table *table, const struct histogram *histogram);
 
-uint64_t hash_text(uint64_t hash, const char *text);
 /* A cell whose text the table frees. */
 void table_take(struct table *table, char *text);
 /* A line of users' text and ours. */

@@ -90,6 +90,8 @@ static char *command_for(const struct report *report, const struct finding *find
 	print_path_option(&text, "map", names->map);
 	if (names->lines)
 		out_text(&text, " --lines");
+	if (report->input->options->full)
+		out_text(&text, " --full");
 	return out_take(&text);
 }
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "cli/symbols/brief.h"
 #include "cli/symbols/debug_sources.h"
 #include "lib/base/map.h"
 #include "lib/text/escape.h"
@@ -15,14 +16,13 @@ struct named_stack {
 struct names {
 	const struct dictionary *dictionary;
 	struct debug_sources *sources;
+	bool by_line;
 	struct map locations; /* location id -> struct stack_names */
 	struct map stacks;    /* stack id -> struct named_stack * */
 	VEC(void *) owned;
 };
 
-const struct frame_name frame_unknown = {.text = FRAME_UNKNOWN, .function = FRAME_UNKNOWN, .kind = FRAME_KIND_UNKNOWN};
-const struct frame_name frame_incomplete = {
-	.text = FRAME_INCOMPLETE, .function = FRAME_INCOMPLETE, .kind = FRAME_KIND_UNKNOWN};
+const struct frame_name frame_unknown = FRAME_MARK(FRAME_UNKNOWN), frame_incomplete = FRAME_MARK(FRAME_INCOMPLETE);
 
 static const struct frame_name *const unknown_details = &frame_unknown;
 static const struct stack_names unknown_names = {
@@ -37,6 +37,7 @@ int names_open(const struct dictionary *dictionary, const struct name_options *o
 	if (r < 0)
 		return r;
 	names->dictionary = dictionary;
+	names->by_line = options && options->lines;
 	names->locations = MAP_OF(struct stack_names);
 	names->stacks = MAP_OF(struct named_stack *);
 	*result = TAKE_PTR(names);
@@ -72,25 +73,39 @@ void names_warn(const struct names *names)
 	debug_sources_warn(names->sources);
 }
 
+/* A function without a name is known by where it begins. --lines asks for the instruction. */
 static char *address_text(const struct names *names, const struct location *location)
 {
 	const struct image *image = dictionary_image(names->dictionary, location->image);
+	uint64_t address = location->offset - (names->by_line ? 0 : location->symbol_offset);
 
 	if (!location->image)
 		return xasprintf("0x%" PRIx64, location->offset);
-	return xasprintf("%s+0x%" PRIx64, image ? basename(image->path) : FRAME_UNKNOWN, location->offset);
+	return xasprintf("%s+0x%" PRIx64, image ? basename(image->path) : FRAME_UNKNOWN, address);
+}
+
+/* A line tells overloads apart better than their parameters do. */
+static char *brief_of(const struct frame_name *frame)
+{
+	bool is_placed = frame->file && frame->kind == FRAME_KIND_NATIVE;
+
+	return is_placed && frame->function[0] != '[' ? name_brief(frame->function) : name_shortened(frame->function);
 }
 
 static struct frame_name name_frame(struct names *names, const struct location *location, struct inlined_frame place)
 {
 	struct frame_name frame = {.line = place.line, .has_symbol = place.function, .kind = location->kind};
 
+	frame.role = frame_role_of(dictionary_image(names->dictionary, location->image), location, &place);
 	frame.function = own(names, place.function ? xstrdup(place.function) : address_text(names, location));
 	frame.text = frame.function;
-	if (place.file) {
-		frame.file = own(names, xstrdup(place.file));
+	frame.file = place.file ? own(names, xstrdup(place.file)) : NULL;
+	if (frame.file && frame.line)
 		frame.text = own(names, xasprintf("%s (%s:%u)", frame.function, basename(frame.file), frame.line));
-	}
+	else if (frame.file)
+		frame.text = own(names, xasprintf("%s (%s)", frame.function, basename(frame.file)));
+	frame.brief = own(names, brief_of(&frame));
+	frame.label = names->by_line ? frame.text : frame.function;
 	return frame;
 }
 
@@ -242,4 +257,12 @@ void stack_names_print(struct out *out, struct stack_names stack, uint32_t limit
 		}
 		out_escaped(out, stack.frames[i]);
 	}
+}
+
+uint64_t hash_text(uint64_t hash, const char *text)
+{
+	do
+		hash = hash_mix(hash, (uint8_t)*text);
+	while (*text++);
+	return hash;
 }

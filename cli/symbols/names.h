@@ -2,6 +2,7 @@
  * text that lives as long as `names`. */
 #pragma once
 
+#include "cli/symbols/roles.h"
 #include "cli/term/options.h"
 #include "lib/text/json.h"
 #include "lib/trace/dictionary.h"
@@ -21,8 +22,10 @@ struct name_options {
 /* clang-format off */
 #define OPTIONS_NAMES(options) \
 	{"debug-dir", 0, "DIR", "name frames from the debug files or unstripped binaries in DIR", option_string, &(options)->debug_dir}, \
-	{"lines", 0, NULL, "add file and line to frames, where there is DWARF", option_flag, &(options)->lines}, \
+	{"lines", 0, NULL, "look for DWARF for the frames that have no file and line", option_flag, &(options)->lines}, \
 	{"map", 0, "FILE", "name the frames of a stripped program from its linker map", option_string, &(options)->map}
+#define OPTION_FULL(flag) \
+	{"full", 0, NULL, "print whole stacks, with nothing folded or shortened", option_flag, (flag)}
 /* clang-format on */
 
 /* A stack with more frames than this, counting the inlined ones, is cut between two locations and shown as incomplete.
@@ -32,13 +35,22 @@ struct name_options {
 struct frame_name {
 	const char *text;     /* what to show: `function`, and " (file.c:12)" if that is known */
 	const char *function; /* the symbol, else image+0xoffset, else 0xaddress, else FRAME_UNKNOWN */
-	const char *file;     /* NULL unless the capture or --lines gives it */
+	const char *brief;    /* `function` as a line of text shows it */
+	const char *label;    /* what flame graphs and diff know it by: `function`, or with --lines `text` */
+	const char *file;     /* NULL unless the capture or a debug file gives it */
 	unsigned line;
 	bool has_symbol;
 	enum frame_kind kind;
+	enum frame_role role;
 	uint32_t location;     /* 0 for a frame that only marks something, such as FRAME_UNKNOWN */
 	uint32_t inline_depth; /* 0 for the function that holds the address, 1 for one inlined into that, and so on */
 };
+
+/* The initialiser of a frame that only marks something. */
+#define FRAME_MARK(name)                                                                                         \
+	{                                                                                                        \
+		.text = (name), .function = (name), .brief = (name), .label = (name), .kind = FRAME_KIND_UNKNOWN \
+	}
 
 extern const struct frame_name frame_unknown, frame_incomplete;
 
@@ -74,6 +86,8 @@ uint32_t stack_names_in_kernel(struct stack_names stack);
 void stack_names_print(struct out *out, struct stack_names stack, uint32_t limit);
 /* Into an open array, the kinds of at most `limit` frames. A frame that has none gets null. */
 void stack_names_write_kinds(struct json *json, struct stack_names stack, uint32_t limit);
+
+uint64_t hash_text(uint64_t hash, const char *text);
 
 /* At the end: warns on standard error of an option that named nothing. */
 void names_warn(const struct names *names);

@@ -35,6 +35,7 @@ static int run_diff(const struct global_options *global, int argc, char **argv)
 		{"top", 'n', "N", "show N rows, or all for 0 (10 in text, all in JSON)", option_uint, &options.top},
 		OPTIONS_WINDOW(&options.filter),
 		OPTION_IDLE(&options),
+		OPTION_FULL(&options.full),
 		OPTIONS_NAMES(&options.names),
 		OPTION_JSON(&json),
 		{0},

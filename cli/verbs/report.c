@@ -213,6 +213,7 @@ static int run_report(const struct global_options *global, int argc, char **argv
 		{"syscall", 0, "NAME[,NAME]", "syscalls: only these, each with its slowest calls", option_words,
 		 &request.options.syscalls},
 		{"tree", 0, NULL, "functions: show the call tree", option_flag, &request.options.tree},
+		OPTION_FULL(&request.options.full),
 		OPTIONS_NAMES(&request.options.names),
 		OPTION_JSON(&request.json),
 		{0},

@@ -14,7 +14,8 @@ static const char about[] =
 /* Returns an enum exit_status. */
 static int answer(const struct plan *plan)
 {
-	const struct report_options options = {.filter = FILTER_ALL, .top = plan->json ? 0 : REPORT_DEFAULT_TOP};
+	const struct report_options options = {
+		.filter = FILTER_ALL, .top = plan->json ? 0 : REPORT_DEFAULT_TOP, .full = plan->full};
 	_cleanup_(report_run_free) struct report_run run = {0};
 	struct error error;
 

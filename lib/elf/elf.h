@@ -53,6 +53,9 @@ size_t elf_file_symbol_index(struct elf_file *file, uint64_t address);
 /* Whether the file defines a symbol version, such as "GLIBC_2.41". */
 bool elf_file_has_version(struct elf_file *file, const char *version);
 
+/* Whether the file's name is that of glibc or musl. */
+bool elf_path_is_libc(const char *path);
+
 /* The name as people read it. The caller frees it. */
 char *elf_demangle(const char *name);
 /* The same without parameters and return type. */

@@ -155,3 +155,13 @@ int layout_read(struct elf_file *file, const GElf_Ehdr *header, struct error *er
 	layout->has_symtab = file_section_of_type(file, SHT_SYMTAB);
 	return 0;
 }
+
+bool elf_path_is_libc(const char *path)
+{
+	static const char *const prefixes[] = {"libc.so", "libc-2.", "libpthread", "ld-musl-"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (starts_with(basename(path), prefixes[i]))
+			return true;
+	return false;
+}

@@ -36,13 +36,16 @@ struct inlined_frame {
 /* The symbol of the frame between a signal handler and the code that the signal interrupted. */
 #define FRAME_SIGNAL "[signal]"
 
+/* The symbol of a frame that stands for the middle of a stack that was too deep to keep whole. */
+#define FRAME_LEFT_OUT "[frames left out]"
+
 /* One address. It gives a frame for each inlined function, and then one for the function that holds them. */
 struct location {
 	uint32_t image;     /* 0 for code outside any file */
 	bool is_return;     /* a return address: the call is just before it */
 	uint64_t offset;    /* the address in the file's own terms, as addr2line takes it; absolute without an image */
 	const char *symbol; /* demangled; NULL outside every symbol's extent */
-	uint64_t symbol_offset;
+	uint64_t symbol_offset; /* without a symbol: from the start of its function, if the unwind table knows that */
 	enum frame_kind kind;
 	/* The place in `symbol`: where functions are inlined, that of the outermost call. NULL and 0 if unknown. */
 	const char *file;

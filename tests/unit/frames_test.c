@@ -117,6 +117,8 @@ TEST(exports_show_every_name)
 
 	assert_holds(output_of(TRACECTL("export", "csv", capture->path, "-o", "-")), WHOLE_STACK);
 	assert_holds(output_of(TRACECTL("export", "folded", capture->path, "-o", "-", "--profile", "cpu")),
+		     ";main;handle;render;serve;add;push;schedule_[k] ");
+	assert_holds(output_of(TRACECTL("export", "folded", capture->path, "-o", "-", "--profile", "cpu", "--lines")),
 		     ";main;handle (app.py:3);render;serve (shop.cc:40);add (cart.h:21);push (vec.h:7);schedule_[k] ");
 	output_of(TRACECTL("export", "pprof", capture->path, "--profile", "cpu", "-o", profile));
 
