@@ -15,6 +15,16 @@ static bool is_private(const struct server *server)
 	return server->options->private_fd >= 0;
 }
 
+/* The connection stays busy with the capture, and the worker's answer comes among its news. */
+static void ask_for_history(struct client *client, Control__Request *request, const struct fd_list *fds)
+{
+	struct error error;
+
+	VEC_FOREACH(job, &client->server->jobs)
+		if ((*job)->tied_client == client->id && job_ask_for_history(*job, request, fds, &error) < 0)
+			client_fail(client, -EINVAL, error.text);
+}
+
 static void finish_tied_job(struct client *client, const char *reason)
 {
 	VEC_FOREACH(job, &client->server->jobs)
@@ -127,6 +137,8 @@ static void on_message(void *owner, struct incoming *incoming)
 		dismiss(client, result, error.text);
 	} else if (request->verb == CONTROL__VERB__VERB_FINISH) {
 		finish_tied_job(client, request->text);
+	} else if (request->verb == CONTROL__VERB__VERB_HISTORY) {
+		ask_for_history(client, request, &incoming->fds);
 	} else if (!client->idle_since_ns) {
 		dismiss(client, -EBUSY, "a request came before the answer to the last one");
 	} else {

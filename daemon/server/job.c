@@ -69,6 +69,15 @@ int job_ask(struct job *job, uint64_t client_id, Control__Request *request, cons
 	return 0;
 }
 
+int job_ask_for_history(struct job *job, Control__Request *request, const struct fd_list *fds, struct error *error)
+{
+	if (!job->is_watched || !job->started)
+		return error_set(error, EINVAL, "%s is not being watched, so it hands over no history",
+				 job->status->name);
+	/* Its last word is on the way, and answers this too. */
+	return job->finishing ? 0 : job_ask(job, job->tied_client, request, fds, error);
+}
+
 static int on_deadline(sd_event_source *source, uint64_t now_us, void *context)
 {
 	struct job *job = context;
@@ -136,8 +145,12 @@ static void conclude(struct job *job, int code)
 	if (job->observer)
 		job->observer->ended(job->observer_context, job);
 	prune(job, 0);
-	while (job->asking.count)
-		client_fail(next_asker(job), code, job->started ? too_late : status->end_reason);
+	while (job->asking.count) {
+		struct client *asker = next_asker(job);
+
+		if (!job->started || !asker || asker->id != job->tied_client)
+			client_fail(asker, code, job->started ? too_late : status->end_reason);
+	}
 	if (job->started)
 		client_reply_capture(client_by_id(job->server, job->tied_client), status, false);
 	job->tied_client = 0;
@@ -294,8 +307,8 @@ static void take_status(struct job *job, Control__Reply *reply)
 	prune(job, job->settings.ring_ns ? 0 : bytes + 5 * growth);
 	share_cost(job);
 	if (!reply->more)
-		pass_on(job, next_asker(job), reply, first && job->tied_client);
-	if (notable && !first)
+		pass_on(job, next_asker(job), reply, (first && job->tied_client) || reply->n_slices > 0);
+	if (notable && !first && reply->n_slices == 0)
 		pass_on(job, client_by_id(job->server, job->tied_client), reply, true);
 }
 

@@ -32,6 +32,7 @@ struct job {
 	client_ids stopping; /* they await its end */
 	uint32_t shared_cost_ppm;
 	bool started, finishing;
+	bool is_watched; /* it began with VERB_WATCH */
 
 	struct channel *channel; /* NULL once closed */
 	sd_event_source *child, *deadline;
@@ -62,6 +63,8 @@ struct job *job_find(const struct server *server, const char *name);
 /* Passes a request on to the worker, whose answer goes to the client. */
 int job_ask(struct job *job, uint64_t client_id, Control__Request *request, const struct fd_list *fds,
 	    struct error *error);
+/* Likewise a VERB_HISTORY of its tied client. */
+int job_ask_for_history(struct job *job, Control__Request *request, const struct fd_list *fds, struct error *error);
 /* Asks the worker to end the capture, and kills one that does not. */
 void job_finish(struct job *job, const char *reason);
 

@@ -82,6 +82,8 @@ static int read_request(struct job *job, const Control__Request *request, const 
 	    (result = settings_parse(&list, use, &job->settings, error)) < 0 ||
 	    (result = subject_read(&job->settings.target, request->command, fds, &job->subject, error)) < 0)
 		return result;
+	if (job->is_watched && (!job->tied_client || !job->settings.ring_ns || job->settings.dump_on.count))
+		return error_set(error, EINVAL, "only a tied flight recorder without conditions can be watched");
 	return check_not_ourselves(job, error);
 }
 
@@ -212,6 +214,13 @@ static int send_to_worker(struct job *job, const Control__Request *request, cons
 	orders.free_space_floor_bytes = job->server->limits.min_free_bytes;
 	orders.client_pid = requester->peer ? requester->peer->pid : 0;
 	orders.scheduled = job->schedule != NULL;
+	passed.name = job->status->name;
+	passed.orders = &orders;
+	if (job->is_watched) {
+		owner.uid = geteuid();
+		owner.gid = getegid();
+		return job_launch(job, &passed, fds, error);
+	}
 	if (dir_fd < 0 && fds->count == CONTROL_FD_LIMIT)
 		return error_set(error, E2BIG, "the request has too many descriptors");
 	result = dir_fd >= 0 ? prepare_output(job, requester->peer, request, dir_fd, &orders, error)
@@ -220,9 +229,7 @@ static int send_to_worker(struct job *job, const Control__Request *request, cons
 		return result;
 	if (store_fd >= 0)
 		fd_list_add(&passed_fds, CONTROL__FD_ROLE__FD_OUTPUT, store_fd);
-	passed.name = job->status->name;
 	passed.path = store_fd >= 0 && job->settings.ring_ns ? job->server->store->path : job->status->path;
-	passed.orders = &orders;
 	result = job_launch(job, &passed, &passed_fds, error);
 	if (result < 0 && store_fd >= 0)
 		store_abandon(job->server->store, job->status->name);
@@ -241,6 +248,7 @@ int job_start(struct server *server, const Control__Request *request, const stru
 	made->status->started_ns = clock_ns(CLOCK_REALTIME);
 	made->schedule = requester->schedule ? xstrdup(requester->schedule) : NULL;
 	made->tied_client = request->tied ? requester->client_id : 0;
+	made->is_watched = request->verb == CONTROL__VERB__VERB_WATCH;
 	vec_push(&made->asking, requester->client_id);
 	if ((result = check_room(server, error)) == 0 && (result = read_request(made, request, fds, error)) == 0 &&
 	    (result = choose_name(made, error)) == 0) {

@@ -192,6 +192,9 @@ static int serve_snapshot(const struct call *call)
 		return error_set(call->error, EINVAL,
 				 "%s was started without --ring, so it has no snapshots: all of it is in %s",
 				 job->status->name, job->status->path);
+	if (dir_fd < 0 && job->is_watched)
+		return error_set(call->error, EINVAL, "%s belongs to `tracectl top`, and has no directory: name one with -o",
+				 job->status->name);
 	if (dir_fd >= 0 && owner_of_output(&call->client->peer, dir_fd, &owner, call->error) < 0)
 		return -ENOTDIR;
 	if (dir_fd < 0 && !job->status->in_store && call->client->peer.uid &&
@@ -253,6 +256,7 @@ int request_serve(struct client *client, Control__Request *request, const struct
 		bool needs_store;
 	} verbs[] = {
 		[CONTROL__VERB__VERB_START] = {serve_start},
+		[CONTROL__VERB__VERB_WATCH] = {serve_start},
 		[CONTROL__VERB__VERB_STOP] = {serve_stop},
 		[CONTROL__VERB__VERB_STATUS] = {serve_status},
 		[CONTROL__VERB__VERB_LIST] = {serve_list, true},

@@ -181,7 +181,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	origin_ns = capture->info.boottime_ns;
 	zone_switcher_apply(&capture->switcher, config->settings, &(setting_list){}, origin_ns - 2);
 	prober_begin(capture->prober, origin_ns);
-	r = poller_start(capture->kernel, capture->state, capture->prober, &capture->inbox, &capture->poller);
+	r = poller_start(capture->kernel, capture->state, capture->prober, &capture->inbox, config->is_watched, &capture->poller);
 	if (r < 0)
 		return thread_failure(r, error);
 	r = governor_start(capture->governor, config->pidfds, ends_with_target ? config->pidfd_count : 0);
@@ -335,6 +335,12 @@ int capture_snapshot(struct capture *capture, int dir_fd, const char *name, stru
 {
 	stream_sync(capture->stream, RECORD_CUT);
 	return spooler_snapshot(capture->spooler, dir_fd, name, governor_cost(capture->governor).total_ppm, error);
+}
+
+int capture_read_history(struct capture *capture, history_reader *each, void *context)
+{
+	stream_sync(capture->stream, RECORD_CUT);
+	return spooler_read_history(capture->spooler, each, context);
 }
 
 void capture_settle(struct capture *capture)

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "daemon/worker/stream/history.h"
 #include "lib/settings/settings.h"
 #include "lib/trace/info.h"
 
@@ -25,6 +26,7 @@ struct capture_config {
 	const char *comm;
 	int cgroup_fd;
 	pid_t client_pid; /* or 0; it is recorded only if it is named */
+	bool is_watched;  /* somebody reads its history as it comes, and needs fresh counters */
 
 	int dir_fd; /* an empty directory; -1 with --ring */
 	mode_t file_mode;
@@ -93,6 +95,8 @@ void capture_resync(struct capture *capture);
 void capture_mark(struct capture *capture, const char *text, bool baseline);
 /* With --ring: writes the history in memory, up to now, as a capture of that name in an empty directory. */
 int capture_snapshot(struct capture *capture, int dir_fd, const char *name, struct error *error);
+/* With --ring: gives that history to `each`, as history_read does. */
+int capture_read_history(struct capture *capture, history_reader *each, void *context);
 
 /* Before the end: returns when a condition that has been met by now has been notified, whatever --after says. */
 void capture_settle(struct capture *capture);

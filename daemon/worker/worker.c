@@ -13,6 +13,7 @@
 #include "daemon/privileges.h"
 #include "daemon/worker/degraded.h"
 #include "daemon/worker/destination.h"
+#include "daemon/worker/handover.h"
 #include "daemon/worker/hold.h"
 #include "lib/control/target.h"
 #include "lib/text/units.h"
@@ -82,10 +83,9 @@ static bool is_losing(struct worker *worker, uint64_t lost)
 	return now_ns < worker->losing_until_ns;
 }
 
-/* `snapshot` and `trouble` may be NULL. */
-static void send_status(struct worker *worker, bool unasked, Control__Capture *snapshot, const char *trouble)
+/* Adds the status to the reply. `trouble` may be NULL. */
+static void send_with_status(struct worker *worker, Control__Reply reply, const char *trouble)
 {
-	Control__Reply reply = CONTROL__REPLY__INIT;
 	Control__Capture capture = CONTROL__CAPTURE__INIT, *captures = &capture;
 	Control__Zone zones[ZONE_COUNT], *zone_pointers[ZONE_COUNT];
 	struct capture_status status;
@@ -121,13 +121,26 @@ static void send_status(struct worker *worker, bool unasked, Control__Capture *s
 		if (zones[i].state != ZONE_OFF)
 			zone_pointers[capture.n_zones++] = &zones[i];
 	}
-	reply.more = unasked;
 	reply.message = (char *)(trouble && !worker->failed ? trouble : "");
 	reply.captures = &captures;
 	reply.n_captures = 1;
+	send_reply(&reply);
+}
+
+/* `snapshot` and `trouble` may be NULL. */
+static void send_status(struct worker *worker, bool unasked, Control__Capture *snapshot, const char *trouble)
+{
+	Control__Reply reply = CONTROL__REPLY__INIT;
+
+	reply.more = unasked;
 	reply.snapshots = &snapshot;
 	reply.n_snapshots = snapshot != NULL;
-	send_reply(&reply);
+	send_with_status(worker, reply, trouble);
+}
+
+static bool is_watched(const struct worker *worker)
+{
+	return worker->start->verb == CONTROL__VERB__VERB_WATCH;
 }
 
 static int become_writer(void *context)
@@ -195,6 +208,7 @@ static int start_capture(struct worker *worker, const struct fd_list *fds, struc
 		.comm = settings->target.kind == TARGET_COMM ? settings->target.text : NULL,
 		.cgroup_fd = worker->cgroup_fd,
 		.client_pid = (pid_t)worker->start->orders->client_pid,
+		.is_watched = is_watched(worker),
 		.dir_fd = settings->ring_ns ? -1 : worker->home.fd,
 		.file_mode = worker->writer->file_mode,
 		.become_owner = become_writer,
@@ -225,7 +239,7 @@ static int start(struct worker *worker, struct error *error)
 	worker->cgroup_fd = fcntl(fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_CGROUP), F_DUPFD_CLOEXEC, 0);
 	worker->cgroup_path = cgroup_of_fd(worker->cgroup_fd);
 	if ((result = read_settings(worker, error)) < 0 || (result = limit_privileges(worker, error)) < 0 ||
-	    (result = destination_check(&worker->home, error)) < 0 ||
+	    (!is_watched(worker) && (result = destination_check(&worker->home, error)) < 0) ||
 	    (result = start_capture(worker, &incoming.fds, error)) < 0)
 		return result;
 	worker->began_ns = capture_began_ns(worker->capture);
@@ -277,6 +291,22 @@ static void save_history_unasked(struct worker *worker, bool directly)
 	send_status(worker, true, snapshot, result < 0 ? error.text : NULL);
 }
 
+static void send_history(struct worker *worker, int fd)
+{
+	_cleanup_(handover_free) struct handover handover = {.fd = fd};
+	Control__Reply reply = CONTROL__REPLY__INIT;
+	struct error error;
+	int result = handover_write(&handover, worker->capture, &error);
+
+	if (result < 0) {
+		send_failure(result, &error);
+		return;
+	}
+	reply.slices = handover.slices.items;
+	reply.n_slices = handover.slices.count;
+	send_with_status(worker, reply, NULL);
+}
+
 static void stop_soon(struct worker *worker, const char *reason)
 {
 	if (!worker->stop_reason[0])
@@ -301,6 +331,9 @@ static void serve_request(struct worker *worker)
 		return;
 	case CONTROL__VERB__VERB_SHARED_COST:
 		capture_set_shared_cost(worker->capture, request->cost_ppm);
+		return;
+	case CONTROL__VERB__VERB_HISTORY:
+		send_history(worker, fd_list_find(&incoming.fds, CONTROL__FD_ROLE__FD_HISTORY));
 		return;
 	case CONTROL__VERB__VERB_SET:
 		result = change_settings(worker, request, &error);
@@ -328,14 +361,14 @@ static void serve_request(struct worker *worker)
 /* `record --ring` without a condition saves its history when it ends. */
 static bool saves_at_end(const struct worker *worker)
 {
-	return worker->settings.ring_ns && worker->start->tied && !worker->settings.dump_on.count;
+	return worker->settings.ring_ns && worker->start->tied && !worker->settings.dump_on.count && !is_watched(worker);
 }
 
 static void handle_notifications(struct worker *worker)
 {
 	unsigned pending = capture_take_notifications(worker->capture);
 
-	if ((pending & CAPTURE_NOTIFY_TRIGGER) && !saves_at_end(worker))
+	if ((pending & CAPTURE_NOTIFY_TRIGGER) && !saves_at_end(worker) && !is_watched(worker))
 		save_history_unasked(worker, false);
 	if (pending & CAPTURE_NOTIFY_ZONES)
 		send_status(worker, true, NULL, NULL);

@@ -91,11 +91,26 @@ static const void *copy_to(void *to, const void *from, size_t size)
 	return size ? memcpy(to, from, size) : to;
 }
 
+static size_t image_bytes(const struct image *image)
+{
+	return sizeof(*image) + bytes_of(image->path).size + 1 + image->build_id.size;
+}
+
+void dictionary_forget_image(struct dictionary *dictionary, uint32_t id)
+{
+	struct image *image = (struct image *)table_get(&dictionary->images, id);
+
+	if (!image)
+		return;
+	dictionary->images.bytes -= image_bytes(image) + ALLOCATOR_OVERHEAD;
+	map_remove(&dictionary->images.by_id, id);
+	free(image);
+}
+
 void dictionary_define_image(struct dictionary *dictionary, uint32_t id, const struct image *image)
 {
 	struct bytes path = bytes_of(image->path);
-	struct image *copy =
-		table_allocate(&dictionary->images, id, sizeof(*copy) + path.size + 1 + image->build_id.size);
+	struct image *copy = table_allocate(&dictionary->images, id, image_bytes(image));
 
 	if (!copy)
 		return;

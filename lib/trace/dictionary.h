@@ -81,6 +81,7 @@ const struct stack *dictionary_stack(const struct dictionary *dictionary, uint32
  * slices. Their ids are not given out again. */
 size_t dictionary_bytes(const struct dictionary *dictionary);
 void dictionary_forget(struct dictionary *dictionary);
+void dictionary_forget_image(struct dictionary *dictionary, uint32_t id);
 
 /* For a reader, which is told the ids. Each copies its argument; an id that is 0 or defined already is left alone. */
 void dictionary_define_image(struct dictionary *dictionary, uint32_t id, const struct image *image);

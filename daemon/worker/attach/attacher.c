@@ -60,7 +60,7 @@ static uint32_t zones_to_probe(const struct attacher *attacher, const struct pro
 	return process->peer_of ? 0 : attacher_zones(attacher) & ZONES_UPROBE;
 }
 
-static void detach_at(struct probed_process *process, size_t index, const char *why)
+void attacher_detach_at(struct probed_process *process, size_t index, const char *why)
 {
 	struct attachment *attachment = &process->attachments.items[index];
 
@@ -75,7 +75,7 @@ void attacher_detach(struct probed_process *process, uint32_t zones, const char 
 {
 	for (size_t i = process->attachments.count; i-- > 0;)
 		if (ZONE_BIT(process->attachments.items[i].zone) & zones)
-			detach_at(process, i, why);
+			attacher_detach_at(process, i, why);
 	if (zones & ZONE_BIT(ZONE_MEMORY))
 		watches_close(&process->watches);
 }
@@ -91,7 +91,7 @@ bool attacher_drop_changed(struct attacher *attacher, struct probed_process *pro
 			continue;
 		inbox_note(attacher->config.inbox, NOTE_PROBE, ZONE_PROCESS,
 			   "%s has changed on disk, and is probed again", file->path);
-		detach_at(process, i, "the file has changed on disk");
+		attacher_detach_at(process, i, "the file has changed on disk");
 	}
 	return process->attachments.count < count;
 }
@@ -113,6 +113,7 @@ void attacher_forget(struct attacher *attacher, struct probed_process *process, 
 	attacher_set_anchor(attacher, process, process->pid);
 	attacher_detach(process, ZONES_UPROBE, why);
 	vec_free(&process->attachments);
+	vec_free(&process->files);
 	rules_set_space(&attacher->rules, process->pid, &(range_list){});
 }
 
@@ -126,12 +127,33 @@ static void record_gaps(struct attacher *attacher, uint32_t zones, uint32_t seei
 					.since = since_ns, .whole = !(seeing & ZONE_BIT(zone)));
 }
 
+static uint64_t plan_key(const struct mapped_file *file, enum zone zone, bool return_probes)
+{
+	return (uint64_t)file->id << 8 | zone << 1 | return_probes;
+}
+
+void attacher_drop_plans(struct attacher *attacher, const struct mapped_file *file)
+{
+	for (unsigned zone = 0; zone < ZONE_COUNT; zone++) {
+		for (int return_probes = 0; return_probes <= 1; return_probes++) {
+			struct plan *plan = map_get(&attacher->plans, plan_key(file, zone, return_probes));
+
+			if (!plan)
+				continue;
+			if (ZONE_BIT(zone) & ZONES_CHOSEN)
+				attacher_drop_sites(attacher, file, zone);
+			plan_free(plan);
+			map_remove(&attacher->plans, plan_key(file, zone, return_probes));
+		}
+	}
+}
+
 const struct plan *attacher_plan(struct attacher *attacher, const struct mapped_file *file, enum zone zone,
 				 bool return_probes)
 {
 	bool added, is_chosen = ZONE_BIT(zone) & ZONES_CHOSEN;
 	struct plan *plan =
-		map_put(&attacher->plans, (uint64_t)file->id << 8 | zone << 1 | (return_probes && !is_chosen), &added);
+		map_put(&attacher->plans, plan_key(file, zone, return_probes && !is_chosen), &added);
 
 	if (added && is_chosen)
 		attacher_plan_chosen(attacher, plan, file, zone);
@@ -271,10 +293,13 @@ static void look_at_mappings(struct look *look)
 
 	VEC_FOREACH(attachment, &look->process->attachments)
 		attachment->mappings.count = 0;
+	look->process->files.count = 0;
 	VEC_FOREACH(mapping, look->mappings) {
 		const struct mapped_file *file = files_get(attacher->config.files, look->dir_fd, mapping);
 		bool has_path = mapping->path[0] == '/';
 
+		if (file->elf)
+			vec_push(&look->process->files, file);
 		if (file->elf && elf_file_layout(file->elf)->is_program && !look->program)
 			look->program = file;
 		if (zones && file->fd < 0 && has_path)

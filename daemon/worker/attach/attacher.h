@@ -28,6 +28,7 @@ uint32_t attacher_zones(const struct attacher *attacher);
 /* It holds until the next call. */
 const struct plan *attacher_plan(struct attacher *attacher, const struct mapped_file *file, enum zone zone,
 				 bool return_probes);
+void attacher_drop_plans(struct attacher *attacher, const struct mapped_file *file);
 
 /* -ESRCH if the process has ended. */
 int attacher_sync(struct attacher *attacher, struct probed_process *process, struct sync_reason reason);
@@ -42,10 +43,16 @@ void attacher_sweep(struct attacher *attacher, struct probed_process *process);
 bool attacher_drop_changed(struct attacher *attacher, struct probed_process *process);
 /* `why` is for the debug log. */
 void attacher_detach(struct probed_process *process, uint32_t zones, const char *why);
+void attacher_detach_at(struct probed_process *process, size_t index, const char *why);
 /* Only notes the thread that its probes are attached through. */
 void attacher_set_anchor(struct attacher *attacher, struct probed_process *process, pid_t anchor);
 /* Drops all that a process had, once it has ended. */
 void attacher_forget(struct attacher *attacher, struct probed_process *process, const char *why);
+
+/* attacher_unused.c */
+
+/* Closes the files that nobody maps, and drops their probes, plans and unwind rules. */
+void attacher_drop_unused(struct attacher *attacher, struct policy *policy);
 
 /* attacher_bursts.c */
 
@@ -68,6 +75,8 @@ void attacher_warn_of_unopened(struct attacher *attacher, const struct mapped_fi
 /* attacher_choices.c */
 
 void attacher_plan_chosen(struct attacher *attacher, struct plan *plan, const struct mapped_file *file, enum zone zone);
+/* Takes what that has told the kernel of the file's sites out again. */
+void attacher_drop_sites(struct attacher *attacher, const struct mapped_file *file, enum zone zone);
 /* Returns whether it has added a watchpoint. */
 bool attacher_watch(struct attacher *attacher, struct probed_process *process, int dir_fd,
 		    const mapping_list *mappings);

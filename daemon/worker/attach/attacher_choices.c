@@ -37,6 +37,14 @@ static void describe_sites(struct kernel *kernel, struct plan *plan, const struc
 	vec_free(&plan->descriptions);
 }
 
+void attacher_drop_sites(struct attacher *attacher, const struct mapped_file *file, enum zone zone)
+{
+	int map = kernel_map_fd(attacher->config.kernel, "described_sites");
+
+	for (size_t i = 0; bpf_map_delete_elem(map, &(uint64_t){SITE_KEY(file->id, zone, i)}) == 0;)
+		i++;
+}
+
 void attacher_plan_chosen(struct attacher *attacher, struct plan *plan, const struct mapped_file *file, enum zone zone)
 {
 	const struct settings *settings = attacher->config.settings;

@@ -29,6 +29,7 @@ struct probed_process {
 	bool is_leaderless;   /* it gets probes, and has outlived its first thread */
 	bool seen;            /* its mappings have been read since its birth or its last exec */
 	VEC(struct attachment) attachments;
+	mapped_file_list files; /* the ELF files that it had mapped at the latest look; it does not hold them */
 	struct watches watches;
 	bool lost_a_file;        /* at the latest change of one */
 	unsigned deferred_steps; /* enum attach_step */

@@ -10,6 +10,8 @@
 #include "daemon/worker/attach/notice_queue.h"
 #include "daemon/worker/clock.h"
 
+#define DROP_PERIOD_NS (250 * NS_PER_MS)
+
 struct prober {
 	struct notice_queue queue;
 	pthread_t thread;
@@ -164,16 +166,20 @@ static void *run(void *context)
 {
 	struct prober *prober = context;
 	record_list notices;
-	uint64_t due_ns = 0;
+	uint64_t due_ns = 0, drop_ns = clock_ns(CLOCK_MONOTONIC) + DROP_PERIOD_NS;
 
 	pthread_setname_np(pthread_self(), "tracerd-probe");
-	while (notice_queue_take(&prober->queue, due_ns, &notices)) {
+	while (notice_queue_take(&prober->queue, MIN(due_ns ?: UINT64_MAX, drop_ns), &notices)) {
 		bool is_due = due_ns && clock_ns(CLOCK_MONOTONIC) >= due_ns;
 
 		pthread_mutex_lock(&prober->lock);
 		handle_notices(prober, &notices);
 		if (is_due)
 			handle_deferred(prober);
+		if (clock_ns(CLOCK_MONOTONIC) >= drop_ns) {
+			attacher_drop_unused(&prober->attacher, &prober->policy);
+			drop_ns = clock_ns(CLOCK_MONOTONIC) + DROP_PERIOD_NS;
+		}
 		due_ns = prober->policy.due_ns;
 		pthread_mutex_unlock(&prober->lock);
 		vec_free(&notices);

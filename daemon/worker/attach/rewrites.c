@@ -35,14 +35,29 @@ void rewrites_free(struct rewrites *rewrites)
 	free(rewrites);
 }
 
+/* The end of a watch is an event too, but no news of its file. */
+static bool has_change(int inotify_fd)
+{
+	_Alignas(struct inotify_event) char events[4096];
+	ssize_t size = read(inotify_fd, events, sizeof(events));
+
+	for (const char *at = events; at < events + MAX(size, 0);) {
+		const struct inotify_event *event = (const struct inotify_event *)at;
+
+		if (event->mask != IN_IGNORED)
+			return true;
+		at += sizeof(*event) + event->len;
+	}
+	return false;
+}
+
 static void *run(void *context)
 {
 	struct rewrites *rewrites = context;
 	struct pollfd fds[] = {{rewrites->stop_fd, POLLIN}, {rewrites->inotify_fd, POLLIN}};
-	char events[4096];
 
 	while (!fds[0].revents)
-		if (poll(fds, ARRAY_SIZE(fds), -1) > 0 && read(rewrites->inotify_fd, events, sizeof(events)) > 0)
+		if (poll(fds, ARRAY_SIZE(fds), -1) > 0 && has_change(rewrites->inotify_fd))
 			rewrites->changed(rewrites->context);
 	return NULL;
 }
@@ -63,13 +78,30 @@ static int start(struct rewrites *rewrites)
 	return r;
 }
 
-int rewrites_watch(struct rewrites *rewrites, int file_fd)
+/* Returns the number of the file's watch, which it keeps if it has one already. */
+static int add_watch(struct rewrites *rewrites, int file_fd)
 {
-	int r = rewrites->stop_fd < 0 ? start(rewrites) : 0;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file_fd);
-	if (r == 0 && inotify_add_watch(rewrites->inotify_fd, path, IN_MODIFY | IN_ATTRIB) < 0)
-		r = -errno;
-	return r;
+	int watch = inotify_add_watch(rewrites->inotify_fd, path, IN_MODIFY | IN_ATTRIB);
+
+	return watch < 0 ? -errno : watch;
+}
+
+int rewrites_watch(struct rewrites *rewrites, int file_fd)
+{
+	int r = rewrites->stop_fd < 0 ? start(rewrites) : 0;
+
+	if (r == 0)
+		r = add_watch(rewrites, file_fd);
+	return MIN(r, 0);
+}
+
+void rewrites_unwatch(struct rewrites *rewrites, int file_fd)
+{
+	int watch = rewrites->stop_fd < 0 ? -ENOENT : add_watch(rewrites, file_fd);
+
+	if (watch >= 0)
+		inotify_rm_watch(rewrites->inotify_fd, watch);
 }

@@ -9,3 +9,4 @@ struct rewrites *rewrites_new(void (*changed)(void *context), void *context);
 void rewrites_free(struct rewrites *rewrites);
 /* One thread at a time. A file may be added again. */
 int rewrites_watch(struct rewrites *rewrites, int file_fd);
+void rewrites_unwatch(struct rewrites *rewrites, int file_fd);

@@ -30,6 +30,15 @@ static int update(int map_fd, uint64_t key, const void *value)
 	return r;
 }
 
+/* A table's pages are numbered without a gap, also if loading it failed half-way. */
+void rules_drop_file(struct rules *rules, const struct mapped_file *file)
+{
+	if (!map_remove(&rules->pages_by_file, file->id))
+		return;
+	for (size_t number = 0; bpf_map_delete_elem(rules->rules_fd, &(uint64_t){PAGE_KEY(file->id, number)}) == 0;)
+		number++;
+}
+
 static int load_table(struct rules *rules, const struct mapped_file *file, uint32_t *pages)
 {
 	struct unwind_table table = elf_file_unwind_table(file->elf);

@@ -19,5 +19,7 @@ void rules_free(struct rules *rules);
 /* Adds a mapping to a process's ranges, and loads the file's rules if they are new. Without them, stacks end there. */
 int rules_add_range(struct rules *rules, const struct mapped_file *file, const struct mapping *mapping,
 		    range_list *ranges);
+/* Unloads the rules of a file that nobody maps. */
+void rules_drop_file(struct rules *rules, const struct mapped_file *file);
 /* Replaces the process's ranges, which are in the order of their addresses. With none, the walker forgets it. */
 int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges);

@@ -15,6 +15,8 @@
 #define PERIOD_NS (250 * NS_PER_MS)
 /* The pause is at least this many times as long as a reading, which keeps the thread to 0.25% of a CPU. */
 #define PAUSE_PER_READING 400
+/* A live view of a whole machine needs several readings in a few seconds, and may have 2% of a CPU for them. */
+#define WATCHED_PAUSE_PER_READING 50
 /* Up to here each process gets an iterator. Past it, one pass over the machine's tasks is cheaper. */
 #define FEW_PROCESSES 32
 /* A process that has not run changes only if it is swapped out or moved, so its files are read less often. */
@@ -39,7 +41,7 @@ struct poller {
 	struct map processes; /* pid to struct known_process */
 	struct look_allowance allowance;
 	bool has_read;
-	uint64_t pause_ns;
+	uint64_t pause_ns, pause_per_reading;
 	int stop_fd;
 	pthread_t thread;
 };
@@ -198,7 +200,7 @@ static void take_reading(struct poller *poller)
 	vec_free(&out);
 	/* The first has every thread in it, and says little of what the others will take. */
 	if (!is_first)
-		poller->pause_ns = MAX(PERIOD_NS, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * PAUSE_PER_READING);
+		poller->pause_ns = MAX(PERIOD_NS, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * poller->pause_per_reading);
 }
 
 static int most_urgent_first(const void *a, const void *b)
@@ -262,7 +264,7 @@ static void poller_free(struct poller *poller)
 }
 
 int poller_start(struct kernel *kernel, struct capture_state *state, struct prober *prober, struct inbox *inbox,
-		 struct poller **result)
+		 bool is_watched, struct poller **result)
 {
 	int stop_fd = eventfd(0, EFD_CLOEXEC);
 
@@ -276,6 +278,7 @@ int poller_start(struct kernel *kernel, struct capture_state *state, struct prob
 		.prober = prober,
 		.inbox = inbox,
 		.processes = MAP_OF(struct known_process),
+		.pause_per_reading = is_watched ? WATCHED_PAUSE_PER_READING : PAUSE_PER_READING,
 		.stop_fd = stop_fd,
 	};
 	take_reading(poller);

@@ -8,6 +8,6 @@ struct poller;
 
 /* Takes the first reading. The arguments outlive the result. */
 int poller_start(struct kernel *kernel, struct capture_state *state, struct prober *prober, struct inbox *inbox,
-		 struct poller **result);
+		 bool is_watched, struct poller **result);
 /* Takes the last reading, and frees it. It accepts NULL. */
 void poller_stop(struct poller *poller);

@@ -34,6 +34,23 @@ bool returns_refresh(struct returns *returns)
 void returns_free(struct returns *returns)
 {
 	proc_free_mappings(&returns->mappings);
+	VEC_FOREACH(file, &returns->held)
+		mapped_file_release(*file);
+	vec_free(&returns->held);
+}
+
+static const struct mapped_file *hold_once(struct returns *returns, const struct mapping *mapping)
+{
+	const struct mapped_file *file = files_get_held(returns->files, returns->dir_fd, mapping);
+
+	VEC_FOREACH(held, &returns->held) {
+		if (*held == file) {
+			mapped_file_release(file);
+			return file;
+		}
+	}
+	vec_push(&returns->held, file);
+	return file;
 }
 
 bool returns_locate(struct returns *returns, uint64_t address, struct code_place *code)
@@ -41,7 +58,7 @@ bool returns_locate(struct returns *returns, uint64_t address, struct code_place
 	code->mapping = mapping_at(&returns->mappings, address);
 	if (!code->mapping || streq(code->mapping->path, VDSO_PATH))
 		return false;
-	code->file = files_get(returns->files, returns->dir_fd, code->mapping);
+	code->file = hold_once(returns, code->mapping);
 	return mapped_file_bias(code->file, code->mapping, &code->bias) && !elf_file_layout(code->file->elf)->is_go;
 }
 

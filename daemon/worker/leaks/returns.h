@@ -9,6 +9,7 @@ struct returns {
 	struct files *files;
 	int dir_fd; /* from proc_open; the caller's */
 	mapping_list mappings;
+	mapped_file_list held; /* every file that has been located, until returns_free */
 };
 
 /* Reads the process's mappings. Returns whether they are the same as the last time, or only more. */

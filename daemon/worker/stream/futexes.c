@@ -54,6 +54,19 @@ struct lock_identity futexes_identify(struct futexes *futexes, const struct trac
 	return lock_identify(library_of(futexes, image->file, warning), &frames, wait);
 }
 
+void futexes_keep_only(struct futexes *futexes, const struct map *files)
+{
+	struct map old = TAKE(futexes->libraries, MAP_OF(struct lock_library));
+
+	MAP_FOREACH(struct lock_library, library, &old) {
+		if (map_get(files, map_key(library)))
+			*(struct lock_library *)map_put(&futexes->libraries, map_key(library), NULL) = *library;
+		else
+			lock_library_free(library);
+	}
+	map_free(&old);
+}
+
 void futexes_free(struct futexes *futexes)
 {
 	MAP_FOREACH(struct lock_library, library, &futexes->libraries)

@@ -12,4 +12,6 @@ struct futexes {
  * not fully known, `warning` is set to a text that the caller frees. */
 struct lock_identity futexes_identify(struct futexes *futexes, const struct traced_process *process,
 				      const struct record *record, char **warning);
+/* Forgets the libraries whose ids are not keys of `files`. */
+void futexes_keep_only(struct futexes *futexes, const struct map *files);
 void futexes_free(struct futexes *futexes);

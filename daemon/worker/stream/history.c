@@ -34,7 +34,7 @@ void history_add(struct history *history, struct compressed_frame frame)
 	pthread_mutex_unlock(&history->lock);
 }
 
-int history_save(struct history *history, struct writer *writer, struct trace_progress *progress, struct error *error)
+int history_read(struct history *history, history_reader *each, void *context)
 {
 	size_t count = 0;
 	int r = 0;
@@ -47,9 +47,7 @@ int history_save(struct history *history, struct writer *writer, struct trace_pr
 		struct compressed_frame frame = history->frames.items[i];
 
 		pthread_mutex_unlock(&history->lock);
-		r = writer_append(writer, &frame.frame, error);
-		progress->from_ns = i == 0 ? frame.from_ns : progress->from_ns;
-		progress->to_ns = r == 0 ? frame.to_ns : progress->to_ns;
+		r = each(context, &frame);
 		pthread_mutex_lock(&history->lock);
 	}
 	history->saving = false;

@@ -29,6 +29,10 @@ struct history {
 
 /* Takes the frame's data over, and drops the slices that are too old or too much. */
 void history_add(struct history *history, struct compressed_frame frame);
-/* Writes the finished slices, and puts the span that they cover into `progress`. */
-int history_save(struct history *history, struct writer *writer, struct trace_progress *progress, struct error *error);
+
+/* Returns 0, or a negative errno that ends the reading. */
+typedef int history_reader(void *context, const struct compressed_frame *frame);
+
+/* Calls `each` with every frame of the finished slices. None is dropped meanwhile. */
+int history_read(struct history *history, history_reader *each, void *context);
 void history_free(struct history *history);

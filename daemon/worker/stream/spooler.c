@@ -194,20 +194,33 @@ struct snapshot {
 	int dir_fd;
 	struct trace_info info;
 	struct trace_progress progress;
+	struct writer *writer;
+	bool has_frames;
 	struct error *error;
 	int result;
 };
 
+static int save_frame(void *context, const struct compressed_frame *timed)
+{
+	struct snapshot *job = context;
+
+	if (!job->has_frames)
+		job->progress.from_ns = timed->from_ns;
+	job->has_frames = true;
+	job->progress.to_ns = timed->to_ns;
+	return writer_append(job->writer, &timed->frame, job->error);
+}
+
 static void *write_snapshot(void *context)
 {
 	struct snapshot *job = context;
-	_cleanup_(writer_freep) struct writer *writer = NULL;
 
-	job->result = open_as_owner(job->spooler, job->dir_fd, &job->info, &writer, job->error);
+	job->result = open_as_owner(job->spooler, job->dir_fd, &job->info, &job->writer, job->error);
 	if (job->result == 0)
-		job->result = history_save(&job->spooler->history, writer, &job->progress, job->error);
+		job->result = history_read(&job->spooler->history, save_frame, job);
 	if (job->result == 0)
-		job->result = writer_update(writer, &job->progress, job->error);
+		job->result = writer_update(job->writer, &job->progress, job->error);
+	writer_free(job->writer);
 	return NULL;
 }
 
@@ -232,6 +245,11 @@ int spooler_snapshot(struct spooler *spooler, int dir_fd, const char *name, uint
 		return error_set(error, r, "cannot start to write the snapshot: %m");
 	pthread_join(thread, NULL);
 	return job.result;
+}
+
+int spooler_read_history(struct spooler *spooler, history_reader *each, void *context)
+{
+	return history_read(&spooler->history, each, context);
 }
 
 void spooler_close(struct spooler *spooler, uint32_t cost_ppm)

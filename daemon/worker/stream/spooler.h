@@ -16,6 +16,8 @@ void spooler_add(struct spooler *spooler, struct compressed_frame frame);
 size_t spooler_backlog(struct spooler *spooler);
 /* With --ring: writes the finished slices as a capture of that name. */
 int spooler_snapshot(struct spooler *spooler, int dir_fd, const char *name, uint32_t cost_ppm, struct error *error);
+/* With --ring: as history_read. */
+int spooler_read_history(struct spooler *spooler, history_reader *each, void *context);
 /* Returns when all frames and the last meta file are written. */
 void spooler_close(struct spooler *spooler, uint32_t cost_ppm);
 void spooler_progress(struct spooler *spooler, struct trace_progress *progress);

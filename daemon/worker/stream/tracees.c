@@ -1,5 +1,7 @@
 #include "daemon/worker/stream/tracees.h"
 
+#include <signal.h>
+
 #include "daemon/worker/symbols/images.h"
 #include "daemon/worker/symbols/perf_map.h"
 #include "proto/events.h"
@@ -90,6 +92,8 @@ static void remove_threads(struct tracees *tracees, struct traced_process *proce
 
 static void clear_memory(struct tracees *tracees, struct traced_process *process)
 {
+	VEC_FOREACH(image, &process->images)
+		mapped_file_release(image->file);
 	vec_free(&process->images);
 	map_free(&process->tids);
 	map_free(&process->named);
@@ -129,8 +133,10 @@ static struct traced_process *add_process(struct tracees *tracees, const struct 
 	};
 	set_name(process->name, record);
 	if (parent && args->thread.origin == ORIGIN_FORK) {
-		VEC_FOREACH(image, &parent->images)
+		VEC_FOREACH(image, &parent->images) {
+			mapped_file_hold(image->file);
 			vec_push(&process->images, *image);
+		}
 		process->space = parent->perf_map ? process->space : parent->space;
 		process->sizes_crossed = parent->sizes_crossed;
 	}
@@ -289,6 +295,22 @@ void tracees_forget_running(struct tracees *tracees)
 	MAP_FOREACH(struct traced_thread *, thread, &tracees->threads)
 		if ((*thread)->state == THREAD_RUNNING)
 			(*thread)->state = THREAD_STATE_UNKNOWN;
+}
+
+void tracees_remove_vanished(struct tracees *tracees)
+{
+	VEC(struct traced_process *) vanished = {};
+
+	MAP_FOREACH(struct traced_process *, process, &tracees->processes) {
+		bool is_gone = kill((pid_t)(*process)->pid, 0) < 0 && errno == ESRCH;
+
+		if (is_gone && (*process)->was_gone)
+			vec_push(&vanished, *process);
+		(*process)->was_gone = is_gone;
+	}
+	VEC_FOREACH(process, &vanished)
+		remove_process(tracees, *process);
+	vec_free(&vanished);
 }
 
 void tracees_resync(struct tracees *tracees)

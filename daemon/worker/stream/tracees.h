@@ -34,6 +34,7 @@ struct traced_process {
 	int perf_map_fd;
 	uint64_t perf_map_ns; /* when it was last looked for or read */
 	bool runs_go;         /* its stacks are in its heap, so their size and use are unknown */
+	bool was_gone;        /* at the last tracees_remove_vanished */
 };
 
 struct traced_wait {
@@ -141,6 +142,8 @@ void tracees_forget_thread(struct traced_thread *thread, uint32_t zones);
 void tracees_forget_states(struct tracees *tracees, uint32_t zones);
 /* Waits are now sampled, so a thread may leave its CPU unrecorded. */
 void tracees_forget_running(struct tracees *tracees);
+/* Removes the processes that are gone now and were at the last call, seconds ago: the records of their exits were lost. */
+void tracees_remove_vanished(struct tracees *tracees);
 
 void tracees_emit_thread(struct tracees *tracees, const struct traced_thread *thread);
 /* Every process, image and thread. */

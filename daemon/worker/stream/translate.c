@@ -5,6 +5,9 @@
 #include "proto/events.h"
 
 #define TICK_PERIOD_NS (15 * NS_PER_MS)
+#define REAPING_PERIOD_NS (10 * NS_PER_SEC)
+/* Each process that comes and goes takes a few spaces, and leaves its locations, stacks and images behind. */
+#define MAX_FORMER_SPACES 4096
 #define STATE_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL))
 
 void translator_init(struct translator *translator, const struct translator_config *config)
@@ -54,14 +57,27 @@ static uint32_t unwatched(const struct translator *translator)
 	return translator->zones & ZONE_BIT(ZONE_SCHED) ? 0 : ~translator->zones;
 }
 
+/* Between two slices: drops what only processes that have ended had a use for, and all that is easily found again. */
+static void forget_the_past(struct translator *translator)
+{
+	_cleanup_(map_free) struct map files = images_mapped_files(&translator->tracees);
+
+	locator_forget(&translator->locator);
+	images_keep_only(&translator->tracees, &files);
+	futexes_keep_only(&translator->waits.futexes, &files);
+	map_free(&translator->watched);
+	translator->kept_space = translator->tracees.last_space;
+}
+
 static void begin_slice(struct translator *translator)
 {
 	struct slicer *slicer = &translator->slicer;
 
 	translator->begun = true;
 	translator->slice_calls = 0;
-	if (locator_is_full(&translator->locator))
-		locator_forget(&translator->locator);
+	if (locator_is_full(&translator->locator) ||
+	    translator->tracees.last_space > translator->kept_space + MAX_FORMER_SPACES)
+		forget_the_past(translator);
 	slicer_begin_slice(slicer);
 	place_now(slicer, ENTRY_RESYNC);
 	preamble_resync(&translator->preamble, slicer);
@@ -538,6 +554,11 @@ void translator_advance(struct translator *translator, uint64_t kernel_ns)
 	/* A tick goes through every thread, so ticks are rarer where there are many. */
 	translator->next_tick_ns = slicer->now_ns + TICK_PERIOD_NS + translator->tracees.threads.count * 10 * NS_PER_US;
 	place_now(slicer, 0);
+	files_advance(translator->tracees.files, kernel_ns);
+	if (translator->tracees.lossy && slicer->now_ns >= translator->next_reaping_ns) {
+		tracees_remove_vanished(&translator->tracees);
+		translator->next_reaping_ns = slicer->now_ns + REAPING_PERIOD_NS;
+	}
 	lock_waits_tick(&translator->waits);
 	wait_reasons_tick(&translator->reasons);
 	peer_watch_tick(&translator->peer_watch);

@@ -41,7 +41,8 @@ struct translator {
 	uint32_t zones; /* those that tell when what they have begun is over */
 	uint32_t sampled_zones;
 	uint64_t log_frequency, slice_calls;
-	uint64_t next_tick_ns;
+	uint64_t next_tick_ns, next_reaping_ns;
+	uint64_t kept_space; /* the last space when what belonged to former processes was dropped */
 };
 
 void translator_init(struct translator *translator, const struct translator_config *config);

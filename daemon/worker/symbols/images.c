@@ -17,9 +17,19 @@ static void emit_image(struct tracees *tracees, const struct traced_image *image
 	slicer_emit(tracees->slicer, entry);
 }
 
+/* A file that has been closed and is mapped again keeps its image. */
+static uint64_t image_key(const struct mapped_file *file)
+{
+	uint64_t key = hash_mix(0, file->stamp ?: file->id);
+
+	for (const char *at = file->path; *at; at++)
+		key = hash_mix(key, (uint8_t)*at);
+	return key;
+}
+
 static uint32_t id_of(struct tracees *tracees, const struct mapped_file *file)
 {
-	uint32_t *id = map_put(&tracees->image_ids, file->id, NULL);
+	uint32_t *id = map_put(&tracees->image_ids, image_key(file), NULL);
 	const struct elf_layout *layout = file->elf ? elf_file_layout(file->elf) : &(struct elf_layout){};
 	struct image image = {.path = file->path, .build_id = layout->build_id, .base = layout->low};
 
@@ -53,6 +63,7 @@ static bool describe(struct tracees *tracees, const struct record *record, struc
 static void unload(struct tracees *tracees, struct traced_process *process, size_t index, uint32_t tid)
 {
 	emit_image(tracees, &process->images.items[index], EV_IMAGE_UNLOAD, tid);
+	mapped_file_release(process->images.items[index].file);
 	vec_remove(&process->images, index);
 	map_free(&process->named);
 	process->space = ++tracees->last_space;
@@ -81,6 +92,7 @@ void images_map(struct tracees *tracees, const struct record *record)
 	image.mapped_ns = record->time_ns;
 	process->runs_go |= image.file->elf && elf_file_layout(image.file->elf)->is_go &&
 			    elf_file_layout(image.file->elf)->is_program;
+	mapped_file_hold(image.file);
 	vec_push(&process->images, image);
 	vec_sort(&process->images, compare_images);
 	process->space = ++tracees->last_space;
@@ -106,6 +118,32 @@ void images_resync(struct tracees *tracees, const struct traced_process *process
 {
 	VEC_FOREACH(image, &process->images)
 		emit_image(tracees, image, EV_SYNC_IMAGE, process->pid);
+}
+
+struct map images_mapped_files(const struct tracees *tracees)
+{
+	struct map files = MAP_OF(const struct mapped_file *);
+
+	MAP_FOREACH(struct traced_process *, process, &tracees->processes)
+		VEC_FOREACH(image, &(*process)->images)
+			*(const struct mapped_file **)map_put(&files, image->file->id, NULL) = image->file;
+	return files;
+}
+
+void images_keep_only(struct tracees *tracees, const struct map *files)
+{
+	struct map old = TAKE(tracees->image_ids, MAP_OF(uint32_t));
+
+	MAP_FOREACH(const struct mapped_file *, file, files) {
+		uint64_t key = image_key(*file);
+		uint32_t *id = map_get(&old, key);
+
+		if (id && *id)
+			*(uint32_t *)map_put(&tracees->image_ids, key, NULL) = TAKE(*id, 0);
+	}
+	MAP_FOREACH(uint32_t, id, &old)
+		dictionary_forget_image(tracees->dictionary, *id);
+	map_free(&old);
 }
 
 const struct traced_image *images_find(const struct traced_process *process, uint64_t address)

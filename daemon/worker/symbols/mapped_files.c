@@ -11,8 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/worker/clock.h"
 #include "lib/base/foreign_path.h"
 #include "lib/base/map.h"
+
+/* A script runs the same programs again and again, so a few files that nobody maps are kept for a while. */
+#define MAX_SPARE_FILES 32
+#define SPARE_NS (5 * NS_PER_SEC)
 
 struct files {
 	pthread_mutex_t lock;
@@ -20,6 +25,8 @@ struct files {
 	struct map by_content; /* device, inode, size and modification time */
 	struct map by_name;    /* inode and path as the mapping has them, for when the process is gone */
 	struct mapped_file *vdso;
+	uint32_t last_id;
+	_Atomic uint64_t stream_ns; /* from files_advance */
 };
 
 struct files *files_new(void)
@@ -30,16 +37,22 @@ struct files *files_new(void)
 	return files;
 }
 
+void mapped_file_free(const struct mapped_file *file)
+{
+	struct mapped_file *own = (struct mapped_file *)file;
+
+	elf_file_free(own->elf);
+	closep(&own->fd);
+	free(own->path);
+	free(own);
+}
+
 void files_free(struct files *files)
 {
 	if (!files)
 		return;
-	VEC_FOREACH(file, &files->all) {
-		elf_file_free((*file)->elf);
-		closep(&(*file)->fd);
-		free((*file)->path);
-		free(*file);
-	}
+	VEC_FOREACH(file, &files->all)
+		mapped_file_free(*file);
 	vec_free(&files->all);
 	map_free(&files->by_content);
 	map_free(&files->by_name);
@@ -50,7 +63,7 @@ static struct mapped_file *add(struct files *files, int fd, const char *path, in
 {
 	struct mapped_file *file = xcalloc(1, sizeof(*file));
 
-	*file = (struct mapped_file){.id = files->all.count + 1, .fd = fd, .path = xstrdup(path)};
+	*file = (struct mapped_file){.id = ++files->last_id, .fd = fd, .path = xstrdup(path)};
 	if (fd >= 0 && elf_file_open(fd, &file->elf, NULL) == 0 && root_fd >= 0)
 		elf_file_find_debug(file->elf, root_fd, path);
 	vec_push(&files->all, file);
@@ -161,13 +174,109 @@ static struct mapped_file *get_locked(struct files *files, int dir_fd, const str
 	return *known;
 }
 
-const struct mapped_file *files_get(struct files *files, int dir_fd, const struct mapping *mapping)
+const struct mapped_file *files_get_held(struct files *files, int dir_fd, const struct mapping *mapping)
 {
 	pthread_mutex_lock(&files->lock);
 	const struct mapped_file *file = get_locked(files, dir_fd, mapping);
 
+	mapped_file_hold(file);
 	pthread_mutex_unlock(&files->lock);
 	return file;
+}
+
+const struct mapped_file *files_get(struct files *files, int dir_fd, const struct mapping *mapping)
+{
+	const struct mapped_file *file = files_get_held(files, dir_fd, mapping);
+
+	mapped_file_release(file);
+	return file;
+}
+
+void mapped_file_hold(const struct mapped_file *file)
+{
+	((struct mapped_file *)file)->holds++;
+}
+
+void mapped_file_release(const struct mapped_file *file)
+{
+	struct mapped_file *own = (struct mapped_file *)file;
+
+	own->used_ns = kernel_now_ns();
+	own->holds--;
+}
+
+void files_advance(struct files *files, uint64_t kernel_ns)
+{
+	files->stream_ns = kernel_ns;
+}
+
+/* The prober sees a file first. It must stay until the stream has come that far, for it may be deleted by then. */
+static bool is_unused(const struct files *files, const struct mapped_file *file)
+{
+	return file != files->vdso && file->holds == 0 && file->used_ns < files->stream_ns;
+}
+
+static bool is_deleted(const struct mapped_file *file)
+{
+	struct stat status;
+
+	return file->fd >= 0 && fstat(file->fd, &status) == 0 && status.st_nlink == 0;
+}
+
+static int latest_first(const void *a, const void *b)
+{
+	const struct mapped_file *x = *(const struct mapped_file *const *)a, *y = *(const struct mapped_file *const *)b;
+
+	return COMPARE(y->used_ns, x->used_ns);
+}
+
+mapped_file_list files_list_unused(struct files *files)
+{
+	mapped_file_list unused = {};
+	size_t spare = 0, due = 0;
+
+	pthread_mutex_lock(&files->lock);
+	VEC_FOREACH(file, &files->all)
+		if (is_unused(files, *file))
+			vec_push(&unused, *file);
+	vec_sort(&unused, latest_first);
+	pthread_mutex_unlock(&files->lock);
+	VEC_FOREACH(file, &unused) {
+		if (spare < MAX_SPARE_FILES && (*file)->used_ns + SPARE_NS > files->stream_ns && !is_deleted(*file))
+			spare++;
+		else
+			unused.items[due++] = *file;
+	}
+	unused.count = due;
+	return unused;
+}
+
+static void remove_from_index(struct map *index, const struct mapped_file *file)
+{
+	VEC(uint64_t) keys = {};
+
+	MAP_FOREACH(struct mapped_file *, known, index)
+		if (*known == file)
+			vec_push(&keys, map_key(known));
+	VEC_FOREACH(key, &keys)
+		map_remove(index, *key);
+	vec_free(&keys);
+}
+
+bool files_take_unused(struct files *files, const struct mapped_file *file)
+{
+	pthread_mutex_lock(&files->lock);
+	bool is_taken = is_unused(files, file);
+
+	if (is_taken) {
+		remove_from_index(&files->by_content, file);
+		remove_from_index(&files->by_name, file);
+		for (size_t i = files->all.count; i-- > 0;)
+			if (files->all.items[i] == file)
+				vec_remove(&files->all, i);
+	}
+	pthread_mutex_unlock(&files->lock);
+	return is_taken;
 }
 
 const struct mapped_file *files_get_recorded(struct files *files, const struct record *record, struct mapping *mapping)
