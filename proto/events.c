@@ -67,7 +67,7 @@ static const struct {
 						    "traced", "dead", "unknown")},
 	[ARG_WAKE_CONTEXT] = {"wake-context", NAMES("task", "timer", "softirq", "hardirq")},
 	[ARG_LOCK_KIND] = {"lock-kind", NAMES("futex", "mutex", "rwlock", "condition", "semaphore", "barrier", "join",
-					      "libc-internal")},
+					      "libc-internal", "gil", "monitor")},
 	[ARG_CALL_FORM] = {"call-form", NAMES("blocking", "try", "timed")},
 	[ARG_LOSS_CAUSE] = {"loss-cause", NAMES("ring-full", "no-thread-state", "calls-too-deep", "recursion",
 						"disk-stall", "imported")},

@@ -100,5 +100,6 @@ const char *entry_flag_name(uint32_t flag);
 /* Whether a wait of this kind is contention for a lock. The others are threads with nothing to do. */
 static inline bool lock_kind_contends(enum lock_kind kind)
 {
-	return kind == LOCK_MUTEX || kind == LOCK_RWLOCK || kind == LOCK_LIBC_INTERNAL;
+	return kind == LOCK_MUTEX || kind == LOCK_RWLOCK || kind == LOCK_LIBC_INTERNAL || kind == LOCK_GIL ||
+	       kind == LOCK_MONITOR;
 }

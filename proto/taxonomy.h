@@ -61,6 +61,9 @@ enum lock_kind {
 	LOCK_BARRIER,
 	LOCK_JOIN, /* the holder is the thread being joined */
 	LOCK_LIBC_INTERNAL,
+	LOCK_GIL,     /* the lock that a thread needs to run Python code */
+	LOCK_MONITOR, /* what Java's `synchronized` takes */
+	LOCK_KIND_COUNT,
 };
 
 /* What a thread can wait for, besides a futex of its own process. */

@@ -6,6 +6,7 @@
 #include "bpf/abi/burst.h"
 #include "bpf/abi/growth.h"
 #include "bpf/abi/resources.h"
+#include "bpf/abi/runtime.h"
 #include "bpf/abi/unwind_rule.h"
 #include "proto/event_args.h"
 
@@ -28,7 +29,7 @@ struct record {
 
 #define RECORD_NO_CPU 0xffff
 #define RECORD_MAX_ARGS 12
-#define RECORD_MAX_FRAMES 127
+#define RECORD_MAX_FRAMES 255 /* words: a runtime's frame takes two */
 #define RECORD_MAX_PAYLOAD 256
 
 enum record_mark {
@@ -275,7 +276,7 @@ struct syscall_copy {
 	__u8 descriptor_form; /* enum descriptor_form */
 };
 
-/* Code that a program can do without, if the verifier refuses it. */
+/* Code that a program can do without, if the verifier refuses it. PART_OF_RUNTIME gives the others. */
 enum program_part {
 	PART_STACKS = 1 << 0,
 	PART_SIGNAL_GUARD = 1 << 1, /* see signal_stack.h; no return probe is used without it */
@@ -390,6 +391,7 @@ struct code_range {
 
 struct space_page {
 	__u64 id; /* changes with the ranges, which makes cached rules stale */
+	struct runtime_layout runtime;
 	struct code_range ranges[SPACE_PAGE_RANGES];
 };
 

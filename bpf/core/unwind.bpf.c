@@ -136,7 +136,7 @@ static long step_current(__u32 index __attribute__((unused)), struct walker *wal
 
 __noinline int unwind_current(struct scratch *scratch, __u32 limit)
 {
-	struct walker walker = {scratch, bpf_get_current_task_btf()};
+	struct walker walker = {.task = bpf_get_current_task_btf()};
 
 	if (!scratch)
 		return 0;

@@ -1,7 +1,12 @@
 /* Walks user stacks by the rules that the worker has loaded, so that no frame pointer is needed. */
 #pragma once
 
-#include "bpf/core/common.h"
+#include "bpf/runtimes/runtimes.h"
+
+/* A shorter stack is wanted for its native frames alone. */
+#define LEAST_WORDS_FOR_RUNTIME 16
+/* A runtime may take steps that record nothing. */
+#define MOST_STEPS_WITH_RUNTIME 1024
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -11,43 +16,8 @@ struct {
 	__type(value, struct space_page);
 } spaces SEC(".maps") __weak;
 
-/* Lock-free: a reader that meets a half-written entry finds that the check fails. */
-struct cached_rule {
-	__u64 check; /* the key xor the rule */
-	__u64 rule;
-};
-
-#define RULE_CACHE_BITS 14
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1 << RULE_CACHE_BITS);
-	__type(key, __u32);
-	__type(value, struct cached_rule);
-} rule_cache SEC(".maps") __weak;
-
-/* A read costs much the same for one word as for several frames, so the stack is read a window at a time. The copy is
- * in words of the record that the frames have not reached, short of a syscall's arguments. */
-#define WINDOW_BYTES 512
-#define WINDOW_AT (ARGUMENTS_AT - WINDOW_BYTES / sizeof(__u64))
-
-/* A word of the current thread's stack that is outside the window, which may move there. 0 if it cannot be read. */
-extern __u64 unwind_read(struct scratch *scratch, __u64 address);
-extern __u32 unwind_find(__u32 pid, __u64 address);
 /* Adds up to `limit` frames of the current thread to the record, from the registers in scratch->walk. */
 extern int unwind_current(struct scratch *scratch, __u32 limit);
-
-struct walker {
-	struct scratch *scratch;
-	struct task_struct *task;
-};
-
-static __always_inline void walk_from(struct scratch *scratch, __u64 ip, __u64 sp, __u64 fp)
-{
-	scratch->walk.ip = ip;
-	scratch->walk.sp = sp;
-	scratch->walk.fp = fp;
-}
 
 /* Where the thread entered the kernel. Of 32-bit code only that one frame is known. */
 static __always_inline __u32 walk_from_kernel_entry(struct scratch *scratch, struct task_struct *task, __u32 limit)
@@ -78,120 +48,24 @@ static __always_inline void record_place(struct scratch *scratch, __u32 zone, __
 		record_first_frame(scratch);
 }
 
-static __always_inline __u64 trampoline_of(struct task_struct *task)
-{
-	return task->mm->uprobes_state.xol_area->vaddr;
-}
-
-/* What a return probe, ours or anyone's, has replaced at that place on the stack; 0 if none has. */
-static __always_inline __u64 displaced_return_address(struct task_struct *task, __u64 slot)
-{
-	struct return_instance *instance = task->utask->return_instances;
-
-	for (int i = 0; i < 16 && instance; i++, instance = instance->next)
-		if (instance->stack == slot)
-			return instance->orig_ret_vaddr;
-	return 0;
-}
-
-static __always_inline __u64 window_word(struct scratch *scratch, __u64 offset)
-{
-	opaque(offset);
-	return *(__u64 *)((char *)&scratch->word[WINDOW_AT] + offset % WINDOW_BYTES);
-}
-
-/* 0 if it cannot be read, which no walk gets past. */
-static __always_inline __u64 walk_read(struct walker *walker, __u64 address, bool remote)
-{
-	struct scratch *scratch = walker->scratch;
-	__u64 offset = address - scratch->walk.window;
-
-	if (!remote)
-		return offset < scratch->walk.window_reach ? window_word(scratch, offset)
-							   : unwind_read(scratch, address);
-	__u64 word;
-
-	return bpf_copy_from_user_task(&word, sizeof(word), (void *)address, walker->task, 0) == 0 ? word : 0;
-}
-
-static __always_inline __u32 walk_rule(struct scratch *scratch)
-{
-	__u64 address = scratch->walk.ip - !scratch->walk.at_ip;
-	__u64 key = address ^ scratch->walk.space;
-	__u32 slot = key * GOLDEN_RATIO_64 >> (64 - RULE_CACHE_BITS);
-	struct cached_rule *cached = bpf_map_lookup_elem(&rule_cache, &slot);
-
-	if (!cached)
-		return UNWIND_NONE;
-	__u64 rule = *(volatile __u64 *)&cached->rule;
-
-	if ((cached->check ^ rule) != key) {
-		rule = unwind_find(scratch->head.pid, address);
-		cached->rule = rule;
-		cached->check = key ^ rule;
-	}
-	return rule;
-}
-
 static __always_inline bool walk_through_signal(struct walker *walker, struct walk *walk, bool remote)
 {
 	walk->fp_at = walk->sp + UCONTEXT_FP;
 	walk->at_ip = true;
 	walk->ip = walk_read(walker, walk->sp + UCONTEXT_IP, remote);
 	walk->sp = walk_read(walker, walk->sp + UCONTEXT_SP, remote);
-	walk->window = walk->window_reach = 0; /* the other stack may lie below */
+	walk_leave_stack(walk);
 	return walk->sp != 0;
 }
 
-/* Moves to the caller. A saved frame pointer is read only when a rule needs it, so most frames cost one read. */
-static __always_inline bool walk_to_caller(struct walker *walker, struct walk *walk, __u32 rule, bool remote)
-{
-	__u32 kind = UNWIND_KIND(rule);
-	__u64 cfa;
-
-	if (kind == UNWIND_SP) {
-		cfa = walk->sp + UNWIND_OFFSET(rule);
-	} else if (kind == UNWIND_PLT) {
-		cfa = walk->sp + ((walk->ip & 15) >= UNWIND_OFFSET(rule) / 8 ? 16 : 8);
-	} else {
-		if (walk->fp_at)
-			walk->fp = walk_read(walker, walk->fp_at, remote);
-		walk->fp_at = 0;
-		cfa = walk->fp + UNWIND_OFFSET(rule);
-		if (kind == UNWIND_REALIGNED) {
-			cfa = walk_read(walker, walk->fp - UNWIND_OFFSET(rule), remote);
-			walk->fp_at = walk->fp;
-		}
-	}
-	if (cfa <= walk->sp)
-		return false;
-	walk->ip = walk_read(walker, cfa - 8, remote);
-	if (UNWIND_FP_SLOT(rule) == UNWIND_FP_LOST)
-		walk->fp = walk->fp_at = 0;
-	else if (UNWIND_FP_SLOT(rule) && kind != UNWIND_REALIGNED)
-		walk->fp_at = cfa - 8UL * UNWIND_FP_SLOT(rule);
-	walk->sp = cfa;
-	walk->at_ip = false;
-	if (walk->ip == walk->trampoline)
-		walk->ip = displaced_return_address(walker->task, cfa - 8);
-	return walk->ip != 0;
-}
-
-/* Records one frame. Returns 1 to end the walk, as bpf_loop wants it. */
-static __always_inline long walk_step(struct walker *walker, bool remote)
+/* Records one frame. Returns whether the native rules lead no further. */
+static __always_inline bool walk_native_step(struct walker *walker, bool remote)
 {
 	struct scratch *scratch = walker->scratch;
 	struct walk *walk = &scratch->walk;
-	__u64 index = scratch->head.args + scratch->head.frames;
 
-	opaque(index);
-	if (index >= SCRATCH_WORDS)
-		return 1;
-	if (index >= WINDOW_AT)
-		walk->window_reach = 0;
-	scratch->word[index] = walk->ip;
-	scratch->head.frames++;
-
+	if (!walk_record(scratch, walk->ip))
+		return true;
 	__u32 rule = walk_rule(scratch);
 
 	if (rule == UNWIND_GUESS) {
@@ -201,10 +75,10 @@ static __always_inline long walk_step(struct walker *walker, bool remote)
 	}
 	switch (UNWIND_KIND(rule)) {
 	case UNWIND_NONE:
-		return 1;
+		return true;
 	case UNWIND_OUTERMOST:
 		scratch->head.marks &= ~RECORD_INCOMPLETE;
-		return 1;
+		return true;
 	case UNWIND_SIGNAL:
 		return !walk_through_signal(walker, walk, remote);
 	case UNWIND_VFORK:
@@ -214,6 +88,32 @@ static __always_inline long walk_step(struct walker *walker, bool remote)
 	default:
 		return !walk_to_caller(walker, walk, rule, remote);
 	}
+}
+
+static __always_inline void drop_guessed_frames(struct scratch *scratch)
+{
+	if (scratch->walk.trusted && (scratch->head.marks & RECORD_INCOMPLETE))
+		scratch->head.frames = scratch->walk.trusted;
+	scratch->walk.trusted = 0;
+}
+
+/* Returns 1 to end the walk, as bpf_loop wants it. */
+static __always_inline long walk_step(struct walker *walker, bool remote)
+{
+	struct walk *walk = &walker->scratch->walk;
+	enum runtime_step step = walker->layout ? runtime_step(walker, remote) : STEP_NATIVE;
+
+	if (step == STEP_AGAIN)
+		return 0;
+	if (step != STEP_NATIVE || walk->is_over)
+		return 1;
+	if (!walk_native_step(walker, remote))
+		return 0;
+	if (!walk->has_more)
+		return 1;
+	walk->is_over = true;
+	drop_guessed_frames(walker->scratch);
+	return 0;
 }
 
 static __always_inline void walk_stack(struct walker *walker, __u32 limit, void *step)
@@ -234,9 +134,15 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 	scratch->walk.fp_at = 0;
 	scratch->walk.trusted = 0;
 	scratch->walk.at_ip = (scratch->head.marks & RECORD_AT_IP) != 0;
+	scratch->walk.limit = limit;
+	scratch->walk.is_over = scratch->walk.has_more = false;
+	if (space && space->runtime.kind && limit >= LEAST_WORDS_FOR_RUNTIME) {
+		walker->layout = &space->runtime;
+		__builtin_memset(scratch->walk.own, 0, sizeof(scratch->walk.own));
+		limit = MOST_STEPS_WITH_RUNTIME;
+	}
 	bpf_loop(space ? limit : 1, step, walker, 0);
-	if (scratch->walk.trusted && (scratch->head.marks & RECORD_INCOMPLETE))
-		scratch->head.frames = scratch->walk.trusted;
+	drop_guessed_frames(scratch);
 }
 
 static inline long step_other(__u32 index __attribute__((unused)), struct walker *walker)

@@ -1,25 +1,11 @@
 #include "cli/export/texts.h"
 
-static uint64_t hash_text(const char *text)
-{
-	uint64_t hash = 0;
-
-	for (size_t left = strlen(text), step; left > 0; text += step, left -= step) {
-		uint64_t word = 0;
-
-		step = MIN(left, sizeof(word));
-		memcpy(&word, text, step);
-		hash = hash_mix(hash, word);
-	}
-	return hash;
-}
-
 /* The key under which the text is, or would be put. One whose hash is taken by another has the next free key. */
 static const uint32_t *look_up(const struct texts *texts, const char *text, uint64_t *key)
 {
 	const uint32_t *number;
 
-	for (*key = hash_text(text); (number = map_get(&texts->by_hash, *key)); ++*key)
+	for (*key = hash_text(0, text); (number = map_get(&texts->by_hash, *key)); ++*key)
 		if (streq(texts->all.items[*number], text))
 			break;
 	return number;

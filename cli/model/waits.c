@@ -76,8 +76,7 @@ static void begin_wait(struct model *model, struct task *task, const struct entr
 
 	if (task->waiting)
 		waits_abandon(model, task);
-	object->kind =
-		entry->as.LOCK_WAIT_BEGIN.kind <= LOCK_LIBC_INTERNAL ? entry->as.LOCK_WAIT_BEGIN.kind : LOCK_FUTEX;
+	object->kind = entry->as.LOCK_WAIT_BEGIN.kind < LOCK_KIND_COUNT ? entry->as.LOCK_WAIT_BEGIN.kind : LOCK_FUTEX;
 	task->waiting = true;
 	task->wait = (struct lock_wait){
 		.span = {model->at_ns, .flags = entry->type == EV_LOCK_WAIT_BEGIN ? 0 : SPAN_NO_BEGIN},

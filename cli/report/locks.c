@@ -49,7 +49,7 @@ struct locks {
 	uint64_t wait_ns, partial;
 	struct estimate time, calls;
 	struct coverage_view holds; /* of the pthread zone */
-	uint64_t idle_ns[LOCK_LIBC_INTERNAL + 1];
+	uint64_t idle_ns[LOCK_KIND_COUNT];
 };
 
 static const struct contention uncontended;

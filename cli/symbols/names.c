@@ -258,11 +258,3 @@ void stack_names_print(struct out *out, struct stack_names stack, uint32_t limit
 		out_escaped(out, stack.frames[i]);
 	}
 }
-
-uint64_t hash_text(uint64_t hash, const char *text)
-{
-	do
-		hash = hash_mix(hash, (uint8_t)*text);
-	while (*text++);
-	return hash;
-}

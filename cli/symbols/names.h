@@ -87,7 +87,6 @@ void stack_names_print(struct out *out, struct stack_names stack, uint32_t limit
 /* Into an open array, the kinds of at most `limit` frames. A frame that has none gets null. */
 void stack_names_write_kinds(struct json *json, struct stack_names stack, uint32_t limit);
 
-uint64_t hash_text(uint64_t hash, const char *text);
 
 /* At the end: warns on standard error of an option that named nothing. */
 void names_warn(const struct names *names);

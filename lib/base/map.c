@@ -75,3 +75,15 @@ void map_free(struct map *map)
 	free(map->slots);
 	*map = (struct map){.value_size = map->value_size};
 }
+
+uint64_t hash_text(uint64_t hash, const char *text)
+{
+	for (size_t left = strlen(text) + 1, step; left > 0; text += step, left -= step) {
+		uint64_t word = 0;
+
+		step = MIN(left, sizeof(word));
+		memcpy(&word, text, step);
+		hash = hash_mix(hash, word);
+	}
+	return hash;
+}

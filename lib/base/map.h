@@ -32,6 +32,8 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+uint64_t hash_text(uint64_t hash, const char *text);
+
 /* The rest is here so that look-ups are inlined. */
 
 struct map_slot {

@@ -114,7 +114,8 @@ void attacher_forget(struct attacher *attacher, struct probed_process *process, 
 	attacher_detach(process, ZONES_UPROBE, why);
 	vec_free(&process->attachments);
 	vec_free(&process->files);
-	rules_set_space(&attacher->rules, process->pid, &(range_list){});
+	free(TAKE_PTR(process->runtime.layout));
+	rules_set_space(&attacher->rules, process->pid, &(range_list){}, NULL);
 }
 
 /* The zones that are `seeing` had probes elsewhere in the process meanwhile. */
@@ -315,7 +316,9 @@ static void look_at_mappings(struct look *look)
 		if (r < 0)
 			failure = r;
 	}
-	r = rules_set_space(&attacher->rules, look->process->pid, &ranges);
+	if (needs_rules(attacher))
+		attacher_find_runtime(attacher, look->process, look->dir_fd, look->mappings);
+	r = rules_set_space(&attacher->rules, look->process->pid, &ranges, look->process->runtime.layout);
 	if (r < 0)
 		failure = r;
 	if (failure)

@@ -59,6 +59,12 @@ void attacher_drop_unused(struct attacher *attacher, struct policy *policy);
 /* Adds the process's links to the request's. Returns false if some are missing, so that the burst must not be used. */
 bool attacher_add_burst(struct attacher *attacher, struct probed_process *process, struct burst_request *request);
 
+/* attacher_runtimes.c */
+
+/* Brings process->runtime up to date, and warns of a runtime that cannot be read. */
+void attacher_find_runtime(struct attacher *attacher, struct probed_process *process, int dir_fd,
+			   const mapping_list *mappings);
+
 /* attacher_failures.c */
 
 /* Warns in the capture, and tells its state. */

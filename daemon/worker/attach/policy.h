@@ -20,6 +20,14 @@
 #define STORM_END_NS (20 * NS_PER_MS)
 #define STORM_ENDS 20UL
 
+/* The language runtime of a process, as far as the stack walker needs it. */
+struct probed_runtime {
+	struct runtime_layout *layout; /* NULL if there is none, or it cannot be read */
+	bool is_settled;               /* until the next exec */
+	bool is_starting;              /* it has not set itself up yet, so the process needs another look */
+	uint64_t found_ns;
+};
+
 struct probed_process {
 	pid_t pid;
 	pid_t anchor;         /* the thread that perf events are attached through: they go silent when it ends */
@@ -31,6 +39,7 @@ struct probed_process {
 	VEC(struct attachment) attachments;
 	mapped_file_list files; /* the ELF files that it had mapped at the latest look; it does not hold them */
 	struct watches watches;
+	struct probed_runtime runtime;
 	bool lost_a_file;        /* at the latest change of one */
 	unsigned deferred_steps; /* enum attach_step */
 	uint64_t deferred_ns;    /* since when its STEP_SYNC has been due */

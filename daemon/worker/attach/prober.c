@@ -40,6 +40,27 @@ static void check_signal_stacks(struct prober *prober)
 		   "return probes are off, so calls cost more: pid %u may handle signals on a stack of their own", pid);
 }
 
+static void advise(struct prober *prober, pid_t pid, enum advice kind)
+{
+	record_list advice = {};
+
+	record_add(&advice, &(struct record){.type = RECORD_ADVICE, .time_ns = kernel_now_ns(), .pid = pid, .args = 1},
+		   &(union record_args){.advice.kind = kind}, NULL);
+	RECORD_FOREACH(record, &advice)
+		prober_notify(prober, record);
+	vec_free(&advice);
+}
+
+static int sync_process(struct prober *prober, struct probed_process *process, struct sync_reason reason)
+{
+	int r = attacher_sync(&prober->attacher, process, reason);
+
+	/* Nothing tells when a runtime is ready. This advice brings another look soon. */
+	if (TAKE(process->runtime.is_starting, false))
+		advise(prober, process->pid, ADVICE_NEW_CODE);
+	return r;
+}
+
 /* With a time, the records are put there and not at the moment of the visit. */
 static int visit(struct prober *prober, enum visit job, int pidfd, uint64_t time_ns)
 {
@@ -119,7 +140,7 @@ static void carry_out(struct prober *prober, struct decision decision)
 	if (decision.steps & STEP_ADOPT)
 		visit_pid(prober, VISIT_ADOPT, pid, 0);
 	if (decision.steps & STEP_SYNC)
-		attacher_sync(&prober->attacher, policy_process(policy, pid), decision.reason);
+		sync_process(prober, policy_process(policy, pid), decision.reason);
 	if (decision.steps & STEP_SNAPSHOT)
 		visit_pid(prober, VISIT_SNAPSHOT, pid, 0);
 	if (decision.steps & STEP_FORGET)
@@ -198,13 +219,7 @@ void prober_notify(struct prober *prober, const struct record *record)
 
 void prober_look_again(struct prober *prober)
 {
-	record_list advice = {};
-
-	record_add(&advice, &(struct record){.type = RECORD_ADVICE, .args = 1},
-		   &(union record_args){.advice.kind = ADVICE_LOOK_AGAIN}, NULL);
-	RECORD_FOREACH(record, &advice)
-		prober_notify(prober, record);
-	vec_free(&advice);
+	advise(prober, 0, ADVICE_LOOK_AGAIN);
 }
 
 /* Under the lock until the probes are out, those of processes that have ended too, so that a held process waits. */
@@ -222,7 +237,7 @@ static void drop_changed_files(void *context)
 	links_wait();
 	MAP_FOREACH(struct probed_process, process, &prober->policy.processes)
 		if (process->lost_a_file)
-			attacher_sync(&prober->attacher, process, reason);
+			sync_process(prober, process, reason);
 	pthread_mutex_unlock(&prober->lock);
 }
 
@@ -276,11 +291,11 @@ static int adopt_locked(struct prober *prober, int pidfd, struct error *error)
 	for (int pass = 0; pass < 2 && r == 0; pass++)
 		r = visit(prober, pidfd < 0 ? VISIT_ADOPT_MATCHING : VISIT_ADOPT, pidfd, 0);
 	if (r == 0 && pidfd >= 0)
-		r = attacher_sync(&prober->attacher, policy_process(&prober->policy, pid),
-				  (struct sync_reason){.all_images = true});
+		r = sync_process(prober, policy_process(&prober->policy, pid),
+				 (struct sync_reason){.all_images = true});
 	if (r == 0 && pidfd < 0)
 		MAP_FOREACH(struct probed_process, process, &prober->policy.processes)
-			attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = true});
+			sync_process(prober, process, (struct sync_reason){.all_images = true});
 	if (pid < 0 && !proc_has_ended(pidfd))
 		return error_set(error, ESRCH,
 				 "the target is outside tracerd's PID namespace: run tracerd where it can be seen");
@@ -316,7 +331,7 @@ static int adopt_peer_locked(struct prober *prober, int pidfd, pid_t waiter_pid)
 
 	if (!process)
 		return proc_has_ended(pidfd) ? -ESRCH : -ENOSPC;
-	attacher_sync(&prober->attacher, process, (struct sync_reason){.all_images = true});
+	sync_process(prober, process, (struct sync_reason){.all_images = true});
 	visit(prober, VISIT_SNAPSHOT, pidfd, 0);
 	return 0;
 }
@@ -364,8 +379,8 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 		visit(prober, VISIT_ADOPT, pidfd, 0);
 	if (has_execed)
 		note_exec(prober, process);
-	int r = attacher_sync(&prober->attacher, process,
-			      (struct sync_reason){.all_images = has_execed || !kernel_reports_images(kernel)});
+	int r = sync_process(prober, process,
+			     (struct sync_reason){.all_images = has_execed || !kernel_reports_images(kernel)});
 
 	pthread_mutex_unlock(&prober->lock);
 	return r;
@@ -408,7 +423,7 @@ void prober_set_zones(struct prober *prober, uint32_t zones, uint32_t dormant, c
 		attacher_detach(process, stale, why);
 	if (change.added || (dormant & ~before.dormant & ZONES_UPROBE))
 		MAP_FOREACH(struct probed_process, process, &prober->policy.processes)
-			attacher_sync(attacher, process, (struct sync_reason){});
+			sync_process(prober, process, (struct sync_reason){});
 	pthread_mutex_unlock(&prober->lock);
 }
 

@@ -85,7 +85,7 @@ int rules_add_range(struct rules *rules, const struct mapped_file *file, const s
 	return r;
 }
 
-int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges)
+int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges, const struct runtime_layout *runtime)
 {
 	uint64_t id = hash_mix(0, ++rules->spaces_made);
 	int r = ranges->count > (size_t)SPACE_PAGES * SPACE_PAGE_RANGES ? -E2BIG : 0;
@@ -102,6 +102,7 @@ int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges)
 		}
 		memset(&page, 0xff, sizeof(page));
 		page.id = id;
+		page.runtime = runtime ? *runtime : (struct runtime_layout){};
 		memcpy(page.ranges, ranges->items + first,
 		       MIN(ranges->count - first, SPACE_PAGE_RANGES) * sizeof(*ranges->items));
 		r = update(rules->spaces_fd, key, &page) ?: r;

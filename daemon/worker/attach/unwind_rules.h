@@ -21,5 +21,6 @@ int rules_add_range(struct rules *rules, const struct mapped_file *file, const s
 		    range_list *ranges);
 /* Unloads the rules of a file that nobody maps. */
 void rules_drop_file(struct rules *rules, const struct mapped_file *file);
-/* Replaces the process's ranges, which are in the order of their addresses. With none, the walker forgets it. */
-int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges);
+/* Replaces the process's ranges, which are in the order of their addresses. With none, the walker forgets it.
+ * `runtime` may be NULL. */
+int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges, const struct runtime_layout *runtime);

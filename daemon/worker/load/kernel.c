@@ -127,7 +127,8 @@ static struct layout layout_for(const struct kernel_config *config)
 		.ring_bytes = config->ring_bytes ?: kernel_usual_ring_bytes(rings),
 		.scope = config->scope,
 		.is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE,
-		.parts = PART_STACKS | PART_REASONS | (config->return_probes ? PART_SIGNAL_GUARD : 0),
+		.parts = PART_STACKS | PART_REASONS | PARTS_OF_RUNTIMES |
+			 (config->return_probes ? PART_SIGNAL_GUARD : 0),
 	};
 
 	return (struct layout){.cpu_count = MAX(libbpf_num_possible_cpus(), 1), .ring_count = rings, .fixed = fixed};

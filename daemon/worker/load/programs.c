@@ -125,6 +125,10 @@ static int run_pass(struct programs *programs, const struct pass *pass)
 static void salvage(struct programs *programs, unsigned id, int code)
 {
 	static const uint32_t omissions[] = {
+#define RUNTIME(id, ...) PART_OF_RUNTIME(RUNTIME_##id),
+#include "bpf/abi/runtimes.def"
+#undef RUNTIME
+		PARTS_OF_RUNTIMES,
 		PART_REASONS,
 		PART_SIGNAL_GUARD,
 		PART_STACKS,

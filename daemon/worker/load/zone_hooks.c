@@ -134,6 +134,11 @@ void zone_hooks_limits(const struct zone_hooks *hooks, enum zone zone, error_lis
 			add_limit(limits, program->without, fault);
 		if (newly_lost & PART_STACKS)
 			add_limit(limits, "stacks have one frame", fault);
+#define RUNTIME(id, name, language)                     \
+	if (newly_lost & PART_OF_RUNTIME(RUNTIME_##id)) \
+		add_limit(limits, "stacks of " language " programs have only native frames", fault);
+#include "bpf/abi/runtimes.def"
+#undef RUNTIME
 		if (newly_lost & PART_REASONS)
 			add_limit(limits, "waits do not say what they are for, or who is at the other end", fault);
 		if (newly_lost & PART_SIGNAL_GUARD)

@@ -39,15 +39,6 @@ static void find_holder(const struct tracees *tracees, const struct traced_proce
 	wait->dead_owner = is_gone ? wait->owner.value : 0;
 }
 
-/* Not through the inbox: a short capture could end before the warning came round. */
-static void warn(struct lock_waits *waits, const char *text)
-{
-	struct entry note = {ENTRY_OF(NOTE, .kind = NOTE_WARNING, .zone = ZONE_LOCKWAIT), TEXT(text)};
-
-	if (preamble_add(waits->preamble, &note))
-		slicer_emit(waits->locator->tracees->slicer, note);
-}
-
 /* The arguments of LOCK_WAIT_BEGIN and LOCK_HOLDER are the first of SYNC_WAIT's. */
 static void emit_wait(struct lock_waits *waits, struct traced_thread *thread, enum event_type type)
 {
@@ -64,8 +55,31 @@ static void emit_wait(struct lock_waits *waits, struct traced_thread *thread, en
 		.arg_count = event_table[type].arg_count,
 	};
 
-	locator_emit_object(waits->locator, thread, wait->object);
+	if (wait->of_runtime.name[0])
+		locator_name_object(waits->locator, thread, wait->object, wait->of_runtime.name);
+	else
+		locator_emit_object(waits->locator, thread, wait->object);
 	slicer_emit(waits->locator->tracees->slicer, entry);
+}
+
+static struct runtime_lock ask_runtime(struct traced_thread *thread, const struct record *record,
+				       struct lock_identity *lock)
+{
+	struct runtime *runtime = &thread->process->runtime;
+	const uint64_t *words = record_frames(record);
+	struct runtime_wait wait = {
+		.thread = thread, .futex = &record_args(record)->futex, .words = words, .count = record->frames};
+	struct runtime_lock answer = {};
+
+	if (!runtime->type || !runtime->type->identify_wait || !runtime_is_ready(runtime))
+		return answer;
+	for (unsigned i = 0; i + 1 < wait.count && !wait.first; i += word_begins_pair(words[i]) ? 2 : 1)
+		if (TAG_OF(words[i]) == TAG_WAIT) {
+			wait.first = UNTAGGED(words[i]);
+			wait.second = words[i + 1];
+		}
+	runtime->type->identify_wait(runtime, &wait, lock, &answer);
+	return answer;
 }
 
 static void begin(struct lock_waits *waits, struct traced_thread *thread, const struct record *record, uint32_t stack)
@@ -73,10 +87,11 @@ static void begin(struct lock_waits *waits, struct traced_thread *thread, const 
 	const struct futex_wait *futex = &record_args(record)->futex;
 	_free_ char *warning = NULL;
 	struct lock_identity lock = futexes_identify(&waits->futexes, thread->process, record, &warning);
+	struct runtime_lock of_runtime = ask_runtime(thread, record, &lock);
 	struct tracees *tracees = waits->locator->tracees;
 
 	if (warning)
-		warn(waits, warning);
+		locator_warn(waits->locator, ZONE_LOCKWAIT, warning);
 	if (lock.kind == LOCK_LIBC_INTERNAL)
 		stack = locator_add_called_function(waits->locator, thread->process, record, stack);
 	thread->wait = (struct traced_wait){
@@ -87,6 +102,7 @@ static void begin(struct lock_waits *waits, struct traced_thread *thread, const 
 		.check_ns = tracees->slicer->time_ns + FIRST_CHECK_NS,
 		.stack = tracees->slicer->settings->stacks & ZONE_BIT(ZONE_LOCKWAIT) ? stack : 0,
 		.kind = lock.kind,
+		.of_runtime = of_runtime,
 		.shared = !(futex->op & FUTEX_PRIVATE_FLAG),
 	};
 	find_holder(tracees, thread->process, &thread->wait);
@@ -151,19 +167,30 @@ void lock_waits_resync(struct lock_waits *waits)
 			emit_wait(waits, *thread, EV_SYNC_WAIT);
 }
 
+static bool read_owner(const struct traced_thread *thread, uint64_t *owner)
+{
+	const struct traced_wait *wait = &thread->wait;
+	struct runtime *runtime = &thread->process->runtime;
+	size_t size = lock_owner_bytes(&wait->owner);
+	uint64_t bytes = 0;
+
+	if (wait->of_runtime.has_owner)
+		return runtime->state && runtime->type->read_owner(runtime, thread, owner);
+	if (process_vm_readv((pid_t)thread->tid, &(struct iovec){&bytes, size}, 1,
+			     &(struct iovec){(void *)wait->owner.address, size}, 1, 0) != (ssize_t)size)
+		return false;
+	*owner = lock_owner_value(&wait->owner, bytes);
+	return true;
+}
+
 /* The translator is behind the present, so what is read goes round through the inbox to its place in time. */
 static void check_holder(struct lock_waits *waits, const struct traced_thread *thread)
 {
 	const struct traced_wait *wait = &thread->wait;
 	struct traced_wait fresh;
-	size_t size = lock_owner_bytes(&wait->owner);
-	uint64_t owner = 0;
+	uint64_t owner;
 
-	if (process_vm_readv((pid_t)thread->tid, &(struct iovec){&owner, size}, 1,
-			     &(struct iovec){(void *)wait->owner.address, size}, 1, 0) != (ssize_t)size)
-		return;
-	owner = lock_owner_value(&wait->owner, owner);
-	if (holder_differs(waits->locator->tracees, thread, owner, &fresh))
+	if (read_owner(thread, &owner) && holder_differs(waits->locator->tracees, thread, owner, &fresh))
 		inbox_add(waits->inbox,
 			  (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = RECORD_ARG_COUNT(owner)},
 			  &(union record_args){
@@ -178,7 +205,7 @@ void lock_waits_tick(struct lock_waits *waits)
 	MAP_FOREACH(struct traced_thread *, thread, &waits->locator->tracees->threads) {
 		struct traced_wait *wait = &(*thread)->wait;
 
-		if (!wait->owner.address || wait->woken || now_ns < wait->check_ns)
+		if (!(wait->owner.address || wait->of_runtime.has_owner) || wait->woken || now_ns < wait->check_ns)
 			continue;
 		wait->check_ns = now_ns + MIN(now_ns - wait->since_ns, WAITS_CHECK_NS);
 		check_holder(waits, *thread);

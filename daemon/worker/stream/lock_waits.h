@@ -3,7 +3,6 @@
 
 #include "daemon/worker/stream/futexes.h"
 #include "daemon/worker/stream/inbox.h"
-#include "daemon/worker/stream/preamble.h"
 #include "daemon/worker/symbols/locations.h"
 
 /* No holder has been known for longer than this without a new look at the lock. */
@@ -12,7 +11,6 @@
 struct lock_waits {
 	struct locator *locator;
 	struct inbox *inbox;
-	struct preamble *preamble;
 	struct futexes futexes;
 };
 

@@ -101,6 +101,7 @@ static void clear_memory(struct tracees *tracees, struct traced_process *process
 		closep(&process->perf_map_fd);
 	perf_map_free(TAKE_PTR(process->perf_map));
 	process->perf_map_ns = 0;
+	runtime_close(&process->runtime);
 	process->runs_go = false;
 	process->space = ++tracees->last_space;
 }
@@ -137,7 +138,8 @@ static struct traced_process *add_process(struct tracees *tracees, const struct 
 			mapped_file_hold(image->file);
 			vec_push(&process->images, *image);
 		}
-		process->space = parent->perf_map ? process->space : parent->space;
+		process->space = parent->perf_map || parent->runtime.type ? process->space : parent->space;
+		process->runtime = runtime_of_child(&parent->runtime, process->pid);
 		process->sizes_crossed = parent->sizes_crossed;
 	}
 	*(struct traced_process **)map_put(&tracees->processes, process->pid, NULL) = process;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/worker/libc/locks.h"
+#include "daemon/worker/runtimes/runtime.h"
 #include "daemon/worker/stream/record_list.h"
 #include "daemon/worker/stream/slicer.h"
 #include "daemon/worker/stream/usage.h"
@@ -35,6 +36,7 @@ struct traced_process {
 	uint64_t perf_map_ns; /* when it was last looked for or read */
 	bool runs_go;         /* its stacks are in its heap, so their size and use are unknown */
 	bool was_gone;        /* at the last tracees_remove_vanished */
+	struct runtime runtime;
 };
 
 struct traced_wait {
@@ -44,6 +46,7 @@ struct traced_wait {
 	uint64_t since_ns, check_ns;
 	uint32_t holder, dead_owner, stack;
 	enum lock_kind kind;
+	struct runtime_lock of_runtime; /* if the process's runtime has said what the lock is */
 	bool shared, woken;
 	uint8_t fired; /* a bit for each enum trigger_kind */
 };

@@ -16,9 +16,8 @@ void translator_init(struct translator *translator, const struct translator_conf
 	slicer_init(&translator->slicer, config->settings, config->info, translator->dictionary, config->spooler,
 		    config->notifier);
 	tracees_init(&translator->tracees, &translator->slicer, translator->dictionary, config->files);
-	locator_init(&translator->locator, &translator->tracees, config->kernel);
-	translator->waits = (struct lock_waits){
-		.locator = &translator->locator, .inbox = config->inbox, .preamble = &translator->preamble};
+	locator_init(&translator->locator, &translator->tracees, config->kernel, &translator->preamble);
+	translator->waits = (struct lock_waits){.locator = &translator->locator, .inbox = config->inbox};
 	wait_reasons_init(&translator->reasons, &translator->tracees, config->lookups, config->origin_ns);
 	peer_watch_init(&translator->peer_watch, config->peers, &translator->reasons);
 	translator->watched = MAP_OF(struct access);
@@ -540,6 +539,16 @@ void translator_add(struct translator *translator, const struct record *record)
 	}
 }
 
+static void tick_runtimes(struct translator *translator)
+{
+	MAP_FOREACH(struct traced_process *, process, &translator->tracees.processes) {
+		struct runtime *runtime = &(*process)->runtime;
+
+		if (runtime->type && runtime->type->tick && runtime_is_ready(runtime))
+			runtime->type->tick(runtime, &translator->locator, *process, translator->zones);
+	}
+}
+
 void translator_advance(struct translator *translator, uint64_t kernel_ns)
 {
 	struct slicer *slicer = &translator->slicer;
@@ -563,6 +572,7 @@ void translator_advance(struct translator *translator, uint64_t kernel_ns)
 	wait_reasons_tick(&translator->reasons);
 	peer_watch_tick(&translator->peer_watch);
 	locator_tick(&translator->locator);
+	tick_runtimes(translator);
 	triggers_tick(&translator->triggers);
 	triggers_deliver(&translator->triggers, false);
 	slicer_tick(slicer);

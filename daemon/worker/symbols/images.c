@@ -63,6 +63,8 @@ static bool describe(struct tracees *tracees, const struct record *record, struc
 static void unload(struct tracees *tracees, struct traced_process *process, size_t index, uint32_t tid)
 {
 	emit_image(tracees, &process->images.items[index], EV_IMAGE_UNLOAD, tid);
+	if (process->images.items[index].file == process->runtime.file)
+		runtime_close(&process->runtime);
 	mapped_file_release(process->images.items[index].file);
 	vec_remove(&process->images, index);
 	map_free(&process->named);
@@ -93,6 +95,8 @@ void images_map(struct tracees *tracees, const struct record *record)
 	process->runs_go |= image.file->elf && elf_file_layout(image.file->elf)->is_go &&
 			    elf_file_layout(image.file->elf)->is_program;
 	mapped_file_hold(image.file);
+	if (!process->runtime.type)
+		process->runtime = runtime_in(image.file, image.bias, (pid_t)process->pid);
 	vec_push(&process->images, image);
 	vec_sort(&process->images, compare_images);
 	process->space = ++tracees->last_space;

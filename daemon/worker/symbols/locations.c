@@ -8,6 +8,7 @@
 #include "daemon/worker/elf/code.h"
 #include "daemon/worker/libc/libc.h"
 #include "daemon/worker/symbols/images.h"
+#include "daemon/worker/symbols/runtime_frames.h"
 #include "daemon/worker/symbols/symbol_sources.h"
 
 #define DICTIONARY_BYTES (16 * MIB)
@@ -20,15 +21,20 @@ struct trace {
 	bool in_allocator;
 };
 
-void locator_init(struct locator *locator, struct tracees *tracees, struct kernel *kernel)
+void locator_init(struct locator *locator, struct tracees *tracees, struct kernel *kernel, struct preamble *preamble)
 {
-	*locator = (struct locator){.tracees = tracees, .locations = MAP_OF(uint32_t), .traces = MAP_OF(struct trace)};
+	*locator = (struct locator){.tracees = tracees,
+				    .preamble = preamble,
+				    .locations = MAP_OF(uint32_t),
+				    .pairs = MAP_OF(uint32_t),
+				    .traces = MAP_OF(struct trace)};
 	kernel_frames_init(&locator->kernel_frames, kernel, tracees->dictionary);
 }
 
 void locator_free(struct locator *locator)
 {
 	map_free(&locator->locations);
+	map_free(&locator->pairs);
 	map_free(&locator->traces);
 	kernel_frames_free(&locator->kernel_frames);
 }
@@ -75,10 +81,7 @@ static uint32_t generated_location(struct locator *locator, struct traced_proces
 	struct code_origin origin = {.perf_map = process ? process->perf_map : NULL};
 	struct location unnamed = {.is_return = is_return, .offset = address};
 	_cleanup_(naming_free) struct naming naming = symbol_sources_ask(origin, &unnamed);
-	uint64_t key = hash_mix(is_return, address);
-
-	for (const char *at = naming.location.symbol; at && *at; at++)
-		key = hash_mix(key, (uint8_t)*at);
+	uint64_t key = hash_text(hash_mix(is_return, address), naming.location.symbol ?: "");
 	uint32_t *id = map_put(&locator->locations, key, NULL);
 
 	if (!*id)
@@ -112,15 +115,38 @@ static bool is_in_allocator(const struct traced_process *process, uint64_t addre
 	return image && image->file->elf && libc_is_in_allocator(image->file->elf, address - image->bias);
 }
 
+/* Returns the number of locations, which is at most `count`. */
+static uint32_t locate_all(struct locator *locator, struct traced_process *process, const uint64_t *words,
+			   unsigned count, bool is_at_ip, uint32_t *frames)
+{
+	uint32_t depth = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		if (!word_begins_pair(words[i]))
+			frames[depth++] = location_of(locator, process, words[i], i || !is_at_ip);
+		else if (++i < count && process && TAG_OF(words[i - 1]) == TAG_FRAME)
+			frames[depth++] = runtime_frame_locate(locator, process, UNTAGGED(words[i - 1]), words[i]);
+	}
+	return depth;
+}
+
+uint32_t locator_add_stack(struct locator *locator, struct traced_process *process, const uint64_t *words,
+			   unsigned count, bool is_incomplete)
+{
+	uint32_t frames[RECORD_MAX_FRAMES];
+	struct stack stack = {.frames = frames, .incomplete = is_incomplete || count > ARRAY_SIZE(frames)};
+
+	stack.depth = locate_all(locator, process, words, MIN(count, ARRAY_SIZE(frames)), false, frames);
+	return dictionary_add_stack(locator->tracees->dictionary, &stack);
+}
+
 static struct trace resolve(struct locator *locator, struct traced_process *process, const struct record *record)
 {
-	uint32_t frames[UINT8_MAX] = {};
-	struct stack stack = {
-		.frames = frames, .depth = record->frames, .incomplete = record->marks & RECORD_INCOMPLETE};
+	uint32_t frames[RECORD_MAX_FRAMES] = {};
+	struct stack stack = {.frames = frames, .incomplete = record->marks & RECORD_INCOMPLETE};
 
-	for (unsigned i = 0; i < record->frames; i++)
-		frames[i] =
-			location_of(locator, process, record_frames(record)[i], i || !(record->marks & RECORD_AT_IP));
+	stack.depth = locate_all(locator, process, record_frames(record), record->frames, record->marks & RECORD_AT_IP,
+				 frames);
 	if (!(record->marks & RECORD_STACK))
 		return (struct trace){.location = frames[0]};
 	/* A walk from a syscall or an interrupt has no call site. */
@@ -237,6 +263,22 @@ uint32_t locator_add_called_function(struct locator *locator, struct traced_proc
 	return fuller;
 }
 
+static void emit_name(struct locator *locator, const struct traced_thread *thread, uint64_t address, const char *name)
+{
+	slicer_emit(locator->tracees->slicer,
+		    (struct entry){ENTRY_OF(OBJECT_NAME, .address = address), .tid = thread->tid, TEXT(name)});
+}
+
+void locator_name_object(struct locator *locator, struct traced_thread *thread, uint64_t address, const char *name)
+{
+	bool added = false;
+
+	if (thread->process->named.count < MAX_NAMED_OBJECTS)
+		map_put(&thread->process->named, address, &added);
+	if (added)
+		emit_name(locator, thread, address, name);
+}
+
 void locator_emit_object(struct locator *locator, struct traced_thread *thread, uint64_t address)
 {
 	struct traced_process *process = thread->process;
@@ -252,8 +294,16 @@ void locator_emit_object(struct locator *locator, struct traced_thread *thread, 
 	_free_ char *name = symbol_stored_name(symbol.name);
 	_free_ char *text = offset ? xasprintf("%s+0x%" PRIx64, name, offset) : TAKE_PTR(name);
 
-	slicer_emit(locator->tracees->slicer,
-		    (struct entry){ENTRY_OF(OBJECT_NAME, .address = address), .tid = thread->tid, TEXT(text)});
+	emit_name(locator, thread, address, text);
+}
+
+/* Not through the inbox: a short capture could end before the warning came round. */
+void locator_warn(struct locator *locator, enum zone zone, const char *text)
+{
+	struct entry note = {ENTRY_OF(NOTE, .kind = NOTE_WARNING, .zone = zone), TEXT(text)};
+
+	if (preamble_add(locator->preamble, &note))
+		slicer_emit(locator->tracees->slicer, note);
 }
 
 bool locator_is_full(const struct locator *locator)

@@ -1,0 +1,55 @@
+/* Finds a process's language runtime, for the stack walker. */
+#include <time.h>
+
+#include "daemon/worker/attach/attacher.h"
+#include "daemon/worker/runtimes/runtime.h"
+
+#define START_PATIENCE_NS (10 * NS_PER_SEC)
+
+static struct runtime first_runtime(struct attacher *attacher, pid_t pid, int dir_fd, const mapping_list *mappings)
+{
+	struct runtime runtime = {};
+	uint64_t bias;
+
+	VEC_FOREACH(mapping, mappings) {
+		const struct mapped_file *file = files_get(attacher->config.files, dir_fd, mapping);
+
+		if (mapped_file_bias(file, mapping, &bias))
+			runtime = runtime_in(file, bias, pid);
+		if (runtime.type)
+			break;
+	}
+	return runtime;
+}
+
+void attacher_find_runtime(struct attacher *attacher, struct probed_process *process, int dir_fd,
+			   const mapping_list *mappings)
+{
+	struct probed_runtime *found = &process->runtime;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct error why;
+
+	if (!process->seen) {
+		free(found->layout);
+		*found = (struct probed_runtime){};
+	}
+	if (found->is_settled)
+		return;
+	_cleanup_(runtime_close) struct runtime runtime = first_runtime(attacher, process->pid, dir_fd, mappings);
+
+	if (!runtime.type)
+		return;
+	int r = runtime_open(&runtime, &why);
+
+	found->found_ns = found->found_ns ?: now_ns;
+	found->is_starting = r == -EAGAIN && now_ns < found->found_ns + START_PATIENCE_NS;
+	found->is_settled = r != -EAGAIN;
+	if (r == 0) {
+		found->layout = xcalloc(1, sizeof(*found->layout));
+		found->layout->kind = runtime.type->kind;
+		runtime.type->describe(&runtime, found->layout);
+	} else if (!found->is_starting && r != -ESRCH) {
+		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_PROCESS, "%s: %s frames are left out, because %s",
+			   runtime.file->path, runtime_language(&runtime), why.text);
+	}
+}

@@ -1,0 +1,96 @@
+#include "daemon/worker/runtimes/runtime.h"
+
+#include <fcntl.h>
+#include <time.h>
+#include <unistd.h>
+
+#define RETRY_NS (100 * NS_PER_MS)
+
+static const struct {
+	const struct runtime_type *type;
+	const char *language;
+} runtimes[] = {
+#define RUNTIME(id, name, language) [RUNTIME_##id] = {&name##_runtime, language},
+#include "bpf/abi/runtimes.def"
+#undef RUNTIME
+};
+
+struct runtime runtime_in(const struct mapped_file *file, uint64_t bias, pid_t pid)
+{
+	if (!file->elf || !elf_file_layout(file->elf)->is_64bit)
+		return (struct runtime){};
+	for (size_t kind = RUNTIME_NONE + 1; kind < ARRAY_SIZE(runtimes); kind++)
+		if (runtimes[kind].type->is_in(file->elf))
+			return (struct runtime){.type = runtimes[kind].type, .file = file, .bias = bias, .pid = pid};
+	return (struct runtime){};
+}
+
+struct runtime runtime_of_child(const struct runtime *parent, pid_t pid)
+{
+	return (struct runtime){.type = parent->type, .file = parent->file, .bias = parent->bias, .pid = pid};
+}
+
+const char *runtime_language(const struct runtime *runtime)
+{
+	return runtimes[runtime->type->kind].language;
+}
+
+/* process_vm_readv would pin each page, which gives the process a copy of one that it shares with its parent. */
+int runtime_open(struct runtime *runtime, struct error *why)
+{
+	_close_ int dir_fd = proc_open(runtime->pid, NULL);
+
+	if (dir_fd < 0)
+		return error_set(why, ESRCH, "the process has ended");
+	runtime->memory_fd = openat(dir_fd, "mem", O_RDONLY | O_CLOEXEC);
+	if (runtime->memory_fd < 0)
+		return error_set(why, errno, "its memory cannot be read: %m");
+	int r = runtime->type->open(runtime, why);
+
+	if (r < 0)
+		closep(&runtime->memory_fd);
+	return r;
+}
+
+bool runtime_is_ready(struct runtime *runtime)
+{
+	if (runtime->state || !runtime->type || runtime->has_failed)
+		return runtime->state;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns < runtime->tried_ns + RETRY_NS)
+		return false;
+	int r = runtime_open(runtime, NULL);
+
+	runtime->tried_ns = now_ns;
+	runtime->has_failed = r < 0 && r != -EAGAIN;
+	return r == 0;
+}
+
+void runtime_close(struct runtime *runtime)
+{
+	if (runtime->state) {
+		runtime->type->close(runtime);
+		closep(&runtime->memory_fd);
+	}
+	*runtime = (struct runtime){};
+}
+
+bool runtime_read(const struct runtime *runtime, uint64_t address, void *to, size_t size)
+{
+	return address && pread(runtime->memory_fd, to, size, (off_t)address) == (ssize_t)size;
+}
+
+uint64_t runtime_read_word(const struct runtime *runtime, uint64_t address)
+{
+	uint64_t word;
+
+	return runtime_read(runtime, address, &word, sizeof(word)) ? word : 0;
+}
+
+uint64_t runtime_symbol(const struct runtime *runtime, const char *name)
+{
+	struct elf_symbol symbol;
+
+	return elf_file_lookup(runtime->file->elf, name, &symbol) ? symbol.address + runtime->bias : 0;
+}

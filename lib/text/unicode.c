@@ -1,0 +1,23 @@
+#include "lib/text/unicode.h"
+
+#include <iconv.h>
+
+#define MOST_UTF8_BYTES 4
+#define REPLACEMENT 0xfffd
+
+char *unicode_to_utf8(const void *characters, size_t count, size_t width)
+{
+	_free_ uint32_t *wide = xcalloc(count + 1, sizeof(*wide));
+	size_t left = count * sizeof(*wide), room = count * MOST_UTF8_BYTES;
+	char *text = xcalloc(1, room + 1), *from = (char *)wide, *to = text;
+	iconv_t converter = iconv_open("UTF-8", "WCHAR_T");
+
+	for (size_t i = 0; i < count; i++) {
+		memcpy(&wide[i], (const char *)characters + i * width, width);
+		if (wide[i] > 0x10ffff || (wide[i] >= 0xd800 && wide[i] < 0xe000))
+			wide[i] = REPLACEMENT;
+	}
+	iconv(converter, &from, &left, &to, &room);
+	iconv_close(converter);
+	return text;
+}

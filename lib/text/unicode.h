@@ -1,0 +1,7 @@
+/* Text that a target keeps as characters of one width. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* Each code point takes `width` bytes: 1, 2 or 4. A surrogate becomes U+FFFD. The caller frees the result. */
+char *unicode_to_utf8(const void *characters, size_t count, size_t width);
