@@ -161,6 +161,7 @@ struct loaded {
 	const struct load_totals *totals;
 	int cpu;
 	struct gauge *gauge; /* of that CPU */
+	bool is_program;
 };
 
 struct loaded loaded_redis(void);
@@ -168,6 +169,9 @@ struct loaded loaded_redis_growing(void);
 struct loaded loaded_memcached(void);
 struct loaded loaded_nginx(void);
 struct loaded loaded_postgres(void);
+/* A server of ours, which gets two more arguments: a Unix socket and a text. It prints "ready" once it listens, and
+ * answers each HTTP request of a kept connection with "200 OK" and a body that ends with the text. */
+struct loaded loaded_program(const char *name, const char *const *command);
 void loaded_stop(const struct loaded *loaded);
 
 /* What the server has done up to a moment, or between two. */
@@ -215,6 +219,9 @@ struct pairs {
 /* Prints the result too. It belongs to the test. */
 const struct pairs *run_pairs(const struct loaded *loaded, struct tracer *tracer, unsigned count);
 
+/* Measures the default capture against its goals, and stops the server (servers.c). */
+void plain_start(struct loaded loaded);
+
 /* The parts */
 
 void bench_locks(void **state);
@@ -227,6 +234,7 @@ void bench_plain_redis_growing(void **state);
 void bench_plain_memcached(void **state);
 void bench_plain_nginx(void **state);
 void bench_plain_postgres(void **state);
+void bench_plain_python(void **state);
 void bench_noise(void **state);
 void bench_cheap_zones(void **state);
 void bench_shown_servers(void **state);

@@ -114,10 +114,26 @@ struct loaded loaded_postgres(void)
 	return loaded;
 }
 
+struct loaded loaded_program(const char *name, const char *const *command)
+{
+	struct loaded loaded = loaded_new(name);
+
+	loaded.server = at_test_end(free, xcalloc(1, sizeof(*loaded.server)));
+	loaded.server->socket = "program.sock";
+	loaded.server->process = workload_start(
+		argv_join(argv_join(wrapper(&loaded), command), ARGV(loaded.server->socket, LOAD_VALUE)));
+	loaded.is_program = true;
+	put_under_load(&loaded, "nginx");
+	return loaded;
+}
+
 void loaded_stop(const struct loaded *loaded)
 {
 	process_wait_ok(loaded->load);
-	assert_int_equal(server_stop(loaded->server), 0);
+	if (loaded->is_program)
+		process_end(loaded->server->process, SIGKILL);
+	else
+		assert_int_equal(server_stop(loaded->server), 0);
 }
 
 /* The kernel brings a running thread's CPU time up to date only at each tick, which is 1% of a short window. So this

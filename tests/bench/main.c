@@ -35,6 +35,7 @@ int main(int argc, char **argv)
 		PART(plain_memcached),
 		PART(plain_nginx),
 		PART(plain_postgres),
+		PART(plain_python),
 		PART(noise),
 		PART(cheap_zones),
 		PART(shown_servers),

@@ -40,7 +40,7 @@ static void print_zones(const struct tracer *tracer)
 	putchar('\n');
 }
 
-static void plain_start(struct loaded loaded)
+void plain_start(struct loaded loaded)
 {
 	const struct cgroup *daemons = cgroup_new("cpuacct");
 	struct tracer ours = tracer_tracerd(daemon_start(), NULL), perf = tracer_perf();
@@ -90,6 +90,11 @@ void bench_plain_nginx(void **state)
 void bench_plain_postgres(void **state)
 {
 	plain_start(loaded_postgres());
+}
+
+void bench_plain_python(void **state)
+{
+	plain_start(loaded_program("Python", ARGV("/usr/bin/python3", source_path("tests/bench/programs/server.py"))));
 }
 
 void bench_noise(void **state)

@@ -57,8 +57,18 @@ static void leak_among_churn_is_exact(void **state)
 
 static void heap_after_a_loss_gives_bounds_and_accuses_nobody(void **state)
 {
-	record_launched("capture", ARGV("--zones", "heap", "--buffer-size", "4K"),
-			ARGV(WORKLOAD("planted_leak"), "healthy"));
+	struct process *daemon = daemon_start(), *workload = workload_start(ARGV(WORKLOAD("planted_leak"), "healthy"));
+	pid_t worker;
+
+	attach("capture", ARGV("--zones", "heap", "--buffer-size", "4K"), workload->pid);
+	/* A worker that runs can keep up, even with so small a ring. */
+	assert_int_equal(children_of(daemon->pid, &worker, 1), 1);
+	kill(worker, SIGSTOP);
+	workload_go(workload);
+	process_expect(workload, "calls=");
+	kill(worker, SIGCONT);
+	process_wait_ok(workload);
+	detach("capture");
 	assert_true(summary_of("capture")->lost > 0);
 	assert_true(json_is_false(json_at(tracectl_json("report", "heap", "capture"), "exact")));
 	assert_contains(tracectl_ok("report", "heap", "capture")->out, "Allocated bytes and calls are lower bounds");
