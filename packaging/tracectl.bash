@@ -40,7 +40,7 @@ _tracectl_value() {
 		_tracectl_offer "${current%"${current##*,}"}" < <("${COMP_WORDS[0]}" events 2>/dev/null |
 			sed -n '/^process:/d; /^cost:/d; s/^\([a-z]*\): .*/\1/p')
 		;;
-	-o | --output | --socket | --cgroup) ;; # a file name, which readline completes
+	-o | --output | --socket | --cgroup | --password-file | --ca-file) ;; # a file name, which readline completes
 	*) return 1 ;;
 	esac
 }
@@ -63,6 +63,7 @@ _tracectl() {
 
 	local verb=("${words[@]:0:1}")
 	case ${words[0]-} in schedule | report | diff | export) [[ ${words[1]--} == -* ]] || verb+=("${words[1]}") ;; esac
+	[[ ${words[0]-} != fleet || ${words[1]--} == -* ]] || verb+=("${words[1]}")
 	if [[ $current == -* ]]; then
 		_tracectl_offer '' < <(_tracectl_terms '--[a-z-]+' "${verb[@]}")
 		return
@@ -71,10 +72,12 @@ _tracectl() {
 	case ${verb[*]} in
 	'' | report | diff | export) _tracectl_offer '' < <(_tracectl_terms '[a-z][a-z-]*' "${verb[@]}" | grep -vx tracectl) ;;
 	why) _tracectl_value --comm && _tracectl_value --unit ;;
+	fleet) _tracectl_words push report diff ;;
+	'fleet report' | 'fleet diff') ((${#words[@]} > 2)) || _tracectl_words findings cpu locks waits growth ;;
 	schedule) _tracectl_words add list run remove ;;
 	'schedule run' | 'schedule remove') _tracectl_names schedule list ;;
 	stop | set | snapshot | mark) _tracectl_names status ;;
-	info | dump | report* | diff* | export*)
+	info | dump | report* | diff* | export* | 'fleet push')
 		_tracectl_words last
 		_tracectl_names list
 		_tracectl_offer '' < <(compgen -d -- "$current")

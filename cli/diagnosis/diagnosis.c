@@ -25,8 +25,7 @@ bool diagnosis_explains(const struct diagnosis *diagnosis, uint32_t site)
 	return false;
 }
 
-/* As a share of the useful time. */
-static double weight_of(const struct finding *finding)
+double finding_weight(const struct finding *finding)
 {
 	double share = finding->share.value;
 
@@ -37,19 +36,19 @@ static double weight_of(const struct finding *finding)
 	return finding->cause == CAUSE_NO_CPU ? MIN(share * WEIGHT_OF_NO_CPU, MOST_WEIGHT_OF_NO_CPU) : share;
 }
 
-static bool is_weighed(const struct finding *finding)
+unsigned finding_urgency(const struct finding *finding)
 {
-	return finding_is_slow(finding) || finding_is_growth(finding);
+	return CAUSE_COUNT - (finding_is_slow(finding) || finding_is_growth(finding) ? CAUSE_LOCK : finding->cause);
 }
 
 static int most_urgent_first(const void *a, const void *b)
 {
 	const struct finding *x = a, *y = b;
 
-	if (x->cause != y->cause && !(is_weighed(x) && is_weighed(y)))
-		return COMPARE(x->cause, y->cause);
-	if (weight_of(x) != weight_of(y))
-		return COMPARE(weight_of(y), weight_of(x));
+	if (finding_urgency(x) != finding_urgency(y))
+		return COMPARE(finding_urgency(y), finding_urgency(x));
+	if (finding_weight(x) != finding_weight(y))
+		return COMPARE(finding_weight(y), finding_weight(x));
 	return COMPARE(y->ns, x->ns) ?: strcmp(x->text, y->text);
 }
 

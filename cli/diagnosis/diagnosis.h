@@ -16,6 +16,9 @@ struct diagnosis {
 void diagnosis_start(struct diagnosis *diagnosis, struct report *report);
 /* Applies the rules, and ranks their findings together with those that `findings` has already. */
 void diagnosis_conclude(struct diagnosis *diagnosis);
+/* Findings rank by urgency, and then by weight, which is like a share of the useful time. The highest comes first. */
+unsigned finding_urgency(const struct finding *finding);
+double finding_weight(const struct finding *finding);
 void diagnosis_free(struct diagnosis *diagnosis);
 /* Whether a finding has told of the CPU time in this stack already. */
 bool diagnosis_explains(const struct diagnosis *diagnosis, uint32_t site);

@@ -3,7 +3,7 @@
 #include "cli/term/console.h"
 #include "lib/text/units.h"
 
-static bool is_program(const char *path)
+bool image_path_is_program(const char *path)
 {
 	const char *suffix = strstr(basename(path), ".so");
 
@@ -31,7 +31,7 @@ static int find_mapped_program(struct source *source, const char *map, struct er
 			source->map_program = TAKE_PTR(path);
 			return 0;
 		}
-		if (!is_program(path))
+		if (!image_path_is_program(path))
 			continue;
 		if (!only)
 			only = TAKE_PTR(path);

@@ -22,6 +22,9 @@ int source_open(struct source *source, const char *socket, const char *capture, 
 		struct error *error);
 void source_close(struct source *source);
 
+/* Whether it is a file, and no shared library. */
+bool image_path_is_program(const char *path);
+
 void source_show_progress(struct source *source);
 
 /* reader_next, with a progress line on a terminal. */

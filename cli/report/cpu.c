@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "cli/report/leaders.h"
+#include "cli/report/totals.h"
 
 #define FRAMES 6
 #define KERNEL_ROWS 5
@@ -321,6 +322,47 @@ static void write_rows(struct report *report, struct json *json)
 	json_end_array(json);
 }
 
+static void list_functions(struct report *report, struct totals *totals)
+{
+	struct cpu *cpu = (struct cpu *)report;
+
+	VEC_FOREACH(function, &cpu->rows) {
+		struct total total = {
+			.key = hash_text(0, function->brief),
+			.figures = {[TOTAL_VALUE] = function->self_ns,
+				    [TOTAL_VARIANCE] = estimate_of_ticks(function->self_ns, function->samples).variance,
+				    [TOTAL_COUNT] = function->samples,
+				    [TOTAL_EXTRA1] = function->total_ns,
+				    [TOTAL_EXTRA2] = function->kernel_ns},
+			.texts = {[TOTAL_NAME] = function->name, [TOTAL_OBJECT] = function->brief},
+			.site = function->site,
+		};
+
+		totals_add(totals, &total);
+	}
+}
+
+static void list_stacks(struct report *report, struct totals *totals)
+{
+	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(&((struct cpu *)report)->samples, SIZE_MAX);
+
+	VEC_FOREACH(item, &stacks) {
+		struct stack_names names = site_frames(report, item->key.site);
+		const struct frame_name *self = names.count ? names.details[stack_self(names)] : &frame_unknown;
+		struct total total = {
+			.key = total_key_of_site(report, 0, item->key.site),
+			.figures = {[TOTAL_VALUE] = item->ns,
+				    [TOTAL_VARIANCE] = estimate_of_ticks(item->ns, item->count).variance,
+				    [TOTAL_COUNT] = item->count,
+				    [TOTAL_EXTRA2] = stack_names_in_kernel(names) ? item->ns : 0},
+			.texts = {[TOTAL_NAME] = self->function, [TOTAL_OBJECT] = self->brief},
+			.site = item->key.site,
+		};
+
+		totals_add(totals, &total);
+	}
+}
+
 static void free_cpu(struct report *report)
 {
 	ledger_free(&((struct cpu *)report)->samples);
@@ -340,5 +382,7 @@ const struct report_kind cpu_report = {
 	.print = print,
 	.write = write_rows,
 	.free = free_cpu,
+	.totals = list_functions,
+	.totals_by_stack = list_stacks,
 };
 REPORT(cpu_report);

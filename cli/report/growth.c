@@ -1,6 +1,7 @@
 /* report growth: where the change in resident memory went, what keeps growing, and the stacks that make it. */
 #include "cli/diagnosis/frames.h"
 #include "cli/report/growth_table.h"
+#include "cli/report/totals.h"
 
 /* A part below this is left out of the text. */
 #define MIN_SHOWN_BYTES 1000
@@ -414,6 +415,32 @@ static void write_rows(struct report *report, struct json *json)
 	json_end_array(json);
 }
 
+static void add_totals(struct report *report, struct totals *totals)
+{
+	struct span window = report_window(report);
+	double seconds = (double)span_ns(&window) / NS_PER_SEC;
+
+	VEC_FOREACH(row, &((struct growth *)report)->rows) {
+		const struct maker *maker = *row;
+		const char *kind = kinds[maker->kind].key, *type = maker->origin ? origin_type_name(maker->origin) : "";
+		_free_ char *subject = maker->origin ? maker_subject_text(maker) : NULL;
+		double value =
+			maker->per_second * seconds * (kinds[maker->kind].is_bytes ? 1 : GROWTH_BYTES_PER_OBJECT);
+		struct total total = {
+			.key = total_key_of_site(report, hash_text(hash_text(0, kind), type), maker->site),
+			.figures = {[TOTAL_VALUE] = value,
+				    [TOTAL_VARIANCE] =
+					    maker->is_exact ? 0 : value * value / (double)MAX(maker->samples, 1),
+				    [TOTAL_EXTRA1] = maker->kept,
+				    [TOTAL_EXTRA2] = maker->made},
+			.texts = {[TOTAL_KIND] = kind, [TOTAL_NAME] = type, [TOTAL_OBJECT] = subject},
+			.site = maker->site,
+		};
+
+		totals_add(totals, &total);
+	}
+}
+
 static void free_growth(struct report *report)
 {
 	vec_free(&((struct growth *)report)->rows);
@@ -430,5 +457,6 @@ const struct report_kind growth_report = {
 	.print = print,
 	.write = write_rows,
 	.free = free_growth,
+	.totals = add_totals,
 };
 REPORT(growth_report);

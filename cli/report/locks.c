@@ -1,14 +1,16 @@
 /* report locks: which locks threads waited for, who held them, and what the holder was doing. */
+#include "cli/diagnosis/frames.h"
 #include "cli/model/known_frames.h"
 #include "cli/report/estimate.h"
 #include "cli/report/leaders.h"
 #include "cli/report/share_text.h"
+#include "cli/report/totals.h"
 #include "proto/events.h"
 
 #define DETAIL_LINES 3
 #define DETAIL_FRAMES 6
 #define TABLE_FRAMES 2
-#define FINDING_FRAMES 3
+#define SUBJECT_FRAMES 3
 #define JSON_DETAILS 10
 /* Waiting stands out from this share of the capture's length on. */
 #define NOTABLE_SHARE 0.05
@@ -335,7 +337,7 @@ static void find_worst(struct locks *locks)
 	bool many = family.ns / 2 > worst->contention->waits.sum;
 	uint64_t ns = many ? family.ns : worst->contention->waits.sum;
 	uint32_t site = many ? family.key.site : main_site(worst);
-	_free_ char *place = site_text(report, site, SITE_WITHOUT_LIBC, FINDING_FRAMES), *subject = NULL;
+	_free_ char *place = site_text(report, site, SITE_WITHOUT_LIBC, SUBJECT_FRAMES), *subject = NULL;
 
 	if (many)
 		subject =
@@ -597,6 +599,54 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 	}
 }
 
+/* The figures are those of the waits in `part`. As for diff, a lock without a name is known by where it is waited for.
+ */
+static struct total total_of(const struct report *report, const struct lock *lock, const struct ledger_item *part)
+{
+	const struct contention *contention = lock->contention;
+	bool named = !lock->object || lock->object->named;
+	struct total total = {
+		.key = named ? hash_text(0, name_of(lock)) : hash_text(1, site_function(report, part->key.site) ?: ""),
+		.figures = {[TOTAL_VALUE] = part->ns,
+			    [TOTAL_VARIANCE] = contention->time.variance * share_of(part->ns, contention->waits.sum),
+			    [TOTAL_COUNT] = part->count},
+		.texts = {[TOTAL_KIND] = kind_of(lock), [TOTAL_NAME] = name_of(lock)},
+		.site = part->key.site,
+	};
+
+	total_take_other_end(&total, &contention->shares);
+	return total;
+}
+
+static void add_totals(struct report *report, struct totals *totals)
+{
+	VEC_FOREACH(row, &((struct locks *)report)->rows) {
+		const struct contention *contention = (*row)->contention;
+
+		if (!contention)
+			continue;
+		struct ledger_item all = {
+			.key.site = main_site(*row), .ns = contention->waits.sum, .count = contention->waits.count};
+		struct total total = total_of(report, *row, &all);
+
+		total.figures[TOTAL_EXTRA1] = contention->wakeup_ns;
+		total.figures[TOTAL_PEAK] = contention->waits.max;
+		totals_add(totals, &total);
+	}
+}
+
+static void add_totals_by_stack(struct report *report, struct totals *totals)
+{
+	VEC_FOREACH(row, &((struct locks *)report)->rows) {
+		MAP_FOREACH(struct ledger_item, item, &contention_of(*row)->waiters.items) {
+			struct total total = total_of(report, *row, item);
+
+			total.key = total_key_of_site(report, total.key, item->key.site);
+			totals_add(totals, &total);
+		}
+	}
+}
+
 static void free_locks(struct report *report)
 {
 	struct locks *locks = (struct locks *)report;
@@ -639,5 +689,7 @@ const struct report_kind locks_report = {
 	.free = free_locks,
 	.measures = {{"wait_ns", "WAIT", format_duration}, {"count", "WAITS", format_count}},
 	.measure = measure,
+	.totals = add_totals,
+	.totals_by_stack = add_totals_by_stack,
 };
 REPORT(locks_report);

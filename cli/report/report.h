@@ -72,6 +72,8 @@ struct report_measure {
 	bool is_level; /* it does not add up over time, so part of a window says nothing of the whole */
 };
 
+struct totals;
+
 struct report_kind {
 	const char *name, *summary;
 	unsigned help_order; /* its place in the help, lowest first */
@@ -95,6 +97,9 @@ struct report_kind {
 	/* For diff, which ranks by the first. */
 	struct report_measure measures[REPORT_MAX_MEASURES];
 	void (*measure)(struct report *report, report_measure_fn *each, void *context);
+	/* For a fleet's store: its rows, and the same divided by stack. After `conclude`; each may be NULL. */
+	void (*totals)(struct report *report, struct totals *totals);
+	void (*totals_by_stack)(struct report *report, struct totals *totals);
 };
 
 /* The linker gathers the rows into the table that kinds.c reads. */

@@ -1,6 +1,7 @@
 /* report summary: the diagnosis, each finding with the command that shows more. The rules are in cli/diagnosis/. The
  * other reports run beside them, for their facts and for the findings that only they can make. */
 #include "cli/diagnosis/diagnosis.h"
+#include "cli/report/totals.h"
 
 /* The overview says what the reports of these zones would. */
 #define ZONES_OF_OVERVIEW (ZONES_OF_WAITS | ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PROFILE))
@@ -43,31 +44,12 @@ const struct diagnosis *summary_diagnosis(const struct report *report)
 	return &((const struct summary *)report)->diagnosis;
 }
 
-static void print_word(struct out *out, const char *word)
-{
-	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,=";
-
-	if (word[0] == '-')
-		out_text(out, "./");
-	if (word[strspn(word, plain)] == '\0') {
-		out_text(out, word);
-		return;
-	}
-	out_char(out, '\'');
-	for (; *word; word++)
-		if (*word == '\'')
-			out_text(out, "'\\''");
-		else
-			out_char(out, *word);
-	out_char(out, '\'');
-}
-
 static void print_path_option(struct out *out, const char *name, const char *path)
 {
 	if (!path)
 		return;
 	out_printf(out, " --%s ", name);
-	print_word(out, path);
+	out_shell_path(out, path);
 }
 
 static char *command_for(const struct report *report, const struct finding *finding)
@@ -77,7 +59,7 @@ static char *command_for(const struct report *report, const struct finding *find
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
 	out_printf(&text, "tracectl report %s ", finding->report);
-	print_word(&text, report->input->shown_path);
+	out_shell_path(&text, report->input->shown_path);
 	if (filter->from_ns > 0)
 		out_printf(&text, " --from %s", format_duration_exact(filter->from_ns).text);
 	if (filter->to_ns < UINT64_MAX)
@@ -341,6 +323,45 @@ static void write_rows(struct report *report, struct json *json)
 	json_end_array(json);
 }
 
+/* A shortage of CPU is the same finding whatever happened to be running, and a cgroup is named after its container. */
+static uint64_t key_of(const struct finding *finding)
+{
+	uint64_t key = hash_text(0, finding_cause_name(finding->cause));
+
+	if (finding->cause == CAUSE_NO_CPU || finding->cause == CAUSE_THROTTLED)
+		return key;
+	return total_key_of_object(hash_text(key, finding->function ?: ""), finding->object ?: "");
+}
+
+static void add_totals(struct report *report, struct totals *totals)
+{
+	struct span window = report_window(report);
+	double ns = (double)span_ns(&window);
+
+	VEC_FOREACH(finding, &((struct summary *)report)->diagnosis.findings) {
+		const struct range *share = &finding->share;
+		_free_ char *sentence = xasprintf("%s: %s", finding_cause_title(finding->cause), finding->text);
+		double error = share->is_exact ? 0 : (share->high - share->low) / 4 * ns;
+		struct total total = {
+			.key = key_of(finding),
+			.figures = {[TOTAL_VALUE] = (share->value > 0 ? share->value : 1) * ns,
+				    [TOTAL_VARIANCE] = error * error,
+				    [TOTAL_COUNT] = share->value > 0,
+				    [TOTAL_EXTRA1] = finding_weight(finding),
+				    [TOTAL_PEAK] = finding_urgency(finding)},
+			.texts = {[TOTAL_KIND] = finding_cause_name(finding->cause),
+				  [TOTAL_NAME] = finding->function,
+				  [TOTAL_OBJECT] = finding->object,
+				  [TOTAL_SENTENCE] = sentence,
+				  [TOTAL_OTHER] = total_party_name(&finding->other)},
+			.site = finding->site,
+			.other_site = finding->other_site,
+		};
+
+		totals_add(totals, &total);
+	}
+}
+
 static void free_summary(struct report *report)
 {
 	struct summary *summary = (struct summary *)report;
@@ -363,5 +384,6 @@ const struct report_kind summary_report = {
 	.print = print,
 	.write = write_rows,
 	.free = free_summary,
+	.totals = add_totals,
 };
 REPORT(summary_report);

@@ -1,5 +1,6 @@
 /* report waits: the time in which threads could not run, by object, other end and stack. */
 #include "cli/report/share_text.h"
+#include "cli/report/totals.h"
 #include "cli/report/wait_table.h"
 
 #define TABLE_FRAMES 2
@@ -332,6 +333,32 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 	}
 }
 
+static void add_totals(struct report *report, struct totals *totals)
+{
+	VEC_FOREACH(row, &((struct waits *)report)->rows) {
+		const struct wait_row *waits = row->waits;
+		const struct doing *doing = &waits->doing;
+		_free_ char *text = doing_text(report, doing), *object = doing_object(report, doing);
+		uint64_t key = hash_text(0, wait_class_name(doing->class));
+		/* Each container has a cgroup of its own name. */
+		bool is_stable = has_stable_name(doing) && doing->class != WAIT_THROTTLED;
+		struct total total = {
+			.key = total_key_of_site(report, is_stable ? hash_text(key, text) : key, doing->stack),
+			.figures = {[TOTAL_VALUE] = row->ns,
+				    [TOTAL_VARIANCE] = waits->time.variance * share_of(row->ns, waits->ns),
+				    [TOTAL_COUNT] = waits->count,
+				    [TOTAL_PEAK] = waits->max_ns},
+			.texts = {[TOTAL_KIND] = wait_class_name(doing->class),
+				  [TOTAL_NAME] = text,
+				  [TOTAL_OBJECT] = object},
+			.site = doing->stack,
+		};
+
+		total_take_other_end(&total, &waits->shares);
+		totals_add(totals, &total);
+	}
+}
+
 static void free_waits(struct report *report)
 {
 	struct waits *waits = (struct waits *)report;
@@ -360,5 +387,6 @@ const struct report_kind waits_report = {
 	.measures = {{.key = "wait_ns", .title = "WAIT", .format = format_duration},
 		     {.key = "count", .title = "WAITS", .format = format_count}},
 	.measure = measure,
+	.totals = add_totals,
 };
 REPORT(waits_report);

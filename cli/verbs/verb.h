@@ -8,6 +8,8 @@ enum exit_status {
 	EXIT_FAILED = 1,
 	EXIT_USAGE = 2,
 	EXIT_DEADLOCK = 3,
+	EXIT_BAD_CAPTURE = 65, /* this and the next are as in sysexits.h */
+	EXIT_TRY_LATER = 75,
 	EXIT_RECORD_FAILED = 125,
 };
 

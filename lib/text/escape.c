@@ -127,3 +127,22 @@ size_t text_width(const char *text)
 	}
 	return width;
 }
+
+void out_shell_path(struct out *out, const char *word)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,=";
+
+	if (word[0] == '-')
+		out_text(out, "./");
+	if (word[strspn(word, plain)] == '\0') {
+		out_text(out, word);
+		return;
+	}
+	out_char(out, '\'');
+	for (; *word; word++)
+		if (*word == '\'')
+			out_text(out, "'\\''");
+		else
+			out_char(out, *word);
+	out_char(out, '\'');
+}

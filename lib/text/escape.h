@@ -8,6 +8,8 @@ void out_escaped(struct out *out, const char *text);
 void out_escaped_bytes(struct out *out, struct bytes text);
 /* In double quotes, with " and \ escaped too. */
 void out_quoted(struct out *out, struct bytes text);
+/* A path as one word of a command that the user may paste into a shell. The result is still raw text. */
+void out_shell_path(struct out *out, const char *word);
 /* The caller frees it. */
 char *escaped(const char *text) __attribute__((returns_nonnull));
 

@@ -27,6 +27,8 @@ static void manual_has_every_verb_and_flag(void **state)
 	for (const char **verb = words_of(help); *verb; verb++)
 		assert_covers(manual, tracectl_ok(*verb, "--help")->out);
 	assert_covers(manual, tracectl_ok("schedule", "add", "--help")->out);
+	for (const char **action = words_of(tracectl_ok("fleet", "--help")->out); *action; action++)
+		assert_covers(manual, tracectl_ok("fleet", *action, "--help")->out);
 	assert_covers(page("tracerd.8"), run_ok(ARGV(TRACERD, "--help"))->out);
 }
 
@@ -66,6 +68,9 @@ static void completion_offers_verbs_flags_and_values(void **state)
 	assert_string_equal(completions(ARGV("report", "dead")), "deadlock\n");
 	assert_string_equal(completions(ARGV("export", "perf")), "perfetto\n");
 	assert_string_equal(completions(ARGV("schedule", "add", "--jit")), "--jitter\n");
+	assert_string_equal(completions(ARGV("fleet", "pu")), "push\n");
+	assert_string_equal(completions(ARGV("fleet", "diff", "gr")), "growth\n");
+	assert_string_equal(completions(ARGV("fleet", "report", "cpu", "--sin")), "--since\n");
 	shell_ok("mkdir 'a $(b)'");
 	assert_string_equal(completions(ARGV("info", "a")), "a\\ \\$\\(b\\)\n");
 }

@@ -1,0 +1,18 @@
+/* Turns a capture that has been read into the rows of the store's tables, and sends them. */
+#pragma once
+
+#include "cli/fleet/reading.h"
+#include "cli/fleet/selection.h"
+#include "cli/fleet/store.h"
+
+struct push {
+	const struct fleet_reading *reading;
+	const char *service, *host, *path;
+	const text_list *labels; /* KEY=VALUE */
+
+	/* The result. */
+	bool was_stored; /* the store had just this already, and nothing was sent */
+	uint64_t sent_bytes;
+};
+
+int push_send(struct push *push, struct store *store, struct error *error);

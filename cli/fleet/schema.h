@@ -1,0 +1,20 @@
+/* The store's tables, with their version and their expiry. docs/fleet.md describes them. */
+#pragma once
+
+#include "cli/fleet/store.h"
+
+#define SECONDS_PER_DAY 86400
+#define EXPIRE_DEFAULT_DAYS 90
+#define EXPIRE_MAX_DAYS 3650
+
+struct schema {
+	uint64_t expire_days;
+	uint64_t first_day; /* the earliest that is kept, in days since 1970, by the server's clock */
+};
+
+/* For a reader: fails unless the tables are there, in this program's version. */
+int schema_check(struct store *store, struct error *error);
+/* For a writer: creates or migrates the tables. Unless `expire_days` is 0, it becomes the store's expiry. */
+int schema_prepare(struct store *store, uint64_t expire_days, struct schema *schema, struct error *error);
+/* Drops the days that are over. */
+int schema_expire(struct store *store, const struct schema *schema, struct error *error);
