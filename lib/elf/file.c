@@ -267,6 +267,7 @@ int elf_file_open(int fd, struct elf_file **file, struct error *error)
 	int r;
 
 	pthread_mutex_init(&opened->symbols_lazy.lock, NULL);
+	pthread_mutex_init(&opened->go.lazy.lock, NULL);
 	pthread_mutex_init(&opened->unwind.lazy.lock, NULL);
 	pthread_mutex_init(&opened->far_jumps.lazy.lock, NULL);
 	opened->fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
@@ -299,6 +300,7 @@ void elf_file_free(struct elf_file *file)
 		blob_free(strings);
 	vec_free(&file->symbols.strings);
 	vec_free(&file->symbols.all);
+	derived_table_free(&file->go);
 	derived_table_free(&file->unwind);
 	derived_table_free(&file->far_jumps);
 	vec_free(&file->segments);

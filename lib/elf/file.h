@@ -64,7 +64,7 @@ struct symbols {
 	VEC(struct blob) strings;
 };
 
-/* A table that only the worker builds, and whose type only its builder knows. The file owns it. */
+/* A table whose type only its builder knows. The file owns it. */
 struct derived_table {
 	struct lazy lazy;
 	void *data;
@@ -86,7 +86,7 @@ struct elf_file {
 
 	struct lazy symbols_lazy;
 	struct symbols symbols;
-	struct derived_table unwind, far_jumps;
+	struct derived_table go, unwind, far_jumps;
 };
 
 void lazy_build(struct elf_file *file, struct lazy *lazy, void (*build)(struct elf_file *file));

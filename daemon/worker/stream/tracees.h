@@ -93,8 +93,9 @@ struct traced_thread {
 	uint64_t start_time, stack_size, handle;
 	char name[16];
 	enum thread_state state;
-	uint32_t stack;      /* while it is blocked */
-	uint64_t resumed_ns; /* when its last recorded wait ended */
+	uint32_t stack;         /* while it is blocked */
+	uint32_t sampled_stack; /* of its last CPU sample */
+	uint64_t resumed_ns;    /* when its last recorded wait ended */
 	int64_t syscall;
 	bool syscall_is_compat;
 	struct args_of_THREAD_COUNTERS counted;
@@ -145,7 +146,8 @@ void tracees_forget_thread(struct traced_thread *thread, uint32_t zones);
 void tracees_forget_states(struct tracees *tracees, uint32_t zones);
 /* Waits are now sampled, so a thread may leave its CPU unrecorded. */
 void tracees_forget_running(struct tracees *tracees);
-/* Removes the processes that are gone now and were at the last call, seconds ago: the records of their exits were lost. */
+/* Removes the processes that are gone now and were at the last call, seconds ago: the records of their exits were lost.
+ */
 void tracees_remove_vanished(struct tracees *tracees);
 
 void tracees_emit_thread(struct tracees *tracees, const struct traced_thread *thread);

@@ -285,6 +285,7 @@ static void add_thread_event(struct translator *translator, struct traced_thread
 		follow_thread(thread, entry, waits_are_sampled(translator));
 		break;
 	case ZONE_PROFILE:
+		thread->sampled_stack = entry->stack;
 		triggers_follow(&translator->triggers, thread, entry);
 		break;
 	case ZONE_LOCKWAIT:
