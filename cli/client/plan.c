@@ -10,8 +10,10 @@
 #include "cli/term/options.h"
 #include "cli/verbs/verb.h"
 #include "lib/control/target.h"
+#include "lib/text/units.h"
 
 #define WHY_DURATION "5s"
+#define TOP_HISTORY "10s"
 
 typedef VEC(struct cli_option) option_table;
 
@@ -39,18 +41,18 @@ static bool is_in_foreground(const struct plan *plan)
 	return plan->verb == PLAN_RECORD || plan->verb == PLAN_WHY;
 }
 
-static int take_why_operands(struct plan *plan, const struct command *command, struct error *error)
+static bool has_target_option(const struct plan *plan)
 {
-	bool has_target = false;
-
 	VEC_FOREACH(given, &plan->list)
-		has_target |= setting_find(given->key)->flags & SETTING_TARGET;
-	if (setting_list_has(&plan->list, "ring"))
-		return error_set(error, EINVAL,
-				 "why answers from one capture: for a flight recorder, use `tracectl start`");
-	if (!has_target && !command->operand_count)
-		return error_set(error, EINVAL,
-				 "there is nothing to look at: give a PID, or the name of a process or unit");
+		if (setting_find(given->key)->flags & SETTING_TARGET)
+			return true;
+	return false;
+}
+
+static int take_pids_or_name(struct plan *plan, const struct command *command, struct error *error)
+{
+	bool has_target = has_target_option(plan);
+
 	for (int i = 0; i < command->operand_count; i++) {
 		const char *operand = command->operands[i];
 		bool is_name = operand[strspn(operand, "0123456789,")];
@@ -62,7 +64,44 @@ static int take_why_operands(struct plan *plan, const struct command *command, s
 		else if (setting_list_add(&plan->list, "pid", operand, error) < 0)
 			return -EINVAL;
 	}
+	return 0;
+}
+
+static int take_why_operands(struct plan *plan, const struct command *command, struct error *error)
+{
+	if (setting_list_has(&plan->list, "ring"))
+		return error_set(error, EINVAL,
+				 "why answers from one capture: for a flight recorder, use `tracectl start`");
+	if (!has_target_option(plan) && !command->operand_count)
+		return error_set(error, EINVAL,
+				 "there is nothing to look at: give a PID, or the name of a process or unit");
+	if (take_pids_or_name(plan, command, error) < 0)
+		return -EINVAL;
 	return setting_list_has(&plan->list, "for") ? 0 : setting_list_add(&plan->list, "for", WHY_DURATION, error);
+}
+
+static int take_top_operands(struct plan *plan, const struct command *command, struct error *error)
+{
+	int r = has_target_option(plan) || command->operand_count ? take_pids_or_name(plan, command, error)
+								  : setting_list_add(&plan->list, "all", "yes", error);
+
+	return r < 0 ? r : setting_list_add(&plan->list, "ring", TOP_HISTORY, error);
+}
+
+/* A live view always has the default zones, and lasts until it is left. */
+static void keep_settings_of_top(struct cli_option *options)
+{
+	struct cli_option *kept = options;
+
+	for (const struct cli_option *option = options; option->name; option++)
+		if (streq(option->name, "max-overhead") || streq(option->name, "children") || streq(option->name, "peers"))
+			*kept++ = *option;
+	*kept = (struct cli_option){0};
+}
+
+static int option_frames(const struct cli_option *option, const char *text, struct error *error)
+{
+	return parse_uint(text, 1, UINT32_MAX, option->to, error);
 }
 
 static int take_operands(struct plan *plan, const struct command *command, struct error *error)
@@ -77,6 +116,8 @@ static int take_operands(struct plan *plan, const struct command *command, struc
 		return 0;
 	case PLAN_WHY:
 		return take_why_operands(plan, command, error);
+	case PLAN_TOP:
+		return take_top_operands(plan, command, error);
 	case PLAN_RECORD:
 		if (first)
 			return error_set(error, EINVAL,
@@ -124,6 +165,7 @@ int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const 
 	static const char *const names[] = {[PLAN_START] = "start",
 					    [PLAN_RECORD] = "record",
 					    [PLAN_WHY] = "why",
+					    [PLAN_TOP] = "top",
 					    [PLAN_SCHEDULE] = "schedule add",
 					    [PLAN_SET] = "set"};
 	static const char *const output_help[PLAN_SET + 1] = {
@@ -140,6 +182,11 @@ int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const 
 		verb == PLAN_WHY ? (struct cli_option)OPTION_FULL(&plan->full) : (struct cli_option){0},
 		{0},
 	};
+	const struct cli_option own_of_top[] = {
+		{"json", 0, NULL, "print each frame as a line of JSON", option_flag, &plan->json},
+		{"frames", 0, "N", "end after this many frames", option_frames, &plan->frames},
+		{0},
+	};
 	bool named = verb == PLAN_SCHEDULE || verb == PLAN_SET;
 	struct command command = {.name = names[verb],
 				  .usage = usage,
@@ -154,25 +201,27 @@ int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const 
 	for (struct cli_option *option = settings; verb == PLAN_SET && option->name; option++)
 		if (!(setting_find(option->name)->flags & SETTING_LIVE))
 			option->help = NULL;
+	if (verb == PLAN_TOP)
+		keep_settings_of_top(settings);
 	if (verb == PLAN_SCHEDULE)
 		*group++ = (struct option_group){"Schedule", timing};
 	if (verb != PLAN_SET)
 		*group++ = (struct option_group){"Target", targets};
 	*group++ = (struct option_group){"Settings", settings};
-	*group = (struct option_group){"Options", own};
+	*group = (struct option_group){"Options", verb == PLAN_TOP ? own_of_top : own};
 	plan->verb = verb;
 	if (!command_parse(&command, argc, argv))
 		return command.status;
 	if (take_operands(plan, &command, &error) < 0)
 		return fail_usage(command.name, "%s", error.text);
-	if (verb == PLAN_WHY && plan->name && named_target_find(plan->name, &plan->list, &error) < 0)
+	if ((verb == PLAN_WHY || verb == PLAN_TOP) && plan->name && named_target_find(plan->name, &plan->list, &error) < 0)
 		return fail_with(&error);
 	if (check_settings(plan, &error) < 0)
 		return fail_usage(command.name, "%s", error.text);
 	return -1;
 }
 
-static char *default_output(const struct plan *plan)
+char *plan_default_output(const struct plan *plan)
 {
 	const struct target *target = &plan->settings.target;
 	struct process_facts facts = {.comm = "process"};
@@ -185,7 +234,7 @@ static char *default_output(const struct plan *plan)
 	stamped = name_with_time(plan->settings.name ?: stem, clock_ns(CLOCK_REALTIME));
 	/* Whoever asks why wants the answer, wherever they happen to stand. Another user must not be able to guess the
 	 * name, make that directory first, and so become the capture's owner. */
-	if (plan->verb == PLAN_WHY && access(".", W_OK) < 0)
+	if (plan->verb != PLAN_RECORD && access(".", W_OK) < 0)
 		return xasprintf("%s/%s-%08x.trace", getenv("TMPDIR") ?: "/tmp", stamped, arc4random());
 	path = xasprintf("%s.trace", stamped);
 	for (unsigned number = 2; access(path, F_OK) == 0; number++) {
@@ -203,7 +252,7 @@ int plan_open(struct plan *plan, struct error *error)
 
 	if (result < 0 || (!plan->output && !is_in_foreground(plan)))
 		return result;
-	chosen = plan->output ? xstrdup(plan->output) : default_output(plan);
+	chosen = plan->output ? xstrdup(plan->output) : plan_default_output(plan);
 	result = output_open(chosen, &output, error);
 	plan->path = output.path;
 	plan->created = output.created;
@@ -219,11 +268,11 @@ int plan_start(struct plan *plan, int control_fd, Control__Reply **reply, struct
 	Control__Request request = CONTROL__REQUEST__INIT;
 	int result;
 
-	request.verb = CONTROL__VERB__VERB_START;
+	request.verb = plan->verb == PLAN_TOP ? CONTROL__VERB__VERB_WATCH : CONTROL__VERB__VERB_START;
 	request.settings = rows;
 	request.n_settings = plan->list.count;
 	request.path = plan->path;
-	request.tied = is_in_foreground(plan);
+	request.tied = is_in_foreground(plan) || plan->verb == PLAN_TOP;
 	request.command = plan->command ? plan->command[0] : NULL;
 	result = control_call(control_fd, &request, &plan->fds, reply, error);
 	fd_list_close(&plan->fds);

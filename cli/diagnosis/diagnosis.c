@@ -41,7 +41,7 @@ unsigned finding_urgency(const struct finding *finding)
 	return CAUSE_COUNT - (finding_is_slow(finding) || finding_is_growth(finding) ? CAUSE_LOCK : finding->cause);
 }
 
-static int most_urgent_first(const void *a, const void *b)
+int finding_compare_urgency(const void *a, const void *b)
 {
 	const struct finding *x = a, *y = b;
 
@@ -120,7 +120,7 @@ void diagnosis_conclude(struct diagnosis *diagnosis)
 		if (!finding->function)
 			finding->function = site_function(diagnosis->report, finding->site);
 	}
-	vec_sort(&diagnosis->findings, most_urgent_first);
+	vec_sort(&diagnosis->findings, finding_compare_urgency);
 }
 
 void diagnosis_free(struct diagnosis *diagnosis)

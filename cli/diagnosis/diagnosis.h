@@ -20,6 +20,8 @@ void diagnosis_conclude(struct diagnosis *diagnosis);
 unsigned finding_urgency(const struct finding *finding);
 double finding_weight(const struct finding *finding);
 void diagnosis_free(struct diagnosis *diagnosis);
+/* The order of that ranking, for qsort. */
+int finding_compare_urgency(const void *a, const void *b);
 /* Whether a finding has told of the CPU time in this stack already. */
 bool diagnosis_explains(const struct diagnosis *diagnosis, uint32_t site);
 

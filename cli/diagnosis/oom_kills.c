@@ -13,6 +13,10 @@ void diagnose_oom_kills(struct diagnosis *diagnosis)
 	VEC_FOREACH(kill, &report->input->summary->oom_kills) {
 		if (!filter_has_time(filter, kill->time_ns) || !id_list_allows(&filter->pids, kill->pid))
 			continue;
+		/* A model may have been given only some of the capture's processes. */
+		if (report->input->is_partial &&
+		    !model_end_process(report->input->model, &(struct other_end){.pid = kill->pid}))
+			continue;
 		struct formatted when = format_duration(kill->time_ns);
 
 		if (finding) {

@@ -34,7 +34,7 @@ void allow_interruption(void)
 	sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
-static int divert_interruptions(struct error *error)
+int divert_interruptions(struct error *error)
 {
 	struct sigaction hangup;
 	sigset_t set;

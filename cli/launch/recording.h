@@ -20,6 +20,8 @@ struct recording {
 
 /* Keeps our sockets off descriptors 0 to 2, where messages would go into them. A command still finds them closed. */
 void fill_standard_fds(void);
+/* Blocks SIGINT, SIGTERM and SIGHUP, and returns a descriptor that is readable once one has come. */
+int divert_interruptions(struct error *error);
 /* Lets Ctrl-C end tracectl again, for waits in which it has nothing to lose: the daemon completes the capture. */
 void allow_interruption(void);
 

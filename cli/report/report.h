@@ -38,6 +38,7 @@ struct report_input {
 	struct names *names;
 	const struct report_options *options;
 	bool findings_only;              /* no rows will be shown, so what only they have need not be worked out */
+	bool is_partial;                 /* the model gets the entries of only some processes */
 	struct map sites, sites_by_name; /* report_site's */
 	struct wait_graph *wait_graph;   /* each NULL until a report asks for it */
 	struct wait_table *wait_table;
@@ -122,6 +123,8 @@ struct report *summary_part(const struct report *report, size_t index);
 /* Of a concluded summary, and of a concluded deadlock report. */
 const struct diagnosis *summary_diagnosis(const struct report *report);
 const struct cycles *deadlock_cycles(const struct report *report);
+/* One of its `rows`. Without a `shown_path`, the command is null. */
+void summary_write_finding(const struct report *report, struct json *json, const struct finding *finding);
 
 /* report.c: running one */
 

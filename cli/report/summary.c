@@ -274,9 +274,9 @@ static void write_growth(const struct report *report, struct json *json, const s
 	json_end_array(json);
 }
 
-static void write_finding(const struct report *report, struct json *json, const struct finding *finding)
+void summary_write_finding(const struct report *report, struct json *json, const struct finding *finding)
 {
-	_free_ char *command = command_for(report, finding);
+	_free_ char *command = report->input->shown_path ? command_for(report, finding) : NULL;
 	_free_ char *sentence = xasprintf("%s: %s", finding_cause_title(finding->cause), finding->text);
 
 	json_begin_object(json, NULL);
@@ -319,7 +319,7 @@ static void write_rows(struct report *report, struct json *json)
 	overview_write(&summary->overview, &summary->diagnosis.evidence, json);
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++)
-		write_finding(report, json, &summary->diagnosis.findings.items[i]);
+		summary_write_finding(report, json, &summary->diagnosis.findings.items[i]);
 	json_end_array(json);
 }
 

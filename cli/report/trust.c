@@ -118,6 +118,24 @@ char *trust_recorded_text(const struct coverage_view *view)
 			 zone_name(view->zone), hole_cause_name(view->missing));
 }
 
+void trust_print_limits(struct out *out, const struct trace_summary *summary)
+{
+	if (summary->cost_ppm >= 1000)
+		out_printf(out, "cost %s | ", format_cost(summary->cost_ppm).text);
+	else if (summary->cost_ppm > 0)
+		out_text(out, "cost under 0.1% | ");
+	out_printf(out, "lost %s", format_count(summary->lost).text);
+	if (summary->rate > 1)
+		out_printf(out, " | sampled 1 in %s", format_count(summary->rate).text);
+	if (summary->stacks > 0)
+		out_printf(out, " | complete stacks %s",
+			   format_percent(1 - (double)summary->incomplete_stacks / (double)summary->stacks).text);
+	print_sampled_zones(out, summary);
+	print_partial_zones(out, summary);
+	if (!summary->complete)
+		out_text(out, " | incomplete");
+}
+
 void trust_print_line(struct out *out, const struct trace_summary *summary)
 {
 	const struct trace_info *info = &summary->info;
@@ -132,20 +150,8 @@ void trust_print_line(struct out *out, const struct trace_summary *summary)
 		out_text(out, " | ");
 		out_escaped(out, summary->allocator);
 	}
-	if (summary->cost_ppm >= 1000)
-		out_printf(out, " | cost %s", format_cost(summary->cost_ppm).text);
-	else if (summary->cost_ppm > 0)
-		out_text(out, " | cost under 0.1%");
-	out_printf(out, " | lost %s", format_count(summary->lost).text);
-	if (summary->rate > 1)
-		out_printf(out, " | sampled 1 in %s", format_count(summary->rate).text);
-	if (summary->stacks > 0)
-		out_printf(out, " | complete stacks %s",
-			   format_percent(1 - (double)summary->incomplete_stacks / (double)summary->stacks).text);
-	print_sampled_zones(out, summary);
-	print_partial_zones(out, summary);
-	if (!summary->complete)
-		out_text(out, " | incomplete");
+	out_text(out, " | ");
+	trust_print_limits(out, summary);
 }
 
 void trust_print_warnings(struct out *out, const struct trace_summary *summary)

@@ -10,6 +10,8 @@
 
 /* "memcached 12283 | 30.0 s | cost about 1.1% | lost 0 | complete stacks 99%", escaped, without a newline. */
 void trust_print_line(struct out *out, const struct trace_summary *summary);
+/* Its second part, from the cost on. */
+void trust_print_limits(struct out *out, const struct trace_summary *summary);
 /* "Warning: ..." for each warning, a line each. */
 void trust_print_warnings(struct out *out, const struct trace_summary *summary);
 /* The line, its newline, and the warnings. */

@@ -59,37 +59,11 @@ static struct container common_container(const int *pidfds, size_t count)
 	return common;
 }
 
-static bool is_unit_name(const char *name, bool is_last)
-{
-	static const char *const with_processes[] = {".service", ".scope", ".socket", ".mount", ".swap"};
-	const char *suffix = strrchr(name, '.');
-
-	if (!suffix || suffix == name)
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(with_processes); i++)
-		if (streq(suffix, with_processes[i]))
-			return true;
-	/* A slice only groups other units, so it is not the unit of a cgroup that lies below it. */
-	return is_last && streq(suffix, ".slice");
-}
-
-char *identity_unit_of(const char *cgroup)
-{
-	_free_ char *copy = xstrdup(cgroup);
-	const char *unit = NULL;
-
-	for (char *rest = copy, *name; (name = strsep(&rest, "/"));)
-		if (is_unit_name(name, !rest))
-			unit = name;
-	/* systemd puts an underscore before a name that could be taken for one of the kernel's files. */
-	return unit ? xstrdup(unit[0] == '_' ? unit + 1 : unit) : NULL;
-}
-
 void identity_fill(struct trace_info *info, const struct capture_config *config)
 {
 	_free_ char *cgroup = config->scope == SCOPE_CGROUP ? cgroup_of_fd(config->cgroup_fd)
 							    : common_cgroup(config->pidfds, config->pidfd_count);
-	_free_ char *unit = cgroup ? identity_unit_of(cgroup) : NULL;
+	_free_ char *unit = cgroup ? cgroup_unit(cgroup) : NULL;
 	struct container container = config->scope == SCOPE_CGROUP
 					     ? container_in(cgroup ?: "")
 					     : common_container(config->pidfds, config->pidfd_count);

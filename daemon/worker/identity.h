@@ -6,5 +6,3 @@
 /* Sets the id, the machine's id, the architecture, the cgroup, the unit, the container and the pod. What cannot be
  * found stays empty. */
 void identity_fill(struct trace_info *info, const struct capture_config *config);
-/* The innermost systemd unit in a cgroup's path, or NULL. The caller frees it. */
-char *identity_unit_of(const char *cgroup);

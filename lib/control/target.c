@@ -250,6 +250,32 @@ char *cgroup_of_fd(int fd)
 	return xstrdup(path[skip] ? path + skip : "/");
 }
 
+static bool is_unit_name(const char *name, bool is_last)
+{
+	static const char *const with_processes[] = {".service", ".scope", ".socket", ".mount", ".swap"};
+	const char *suffix = strrchr(name, '.');
+
+	if (!suffix || suffix == name)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(with_processes); i++)
+		if (streq(suffix, with_processes[i]))
+			return true;
+	/* A slice only groups other units, so it is not the unit of a cgroup that lies below it. */
+	return is_last && streq(suffix, ".slice");
+}
+
+char *cgroup_unit(const char *cgroup)
+{
+	_free_ char *copy = xstrdup(cgroup);
+	const char *unit = NULL;
+
+	for (char *rest = copy, *name; (name = strsep(&rest, "/"));)
+		if (is_unit_name(name, !rest))
+			unit = name;
+	/* systemd puts an underscore before a name that could be taken for one of the kernel's files. */
+	return unit ? xstrdup(unit[0] == '_' ? unit + 1 : unit) : NULL;
+}
+
 char *target_stem(const struct target *target, const char *program)
 {
 	_free_ char *text = xstrdup(program ?: target->text ?: "system");

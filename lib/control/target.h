@@ -19,6 +19,8 @@ const char *cgroup_root(void);
 /* Paths from the root of cgroup v2, such as "/system.slice", or NULL. The caller frees them. */
 char *cgroup_of_process(pid_t pid);
 char *cgroup_of_fd(int fd);
+/* The innermost systemd unit in such a path, or NULL. The caller frees it. */
+char *cgroup_unit(const char *cgroup);
 /* From its cgroups of either version. */
 struct container container_of_process(pid_t pid);
 

@@ -1,5 +1,5 @@
 /* What a capture's header says of its processor, machine and service. */
-#include "daemon/worker/identity.h"
+#include "lib/control/target.h"
 #include "tests/unit/command.h"
 
 #define X86_64_READ 0
@@ -117,7 +117,7 @@ TEST(the_unit_is_the_innermost_in_the_path)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		_free_ char *unit = identity_unit_of(cases[i].cgroup);
+		_free_ char *unit = cgroup_unit(cases[i].cgroup);
 
 		assert_string_equal(unit ? unit : "none", cases[i].unit ? cases[i].unit : "none");
 	}
