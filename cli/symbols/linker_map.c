@@ -6,6 +6,8 @@
 #include <ctype.h>
 #include <fcntl.h>
 
+#define BYTE_ORDER_MARK "\ufeff"
+
 /* The input section that the next symbols lie in. */
 struct parser {
 	struct linker_map *map;
@@ -17,6 +19,12 @@ struct parser {
 static char *skip_blanks(char *text)
 {
 	return text + strspn(text, " \t");
+}
+
+static void cut_trailing_blanks(char *line)
+{
+	for (size_t length = strlen(line); length && isspace((unsigned char)line[length - 1]);)
+		line[--length] = '\0';
 }
 
 /* A number that is a word of its own. */
@@ -150,11 +158,15 @@ int linker_map_parse(char *text, struct linker_map *map)
 {
 	_cleanup_(linker_map_free) struct linker_map parsed = {.text = text};
 	struct parser parser = {.map = &parsed};
-	bool is_lld = starts_with(skip_blanks(text), "VMA ");
-	char *rest = NULL;
+	char *first = starts_with(text, BYTE_ORDER_MARK) ? text + strlen(BYTE_ORDER_MARK) : text, *rest = NULL;
+	bool is_lld = false;
 
-	for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest))
-		(is_lld ? parse_lld_line : parse_gnu_line)(&parser, line);
+	for (char *line = strtok_r(first, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
+		cut_trailing_blanks(line);
+		is_lld |= starts_with(skip_blanks(line), "VMA ") && strstr(line, " LMA ");
+		if (*line)
+			(is_lld ? parse_lld_line : parse_gnu_line)(&parser, line);
+	}
 	if (!parsed.symbols.count)
 		return -EINVAL;
 	merge_aliases(&parsed);

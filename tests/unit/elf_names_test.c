@@ -2,6 +2,7 @@
 #include "cli/symbols/linker_map.h"
 #include "daemon/worker/elf/match.h"
 #include "daemon/worker/symbols/perf_map.h"
+#include "lib/text/out.h"
 #include "tests/unit/elf_fixture.h"
 
 #include <fcntl.h>
@@ -115,6 +116,41 @@ ELF_TEST(linker_maps_name_a_stripped_program)
 	assert_int_equal(linker_map_load(fixture_path("absent"), &map, &error), -ENOENT);
 }
 
+/* With a byte order mark, a title, and `end` in place of each line's end. */
+static char *saved_again(const char *text, const char *end)
+{
+	struct out out = OUT_TO_MEMORY;
+
+	out_printf(&out, "\ufeffThe map of release 2%s%s", end, end);
+	for (const char *c = text; *c; c++)
+		if (*c == '\n')
+			out_text(&out, end);
+		else
+			out_char(&out, *c);
+	return out_take(&out);
+}
+
+ELF_TEST(a_linker_map_that_an_editor_saved_has_the_same_names)
+{
+	static const char *const files[] = {"pie.map", "sections.map", "lld.map"}, *const ends[] = {"  \n", "\t \r\n",
+												    "\n  \n"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files) * ARRAY_SIZE(ends); i++) {
+		_cleanup_(linker_map_free) struct linker_map clean = {0}, saved = {0};
+		char *text;
+
+		assert_int_equal(read_file_at(AT_FDCWD, fixture_path(files[i / ARRAY_SIZE(ends)]), MIB, &text, NULL),
+				 0);
+		assert_int_equal(linker_map_parse(saved_again(text, ends[i % ARRAY_SIZE(ends)]), &saved), 0);
+		assert_int_equal(linker_map_parse(text, &clean), 0);
+		assert_int_equal(saved.symbols.count, clean.symbols.count);
+		for (size_t at = 0; at < clean.symbols.count; at++) {
+			assert_string_equal(saved.symbols.items[at].name, clean.symbols.items[at].name);
+			assert_int_equal(saved.symbols.items[at].is_function, clean.symbols.items[at].is_function);
+		}
+	}
+}
+
 static int append(struct perf_map *map, int fd, const char *text)
 {
 	assert_int_equal(write_all(fd, text, strlen(text)), 0);
@@ -134,7 +170,8 @@ ELF_TEST(a_perf_map_is_read_as_it_grows)
 	_close_ int fd = fixture_memfd("", 0);
 
 	assert_int_equal(
-		append(map, fd, "1000 20 JS:*main a.js:1\n0x1020 0x10 second\r\nnonsense\n2000 0 empty\n3000 10 unfin"),
+		append(map, fd,
+		       "1000 20 JS:*main a.js:1\n0x1020 0x10 second \t\r\nnonsense\n2000 0 empty\n3000 10 unfin"),
 		2);
 	assert_string_equal(jit_name(map, 0x101f), "JS:*main a.js:1");
 	assert_string_equal(jit_name(map, 0x1020), "second");
@@ -184,6 +221,7 @@ int main(void)
 		cmocka_unit_test(patterns_match_each_spelling),
 		cmocka_unit_test(each_function_matches_once),
 		cmocka_unit_test(linker_maps_name_a_stripped_program),
+		cmocka_unit_test(a_linker_map_that_an_editor_saved_has_the_same_names),
 		cmocka_unit_test(a_perf_map_is_read_as_it_grows),
 		cmocka_unit_test(a_long_line_is_cut),
 		cmocka_unit_test(only_a_plain_perf_map_is_opened),

@@ -112,6 +112,8 @@ static bool add_line(struct perf_map *map, char *line)
 	if (!take_hex(&line, &start) || !take_hex(&line, &size) || !size || size > ~start)
 		return false;
 	length = MIN(strcspn(line, "\r"), PERF_MAP_MAX_NAME_BYTES);
+	while (length && isblank((unsigned char)line[length - 1]))
+		length--;
 	if (!length)
 		return false;
 	code = xcalloc(1, sizeof(*code) + length + 1);
