@@ -12,9 +12,11 @@ root=$work/debian/tracerd
 packaging/install.sh "$build" "$root" /usr
 strip "$root/usr/bin/tracectl" "$root/usr/sbin/tracerd"
 gzip -9n "$root"/usr/share/man/*/*
-for licence in LICEN[CS]E* COPYING*; do
-	[ ! -f "$licence" ] || cat "$licence" >>"$root/usr/share/doc/tracerd/copyright"
-done
+install -m 644 packaging/debian/copyright "$root/usr/share/doc/tracerd"
+maintainer=$(sed -n 's/^Maintainer: //p' packaging/debian/control)
+date=$(date -uR -d "@${SOURCE_DATE_EPOCH:-$(date +%s)}")
+sed "s/@VERSION@/$version/; s/@MAINTAINER@/$maintainer/; s/@DATE@/$date/" packaging/debian/changelog |
+	gzip -9n >"$root/usr/share/doc/tracerd/changelog.gz"
 
 mkdir "$root/DEBIAN"
 install packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm "$root/DEBIAN"

@@ -50,6 +50,16 @@ static void installed_programs_find_each_other_and_keep_the_configuration(void *
 			"schedules in it: 1");
 }
 
+static void lintian_finds_no_error_in_the_package(void **state)
+{
+	require_program("lintian");
+	shell_ok("cd '%s' && packaging/deb.sh '%s' " TRACERD_VERSION " '%s'", source_path("."), build_path("."),
+		 scratch_path("tracerd.deb"));
+	struct process *lintian = run_slow(ARGV("lintian", "--allow-root", "--fail-on", "error", "tracerd.deb"));
+
+	check(lintian->status == 0, "lintian says:\n%s%s", lintian->out, lintian->err);
+}
+
 static const char *completions(const char *const *words)
 {
 	const char *script =
@@ -77,4 +87,4 @@ static void completion_offers_verbs_flags_and_values(void **state)
 
 LIVE_MAIN(LIVE_TEST(manual_has_every_verb_and_flag),
 	  LIVE_TEST(installed_programs_find_each_other_and_keep_the_configuration),
-	  LIVE_TEST(completion_offers_verbs_flags_and_values))
+	  LIVE_TEST(lintian_finds_no_error_in_the_package), LIVE_TEST(completion_offers_verbs_flags_and_values))
