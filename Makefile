@@ -15,7 +15,7 @@ BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTRACERD_VERSION='"$(VERSION)"' -I. -isy
 LDFLAGS ?= -Wl,-z,relro,-z,now
 
 LIB_LIBS := -Wl,--as-needed -pthread -lprotobuf-c -lzstd -ldw -lelf -liberty -lz -lm
-DAEMON_LIBS := $(LIB_LIBS) -lbpf -lZydis -lcap -lsystemd
+DAEMON_LIBS := $(LIB_LIBS) -lbpf -lZydis -lcap -lsystemd -ljansson
 CLI_LIBS := $(LIB_LIBS) -lncursesw -ltinfo
 
 sources = $(sort $(shell find $(1) -name '*.c' \( ! -path '*/arch/*/*' -o -path '*/arch/$(ARCH)/*' \)))

@@ -8,6 +8,7 @@
 
 #include "daemon/doctor/doctor.h"
 #include "daemon/log.h"
+#include "daemon/server/config_check.h"
 #include "daemon/server/server.h"
 #include "daemon/worker/worker.h"
 #include "lib/control/client.h"
@@ -27,7 +28,7 @@ static const char help[] =
 	"  --state-dir DIR   where captures and schedules are kept (default: " STATE_DIR_DEFAULT ")\n"
 	"  --config-dir DIR  where tracerd.conf and captures.d/ are (default: " CONFIG_DIR_DEFAULT ")\n"
 	"  --debug           log why each probe is attached or not, as TRACERD_DEBUG=1 does\n"
-	"  --check           print the schedules of the configuration, or its first error, and exit\n"
+	"  --check           print the configuration as it is understood, and its faults, and exit\n"
 	"  --doctor          try what recording needs on this machine; takes --json and --verbose\n"
 	"  --version         print the version\n"
 	"  -h, --help        print this\n";
@@ -113,24 +114,6 @@ static void prepare_process(void)
 	}
 }
 
-static int check_configuration(const char *directory, struct error *error)
-{
-	_cleanup_(config_free) struct config config = {0};
-	int result = config_load(directory, &config, error);
-
-	if (result < 0)
-		return result;
-	if (access(directory, F_OK) < 0)
-		return error_set(error, errno, "cannot read %s: %m; name the directory with --config-dir", directory);
-	printf("%s is good; schedules in it: %zu\n", directory, config.schedules.count);
-	VEC_FOREACH(schedule, &config.schedules) {
-		printf("\n%s\n", schedule->name);
-		VEC_FOREACH(setting, &schedule->list)
-			printf("  %s = %s\n", setting->key, setting->value);
-	}
-	return 0;
-}
-
 int main(int argc, char **argv)
 {
 	struct arguments arguments = {
@@ -157,8 +140,7 @@ int main(int argc, char **argv)
 	case ROLE_DOCTOR:
 		return doctor_run(arguments.server.socket, arguments.json, arguments.verbose);
 	case ROLE_CHECK:
-		result = check_configuration(arguments.server.config_dir, &error);
-		break;
+		return config_check(arguments.server.config_dir) ? EXIT_SUCCESS : EXIT_FAILURE;
 	default:
 		result = server_run(&arguments.server, &error);
 	}

@@ -25,7 +25,7 @@ data packaging/tracectl.bash "$to/share/bash-completion/completions/tracectl"
 for page in docs/man/*.[0-9]; do
 	data "$page" "$to/share/man/man${page##*.}/${page##*/}"
 done
-for file in docs/*.md docs/*.png proto/log.proto; do
+for file in docs/*.md docs/*.png proto/log.proto systemd/tracerd.rules.yml; do
 	data "$file" "$to/share/doc/tracerd/${file##*/}"
 done
 for header in include/*.h; do

@@ -8,8 +8,10 @@
 #include "cli/term/options.h"
 #include "cli/term/table.h"
 #include "lib/control/target.h"
+#include "lib/text/escape.h"
 #include "lib/text/json.h"
 
+#define TIME_FORMAT "%Y-%m-%d %H:%M:%S"
 #define ABOUT                                                                                                        \
 	"A schedule looks up its target for each run, skips a run if the previous one is still going, and survives " \
 	"restarts. Its runs are "                                                                                    \
@@ -20,6 +22,8 @@ static struct formatted format_next(const Control__Schedule *schedule)
 	uint64_t wait_ns = schedule->next_ns - MIN(schedule->next_ns, clock_ns(CLOCK_REALTIME));
 	bool on_the_minute = schedule->next_ns % (60 * NS_PER_SEC) == 0;
 
+	if (schedule->broken)
+		return (struct formatted){"never"};
 	if (!schedule->next_ns)
 		return (struct formatted){"always"};
 	if (wait_ns > NS_PER_SEC * 6 * 24 * 3600)
@@ -39,12 +43,52 @@ static Control__Run shown_run(const Control__Schedule *schedule, size_t index)
 	return run;
 }
 
+/* A store that was taken out of the settings may have left a backlog. */
+static bool pushes(const Control__Schedule *schedule)
+{
+	if (!schedule->backlog)
+		return false;
+	for (size_t i = 0; i < schedule->n_settings; i++)
+		if (streq(schedule->settings[i]->key, "store"))
+			return true;
+	return schedule->backlog->captures > 0;
+}
+
+static void write_json_time(struct json *json, const char *key, uint64_t realtime_ns)
+{
+	json_text(json, key, realtime_ns ? format_local_time(realtime_ns, FORMAT_ISO_TIME).text : NULL);
+}
+
+static void write_json_push(struct json *json, const Control__Schedule *schedule)
+{
+	const Control__Backlog *backlog = schedule->backlog;
+
+	if (!pushes(schedule)) {
+		json_none(json, "push");
+		return;
+	}
+	json_begin_object(json, "push");
+	json_uint(json, "backlog", backlog->captures);
+	write_json_time(json, "oldest", backlog->oldest_ns);
+	json_text(json, "fault", backlog->captures && *backlog->fault ? backlog->fault : NULL);
+	json_uint(json, "pushed", backlog->pushed);
+	write_json_time(json, "last_pushed", backlog->pushed_ns);
+	json_uint(json, "removed_unsent", backlog->removed_unsent);
+	json_text(json, "last_removed_unsent", *backlog->last_removed ? backlog->last_removed : NULL);
+	json_uint(json, "unsendable", backlog->unsendable);
+	json_text(json, "last_unsendable", *backlog->last_unsendable ? backlog->last_unsendable : NULL);
+	json_end_object(json);
+}
+
 static void write_json_schedule(struct json *json, const Control__Schedule *schedule)
 {
 	json_begin_object(json, NULL);
 	json_text(json, "name", schedule->name);
 	json_text(json, "file", *schedule->file ? schedule->file : NULL);
-	json_text(json, "next", schedule->next_ns ? format_local_time(schedule->next_ns, FORMAT_ISO_TIME).text : NULL);
+	write_json_time(json, "next", schedule->next_ns);
+	json_bool(json, "broken", schedule->broken);
+	json_text(json, "fault", *schedule->fault ? schedule->fault : NULL);
+	write_json_push(json, schedule);
 	json_uint(json, "disk_bytes", schedule->disk_bytes);
 	json_uint(json, "max_disk_bytes", schedule->max_disk_bytes);
 	json_begin_array(json, "settings");
@@ -74,7 +118,9 @@ static void add_row(struct table *table, const Control__Schedule *schedule)
 {
 	table_cell(table, schedule->name);
 	table_cell(table, format_next(schedule).text);
-	if (schedule->n_runs) {
+	if (schedule->broken) {
+		table_cell(table, "broken");
+	} else if (schedule->n_runs) {
 		Control__Run last = shown_run(schedule, schedule->n_runs - 1);
 
 		table_cellf(table, "%s%s%s", outcome_name(last.outcome), *last.why ? "; " : "", last.why);
@@ -88,6 +134,61 @@ static void add_row(struct table *table, const Control__Schedule *schedule)
 		table_cell(table, format_size(schedule->disk_bytes).text);
 }
 
+static _printf_(2, 3) void print_remark(const Control__Schedule *schedule, const char *format, ...)
+{
+	_cleanup_(out_free) struct out line = OUT_TO_MEMORY;
+	va_list arguments;
+
+	out_printf(&line, "%s: ", schedule->name);
+	va_start(arguments, format);
+	out_vprintf(&line, format, arguments);
+	va_end(arguments);
+	out_escaped(console_out(), out_string(&line));
+	out_char(console_out(), '\n');
+}
+
+/* What is too long for the table. */
+static void print_remarks(const Control__Schedule *schedule)
+{
+	const Control__Backlog *backlog = schedule->backlog;
+
+	if (*schedule->fault)
+		print_remark(schedule, "%s", schedule->fault);
+	if (!pushes(schedule))
+		return;
+	if (backlog->captures && *backlog->fault)
+		print_remark(schedule, "the backlog goes back to %s, and the last push failed: %s",
+			     format_local_time(backlog->oldest_ns, TIME_FORMAT).text, backlog->fault);
+	if (backlog->removed_unsent)
+		print_remark(schedule, "retention removed %ju unsent capture%s; the last was %s, at %s",
+			     backlog->removed_unsent, backlog->removed_unsent == 1 ? "" : "s", backlog->last_removed,
+			     format_local_time(backlog->last_removed_ns, TIME_FORMAT).text);
+	if (backlog->unsendable)
+		print_remark(schedule, "%ju capture%s can never be pushed; the last was %s", backlog->unsendable,
+			     backlog->unsendable == 1 ? "" : "s", backlog->last_unsendable);
+}
+
+static void print_table(const Control__Reply *reply)
+{
+	bool any_pushes = false;
+
+	for (size_t i = 0; i < reply->n_schedules; i++)
+		any_pushes |= pushes(reply->schedules[i]);
+	_cleanup_(table_free) struct table table =
+		table_new(any_pushes ? "NAME|NEXT|LAST|DISK|>BACKLOG" : "NAME|NEXT|LAST|DISK");
+
+	for (size_t i = 0; i < reply->n_schedules; i++) {
+		const Control__Schedule *schedule = reply->schedules[i];
+
+		add_row(&table, schedule);
+		if (any_pushes)
+			table_cell(&table, pushes(schedule) ? format_count(schedule->backlog->captures).text : "-");
+	}
+	table_print(&table, console_out());
+	for (size_t i = 0; i < reply->n_schedules; i++)
+		print_remarks(reply->schedules[i]);
+}
+
 static void print_history(const Control__Schedule *schedule)
 {
 	_cleanup_(table_free) struct table table = table_new("TIME|OUTCOME|CAPTURE|WHY");
@@ -95,7 +196,7 @@ static void print_history(const Control__Schedule *schedule)
 	for (size_t i = 0; i < schedule->n_runs; i++) {
 		Control__Run run = shown_run(schedule, i);
 
-		table_cell(&table, format_local_time(run.time_ns, "%Y-%m-%d %H:%M:%S").text);
+		table_cell(&table, format_local_time(run.time_ns, TIME_FORMAT).text);
 		table_cell(&table, outcome_name(run.outcome));
 		table_cell(&table, *run.capture ? run.capture : "-");
 		table_cell(&table, run.why);
@@ -108,7 +209,6 @@ static void print_history(const Control__Schedule *schedule)
 
 static void print_schedules(const Control__Reply *reply, bool as_json)
 {
-	_cleanup_(table_free) struct table table = table_new("NAME|NEXT|LAST|DISK");
 	struct json json = JSON_TO(console_out());
 
 	if (as_json) {
@@ -118,10 +218,8 @@ static void print_schedules(const Control__Reply *reply, bool as_json)
 		json_end_array(&json);
 		return;
 	}
-	for (size_t i = 0; i < reply->n_schedules; i++)
-		add_row(&table, reply->schedules[i]);
 	if (reply->n_schedules)
-		table_print(&table, console_out());
+		print_table(reply);
 	else
 		out_text(console_out(), "there are no schedules\n");
 }

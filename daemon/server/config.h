@@ -7,22 +7,26 @@
 
 struct limits {
 	uint64_t min_free_bytes, max_captures, max_clients;
+	char metrics_file[1024]; /* empty for none */
 };
 
 #define LIMITS_DEFAULT ((struct limits){.min_free_bytes = 256 * MIB, .max_captures = 16, .max_clients = 64})
 
 struct config_schedule {
 	char *name, *file;
-	setting_list list; /* good as a whole */
+	char *fault;       /* it begins with FILE:LINE; NULL for a good file */
+	setting_list list; /* as written. It is empty after any fault but an ambiguous value. */
 };
 
 /* All zeros is an empty one. */
 struct config {
 	struct limits limits;
+	char *ambiguity; /* of a value in tracerd.conf, which is read as release 0.1.0 read it; or NULL */
 	VEC(struct config_schedule) schedules;
 };
 
-/* What is missing has its default. An error begins with FILE:LINE. Free `config` either way. */
+/* What is missing has its default. An error begins with FILE:LINE. A bad schedule is no error, but has a `fault`.
+ * Free `config` either way. */
 int config_load(const char *directory, struct config *config, struct error *error);
 void config_free(struct config *config);
 

@@ -114,7 +114,7 @@ static void prune(struct job *job, uint64_t growing_bytes)
 	if (job->observer)
 		job->observer->prune(job->observer_context, job, growing_bytes);
 	else if (job->status->in_store && job->settings.ring_ns)
-		store_prune(job->server->store, job->status->series, &job->settings, 0);
+		store_prune(job->server->store, job->status->series, &job->settings, 0, NULL);
 }
 
 static struct client *next_asker(struct job *job)
@@ -263,6 +263,9 @@ static void take_snapshot(struct job *job, Control__Capture *snapshot)
 		 *snapshot->end_reason ? snapshot->end_reason : "on request");
 	message_set_text(&snapshot->series, job->status->series);
 	snapshot->started_by = job->status->started_by;
+	message_free(TAKE_PTR(snapshot->push));
+	if (job->status->push && snapshot->in_store)
+		snapshot->push = message_copy(&job->status->push->base);
 	/* The name of one that went elsewhere must not displace the record of one that is here. */
 	if (store && (snapshot->in_store || !store_holds(store, snapshot->name)))
 		store_put(store, snapshot);

@@ -24,6 +24,16 @@ int server_set_timer(struct server *server, sd_event_source **timer, uint64_t de
 					  TIMER_ACCURACY_US, handler, context);
 }
 
+int server_watch_child(struct server *server, pid_t pid, sd_event_source **child, sd_event_child_handler_t handler,
+		       void *context)
+{
+	/* With WEXITED alone sd-event looks at a pidfd, once, and misses the end of a child that a debugger still
+	 * holds. */
+	int result = sd_event_add_child(server->event, child, pid, WEXITED | WCONTINUED, handler, context);
+
+	return result < 0 ? result : sd_event_source_set_enabled(*child, SD_EVENT_ON);
+}
+
 pid_t server_spawn(struct server *server, const char *program, char *const argv[], int fd, sd_event_source **child,
 		   sd_event_child_handler_t handler, void *context)
 {
@@ -49,10 +59,7 @@ pid_t server_spawn(struct server *server, const char *program, char *const argv[
 	posix_spawnattr_destroy(&attributes);
 	if (result < 0)
 		return result;
-	/* With WEXITED alone sd-event looks at a pidfd, once, and misses the end of a child that a debugger still
-	 * holds. */
-	result = sd_event_add_child(server->event, child, pid, WEXITED | WCONTINUED, handler, context);
-	result = result < 0 ? result : sd_event_source_set_enabled(*child, SD_EVENT_ON);
+	result = server_watch_child(server, pid, child, handler, context);
 	if (result < 0) {
 		kill(pid, SIGKILL);
 		waitpid(pid, NULL, 0);
@@ -89,11 +96,19 @@ static int load_configuration(struct server *server, struct error *error)
 {
 	_cleanup_(config_free) struct config config = {0};
 
-	if (config_load(server->options->config_dir, &config, error) < 0 ||
-	    scheduler_configure(server->scheduler, &config, error) < 0)
+	if (config_load(server->options->config_dir, &config, error) < 0)
 		return -EINVAL;
+	if (config.ambiguity)
+		log_line(LOG_WARNING, "%s. Until that is fixed, it is read as bytes", config.ambiguity);
 	server->limits = config.limits;
+	scheduler_configure(server->scheduler, &config);
 	return 0;
+}
+
+static void notify_ready(const struct server *server)
+{
+	sd_notifyf(0, "READY=1\nSTATUS=%s",
+		   scheduler_has_fault(server->scheduler) ? "A schedule has a fault: see tracectl schedule list" : "");
 }
 
 static void reload(struct server *server)
@@ -106,7 +121,7 @@ static void reload(struct server *server)
 		sd_notify(0, "READY=1\nSTATUS=The last reload failed: see the log");
 	} else {
 		log_line(LOG_INFO, "reloaded %s", server->options->config_dir);
-		sd_notify(0, "READY=1\nSTATUS=");
+		notify_ready(server);
 	}
 }
 
@@ -172,7 +187,7 @@ static int begin_service(struct server *server, struct error *error)
 	sd_event_set_watchdog(server->event, true);
 	log_line(LOG_INFO, "listening on %s; the store is %s", server->listener.path ?: "the socket from systemd",
 		 server->store->path);
-	sd_notify(0, "READY=1");
+	notify_ready(server);
 	return 0;
 }
 

@@ -36,6 +36,9 @@ void server_exit_if_done(struct server *server);
 /* Replaces *timer with one that fires once, after that long. */
 int server_set_timer(struct server *server, sd_event_source **timer, uint64_t delay_ns, sd_event_time_handler_t handler,
 		     void *context);
+/* `handler` is called when the child has exited, and also with CLD_CONTINUED. */
+int server_watch_child(struct server *server, pid_t pid, sd_event_source **child, sd_event_child_handler_t handler,
+		       void *context);
 /* Starts a program in a session of its own, with no signal blocked, and `fd`, unless it is
  * negative, as its descriptor 3. `handler` is called when it has exited. Returns its pid. */
 pid_t server_spawn(struct server *server, const char *program, char *const argv[], int fd, sd_event_source **child,

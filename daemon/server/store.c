@@ -163,8 +163,12 @@ static void load_records(struct store *store)
 		_message_ Control__Capture *record =
 			message_load(store->records_fd, *name, &control__capture__descriptor);
 
-		if (!record || !streq(record->name, *name))
+		if (!record || !streq(record->name, *name)) {
+			log_line(LOG_WARNING,
+				 "the record of %s is damaged, so no schedule will push or remove that capture", *name);
+			unlinkat(store->records_fd, *name, 0);
 			continue;
+		}
 		if (state_is_live(record->state))
 			recover(store, record);
 		else
@@ -261,7 +265,39 @@ void store_abandon(struct store *store, const char *name)
 	unlinkat(store->captures_fd, name, AT_REMOVEDIR);
 }
 
-static bool is_finished_member(const Control__Capture *record, const char *series)
+static int set_modes(int dir_fd, mode_t file_mode, mode_t own_mode)
+{
+	_cleanup_(string_list_free) string_list files = {0};
+	int result = directory_names(dir_fd, &files);
+
+	VEC_FOREACH(file, &files)
+		if ((slice_number(*file) || streq(*file, META_NAME)) &&
+		    fchmodat(dir_fd, *file, file_mode, AT_SYMLINK_NOFOLLOW) < 0)
+			result = -errno;
+	return fchmod(dir_fd, own_mode) < 0 ? -errno : result;
+}
+
+int store_lend(const struct store *store, const char *name)
+{
+	_close_ int dir_fd = openat(store->captures_fd, name, DIRECTORY_FLAGS);
+
+	if (dir_fd < 0)
+		return -errno;
+	int result = set_modes(dir_fd, 0644, 0755);
+
+	if (result < 0) {
+		store_take_back(store, dir_fd);
+		return result;
+	}
+	return TAKE_FD(dir_fd);
+}
+
+void store_take_back(const struct store *store, int dir_fd)
+{
+	set_modes(dir_fd, store->file_mode, directory_mode(store->file_mode));
+}
+
+bool record_is_member(const Control__Capture *record, const char *series)
 {
 	return record->in_store && !state_is_live(record->state) && streq(record->series, series);
 }
@@ -271,7 +307,7 @@ uint64_t store_series_bytes(const struct store *store, const char *series)
 	uint64_t bytes = 0;
 
 	for (size_t i = 0; i < store->records.count; i++)
-		if (is_finished_member(store->records.items[i], series))
+		if (record_is_member(store->records.items[i], series))
 			bytes += store->records.items[i]->bytes;
 	return bytes;
 }
@@ -285,13 +321,14 @@ static size_t count_excess(const struct store *store, const char *series, const 
 	for (size_t i = 0; i < store->records.count; i++) {
 		const Control__Capture *record = store->records.items[i];
 
-		if (is_finished_member(record, series))
+		if (record_is_member(record, series))
 			members[count++] = (struct retained){record->started_ns + record->elapsed_ns, record->bytes};
 	}
 	return retention_excess(settings, members, count, clock_ns(CLOCK_REALTIME), growing_bytes);
 }
 
-void store_prune(struct store *store, const char *series, const struct settings *settings, uint64_t growing_bytes)
+void store_prune(struct store *store, const char *series, const struct settings *settings, uint64_t growing_bytes,
+		 record_list *removed)
 {
 	size_t excess;
 
@@ -302,11 +339,13 @@ void store_prune(struct store *store, const char *series, const struct settings 
 	for (size_t at = 0; excess;) {
 		const Control__Capture *record = store->records.items[at];
 
-		if (!is_finished_member(record, series)) {
+		if (!record_is_member(record, series)) {
 			at++;
 			continue;
 		}
 		log_line(LOG_INFO, "removing %s, the oldest capture of %s", record->name, series);
+		if (removed)
+			vec_push(removed, message_copy(&record->base));
 		visit_files(store, record->name, true);
 		store_abandon(store, record->name);
 		forget(store, at);

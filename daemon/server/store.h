@@ -30,6 +30,18 @@ void store_abandon(struct store *store, const char *name);
 /* Keeps a copy, in place of any record of that name. For a capture that has ended, it takes the size from the disk. */
 void store_put(struct store *store, const Control__Capture *capture);
 
+/* Returns a descriptor of a capture's directory, through which any user can read the capture until store_take_back.
+ * Without that descriptor, the mode of captures/ keeps others out as before. */
+int store_lend(const struct store *store, const char *name);
+void store_take_back(const struct store *store, int dir_fd);
+
+/* Whether it is a finished capture of that series, in the store. */
+bool record_is_member(const Control__Capture *record, const char *series);
 uint64_t store_series_bytes(const struct store *store, const char *series);
-/* Applies --keep and --max-disk to the finished captures of one series. See retention_excess. */
-void store_prune(struct store *store, const char *series, const struct settings *settings, uint64_t growing_bytes);
+
+typedef VEC(Control__Capture *) record_list;
+
+/* Applies --keep and --max-disk to the finished captures of one series. See retention_excess. Unless `removed` is NULL,
+ * it gets their records, for message_free. */
+void store_prune(struct store *store, const char *series, const struct settings *settings, uint64_t growing_bytes,
+		 record_list *removed);

@@ -40,24 +40,28 @@ int control_connect(const char *path, struct error *error)
 	return error_set(error, errno, "cannot connect to %s: %m", path);
 }
 
-int control_find_daemon(char **found, struct error *error)
+int control_find_program(const char *name, const char *folder, char **found, struct error *error)
 {
 	char self[PATH_MAX] = "";
-	const char *const places[] = {"tracerd", "../sbin/tracerd"};
 
 	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
 		return error_set(error, errno, "cannot read /proc/self/exe: %m; mount /proc");
 	*strrchr(self, '/') = '\0';
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		_free_ char *path = xasprintf("%s/%s", self, places[i]);
+	_free_ char *beside = xasprintf("%s/%s", self, name), *installed = xasprintf("%s/../%s/%s", self, folder, name);
 
-		if (access(path, X_OK) == 0) {
-			*found = TAKE_PTR(path);
-			return 0;
-		}
-	}
-	return error_set(error, ENOENT, "there is no tracerd in %s or %s/../sbin: install the two programs together",
-			 self, self);
+	if (access(beside, X_OK) == 0)
+		*found = TAKE_PTR(beside);
+	else if (access(installed, X_OK) == 0)
+		*found = TAKE_PTR(installed);
+	else
+		return error_set(error, ENOENT, "there is no %s in %s or %s/../%s: install the two programs together",
+				 name, self, self, folder);
+	return 0;
+}
+
+int control_find_daemon(char **found, struct error *error)
+{
+	return control_find_program("tracerd", "sbin", found, error);
 }
 
 static _Noreturn void become_private_daemon(const char *program, int fd)

@@ -17,7 +17,8 @@ int control_address(const char *path, struct sockaddr_un *address, struct error 
 /* Returns the connected socket, or a negative errno: -ENOENT if no daemon listens there. */
 int control_connect(const char *path, struct error *error);
 
-/* The program: beside this one in a build tree, or in the sbin beside its bin. The caller frees *found. */
+/* The other program: beside this one in a build tree, or in the `folder` beside this one's. The caller frees *found. */
+int control_find_program(const char *name, const char *folder, char **found, struct error *error);
 int control_find_daemon(char **found, struct error *error);
 
 /* Starts a tracerd that serves only the returned socket, and exits once that is closed. It is not the caller's child,

@@ -38,8 +38,10 @@ int setting_list_add(setting_list *list, const char *key, const char *value, str
 		return error_set(error, E2BIG, "the value is over the limit of %d bytes", VALUE_LIMIT);
 	if (list->count == LIST_LIMIT)
 		return error_set(error, E2BIG, "there are more than %d settings", LIST_LIMIT);
-	if (row->parse(&scratch, value, error) < 0)
-		return -EINVAL;
+	int r = row->parse(&scratch, value, error);
+
+	if (r < 0)
+		return r == -ENOTUNIQ ? r : -EINVAL;
 	vec_push(list, (struct setting_text){xstrdup(row->key), xstrdup(value)});
 	return 0;
 }
@@ -214,6 +216,7 @@ static int check_ring(const struct settings *settings, const setting_list *list,
 static int check_schedule(const struct settings *settings, struct error *error)
 {
 	const struct timing *timing = &settings->timing;
+	const struct push_settings *push = &settings->push;
 	uint64_t period_ns = timing->every_ns ?: NS_PER_SEC * 24 * 3600;
 
 	if (settings->name)
@@ -227,6 +230,9 @@ static int check_schedule(const struct settings *settings, struct error *error)
 				 format_duration_exact(period_ns).text);
 	if (!settings->for_ns && !settings->count && !settings->max_size_bytes && !settings->ring_ns)
 		return error_set(error, EINVAL, "a run of this schedule would never end: add --for DURATION");
+	if (!push->url && (push->user || push->password_file || push->ca_file || push->labels.count))
+		return error_set(error, EINVAL,
+				 "--label and the settings that begin with --store- are for pushing: add --store URL");
 	return 0;
 }
 

@@ -136,8 +136,6 @@ struct setting {         /* NOLINT(clang-analyzer-optin.performance.Padding): th
 	int (*parse)(struct settings *settings, const char *value, struct error *error);
 	char letter;
 	const char *(*make_help)(void); /* in place of `help`, where that is not a constant */
-	/* The value as `parse` understood it, for the caller to free. NULL where that is the text itself. */
-	char *(*show)(const struct settings *settings);
 };
 
 /* Ends with a row that has no key. */
@@ -155,11 +153,6 @@ typedef VEC(struct setting_text) setting_list;
 /* Checks the value by itself, and appends it if it is good. The error does not name the key.
  * -ENOTUNIQ is for a value that can be read in two ways, such as 1M for a duration. */
 int setting_list_add(setting_list *list, const char *key, const char *value, struct error *error);
-/* Release 0.1.0 took such values. Spells one so that it means what it meant there, or returns NULL. The caller frees
- * it. */
-char *setting_as_released(const char *key, const char *value);
-/* A good value as it is understood: "2GB (2,000,000,000 bytes)". The caller frees it. */
-char *setting_show(const char *key, const char *value);
 bool setting_list_has(const setting_list *list, const char *key);
 void setting_list_free(setting_list *list);
 

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "lib/control/container.h"
+#include "lib/settings/store_url.h"
 #include "lib/settings/values.h"
 #include "lib/text/units.h"
 
@@ -11,8 +12,8 @@
 #define GLOB_LIMIT 64
 #define WATCH_LIMIT 4
 #define TRIGGER_LIMIT 16
-#define COMM_LENGTH 15
 #define CONTAINER_PREFIX_MIN 4
+#define SERVICE_LIMIT 255
 
 static bool means_none(const char *value)
 {
@@ -21,21 +22,25 @@ static bool means_none(const char *value)
 
 static int duration_within(const char *value, uint64_t min_ns, uint64_t max_ns, uint64_t *ns, struct error *error)
 {
-	if (parse_duration(value, ns, error) < 0)
-		return -EINVAL;
+	int r = parse_duration(value, ns, error);
+
+	if (r < 0)
+		return r;
 	if (*ns < min_ns || *ns > max_ns)
 		return error_set(error, ERANGE, "'%.64s' is out of range: give %s to %s", value,
 				 format_duration_exact(min_ns).text, format_duration_exact(max_ns).text);
 	return 0;
 }
 
-static int size_from(const char *value, uint64_t min_bytes, uint64_t *bytes, struct error *error)
+static int size_from(int (*parse)(const char *, uint64_t *, struct error *), const char *value, uint64_t *bytes,
+		     struct error *error)
 {
-	if (parse_size(value, bytes, error) < 0)
-		return -EINVAL;
-	if (*bytes < min_bytes)
-		return error_set(error, ERANGE, "'%.64s' is too small: give at least %s", value,
-				 format_size_exact(min_bytes).text);
+	int r = parse(value, bytes, error);
+
+	if (r < 0)
+		return r;
+	if (*bytes < KIB)
+		return error_set(error, ERANGE, "'%.64s' is too small: give at least 1KiB", value);
 	return 0;
 }
 
@@ -94,7 +99,7 @@ PARSER(set_for)
 
 PARSER(set_max_size)
 {
-	return size_from(value, KIB, &settings->max_size_bytes, error);
+	return size_from(parse_size, value, &settings->max_size_bytes, error);
 }
 
 PARSER(set_max_overhead)
@@ -103,8 +108,10 @@ PARSER(set_max_overhead)
 	settings->max_overhead_ppm = 0;
 	if (means_none(value))
 		return 0;
-	if (parse_percent(value, &settings->max_overhead_ppm, error) < 0)
-		return -EINVAL;
+	int r = parse_percent(value, &settings->max_overhead_ppm, error);
+
+	if (r < 0)
+		return r;
 	if (!settings->max_overhead_ppm)
 		return error_set(error, ERANGE, "no capture costs '%.64s': give more, or `none` for no limit", value);
 	return 0;
@@ -161,9 +168,10 @@ PARSER(set_frequency)
 PARSER(set_buffer_size)
 {
 	uint64_t bytes;
+	int r = parse_size(value, &bytes, error);
 
-	if (parse_size(value, &bytes, error) < 0)
-		return -EINVAL;
+	if (r < 0)
+		return r;
 	if (bytes < 4 * KIB || bytes > 256 * MIB || (bytes & (bytes - 1)))
 		return error_set(error, ERANGE, "'%.64s' is not a power of two from 4K to 256M, such as 8M", value);
 	settings->buffer_bytes = bytes;
@@ -172,7 +180,7 @@ PARSER(set_buffer_size)
 
 PARSER(set_slice_size)
 {
-	return size_from(value, KIB, &settings->slice_bytes, error);
+	return size_from(parse_size, value, &settings->slice_bytes, error);
 }
 
 PARSER(set_ring)
@@ -186,9 +194,10 @@ PARSER(set_dump_on)
 
 	for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
 		struct trigger trigger;
+		int r = parse_trigger(word, &trigger, error);
 
-		if (parse_trigger(word, &trigger, error) < 0)
-			return -EINVAL;
+		if (r < 0)
+			return r;
 		if (settings->dump_on.count == TRIGGER_LIMIT)
 			return error_set(error, E2BIG, "there may be at most %d conditions", TRIGGER_LIMIT);
 		vec_push(&settings->dump_on, trigger);
@@ -215,7 +224,7 @@ PARSER(set_keep)
 
 PARSER(set_max_disk)
 {
-	return size_from(value, KIB, &settings->max_disk_bytes, error);
+	return size_from(parse_disk_size, value, &settings->max_disk_bytes, error);
 }
 
 PARSER(set_level)
@@ -311,10 +320,9 @@ PARSER(set_pid)
 
 PARSER(set_comm)
 {
-	/* The kernel keeps no more of a name. */
-	_free_ char *comm = xstrndup(value, strnlen(value, COMM_LENGTH));
+	char comm[COMM_SIZE];
 
-	return set_target(&settings->target, TARGET_COMM, comm, error);
+	return parse_comm(value, comm, error) < 0 ? -EINVAL : set_target(&settings->target, TARGET_COMM, comm, error);
 }
 
 PARSER(set_unit)
@@ -372,13 +380,68 @@ PARSER(set_on_finish)
 	return replace_text(&settings->on_finish, value);
 }
 
+PARSER(set_store)
+{
+	return store_url_parse(value, &(struct store_url){0}, error) < 0 ? -EINVAL
+									 : replace_text(&settings->push.url, value);
+}
+
+PARSER(set_store_user)
+{
+	(void)error;
+	return replace_text(&settings->push.user, value);
+}
+
+/* The error does not quote the value, which may be the password itself. */
+static int replace_path(char **path, const char *value, struct error *error)
+{
+	if (value[0] != '/')
+		return error_set(error, EINVAL, "tracerd opens this file, so give its whole path, beginning with /");
+	return replace_text(path, value);
+}
+
+PARSER(set_store_password_file)
+{
+	return replace_path(&settings->push.password_file, value, error);
+}
+
+PARSER(set_store_ca_file)
+{
+	return replace_path(&settings->push.ca_file, value, error);
+}
+
+PARSER(set_service)
+{
+	if (strlen(value) > SERVICE_LIMIT)
+		return error_set(error, E2BIG, "the name is over the limit of %d bytes", SERVICE_LIMIT);
+	return replace_text(&settings->service, value);
+}
+
+PARSER(set_label)
+{
+	string_list *labels = &settings->push.labels;
+	int key_length = (int)strcspn(value, "=");
+
+	if (label_check(value, error) < 0)
+		return -EINVAL;
+	if (labels->count == LABELS_MAX)
+		return error_set(error, E2BIG, "there may be at most %d labels", LABELS_MAX);
+	VEC_FOREACH(other, labels)
+		if (strncmp(*other, value, key_length + 1) == 0)
+			return error_set(error, EINVAL, "the label %.*s is given twice: keep one", key_length, value);
+	vec_push(labels, xstrdup(value));
+	return 0;
+}
+
 #define CAPTURE SETTING_CAPTURE
 #define LIVE (SETTING_CAPTURE | SETTING_LIVE)
+#define ROOT (SETTING_SCHEDULE | SETTING_ROOT)
 #define REPEATS (SETTING_CAPTURE | SETTING_REPEATS)
 
 const struct setting setting_table[] = {
 	{"pid", "PID[,PID]", SETTING_TARGET | SETTING_REPEATS, "these processes and their descendants", set_pid, 'p'},
-	{"comm", "NAME", SETTING_TARGET, "every process of that name, now or later", set_comm},
+	{"comm", "NAME", SETTING_TARGET, "every process of that name, now or later; of a path, its last part",
+	 set_comm},
 	{"unit", "UNIT", SETTING_TARGET, "every process of a systemd unit, now or later", set_unit},
 	{"cgroup", "PATH", SETTING_TARGET, "every process in that cgroup or below it, now or later", set_cgroup},
 	{"container", "ID", SETTING_TARGET, "every process of the container whose id begins so", set_container},
@@ -438,8 +501,17 @@ const struct setting setting_table[] = {
 	{"every", "DURATION", SETTING_SCHEDULE, "run at this interval", set_every},
 	{"at", "WHEN", SETTING_SCHEDULE, "run at a local time: 02:00, 'Sat,Sun 02:00', 'Mon-Fri 14:30'", set_at},
 	{"jitter", "DURATION", SETTING_SCHEDULE, "delay each run by a random time up to this", set_jitter},
-	{"on-finish", "COMMAND", SETTING_SCHEDULE, "run this with each finished capture's path; only root may set it",
+	{"on-finish", "COMMAND", ROOT, "run this with each finished capture's path; only root may set it",
 	 set_on_finish},
+	{"store", "URL", ROOT, "push each capture and snapshot to this ClickHouse server; only root may set it",
+	 set_store},
+	{"store-user", "NAME", ROOT, "the user at the store (default: tracerd's $TRACERD_STORE_USER)", set_store_user},
+	{"store-password-file", "FILE", ROOT, "holds that user's password (default: tracerd's $TRACERD_STORE_PASSWORD)",
+	 set_store_password_file},
+	{"store-ca-file", "FILE", ROOT, "trust these certificates for the store, in place of the system's",
+	 set_store_ca_file},
+	{"service", "NAME", SETTING_SCHEDULE, "what the store and the metrics call the target", set_service},
+	{"label", "KEY=VALUE", SETTING_SCHEDULE | SETTING_REPEATS, "push each capture with this label", set_label},
 	{0},
 };
 

@@ -98,7 +98,7 @@ int parse_zones(const char *text, uint32_t *zones, struct error *error)
 
 static int parse_signal(const char *text, uint64_t *number, struct error *error)
 {
-	const char *name = starts_with(text, "sig") ? text + strlen("sig") : text;
+	const char *name = strncasecmp(text, "sig", strlen("sig")) == 0 ? text + strlen("sig") : text;
 
 	for (int candidate = 1; candidate < NSIG; candidate++) {
 		if (sigabbrev_np(candidate) && strcasecmp(sigabbrev_np(candidate), name) == 0) {
@@ -115,10 +115,14 @@ static int parse_signal(const char *text, uint64_t *number, struct error *error)
  */
 static int parse_resident_size(const char *text, uint64_t *bytes, struct error *error)
 {
-	if (parse_size(text, bytes, NULL) < 0)
-		return error_set(error, EINVAL, "'%.64s' is not a size: write it like rss>500MB or rss>1.5GiB", text);
-	if (!text[strspn(text, "0123456789. ")])
+	if (*text && !text[strspn(text, "0123456789. ")])
 		return error_set(error, EINVAL, "'%.64s' has no unit: write it like rss>500MB or rss>1.5GiB", text);
+	int r = parse_size(text, bytes, error);
+
+	if (r == -ENOTUNIQ)
+		return r;
+	if (r < 0)
+		return error_set(error, EINVAL, "'%.64s' is not a size: write it like rss>500MB or rss>1.5GiB", text);
 	if (*bytes < MIN_RESIDENT_BYTES)
 		return error_set(error, EINVAL, "nearly every process has over %s resident: give 1MB or more",
 				 format_size(*bytes).text);
@@ -143,22 +147,24 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 		{"rss", '>', TRIGGER_RSS},
 		{"oom", 0, TRIGGER_OOM},
 	};
-	_free_ char *copy = lower_case_copy(text);
+	_free_ char *copy = xstrdup(text);
 	char *split = copy + strcspn(copy, ">="), sign = *split;
 	const char *operand = sign ? text_trim(split + 1) : "", *word;
 
 	*split = '\0';
 	word = text_trim(copy);
 	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
-		if (!streq(word, forms[i].word) || sign != forms[i].sign)
+		if (strcasecmp(word, forms[i].word) != 0 || sign != forms[i].sign)
 			continue;
 		*trigger = (struct trigger){.kind = forms[i].kind};
 		if (trigger->kind == TRIGGER_RSS)
 			return parse_resident_size(operand, &trigger->value, error);
 		if (sign == '=')
 			return parse_signal(operand, &trigger->value, error);
-		if (sign == '>' && parse_duration(operand, &trigger->value, error) < 0)
-			return -EINVAL;
+		int r = sign == '>' ? parse_duration(operand, &trigger->value, error) : 0;
+
+		if (r < 0)
+			return r;
 		if (sign == '>' && !trigger->value)
 			return error_set(error, EINVAL, "'%.64s' would always hold: give a duration above 0", text);
 		return 0;
@@ -167,6 +173,26 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 			 "'%.64s' is none of lock-wait>DURATION, syscall>DURATION, stall>DURATION, rss>SIZE, "
 			 "signal=NAME, deadlock, oom and exit (in a shell, put quotes around one with a >)",
 			 text);
+}
+
+/* A name may have a slash too, as kworker/0:1 has. */
+static bool is_path(const char *text)
+{
+	return strchr(text, '/') && (strchr("/.~", text[0]) || strlen(text) >= COMM_SIZE);
+}
+
+int parse_comm(const char *text, char comm[COMM_SIZE], struct error *error)
+{
+	const char *name = is_path(text) ? strrchr(text, '/') + 1 : text;
+
+	if (!*name)
+		return error_set(error, EINVAL, "'%.64s' is a directory: give the name of a program", text);
+	if (strstr(text, " -") || (is_path(text) && strpbrk(text, " \t")))
+		return error_set(error, EINVAL,
+				 "'%.64s' looks like a command line: give only the name that `ps -eo comm` shows",
+				 text);
+	snprintf(comm, COMM_SIZE, "%s", name); /* the kernel keeps no more of a name */
+	return 0;
 }
 
 static int weekday_by_name(const char *name, size_t length)

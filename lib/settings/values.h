@@ -1,6 +1,7 @@
 /* The values of settings that have a grammar of their own. Each error quotes the text, and does not name the key. */
 #pragma once
 
+#include "lib/base/process_facts.h"
 #include "lib/settings/settings.h"
 
 struct zone_list {
@@ -12,6 +13,8 @@ struct zone_list zones_to_text(uint32_t zones, const char *separator);
 int parse_zones(const char *text, uint32_t *zones, struct error *error);
 /* "lock-wait>50ms", "deadlock", "syscall>1s", "rss>2GB", "signal=SEGV", "exit" */
 int parse_trigger(const char *text, struct trigger *trigger, struct error *error);
+/* "redis-server", "/usr/bin/redis-server": the name that the kernel gives such a process. */
+int parse_comm(const char *text, char comm[COMM_SIZE], struct error *error);
 /* "02:00", "Sat,Sun 14:30:15", "Mon-Fri 2:00": sets the weekdays and the second of the day. */
 int parse_time_of_day(const char *text, struct timing *timing, struct error *error);
 

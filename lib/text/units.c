@@ -11,6 +11,8 @@
 #define NS_PER_DAY (24 * NS_PER_HOUR)
 #define KB UINT64_C(1000)
 #define PPM_PER_PERCENT 10000
+#define UNIT_ENDS "0123456789. \t"
+#define BARE_DISK_SIZE_MIN (64 * KIB)
 
 /* A list of units rises, and ends with a factor of 0. */
 struct unit {
@@ -205,7 +207,7 @@ static int scan_decimal(const char **text, struct decimal *number)
 
 static const struct unit *scan_unit(const char **text, const struct unit *units)
 {
-	size_t length = strcspn(*text, "0123456789. \t");
+	size_t length = strcspn(*text, UNIT_ENDS);
 
 	for (const struct unit *unit = units; unit->factor; unit++)
 		for (size_t i = 0; i < ARRAY_SIZE(unit->names) && unit->names[i]; i++)
@@ -214,6 +216,14 @@ static const struct unit *scan_unit(const char **text, const struct unit *units)
 				return unit;
 			}
 	return NULL;
+}
+
+/* Letter case is free, except where others give it a meaning: M is a month in systemd, and Mb a megabit. */
+static bool case_is_ambiguous(const char *name, size_t length, const struct unit *units)
+{
+	if (units == duration_units)
+		return length == 1 && name[0] == 'M';
+	return units == size_units && length > 1 && strchr("KMGT", name[0]) && name[length - 1] == 'b';
 }
 
 /* Adds one number with its unit to *sum. -EDOM if it is too small to be told from 0, which often means "no limit". */
@@ -225,9 +235,13 @@ static int scan_quantity(const char **text, const struct unit *units, uint64_t *
 
 	if (r < 0)
 		return r;
+	const char *name = *text;
 	const struct unit *unit = scan_unit(text, units);
+
 	if (!unit)
 		return -EINVAL;
+	if (case_is_ambiguous(name, strcspn(name, UNIT_ENDS), units))
+		return -ENOTUNIQ;
 	if (__builtin_mul_overflow(number.digits, unit->factor, &value) ||
 	    __builtin_add_overflow(*sum, value / number.scale, sum))
 		return -ERANGE;
@@ -258,6 +272,11 @@ int parse_duration(const char *text, uint64_t *ns, struct error *error)
 		do {
 			int r = scan_quantity(&at, duration_units, &sum);
 
+			if (r == -ENOTUNIQ)
+				return error_set(error, r,
+						 "\"%s\" could be minutes or months; write min for minutes, or a month "
+						 "as 30d",
+						 text);
 			if (r < 0)
 				return refuse(r, text, "a duration", "250ms, 5s, 10min, 2h or 7d", error);
 		} while (*at);
@@ -275,13 +294,38 @@ static int parse_quantity(const char *text, const struct unit *units, uint64_t m
 	return *text ? -EINVAL : *value > max ? -ERANGE : 0;
 }
 
+static bool is_bare_number(const char *text)
+{
+	return !text[strspn(text, UNIT_ENDS)];
+}
+
 int parse_size(const char *text, uint64_t *bytes, struct error *error)
 {
 	uint64_t value = 0;
 	int r = parse_quantity(text, size_units, UINT64_MAX, &value);
 
+	if (r == -ENOTUNIQ)
+		return error_set(error, r, "\"%s\" could be bits or bytes; write bytes with a capital B, like 2GB",
+				 text);
 	if (r < 0)
 		return refuse(r, text, "a size", "4096, 64K, 500MB or 2G", error);
+	if (is_bare_number(text) && strchr(text, '.'))
+		return error_set(error, ENOTUNIQ, "\"%s\" has a fraction but no unit; write it like 1500 or 1.5GB",
+				 text);
+	*bytes = value;
+	return 0;
+}
+
+int parse_disk_size(const char *text, uint64_t *bytes, struct error *error)
+{
+	uint64_t value;
+	int r = parse_size(text, &value, error);
+
+	if (r < 0)
+		return r;
+	if (is_bare_number(text) && value > 0 && value < BARE_DISK_SIZE_MIN)
+		return error_set(error, ENOTUNIQ, "\"%s\" could be bytes or megabytes; add a unit, like %sMB", text,
+				 text);
 	*bytes = value;
 	return 0;
 }
@@ -293,6 +337,9 @@ int parse_percent(const char *text, uint32_t *ppm, struct error *error)
 
 	if (r < 0)
 		return refuse(r, text, "a percentage", "5% or 0.5%", error);
+	if (is_bare_number(text) && value > 0 && value < PPM_PER_PERCENT)
+		return error_set(error, ENOTUNIQ, "\"%s\" could be a percentage or a fraction; write %s or %s", text,
+				 format_percent_exact(value).text, format_percent_exact(100 * value).text);
 	*ppm = value;
 	return 0;
 }

@@ -26,12 +26,15 @@ struct formatted format_duration_exact(uint64_t ns);
 struct formatted format_size_exact(uint64_t bytes);
 struct formatted format_percent_exact(uint32_t ppm);
 
-/* Each returns 0, or -EINVAL or -ERANGE with an error that quotes the text. The caller adds which setting it was. */
+/* Each returns 0, or -EINVAL or -ERANGE with an error that quotes the text. The caller adds which setting it was.
+ * -ENOTUNIQ is for text that people mean in two ways: "1M" for a duration, "2Gb", "0.05" for a percentage. */
 
 /* "5s", "1.5 ms", "7d", "1m30s", "2 hours". Only 0 needs no unit. */
 int parse_duration(const char *text, uint64_t *ns, struct error *error);
 /* "4096"; "2G" and "2GiB" in powers of 1024; "2 GB" in powers of 1000 */
 int parse_size(const char *text, uint64_t *bytes, struct error *error);
+/* The same for an amount of disk, where a small bare number is more likely to mean megabytes than bytes. */
+int parse_disk_size(const char *text, uint64_t *bytes, struct error *error);
 /* "5", "5%", "0.5 %", in millionths. It may be over 100%. */
 int parse_percent(const char *text, uint32_t *ppm, struct error *error);
 /* A whole decimal number from `min` to `max`. */

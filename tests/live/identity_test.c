@@ -1,4 +1,4 @@
-/* The ids, processor, cgroup and unit in the header of a real capture. */
+/* The ids, processor, cgroup, unit and container in the header of a real capture. */
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
@@ -72,5 +72,52 @@ static void the_targets_cgroup_and_unit_are_named(void **state)
 	assert_true(json_is_null(json_at(tracectl_json("info", "both"), "cgroup")));
 }
 
-LIVE_MAIN(LIVE_TEST(captures_have_their_own_ids_and_share_the_machines), LIVE_TEST(each_snapshot_has_its_own_id),
+static const char *make_cgroup(const char *parent, const char *name)
+{
+	char *path = fmt("%s/%s", parent, name);
+
+	if (mkdir(path, 0755) < 0)
+		live_skip("cannot make a cgroup: %m");
+	return at_test_end(remove_cgroup, path);
+}
+
+static void a_container_is_named_and_can_be_chosen(void **state)
+{
+	require_bpf();
+	const char *prefix = fmt("%08x", arc4random()), *id = fmt("%sa%055d", prefix, 1),
+		   *other = fmt("%sb%055d", prefix, 2);
+	const char *pod = make_cgroup(cgroup_root() ?: "/nowhere",
+				      fmt("kubepods-burstable-pod%s_1111_2222_3333_444444444444.slice", prefix));
+	const char *group = make_cgroup(make_cgroup(pod, fmt("crio-%s.scope", id)), "container");
+	const char *sidecar_group = make_cgroup(pod, fmt("cri-containerd-%s.scope", other));
+	const char *monitor_group = make_cgroup(pod, fmt("crio-conmon-%s.scope", id));
+	struct process *inside = puppet_start(NULL), *sidecar = puppet_start(NULL), *monitor = puppet_start(NULL);
+
+	file_write(fmt("%s/cgroup.procs", group), pid_of(inside));
+	file_write(fmt("%s/cgroup.procs", sidecar_group), pid_of(sidecar));
+	file_write(fmt("%s/cgroup.procs", monitor_group), pid_of(monitor));
+	assert_string_equal(json_text_at(info_of_process("by-pid", inside->pid), "container"), id);
+
+	tracectl_ok("record", "--container", fmt("cri-o://%sA", prefix), "--zones", "sched", "--for", "1ms", "-o",
+		    "chosen");
+	json_t *info = tracectl_json("info", "chosen");
+
+	assert_string_equal(json_text_at(info, "container"), id);
+	assert_string_equal(json_text_at(info, "pod"), fmt("%s-1111-2222-3333-444444444444", prefix));
+	assert_string_equal(json_text_at(info, "target"), fmt("container %.12s", id));
+	assert_int_equal(summary_of("chosen")->counts[EV_SYNC_PROCESS], 1);
+	assert_int_equal(count_with_arg("chosen", SYNC_PROCESS, pid, inside->pid), 1);
+
+	tracectl_ok("record", "-p", fmt("%d,%d", inside->pid, sidecar->pid), "--zones", "sched", "--for", "1ms", "-o",
+		    "both");
+	assert_true(json_is_null(json_at(tracectl_json("info", "both"), "container")));
+	assert_true(json_equal(json_at(tracectl_json("info", "both"), "pod"), json_at(info, "pod")));
+
+	assert_refused(tracectl("start", "--container", prefix), 1, "two containers");
+	assert_refused(tracectl("start", "--container", fmt("%sc", prefix)), 1, "no container");
+	assert_refused(tracectl("start", "--container", "shop"), 2, "not a container's id");
+}
+
+LIVE_MAIN(LIVE_TEST(a_container_is_named_and_can_be_chosen),
+	  LIVE_TEST(captures_have_their_own_ids_and_share_the_machines), LIVE_TEST(each_snapshot_has_its_own_id),
 	  LIVE_TEST(the_targets_cgroup_and_unit_are_named))

@@ -3,33 +3,9 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "tests/harness/puppet.h"
+#include "tests/harness/schedules.h"
 
 #define add_schedule(name, ...) tracectl_ok("schedule", "add", name, "--comm", puppet_name(), __VA_ARGS__)
-
-static json_t *schedule(const char *name)
-{
-	return json_at(tracectl_json("schedule", "list", name), "0");
-}
-
-/* Why run number `index` had this outcome. */
-static const char *await_outcome(const char *name, size_t index, const char *outcome)
-{
-	json_t *run;
-
-	WAIT_UNTIL((run = json_array_get(json_at(schedule(name), "runs"), index)) &&
-		   !streq(json_text_at(run, "outcome"), "running"));
-	const char *why = json_string_value(json_at(run, "why")) ?: "";
-
-	check(streq(json_text_at(run, "outcome"), outcome), "run %zu is %s: %s", index, json_text_at(run, "outcome"),
-	      why);
-	return why;
-}
-
-static const char *run_now(const char *name)
-{
-	return json_text_at(tracectl_json("schedule", "run", name), "name");
-}
 
 static const char *local_time_in(unsigned seconds)
 {
@@ -151,15 +127,22 @@ static void failed_reload_keeps_the_running_configuration(void **state)
 	configure("captures.d/night.conf", "comm = absent\nat = 02:00\nfor = 30\n");
 	kill(daemon->pid, SIGHUP);
 	process_expect(daemon, "night.conf:3: for:");
-	assert_int_equal(json_array_size(tracectl_json("schedule", "list")), 1);
+	assert_int_equal(json_array_size(tracectl_json("schedule", "list")), 2);
 	assert_int_equal(json_int_at(schedule("night"), "max_disk_bytes"), 2000000000);
+	assert_contains(json_text_at(schedule("night"), "fault"), "night.conf:3: for:");
+	assert_contains(json_text_at(schedule("night"), "next"), "T02:00:");
 	assert_refused(run(ARGV(TRACERD, "--check", "--config-dir", "config")), 1, "night.conf:3");
-	assert_refused(run(ARGV(TRACERD, "--socket", "s", "--state-dir", "other", "--config-dir", "config")), 1,
-		       "night.conf:3");
+
+	configure("tracerd.conf", "max-captures = many\n");
+	unlink("config/captures.d/day.conf");
+	kill(daemon->pid, SIGHUP);
+	process_expect(daemon, "the reload failed");
+	schedule("day");
+	configure("tracerd.conf", "");
+	configure("captures.d/day.conf", good);
 
 	unlink("config/captures.d/night.conf");
-	kill(daemon->pid, SIGHUP);
-	process_expect(daemon, "reloaded");
+	daemon_reload(daemon);
 	assert_int_equal(json_array_size(tracectl_json("schedule", "list")), 1);
 	schedule("day");
 

@@ -1,6 +1,6 @@
 /* The Debian package and its units, under systemd as PID 1. It changes the machine, so it runs only in a guest.
  * The first test to run installs the package, and the last one purges it. */
-#include "tests/harness/live.h"
+#include "tests/harness/schedules.h"
 
 #define AS_MEMBER "setpriv --reuid member --regid member --init-groups "
 #define AS_STRANGER "setpriv --reuid 65534 --regid 65534 --clear-groups "
@@ -83,6 +83,28 @@ static void reload_takes_up_a_schedule_from_a_file(void **state)
 	shell_ok("rm /etc/tracerd/captures.d/nightly.conf && systemctl reload tracerd && systemctl stop nightly");
 }
 
+static void unit_lets_a_schedule_push_and_write_metrics(void **state)
+{
+	require_service();
+	struct silent_store store = silent_store_open();
+
+	start_unit("pushed");
+	shell_ok("install -d -o 65534 -g 65534 /var/lib/exporter && cd /etc/tracerd && "
+		 "echo 'metrics-file = /var/lib/exporter/tracerd.prom' >>tracerd.conf && "
+		 "(umask 077 && echo open-sesame >store.password) && systemctl reload tracerd");
+	shell_ok("tracectl schedule add pushed --unit pushed --every 1d --for 100ms --zones sched --store %s "
+		 "--store-password-file /etc/tracerd/store.password && tracectl schedule run pushed",
+		 store.url);
+	assert_contains(silent_store_await_request(store), "open-sesame");
+	assert_string_equal(shell_ok("ps -o user:20=,group:20= -p $(pgrep -f 'fleet [p]ush') | xargs")->out,
+			    "tracerd-push tracerd-push\n");
+	WAIT_UNTIL(shell("grep -q '^tracerd_findings_timestamp' /var/lib/exporter/tracerd.prom")->status == 0);
+	assert_refused(
+		shell(AS_MEMBER "tracectl schedule add own --unit pushed --every 1d --for 1s --store %s", store.url), 1,
+		"only root");
+	shell_ok("tracectl schedule remove pushed && systemctl stop pushed");
+}
+
 static void only_the_group_is_let_in(void **state)
 {
 	require_service();
@@ -128,5 +150,6 @@ static void purge_stops_the_service_and_keeps_the_captures(void **state)
 
 LIVE_MAIN(LIVE_TEST(package_starts_the_service), LIVE_TEST(stop_finishes_captures_and_the_socket_starts_it_again),
 	  LIVE_TEST(unit_is_recorded_with_processes_that_join_later), LIVE_TEST(reload_takes_up_a_schedule_from_a_file),
-	  LIVE_TEST(only_the_group_is_let_in), LIVE_TEST(members_setuid_programs_keep_their_privileges),
-	  LIVE_TEST(service_records_the_whole_system), LIVE_TEST(purge_stops_the_service_and_keeps_the_captures))
+	  LIVE_TEST(unit_lets_a_schedule_push_and_write_metrics), LIVE_TEST(only_the_group_is_let_in),
+	  LIVE_TEST(members_setuid_programs_keep_their_privileges), LIVE_TEST(service_records_the_whole_system),
+	  LIVE_TEST(purge_stops_the_service_and_keeps_the_captures))

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "daemon/server/ambiguous.h"
 #include "daemon/server/config.h"
 #include "daemon/server/config_lines.h"
 
@@ -88,6 +89,80 @@ static void fault_is_named_with_its_line(void **state)
 	assert_fault(bytes_of("unit = a\nfor = 1s\n"), "n.conf: a schedule needs a time");
 }
 
+static void command_is_never_rewritten(void **state)
+{
+	static const char *const marks[] = {"\u2018", "\u2019", "\u201c", "\u201d", "\u00a0"};
+	const char *command = "ship 'a b' c";
+	_cleanup_(settings_free) struct settings settings = {0};
+
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
+		bool is_space = i == ARRAY_SIZE(marks) - 1;
+
+		for (int at = is_space; at <= (int)strlen(command) - is_space; at++) {
+			_free_ char *text =
+				xasprintf(GOOD "On_Finish = %.*s%s%s\n", at, command, marks[i], command + at);
+
+			assert_fault(bytes_of(text), is_space ? "n.conf:4: On_Finish: it has a no-break space"
+							      : "n.conf:4: On_Finish: it has a curly quote");
+		}
+	}
+	assert_fault(bytes_of(GOOD "on-finish = \u201cship it\u201d\n"), "n.conf:4: on-finish: it has a curly quote");
+	assert_fault(bytes_of(GOOD "on-finish = ship ; rm -r\n"), "n.conf:4: on-finish: ' ;' could begin a comment");
+	assert_fault(bytes_of(GOOD "service = the \u2018old\u2019 shop\n"), "n.conf:4: service: it has a curly quote");
+	assert_int_equal(read_schedule(bytes_of(GOOD "on-finish =\u00a0a; b \\; # don\u2019t\n"), &settings), 0);
+	assert_string_equal(settings.on_finish, "a; b \\;");
+}
+
+static void second_age_or_number_to_keep_is_refused(void **state)
+{
+	assert_fault(bytes_of(GOOD "keep = 30d\nkeep = 3\nkeep = 1d\n"),
+		     "n.conf:6: keep: it is set on an earlier line");
+	assert_fault(bytes_of(GOOD "keep = 30\nkeep = 3\n"), "n.conf:5: keep: it is set on an earlier line");
+}
+
+/* The last column is what release 0.1.0 made of the value. */
+static void ambiguous_value_is_refused_and_can_be_respelled(void **state)
+{
+	static const char *const rows[][3] = {
+		{"keep", "1M", "1m"},
+		{"every", "1h 30 M", "1h 30 m"},
+		{"for", "5M", "5m"},
+		{"jitter", "5M", "5m"},
+		{"ring", "2M", "2m"},
+		{"after", "1M", "1m"},
+		{"cooldown", "1M", "1m"},
+		{"dump-on", "exit,stall>1M", "exit,stall>1m"},
+		{"dump-on", "rss>2Gb", "rss>2gb"},
+		{"max-disk", "2Gb", "2gb"},
+		{"max-disk", "2048", "2048B"},
+		{"max-size", "100Mb", "100mb"},
+		{"max-size", "5000.000", "5000.000B"},
+		{"buffer-size", "8Mib", "8mib"},
+		{"slice-size", "64 Kb", "64 kb"},
+		{"max-overhead", "0.05", "0.05%"},
+		{"keep", "1m"},
+		{"keep", "1MIN"},
+		{"for", "5MS"},
+		{"max-disk", "1M"},
+		{"max-disk", "2GB"},
+		{"max-disk", "2gb"},
+		{"max-disk", "2000000"},
+		{"max-size", "4096"},
+		{"dump-on", "RSS>1500M"},
+		{"max-overhead", "0.05%"},
+		{"max-overhead", "1"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		_cleanup_(setting_list_free) setting_list list = {0};
+		_free_ char *spelling = ambiguous_respell(rows[i][0], rows[i][1]);
+
+		if (setting_list_add(&list, rows[i][0], rows[i][1], &error) != (rows[i][2] ? -ENOTUNIQ : 0))
+			fail_msg("%s = %s: %s", rows[i][0], rows[i][1], error.text);
+		assert_string_equal(spelling ?: "", rows[i][2] ?: "");
+	}
+}
+
 static int measure_value(void *context, const char *key, const char *value, struct error *why)
 {
 	assert_string_equal(key, "k");
@@ -131,6 +206,9 @@ int main(void)
 		cmocka_unit_test(every_spelling_means_the_same),
 		cmocka_unit_test(command_keeps_its_own_quotes),
 		cmocka_unit_test(fault_is_named_with_its_line),
+		cmocka_unit_test(command_is_never_rewritten),
+		cmocka_unit_test(second_age_or_number_to_keep_is_refused),
+		cmocka_unit_test(ambiguous_value_is_refused_and_can_be_respelled),
 		cmocka_unit_test(line_of_every_length_is_read_whole_or_refused),
 		cmocka_unit_test(limits_have_defaults_and_bounds),
 	};

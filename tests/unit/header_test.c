@@ -1,6 +1,12 @@
 /* What a capture's header says of its processor, machine and service. */
+#include "lib/base/checksum.h"
+#include "lib/control/container.h"
 #include "lib/control/target.h"
+#include "lib/trace/meta.h"
+#include "proto/log.pb-c.h"
 #include "tests/unit/command.h"
+
+#include <fcntl.h>
 
 #define X86_64_READ 0
 
@@ -123,6 +129,72 @@ TEST(the_unit_is_the_innermost_in_the_path)
 	}
 }
 
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define NODE_ID "fedcba9876543210fedcba9876543210fedcba9876543210fedcba9876543210"
+#define POD "1b4e28ba-2fa1-11d2-883f-0016d3cca427"
+#define POD_IN_SLICE "1b4e28ba_2fa1_11d2_883f_0016d3cca427"
+#define STATIC_POD "1b4e28ba2fa111d2883f0016d3cca427"
+
+TEST(the_container_and_pod_are_the_innermost_in_the_path)
+{
+	static const char *const cases[][3] = {
+		{"/system.slice/docker.service", "", ""},
+		{"/docker/" ID "0", "", ""},
+		{"/podman/pod", "", ""},
+		{"/machine.slice/libpod-conmon-" ID ".scope", "", ""},
+		{"/docker/" ID, ID, ""},
+		{"/system.slice/docker-" ID ".scope/init.scope", ID, ""},
+		{"/machine.slice/libpod-" ID ".scope/container", ID, ""},
+		{"4:memory:/docker/" ID "\n0::/\n", ID, ""},
+		{"/kubepods/burstable/pod" POD "/" ID, ID, POD},
+		{"/kubepods/pod" STATIC_POD "/crio-" ID, ID, STATIC_POD},
+		{"/kubepods.slice/kubepods-pod" POD_IN_SLICE ".slice", "", POD},
+		{"/../../kubepods-besteffort-pod" POD_IN_SLICE ".slice/cri-containerd-" ID ".scope", ID, POD},
+		{"/system.slice/containerd.service/kubepods-pod" POD_IN_SLICE ".slice:cri-containerd:" ID, ID, POD},
+		{"/docker/" NODE_ID "/kubelet-kubepods-pod" POD_IN_SLICE ".slice", "", POD},
+		{"/docker/" NODE_ID "/kubepods/pod" POD "/" ID, ID, POD},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct container found = container_in(cases[i][0]);
+
+		assert_string_equal(found.id, cases[i][1]);
+		assert_string_equal(found.pod, cases[i][2]);
+	}
+}
+
+static bool is_taken_for_meta(const uint8_t *data, size_t size)
+{
+	Tracer__LogMetaProto *meta = checksum_unpack(&tracer__log_meta_proto__descriptor, (struct bytes){data, size});
+
+	tracer__log_meta_proto__free_unpacked(meta, NULL);
+	return meta != NULL;
+}
+
+TEST(any_changed_byte_or_lost_end_of_the_meta_file_is_noticed)
+{
+	CAPTURE(capture, synthetic_new_with(&(struct trace_info){.host = "alpha", .cpu_count = 2}));
+	_free_ char *path = xasprintf("%s/" META_NAME, synthetic_finish(capture));
+	_free_ uint8_t *data = NULL;
+	size_t size;
+
+	assert_int_equal(read_file_at(AT_FDCWD, path, KIB, (char **)&data, &size), 0);
+	assert_true(is_taken_for_meta(data, size));
+	for (size_t at = 0; at < size; at++) {
+		assert_false(is_taken_for_meta(data, at));
+		for (unsigned change = 1; change <= UINT8_MAX; change++) {
+			data[at] ^= change;
+			assert_false(is_taken_for_meta(data, size));
+			data[at] ^= change;
+		}
+	}
+	output_of(RUN("sed", "-i", "s/alpha/omega/", path));
+	const char *text = output_of(TRACECTL("info", capture->path));
+
+	assert_holds(text, "its meta file is damaged");
+	assert_holds(text, " alpha,");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -130,6 +202,8 @@ int main(void)
 		cmocka_unit_test(an_older_capture_is_of_x86_64_and_has_no_ids),
 		cmocka_unit_test(syscalls_are_named_only_by_their_own_processors_table),
 		cmocka_unit_test(the_unit_is_the_innermost_in_the_path),
+		cmocka_unit_test(the_container_and_pod_are_the_innermost_in_the_path),
+		cmocka_unit_test(any_changed_byte_or_lost_end_of_the_meta_file_is_noticed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -108,6 +108,10 @@ static void values_are_read_as_people_write_them(void **state)
 	assert_int_equal(command("count=-1")->count, 0);
 	assert_int_equal(target("pid=7, 8;pid=7")->target.pids.count, 2);
 	assert_string_equal(target("comm=a-name-of-over-fifteen")->target.text, "a-name-of-over-");
+	assert_string_equal(target("comm=/usr/bin/redis-server")->target.text, "redis-server");
+	assert_string_equal(target("comm=./a-name-of-over-fifteen")->target.text, "a-name-of-over-");
+	assert_string_equal(target("comm=kworker/0:1")->target.text, "kworker/0:1");
+	assert_string_equal(target("comm=tmux: server")->target.text, "tmux: server");
 	assert_int_equal(schedule("every=1h;keep=7d;keep=3")->keep_ns, NS_PER_SEC * 7 * 86400);
 	assert_int_equal(settings.keep_count, 3);
 	assert_int_equal(schedule("at=2:00")->timing.weekdays, 0x7f);
@@ -148,6 +152,11 @@ static void refusals_name_the_way_out(void **state)
 		{SETTINGS_FOR_TARGET, "", "no target"},
 		{SETTINGS_FOR_TARGET, "pid=1;comm=x", "one target"},
 		{SETTINGS_FOR_TARGET, "pid=nginx", "--comm"},
+		{SETTINGS_FOR_TARGET, "comm=/usr/bin/", "directory"},
+		{SETTINGS_FOR_TARGET, "comm=/usr/bin/redis-server *:6379", "command line"},
+		{SETTINGS_FOR_TARGET, "comm=memcached -m 64", "command line"},
+		{SETTINGS_FOR_SCHEDULE, "comm=x;for=1s;every=1h;label=a=b", "--store URL"},
+		{SETTINGS_FOR_SCHEDULE, "label=a=b;label=a=c", "twice"},
 		{SETTINGS_FOR_TARGET, "unit=a/b", "--cgroup"},
 		{SETTINGS_FOR_TARGET, "pid=1;children=exact", "--children late"},
 		{SETTINGS_FOR_TARGET, "pid=1;every=1h", "schedule add"},

@@ -76,6 +76,7 @@ static void note_run(struct scheduler *scheduler, struct schedule *schedule, Con
 	run.capture = (char *)capture;
 	make_room_for_run(kept);
 	kept->runs[kept->n_runs++] = message_copy(&run.base);
+	schedule_count_run(schedule, outcome);
 	schedule_save(scheduler, schedule);
 }
 
@@ -126,6 +127,18 @@ static char *describe_shortfall(const struct job *job)
 	return out_take(&text);
 }
 
+static void add_to_totals(struct schedule *schedule, const struct job *job, Control__Outcome outcome)
+{
+	Control__Totals *totals = schedule->kept->totals;
+
+	schedule_count_run(schedule, outcome);
+	totals->lost += job->status->lost;
+	if (job->started)
+		totals->cost_ppm = job->status->cost_ppm;
+	if (outcome != CONTROL__OUTCOME__OUTCOME_FAILED && !job->settings.ring_ns)
+		totals->stored_ns = clock_ns(CLOCK_REALTIME);
+}
+
 static void on_job_ended(void *context, const struct job *job)
 {
 	struct scheduler *scheduler = context;
@@ -145,23 +158,37 @@ static void on_job_ended(void *context, const struct job *job)
 	}
 	if (!job->started)
 		message_set_text(&run->capture, "");
+	add_to_totals(schedule, job, run->outcome);
 	schedule_save(scheduler, schedule);
+	if (job->started && !job->settings.ring_ns)
+		schedule->push_retry_ns = 0;
+	scheduler_review_tasks(scheduler);
 	if (job->started && !job->settings.ring_ns)
 		scheduler_run_hook(scheduler, job->schedule, job->status->name, job->status->path);
 }
 
 static void on_snapshot_stored(void *context, const struct job *job, const char *path)
 {
-	scheduler_run_hook(context, job->schedule, job->status->name, path);
+	struct scheduler *scheduler = context;
+	struct schedule *schedule = schedule_find(scheduler, job->schedule);
+
+	if (!schedule)
+		return;
+	schedule->kept->totals->snapshots++;
+	schedule->kept->totals->stored_ns = clock_ns(CLOCK_REALTIME);
+	schedule->push_retry_ns = 0;
+	schedule_save(scheduler, schedule);
+	scheduler_review_tasks(scheduler);
+	scheduler_run_hook(scheduler, job->schedule, job->status->name, path);
 }
 
 static void on_prune(void *context, const struct job *job, uint64_t growing_bytes)
 {
 	struct scheduler *scheduler = context;
-	const struct schedule *schedule = schedule_find(scheduler, job->schedule);
+	struct schedule *schedule = schedule_find(scheduler, job->schedule);
 
 	if (schedule)
-		store_prune(scheduler->server->store, schedule->series, &schedule->settings, growing_bytes);
+		scheduler_prune(scheduler, schedule, growing_bytes);
 }
 
 /* A job's schedule may have been removed by the time that these are called. */
@@ -175,6 +202,7 @@ static int start_run(struct scheduler *scheduler, struct schedule *schedule, con
 		     struct error *error)
 {
 	_cleanup_(fd_list_close) struct fd_list fds = {0};
+	_free_ Control__Setting **rows = settings_to_message(&schedule->list);
 	Control__Request request = CONTROL__REQUEST__INIT;
 	struct error why;
 	struct job *job;
@@ -185,8 +213,8 @@ static int start_run(struct scheduler *scheduler, struct schedule *schedule, con
 		return error_set(error, result, "the run of %s was skipped: %s", schedule->kept->name, why.text);
 	}
 	request.verb = CONTROL__VERB__VERB_START;
-	request.settings = schedule->kept->settings;
-	request.n_settings = schedule->kept->n_settings;
+	request.settings = rows;
+	request.n_settings = schedule->list.count;
 	result = job_start(scheduler->server, &request, &fds, requester, &job, &why);
 	if (result < 0) {
 		note_run(scheduler, schedule, CONTROL__OUTCOME__OUTCOME_FAILED, why.text, "");
@@ -194,6 +222,7 @@ static int start_run(struct scheduler *scheduler, struct schedule *schedule, con
 	}
 	job->observer = &run_observer;
 	job->observer_context = scheduler;
+	push_prepare(schedule, job->status);
 	note_run(scheduler, schedule, CONTROL__OUTCOME__OUTCOME_RUNNING, "", job->status->name);
 	return 0;
 }
@@ -202,7 +231,12 @@ int scheduler_run_now(struct scheduler *scheduler, const struct requester *reque
 {
 	if (!scheduler_has(scheduler, requester->schedule, error))
 		return -ENOENT;
-	return start_run(scheduler, schedule_find(scheduler, requester->schedule), requester, error);
+	struct schedule *schedule = schedule_find(scheduler, requester->schedule);
+
+	if (schedule->kept->broken)
+		return error_set(error, EINVAL, "the schedule %s is broken: %s", schedule->kept->name,
+				 schedule->kept->fault);
+	return start_run(scheduler, schedule, requester, error);
 }
 
 void run_add_shortfall(Control__Run *run, const char *text)
@@ -235,7 +269,9 @@ static uint64_t tend(struct scheduler *scheduler, struct schedule *schedule, uin
 	const struct requester requester = {.schedule = schedule->kept->name};
 	enum slot_verdict verdict;
 
-	store_prune(scheduler->server->store, schedule->series, &schedule->settings, 0);
+	if (schedule->kept->broken)
+		return UINT64_MAX;
+	scheduler_prune(scheduler, schedule, 0);
 	if (!timing_is_set(&schedule->settings.timing)) {
 		if (!job_find(scheduler->server, schedule->kept->name) &&
 		    clock_ns(CLOCK_MONOTONIC) >= schedule->retry_ns) {

@@ -5,31 +5,6 @@
 #include "daemon/server/schedule/internal.h"
 #include "daemon/server/state_files.h"
 
-static void schedule_free(struct schedule *schedule)
-{
-	if (!schedule)
-		return;
-	message_free(schedule->kept);
-	settings_free(&schedule->settings);
-	free(schedule->series);
-	free(schedule);
-}
-DEFINE_CLEANUP(struct schedule *, schedule_free)
-
-static int schedule_new(const Control__Schedule *kept, struct schedule **schedule, struct error *error)
-{
-	_cleanup_(setting_list_free) setting_list list = {0};
-	struct settings settings;
-
-	if (name_check(kept->name, error) < 0 ||
-	    settings_from_message(kept->settings, kept->n_settings, &list, error) < 0 ||
-	    settings_parse(&list, SETTINGS_FOR_SCHEDULE, &settings, error) < 0)
-		return -EINVAL;
-	*schedule = xcalloc(1, sizeof(**schedule));
-	**schedule = (struct schedule){message_copy(&kept->base), settings, series_of_schedule(kept->name)};
-	return 0;
-}
-
 struct schedule *schedule_find(const struct scheduler *scheduler, const char *name)
 {
 	for (size_t i = 0; i < scheduler->schedules.count; i++)
@@ -38,36 +13,15 @@ struct schedule *schedule_find(const struct scheduler *scheduler, const char *na
 	return NULL;
 }
 
-void schedule_save(const struct scheduler *scheduler, const struct schedule *schedule)
+void schedule_save(struct scheduler *scheduler, const struct schedule *schedule)
 {
-	int result = message_save(scheduler->server->store->schedules_fd, schedule->kept->name, &schedule->kept->base,
-				  false);
+	const Control__Schedule *kept = schedule->kept;
+	int result =
+		kept->broken ? 0 : message_save(scheduler->server->store->schedules_fd, kept->name, &kept->base, false);
 
 	if (result < 0)
-		log_line(LOG_WARNING, "cannot keep the schedule %s: %s", schedule->kept->name, strerror(-result));
-}
-
-static void load(struct scheduler *scheduler, const char *name)
-{
-	_message_ Control__Schedule *kept =
-		message_load(scheduler->server->store->schedules_fd, name, &control__schedule__descriptor);
-	struct error error = {"it is damaged"};
-	struct schedule *schedule;
-
-	if (!kept || !streq(kept->name, name) || schedule_new(kept, &schedule, &error) < 0) {
-		log_line(LOG_ERR, "the schedule %s cannot be read and will not run, so add it again: %s", name,
-			 error.text);
-		return;
-	}
-	for (size_t i = 0; i < schedule->kept->n_runs; i++) {
-		Control__Run *run = schedule->kept->runs[i];
-
-		if (run->outcome == CONTROL__OUTCOME__OUTCOME_RUNNING) {
-			run->outcome = CONTROL__OUTCOME__OUTCOME_FAILED;
-			message_set_text(&run->why, "tracerd was killed during the run");
-		}
-	}
-	vec_push(&scheduler->schedules, schedule);
+		log_line(LOG_WARNING, "cannot keep the schedule %s: %s", kept->name, strerror(-result));
+	scheduler_update_metrics(scheduler);
 }
 
 int scheduler_new(struct server *server, struct scheduler **scheduler, struct error *error)
@@ -85,7 +39,7 @@ int scheduler_new(struct server *server, struct scheduler **scheduler, struct er
 		return error_set(error, result, "cannot load the schedules: %m");
 	}
 	VEC_FOREACH(name, &names)
-		load(made, *name);
+		vec_push(&made->schedules, schedule_load(server->store->schedules_fd, *name));
 	*scheduler = made;
 	return 0;
 }
@@ -95,6 +49,8 @@ void scheduler_free(struct scheduler *scheduler)
 	if (!scheduler)
 		return;
 	scheduler_free_hooks(scheduler);
+	scheduler_free_tasks(scheduler);
+	sd_event_source_disable_unref(scheduler->metrics_timer);
 	VEC_FOREACH(schedule, &scheduler->schedules)
 		schedule_free(*schedule);
 	vec_free(&scheduler->schedules);
@@ -124,6 +80,7 @@ static void discard(struct scheduler *scheduler, struct schedule *schedule)
 	finish_run(scheduler, schedule, "its schedule was removed");
 	unlinkat(scheduler->server->store->schedules_fd, schedule->kept->name, 0);
 	take_out(scheduler, schedule);
+	scheduler_update_metrics(scheduler);
 }
 
 static bool has_settings(const Control__Schedule *kept, const setting_list *list)
@@ -140,7 +97,7 @@ static void define_from_file(struct scheduler *scheduler, const struct config_sc
 	struct schedule *old = schedule_find(scheduler, definition->name), *schedule;
 	Control__Schedule kept = old ? *old->kept : (Control__Schedule)CONTROL__SCHEDULE__INIT;
 	_free_ Control__Setting **rows = settings_to_message(&definition->list);
-	bool changed = !old || !has_settings(old->kept, &definition->list);
+	bool changed = !old || old->kept->broken || !has_settings(old->kept, &definition->list);
 
 	kept.name = definition->name;
 	kept.file = definition->file;
@@ -148,6 +105,11 @@ static void define_from_file(struct scheduler *scheduler, const struct config_sc
 	kept.n_settings = definition->list.count;
 	if (schedule_new(&kept, &schedule, NULL) < 0)
 		abort(); /* config_load has checked it */
+	if (definition->fault)
+		schedule_set_fault(schedule, definition->fault, RUNS_AS_BEFORE);
+	if (old && old->stored_fault && old->kept->broken)
+		log_line(LOG_WARNING, "schedule %s: %s, so it is made anew from %s", kept.name, old->stored_fault,
+			 kept.file);
 	if (changed)
 		schedule->kept->process_stamp = process_stamp(&schedule->settings.target);
 	if (old && memcmp(&old->settings.timing, &schedule->settings.timing, sizeof(struct timing)) != 0)
@@ -169,27 +131,68 @@ static bool is_configured(const struct config *config, const char *name)
 	return false;
 }
 
-int scheduler_configure(struct scheduler *scheduler, const struct config *config, struct error *error)
+static void note_bad_file(struct scheduler *scheduler, const struct config_schedule *definition)
 {
-	for (size_t i = 0; i < config->schedules.count; i++) {
-		const struct config_schedule *definition = &config->schedules.items[i];
-		const struct schedule *old = schedule_find(scheduler, definition->name);
+	struct schedule *schedule = schedule_find(scheduler, definition->name);
+	Control__Schedule blank = CONTROL__SCHEDULE__INIT;
 
-		if (old && !*old->kept->file)
-			return error_set(error, EEXIST,
-					 "%s: tracectl has added a schedule named %s already: rename the file, or "
-					 "remove that schedule first",
-					 definition->file, definition->name);
+	if (!schedule) {
+		blank.name = definition->name;
+		schedule = schedule_new_broken(&blank);
+		vec_push(&scheduler->schedules, schedule);
 	}
+	message_set_text(&schedule->kept->file, definition->file);
+	schedule_set_fault(schedule, definition->fault,
+			   schedule->kept->broken
+				   ? DOES_NOT_RUN
+				   : "it runs with its last good settings, but removes no capture by age");
+}
+
+static void note_clash(struct schedule *added, const struct config_schedule *definition)
+{
+	Control__Schedule *kept = added->kept;
+	_free_ char *text =
+		xasprintf("%s%s%s is ignored, because tracectl has added a schedule of that name: rename the "
+			  "file, or remove the schedule and reload",
+			  kept->fault, *kept->fault ? ". " : "", definition->file);
+
+	log_line(LOG_ERR, "schedule %s: %s", kept->name, text);
+	message_set_text(&kept->fault, text);
+}
+
+void scheduler_configure(struct scheduler *scheduler, const struct config *config)
+{
 	for (size_t i = scheduler->schedules.count; i-- > 0;) {
 		struct schedule *schedule = scheduler->schedules.items[i];
+		bool has_file = is_configured(config, schedule->kept->name), broken = schedule->kept->broken;
 
-		if (*schedule->kept->file && !is_configured(config, schedule->kept->name))
+		message_set_text(&schedule->kept->fault, "");
+		schedule->push_retry_ns = 0; /* its password may have been put right */
+		if (*schedule->kept->file && !has_file)
 			discard(scheduler, schedule);
+		else if (!*schedule->kept->file && schedule->stored_fault && !(broken && has_file))
+			schedule_set_fault(schedule, schedule->stored_fault, broken ? DOES_NOT_RUN : RUNS_AS_BEFORE);
 	}
-	for (size_t i = 0; i < config->schedules.count; i++)
-		define_from_file(scheduler, &config->schedules.items[i]);
-	return 0;
+	VEC_FOREACH(definition, &config->schedules) {
+		struct schedule *old = schedule_find(scheduler, definition->name);
+
+		if (old && !*old->kept->file && !old->kept->broken)
+			note_clash(old, definition);
+		else if (definition->list.count)
+			define_from_file(scheduler, definition);
+		else
+			note_bad_file(scheduler, definition);
+	}
+	scheduler_review_tasks(scheduler);
+	scheduler_update_metrics(scheduler);
+}
+
+bool scheduler_has_fault(const struct scheduler *scheduler)
+{
+	VEC_FOREACH(schedule, &scheduler->schedules)
+		if (*(*schedule)->kept->fault)
+			return true;
+	return false;
 }
 
 int scheduler_add(struct scheduler *scheduler, const Control__Request *request, const struct peer *peer,
@@ -205,8 +208,12 @@ int scheduler_add(struct scheduler *scheduler, const Control__Request *request, 
 	kept.added_by = peer->uid;
 	if (schedule_new(&kept, &schedule, error) < 0)
 		return -EINVAL;
-	if (schedule->settings.on_finish && peer->uid != 0)
-		return error_set(error, EPERM, "only root may set --on-finish, as the daemon runs it: use sudo");
+	if (schedule->stored_fault)
+		return error_set(error, EINVAL, "%s", schedule->stored_fault);
+	VEC_FOREACH(setting, &schedule->list)
+		if (setting_find(setting->key)->flags & SETTING_ROOT && peer->uid != 0)
+			return error_set(error, EPERM, "only root may set --%s, as the daemon acts on it: use sudo",
+					 setting->key);
 	if (schedule_find(scheduler, kept.name))
 		return error_set(error, EEXIST, "there is a schedule named %s: remove it first, or choose another name",
 				 kept.name);
@@ -219,6 +226,8 @@ int scheduler_add(struct scheduler *scheduler, const Control__Request *request, 
 		return error_set(error, result, "cannot keep the schedule in tracerd's state directory: %m");
 	log_line(LOG_INFO, "add schedule %s, by uid %u (pid %d)", kept.name, peer->uid, peer->pid);
 	vec_push(&scheduler->schedules, TAKE_PTR(schedule));
+	scheduler_review_tasks(scheduler);
+	scheduler_update_metrics(scheduler);
 	return 0;
 }
 
@@ -265,6 +274,7 @@ Control__Schedule **scheduler_list(struct scheduler *scheduler, const char *name
 		if (job && job->schedule && !job->settings.ring_ns)
 			kept->disk_bytes += job->status->bytes;
 		message_set_text(&kept->degraded, job && job->schedule ? job->status->degraded : "");
+		push_review_backlog(scheduler->server->store, *each);
 		vec_push(&found, kept);
 	}
 	vec_sort(&found, compare_names);

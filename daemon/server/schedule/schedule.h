@@ -9,8 +9,10 @@ struct scheduler;
 int scheduler_new(struct server *server, struct scheduler **scheduler, struct error *error);
 void scheduler_free(struct scheduler *scheduler);
 
-/* Makes the schedules from files those of `config`, or changes nothing. One that stays keeps its history. */
-int scheduler_configure(struct scheduler *scheduler, const struct config *config, struct error *error);
+/* Makes the schedules from files those of `config`. One that stays keeps its history, and one whose file has become bad
+ * keeps its settings too. */
+void scheduler_configure(struct scheduler *scheduler, const struct config *config);
+bool scheduler_has_fault(const struct scheduler *scheduler);
 int scheduler_add(struct scheduler *scheduler, const Control__Request *request, const struct peer *peer,
 		  struct error *error);
 /* Fills `error` if it has not. */
