@@ -27,6 +27,9 @@ enum unwind_kind {
 
 /* For a JIT compiler's code: follow FP, and keep the frames only if the walk completes. */
 #define UNWIND_GUESS UNWIND_RULE(UNWIND_NONE, 8, 0)
+/* The same, for the code that V8 has generated ahead of time and keeps in the program. */
+#define UNWIND_V8_BUILTIN UNWIND_RULE(UNWIND_NONE, 16, 0)
+#define UNWIND_BY_FRAME_POINTER UNWIND_RULE(UNWIND_FP, 16, 2)
 
 /* Holds from its address up to the next row's. */
 struct unwind_row {

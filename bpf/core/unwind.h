@@ -68,10 +68,10 @@ static __always_inline bool walk_native_step(struct walker *walker, bool remote)
 		return true;
 	__u32 rule = walk_rule(scratch);
 
-	if (rule == UNWIND_GUESS) {
+	if (rule == UNWIND_GUESS || rule == UNWIND_V8_BUILTIN) {
 		if (!walk->trusted)
 			walk->trusted = scratch->head.frames;
-		rule = UNWIND_RULE(UNWIND_FP, 16, 2);
+		rule = UNWIND_BY_FRAME_POINTER;
 	}
 	switch (UNWIND_KIND(rule)) {
 	case UNWIND_NONE:

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/runtimes/node.h"
 #include "bpf/runtimes/python.h"
 
 /* For the current thread each is a global function, which is verified once. Another thread's task cannot be handed to

@@ -33,7 +33,8 @@ static const struct rule by_source[] = {
 	 .globs = LIST("*/site-packages/*", "*/dist-packages/*", "*/node_modules/*", "*/pkg/mod/*",
 		       "*/registry/src/*.rs", "*/git/checkouts/*.rs")},
 	/* Python and node */
-	{.role = ROLE_STANDARD, .globs = LIST("*/lib/python3.*/*.py", "*/lib64/python3.*/*.py", "<frozen *", "node:*")},
+	{.role = ROLE_STANDARD,
+	 .globs = LIST("*/lib/python3.*/*.py", "*/lib64/python3.*/*.py", "<frozen *", "node:*", "<builtin>")},
 	/* C and C++ */
 	{.role = ROLE_STANDARD,
 	 .globs = LIST("*/include/c++/*", "*/include/*/c++/*", "*/libstdc++-v3/*", "*/usr/include/*bits/*",

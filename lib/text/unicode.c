@@ -21,3 +21,18 @@ char *unicode_to_utf8(const void *characters, size_t count, size_t width)
 	iconv_close(converter);
 	return text;
 }
+
+char *utf16_to_utf8(const uint16_t *units, size_t count)
+{
+	_free_ uint32_t *points = xcalloc(count + 1, sizeof(*points));
+	size_t length = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		uint32_t point = units[i];
+
+		if (point >> 10 == 0xd800 >> 10 && i + 1 < count && units[i + 1] >> 10 == 0xdc00 >> 10)
+			point = 0x10000 + ((point & 0x3ff) << 10 | (units[++i] & 0x3ff));
+		points[length++] = point;
+	}
+	return unicode_to_utf8(points, length, sizeof(*points));
+}

@@ -7,21 +7,25 @@
 
 #define V8_MIN_BYTES (256 * KIB)
 
-/* V8's interpreter and builtins are generated code that is linked into the program. Symbols take long to read, so they
- * are asked only if there is a hole that large. */
+static bool has_v8(struct elf_file *file)
+{
+	struct elf_symbol symbol;
+
+	return elf_file_lookup(file, "v8dbg_SmiTag", &symbol) ||
+	       elf_file_lookup(file, "v8_Default_embedded_blob_code_", &symbol);
+}
+
+/* V8's interpreter and builtins are generated code that is linked into the program. A stripped one does not say where,
+ * but nothing else leaves so large a hole. Symbols take long to read, so they are asked only if there is one. */
 static void fill_v8(struct elf_file *file, struct unwind_ranges *ranges, size_t known)
 {
-	struct elf_symbol code, size_variable;
-	bool has_hole = false;
-	uint32_t size;
+	for (size_t i = 1; i < known; i++) {
+		uint64_t start = ranges->all.items[i - 1].end, end = ranges->all.items[i].start;
 
-	for (size_t i = 1; i < known; i++)
-		has_hole |= ranges->all.items[i].start - ranges->all.items[i - 1].end >= V8_MIN_BYTES;
-	if (has_hole && elf_file_lookup(file, "v8_Default_embedded_blob_code_", &code) &&
-	    elf_file_lookup(file, "v8_Default_embedded_blob_code_size_", &size_variable) &&
-	    elf_file_read(file, size_variable.address, &size, sizeof(size)) &&
-	    unwind_ranges_begin_filler(ranges, known, code.address, size))
-		unwind_ranges_add_row(ranges, code.address, UNWIND_GUESS);
+		if (end >= start + V8_MIN_BYTES && has_v8(file) &&
+		    unwind_ranges_begin_filler(ranges, known, start, end - start))
+			unwind_ranges_add_row(ranges, start, UNWIND_V8_BUILTIN);
+	}
 }
 
 static void fill_go(struct elf_file *file, struct unwind_ranges *ranges, size_t known)
