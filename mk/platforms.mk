@@ -23,6 +23,7 @@ test-debian-13:
 test-full:
 	@$(AS_OWNER) $(MAKE) --no-print-directory $(BUILD)/perfetto-ui
 	@TRACERD_TEST_FULL=1 $(MAKE) --no-print-directory test
+	@$(MAKE) --no-print-directory test-clickhouse
 	@$(MAKE) --no-print-directory test-tsan
 	@$(MAKE) --no-print-directory test-kernels COMPILERS='$(DEBIAN_COMPILERS) $(CONDA_COMPILERS)'
 	@$(MAKE) --no-print-directory test-libc-full

@@ -17,7 +17,7 @@ is_installed() {
 	dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
 }
 
-[ $# -gt 0 ] || die "name a purpose: build, demo, test, lint, vm, bench or incidents"
+[ $# -gt 0 ] || die "name a purpose: build, demo, demo-fleet, test, lint, vm, bench or incidents"
 for purpose; do
 	[ -f "$lists/$purpose.txt" ] || die "there is no list $lists/$purpose.txt"
 done

@@ -133,7 +133,10 @@ static int push_all(const struct request *request, char **captures, int count)
 	r = schema_prepare(&store, request->expire_days, &schema, &error);
 	if (r < 0)
 		return fleet_fail("fleet push", r, &error);
-	if (schema_expire(&store, &schema, &error) < 0)
+	r = schema_expire(&store, &schema, &error);
+	if (r == -EAGAIN)
+		return fleet_fail("fleet push", r, &error);
+	if (r < 0)
 		warning("expired captures were not removed: %s", error.text);
 	if (request->json)
 		json_begin_array(&json, NULL);

@@ -109,7 +109,8 @@ static char *hosts_sql(const char *totals)
 		totals);
 }
 
-/* A host that lacks the row has a rate of 0, which is also what an index past an array's end gives. */
+/* A host that lacks the row has a rate of 0, which is also what an index past an array's end gives. The limit is
+ * handed to the lambda as an array, because 18.16 loses a column that only the body of a lambda uses. */
 static char *by_service_sql(const struct fleet_view *view, const char *keys)
 {
 	_free_ char *totals = selection_of_totals(view->selection, view->kind->stored_as);
@@ -126,8 +127,9 @@ static char *by_service_sql(const struct fleet_view *view, const char *keys)
 		"arrayReverseSort(s_rates)[intDiv(any(peers) + 1, 2)] AS s_median, "
 		"if(any(peers) >= %d, greatest(%d * s_median, s_median + greatest(" APART_SHARE
 		" * any(usual_rate), %e)), inf) AS s_limit, "
-		"groupArray(h_count >= %e) AS s_firm "
-		"FROM (%s) AS by_host ANY INNER JOIN (%s) AS known_hosts USING source GROUP BY row_key, service",
+		"arrayMap((r, c, limit_rate) -> r >= limit_rate AND c >= %e, s_rates, groupArray(h_count), "
+		"arrayResize(emptyArrayFloat64(), length(s_rates), s_limit)) AS s_apart "
+		"FROM (%s) AS by_host ALL INNER JOIN (%s) AS known_hosts USING source GROUP BY row_key, service",
 		APART_HOSTS, APART_FACTOR, view->kind->least_apart / NS_PER_SEC, view->kind->least_count, by_host,
 		hosts);
 }
@@ -140,8 +142,7 @@ static char *by_key_sql(const struct fleet_view *view, const char *keys)
 		"SELECT row_key, sum(s_value), sum(s_variance), sum(s_count), sum(s_extra1), sum(s_extra2), "
 		"max(s_peak), "
 		"sum(s_captures), uniqExactArray(s_hosts), "
-		"toUInt64(arraySum(groupArrayArray(arrayMap((r, f) -> f AND r >= s_limit, s_rates, s_firm)) AS "
-		"apart)), "
+		"toUInt64(arraySum(groupArrayArray(s_apart) AS apart)), "
 		"toUInt64(min(s_first)), toUInt64(max(s_last)), sum(s_ns), sum(s_squares), sum(s_value_ns), "
 		"max(s_median), argMax(s_push, s_best), argMax(s_name, s_best), "
 		"arraySlice(arrayReverseSort((s, v) -> v, groupArray(service), groupArray(s_value)), 1, %d), "

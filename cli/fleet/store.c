@@ -1,5 +1,6 @@
 #include "cli/fleet/store.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <strings.h>
 #include <unistd.h>
@@ -148,43 +149,52 @@ static int explain_refusal(const struct store *store, int status, const char *bo
 			 (int)MIN(strcspn(body, "\r\n"), MESSAGE_MAX), body);
 }
 
-static int post(struct store *store, const char *parameters, struct bytes body, bool is_gzip, struct out *reply,
-		struct error *error)
+/* The caller frees it. */
+static char *with_database(const struct store *store, const char *sql)
 {
-	/* Without that parameter, an error can come in the middle of an answer whose status was 200. */
-	_free_ char *url = xasprintf("%s/?wait_end_of_query=1%s", store->url.server, parameters);
-	int status = http_post(store->http, url, body, is_gzip, reply, error);
-
-	if (status < 0)
-		return error_set(error, status, "cannot reach the store %s: %s", store->url.server, error->text);
-	return status == 200 ? 0 : explain_refusal(store, status, out_string(reply), error);
-}
-
-static int post_sql(struct store *store, const char *sql, const char *ending, struct out *reply, struct error *error)
-{
-	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+	struct out text = OUT_TO_MEMORY;
 
 	for (; *sql; sql++)
 		if (*sql == '@')
 			out_printf(&text, "`%s`", store->url.database);
 		else
 			out_char(&text, *sql);
-	out_text(&text, ending);
-	return post(store, "", bytes_of(out_string(&text)), false, reply, error);
+	return out_take(&text);
 }
 
+/* `statement` goes into the URL, and may be NULL. */
+static int post(struct store *store, const char *statement, struct bytes body, bool is_gzip, struct out *reply,
+		struct error *error)
+{
+	_cleanup_(out_free) struct out url = OUT_TO_MEMORY;
+	_free_ char *sql = with_database(store, statement ?: "");
+
+	/* Without that parameter, an error can come in the middle of an answer whose status was 200. */
+	out_printf(&url, "%s/?wait_end_of_query=1%s", store->url.server, statement ? "&query=" : "");
+	for (const char *at = sql; *at; at++)
+		out_printf(&url, isalnum((unsigned char)*at) ? "%c" : "%%%02X", (unsigned char)*at);
+	int status = http_post(store->http, out_string(&url), body, is_gzip, reply, error);
+
+	if (status < 0)
+		return error_set(error, status, "cannot reach the store %s: %s", store->url.server, error->text);
+	return status == 200 ? 0 : explain_refusal(store, status, out_string(reply), error);
+}
+
+/* 18.16 runs whatever part of a body reaches it, so a statement that changes something must not be in one. */
 int store_execute(struct store *store, const char *sql, struct error *error)
 {
 	_cleanup_(out_free) struct out reply = OUT_TO_MEMORY;
 
-	return post_sql(store, sql, "", &reply, error);
+	return post(store, sql, bytes_of(""), false, &reply, error);
 }
 
 int store_query(struct store *store, const char *sql, struct answer *answer, struct error *error)
 {
+	_free_ char *select = with_database(store, sql), *text = xasprintf("%s FORMAT RowBinary", select);
+
 	out_free(&answer->body);
 	answer->body = OUT_TO_MEMORY;
-	int r = post_sql(store, sql, " FORMAT RowBinary", &answer->body, error);
+	int r = post(store, NULL, bytes_of(text), false, &answer->body, error);
 
 	if (r < 0)
 		return r;
@@ -218,7 +228,7 @@ int store_insert(struct store *store, const char *table, const struct out *rows,
 		 struct error *error)
 {
 	_cleanup_(out_free) struct out packed = OUT_TO_MEMORY, reply = OUT_TO_MEMORY;
-	_free_ char *query = xasprintf("&query=INSERT+INTO+%%60%s%%60.%s+FORMAT+RowBinary", store->url.database, table);
+	_free_ char *query = xasprintf("INSERT INTO @.%s FORMAT RowBinary", table);
 
 	if (rows->used == 0)
 		return 0;

@@ -244,3 +244,4 @@ void bench_control(void **state);
 void bench_sustained(void **state);
 void bench_beside_perf(void **state);
 void bench_scaling(void **state);
+void bench_fleet(void **state);

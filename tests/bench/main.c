@@ -45,6 +45,7 @@ int main(int argc, char **argv)
 		PART(sustained),
 		PART(beside_perf),
 		PART(scaling),
+		PART(fleet),
 	};
 	int status = live_main(argc, argv, parts, ARRAY_SIZE(parts));
 

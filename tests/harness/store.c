@@ -37,22 +37,32 @@ static struct store *store_run(struct store *store, const char *program, const c
 	return store;
 }
 
-static void require_server(void)
+void require_store(void)
 {
 	if (access(SERVER, X_OK) < 0 && !file_contains("/etc/os-release", "VERSION_CODENAME=bookworm"))
 		live_skip("only Debian 12 has clickhouse-server");
 	require_program(SERVER);
 }
 
+static struct store *start_current(void)
+{
+	const char *library = build_path("chdb/libchdb.so");
+
+	require_file(library, "a current ClickHouse engine is missing: make test-clickhouse fetches it");
+	return store_run(store_new("http"), WORKLOAD("chdb_http"), ARGV(library));
+}
+
 struct store *store_start(void)
 {
-	require_server();
+	if (streq(getenv("TRACERD_TEST_CLICKHOUSE") ?: "", "current"))
+		return start_current();
+	require_store();
 	return store_run(store_new("http"), source_path("scripts/private-store.sh"), NULL);
 }
 
 struct store *store_start_tls(void)
 {
-	require_server();
+	require_store();
 	require_program("openssl");
 	struct store *store = store_new("https");
 	const char *key = scratch_path(fmt("store-%u.key", store->port));
@@ -61,14 +71,6 @@ struct store *store_start_tls(void)
 	run_ok(ARGV("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=store",
 		    "-addext", fmt("subjectAltName=IP:%s", store->address), "-keyout", key, "-out", store->ca_file));
 	return store_run(store, source_path("scripts/private-store.sh"), ARGV(store->ca_file, key));
-}
-
-struct store *store_start_current(void)
-{
-	const char *library = build_path("chdb/libchdb.so");
-
-	require_file(library, "a current ClickHouse engine is missing: make build/chdb");
-	return store_run(store_new("http"), WORKLOAD("chdb_http"), ARGV(library));
 }
 
 void store_stop(struct store *store)

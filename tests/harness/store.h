@@ -14,13 +14,14 @@ struct store {
 	const char *const *command;
 };
 
+/* Skips as store_start does. */
+void require_store(void);
 /* Returns once it answers, and sets TRACERD_STORE_PASSWORD for the rest of the test. Debian 13 has no server, so there
- * it skips the test, also with CI=true. */
+ * it skips the test, also with CI=true. With TRACERD_TEST_CLICKHOUSE=current it is a current engine
+ * behind tests/workloads/chdb_http.c, which checks no password. */
 struct store *store_start(void);
 /* The same over HTTPS, with a certificate that only `ca_file` vouches for. */
 struct store *store_start_tls(void);
-/* The same with a current engine, which `make build/chdb` fetches, behind tests/workloads/chdb_http.c. */
-struct store *store_start_current(void);
 /* An outage, and its end. The address and the data stay. */
 void store_stop(struct store *store);
 void store_resume(struct store *store);
