@@ -335,7 +335,7 @@ static void list_functions(struct report *report, struct totals *totals)
 				    [TOTAL_EXTRA1] = function->total_ns,
 				    [TOTAL_EXTRA2] = function->kernel_ns},
 			.texts = {[TOTAL_NAME] = function->name, [TOTAL_OBJECT] = function->brief},
-			.site = function->site,
+			.site = function->samples ? function->site : 0,
 		};
 
 		totals_add(totals, &total);

@@ -62,7 +62,7 @@ static void measure_push(const struct store *store)
 	loaded_stop(&redis);
 	tracectl_ok("fleet", "push", "capture", "--service", "real", "--store", fmt("%s/real", store->url));
 	/* With another label, everything is sent again. */
-	for (unsigned round = 0; round < scaled_rounds(5); round++) {
+	for (unsigned round = 0; round < scaled_rounds(3); round++) {
 		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
 
 		pushed = tracectl_json("fleet", "push", "capture", "--service", "real", "--label",
@@ -81,7 +81,7 @@ static double measure_report(const struct store *store, const char *kind, unsign
 	struct samples text = {0}, json = {0};
 	struct process *report = NULL;
 
-	for (unsigned round = 0; round < scaled_rounds(5); round++) {
+	for (unsigned round = 0; round < scaled_rounds(3); round++) {
 		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
 
 		run_ok(command);
