@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
+#include "tests/harness/help.h"
+
 json_t *schedule(const char *name)
 {
 	return json_at(tracectl_json("schedule", "list", name), "0");
@@ -79,7 +81,7 @@ struct silent_store silent_store_open(void)
 	return (struct silent_store){.fd = fd, .url = fmt("http://127.0.0.1:%u", ntohs(address.sin_port))};
 }
 
-const char *silent_store_await_request(struct silent_store store)
+const char *silent_store_await_login(struct silent_store store)
 {
 	char head[8192] = "";
 	int fd;
@@ -87,5 +89,7 @@ const char *silent_store_await_request(struct silent_store store)
 	WAIT_UNTIL((fd = accept4(store.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0);
 	close_at_test_end(fd);
 	WAIT_UNTIL(recv(fd, head, sizeof(head) - 1, MSG_PEEK) > 0 && strstr(head, "\r\n\r\n"));
-	return fmt("%s", head);
+	const char *login = matches(head, "^Authorization: Basic ([A-Za-z0-9+/=]+)")[0];
+
+	return login ? shell_ok("echo %s | base64 -d", login)->out : "";
 }

@@ -21,5 +21,5 @@ struct silent_store {
 };
 
 struct silent_store silent_store_open(void);
-/* Waits for a client, and returns the head of its request. The connection stays open. */
-const char *silent_store_await_request(struct silent_store store);
+/* Waits for a client, and returns its login as USER:PASSWORD. The connection stays open. */
+const char *silent_store_await_login(struct silent_store store);

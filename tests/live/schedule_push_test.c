@@ -132,7 +132,7 @@ static void pusher_has_no_privileges_and_ends_with_the_daemon(void **state)
 	struct process *daemon = daemon_start();
 
 	run_to_end("night");
-	assert_contains(silent_store_await_request(store), STORE_PASSWORD);
+	assert_contains(silent_store_await_login(store), STORE_PASSWORD);
 	pid_t pusher = pusher_of(daemon);
 	const char *status = shell_ok("tr -s ' \\t' ' ' </proc/%d/status", pusher)->out;
 
@@ -149,7 +149,7 @@ static void pusher_has_no_privileges_and_ends_with_the_daemon(void **state)
 	/* A push does not outlive its capture either. */
 	run_to_end("night");
 	wait_gone(pusher);
-	silent_store_await_request(store);
+	silent_store_await_login(store);
 	pusher = pusher_of(daemon);
 	process_end(daemon, SIGKILL);
 	wait_gone(pusher);

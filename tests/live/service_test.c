@@ -95,7 +95,7 @@ static void unit_lets_a_schedule_push_and_write_metrics(void **state)
 	shell_ok("tracectl schedule add pushed --unit pushed --every 1d --for 100ms --zones sched --store %s "
 		 "--store-password-file /etc/tracerd/store.password && tracectl schedule run pushed",
 		 store.url);
-	assert_contains(silent_store_await_request(store), "open-sesame");
+	assert_contains(silent_store_await_login(store), "open-sesame");
 	assert_string_equal(shell_ok("ps -o user:20=,group:20= -p $(pgrep -f 'fleet [p]ush') | xargs")->out,
 			    "tracerd-push tracerd-push\n");
 	WAIT_UNTIL(shell("grep -q '^tracerd_findings_timestamp' /var/lib/exporter/tracerd.prom")->status == 0);
