@@ -73,7 +73,7 @@ static void stacks_agree_with_faulthandler(void **state)
 		assert_contains(target->out, fmt("(most recent call first):\n%s\n", as_traceback(reader, entry)));
 		assert_false(dictionary_stack(reader_dictionary(reader), entry->stack)->incomplete);
 		/* Each Python frame is where its native call was, so the thread's start comes last. */
-		assert_contains(strstr(entry_stack(reader, entry), "_bootstrap <") ?: "", " < ");
+		assert_contains(entry_stack(reader, entry), "_bootstrap <");
 		agreed++;
 	}
 	assert_int_equal(agreed, 4);

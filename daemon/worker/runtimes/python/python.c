@@ -68,7 +68,8 @@ static int check_build(const struct runtime *runtime, unsigned minor, uint64_t s
 {
 	char cookie[sizeof(TABLE_COOKIE)] = "";
 
-	if (!state || has_function(runtime->file->elf, "_Py_ForgetReference"))
+	/* A build that traces references has had two more words in each object. */
+	if (!state || (minor < FIRST_WITH_TABLE && has_function(runtime->file->elf, "_Py_ForgetReference")))
 		return error_set(why, ENOTSUP, "this build of CPython lays its objects out in another way");
 	if (minor < FIRST_WITH_TABLE)
 		return 0;
