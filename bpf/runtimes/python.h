@@ -127,7 +127,7 @@ static __always_inline void python_find_lock(struct walker *walker, bool remote)
 	struct python_walk *state = python_walk_of(walker);
 	__u64 sp = walker->scratch->walk.sp, object = walk_read(walker, state->search_at, remote);
 	bool may_be_object =
-		object >= PAGE_BYTES && object % 16 == 0 && is_user_address(object) && object - sp > 1 << 16;
+		object >= PAGE_BYTES && object % 16 == 0 && is_user_address(object) && object - sp > PAGE_BYTES;
 
 	if (may_be_object && walk_peek(walker, object + PYTHON_OBJECT_LOCK, remote) == state->futex) {
 		state->lock = object;

@@ -77,6 +77,8 @@ static char *blocked_text(const struct cause *cause, uint32_t stack, const struc
 		return xstrdup(cause->state == THREAD_STOPPED ? "stopped by a signal" : "stopped by ptrace");
 	if (cause->kind == LOCK_JOIN)
 		return xstrdup("pthread_join");
+	if (cause->object && cause->kind == LOCK_GIL)
+		return xstrdup(cause->object->name);
 	if (cause->object)
 		return xasprintf("%s %s", arg_value_name(ARG_LOCK_KIND, cause->kind), cause->object->name);
 	const char *call = cause->syscall >= 0 ? syscall_name(cause->syscall, cause->abi) : NULL;

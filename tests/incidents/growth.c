@@ -21,15 +21,6 @@ void stage_busy_shop(struct scene *scene)
 	open_shop(scene, 4, 1);
 }
 
-void stage_python(struct scene *scene)
-{
-	const char *script = source_path("tests/incidents/programs/tracker.py");
-
-	require_program("/usr/bin/python3");
-	scene->target = scene_start(scene, ARGV("/usr/bin/python3", script, scene->with, SOCKET));
-	scene_client(scene, SOCKET, 1, 2, HTTP_REQUEST, HTTP_REPLY_END);
-}
-
 /* Among clients that behave, one makes a new connection for each request and closes none. */
 void stage_nginx_forgotten_connections(struct scene *scene)
 {

@@ -86,9 +86,14 @@ void stage_memcached_with_neighbours(struct scene *scene);
 
 void stage_shop(struct scene *scene);
 void stage_busy_shop(struct scene *scene);
-void stage_python(struct scene *scene);
 void stage_nginx_forgotten_connections(struct scene *scene);
 void stage_redis_full_cache(struct scene *scene);
+
+/* Staging: Python (python.c) */
+
+void stage_python(struct scene *scene);
+void stage_python_threads(struct scene *scene);
+void stage_python_threads_flat_out(struct scene *scene);
 
 /* Recording and judging (trial.c) */
 

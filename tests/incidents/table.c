@@ -20,9 +20,12 @@ const struct incident incidents[] = {
 	      "pg_sleep|XactLockTableWait|heap_update"),
 	FAULT(lock_postgres_wal, stage_postgres_many_clients, LARGE_INSERT, "lock", "XLog|pg_wal"),
 	FAULT(lock_mutex, stage_service, "long-hold", "lock", "recompute_prices"),
+	FAULT(lock_python_gil, stage_python_threads, "gil", "lock", "rebuild_index"),
+	FAULT(lock_python_lock, stage_python_threads, "long-hold", "lock", "reload_prices"),
 	FAULT(lock_file, stage_batch, "share-spool", "lock", "queue.lock"),
 
 	FAULT(cpu_quadratic, stage_service_flat_out, "quadratic", "cpu", "drop_duplicates"),
+	FAULT(cpu_python_search, stage_python_threads_flat_out, "slow-search", "cpu", "find_customer"),
 	FAULT(cpu_postgres_scan, stage_postgres_one_client, NO_INDEX, "cpu", "ExecScan|SeqNext|heap_getnextslot"),
 	FAULT(cpu_nginx_gzip, stage_nginx_gzip, NULL, "cpu", "deflate|gzip"),
 
@@ -56,6 +59,7 @@ const struct incident incidents[] = {
 	FAULT(sleep_embedded_backend, stage_service, "embedded", "sleep", "query_warehouse"),
 
 	FAULT(deadlock_mutexes, stage_stuck, "mutex-order", "deadlock", "post_payment|close_books"),
+	FAULT(deadlock_python_rlocks, stage_python_threads, "lock-order", "deadlock", "refund|charge"),
 	FAULT(deadlock_flock, stage_stuck, "flock-order", "deadlock", "users.lock|groups.lock"),
 	FAULT(deadlock_records, stage_stuck, "record-order", "deadlock", "ledger.dat"),
 	FAULT(deadlock_two_pipes, stage_stuck, "feed-filter", "deadlock", "base64"),
@@ -83,7 +87,7 @@ const struct incident incidents[] = {
 	FAULT(fragmentation_pinned_holes, stage_shop, "pinned-holes", "fragmentation", "allocator|malloc"),
 	FAULT(fragmentation_many_arenas, stage_shop, "many-arenas", "fragmentation", "allocator|malloc"),
 
-	FAULT(memory_python_list, stage_python, "hoard", "memory", "_PyEval_|PyUnicode_|PyObject_"),
+	FAULT(memory_python_list, stage_python, "hoard", "memory", "hoard"),
 	FAULT(memory_own_pool, stage_busy_shop, "own-pool", "memory", "remember_visit"),
 
 	TWIN(healthy_postgres_reads, stage_postgres_light_load, BY_KEY),
@@ -100,6 +104,7 @@ const struct incident incidents[] = {
 	TWIN(healthy_redis_full_cache, stage_redis_full_cache, NULL),
 	TWIN(healthy_full_cache, stage_busy_shop, "full-cache"),
 	TWIN(healthy_warm_up, stage_busy_shop, "warm-up"),
+	TWIN(healthy_python_threads, stage_python_threads, "healthy"),
 	TWIN(healthy_python_collector, stage_python, "cycles"),
 };
 

@@ -202,7 +202,8 @@ static void other_versions_keep_their_native_frames(void **state)
 		record_attached(name, WAITS, ARGV(WORKLOAD("false_python"), cases[i][0]));
 		assert_contains(warnings_of(summary_of(name)), "Python frames are left out, because only CPython 3.9");
 		assert_contains(warnings_of(summary_of(name)), cases[i][1]);
-		assert_contains(tracectl_ok("dump", name, "--type", "SYNC_THREAD", "--json")->out, "PyEval_EvalFrameEx");
+		assert_contains(tracectl_ok("dump", name, "--type", "SYNC_THREAD", "--json")->out,
+				"PyEval_EvalFrameEx");
 	}
 }
 

@@ -61,7 +61,7 @@ static bool awaits_signal(struct runtime *runtime, const struct runtime_wait *wa
 void python_identify_wait(struct runtime *runtime, const struct runtime_wait *wait, struct lock_identity *lock,
 			  struct runtime_lock *answer)
 {
-	uint64_t gil = ((const struct python *)runtime->state)->layout.gil;
+	uint64_t gil = python_of(runtime)->layout.gil;
 
 	if (wait->futex->address - gil < PYTHON_GIL_BYTES) {
 		uint64_t holder = wait->first == gil && wait->second != wait->thread->handle ? wait->second : 0;
@@ -86,7 +86,7 @@ void python_identify_wait(struct runtime *runtime, const struct runtime_wait *wa
 
 bool python_read_owner(struct runtime *runtime, const struct traced_thread *waiter, uint64_t *owner)
 {
-	const struct python_layout *layout = &((const struct python *)runtime->state)->layout;
+	const struct python_layout *layout = &python_of(runtime)->layout;
 	uint64_t lock = waiter->wait.object;
 
 	if (waiter->wait.kind != LOCK_GIL)

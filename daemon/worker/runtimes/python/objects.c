@@ -30,7 +30,7 @@ static uint64_t field(const struct code *code, size_t offset)
 /* NULL unless it is a plain str. The caller frees it. */
 static char *read_string(const struct runtime *runtime, uint64_t address)
 {
-	const struct python_version *version = ((const struct python *)runtime->state)->version;
+	const struct python_version *version = python_of(runtime)->version;
 	uint8_t characters[MOST_CHARACTERS * sizeof(uint32_t)];
 	struct {
 		struct sequence head;
@@ -38,7 +38,7 @@ static char *read_string(const struct runtime *runtime, uint64_t address)
 	} string;
 
 	if (!runtime_read(runtime, address, &string, sizeof(string)) ||
-	    string.head.type != runtime_symbol(runtime, "PyUnicode_Type") || !(string.state & STRING_IS_COMPACT))
+	    string.head.type != python_of(runtime)->string_type || !(string.state & STRING_IS_COMPACT))
 		return NULL;
 	size_t width = STRING_WIDTH(string.state), count = MIN(string.head.length, MOST_CHARACTERS);
 	uint64_t text = address + (string.state & STRING_IS_ASCII ? version->ascii_text : version->wide_text);
@@ -58,12 +58,12 @@ static int32_t offset_in(const struct python_version *version, uint64_t code, ui
 
 static uint32_t read_line(const struct runtime *runtime, const struct code *code, int32_t offset)
 {
-	const struct python_version *version = ((const struct python *)runtime->state)->version;
+	const struct python_version *version = python_of(runtime)->version;
 	uint64_t address = field(code, version->code_lines);
 	struct sequence head;
 
 	if (!runtime_read(runtime, address, &head, sizeof(head)) || head.length > MOST_TABLE_BYTES ||
-	    head.type != runtime_symbol(runtime, "PyBytes_Type"))
+	    head.type != python_of(runtime)->bytes_type)
 		return 0;
 	_free_ uint8_t *table = xcalloc(1, head.length + 1);
 
@@ -79,12 +79,13 @@ static bool is_alive(const struct code *code)
 {
 	uint64_t references = field(code, 0) << 16 >> 16; /* without its flags */
 
-	return references != 0 && (references < MOST_REFERENCES || (references >= IMMORTAL_REFERENCES && references <= UINT32_MAX));
+	return references != 0 &&
+	       (references < MOST_REFERENCES || (references >= IMMORTAL_REFERENCES && references <= UINT32_MAX));
 }
 
 static bool read_code(const struct runtime *runtime, uint64_t address, uint32_t fingerprint, struct code *code)
 {
-	const struct python_layout *layout = &((const struct python *)runtime->state)->layout;
+	const struct python_layout *layout = &python_of(runtime)->layout;
 	size_t file = layout->at.code_file;
 
 	return runtime_read(runtime, address, code, sizeof(*code)) &&
@@ -95,7 +96,7 @@ static bool read_code(const struct runtime *runtime, uint64_t address, uint32_t 
 
 bool python_name_frame(struct runtime *runtime, uint64_t address, uint64_t place, struct naming *naming)
 {
-	const struct python_version *version = ((const struct python *)runtime->state)->version;
+	const struct python_version *version = python_of(runtime)->version;
 	struct code code;
 
 	if (!read_code(runtime, address, place >> 32, &code))

@@ -40,6 +40,11 @@ static const struct python_version versions[] = {
 };
 /* clang-format on */
 
+const struct python_version *python_version(unsigned minor)
+{
+	return minor - versions[0].minor < ARRAY_SIZE(versions) ? &versions[minor - versions[0].minor] : NULL;
+}
+
 static bool has_function(struct elf_file *elf, const char *name)
 {
 	struct elf_symbol symbol;
@@ -147,11 +152,12 @@ static int python_open(struct runtime *runtime, struct error *why)
 {
 	unsigned minor = minor_version(runtime);
 	uint64_t state = runtime_symbol(runtime, "_PyRuntime");
-	struct python python = {.lock_types = MAP_OF(int), .signal_frames = MAP_OF(bool)};
+	struct python python = {.version = python_version(minor),
+				.string_type = runtime_symbol(runtime, "PyUnicode_Type"),
+				.bytes_type = runtime_symbol(runtime, "PyBytes_Type"),
+				.lock_types = MAP_OF(int),
+				.signal_frames = MAP_OF(bool)};
 
-	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
-		if (versions[i].minor == minor)
-			python.version = &versions[i];
 	if (!python.version)
 		return error_set(why, ENOTSUP, "only CPython 3.%u to 3.%u can be read, and this one is %s",
 				 versions[0].minor, versions[ARRAY_SIZE(versions) - 1].minor,

@@ -18,9 +18,18 @@ struct python_version {
 struct python {
 	const struct python_version *version;
 	struct python_layout layout;
+	uint64_t string_type, bytes_type;
 	struct map lock_types;    /* enum python_lock, by the type's address */
 	struct map signal_frames; /* bool, by a frame's words: a lock that is waited for there is a signal */
 };
+
+static inline const struct python *python_of(const struct runtime *runtime)
+{
+	return runtime->state;
+}
+
+/* NULL unless CPython 3.`minor` can be read. */
+const struct python_version *python_version(unsigned minor);
 
 /* objects.c */
 
