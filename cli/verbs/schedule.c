@@ -240,6 +240,16 @@ static int check_target(struct plan *plan)
 	return EXIT_DONE;
 }
 
+/* 6m is six minutes, but somebody may mean months. */
+static void warn_of_short_keep(const struct settings *settings)
+{
+	uint64_t period_ns = settings->timing.weekdays ? NS_PER_SEC * 24 * 3600 : settings->timing.every_ns;
+
+	if (settings->keep_ns && settings->keep_ns < period_ns)
+		warning("each capture will be removed after %s, before the next run",
+			format_duration_exact(settings->keep_ns).text);
+}
+
 static int run_add(const struct global_options *global, int argc, char **argv)
 {
 	_cleanup_(plan_close) struct plan plan = {0};
@@ -262,6 +272,7 @@ static int run_add(const struct global_options *global, int argc, char **argv)
 	request.n_settings = plan.list.count;
 	if (check_target(&plan) != EXIT_DONE || call_daemon(global, &request, NULL, &reply) != EXIT_DONE)
 		return EXIT_FAILED;
+	warn_of_short_keep(&plan.settings);
 	print_schedules(reply, plan.json);
 	return EXIT_DONE;
 }

@@ -193,7 +193,8 @@ static int serve_snapshot(const struct call *call)
 				 "%s was started without --ring, so it has no snapshots: all of it is in %s",
 				 job->status->name, job->status->path);
 	if (dir_fd < 0 && job->is_watched)
-		return error_set(call->error, EINVAL, "%s belongs to `tracectl top`, and has no directory: name one with -o",
+		return error_set(call->error, EINVAL,
+				 "%s belongs to `tracectl top`, and has no directory: name one with -o",
 				 job->status->name);
 	if (dir_fd >= 0 && owner_of_output(&call->client->peer, dir_fd, &owner, call->error) < 0)
 		return -ENOTDIR;
@@ -244,9 +245,21 @@ static int serve_schedule_run(const struct call *call)
 
 static int serve_schedule_remove(const struct call *call)
 {
+	Control__Reply reply = CONTROL__REPLY__INIT;
+	size_t count;
+	_free_ Control__Schedule **found = scheduler_list(call->server->scheduler, call->request->name, &count);
+	unsigned unsent = count ? found[0]->backlog->captures : 0;
+	_free_ char *warning = xasprintf("%u of its captures had not been pushed: to send them, add it again or use "
+					 "`tracectl fleet push`",
+					 unsent);
 	int result = scheduler_remove(call->server->scheduler, call->request->name, &call->client->peer, call->error);
 
-	return result < 0 ? result : reply_schedules(call, call->request->name);
+	if (result < 0)
+		return result;
+	if (unsent)
+		reply.message = warning;
+	client_reply(call->client, &reply);
+	return 0;
 }
 
 int request_serve(struct client *client, Control__Request *request, const struct fd_list *fds, struct error *error)

@@ -157,6 +157,10 @@ static void ambiguous_schedule_runs_and_deletes_nothing_by_age(void **state)
 	assert_refused(
 		tracectl("schedule", "add", "new", "--comm", "x", "--every", "30d", "--for", "1s", "--keep", "1M"), 2,
 		"30d");
+	assert_contains(
+		tracectl_ok("schedule", "add", "new", "--comm", "x", "--every", "30d", "--for", "1s", "--keep", "6m")
+			->err,
+		"removed after 6min");
 	assert_int_equal(count_lines(run(ARGV(TRACERD, "--check", "--config-dir", "config"))->err), 2);
 }
 

@@ -158,6 +158,21 @@ static void pusher_has_no_privileges_and_ends_with_the_daemon(void **state)
 	assert_int_equal(push_count("night", "removed_unsent"), 1);
 }
 
+static void adding_and_removing_say_what_would_not_be_pushed(void **state)
+{
+	const char *const *add = ARGV(TRACECTL, "schedule", "add", "night", "--comm", puppet_name(), "--every", "1d",
+				      "--for", "1ms", "--zones", "process", "--store", silent_store_open().url);
+
+	named_puppet_start();
+	daemon_start();
+	assert_refused(run(argv_join(add, ARGV("--store-password-file", scratch_path("absent")))), 1, "cannot read");
+	run_ok(add);
+	run_to_end("night");
+	assert_contains(tracectl_ok("schedule", "remove", "night")->err, "1 of its captures had not been pushed");
+	run_ok(add);
+	assert_int_equal(push_count("night", "backlog"), 1);
+}
+
 static void password_in_a_setting_is_refused_and_not_repeated(void **state)
 {
 	configure_pushing("login", "http://me:" STORE_PASSWORD "@127.0.0.1:1", QUICK);
@@ -175,4 +190,5 @@ LIVE_MAIN(LIVE_TEST(captures_wait_out_an_outage_and_a_restart),
 	  LIVE_TEST(snapshot_is_pushed_over_tls_once_the_password_is_right),
 	  LIVE_TEST(unreadable_capture_does_not_hold_up_the_others),
 	  LIVE_TEST(pusher_has_no_privileges_and_ends_with_the_daemon),
+	  LIVE_TEST(adding_and_removing_say_what_would_not_be_pushed),
 	  LIVE_TEST(password_in_a_setting_is_refused_and_not_repeated))

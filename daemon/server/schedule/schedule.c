@@ -1,4 +1,5 @@
 /* The set of schedules, and its files. */
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "daemon/log.h"
@@ -77,6 +78,9 @@ static void take_out(struct scheduler *scheduler, struct schedule *schedule)
 
 static void discard(struct scheduler *scheduler, struct schedule *schedule)
 {
+	if (push_review_backlog(scheduler->server->store, schedule))
+		log_line(LOG_WARNING, "the schedule %s is gone, and leaves unsent captures: %u", schedule->kept->name,
+			 schedule->kept->backlog->captures);
 	finish_run(scheduler, schedule, "its schedule was removed");
 	unlinkat(scheduler->server->store->schedules_fd, schedule->kept->name, 0);
 	take_out(scheduler, schedule);
@@ -195,6 +199,14 @@ bool scheduler_has_fault(const struct scheduler *scheduler)
 	return false;
 }
 
+/* Else a mistyped path would show only at the first push. */
+static int check_readable(const char *key, const char *path, struct error *error)
+{
+	if (path && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0)
+		return error_set(error, errno, "--%s: tracerd cannot read %s: %m", key, path);
+	return 0;
+}
+
 int scheduler_add(struct scheduler *scheduler, const Control__Request *request, const struct peer *peer,
 		  struct error *error)
 {
@@ -214,6 +226,9 @@ int scheduler_add(struct scheduler *scheduler, const Control__Request *request, 
 		if (setting_find(setting->key)->flags & SETTING_ROOT && peer->uid != 0)
 			return error_set(error, EPERM, "only root may set --%s, as the daemon acts on it: use sudo",
 					 setting->key);
+	if (check_readable("store-password-file", schedule->settings.push.password_file, error) < 0 ||
+	    check_readable("store-ca-file", schedule->settings.push.ca_file, error) < 0)
+		return -EINVAL;
 	if (schedule_find(scheduler, kept.name))
 		return error_set(error, EEXIST, "there is a schedule named %s: remove it first, or choose another name",
 				 kept.name);
