@@ -108,7 +108,9 @@ static char *read_name(struct runtime *runtime, const struct function *function)
 	const uint64_t choices[] = {names.name, names.inferred_name};
 
 	for (size_t i = 0; i < ARRAY_SIZE(choices); i++) {
-		char *name = V8_IS_INTEGER(choices[i]) ? xstrdup("") : v8_text_at(runtime, choices[i]);
+		if (V8_IS_INTEGER(choices[i]) || v8_object_at(runtime, choices[i]).type >= V8_FIRST_NONSTRING_TYPE)
+			continue;
+		char *name = v8_text_at(runtime, choices[i]);
 
 		if (!name || *name)
 			return name;
