@@ -111,6 +111,23 @@ static void fill_plt(struct elf_file *file, struct unwind_ranges *ranges, size_t
 	unwind_ranges_add_row(ranges, start + PLT_ENTRY_BYTES, UNWIND_RULE(UNWIND_PLT, (has_endbr ? 9 : 11) * 8, 0));
 }
 
+/* V8 collects garbage under a few lines of assembly that save the registers. They begin with a frame and a filler. */
+static void fill_v8_collector(struct elf_file *file, struct unwind_ranges *ranges, size_t known)
+{
+	static const uint8_t prologue[] = {0x55, 0x48, 0x89, 0xe5, 0x68, 0xcd, 0xcd, 0xcd, 0x00};
+	const size_t least_bytes = 32;
+	uint8_t code[96];
+
+	for (size_t i = 1; i < known; i++) {
+		uint64_t start = ranges->all.items[i - 1].end, size = ranges->all.items[i].start - start;
+
+		if (size >= least_bytes && size <= sizeof(code) && elf_file_read(file, start, code, size) &&
+		    memmem(code, size, prologue, sizeof(prologue)) &&
+		    unwind_ranges_begin_filler(ranges, known, start, size))
+			unwind_ranges_add_row(ranges, start, UNWIND_BY_FRAME_POINTER);
+	}
+}
+
 void unwind_fill_holes(struct elf_file *file, struct unwind_ranges *ranges, size_t known)
 {
 	static const char *const plts[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
@@ -119,6 +136,7 @@ void unwind_fill_holes(struct elf_file *file, struct unwind_ranges *ranges, size
 		fill_lock_stub(file, ranges, &ranges->all.items[i]);
 	fill_clone(file, ranges, known);
 	fill_entry(file, ranges, known);
+	fill_v8_collector(file, ranges, known);
 	for (size_t i = 0; i < ARRAY_SIZE(plts); i++)
 		fill_plt(file, ranges, known, plts[i]);
 }
