@@ -1,0 +1,74 @@
+// service.js MODE: says "ready", and works until its input ends.
+'use strict';
+const fs = require('fs');
+const vm = require('vm');
+
+function tax(price) {
+	return Math.pow(price, 1.01);
+}
+
+function depth(n) {
+	return n < 2 ? n : depth(n - 1) + depth(n - 2);
+}
+
+function encodeOrders() {
+	const orders = Array.from({length: 200}, (_, id) => ({id, name: `order ${id}`, price: tax(id)}));
+
+	orders.sort((a, b) => b.price - a.price);
+	return JSON.parse(JSON.stringify(orders)).map((order) => order.name.replace(/r (\d+)/, '$1')).join() + depth(15);
+}
+
+function scramble(n) {
+	for (let i = 0; i < 200; i++)
+		n = (n * 31 + i) % 1000003;
+	return n;
+}
+
+function renderReport() {
+	let sum = 0;
+
+	for (const end = process.cpuUsage().user + 150000; process.cpuUsage().user < end; )
+		for (let i = 0; i < 1000; i++)
+			sum += scramble(i);
+	return sum;
+}
+
+// The function made_N is all on line N % 50 + 1 of made_N.js.
+const kept = [];
+let made = 0;
+
+function makeAndDrop() {
+	const name = `made_${++made}`;
+	const source = `${'\n'.repeat(made % 50)}(function ${name}() { let s = 0; for (let i = 0; i < 1e5; i++) s += i % 7; return s; })`;
+
+	kept[made % 7 ? 0 : made % 64] = vm.runInThisContext(source, `${name}.js`);
+	kept.forEach((each) => each());
+	if (made % 8 === 0)
+		gc();
+}
+
+function forEver(work) {
+	setImmediate(function turn() {
+		work();
+		setImmediate(turn);
+	});
+}
+
+const modes = {
+	busy: () => forEver(encodeOrders),
+	churn: () => forEver(makeAndDrop),
+	backtrack: () => forEver(function validate() { /^(a+)+$/.test(`${'a'.repeat(22)}!`); }),
+	stall() {
+		setInterval(renderReport, 600);
+		setInterval(function serve() {}, 5);
+	},
+	// It starts libuv's pool and a worker, which then have nothing to do.
+	idle() {
+		fs.readFile(__filename, () => {});
+		new (require('worker_threads').Worker)('setInterval(() => {}, 1e6)', {eval: true});
+	},
+};
+
+modes[process.argv[2]]();
+process.stdin.on('end', () => process.exit()).resume();
+console.log('ready');
