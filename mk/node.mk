@@ -9,7 +9,7 @@ test-node:
 		$(NODES:%=$(BUILD)/conda-node-%/bin/node)
 	@for version in $(NODES); do \
 		echo "node $$version"; \
-		CI=true TRACERD_TEST_NODE=$(abspath $(BUILD))/conda-node-$$version/bin/node $(NODE_TEST) || exit 1; \
+		CI=true TRACERD_TEST_FULL=1 TRACERD_TEST_NODE=$(abspath $(BUILD))/conda-node-$$version/bin/node $(NODE_TEST) || exit 1; \
 	done
 
 $(BUILD)/conda-node-%/bin/node:

@@ -235,6 +235,7 @@ void bench_plain_memcached(void **state);
 void bench_plain_nginx(void **state);
 void bench_plain_postgres(void **state);
 void bench_plain_python(void **state);
+void bench_plain_node(void **state);
 void bench_noise(void **state);
 void bench_cheap_zones(void **state);
 void bench_shown_servers(void **state);

@@ -97,6 +97,11 @@ void bench_plain_python(void **state)
 	plain_start(loaded_program("Python", ARGV("/usr/bin/python3", source_path("tests/bench/programs/server.py"))));
 }
 
+void bench_plain_node(void **state)
+{
+	plain_start(loaded_program("node", ARGV("node", source_path("tests/bench/programs/server.js"))));
+}
+
 void bench_noise(void **state)
 {
 	struct loaded loaded = loaded_redis();

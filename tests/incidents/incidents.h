@@ -95,6 +95,11 @@ void stage_python(struct scene *scene);
 void stage_python_threads(struct scene *scene);
 void stage_python_threads_flat_out(struct scene *scene);
 
+/* Staging: node (node.c) */
+
+void stage_node(struct scene *scene);
+void stage_node_flat_out(struct scene *scene);
+
 /* Recording and judging (trial.c) */
 
 struct verdict {

@@ -6,8 +6,8 @@
 static void serve(struct scene *scene, unsigned connections, unsigned pause_ms)
 {
 	require_program("node");
-	scene->target =
-		scene_start(scene, ARGV("node", source_path("tests/incidents/programs/storefront.js"), scene->with, SOCKET));
+	scene->target = scene_start(
+		scene, ARGV("node", source_path("tests/incidents/programs/storefront.js"), scene->with, SOCKET));
 	scene_client(scene, SOCKET, connections, pause_ms, HTTP_REQUEST, HTTP_REPLY_END);
 }
 

@@ -26,6 +26,7 @@ const struct incident incidents[] = {
 
 	FAULT(cpu_quadratic, stage_service_flat_out, "quadratic", "cpu", "drop_duplicates"),
 	FAULT(cpu_python_search, stage_python_threads_flat_out, "slow-search", "cpu", "find_customer"),
+	FAULT(cpu_node_filter, stage_node_flat_out, "slow-filter", "cpu", "isDuplicate"),
 	FAULT(cpu_postgres_scan, stage_postgres_one_client, NO_INDEX, "cpu", "ExecScan|SeqNext|heap_getnextslot"),
 	FAULT(cpu_nginx_gzip, stage_nginx_gzip, NULL, "cpu", "deflate|gzip"),
 
@@ -34,6 +35,8 @@ const struct incident incidents[] = {
 
 	FAULT(stall_redis_keys, stage_redis_periodic_command, "KEYS cart:*", "stall", "keysCommand"),
 	FAULT(stall_busy_loop, stage_event_loop_flat_out, "long-expiry", "stall", "expire_sessions"),
+	FAULT(stall_node_export, stage_node, "periodic-export", "stall", "exportCatalogue"),
+	FAULT(stall_node_child, stage_node, "blocking-child", "stall", "refreshRates"),
 
 	FAULT(no_cpu_memcached, stage_memcached_with_neighbours, NULL, "no-cpu", "log-cruncher"),
 	FAULT(no_cpu_low_priority, stage_batch_at_low_priority, "encode", "no-cpu", "indexer"),
@@ -100,6 +103,7 @@ const struct incident incidents[] = {
 	TWIN(healthy_mutex, stage_service, "short-hold"),
 	TWIN(healthy_backend, stage_backend, "no-delay"),
 	TWIN(healthy_event_loop, stage_event_loop, "healthy"),
+	TWIN(healthy_node, stage_node, "healthy"),
 	TWIN(healthy_reused_locks, stage_batch, "reuse-addresses"),
 	TWIN(healthy_redis_full_cache, stage_redis_full_cache, NULL),
 	TWIN(healthy_full_cache, stage_busy_shop, "full-cache"),

@@ -1,6 +1,7 @@
 /* node's JavaScript frames. TRACERD_TEST_NODE names another node than the system's. */
 #include <sys/syscall.h>
 
+#include "lib/base/map.h"
 #include "tests/harness/answers.h"
 
 #define WAITS ARGV("--zones", "sched,lockwait,profile,counters")
@@ -117,7 +118,8 @@ static size_t count_parked(const struct process *target, enum event_type type)
 /* A thread that waits already is walked by another program than one that begins to wait. */
 static void stacks_agree_with_error_stack(void **state)
 {
-	struct process *target = spawn(ARGV(node(), "--allow-natives-syntax", "--no-concurrent-osr", SCRIPT("parked.js")));
+	struct process *target =
+		spawn(ARGV(node(), "--allow-natives-syntax", "--no-concurrent-osr", SCRIPT("parked.js")));
 	const char *kinds = "";
 
 	process_expect(target, "cases=");
@@ -159,7 +161,8 @@ static void samples_are_complete_and_named(void **state)
 		_cleanup_(frames_free) struct frames frames = frames_of(reader, entry);
 
 		all++;
-		good += frames.is_complete && !frames.has_bare_address && !has_function(&frames, "[unknown JavaScript code]");
+		good += frames.is_complete && !frames.has_bare_address &&
+			!has_function(&frames, "[unknown JavaScript code]");
 		at_work += has_function(&frames, "turn") && has_function(&frames, "processImmediate");
 	}
 	print_message("%u of %u samples, %u at work\n", good, all, at_work);
@@ -167,10 +170,11 @@ static void samples_are_complete_and_named(void **state)
 	assert_true(at_work > all / 3);
 }
 
-/* Functions are made, moved and freed all the time, and others take their places. */
-static void the_collector_causes_no_wrong_name(void **state)
+/* Functions are made and moved all the time, and others take their places. */
+static void check_names_under_collection(const char *mode)
 {
-	struct process *target = workload_start(ARGV(node(), "--expose-gc", "--stress-compaction", SCRIPT("service.js"), "churn"));
+	struct process *target =
+		workload_start(ARGV(node(), "--expose-gc", "--stress-compaction", SCRIPT("service.js"), mode));
 	struct reader *reader;
 	unsigned named = 0;
 
@@ -183,16 +187,28 @@ static void the_collector_causes_no_wrong_name(void **state)
 			const struct inlined_frame *at = &frame->place;
 
 			if (!starts_with(at->file, "made_") || streq(at->function, "<module>")) {
-				assert_false(starts_with(at->function, "made_"));
+				check(!starts_with(at->function, "made_"), "%s is not in %s", at->function, at->file);
 				continue;
 			}
 			assert_string_equal(at->file, fmt("%s.js", at->function));
-			assert_true(at->line == 0 || at->line == strtoul(at->file + strlen("made_"), NULL, 10) % 50 + 1);
+			assert_true(at->line == 0 ||
+				    at->line == strtoul(at->file + strlen("made_"), NULL, 10) % 50 + 1);
 			named++;
 		}
 	}
 	print_message("%u named\n", named);
 	assert_true(named > 0);
+}
+
+static void moved_functions_get_no_wrong_name(void **state)
+{
+	check_names_under_collection("moved");
+}
+
+static void freed_scripts_get_no_wrong_name(void **state)
+{
+	require_full();
+	check_names_under_collection("freed");
 }
 
 static void a_regular_expression_is_a_frame(void **state)
@@ -206,14 +222,18 @@ static void a_regular_expression_is_a_frame(void **state)
 
 static void a_stall_is_named_by_its_function(void **state)
 {
-	record_until(service("stall"), WAITS, EV_CPU_SAMPLE, 80);
+	struct process *target = service("stall");
 	json_t *finding;
 	size_t i;
 
+	attach("capture", WAITS, target->pid);
+	process_send(target, "go\n");
+	process_expect(target, "done");
+	detach("capture");
 	/* On a loaded machine the lack of a CPU may come first. */
-	json_array_foreach(json_at(tracectl_json("report", "summary", "capture"), "rows"), i, finding)
-		if (streq(json_text_at(finding, "cause"), "stall") && strstr(joined(json_at(finding, "stack")), "renderReport (service.js:"))
-			return;
+	json_array_foreach(json_at(tracectl_json("report", "summary", "capture"), "rows"), i,
+			   finding) if (streq(json_text_at(finding, "cause"), "stall") &&
+					strstr(joined(json_at(finding, "stack")), "renderReport (service.js:")) return;
 	live_fail("no stall in renderReport:\n%s", tracectl_ok("report", "summary", "capture")->out);
 }
 
@@ -247,6 +267,7 @@ static void another_version_keeps_its_native_frames(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(stacks_agree_with_error_stack), LIVE_TEST(samples_are_complete_and_named),
-	  LIVE_TEST(the_collector_causes_no_wrong_name), LIVE_TEST(a_regular_expression_is_a_frame),
-	  LIVE_TEST(a_stall_is_named_by_its_function), LIVE_TEST(idle_threads_are_idle),
-	  LIVE_TEST(a_launched_program_has_frames), LIVE_TEST(another_version_keeps_its_native_frames))
+	  LIVE_TEST(moved_functions_get_no_wrong_name), LIVE_TEST(freed_scripts_get_no_wrong_name),
+	  LIVE_TEST(a_regular_expression_is_a_frame), LIVE_TEST(a_stall_is_named_by_its_function),
+	  LIVE_TEST(idle_threads_are_idle), LIVE_TEST(a_launched_program_has_frames),
+	  LIVE_TEST(another_version_keeps_its_native_frames))

@@ -58,26 +58,6 @@ static void hard_frames_are_walked_and_named(void **state)
 	assert_contains(sleeps, "\"signalled\",\"main\"");
 }
 
-static void javascript_frames_have_their_names(void **state)
-{
-	require_program("node");
-	if (shell("nm \"$(command -v node)\" | grep -q v8_Default_embedded_blob_code_")->status != 0)
-		live_skip("this node has no symbols for V8's builtins");
-	require_bpf();
-	file_write("nap.js", "function nap() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); }\n"
-			     "function serve() { console.log('napping'); nap(); }\nserve();\n");
-	struct process *node = spawn(ARGV("node", "--perf-basic-prof", "--interpreted-frames-native-stack", "nap.js"));
-
-	process_expect(node, "napping");
-	WAIT_UNTIL(starts_with(file_text(fmt("/proc/%d/syscall", node->pid)), "202 "));
-	attach("capture", ARGV("--zones", "sched"), node->pid);
-	detach("capture");
-	unlink(fmt("/tmp/perf-%d.map", node->pid));
-	json_t *threads = tracectl_json("report", "threads", "capture", "--tid", fmt("%d", node->pid));
-
-	assert_whole(joined(json_at(threads, "rows.0.blocked_on.0.stack")), "", "serve ");
-}
-
 static void return_probes_leave_no_trace(void **state)
 {
 	record_shapes("bare", ARGV("--zones", "lockwait"));
@@ -151,6 +131,6 @@ static void debug_link_names_frames_and_locks_at_once(void **state)
 	assert_contains(text, "serve_request < waiter\n");
 }
 
-LIVE_MAIN(LIVE_TEST(hard_frames_are_walked_and_named), LIVE_TEST(javascript_frames_have_their_names),
-	  LIVE_TEST(return_probes_leave_no_trace), LIVE_TEST(stacks_are_where_they_were_asked_for),
-	  LIVE_TEST(stripped_program_is_named_afterwards), LIVE_TEST(debug_link_names_frames_and_locks_at_once))
+LIVE_MAIN(LIVE_TEST(hard_frames_are_walked_and_named), LIVE_TEST(return_probes_leave_no_trace),
+	  LIVE_TEST(stacks_are_where_they_were_asked_for), LIVE_TEST(stripped_program_is_named_afterwards),
+	  LIVE_TEST(debug_link_names_frames_and_locks_at_once))

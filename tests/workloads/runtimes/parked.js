@@ -11,8 +11,10 @@ let isWarm = false;
 
 function describe(site) {
 	const file = site.getFileName();
+	// A name that is computed, such as a symbol's, is the closure's and not the function's.
+	const name = site.getFunctionName()?.replace(/^\[.*/, '') ?? '';
 
-	return `${site.getFunctionName() ?? ''} ${file.startsWith('file:') ? url.fileURLToPath(file) : file}:${site.getLineNumber()};`;
+	return `${name} ${file.startsWith('file:') ? url.fileURLToPath(file) : file}:${site.getLineNumber()};`;
 }
 
 function report(error) {

@@ -37,12 +37,14 @@ function renderReport() {
 const kept = [];
 let made = 0;
 
-function makeAndDrop() {
+function makeFunction(isDropped) {
 	const name = `made_${++made}`;
 	const source = `${'\n'.repeat(made % 50)}(function ${name}() { let s = 0; for (let i = 0; i < 1e5; i++) s += i % 7; return s; })`;
 
-	kept[made % 7 ? 0 : made % 64] = vm.runInThisContext(source, `${name}.js`);
-	kept.forEach((each) => each());
+	kept.push(vm.runInThisContext(source, `${name}.js`));
+	kept.slice(-8).forEach((each) => each());
+	if (isDropped && made % 7)
+		kept.pop();
 	if (made % 8 === 0)
 		gc();
 }
@@ -56,11 +58,14 @@ function forEver(work) {
 
 const modes = {
 	busy: () => forEver(encodeOrders),
-	churn: () => forEver(makeAndDrop),
+	moved: () => forEver(() => makeFunction(false)),
+	freed: () => forEver(() => makeFunction(true)),
 	backtrack: () => forEver(function validate() { /^(a+)+$/.test(`${'a'.repeat(22)}!`); }),
 	stall() {
-		setInterval(renderReport, 600);
+		const nightlyJob = (left) => setTimeout(() => left ? nightlyJob(left - 1, renderReport()) : console.log('done'), 500);
+
 		setInterval(function serve() {}, 5);
+		process.stdin.once('data', () => nightlyJob(3));
 	},
 	// It starts libuv's pool and a worker, which then have nothing to do.
 	idle() {

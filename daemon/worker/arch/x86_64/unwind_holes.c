@@ -124,7 +124,7 @@ static void fill_v8_collector(struct elf_file *file, struct unwind_ranges *range
 		if (size >= least_bytes && size <= sizeof(code) && elf_file_read(file, start, code, size) &&
 		    memmem(code, size, prologue, sizeof(prologue)) &&
 		    unwind_ranges_begin_filler(ranges, known, start, size))
-			unwind_ranges_add_row(ranges, start, UNWIND_BY_FRAME_POINTER);
+			unwind_ranges_add_row(ranges, start, unwind_rule_by_frame_pointer());
 	}
 }
 
@@ -150,5 +150,5 @@ unsigned unwind_rule_for_go(uint64_t frame_size)
 
 unsigned unwind_rule_by_frame_pointer(void)
 {
-	return UNWIND_RULE(UNWIND_FP, 16, 2);
+	return UNWIND_BY_FRAME_POINTER;
 }

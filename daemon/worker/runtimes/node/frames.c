@@ -108,7 +108,7 @@ static char *read_name(struct runtime *runtime, const struct function *function)
 	const uint64_t choices[] = {names.name, names.inferred_name};
 
 	for (size_t i = 0; i < ARRAY_SIZE(choices); i++) {
-		if (V8_IS_INTEGER(choices[i]) || v8_object_at(runtime, choices[i]).type >= V8_FIRST_NONSTRING_TYPE)
+		if (V8_IS_INTEGER(choices[i]) || v8_object_at(runtime, choices[i]).type == v8->is.oddball_type)
 			continue;
 		char *name = v8_text_at(runtime, choices[i]);
 
@@ -135,7 +135,7 @@ static bool describe(struct runtime *runtime, const struct function *function, i
 		frame->file = naming_keep(naming, v8_script_name(runtime, &function->script));
 		frame->line = v8_script_line(runtime, &function->script, offset);
 	}
-	return true;
+	return frame->file != NULL;
 }
 
 static struct v8_object bytecode_in(struct runtime *runtime, uint64_t pointer)

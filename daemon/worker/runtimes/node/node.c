@@ -38,6 +38,7 @@ static const struct {
 	{FIELD(instructions_type), "v8dbg_type_InstructionStream__INSTRUCTION_STREAM_TYPE", .is_optional = true},
 	{FIELD(bytes_type), "v8dbg_type_ByteArray__BYTE_ARRAY_TYPE"},
 	{FIELD(trusted_bytes_type), "v8dbg_type_TrustedByteArray__TRUSTED_BYTE_ARRAY_TYPE", .is_optional = true},
+	{FIELD(oddball_type), "v8dbg_type_Oddball__ODDBALL_TYPE"},
 	{FIELD(first_context_type), "v8dbg_FirstContextType"},
 	{FIELD(last_context_type), "v8dbg_LastContextType"},
 	{FIELD(function_shared), "v8dbg_class_JSFunction__shared__SharedFunctionInfo"},
@@ -50,6 +51,11 @@ static const struct {
 	{FIELD(wasm_frame), "v8dbg_frametype_WasmFrame", .is_optional = true},
 	{FIELD(expression_frame), "v8dbg_frametype_IrregexpFrame", .is_optional = true},
 };
+
+const struct v8_version *v8_version_at(size_t index)
+{
+	return index < ARRAY_SIZE(versions) ? &versions[index] : NULL;
+}
 
 /* -1 if the file has no such variable, or its value is absurd. */
 static int32_t read_constant(struct elf_file *elf, const char *name)

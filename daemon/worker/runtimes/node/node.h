@@ -20,7 +20,7 @@ struct v8_version {
 /* What it does publish, as variables named v8dbg_*. Types that a version lacks are -1. */
 struct v8_constants {
 	int32_t shared_type, scope_type, script_type, debug_info_type, bytecode_type, interpreter_data_type;
-	int32_t code_type, instructions_type, bytes_type, trusted_bytes_type;
+	int32_t code_type, instructions_type, bytes_type, trusted_bytes_type, oddball_type;
 	int32_t first_context_type, last_context_type;
 	int32_t function_shared, bytecode_header, instructions_header, scope_locals;
 	int32_t baseline_kind, wasm_frame, expression_frame;
@@ -42,6 +42,11 @@ struct v8 {
 	struct map lines;                                /* by the script */
 	size_t line_count;                               /* of them all */
 };
+
+/* node.c */
+
+/* Each that can be read, from index 0 until it returns NULL. */
+const struct v8_version *v8_version_at(size_t index);
 
 /* objects.c */
 
@@ -78,7 +83,7 @@ char *v8_text_at(struct runtime *runtime, uint64_t pointer);
 
 /* scripts.c */
 
-/* The caller frees it. */
+/* NULL if it cannot be read. The caller frees it. */
 char *v8_script_name(struct runtime *runtime, const struct v8_object *script);
 /* Of the character at `offset`; 0 if that is not known. */
 uint32_t v8_script_line(struct runtime *runtime, const struct v8_object *script, int64_t offset);

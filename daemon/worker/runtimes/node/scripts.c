@@ -34,11 +34,18 @@ static char *path_in(const char *url)
 	return path;
 }
 
+/* A script that has been freed can look whole, and point to what others have since put in its strings' places. */
 char *v8_script_name(struct runtime *runtime, const struct v8_object *script)
 {
-	_free_ char *name = v8_text_at(runtime, script->word[SCRIPT_NAME]);
+	const struct v8 *v8 = runtime->state;
+	struct v8_object source = v8_object_at(runtime, script->word[SCRIPT_SOURCE]);
+	uint64_t pointer = script->word[SCRIPT_NAME];
+	bool is_undefined = v8_object_at(runtime, pointer).type == v8->is.oddball_type;
+	_free_ char *name = is_undefined ? xstrdup("") : v8_text_at(runtime, pointer);
 
-	if (!name || !*name)
+	if (!name || !v8_string_length(&source) || v8_object_at(runtime, script->pointer).word[SCRIPT_NAME] != pointer)
+		return NULL;
+	if (!*name)
 		return xstrdup("<eval>");
 	/* The rest of such a name is the source itself. */
 	if (starts_with(name, "data:"))
