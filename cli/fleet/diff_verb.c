@@ -55,7 +55,9 @@ static int survey(struct comparison *comparison, struct question *question, stru
 		*view = (struct fleet_view){.store = &question->store,
 					    .kind = question->kind,
 					    .selection = &comparison->selections[side],
-					    .hosts_shown = 1};
+					    .hosts_shown = 1,
+					    .is_compared = true,
+					    .wants_counters = question->json};
 		int r = fleet_survey(view, error);
 
 		if (r < 0)

@@ -142,7 +142,7 @@ char *row_title(const struct fleet_kind *kind, const struct fleet_row *row)
 	const char *name = row->texts[TOTAL_NAME], *object = row->texts[TOTAL_OBJECT], *place = row->place;
 
 	if (!*row->texts[TOTAL_KIND]) /* a function, whose object is its short name */
-		return xstrdup(*place && kind->is_by_stack ? place : *object ? object : name);
+		return xstrdup(*place ? place : *object ? object : name);
 	if (kind->unit == FLEET_TIME)
 		return xasprintf("%s%s%s", name, *place ? " in " : "", place);
 	if (kind->unit == FLEET_SHARE)

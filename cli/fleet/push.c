@@ -71,7 +71,9 @@ static char *place_of(const struct fleet_kind *kind, const struct report *report
 		return xstrdup("");
 	if (kind->unit != FLEET_TIME)
 		return site_own_text(report, site);
-	return site_text(report, site, streq(kind->name, "cpu") ? SITE_WHOLE_TOP : SITE_WITHOUT_LIBC, PLACE_FRAMES);
+	if (kind->zones == ZONE_BIT(ZONE_PROFILE))
+		return site_text_at(report, site, stack_self(site_frames(report, site)), PLACE_FRAMES);
+	return site_text(report, site, SITE_WITHOUT_LIBC, PLACE_FRAMES);
 }
 
 static char *outermost_first(struct stack_names names)

@@ -57,13 +57,15 @@ struct fleet_counter {
 	double mean;
 };
 
-/* What a store has of one kind, in some of its captures. It owns all its texts. Set the first four, and free it with
+/* What a store has of one kind, in some of its captures. It owns all its texts. Set the first six, and free it with
  * fleet_view_free. */
 struct fleet_view {
 	struct store *store;
 	const struct fleet_kind *kind;
 	const struct selection *selection;
 	uint64_t hosts_shown;
+	bool is_compared; /* it is a side of a diff, which needs other figures than a report */
+	bool wants_counters;
 
 	uint64_t selected_count; /* of captures; all else is of those that recorded this kind */
 	uint64_t capture_count, host_count, service_count;

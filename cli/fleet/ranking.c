@@ -6,10 +6,17 @@
 #define SERVICES_SHOWN 5
 
 /* A host stands apart from the others of its service, of which there must be some, if its rate is several times the
- * median, and above it by a noticeable share of what a host has in all rows together. */
+ * median, and far above it: by a noticeable share of what a host has in all rows together, and by several times the
+ * spread of the hosts. That is the distance from the lower quartile to the median, which high rates do not widen. */
 #define APART_HOSTS 3
 #define APART_FACTOR 3
-#define APART_SHARE "0.05"
+#define APART_SHARE 0.05
+#define APART_SPREADS 6
+
+static const char *const figure_columns[TOTAL_FIGURES] = {
+	[TOTAL_VALUE] = "value",   [TOTAL_VARIANCE] = "variance", [TOTAL_COUNT] = "count",
+	[TOTAL_EXTRA1] = "extra1", [TOTAL_EXTRA2] = "extra2",     [TOTAL_PEAK] = "peak",
+};
 
 char *key_list_sql(const key_list *keys)
 {
@@ -67,33 +74,51 @@ int fleet_rank(struct fleet_view *view, const struct fleet_view *before, uint64_
 	return store_answer_end(view->store, &view->answer, error);
 }
 
-/* One row for each wanted key of each capture. The arrays are cut down before ARRAY JOIN repeats the other columns. */
-static char *by_capture_sql(const char *totals, const char *keys)
+/* Reading the columns is most of the work, so a figure that nothing shows is left 0. */
+static bool needs_figure(const struct fleet_view *view, enum total_figure figure)
 {
-	static const char *const columns[] = {"key", "name", "value", "variance", "count", "extra1", "extra2", "peak"};
-	struct out sql = OUT_TO_MEMORY;
-
-	out_printf(&sql, "(SELECT cityHash64(service, host) AS source, start, push, toFloat64(recorded_ns) AS ns");
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		out_printf(&sql, ", arrayFilter((x, w) -> w, items.%1$s, wanted) AS all_%1$s", columns[i]);
-	out_printf(&sql, ", arrayMap(k -> k IN (%s), items.key) AS wanted FROM @.totals %s) AS captured ARRAY JOIN ",
-		   keys, totals);
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		out_printf(&sql, "%1$sall_%2$s AS c_%2$s", i ? ", " : "", columns[i]);
-	return out_take(&sql);
+	if (figure == TOTAL_VARIANCE)
+		return view->is_compared;
+	return figure == TOTAL_VALUE || figure == TOTAL_COUNT ||
+	       (view->kind->figure_keys[figure] && !view->is_compared);
 }
 
-static char *by_host_sql(const char *totals, const char *keys)
+/* One row for each wanted key of each capture. The arrays are cut down before ARRAY JOIN repeats the other columns. */
+static char *by_capture_sql(const struct fleet_view *view, const char *totals, const char *keys)
 {
-	_free_ char *by_capture = by_capture_sql(totals, keys);
+	_cleanup_(out_free) struct out arrays = OUT_TO_MEMORY, items = OUT_TO_MEMORY;
+	const char *columns[2 + TOTAL_FIGURES] = {"key", "name"};
+	size_t count = 2;
 
-	return xasprintf("SELECT c_key AS row_key, source, sum(c_value) AS h_value, sum(c_variance) AS h_variance, "
-			 "sum(c_count) AS h_count, sum(c_extra1) AS h_extra1, sum(c_extra2) AS h_extra2, "
-			 "max(c_peak) AS h_peak, count() AS h_captures, min(start) AS h_first, max(start) AS h_last, "
-			 "sum(ns) AS h_ns, sum(c_value * c_value) AS h_squares, sum(c_value * ns) AS h_value_ns, "
-			 "max(c_value / ns) AS h_best, argMax(push, c_value / ns) AS h_push, "
-			 "argMax(c_name, c_value / ns) AS h_name FROM %s GROUP BY row_key, source",
-			 by_capture);
+	for (enum total_figure figure = 0; figure < TOTAL_FIGURES; figure++)
+		if (needs_figure(view, figure))
+			columns[count++] = figure_columns[figure];
+	for (size_t i = 0; i < count; i++) {
+		out_printf(&arrays, "arrayFilter((x, w) -> w, items.%1$s, wanted) AS all_%1$s, ", columns[i]);
+		out_printf(&items, "%1$sall_%2$s AS c_%2$s", i ? ", " : "", columns[i]);
+	}
+	return xasprintf("(SELECT cityHash64(service, host) AS source, start, push, toFloat64(recorded_ns) AS ns, %s"
+			 "arrayMap(k -> k IN (%s), items.key) AS wanted FROM @.totals %s) AS captured ARRAY JOIN %s",
+			 out_string(&arrays), keys, totals, out_string(&items));
+}
+
+static char *by_host_sql(const struct fleet_view *view, const char *totals, const char *keys)
+{
+	_free_ char *by_capture = by_capture_sql(view, totals, keys);
+	_cleanup_(out_free) struct out figures = OUT_TO_MEMORY;
+
+	for (enum total_figure figure = 0; figure < TOTAL_FIGURES; figure++)
+		if (needs_figure(view, figure))
+			out_printf(&figures, "%1$s(c_%2$s) AS h_%2$s, ", figure == TOTAL_PEAK ? "max" : "sum",
+				   figure_columns[figure]);
+		else
+			out_printf(&figures, "toFloat64(0) AS h_%s, ", figure_columns[figure]);
+	return xasprintf("SELECT c_key AS row_key, source, %scount() AS h_captures, min(start) AS h_first, "
+			 "max(start) AS h_last, sum(ns) AS h_ns, sum(c_value * c_value) AS h_squares, "
+			 "sum(c_value * ns) AS h_value_ns, max(c_value / ns) AS h_best, "
+			 "argMax(push, c_value / ns) AS h_push, argMax(c_name, c_value / ns) AS h_name "
+			 "FROM %s GROUP BY row_key, source",
+			 out_string(&figures), by_capture);
 }
 
 /* Each host of each service, with its recorded time, and what it is compared with. */
@@ -109,46 +134,53 @@ static char *hosts_sql(const char *totals)
 		totals);
 }
 
-/* A host that lacks the row has a rate of 0, which is also what an index past an array's end gives. The limit is
- * handed to the lambda as an array, because 18.16 loses a column that only the body of a lambda uses. */
+/* Which of a service's hosts stand apart in a row. One that lacks the row has a rate of 0, which is also what an index
+ * past an array's end gives. The limit is handed to the lambda as an array, because 18.16 loses a column that only the
+ * body of a lambda uses. */
+static char *apart_sql(const struct fleet_kind *kind)
+{
+	return xasprintf(
+		"arrayReverseSort(s_rates) AS s_sorted, s_sorted[intDiv(any(peers) + 1, 2)] AS s_median, "
+		"s_median - s_sorted[intDiv(3 * any(peers), 4)] AS s_spread, "
+		"greatest(greatest(%f * any(usual_rate), %e), %d * s_spread) AS s_distance, "
+		"if(any(peers) >= %d, greatest(%d * s_median, s_median + s_distance), inf) AS s_limit, "
+		"arrayMap((r, c, limit_rate) -> r > 0 AND r >= limit_rate AND c >= %f, s_rates, groupArray(h_count), "
+		"arrayResize(emptyArrayFloat64(), length(s_rates), s_limit)) AS s_apart",
+		APART_SHARE, kind->least_apart / NS_PER_SEC, APART_SPREADS, APART_HOSTS, APART_FACTOR,
+		kind->least_count);
+}
+
 static char *by_service_sql(const struct fleet_view *view, const char *keys)
 {
 	_free_ char *totals = selection_of_totals(view->selection, view->kind->stored_as);
-	_free_ char *by_host = by_host_sql(totals, keys), *hosts = hosts_sql(totals);
+	_free_ char *by_host = by_host_sql(view, totals, keys), *hosts = hosts_sql(totals);
+	_free_ char *apart = apart_sql(view->kind);
 
-	return xasprintf(
-		"SELECT row_key, service, sum(h_value) AS s_value, sum(h_variance) AS s_variance, sum(h_count) AS "
-		"s_count, "
-		"sum(h_extra1) AS s_extra1, sum(h_extra2) AS s_extra2, max(h_peak) AS s_peak, "
-		"sum(h_captures) AS s_captures, min(h_first) AS s_first, max(h_last) AS s_last, sum(h_ns) AS s_ns, "
-		"sum(h_squares) AS s_squares, sum(h_value_ns) AS s_value_ns, max(h_best) AS s_best, "
-		"argMax(h_push, h_best) AS s_push, argMax(h_name, h_best) AS s_name, "
-		"groupArray(one_host) AS s_hosts, groupArray(h_value / one_ns) AS s_rates, "
-		"arrayReverseSort(s_rates)[intDiv(any(peers) + 1, 2)] AS s_median, "
-		"if(any(peers) >= %d, greatest(%d * s_median, s_median + greatest(" APART_SHARE
-		" * any(usual_rate), %e)), inf) AS s_limit, "
-		"arrayMap((r, c, limit_rate) -> r >= limit_rate AND c >= %e, s_rates, groupArray(h_count), "
-		"arrayResize(emptyArrayFloat64(), length(s_rates), s_limit)) AS s_apart "
-		"FROM (%s) AS by_host ALL INNER JOIN (%s) AS known_hosts USING source GROUP BY row_key, service",
-		APART_HOSTS, APART_FACTOR, view->kind->least_apart / NS_PER_SEC, view->kind->least_count, by_host,
-		hosts);
+	return xasprintf("SELECT row_key, service, sum(h_value) AS s_value, sum(h_variance) AS s_variance, "
+			 "sum(h_count) AS s_count, sum(h_extra1) AS s_extra1, sum(h_extra2) AS s_extra2, "
+			 "max(h_peak) AS s_peak, sum(h_captures) AS s_captures, min(h_first) AS s_first, "
+			 "max(h_last) AS s_last, sum(h_ns) AS s_ns, sum(h_squares) AS s_squares, "
+			 "sum(h_value_ns) AS s_value_ns, max(h_best) AS s_best, argMax(h_push, h_best) AS s_push, "
+			 "argMax(h_name, h_best) AS s_name, groupArray(one_host) AS s_hosts, "
+			 "groupArray(h_value / one_ns) AS s_rates, %s FROM (%s) AS by_host "
+			 "ALL INNER JOIN (%s) AS known_hosts USING source GROUP BY row_key, service",
+			 apart, by_host, hosts);
 }
 
 static char *by_key_sql(const struct fleet_view *view, const char *keys)
 {
 	_free_ char *by_service = by_service_sql(view, keys);
 
-	return xasprintf(
-		"SELECT row_key, sum(s_value), sum(s_variance), sum(s_count), sum(s_extra1), sum(s_extra2), "
-		"max(s_peak), "
-		"sum(s_captures), uniqExactArray(s_hosts), "
-		"toUInt64(arraySum(groupArrayArray(s_apart) AS apart)), "
-		"toUInt64(min(s_first)), toUInt64(max(s_last)), sum(s_ns), sum(s_squares), sum(s_value_ns), "
-		"max(s_median), argMax(s_push, s_best), argMax(s_name, s_best), "
-		"arraySlice(arrayReverseSort((s, v) -> v, groupArray(service), groupArray(s_value)), 1, %d), "
-		"arraySlice(arraySort(arrayMap((a, r, h) -> (toUInt64(NOT a), -r, h), apart, groupArrayArray(s_rates), "
-		"groupArrayArray(s_hosts))), 1, %ju) FROM (%s) AS by_service GROUP BY row_key",
-		SERVICES_SHOWN, (uintmax_t)view->hosts_shown, by_service);
+	return xasprintf("SELECT row_key, sum(s_value), sum(s_variance), sum(s_count), sum(s_extra1), sum(s_extra2), "
+			 "max(s_peak), sum(s_captures), uniqExactArray(s_hosts), "
+			 "toUInt64(arraySum(groupArrayArray(s_apart) AS apart)), toUInt64(min(s_first)), "
+			 "toUInt64(max(s_last)), sum(s_ns), sum(s_squares), sum(s_value_ns), max(s_median), "
+			 "argMax(s_push, s_best), argMax(s_name, s_best), "
+			 "arraySlice(arrayReverseSort((s, v) -> v, groupArray(service), groupArray(s_value)), 1, %d), "
+			 "arraySlice(arraySort(arrayMap((a, r, h) -> (toUInt64(NOT a), -r, h), apart, "
+			 "groupArrayArray(s_rates), groupArrayArray(s_hosts))), 1, %ju) "
+			 "FROM (%s) AS by_service GROUP BY row_key",
+			 SERVICES_SHOWN, (uintmax_t)view->hosts_shown, by_service);
 }
 
 static void read_row(struct answer *answer, struct fleet_row *row)

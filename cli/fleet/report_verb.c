@@ -62,7 +62,7 @@ static char *finding_of(const struct fleet_view *view)
 		return xstrdup(view->kind->when_empty);
 	_free_ char *title = row_title(view->kind, top);
 
-	return xasprintf("The first is %s, on %s of %s host%s, first seen %s.", title,
+	return xasprintf("Ranked first: %s, on %s of %s host%s, first seen %s.", title,
 			 format_count(top->host_count).text, format_count(view->host_count).text,
 			 PLURAL(view->host_count), format_time(top->first_seen).text);
 }
@@ -298,6 +298,7 @@ int fleet_report(const struct global_options *global, int argc, char **argv)
 	if (!question_parse(&question, &command, options, argc, argv))
 		return command.status;
 	ranking.view.kind = question.kind;
+	ranking.view.wants_counters = question.json || question.kind->unit == FLEET_GROWTH;
 	int r = ask(&ranking, &question, &error);
 
 	if (r < 0)

@@ -128,7 +128,7 @@ int fleet_survey(struct fleet_view *view, struct error *error)
 	r = ask_builds(view, captures, error);
 	if (r < 0)
 		return r;
-	return ask_counters(view, captures, error);
+	return view->wants_counters ? ask_counters(view, captures, error) : 0;
 }
 
 int fleet_overlap(struct fleet_view *view, const struct fleet_view *other, uint64_t *count, struct error *error)

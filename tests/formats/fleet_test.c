@@ -87,6 +87,24 @@ static void rows_have_hosts_a_history_and_a_capture(void **state)
 			    json_text_at(sort, "first_seen"));
 }
 
+static void hosts_that_only_scatter_do_not_stand_apart(void **state)
+{
+	static const unsigned samples[] = {20, 30, 40, 50, 100, 150, 200, 350};
+	struct store *store = store_start();
+	const char *const *push = ARGV(TRACECTL, "fleet", "push", "--store", store->url);
+
+	for (size_t i = 0; i < ARRAY_SIZE(samples); i++)
+		push = argv_join(push, ARGV(fleet_capture(.host = fmt("web%zu", i),
+							  .work = {{PARSE, samples[i]}, {SORT, i < 3 ? 350 : 100}})));
+	run_ok(push);
+
+	json_t *cpu = REPORT("cpu");
+
+	/* In both rows, the highest is three and a half times the median. */
+	assert_int_equal(json_int_at(find_row(cpu, "name", "parse"), "hosts_apart"), 0);
+	assert_int_equal(json_int_at(find_row(cpu, "name", "sort"), "hosts_apart"), 3);
+}
+
 static void diff_compares_rates(void **state)
 {
 	struct store *store = store_start();
@@ -122,7 +140,7 @@ static void diff_compares_rates(void **state)
 		assert_int_equal(json_array_size(json_at(find_row(diff, "name", "noise"), "significant")), 0);
 	}
 	assert_contains(json_text_at(DIFF("cpu", "--before", "v=2", "--after", "v=1"), "finding"),
-			"in sort, from 500 ms/s to 50 ms/s");
+			"in sort < serve < main, from 500 ms/s to 50 ms/s");
 	assert_string_equal(json_text_at(REPORT("cpu"), "builds.0.build_id"), "6e6577");
 	assert_refused(FLEET("diff", "cpu", "--before", "v=1", "--after", "v=3"), 1, "after: no capture is selected");
 	assert_refused(FLEET("diff", "cpu", "--before", "v=1", "--after", "host:web1"), 1, "both sides select 3");
@@ -207,5 +225,5 @@ static void tables_have_a_version(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(a_capture_counts_once), LIVE_TEST(rows_have_hosts_a_history_and_a_capture),
-	  LIVE_TEST(diff_compares_rates), LIVE_TEST(hostile_names_stay_text), LIVE_TEST(old_days_expire),
-	  LIVE_TEST(tables_have_a_version))
+	  LIVE_TEST(hosts_that_only_scatter_do_not_stand_apart), LIVE_TEST(diff_compares_rates),
+	  LIVE_TEST(hostile_names_stay_text), LIVE_TEST(old_days_expire), LIVE_TEST(tables_have_a_version))

@@ -98,7 +98,7 @@ static void the_demo_shows_the_regression(void **state)
 	require_store();
 	const char *out = run_slow(ARGV(source_path("scripts/demo-fleet.sh"), build_path(".")))->out;
 
-	assert_contains(out, "The largest change is in sort_catalog, from 0 to ");
+	assert_contains(out, "The largest change is in sort_catalog < look_up_price < serve, from 0 to ");
 	assert_contains(out, "in catalog_lock in look_up_price");
 	assert_contains(out, "web3-1.1.trace\n");
 }
