@@ -44,7 +44,7 @@ CONDA_COMPILERS := gcc-16 clang-23
 
 # conda-forge's compilers bring their own C library, so they also check that glibc 2.34's headers are enough.
 CONDA_TOOLS := $(abspath $(BUILD))/conda-compilers
-DEBIAN_LIBRARIES := CPPFLAGS='-idirafter /usr/include' \
+DEBIAN_LIBRARIES := CPPFLAGS='-idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu' \
 	LDFLAGS='$(LDFLAGS) -L/usr/lib/x86_64-linux-gnu -Wl,--allow-shlib-undefined'
 
 TOOLS_clang := CC=clang CLANG=clang

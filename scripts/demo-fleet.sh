@@ -63,5 +63,5 @@ printf '\nWhich hosts have a problem, and since when?\n'
 show tracectl fleet report findings --service shop --top 3
 printf '\nDid the release cause it?\n'
 show tracectl fleet diff cpu --service shop --before version=1.0 --after version=1.1 --top 3
-show tracectl fleet diff locks --service shop --before version=1.0 --after version=1.1 --top 1
+show tracectl fleet diff locks --service shop --before version=1.0 --after version=1.1 --top 3
 printf '\nThe server and the captures are now removed. docs/fleet.md says how to set up your own.\n'

@@ -78,6 +78,27 @@ static int survey(struct comparison *comparison, struct question *question, stru
 	return 0;
 }
 
+static bool has_offsets(const struct fleet_view *view)
+{
+	VEC_FOREACH(row, &view->rows)
+		if (strstr(row->place, "+0x"))
+			return true;
+	return false;
+}
+
+static void note_offsets(struct comparison *comparison)
+{
+	const struct fleet_view *before = &comparison->views[BEFORE], *after = &comparison->views[AFTER];
+
+	if (before->builds.count == 0 || after->builds.count == 0 ||
+	    streq(before->builds.items[0].id, after->builds.items[0].id))
+		return;
+	if (has_offsets(before) || has_offsets(after))
+		vec_push(&comparison->notes,
+			 xstrdup("The builds differ, and code without symbols is known only by its offset, so such "
+				 "a row may only have moved. Push with --debug-dir to name it."));
+}
+
 static int ask(struct comparison *comparison, struct question *question, struct error *error)
 {
 	int r = question_open(question, error);
@@ -99,6 +120,7 @@ static int ask(struct comparison *comparison, struct question *question, struct 
 		if (r < 0)
 			return r;
 	}
+	note_offsets(comparison);
 	return 0;
 }
 

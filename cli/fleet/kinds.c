@@ -101,7 +101,7 @@ int fleet_kind_find(const char *name, bool by_stack, const struct fleet_kind **f
 	bool is_known = false;
 
 	for (const struct fleet_kind *kind = fleet_kinds; kind->name; kind++) {
-		if (streq(kind->name, name) && kind->is_by_stack == by_stack) {
+		if ((streq(kind->name, name) || streq(kind->report, name)) && kind->is_by_stack == by_stack) {
 			*found = kind;
 			return 0;
 		}

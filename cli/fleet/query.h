@@ -86,7 +86,8 @@ void fleet_view_free(struct fleet_view *view);
 
 /* survey.c */
 
-/* All of a view but its rows. It fails, and says what the store has, if the selection has nothing of the kind. */
+/* All of a view but its rows. It fails with -ENODATA, and says what the store has, if the selection has nothing of the
+ * kind. */
 int fleet_survey(struct fleet_view *view, struct error *error);
 /* How many captures are in both views. */
 int fleet_overlap(struct fleet_view *view, const struct fleet_view *other, uint64_t *count, struct error *error);

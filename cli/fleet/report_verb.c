@@ -265,6 +265,26 @@ static void write_json(const struct ranking *ranking, struct json *json)
 	json_end_object(json);
 }
 
+/* As a local report does when its capture cannot answer. */
+static void say_no_answer(const struct question *question, const char *why)
+{
+	_free_ char *finding = xasprintf("No answer: %s.", why);
+	struct json json = JSON_TO(console_out());
+
+	if (!question->json) {
+		print_line(console_out(), "%s", finding);
+		return;
+	}
+	json_begin_object(&json, NULL);
+	json_text(&json, "report", question->kind->name);
+	json_bool(&json, "available", false);
+	json_text(&json, "finding", finding);
+	write_notes(&(word_list){0}, &json);
+	json_uint(&json, "row_count", 0);
+	json_raw(&json, "rows", bytes_of("[]"));
+	json_end_object(&json);
+}
+
 static int option_hosts(const struct cli_option *option, const char *text, struct error *error)
 {
 	struct ranking *ranking = option->to;
@@ -301,9 +321,11 @@ int fleet_report(const struct global_options *global, int argc, char **argv)
 	ranking.view.wants_counters = question.json || question.kind->unit == FLEET_GROWTH;
 	int r = ask(&ranking, &question, &error);
 
-	if (r < 0)
+	if (r < 0 && r != -ENODATA)
 		return fleet_fail(command.name, r, &error);
-	if (question.json)
+	if (r == -ENODATA)
+		say_no_answer(&question, error.text);
+	else if (question.json)
 		write_json(&ranking, &JSON_TO(console_out()));
 	else
 		print(&ranking, console_out());

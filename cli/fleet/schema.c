@@ -80,7 +80,7 @@ int schema_check(struct store *store, struct error *error)
 	if (r < 0 && r != -ENOENT)
 		return r;
 	if (settings.version < SCHEMA_VERSION)
-		return error_set(error, ENOENT,
+		return error_set(error, ENODATA,
 				 "this version of tracectl has pushed nothing to the database %s of %s yet; "
 				 "tracectl fleet push makes its tables",
 				 store->url.database, store->url.server);

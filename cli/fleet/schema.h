@@ -12,7 +12,7 @@ struct schema {
 	uint64_t first_day; /* the earliest that is kept, in days since 1970, by the server's clock */
 };
 
-/* For a reader: fails unless the tables are there, in this program's version. */
+/* For a reader: fails unless the tables are in this program's version; with -ENODATA if they are older or missing. */
 int schema_check(struct store *store, struct error *error);
 /* For a writer: creates or migrates the tables. Unless `expire_days` is 0, it becomes the store's expiry. */
 int schema_prepare(struct store *store, uint64_t expire_days, struct schema *schema, struct error *error);

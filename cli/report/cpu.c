@@ -350,7 +350,7 @@ static void list_stacks(struct report *report, struct totals *totals)
 		struct stack_names names = site_frames(report, item->key.site);
 		const struct frame_name *self = names.count ? names.details[stack_self(names)] : &frame_unknown;
 		struct total total = {
-			.key = total_key_of_site(report, 0, item->key.site),
+			.key = total_key_of_site(report, hash_text(0, self->brief), item->key.site),
 			.figures = {[TOTAL_VALUE] = item->ns,
 				    [TOTAL_VARIANCE] = estimate_of_ticks(item->ns, item->count).variance,
 				    [TOTAL_COUNT] = item->count,

@@ -76,7 +76,8 @@ uint64_t total_key_of_site(const struct report *report, uint64_t key, uint32_t s
 	struct stack_names names = site_frames(report, site);
 
 	for (uint32_t i = stack_names_in_kernel(names); i < names.count; i++)
-		key = hash_text(key, names.details[i]->function);
+		if (names.details[i]->has_symbol || names.details[i]->role == ROLE_OWN)
+			key = hash_text(key, names.details[i]->function);
 	return key;
 }
 

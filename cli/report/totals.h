@@ -47,7 +47,8 @@ void totals_add(struct totals *totals, const struct total *total);
 void totals_limit(struct totals *totals, size_t limit);
 void totals_free(struct totals *totals);
 
-/* Of the functions in user mode, without their lines. */
+/* Of the functions in user mode, without their lines. Nameless frames of libraries are left out, since their offsets
+ * change with every update of the system. */
 uint64_t total_key_of_site(const struct report *report, uint64_t key, uint32_t site);
 /* Of a name without the numbers that differ between runs: addresses, inodes, pids and clients' ports. */
 uint64_t total_key_of_object(uint64_t key, const char *name);

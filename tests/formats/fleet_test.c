@@ -15,7 +15,7 @@ static void a_capture_counts_once(void **state)
 	struct store *store = store_start();
 	const char *capture = fleet_capture(.work = {{PARSE, 300}, {"parse<warm_up<main", 50}, {SORT, 100}});
 
-	assert_refused(FLEET("report", "cpu"), 1, "pushed nothing");
+	assert_contains(FLEET("report", "cpu")->out, "No answer: this version of tracectl has pushed nothing");
 	assert_ptr_equal(json_at(PUSH(capture), "0.already_stored"), json_false());
 	assert_ptr_equal(json_at(PUSH(capture), "0.already_stored"), json_true());
 	shell_ok("cp -r '%s' copy", capture);
@@ -31,7 +31,8 @@ static void a_capture_counts_once(void **state)
 	assert_string_equal(json_text_at(cpu, "rows.0.stack.1"), "serve");
 	assert_string_equal(json_text_at(cpu, "rows.0.open.path"), at_test_end(free, realpath("copy", NULL)));
 	assert_int_equal(json_int_at(find_row(cpu, "name", "serve"), "total_ns"), 400 * SAMPLE_NS);
-	assert_refused(FLEET("report", "cpu", "--service", "app"), 1, "of renamed");
+	assert_contains(json_text_at(REPORT("cpu", "--service", "app"), "finding"), "of renamed");
+	assert_ptr_equal(json_at(REPORT("cpu", "--label", "stage=other"), "available"), json_false());
 
 	json_t *stacks = REPORT("cpu", "--by-stack", "--label", "stage=canary");
 
