@@ -14,9 +14,9 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wformat=2 -Wno-format-nonliter
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTRACERD_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/gen -pthread $(WARNINGS)
 LDFLAGS ?= -Wl,-z,relro,-z,now
 
-LIB_LIBS := -Wl,--as-needed -pthread -lprotobuf-c -lzstd -ldw -lelf -liberty -lz -lm
-DAEMON_LIBS := $(LIB_LIBS) -lbpf -lZydis -lcap -lsystemd -ljansson
-CLI_LIBS := $(LIB_LIBS) -lncursesw -ltinfo
+LIB_LIBS := -Wl,--as-needed -pthread -lprotobuf-c -lzstd -ldw -lelf -llzma -liberty -lz -lm
+DAEMON_LIBS := $(LIB_LIBS) -lbpf -lZydis -lcap -lseccomp -lsystemd -ljansson
+CLI_LIBS := $(LIB_LIBS) -ldebuginfod -lncursesw -ltinfo
 
 sources = $(sort $(shell find $(1) -name '*.c' \( ! -path '*/arch/*/*' -o -path '*/arch/$(ARCH)/*' \)))
 PROTO_C := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.proto))

@@ -10,6 +10,7 @@
 #include "daemon/log.h"
 #include "daemon/server/config_check.h"
 #include "daemon/server/server.h"
+#include "daemon/worker/symbols/dwarf_reader.h"
 #include "daemon/worker/worker.h"
 #include "lib/control/client.h"
 #include "lib/text/units.h"
@@ -36,6 +37,7 @@ static const char help[] =
 enum role {
 	ROLE_SERVICE,
 	ROLE_WORKER,
+	ROLE_DWARF_READER,
 	ROLE_DOCTOR,
 	ROLE_CHECK,
 	ROLE_VERSION,
@@ -61,6 +63,7 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments, s
 		{"config-dir", required_argument, NULL, CONFIG_DIR},
 		{"private-fd", required_argument, NULL, PRIVATE_FD},
 		{"worker", no_argument, &arguments->role, ROLE_WORKER},
+		{"dwarf-reader", no_argument, &arguments->role, ROLE_DWARF_READER},
 		{"doctor", no_argument, &arguments->role, ROLE_DOCTOR},
 		{"check", no_argument, &arguments->role, ROLE_CHECK},
 		{"version", no_argument, &arguments->role, ROLE_VERSION},
@@ -137,6 +140,8 @@ int main(int argc, char **argv)
 		return puts("tracerd " TRACERD_VERSION) < 0;
 	case ROLE_WORKER:
 		return worker_main();
+	case ROLE_DWARF_READER:
+		return dwarf_reader_main();
 	case ROLE_DOCTOR:
 		return doctor_run(arguments.server.socket, arguments.json, arguments.verbose);
 	case ROLE_CHECK:

@@ -14,7 +14,7 @@ bench-programs: all $(BENCH_DIR)/bench $(BENCH_TARGETS)
 
 $(BENCH_TARGETS): $(BENCH_DIR)/%: tests/bench/programs/%.c tests/workloads/workload.h $(wildcard tests/bench/programs/*.h)
 	@mkdir -p $(@D)
-	$(CC) $(WORKLOAD_BASE_FLAGS) -o $@ $<
+	$(CC) $(WORKLOAD_BASE_FLAGS) -g -o $@ $<
 
 # The floor sits at the sites that the daemon's own code chooses, through the daemon's own links.
 $(BENCH_DIR)/libprobe.a: $(call objects,$(filter daemon/worker/%,$(DAEMON_SRC)))

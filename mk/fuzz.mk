@@ -10,8 +10,8 @@ FUZZ_RUNS ?= 10000
 FUZZ_CC ?= $(CLANG)
 FUZZ_DIR := $(BUILD)/fuzz
 FUZZ_NAMES := $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
-# The exports take too long to compile for a short run.
-FUZZ_SHORT_NAMES := $(filter-out exports,$(FUZZ_NAMES))
+# The exports take too long to compile for a short run. A crash inside libdw would end only the confined reader.
+FUZZ_SHORT_NAMES := $(filter-out dwarf exports,$(FUZZ_NAMES))
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_SRC := $(filter-out %/main.c,$(LIB_SRC) $(DAEMON_SRC) $(CLI_SRC)) $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c))
 FUZZ_OPTIONS = -timeout=25 -rss_limit_mb=2048 -artifact_prefix=$(FUZZ_DIR)/failures/$*- \

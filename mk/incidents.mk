@@ -17,7 +17,17 @@ incident-programs: all $(INCIDENT_DIR)/incidents
 $(INCIDENT_PROGRAMS): $(INCIDENT_DIR)/%: tests/incidents/programs/%.c $(wildcard tests/incidents/programs/*.h) \
 		tests/workloads/workload.h
 	@mkdir -p $(@D)
-	$(CC) $(WORKLOAD_BASE_FLAGS) -o $@ $<
+	$(CC) $(WORKLOAD_BASE_FLAGS) -g -o $@ $<
+
+incident-programs: $(INCIDENT_DIR)/ledger $(INCIDENT_DIR)/ranking
+
+$(INCIDENT_DIR)/ledger: tests/incidents/programs/ledger.rs
+	@mkdir -p $(@D)
+	$(RUSTC) --edition 2021 -D warnings -O -g -o $@ $<
+
+$(INCIDENT_DIR)/ranking: tests/incidents/programs/ranking.cc tests/workloads/workload.h
+	@mkdir -p $(@D)
+	$(CXX) -std=gnu++17 $(WORKLOAD_BASE_FLAGS) -g -o $@ $<
 
 $(INCIDENT_DIR)/incidents: $(BUILD)/obj/tests/incidents/main.o
 $(INCIDENT_TEST): $(BUILD)/obj/tests/incidents/subset_test.o

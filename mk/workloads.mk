@@ -2,7 +2,8 @@
 # Add a variant with a rule and `workloads: PATH`. Change one with target-specific WORKLOAD_FLAGS and WORKLOAD_LIBS.
 WORKLOAD_DIR := $(BUILD)/tests/workloads
 WORKLOADS := $(patsubst tests/workloads/%,$(WORKLOAD_DIR)/%,$(basename $(wildcard tests/workloads/*.c tests/workloads/*.cc)))
-WORKLOAD_BASE_FLAGS := -O2 -g -fomit-frame-pointer -D_GNU_SOURCE -I. -pthread -Wall -Wextra -Werror
+# Without -g a frame is just its function's name, which is what most tests compare.
+WORKLOAD_BASE_FLAGS := -O2 -fomit-frame-pointer -D_GNU_SOURCE -I. -pthread -Wall -Wextra -Werror
 
 $(WORKLOAD_DIR)/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	@mkdir -p $(@D)
@@ -126,3 +127,21 @@ workloads: $(WORKLOAD_DIR)/growing_parts-static
 $(WORKLOAD_DIR)/growing_parts-static: tests/workloads/growing_parts.c tests/workloads/workload.h
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_BASE_FLAGS) -static -s -o $@ $<
+
+# The workloads whose frames have lines and inlined functions.
+$(addprefix $(WORKLOAD_DIR)/,inlined inlined-clang dialing racing planted_lock-lines): WORKLOAD_FLAGS += -g
+workloads: $(addprefix $(WORKLOAD_DIR)/,inlined-clang inlined-rust planted_lock-lines)
+# Debian's, and not one that rustup has put first on the PATH.
+RUSTC ?= /usr/bin/rustc
+
+$(WORKLOAD_DIR)/planted_lock-lines: tests/workloads/planted_lock.c $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_BASE_FLAGS) $(WORKLOAD_FLAGS) -o $@ $<
+
+$(WORKLOAD_DIR)/inlined-clang: tests/workloads/inlined.cc $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	$(CLANG) --driver-mode=g++ -std=gnu++17 $(WORKLOAD_BASE_FLAGS) $(WORKLOAD_FLAGS) -o $@ $<
+
+$(WORKLOAD_DIR)/inlined-rust: tests/workloads/inlined.rs
+	@mkdir -p $(@D)
+	$(RUSTC) --edition 2021 -D warnings -O -g -o $@ $<

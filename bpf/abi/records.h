@@ -29,6 +29,8 @@ struct record {
 
 #define RECORD_NO_CPU 0xffff
 #define RECORD_MAX_ARGS 12
+/* Among the frames: the middle of a deep stack is left out here. No code has this address. */
+#define RECORD_FRAMES_LEFT_OUT (~1ULL)
 #define RECORD_MAX_FRAMES 255 /* words: a runtime's frame takes two */
 #define RECORD_MAX_PAYLOAD 256
 

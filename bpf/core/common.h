@@ -28,11 +28,13 @@ struct walk {
 	__u64 window, window_reach; /* words that begin below window + window_reach have been copied */
 	__u32 trusted;              /* if frames were guessed from frame pointers, the count before them */
 	__u32 at_ip;
-	__u32 limit;      /* of the words that it may record */
-	bool is_over;     /* the native rules lead no further */
-	bool has_more;    /* a runtime has frames to record even then */
-	__u64 own[16];    /* the runtime's state, which begins as zeros */
-	__u64 buffer[32]; /* for whatever it reads */
+	__u32 limit;            /* of the words that it may record */
+	__u32 next_turn;        /* the count of words at which unwind_keep_outermost is due */
+	__u32 cut_at, newer_at; /* its own */
+	bool is_over;           /* the native rules lead no further */
+	bool has_more;          /* a runtime has frames to record even then */
+	__u64 own[16];          /* the runtime's state, which begins as zeros */
+	__u64 buffer[32];       /* for whatever it reads */
 };
 
 /* A record is built here, never on the BPF stack or in memory that a preempting task could use too. */

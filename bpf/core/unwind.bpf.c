@@ -129,6 +129,34 @@ __noinline __u64 unwind_read(struct scratch *scratch, __u64 address)
 	return window_word(scratch, offset - start);
 }
 
+/* The end of the record is two parts, an older one from `cut_at` and a newer one from `newer_at`. Whenever the newer is
+ * full, it takes the place of the older. This is called between frames, so no part begins inside a runtime's pair. */
+__noinline int unwind_keep_outermost(struct scratch *scratch)
+{
+	if (!has_part(PART_STACKS) || !scratch)
+		return 0;
+	struct walk *walk = &scratch->walk;
+	__u64 cut = scratch->head.args + walk->cut_at, newer = scratch->head.args + walk->newer_at;
+	__u32 dropped = walk->newer_at - walk->cut_at - 1;
+
+	opaque(cut);
+	opaque(newer);
+	if (walk->newer_at && cut < RECORD_MAX_FRAMES && newer < SCRATCH_WORDS) {
+		bpf_probe_read_kernel(&scratch->word[cut + 1], (OUTERMOST_WORDS + 1) * sizeof(__u64),
+				      &scratch->word[newer]);
+		scratch->word[cut] = RECORD_FRAMES_LEFT_OUT;
+		scratch->head.frames -= dropped;
+		if (walk->trusted > walk->cut_at)
+			walk->trusted = walk->trusted > walk->newer_at ? walk->trusted - dropped : walk->cut_at;
+	}
+	if (walk->cut_at)
+		walk->newer_at = scratch->head.frames;
+	else
+		walk->cut_at = scratch->head.frames;
+	walk->next_turn = scratch->head.frames + OUTERMOST_WORDS;
+	return 0;
+}
+
 static long step_current(__u32 index __attribute__((unused)), struct walker *walker)
 {
 	return walk_step(walker, false);

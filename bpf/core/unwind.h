@@ -5,8 +5,10 @@
 
 /* A shorter stack is wanted for its native frames alone. */
 #define LEAST_WORDS_FOR_RUNTIME 16
-/* A runtime may take steps that record nothing. */
-#define MOST_STEPS_WITH_RUNTIME 1024
+/* And one shorter than this for its innermost frames. */
+#define LEAST_WORDS_FOR_OUTERMOST 128
+/* Of a deep stack, or of a runtime, which may take steps that record nothing. */
+#define MOST_STEPS 2048
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -135,11 +137,18 @@ static __always_inline void walk_stack(struct walker *walker, __u32 limit, void 
 	scratch->walk.trusted = 0;
 	scratch->walk.at_ip = (scratch->head.marks & RECORD_AT_IP) != 0;
 	scratch->walk.limit = limit;
+	scratch->walk.cut_at = scratch->walk.newer_at = 0;
+	scratch->walk.next_turn = ~0U;
+	if (limit >= LEAST_WORDS_FOR_OUTERMOST) {
+		/* Each of the two parts can run over by a word, and one more marks the cut. */
+		scratch->walk.next_turn = limit - 2 * OUTERMOST_WORDS - 6;
+		limit = MOST_STEPS;
+	}
 	scratch->walk.is_over = scratch->walk.has_more = false;
 	if (space && space->runtime.kind && limit >= LEAST_WORDS_FOR_RUNTIME) {
 		walker->layout = &space->runtime;
 		__builtin_memset(scratch->walk.own, 0, sizeof(scratch->walk.own));
-		limit = MOST_STEPS_WITH_RUNTIME;
+		limit = MOST_STEPS;
 	}
 	bpf_loop(space ? limit : 1, step, walker, 0);
 	drop_guessed_frames(scratch);

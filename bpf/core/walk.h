@@ -28,6 +28,10 @@ struct {
 extern __u64 unwind_read(struct scratch *scratch, __u64 address);
 extern __u32 unwind_find(__u32 pid, __u64 address);
 
+/* A walk goes on when the record is nearly full, and keeps at least this many of the outermost words. */
+#define OUTERMOST_WORDS 30
+extern int unwind_keep_outermost(struct scratch *scratch);
+
 struct walker {
 	struct scratch *scratch;
 	struct task_struct *task;
@@ -160,8 +164,14 @@ static __always_inline bool walk_to_caller(struct walker *walker, struct walk *w
 	return walk->ip != 0;
 }
 
+static __always_inline void walk_make_room(struct scratch *scratch)
+{
+	if (scratch->head.frames >= scratch->walk.next_turn)
+		unwind_keep_outermost(scratch);
+}
+
 /* These return whether there was room. */
-static __always_inline bool walk_record(struct scratch *scratch, __u64 word)
+static __always_inline bool walk_put(struct scratch *scratch, __u64 word)
 {
 	__u64 index = scratch->head.args + scratch->head.frames;
 
@@ -175,10 +185,17 @@ static __always_inline bool walk_record(struct scratch *scratch, __u64 word)
 	return true;
 }
 
+static __always_inline bool walk_record(struct scratch *scratch, __u64 word)
+{
+	walk_make_room(scratch);
+	return walk_put(scratch, word);
+}
+
 static __always_inline bool walk_record_pair(struct scratch *scratch, enum runtime_tag tag, __u64 bits, __u64 second)
 {
-	return scratch->head.frames + 2U <= scratch->walk.limit && walk_record(scratch, TAGGED(tag, bits)) &&
-	       walk_record(scratch, second);
+	walk_make_room(scratch);
+	return scratch->head.frames + 2U <= scratch->walk.limit && walk_put(scratch, TAGGED(tag, bits)) &&
+	       walk_put(scratch, second);
 }
 
 /* Whether the stack is that of a thread that waits. */

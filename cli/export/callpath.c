@@ -24,6 +24,8 @@ uint64_t callpath_frame_key(const struct frame_name *frame)
 		return UINT32_MAX;
 	if (frame == &frame_incomplete)
 		return UINT32_MAX - 1;
+	if (frame == &frame_left_out)
+		return UINT32_MAX - 2;
 	return (uint64_t)frame->inline_depth << 32 | frame->location;
 }
 

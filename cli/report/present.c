@@ -3,6 +3,7 @@
 
 #include "cli/model/known_frames.h"
 #include "cli/report/report.h"
+#include "cli/symbols/debuginfod.h"
 
 /* Set in a site that is a location and not a stack. */
 #define SITE_IS_LOCATION (UINT32_C(1) << 31)
@@ -137,6 +138,31 @@ char *site_text(const struct report *report, uint32_t site, enum site_style styl
 	if (names.locations && style == SITE_WITHOUT_LIBC)
 		first += first_telling_frame(report, below_kernel(names, &(struct stack){}));
 	return site_text_at(report, site, past_folded(names, first), limit);
+}
+
+void report_note_unnamed(struct report *report, const struct frame_name *frame)
+{
+	const struct dictionary *dictionary = report->input->dictionary;
+	const struct location *location = frame ? dictionary_location(dictionary, frame->location) : NULL;
+	const struct image *image = location ? dictionary_image(dictionary, location->image) : NULL;
+
+	if (!image)
+		return;
+	if (!image->build_id.size)
+		report_note(
+			report,
+			"Some frames have no names, because %s is stripped and has no build id. Record a copy that is "
+			"not stripped, or give its linker map with --map FILE.",
+			basename(image->path));
+	else
+		report_note(report,
+			    "Some frames have no names, because %s is stripped. To get them from this capture, run "
+			    "tracectl "
+			    "report with --debug-dir DIR, where DIR has an unstripped copy or the debug file (a debug "
+			    "package puts it in /usr/lib/debug), or %s.",
+			    basename(image->path),
+			    debug_servers_are_set() ? "add a server that has it to DEBUGINFOD_URLS"
+						    : "set DEBUGINFOD_URLS to your distribution's debuginfod server");
 }
 
 void site_write(const struct report *report, struct json *json, uint32_t site)

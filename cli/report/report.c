@@ -320,6 +320,8 @@ void report_conclude(struct report *report)
 	report->kind->conclude(report);
 	if (report->available && report->kind->zones)
 		say_what_is_covered(report);
+	if (report->finding && report->kind->zones)
+		report_note_unnamed(report, names_find_unnamed(report->input->names, report->finding));
 	if (!report_is_timed(report))
 		report_note(report,
 			    "This capture has no times, only the order of its events, so no duration is shown.");

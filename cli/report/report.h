@@ -17,8 +17,8 @@
 
 struct report_options {
 	struct filter filter;
-	uint64_t top; /* 0 for every row */
-	bool top_by_each_figure;   /* the JSON has `top` rows by each column, for a table that can be sorted */
+	uint64_t top;            /* 0 for every row */
+	bool top_by_each_figure; /* the JSON has `top` rows by each column, for a table that can be sorted */
 	bool idle, tree, full;
 	word_list syscalls;        /* by name; empty for all */
 	struct name_options names; /* as they were typed, for the commands that a report suggests */
@@ -155,6 +155,8 @@ void report_run_free(struct report_run *run);
 
 void report_find(struct report *report, const char *format, ...) _printf_(2, 3);
 void report_note(struct report *report, const char *format, ...) _printf_(2, 3);
+/* Notes how to get the name of a frame that the finding shows without one. */
+void report_note_unnamed(struct report *report, const struct frame_name *frame);
 /* What the zone recorded of the window. */
 struct coverage_view report_coverage(const struct report *report, enum zone zone);
 /* Whether the zone recorded some of the window, and whether all of it with nothing lost. */

@@ -119,6 +119,26 @@ static void say_no_problem(struct summary *summary, bool lacks_zones)
 	report_find(report, "No problem found%s.%s%s", where, description ? " " : "", description ?: "");
 }
 
+static const struct frame_name *unnamed_in(const struct report *report, uint32_t site)
+{
+	struct stack_names names = site_frames(report, site);
+	uint32_t lead = stack_lead(names);
+
+	for (uint32_t i = lead; i < MIN(names.count, lead + FINDING_FRAMES); i++)
+		if (frame_lacks_name(names.details[i]) && (i == lead || frame_is_own(names, i)))
+			return names.details[i];
+	return NULL;
+}
+
+static void note_unnamed_frames(struct report *report, const finding_list *findings)
+{
+	const struct frame_name *frame = NULL;
+
+	VEC_FOREACH(finding, findings)
+		frame = frame ?: unnamed_in(report, finding->site) ?: unnamed_in(report, finding->other_site);
+	report_note_unnamed(report, frame);
+}
+
 static void conclude(struct report *report)
 {
 	struct summary *summary = (struct summary *)report;
@@ -145,6 +165,7 @@ static void conclude(struct report *report)
 	report->stands_out = findings->count > 0;
 	bool lacks_zones = note_missing_zones(report);
 
+	note_unnamed_frames(report, findings);
 	if (findings->count > 0)
 		report_find(report, "%s: %s", finding_cause_title(findings->items[0].cause), findings->items[0].text);
 	else if (available > 0 || summary->overview.description)

@@ -1,9 +1,7 @@
-/* These files are the user's own, read without privileges, so libdw reads their DWARF. */
 #include "cli/symbols/debug_dir.h"
 
 #include "lib/elf/file.h"
 
-#include <elfutils/libdw.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <sys/stat.h>
@@ -11,29 +9,22 @@
 #define TREE_MAX_FILES 200000
 #define TREE_MAX_DEPTH 32
 
-/* Code of one compilation unit. clang writes no .debug_aranges, on which libdw's own search depends. */
-struct unit_range {
-	uint64_t start, end;
-	Dwarf_Die unit;
-};
-
 /* The best file so far for one build id. */
-struct image {
+struct known_file {
 	uint8_t build_id[ELF_MAX_BUILD_ID];
 	size_t build_id_size;
 	char *path;
 	int worth;
-	bool is_settled, has_ranges;
+	bool is_settled, is_fetched, is_dwarf_tried;
 	struct elf_file *file;
-	Elf *elf;
-	Dwarf *dwarf;
-	VEC(struct unit_range) ranges;
+	struct dwarf_file *dwarf;
+	char *shared_path; /* of the part of the DWARF that dwz has moved, if it came from a server */
 };
 
 struct debug_dir {
 	char *path;
 	bool is_searched;
-	VEC(struct image *) images;
+	VEC(struct known_file *) images;
 };
 
 struct debug_dir *debug_dir_new(void)
@@ -60,11 +51,10 @@ void debug_dir_free(struct debug_dir *dir)
 	if (!dir)
 		return;
 	for (size_t i = 0; i < dir->images.count; i++) {
-		struct image *image = dir->images.items[i];
+		struct known_file *image = dir->images.items[i];
 
-		vec_free(&image->ranges);
-		dwarf_end(image->dwarf);
-		elf_end(image->elf);
+		dwarf_file_free(image->dwarf);
+		free(image->shared_path);
 		elf_file_free(image->file);
 		free(image->path);
 		free(image);
@@ -74,9 +64,9 @@ void debug_dir_free(struct debug_dir *dir)
 	free(dir);
 }
 
-static struct image *image_of(struct debug_dir *dir, struct bytes build_id)
+static struct known_file *image_of(struct debug_dir *dir, struct bytes build_id)
 {
-	struct image *image;
+	struct known_file *image;
 
 	for (size_t i = 0; i < dir->images.count; i++) {
 		image = dir->images.items[i];
@@ -105,7 +95,7 @@ enum {
 
 static int worth_of(const struct elf_file *file)
 {
-	if (file_section(file, ".debug_line") || file_section(file, ".zdebug_line"))
+	if (file_has_dwarf(file))
 		return WORTH_LINES;
 	return file->layout.has_symtab ? WORTH_SYMBOLS : WORTH_STRIPPED;
 }
@@ -113,7 +103,7 @@ static int worth_of(const struct elf_file *file)
 bool debug_dir_add(struct debug_dir *dir, const char *path)
 {
 	_cleanup_(elf_file_freep) struct elf_file *file = open_path(path);
-	struct image *image;
+	struct known_file *image;
 
 	if (!file || !file->layout.build_id.size)
 		return false;
@@ -147,9 +137,9 @@ static void search_tree(struct debug_dir *dir)
 	fts_close(tree);
 }
 
-static struct image *settle(struct debug_dir *dir, struct bytes build_id)
+static struct known_file *settle(struct debug_dir *dir, struct bytes build_id)
 {
-	struct image *image;
+	struct known_file *image;
 
 	if (!build_id.size || build_id.size > ELF_MAX_BUILD_ID)
 		return NULL;
@@ -175,58 +165,43 @@ static struct image *settle(struct debug_dir *dir, struct bytes build_id)
 
 struct elf_file *debug_dir_find(struct debug_dir *dir, struct bytes build_id)
 {
-	struct image *image = settle(dir, build_id);
+	struct known_file *image = settle(dir, build_id);
 
 	return image ? image->file : NULL;
 }
 
-static int compare_ranges(const void *a, const void *b)
+void debug_dir_fetch(struct debug_dir *dir, struct bytes build_id, struct debug_servers *servers)
 {
-	return COMPARE(((const struct unit_range *)a)->start, ((const struct unit_range *)b)->start);
-}
-
-static int compare_to_range(const void *key, const void *item)
-{
-	const struct unit_range *range = item;
-	uint64_t address = *(const uint64_t *)key;
-
-	return address < range->start ? -1 : address >= range->end;
-}
-
-static void read_ranges(struct image *image)
-{
-	struct unit_range range;
-	Dwarf_Addr base;
-
-	image->has_ranges = true;
-	image->elf = elf_begin(image->file->fd, ELF_C_READ, NULL);
-	image->dwarf = image->elf ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
-	if (!image->dwarf)
+	if (!build_id.size || build_id.size > ELF_MAX_BUILD_ID)
 		return;
-	for (Dwarf_CU *unit = NULL; dwarf_get_units(image->dwarf, unit, &unit, NULL, NULL, &range.unit, NULL) == 0;)
-		for (ptrdiff_t at = 0; (at = dwarf_ranges(&range.unit, at, &base, &range.start, &range.end)) > 0;)
-			if (range.start < range.end && range.start > 1 && file_is_code(image->file, range.start))
-				vec_push(&image->ranges, range);
-	vec_sort(&image->ranges, compare_ranges);
+	struct known_file *image = settle(dir, build_id) ?: image_of(dir, build_id);
+
+	if (image->is_fetched || image->worth == WORTH_LINES)
+		return;
+	image->is_fetched = true;
+	_free_ char *path = debug_servers_fetch(servers, build_id);
+	_cleanup_(elf_file_freep) struct elf_file *file = path ? open_path(path) : NULL;
+	_blob_ struct blob link = {0};
+
+	if (!file || !file_has_build_id(file, build_id) || worth_of(file) <= image->worth)
+		return;
+	image->shared_path = debug_servers_fetch(servers, file_shared_dwarf_id(file, &link));
+	image->worth = worth_of(file);
+	elf_file_free(image->file);
+	image->file = TAKE_PTR(file);
 }
 
-bool debug_dir_line(struct debug_dir *dir, struct bytes build_id, uint64_t address, struct source_line *line)
+struct dwarf_file *debug_dir_dwarf(struct debug_dir *dir, struct bytes build_id)
 {
-	struct image *image = settle(dir, build_id);
-	struct unit_range *range;
-	Dwarf_Line *row;
-	const char *path;
-	int number;
+	struct known_file *image = settle(dir, build_id);
 
-	if (image && !image->has_ranges)
-		read_ranges(image);
-	if (!image || !image->ranges.count)
-		return false;
-	range = bsearch(&address, image->ranges.items, image->ranges.count, sizeof(*range), compare_to_range);
-	row = range ? dwarf_getsrc_die(&range->unit, address) : NULL;
-	path = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
-	if (!path || dwarf_lineno(row, &number) < 0 || number <= 0)
-		return false;
-	*line = (struct source_line){path, number};
-	return true;
+	if (!image || !file_has_dwarf(image->file))
+		return NULL;
+	if (!image->is_dwarf_tried) {
+		_close_ int shared_fd = image->shared_path ? open(image->shared_path, O_RDONLY | O_CLOEXEC) : -1;
+
+		image->dwarf = dwarf_file_open(image->file->fd, shared_fd);
+	}
+	image->is_dwarf_tried = true;
+	return image->dwarf;
 }

@@ -2,12 +2,9 @@
  * binaries. Only a file with the image's build id is used. One thread at a time may use a debug_dir. */
 #pragma once
 
+#include "cli/symbols/debuginfod.h"
+#include "lib/elf/dwarf_file.h"
 #include "lib/elf/elf.h"
-
-struct source_line {
-	const char *path; /* as the compiler recorded it; it lives as long as the debug_dir */
-	unsigned line;
-};
 
 struct debug_dir;
 
@@ -25,5 +22,7 @@ bool debug_dir_add(struct debug_dir *dir, const char *path);
 
 /* The file with that build id, for elf_file_symbol_at, or NULL. It belongs to `dir`; answers are cached. */
 struct elf_file *debug_dir_find(struct debug_dir *dir, struct bytes build_id);
-/* The line of an address (the file's own) from DWARF. For a return address, pass one less. */
-bool debug_dir_line(struct debug_dir *dir, struct bytes build_id, uint64_t address, struct source_line *line);
+/* Unless a file with DWARF is at hand for that build id, gets one from the servers. It asks them once. */
+void debug_dir_fetch(struct debug_dir *dir, struct bytes build_id, struct debug_servers *servers);
+/* The DWARF of that build id, or NULL. It belongs to `dir`. */
+struct dwarf_file *debug_dir_dwarf(struct debug_dir *dir, struct bytes build_id);

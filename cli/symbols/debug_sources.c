@@ -12,7 +12,9 @@
 struct debug_sources {
 	const struct dictionary *dictionary;
 	struct name_options options;
-	struct debug_dir *debug; /* NULL if no option was given */
+	struct debug_dir *debug; /* NULL if nothing is to be added */
+	struct debug_servers servers;
+	bool has_servers;
 	struct linker_map map;
 	struct map seen_images; /* image id -> bool */
 	uint64_t asked, unnamed, named, with_line;
@@ -32,15 +34,16 @@ int debug_sources_open(const struct dictionary *dictionary, const struct name_op
 	int r = 0;
 
 	*sources = (struct debug_sources){.dictionary = dictionary, .options = *options, .seen_images = MAP_OF(bool)};
+	sources->has_servers = debug_servers_are_set();
 	if (options->debug_dir)
 		r = debug_dir_open(options->debug_dir, &sources->debug, error);
-	else if (options->lines)
+	else if (options->lines || sources->has_servers)
 		debug_dir_open(SYSTEM_DEBUG_DIR, &sources->debug, NULL);
 	if (r >= 0 && options->map)
 		r = linker_map_load(options->map, &sources->map, error);
 	if (r < 0)
 		return r;
-	if (!sources->debug && (options->lines || options->map))
+	if (!sources->debug && (options->lines || options->map || sources->has_servers))
 		sources->debug = debug_dir_new();
 	*result = TAKE_PTR(sources);
 	return 0;
@@ -53,6 +56,7 @@ void debug_sources_close(struct debug_sources *sources)
 	map_free(&sources->seen_images);
 	linker_map_free(&sources->map);
 	debug_dir_free(sources->debug);
+	debug_servers_close(&sources->servers);
 	free(sources);
 }
 
@@ -62,13 +66,15 @@ static bool is_mapped_program(const struct debug_sources *sources, const struct 
 }
 
 /* The traced file may still be in its place, and its build id says whether it is the same one. */
-static struct elf_file *find_file(struct debug_sources *sources, uint32_t id, const struct image *image)
+static struct elf_file *find_file(struct debug_sources *sources, uint32_t id, const struct image *image, bool may_fetch)
 {
 	bool first;
 
 	map_put(&sources->seen_images, id, &first);
 	if (first)
 		debug_dir_add(sources->debug, image->path);
+	if (may_fetch && sources->has_servers)
+		debug_dir_fetch(sources->debug, image->build_id, &sources->servers);
 
 	struct elf_file *file = debug_dir_find(sources->debug, image->build_id);
 	if (first && file && is_mapped_program(sources, image))
@@ -105,32 +111,40 @@ static void ask_linker_map(void *context, struct naming *naming)
 		set_function(naming, symbol);
 }
 
-static void ask_line_table(void *context, struct naming *naming)
+/* As in a capture, the C library has lines only if they are asked for. */
+static bool wants_lines(const struct lookup *lookup, const struct location *location)
 {
-	const struct lookup *lookup = context;
-	struct debug_sources *sources = lookup->sources;
-	struct source_line line;
-
-	if (sources->options.lines &&
-	    debug_dir_line(sources->debug, lookup->image->build_id, naming_address(naming), &line)) {
-		naming_set_line(naming, line.path, line.line);
-		sources->with_line++;
-	}
+	return !location->file && !location->inlined_count && location->kind == FRAME_KIND_NATIVE &&
+	       (lookup->sources->options.lines || !elf_path_is_libc(lookup->image->path));
 }
 
-static symbol_source *const symbol_sources[] = {ask_debug_file, ask_linker_map, ask_line_table};
+static void ask_dwarf(void *context, struct naming *naming)
+{
+	const struct lookup *lookup = context;
+	struct dwarf_file *dwarf = wants_lines(lookup, &naming->location)
+					   ? debug_dir_dwarf(lookup->sources->debug, lookup->image->build_id)
+					   : NULL;
+
+	if (dwarf)
+		dwarf_file_describe(dwarf, naming);
+}
+
+static symbol_source *const symbol_sources[] = {ask_debug_file, ask_linker_map, ask_dwarf};
 
 struct naming debug_sources_ask(struct debug_sources *sources, const struct location *location)
 {
 	struct lookup lookup = {.sources = sources, .image = dictionary_image(sources->dictionary, location->image)};
 
 	sources->asked++;
+	sources->with_line += location->file != NULL;
 	if (!lookup.image || !sources->debug)
 		return naming_ask(NULL, 0, NULL, location);
-	lookup.file = find_file(sources, location->image, lookup.image);
+	lookup.file =
+		find_file(sources, location->image, lookup.image, !location->symbol || wants_lines(&lookup, location));
 
 	struct naming naming = naming_ask(symbol_sources, ARRAY_SIZE(symbol_sources), &lookup, location);
 
+	sources->with_line += naming.location.file != NULL;
 	if (!naming.location.symbol)
 		sources->unnamed++;
 	else if (!location->symbol)
@@ -141,7 +155,7 @@ struct naming debug_sources_ask(struct debug_sources *sources, const struct loca
 char *debug_sources_variable(struct debug_sources *sources, uint32_t image_id, uint64_t offset)
 {
 	const struct image *image = sources->debug ? dictionary_image(sources->dictionary, image_id) : NULL;
-	struct elf_file *file = image ? find_file(sources, image_id, image) : NULL;
+	struct elf_file *file = image ? find_file(sources, image_id, image, true) : NULL;
 	struct elf_symbol symbol;
 
 	if (!file || !elf_file_symbol_at(file, image->base + offset, &symbol) || symbol.is_function)
@@ -156,6 +170,7 @@ void debug_sources_warn(const struct debug_sources *sources)
 {
 	const struct name_options *options = &sources->options;
 
+	debug_servers_warn(&sources->servers);
 	if (sources->unnamed > 0 && sources->named == 0 && options->debug_dir)
 		warning("--debug-dir named no frame: %s has no file with symbols and the build id of an unnamed image",
 			options->debug_dir);

@@ -1,4 +1,4 @@
-/* The symbol sources that add to a capture afterwards: --debug-dir, --map and --lines. */
+/* The symbol sources that add to a capture afterwards: --debug-dir, --map, --lines and debuginfod. */
 #pragma once
 
 #include "cli/symbols/names.h"

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "cli/symbols/brief.h"
 #include "cli/symbols/debug_sources.h"
 #include "lib/base/map.h"
+#include "lib/elf/brief.h"
 #include "lib/text/escape.h"
 
 struct named_stack {
@@ -23,6 +23,7 @@ struct names {
 };
 
 const struct frame_name frame_unknown = FRAME_MARK(FRAME_UNKNOWN), frame_incomplete = FRAME_MARK(FRAME_INCOMPLETE);
+const struct frame_name frame_left_out = FRAME_MARK(FRAME_LEFT_OUT);
 
 static const struct frame_name *const unknown_details = &frame_unknown;
 static const struct stack_names unknown_names = {
@@ -152,31 +153,42 @@ const struct frame_name *names_frame(struct names *names, uint32_t id)
 	return all.details[all.count - 1];
 }
 
-/* How many of the stack's locations are shown, and how many frames they give. */
-static uint32_t locations_that_fit(struct names *names, const struct stack *stack, uint32_t *frame_count)
+/* The locations from `from` up to `to` are left out. */
+struct cut {
+	uint32_t from, to;
+	uint32_t frame_count; /* of the others, and of the frame that marks the cut */
+};
+
+static struct cut find_cut(struct names *names, const struct stack *stack)
 {
-	uint32_t depth = 0;
+	struct cut cut = {.to = stack->depth};
 
-	for (*frame_count = 0; depth < stack->depth; depth++) {
-		uint32_t more = names_location(names, stack->frames[depth]).count;
-
-		if (*frame_count + more > STACK_MAX_NAMES)
-			break;
-		*frame_count += more;
-	}
-	return depth;
+	for (uint32_t i = 0; i < stack->depth; i++)
+		cut.frame_count += names_location(names, stack->frames[i]).count;
+	if (cut.frame_count <= STACK_MAX_NAMES)
+		return (struct cut){.from = stack->depth, .to = stack->depth, .frame_count = cut.frame_count};
+	for (cut.frame_count = 1; cut.frame_count < STACK_MAX_NAMES / 4;)
+		cut.frame_count += names_location(names, stack->frames[--cut.to]).count;
+	while (cut.frame_count + names_location(names, stack->frames[cut.from]).count <= STACK_MAX_NAMES)
+		cut.frame_count += names_location(names, stack->frames[cut.from++]).count;
+	return cut;
 }
 
 static struct named_stack *name_stack(struct names *names, const struct stack *stack)
 {
-	uint32_t count, at = 0;
-	uint32_t depth = locations_that_fit(names, stack, &count);
+	struct cut cut = find_cut(names, stack);
+	uint32_t count = cut.frame_count, at = 0;
 	struct named_stack *named = own(names, xcalloc(1, sizeof(*named)));
 	const struct frame_name **details = own(names, xcalloc(count + 1, sizeof(void *)));
 	const char **texts = own(names, xcalloc(count + 1, sizeof(*texts)));
 	uint32_t *locations = own(names, xcalloc(count + 1, sizeof(*locations)));
 
-	for (uint32_t i = 0; i < depth; i++) {
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		if (i == cut.from) {
+			details[at] = &frame_left_out;
+			texts[at++] = FRAME_LEFT_OUT;
+			i = cut.to;
+		}
 		struct stack_names part = names_location(names, stack->frames[i]);
 
 		for (uint32_t k = 0; k < part.count; k++, at++) {
@@ -185,8 +197,7 @@ static struct named_stack *name_stack(struct names *names, const struct stack *s
 			locations[at] = stack->frames[i];
 		}
 	}
-	named->locations = (struct stack){
-		.frames = locations, .depth = count, .incomplete = stack->incomplete || depth < stack->depth};
+	named->locations = (struct stack){.frames = locations, .depth = count, .incomplete = stack->incomplete};
 	if (named->locations.incomplete) {
 		details[count] = &frame_incomplete;
 		texts[count++] = FRAME_INCOMPLETE;
@@ -230,6 +241,16 @@ struct stack_names names_stack(struct names *names, uint32_t id)
 	named = map_put(&names->stacks, id, NULL);
 	*named = name_stack(names, stack);
 	return (*named)->names;
+}
+
+const struct frame_name *names_find_unnamed(const struct names *names, const char *text)
+{
+	if (!strstr(text, "+0x"))
+		return NULL;
+	MAP_FOREACH(struct stack_names, location, &names->locations)
+		if (frame_lacks_name(location->details[0]) && strstr(text, location->details[0]->function))
+			return location->details[0];
+	return NULL;
 }
 
 uint32_t stack_names_in_kernel(struct stack_names stack)

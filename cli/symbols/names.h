@@ -28,8 +28,7 @@ struct name_options {
 	{"full", 0, NULL, "print whole stacks, with nothing folded or shortened", option_flag, (flag)}
 /* clang-format on */
 
-/* A stack with more frames than this, counting the inlined ones, is cut between two locations and shown as incomplete.
- */
+/* Of a stack with more frames than this, counting the inlined ones, the middle is left out, between two locations. */
 #define STACK_MAX_NAMES 512
 
 struct frame_name {
@@ -52,7 +51,7 @@ struct frame_name {
 		.text = (name), .function = (name), .brief = (name), .label = (name), .kind = FRAME_KIND_UNKNOWN \
 	}
 
-extern const struct frame_name frame_unknown, frame_incomplete;
+extern const struct frame_name frame_unknown, frame_incomplete, frame_left_out;
 
 struct names;
 
@@ -87,6 +86,15 @@ void stack_names_print(struct out *out, struct stack_names stack, uint32_t limit
 /* Into an open array, the kinds of at most `limit` frames. A frame that has none gets null. */
 void stack_names_write_kinds(struct json *json, struct stack_names stack, uint32_t limit);
 
+/* Whether the frame is code in a file that a debug file could name. */
+static inline bool frame_lacks_name(const struct frame_name *frame)
+{
+	return !frame->has_symbol && frame->kind == FRAME_KIND_NATIVE && frame->role != ROLE_LIBC &&
+	       frame->role != ROLE_RUNTIME;
+}
+
+/* One such frame that the text shows, or NULL. */
+const struct frame_name *names_find_unnamed(const struct names *names, const char *text);
 
 /* At the end: warns on standard error of an option that named nothing. */
 void names_warn(const struct names *names);

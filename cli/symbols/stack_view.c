@@ -94,6 +94,8 @@ uint64_t stack_reading_hash(struct stack_names stack)
 		const struct frame_name *frame = stack.details[i];
 		bool is_new;
 
+		if (streq(frame->function, FRAME_LEFT_OUT))
+			continue;
 		/* Of a package's frames, text shows the one that the program called. */
 		if (frame_is_folded(frame, stack.details[lead]) && !(frame->role == ROLE_PACKAGE && i + 1 == lead))
 			continue;

@@ -27,6 +27,7 @@ static int answer(const struct plan *plan)
 		report_write(run.report, &JSON_TO(console_out()), NULL);
 	else
 		report_print(run.report, console_out());
+	names_warn(run.source.names);
 	return run.report->deadlocked ? EXIT_DEADLOCK : EXIT_DONE;
 }
 

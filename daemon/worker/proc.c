@@ -139,27 +139,59 @@ FILE *proc_open_maps(int dir_fd)
 	return fd < 0 ? NULL : fdopen(fd, "r");
 }
 
-int proc_read_mappings(int dir_fd, mapping_list *mappings)
+static struct mapping mapping_of(const struct mapping_line *line)
+{
+	return (struct mapping){.start = line->start,
+				.end = line->end,
+				.offset = line->offset,
+				.inode = line->inode,
+				.path = xstrdup(line->path)};
+}
+
+/* A line that is absent is all zeros. */
+static void note_stray(const struct mapping_line *before, const struct mapping_line *line,
+		       const struct mapping_line *after, stray_list *strays)
+{
+	if (!line->access || line->access[2] != 'x' || streq(line->path, VDSO_PATH) ||
+	    (line->inode && (line->inode == before->inode || line->inode == after->inode)))
+		return;
+	if (before->inode && before->end == line->start && before->path[0] == '/')
+		vec_push(strays,
+			 (struct stray_code){.start = line->start, .end = line->end, .beside = mapping_of(before)});
+	if (after->inode && after->start == line->end && after->path[0] == '/')
+		vec_push(strays,
+			 (struct stray_code){.start = line->start, .end = line->end, .beside = mapping_of(after)});
+}
+
+int proc_read_code(int dir_fd, mapping_list *mappings, stray_list *strays)
 {
 	FILE *maps = proc_open_maps(dir_fd);
-	_free_ char *text = NULL;
-	struct mapping_line line;
-	size_t room = 0;
+	/* The last three lines. */
+	struct mapping_line lines[3] = {0};
+	char *texts[3] = {0};
+	size_t rooms[3] = {0};
 
 	if (!maps)
 		return errno == ENOENT ? -ESRCH : -errno;
-	while (getline(&text, &room, maps) > 0) {
-		if (!proc_parse_mapping(text, &line) || line.access[2] != 'x' ||
-		    (line.path[0] != '/' && !streq(line.path, VDSO_PATH)))
-			continue;
-		vec_push(mappings, (struct mapping){.start = line.start,
-						    .end = line.end,
-						    .offset = line.offset,
-						    .inode = line.inode,
-						    .path = xstrdup(line.path)});
+	for (size_t i = 0; getline(&texts[i], &rooms[i], maps) > 0; i = (i + 1) % 3) {
+		struct mapping_line *line = &lines[i];
+
+		if (!proc_parse_mapping(texts[i], line))
+			*line = (struct mapping_line){0};
+		else if (line->access[2] == 'x' && (line->path[0] == '/' || streq(line->path, VDSO_PATH)))
+			vec_push(mappings, mapping_of(line));
+		if (strays)
+			note_stray(&lines[(i + 1) % 3], &lines[(i + 2) % 3], line, strays);
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		free(texts[i]);
 	fclose(maps);
 	return mappings->count ? 0 : -ESRCH;
+}
+
+int proc_read_mappings(int dir_fd, mapping_list *mappings)
+{
+	return proc_read_code(dir_fd, mappings, NULL);
 }
 
 void proc_free_mappings(mapping_list *mappings)

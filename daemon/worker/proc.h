@@ -10,6 +10,13 @@
 struct mapping {
 	uint64_t start, end, offset, inode;
 	char *path;
+	bool is_remapped; /* it is a copy of that part of the file, which no probe on the file reaches */
+};
+
+/* Executable memory that adjoins a mapping of a file, and is no part of that file or of the one on its other side. */
+struct stray_code {
+	uint64_t start, end;
+	struct mapping beside; /* which need not be executable */
 };
 
 /* Any line of /proc/PID/maps. Its texts lie within the line. */
@@ -23,6 +30,7 @@ struct mapping_line {
 #define VDSO_PATH "[vdso]"
 
 typedef VEC(struct mapping) mapping_list;
+typedef VEC(struct stray_code) stray_list;
 typedef VEC(pid_t) thread_list;
 typedef VEC(pid_t) pid_list;
 
@@ -40,6 +48,8 @@ int proc_open(pid_t pid, pid_t *tid);
 FILE *proc_open_maps(int dir_fd);
 bool proc_parse_mapping(char *text, struct mapping_line *line);
 int proc_read_mappings(int dir_fd, mapping_list *mappings);
+/* The same, and each stray once for each such neighbour. The caller frees their paths. */
+int proc_read_code(int dir_fd, mapping_list *mappings, stray_list *strays);
 void proc_free_mappings(mapping_list *mappings);
 /* In order of id. */
 int proc_read_threads(int dir_fd, thread_list *threads);

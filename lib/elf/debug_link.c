@@ -93,8 +93,63 @@ static bool follow_debuglink(struct elf_file *file, int root_fd, const char *pat
 	       try_path(file, root_fd, xasprintf(DEBUG_ROOT "/%.*s/%s", length, path, name), checksum);
 }
 
+bool file_has_dwarf(const struct elf_file *file)
+{
+	const struct section *lines = file_section(file, ".debug_line") ?: file_section(file, ".zdebug_line");
+
+	return lines && lines->header.sh_type != SHT_NOBITS;
+}
+
+struct bytes file_shared_dwarf_id(const struct elf_file *file, struct blob *link)
+{
+	*link = file_load_section(file, file_section(file, ".gnu_debugaltlink"));
+	struct cursor cursor = cursor_at(link->data, link->size, 0);
+
+	cursor_string(&cursor);
+	return (struct bytes){.data = cursor.at, .size = cursor.left};
+}
+
+static const struct elf_file *dwarf_holder(const struct elf_file *file)
+{
+	return file->debug && file_has_dwarf(file->debug) ? file->debug : file;
+}
+
+static int open_in_root(int root_fd, const char *path)
+{
+	_close_ int fd = path ? path_in_root(root_fd, path, 0) : -1;
+
+	return fd < 0 ? -1 : reopen_regular(fd);
+}
+
+/* Whoever reads it compares its build id. A relative path is tried from the file's own directory. */
+static void find_shared_dwarf(struct elf_file *file, int root_fd, const char *path)
+{
+	_blob_ struct blob link = {0};
+	struct bytes build_id = file_shared_dwarf_id(dwarf_holder(file), &link);
+
+	if (!build_id.size || file->shared_dwarf_fd >= 0)
+		return;
+	const char *name = (const char *)link.data, *slash = path && name[0] != '/' ? strrchr(path, '/') : NULL;
+	_free_ char *by_id = build_id_path(DEBUG_ROOT, build_id);
+	_free_ char *by_name = slash ? xasprintf("%.*s/%s", (int)(slash - path), path, name) : xstrdup(name);
+
+	file->shared_dwarf_fd = open_in_root(root_fd, by_id);
+	if (file->shared_dwarf_fd < 0)
+		file->shared_dwarf_fd = open_in_root(root_fd, by_name);
+}
+
 bool elf_file_find_debug(struct elf_file *file, int root_fd, const char *path)
 {
-	return file->debug || try_path(file, root_fd, build_id_path(DEBUG_ROOT, file->layout.build_id), 0) ||
-	       (path && follow_debuglink(file, root_fd, path));
+	bool is_found = file->debug || try_path(file, root_fd, build_id_path(DEBUG_ROOT, file->layout.build_id), 0) ||
+			(path && follow_debuglink(file, root_fd, path));
+
+	find_shared_dwarf(file, root_fd, path);
+	return is_found;
+}
+
+bool elf_file_dwarf(const struct elf_file *file, int fds[2])
+{
+	fds[0] = dwarf_holder(file)->fd;
+	fds[1] = file->shared_dwarf_fd;
+	return file_has_dwarf(dwarf_holder(file));
 }

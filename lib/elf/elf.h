@@ -30,8 +30,11 @@ void elf_file_free(struct elf_file *file);
 DEFINE_CLEANUP(struct elf_file *, elf_file_free)
 
 /* Looks for the file's debug file, by build id and then by debuglink, inside the tree `root_fd`, where the file itself
- * is `path`. Only a match is used, and only for names. Call it before any lookup. Returns whether one was found. */
+ * is `path`. Only a match is used, and only for names and lines. Call it before any lookup. Returns whether one was
+ * found. */
 bool elf_file_find_debug(struct elf_file *file, int root_fd, const char *path);
+/* Whether the file or its debug file has DWARF, and the descriptors for dwarf_file_open, which stay the file's. */
+bool elf_file_dwarf(const struct elf_file *file, int fds[2]);
 
 const struct elf_layout *elf_file_layout(const struct elf_file *file);
 /* Between addresses and file offsets, through the executable PT_LOAD segment that holds them. The offset of a mapping

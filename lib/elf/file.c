@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/elf/compressed.h"
+
 static void elf_endp(Elf **elf)
 {
 	elf_end(*elf);
@@ -87,36 +89,20 @@ bool elf_file_read(const struct elf_file *file, uint64_t address, void *buffer, 
 	       file_read(file, segment->p_offset + (address - segment->p_vaddr), buffer, size);
 }
 
-static struct blob expand_section(const struct elf_file *file, const struct section *section)
-{
-	_cleanup_(elf_endp) Elf *elf = elf_begin(file->fd, ELF_C_READ, NULL);
-	Elf_Scn *scn = elf_getscn(elf, section - file->sections.items);
-	struct blob blob = {0};
-	GElf_Chdr header;
-	Elf_Data *data;
-
-	if (!scn || !gelf_getchdr(scn, &header) || header.ch_size > ELF_MAX_TABLE_BYTES ||
-	    header.ch_addralign > ELF_PAGE_BYTES || elf_compress(scn, 0, 0) != 1)
-		return blob;
-	data = elf_getdata(scn, NULL);
-	if (data && data->d_buf) {
-		blob.size = data->d_size;
-		blob.data = memcpy(xcalloc(blob.size + 1, 1), data->d_buf, blob.size);
-	}
-	return blob;
-}
-
 struct blob file_load_section(const struct elf_file *file, const struct section *section)
 {
 	struct blob blob;
 
 	if (!section || section->header.sh_type == SHT_NOBITS || section->header.sh_size > ELF_MAX_TABLE_BYTES)
 		return (struct blob){0};
-	if (section->header.sh_flags & SHF_COMPRESSED)
-		return expand_section(file, section);
 	blob = file_load(file, section->header.sh_offset, section->header.sh_size, ELF_MAX_TABLE_BYTES);
 	blob.address = section->header.sh_addr;
-	return blob;
+	if (!(section->header.sh_flags & SHF_COMPRESSED))
+		return blob;
+	_blob_ struct blob packed = blob;
+
+	return section_expand((struct bytes){.data = packed.data, .size = packed.size}, file->is_class64,
+			      ELF_MAX_TABLE_BYTES);
 }
 
 const struct section *file_section(const struct elf_file *file, const char *name)
@@ -270,6 +256,7 @@ int elf_file_open(int fd, struct elf_file **file, struct error *error)
 	pthread_mutex_init(&opened->go.lazy.lock, NULL);
 	pthread_mutex_init(&opened->unwind.lazy.lock, NULL);
 	pthread_mutex_init(&opened->far_jumps.lazy.lock, NULL);
+	opened->shared_dwarf_fd = -1;
 	opened->fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
 	if (opened->fd < 0 || fstat(opened->fd, &status) < 0)
 		return error_set(error, errno, "cannot read the ELF file: %m");
@@ -307,6 +294,7 @@ void elf_file_free(struct elf_file *file)
 	vec_free(&file->sections);
 	vec_free(&file->dynamic);
 	blob_free(&file->section_names);
+	closep(&file->shared_dwarf_fd);
 	closep(&file->fd);
 	free(file);
 }

@@ -83,6 +83,7 @@ struct elf_file {
 	VEC(GElf_Dyn) dynamic;
 	struct blob section_names;
 	struct elf_file *debug;
+	int shared_dwarf_fd; /* the file that dwz moved a part of the DWARF to, or -1 */
 
 	struct lazy symbols_lazy;
 	struct symbols symbols;
@@ -129,5 +130,10 @@ void symbol_table_free(struct symbol_table *table);
 
 struct elf_file *file_open_regular(int path_fd);
 bool file_has_build_id(const struct elf_file *file, struct bytes build_id);
+bool file_has_dwarf(const struct elf_file *file);
+/* The build id of the file that dwz moved a part of the DWARF to. It lies in `link`, which begins with that file's
+ * path.
+ */
+struct bytes file_shared_dwarf_id(const struct elf_file *file, struct blob *link);
 /* DIRECTORY/.build-id/ab/cdef.debug, or NULL for an id that has no such path. The caller frees it. */
 char *build_id_path(const char *directory, struct bytes build_id);

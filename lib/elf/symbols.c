@@ -1,5 +1,6 @@
-/* One table of a file's symbols, merged from .dynsym, .symtab and the debug file. */
+/* One table of a file's symbols, merged from .dynsym, .symtab, and the debug file or MiniDebugInfo. */
 #include "lib/elf/bisect.h"
+#include "lib/elf/compressed.h"
 #include "lib/elf/cursor.h"
 #include "lib/elf/file.h"
 #include "lib/elf/go.h"
@@ -154,6 +155,14 @@ static bool repeats(const struct symbol *kept, size_t count, const struct symbol
 	return false;
 }
 
+static void add_mini_debug(struct symbols *symbols, const struct elf_file *file)
+{
+	_cleanup_(elf_file_freep) struct elf_file *mini = file_open_mini_debug(file);
+
+	if (mini)
+		add_symtab(symbols, mini);
+}
+
 static void build_symbols(struct elf_file *file)
 {
 	_cleanup_(symbol_table_free) struct symbol_table dynamic = {0};
@@ -166,6 +175,8 @@ static void build_symbols(struct elf_file *file)
 	add_symtab(symbols, file);
 	if (file->debug)
 		add_symtab(symbols, file->debug);
+	if (!file->layout.has_symtab)
+		add_mini_debug(symbols, file);
 	if (file->layout.is_go && !file->layout.has_symtab) {
 		struct blob names = go_read_functions(file, add_go_function, symbols);
 

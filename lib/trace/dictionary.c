@@ -224,6 +224,20 @@ uint32_t dictionary_add_location(struct dictionary *dictionary, const struct loc
 	return id;
 }
 
+void dictionary_add_lines(struct dictionary *dictionary, uint32_t id, const struct location *lines)
+{
+	_free_ struct location *old = (struct location *)dictionary_location(dictionary, id);
+
+	if (!old)
+		return;
+	old->file = lines->file;
+	old->line = lines->line;
+	old->inlined = lines->inlined;
+	old->inlined_count = lines->inlined_count;
+	map_remove(&dictionary->locations.by_id, id);
+	dictionary_define_location(dictionary, id, old);
+}
+
 static bool stacks_equal(const struct stack *a, const struct stack *b)
 {
 	return a->depth == b->depth && a->incomplete == b->incomplete &&

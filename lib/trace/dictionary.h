@@ -72,6 +72,9 @@ uint32_t dictionary_add_location(struct dictionary *dictionary, const struct loc
 /* An equal stack gets the id that it had. */
 uint32_t dictionary_add_stack(struct dictionary *dictionary, const struct stack *stack);
 
+/* Gives a location the file, line and inlined frames of `lines`. A pointer to it does not outlast this. */
+void dictionary_add_lines(struct dictionary *dictionary, uint32_t id, const struct location *lines);
+
 /* NULL for 0 and for an id whose definition was lost. The result holds until the dictionary is freed or forgets. */
 const struct image *dictionary_image(const struct dictionary *dictionary, uint32_t id);
 const struct location *dictionary_location(const struct dictionary *dictionary, uint32_t id);

@@ -73,6 +73,7 @@ void encoder_begin_slice(struct encoder *encoder, uint64_t time_ns)
 	struct header header;
 
 	encoder->frame.slice_no++;
+	encoder->frame.begins_slice = true;
 	encoder->slice_events = encoder->slice_lost = 0;
 	map_free(&encoder->defined);
 	header_from_info(&header, encoder->info, time_ns);
@@ -185,6 +186,27 @@ void encoder_add(struct encoder *encoder, const struct entry *entry)
 
 	encoder->frame.size = end - encoder->frame.data;
 	encoder->frame.events++;
+}
+
+struct frame encoder_redefine(const struct encoder *encoder, const struct frame *before, uint64_t from_ns,
+			      const uint32_t *locations, size_t count)
+{
+	struct encoder aside = {.info = encoder->info, .dictionary = encoder->dictionary};
+
+	aside.frame.slice_no = before->slice_no;
+	for (size_t i = 0; i < count && aside.frame.size < FRAME_MAX_BYTES / 2; i++) {
+		const struct location *location = dictionary_location(encoder->dictionary, locations[i]);
+
+		if (!location || (!location->file && !location->inlined_count))
+			continue;
+		if (aside.frame.size == 0 && before->begins_slice) {
+			aside.frame.slice_no--;
+			encoder_begin_slice(&aside, from_ns);
+		}
+		define_location(&aside, locations[i]);
+	}
+	map_free(&aside.defined);
+	return aside.frame;
 }
 
 size_t encoder_pending(const struct encoder *encoder)

@@ -12,7 +12,7 @@ struct frame {
 	uint8_t *data; /* the taker frees it */
 	size_t size;
 	uint32_t slice_no;
-	bool ends_slice;
+	bool begins_slice, ends_slice;
 	uint64_t events, lost; /* in this frame */
 };
 
@@ -27,6 +27,11 @@ DEFINE_CLEANUP(struct encoder *, encoder_free)
 void encoder_begin_slice(struct encoder *encoder, uint64_t time_ns);
 /* Adds the entry, and the definitions of its location, stack and image that this slice does not have yet. */
 void encoder_add(struct encoder *encoder, const struct entry *entry);
+/* A frame that defines those of the locations that have a line by now, to go before the frame that has them without: a
+ * reader keeps the first definition. If that frame begins its slice, so does this one, at `from_ns`. It may be empty.
+ */
+struct frame encoder_redefine(const struct encoder *encoder, const struct frame *before, uint64_t from_ns,
+			      const uint32_t *locations, size_t count);
 /* Bytes in the frame so far; 0 if there is nothing to take. */
 size_t encoder_pending(const struct encoder *encoder);
 /* With `ends_slice`, the frame carries the trailer, which says that the slice covers the time up to `time_ns`. */

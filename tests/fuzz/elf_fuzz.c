@@ -8,7 +8,9 @@
 #include "daemon/worker/elf/match.h"
 #include "daemon/worker/elf/unwind.h"
 #include "daemon/worker/elf/usdt.h"
+#include "daemon/worker/symbols/dwarf_reader.h"
 #include "daemon/worker/symbols/perf_map.h"
+#include "lib/elf/brief.h"
 
 #include <assert.h>
 #include <sys/mman.h>
@@ -82,12 +84,16 @@ static void try_text(int fd, const uint8_t *data, size_t size)
 {
 	_cleanup_(perf_map_freep) struct perf_map *jit = perf_map_new();
 	_cleanup_(linker_map_free) struct linker_map map = {0};
+	_cleanup_(naming_free) struct naming answer = {0};
 	_free_ char *text = xstrndup(data, size);
 	struct elf_symbol symbol;
 
 	perf_map_update(jit, fd);
 	perf_map_find(jit, 0x1000, &symbol);
 	free(elf_demangle(text));
+	free(name_brief(text));
+	free(name_shortened(text));
+	dwarf_answer_read((struct bytes){.data = data, .size = size}, &answer);
 	usdt_parse_argument(NULL, text);
 	if (linker_map_parse(TAKE_PTR(text), &map) == 0)
 		linker_map_find(&map, 0x1000);

@@ -8,6 +8,12 @@ for name in shapes.so lld debug-frame hooks-gcc hooks-no-plt.stripped fixed.stri
 	cp "$fixtures/$name" "$seeds"
 done
 grep -A 40 '^\.text' "$fixtures/pie.map" >"$seeds/gnu.map"
+objcopy --compress-debug-sections=zstd "$fixtures/debug-frame" "$seeds/zstd"
+xz -c "$fixtures/fixed.debug" >"$seeds/mini.xz"
+objcopy --add-section .gnu_debugdata="$seeds/mini.xz" "$fixtures/fixed.stripped" "$seeds/mini"
+rm "$seeds/mini.xz"
+printf '\1\7\0\0\0inner\0a.h\0\2\0\0\0\0a.c\0' >"$seeds/answer"
+printf '%s' 'int a::B<c>::{lambda(int)#1}::operator()(int) const [clone .cold]' >"$seeds/demangled"
 printf '1000 20 first\n0x1010 0x30 second name\n' >"$seeds/perf.map"
 printf '%s' '-4@8+16(%rax,%rdx,8)' >"$seeds/usdt"
 printf '%s' '_ZNSt6vectorIiSaIiEE9push_backERKi' >"$seeds/c++"

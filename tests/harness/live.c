@@ -280,6 +280,7 @@ static bool find_build_dir(void)
 /* Under sudo the product would hand commands and captures to the caller; a test that wants that says so. */
 static void prepare_process(void)
 {
+	unsetenv("DEBUGINFOD_URLS");
 	unsetenv("SUDO_UID");
 	unsetenv("SUDO_GID");
 	unsetenv("SUDO_USER");

@@ -63,6 +63,8 @@ void stage_batch_under_quota(struct scene *scene);
 void stage_batch_at_low_priority(struct scene *scene);
 void stage_pipeline(struct scene *scene);
 void stage_stuck(struct scene *scene);
+void stage_ledger(struct scene *scene);
+void stage_ranking(struct scene *scene);
 
 /* Staging: Debian's servers (debian_servers.c) */
 

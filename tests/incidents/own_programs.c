@@ -122,3 +122,13 @@ void stage_stuck(struct scene *scene)
 	scene->target = scene_start(scene, ARGV(PROGRAM("stuck"), scene->with));
 	WAIT_UNTIL(main_thread_sleeps(scene->target->pid));
 }
+
+void stage_ledger(struct scene *scene)
+{
+	scene->target = scene_start(scene, ARGV(PROGRAM("ledger"), scene->with));
+}
+
+void stage_ranking(struct scene *scene)
+{
+	scene->target = scene_start(scene, ARGV(PROGRAM("ranking")));
+}

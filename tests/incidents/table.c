@@ -93,6 +93,12 @@ const struct incident incidents[] = {
 	FAULT(memory_python_list, stage_python, "hoard", "memory", "hoard"),
 	FAULT(memory_own_pool, stage_busy_shop, "own-pool", "memory", "remember_visit"),
 
+	FAULT(lock_inlined_cxx, stage_ranking, NULL, "lock", "Leaderboard::rerank (ranking.cc:"),
+	FAULT(lock_rust_rwlock, stage_ledger, "slow-audit", "lock", "audit_balances"),
+	FAULT(hang_rust_mutexes, stage_ledger, "crossed-transfers", "hang", "move_funds"),
+	FAULT(heap_rust_vector, stage_ledger, "kept-receipts", "heap", "file_receipt"),
+	TWIN(healthy_rust, stage_ledger, "healthy"),
+
 	TWIN(healthy_postgres_reads, stage_postgres_light_load, BY_KEY),
 	TWIN(healthy_postgres_writes, stage_postgres_light_load, ANY_ROW),
 	TWIN(healthy_nginx_proxy, stage_nginx_proxy, "quick"),

@@ -47,7 +47,8 @@ static void a_stripped_program_is_named_afterwards(void **state)
 	assert_contains(place_of_the_block(ARGV("--debug-dir", "debug")), "stripped+0x");
 	shell_ok("cp '%s' debug/", WORKLOAD("dialing"));
 	assert_contains(place_of_the_block(NULL), "stripped+0x");
-	assert_string_equal(place_of_the_block(ARGV("--debug-dir", "debug")), "keep_a_block");
+	assert_string_equal(place_of_the_block(ARGV("--debug-dir", "debug")),
+			    fmt("keep_a_block (dialing.c:%s)", truth_text(workload, "line")));
 	assert_string_equal(place_of_the_block(ARGV("--debug-dir", "debug", "--lines")),
 			    fmt("keep_a_block (dialing.c:%s)", truth_text(workload, "line")));
 	tracectl_ok("export", "html", "capture", "--debug-dir", "debug", "-o", "page.html");

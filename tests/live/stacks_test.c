@@ -108,7 +108,7 @@ static void stacks_are_where_they_were_asked_for(void **state)
 static void stripped_program_is_named_afterwards(void **state)
 {
 	shell_ok("mkdir debug && objcopy --only-keep-debug %s debug/symbols && strip -o stripped %s",
-		 WORKLOAD("planted_lock"), WORKLOAD("planted_lock"));
+		 WORKLOAD("planted_lock-lines"), WORKLOAD("planted_lock-lines"));
 	record_launched("capture", ARGV("--zones", "lockwait"), ARGV("./stripped"));
 	shell_ok("rm stripped");
 	const char *named = tracectl_ok("report", "locks", "capture", "--debug-dir", "debug", "--lines")->out;

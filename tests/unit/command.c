@@ -45,6 +45,7 @@ const struct outcome *command_run(const char *const *argv)
 	int status;
 	pid_t pid;
 
+	unsetenv("DEBUGINFOD_URLS");
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 	posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);

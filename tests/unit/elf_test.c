@@ -244,16 +244,16 @@ static void check_debug_dir(const char *name, const char *command)
 	struct bytes id = elf_file_layout(file)->build_id;
 	uint64_t address = fixture_address(file, "store");
 	_free_ char *path = id_path(file);
-	struct source_line line;
+	_cleanup_(naming_free) struct naming line = {.location.offset = address};
 
 	fixture_shell("rm -rf tree && id=tree/%s && mkdir -p tree/a/b ${id%%/*} && %s", path, command);
 	assert_int_equal(debug_dir_open(fixture_scratch("tree"), &dir, NULL), 0);
 	assert_non_null(debug_dir_find(dir, id));
 	assert_string_equal(name_at(debug_dir_find(dir, id), address), "store");
-	assert_true(debug_dir_line(dir, id, address, &line));
-	assert_non_null(strstr(line.path, "sample.c"));
-	fixture_shell("addr2line -e %s %lx | grep -q 'sample.c:%u$'", name, address, line.line);
-	assert_false(debug_dir_line(dir, id, 8, &line));
+	assert_true(dwarf_file_describe(debug_dir_dwarf(dir, id), &line));
+	assert_non_null(strstr(line.location.file, "sample.c"));
+	fixture_shell("addr2line -e %s %lx | grep -q 'sample.c:%u$'", name, address, line.location.line);
+	assert_false(dwarf_file_describe(debug_dir_dwarf(dir, id), &(struct naming){.location.offset = 8}));
 	assert_null(debug_dir_find(dir, elf_file_layout(other)->build_id));
 	assert_null(debug_dir_find(dir, (struct bytes){0}));
 }

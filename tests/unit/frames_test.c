@@ -192,7 +192,7 @@ TEST(a_newer_kind_is_not_taken_for_a_known_one)
 	assert_json(sample, "stack_kinds", "[null]");
 }
 
-TEST(a_stack_with_too_many_names_is_cut_between_locations)
+TEST(a_stack_with_too_many_names_is_cut_in_the_middle)
 {
 	CAPTURE(capture, profiled());
 	struct inlined_frame inlined[4] = {{.function = "a"}, {.function = "b"}, {.function = "c"}, {.function = "d"}};
@@ -205,10 +205,10 @@ TEST(a_stack_with_too_many_names_is_cut_between_locations)
 	json_t *stack = json_object_get(first_of_type(synthetic_finish(capture), "CPU_SAMPLE", "1000"), "stack");
 
 	assert_int_equal(json_array_size(stack), 511);
-	assert_string_equal(json_string_value(json_array_get(stack, 509)), "e");
-	assert_string_equal(json_string_value(json_array_get(stack, 510)), "[incomplete]");
+	assert_string_equal(json_string_value(json_array_get(stack, 380)), FRAME_LEFT_OUT);
+	assert_string_equal(json_string_value(json_array_get(stack, 510)), "e");
 	assert_holds(output_of(TRACECTL("export", "folded", capture->path, "-o", "-", "--profile", "cpu")),
-		     ";[incomplete];e;d;c;b;a;e;");
+		     ";b;a;" FRAME_LEFT_OUT ";e;d;c;b;a;e;");
 }
 
 static void first_source(void *context, struct naming *naming)
@@ -246,7 +246,7 @@ int main(void)
 		cmocka_unit_test(any_number_of_inlined_frames_is_kept_or_marked),
 		cmocka_unit_test(the_longest_names_stay_within_what_a_reader_accepts),
 		cmocka_unit_test(a_newer_kind_is_not_taken_for_a_known_one),
-		cmocka_unit_test(a_stack_with_too_many_names_is_cut_between_locations),
+		cmocka_unit_test(a_stack_with_too_many_names_is_cut_in_the_middle),
 		cmocka_unit_test(the_first_source_to_know_wins_and_a_line_is_the_innermost_frames),
 	};
 

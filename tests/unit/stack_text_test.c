@@ -1,6 +1,6 @@
 /* Whose code a frame is, and how a line of text shows a stack. */
-#include "cli/symbols/brief.h"
 #include "cli/symbols/stack_view.h"
+#include "lib/elf/brief.h"
 #include "tests/unit/command.h"
 
 #define APP "/srv/app"
@@ -72,7 +72,7 @@ TEST(a_brief_name_keeps_what_its_author_wrote)
 		{"int shop::Cache<std::map<int, int>, int>::get(std::string const&) const", "shop::Cache::get"},
 		{"(anonymous namespace)::work(int) [clone .cold]", "work"},
 		{"name[abi:cxx11]()", "name"},
-		{"main::{lambda(int)#1}::operator()(int) const", "main::{lambda#1}::operator()"},
+		{"main::{lambda(int)#1}::operator()(int) const", "main::{lambda#1}"},
 		{"bool operator< <int>(A<int>, A<int>)", "operator<"},
 		{"A<int>::operator->()", "A::operator->"},
 		{"A::operator bool() const", "A::operator bool"},

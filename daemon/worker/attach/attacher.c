@@ -9,6 +9,7 @@
 #include "daemon/worker/attach/patches.h"
 #include "daemon/worker/attach/plan.h"
 #include "daemon/worker/clock.h"
+#include "daemon/worker/symbols/remapped_text.h"
 #include "proto/events.h"
 
 /* What one look at a process has found. */
@@ -153,8 +154,7 @@ const struct plan *attacher_plan(struct attacher *attacher, const struct mapped_
 				 bool return_probes)
 {
 	bool added, is_chosen = ZONE_BIT(zone) & ZONES_CHOSEN;
-	struct plan *plan =
-		map_put(&attacher->plans, plan_key(file, zone, return_probes && !is_chosen), &added);
+	struct plan *plan = map_put(&attacher->plans, plan_key(file, zone, return_probes && !is_chosen), &added);
 
 	if (added && is_chosen)
 		attacher_plan_chosen(attacher, plan, file, zone);
@@ -251,6 +251,10 @@ static void probe_file(struct look *look, const struct mapping *mapping, const s
 
 	if (provides)
 		look->provided |= ZONE_BIT(zone);
+	if (provides && mapping->is_remapped)
+		inbox_note(attacher->config.inbox, NOTE_WARNING, zone,
+			   "%s runs from a copy of its code, as on huge pages, where the %s zone sees no call",
+			   file->path, zone_name(zone));
 	if (verdict != FILE_TO_PROBE) {
 		debug_log_file(pid, file, zone, "%s", verdicts[verdict]);
 		return;
@@ -357,7 +361,7 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 	uint64_t read_ns = kernel_now_ns();
 	_close_ int dir_fd = proc_open(process->pid, &anchor);
 	struct look look = {.attacher = attacher, .process = process, .dir_fd = dir_fd, .mappings = &mappings};
-	int r = dir_fd < 0 ? dir_fd : proc_read_mappings(dir_fd, &mappings);
+	int r = dir_fd < 0 ? dir_fd : mappings_read_with_remapped(attacher->config.files, dir_fd, &mappings);
 
 	if (r < 0) {
 		log_debug("pid %d: not probed: its mappings cannot be read: %s", process->pid, strerror(-r));

@@ -3,6 +3,7 @@
 
 #include "daemon/log.h"
 #include "daemon/worker/attach/attacher.h"
+#include "daemon/worker/symbols/remapped_text.h"
 
 static bool had_any(const struct probed_process *process, const struct map *files)
 {
@@ -19,7 +20,7 @@ static void keep_what_is_mapped(struct attacher *attacher, const struct probed_p
 	pid_t anchor = process->pid;
 	_close_ int dir_fd = proc_open(process->pid, &anchor);
 
-	if (dir_fd < 0 || proc_read_mappings(dir_fd, &mappings) < 0)
+	if (dir_fd < 0 || mappings_read_with_remapped(attacher->config.files, dir_fd, &mappings) < 0)
 		return;
 	VEC_FOREACH(mapping, &mappings)
 		files_get(attacher->config.files, dir_fd, mapping);

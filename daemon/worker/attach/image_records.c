@@ -18,7 +18,7 @@ void image_records_add(struct inbox *inbox, pid_t pid, const mapping_list *mappi
 {
 	/* A file whose first segment is its code is mapped where the kernel likes, which BPF cannot see. */
 	VEC_FOREACH(mapping, mappings)
-		if (all || mapping->offset == 0)
+		if (all || mapping->offset == 0 || mapping->is_remapped)
 			inbox_add(inbox,
 				  (struct record){
 					  .type = RECORD_MAP, .tid = pid, .pid = pid, .args = RECORD_ARG_COUNT(map)},

@@ -9,6 +9,8 @@
 /* Of --max-size: for the meta file, the last entry and the trailer. */
 #define RESERVE_BYTES (3 * KIB)
 #define SMALLEST_FRAME_BYTES 512
+#define LONGEST_HOLD_NS (8 * NS_PER_SEC)
+#define MOST_HELD_BYTES (8 * MIB)
 #define SHORTEST_SLICE_NS (100 * NS_PER_MS)
 
 static uint64_t slice_limit(const struct settings *settings)
@@ -41,12 +43,20 @@ void slicer_init(struct slicer *slicer, const struct settings *settings, const s
 		.notifier = notifier,
 		.encoder = encoder_new(info, dictionary),
 		.compressor = compressor_new(),
+		.lines = lines_new(dictionary),
 	};
 	set_frame_limit(slicer);
 }
 
 void slicer_free(struct slicer *slicer)
 {
+	VEC_FOREACH(held, &slicer->held) {
+		free(held->timed.frame.data);
+		vec_free(&held->locations);
+	}
+	vec_free(&slicer->held);
+	vec_free(&slicer->unlined);
+	lines_free(slicer->lines);
 	encoder_free(slicer->encoder);
 	compressor_free(slicer->compressor);
 }
@@ -64,6 +74,56 @@ static void record_dropped(struct slicer *slicer)
 	slicer->dropped = 0;
 }
 
+void slicer_ask_lines(struct slicer *slicer, const struct mapped_file *file, uint32_t location)
+{
+	if (lines_ask(slicer->lines, file, location))
+		vec_push(&slicer->unlined, location);
+}
+
+static void send_lines(struct slicer *slicer, const struct held_frame *held)
+{
+	struct compressed_frame lines = held->timed;
+
+	lines.frame = encoder_redefine(slicer->encoder, &held->timed.frame, held->timed.from_ns, held->locations.items,
+				       held->locations.count);
+	if (lines.frame.size == 0)
+		return;
+	compressor_run(slicer->compressor, &lines.frame);
+	if (lines.frame.size + encoder_pending(slicer->encoder) > room(slicer)) {
+		free(lines.frame.data);
+		return;
+	}
+	slicer->bytes += lines.frame.size;
+	set_frame_limit(slicer);
+	spooler_add(slicer->spooler, lines);
+}
+
+static void release_frames(struct slicer *slicer, bool all)
+{
+	uint64_t answered = lines_collect(slicer->lines);
+
+	while (slicer->held.count > 0) {
+		struct held_frame *held = &slicer->held.items[0];
+		bool may_wait = !all && slicer->now_ns - held->timed.to_ns < LONGEST_HOLD_NS &&
+				slicer->held_bytes < MOST_HELD_BYTES;
+
+		if (held->asked > answered && may_wait)
+			return;
+		if (held->asked > answered)
+			lines_note_late(slicer->lines);
+		send_lines(slicer, held);
+		slicer->held_bytes -= held->timed.frame.size;
+		spooler_add(slicer->spooler, held->timed);
+		vec_free(&held->locations);
+		vec_remove(&slicer->held, 0);
+	}
+}
+
+void slicer_flush(struct slicer *slicer)
+{
+	release_frames(slicer, true);
+}
+
 static void send_frame(struct slicer *slicer, bool ends_slice)
 {
 	record_dropped(slicer);
@@ -76,9 +136,13 @@ static void send_frame(struct slicer *slicer, bool ends_slice)
 	slicer->bytes += frame.size;
 	slicer->slice_bytes += frame.size;
 	slicer->slice_full |= slicer->slice_bytes >= slice_limit(slicer->settings);
-	spooler_add(
-		slicer->spooler,
-		(struct compressed_frame){.frame = frame, .from_ns = slicer->slice_from_ns, .to_ns = slicer->now_ns});
+	struct held_frame held = {.timed = {.frame = frame, .from_ns = slicer->slice_from_ns, .to_ns = slicer->now_ns},
+				  .asked = slicer->unlined.count ? lines_asked(slicer->lines) : 0};
+
+	held.locations = TAKE(slicer->unlined, (location_list){});
+	vec_push(&slicer->held, held);
+	slicer->held_bytes += frame.size;
+	release_frames(slicer, false);
 	set_frame_limit(slicer);
 }
 
@@ -106,6 +170,8 @@ void slicer_begin_slice(struct slicer *slicer)
 	slicer->slice_full = false;
 	slicer->slice_bytes = 0;
 	slicer->slice_from_ns = slicer->now_ns;
+	slicer->unlined.count = 0;
+	lines_list_open(slicer->lines, &slicer->unlined);
 	encoder_begin_slice(slicer->encoder, slicer->now_ns);
 }
 
@@ -153,6 +219,7 @@ void slicer_tick(struct slicer *slicer)
 {
 	uint64_t ring_ns = slicer->settings->ring_ns;
 
+	release_frames(slicer, false);
 	if (!slicer->open)
 		return;
 	check_backlog(slicer);

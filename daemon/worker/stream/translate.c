@@ -8,6 +8,9 @@
 #define REAPING_PERIOD_NS (10 * NS_PER_SEC)
 /* Each process that comes and goes takes a few spaces, and leaves its locations, stacks and images behind. */
 #define MAX_FORMER_SPACES 4096
+/* How long the DWARF reader may still work when a snapshot is taken, and when the capture ends. */
+#define LINES_AT_CUT_NS (50 * NS_PER_MS)
+#define LINES_AT_END_NS (1500 * NS_PER_MS)
 #define STATE_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL))
 
 void translator_init(struct translator *translator, const struct translator_config *config)
@@ -96,6 +99,27 @@ static void next_slice(struct translator *translator)
 		return;
 	slicer_end_slice(&translator->slicer);
 	begin_slice(translator);
+}
+
+static void warn_of_lines(struct translator *translator)
+{
+	struct slicer *slicer = &translator->slicer;
+
+	for (char *text; (text = lines_take_warning(slicer->lines)); free(text)) {
+		struct entry note = {ENTRY_OF(NOTE, .kind = NOTE_WARNING, .zone = ZONE_PROCESS), TEXT(text)};
+
+		if (preamble_add(&translator->preamble, &note))
+			slicer_emit(slicer, note);
+	}
+}
+
+/* A snapshot needs all frames now. */
+static void cut(struct translator *translator)
+{
+	lines_wait(translator->slicer.lines, LINES_AT_CUT_NS);
+	warn_of_lines(translator);
+	next_slice(translator);
+	slicer_flush(&translator->slicer);
 }
 
 static bool begins_call(uint32_t type)
@@ -525,7 +549,7 @@ void translator_add(struct translator *translator, const struct record *record)
 		wait_reasons_add(&translator->reasons, thread, record);
 		break;
 	case RECORD_CUT:
-		next_slice(translator);
+		cut(translator);
 		break;
 	case RECORD_SETTLE:
 		triggers_deliver(&translator->triggers, true);
@@ -576,6 +600,7 @@ void translator_advance(struct translator *translator, uint64_t kernel_ns)
 	tick_runtimes(translator);
 	triggers_tick(&translator->triggers);
 	triggers_deliver(&translator->triggers, false);
+	warn_of_lines(translator);
 	slicer_tick(slicer);
 	if (slicer->slice_full || locator_is_full(&translator->locator))
 		next_slice(translator);
@@ -590,5 +615,8 @@ void translator_finish(struct translator *translator, uint64_t kernel_ns)
 	slicer->now_ns = MAX(slicer->now_ns, capture_time(translator, kernel_ns));
 	place_now(slicer, 0);
 	wait_reasons_finish(&translator->reasons);
+	lines_wait(slicer->lines, LINES_AT_END_NS);
+	warn_of_lines(translator);
 	slicer_end_slice(slicer);
+	slicer_flush(slicer);
 }

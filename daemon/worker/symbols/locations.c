@@ -12,6 +12,7 @@
 #include "daemon/worker/symbols/symbol_sources.h"
 
 #define DICTIONARY_BYTES (16 * MIB)
+#define OUTERMOST_FRAMES 24
 #define MAX_TRACES (1 << 17)
 #define MAX_NAMED_OBJECTS (1 << 16)
 #define PERF_MAP_PERIOD_NS (200 * NS_PER_MS)
@@ -105,6 +106,7 @@ static uint32_t location_of(struct locator *locator, struct traced_process *proc
 		symbol_sources_ask((struct code_origin){.elf = image->file->elf}, &unnamed);
 
 	*id = dictionary_add_location(locator->tracees->dictionary, &naming.location);
+	slicer_ask_lines(locator->tracees->slicer, image->file, *id);
 	return *id;
 }
 
@@ -115,6 +117,37 @@ static bool is_in_allocator(const struct traced_process *process, uint64_t addre
 	return image && image->file->elf && libc_is_in_allocator(image->file->elf, address - image->bias);
 }
 
+static uint32_t left_out_location(struct locator *locator)
+{
+	uint32_t *id = map_put(&locator->locations, RECORD_FRAMES_LEFT_OUT, NULL);
+
+	if (!*id)
+		*id = dictionary_add_location(locator->tracees->dictionary,
+					      &(struct location){.symbol = FRAME_LEFT_OUT});
+	return *id;
+}
+
+/* Of a stack that is too deep for a capture the middle is left out, since the outermost frames say what it is all for.
+ * That moves them in `frames`. */
+static uint32_t add_stack(struct locator *locator, uint32_t *frames, uint32_t depth, bool is_incomplete)
+{
+	if (depth > STACK_MAX_FRAMES) {
+		uint32_t mark = left_out_location(locator), kept = 0;
+
+		while (kept < OUTERMOST_FRAMES && frames[depth - kept - 1] != mark)
+			kept++;
+		uint32_t cut = 0;
+
+		while (cut < STACK_MAX_FRAMES - kept - 1 && frames[cut] != mark)
+			cut++;
+		frames[cut] = mark;
+		memmove(frames + cut + 1, frames + depth - kept, kept * sizeof(*frames));
+		depth = cut + 1 + kept;
+	}
+	return dictionary_add_stack(locator->tracees->dictionary,
+				    &(struct stack){.frames = frames, .depth = depth, .incomplete = is_incomplete});
+}
+
 /* Returns the number of locations, which is at most `count`. */
 static uint32_t locate_all(struct locator *locator, struct traced_process *process, const uint64_t *words,
 			   unsigned count, bool is_at_ip, uint32_t *frames)
@@ -122,7 +155,9 @@ static uint32_t locate_all(struct locator *locator, struct traced_process *proce
 	uint32_t depth = 0;
 
 	for (unsigned i = 0; i < count; i++) {
-		if (!word_begins_pair(words[i]))
+		if (words[i] == RECORD_FRAMES_LEFT_OUT)
+			frames[depth++] = left_out_location(locator);
+		else if (!word_begins_pair(words[i]))
 			frames[depth++] = location_of(locator, process, words[i], i || !is_at_ip);
 		else if (++i < count && process && TAG_OF(words[i - 1]) == TAG_FRAME)
 			frames[depth++] = runtime_frame_locate(locator, process, UNTAGGED(words[i - 1]), words[i]);
@@ -134,25 +169,23 @@ uint32_t locator_add_stack(struct locator *locator, struct traced_process *proce
 			   unsigned count, bool is_incomplete)
 {
 	uint32_t frames[RECORD_MAX_FRAMES];
-	struct stack stack = {.frames = frames, .incomplete = is_incomplete || count > ARRAY_SIZE(frames)};
+	uint32_t depth = locate_all(locator, process, words, MIN(count, ARRAY_SIZE(frames)), false, frames);
 
-	stack.depth = locate_all(locator, process, words, MIN(count, ARRAY_SIZE(frames)), false, frames);
-	return dictionary_add_stack(locator->tracees->dictionary, &stack);
+	return add_stack(locator, frames, depth, is_incomplete || count > ARRAY_SIZE(frames));
 }
 
 static struct trace resolve(struct locator *locator, struct traced_process *process, const struct record *record)
 {
 	uint32_t frames[RECORD_MAX_FRAMES] = {};
-	struct stack stack = {.frames = frames, .incomplete = record->marks & RECORD_INCOMPLETE};
+	uint32_t depth = locate_all(locator, process, record_frames(record), record->frames,
+				    record->marks & RECORD_AT_IP, frames);
 
-	stack.depth = locate_all(locator, process, record_frames(record), record->frames, record->marks & RECORD_AT_IP,
-				 frames);
 	if (!(record->marks & RECORD_STACK))
 		return (struct trace){.location = frames[0]};
 	/* A walk from a syscall or an interrupt has no call site. */
 	return (struct trace){
 		.location = (record->marks & (RECORD_AT_IP | RECORD_ABOUT_IP)) == RECORD_AT_IP ? 0 : frames[0],
-		.stack = dictionary_add_stack(locator->tracees->dictionary, &stack)};
+		.stack = add_stack(locator, frames, depth, record->marks & RECORD_INCOMPLETE)};
 }
 
 /* The stack that has the record's kernel frames above those of `user_id`. */
@@ -160,18 +193,13 @@ static uint32_t add_kernel_frames(struct locator *locator, const struct record *
 {
 	const struct stack *user = dictionary_stack(locator->tracees->dictionary, user_id);
 	struct bytes data = record_data(record);
-	uint32_t frames[STACK_MAX_FRAMES];
-	struct stack stack = {.frames = frames, .incomplete = user && user->incomplete};
+	uint32_t frames[2 * STACK_MAX_FRAMES];
+	uint32_t depth = kernel_frames_locate(&locator->kernel_frames, (const uint64_t *)data.data,
+					      MIN(data.size / sizeof(uint64_t), STACK_MAX_FRAMES), frames);
 
-	stack.depth = kernel_frames_locate(&locator->kernel_frames, (const uint64_t *)data.data,
-					   MIN(data.size / sizeof(uint64_t), ARRAY_SIZE(frames)), frames);
-	for (uint32_t i = 0; user && i < user->depth; i++) {
-		if (stack.depth < ARRAY_SIZE(frames))
-			frames[stack.depth++] = user->frames[i];
-		else
-			stack.incomplete = true;
-	}
-	return dictionary_add_stack(locator->tracees->dictionary, &stack);
+	for (uint32_t i = 0; user && i < user->depth; i++)
+		frames[depth++] = user->frames[i];
+	return add_stack(locator, frames, depth, user && user->incomplete);
 }
 
 bool locator_fill(struct locator *locator, struct traced_process *process, const struct record *record,

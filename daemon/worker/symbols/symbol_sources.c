@@ -1,6 +1,7 @@
 #include "daemon/worker/symbols/symbol_sources.h"
 
 #include "daemon/worker/arch/instructions.h"
+#include "daemon/worker/elf/code.h"
 #include "lib/trace/bounds.h"
 
 char *symbol_stored_name(const char *name)
@@ -34,6 +35,17 @@ static void ask_signal_return(void *context, struct naming *naming)
 		naming_set_function(naming, FRAME_SIGNAL, location->offset, FRAME_KIND_NATIVE);
 }
 
+/* Even a stripped file says where its functions begin, so that a reader can keep each in one frame. */
+static void ask_unwind_table(void *context, struct naming *naming)
+{
+	const struct code_origin *origin = context;
+	struct location *location = &naming->location;
+	struct elf_function function;
+
+	if (origin->elf && !location->symbol && elf_file_function_at(origin->elf, naming_address(naming), &function))
+		location->symbol_offset = location->offset - function.start;
+}
+
 static void ask_perf_map(void *context, struct naming *naming)
 {
 	const struct code_origin *origin = context;
@@ -43,7 +55,7 @@ static void ask_perf_map(void *context, struct naming *naming)
 		naming_set_function(naming, symbol.name, symbol.address, FRAME_KIND_JIT);
 }
 
-static symbol_source *const sources[] = {ask_elf_symbols, ask_signal_return, ask_perf_map};
+static symbol_source *const sources[] = {ask_elf_symbols, ask_signal_return, ask_unwind_table, ask_perf_map};
 
 struct naming symbol_sources_ask(struct code_origin origin, const struct location *location)
 {

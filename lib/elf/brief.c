@@ -1,4 +1,4 @@
-#include "cli/symbols/brief.h"
+#include "lib/elf/brief.h"
 
 #include <ctype.h>
 
@@ -94,7 +94,10 @@ char *name_brief(const char *name)
 	for (const char *at = name; *at;) {
 		size_t kept = operator_length(name, at), noise = noise_length(name, at);
 
-		if (kept) {
+		if (kept && at - name >= 3 && starts_with(at - 3, "}::operator()")) {
+			out.used -= MIN(out.used, 2); /* a lambda has no other function */
+			at += kept;
+		} else if (kept) {
 			out_bytes(&out, at, kept);
 			at += kept;
 		} else if (noise) {
