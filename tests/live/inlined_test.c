@@ -1,6 +1,6 @@
 /* Inlined functions are frames of a capture, as gdb has them, and reading their DWARF endangers nothing. */
 #include "lib/elf/brief.h"
-#include "tests/harness/live.h"
+#include "tests/harness/puppet.h"
 #include "tests/workloads/marked_size.h"
 
 #define HEAP ARGV("--zones", "heap")
@@ -128,9 +128,9 @@ static pid_t find_reader(pid_t worker)
 }
 
 /* The stack of the waiting workload has started it. */
-static pid_t await_reader(void)
+static pid_t await_reader(const char *name)
 {
-	pid_t worker = (pid_t)json_int_at(tracectl_json("status"), "captures.0.worker_pid"), reader;
+	pid_t worker = (pid_t)json_int_at(listed(name), "worker_pid"), reader;
 
 	WAIT_UNTIL((reader = find_reader(worker)) > 0);
 	WAIT_UNTIL(strstr(file_text(fmt("/proc/%d/status", reader)), "Seccomp:\t2"));
@@ -142,7 +142,7 @@ static void the_reader_is_confined_and_late_lines_are_stored(void **state)
 	struct process *workload = workload_start(ARGV(WORKLOAD("inlined")));
 
 	attach("capture", ARGV("--zones", "heap,sched"), workload->pid);
-	pid_t reader = await_reader();
+	pid_t reader = await_reader("capture");
 
 	assert_contains(file_text(fmt("/proc/%d/status", reader)), "CapPrm:\t0000000000000000");
 	kill(reader, SIGSTOP);
@@ -163,7 +163,7 @@ static void a_reader_that_hangs_holds_up_no_event(void **state)
 
 	daemon_start();
 	tracectl_ok("start", "--name", "recorder", "--ring", "10m", "--zones", "heap,sched", fmt("%d", workload->pid));
-	kill(await_reader(), SIGSTOP);
+	kill(await_reader("recorder"), SIGSTOP);
 	workload_go(workload);
 	process_expect(workload, "served");
 	tracectl_ok("snapshot", "recorder", "-o", "snapshot");
