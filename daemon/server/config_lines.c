@@ -161,7 +161,7 @@ static int read_line(const char *written, config_handler *handler, void *context
 int config_read_lines(const char *file, struct bytes text, config_handler *handler, void *context, struct error *error)
 {
 	for (unsigned number = 1; text.size; number++) {
-		char line[LINE_LIMIT + 1];
+		char line[LINE_LIMIT + 1] = "";
 		struct error why;
 		int r = take_line(&text, line, &why);
 

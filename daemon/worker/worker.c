@@ -193,8 +193,8 @@ static int read_settings(struct worker *worker, struct error *error)
 static int start_capture(struct worker *worker, const struct fd_list *fds, struct error *error)
 {
 	static const enum scope_kind scopes[] = {
-		[TARGET_PIDS] = SCOPE_PROCESSES, [TARGET_COMM] = SCOPE_COMM,     [TARGET_UNIT] = SCOPE_CGROUP,
-		[TARGET_CGROUP] = SCOPE_CGROUP,  [TARGET_SYSTEM] = SCOPE_SYSTEM, [TARGET_COMMAND] = SCOPE_COMMAND,
+		[TARGET_PIDS] = SCOPE_PROCESSES,   [TARGET_COMM] = SCOPE_COMM,     [TARGET_UNIT] = SCOPE_CGROUP,
+		[TARGET_CGROUP] = SCOPE_CGROUP,    [TARGET_SYSTEM] = SCOPE_SYSTEM, [TARGET_COMMAND] = SCOPE_COMMAND,
 		[TARGET_CONTAINER] = SCOPE_CGROUP,
 	};
 	const struct settings *settings = &worker->initial;
@@ -361,7 +361,8 @@ static void serve_request(struct worker *worker)
 /* `record --ring` without a condition saves its history when it ends. */
 static bool saves_at_end(const struct worker *worker)
 {
-	return worker->settings.ring_ns && worker->start->tied && !worker->settings.dump_on.count && !is_watched(worker);
+	return worker->settings.ring_ns && worker->start->tied && !worker->settings.dump_on.count &&
+	       !is_watched(worker);
 }
 
 static void handle_notifications(struct worker *worker)

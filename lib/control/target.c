@@ -159,9 +159,10 @@ static int open_container(const char *root, const char *prefix, struct error *er
 		}
 	}
 	if (fd < 0)
-		return error_set(error, ENOENT,
-				 "no container whose id begins with %s has a cgroup in %s: see `docker ps` or `crictl ps`",
-				 prefix, root);
+		return error_set(
+			error, ENOENT,
+			"no container whose id begins with %s has a cgroup in %s: see `docker ps` or `crictl ps`",
+			prefix, root);
 	return TAKE_FD(fd);
 }
 

@@ -32,19 +32,26 @@ static void prepare(const struct schedule *schedule, const Control__Capture *cap
 		vec_push(&order->arguments, xstrdup(words[i]));
 }
 
-static Control__Cause *find_or_add_cause(Control__Totals *totals, const char *name)
+static void add_finding(Control__Totals *totals, const char *name, double share)
 {
-	Control__Cause cause = CONTROL__CAUSE__INIT;
+	Control__Cause first = CONTROL__CAUSE__INIT;
 
-	for (size_t i = 0; i < totals->n_causes; i++)
-		if (streq(totals->causes[i]->name, name))
-			return totals->causes[i];
+	for (size_t i = 0; i < totals->n_causes; i++) {
+		Control__Cause *cause = totals->causes[i];
+
+		if (streq(cause->name, name)) {
+			cause->findings++;
+			cause->share = MIN(cause->share + share, 1);
+			return;
+		}
+	}
 	if (totals->n_causes == CAUSE_LIMIT || strlen(name) > CAUSE_NAME_LIMIT)
-		return NULL;
-	cause.name = (char *)name;
+		return;
+	first.name = (char *)name;
+	first.findings = 1;
+	first.share = MIN(share, 1);
 	totals->causes = xreallocarray(totals->causes, totals->n_causes + 1, sizeof(void *));
-	totals->causes[totals->n_causes] = message_copy(&cause.base);
-	return totals->causes[totals->n_causes++];
+	totals->causes[totals->n_causes++] = message_copy(&first.base);
 }
 
 static bool read_summary(const char *text, Control__Totals *totals)
@@ -56,12 +63,9 @@ static bool read_summary(const char *text, Control__Totals *totals)
 	for (size_t i = 0; i < json_array_size(rows); i++) {
 		const json_t *row = json_array_get(rows, i);
 		const char *name = json_string_value(json_object_get(row, "cause"));
-		Control__Cause *cause = name ? find_or_add_cause(totals, name) : NULL;
 
-		if (cause) {
-			cause->findings++;
-			cause->share = MIN(cause->share + json_number_value(json_object_get(row, "share")), 1);
-		}
+		if (name)
+			add_finding(totals, name, json_number_value(json_object_get(row, "share")));
 	}
 	json_decref(summary);
 	return is_good;
