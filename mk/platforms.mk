@@ -29,6 +29,7 @@ test-full:
 	@$(MAKE) --no-print-directory test-libc-full
 	@$(MAKE) --no-print-directory test-python
 	@$(MAKE) --no-print-directory test-node
+	@$(MAKE) --no-print-directory test-go
 	@$(MAKE) --no-print-directory test-debian-13
 	@tests/vm/suite full
 

@@ -66,10 +66,12 @@ static __always_inline bool walk_native_step(struct walker *walker, bool remote)
 	struct scratch *scratch = walker->scratch;
 	struct walk *walk = &scratch->walk;
 
+	walk->rule = UNWIND_NONE;
 	if (!walk_record(scratch, walk->ip))
 		return true;
 	__u32 rule = walk_rule(scratch);
 
+	walk->rule = rule;
 	if (rule == UNWIND_GUESS || rule == UNWIND_V8_BUILTIN) {
 		if (!walk->trusted)
 			walk->trusted = scratch->head.frames;

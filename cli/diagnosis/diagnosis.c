@@ -95,6 +95,7 @@ static void apply_rules(struct diagnosis *diagnosis)
 {
 	diagnosis->costs = costs_of(&diagnosis->evidence);
 	set_stuck_waits_aside(diagnosis);
+	diagnose_go_mutexes(diagnosis);
 	diagnose_cpu_shortage(diagnosis);
 	diagnose_spins(diagnosis);
 	diagnose_blocked_stalls(diagnosis);

@@ -133,6 +133,7 @@ void evidence_start(struct evidence *evidence, struct report *report)
 	evidence->peer_samples = MAP_OF(struct ledger);
 	growth_table_want(report);
 	wait_table_want(report);
+	goroutine_table_start(&evidence->goroutines, report);
 	wait_graph_observe(report_wait_graph(report), &wait_observer, evidence);
 	model_observe(report->input->model, &observer, evidence);
 }
@@ -208,6 +209,7 @@ void evidence_conclude(struct evidence *evidence)
 	struct coverage_view samples = report_coverage(report, ZONE_PROFILE);
 
 	evidence->waits = wait_table_of(report);
+	goroutine_table_conclude(&evidence->goroutines);
 	evidence->window_ns = MAX(sched.recorded_ns, MAX(locks.recorded_ns, samples.recorded_ns));
 	if (report_has_zone(report, ZONE_COUNTERS))
 		evidence->window_ns = MAX(evidence->window_ns, report_coverage(report, ZONE_COUNTERS).recorded_ns);
@@ -271,4 +273,5 @@ void evidence_free(struct evidence *evidence)
 	map_free(&evidence->peer_samples);
 	map_free(&evidence->call_sorts);
 	map_free(&evidence->recounted);
+	goroutine_table_free(&evidence->goroutines);
 }

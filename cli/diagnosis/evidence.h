@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cli/diagnosis/profile.h"
+#include "cli/report/goroutine_table.h"
 #include "cli/report/wait_table.h"
 
 /* A damaged capture could make the chain of cgroups a circle. */
@@ -61,6 +62,7 @@ struct evidence {
 	struct map peer_samples;               /* by the index of a peer's thread, to a profile */
 	struct map call_sorts;
 	struct map recounted; /* by the address of a wait_row, to the class that it counts as after all */
+	struct goroutine_table goroutines;
 
 	/* After evidence_conclude */
 	const struct wait_table *waits;

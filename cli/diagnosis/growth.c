@@ -57,6 +57,7 @@ void diagnose_growth(struct diagnosis *diagnosis)
 		growth.span_ns = MAX(growth.span_ns, memory->span_ns);
 	}
 	growth.rate_left = growth.rate;
+	growth_find_goroutines(&growth);
 	growth_find_pile_ups(&growth);
 	growth_find_memory(&growth);
 }

@@ -31,5 +31,8 @@ void growth_tell_maker(const struct growth_case *growth, struct finding *finding
 /* pile_ups.c: causes `threads`, `descriptors` and `mapping` */
 void growth_find_pile_ups(struct growth_case *growth);
 
+/* goroutines.c: cause `threads`, in a Go program */
+void growth_find_goroutines(struct growth_case *growth);
+
 /* memory.c: causes `fragmentation`, `heap` and `memory` */
 void growth_find_memory(struct growth_case *growth);

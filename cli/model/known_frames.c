@@ -95,6 +95,7 @@ static const struct known_frame table[] = {
 	OTHER("g_cond_wait*", WAIT_IDLE, "condition"),
 	OTHER("gomp_*barrier_wait*", WAIT_IDLE, "OpenMP barrier"),
 	OTHER("runtime.note*sleep*", WAIT_IDLE, "next goroutine"),
+	OTHER("runtime.find[Rr]unnable", WAIT_IDLE, "next goroutine"),
 	OTHER("runtime.sysmon", WAIT_IDLE, "next goroutine"),
 	OTHER("runtime.netpoll", WAIT_IDLE, "next goroutine"),
 	OTHER("PyThread_acquire_lock*", WAIT_IDLE, "Python lock or queue"),

@@ -1,4 +1,5 @@
 /* report deadlock: threads that wait for ever, and lock orders that could make them. */
+#include "cli/report/goroutine_table.h"
 #include "cli/report/hangs.h"
 #include "cli/report/lock_order.h"
 
@@ -151,6 +152,7 @@ static void conclude(struct report *report)
 	if (deadlock->hangs.standstill)
 		report->fact = xstrdup("no cycle, but at the end every thread was in a long wait");
 	add_notes(deadlock);
+	goroutines_note_unseen(report);
 }
 
 static void print_cycle(struct report *report, struct out *out, const struct cycle *cycle)

@@ -51,7 +51,7 @@ struct finding_suspect {
 
 /* How fast something grows. */
 struct finding_growth {
-	const char *unit; /* "bytes", "mappings", "descriptors" or "threads"; NULL if it is not known */
+	const char *unit; /* "bytes", "mappings", "descriptors", "threads" or "goroutines"; NULL if unknown */
 	double per_second;
 	uint64_t limit_ns; /* until a limit is reached at that rate, or 0 */
 };

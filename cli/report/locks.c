@@ -1,6 +1,7 @@
 /* report locks: which locks threads waited for, who held them, and what the holder was doing. */
 #include "cli/diagnosis/frames.h"
 #include "cli/model/known_frames.h"
+#include "cli/report/goroutine_table.h"
 #include "cli/report/estimate.h"
 #include "cli/report/leaders.h"
 #include "cli/report/share_text.h"
@@ -390,6 +391,7 @@ static void conclude(struct report *report)
 	vec_sort(&locks->rows, worst_first);
 	report->row_count = locks->rows.count;
 	find(locks);
+	goroutines_note_unseen(report);
 	if (locks->partial > 0)
 		report_note(report, "The beginning or end of %s wait%s was not seen, so only the recorded part counts.",
 			    format_count(locks->partial).text, PLURAL(locks->partial));

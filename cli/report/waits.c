@@ -1,4 +1,5 @@
 /* report waits: the time in which threads could not run, by object, other end and stack. */
+#include "cli/report/goroutine_table.h"
 #include "cli/report/share_text.h"
 #include "cli/report/totals.h"
 #include "cli/report/wait_table.h"
@@ -151,6 +152,7 @@ static void conclude(struct report *report)
 	report->row_count = waits->rows.count;
 	find(waits);
 	note_idle(waits);
+	goroutines_note_unseen(report);
 	if (waits->table->total.needed_ns > 0 && !report->input->options->idle)
 		report_note(report,
 			    "A sleep or an idle wait counts for the time in which a wait that counts depended on it.");

@@ -49,7 +49,8 @@ static int check(struct request *request)
 		request->live_pids = TAKE(filter->pids, (id_list){0});
 	if (request->live_pids.count > 0 && (!kind->takes_process || request->capture))
 		return fail_usage("report",
-				  "-p goes with 'report deadlock' and no capture; --pid picks a process in a capture");
+				  "-p goes with 'report deadlock' or 'report goroutines' and no capture; --pid picks a process "
+"in a capture");
 	VEC_FOREACH(pid, &request->live_pids)
 		if (*pid > INT32_MAX)
 			return fail_usage("report", "-p: %u is no process id", *pid);
@@ -207,7 +208,7 @@ static int run_report(const struct global_options *global, int argc, char **argv
 		 &request.options.top},
 		OPTIONS_WINDOW(&request.options.filter),
 		OPTIONS_THREADS(&request.options.filter),
-		{"process", 'p', "PID[,PID]", "deadlock: look at running processes instead of a capture", option_ids,
+		{"process", 'p', "PID[,PID]", "deadlock, goroutines: look at running processes instead of a capture", option_ids,
 		 &request.live_pids},
 		OPTION_IDLE(&request.options),
 		{"syscall", 0, "NAME[,NAME]", "syscalls: only these, each with its slowest calls", option_words,
@@ -220,7 +221,7 @@ static int run_report(const struct global_options *global, int argc, char **argv
 	};
 	struct command command = {
 		.name = "report",
-		.usage = "KIND CAPTURE [OPTIONS]\nsyscalls CAPTURE NAME[,NAME] [OPTIONS]\ndeadlock -p PID[,PID]",
+		.usage = "KIND CAPTURE [OPTIONS]\nsyscalls CAPTURE NAME[,NAME] [OPTIONS]\ndeadlock -p PID[,PID]\ngoroutines -p PID[,PID]",
 		.about = "Says why a program was slow, stuck or growing.",
 		.groups = {{"Options", options}},
 		.more_help = list_kinds,

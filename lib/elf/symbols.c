@@ -105,14 +105,14 @@ static void add_symtab(struct symbols *symbols, const struct elf_file *file)
 	add_table(symbols, file, &table);
 }
 
-static void add_go_function(void *context, const struct elf_symbol *function)
+static void add_go_functions(struct symbols *symbols, const struct go_table *table)
 {
-	struct symbols *symbols = context;
+	struct go_function function;
 
-	if (symbols->all.count < ELF_MAX_SYMBOLS)
-		vec_push(&symbols->all, (struct symbol){.name = function->name,
-							.address = function->address,
-							.size = function->size,
+	for (uint64_t i = 0; table && symbols->all.count < ELF_MAX_SYMBOLS && go_function_at(table, i, &function); i++)
+		vec_push(&symbols->all, (struct symbol){.name = function.name,
+							.address = function.start,
+							.size = function.size,
 							.scope = SCOPE_LOCAL,
 							.is_function = true});
 }
@@ -177,11 +177,8 @@ static void build_symbols(struct elf_file *file)
 		add_symtab(symbols, file->debug);
 	if (!file->layout.has_symtab)
 		add_mini_debug(symbols, file);
-	if (file->layout.is_go && !file->layout.has_symtab) {
-		struct blob names = go_read_functions(file, add_go_function, symbols);
-
-		vec_push(&symbols->strings, names);
-	}
+	if (!file->layout.has_symtab)
+		add_go_functions(symbols, go_table_of(file));
 	vec_sort(&symbols->all, compare_symbols);
 	VEC_FOREACH(symbol, &symbols->all) {
 		symbol->name_hash = name_hash(symbol->name);

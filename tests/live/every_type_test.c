@@ -77,6 +77,14 @@ static void import_rtems(void)
 	produced[EV_RTEMS_EVENT] = summary_of("rtems")->counts[EV_RTEMS_EVENT] > 0;
 }
 
+static void attach_to_goroutines(void)
+{
+	struct process *target = workload_start(ARGV(WORKLOAD("go/stripped"), "park"));
+
+	tracectl_ok("record", "-o", "go", "-p", fmt("%d", target->pid), "--zones", "lockwait", "--for", "300ms");
+	collect("go");
+}
+
 static void every_type_is_produced(void **state)
 {
 	const char *scheduled = "for mode in change inherit sleep waitv; do \"$0\" $mode; done; \"$1\" migrate";
@@ -100,6 +108,7 @@ static void every_type_is_produced(void **state)
 	collect("sched");
 	launch("shared", ARGV("--zones", "sched,lockwait"), ARGV(WORKLOAD("kernel_waits"), "shared"));
 	launch("replies", ARGV("--zones", "sched"), ARGV(WORKLOAD("upstreams"), "never"));
+	attach_to_goroutines();
 	attach_to_waiters();
 	attach_to_a_leak();
 	launch_with_limits();

@@ -49,7 +49,9 @@ void attacher_find_runtime(struct attacher *attacher, struct probed_process *pro
 		found->layout->kind = runtime.type->kind;
 		runtime.type->describe(&runtime, found->layout);
 	} else if (!found->is_starting && r != -ESRCH) {
-		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_PROCESS, "%s: %s frames are left out, because %s",
-			   runtime.file->path, runtime_language(&runtime), why.text);
+		_free_ char *frames = xasprintf("%s frames are left out", runtime_language(&runtime));
+
+		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_PROCESS, "%s: %s, because %s", runtime.file->path,
+			   runtime.type->loss ?: frames, why.text);
 	}
 }

@@ -2,8 +2,8 @@
 #include "daemon/worker/elf/unwind.h"
 
 #include "daemon/worker/arch/unwind_sources.h"
+#include "daemon/worker/elf/unwind_go.h"
 #include "lib/elf/bisect.h"
-#include "lib/elf/go.h"
 
 #define V8_MIN_BYTES (256 * KIB)
 
@@ -36,50 +36,6 @@ static void fill_go(struct elf_file *file, struct unwind_ranges *ranges, size_t 
 		unwind_ranges_add_row(ranges, text->header.sh_addr, unwind_rule_by_frame_pointer());
 }
 
-/* Steps are pairs: a change of the frame's size, and how many bytes of code it holds for. */
-static void add_go_rows(const struct go_table *table, const struct go_function *function, struct unwind_ranges *ranges,
-			size_t *budget)
-{
-	struct cursor steps = cursor_at(table->blob.data, table->blob.size, function->steps_at);
-	uint64_t address = function->start, frame_size = UINT64_MAX;
-
-	for (; *budget && address - function->start < function->size; --*budget) {
-		uint64_t change = cursor_uleb(&steps), length = cursor_uleb(&steps);
-
-		if (steps.failed || !length || length > UINT32_MAX || (!change && address != function->start))
-			break;
-		frame_size += change & 1 ? ~(change >> 1) : change >> 1;
-		if (frame_size % 8 || frame_size >= UNWIND_MAX_OFFSET)
-			break;
-		unwind_ranges_add_row(ranges, address, unwind_rule_for_go(frame_size));
-		address += length * table->header.instruction_size;
-	}
-	unwind_ranges_add_row(ranges, address, UNWIND_NONE);
-}
-
-/* False if the file has no table in a format that we know. */
-static bool add_go_table(const struct elf_file *file, struct unwind_ranges *ranges)
-{
-	size_t budget = UNWIND_MAX_ROWS;
-	struct go_function function;
-	struct go_table table;
-
-	if (!go_table_load(file, &table))
-		return false;
-	for (uint64_t i = 0; go_function_at(&table, i, &function); i++) {
-		if (!unwind_ranges_begin(ranges, function.start, function.size, false))
-			continue;
-		if (function.flags & GO_FLAG_TOP_FRAME)
-			unwind_ranges_add_row(ranges, function.start, UNWIND_OUTERMOST);
-		else if (function.flags & GO_FLAG_WRITES_SP)
-			unwind_ranges_add_row(ranges, function.start, UNWIND_NONE);
-		else
-			add_go_rows(&table, &function, ranges, &budget);
-	}
-	blob_free(&table.blob);
-	return true;
-}
-
 static void add_cfi(const struct elf_file *file, enum cfi_section which, struct unwind_ranges *ranges)
 {
 	_cleanup_(cfi_close) struct cfi_reader reader = cfi_open(file, which);
@@ -105,7 +61,7 @@ static void build_ranges(struct elf_file *file)
 	if (!file->layout.is_64bit)
 		return;
 	add_cfi(file, CFI_EH_FRAME, ranges);
-	bool has_go_table = file->layout.is_go && add_go_table(file, ranges);
+	bool has_go_table = unwind_add_go(file, ranges);
 
 	if (!has_go_table)
 		add_cfi(file, CFI_DEBUG_FRAME, ranges);

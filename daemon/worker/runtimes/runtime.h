@@ -52,6 +52,9 @@ struct runtime_type {
 
 	/* The others may be NULL. */
 
+	/* What a failure to open costs, in place of "Python frames are left out". */
+	const char *loss;
+
 	/* Names a pair of TAG_FRAME: the function, its kind, its line and what is inlined there. Returns false if what
 	 * is there now is not what the walker saw. */
 	bool (*name_frame)(struct runtime *runtime, uint64_t first, uint64_t second, struct naming *naming);

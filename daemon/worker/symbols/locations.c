@@ -174,6 +174,11 @@ uint32_t locator_add_stack(struct locator *locator, struct traced_process *proce
 	return add_stack(locator, frames, depth, is_incomplete || count > ARRAY_SIZE(frames));
 }
 
+uint32_t locator_add_location(struct locator *locator, struct traced_process *process, uint64_t return_address)
+{
+	return location_of(locator, process, return_address, true);
+}
+
 static struct trace resolve(struct locator *locator, struct traced_process *process, const struct record *record)
 {
 	uint32_t frames[RECORD_MAX_FRAMES] = {};
@@ -307,22 +312,32 @@ void locator_name_object(struct locator *locator, struct traced_thread *thread, 
 		emit_name(locator, thread, address, name);
 }
 
+char *locator_variable_name(const struct traced_process *process, uint64_t address)
+{
+	const struct traced_image *image = images_find(process, address);
+	struct elf_symbol symbol;
+
+	if (!image || !image->file->elf || !elf_file_symbol_at(image->file->elf, address - image->bias, &symbol) ||
+	    symbol.is_function)
+		return NULL;
+	uint64_t offset = address - image->bias - symbol.address;
+	_free_ char *name = symbol_stored_name(symbol.name);
+
+	return offset ? xasprintf("%s+0x%" PRIx64, name, offset) : TAKE_PTR(name);
+}
+
 void locator_emit_object(struct locator *locator, struct traced_thread *thread, uint64_t address)
 {
 	struct traced_process *process = thread->process;
 	const struct traced_image *image = map_get(&process->named, address) ? NULL : images_find(process, address);
-	struct elf_symbol symbol;
 
 	if (!image || !image->file->elf || process->named.count >= MAX_NAMED_OBJECTS)
 		return;
 	map_put(&process->named, address, NULL);
-	if (!elf_file_symbol_at(image->file->elf, address - image->bias, &symbol) || symbol.is_function)
-		return;
-	uint64_t offset = address - image->bias - symbol.address;
-	_free_ char *name = symbol_stored_name(symbol.name);
-	_free_ char *text = offset ? xasprintf("%s+0x%" PRIx64, name, offset) : TAKE_PTR(name);
+	_free_ char *name = locator_variable_name(process, address);
 
-	emit_name(locator, thread, address, text);
+	if (name)
+		emit_name(locator, thread, address, name);
 }
 
 /* Not through the inbox: a short capture could end before the warning came round. */

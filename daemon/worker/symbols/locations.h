@@ -28,6 +28,9 @@ uint32_t locator_add_called_function(struct locator *locator, struct traced_proc
 /* The stack of these words, which are as a record's frames. Each address is a return address. */
 uint32_t locator_add_stack(struct locator *locator, struct traced_process *process, const uint64_t *words,
 			   unsigned count, bool is_incomplete);
+uint32_t locator_add_location(struct locator *locator, struct traced_process *process, uint64_t return_address);
+/* "cache+0x10", or NULL if no symbol has the address. The caller frees it. */
+char *locator_variable_name(const struct traced_process *process, uint64_t address);
 /* Emits that name for the object, unless this slice has one. */
 void locator_name_object(struct locator *locator, struct traced_thread *thread, uint64_t address, const char *name);
 /* Each text is said once. */

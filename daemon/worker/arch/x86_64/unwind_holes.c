@@ -128,12 +128,22 @@ static void fill_v8_collector(struct elf_file *file, struct unwind_ranges *range
 	}
 }
 
+/* The way back from a signal handler ends with its syscall, so a thread that is in that is just past its end. */
+static void fill_signal_return(struct unwind_ranges *ranges, size_t known, struct unwind_range range)
+{
+	if (range.row_count == 1 && ranges->rows.items[range.first_row].rule == UNWIND_SIGNAL &&
+	    unwind_ranges_begin_filler(ranges, known, range.end, 1))
+		unwind_ranges_add_row(ranges, range.end, UNWIND_SIGNAL);
+}
+
 void unwind_fill_holes(struct elf_file *file, struct unwind_ranges *ranges, size_t known)
 {
 	static const char *const plts[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
 
 	for (size_t i = 0; i < known; i++)
 		fill_lock_stub(file, ranges, &ranges->all.items[i]);
+	for (size_t i = 0; i < known; i++)
+		fill_signal_return(ranges, known, ranges->all.items[i]);
 	fill_clone(file, ranges, known);
 	fill_entry(file, ranges, known);
 	fill_v8_collector(file, ranges, known);
@@ -141,11 +151,11 @@ void unwind_fill_holes(struct elf_file *file, struct unwind_ranges *ranges, size
 		fill_plt(file, ranges, known, plts[i]);
 }
 
-/* Go saves rbp a few instructions after it grows the stack, and not in every function, so the rule does not offer it.
- */
-unsigned unwind_rule_for_go(uint64_t frame_size)
+/* Go saves rbp a few instructions after it grows the stack, and not in every function, so only C's rules are offered
+ * it. */
+unsigned unwind_rule_for_go(uint64_t frame_size, bool is_called_by_c)
 {
-	return UNWIND_RULE(UNWIND_SP, frame_size + 8, frame_size ? UNWIND_FP_LOST : 0);
+	return UNWIND_RULE(UNWIND_SP, frame_size + 8, !frame_size ? 0 : is_called_by_c ? 2 : UNWIND_FP_LOST);
 }
 
 unsigned unwind_rule_by_frame_pointer(void)
