@@ -22,7 +22,7 @@ GO_SERVICE := $(BUILD)/tests/incidents/go-service
 incident-programs bench-programs: $(GO_SERVICE)
 $(GO_SERVICE): tests/incidents/programs/service.go
 	@mkdir -p $(@D)
-	CGO_ENABLED=0 $(GO_BUILD) -ldflags='-s -w' -o $@ $<
+	$(GO_BUILD) -ldflags='-s -w' -o $@ $<
 
 # The first and last versions, and each one that has changed a structure that tracerd reads.
 GO_VERSIONS ?= 1.18 1.20 1.21 1.23 1.24 1.25 1.26
