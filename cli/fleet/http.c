@@ -4,10 +4,10 @@
 #include <dlfcn.h>
 
 #define LIBRARY "libcurl.so.4"
-#define FUNCTIONS(X)                                                                                    \
-	X(easy_init)                                                                                    \
-	X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_cleanup) X(easy_strerror) X(slist_append) \
-		X(slist_free_all)
+#define FUNCTIONS(X)   \
+	X(easy_init)   \
+	X(easy_setopt) \
+	X(easy_perform) X(easy_getinfo) X(easy_cleanup) X(easy_strerror) X(slist_append) X(slist_free_all)
 
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 static struct {

@@ -37,7 +37,7 @@ static int look_up_captures(struct fleet_view *view, struct error *error)
 	_free_ char *sql = xasprintf(
 		"SELECT push, capture, host, name, path, toUInt64(start) FROM @.captures PREWHERE push IN (%s)",
 		pushes);
-	int r = store_query(view->store, sql, answer, error);
+	int r = clickhouse_query(view->store, sql, answer, error);
 
 	if (r < 0)
 		return r;
@@ -53,7 +53,7 @@ static int look_up_captures(struct fleet_view *view, struct error *error)
 			if (row->push == push)
 				row->open = capture;
 	}
-	return store_answer_end(view->store, answer, error);
+	return clickhouse_answer_end(view->store, answer, error);
 }
 
 static void read_stack(struct answer *answer, struct fleet_stack *stack)
@@ -84,7 +84,7 @@ static int look_up_names(struct fleet_view *view, struct error *error)
 				     "other_frames, other_frame_kinds FROM @.names "
 				     "PREWHERE id IN (%s) AND toUInt16(day) IN (%s) LIMIT 1 BY id",
 				     ids, days);
-	int r = store_query(view->store, sql, answer, error);
+	int r = clickhouse_query(view->store, sql, answer, error);
 
 	if (r < 0)
 		return r;
@@ -103,7 +103,7 @@ static int look_up_names(struct fleet_view *view, struct error *error)
 		if (!is_known)
 			break;
 	}
-	return store_answer_end(view->store, answer, error);
+	return clickhouse_answer_end(view->store, answer, error);
 }
 
 int fleet_look_up(struct fleet_view *view, struct error *error)

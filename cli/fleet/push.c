@@ -346,21 +346,21 @@ static void add_capture(struct rows *rows)
 	out_bytes(&rows->captures, content.data, content.used);
 }
 
-static int check_stored(struct push *push, struct store *store, uint64_t digest, struct error *error)
+static int check_stored(struct push *push, struct clickhouse *store, uint64_t digest, struct error *error)
 {
-	_cleanup_(answer_free) struct answer answer = {0};
+	_cleanup_(answer_close) struct answer answer = {0};
 	_free_ char *sql = xasprintf(
 		"SELECT countIf(digest = %ju) FROM @.captures FINAL WHERE start = toDateTime(%ju) AND capture = '%s'",
 		(uintmax_t)digest, (uintmax_t)push->reading->start, push->reading->id.text);
-	int r = store_query(store, sql, &answer, error);
+	int r = clickhouse_query(store, sql, &answer, error);
 
 	if (r < 0)
 		return r;
 	push->was_stored = answer_has_row(&answer) && answer_uint(&answer) > 0;
-	return store_answer_end(store, &answer, error);
+	return clickhouse_answer_end(store, &answer, error);
 }
 
-int push_send(struct push *push, struct store *store, struct error *error)
+int push_send(struct push *push, struct clickhouse *store, struct error *error)
 {
 	_cleanup_(rows_free) struct rows rows = {
 		.push = push, .captures = OUT_TO_MEMORY, .totals = OUT_TO_MEMORY, .names = MAP_OF(struct name_row)};
@@ -376,11 +376,11 @@ int push_send(struct push *push, struct store *store, struct error *error)
 	if (r < 0 || push->was_stored)
 		return r;
 	put_names(&rows, &names);
-	r = store_insert(store, "names", &names, &push->sent_bytes, error);
+	r = clickhouse_insert(store, "names", &names, &push->sent_bytes, error);
 	if (r < 0)
 		return r;
-	r = store_insert(store, "totals", &rows.totals, &push->sent_bytes, error);
+	r = clickhouse_insert(store, "totals", &rows.totals, &push->sent_bytes, error);
 	if (r < 0)
 		return r;
-	return store_insert(store, "captures", &rows.captures, &push->sent_bytes, error);
+	return clickhouse_insert(store, "captures", &rows.captures, &push->sent_bytes, error);
 }

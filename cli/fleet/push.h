@@ -1,9 +1,9 @@
 /* Turns a capture that has been read into the rows of the store's tables, and sends them. */
 #pragma once
 
+#include "cli/fleet/clickhouse.h"
 #include "cli/fleet/reading.h"
 #include "cli/fleet/selection.h"
-#include "cli/fleet/store.h"
 
 struct push {
 	const struct fleet_reading *reading;
@@ -15,4 +15,4 @@ struct push {
 	uint64_t sent_bytes;
 };
 
-int push_send(struct push *push, struct store *store, struct error *error);
+int push_send(struct push *push, struct clickhouse *store, struct error *error);

@@ -61,7 +61,7 @@ static void show(const struct push *push, struct json *json)
 	json_end_object(json);
 }
 
-static int send_one(const struct request *request, struct store *store, const struct fleet_reading *reading,
+static int send_one(const struct request *request, struct clickhouse *store, const struct fleet_reading *reading,
 		    struct json *json, struct error *error)
 {
 	const struct trace_info *info = &reading->run.input.summary->info;
@@ -92,7 +92,7 @@ static int send_one(const struct request *request, struct store *store, const st
 }
 
 /* Returns an exit status. */
-static int push_one(const struct request *request, struct store *store, const struct schema *schema,
+static int push_one(const struct request *request, struct clickhouse *store, const struct schema *schema,
 		    const char *capture, struct json *json)
 {
 	_cleanup_(fleet_reading_free) struct fleet_reading reading = {0};
@@ -122,11 +122,11 @@ static int push_one(const struct request *request, struct store *store, const st
 /* A bad capture does not keep the others back. A failure of the store does. */
 static int push_all(const struct request *request, char **captures, int count)
 {
-	_cleanup_(store_close) struct store store = {0};
+	_cleanup_(clickhouse_close) struct clickhouse store = {0};
 	struct json json = JSON_TO(console_out());
 	struct schema schema;
 	struct error error;
-	int status = EXIT_DONE, r = store_open(&store, &request->store, &error);
+	int status = EXIT_DONE, r = clickhouse_open(&store, &request->store, &error);
 
 	if (r < 0)
 		return fleet_fail("fleet push", r, &error);

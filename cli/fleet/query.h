@@ -3,9 +3,9 @@
  */
 #pragma once
 
+#include "cli/fleet/clickhouse.h"
 #include "cli/fleet/kinds.h"
 #include "cli/fleet/selection.h"
-#include "cli/fleet/store.h"
 
 /* A list of keys must fit in a query, of which a server takes 256 KiB. */
 #define FLEET_ROWS_MAX 5000
@@ -60,7 +60,7 @@ struct fleet_counter {
 /* What a store has of one kind, in some of its captures. It owns all its texts. Set the first six, and free it with
  * fleet_view_free. */
 struct fleet_view {
-	struct store *store;
+	struct clickhouse *store;
 	const struct fleet_kind *kind;
 	const struct selection *selection;
 	uint64_t hosts_shown;

@@ -65,7 +65,7 @@ bool question_parse(struct question *question, struct command *command, const st
 
 int question_open(struct question *question, struct error *error)
 {
-	int r = store_open(&question->store, &question->store_options, error);
+	int r = clickhouse_open(&question->store, &question->store_options, error);
 
 	if (r < 0)
 		return r;
@@ -74,6 +74,6 @@ int question_open(struct question *question, struct error *error)
 
 void question_free(struct question *question)
 {
-	store_close(&question->store);
+	clickhouse_close(&question->store);
 	selection_free(&question->selection);
 }

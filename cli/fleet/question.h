@@ -10,7 +10,7 @@ struct question {
 	uint64_t top;
 	bool json;
 	struct store_options store_options;
-	struct store store;
+	struct clickhouse store;
 };
 
 /* `command` has its texts, and `own` its further options. False means that the verb is to return command->status. */

@@ -64,14 +64,14 @@ int fleet_rank(struct fleet_view *view, const struct fleet_view *before, uint64_
 		xasprintf("SELECT count(), arraySlice(arrayReverseSort((k, a, b) -> (a, b, k), "
 			  "groupArray(row_key), groupArray(rank1), groupArray(rank2)), 1, %ju) FROM (%s) AS ranks",
 			  (uintmax_t)top, ranks);
-	int r = store_query(view->store, sql, &view->answer, error);
+	int r = clickhouse_query(view->store, sql, &view->answer, error);
 
 	if (r < 0)
 		return r;
 	*row_count = answer_uint(&view->answer);
 	for (size_t left = answer_length(&view->answer); left > 0; left--)
 		vec_push(keys, answer_uint(&view->answer));
-	return store_answer_end(view->store, &view->answer, error);
+	return clickhouse_answer_end(view->store, &view->answer, error);
 }
 
 /* Reading the columns is most of the work, so a figure that nothing shows is left 0. */
@@ -228,13 +228,13 @@ int fleet_add_up(struct fleet_view *view, const key_list *keys, struct error *er
 
 	VEC_FOREACH(key, keys)
 		vec_push(&view->rows, (struct fleet_row){.key = *key});
-	int r = store_query(view->store, sql, &view->answer, error);
+	int r = clickhouse_query(view->store, sql, &view->answer, error);
 
 	if (r < 0)
 		return r;
 	for (struct fleet_row *row; (row = next_row(view));)
 		read_row(&view->answer, row);
-	return store_answer_end(view->store, &view->answer, error);
+	return clickhouse_answer_end(view->store, &view->answer, error);
 }
 
 int fleet_look_back(struct fleet_view *view, const key_list *keys, struct error *error)
@@ -249,11 +249,11 @@ int fleet_look_back(struct fleet_view *view, const key_list *keys, struct error 
 		xasprintf("SELECT row_key, toUInt64(min(start)) FROM @.totals ARRAY JOIN items.key AS row_key %s "
 			  "WHERE row_key IN (%s) GROUP BY row_key",
 			  totals, list);
-	int r = store_query(view->store, sql, &view->answer, error);
+	int r = clickhouse_query(view->store, sql, &view->answer, error);
 
 	if (r < 0)
 		return r;
 	for (struct fleet_row *row; (row = next_row(view));)
 		row->first_seen = answer_uint(&view->answer);
-	return store_answer_end(view->store, &view->answer, error);
+	return clickhouse_answer_end(view->store, &view->answer, error);
 }

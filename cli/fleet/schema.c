@@ -48,20 +48,20 @@ struct stored_settings {
 };
 
 /* -ENOENT if there are no tables yet. */
-static int read_settings(struct store *store, struct stored_settings *settings, struct error *error)
+static int read_settings(struct clickhouse *store, struct stored_settings *settings, struct error *error)
 {
-	_cleanup_(answer_free) struct answer answer = {0};
-	int r = store_query(store,
-			    "SELECT maxIf(value, name = 'version'), maxIf(value, name = 'expire_days'), "
-			    "toUInt64(toUInt32(now())) FROM @.settings FINAL",
-			    &answer, error);
+	_cleanup_(answer_close) struct answer answer = {0};
+	int r = clickhouse_query(store,
+				 "SELECT maxIf(value, name = 'version'), maxIf(value, name = 'expire_days'), "
+				 "toUInt64(toUInt32(now())) FROM @.settings FINAL",
+				 &answer, error);
 
 	if (r < 0)
 		return r;
 	settings->version = answer_uint(&answer);
 	settings->expire_days = answer_uint(&answer) ?: EXPIRE_DEFAULT_DAYS;
 	settings->today = answer_uint(&answer) / SECONDS_PER_DAY;
-	r = store_answer_end(store, &answer, error);
+	r = clickhouse_answer_end(store, &answer, error);
 	if (r < 0)
 		return r;
 	if (settings->version > SCHEMA_VERSION)
@@ -72,7 +72,7 @@ static int read_settings(struct store *store, struct stored_settings *settings, 
 	return 0;
 }
 
-int schema_check(struct store *store, struct error *error)
+int schema_check(struct clickhouse *store, struct error *error)
 {
 	struct stored_settings settings = {0};
 	int r = read_settings(store, &settings, error);
@@ -87,24 +87,24 @@ int schema_check(struct store *store, struct error *error)
 	return 0;
 }
 
-static int write_setting(struct store *store, const char *name, uint64_t value, struct error *error)
+static int write_setting(struct clickhouse *store, const char *name, uint64_t value, struct error *error)
 {
 	_free_ char *sql = xasprintf("INSERT INTO @.settings VALUES ('%s', %ju)", name, (uintmax_t)value);
 
-	return store_execute(store, sql, error);
+	return clickhouse_execute(store, sql, error);
 }
 
-static int migrate(struct store *store, uint64_t version, struct error *error)
+static int migrate(struct clickhouse *store, uint64_t version, struct error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-		int r = steps[i].version > version ? store_execute(store, steps[i].sql, error) : 0;
+		int r = steps[i].version > version ? clickhouse_execute(store, steps[i].sql, error) : 0;
 
 		/* Only then, since a user may be allowed to make tables, and not databases. */
 		if (r == -ENOENT) {
-			r = store_execute(store, "CREATE DATABASE IF NOT EXISTS @", error);
+			r = clickhouse_execute(store, "CREATE DATABASE IF NOT EXISTS @", error);
 			if (r < 0)
 				return r;
-			r = store_execute(store, steps[i].sql, error);
+			r = clickhouse_execute(store, steps[i].sql, error);
 		}
 		if (r < 0)
 			return r;
@@ -112,7 +112,7 @@ static int migrate(struct store *store, uint64_t version, struct error *error)
 	return write_setting(store, "version", SCHEMA_VERSION, error);
 }
 
-int schema_prepare(struct store *store, uint64_t expire_days, struct schema *schema, struct error *error)
+int schema_prepare(struct clickhouse *store, uint64_t expire_days, struct schema *schema, struct error *error)
 {
 	struct stored_settings settings = {0};
 	int r = read_settings(store, &settings, error);
@@ -137,12 +137,12 @@ int schema_prepare(struct store *store, uint64_t expire_days, struct schema *sch
 	return 0;
 }
 
-static int expire_table(struct store *store, const char *table, uint64_t first_day, struct error *error)
+static int expire_table(struct clickhouse *store, const char *table, uint64_t first_day, struct error *error)
 {
-	_cleanup_(answer_free) struct answer answer = {0};
+	_cleanup_(answer_close) struct answer answer = {0};
 	_free_ char *query = xasprintf("SELECT DISTINCT toUInt64(toUInt16(day)) FROM @.%s WHERE day < toDate(%ju)",
 				       table, (uintmax_t)first_day);
-	int r = store_query(store, query, &answer, error);
+	int r = clickhouse_query(store, query, &answer, error);
 
 	if (r < 0)
 		return r;
@@ -155,15 +155,15 @@ static int expire_table(struct store *store, const char *table, uint64_t first_d
 		strftime(day, sizeof(day), "%Y-%m-%d", gmtime_r(&midnight, &(struct tm){0}));
 		_free_ char *drop = xasprintf("ALTER TABLE @.%s DROP PARTITION '%s'", table, day);
 
-		r = store_execute(store, drop, error);
+		r = clickhouse_execute(store, drop, error);
 		if (r < 0)
 			return r;
 	}
-	return store_answer_end(store, &answer, error);
+	return clickhouse_answer_end(store, &answer, error);
 }
 
 /* 18.16 has no TTL. */
-int schema_expire(struct store *store, const struct schema *schema, struct error *error)
+int schema_expire(struct clickhouse *store, const struct schema *schema, struct error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(daily_tables); i++) {
 		int r = expire_table(store, daily_tables[i], schema->first_day, error);

@@ -1,7 +1,7 @@
 /* The store's tables, with their version and their expiry. docs/fleet.md describes them. */
 #pragma once
 
-#include "cli/fleet/store.h"
+#include "cli/fleet/clickhouse.h"
 
 #define SECONDS_PER_DAY 86400
 #define EXPIRE_DEFAULT_DAYS 90
@@ -13,8 +13,8 @@ struct schema {
 };
 
 /* For a reader: fails unless the tables are in this program's version; with -ENODATA if they are older or missing. */
-int schema_check(struct store *store, struct error *error);
+int schema_check(struct clickhouse *store, struct error *error);
 /* For a writer: creates or migrates the tables. Unless `expire_days` is 0, it becomes the store's expiry. */
-int schema_prepare(struct store *store, uint64_t expire_days, struct schema *schema, struct error *error);
+int schema_prepare(struct clickhouse *store, uint64_t expire_days, struct schema *schema, struct error *error);
 /* Drops the days that are over. */
-int schema_expire(struct store *store, const struct schema *schema, struct error *error);
+int schema_expire(struct clickhouse *store, const struct schema *schema, struct error *error);

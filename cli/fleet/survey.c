@@ -16,7 +16,7 @@ static int ask_totals(struct fleet_view *view, struct error *error)
 		"FROM (SELECT recorded_ns > 0 AS has_it, toFloat64(recorded_ns) AS ns, host, service, partial, lossy, "
 		"sampled, start, value, count, extra2 FROM @.totals %s) AS selected",
 		totals);
-	int r = store_query(view->store, sql, answer, error);
+	int r = clickhouse_query(view->store, sql, answer, error);
 
 	if (r < 0)
 		return r;
@@ -35,7 +35,7 @@ static int ask_totals(struct fleet_view *view, struct error *error)
 	view->value = answer_double(answer);
 	view->count = answer_double(answer);
 	view->extra2 = answer_double(answer);
-	return store_answer_end(view->store, answer, error);
+	return clickhouse_answer_end(view->store, answer, error);
 }
 
 static int ask_builds(struct fleet_view *view, const char *captures, struct error *error)
@@ -46,7 +46,7 @@ static int ask_builds(struct fleet_view *view, const char *captures, struct erro
 			  "toUInt64(max(start)) FROM @.captures FINAL WHERE %s AND build != '' "
 			  "GROUP BY program, build ORDER BY first_seen DESC, build LIMIT %d",
 			  captures, BUILDS_SHOWN + 1);
-	int r = store_query(view->store, sql, answer, error);
+	int r = clickhouse_query(view->store, sql, answer, error);
 
 	if (r < 0)
 		return r;
@@ -63,7 +63,7 @@ static int ask_builds(struct fleet_view *view, const char *captures, struct erro
 		else
 			view->has_older_builds = true;
 	}
-	return store_answer_end(view->store, answer, error);
+	return clickhouse_answer_end(view->store, answer, error);
 }
 
 static int ask_counters(struct fleet_view *view, const char *captures, struct error *error)
@@ -73,7 +73,7 @@ static int ask_counters(struct fleet_view *view, const char *captures, struct er
 				     "ARRAY JOIN counters.name AS counter, counters.value AS reading WHERE %s "
 				     "GROUP BY counter ORDER BY counter LIMIT 100",
 				     captures);
-	int r = store_query(view->store, sql, answer, error);
+	int r = clickhouse_query(view->store, sql, answer, error);
 
 	if (r < 0)
 		return r;
@@ -83,7 +83,7 @@ static int ask_counters(struct fleet_view *view, const char *captures, struct er
 		counter.mean = answer_double(answer);
 		vec_push(&view->counters, counter);
 	}
-	return store_answer_end(view->store, answer, error);
+	return clickhouse_answer_end(view->store, answer, error);
 }
 
 /* A mistyped service is the likeliest reason for an empty selection. */
@@ -91,10 +91,10 @@ static int explain_nothing(struct fleet_view *view, struct error *error)
 {
 	struct answer *answer = &view->answer;
 	_cleanup_(out_free) struct out services = OUT_TO_MEMORY;
-	int r = store_query(view->store,
-			    "SELECT count(), toUInt64(min(start)), toUInt64(max(start)), uniqExact(service), "
-			    "arraySlice(arraySort(groupUniqArray(service)), 1, 10) FROM @.captures FINAL",
-			    answer, error);
+	int r = clickhouse_query(view->store,
+				 "SELECT count(), toUInt64(min(start)), toUInt64(max(start)), uniqExact(service), "
+				 "arraySlice(arraySort(groupUniqArray(service)), 1, 10) FROM @.captures FINAL",
+				 answer, error);
 
 	if (r < 0)
 		return r;
@@ -135,12 +135,12 @@ int fleet_overlap(struct fleet_view *view, const struct fleet_view *other, uint6
 {
 	_free_ char *here = selection_of_captures(view->selection), *there = selection_of_captures(other->selection);
 	_free_ char *sql = xasprintf("SELECT count() FROM @.captures FINAL WHERE %s AND %s", here, there);
-	int r = store_query(view->store, sql, &view->answer, error);
+	int r = clickhouse_query(view->store, sql, &view->answer, error);
 
 	if (r < 0)
 		return r;
 	*count = answer_uint(&view->answer);
-	return store_answer_end(view->store, &view->answer, error);
+	return clickhouse_answer_end(view->store, &view->answer, error);
 }
 
 static void stack_free(struct fleet_stack *stack)
@@ -160,5 +160,5 @@ void fleet_view_free(struct fleet_view *view)
 	vec_free(&view->rows);
 	vec_free(&view->builds);
 	vec_free(&view->counters);
-	answer_free(&view->answer);
+	answer_close(&view->answer);
 }

@@ -43,7 +43,7 @@ void row_put_text(struct out *row, const char *text)
 	out_text(row, text);
 }
 
-void answer_free(struct answer *answer)
+void answer_close(struct answer *answer)
 {
 	VEC_FOREACH(text, &answer->texts)
 		free(*text);

@@ -22,14 +22,14 @@ struct answer {
 	VEC(char *) texts;
 };
 
-void answer_free(struct answer *answer);
+void answer_close(struct answer *answer);
 
 static inline bool answer_has_row(const struct answer *answer)
 {
 	return answer->at.left > 0;
 }
 
-/* Past the end these give 0 or "", and store_answer_end fails. */
+/* Past the end these give 0 or "", and clickhouse_answer_end fails. */
 uint64_t answer_uint(struct answer *answer);
 double answer_double(struct answer *answer);
 /* Never more than the bytes that are left. */

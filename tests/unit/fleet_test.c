@@ -97,7 +97,7 @@ static void an_answer_that_is_cut_short_is_noticed(void **state)
 	row_put_double(&row, 1.5);
 	row_put_text(&row, text);
 	for (size_t size = 0; size <= row.used; size++) {
-		_cleanup_(answer_free) struct answer answer = {.at = cursor_at((uint8_t *)row.data, size, 0)};
+		_cleanup_(answer_close) struct answer answer = {.at = cursor_at((uint8_t *)row.data, size, 0)};
 		double number = answer_double(&answer);
 
 		assert_string_equal(answer_text(&answer), size == row.used ? text : "");

@@ -1,4 +1,4 @@
-#include "cli/fleet/store.h"
+#include "cli/fleet/clickhouse.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -77,7 +77,7 @@ static int read_password(const char *path, char **password, struct error *error)
 	return 0;
 }
 
-static int check_options(struct store *store, const struct store_options *options, struct error *error)
+static int check_options(struct clickhouse *store, const struct store_options *options, struct error *error)
 {
 	const char *url = options->url ?: from_environment("TRACERD_STORE");
 
@@ -95,7 +95,7 @@ static int check_options(struct store *store, const struct store_options *option
 	return 0;
 }
 
-int store_open(struct store *store, const struct store_options *options, struct error *error)
+int clickhouse_open(struct clickhouse *store, const struct store_options *options, struct error *error)
 {
 	_free_ char *password = NULL;
 	int r = check_options(store, options, error);
@@ -115,7 +115,7 @@ int store_open(struct store *store, const struct store_options *options, struct 
 	return http_open(&login, &store->http, error);
 }
 
-void store_close(struct store *store)
+void clickhouse_close(struct clickhouse *store)
 {
 	http_close(TAKE_PTR(store->http));
 }
@@ -136,7 +136,7 @@ static int errno_of(int status, const char *body)
 	return status == 408 || status == 429 || status >= 500 ? EAGAIN : EPROTO;
 }
 
-static int explain_refusal(const struct store *store, int status, const char *body, struct error *error)
+static int explain_refusal(const struct clickhouse *store, int status, const char *body, struct error *error)
 {
 	int code = errno_of(status, body);
 
@@ -150,7 +150,7 @@ static int explain_refusal(const struct store *store, int status, const char *bo
 }
 
 /* The caller frees it. */
-static char *with_database(const struct store *store, const char *sql)
+static char *with_database(const struct clickhouse *store, const char *sql)
 {
 	struct out text = OUT_TO_MEMORY;
 
@@ -163,7 +163,7 @@ static char *with_database(const struct store *store, const char *sql)
 }
 
 /* `statement` goes into the URL, and may be NULL. */
-static int post(struct store *store, const char *statement, struct bytes body, bool is_gzip, struct out *reply,
+static int post(struct clickhouse *store, const char *statement, struct bytes body, bool is_gzip, struct out *reply,
 		struct error *error)
 {
 	_cleanup_(out_free) struct out url = OUT_TO_MEMORY;
@@ -181,14 +181,14 @@ static int post(struct store *store, const char *statement, struct bytes body, b
 }
 
 /* 18.16 runs whatever part of a body reaches it, so a statement that changes something must not be in one. */
-int store_execute(struct store *store, const char *sql, struct error *error)
+int clickhouse_execute(struct clickhouse *store, const char *sql, struct error *error)
 {
 	_cleanup_(out_free) struct out reply = OUT_TO_MEMORY;
 
 	return post(store, sql, bytes_of(""), false, &reply, error);
 }
 
-int store_query(struct store *store, const char *sql, struct answer *answer, struct error *error)
+int clickhouse_query(struct clickhouse *store, const char *sql, struct answer *answer, struct error *error)
 {
 	_free_ char *select = with_database(store, sql), *text = xasprintf("%s FORMAT RowBinary", select);
 
@@ -202,7 +202,7 @@ int store_query(struct store *store, const char *sql, struct answer *answer, str
 	return 0;
 }
 
-int store_answer_end(const struct store *store, const struct answer *answer, struct error *error)
+int clickhouse_answer_end(const struct clickhouse *store, const struct answer *answer, struct error *error)
 {
 	if (answer->at.failed || answer->at.left > 0)
 		return error_set(error, EPROTO, "%s does not answer as ClickHouse does", store->url.server);
@@ -224,8 +224,8 @@ static int gzip(const struct out *plain, struct out *packed, struct error *error
 	return 0;
 }
 
-int store_insert(struct store *store, const char *table, const struct out *rows, uint64_t *sent_bytes,
-		 struct error *error)
+int clickhouse_insert(struct clickhouse *store, const char *table, const struct out *rows, uint64_t *sent_bytes,
+		      struct error *error)
 {
 	_cleanup_(out_free) struct out packed = OUT_TO_MEMORY, reply = OUT_TO_MEMORY;
 	_free_ char *query = xasprintf("INSERT INTO @.%s FORMAT RowBinary", table);

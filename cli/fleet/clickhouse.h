@@ -25,22 +25,22 @@ struct store_options {
 
 int option_timeout(const struct cli_option *option, const char *text, struct error *error);
 
-struct store {
+struct clickhouse {
 	struct store_url url;
 	const char *user;
 	struct http *http;
 };
 
-/* Sends nothing yet. -EDESTADDRREQ is a mistake on the command line. For `_cleanup_(store_close)`. */
-int store_open(struct store *store, const struct store_options *options, struct error *error);
-void store_close(struct store *store);
+/* Sends nothing yet. -EDESTADDRREQ is a mistake on the command line. For `_cleanup_(clickhouse_close)`. */
+int clickhouse_open(struct clickhouse *store, const struct store_options *options, struct error *error);
+void clickhouse_close(struct clickhouse *store);
 
 /* In SQL, @ stands for the database: "SELECT ... FROM @.captures". sql_text never writes one. */
-int store_execute(struct store *store, const char *sql, struct error *error);
+int clickhouse_execute(struct clickhouse *store, const char *sql, struct error *error);
 /* Every column of the answer must be a UInt64, a Float64, a String, or an array. */
-int store_query(struct store *store, const char *sql, struct answer *answer, struct error *error);
+int clickhouse_query(struct clickhouse *store, const char *sql, struct answer *answer, struct error *error);
 /* After its last value has been read: fails unless the answer was just that long. */
-int store_answer_end(const struct store *store, const struct answer *answer, struct error *error);
+int clickhouse_answer_end(const struct clickhouse *store, const struct answer *answer, struct error *error);
 /* RowBinary rows. Adds the size of the compressed body to *sent_bytes. */
-int store_insert(struct store *store, const char *table, const struct out *rows, uint64_t *sent_bytes,
-		 struct error *error);
+int clickhouse_insert(struct clickhouse *store, const char *table, const struct out *rows, uint64_t *sent_bytes,
+		      struct error *error);
