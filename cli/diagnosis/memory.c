@@ -131,13 +131,29 @@ static void tell_touchers(const struct growth_case *growth, struct finding *find
 		tell_toucher(growth, finding, label, &caller, all_bytes);
 }
 
-static void find_fragmentation(struct growth_case *growth)
+/* A runtime's compiler takes memory as the program warms up, and uses it again afterwards. This is its share of the new
+ * pages. */
+static double compiler_share(const struct growth_case *growth)
+{
+	double all_bytes, bytes = 0;
+	_cleanup_(ledger_free) struct ledger pages = new_pages(growth, false, &all_bytes);
+
+	if (!growth->table->manager || pages.count < MIN_PAGE_SAMPLES || all_bytes <= 0)
+		return 0;
+	MAP_FOREACH(struct ledger_item, item, &pages.items)
+		if (manager_compiles_in(growth->table->manager, growth->report, item->key.site))
+			bytes += (double)item->ns;
+	return MIN(bytes / all_bytes, 1);
+}
+
+static void find_fragmentation(struct growth_case *growth, double warm_up_share)
 {
 	const double *bytes = growth->account.bytes;
 	/* Blocks that were freed add to the free memory without making the heap any larger. */
 	double added = MIN(bytes[PART_FREE_HEAP], bytes[PART_FREE_HEAP] + bytes[PART_LIVE_HEAP] + bytes[PART_HEAP]);
 	double all = account_placed_bytes(&growth->account) - (bytes[PART_FREE_HEAP] - added);
 
+	added -= warm_up_share * MAX(all, 0);
 	if (added <= 0 || added < MIN_FREE_SHARE * all || !is_large_enough(growth, growth->rate * added / all))
 		return;
 	struct finding *finding =
@@ -378,7 +394,13 @@ static void find_unowned(struct growth_case *growth)
 
 void growth_find_memory(struct growth_case *growth)
 {
-	find_fragmentation(growth);
+	double warm_up_share = compiler_share(growth);
+
+	if (is_large_enough(growth, warm_up_share * growth->rate))
+		report_note(growth->diagnosis->report, "%s of the new memory is for %s's compiler, as the program warms up.",
+			    format_percent(warm_up_share).text, growth->table->manager->name);
+	growth->rate_left -= MIN(warm_up_share * growth->rate, growth->rate_left);
+	find_fragmentation(growth, warm_up_share);
 	if (!find_heap(growth))
 		find_unowned(growth);
 }

@@ -83,6 +83,10 @@ static const struct known_frame table[] = {
 	LOCK("PyEval_RestoreThread", "GIL"),
 	PARKED_LOCK("runtime.lock2", "Go runtime lock"),
 
+	/* node's execSync has an event loop of its own, and Atomics.wait with a time limit is how JavaScript sleeps. */
+	OTHER("node::SyncProcessRunner::*", WAIT_CHILD, "child process"),
+	OTHER("v8::base::ConditionVariable::WaitFor*", WAIT_SLEEP, "timed wait"),
+
 	/* Threads that wait for work. Python builds its queues and events from the same lock as threading.Lock. */
 	OTHER("secure_read", WAIT_IDLE, "next query"),
 	OTHER("WaitLatch*", WAIT_IDLE, "latch"),

@@ -113,6 +113,8 @@ char *maker_subject_text(const struct maker *maker);
 const struct memory_manager *manager_of_site(const struct report *report, uint32_t site);
 /* Whether the stack is of its collector, at work on the whole heap or deciding its size. */
 bool manager_collects_in(const struct memory_manager *manager, const struct report *report, uint32_t site);
+/* Likewise for its compiler. */
+bool manager_compiles_in(const struct memory_manager *manager, const struct report *report, uint32_t site);
 /* The first known allocator that the text names, other than glibc's, or NULL. */
 const struct memory_manager *manager_by_name(const char *names);
 extern const struct memory_manager *const plain_malloc;

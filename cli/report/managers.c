@@ -7,7 +7,7 @@
 
 static const struct known_manager {
 	struct memory_manager manager;
-	const char *const *files, *const *functions, *const *collectors;
+	const char *const *files, *const *functions, *const *collectors, *const *compilers;
 } managers[] = {
 	/* Any allocator has these names, so a row below that matches too is the better one. */
 	{.manager = {.name = "malloc", .is_malloc = true},
@@ -35,7 +35,8 @@ static const struct known_manager {
 	{.manager = {.name = "V8", .headroom = 4},
 	 .files = GLOBS("node", "libnode*"),
 	 .functions = GLOBS("v8::*"),
-	 .collectors = GLOBS("v8::internal::MarkCompactCollector::*")},
+	 .collectors = GLOBS("v8::internal::MarkCompactCollector::*"),
+	 .compilers = GLOBS("v8::internal::compiler::*", "v8::internal::maglev::*", "v8::internal::baseline::*")},
 	{.manager = {.name = "Ruby", .headroom = 2}, .files = GLOBS("ruby*", "libruby*")},
 	{.manager = {.name = ".NET", .headroom = 4}, .files = GLOBS("libcoreclr.so")},
 };
@@ -71,15 +72,25 @@ const struct memory_manager *manager_of_site(const struct report *report, uint32
 	return NULL;
 }
 
-bool manager_collects_in(const struct memory_manager *manager, const struct report *report, uint32_t site)
+static bool site_has_function(const struct report *report, uint32_t site, const char *const *globs)
 {
-	const struct known_manager *known = (const struct known_manager *)manager; /* its first member */
 	struct stack_names names = site_frames(report, site);
 
 	for (uint32_t i = 0; i < names.count; i++)
-		if (matches(known->collectors, names.details[i]->function))
+		if (matches(globs, names.details[i]->function))
 			return true;
 	return false;
+}
+
+/* A manager is the first member of its row. */
+bool manager_collects_in(const struct memory_manager *manager, const struct report *report, uint32_t site)
+{
+	return site_has_function(report, site, ((const struct known_manager *)manager)->collectors);
+}
+
+bool manager_compiles_in(const struct memory_manager *manager, const struct report *report, uint32_t site)
+{
+	return site_has_function(report, site, ((const struct known_manager *)manager)->compilers);
 }
 
 const struct memory_manager *manager_by_name(const char *names)

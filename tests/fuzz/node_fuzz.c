@@ -38,7 +38,7 @@ static void name(struct runtime *runtime, union node_frame frame)
 		return;
 	assert(naming.location.symbol && *naming.location.symbol && naming.location.file);
 	VEC_FOREACH(inlined, &naming.inlined)
-		assert(inlined->function && inlined->file);
+		assert(inlined->function);
 }
 
 static void read_as(struct runtime *runtime, const uint64_t *input, const struct v8_version *version)

@@ -56,17 +56,26 @@ function forEver(work) {
 	});
 }
 
+// From the first input on, the job interrupts a loop of short turns three times.
+function stallIn(job) {
+	let turns = 0;
+
+	process.stdin.once('data', () => setInterval(function serve() {
+		if (++turns === 400)
+			console.log('done');
+		else if (turns % 100 === 0 && turns < 400)
+			job();
+	}, 4));
+}
+
 const modes = {
 	busy: () => forEver(encodeOrders),
 	moved: () => forEver(() => makeFunction(false)),
 	freed: () => forEver(() => makeFunction(true)),
 	backtrack: () => forEver(function validate() { /^(a+)+$/.test(`${'a'.repeat(22)}!`); }),
-	stall() {
-		const nightlyJob = (left) => setTimeout(() => left ? nightlyJob(left - 1, renderReport()) : console.log('done'), 500);
-
-		setInterval(function serve() {}, 5);
-		process.stdin.once('data', () => nightlyJob(3));
-	},
+	compute: () => stallIn(renderReport),
+	child: () => stallIn(function convertImage() { require('child_process').execFileSync('sleep', ['0.2']); }),
+	sleep: () => stallIn(function backOff() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200); }),
 	// It starts libuv's pool and a worker, which then have nothing to do.
 	idle() {
 		fs.readFile(__filename, () => {});

@@ -14,6 +14,7 @@
 
 /* From this many locals on, a ScopeInfo has one table of their names and not a word for each. */
 #define SCOPE_MANY_LOCALS 75
+#define OPTIMISED_INLINED_COUNT 1
 /* These follow the function in optimised code's data. */
 #define OPTIMISED_INLININGS 1
 #define OPTIMISED_EXITS 2
@@ -280,6 +281,9 @@ static int32_t place_in_optimised(struct runtime *runtime, const struct function
 		v8_bytes_at(runtime, code->object.word[version->code_positions]);
 	struct v8_position position = v8_position_at(table, (int64_t)code->offset);
 
+	/* Maglev, the quicker of the two optimisers, keeps no positions. */
+	if (table.size == 0 && V8_INTEGER(v8_element(runtime, &data, OPTIMISED_INLINED_COUNT)) > 0)
+		naming_add_inlined(naming, &(struct inlined_frame){.function = INLINED_LEFT_OUT});
 	return position.inlining < 0 ? position.offset : add_inlined(runtime, function, &data, position, naming);
 }
 
