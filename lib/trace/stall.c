@@ -31,15 +31,24 @@ struct function {
 	bool run_is_stall;
 };
 
-/* Without a symbol, a return address stands for its function. */
-static bool function_key(const struct dictionary *dictionary, uint32_t id, uint64_t *key)
+/* Code outside any file is known by its names alone, and one sample may have a function inlined that the next has as a
+ * frame. So there each inlined function counts too. */
+static uint32_t count_functions(const struct location *location)
 {
-	const struct location *location = dictionary_location(dictionary, id);
-
 	if (!location || location->kind == FRAME_KIND_KERNEL)
-		return false;
-	*key = hash_mix(location->image, location->offset - (location->symbol ? location->symbol_offset : 0));
-	return true;
+		return 0;
+	return location->image ? 1 : 1 + location->inlined_count;
+}
+
+/* Without a symbol, a return address stands for its function. */
+static uint64_t function_key(const struct location *location, uint32_t index)
+{
+	struct inlined_frame outer = {.function = location->symbol, .file = location->file};
+	const struct inlined_frame *frame = index > 0 ? &location->inlined[index - 1] : &outer;
+
+	if (!location->image && frame->function)
+		return hash_text(hash_text(0, frame->function), frame->file ?: "");
+	return hash_mix(location->image, location->offset - (location->symbol ? location->symbol_offset : 0));
 }
 
 static struct function *get_function(struct stall_watch *watch, uint64_t key)
@@ -204,7 +213,7 @@ static bool observe(struct stall_watch *watch, const struct dictionary *dictiona
 		    uint64_t end_ns)
 {
 	const struct stack *stack = dictionary_stack(dictionary, id);
-	uint64_t ns = less(end_ns, begin_ns), key;
+	uint64_t ns = less(end_ns, begin_ns);
 
 	if (!stack)
 		return false;
@@ -216,9 +225,12 @@ static bool observe(struct stall_watch *watch, const struct dictionary *dictiona
 	watch->observations++;
 	watch->total_ns += ns;
 	watch->turn_ns += ns;
-	for (uint32_t i = 0; i < stack->depth; i++)
-		if (function_key(dictionary, stack->frames[i], &key))
-			extend_run(watch, key, begin_ns, ns);
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		const struct location *location = dictionary_location(dictionary, stack->frames[i]);
+
+		for (uint32_t j = 0; j < count_functions(location); j++)
+			extend_run(watch, function_key(location, j), begin_ns, ns);
+	}
 	watch->preempted_ns = 0;
 	end_runs(watch);
 	watch->last_ns = end_ns;
@@ -241,7 +253,6 @@ void stall_see_idle(struct stall_watch *watch, const struct dictionary *dictiona
 		    uint64_t turns)
 {
 	const struct stack *loop = stack == watch->idle_stack ? NULL : dictionary_stack(dictionary, stack);
-	uint64_t key;
 
 	stall_interrupt(watch);
 	watch->has_unseen_idleness = idle_ns == 0 && (turns > 1 || watch->has_unseen_idleness);
@@ -252,9 +263,12 @@ void stall_see_idle(struct stall_watch *watch, const struct dictionary *dictiona
 	if (!loop)
 		return;
 	watch->idle_stack = stack;
-	for (uint32_t i = 0; i < loop->depth; i++)
-		if (function_key(dictionary, loop->frames[i], &key))
-			get_function(watch, key)->is_loop = true;
+	for (uint32_t i = 0; i < loop->depth; i++) {
+		const struct location *location = dictionary_location(dictionary, loop->frames[i]);
+
+		for (uint32_t j = 0; j < count_functions(location); j++)
+			get_function(watch, function_key(location, j))->is_loop = true;
+	}
 }
 
 void stall_see_preemption(struct stall_watch *watch, uint64_t ns)
