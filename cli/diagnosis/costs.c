@@ -9,7 +9,7 @@
 #define LARGE_LOAD 0.5
 #define MIN_SHARE_OF_LARGE 0.05
 #define MIN_NS (10 * NS_PER_MS)
-#define MIN_SAMPLES 10
+#define MIN_SAMPLES 20
 /* A thread that has waited for fewer commands than this supervises them. With more, they are its way of working. */
 #define MIN_COMMANDS 5
 
