@@ -99,6 +99,7 @@ char *site_text_from(const struct report *report, uint32_t site, uint32_t first)
 
 	if (report->input->options->full && names.count > 0)
 		return site_text_at(report, site, first, FINDING_FRAMES);
+	view.end = stack_end_before_start(names, first, view.end);
 	while (view.end > first && !frame_is_own(names, view.end - 1))
 		view.end--;
 	if (view.end == first || (names.locations && names.locations->incomplete))

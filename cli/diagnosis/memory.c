@@ -53,15 +53,22 @@ static struct finding *add_growth(struct growth_case *growth, enum finding_cause
 			   format_size(fastest->trends[GAUGE_MEMORY].last).text, remark);
 }
 
-/* The hash of the functions of the program's own, which is the same for an allocation and for the touch after it. */
+/* The hash of the functions of the program's own, which is the same for an allocation and for the touch after it.
+ * Those two may be in different inlined functions, so only the function that holds them counts. */
 static uint64_t own_path(const struct report *report, uint32_t site)
 {
 	struct stack_names names = site_frames(report, site);
 	uint64_t hash = 0;
+	bool is_own = false;
 
-	for (uint32_t i = 0; i < names.count; i++)
-		if (frame_is_own(names, i))
+	for (uint32_t i = 0; i < names.count; i++) {
+		is_own |= frame_is_own(names, i);
+		if (names.details[i]->inline_depth > 0)
+			continue;
+		if (is_own)
 			hash = hash_text(hash, names.details[i]->function);
+		is_own = false;
+	}
 	return hash;
 }
 

@@ -1,5 +1,9 @@
 #include "cli/diagnosis/profile.h"
 
+/* Unless one function has this share, the inlined ones with less than the second count for the one that they are in. */
+#define LEADING_SHARE 0.5
+#define LARGE_INLINED_SHARE 0.3
+
 uint64_t profile_time_under(const struct report *report, const struct ledger *profile, const char *function)
 {
 	uint64_t ns = 0;
@@ -75,22 +79,68 @@ static uint32_t frame_to_charge(struct stack_names names)
 	return names.details[frame]->has_symbol ? frame : MIN(frame, frames_nearest_named(names, frame));
 }
 
-hot_function_list profile_by_function(const struct report *report, const struct ledger *profile)
+/* The time of each inlined function, with that of the functions that are inlined into it. */
+static struct map time_with_inlined(const struct report *report, const ledger_list *stacks)
 {
-	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(profile, SIZE_MAX);
+	struct map functions = MAP_OF(struct hot_function);
+
+	VEC_FOREACH(item, stacks) {
+		struct stack_names names = site_frames(report, item->key.site);
+		uint32_t frame = names.count > 0 ? frame_to_charge(names) : 0;
+
+		for (; frame < names.count && names.details[frame]->inline_depth > 0; frame++)
+			charge(&functions, names, frame, item);
+	}
+	return functions;
+}
+
+/* The innermost of the program's functions at that address with a large share, or else the outermost. */
+static uint32_t past_small_inlined(struct stack_names names, uint32_t frame, const struct map *inlined, uint64_t all_ns)
+{
+	for (uint32_t i = frame; names.details[i]->inline_depth > 0; i++) {
+		const struct hot_function *function = map_get(inlined, hash_text(0, names.details[frame]->function));
+
+		if (function && share_of(function->ns, all_ns) >= LARGE_INLINED_SHARE)
+			break;
+		if (frame_is_own(names, i + 1))
+			frame = i + 1;
+	}
+	return frame;
+}
+
+/* `inlined` is from time_with_inlined, or NULL to keep each inlined function apart. */
+static hot_function_list charge_all(const struct report *report, const ledger_list *stacks, const struct map *inlined,
+				    uint64_t all_ns)
+{
 	_cleanup_(map_free) struct map functions = MAP_OF(struct hot_function);
 	hot_function_list list = {0};
 
-	VEC_FOREACH(item, &stacks) {
+	VEC_FOREACH(item, stacks) {
 		struct stack_names names = site_frames(report, item->key.site);
 
-		if (names.count > 0)
-			charge(&functions, names, frame_to_charge(names), item);
+		if (names.count == 0)
+			continue;
+		uint32_t frame = frame_to_charge(names);
+
+		charge(&functions, names, inlined ? past_small_inlined(names, frame, inlined, all_ns) : frame, item);
 	}
 	MAP_FOREACH(struct hot_function, function, &functions)
 		vec_push(&list, *function);
 	vec_sort(&list, hottest_first);
 	return list;
+}
+
+hot_function_list profile_by_function(const struct report *report, const struct ledger *profile)
+{
+	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(profile, SIZE_MAX);
+	hot_function_list list = charge_all(report, &stacks, NULL, profile->ns);
+
+	if (list.count == 0 || share_of(list.items[0].ns, profile->ns) >= LEADING_SHARE)
+		return list;
+	_cleanup_(map_free) struct map inlined = time_with_inlined(report, &stacks);
+
+	vec_free(&list);
+	return charge_all(report, &stacks, &inlined, profile->ns);
 }
 
 void hot_function_list_free(hot_function_list *list)

@@ -22,7 +22,8 @@ struct hot_function profile_innermost(const struct report *report, const struct 
 
 typedef VEC(struct hot_function) hot_function_list;
 
-/* Each stack's time is charged to its innermost function of the program's own. The hottest comes first. */
+/* Each stack's time is charged to its innermost function of the program's own. If that spreads it thin, small
+ * inlined functions count for their callers, as they would without DWARF. The hottest comes first. */
 hot_function_list profile_by_function(const struct report *report, const struct ledger *profile);
 void hot_function_list_free(hot_function_list *list);
 /* Its name; for one without a symbol, that of its nearest named caller. The caller frees it. */

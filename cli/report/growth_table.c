@@ -112,7 +112,7 @@ static uint64_t key_of(const struct report *report, const struct maker *maker)
 	if (maker->kind == MAKER_MAPPINGS && maker->manager)
 		key = hash_text(key, maker->manager->name);
 	for (uint32_t i = names.count ? stack_lead(names) : 0; i < names.count; i++)
-		key = hash_text(key, names.frames[i]);
+		key = hash_text(key, names.details[i]->label);
 	return key;
 }
 

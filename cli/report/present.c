@@ -75,15 +75,6 @@ static uint32_t first_telling_frame(const struct report *report, struct stack_na
 	return MAX(first, known_frames_on_top(names));
 }
 
-/* Rust marks where its own frames at the start of a thread end. */
-static uint32_t depth_without_runtime(struct stack_names names, uint32_t first, uint32_t end)
-{
-	for (uint32_t i = first + 1; i < end; i++)
-		if (strstr(names.details[i]->function, "__rust_begin_short_backtrace"))
-			return i;
-	return end;
-}
-
 /* The user's part of a stack, whose locations go into `room`. */
 static struct stack_names below_kernel(struct stack_names names, struct stack *room)
 {
@@ -112,7 +103,7 @@ char *site_text_at(const struct report *report, uint32_t site, uint32_t first, u
 		return stack_whole_text(below_kernel(names, &(struct stack){}));
 	if (stack)
 		end -= stack->depth - depth_without_start(report->input->dictionary, stack, first);
-	end = depth_without_runtime(names, first, end);
+	end = stack_end_before_start(names, first, end);
 	return stack_view_text(names, (struct stack_view){.first = first, .end = end, .limit = limit});
 }
 
@@ -130,6 +121,20 @@ static uint32_t past_folded(struct stack_names names, uint32_t first)
 	return first;
 }
 
+/* A line that ends before its stack parts from an earlier one's gets the frame at which it does. Takes `text` over. */
+static char *tell_apart(const struct report *report, uint32_t site, char *text)
+{
+	_free_ char *cut = text;
+	uint32_t *first = map_put(&report->input->sites_by_text, hash_text(0, cut), NULL);
+
+	*first = *first ?: site;
+	const struct frame_name *frame =
+		*first == site ? NULL : stack_difference(site_frames(report, site), site_frames(report, *first));
+	_free_ char *name = frame ? frame_text(frame) : NULL;
+
+	return name ? xasprintf("%s < %s", cut, name) : TAKE_PTR(cut);
+}
+
 char *site_text(const struct report *report, uint32_t site, enum site_style style, uint32_t limit)
 {
 	struct stack_names names = site_frames(report, site);
@@ -137,7 +142,7 @@ char *site_text(const struct report *report, uint32_t site, enum site_style styl
 
 	if (names.locations && style == SITE_WITHOUT_LIBC)
 		first += first_telling_frame(report, below_kernel(names, &(struct stack){}));
-	return site_text_at(report, site, past_folded(names, first), limit);
+	return tell_apart(report, site, site_text_at(report, site, past_folded(names, first), limit));
 }
 
 void report_note_unnamed(struct report *report, const struct frame_name *frame)

@@ -29,6 +29,7 @@ struct report_input report_input_of(const struct source *source, struct model *m
 		.options = options,
 		.sites = MAP_OF(uint32_t),
 		.sites_by_name = MAP_OF(uint32_t),
+		.sites_by_text = MAP_OF(uint32_t),
 	};
 }
 
@@ -39,6 +40,7 @@ void report_input_free(struct report_input *input)
 	wait_graph_free(input->wait_graph);
 	map_free(&input->sites);
 	map_free(&input->sites_by_name);
+	map_free(&input->sites_by_text);
 }
 
 struct report *report_new(const struct report_kind *kind, struct report_input *input)

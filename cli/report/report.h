@@ -40,6 +40,7 @@ struct report_input {
 	bool findings_only;              /* no rows will be shown, so what only they have need not be worked out */
 	bool is_partial;                 /* the model gets the entries of only some processes */
 	struct map sites, sites_by_name; /* report_site's */
+	struct map sites_by_text;        /* the first site that each line of text has stood for */
 	struct wait_graph *wait_graph;   /* each NULL until a report asks for it */
 	struct wait_table *wait_table;
 	struct growth_table *growth_table;

@@ -84,6 +84,28 @@ uint32_t stack_self(struct stack_names stack)
 	return at;
 }
 
+uint32_t stack_end_before_start(struct stack_names stack, uint32_t first, uint32_t end)
+{
+	for (uint32_t i = first + 1; i < end; i++)
+		if (strstr(stack.details[i]->function, "__rust_begin_short_backtrace"))
+			return i;
+	return end;
+}
+
+const struct frame_name *stack_difference(struct stack_names stack, struct stack_names other)
+{
+	_cleanup_(map_free) struct map theirs = MAP_OF(bool);
+	uint32_t lead = stack_lead(stack);
+
+	for (uint32_t i = 0; i < other.count; i++)
+		map_put(&theirs, hash_text(0, other.frames[i]), NULL);
+	for (uint32_t i = lead; i < stack.count; i++)
+		if (stack.details[i]->role != ROLE_NONE && !frame_is_folded(stack.details[i], stack.details[lead]) &&
+		    !map_get(&theirs, hash_text(0, stack.frames[i])))
+			return stack.details[i];
+	return NULL;
+}
+
 uint64_t stack_reading_hash(struct stack_names stack)
 {
 	_cleanup_(map_free) struct map seen = MAP_OF(bool);

@@ -11,6 +11,10 @@ bool frame_is_folded(const struct frame_name *frame, const struct frame_name *le
 /* The index of the function that a CPU sample counts for. It passes over the kernel, an interpreter's machine code and
  * what is inlined from the standard library. */
 uint32_t stack_self(struct stack_names stack);
+/* Where to end the frames from `first` to `end`, so as to leave out those with which Rust starts a thread. */
+uint32_t stack_end_before_start(struct stack_names stack, uint32_t first, uint32_t end);
+/* The innermost frame that is not folded and in which the stack differs from the other, or NULL. */
+const struct frame_name *stack_difference(struct stack_names stack, struct stack_names other);
 /* Equal for stacks that read the same: they differ only in folded frames and in the depth of a recursion. */
 uint64_t stack_reading_hash(struct stack_names stack);
 

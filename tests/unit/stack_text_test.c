@@ -195,6 +195,50 @@ TEST(report_cpu_has_the_programs_functions_however_few_rows_it_shows)
 	assert_holds(strstr(text, "by total time:"), " evict\n");
 }
 
+TEST(rows_that_part_beyond_the_end_of_the_line_say_where)
+{
+	CAPTURE(capture, synthetic_new());
+
+	synthetic_zones(capture, ZONE_BIT(ZONE_HEAP));
+	synthetic_process(capture, 0, 100, "shop");
+	synthetic_add(capture, ENTRY(1, 100, NAMED(AFTER_MALLOC, .size = 16, .result = 16),
+				     .stack = synthetic_stack(capture, "a<b<c<d<e<checkout<main")));
+	synthetic_add(capture, ENTRY(2, 100, NAMED(AFTER_MALLOC, .size = 8, .result = 64),
+				     .stack = synthetic_stack(capture, "a<b<c<d<e<refund<main")));
+	assert_holds(output_of(TRACECTL("report", "heap", synthetic_finish(capture))),
+		     "a < b < c < d < ... < refund\n");
+}
+
+/* All of the time is in `compact`, but spread evenly over so many helpers that are inlined into it. */
+static void assert_hot_function(unsigned helpers, const char *expected)
+{
+	CAPTURE(capture, synthetic_new());
+	struct dictionary *dictionary = builder_dictionary(capture->builder);
+
+	synthetic_zones(capture, ZONE_BIT(ZONE_PROFILE));
+	synthetic_process(capture, 0, 100, "shop");
+	for (uint64_t i = 0; i < 300; i++) {
+		_free_ char *helper = xasprintf("helper%u", (unsigned)i % helpers);
+		struct inlined_frame inlined[] = {{.function = helper}, {.function = "compact"}};
+		uint32_t location = dictionary_add_location(dictionary, &(struct location){.image = capture->image,
+											   .symbol = "main",
+											   .inlined = inlined,
+											   .inlined_count = 2});
+		uint32_t stack = dictionary_add_stack(dictionary, &(struct stack){.frames = &location, .depth = 1});
+
+		synthetic_add(capture, ENTRY(i * 10 * NS_PER_MS, 100, NAMED(CPU_SAMPLE, .period = 10 * NS_PER_MS),
+					     .stack = stack));
+	}
+	assert_holds(output_of(TRACECTL("report", "summary", synthetic_finish(capture))), expected);
+}
+
+TEST(inlined_helpers_do_not_hide_a_hot_function)
+{
+	assert_hot_function(1, "in or under helper0,");
+	for (unsigned helpers = 4; helpers <= 10; helpers += 3)
+		assert_hot_function(helpers, "in or under compact,");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -204,6 +248,8 @@ int main(void)
 		cmocka_unit_test(recursion_is_folded_and_its_depth_makes_no_new_row),
 		cmocka_unit_test(rows_that_read_the_same_are_one_unless_stacks_are_asked_for_whole),
 		cmocka_unit_test(report_cpu_has_the_programs_functions_however_few_rows_it_shows),
+		cmocka_unit_test(rows_that_part_beyond_the_end_of_the_line_say_where),
+		cmocka_unit_test(inlined_helpers_do_not_hide_a_hot_function),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
