@@ -84,7 +84,7 @@ static const char *make_cgroup(const char *parent, const char *name)
 static void a_container_is_named_and_can_be_chosen(void **state)
 {
 	require_bpf();
-	const char *prefix = fmt("%08x", arc4random()), *id = fmt("%sa%055d", prefix, 1),
+	const char *prefix = fmt("%08x", (unsigned)getpid()), *id = fmt("%sa%055d", prefix, 1),
 		   *other = fmt("%sb%055d", prefix, 2);
 	const char *pod = make_cgroup(cgroup_root() ?: "/nowhere",
 				      fmt("kubepods-burstable-pod%s_1111_2222_3333_444444444444.slice", prefix));

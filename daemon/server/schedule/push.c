@@ -104,19 +104,20 @@ static void prepare(const struct schedule *schedule, const Control__Capture *cap
 	order->uses_network = true;
 }
 
-/* The pause doubles. Its random part keeps a fleet from coming back to the store all at once. */
+/* The pause doubles. Up to half is taken off by the time since boot, so that a fleet does not come back to the store
+ * all at once. */
 static void note_failure(struct schedule *schedule, const char *capture, const char *why)
 {
 	Control__Backlog *backlog = schedule->kept->backlog;
 	uint64_t pause_ns = MIN(MAX(2 * schedule->push_pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	if (!schedule->push_pause_ns || pause_ns == LONGEST_PAUSE_NS)
 		log_line(LOG_WARNING, "cannot push %s, which will be tried again: %s", capture, why);
 	message_set_text(&backlog->fault, why);
 	backlog->failures++;
 	schedule->push_pause_ns = pause_ns;
-	schedule->push_retry_ns =
-		clock_ns(CLOCK_MONOTONIC) + pause_ns / 2 + arc4random_uniform(pause_ns / 2 / NS_PER_MS) * NS_PER_MS;
+	schedule->push_retry_ns = now_ns + pause_ns - now_ns % (pause_ns / 2);
 }
 
 static void note_unsendable(Control__Backlog *backlog, const char *capture, const char *why)
