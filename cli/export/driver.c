@@ -13,8 +13,7 @@ static volatile sig_atomic_t ending_signal;
 
 struct output {
 	int fd;
-	bool made;      /* we created it */
-	bool removable; /* all that it holds is ours */
+	struct export_claim *claim;
 };
 
 const char *export_profile_name(enum export_profile profile)
@@ -52,14 +51,14 @@ static int open_directory(const struct export_format *format, const char *path, 
 		return error_set(error, EINVAL,
 				 "%s is a directory of files, so it cannot go to standard output; use -o DIR",
 				 format->name);
-	output->made = mkdir(path, 0777) == 0;
-	if (!output->made && errno != EEXIST)
+	output->claim->made = mkdir(path, 0777) == 0;
+	if (!output->claim->made && errno != EEXIST)
 		return refuse_output(path, errno, error);
 	output->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (output->fd < 0)
 		return refuse_output(path, errno == ENOTDIR ? EEXIST : errno, error);
-	output->removable = directory_check_empty(output->fd) == 0;
-	return output->removable ? 0 : refuse_output(path, EEXIST, error);
+	output->claim->removable = directory_check_empty(output->fd) == 0;
+	return output->claim->removable ? 0 : refuse_output(path, EEXIST, error);
 }
 
 static int open_file(const struct export_format *format, const char *path, struct output *output, struct error *error)
@@ -72,7 +71,7 @@ static int open_file(const struct export_format *format, const char *path, struc
 		output->fd = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
 	} else {
 		output->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-		output->made = output->removable = output->fd >= 0;
+		output->claim->made = output->claim->removable = output->fd >= 0;
 	}
 	if (output->fd < 0)
 		return refuse_output(path, errno, error);
@@ -116,13 +115,28 @@ static int write_file(const struct export_format *format, struct export_job *job
 	return 0;
 }
 
+bool export_remove(const struct export_format *format, const char *path, struct export_claim *claim)
+{
+	struct export_claim claimed = TAKE(*claim, (struct export_claim){0});
+
+	if (claimed.removable && format->is_directory) {
+		_close_ int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+		directory_clear(fd, ".");
+	}
+	if (claimed.made)
+		unlinkat(AT_FDCWD, path, format->is_directory ? AT_REMOVEDIR : 0);
+	return claimed.removable;
+}
+
 int export_run(const struct export_format *format, struct export_job *job, struct error *error)
 {
 	struct sigaction saved[ARRAY_SIZE(ending_signals)];
-	struct output output = {.fd = -1};
+	struct output output = {.fd = -1, .claim = job->claim ?: &(struct export_claim){0}};
 	int r = (format->is_directory ? open_directory : open_file)(format, job->output, &output, error);
+	bool catches_signals = output.claim->removable;
 
-	if (output.removable)
+	if (catches_signals)
 		catch_signals(saved);
 	job->dir_fd = format->is_directory ? output.fd : -1;
 	if (r == 0)
@@ -132,13 +146,12 @@ int export_run(const struct export_format *format, struct export_job *job, struc
 	int ended_by = ending_signal;
 	if (ended_by)
 		r = error_set(error, EINTR, "interrupted; %s is removed", job->output);
-	if (r < 0 && output.removable && format->is_directory)
-		directory_clear(output.fd, ".");
-	if (r < 0 && output.made)
-		unlinkat(AT_FDCWD, job->output, format->is_directory ? AT_REMOVEDIR : 0);
+	if (r < 0)
+		export_remove(format, job->output, output.claim);
+	*output.claim = (struct export_claim){0};
 	closep(&output.fd);
 
-	for (size_t i = 0; output.removable && i < ARRAY_SIZE(ending_signals); i++)
+	for (size_t i = 0; catches_signals && i < ARRAY_SIZE(ending_signals); i++)
 		sigaction(ending_signals[i], &saved[i], NULL);
 	if (ended_by)
 		raise(ended_by);

@@ -1,4 +1,4 @@
-/* A profile as a tree of names: the root, each sample's group, then its frames from the outermost in. */
+/* Stacks as a tree of names: the root, each sample's group, then its frames from the outermost in. */
 #pragma once
 
 #include "cli/export/callpath.h"
@@ -7,12 +7,23 @@
 struct flame_node {
 	uint32_t parent, name;
 	uint64_t total, self;
+	const struct frame_name *frame; /* the first that it stood for; NULL if it is no frame */
+	bool has_many_lines, has_many_files;
+	uint8_t tag; /* the caller's own */
 };
 
 struct flame {
 	VEC(struct flame_node) nodes; /* the root is first, and a parent is before its children */
 	struct texts names;           /* raw text */
+	bool folds_runtime;           /* leaves out an interpreter's machine code between and outside script frames */
+	struct map children;          /* nodes by parent and name */
+	struct map frame_names;       /* name numbers by frame */
 };
 
-void flame_build(struct flame *flame, const struct profile *profile, const struct source *source);
+void flame_start(struct flame *flame);
+/* `ending` is one more name inside the innermost frame, or NULL. The result is the innermost node, until the next call.
+ */
+struct flame_node *flame_add(struct flame *flame, const char *group, const struct callpath *path, const char *ending,
+			     uint64_t amount);
+void flame_add_profile(struct flame *flame, const struct profile *profile, struct names *names);
 void flame_free(struct flame *flame);

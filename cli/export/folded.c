@@ -58,7 +58,8 @@ static int write_folded(struct export_job *job, struct error *error)
 	_free_ char *caveat = caveat_frame(job, profile_coverage(&profile, job).zone);
 	const char *sampling = profile_sampling_text(&profile, job);
 
-	flame_build(&flame, &profile, &job->source);
+	flame_start(&flame);
+	flame_add_profile(&flame, &profile, job->source.names);
 	VEC_FOREACH(node, &flame.nodes)
 		if (node->self > 0)
 			vec_push(&leaves, node);

@@ -9,6 +9,10 @@
 
 static void add(struct profile *profile, const char *group, struct sample sample)
 {
+	bool is_full = profile->group_limit && profile->groups.all.count >= profile->group_limit;
+
+	if (is_full && texts_find(&profile->groups, group, UINT32_MAX) == UINT32_MAX)
+		group = "[others]";
 	sample.group = texts_number(&profile->groups, group[0] ? group : "[unnamed]", NULL);
 	if (sample.stack)
 		sample.call_site = 0;
@@ -125,18 +129,20 @@ static const struct {
 			    .growth = GROWTH_PAGES}},
 };
 
-void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model,
-		     struct wait_graph *graph)
+void profile_observe(struct profile *profile, enum export_profile which, bool idle,
+		     const struct profile_sources *sources)
 {
 	static const struct wait_observer lock_waits = {.wait = on_wait};
 
 	*profile = (struct profile){&kinds[which].kind, idle, TEXTS_EMPTY, .places = MAP_OF(size_t)};
-	if (which == PROFILE_LOCKS)
-		wait_graph_observe(graph, &lock_waits, profile);
-	else if (profile->kind->zone == ZONE_GROWTH)
-		profile->origins = origins_new(model);
-	else
-		model_observe(model, &kinds[which].observer, profile);
+	if (which == PROFILE_LOCKS) {
+		wait_graph_observe(sources->graph, &lock_waits, profile);
+	} else if (profile->kind->zone == ZONE_GROWTH) {
+		profile->owns_origins = !sources->origins;
+		profile->origins = sources->origins ?: origins_new(sources->model);
+	} else {
+		model_observe(sources->model, &kinds[which].observer, profile);
+	}
 }
 
 static const char *group_of(const struct growth_origin *origin, const struct growth_item *item)
@@ -184,7 +190,7 @@ int profile_read(struct profile *profile, struct export_job *job, struct error *
 	_cleanup_(model_freep) struct model *model = pass_model_new(job);
 	struct wait_graph *graph = job->profile == PROFILE_LOCKS ? wait_graph_new(model, job->source.names) : NULL;
 
-	profile_observe(profile, job->profile, job->idle, model, graph);
+	profile_observe(profile, job->profile, job->idle, &(struct profile_sources){.model = model, .graph = graph});
 	pass_run(job, model, NULL, NULL);
 	wait_graph_free(graph);
 	profile_settle(profile, job);
@@ -237,7 +243,8 @@ const char *profile_sampling_text(const struct profile *profile, const struct ex
 
 void profile_free(struct profile *profile)
 {
-	origins_free(profile->origins);
+	if (profile->owns_origins)
+		origins_free(profile->origins);
 	texts_free(&profile->groups);
 	vec_free(&profile->samples);
 	map_free(&profile->places);

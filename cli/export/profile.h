@@ -28,13 +28,20 @@ struct profile {
 	struct texts groups; /* raw text */
 	VEC(struct sample) samples;
 	struct map places;
+	size_t group_limit;           /* past so many, new groups are one; 0 for no limit */
 	struct origin_table *origins; /* NULL unless it is of the growth zone */
+	bool owns_origins;
 };
 
-/* Before the model's first entry. With `idle`, lock waits include those of threads that have nothing to do.
- * Only lock waits need the graph. */
-void profile_observe(struct profile *profile, enum export_profile which, bool idle, struct model *model,
-		     struct wait_graph *graph);
+struct profile_sources {
+	struct model *model;
+	struct wait_graph *graph;     /* only lock waits need it */
+	struct origin_table *origins; /* of that model, to share; or NULL */
+};
+
+/* Before the model's first entry. With `idle`, lock waits include those of threads that have nothing to do. */
+void profile_observe(struct profile *profile, enum export_profile which, bool idle,
+		     const struct profile_sources *sources);
 /* After the pass: what the zone that it is made from has recorded. */
 struct coverage_view profile_coverage(const struct profile *profile, const struct export_job *job);
 /* After the pass: fits what the bursts saw to the time that they stand for. */

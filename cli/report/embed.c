@@ -1,11 +1,11 @@
 #include "cli/report/embed.h"
 
-#include "cli/report/doing.h"
+#include "cli/report/report.h"
 
 struct report_set {
 	struct report_options options;
 	struct report_input input;
-	struct report *summary;
+	struct report *summary, *waits;
 };
 
 int report_print_summary(const char *path, FILE *out, struct error *error)
@@ -28,38 +28,38 @@ struct report_set *report_set_new(struct model *model, const struct source *sour
 {
 	struct report_set *set = xcalloc(1, sizeof(*set));
 	struct span window = model_window(model);
+	const struct report_kind *waits = NULL;
 
-	set->options = (struct report_options){.filter = {window.begin_ns, window.end_ns}, .top = top};
+	set->options = (struct report_options){
+		.filter = {window.begin_ns, window.end_ns}, .top = top, .for_page = true};
 	set->input = report_input_of(source, model, &set->options);
 	set->input.shown_path = shown_path;
 	set->summary = report_new(&summary_report, &set->input);
+	report_kind_find("waits", false, &waits, NULL);
+	set->waits = report_new(waits, &set->input);
 	return set;
 }
 
-struct wait_graph *report_set_wait_graph(struct report_set *set)
+void report_set_conclude(struct report_set *set)
 {
-	return report_wait_graph(set->summary);
+	report_conclude(set->summary);
+	report_conclude(set->waits);
 }
 
-void report_set_write_json(struct report_set *set, FILE *out)
+struct report *report_set_at(const struct report_set *set, size_t index)
 {
-	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
-	struct json json = {.out = &text, .for_html = true};
-	struct report *part;
-
-	report_conclude(set->summary);
-	json_begin_object(&json, NULL);
-	report_write(set->summary, &json, summary_report.name);
-	for (size_t i = 0; set->summary->available && (part = summary_part(set->summary, i)); i++)
-		report_write(part, &json, part->kind->name);
-	json_end_object(&json);
-	fputs(out_string(&text), out);
+	if (index == 0)
+		return set->summary;
+	if (!set->summary->available)
+		return NULL;
+	return index == 1 ? set->waits : summary_part(set->summary, index - 2);
 }
 
 void report_set_free(struct report_set *set)
 {
 	if (!set)
 		return;
+	report_free(set->waits);
 	report_free(set->summary);
 	report_input_free(&set->input);
 	free(set);

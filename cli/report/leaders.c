@@ -34,7 +34,7 @@ static void add_once(row_numbers *numbers, struct map *seen, size_t row)
 row_numbers report_leaders(struct report *report, struct row_figures (*figures_of)(struct report *report, size_t row))
 {
 	size_t shown = report_shown(report);
-	bool ranks = report->input->options->top_by_each_figure && shown < report->row_count;
+	bool ranks = report->input->options->for_page && shown < report->row_count;
 	_cleanup_(map_free) struct map seen = MAP_OF(bool);
 	ranking best[ROW_FIGURES] = {0};
 	row_numbers numbers = {0};

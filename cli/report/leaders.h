@@ -12,7 +12,7 @@ struct row_figures {
 
 typedef VEC(size_t) row_numbers;
 
-/* The rows that --top leaves. With `top_by_each_figure`, as many by each figure too: every first comes before any
+/* The rows that --top leaves. With `for_page`, as many by each figure too: every first comes before any
  * second, so a list that is cut short still has the leaders. */
 row_numbers report_leaders(struct report *report, struct row_figures (*figures_of)(struct report *report, size_t row));
 void row_numbers_free(row_numbers *numbers);

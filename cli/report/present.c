@@ -7,6 +7,7 @@
 
 /* Set in a site that is a location and not a stack. */
 #define SITE_IS_LOCATION (UINT32_C(1) << 31)
+#define PAGE_FRAMES 5
 
 uint32_t site_stack(uint32_t site)
 {
@@ -175,6 +176,11 @@ void site_write(const struct report *report, struct json *json, uint32_t site)
 	struct stack_names names = site_frames(report, site);
 	uint32_t in_kernel = stack_names_in_kernel(names);
 
+	if (report->input->options->for_page && names.count > 0) {
+		_free_ char *text = site_text(report, site, SITE_WITHOUT_LIBC, PAGE_FRAMES);
+
+		json_text(json, "stack_text", text);
+	}
 	if (in_kernel) {
 		json_begin_array(json, "kernel_stack");
 		for (uint32_t i = 0; i < in_kernel; i++)

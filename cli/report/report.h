@@ -17,8 +17,8 @@
 
 struct report_options {
 	struct filter filter;
-	uint64_t top;            /* 0 for every row */
-	bool top_by_each_figure; /* the JSON has `top` rows by each column, for a table that can be sorted */
+	uint64_t top;  /* 0 for every row */
+	bool for_page; /* the JSON has `top` rows by each figure, and each stack as a line of text too */
 	bool idle, tree, full;
 	word_list syscalls;        /* by name; empty for all */
 	struct name_options names; /* as they were typed, for the commands that a report suggests */

@@ -1,6 +1,7 @@
 /* tracectl export: writes a capture in another tool's format. */
 #include "cli/export/export.h"
 
+#include "cli/export/guard.h"
 #include "cli/report/trust.h"
 #include "cli/verbs/verb.h"
 #include "lib/text/suggest.h"
@@ -73,14 +74,13 @@ static int run_job(const struct export_format *format, struct export_job *job)
 static int run_export(const struct global_options *global, int argc, char **argv)
 {
 	struct export_job job = {.filter = FILTER_ALL};
-	struct name_options name_options = {0};
 	const struct cli_option options[] = {
 		{"output", 'o', "OUT", "the file or directory to create; - is standard output", option_string,
 		 &job.output},
 		OPTIONS_WINDOW(&job.filter),
 		{"profile", 0, "PROFILE", "for pprof and folded: " PROFILE_NAMES, option_profile, &job.profile},
 		{"idle", 0, NULL, "count idle waits in a profile too", option_flag, &job.idle},
-		OPTIONS_NAMES(&name_options),
+		OPTIONS_NAMES(&job.name_options),
 		{0},
 	};
 	struct command command = {
@@ -105,8 +105,8 @@ static int run_export(const struct global_options *global, int argc, char **argv
 	if (!format || check_job(format, &job) != EXIT_DONE)
 		return EXIT_USAGE;
 
-	int r = source_open(&job.source, global->socket, command.operands[1], &name_options, &error);
-	int status = r < 0 ? fail_with(&error) : run_job(format, &job);
+	int r = source_open(&job.source, global->socket, command.operands[1], &job.name_options, &error);
+	int status = r < 0 ? fail_with(&error) : export_guard(format, &job, run_job);
 	source_close(&job.source);
 	return status;
 }

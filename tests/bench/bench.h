@@ -243,6 +243,7 @@ void bench_shown_loops(void **state);
 void bench_shown_spawn(void **state);
 void bench_control(void **state);
 void bench_sustained(void **state);
+void bench_page(void **state);
 void bench_beside_perf(void **state);
 void bench_scaling(void **state);
 void bench_fleet(void **state);

@@ -44,6 +44,7 @@ int main(int argc, char **argv)
 		PART(shown_spawn),
 		PART(control),
 		PART(sustained),
+		PART(page),
 		PART(beside_perf),
 		PART(scaling),
 		PART(fleet),

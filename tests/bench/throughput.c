@@ -3,8 +3,11 @@
 #include <time.h>
 
 #include "tests/bench/bench.h"
+#include "tests/harness/browser.h"
 
 #define EXPORTED_EVENTS 50e6
+#define PAGE_EVENTS 10e6
+#define PAGE_ZONES ARGV("--zones", "sched,lockwait,syscall,profile,counters")
 #define ALL_ZONES ARGV("--zones", "sched,lockwait,syscall,pthread,heap")
 
 struct timing {
@@ -100,6 +103,41 @@ void bench_sustained(void **state)
 	goal_at_most(fmt("the worker: memory less rings (%.1f MB a third of the way)", recording.early_mb),
 		     MAX(recording.early_mb, recording.late_mb), 64, "MB");
 	time_exports(recording.summary);
+}
+
+/* A short recording tells how long the real one must be. */
+void bench_page(void **state)
+{
+	struct process *daemon = daemon_start();
+	const char *const *sizes = ARGV("100", "1000", "1000");
+	double wanted = PAGE_EVENTS * scaled_ms(1000) / 1000;
+	const struct trace_summary *summary = record_job(daemon, "trial", PAGE_ZONES, "mixed", 1000, sizes).summary;
+	const char *capture = "trial";
+	struct samples seconds = {0};
+	struct stat file;
+
+	for (double ms = 1000; (double)summary->events < wanted;) {
+		ms *= 1.1 * wanted / (double)summary->events;
+		capture = fmt("capture-%.0f", ms);
+		summary = record_job(daemon, capture, PAGE_ZONES, "mixed", (unsigned)ms, sizes).summary;
+	}
+	struct timing export = time_command(1, ARGV(TRACECTL, "export", "html", capture, "-o", "page.html"));
+
+	printf("  100 threads, 1,000 locks and 1,000 stacks: the export takes %.1f s and %.0f MB\n", export.seconds,
+	       export.peak_mb);
+	/* The first time pays for the browser's start. */
+	page_open("page.html");
+	for (unsigned round = 0; round < scaled_rounds(5); round++) {
+		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+
+		page_open("page.html");
+		sample_add(&seconds, seconds_since(began_ns));
+	}
+	assert_page("probe.all('#timeline .track').length > 10 && probe.all('.flame div').length > 1");
+	assert_int_equal(stat("page.html", &file), 0);
+	goal_at_most(fmt("the page of %.1f million events: size", summary->events / 1e6), file.st_size / 1e6, 10, "MB");
+	goal_at_most(fmt("the page of %.1f million events: until it is drawn", summary->events / 1e6), median(&seconds),
+		     2, "s");
 }
 
 static void beside_perf(const char *name, const char *const *command, double goal, uint64_t events, const char *peer,

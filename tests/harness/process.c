@@ -187,17 +187,14 @@ bool process_is_running(struct process *process)
 	return child_of(process)->pidfd >= 0;
 }
 
-static int wait_until(struct process *process, uint64_t deadline_ns)
+int process_wait(struct process *process)
 {
+	uint64_t deadline_ns = wait_deadline();
+
 	closep(&child_of(process)->in_fd);
 	while (process_is_running(process))
 		check(pump(deadline_ns), "timed out waiting for the end of: %s", process->command);
 	return process->status;
-}
-
-int process_wait(struct process *process)
-{
-	return wait_until(process, wait_deadline());
 }
 
 struct process *process_wait_ok(struct process *process)
@@ -213,9 +210,14 @@ int process_end(struct process *process, int signal)
 	return process_wait(process);
 }
 
+void process_send_bytes(struct process *process, const void *data, size_t size)
+{
+	check(write_all(child_of(process)->in_fd, data, size) == 0, "cannot write to\n%s", describe(process));
+}
+
 void process_send(struct process *process, const char *text)
 {
-	check(write_all(child_of(process)->in_fd, text, strlen(text)) == 0, "cannot write to\n%s", describe(process));
+	process_send_bytes(process, text, strlen(text));
 }
 
 void process_expect(struct process *process, const char *text)
@@ -229,21 +231,22 @@ void process_expect(struct process *process, const char *text)
 	}
 }
 
+void process_await_output(struct process *process, size_t size)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), deadline_ns = now_ns + 5 * (wait_deadline() - now_ns);
+
+	while (process->out_size <= size) {
+		check(child_of(process)->out_fd >= 0, "no more came from\n%s", describe(process));
+		check(pump(deadline_ns), "timed out waiting for output from: %s", process->command);
+	}
+}
+
 struct process *run(const char *const *argv)
 {
 	struct process *process = spawn(argv);
 
 	process_wait(process);
 	return process;
-}
-
-struct process *run_slow(const char *const *argv)
-{
-	struct process *process = spawn(argv);
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-
-	wait_until(process, now_ns + 5 * (wait_deadline() - now_ns));
-	return process_wait_ok(process);
 }
 
 struct process *run_ok(const char *const *argv)

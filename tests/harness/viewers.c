@@ -1,10 +1,6 @@
 #include "tests/harness/viewers.h"
 
-#include <sys/stat.h>
-
 #include "tests/harness/synthetic.h"
-
-#define PAGE_LIMIT_BYTES 5000000
 
 const char *number(uint64_t value)
 {
@@ -159,37 +155,6 @@ uint64_t folded_total(const char *path, const char *focus)
 		total += strstr(line, focus) ? value : 0;
 	}
 	return total;
-}
-
-json_t *page_probe(const char *page, const char *search)
-{
-	static const char before[] = "<pre id=\"probe\">";
-	struct stat status;
-
-	require_program("chromium");
-	assert_int_equal(stat(page, &status), 0);
-	assert_in_range(status.st_size, 1, PAGE_LIMIT_BYTES - 1);
-
-	/* The probe comes before the page's own script, to hear of its errors. */
-	const char *text = file_text(page), *body = strstr(text, "<body>");
-
-	assert_non_null(body);
-	file_write("probed.html", fmt("%.*s<script>%s</script>%s", (int)(body - text), text,
-				      file_text(source_path("tests/harness/viewers/page-probe.js")), body));
-
-	char *dom = run_slow(ARGV("env", fmt("HOME=%s", scratch_path(".")), "chromium", "--headless", "--no-sandbox",
-				  "--disable-gpu", "--disable-background-networking", "--no-proxy-server",
-				  "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1280,900", "--dump-dom",
-				  fmt("file://%s?%s", scratch_path("probed.html"), search)))
-			    ->out;
-	char *result = strstr(dom, before);
-
-	check(result, "the probe did not finish");
-	result += strlen(before);
-	json_t *seen = parse_json(strsep(&result, "<"));
-
-	check(json_array_size(json_at(seen, "faults")) == 0, "the page: %s", json_text_at(seen, "faults.0"));
-	return seen;
 }
 
 void export_profiles(const char *capture, const char *profile, const char *const *options)

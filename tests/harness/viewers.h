@@ -2,7 +2,7 @@
  * Each skips the test where its program is missing. */
 #pragma once
 
-#include "tests/harness/live.h"
+#include "tests/harness/browser.h"
 
 /* Exports to "trace", and returns that name. `window` may be NULL. */
 const char *export_perfetto(const char *capture, const char *const *window);
@@ -36,10 +36,6 @@ uint64_t folded_total(const char *path, const char *focus);
 void export_profiles(const char *capture, const char *profile, const char *const *options);
 /* Both of those files have this total, which is not 0. */
 void assert_profiles_total(const char *unit, const char *focus, uint64_t expected);
-
-/* Loads the page, works its controls with tests/harness/viewers/page-probe.js, and returns what that saw. It fails if
- * the page throws, fetches anything, or is 5 MB or more. `search` is typed into each flame graph. */
-json_t *page_probe(const char *page, const char *search);
 
 /* An empty capture with every zone on, which belongs to the test. */
 struct synthetic *made_capture(void);

@@ -16,6 +16,21 @@ static void ctf_has_equal_counts(void **state)
 	assert_int_equal(count_text(babeltrace("ctf/ust")->out, "{ size = 1000, ptr = "), truth(recorded, "rounds"));
 }
 
+/* On a loaded machine the longest wait may be behind a teller that has no CPU, and not behind the auditor. */
+static void the_banks_page_leads_to_the_holder(void)
+{
+	record_launched("bank", ARGV("--zones", "sched,lockwait,pthread"), ARGV(WORKLOAD("bank")));
+	tracectl_ok("export", "html", "bank", "-o", "bank.html");
+	page_open("bank.html");
+	assert_shown("#who", "mutex ledger_lock");
+	page_click(".layer .object|ledger_lock");
+	page_click("#who button|Show in the timeline");
+	assert_shown("#timeline .inspector", "on mutex ledger_lock in ");
+	assert_shown("#timeline .inspector .stack", "pthread_mutex_lock");
+	page_click("#timeline button|Go to the holder");
+	assert_shown("#timeline .inspector .title", ": held ledger_lock for ");
+}
+
 static void html_shows_its_findings_and_names_as_text(void **state)
 {
 	record_launched("capture", NULL, ARGV(WORKLOAD("exhibit"), "25"));
@@ -31,11 +46,12 @@ static void html_shows_its_findings_and_names_as_text(void **state)
 	assert_contains(lanes, "\"a;b\\\\u000a\\\\u001b[31m\\\\xff/");
 	assert_contains(lanes, "Live heap");
 	assert_int_equal(json_int_at(seen, "timeline.blank"), 0);
-	assert_contains(as_text(json_at(seen, "flames.locks.labels")), "till_lock");
-	assert_contains(as_text(json_at(seen, "flames.offcpu.labels")), "cashier");
-	assert_true(starts_with(json_text_at(seen, "flames.heap.matched"), "50 KB ("));
-	assert_int_equal(json_int_at(seen, "flames.heap.highlighted"), 1);
+	assert_contains(as_text(json_at(seen, "flames.Lock waits.labels")), "till_lock");
+	assert_contains(as_text(json_at(seen, "flames.With idle time.labels")), "cashier");
+	assert_true(starts_with(json_text_at(seen, "flames.Live heap.matched"), "50 KB ("));
+	assert_int_equal(json_int_at(seen, "flames.Live heap.highlighted"), 1);
 	assert_lacks(file_text("page.html"), scratch_path("capture"));
+	the_banks_page_leads_to_the_holder();
 }
 
 static void maple_goes_out_and_comes_back(void **state)

@@ -46,6 +46,8 @@ static void pigz_exports_in_every_format(void **state)
 	shell_ok("seq 400000 >numbers");
 	record_launched("capture", NULL, ARGV("pigz", "-p", "4", "numbers"));
 	assert_exports_everywhere("capture");
+	page_click("#cpu th|Total");
+	assert_page("probe.all('#cpu td:first-child').some((cell) => cell.textContent === 'deflate')");
 }
 
 static void memcached_exports_in_every_format(void **state)

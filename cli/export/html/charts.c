@@ -1,5 +1,7 @@
 #include "cli/export/html/charts.h"
 
+#include "cli/diagnosis/diagnosis.h"
+
 struct point {
 	bool is_set;
 	uint64_t time_ns;
@@ -7,7 +9,9 @@ struct point {
 };
 
 struct chart {
-	const struct process *process;
+	uint32_t process_index, pid;
+	char name[NAME_BYTES];
+	uint64_t memory_limit, descriptor_limit;
 	struct point points[CHART_POINTS]; /* of the readings in each equal part of the window, the largest */
 };
 
@@ -58,38 +62,8 @@ static void add_reading(void *context, const struct process *process)
 			CHART_POINTS - 1);
 
 	VEC_FOREACH(chart, &charts->shown)
-		if (chart->process->index == process->index && memory_of(has) >= memory_of(&chart->points[at].has))
+		if (chart->process_index == process->index && memory_of(has) >= memory_of(&chart->points[at].has))
 			chart->points[at] = (struct point){.is_set = true, .time_ns = time_ns, .has = *has};
-}
-
-struct charts *charts_new(const struct model *surveyed, struct span window, struct model *again)
-{
-	static const struct observer filler = {.process_counters = add_reading};
-	struct charts *charts = xcalloc(1, sizeof(*charts));
-	VEC(const struct process *) all = {};
-	const struct process *process;
-
-	for (size_t i = 0; (process = model_process_at(surveyed, i)); i++)
-		if (!process->peer_of && process->counters.resources.known &&
-		    process->counters.resources.last_ns >= window.begin_ns &&
-		    COUNTER_SPAN_NS(&process->counters.resources) > 0)
-			vec_push(&all, process);
-	vec_sort(&all, most_changed_first);
-	charts->window = window;
-	charts->candidates = all.count;
-	for (size_t i = 0; i < MIN(all.count, CHART_PROCESSES); i++)
-		vec_push(&charts->shown, (struct chart){.process = all.items[i]});
-	vec_free(&all);
-	model_observe(again, &filler, charts);
-	return charts;
-}
-
-void charts_free(struct charts *charts)
-{
-	if (!charts)
-		return;
-	vec_free(&charts->shown);
-	free(charts);
 }
 
 /* The lowest of its cgroups' limits, or 0. */
@@ -101,6 +75,64 @@ static uint64_t memory_limit_of(const struct process *process)
 		if (cgroup->memory.last.limit && (!lowest || cgroup->memory.last.limit < lowest))
 			lowest = cgroup->memory.last.limit;
 	return lowest;
+}
+
+static bool has_readings(const struct process *process, struct span window)
+{
+	return !process->peer_of && process->counters.resources.known &&
+	       process->counters.resources.last_ns >= window.begin_ns &&
+	       COUNTER_SPAN_NS(&process->counters.resources) > 0;
+}
+
+static void show(struct charts *charts, const struct process *process)
+{
+	struct chart chart = {.process_index = process->index,
+			      .pid = process->pid,
+			      .memory_limit = memory_limit_of(process),
+			      .descriptor_limit = process->counters.resources.last.descriptor_limit};
+
+	VEC_FOREACH(other, &charts->shown)
+		if (other->process_index == process->index)
+			return;
+	memcpy(chart.name, process->name, sizeof(chart.name));
+	if (charts->shown.count < CHART_PROCESSES && has_readings(process, charts->window))
+		vec_push(&charts->shown, chart);
+}
+
+struct charts *charts_new(const struct report *summary, struct span window)
+{
+	struct charts *charts = xcalloc(1, sizeof(*charts));
+	VEC(const struct process *) all = {};
+	const struct process *process;
+
+	charts->window = window;
+	VEC_FOREACH(finding, &summary_diagnosis(summary)->findings)
+		if (finding_is_growth(finding) && finding->thread)
+			show(charts, finding->thread->process);
+	for (size_t i = 0; (process = model_process_at(summary->input->model, i)); i++)
+		if (has_readings(process, window))
+			vec_push(&all, process);
+	vec_sort(&all, most_changed_first);
+	charts->candidates = all.count;
+	for (size_t i = 0; i < MIN(all.count, CHART_PROCESSES); i++)
+		show(charts, all.items[i]);
+	vec_free(&all);
+	return charts;
+}
+
+void charts_observe(struct charts *charts, struct model *again)
+{
+	static const struct observer filler = {.process_counters = add_reading};
+
+	model_observe(again, &filler, charts);
+}
+
+void charts_free(struct charts *charts)
+{
+	if (!charts)
+		return;
+	vec_free(&charts->shown);
+	free(charts);
 }
 
 static void write_point(struct json *json, const struct point *point)
@@ -119,12 +151,13 @@ static void write_point(struct json *json, const struct point *point)
 
 static void write_chart(struct json *json, const struct chart *chart)
 {
-	_free_ char *name = xasprintf("%s/%u", chart->process->name, chart->process->pid);
+	_free_ char *name = xasprintf("%s/%u", chart->name, chart->pid);
 
 	json_begin_object(json, NULL);
 	json_text(json, "name", name);
-	json_uint(json, "memory_limit", memory_limit_of(chart->process));
-	json_uint(json, "descriptor_limit", chart->process->counters.resources.last.descriptor_limit);
+	json_uint(json, "pid", chart->pid);
+	json_uint(json, "memory_limit", chart->memory_limit);
+	json_uint(json, "descriptor_limit", chart->descriptor_limit);
 	json_begin_array(json, "points");
 	for (size_t i = 0; i < CHART_POINTS; i++)
 		if (chart->points[i].is_set)

@@ -27,6 +27,7 @@ struct copy {
 	const char *at;
 	struct out *out; /* NULL while passing over what is cut */
 	size_t string_limit, array_limit;
+	bool in_array;
 };
 
 static void put(const struct copy *copy, const char *text, size_t size)
@@ -80,13 +81,16 @@ static void copy_object(struct copy *copy)
 	put(copy, copy->at++, 1);
 }
 
+/* The outermost lists are the rows of a table, and are the last to be cut. */
 static void copy_array(struct copy *copy)
 {
 	struct out *out = copy->out;
+	bool is_inner = TAKE(copy->in_array, true);
+	size_t limit = is_inner ? copy->array_limit : MIN(copy->array_limit * copy->array_limit, LONGEST_ARRAY);
 
 	put(copy, copy->at++, 1);
 	for (size_t count = 0; *copy->at != ']'; count++) {
-		if (count == copy->array_limit) {
+		if (count == limit) {
 			put(copy, ",\"...\"", 6);
 			copy->out = NULL;
 		}
@@ -95,6 +99,7 @@ static void copy_array(struct copy *copy)
 		copy_value(copy);
 	}
 	copy->out = out;
+	copy->in_array = is_inner;
 	put(copy, copy->at++, 1);
 }
 

@@ -1,20 +1,19 @@
-/* The timeline's data for timeline.js: a fixed number of cells of time, for a fixed number of threads. A first pass
- * finds the busiest threads and how long the capture is; a second fills the cells. */
+/* All that the page draws against time: the lanes, the live heap, the charts, marks, and what is missing. The first
+ * pass chooses what to show, and a second one fills it in. The two models are never in memory together. */
 #pragma once
 
 #include "cli/export/export.h"
-#include "cli/model/model.h"
-
-#define TIMELINE_CELLS 4096
-#define TIMELINE_LANES 80
+#include "cli/report/report.h"
 
 struct timeline;
 
-/* Observes the first pass. */
-struct timeline *timeline_new(struct model *model);
+/* Observes the first pass, which is that of this summary. */
+struct timeline *timeline_new(const struct report *summary);
 void timeline_free(struct timeline *timeline);
 DEFINE_CLEANUP(struct timeline *, timeline_free)
 
-/* After the first pass, while its model lives. Reads the capture again. */
-int timeline_fill(struct timeline *timeline, const struct export_job *job, struct error *error);
-void timeline_write(const struct timeline *timeline, struct json *json, const char *key);
+/* Once the summary has concluded. Nothing of the first pass is needed afterwards. */
+void timeline_choose(struct timeline *timeline, const struct report *summary, struct span window);
+/* Reads the capture again, and writes one object. */
+int timeline_write(struct timeline *timeline, const struct export_job *job, struct json *json, const char *key,
+		   struct error *error);

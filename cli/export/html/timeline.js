@@ -1,292 +1,291 @@
-// The timeline: a lane per thread, the charts and the live heap on one axis, with marks and gaps across them.
+// The timeline: marks, what is missing, a lane for each thread and the live heap; and the search for a finding's
+// evidence among the lanes.
 
 /**
- * @typedef {object} Lane
- * @property {string} name
- * @property {boolean} sampled
- * @property {number} running_ns
- * @property {number} runnable_ns
- * @property {number} contended_ns
- * @property {number} blocked_ns
- * @property {string} cells six digits in base 64 for each cell of time: the shares of the four LANE_STATES, from 0 to
- *                          63, then two for the index of what the thread was mostly blocked on
- *
- * @typedef {{from_ns: number, to_ns: number, text: string}} Notice
- *
  * @typedef {object} TimelineData
  * @property {number} from_ns
  * @property {number} to_ns
  * @property {number} cell_ns
  * @property {string} digits
- * @property {Lane[]} lanes
- * @property {string[]} reasons the first is empty
+ * @property {number} threads how many there are, of which the most important have lanes
+ * @property {LaneData[]} lanes the most important first
+ * @property {number[][]} activities two texts, what it is and its object, and a stack
+ * @property {string[]} texts
+ * @property {number[][]} stacks the text of its place, then its frames
+ * @property {Frame[]} frames
+ * @property {number} heap_cell_ns
  * @property {number[]} heap the most live bytes in each cell; empty without heap events
  * @property {Chart[]} charts
  * @property {number} processes how many could have charts
  * @property {Notice[]} marks
  * @property {Notice[]} gaps
- * @property {Notice[]} bursts when calls were sampled, which takes nothing from the lanes and the charts
- * @property {number} threads how many there are, of which the busiest have lanes
+ *
+ * @typedef {object} Clue what to look for in the lanes
+ * @property {string} title
+ * @property {?number} [tid] the thread to prefer
+ * @property {number} [state] RUNNING for time on a CPU, another state, or none for any wait
+ * @property {?string} [object]
+ * @property {?string} [name] of a function
+ * @property {string[]} [stack] the texts of its frames
  */
 
-const LANE_STATES = [
-	{colour: 'running', label: 'running'},
-	{colour: 'runnable', label: 'waiting for a CPU'},
-	{colour: 'contended', label: 'blocked on a lock'},
-	{colour: 'blocked', label: 'blocked otherwise'},
-];
-const CELL_DIGITS = 6;
-const CELL_FULL = 63;
-const MIN_CELLS_IN_VIEW = 8;
+const LANES_AT_FIRST = 24;
+const COMPARED_FRAMES = 16;
+/** About what a CPU sample stands for. It only ranks bars. */
+const SAMPLE_NS = 1e7;
 
-/** @typedef {(pen: CanvasRenderingContext2D, width: number, height: number) => void} Painter */
+/** What the timeline and the charts have in common: the view, and how gaps are told. */
+class TimeBase {
+	/** @param {PageData} data */
+	constructor({timeline, capture, coverage}) {
+		this.data = timeline;
+		this.coverage = coverage;
+		this.view = new View(timeline.from_ns, timeline.to_ns, capture.timed);
+	}
+
+	newTracks() {
+		return new Tracks(this.view, this.data.marks, (gap) => this.explainGap(gap));
+	}
+
+	/** @param {Notice[]} gaps */
+	subjectsOf(gaps) {
+		return subjectsOf(this.coverage.filter((zone) => gaps.some((gap) => zone.bit & (gap.zones ?? 0))), this.coverage);
+	}
+
+	/** @param {Notice} gap */
+	explainGap(gap) {
+		const subjects = capitalised(this.subjectsOf([gap]));
+		if (gap.cause === 'losing events') return `${subjects} are incomplete here: ${gap.text}.`;
+		if (gap.cause === 'not attached') return `${subjects} are missing here for process ${gap.pid}${gap.text.replace(/^[^:]*/, '')}.`;
+		return `${subjects} are missing here: ${GAP_REASONS[gap.cause ?? ''] ?? gap.text}.`;
+	}
+
+	/** The gaps in a zone's events. Without a pid, that of one process takes only a part of them.
+	 * @param {string} zone @param {number} [pid] */
+	gapsOf(zone, pid) {
+		const bit = this.coverage.find((item) => item.zone === zone)?.bit ?? 0;
+		return this.data.gaps.filter((gap) => bit & (gap.zones ?? 0) && (!gap.pid || !pid || gap.pid === pid))
+			.map((gap) => (gap.pid && !pid ? {...gap, partial: true} : gap));
+	}
+}
+
+/** A row of marks or gaps, with their texts where there is room.
+ * @param {View} view @param {string} name @param {string} summary @param {Notice[]} given
+ * @param {(notice: Notice) => string} label @param {(notice: Notice) => string} explain @returns {Track} */
+function noticeTrack(view, name, summary, given, label, explain) {
+	const notices = [...given].sort((a, b) => a.from_ns - b.from_ns);
+	/** @param {number} from @param {number} to */
+	const within = (from, to) => notices.filter((notice) => notice.from_ns <= to && notice.to_ns >= from);
+	/** @param {Notice[]} found @param {number} step @returns {Reading} */
+	const reading = (found, step) => ({
+		from: found[0].from_ns,
+		to: found[0].to_ns,
+		lines: [`${name}${view.at(found[0].from_ns, step)}${view.timed && found[0].to_ns > found[0].from_ns ? `, for ${formatDuration(found[0].to_ns - found[0].from_ns)}` : ''}`,
+			...new Set(found.slice(0, 6).map(explain))],
+	});
+
+	return {
+		name, summary, height: 18, gaps: [],
+		paint(pen, width, height) {
+			const shown = within(view.from, view.to);
+			paintGaps(pen, view, shown.filter((notice) => notice.zones), width, height);
+			setFont(pen);
+			shown.forEach((notice, at) => {
+				const left = Math.max(0, view.xAt(notice.from_ns, width));
+				const right = Math.min(width, view.xAt(shown[at + 1]?.from_ns ?? view.to, width));
+				pen.fillStyle = colour('mark');
+				if (!notice.zones) pen.fillRect(left - 1, 0, Math.max(3, view.xAt(notice.to_ns, width) - left), height);
+				pen.fillStyle = colour('text');
+				writeWithin(pen, label(notice), left + 6, right - 2, height / 2 + 1);
+			});
+		},
+		read(time, step) {
+			const found = within(time - 6 * step, time + 6 * step);
+			return found.length ? reading(found, step) : {from: time, to: time, lines: [`${name}${view.at(time, step)}: none`]};
+		},
+		next(after, direction) {
+			const notice = (direction > 0 ? notices : [...notices].reverse()).find(({from_ns}) => (from_ns - after.from) * direction > 0);
+			return notice ? reading(notices.filter(({from_ns}) => from_ns === notice.from_ns), view.length / 1000) : after;
+		},
+	};
+}
 
 class Timeline {
-	/**
-	 * @param {TimelineData} data @param {boolean} timed false if times give only the order of events
-	 * @param {boolean} chartsFirst
-	 */
-	constructor(data, timed, chartsFirst) {
+	/** @param {TimeBase} base */
+	constructor(base) {
+		const {data, view} = base;
+		const hasStates = base.coverage.some(({zone, share}) => zone === 'sched' && share > 0);
+		this.base = base;
 		this.data = data;
-		this.timed = timed;
-		this.digitValues = new Uint8Array(128).map((_, code) => data.digits.indexOf(String.fromCharCode(code)));
-		this.from = data.from_ns;
-		this.to = data.to_ns;
-		/** @type {{canvas: HTMLCanvasElement, paint: Painter, gaps: Notice[]}[]} */
-		this.rows = [];
-		this.selection = element('div', 'selection');
-		this.selection.hidden = true;
-		this.grid = element('div', 'lanes', this.selection);
-		this.reset = button('Reset zoom', () => this.zoom(data.from_ns, data.to_ns));
+		this.view = view;
+		this.tracks = base.newTracks();
+		/** @type {Activity[]} */
+		this.activities = [];
+		/** @type {Set<Bar>} */
+		this.highlighted = new Set();
+		/** @type {Lane[]} */
+		this.lanes = data.lanes.map((lane) => new Lane(lane, this, base.gapsOf(hasStates ? 'sched' : 'lockwait', lane.pid), data.lanes.length > 12 ? 20 : 24));
+		/** @type {Set<Lane>} */
+		this.wanted = new Set(this.lanes.length > 1.5 * LANES_AT_FIRST ? this.lanes.slice(0, LANES_AT_FIRST) : this.lanes);
+		/** @type {Map<Lane, TrackRow>} */
+		this.rows = new Map();
+		/** @type {Map<number, HTMLElement>} by pid */
+		this.headings = new Map();
+		this.filter = searchBox('Find threads', () => this.arrange());
+		this.more = button('', () => this.showAll());
+		this.status = element('p', 'status');
+		this.status.hidden = true;
 
-		if (timed) this.addRow('', '', 22, (pen, width, height) => this.paintAxis(pen, width, height), () => [], data.bursts);
-		if (chartsFirst) data.charts.forEach((chart) => addCharts(this, chart));
-		data.lanes.forEach((lane) => this.addLane(lane));
-		if (!chartsFirst) data.charts.forEach((chart) => addCharts(this, chart));
-		if (data.heap.length) this.addHeap();
-		new ResizeObserver(() => this.draw()).observe(this.grid);
-		matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.draw());
+		this.addNotices();
+		this.addLanes();
+		this.heapRow = data.heap.length ? this.tracks.add(heapTrack(base)) : null;
+	}
+
+	/** @param {number} number @returns {Activity} */
+	activity(number) {
+		const {activities, texts, stacks, frames} = this.data;
+		const [text, object, stack] = activities[number];
+		return (this.activities[number] ??= {text: texts[text], object: texts[object], place: texts[stacks[stack][0]],
+			frames: stacks[stack].slice(1).map((frame) => frames[frame])});
+	}
+
+	addNotices() {
+		const {base, view, data: {marks, gaps}} = this;
+		/** @param {Notice} gap */
+		const rowOf = ({cause}) => (cause === 'losing events' ? 'Events lost' : cause === 'sampled in bursts' ? 'Only sampled' : 'Not recorded');
+
+		if (marks.length) this.tracks.add(noticeTrack(view, 'Marks', '', marks, (mark) => mark.text, (mark) => `Mark: ${mark.text}`));
+		for (const name of new Set(gaps.map(rowOf))) {
+			const own = gaps.filter((gap) => rowOf(gap) === name);
+			this.tracks.add(noticeTrack(view, name, base.subjectsOf(own), own, () => '', (gap) => base.explainGap(gap)));
+		}
+	}
+
+	addLanes() {
+		const lanes = [...this.lanes].sort(({data: a}, {data: b}) => Number(a.peer) - Number(b.peer) || a.pid - b.pid || a.tid - b.tid);
+		const processes = new Set(lanes.map(({data}) => data.pid)).size;
+
+		for (const lane of lanes) {
+			const {process, pid, peer} = lane.data;
+			// Where most processes have one thread, headings would only repeat the lanes' names.
+			if (processes > 1 && (processes <= lanes.length / 2 || processes <= 3) && !this.headings.has(pid))
+				this.headings.set(pid, this.tracks.addHeading(`Process ${process}/${pid}${peer ? ', a peer of the program' : ''}`));
+			this.rows.set(lane, this.tracks.add(lane));
+		}
+	}
+
+	/** Shows the lanes that the search matches, or else those that are wanted. */
+	arrange() {
+		const text = this.filter.value.trim().toLowerCase();
+		const shown = this.lanes.filter((lane) =>
+			(text ? visible(`${lane.name} ${lane.data.process}/${lane.data.pid}`).toLowerCase().includes(text) : this.wanted.has(lane)));
+		const [lanes, processes] = [new Set(shown), new Set(shown.map(({data}) => data.pid))];
+
+		this.rows.forEach(({node}, lane) => (node.hidden = !lanes.has(lane)));
+		this.headings.forEach((node, pid) => (node.hidden = !processes.has(pid)));
+		this.more.hidden = shown.length === this.lanes.length;
+		this.more.textContent = `Show all ${formatCount(this.lanes.length)} threads (${formatCount(shown.length)} ${text ? 'match' : 'are shown'})`;
+		this.tracks.draw();
+	}
+
+	showAll() {
+		const first = [...this.rows.values()].find(({node}) => node.hidden);
+		this.wanted = new Set(this.lanes);
+		this.filter.value = '';
+		this.arrange();
+		first?.node.focus();
 	}
 
 	section() {
-		const {lanes, gaps, bursts, marks, cell_ns, threads, charts, processes} = this.data;
-		const keys = lanes.length ? [...LANE_STATES] : [];
-		keys.push(...MEMORY_LAYERS.filter(({level}) => charts.some((chart) => chart.points.some((point) => point[level]))));
-		if (gaps.length || bursts.length) keys.push({colour: 'gap', label: 'events missing'});
-		if (marks.length) keys.push({colour: 'accent', label: 'mark'});
-		const legend = element('div', 'legend', ...keys.map((key) => {
-			const swatch = element('i', '');
-			swatch.style.background = `var(--${key.colour})`;
-			return element('span', '', swatch, key.label);
-		}));
-		const notes = [this.timed ? `Drag to zoom, down to steps of ${formatDuration(cell_ns)}.` : 'Events are in order, not to scale.'];
-		if (lanes.length) notes.push('Point at a lane to see what it was blocked on.');
-		if (threads > lanes.length) notes.push(`These are the ${lanes.length} busiest of ${formatCount(threads)} threads.`);
-		if (processes > charts.length) notes.push(`Of ${formatCount(processes)} processes, the ${charts.length} that changed most have charts.`);
-		const node = section('timeline', 'Timeline', legend, this.reset);
-		node.append(this.grid, element('p', 'note', notes.join(' ')));
+		const {lanes, gaps, marks, threads} = this.data;
+		const keys = STATES.filter((_, state) => lanes.some((lane) => lane.state_ns[state] > 0 || (state === RUNNING && lane.sampled)));
+		const node = section('timeline', 'Timeline', ...(lanes.length > LANES_AT_FIRST ? [this.filter] : []), this.tracks.controls);
+
+		if (lanes.some((lane) => lane.bars.some((bar) => bar[4] & BAR_HOLD))) keys.push({name: 'hold', label: 'holds a lock that others wait for'});
+		if (gaps.length) keys.push({name: 'gap', label: 'events missing, or only sampled'});
+		if (marks.length) keys.push({name: 'mark', label: 'mark'});
+		node.append(
+			instructions(`${lanes.length ? 'Each thread has a row. ' : ''}${this.view.timed ? '' : 'Events are in order, not to scale. '}` +
+				'Click or tap a bar for its details; drag across to zoom.',
+			'arrows move, Enter zooms to the bar, + and \u2212 zoom, 0 resets, h goes to the holder.'),
+			legend(keys), this.status, this.tracks.node, this.more,
+			smallPrint(threads > lanes.length ? [`The page has the ${formatCount(lanes.length)} busiest of ${formatCount(threads)} threads.`] : []),
+			this.tracks.inspector.node);
 		return node;
 	}
 
-	/**
-	 * @param {string} name @param {string} summary @param {number} height @param {Painter} paint
-	 * @param {(first: number, end: number) => string[]} describe a range of cells
-	 * @param {Notice[]} ownGaps beside those of every row
-	 */
-	addRow(name, summary, height, paint, describe, ownGaps = []) {
-		const gaps = [...this.data.gaps, ...ownGaps];
-		const canvas = element('canvas', '');
-		const label = element('span', 'name', name);
-		const remark = element('span', 'muted', summary);
-		label.title = name;
-		remark.title = summary;
-		canvas.style.height = `${height}px`;
-		this.grid.append(label, canvas, remark);
-		this.rows.push({canvas, paint, gaps});
-		this.zoomOnDrag(canvas);
-		explainOnHover(canvas, ({offsetX: x}) => {
-			const width = canvas.clientWidth;
-			const [from, to] = [this.timeAt(x - 3, width), this.timeAt(x + 3, width)];
-			const notices = [...this.data.marks, ...gaps].filter((n) => n.from_ns <= to && n.to_ns >= from);
-			return [
-				this.timed ? `${name}${name && ' at '}${this.formatTime(this.timeAt(x, width), (this.to - this.from) / width)}` : name,
-				...describe(...this.cellsAt(x, width)),
-				...notices.slice(0, 4).map((notice) => notice.text),
-			];
-		});
-	}
-
-	/** @param {Lane} lane */
-	addLane(lane) {
-		const cells = new Uint8Array(lane.cells.length).map((_, at) => this.digitValues[lane.cells.charCodeAt(at)]);
-		const life = lane.running_ns + lane.runnable_ns + lane.contended_ns + lane.blocked_ns;
-		const locked = lane.contended_ns >= life / 100 ? `, ${formatShare(lane.contended_ns / life)} on locks` : '';
-		const summary = lane.sampled ? 'waits sampled' : `${formatShare(lane.running_ns / life)} running${locked}`;
-		this.addRow(lane.name, summary, this.data.lanes.length > 24 ? 16 : 20, (pen, width, height) => {
-			const colours = LANE_STATES.map((state) => colour(state.colour));
-			const columns = Array.from({length: width}, (_, x) => laneShares(cells, ...this.cellsAt(x, width)));
-			for (let x = 0, end = 1; x < width; x = end++) {
-				while (end < width && columns[end].every((share, state) => share === columns[x][state])) end++;
-				let top = height;
-				columns[x].forEach((share, state) => {
-					if (!share) return;
-					top -= share * height;
-					pen.fillStyle = colours[state];
-					pen.fillRect(x, top, end - x, share * height);
-				});
-			}
-		}, (first, end) => {
-			const reason = this.data.reasons[laneReason(cells, first, end)];
-			const lines = laneShares(cells, first, end).flatMap((share, state) =>
-				share ? [`${formatShare(share)} ${LANE_STATES[state].label}`] : []);
-			if (reason) lines.push(`mostly blocked on ${reason}`);
-			return lines.length ? lines : ['not alive, or not traced'];
-		});
-	}
-
-	addHeap() {
-		const {heap} = this.data;
-		const peak = Math.max(1, ...heap);
-		/** @param {number} first @param {number} end */
-		const most = (first, end) => Math.max(0, ...heap.slice(first, end));
-		this.addRow('Live heap', `peak ${formatBytes(peak)}`, 72, (pen, width, height) => {
-			pen.fillStyle = colour('heap');
-			let previous = height;
-			for (let x = 0; x < width; x++) {
-				const top = height - 1.5 - (most(...this.cellsAt(x, width)) / peak) * (height - 10);
-				pen.globalAlpha = 0.25;
-				pen.fillRect(x, top, 1, height - top);
-				pen.globalAlpha = 1;
-				pen.fillRect(x, x ? Math.min(top, previous) : top, 1, 1.5 + (x ? Math.abs(top - previous) : 0));
-				previous = top;
-			}
-		}, (first, end) => [`${formatBytes(most(first, end))} live, of what was allocated in view of the capture`], this.data.bursts);
-	}
-
-	/** @param {HTMLCanvasElement} canvas */
-	zoomOnDrag(canvas) {
-		let anchor = 0;
-		/** @param {PointerEvent} event */
-		const range = (event) => [anchor, Math.max(0, Math.min(event.offsetX, canvas.clientWidth))].sort((a, b) => a - b);
-		/** @param {PointerEvent} event */
-		const stretch = (event) => {
-			const [left, right] = range(event);
-			this.selection.style.left = `${canvas.offsetLeft + left}px`;
-			this.selection.style.width = `${right - left}px`;
-		};
-		canvas.addEventListener('pointerdown', (event) => {
-			anchor = event.offsetX;
-			this.selection.hidden = false;
-			stretch(event);
-			if (event.isTrusted) canvas.setPointerCapture(event.pointerId);
-		});
-		canvas.addEventListener('pointermove', stretch);
-		canvas.addEventListener('pointercancel', () => (this.selection.hidden = true));
-		canvas.addEventListener('pointerup', (event) => {
-			const [left, right] = range(event);
-			if (!this.selection.hidden && right - left > 3)
-				this.zoom(this.timeAt(left, canvas.clientWidth), this.timeAt(right, canvas.clientWidth));
-			this.selection.hidden = true;
-		});
-	}
-
-	/** @param {number} from @param {number} to */
-	zoom(from, to) {
-		const length = Math.max(to - from, MIN_CELLS_IN_VIEW * this.data.cell_ns);
-		this.to = Math.min(from + length, this.data.to_ns);
-		this.from = Math.max(this.to - length, this.data.from_ns);
-		this.draw();
-	}
-
-	/** @param {number} x @param {number} width */
-	timeAt(x, width) {
-		return this.from + ((this.to - this.from) * x) / width;
-	}
-
-	/** @param {number} time @param {number} width */
-	xAt(time, width) {
-		return ((time - this.from) / (this.to - this.from)) * width;
-	}
-
-	/** The cells under one pixel.
-	 * @param {number} x @param {number} width @returns {[number, number]} */
-	cellsAt(x, width) {
-		const [first, end] = [x, x + 1].map((edge) =>
-			Math.floor((this.timeAt(edge, width) - this.data.from_ns) / this.data.cell_ns));
-		return [first, Math.max(end, first + 1)];
-	}
-
-	/** In seconds, as --from and --to take it.
-	 * @param {number} time @param {number} step what must be told apart */
-	formatTime(time, step) {
-		return `${(time / 1e9).toFixed(Math.max(0, Math.min(9, 9 - Math.floor(Math.log10(step)))))} s`;
-	}
-
-	/** @type {Painter} */
-	paintAxis(pen, width, height) {
-		const least = Math.max(1, ((this.to - this.from) * 90) / width);
-		const decade = 10 ** Math.floor(Math.log10(least));
-		const step = decade * ([1, 2, 5].find((factor) => factor * decade >= least) ?? 10);
-		pen.font = `11px ${getComputedStyle(document.body).fontFamily}`;
-		pen.fillStyle = colour('muted');
-		for (let time = Math.ceil(this.from / step) * step; time <= this.to; time += step) {
-			const x = Math.round(this.xAt(time, width));
-			const label = this.formatTime(time, step);
-			pen.fillRect(x, height - 14, 1, 14);
-			if (x + 4 + pen.measureText(label).width < width) pen.fillText(label, x + 4, height - 6);
+	/** @param {Lane} lane @param {Bar | number} what a bar, or a time */
+	select(lane, what) {
+		const row = this.rows.get(lane);
+		if (!row) return;
+		if (row.node.hidden) {
+			this.wanted.add(lane);
+			this.filter.value = '';
+			this.arrange();
 		}
+		this.tracks.select(row, typeof what === 'number' ? this.tracks.read(row, what) : lane.readBar(what));
 	}
 
-	/** @param {CanvasRenderingContext2D} pen @param {number} width @param {number} height @param {Notice[]} gaps */
-	paintNotices(pen, width, height, gaps) {
-		pen.fillStyle = colour('gap');
-		pen.globalAlpha = 0.45;
-		// As one shape, so that gaps that overlap hide no more than one does.
-		pen.beginPath();
-		for (const gap of gaps) {
-			const left = this.xAt(gap.from_ns, width);
-			pen.rect(left, 0, Math.max(2, this.xAt(gap.to_ns, width) - left), height);
-		}
-		pen.fill();
-		pen.globalAlpha = 1;
-		pen.fillStyle = colour('accent');
-		for (const mark of this.data.marks) pen.fillRect(this.xAt(mark.from_ns, width) - 1, 0, 2, height);
+	/** @param {Clue} clue @param {Activity} activity */
+	static fits({object, name, stack, state}, activity) {
+		const frames = activity.frames.filter(([, , kind]) => kind !== 'kernel');
+		if (state === RUNNING) return !name || frames.some(([text]) => text === name);
+		if (object && activity.object === object) return true;
+		if (!object && name && !stack) return frames.some(([text]) => text === name);
+		return !!stack?.length && stack.slice(0, COMPARED_FRAMES).every((text, at) => frames[at] && text.startsWith(frames[at][0].replace(/\.\.\.$/, '')));
 	}
 
-	draw() {
-		const width = this.rows[0].canvas.clientWidth;
-		this.reset.disabled = this.from === this.data.from_ns && this.to === this.data.to_ns;
-		for (const {canvas, paint, gaps} of this.rows) {
-			const height = parseInt(canvas.style.height);
-			const scale = Math.ceil(devicePixelRatio);
-			const pen = canvas.getContext('2d');
-			if (!pen || !width) return;
-			canvas.width = width * scale;
-			canvas.height = height * scale;
-			pen.scale(scale, scale);
-			paint(pen, width, height);
-			this.paintNotices(pen, width, height, gaps);
-		}
+	/** How much of the bar is evidence.
+	 * @param {Clue} clue @param {Lane} lane @param {Bar} bar */
+	static weigh(clue, lane, bar) {
+		if (isHold(bar) || isRun(bar) !== (clue.state === RUNNING)) return 0;
+		if (!isRun(bar)) return (clue.state === NO_CPU ? bar.state === NO_CPU : Timeline.fits(clue, bar.activity)) ? bar.to - bar.from : 0;
+		const samples = lane.samplesIn(bar);
+		const fitting = samples.filter((sample) => Timeline.fits(clue, sample)).length;
+		if (!clue.name && bar.state === RUNNING) return bar.to - bar.from;
+		return fitting >= samples.length / 2 ? Math.min(bar.to - bar.from, fitting * Math.max(SAMPLE_NS, lane.timeline.data.cell_ns)) : 0;
 	}
-}
 
-/** The mean share of each state.
- * @param {Uint8Array} cells @param {number} first @param {number} end */
-function laneShares(cells, first, end) {
-	return LANE_STATES.map((_, state) => {
-		let sum = 0;
-		for (let cell = first; cell < end; cell++) sum += cells[cell * CELL_DIGITS + state] ?? 0;
-		return sum / CELL_FULL / (end - first);
-	});
-}
-
-/** The reason of the most blocked cell.
- * @param {Uint8Array} cells @param {number} first @param {number} end */
-function laneReason(cells, first, end) {
-	let [reason, most] = [0, 0];
-	for (let cell = first; cell < end; cell++) {
-		const [, , contended, blocked, high, low] = cells.subarray(cell * CELL_DIGITS);
-		if (contended + blocked > most) [reason, most] = [high * 64 + low, contended + blocked];
+	/** The time of a cell that fits, for evidence that is all in stretches too short to have bars.
+	 * @param {Clue} clue @param {Lane} lane */
+	findInCells(clue, lane) {
+		const numbers = clue.state === RUNNING ? lane.cells.samples : lane.cells.waits;
+		const cell = numbers.findIndex((number) => number > 0 && Timeline.fits(clue, this.activity(number)));
+		return this.data.from_ns + (cell < 0 ? (this.data.to_ns - this.data.from_ns) / 2 : (cell + 0.5) * this.data.cell_ns);
 	}
-	return reason;
+
+	/** Highlights the bars that fit, and selects the longest.
+	 * @param {Clue} clue */
+	showEvidence(clue) {
+		const own = this.lanes.find(({data}) => data.tid === clue.tid);
+		const found = this.lanes.flatMap((lane) => lane.bars.map((bar) => ({lane, bar, weight: Timeline.weigh(clue, lane, bar)}))).filter(({weight}) => weight);
+		const top = best(found, ({lane, weight}) => (lane === own ? weight : 0)) ?? best(found, ({weight}) => weight);
+		const lane = top?.lane ?? own ?? this.lanes[0];
+
+		this.highlighted = new Set(found.map(({bar}) => bar));
+		this.status.hidden = !found.length;
+		this.status.replaceChildren(element('span', '', `${clue.title}: ${counted(found.length, 'bar')} highlighted. `), button('Clear', () => this.clearEvidence()));
+		for (const each of [lane, top?.bar.other?.lane]) if (each) this.wanted.add(each);
+		this.filter.value = '';
+		if (top) this.view.show((top.bar.from + top.bar.to) / 2, 12 * (top.bar.to - top.bar.from));
+		else this.view.reset();
+		this.arrange();
+		goTo('timeline');
+		this.select(lane, top?.bar ?? this.findInCells(clue, lane));
+	}
+
+	clearEvidence() {
+		this.highlighted.clear();
+		this.status.hidden = true;
+		this.view.reset();
+		this.tracks.deselect();
+	}
+
+	/** Selects the live heap at its peak. */
+	showHeap() {
+		const {heap, heap_cell_ns, from_ns} = this.data;
+		this.view.reset();
+		goTo('timeline');
+		if (this.heapRow) this.tracks.select(this.heapRow, this.tracks.read(this.heapRow, from_ns + heap.indexOf(Math.max(...heap)) * heap_cell_ns));
+	}
 }
