@@ -120,6 +120,8 @@ void pass_time(unsigned ms);
 /* To its end, with no input. */
 struct process *run(const char *const *argv);
 struct process *run_ok(const char *const *argv);
+/* With five times the usual time limit: an emulated machine takes minutes to start a browser. */
+struct process *run_slow(const char *const *argv);
 #define shell(...) run(ARGV("sh", "-c", fmt(__VA_ARGS__)))
 #define shell_ok(...) run_ok(ARGV("sh", "-c", fmt(__VA_ARGS__)))
 #define tracectl(...) run(ARGV(TRACECTL, __VA_ARGS__))

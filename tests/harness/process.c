@@ -187,14 +187,17 @@ bool process_is_running(struct process *process)
 	return child_of(process)->pidfd >= 0;
 }
 
-int process_wait(struct process *process)
+static int wait_until(struct process *process, uint64_t deadline_ns)
 {
-	uint64_t deadline_ns = wait_deadline();
-
 	closep(&child_of(process)->in_fd);
 	while (process_is_running(process))
 		check(pump(deadline_ns), "timed out waiting for the end of: %s", process->command);
 	return process->status;
+}
+
+int process_wait(struct process *process)
+{
+	return wait_until(process, wait_deadline());
 }
 
 struct process *process_wait_ok(struct process *process)
@@ -231,9 +234,16 @@ void process_expect(struct process *process, const char *text)
 	}
 }
 
+static uint64_t slow_deadline(void)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	return now_ns + 5 * (wait_deadline() - now_ns);
+}
+
 void process_await_output(struct process *process, size_t size)
 {
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), deadline_ns = now_ns + 5 * (wait_deadline() - now_ns);
+	uint64_t deadline_ns = slow_deadline();
 
 	while (process->out_size <= size) {
 		check(child_of(process)->out_fd >= 0, "no more came from\n%s", describe(process));
@@ -247,6 +257,14 @@ struct process *run(const char *const *argv)
 
 	process_wait(process);
 	return process;
+}
+
+struct process *run_slow(const char *const *argv)
+{
+	struct process *process = spawn(argv);
+
+	wait_until(process, slow_deadline());
+	return process_wait_ok(process);
 }
 
 struct process *run_ok(const char *const *argv)
