@@ -83,6 +83,10 @@ static const struct known_frame table[] = {
 	LOCK("PyEval_RestoreThread", "GIL"),
 	PARKED_LOCK("runtime.lock2", "Go runtime lock"),
 
+	/* V8's collector waits for its helpers in the midst of a turn of the event loop. */
+	OTHER("v8::platform::DefaultJobState::Join*", WAIT_PEER, "V8's helper threads"),
+	OTHER("v8::internal::Heap::*Garbage*", WAIT_PEER, "V8's helper threads"),
+	OTHER("v8::internal::*Sweeper::*", WAIT_PEER, "V8's helper threads"),
 	/* node's execSync has an event loop of its own, and Atomics.wait with a time limit is how JavaScript sleeps. */
 	OTHER("node::SyncProcessRunner::*", WAIT_CHILD, "child process"),
 	OTHER("v8::base::ConditionVariable::WaitFor*", WAIT_SLEEP, "timed wait"),

@@ -220,11 +220,10 @@ static void a_regular_expression_is_a_frame(void **state)
 	assert_contains(stacks, "validate (service.js:");
 }
 
-/* Has the service stall three times in the job that the mode names. A thread that hardly gets a CPU has no stalls to
- * see, so it comes before the machine's other work. */
+/* Has the service stall three times in the job that the mode names. */
 static void check_stall(const char *mode, const char *frame)
 {
-	struct process *target = workload_start(ARGV("nice", "-n", "-20", node(), SCRIPT("service.js"), mode));
+	struct process *target = service(mode);
 	json_t *findings, *finding;
 	size_t i;
 

@@ -160,6 +160,35 @@ static void samples_far_apart_are_no_run_unless_the_thread_was_preempted(void **
 	}
 }
 
+/* The frames of a runtime have no address. `inlined` may be NULL. */
+static uint32_t script_stack(struct thread *thread, const char *function, const char *inlined, uint32_t line)
+{
+	struct dictionary *dictionary = builder_dictionary(thread->capture->builder);
+	struct location inner = {.symbol = function, .kind = FRAME_KIND_JIT, .file = "app.js", .line = line,
+				 .inlined = &(struct inlined_frame){.function = inlined, .file = "app.js"}, .inlined_count = inlined != NULL};
+	struct location outer = {.symbol = "loop", .kind = FRAME_KIND_INTERPRETED, .file = "app.js"};
+	uint32_t frames[] = {dictionary_add_location(dictionary, &inner), dictionary_add_location(dictionary, &outer)};
+
+	return dictionary_add_stack(dictionary, &(struct stack){.frames = frames, .depth = ARRAY_SIZE(frames)});
+}
+
+static void a_scripts_function_is_known_by_name_whether_inlined_or_not(void **state)
+{
+	THREAD(thread, MS(100));
+
+	for (unsigned i = 0; i < 100; i++) {
+		thread.now_ns += MS(10);
+		stall_see_idle(&thread.watch, dictionary_of(&thread), script_stack(&thread, "poll", NULL, 1), MS(10), 1);
+	}
+	for (unsigned i = 0; i < 12; i++) {
+		uint32_t stack = i % 2 ? script_stack(&thread, "render", NULL, i) : script_stack(&thread, "serve", "render", i);
+
+		thread.now_ns += PERIOD_NS;
+		thread.stalls += stall_see_sample(&thread.watch, dictionary_of(&thread), stack, thread.now_ns, PERIOD_NS);
+	}
+	assert_int_equal(thread.stalls, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -171,6 +200,7 @@ int main(void)
 		cmocka_unit_test(a_worker_whose_every_job_is_long_has_no_stall),
 		cmocka_unit_test(a_rush_of_short_requests_is_no_stall),
 		cmocka_unit_test(samples_far_apart_are_no_run_unless_the_thread_was_preempted),
+		cmocka_unit_test(a_scripts_function_is_known_by_name_whether_inlined_or_not),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
