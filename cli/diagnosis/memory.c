@@ -403,8 +403,9 @@ void growth_find_memory(struct growth_case *growth)
 {
 	double warm_up_share = compiler_share(growth);
 
-	if (is_large_enough(growth, warm_up_share * growth->rate))
-		report_note(growth->diagnosis->report, "%s of the new memory is for %s's compiler, as the program warms up.",
+	if (warm_up_share >= MIN_LEFT_SHARE && is_large_enough(growth, growth->rate))
+		report_note(growth->diagnosis->report,
+			    "%s of the new memory is for %s's compiler, as the program warms up.",
 			    format_percent(warm_up_share).text, growth->table->manager->name);
 	growth->rate_left -= MIN(warm_up_share * growth->rate, growth->rate_left);
 	find_fragmentation(growth, warm_up_share);

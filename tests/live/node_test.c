@@ -118,8 +118,8 @@ static size_t count_parked(const struct process *target, enum event_type type)
 /* A thread that waits already is walked by another program than one that begins to wait. */
 static void stacks_agree_with_error_stack(void **state)
 {
-	struct process *target =
-		spawn(ARGV(node(), "--allow-natives-syntax", "--no-concurrent-osr", "--no-maglev", SCRIPT("parked.js")));
+	struct process *target = spawn(
+		ARGV(node(), "--allow-natives-syntax", "--no-concurrent-osr", "--no-maglev", SCRIPT("parked.js")));
 	const char *kinds = "";
 
 	process_expect(target, "cases=");
@@ -163,7 +163,8 @@ static void samples_are_complete_and_named(void **state)
 		all++;
 		good += frames.is_complete && !frames.has_bare_address &&
 			!has_function(&frames, "[unknown JavaScript code]");
-		at_work += (has_function(&frames, "turn") || has_function(&frames, INLINED_LEFT_OUT)) && has_function(&frames, "processImmediate");
+		at_work += (has_function(&frames, "turn") || has_function(&frames, INLINED_LEFT_OUT)) &&
+			   has_function(&frames, "processImmediate");
 	}
 	print_message("%u of %u samples, %u at work\n", good, all, at_work);
 	assert_true(good * 100 >= all * 98);
@@ -233,9 +234,8 @@ static void check_stall(const char *mode, const char *frame)
 	detach("capture");
 	findings = json_at(tracectl_json("report", "summary", "capture"), "rows");
 	/* On a loaded machine the lack of a CPU may come first. */
-	json_array_foreach(findings, i, finding)
-		if (streq(json_text_at(finding, "cause"), "stall") && strstr(joined(json_at(finding, "stack")), frame))
-			return;
+	json_array_foreach(findings, i, finding) if (streq(json_text_at(finding, "cause"), "stall") &&
+						     strstr(joined(json_at(finding, "stack")), frame)) return;
 	live_fail("no stall in %s:\n%s", frame, tracectl_ok("report", "summary", "capture")->out);
 }
 
@@ -285,6 +285,6 @@ static void another_version_keeps_its_native_frames(void **state)
 
 LIVE_MAIN(LIVE_TEST(stacks_agree_with_error_stack), LIVE_TEST(samples_are_complete_and_named),
 	  LIVE_TEST(moved_functions_get_no_wrong_name), LIVE_TEST(freed_scripts_get_no_wrong_name),
-	  LIVE_TEST(a_regular_expression_is_a_frame), LIVE_TEST(a_computation_is_a_stall), LIVE_TEST(a_synchronous_child_is_a_stall), LIVE_TEST(a_sleep_is_a_stall),
-	  LIVE_TEST(idle_threads_are_idle), LIVE_TEST(a_launched_program_has_frames),
-	  LIVE_TEST(another_version_keeps_its_native_frames))
+	  LIVE_TEST(a_regular_expression_is_a_frame), LIVE_TEST(a_computation_is_a_stall),
+	  LIVE_TEST(a_synchronous_child_is_a_stall), LIVE_TEST(a_sleep_is_a_stall), LIVE_TEST(idle_threads_are_idle),
+	  LIVE_TEST(a_launched_program_has_frames), LIVE_TEST(another_version_keeps_its_native_frames))

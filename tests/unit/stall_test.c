@@ -164,8 +164,12 @@ static void samples_far_apart_are_no_run_unless_the_thread_was_preempted(void **
 static uint32_t script_stack(struct thread *thread, const char *function, const char *inlined, uint32_t line)
 {
 	struct dictionary *dictionary = builder_dictionary(thread->capture->builder);
-	struct location inner = {.symbol = function, .kind = FRAME_KIND_JIT, .file = "app.js", .line = line,
-				 .inlined = &(struct inlined_frame){.function = inlined, .file = "app.js"}, .inlined_count = inlined != NULL};
+	struct location inner = {.symbol = function,
+				 .kind = FRAME_KIND_JIT,
+				 .file = "app.js",
+				 .line = line,
+				 .inlined = &(struct inlined_frame){.function = inlined, .file = "app.js"},
+				 .inlined_count = inlined != NULL};
 	struct location outer = {.symbol = "loop", .kind = FRAME_KIND_INTERPRETED, .file = "app.js"};
 	uint32_t frames[] = {dictionary_add_location(dictionary, &inner), dictionary_add_location(dictionary, &outer)};
 
@@ -178,13 +182,16 @@ static void a_scripts_function_is_known_by_name_whether_inlined_or_not(void **st
 
 	for (unsigned i = 0; i < 100; i++) {
 		thread.now_ns += MS(10);
-		stall_see_idle(&thread.watch, dictionary_of(&thread), script_stack(&thread, "poll", NULL, 1), MS(10), 1);
+		stall_see_idle(&thread.watch, dictionary_of(&thread), script_stack(&thread, "poll", NULL, 1), MS(10),
+			       1);
 	}
 	for (unsigned i = 0; i < 12; i++) {
-		uint32_t stack = i % 2 ? script_stack(&thread, "render", NULL, i) : script_stack(&thread, "serve", "render", i);
+		uint32_t stack =
+			i % 2 ? script_stack(&thread, "render", NULL, i) : script_stack(&thread, "serve", "render", i);
 
 		thread.now_ns += PERIOD_NS;
-		thread.stalls += stall_see_sample(&thread.watch, dictionary_of(&thread), stack, thread.now_ns, PERIOD_NS);
+		thread.stalls +=
+			stall_see_sample(&thread.watch, dictionary_of(&thread), stack, thread.now_ns, PERIOD_NS);
 	}
 	assert_int_equal(thread.stalls, 1);
 }
