@@ -1,8 +1,8 @@
 /* report locks: which locks threads waited for, who held them, and what the holder was doing. */
 #include "cli/diagnosis/frames.h"
 #include "cli/model/known_frames.h"
-#include "cli/report/goroutine_table.h"
 #include "cli/report/estimate.h"
+#include "cli/report/goroutine_table.h"
 #include "cli/report/leaders.h"
 #include "cli/report/share_text.h"
 #include "cli/report/totals.h"
@@ -606,13 +606,14 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 static struct total total_of(const struct report *report, const struct lock *lock, const struct ledger_item *part)
 {
 	const struct contention *contention = lock->contention;
+	const char *kind = kind_of(lock);
 	bool named = !lock->object || lock->object->named;
 	struct total total = {
 		.key = named ? hash_text(0, name_of(lock)) : hash_text(1, site_function(report, part->key.site) ?: ""),
 		.figures = {[TOTAL_VALUE] = part->ns,
 			    [TOTAL_VARIANCE] = contention->time.variance * share_of(part->ns, contention->waits.sum),
 			    [TOTAL_COUNT] = part->count},
-		.texts = {[TOTAL_KIND] = kind_of(lock), [TOTAL_NAME] = name_of(lock)},
+		.texts = {[TOTAL_KIND] = kind, [TOTAL_NAME] = name_of(lock)},
 		.site = part->key.site,
 	};
 

@@ -8,24 +8,32 @@
 #define HOSTS 1000
 #define NIGHTS 30
 #define CAPTURE_MS 30000
-
-/* A row that a capture saw only once or twice is one of 20 on each host, as the rare stacks of real captures are. */
 #define VARIANTS "20"
-#define VARIED_ID(column)                                                                           \
-	"arrayMap((x, k, c, p) -> x + if(c < 3, cityHash64(k, p) % " VARIANTS ", 0), items." column \
-	", items.key, items.count, pushes)"
-/* Each figure is from half to one and a half times the real one. */
-#define VARIED(column)                                                                                           \
-	"arrayMap((x, k, p) -> round(x * (0.5 + cityHash64(p, k) % 1000 / 1000)), items." column ", items.key, " \
-												 "pushes)"
+
+/* A row that a capture saw only once or twice is one of 20 on each host, as the rare stacks of real captures are. Each
+ * figure is from half to one and a half times the real one. */
+static const char *varied_items(void)
+{
+	const char *sql = "";
+
+	for (const char *const *id = ARGV("key", "name"); *id; id++)
+		sql = fmt("%s, arrayMap((x, k, c, p) -> x + if(c < 3, cityHash64(k, p) %% " VARIANTS ", 0), "
+			  "items.%s, items.key, items.count, pushes)",
+			  sql, *id);
+	for (const char *const *figure = ARGV("value", "variance", "count", "extra1", "extra2", "peak"); *figure;
+	     figure++)
+		sql = fmt("%s, arrayMap((x, k, p) -> round(x * (0.5 + cityHash64(p, k) %% 1000 / 1000)), "
+			  "items.%s, items.key, pushes)",
+			  sql, *figure);
+	return sql + strlen(", ");
+}
 
 static void add_night(const struct store *store, unsigned night, unsigned hosts)
 {
 	const char *when = fmt("day - %u, start - %u * 86400", night, night);
 	const char *each_host = fmt("ARRAY JOIN range(%u) AS n WHERE service = 'real'", hosts);
 	const char *push = fmt("cityHash64(n, %u)", night), *host = "'redis', concat('host', toString(n))";
-	const char *items = VARIED_ID("key") ", " VARIED_ID("name") ", " VARIED("value") ", " VARIED(
-		"variance") ", " VARIED("count") ", " VARIED("extra1") ", " VARIED("extra2") ", " VARIED("peak");
+	const char *items = varied_items();
 
 	store_sql(store,
 		  fmt("INSERT INTO tracerd.names SELECT day - %u, id + n, kind, name, object, sentence, other, place, "
@@ -79,7 +87,7 @@ static double measure_report(const struct store *store, const char *kind, unsign
 	const char *const *command =
 		ARGV(TRACECTL, "fleet", "report", kind, "--service", "redis", "--store", store->url);
 	struct samples text = {0}, json = {0};
-	struct process *report = NULL;
+	struct process *report = run_ok(argv_join(command, ARGV("--json")));
 
 	for (unsigned round = 0; round < scaled_rounds(3); round++) {
 		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
@@ -87,7 +95,7 @@ static double measure_report(const struct store *store, const char *kind, unsign
 		run_ok(command);
 		sample_add(&text, seconds_since(began_ns));
 		began_ns = clock_ns(CLOCK_MONOTONIC);
-		report = run_ok(argv_join(command, ARGV("--json")));
+		run_ok(argv_join(command, ARGV("--json")));
 		sample_add(&json, seconds_since(began_ns));
 	}
 	assert_int_equal(json_int_at(parse_json(report->out), "capture_count"), captures);
