@@ -2,3 +2,4 @@
 #pragma once
 
 #include "bpf/arch/x86_64/arch.h"
+#include "bpf/arch/x86_64/hotspot.h"

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/runtimes/go.h"
+#include "bpf/runtimes/java.h"
 #include "bpf/runtimes/node.h"
 #include "bpf/runtimes/python.h"
 

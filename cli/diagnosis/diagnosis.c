@@ -97,6 +97,7 @@ static void apply_rules(struct diagnosis *diagnosis)
 	set_stuck_waits_aside(diagnosis);
 	diagnose_go_mutexes(diagnosis);
 	diagnose_cpu_shortage(diagnosis);
+	diagnose_pauses(diagnosis);
 	diagnose_spins(diagnosis);
 	diagnose_blocked_stalls(diagnosis);
 	diagnose_locks(diagnosis);

@@ -28,6 +28,7 @@ bool diagnosis_explains(const struct diagnosis *diagnosis, uint32_t site);
 /* The rules, in the order in which they are applied. An earlier one may take time away from a later one. */
 void diagnose_go_mutexes(struct diagnosis *diagnosis);
 void diagnose_cpu_shortage(struct diagnosis *diagnosis);
+void diagnose_pauses(struct diagnosis *diagnosis);
 void diagnose_spins(struct diagnosis *diagnosis);
 void diagnose_blocked_stalls(struct diagnosis *diagnosis);
 void diagnose_locks(struct diagnosis *diagnosis);

@@ -44,6 +44,8 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 		profile_add(map_put(&evidence->peer_samples, thread->index, NULL),
 			    report_sample_site(evidence->report, entry->stack, entry->location),
 			    entry->as.CPU_SAMPLE.period, 1);
+	if (entry->type == EV_COLLECTOR_PAUSE && thread && report_is_about(evidence->report, thread->process))
+		pauses_see(evidence, thread, entry);
 	if ((entry->type != EV_SYSCALL_EXIT && entry->type != EV_CPU_SAMPLE) || !evidence_is_target(evidence, thread))
 		return;
 	struct thread_evidence *known = get_thread(evidence, thread);
@@ -120,7 +122,7 @@ void evidence_start(struct evidence *evidence, struct report *report)
 {
 	static const struct observer observer = {
 		.entry = on_entry,
-		.entry_zones = ZONE_BIT(ZONE_PROFILE) | ZONE_BIT(ZONE_SYSCALL),
+		.entry_zones = ZONE_BIT(ZONE_PROFILE) | ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_SCHED),
 		.thread_end = on_thread_end,
 		.reply_wait = on_reply_wait,
 	};
@@ -128,6 +130,7 @@ void evidence_start(struct evidence *evidence, struct report *report)
 
 	evidence->report = report;
 	evidence->upstreams = MAP_OF(struct upstream);
+	evidence->pauses = MAP_OF(struct pauses);
 	evidence->slow_replies = MAP_OF(uint64_t);
 	evidence->recounted = MAP_OF(enum wait_class);
 	evidence->peer_samples = MAP_OF(struct ledger);
@@ -267,6 +270,7 @@ void evidence_free(struct evidence *evidence)
 	}
 	vec_free(&evidence->threads);
 	map_free(&evidence->upstreams);
+	map_free(&evidence->pauses);
 	map_free(&evidence->slow_replies);
 	MAP_FOREACH(struct ledger, samples, &evidence->peer_samples)
 		ledger_free(samples);

@@ -43,6 +43,16 @@ struct thread_evidence {
 	bool serves_connection,
 		takes_outside_work; /* it waits for work on an accepted socket; on any other descriptor */
 	bool spins;                 /* a finding says so */
+	bool collects;              /* its running is a finding's pauses */
+};
+
+/* Those of one process's garbage collector. */
+struct pauses {
+	const struct process *process;
+	uint64_t count, ns, long_ns;
+	uint64_t max_ns, max_at_ns;
+	char words[2][48]; /* the kind and the cause of the longest */
+	bool is_estimated;
 };
 
 /* The requests that event loops have sent to one address. */
@@ -60,6 +70,7 @@ struct evidence {
 	struct map upstreams;                  /* by name */
 	struct map slow_replies;               /* by site, to the time in blocking waits of SLOW_REPLY_NS or more */
 	struct map peer_samples;               /* by the index of a peer's thread, to a profile */
+	struct map pauses;                     /* by the index of a process */
 	struct map call_sorts;
 	struct map recounted; /* by the address of a wait_row, to the class that it counts as after all */
 	struct goroutine_table goroutines;
@@ -115,3 +126,8 @@ void calls_see_exit(struct evidence *evidence, struct thread_evidence *thread, c
 
 /* handoffs.c */
 void handoffs_see_wait(struct thread_evidence *thread, const struct doing *doing);
+
+/* pauses.c */
+void pauses_see(struct evidence *evidence, const struct thread *thread, const struct entry *entry);
+/* Whether it is a JVM's own thread that collects or compiles. Nobody waits for its long turns, except in a pause. */
+bool thread_serves_runtime(const struct thread *thread);

@@ -48,7 +48,7 @@ static uint32_t loop_site_of(const struct diagnosis *diagnosis, const struct thr
 static void add_thread(const struct diagnosis *diagnosis, struct busy_threads *busy,
 		       const struct thread_evidence *known)
 {
-	if (known->spins || known->samples.count == 0)
+	if (known->spins || known->collects || known->samples.count == 0)
 		return;
 	ledger_add(&busy->threads, &(struct ledger_key){.thread = known->thread}, known->time.running_ns, 1);
 	busy->samples_ns += known->samples.ns;

@@ -150,7 +150,7 @@ static void diagnose_stalls(struct diagnosis *diagnosis, bool blocked)
 
 	THREADS_FOREACH(known, evidence)
 	for (size_t i = 0; known->stalls && i < WAIT_CLASS_COUNT; i++)
-		if (known->stalls->by_class[i] && (i != WAIT_NONE) == blocked)
+		if (known->stalls->by_class[i] && (i != WAIT_NONE) == blocked && !thread_serves_runtime(known->thread))
 			add_thread(&by_process, known, i);
 	MAP_FOREACH(struct stalls, stalls, &by_process) {
 		const struct stall_log *log = evidence_of(evidence, longest_thread(&stalls->threads))->stalls;

@@ -79,6 +79,7 @@ static const struct known_frame table[] = {
 	/* Language runtimes */
 	PARKED_LOCK("ObjectMonitor::EnterI*", "Java monitor"),
 	PARKED_LOCK("ObjectMonitor::enter*", "Java monitor"),
+	OTHER("java.lang.Thread.sleep*", WAIT_SLEEP, "Thread.sleep"),
 	LOCK("take_gil", "GIL"),
 	LOCK("PyEval_RestoreThread", "GIL"),
 	PARKED_LOCK("runtime.lock2", "Go runtime lock"),

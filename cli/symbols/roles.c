@@ -48,6 +48,14 @@ static const struct rule by_source[] = {
 
 /* Interpreted and compiled at run time. The forms with a colon or a slash are those of /tmp/perf-PID.map. */
 static const struct rule by_generated_name[] = {
+	/* What the JVM generates to call a lambda or a method handle. */
+	{.role = ROLE_RUNTIME,
+	 .globs = LIST("*$$Lambda.*", "*$$Lambda$[0-9]*", "java.lang.invoke.*$Holder.*", "java.lang.invoke.LambdaForm$*")},
+	{.role = ROLE_PACKAGE,
+	 .globs = LIST("org.apache.*", "org.springframework.*", "org.eclipse.jetty.*", "org.hibernate.*",
+		       "org.postgresql.*", "org.slf4j.*", "ch.qos.logback.*", "com.fasterxml.*", "com.google.common.*",
+		       "com.google.gson.*", "com.google.protobuf.*", "com.mysql.*", "com.zaxxer.*", "io.grpc.*",
+		       "io.netty.*", "io.undertow.*", "io.vertx.*", "jakarta.*", "kotlinx.*", "okhttp3.*", "reactor.core.*")},
 	{.role = ROLE_STANDARD,
 	 .globs = LIST("java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "kotlin.*", "scala.*", "* java.*.*(*",
 		       "* jdk.*.*(*", "* sun.*.*(*", "Ljava/*", "Ljdk/*", "Lsun/*", "* node:*")},

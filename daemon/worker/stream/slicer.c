@@ -39,6 +39,7 @@ void slicer_init(struct slicer *slicer, const struct settings *settings, const s
 {
 	*slicer = (struct slicer){
 		.settings = settings,
+		.origin_ns = info->boottime_ns,
 		.spooler = spooler,
 		.notifier = notifier,
 		.encoder = encoder_new(info, dictionary),

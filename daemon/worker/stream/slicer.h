@@ -30,6 +30,7 @@ struct slicer {
 	bool stalled;    /* the disk is behind: only the process zone is kept */
 	bool slice_full; /* it is time for the next slice */
 	uint64_t now_ns; /* of the newest entry */
+	uint64_t origin_ns; /* the kernel's time at which entries have a time of 0 */
 	/* What slicer_emit gives its entries. */
 	uint64_t time_ns;
 	uint32_t cpu, flags;
