@@ -28,6 +28,7 @@ test-full:
 	@$(MAKE) --no-print-directory test-kernels COMPILERS='$(DEBIAN_COMPILERS) $(CONDA_COMPILERS)'
 	@$(MAKE) --no-print-directory test-libc-full
 	@$(MAKE) --no-print-directory test-python
+	@$(MAKE) --no-print-directory test-java
 	@$(MAKE) --no-print-directory test-node
 	@$(MAKE) --no-print-directory test-go
 	@$(MAKE) --no-print-directory test-debian-13

@@ -52,6 +52,16 @@ int finding_compare_urgency(const void *a, const void *b)
 	return COMPARE(y->ns, x->ns) ?: strcmp(x->text, y->text);
 }
 
+/* A JVM's thread tries for a monitor again every second, so its wait is many. Their chain ends in another lock. */
+static bool waits_in_cycle(const struct cost_group *group)
+{
+	uint64_t ns = 0;
+
+	VEC_FOREACH(share, &group->shares)
+		ns += share->root.class == WAIT_LOCK ? share->ns : 0;
+	return group->doing.cause.kind == LOCK_MONITOR && ns > group->ns / 2;
+}
+
 /* Waits that never end are the deadlock's or the hang's, and would only be told a second time. */
 static void set_stuck_waits_aside(struct diagnosis *diagnosis)
 {
@@ -59,7 +69,7 @@ static void set_stuck_waits_aside(struct diagnosis *diagnosis)
 		if (finding->cause != CAUSE_DEADLOCK && finding->cause != CAUSE_HANG)
 			continue;
 		VEC_FOREACH(group, &diagnosis->costs)
-			if (group->count <= group->threads.items.count ||
+			if (group->count <= group->threads.items.count || waits_in_cycle(group) ||
 			    (threads_have(&group->threads, finding->thread) && group->doing.stack == finding->site))
 				group->is_explained = true;
 	}

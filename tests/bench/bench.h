@@ -234,6 +234,7 @@ void bench_plain_redis_growing(void **state);
 void bench_plain_memcached(void **state);
 void bench_plain_nginx(void **state);
 void bench_plain_postgres(void **state);
+void bench_plain_java(void **state);
 void bench_plain_python(void **state);
 void bench_plain_node(void **state);
 void bench_noise(void **state);

@@ -36,6 +36,7 @@ int main(int argc, char **argv)
 		PART(plain_nginx),
 		PART(plain_postgres),
 		PART(plain_python),
+		PART(plain_java),
 		PART(plain_node),
 		PART(noise),
 		PART(cheap_zones),

@@ -97,6 +97,11 @@ void bench_plain_python(void **state)
 	plain_start(loaded_program("Python", ARGV("/usr/bin/python3", source_path("tests/bench/programs/server.py"))));
 }
 
+void bench_plain_java(void **state)
+{
+	plain_start(loaded_program("Java", ARGV("java", "-cp", build_path("tests/incidents/java"), "Bookings", "healthy")));
+}
+
 void bench_plain_node(void **state)
 {
 	plain_start(loaded_program("node", ARGV("node", source_path("tests/bench/programs/server.js"))));

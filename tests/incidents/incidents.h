@@ -91,6 +91,11 @@ void stage_busy_shop(struct scene *scene);
 void stage_nginx_forgotten_connections(struct scene *scene);
 void stage_redis_full_cache(struct scene *scene);
 
+/* Staging: Java (java.c) */
+
+void stage_java(struct scene *scene);
+void stage_java_flat_out(struct scene *scene);
+
 /* Staging: Python (python.c) */
 
 void stage_python(struct scene *scene);

@@ -22,9 +22,11 @@ const struct incident incidents[] = {
 	FAULT(lock_mutex, stage_service, "long-hold", "lock", "recompute_prices"),
 	FAULT(lock_python_gil, stage_python_threads, "gil", "lock", "rebuild_index"),
 	FAULT(lock_python_lock, stage_python_threads, "long-hold", "lock", "reload_prices"),
+	FAULT(lock_java_monitor, stage_java, "long-hold", "lock", "reloadRates"),
 	FAULT(lock_file, stage_batch, "share-spool", "lock", "queue.lock"),
 
 	FAULT(cpu_quadratic, stage_service_flat_out, "quadratic", "cpu", "drop_duplicates"),
+	FAULT(cpu_java_search, stage_java_flat_out, "slow-search", "cpu", "findGuest"),
 	FAULT(cpu_python_search, stage_python_threads_flat_out, "slow-search", "cpu", "find_customer"),
 	FAULT(cpu_node_filter, stage_node_flat_out, "slow-filter", "cpu", "isDuplicate"),
 	FAULT(cpu_postgres_scan, stage_postgres_one_client, NO_INDEX, "cpu", "ExecScan|SeqNext|heap_getnextslot"),
@@ -35,6 +37,7 @@ const struct incident incidents[] = {
 
 	FAULT(stall_redis_keys, stage_redis_periodic_command, "KEYS cart:*", "stall", "keysCommand"),
 	FAULT(stall_busy_loop, stage_event_loop_flat_out, "long-expiry", "stall", "expire_sessions"),
+	FAULT(stall_java_collector, stage_java, "full-collections", "stall", "releaseMemory"),
 	FAULT(stall_node_export, stage_node, "periodic-export", "stall", "exportCatalogue"),
 	FAULT(stall_node_child, stage_node, "blocking-child", "stall", "refreshRates"),
 
@@ -63,6 +66,7 @@ const struct incident incidents[] = {
 
 	FAULT(deadlock_mutexes, stage_stuck, "mutex-order", "deadlock", "post_payment|close_books"),
 	FAULT(deadlock_python_rlocks, stage_python_threads, "lock-order", "deadlock", "refund|charge"),
+	FAULT(deadlock_java, stage_java, "lock-order", "deadlock", "checkIn|checkOut"),
 	FAULT(deadlock_flock, stage_stuck, "flock-order", "deadlock", "users.lock|groups.lock"),
 	FAULT(deadlock_records, stage_stuck, "record-order", "deadlock", "ledger.dat"),
 	FAULT(deadlock_two_pipes, stage_stuck, "feed-filter", "deadlock", "base64"),
@@ -109,6 +113,7 @@ const struct incident incidents[] = {
 	TWIN(healthy_mutex, stage_service, "short-hold"),
 	TWIN(healthy_backend, stage_backend, "no-delay"),
 	TWIN(healthy_event_loop, stage_event_loop, "healthy"),
+	TWIN(healthy_java, stage_java, "healthy"),
 	TWIN(healthy_node, stage_node, "healthy"),
 	TWIN(healthy_reused_locks, stage_batch, "reuse-addresses"),
 	TWIN(healthy_redis_full_cache, stage_redis_full_cache, NULL),

@@ -70,6 +70,19 @@ static void attach_to_a_leak(void)
 	collect("leak");
 }
 
+static void attach_to_a_collector(void)
+{
+	require_program("java");
+	struct process *workload =
+		workload_start(ARGV("java", "-XX:+PerfDisableSharedMem", "-cp", WORKLOAD("java"), "Shop", "pauses"));
+
+	attach("pauses", ARGV("--zones", "sched"), workload->pid);
+	WAIT_UNTIL(summary_of("pauses")->counts[EV_COLLECTOR_PAUSE] > 0);
+	process_wait_ok(workload);
+	detach("pauses");
+	collect("pauses");
+}
+
 static void import_rtems(void)
 {
 	file_write("rtems.txt", "*:0:VERSION:a\n1.000000000:0:TCP_INPUT:1\n");
@@ -111,6 +124,7 @@ static void every_type_is_produced(void **state)
 	attach_to_goroutines();
 	attach_to_waiters();
 	attach_to_a_leak();
+	attach_to_a_collector();
 	launch_with_limits();
 	import_rtems();
 	for (const struct event *event = event_next(NULL); event; event = event_next(event))
