@@ -13,6 +13,8 @@ GO_FLAGS_cgo-pie := $(GO_FLAGS_pie)
 workloads: $(GO_FORMS:%=$(GO_DIR)/%)
 $(BUILD)/tests/live/go_test: | $(GO_FORMS:%=$(GO_DIR)/%)
 
+# Builds that run at once would each compile the runtime.
+$(GO_DIR)/stripped $(GO_DIR)/cgo: | $(GO_DIR)/plain
 $(addprefix $(GO_DIR)/,$(GO_FORMS) $(GO_RARE_FORMS)): $(GO_DIR)/%: $(wildcard tests/workloads/go/*)
 	@mkdir -p $(@D)
 	cd tests/workloads/go && CGO_ENABLED=$(if $(findstring cgo,$*),1,0) $(GO_BUILD) $(GO_FLAGS_$*) -o $(abspath $@)

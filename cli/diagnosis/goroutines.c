@@ -85,7 +85,8 @@ static char *mutex_text(const struct contention *contention)
 
 	if (contention->mutexes > 1 && 2 * worst->waiters.ns < contention->waiters.ns)
 		return xasprintf("%s mutexes in one place", format_count(contention->mutexes).text);
-	return worst->name ? xasprintf("the mutex %s", worst->name) : xasprintf("the mutex at 0x%" PRIx64, worst->address);
+	return worst->name ? xasprintf("the mutex %s", worst->name)
+			   : xasprintf("the mutex at 0x%" PRIx64, worst->address);
 }
 
 static bool is_shown(const ledger_list *places, const struct ledger_item *place)
@@ -150,9 +151,9 @@ static void find_contention(struct diagnosis *diagnosis, const struct contention
 	const struct go_mutex *worst = contention->worst;
 	double waiters = goroutines_mean(worst->process, contention->waiters.ns);
 	_free_ char *mutex = mutex_text(contention);
-	struct finding *finding = finding_add(&diagnosis->findings, CAUSE_LOCK, "goroutines",
-					      "on average %s goroutines wait for %s.",
-					      growth_amount(waiters, false).text, mutex);
+	struct finding *finding =
+		finding_add(&diagnosis->findings, CAUSE_LOCK, "goroutines", "on average %s goroutines wait for %s.",
+			    growth_amount(waiters, false).text, mutex);
 	struct estimate snapshots = estimate_of_ticks(waited_ns(evidence, contention), contention->snapshots);
 
 	finding->ns = waited_ns(evidence, contention);
@@ -233,7 +234,8 @@ static void find_pile_up(struct growth_case *growth, const struct go_process *pr
 		"goroutines pile up, by %s a second, from %s%s to %s.%s", growth_amount(per_second, false).text,
 		process->read < process->slots ? "about " : "", format_count(process->first).text,
 		format_count(process->last).text,
-		streq(piles[0]->state, "IO wait") ? " They wait on connections, so it may just have more clients." : "");
+		streq(piles[0]->state, "IO wait") ? " They wait on connections, so it may just have more clients."
+						  : "");
 
 	for (size_t i = 0; i < PLACES_SHOWN && piles[i]; i++)
 		if (piles[i]->trend.per_second >= MIN_SHOWN_SHARE * piles[0]->trend.per_second)

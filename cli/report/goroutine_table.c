@@ -168,9 +168,9 @@ void goroutine_table_conclude(struct goroutine_table *table)
 		if (group->snapshot != known->snapshots)
 			group->last = group->last_seen = group->stack_bytes = 0;
 		for (size_t i = 0; i < known->times_ns.count; i++)
-			vec_push(&series, (struct trend_point){.time_ns = known->times_ns.items[i],
-							       .value = i < group->counts.count ? group->counts.items[i]
-												: 0});
+			vec_push(&series,
+				 (struct trend_point){.time_ns = known->times_ns.items[i],
+						      .value = i < group->counts.count ? group->counts.items[i] : 0});
 		group->trend = trend_of(&series, LEAST_RISE);
 		vec_free(&series);
 	}
@@ -225,5 +225,7 @@ char *goroutine_creator_text(const struct report *report, const struct goroutine
 
 	/* The runtime starts the main goroutine. */
 	return names.count > 0 && !streq(names.details[0]->function, "runtime.newproc") &&
-!streq(names.details[0]->function, "runtime.rt0_go") ? frame_text(names.details[0]) : NULL;
+			       !streq(names.details[0]->function, "runtime.rt0_go")
+		       ? frame_text(names.details[0])
+		       : NULL;
 }

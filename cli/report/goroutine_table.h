@@ -8,12 +8,12 @@
 
 struct go_process {
 	const struct process *process;
-	uint64_t snapshots, ns;  /* and the time that they stand for */
-	uint64_t period_ns;      /* of the latest */
-	uint64_t slots, read;    /* likewise */
-	uint64_t first, last;    /* how many goroutines it had */
-	VEC(uint64_t) times_ns;  /* of the snapshots whose counts are kept */
-	uint64_t kept_one_in;    /* it rises as a capture gets longer */
+	uint64_t snapshots, ns; /* and the time that they stand for */
+	uint64_t period_ns;     /* of the latest */
+	uint64_t slots, read;   /* likewise */
+	uint64_t first, last;   /* how many goroutines it had */
+	VEC(uint64_t) times_ns; /* of the snapshots whose counts are kept */
+	uint64_t kept_one_in;   /* it rises as a capture gets longer */
 	bool keeps_latest;
 };
 
@@ -23,7 +23,7 @@ struct goroutine_group {
 	uint32_t site, creator; /* from report_site */
 	char *state;
 	uint64_t ns;
-	uint64_t first, last; /* how many there were in the process's first and last snapshots */
+	uint64_t first, last;           /* how many there were in the process's first and last snapshots */
 	uint64_t first_seen, last_seen; /* how many of those were read */
 	uint64_t stack_bytes;           /* of those in the last */
 	uint64_t snapshot;              /* the last that had any, from 1 */

@@ -34,11 +34,12 @@ static int most_first(const void *a, const void *b)
 static void note_sampling(struct report *report, const struct go_process *known)
 {
 	if (known->read < known->slots)
-		report_note(report,
-			    "%s/%u has room for %s goroutines, of which a snapshot reads %s. Counts with ~ are estimates, "
-			    "and a rare stack may be missing.",
-			    known->process->name, known->process->pid, format_count(known->slots).text,
-			    format_count(known->read).text);
+		report_note(
+			report,
+			"%s/%u has room for %s goroutines, of which a snapshot reads %s. Counts with ~ are estimates, "
+			"and a rare stack may be missing.",
+			known->process->name, known->process->pid, format_count(known->slots).text,
+			format_count(known->read).text);
 }
 
 static void conclude(struct report *report)

@@ -48,9 +48,10 @@ static int check(struct request *request)
 	if (kind->takes_process && !request->capture && request->live_pids.count == 0)
 		request->live_pids = TAKE(filter->pids, (id_list){0});
 	if (request->live_pids.count > 0 && (!kind->takes_process || request->capture))
-		return fail_usage("report",
-				  "-p goes with 'report deadlock' or 'report goroutines' and no capture; --pid picks a process "
-"in a capture");
+		return fail_usage(
+			"report",
+			"-p goes with 'report deadlock' or 'report goroutines' and no capture; --pid picks a process "
+			"in a capture");
 	VEC_FOREACH(pid, &request->live_pids)
 		if (*pid > INT32_MAX)
 			return fail_usage("report", "-p: %u is no process id", *pid);
@@ -208,8 +209,8 @@ static int run_report(const struct global_options *global, int argc, char **argv
 		 &request.options.top},
 		OPTIONS_WINDOW(&request.options.filter),
 		OPTIONS_THREADS(&request.options.filter),
-		{"process", 'p', "PID[,PID]", "deadlock, goroutines: look at running processes instead of a capture", option_ids,
-		 &request.live_pids},
+		{"process", 'p', "PID[,PID]", "deadlock, goroutines: look at running processes instead of a capture",
+		 option_ids, &request.live_pids},
 		OPTION_IDLE(&request.options),
 		{"syscall", 0, "NAME[,NAME]", "syscalls: only these, each with its slowest calls", option_words,
 		 &request.options.syscalls},
@@ -221,7 +222,8 @@ static int run_report(const struct global_options *global, int argc, char **argv
 	};
 	struct command command = {
 		.name = "report",
-		.usage = "KIND CAPTURE [OPTIONS]\nsyscalls CAPTURE NAME[,NAME] [OPTIONS]\ndeadlock -p PID[,PID]\ngoroutines -p PID[,PID]",
+		.usage = "KIND CAPTURE [OPTIONS]\nsyscalls CAPTURE NAME[,NAME] [OPTIONS]\ndeadlock -p "
+			 "PID[,PID]\ngoroutines -p PID[,PID]",
 		.about = "Says why a program was slow, stuck or growing.",
 		.groups = {{"Options", options}},
 		.more_help = list_kinds,

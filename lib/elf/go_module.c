@@ -88,8 +88,8 @@ static bool find_module(const struct go_table *table, uint64_t words[MODULE_WORD
 {
 	const char *section = file_section(table->file, ".go.module") ? ".go.module" : ".noptrdata";
 	_blob_ struct blob data = go_load_data(table->file, section);
-	const uint64_t beginning[] = {[MODULE_TABLE] = table->blob.address,
-				      [MODULE_NAMES] = table->blob.address + table->header.names_at};
+	const uint64_t beginning[] = {
+		[MODULE_TABLE] = table->blob.address, [MODULE_NAMES] = table->blob.address + table->header.names_at};
 	const uint8_t *module = data.data ? memmem(data.data, data.size, beginning, sizeof(beginning)) : NULL;
 
 	if (!module || data.size - (module - data.data) < MODULE_WORDS * sizeof(*words))

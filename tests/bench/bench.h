@@ -236,6 +236,7 @@ void bench_plain_nginx(void **state);
 void bench_plain_postgres(void **state);
 void bench_plain_java(void **state);
 void bench_plain_python(void **state);
+void bench_plain_go(void **state);
 void bench_plain_node(void **state);
 void bench_noise(void **state);
 void bench_cheap_zones(void **state);

@@ -37,6 +37,7 @@ int main(int argc, char **argv)
 		PART(plain_postgres),
 		PART(plain_python),
 		PART(plain_java),
+		PART(plain_go),
 		PART(plain_node),
 		PART(noise),
 		PART(cheap_zones),

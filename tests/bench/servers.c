@@ -102,6 +102,11 @@ void bench_plain_java(void **state)
 	plain_start(loaded_program("Java", ARGV("java", "-cp", build_path("tests/incidents/java"), "Bookings", "healthy")));
 }
 
+void bench_plain_go(void **state)
+{
+	plain_start(loaded_program("Go", ARGV(build_path("tests/incidents/go-service"), "healthy")));
+}
+
 void bench_plain_node(void **state)
 {
 	plain_start(loaded_program("node", ARGV("node", source_path("tests/bench/programs/server.js"))));

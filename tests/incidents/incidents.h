@@ -102,6 +102,11 @@ void stage_python(struct scene *scene);
 void stage_python_threads(struct scene *scene);
 void stage_python_threads_flat_out(struct scene *scene);
 
+/* Staging: Go (go.c) */
+
+void stage_go(struct scene *scene);
+void stage_go_flat_out(struct scene *scene);
+
 /* Staging: node (node.c) */
 
 void stage_node(struct scene *scene);

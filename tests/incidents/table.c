@@ -16,6 +16,7 @@
 #define TWIN(name, stage, with) FAULT(name, stage, with, NULL, NULL)
 
 const struct incident incidents[] = {
+	FAULT(lock_go_mutex, stage_go, "slow-reload", "lock", "reloadPrices"),
 	FAULT(lock_postgres_row, stage_postgres_many_clients, HOT_ROW, "lock",
 	      "pg_sleep|XactLockTableWait|heap_update"),
 	FAULT(lock_postgres_wal, stage_postgres_many_clients, LARGE_INSERT, "lock", "XLog|pg_wal"),
@@ -25,6 +26,7 @@ const struct incident incidents[] = {
 	FAULT(lock_java_monitor, stage_java, "long-hold", "lock", "reloadRates"),
 	FAULT(lock_file, stage_batch, "share-spool", "lock", "queue.lock"),
 
+	FAULT(cpu_go_sort, stage_go_flat_out, "ranking", "cpu", "rankVisitors"),
 	FAULT(cpu_quadratic, stage_service_flat_out, "quadratic", "cpu", "drop_duplicates"),
 	FAULT(cpu_java_search, stage_java_flat_out, "slow-search", "cpu", "findGuest"),
 	FAULT(cpu_python_search, stage_python_threads_flat_out, "slow-search", "cpu", "find_customer"),
@@ -94,6 +96,7 @@ const struct incident incidents[] = {
 	FAULT(fragmentation_pinned_holes, stage_shop, "pinned-holes", "fragmentation", "allocator|malloc"),
 	FAULT(fragmentation_many_arenas, stage_shop, "many-arenas", "fragmentation", "allocator|malloc"),
 
+	FAULT(threads_go_lost_answers, stage_go, "lost-answers", "threads", "askReplica"),
 	FAULT(memory_python_list, stage_python, "hoard", "memory", "hoard"),
 	FAULT(memory_own_pool, stage_busy_shop, "own-pool", "memory", "remember_visit"),
 
@@ -114,6 +117,7 @@ const struct incident incidents[] = {
 	TWIN(healthy_backend, stage_backend, "no-delay"),
 	TWIN(healthy_event_loop, stage_event_loop, "healthy"),
 	TWIN(healthy_java, stage_java, "healthy"),
+	TWIN(healthy_go, stage_go, "healthy"),
 	TWIN(healthy_node, stage_node, "healthy"),
 	TWIN(healthy_reused_locks, stage_batch, "reuse-addresses"),
 	TWIN(healthy_redis_full_cache, stage_redis_full_cache, NULL),

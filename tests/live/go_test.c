@@ -169,14 +169,14 @@ static void check_samples(const char *form)
 		check(found[i] || (i >= ARRAY_SIZE(expected) - 2 && !has_c_names), "no sample is %s", expected[i]);
 }
 
-#define FORM(name, form)                                  \
-	static void dump_agrees_##name(void **state)      \
-	{                                                 \
-		compare_with_dump(form);                  \
-	}                                                 \
+#define FORM(name, form)                                   \
+	static void dump_agrees_##name(void **state)       \
+	{                                                  \
+		compare_with_dump(form);                   \
+	}                                                  \
 	static void samples_are_whole_##name(void **state) \
-	{                                                 \
-		check_samples(form);                      \
+	{                                                  \
+		check_samples(form);                       \
 	}
 FORM(stripped, "stripped")
 FORM(with_cgo, "cgo")
@@ -237,6 +237,22 @@ static void holder_may_be_running(void **state)
 	check_contention("stripped", "computing", "main.(*guarded).count", "main.(*guarded).rebuild");
 }
 
+/* They are started between two crowds, where a sample is all but sure to miss them. */
+static void few_waiters_show_in_a_crowd(void **state)
+{
+	record_snapshots(workload_start(ARGV(program("stripped"), "crowd", "global", "crowd")), "lockwait", 1500, 4);
+	json_t *rows = json_at(tracectl_json("report", "goroutines", "capture"), "rows"), *row;
+	size_t index;
+
+	expect_finding("lock", "main.lookupGlobal");
+	json_array_foreach(rows, index, row)
+	{
+		if (strstr(joined(json_at(row, "stack")), "main.lookupGlobal") &&
+		    json_is_true(json_at(row, "waits_for_mutex")))
+			assert_in_range(json_number_value(json_at(row, "mean")), 2, 8);
+	}
+}
+
 static void leak_shows_beside_a_crowd(void **state)
 {
 	record_snapshots(workload_start(ARGV(program("stripped"), "crowd", "leak")), "sched,lockwait", 3500, 7);
@@ -251,7 +267,7 @@ static void leak_shows_beside_a_crowd(void **state)
 	assert_in_range(json_int_at(crowd, "last"), 18000, 22000);
 	ENTRY_FOREACH(entry, capture_open("capture"))
 		if (entry->type == EV_GOROUTINE_SNAPSHOT)
-			assert_in_range(entry->as.GOROUTINE_SNAPSHOT.read, 256, 3 * 256 + 1);
+			assert_in_range(entry->as.GOROUTINE_SNAPSHOT.read, 256, 768);
 }
 
 static void idle_goroutines_and_threads_are_no_finding(void **state)
@@ -285,7 +301,8 @@ static void newer_version_gives_native_frames_and_a_reason(void **state)
 	record_snapshots(workload_start(ARGV(claiming("go1.99"), "global")), "sched,lockwait", 200, 0);
 	const struct trace_summary *summary = summary_of("capture");
 
-	assert_contains(warnings_of(summary), fmt("only Go 1.18 to 1.%u can be read, and this is 1.99", GO_NEWEST_VERSION));
+	assert_contains(warnings_of(summary),
+			fmt("only Go 1.18 to 1.%u can be read, and this is 1.99", GO_NEWEST_VERSION));
 	assert_int_equal(summary->counts[EV_GOROUTINES], 0);
 	assert_contains(tracectl_ok("dump", "capture", "--json")->out, "runtime.futex");
 }
@@ -308,7 +325,8 @@ LIVE_MAIN(LIVE_TEST(dump_agrees_stripped), LIVE_TEST(dump_agrees_with_cgo), LIVE
 	  LIVE_TEST(dump_agrees_pie_with_cgo), LIVE_TEST(samples_are_whole_stripped),
 	  LIVE_TEST(samples_are_whole_with_cgo), LIVE_TEST(samples_are_whole_pie),
 	  LIVE_TEST(samples_are_whole_pie_with_cgo), LIVE_TEST(global_mutex_has_its_name_and_holder),
-	  LIVE_TEST(readers_wait_for_a_writer), LIVE_TEST(holder_may_be_running), LIVE_TEST(leak_shows_beside_a_crowd),
+	  LIVE_TEST(readers_wait_for_a_writer), LIVE_TEST(holder_may_be_running),
+	  LIVE_TEST(few_waiters_show_in_a_crowd), LIVE_TEST(leak_shows_beside_a_crowd),
 	  LIVE_TEST(idle_goroutines_and_threads_are_no_finding),
 	  LIVE_TEST(newer_version_gives_native_frames_and_a_reason),
 	  LIVE_TEST(other_layout_gives_a_reason_and_no_goroutine))

@@ -21,6 +21,7 @@ struct go_instruction {
 	uint64_t target; /* of a direct call or jump, or 0 */
 	bool is_call, goes_on, is_atomic;
 	bool writes_frame_pointer;
+	bool takes_address; /* of `variable`, and does not access it */
 	enum go_stack_change stack;
 	uint64_t variable;         /* the fixed address that it names, or 0 */
 	struct go_operand subject; /* the memory that an atomic one changes, or a call's first argument */

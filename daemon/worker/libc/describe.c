@@ -110,7 +110,7 @@ static void describe_glibc(struct elf_file *elf, struct lock_library *library)
 	}
 }
 
-/* Go has its own locks, and every report about them says that they are bare futexes. */
+/* A static Go program has no C library, and its own locks park goroutines. */
 static bool holds_a_libc(struct elf_file *elf)
 {
 	const struct elf_layout *layout = elf_file_layout(elf);

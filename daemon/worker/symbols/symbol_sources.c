@@ -44,7 +44,8 @@ static void ask_go_table(void *context, struct naming *naming)
 		_free_ char *name = go_printed_name(places[i].function, STRING_MAX_BYTES / 2);
 		char *file = places[i].file ? xstrndup(places[i].file, strnlen(places[i].file, SOURCE_PATH_MAX_BYTES))
 					    : NULL;
-		struct inlined_frame frame = {.function = name, .file = naming_keep(naming, file), .line = places[i].line};
+		struct inlined_frame frame = {
+			.function = name, .file = naming_keep(naming, file), .line = places[i].line};
 
 		if (i + 1 < count) {
 			naming_add_inlined(naming, &frame);
@@ -88,7 +89,8 @@ static void ask_perf_map(void *context, struct naming *naming)
 		naming_set_function(naming, symbol.name, symbol.address, FRAME_KIND_JIT);
 }
 
-static symbol_source *const sources[] = {ask_go_table, ask_elf_symbols, ask_signal_return, ask_unwind_table, ask_perf_map};
+static symbol_source *const sources[] = {ask_go_table, ask_elf_symbols, ask_signal_return, ask_unwind_table,
+					 ask_perf_map};
 
 struct naming symbol_sources_ask(struct code_origin origin, const struct location *location)
 {

@@ -102,7 +102,8 @@ static void follow(struct registers *registers, const struct insn_detail *detail
 
 	for (unsigned i = 0; i < REGISTER_COUNT; i++)
 		if (is_cut || insn_writes_register(detail, ZYDIS_REGISTER_RAX + i))
-			registers->values[i] = !is_cut && first == &registers->values[i] ? result : (struct go_operand){};
+			registers->values[i] =
+				!is_cut && first == &registers->values[i] ? result : (struct go_operand){};
 }
 
 static enum go_stack_change stack_change_of(const struct insn_detail *detail)
@@ -126,6 +127,7 @@ static struct go_instruction describe(struct registers *registers, const struct 
 		.goes_on = insn->flow == FLOW_NEXT || insn->flow == FLOW_CALL || insn->flow == FLOW_BRANCH,
 		.is_atomic = insn->has_lock,
 		.writes_frame_pointer = insn_writes_register(detail, ZYDIS_REGISTER_RBP),
+		.takes_address = detail->decoded.mnemonic == ZYDIS_MNEMONIC_LEA,
 		.stack = stack_change_of(detail),
 		.subject = *value_in(registers, FIRST_ARGUMENT),
 	};

@@ -2,12 +2,17 @@
  * so they are found in the code that uses them. */
 #include "daemon/worker/runtimes/go/go.h"
 
+#define MAX_SEARCHED_BYTES (4 * KIB)
+
+#define BEFORE_1_25 .g_syscall_sp = 112, .m_tid = 72, .m_goroutine = 192
+#define FROM_1_25 .g_syscall_sp = 104, .m_tid = 64, .m_goroutine = 184
+
 static const struct go_version versions[] = {
-	{.first = 18, .g_syscall_sp = 112, .g_status = 144, .g_creator = 296, .m_tid = 72, .m_goroutine = 192},
-	{.first = 21, .g_syscall_sp = 112, .g_status = 144, .g_creator = 280, .m_tid = 72, .m_goroutine = 192},
-	{.first = 23, .g_syscall_sp = 112, .g_status = 152, .g_creator = 288, .m_tid = 72, .m_goroutine = 192},
-	{.first = 25, .g_syscall_sp = 104, .g_status = 144, .g_creator = 280, .m_tid = 64, .m_goroutine = 184},
-	{.first = 26, .g_syscall_sp = 104, .g_status = 144, .g_creator = 288, .m_tid = 64, .m_goroutine = 184},
+	{.first = 18, BEFORE_1_25, .g_status = 144, .g_creator = 296, .waiter_next = 64},
+	{.first = 21, BEFORE_1_25, .g_status = 144, .g_creator = 280, .waiter_next = 64},
+	{.first = 23, BEFORE_1_25, .g_status = 152, .g_creator = 288, .waiter_next = 64},
+	{.first = 25, FROM_1_25, .g_status = 144, .g_creator = 280, .waiter_next = 64},
+	{.first = 26, FROM_1_25, .g_status = 144, .g_creator = 288, .waiter_next = 72},
 };
 
 static bool go_is_in(struct elf_file *elf)
@@ -23,14 +28,32 @@ static bool names_variable(const go_code *code, uint64_t address)
 	return false;
 }
 
-/* The function that appends to the list uses all three words of that slice, and of no other. */
-static uint64_t find_list(const struct go_table *table)
+static go_code code_named(const struct go_table *table, const char *name)
 {
 	struct go_function function;
 
-	if (!go_function_named(table, "runtime.allgadd", &function) || function.size > KIB)
-		return 0;
-	_cleanup_(go_code_free) go_code code = go_code_of(table, &function);
+	return go_function_named(table, name, &function) && function.size <= MAX_SEARCHED_BYTES
+		       ? go_code_of(table, &function)
+		       : (go_code){};
+}
+
+/* Its address is the only one that both of these functions take. */
+static uint64_t find_semaphores(const struct go_table *table)
+{
+	_cleanup_(go_code_free) go_code acquire = code_named(table, "runtime.semacquire1");
+	_cleanup_(go_code_free) go_code release = code_named(table, "runtime.semrelease1");
+
+	VEC_FOREACH(instruction, &acquire)
+		if (instruction->takes_address && instruction->variable &&
+		    names_variable(&release, instruction->variable))
+			return instruction->variable;
+	return 0;
+}
+
+/* The function that appends to the list uses all three words of that slice, and of no other. */
+static uint64_t find_list(const struct go_table *table)
+{
+	_cleanup_(go_code_free) go_code code = code_named(table, "runtime.allgadd");
 
 	VEC_FOREACH(instruction, &code)
 		if (instruction->variable && names_variable(&code, instruction->variable + sizeof(uint64_t)) &&
@@ -71,6 +94,8 @@ static int go_open(struct runtime *runtime, struct error *why)
 	if (!go.list)
 		return error_set(why, ENOTSUP, "its code does not show where the list of goroutines is");
 	go.list += runtime->bias;
+	go.semaphores = find_semaphores(go.table);
+	go.semaphores += go.semaphores ? runtime->bias : 0;
 	int r = find_g_slot(runtime, &go, why);
 
 	if (r < 0)

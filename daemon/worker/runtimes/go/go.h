@@ -1,5 +1,6 @@
 /* What the files of Go's module share. go.c opens a process; goroutine.c reads one goroutine; mutexes.c tells from the
- * code who waits for a mutex and who holds it; snapshot.c chooses the goroutines to read, and emits them. */
+ * code who waits for a mutex and who holds it; waiters.c finds waiters in a crowd; snapshot.c chooses the goroutines to
+ * read, and emits them. */
 #pragma once
 
 #include "bpf/abi/runtimes/go.h"
@@ -7,21 +8,25 @@
 #include "daemon/worker/runtimes/runtime.h"
 #include "lib/base/map.h"
 
+#define GO_MAX_WAITERS 96
+#define GO_MAX_WATCHED 48
 #define GO_MAX_WAIT_REASONS 64
 #define GO_MAX_WAIT_REASON_BYTES 48
 
-/* The offsets in runtime.g and runtime.m that have moved, from this minor version on. */
+/* The offsets in runtime.g, runtime.m and runtime.sudog that have moved, from this minor version on. */
 struct go_version {
 	unsigned first;
 	uint16_t g_syscall_sp, g_status, g_creator;
 	uint16_t m_tid, m_goroutine;
+	uint16_t waiter_next;
 };
 
 struct go_runtime {
 	const struct go_table *table;
 	const struct go_version *version;
 	struct go_layout layout;
-	uint64_t list; /* the slice runtime.allgs */
+	uint64_t list;       /* the slice runtime.allgs */
+	uint64_t semaphores; /* runtime.semtable, or 0 */
 
 	bool has_looked_for_reasons;
 	char wait_reasons[GO_MAX_WAIT_REASONS][GO_MAX_WAIT_REASON_BYTES];
@@ -30,8 +35,10 @@ struct go_runtime {
 	unsigned decodings_left;
 
 	uint64_t next_snapshot_ns;
-	uint64_t first_slots;   /* how long the list was at the first snapshot */
-	uint64_t holder_slot;   /* 1 more than the place in the list of the last holder that was found, or 0 */
+	uint64_t first_slots;             /* how long the list was at the first snapshot */
+	uint64_t watched[GO_MAX_WATCHED]; /* goroutines that have had to do with a mutex: its holder is often one */
+	uint64_t holder;                  /* the last that was found */
+	size_t next_watched;
 	unsigned bad_snapshots; /* in a row */
 };
 
@@ -78,6 +85,11 @@ struct go_mutex go_awaited_mutex(struct runtime *runtime, const struct goroutine
 /* The first of these that the goroutine seems to hold, or 0. It uses up decodings_left. */
 uint64_t go_held_mutex(struct runtime *runtime, const struct goroutine *goroutine, const struct go_mutex *mutexes,
 		       size_t count);
+
+/* waiters.c */
+
+/* Gives the addresses of some, which may no longer be goroutines, and returns how many. `seed` chooses among them. */
+size_t go_find_waiters(const struct runtime *runtime, uint64_t seed, uint64_t goroutines[GO_MAX_WAITERS]);
 
 /* snapshot.c */
 

@@ -181,8 +181,11 @@ static void walk(struct runtime *runtime, const struct g *g, struct goroutine *g
 		uint64_t end = sp + MAX(place.frame_bytes, 0) + sizeof(ip);
 
 		/* Names are looked up just before a return address, and these two have no call there. */
-		goroutine->frames[goroutine->depth++] = (struct go_frame){
-			.ip = ip + (was_interrupted || ip == place.function), .sp = sp, .end = end, .function = place.function};
+		goroutine->frames[goroutine->depth++] =
+			(struct go_frame){.ip = ip + (was_interrupted || ip == place.function),
+					  .sp = sp,
+					  .end = end,
+					  .function = place.function};
 		goroutine->is_runtimes &= place.is_runtimes;
 		goroutine->is_incomplete = !place.is_outermost;
 		if (place.is_outermost || place.frame_bytes < 0)

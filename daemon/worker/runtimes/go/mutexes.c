@@ -101,7 +101,8 @@ static const struct method *method_called(const struct go_table *table, const st
 static const struct go_instruction *next_turn(const go_code *code, size_t from)
 {
 	for (size_t i = from; i < MIN(code->count, from + MAX_MOVES); i++)
-		if (code->items[i].target || code->items[i].is_call || code->items[i].is_atomic || !code->items[i].goes_on)
+		if (code->items[i].target || code->items[i].is_call || code->items[i].is_atomic ||
+		    !code->items[i].goes_on)
 			return &code->items[i];
 	return NULL;
 }
@@ -263,8 +264,7 @@ static uint64_t search_frame(const struct runtime *runtime, const struct gorouti
 			continue;
 		followed += operand->is_loaded;
 		/* A deferred Unlock keeps the address itself. */
-		found = among(mutexes, count, work_out(runtime, operand, words[i]))
-				?: among(mutexes, count, words[i]);
+		found = among(mutexes, count, work_out(runtime, operand, words[i])) ?: among(mutexes, count, words[i]);
 	}
 	return found;
 }

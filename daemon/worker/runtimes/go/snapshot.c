@@ -1,27 +1,30 @@
 /* Snapshots of a process's goroutines, by stack and state.
  *
- * The runtime's list of goroutines only grows, and the slot of one that has ended is used again. A snapshot reads a
- * bounded number of slots from each of three parts: the first ones, where a program's standing goroutines are; the
- * rest of those that the capture began with; and those that were added since. The same slots are read each time, so
- * a count that does not change has an estimate that does not either. */
+ * The runtime's list of goroutines only grows, and the slot of one that has ended is used again. Of a long list, a
+ * snapshot reads both ends as they were when the capture began, since a program's standing goroutines tend to be there,
+ * a sample of what is between, and another of the slots that were added since. The same slots are read each time, so
+ * a count that does not change has an estimate that does not either. Goroutines that wait for a mutex, or did so
+ * lately, are read apart from that, and then passed over in the samples. */
 #include "daemon/worker/runtimes/go/go.h"
 #include "daemon/worker/symbols/images.h"
 #include "daemon/worker/symbols/locations.h"
 
-#define SLOTS_IN_PART UINT64_C(256)
+#define SLOTS_IN_SAMPLE UINT64_C(256)
+#define SLOTS_AT_END UINT64_C(128)
+#define LONGEST_WHOLE_LIST (2 * SLOTS_IN_SAMPLE + 2 * SLOTS_AT_END)
 #define MAX_SLOTS (UINT64_C(1) << 28)
 #define SLOTS_READ_AT_ONCE 512
 /* The pause is a hundred times as long as reading takes, and varies so that it keeps step with nothing. */
 #define LEAST_PERIOD_NS (80 * NS_PER_MS)
 #define PERIOD_SPREAD_NS (40 * NS_PER_MS)
-#define PERIOD_FOR_EACH_SLOT_NS (500 * NS_PER_US)
+#define PERIOD_FOR_EACH_SLOT_NS (400 * NS_PER_US)
 #define MAX_MUTEXES 16
 #define MAX_DECODINGS 32
 #define MAX_HOLDER_SEARCHES 64
 #define MAX_BAD_SNAPSHOTS 5
 
 struct seen {
-	uint64_t slot, weight;
+	uint64_t address, weight;
 	uint64_t mutex, holds;
 	uint32_t stack; /* if it is from a CPU sample */
 	struct goroutine *goroutine;
@@ -34,6 +37,8 @@ struct snapshot {
 	uint64_t list, slots;
 	uint64_t pointers[SLOTS_READ_AT_ONCE], pointers_from, pointer_count;
 	uint64_t read, unrecognised;
+	bool has_creator;      /* some goroutine has; with a wrong offset, all could seem to have none */
+	struct map read_apart; /* by address */
 	VEC(struct seen) seen;
 	struct go_mutex mutexes[MAX_MUTEXES];
 	size_t mutex_count;
@@ -49,6 +54,7 @@ static void snapshot_free(struct snapshot *snapshot)
 	VEC_FOREACH(seen, &snapshot->seen)
 		free(seen->goroutine);
 	vec_free(&snapshot->seen);
+	map_free(&snapshot->read_apart);
 }
 
 static uint64_t pointer_in(struct snapshot *snapshot, uint64_t slot, uint64_t stride)
@@ -73,26 +79,55 @@ static void note_mutex(struct snapshot *snapshot, struct go_mutex mutex)
 		snapshot->mutexes[snapshot->mutex_count++] = mutex;
 }
 
-static void read_slot(struct snapshot *snapshot, uint64_t slot, uint64_t weight)
+static void watch(struct go_runtime *go, uint64_t address)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(go->watched); i++)
+		if (go->watched[i] == address)
+			return;
+	go->watched[go->next_watched++ % ARRAY_SIZE(go->watched)] = address;
+}
+
+/* Returns whether it is a goroutine, live or not. */
+static bool read_goroutine(struct snapshot *snapshot, uint64_t address, uint64_t weight)
 {
 	struct goroutine goroutine;
-	enum goroutine_reading reading =
-		go_read_goroutine(snapshot->runtime, pointer_in(snapshot, slot, weight), &goroutine);
+	enum goroutine_reading reading = go_read_goroutine(snapshot->runtime, address, &goroutine);
 
-	snapshot->read++;
-	snapshot->unrecognised += reading == GOROUTINE_UNRECOGNISED;
+	snapshot->has_creator |= reading == GOROUTINE_READ && goroutine.creator;
 	if (reading != GOROUTINE_READ || goroutine.is_runtimes)
-		return;
+		return reading != GOROUTINE_UNRECOGNISED;
 	struct go_mutex mutex = go_awaited_mutex(snapshot->runtime, &goroutine);
 
 	note_mutex(snapshot, mutex);
 	vec_push(&snapshot->seen,
-		 (struct seen){.slot = slot,
+		 (struct seen){.address = address,
 			       .weight = weight,
 			       .mutex = mutex.address,
 			       .goroutine = memcpy(xreallocarray(NULL, 1, sizeof(goroutine)), &goroutine,
 						   offsetof(struct goroutine, frames) +
 							   goroutine.depth * sizeof(goroutine.frames[0]))});
+	return true;
+}
+
+static void read_apart(struct snapshot *snapshot, const uint64_t *addresses, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		bool added = false;
+
+		if (addresses[i])
+			map_put(&snapshot->read_apart, addresses[i], &added);
+		if (added)
+			read_goroutine(snapshot, addresses[i], 1);
+	}
+}
+
+static void read_slot(struct snapshot *snapshot, uint64_t slot, uint64_t weight)
+{
+	uint64_t address = pointer_in(snapshot, slot, weight);
+
+	snapshot->read++;
+	if (!map_get(&snapshot->read_apart, address) && !read_goroutine(snapshot, address, weight))
+		snapshot->unrecognised++;
 }
 
 /* One slot in each run of `stride`, which is a power of two. It is one of the two that half the stride would choose.
@@ -104,22 +139,38 @@ static uint64_t slot_in_run(uint64_t from, uint64_t stride)
 	return from;
 }
 
-static void read_part(struct snapshot *snapshot, uint64_t from, uint64_t to)
+static void read_sample(struct snapshot *snapshot, uint64_t from, uint64_t to)
 {
-	const struct go_runtime *go = snapshot->runtime->state;
 	uint64_t stride = 1;
 
-	to = MIN(to, snapshot->slots);
-	while (from + stride * SLOTS_IN_PART < to)
+	while (from + stride * SLOTS_IN_SAMPLE < to)
 		stride *= 2;
 	for (uint64_t run = from; run < to; run += stride) {
-		uint64_t slot = slot_in_run(run, stride), holder = go->holder_slot - 1;
+		uint64_t slot = slot_in_run(run, stride);
 
-		if (slot < to && slot != holder)
+		if (slot < to)
 			read_slot(snapshot, slot, stride);
-		if (holder >= run && holder < MIN(run + stride, to))
-			read_slot(snapshot, holder, 1);
 	}
+}
+
+static void read_list(struct snapshot *snapshot, uint64_t now_ns)
+{
+	struct go_runtime *go = snapshot->runtime->state;
+	uint64_t waiters[GO_MAX_WAITERS];
+	uint64_t old_slots = MIN(MAX(go->first_slots ?: snapshot->slots, 2 * SLOTS_AT_END), snapshot->slots);
+
+	if (snapshot->slots <= LONGEST_WHOLE_LIST) {
+		for (uint64_t slot = 0; slot < snapshot->slots; slot++)
+			read_slot(snapshot, slot, 1);
+		return;
+	}
+	read_apart(snapshot, waiters, go_find_waiters(snapshot->runtime, hash_mix(0, now_ns) >> 1, waiters));
+	read_apart(snapshot, go->watched, ARRAY_SIZE(go->watched));
+	read_apart(snapshot, &go->holder, 1);
+	read_sample(snapshot, 0, SLOTS_AT_END);
+	read_sample(snapshot, SLOTS_AT_END, old_slots - SLOTS_AT_END);
+	read_sample(snapshot, old_slots - SLOTS_AT_END, old_slots);
+	read_sample(snapshot, old_slots, snapshot->slots);
 }
 
 /* A running goroutine's stack cannot be read, so its thread's last CPU sample stands for it. */
@@ -183,7 +234,9 @@ static void find_holders(struct snapshot *snapshot)
 		if (++*(unsigned *)map_put(&searches, stack_hash(seen->goroutine), NULL) <= MAX_HOLDER_SEARCHES)
 			find_holder(snapshot, seen);
 		if (seen->holds)
-			go->holder_slot = seen->slot + 1;
+			go->holder = seen->address;
+		else if (seen->mutex)
+			watch(go, seen->address);
 	}
 }
 
@@ -241,7 +294,7 @@ static uint64_t period_after(const struct snapshot *snapshot, uint64_t now_ns)
 	MAP_FOREACH(struct traced_process *, process, &snapshot->locator->tracees->processes)
 		processes += (*process)->runtime.type == snapshot->runtime->type;
 	return LEAST_PERIOD_NS + hash_mix(0, now_ns) % PERIOD_SPREAD_NS +
-	       snapshot->read * processes * PERIOD_FOR_EACH_SLOT_NS;
+	       (snapshot->read + snapshot->read_apart.count) * processes * PERIOD_FOR_EACH_SLOT_NS;
 }
 
 static void give_up_in_time(struct snapshot *snapshot)
@@ -272,20 +325,17 @@ void go_tick(struct runtime *runtime, struct locator *locator, struct traced_pro
 							     .process = process,
 							     .list = slice[0],
 							     .slots = slice[1] <= MAX_SLOTS ? slice[1] : 0};
-	uint64_t old_slots = go->first_slots ?: MAX(snapshot.slots, 2 * SLOTS_IN_PART);
 
-	read_part(&snapshot, 0, SLOTS_IN_PART);
-	read_part(&snapshot, SLOTS_IN_PART, old_slots);
-	read_part(&snapshot, old_slots, snapshot.slots);
+	read_list(&snapshot, now_ns);
 	/* A few may have been caught as they began or ended. Most are, if the list has moved or the process is gone. */
-	if (4 * snapshot.unrecognised >= snapshot.read) {
+	if (4 * snapshot.unrecognised >= snapshot.read || !snapshot.has_creator) {
 		give_up_in_time(&snapshot);
 		return;
 	}
 	uint64_t period_ns = period_after(&snapshot, now_ns);
 
 	go->bad_snapshots = 0;
-	go->first_slots = old_slots;
+	go->first_slots = go->first_slots ?: snapshot.slots;
 	go->next_snapshot_ns = now_ns + period_ns;
 	if (snapshot.mutex_count > 0)
 		find_holders(&snapshot);
