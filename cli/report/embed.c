@@ -2,10 +2,13 @@
 
 #include "cli/report/report.h"
 
+/* The reports that findings refer to, but that the summary does not run. */
+static const char *const further_kinds[] = {"waits", "goroutines"};
+
 struct report_set {
 	struct report_options options;
 	struct report_input input;
-	struct report *summary, *waits;
+	struct report *summary, *further[ARRAY_SIZE(further_kinds)];
 };
 
 int report_print_summary(const char *path, FILE *out, struct error *error)
@@ -28,22 +31,26 @@ struct report_set *report_set_new(struct model *model, const struct source *sour
 {
 	struct report_set *set = xcalloc(1, sizeof(*set));
 	struct span window = model_window(model);
-	const struct report_kind *waits = NULL;
 
-	set->options = (struct report_options){
-		.filter = {window.begin_ns, window.end_ns}, .top = top, .for_page = true};
+	set->options =
+		(struct report_options){.filter = {window.begin_ns, window.end_ns}, .top = top, .for_page = true};
 	set->input = report_input_of(source, model, &set->options);
 	set->input.shown_path = shown_path;
 	set->summary = report_new(&summary_report, &set->input);
-	report_kind_find("waits", false, &waits, NULL);
-	set->waits = report_new(waits, &set->input);
+	for (size_t i = 0; i < ARRAY_SIZE(further_kinds); i++) {
+		const struct report_kind *kind = NULL;
+
+		report_kind_find(further_kinds[i], false, &kind, NULL);
+		set->further[i] = report_new(kind, &set->input);
+	}
 	return set;
 }
 
 void report_set_conclude(struct report_set *set)
 {
 	report_conclude(set->summary);
-	report_conclude(set->waits);
+	for (size_t i = 0; i < ARRAY_SIZE(further_kinds); i++)
+		report_conclude(set->further[i]);
 }
 
 struct report *report_set_at(const struct report_set *set, size_t index)
@@ -52,14 +59,17 @@ struct report *report_set_at(const struct report_set *set, size_t index)
 		return set->summary;
 	if (!set->summary->available)
 		return NULL;
-	return index == 1 ? set->waits : summary_part(set->summary, index - 2);
+	if (index <= ARRAY_SIZE(further_kinds))
+		return set->further[index - 1];
+	return summary_part(set->summary, index - 1 - ARRAY_SIZE(further_kinds));
 }
 
 void report_set_free(struct report_set *set)
 {
 	if (!set)
 		return;
-	report_free(set->waits);
+	for (size_t i = 0; i < ARRAY_SIZE(further_kinds); i++)
+		report_free(set->further[i]);
 	report_free(set->summary);
 	report_input_free(&set->input);
 	free(set);

@@ -118,6 +118,8 @@ static void every_one_of_500_threads_has_a_lane(void)
 	scene_open(capture, MS(1000));
 
 	assert_shown(".chain", "499 threads (worker-");
+	assert_shown(".flame", "worker-*");
+	assert_page("[0.02, 0.98].every((x) => probe.has('.track|pool/100', x, 0.1, 'hold'))");
 	page_check_looks("500-threads");
 	page_type("#timeline input", "worker-499 ");
 	assert_page("probe.all('#timeline .track:not(.axis)').length === 1");
@@ -218,7 +220,7 @@ static void levels_are_charted(void)
 	assert_contains(tooltips, "Mappings at 0.000500 s: 50");
 	assert_contains(tooltips, ": 100; the limit is 250");
 	assert_contains(tooltips, "Threads at 0.000500 s: 150");
-	assert_contains(json_text_at(seen, "text"), "its own 5.0 MB to 50 MB, in all 10 MB to 100 MB");
+	assert_contains(json_text_at(seen, "text"), "private 5.0 MB to 50 MB, in all 10 MB to 100 MB");
 	assert_contains(json_text_at(seen, "text"), "20 to 200, limit 250");
 	page_check_looks("growth");
 }

@@ -5,5 +5,6 @@
 #include "cli/export/flame.h"
 #include "cli/report/report.h"
 
-/* Adds each stack under its thread's name. A wait ends in a node that says what it was for, tagged with its state. */
+/* Adds each stack under the name of its thread, or of its pool.
+ * A wait ends in a node that says what it was for, tagged with its state. */
 void all_time_add(struct flame *flame, const struct report *summary, bool with_idle);

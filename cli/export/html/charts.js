@@ -96,8 +96,8 @@ function levelTrack(base, {points, pid}, name, layers, format, limit) {
 		return from === to ? to : `${from} to ${to}`;
 	};
 	const summary = [
-		// Findings count the first two as a process's own memory.
-		layers.length > 1 ? `its own ${change(2)}, in all ${change(layers.length)}` : change(1),
+		// Findings count the first two as private memory.
+		layers.length > 1 ? `private ${change(2)}, in all ${change(layers.length)}` : change(1),
 		peak > 1.1 * Math.max(sum(first), sum(last)) ? `peak ${format(peak)}` : '',
 		showsLimit ? `limit ${format(limit)}` : '',
 	].filter(Boolean).join(', ');
@@ -161,7 +161,7 @@ class Charts {
 		const node = section('charts', 'Growth over time', this.tracks.controls);
 		node.append(
 			instructions('Resident memory, memory mappings, open descriptors and threads, as the kernel counts them. ' +
-				"A process's own memory is its anonymous memory and swap. Click or tap for values.", 'arrows move, + and \u2212 zoom, 0 resets.'),
+				"Private memory is anonymous memory and swap. Click or tap for values.", 'arrows move, + and \u2212 zoom, 0 resets.'),
 			legend(MEMORY_LAYERS.filter(({level}) => this.charts.some((chart) => chart.points.some((point) => point[level])))),
 			this.tracks.node,
 			smallPrint(processes > this.charts.length ? [`Of ${formatCount(processes)} processes, the ${this.charts.length} that changed most have charts.`] : []),

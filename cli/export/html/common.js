@@ -215,7 +215,7 @@ class Inspector {
 
 	/** @param {string[]} lines the first is the title @param {Content[]} details */
 	show(lines, details = []) {
-		for (const other of document.querySelectorAll('.inspector')) other.toggleAttribute('hidden', other !== this.node);
+		document.querySelectorAll('.inspector').forEach((other) => other.toggleAttribute('hidden', other !== this.node));
 		this.body.replaceChildren(...lines.map((line, at) => element('div', at ? '' : 'title', line)), ...details);
 	}
 

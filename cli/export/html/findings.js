@@ -50,14 +50,17 @@ function evidenceButtons(finding, number, {timeline, charts, picture, flames, re
 	const names = state === NO_CPU ? [cause === 'throttled' ? '[throttled' : '[waiting for a CPU]'] : [finding.function ?? '', object ?? ''];
 	const frame = flames?.find(growth?.[1] ?? ['time', 'idle', 'cpu', 'locks'], names.filter(Boolean));
 	const table = reports.find(({name}) => name === finding.report);
+	const toTable = table && button('Table', () => table.showEvidence(finding));
 
+	// The pictures are of threads, and a goroutine that waits has none.
+	if (finding.report === 'goroutines') return toTable ? [toTable] : [];
 	return [
 		!growth && timeline?.lanes.length && button('Timeline', () => timeline.showEvidence(clue)),
 		cause === 'heap' && timeline?.heapRow && button('Timeline', () => timeline.showHeap()),
 		growth && charts && button('Growth chart', () => charts.showEvidence(pid, growth[0])),
 		chain && button('Who waits for whom', () => picture?.showEvidence(chain)),
 		frame && button('Flame graph', () => flames?.showEvidence(frame)),
-		table && button('Table', () => table.showEvidence(finding)),
+		toTable,
 	].flatMap((node) => (node instanceof HTMLElement ? [node] : []));
 }
 

@@ -1,8 +1,11 @@
 #include "cli/export/html/lane.h"
 
+#include <math.h>
+
 #define MAX_DOINGS 65536
+#define BAR_SORTS 4
 #define CELL_FULL 63
-#define CELL_DIGITS (STATE_COUNT + 7)
+#define CELL_DIGITS (STATE_COUNT + 8)
 
 /* As in lane.js. */
 enum bar_flag {
@@ -21,8 +24,9 @@ struct vote {
 struct cell {
 	uint64_t state_ns[STATE_COUNT];
 	uint64_t sampled_ns; /* that CPU samples stand for */
-	struct vote wait;    /* for a number in the pool's doings */
-	struct vote sample;  /* for a stack */
+	uint64_t held_ns;
+	struct vote wait;   /* for a number in the pool's doings */
+	struct vote sample; /* for a stack */
 };
 
 /* A heap with the shortest on top. */
@@ -30,6 +34,7 @@ typedef VEC(struct bar) bar_heap;
 
 struct lane {
 	struct lane_pool *pool;
+	size_t bars_of_a_sort;
 	bar_heap bars[BAR_SORTS];
 	struct cell *cells;
 };
@@ -52,12 +57,13 @@ void lane_pool_free(struct lane_pool *pool)
 	map_free(&pool->doing_numbers);
 }
 
-struct lane *lane_new(struct lane_pool *pool)
+struct lane *lane_new(struct lane_pool *pool, size_t bars)
 {
 	struct lane *lane = xcalloc(1, sizeof(*lane));
 
 	pool->doing_numbers.value_size = sizeof(uint32_t);
 	lane->pool = pool;
+	lane->bars_of_a_sort = MAX(bars / BAR_SORTS, 1);
 	lane->cells = xcalloc(pool->grid.cells, sizeof(*lane->cells));
 	return lane;
 }
@@ -104,17 +110,17 @@ static uint64_t time_in_cell(const struct grid *grid, size_t cell, const struct 
 static void add_to_cells(struct lane *lane, const struct bar *bar)
 {
 	const struct grid *grid = &lane->pool->grid;
-	bool is_blocked = bar->doing.cause.activity == ACTIVITY_BLOCKED;
-
-	if (bar->is_hold)
-		return;
+	bool is_blocked = !bar->is_hold && bar->doing.cause.activity == ACTIVITY_BLOCKED;
 	uint32_t doing = is_blocked ? doing_number(lane->pool, &bar->doing) : 0;
 	size_t last = grid_cell_at(grid, bar->span.end_ns);
 
 	for (size_t cell = grid_cell_at(grid, bar->span.begin_ns); cell <= last; cell++) {
 		uint64_t ns = time_in_cell(grid, cell, &bar->span);
 
-		lane->cells[cell].state_ns[bar->state] += ns;
+		if (bar->is_hold)
+			lane->cells[cell].held_ns += ns;
+		else
+			lane->cells[cell].state_ns[bar->state] += ns;
 		if (is_blocked)
 			vote(&lane->cells[cell].wait, doing, ns);
 	}
@@ -139,7 +145,7 @@ bool lane_would_keep(const struct lane *lane, const struct bar *bar)
 {
 	const bar_heap *heap = &lane->bars[sort_of(bar)];
 
-	return heap->count < lane->pool->bars_of_a_sort || is_shorter(&heap->items[0], bar);
+	return heap->count < lane->bars_of_a_sort || is_shorter(&heap->items[0], bar);
 }
 
 static void heap_push(bar_heap *heap, const struct bar *bar)
@@ -172,7 +178,7 @@ void lane_add(struct lane *lane, const struct bar *bar)
 
 	if (span_ns(&bar->span) == 0)
 		return;
-	if (heap->count < lane->pool->bars_of_a_sort) {
+	if (heap->count < lane->bars_of_a_sort) {
 		heap_push(heap, bar);
 	} else if (lane_would_keep(lane, bar)) {
 		add_to_cells(lane, &heap->items[0]);
@@ -236,7 +242,7 @@ static void write_bars(struct lane *lane, struct json *json, struct activities *
 		if (bar->other) {
 			json_uint(json, NULL, activities_text(activities, party_label(bar->other).text));
 			json_uint(json, NULL, bar->other->thread ? find(context, bar->other->thread) : 0);
-			json_uint(json, NULL, (uint64_t)(100 * share_of(bar->other_ns, span_ns(&bar->span)) + 0.5));
+			json_uint(json, NULL, lround(100 * share_of(bar->other_ns, span_ns(&bar->span))));
 			json_uint(json, NULL, activities_number(activities, &bar->other_doing));
 			json_uint(json, NULL, state_of_class(bar->other_doing.class));
 		}
@@ -254,6 +260,11 @@ static char *put_number(char *digits, uint32_t number)
 	return digits;
 }
 
+static unsigned height_of(const struct lane_pool *pool, uint64_t ns)
+{
+	return (unsigned)lround(share_of(ns, pool->grid.cell_ns) * CELL_FULL);
+}
+
 /* Shares are rounded as they add up, so that a cell that is covered is exactly full. */
 static void encode_cell(const struct lane_pool *pool, const struct cell *cell, struct activities *activities,
 			char *digits)
@@ -267,12 +278,13 @@ static void encode_cell(const struct lane_pool *pool, const struct cell *cell, s
 	for (int state = 0; state < STATE_COUNT; state++) {
 		sum_ns += cell->state_ns[state];
 
-		unsigned height = (unsigned)(share_of(sum_ns, pool->grid.cell_ns) * CELL_FULL + 0.5);
+		unsigned height = height_of(pool, sum_ns);
 
 		*digits++ = CELL_ALPHABET[height - drawn];
 		drawn = height;
 	}
-	*digits++ = CELL_ALPHABET[(unsigned)(share_of(cell->sampled_ns, pool->grid.cell_ns) * CELL_FULL + 0.5)];
+	*digits++ = CELL_ALPHABET[height_of(pool, cell->sampled_ns)];
+	*digits++ = CELL_ALPHABET[height_of(pool, cell->held_ns)];
 	digits = put_number(digits, wait ? activities_number(activities, &pool->doings.items[wait - 1]) : 0);
 	put_number(digits, sampled.stack ? activities_number(activities, &sampled) : 0);
 }

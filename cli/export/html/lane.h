@@ -7,7 +7,6 @@
 
 /* In the order of the digits of a cell. */
 #define CELL_ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
-#define BAR_SORTS 4
 
 /* Equal cells of time that cover a window. */
 struct grid {
@@ -37,10 +36,9 @@ struct bar {
 	struct doing other_doing;
 };
 
-/* What all lanes have in common. All zeros but for the first two is a new one. */
+/* What all lanes have in common. All zeros but for the grid is a new one. */
 struct lane_pool {
 	struct grid grid;
-	size_t bars_of_a_sort;
 	VEC(struct doing) doings; /* that cells refer to, from 1 */
 	struct map doing_numbers;
 };
@@ -49,7 +47,7 @@ void lane_pool_free(struct lane_pool *pool);
 
 struct lane;
 
-struct lane *lane_new(struct lane_pool *pool);
+struct lane *lane_new(struct lane_pool *pool, size_t bars);
 void lane_free(struct lane *lane);
 /* Whether lane_add would keep it as a bar, so that its other end is worth finding. */
 bool lane_would_keep(const struct lane *lane, const struct bar *bar);

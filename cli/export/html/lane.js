@@ -14,13 +14,20 @@
  *           state, activity, flags and weight. With an other end: the text of its name, its lane from 1, its
  *           percentage of the time, and its activity and state.
  * @property {string} cells the rest of its time. For each cell, digits of base 64: a share from 0 to 63 for each state,
- *           and one for the time of its CPU samples; three for the activity that it mostly waited in, and three for
- *           that of the samples. "." repeats a cell.
+ *           one for the time of its CPU samples and one for its holds; three for the activity that it mostly waited
+ *           in, and three for that of the samples. "." repeats a cell.
  *
  * @typedef {{text: string, object: string, place: string, frames: Frame[]}} Activity
  * @typedef {{name: string, lane?: Lane, percent: number, activity: Activity, state: number}} OtherEnd
  * @typedef {{from: number, to: number, state: number, activity: Activity, flags: number, weight: number, other?: OtherEnd}} Bar
- * @typedef {{shares: Float32Array, free: Float32Array, sampled: Float32Array, waits: Uint16Array, samples: Uint16Array}} Cells
+ *
+ * @typedef {object} Cells
+ * @property {Float32Array} shares of each state in each cell
+ * @property {Float32Array} free the share that bars leave
+ * @property {Float32Array} sampled
+ * @property {Float32Array} held
+ * @property {Uint16Array} waits
+ * @property {Uint16Array} samples
  */
 
 const [BAR_BEGAN_EARLIER, BAR_ENDED_LATER, BAR_HOLD, BAR_EXACT] = [1, 2, 4, 8];
@@ -105,7 +112,7 @@ class Lane {
 		const count = Math.floor((to_ns - from_ns) / cell_ns) + 1;
 		const text = this.data.cells;
 		const cells = {shares: new Float32Array(count * STATES.length), free: new Float32Array(count).fill(1),
-			sampled: new Float32Array(count), waits: new Uint16Array(count), samples: new Uint16Array(count)};
+			sampled: new Float32Array(count), held: new Float32Array(count), waits: new Uint16Array(count), samples: new Uint16Array(count)};
 		/** @type {number[]} */
 		let values = [];
 		/** @param {number} at */
@@ -113,11 +120,12 @@ class Lane {
 
 		for (let cell = 0, at = 0; cell < count; cell++) {
 			if (text[at] === '.') at++;
-			else values = [...text.slice(at, (at += STATES.length + 7))].map((digit) => digits.indexOf(digit));
+			else values = [...text.slice(at, (at += STATES.length + 8))].map((digit) => digits.indexOf(digit));
 			for (let state = 0; state < STATES.length; state++) cells.shares[cell * STATES.length + state] = values[state] / CELL_FULL;
 			cells.sampled[cell] = values[STATES.length] / CELL_FULL;
-			cells.waits[cell] = number(STATES.length + 1);
-			cells.samples[cell] = number(STATES.length + 4);
+			cells.held[cell] = values[STATES.length + 1] / CELL_FULL;
+			cells.waits[cell] = number(STATES.length + 2);
+			cells.samples[cell] = number(STATES.length + 5);
 		}
 		for (const bar of this.bars) if (!isHold(bar)) spread(bar, from_ns, cell_ns, count, (cell, part) => (cells.free[cell] -= part));
 		return cells;
@@ -128,6 +136,14 @@ class Lane {
 		const {from_ns, cell_ns} = this.timeline.data;
 		const first = clamp(Math.floor((from - from_ns) / cell_ns), 0, this.cells.free.length - 1);
 		return [first, clamp(Math.ceil((to - from_ns) / cell_ns), first + 1, this.cells.free.length)];
+	}
+
+	/** @param {Float32Array} values of each cell @param {number} from @param {number} length */
+	mean(values, from, length) {
+		const [first, end] = this.cellsIn(from, from + length);
+		let sum = 0;
+		for (let cell = first; cell < end; cell++) sum += values[cell];
+		return sum / (end - first);
 	}
 
 	/** Each state's share of each of `count` columns of time. The bars are exact, and the cells fill what they leave.
@@ -166,8 +182,7 @@ class Lane {
 	withSamples(shares, from, step) {
 		for (let at = 0, x = 0; at < shares.length; at += STATES.length, x++) {
 			if (!shares[at + BUSY]) continue;
-			const cells = this.cells.sampled.subarray(...this.cellsIn(from + x * step, from + (x + 1) * step));
-			const running = clamp(cells.reduce((sum, share) => sum + share, 0) / cells.length - shares[at + RUNNING], 0, shares[at + BUSY]);
+			const running = clamp(this.mean(this.cells.sampled, from + x * step, step) - shares[at + RUNNING], 0, shares[at + BUSY]);
 			shares[at + RUNNING] += running;
 			shares[at + BUSY] -= running;
 		}
@@ -194,19 +209,28 @@ class Lane {
 			}
 		});
 		this.paintLabels(pen, inView, edges, height);
-		if (highlighted.size) {
-			pen.fillStyle = colour('veil');
-			let x = 0;
-			for (const [left, right] of [...inView.filter((bar) => highlighted.has(bar)).map(edges), [width, width]]) {
-				if (left > x) pen.fillRect(x, 0, left - x, height);
-				x = Math.max(x, right, left + 1);
-			}
-			pen.fillStyle = colour('accent');
-			for (const [left, right] of inView.filter((bar) => highlighted.has(bar) && [IDLE, SLEEP, BUSY].includes(bar.state)).map(edges))
-				pen.fillRect(left, height - 3, Math.max(1, right - left), 3);
-		}
+		if (highlighted.size) this.paintHighlights(pen, inView.filter((bar) => highlighted.has(bar)), edges, width, height);
+
+		const depth = Math.round(height * HOLD_DEPTH);
 		pen.fillStyle = colour('hold');
-		for (const [left, right] of inView.filter(isHold).map(edges)) pen.fillRect(left, 0, right - left, Math.round(height * HOLD_DEPTH));
+		for (const [left, right] of inView.filter(isHold).map(edges)) pen.fillRect(left, 0, right - left, depth);
+		if (!this.cells.held.some(Boolean)) return;
+		for (let x = 0; x < width; x++) pen.fillRect(x, 0, 1, depth * this.mean(this.cells.held, view.timeAt(x, width), view.length / width));
+	}
+
+	/** Dims all else. A bar that is pale itself is underlined too.
+	 * @param {CanvasRenderingContext2D} pen @param {Bar[]} bars @param {(bar: Bar) => number[]} edges
+	 * @param {number} width @param {number} height */
+	paintHighlights(pen, bars, edges, width, height) {
+		let x = 0;
+		pen.fillStyle = colour('veil');
+		for (const [left, right] of [...bars.map(edges), [width, width]]) {
+			if (left > x) pen.fillRect(x, 0, left - x, height);
+			x = Math.max(x, right, left + 1);
+		}
+		pen.fillStyle = colour('accent');
+		for (const [left, right] of bars.filter(({state}) => [IDLE, SLEEP, BUSY].includes(state)).map(edges))
+			pen.fillRect(left, height - 3, Math.max(1, right - left), 3);
 	}
 
 	/** @param {CanvasRenderingContext2D} pen @param {Bar[]} bars @param {(bar: Bar) => number[]} edges @param {number} height */
@@ -262,6 +286,7 @@ class Lane {
 
 		if (!lines.length) return {from: time, to: time, lines: [title, 'not alive, or its state is not known']};
 		if (wait) lines.push(`mostly blocked on ${wait.text}${wait.place && ` in ${wait.place}`}`);
+		if (this.mean(this.cells.held, spot.from, step)) lines.push('it held locks that others waited for');
 		if (sample) lines.push(`sampled ${doingText(RUNNING, sample)}`);
 		if (view.timed)
 			lines.push(step > data.cell_ns ? 'Zoom in to tell single stretches apart.' : `Short stretches are added up over ${formatDuration(data.cell_ns)}.`);

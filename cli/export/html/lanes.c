@@ -8,6 +8,9 @@
 #define ALL_CELLS 150000
 #define ALL_BARS 32000
 #define MOST_CELLS 4096
+/* Among hundreds of lanes, the most important still have this many. */
+#define FIRST_LANES 8
+#define BARS_OF_FIRST_LANES 1000
 
 struct surveyed_thread {
 	uint32_t index;
@@ -132,7 +135,7 @@ static void mark_named(struct lanes *lanes, const struct thread *thread)
 		surveyed->is_named = true;
 }
 
-static void show(struct lanes *lanes, struct surveyed_thread *surveyed, const struct report *summary)
+static void show(struct lanes *lanes, struct surveyed_thread *surveyed, const struct report *summary, size_t bars)
 {
 	const struct thread *thread = model_thread_at(summary->input->model, surveyed->index);
 	const struct thread_evidence *known = evidence_of(&summary_diagnosis(summary)->evidence, thread);
@@ -143,7 +146,7 @@ static void show(struct lanes *lanes, struct surveyed_thread *surveyed, const st
 				     .pid = thread->process->pid,
 				     .running_ns = known && surveyed->is_sampled ? known->time.running_ns
 										 : surveyed->state_ns[STATE_RUNNING],
-				     .lane = lane_new(&lanes->pool)};
+				     .lane = lane_new(&lanes->pool, bars)};
 
 	memcpy(shown.process, thread->process->name, sizeof(shown.process));
 	vec_push(&lanes->shown, shown);
@@ -163,9 +166,8 @@ void lanes_choose(struct lanes *lanes, const struct report *summary, struct span
 	size_t count = MIN(all.count, MAX_LANES);
 
 	lanes->pool.grid = grid_of(window, MIN(ALL_CELLS / MAX(count, 1), MOST_CELLS));
-	lanes->pool.bars_of_a_sort = ALL_BARS / BAR_SORTS / MAX(count, 1);
 	for (size_t i = 0; i < count; i++)
-		show(lanes, all.items[i], summary);
+		show(lanes, all.items[i], summary, MAX(ALL_BARS / count, i < FIRST_LANES ? BARS_OF_FIRST_LANES : 0));
 	VEC_FOREACH(shown, &lanes->shown)
 		shown->surveyed->shown = shown;
 	vec_free(&all);

@@ -29,6 +29,7 @@ const LAYOUTS = {
 	syscalls: {title: 'System calls', columns: ['name', 'total_ns', 'count', 'count_interval', 'errors', 'cpu_ns', 'blocked_ns', 'p50_ns', 'max_ns']},
 	growth: {title: 'What grows', columns: ['kind', 'stack', 'kept', 'per_second', 'object', 'verdict']},
 	heap: {title: 'Heap', columns: ['stack', 'live_bytes', 'live_blocks', 'peak_bytes', 'allocated_bytes', 'count', 'count_interval', 'growing'], order: 'live_bytes'},
+	goroutines: {title: 'Goroutines', columns: ['stack', 'state', 'mean', 'first', 'last', 'trend', 'per_second']},
 	functions: {title: 'Functions'},
 };
 
@@ -63,7 +64,7 @@ class ReportSection {
 		const report = name === 'growth' ? growthReport(given) : given;
 		const {title = labelOf(name), columns, order, about = ''} = LAYOUTS[name] ?? {};
 		const shown = report.rows.filter(isRow).length;
-		const notes = [about, ...report.notes].filter(Boolean);
+		const notes = [shown ? about : '', ...report.notes].filter(Boolean);
 
 		this.name = name;
 		this.node = section(name, title);
@@ -96,6 +97,6 @@ function reportSections(reports) {
 	return [...new Set([...Object.keys(LAYOUTS), ...Object.keys(reports)])].flatMap((name) => {
 		const report = reports[name];
 		const hasLists = Object.entries(report ?? {}).some(([key, value]) => key !== 'sleepers' && Array.isArray(value) && value.some(isRow));
-		return name !== 'summary' && report?.available && (hasLists || name !== 'deadlock') ? [new ReportSection(name, report)] : [];
+		return name !== 'summary' && report?.available && (hasLists || !['deadlock', 'goroutines'].includes(name)) ? [new ReportSection(name, report)] : [];
 	});
 }

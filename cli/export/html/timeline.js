@@ -157,7 +157,7 @@ class Timeline {
 		if (marks.length) this.tracks.add(noticeTrack(view, 'Marks', '', marks, (mark) => mark.text, (mark) => `Mark: ${mark.text}`));
 		for (const name of new Set(gaps.map(rowOf))) {
 			const own = gaps.filter((gap) => rowOf(gap) === name);
-			this.tracks.add(noticeTrack(view, name, base.subjectsOf(own), own, () => '', (gap) => base.explainGap(gap)));
+			this.tracks.add(noticeTrack(view, name, base.subjectsOf(own).replace(/^events$/, ''), own, () => '', (gap) => base.explainGap(gap)));
 		}
 	}
 
@@ -263,8 +263,10 @@ class Timeline {
 		const lane = top?.lane ?? own ?? this.lanes[0];
 
 		this.highlighted = new Set(found.map(({bar}) => bar));
-		this.status.hidden = !found.length;
-		this.status.replaceChildren(element('span', '', `${clue.title}: ${counted(found.length, 'bar')} highlighted. `), button('Clear', () => this.clearEvidence()));
+		this.status.hidden = false;
+		this.status.replaceChildren(
+			element('span', '', `${clue.title}: ${found.length ? `${counted(found.length, 'bar')} highlighted` : `no single bar shows it; ${lane.name} is selected`}. `),
+			button('Clear', () => this.clearEvidence()));
 		for (const each of [lane, top?.bar.other?.lane]) if (each) this.wanted.add(each);
 		this.filter.value = '';
 		if (top) this.view.show((top.bar.from + top.bar.to) / 2, 12 * (top.bar.to - top.bar.from));
