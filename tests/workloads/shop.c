@@ -29,21 +29,19 @@ static uint64_t cpu_time_ns(void)
 }
 
 /* By the thread's own clock, so that it costs the same on any machine. */
-static inline __attribute__((always_inline)) void compute(uint64_t ns)
-{
-	for (uint64_t until = cpu_time_ns() + ns; cpu_time_ns() < until;)
-		for (unsigned i = 0; i < 100000; i++)
-			KEEP(i);
-}
+#define COMPUTE(ns)                                                         \
+	for (uint64_t until = cpu_time_ns() + (ns); cpu_time_ns() < until;) \
+		for (unsigned i = 0; i < 100000; i++)                       \
+	KEEP(i)
 
 static NOINLINE void parse_order(void)
 {
-	compute(300000);
+	COMPUTE(300000);
 }
 
 static NOINLINE void sort_catalog(void)
 {
-	compute(2000000);
+	COMPUTE(2000000);
 }
 
 static NOINLINE void look_up_price(void)
