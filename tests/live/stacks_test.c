@@ -35,7 +35,7 @@ static void assert_whole(const char *stack, const char *start, const char *later
 static void hard_frames_are_walked_and_named(void **state)
 {
 	record_shapes("capture", ARGV("--zones", "sched,heap"));
-	json_t *heap = tracectl_json("report", "heap", "capture");
+	json_t *heap = tracectl_json("report", "heap", "capture", "--full");
 
 	assert_whole(stack_of_block(heap, 1001), LEAF "main", "");
 	assert_whole(stack_of_block(heap, 1002), LEAF "with_alloca < main", "");
@@ -43,7 +43,7 @@ static void hard_frames_are_walked_and_named(void **state)
 	assert_whole(stack_of_block(heap, 1004), LEAF "on_signal", "signalled < main");
 	assert_whole(stack_of_block(heap, 1005), LEAF "compare", "qsort_r < main");
 	assert_whole(stack_of_block(heap, 1006), LEAF "recurse < recurse", "recurse < main");
-	assert_contains(stack_of_block(heap, 1007), "recurse < recurse < [incomplete]");
+	assert_whole(stack_of_block(heap, 1007), LEAF "recurse < recurse", "recurse < " FRAME_LEFT_OUT " < recurse");
 	assert_whole(stack_of_block(heap, 1008), LEAF "LazyCompile:*render page.js:7 < run_generated < main", "");
 	assert_contains(stack_of_block(heap, 1009), LEAF "0x");
 	assert_string_equal(strrchr(stack_of_block(heap, 1009), '<'), "< [incomplete]");
@@ -68,8 +68,9 @@ static void return_probes_leave_no_trace(void **state)
 	assert_int_equal(json_int_at(probed, "hold_count"), 2);
 	assert_contains(joined(json_at(probed, "waiters.0.stack")), "pthread_mutex_lock < shop::restock");
 	assert_lacks(joined(json_at(probed, "waiters.0.stack")), "[incomplete]");
-	assert_contains(tracectl_ok("report", "locks", "probed")->out,
-			"shop::restock() < std::thread::_State_impl<...>::_M_run()");
+	assert_contains(tracectl_ok("report", "locks", "probed")->out, "  shop::restock()\n");
+	assert_contains(tracectl_ok("report", "locks", "probed", "--full")->out,
+			"shop::restock() < std::thread::_State_impl<");
 	assert_true(json_equal(json_at(bare, "waiters.0.stack"), json_at(probed, "waiters.0.stack")));
 	assert_true(json_equal(json_at(bare, "holders.0.stack"), json_at(probed, "holders.0.stack")));
 }

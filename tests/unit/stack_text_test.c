@@ -131,6 +131,8 @@ TEST(text_leads_with_the_programs_code_and_folds_the_rest)
 			   {"_PyEval", NULL, PYTHON, .times = 3}, {"serve", "a.py", NULL, INTERPRETED}),
 		     "transfer (a.py:7) < serve (a.py:7)");
 	assert_reads(STACK({"runtime.scanobject"}, {"runtime.gcDrain"}), "runtime.scanobject < runtime.gcDrain");
+	assert_reads(STACK({"shop::Index<std::basic_string<char>, std::vector<unsigned long> >::find(int)"}),
+		     "shop::Index<...>::find(int)");
 	assert_reads(STACK({"a"}, {"b"}, {"c"}, {"d"}, {"e"}), "a < b < c < d < ...");
 }
 
