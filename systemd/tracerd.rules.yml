@@ -64,6 +64,14 @@ groups:
           summary: Captures of {{ $labels.schedule }} on {{ $labels.instance }} have lost events
           description: Record fewer zones, or raise buffer-size.
 
+      - alert: TracerdRecorderDown
+        expr: tracerd_schedule_recorder_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The flight recorder {{ $labels.schedule }} on {{ $labels.instance }} is not running
+          description: Its target may be down or renamed. tracectl schedule list {{ $labels.schedule }} says why.
+
       - alert: TracerdRecorderDegraded
         expr: tracerd_recorder_degraded == 1
         for: 10m

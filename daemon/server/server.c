@@ -39,10 +39,15 @@ pid_t server_spawn(struct server *server, const char *program, char *const argv[
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
+	VEC(char *) environment = {0};
 	sigset_t none, all;
 	pid_t pid;
 	int result;
 
+	for (char **variable = environ; *variable; variable++)
+		if (fd < 0 || !starts_with(*variable, STORE_LOGIN_PREFIX))
+			vec_push(&environment, *variable);
+	vec_push(&environment, NULL);
 	sigemptyset(&none);
 	sigfillset(&all);
 	posix_spawnattr_init(&attributes);
@@ -54,7 +59,8 @@ pid_t server_spawn(struct server *server, const char *program, char *const argv[
 		posix_spawn_file_actions_adddup2(&actions, fd, WORKER_FD);
 	posix_spawn_file_actions_addclosefrom_np(&actions, WORKER_FD + (fd >= 0));
 	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	result = -posix_spawn(&pid, program, &actions, &attributes, argv, environ);
+	result = -posix_spawn(&pid, program, &actions, &attributes, argv, environment.items);
+	vec_free(&environment);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	if (result < 0)

@@ -39,8 +39,11 @@ int server_set_timer(struct server *server, sd_event_source **timer, uint64_t de
 /* `handler` is called when the child has exited, and also with CLD_CONTINUED. */
 int server_watch_child(struct server *server, pid_t pid, sd_event_source **child, sd_event_child_handler_t handler,
 		       void *context);
-/* Starts a program in a session of its own, with no signal blocked, and `fd`, unless it is
- * negative, as its descriptor 3. `handler` is called when it has exited. Returns its pid. */
+/* The variables that hold the login at a fleet's store begin so. */
+#define STORE_LOGIN_PREFIX "TRACERD_STORE_"
+/* Starts a program in a session of its own, with no signal blocked. Unless `fd` is negative, it is a worker, which gets
+ * that as its descriptor 3, and does not get the store's login. `handler` is called when it has exited. Returns its
+ * pid. */
 pid_t server_spawn(struct server *server, const char *program, char *const argv[], int fd, sd_event_source **child,
 		   sd_event_child_handler_t handler, void *context);
 /* "exited with status 1", "was killed by SIGKILL". The caller frees it. */

@@ -119,16 +119,33 @@ static Control__Capture *describe_stored(const struct store *store, const char *
 	return dir_fd < 0 ? NULL : capture_describe(dir_fd, name);
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* It runs for each push and each write of the metrics, and a store may hold many thousands of captures. */
 void store_refresh(struct store *store)
 {
 	_cleanup_(string_list_free) string_list names = {0};
 
-	for (size_t at = store->records.count; at-- > 0;)
-		if (store->records.items[at]->in_store && !store_holds(store, store->records.items[at]->name))
-			forget(store, at);
 	directory_names(store->captures_fd, &names);
-	VEC_FOREACH(name, &names) {
-		Control__Capture *found = store_find(store, *name) ? NULL : describe_stored(store, *name);
+	vec_sort(&names, compare_texts);
+	_free_ bool *has_record = xcalloc(names.count + 1, sizeof(*has_record));
+
+	for (size_t at = store->records.count; at-- > 0;) {
+		const Control__Capture *record = store->records.items[at];
+		char **name = names.count
+				      ? bsearch(&record->name, names.items, names.count, sizeof(*name), compare_texts)
+				      : NULL;
+
+		if (name)
+			has_record[name - names.items] = true;
+		else if (record->in_store && !store_holds(store, record->name))
+			forget(store, at);
+	}
+	for (size_t i = 0; i < names.count; i++) {
+		Control__Capture *found = has_record[i] ? NULL : describe_stored(store, names.items[i]);
 
 		if (found) {
 			found->in_store = true;

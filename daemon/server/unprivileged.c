@@ -164,14 +164,10 @@ static void hold_lifeline(void)
 		give_up("tie the process to the daemon");
 }
 
-static bool is_passed_on(const char *variable, bool uses_network)
+static bool is_passed_on(const char *variable, bool needs_login)
 {
-	_free_ char *lower = lower_case_copy(variable);
-
-	lower[strcspn(lower, "=")] = '\0';
-	if (streq(lower, "tz") || streq(lower, "ld_library_path"))
-		return true;
-	return uses_network && (starts_with(lower, "tracerd_store_") || streq(strrchr(lower, '_') ?: "", "_proxy"));
+	return starts_with(variable, "TZ=") || starts_with(variable, "LD_LIBRARY_PATH=") ||
+	       (needs_login && starts_with(variable, STORE_LOGIN_PREFIX));
 }
 
 static _Noreturn void run_program(const struct unprivileged *process, const struct unprivileged_order *order)
@@ -184,7 +180,7 @@ static _Noreturn void run_program(const struct unprivileged *process, const stru
 		vec_push(&argv, *argument);
 	vec_push(&argv, NULL);
 	for (char **variable = environ; *variable; variable++)
-		if (is_passed_on(*variable, order->uses_network))
+		if (is_passed_on(*variable, order->needs_login))
 			vec_push(&environment, *variable);
 	vec_push(&environment, NULL);
 

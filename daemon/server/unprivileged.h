@@ -21,7 +21,7 @@ struct unprivileged_order {
 	const char *capture;
 	string_list arguments;                 /* after the program's name */
 	const char *files[UNPRIVILEGED_FILES]; /* the daemon reads them, and the program gets copies; NULL for none */
-	bool uses_network;                     /* it gets the variables for the store's login and for proxies */
+	bool needs_login;                      /* it gets the variables for the store's login */
 	void (*ended)(void *context, const struct unprivileged_result *result); /* it may free the process */
 	void *context;
 };

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <strings.h>
 #include <time.h>
 
 #include "lib/text/suggest.h"
@@ -233,6 +234,8 @@ static int check_schedule(const struct settings *settings, struct error *error)
 	if (!push->url && (push->user || push->password_file || push->ca_file || push->labels.count))
 		return error_set(error, EINVAL,
 				 "--label and the settings that begin with --store- are for pushing: add --store URL");
+	if (push->ca_file && strncasecmp(push->url, "https:", strlen("https:")) != 0)
+		return error_set(error, EINVAL, "--store-ca-file goes with an https:// store");
 	return 0;
 }
 

@@ -388,7 +388,10 @@ PARSER(set_store)
 
 PARSER(set_store_user)
 {
-	(void)error;
+	/* What follows a colon would be a password, so the error does not quote the value. */
+	if (strchr(value, ':'))
+		return error_set(error, EINVAL,
+				 "a user's name has no colon: put the password in --store-password-file");
 	return replace_text(&settings->push.user, value);
 }
 

@@ -96,6 +96,21 @@ static void faults_and_odd_names_keep_the_file_valid(void **state)
 	assert_non_null(matches(text, "(tracerd_schedule_broken\\{schedule=\"a[^}]*\\} 1)")[0]);
 }
 
+static void standing_recorder_is_judged_by_whether_it_runs(void **state)
+{
+	configure("captures.d/night.conf", fmt("comm = %s\nring = 1h\nzones = sched\nservice = shop\n", puppet_name()));
+	struct process *daemon = daemon_with_metrics();
+
+	assert_contains(await_line("tracerd_schedule_last_outcome" SHOP ",outcome=\"skipped\"} 1"),
+			"tracerd_schedule_recorder_up" SHOP "} 0\n");
+	process_end(daemon, SIGTERM);
+	named_puppet_start();
+	daemon = daemon_start();
+	WAIT_UNTIL(is_in_state("night", "recording"));
+	daemon_reload(daemon); /* which writes the metrics at once */
+	assert_lacks(await_line("tracerd_schedule_recorder_up" SHOP "} 1"), "tracerd_schedule_last_outcome{");
+}
+
 /* A recent deadlock fires, and one in a capture that is two days old does not. */
 static void promtool_accepts_and_evaluates_the_alerts(void **state)
 {
@@ -124,4 +139,5 @@ static void promtool_accepts_and_evaluates_the_alerts(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(metrics_follow_runs_findings_and_the_backlog), LIVE_TEST(faults_and_odd_names_keep_the_file_valid),
+	  LIVE_TEST(standing_recorder_is_judged_by_whether_it_runs),
 	  LIVE_TEST(promtool_accepts_and_evaluates_the_alerts))

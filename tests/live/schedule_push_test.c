@@ -158,6 +158,25 @@ static void pusher_has_no_privileges_and_ends_with_the_daemon(void **state)
 	assert_int_equal(push_count("night", "removed_unsent"), 1);
 }
 
+static void login_in_the_environment_reaches_the_pusher_and_no_worker(void **state)
+{
+	struct silent_store store = silent_store_open();
+
+	named_puppet_start();
+	configure_pushing("ring", store.url, "ring = 1h\nzones = sched\n");
+	setenv("TRACERD_STORE_PASSWORD", STORE_PASSWORD, 1);
+	struct process *daemon = daemon_start();
+
+	unsetenv("TRACERD_STORE_PASSWORD");
+	WAIT_UNTIL(is_in_state("ring", "recording"));
+	const char *environment = shell_ok("tr '\\0' '\\n' </proc/$(pgrep -P %d)/environ", daemon->pid)->out;
+
+	assert_contains(environment, "PATH=");
+	assert_lacks(environment, STORE_PASSWORD);
+	tracectl_ok("snapshot", "ring");
+	assert_contains(silent_store_await_login(store), STORE_PASSWORD);
+}
+
 static void adding_and_removing_say_what_would_not_be_pushed(void **state)
 {
 	const char *const *add = ARGV(TRACECTL, "schedule", "add", "night", "--comm", puppet_name(), "--every", "1d",
@@ -179,9 +198,10 @@ static void password_in_a_setting_is_refused_and_not_repeated(void **state)
 	configure_pushing("query", "http://127.0.0.1:1/?password=" STORE_PASSWORD, QUICK);
 	configure_pushing("key", "http://127.0.0.1:1", QUICK "store-password = " STORE_PASSWORD "\n");
 	configure_pushing("path", "http://127.0.0.1:1", QUICK "store-password-file = " STORE_PASSWORD "\n");
+	configure_pushing("user", "http://127.0.0.1:1", QUICK "store-user = me:" STORE_PASSWORD "\n");
 	struct process *checked = run(ARGV(TRACERD, "--check", "--config-dir", "config"));
 
-	assert_int_equal(count_lines(checked->err), 4);
+	assert_int_equal(count_lines(checked->err), 5);
 	assert_lacks(checked->err, STORE_PASSWORD);
 	assert_lacks(checked->out, STORE_PASSWORD);
 }
@@ -190,5 +210,6 @@ LIVE_MAIN(LIVE_TEST(captures_wait_out_an_outage_and_a_restart),
 	  LIVE_TEST(snapshot_is_pushed_over_tls_once_the_password_is_right),
 	  LIVE_TEST(unreadable_capture_does_not_hold_up_the_others),
 	  LIVE_TEST(pusher_has_no_privileges_and_ends_with_the_daemon),
+	  LIVE_TEST(login_in_the_environment_reaches_the_pusher_and_no_worker),
 	  LIVE_TEST(adding_and_removing_say_what_would_not_be_pushed),
 	  LIVE_TEST(password_in_a_setting_is_refused_and_not_repeated))

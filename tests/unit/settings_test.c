@@ -157,6 +157,7 @@ static void refusals_name_the_way_out(void **state)
 		{SETTINGS_FOR_TARGET, "comm=memcached -m 64", "command line"},
 		{SETTINGS_FOR_SCHEDULE, "comm=x;for=1s;every=1h;label=a=b", "--store URL"},
 		{SETTINGS_FOR_SCHEDULE, "label=a=b;label=a=c", "twice"},
+		{SETTINGS_FOR_SCHEDULE, "comm=x;for=1s;every=1h;store=http://store;store-ca-file=/ca", "https://"},
 		{SETTINGS_FOR_TARGET, "unit=a/b", "--cgroup"},
 		{SETTINGS_FOR_TARGET, "pid=1;children=exact", "--children late"},
 		{SETTINGS_FOR_TARGET, "pid=1;every=1h", "schedule add"},

@@ -5,6 +5,7 @@
 #include "daemon/log.h"
 #include "daemon/server/prometheus.h"
 #include "daemon/server/schedule/internal.h"
+#include "daemon/server/schedule/timing.h"
 
 #define REFRESH_NS (15 * NS_PER_SEC)
 #define GATHERING_NS (100 * NS_PER_MS) /* changes come in bunches */
@@ -15,6 +16,7 @@
 enum {
 	FAULTY,
 	BROKEN,
+	RECORDER_UP,
 	NEXT_RUN,
 	LAST_CAPTURE,
 	SNAPSHOTS,
@@ -36,6 +38,7 @@ static const struct {
 } plain_metrics[PLAIN_METRICS] = {
 	[FAULTY] = {"tracerd_schedule_faulty", "1 if the schedule's definition has a fault."},
 	[BROKEN] = {"tracerd_schedule_broken", "1 if that fault keeps the schedule from running."},
+	[RECORDER_UP] = {"tracerd_schedule_recorder_up", "1 if the schedule's standing flight recorder is running."},
 	[NEXT_RUN] = {"tracerd_schedule_next_run_timestamp_seconds", "When the next run starts."},
 	[LAST_CAPTURE] = {"tracerd_schedule_last_capture_timestamp_seconds",
 			  "When a complete capture or snapshot was last stored."},
@@ -90,12 +93,14 @@ static struct row row_of(const struct scheduler *scheduler, const struct schedul
 	const struct job *job = job_find(scheduler->server, kept->name);
 	const Control__Capture *running = job && job->schedule && job->started ? job->status : NULL;
 	bool pushes = schedule->settings.push.url || backlog->captures;
+	bool is_standing = !kept->broken && !timing_is_set(&schedule->settings.timing);
 
 	return (struct row){
 		.kept = kept,
 		.service = service_of(schedule),
 		.values[FAULTY] = *kept->fault != '\0',
 		.values[BROKEN] = kept->broken,
+		.values[RECORDER_UP] = is_standing ? (double)(running != NULL) : ABSENT,
 		.values[NEXT_RUN] = timestamp(kept->next_ns),
 		.values[LAST_CAPTURE] = timestamp(totals->stored_ns),
 		.values[SNAPSHOTS] = schedule->settings.ring_ns ? (double)totals->snapshots : ABSENT,
@@ -141,7 +146,9 @@ static void write_outcomes(struct out *out, const row_list *rows)
 			write_sample(out, runs, row, "outcome", outcome_name(i), (double)row->kept->totals->runs[i]);
 	prometheus_describe(out, last, "1 for the outcome of the last run that is over, and 0 for the others.");
 	VEC_FOREACH(row, rows) {
-		const Control__Run *run = last_ended_run(row->kept);
+		/* A standing recorder's run need never end, so an earlier failure would be its last outcome for good.
+		 */
+		const Control__Run *run = row->values[RECORDER_UP] == 1 ? NULL : last_ended_run(row->kept);
 
 		for (size_t i = 0; run && i < row->kept->totals->n_runs; i++)
 			write_sample(out, last, row, "outcome", outcome_name(i), run->outcome == i);

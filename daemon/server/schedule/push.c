@@ -101,7 +101,7 @@ static void prepare(const struct schedule *schedule, const Control__Capture *cap
 		add_option(arguments, "label", capture->push->labels[i]);
 	order->files[0] = settings->password_file;
 	order->files[1] = settings->ca_file;
-	order->uses_network = true;
+	order->needs_login = true;
 }
 
 /* The pause doubles. Up to half is taken off by the time since boot, so that a fleet does not come back to the store
