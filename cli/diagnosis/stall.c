@@ -143,6 +143,13 @@ static void add_thread(struct map *by_process, const struct thread_evidence *kno
 		profile_add(&stalls->samples, item->key.site, item->ns, item->count);
 }
 
+/* A thread of Go runs one goroutine after another, and hands the rest to another thread if it blocks. So nothing waits
+ * behind it. */
+static bool can_stall(const struct evidence *evidence, const struct thread *thread)
+{
+	return !thread_serves_runtime(thread) && !map_get(&evidence->goroutines.processes, thread->process->index);
+}
+
 static void diagnose_stalls(struct diagnosis *diagnosis, bool blocked)
 {
 	const struct evidence *evidence = &diagnosis->evidence;
@@ -150,7 +157,7 @@ static void diagnose_stalls(struct diagnosis *diagnosis, bool blocked)
 
 	THREADS_FOREACH(known, evidence)
 	for (size_t i = 0; known->stalls && i < WAIT_CLASS_COUNT; i++)
-		if (known->stalls->by_class[i] && (i != WAIT_NONE) == blocked && !thread_serves_runtime(known->thread))
+		if (known->stalls->by_class[i] && (i != WAIT_NONE) == blocked && can_stall(evidence, known->thread))
 			add_thread(&by_process, known, i);
 	MAP_FOREACH(struct stalls, stalls, &by_process) {
 		const struct stall_log *log = evidence_of(evidence, longest_thread(&stalls->threads))->stalls;

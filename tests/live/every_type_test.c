@@ -94,8 +94,12 @@ static void attach_to_goroutines(void)
 {
 	struct process *target = workload_start(ARGV(WORKLOAD("go/stripped"), "park"));
 
-	tracectl_ok("record", "-o", "go", "-p", fmt("%d", target->pid), "--zones", "lockwait", "--for", "300ms");
-	collect("go");
+	for (uint64_t deadline_ns = wait_deadline(); !produced[EV_GOROUTINES]; wait_step(deadline_ns, "a snapshot")) {
+		shell_ok("rm -rf go");
+		tracectl_ok("record", "-o", "go", "-p", fmt("%d", target->pid), "--zones", "lockwait", "--for",
+			    "300ms");
+		collect("go");
+	}
 }
 
 static void every_type_is_produced(void **state)

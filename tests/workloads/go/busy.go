@@ -46,6 +46,7 @@ func growsStack() {
 func allocates() {
 	for i := range kept {
 		kept[i] = make([]byte, 40000)
+		runtime.Stack(kept[i], false)
 	}
 }
 
@@ -56,10 +57,16 @@ func yields() {
 	}
 }
 
+// The profiler's handler walks the stack, so it takes long enough to be sampled.
+//
 //go:noinline
-func takesSignals() {
-	for i := 0; i < 100; i++ {
-		syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), syscall.SIGWINCH)
+func takesSignals(depth int) {
+	if depth > 0 {
+		takesSignals(depth - 1)
+		return
+	}
+	for i := 0; i < 1000; i++ {
+		syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), syscall.SIGPROF)
 	}
 }
 
@@ -88,8 +95,9 @@ func cpuTime() time.Duration {
 }
 
 func busy() {
-	for _, work := range []func(){readsClock, growsStack, allocates, yields, takesSignals, callsBackTwice,
-		func() { onThreadOfC(calledOnThread) }} {
+	runtime.SetCPUProfileRate(1)
+	for _, work := range []func(){readsClock, growsStack, allocates, yields, callsBackTwice,
+		func() { takesSignals(30) }, func() { onThreadOfC(calledOnThread) }} {
 		for start := cpuTime(); cpuTime()-start < 150*time.Millisecond; {
 			work()
 		}

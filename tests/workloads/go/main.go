@@ -26,6 +26,7 @@ type guarded struct {
 }
 
 var global sync.Mutex
+var unwritten *os.File
 var never = make(chan int)
 
 func inlinedReceive() { <-never }
@@ -73,8 +74,9 @@ func dump() string {
 func park() {
 	var group sync.WaitGroup
 	written, read := new(guarded), new(guarded)
-	pipe, _, _ := os.Pipe()
+	var pipe *os.File
 
+	pipe, unwritten, _ = os.Pipe()
 	group.Add(1)
 	written.mutex.Lock()
 	written.table.Lock()
@@ -183,7 +185,10 @@ func (g *guarded) bystanderInside() {
 func awaitReply() { <-make(chan int) }
 
 //go:noinline
-func idles() { <-never }
+func idles(started *sync.WaitGroup) {
+	started.Done()
+	<-never
+}
 
 // It catches up after a delay, so that the rate is steady on a busy machine too.
 func leak() {
@@ -220,9 +225,12 @@ func main() {
 			repeat(1, shared.rebuild)
 			repeat(8, shared.count)
 		case "crowd":
+			var started sync.WaitGroup
 			for i := 0; i < 20000; i++ {
-				go idles()
+				started.Add(1)
+				go idles(&started)
 			}
+			started.Wait()
 		case "leak":
 			go leak()
 		}
