@@ -128,11 +128,12 @@ static bool returns_from_signal(const struct go_function *function)
 
 /* A goroutine that is preempted in its prologue gets to the scheduler through morestack, and is then gone. To Go the
  * signal handler is outermost too, but the kernel has saved what it interrupted. */
-static bool is_outermost(const struct go_function *function)
+static bool is_outermost(const struct go_table *table, const struct go_function *function)
 {
 	if (function->flags & GO_FLAG_TOP_FRAME)
 		return !streq(function->name, "runtime.sigtramp");
-	return streq(function->name, "runtime.goschedImpl") || streq(function->name, "runtime.preemptPark");
+	return function->start == table->file->layout.entry || streq(function->name, "runtime.goschedImpl") ||
+	       streq(function->name, "runtime.preemptPark");
 }
 
 bool unwind_add_go(struct elf_file *file, struct unwind_ranges *ranges)
@@ -153,7 +154,7 @@ bool unwind_add_go(struct elf_file *file, struct unwind_ranges *ranges)
 			continue;
 		if (takes_byte)
 			unwind_ranges_add_row(ranges, function.start - 1, UNWIND_SIGNAL);
-		else if (is_outermost(&function))
+		else if (is_outermost(builder.table, &function))
 			unwind_ranges_add_row(ranges, function.start, UNWIND_OUTERMOST);
 		else if (function.flags & GO_FLAG_WRITES_SP)
 			add_switching_rows(&builder, &function);
