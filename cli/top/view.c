@@ -4,6 +4,8 @@
 #include "cli/top/texts.h"
 
 #define WIDE_SCREEN 110
+/* From this height on, what was sampled and lost gets a second line. */
+#define TALL_SCREEN 20
 #define LONGEST_NAME 32
 /* The widths that the name and the last column are left with, at least. The second holds any cause's title. */
 #define LEAST_NAME_WIDTH 8
@@ -333,26 +335,42 @@ static void add_text_page(struct lines *screen, struct view *view, const struct 
 	place_lines(screen, &text, cursor->first, height);
 }
 
-static void add_header(struct lines *screen, const struct view *view, const struct top_frame *frame)
+static void add_title(struct lines *screen, const struct view *view, const struct top_frame *frame)
 {
-	const struct cursor *cursor = &view->cursors[view->page];
-	bool by_time = view->page == PAGE_THREADS && cursor->sort == COLUMN_FINDING;
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
+	enum column sort = view->cursors[view->page].sort;
+
+	out_printf(&text, "%s%s | last %s, in %% of one thread", view->is_paused ? "PAUSED " : "",
+		   format_local_time(frame->realtime_ns, "%T").text, format_duration(frame->window_ns).text);
+	if (is_table(view->page))
+		out_printf(&text, " | by %s",
+			   view->page == PAGE_THREADS && sort == COLUMN_FINDING ? "time" : columns[sort].sorted_by);
+	lines_add(screen, LINE_HEADING, "%s | %s", out_string(&text), view->target);
+}
+
+static void add_header(struct lines *screen, const struct view *view, const struct top_frame *frame, unsigned height)
+{
+	_cleanup_(lines_free) struct lines limits = {.width = view->width};
+	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
 	if (frame->number == 0) {
-		lines_add(screen, LINE_HEADING, "%s | recording the first second", view->target);
+		lines_add(screen, LINE_HEADING, "Recording the first second of %s", view->target);
 		return;
 	}
-	lines_add(screen, LINE_HEADING, "%s%s | %s | last %s, in %% of one thread%s%s",
-		  view->is_paused ? "PAUSED | " : "", format_local_time(frame->realtime_ns, "%T").text, view->target,
-		  format_duration(frame->window_ns).text, is_table(view->page) ? " | by " : "",
-		  !is_table(view->page) ? ""
-		  : by_time             ? "time"
-					: columns[cursor->sort].sorted_by);
+	add_title(screen, view, frame);
 	if (frame->warnings.count > 0)
-		lines_add(screen, LINE_PLAIN, "%zu warning%s (n) | %s", frame->warnings.count,
-			  PLURAL(frame->warnings.count), frame->limits);
-	else
-		lines_add(screen, LINE_PLAIN, "%s", frame->limits);
+		out_printf(&text, "%zu warning%s (n) | ", frame->warnings.count, PLURAL(frame->warnings.count));
+	out_text(&text, frame->limits);
+	lines_wrap(&limits, LINE_PLAIN, "", out_string(&text));
+	if (height < TALL_SCREEN) {
+		lines_add(screen, LINE_PLAIN, "%s", out_string(&text));
+		return;
+	}
+	/* The second line takes all the rest, so that it is marked if that does not fit. */
+	const char *rest = out_string(&text) + MIN(strlen(limits.all.items[0].text), text.used);
+
+	place_lines(screen, &limits, 0, 1);
+	lines_add(screen, LINE_PLAIN, "%s", rest + strspn(rest, " "));
 }
 
 struct lines view_layout(struct view *view, const struct top_frame *frame, unsigned width, unsigned height)
@@ -361,7 +379,7 @@ struct lines view_layout(struct view *view, const struct top_frame *frame, unsig
 	struct lines screen = {.width = width};
 
 	view->width = width;
-	add_header(&screen, view, frame);
+	add_header(&screen, view, frame, height);
 	if (view->message)
 		lines_wrap(&footer, LINE_BAR, "", view->message);
 	else

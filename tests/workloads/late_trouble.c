@@ -1,9 +1,10 @@
-/* late_trouble MODE [NAME]: is idle until it is let go, and then has that trouble until its input ends. It needs next to
- * no CPU. The modes are lock, leak, deadlock, peer and none. It calls itself NAME. */
+/* late_trouble MODE [NAME]: is idle until it is let go, and then has that trouble until its input ends. It needs next
+ * to no CPU. The modes are lock, leak, deadlock, peer and none. It calls itself NAME. */
 #include <pthread.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include "tests/workloads/workload.h"
 
@@ -78,20 +79,22 @@ static NOINLINE void answer_slowly(int fd)
 
 static void start_backend(void)
 {
-	int pair[2];
+	struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "backend.sock"};
+	int listener = socket(AF_UNIX, SOCK_STREAM, 0);
 
-	if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) < 0)
+	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(listener, 1) < 0)
 		exit(1);
 	pid_t child = fork();
 
 	if (child == 0) {
-		close(pair[0]);
 		prctl(PR_SET_NAME, "backend");
-		answer_slowly(pair[1]);
+		answer_slowly(accept(listener, NULL, NULL));
 		_exit(0);
 	}
-	close(pair[1]);
-	to_backend = pair[0];
+	close(listener);
+	to_backend = socket(AF_UNIX, SOCK_STREAM, 0);
+	if (connect(to_backend, (struct sockaddr *)&address, sizeof(address)) < 0)
+		exit(1);
 	say("backend=%d", child);
 }
 
