@@ -71,7 +71,7 @@ _tracectl() {
 
 	case ${verb[*]} in
 	'' | report | diff | export) _tracectl_offer '' < <(_tracectl_terms '[a-z][a-z-]*' "${verb[@]}" | grep -vx tracectl) ;;
-	why) _tracectl_value --comm && _tracectl_value --unit ;;
+	why | top) _tracectl_value --comm && _tracectl_value --unit ;;
 	fleet) _tracectl_words push report diff ;;
 	'fleet report' | 'fleet diff') ((${#words[@]} > 2)) || _tracectl_words findings cpu locks waits growth ;;
 	schedule) _tracectl_words add list run remove ;;
