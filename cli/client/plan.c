@@ -94,7 +94,8 @@ static void keep_settings_of_top(struct cli_option *options)
 	struct cli_option *kept = options;
 
 	for (const struct cli_option *option = options; option->name; option++)
-		if (streq(option->name, "max-overhead") || streq(option->name, "children") || streq(option->name, "peers"))
+		if (streq(option->name, "max-overhead") || streq(option->name, "children") ||
+		    streq(option->name, "peers"))
 			*kept++ = *option;
 	*kept = (struct cli_option){0};
 }
@@ -162,12 +163,9 @@ static int check_settings(struct plan *plan, struct error *error)
 
 int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const char *about, int argc, char **argv)
 {
-	static const char *const names[] = {[PLAN_START] = "start",
-					    [PLAN_RECORD] = "record",
-					    [PLAN_WHY] = "why",
-					    [PLAN_TOP] = "top",
-					    [PLAN_SCHEDULE] = "schedule add",
-					    [PLAN_SET] = "set"};
+	static const char *const names[] = {
+		[PLAN_START] = "start", [PLAN_RECORD] = "record",         [PLAN_WHY] = "why",
+		[PLAN_TOP] = "top",     [PLAN_SCHEDULE] = "schedule add", [PLAN_SET] = "set"};
 	static const char *const output_help[PLAN_SET + 1] = {
 		[PLAN_START] = "a new or empty directory for the capture (default: tracerd's store)",
 		[PLAN_RECORD] = "a new or empty directory for the capture (default: ./NAME-TIMESTAMP.trace)",
@@ -214,7 +212,8 @@ int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const 
 		return command.status;
 	if (take_operands(plan, &command, &error) < 0)
 		return fail_usage(command.name, "%s", error.text);
-	if ((verb == PLAN_WHY || verb == PLAN_TOP) && plan->name && named_target_find(plan->name, &plan->list, &error) < 0)
+	if ((verb == PLAN_WHY || verb == PLAN_TOP) && plan->name &&
+	    named_target_find(plan->name, &plan->list, &error) < 0)
 		return fail_with(&error);
 	if (check_settings(plan, &error) < 0)
 		return fail_usage(command.name, "%s", error.text);

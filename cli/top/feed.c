@@ -171,9 +171,10 @@ void feed_close(struct feed *feed)
 {
 	if (feed->control_fd >= 0 && !feed->is_over &&
 	    control_finish(feed->control_fd, "tracectl top has ended", NULL) == 0) {
-		closep(&feed->asked_fd);
+		_cleanup_(recent_free) struct recent unwanted = RECENT_NONE;
+
 		while (!feed->is_over)
-			feed_hear(feed, NULL, NULL);
+			feed_hear(feed, &unwanted, NULL);
 	}
 	closep(&feed->control_fd);
 	closep(&feed->asked_fd);

@@ -181,7 +181,8 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	origin_ns = capture->info.boottime_ns;
 	zone_switcher_apply(&capture->switcher, config->settings, &(setting_list){}, origin_ns - 2);
 	prober_begin(capture->prober, origin_ns);
-	r = poller_start(capture->kernel, capture->state, capture->prober, &capture->inbox, config->is_watched, &capture->poller);
+	r = poller_start(capture->kernel, capture->state, capture->prober, &capture->inbox, config->is_watched,
+			 &capture->poller);
 	if (r < 0)
 		return thread_failure(r, error);
 	r = governor_start(capture->governor, config->pidfds, ends_with_target ? config->pidfd_count : 0);

@@ -200,7 +200,8 @@ static void take_reading(struct poller *poller)
 	vec_free(&out);
 	/* The first has every thread in it, and says little of what the others will take. */
 	if (!is_first)
-		poller->pause_ns = MAX(PERIOD_NS, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * poller->pause_per_reading);
+		poller->pause_ns =
+			MAX(PERIOD_NS, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * poller->pause_per_reading);
 }
 
 static int most_urgent_first(const void *a, const void *b)

@@ -11,6 +11,8 @@
 /* How long the DWARF reader may still work when a snapshot is taken, and when the capture ends. */
 #define LINES_AT_CUT_NS (50 * NS_PER_MS)
 #define LINES_AT_END_NS (1500 * NS_PER_MS)
+/* Where slices are long, one is ended for that, at this many. */
+#define SLICE_FORMER_SPACES (4 * MAX_FORMER_SPACES)
 #define STATE_ZONES (ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_SYSCALL))
 
 void translator_init(struct translator *translator, const struct translator_config *config)
@@ -59,6 +61,11 @@ static uint32_t unwatched(const struct translator *translator)
 	return translator->zones & ZONE_BIT(ZONE_SCHED) ? 0 : ~translator->zones;
 }
 
+static uint64_t former_spaces(const struct translator *translator)
+{
+	return translator->tracees.last_space - translator->kept_space;
+}
+
 /* Between two slices: drops what only processes that have ended had a use for, and all that is easily found again. */
 static void forget_the_past(struct translator *translator)
 {
@@ -77,8 +84,7 @@ static void begin_slice(struct translator *translator)
 
 	translator->begun = true;
 	translator->slice_calls = 0;
-	if (locator_is_full(&translator->locator) ||
-	    translator->tracees.last_space > translator->kept_space + MAX_FORMER_SPACES)
+	if (locator_is_full(&translator->locator) || former_spaces(translator) > MAX_FORMER_SPACES)
 		forget_the_past(translator);
 	slicer_begin_slice(slicer);
 	place_now(slicer, ENTRY_RESYNC);
@@ -602,7 +608,8 @@ void translator_advance(struct translator *translator, uint64_t kernel_ns)
 	triggers_deliver(&translator->triggers, false);
 	warn_of_lines(translator);
 	slicer_tick(slicer);
-	if (slicer->slice_full || locator_is_full(&translator->locator))
+	if (slicer->slice_full || locator_is_full(&translator->locator) ||
+	    former_spaces(translator) > SLICE_FORMER_SPACES)
 		next_slice(translator);
 }
 
