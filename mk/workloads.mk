@@ -129,7 +129,7 @@ $(WORKLOAD_DIR)/growing_parts-static: tests/workloads/growing_parts.c tests/work
 	$(CC) $(WORKLOAD_BASE_FLAGS) -static -s -o $@ $<
 
 # The workloads whose frames have lines and inlined functions.
-$(addprefix $(WORKLOAD_DIR)/,inlined inlined-clang dialing racing planted_lock-lines): WORKLOAD_FLAGS += -g
+$(addprefix $(WORKLOAD_DIR)/,inlined inlined-clang dialing racing planted_lock-lines turnover): WORKLOAD_FLAGS += -g
 workloads: $(addprefix $(WORKLOAD_DIR)/,inlined-clang inlined-rust planted_lock-lines)
 # Debian's, and not one that rustup has put first on the PATH.
 RUSTC ?= /usr/bin/rustc

@@ -34,7 +34,7 @@ int debug_sources_open(const struct dictionary *dictionary, const struct name_op
 	int r = 0;
 
 	*sources = (struct debug_sources){.dictionary = dictionary, .options = *options, .seen_images = MAP_OF(bool)};
-	sources->has_servers = debug_servers_are_set();
+	sources->has_servers = !options->is_offline && debug_servers_are_set();
 	if (options->debug_dir)
 		r = debug_dir_open(options->debug_dir, &sources->debug, error);
 	else if (options->lines || sources->has_servers)

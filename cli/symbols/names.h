@@ -16,6 +16,7 @@
 struct name_options {
 	const char *debug_dir, *map;
 	bool lines;
+	bool is_offline;         /* no debuginfod server is asked */
 	const char *map_program; /* the path of the image that the map describes; source_open finds it */
 };
 

@@ -259,7 +259,8 @@ int analyse(struct roster *roster, const struct recent *recent, bool for_json, s
 		if ((*member)->service != NO_SERVICE && !runs[(*member)->service].is_due)
 			runs[(*member)->service] = (struct service_run){.is_due = true, .first_pid = (*member)->pid};
 	for (unsigned number = 1; goes_on && r == 0; number++) {
-		r = source_open(&pass.source, NULL, path, NULL, error);
+		/* A download would hold up every frame. */
+		r = source_open(&pass.source, NULL, path, &(struct name_options){.is_offline = true}, error);
 		if (r == 0) {
 			read_entries(&pass);
 			goes_on = conclude_services(&pass, number < MAX_PASSES, for_json, frame);

@@ -22,9 +22,13 @@ static pid_t worker_pid(void)
 	return json_array_size(status) ? (pid_t)json_int_at(status, "0.worker_pid") : 0;
 }
 
+/* By the worker, or by its child that reads DWARF. */
 static uint64_t open_programs(pid_t worker, const char *pattern)
 {
-	return truth(shell_ok("echo count=$(ls -l /proc/%d/fd 2>/dev/null | grep -c '%s')", worker, pattern), "count");
+	return truth(shell_ok("echo count=$(for pid in %d $(pgrep -P %d); do ls -l /proc/$pid/fd; cat /proc/$pid/maps; "
+			      "done 2>/dev/null | grep -c '%s')",
+			      worker, worker, pattern),
+		     "count");
 }
 
 /* Of the worker's BPF map of that name. */

@@ -595,6 +595,7 @@ void translator_advance(struct translator *translator, uint64_t kernel_ns)
 	translator->next_tick_ns = slicer->now_ns + TICK_PERIOD_NS + translator->tracees.threads.count * 10 * NS_PER_US;
 	place_now(slicer, 0);
 	files_advance(translator->tracees.files, kernel_ns);
+	lines_follow_files(slicer->lines, translator->tracees.files);
 	if (translator->tracees.lossy && slicer->now_ns >= translator->next_reaping_ns) {
 		tracees_remove_vanished(&translator->tracees);
 		translator->next_reaping_ns = slicer->now_ns + REAPING_PERIOD_NS;

@@ -91,6 +91,14 @@ ssize_t dwarf_client_ask(struct dwarf_client *client, struct dwarf_question ques
 	return r;
 }
 
+void dwarf_client_close_file(struct dwarf_client *client, uint64_t file_id)
+{
+	struct dwarf_question question = {.file_id = file_id};
+
+	if (client->fd >= 0 && send(client->fd, &question, sizeof(question), MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+		dwarf_client_stop(client);
+}
+
 uint64_t dwarf_client_cpu_ns(const struct dwarf_client *client)
 {
 	pid_t pid = client->pid;

@@ -71,10 +71,11 @@ static bool receive(struct dwarf_question *question, int fds[2])
 				 .msg_control = &rights,
 				 .msg_controllen = sizeof(rights)};
 
-	if (TEMP_FAILURE_RETRY(recvmsg(DWARF_READER_FD, &message, 0)) != sizeof(*question) || !CMSG_FIRSTHDR(&message))
+	if (TEMP_FAILURE_RETRY(recvmsg(DWARF_READER_FD, &message, 0)) != sizeof(*question))
 		return false;
-	fds[1] = -1;
-	memcpy(fds, CMSG_DATA(&rights.head), rights.head.cmsg_len - CMSG_LEN(0));
+	fds[0] = fds[1] = -1;
+	if (CMSG_FIRSTHDR(&message))
+		memcpy(fds, CMSG_DATA(&rights.head), rights.head.cmsg_len - CMSG_LEN(0));
 	return true;
 }
 
@@ -92,6 +93,15 @@ static struct dwarf_file *get_file(struct map *files, uint64_t id, const int fds
 	if (is_new)
 		*file = dwarf_file_open(fds[0], fds[1]);
 	return *file;
+}
+
+static void close_file(struct map *files, uint64_t id)
+{
+	struct dwarf_file **file = map_get(files, id);
+
+	if (file)
+		dwarf_file_free(*file);
+	map_remove(files, id);
 }
 
 static bool answer(struct dwarf_file *file, uint64_t address)
@@ -116,6 +126,10 @@ int dwarf_reader_main(void)
 	if (drop_capabilities() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || filter_syscalls() < 0)
 		return EXIT_FAILURE;
 	while (receive(&question, fds)) {
+		if (fds[0] < 0) {
+			close_file(&files, question.file_id);
+			continue;
+		}
 		struct dwarf_file *file = get_file(&files, question.file_id, fds);
 
 		closep(&fds[0]);

@@ -9,7 +9,8 @@
 #define DWARF_READER_FD 3
 #define DWARF_ANSWER_MAX_BYTES (64 * KIB)
 
-/* It comes with the descriptor of the DWARF, and then that of its shared part if it has one. */
+/* It comes with the descriptor of the DWARF, and then that of its shared part if it has one. Without any, it
+ * tells the reader to close that file, and gets no answer. */
 struct dwarf_question {
 	uint64_t file_id, address;
 };

@@ -34,7 +34,9 @@ struct question {
 
 struct lines {
 	struct dictionary *dictionary;
-	struct map sources; /* pointers, by the file's id */
+	struct map sources;    /* pointers, by the file's id */
+	struct map read;       /* the ids of the files that the reader may have open */
+	uint64_t closed_files; /* files_closed, when those were last gone through */
 	VEC(char *) warnings;
 	uint64_t asked, collected;
 	struct dwarf_client client;
@@ -45,6 +47,7 @@ struct lines {
 	pthread_cond_t changed;
 	VEC(struct question) open; /* only the stream's thread adds and removes */
 	size_t answered;           /* how many of those have their answer */
+	VEC(uint64_t) to_close;    /* ids of files */
 	bool is_ending;
 };
 
@@ -89,6 +92,14 @@ static void *run(void *context)
 	pthread_setname_np(pthread_self(), "tracerd-lines");
 	pthread_mutex_lock(&lines->lock);
 	while (!lines->is_ending) {
+		if (lines->to_close.count > 0) {
+			uint64_t file_id = lines->to_close.items[--lines->to_close.count];
+
+			pthread_mutex_unlock(&lines->lock);
+			dwarf_client_close_file(&lines->client, file_id);
+			pthread_mutex_lock(&lines->lock);
+			continue;
+		}
 		if (lines->answered == lines->open.count) {
 			rest(lines);
 			continue;
@@ -113,6 +124,7 @@ struct lines *lines_new(struct dictionary *dictionary)
 
 	lines->dictionary = dictionary;
 	lines->sources = MAP_OF(struct source *);
+	lines->read = MAP_OF(bool);
 	lines->client.fd = lines->client.cancel_fd = -1;
 	return lines;
 }
@@ -145,6 +157,8 @@ void lines_free(struct lines *lines)
 		free(*warning);
 	vec_free(&lines->open);
 	map_free(&lines->sources);
+	map_free(&lines->read);
+	vec_free(&lines->to_close);
 	vec_free(&lines->warnings);
 	closep(&lines->client.cancel_fd);
 	free(lines);
@@ -176,6 +190,7 @@ static struct source *get_source(struct lines *lines, const struct mapped_file *
 	if (*source)
 		return *source;
 	*source = xcalloc(1, sizeof(**source));
+	map_put(&lines->read, file->id, NULL);
 	(*source)->file_id = file->id;
 	(*source)->name = xstrdup(basename(file->path));
 	for (int i = 0; i < 2; i++)
@@ -213,6 +228,43 @@ bool lines_ask(struct lines *lines, const struct mapped_file *file, uint32_t loc
 	pthread_cond_broadcast(&lines->changed);
 	pthread_mutex_unlock(&lines->lock);
 	return true;
+}
+
+/* Returns false if it must wait for the file's open questions. */
+static bool close_file(struct lines *lines, uint64_t file_id)
+{
+	struct source **source = map_get(&lines->sources, file_id);
+
+	if (source && (*source)->questions > 0)
+		return false;
+	if (source)
+		source_free(*source);
+	map_remove(&lines->sources, file_id);
+	map_remove(&lines->read, file_id);
+	pthread_mutex_lock(&lines->lock);
+	if (lines->has_thread)
+		vec_push(&lines->to_close, file_id);
+	pthread_cond_broadcast(&lines->changed);
+	pthread_mutex_unlock(&lines->lock);
+	return true;
+}
+
+void lines_follow_files(struct lines *lines, struct files *files)
+{
+	uint64_t closed_files = lines->read.count > 0 ? files_closed(files) : lines->closed_files;
+	VEC(uint64_t) gone = {};
+	bool is_done = true;
+
+	if (closed_files == lines->closed_files)
+		return;
+	MAP_FOREACH(bool, known, &lines->read)
+		if (!files_have(files, map_key(known)))
+			vec_push(&gone, map_key(known));
+	VEC_FOREACH(file_id, &gone)
+		is_done &= close_file(lines, *file_id);
+	vec_free(&gone);
+	if (is_done)
+		lines->closed_files = closed_files;
 }
 
 uint64_t lines_asked(const struct lines *lines)

@@ -16,6 +16,8 @@ void lines_free(struct lines *lines);
 
 /* Asks about a location in that file, unless it has a line or the file has no DWARF. Returns whether it has asked. */
 bool lines_ask(struct lines *lines, const struct mapped_file *file, uint32_t location);
+/* Lets go of the files that `files` has closed, and has the reader do so. */
+void lines_follow_files(struct lines *lines, struct files *files);
 /* How many questions there have been. */
 uint64_t lines_asked(const struct lines *lines);
 /* Puts the answers that have come into the dictionary. Returns how many there have been. */

@@ -21,11 +21,12 @@
 
 struct files {
 	pthread_mutex_t lock;
-	VEC(struct mapped_file *) all;
-	struct map by_content; /* device, inode, size and modification time */
-	struct map by_name;    /* inode and path as the mapping has them, for when the process is gone */
+	VEC(struct mapped_file *) all; /* in the order of their ids */
+	struct map by_content;         /* device, inode, size and modification time */
+	struct map by_name;            /* inode and path as the mapping has them, for when the process is gone */
 	struct mapped_file *vdso;
 	uint32_t last_id;
+	_Atomic uint64_t closed;
 	_Atomic uint64_t stream_ns; /* from files_advance */
 };
 
@@ -274,9 +275,30 @@ bool files_take_unused(struct files *files, const struct mapped_file *file)
 		for (size_t i = files->all.count; i-- > 0;)
 			if (files->all.items[i] == file)
 				vec_remove(&files->all, i);
+		files->closed++;
 	}
 	pthread_mutex_unlock(&files->lock);
 	return is_taken;
+}
+
+uint64_t files_closed(const struct files *files)
+{
+	return files->closed;
+}
+
+static int compare_with_id(const void *id, const void *file)
+{
+	return COMPARE(*(const uint32_t *)id, (*(struct mapped_file *const *)file)->id);
+}
+
+bool files_have(struct files *files, uint32_t id)
+{
+	pthread_mutex_lock(&files->lock);
+	bool is_in = files->all.count > 0 &&
+		     bsearch(&id, files->all.items, files->all.count, sizeof(struct mapped_file *), compare_with_id);
+
+	pthread_mutex_unlock(&files->lock);
+	return is_in;
 }
 
 const struct mapped_file *files_get_recorded(struct files *files, const struct record *record, struct mapping *mapping)

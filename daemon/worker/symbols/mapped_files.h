@@ -46,6 +46,10 @@ mapped_file_list files_list_unused(struct files *files);
 /* Takes one of them out of the cache, unless it has been asked for since. Then the caller frees it. */
 bool files_take_unused(struct files *files, const struct mapped_file *file);
 void mapped_file_free(const struct mapped_file *file);
+/* For those who keep something by a file's id: how many files have been taken out so far, and whether this one is in.
+ */
+uint64_t files_closed(const struct files *files);
+bool files_have(struct files *files, uint32_t id);
 
 bool mapped_file_has_changed(const struct mapped_file *file);
 /* What to add to the file's addresses to get the process's. Fails if the mapping is none of its code. */
