@@ -5,6 +5,7 @@
  * stubs have none. So the innermost frames may need a look at the instructions, or a search for the return address. */
 #pragma once
 
+#include "bpf/runtimes/java_chunks.h"
 #include "bpf/runtimes/java_waits.h"
 
 #define JAVA_FREE_SEGMENT 0xff
@@ -50,6 +51,7 @@ static __always_inline bool java_record(struct walker *walker, __u64 first, __u6
 {
 	struct java_walk *state = java_walk_of(walker);
 
+	state->has_seen_method |= (first & JAVA_FRAME_MASK) != JAVA_STUB;
 	if (++state->frames == state->proven_at)
 		walker->scratch->walk.trusted = 0;
 	return walk_record_pair(walker->scratch, TAG_FRAME, first, second);
@@ -67,7 +69,7 @@ static __always_inline enum runtime_step java_begin_search(struct walker *walker
 {
 	struct java_walk *state = java_walk_of(walker);
 
-	if (state->frames > JAVA_UNSURE_FRAMES)
+	if (state->frames > JAVA_UNSURE_FRAMES || state->chunk_end)
 		return STEP_END;
 	state->slot = from;
 	state->search_end = from + JAVA_SEARCH_BYTES;
@@ -76,7 +78,8 @@ static __always_inline enum runtime_step java_begin_search(struct walker *walker
 	return java_go_to(walker, JAVA_SEARCH);
 }
 
-/* Tries one word of the stack. A stub has its return address on top, or under one register, or by a frame pointer. */
+/* Tries one word of the stack. A stub has its return address on top, or under one register, or by a frame pointer.
+ * The JVM's own code calls some of the first kind too. */
 static __always_inline enum runtime_step java_search(struct walker *walker, bool remote)
 {
 	const struct java_layout *layout = java_layout_of(walker);
@@ -84,7 +87,7 @@ static __always_inline enum runtime_step java_search(struct walker *walker, bool
 	struct walk *walk = &walker->scratch->walk;
 
 	state->candidate = java_peek(walker, state->slot, remote);
-	if (java_is_code(layout, state->candidate) &&
+	if ((java_is_code(layout, state->candidate) || state->slot == walk->sp) &&
 	    (java_is_interpreter(layout, state->candidate) ||
 	     hotspot_ends_with_call(java_peek(walker, state->candidate - sizeof(__u64), remote)))) {
 		if (state->slot != walk->sp)
@@ -103,6 +106,9 @@ static __always_inline enum runtime_step java_search(struct walker *walker, bool
 static __always_inline enum runtime_step java_return(struct walker *walker, bool remote)
 {
 	struct java_walk *state = java_walk_of(walker);
+
+	if (state->chunk_end && state->slot + sizeof(__u64) >= state->chunk_end)
+		return java_go_to(walker, JAVA_ENTER_CHUNK);
 	__u64 ip = walk_read(walker, state->slot, remote);
 
 	if (!java_is_code(java_layout_of(walker), ip))
@@ -161,14 +167,15 @@ static __always_inline enum runtime_step java_stub_frame(struct walker *walker, 
 {
 	struct java_walk *state = java_walk_of(walker);
 	struct walk *walk = &walker->scratch->walk;
+	bool has_size = state->slot - walk->sp < JAVA_LARGEST_FRAME;
 
+	/* Java code returns to a stub only where a virtual thread's other frames are in the heap. */
+	if (!has_size && state->has_seen_method)
+		return java_go_to(walker, JAVA_FIND_CHUNK);
 	if (!java_record(walker, state->blob | JAVA_STUB, 0))
 		return STEP_END;
-	if (!walk->at_ip && state->slot - walk->sp < JAVA_LARGEST_FRAME)
+	if (has_size && !walk->at_ip)
 		return java_go_to(walker, JAVA_RETURN);
-	/* Java code has returned to a stub only where a virtual thread's other frames are in the heap. */
-	if (state->frames > 1)
-		return STEP_END;
 	walk_fp(walker, remote);
 	return java_begin_search(walker, walk->sp);
 }
@@ -239,9 +246,11 @@ static __always_inline enum runtime_step java_interpreted_frame(struct walker *w
 
 	if (walk->fp - walk->sp >= JAVA_LARGEST_FRAME || !walk_copy(walker, frame, sizeof(*frame), start, remote))
 		return java_give_up(walker);
-	if (walk->fp == walk->sp)
+	if (state->chunk_end)
+		frame->caller_sp = walk->fp + frame->caller_sp * sizeof(__u64);
+	else if (walk->fp == walk->sp)
 		frame->caller_sp = state->entering_sp;
-	if (frame->caller_sp - walk->fp >= JAVA_LARGEST_FRAME)
+	if (!state->chunk_end && frame->caller_sp - walk->fp >= JAVA_LARGEST_FRAME)
 		return java_give_up(walker);
 	__s64 beyond = state->bytecode - frame->bytecode;
 
@@ -253,6 +262,9 @@ static __always_inline enum runtime_step java_interpreted_frame(struct walker *w
 		frame->method = JAVA_STUB;
 	if (!java_record(walker, frame->method, state->place.word))
 		return STEP_END;
+	if (state->chunk_end && walk->fp + (frame->locals + 1) * sizeof(__u64) >= state->chunk_end)
+		return java_go_to(walker, JAVA_ENTER_CHUNK);
+	walk->fp_at = state->chunk_end ? walk->fp : 0;
 	walk->fp = frame->caller_fp;
 	return java_move(walker, frame->return_address, frame->caller_sp);
 }
@@ -262,7 +274,10 @@ static __always_inline enum runtime_step java_begin_interpreted(struct walker *w
 	struct java_walk *state = java_walk_of(walker);
 	struct walk *walk = &walker->scratch->walk;
 
+	state->slot = walk->fp_at;
 	walk_fp(walker, remote);
+	if (state->chunk_end)
+		walk->fp = state->slot + walk->fp * sizeof(__u64);
 	if (walker->scratch->head.frames || !walk->at_ip)
 		return java_go_to(walker, JAVA_IN_INTERPRETER);
 	state->bytecode = hotspot_bytecode_of(user_regs(walker->task));
@@ -317,7 +332,7 @@ static __always_inline enum runtime_step java_next(struct walker *walker, bool r
 	if (walk->is_over)
 		return java_resume(walker, remote);
 	if (!java_is_code(layout, walk->ip))
-		return STEP_NATIVE;
+		return java_walk_of(walker)->chunk_end ? STEP_END : STEP_NATIVE;
 	if (!java_walk_of(walker)->has_seen_wait && java_is_waiting(walker))
 		return java_go_to(walker, JAVA_FIND_LOCK);
 	if (walk->ip == layout->call_stub)
@@ -346,6 +361,10 @@ static __always_inline enum runtime_step java_step(struct walker *walker, bool r
 		return java_return(walker, remote);
 	case JAVA_SEARCH:
 		return java_search(walker, remote);
+	case JAVA_FIND_CHUNK:
+		return java_find_chunk(walker, remote);
+	case JAVA_ENTER_CHUNK:
+		return java_enter_chunk(walker, remote);
 	case JAVA_FIND_LOCK:
 		return java_find_lock(walker, remote);
 	case JAVA_FIND_BLOCKER:

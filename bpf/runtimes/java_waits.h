@@ -13,16 +13,6 @@ static __always_inline bool java_is_waiting(struct walker *walker)
 	return call == NR_FUTEX || call == NR_RESTART_SYSCALL;
 }
 
-/* The object that a field of one of the JVM's own structures refers to. */
-static __always_inline __u64 java_root_at(struct walker *walker, __u64 address, bool remote)
-{
-	const struct java_heap *heap = &java_layout_of(walker)->heap;
-
-	if (heap->has_handles)
-		address = java_peek(walker, address, remote);
-	return java_root(heap, java_peek(walker, address, remote));
-}
-
 static __always_inline enum runtime_step java_find_lock(struct walker *walker, bool remote)
 {
 	const struct java_layout *layout = java_layout_of(walker);
@@ -49,10 +39,10 @@ static __always_inline enum runtime_step java_find_blocker(struct walker *walker
 
 	if (java_peek(walker, wait->object + layout->field_java_thread, remote) != state->thread)
 		return java_go_to(walker, JAVA_NEXT);
-	wait->object = java_reference(&layout->heap, java_peek(walker, wait->object + layout->field_blocker, remote));
+	wait->object = java_reference_at(walker, wait->object + layout->field_blocker, remote);
 	if (!wait->object)
 		return java_go_to(walker, JAVA_NEXT);
-	wait->owner = java_reference(&layout->heap, java_peek(walker, wait->object + layout->field_owner, remote));
+	wait->owner = java_reference_at(walker, wait->object + layout->field_owner, remote);
 	if (wait->owner)
 		wait->owner = java_peek(walker, wait->owner + layout->field_java_thread, remote);
 	return java_go_to(walker, JAVA_RECORD_WAIT);

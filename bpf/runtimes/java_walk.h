@@ -15,6 +15,8 @@ enum java_phase {
 	JAVA_MEASURE,
 	JAVA_RETURN,
 	JAVA_SEARCH,
+	JAVA_FIND_CHUNK,
+	JAVA_ENTER_CHUNK,
 	JAVA_FIND_LOCK,
 	JAVA_FIND_BLOCKER,
 	JAVA_RECORD_WAIT,
@@ -24,10 +26,15 @@ struct java_walk {
 	__u8 phase;
 	__u8 depth;   /* enum hotspot_depth, of the frame at hand */
 	bool has_gap; /* native frames are missing */
-	bool has_seen_wait;
-	__u16 frames, proven_at;
+	bool has_seen_wait, has_seen_method;
+	__u8 proven_at;
+	__u16 frames;
 	__u64 word; /* the one that was read last */
-	__u64 thread;
+	union {
+		__u64 thread;
+		__u64 chunk; /* the next */
+	};
+	__u64 chunk_end; /* 0 while the walk is in a stack */
 	__u64 blob, segment;
 	__u64 slot; /* of the return address */
 	__u64 search_end, candidate;
@@ -74,4 +81,20 @@ static __always_inline void java_find_thread(struct walker *walker, bool remote)
 	if (layout->slots_pointer)
 		slots = java_peek(walker, slots + layout->slots_pointer, remote);
 	java_walk_of(walker)->thread = java_peek(walker, slots + layout->thread_slot, remote);
+}
+
+/* The object that a field of one of the JVM's own structures refers to. */
+static __always_inline __u64 java_root_at(struct walker *walker, __u64 address, bool remote)
+{
+	const struct java_heap *heap = &java_layout_of(walker)->heap;
+
+	if (heap->has_handles)
+		address = java_peek(walker, address, remote);
+	return java_root(heap, java_peek(walker, address, remote));
+}
+
+/* The object that a field of an object refers to. */
+static __always_inline __u64 java_reference_at(struct walker *walker, __u64 address, bool remote)
+{
+	return java_reference(&java_layout_of(walker)->heap, java_peek(walker, address, remote));
 }

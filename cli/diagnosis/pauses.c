@@ -22,8 +22,9 @@ static bool name_matches(const struct thread *thread, const char *const *globs)
 
 static bool thread_collects(const struct thread *thread)
 {
-	static const char *const globs[] = {"VM Thread", "GC Thread#*", "ParGC Thread#*", "G1 *",    "CMS *",
-					    "[XZ]Worker*", "[XZ]Driver*", "Shenandoah *",  "RuntimeWorker#*", NULL};
+	static const char *const globs[] = {"VM Thread",       "GC Thread#*", "ParGC Thread#*", "G1 *",
+					    "CMS *Thread*",           "[XZ]Worker*", "[XZ]Driver*",    "Shenandoah *",
+					    "RuntimeWorker#*", NULL};
 
 	return name_matches(thread, globs);
 }
@@ -130,7 +131,8 @@ void diagnose_pauses(struct diagnosis *diagnosis)
 	MAP_FOREACH(struct pauses, pauses, &evidence->pauses) {
 		bool are_long = pauses->long_ns >= MIN_TOTAL_NS && evidence_load(evidence, pauses->long_ns) >= MIN_LOAD;
 
-		if (are_long || (pauses->ns >= MIN_TOTAL_NS && evidence_load(evidence, pauses->ns) >= MIN_LOAD_OF_SHORT))
+		if (are_long ||
+		    (pauses->ns >= MIN_TOTAL_NS && evidence_load(evidence, pauses->ns) >= MIN_LOAD_OF_SHORT))
 			add_finding(diagnosis, pauses);
 	}
 }

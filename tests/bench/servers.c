@@ -99,7 +99,8 @@ void bench_plain_python(void **state)
 
 void bench_plain_java(void **state)
 {
-	plain_start(loaded_program("Java", ARGV("java", "-cp", build_path("tests/incidents/java"), "Bookings", "healthy")));
+	plain_start(
+		loaded_program("Java", ARGV("java", "-cp", build_path("tests/incidents/java"), "Bookings", "healthy")));
 }
 
 void bench_plain_go(void **state)

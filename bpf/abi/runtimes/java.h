@@ -67,6 +67,9 @@ struct java_layout {
 	__u16 thread_object, thread_monitor, thread_last_sp, thread_last_ip, thread_last_fp;
 	__u16 monitor_object, monitor_owner;
 	__u16 field_java_thread, field_blocker, field_owner; /* in Java objects */
+	/* For virtual threads, or 0. A chunk's frames follow its fields, and end short of any arguments. */
+	__u16 field_continuation, field_chunk, chunk_bytes;
+	__u16 field_chunk_parent, field_chunk_sp, field_chunk_end, field_chunk_arguments;
 };
 
 _Static_assert(sizeof(struct java_layout) <= sizeof(((struct runtime_layout *)0)->own), "it fits");

@@ -34,7 +34,7 @@ enum hotspot_depth {
 #define HOTSPOT_PUSH_RBP 0x55
 #define HOTSPOT_POP_RBP 0x5d
 #define HOTSPOT_LEAVE 0xc9
-#define HOTSPOT_ENTER 0xec8b4855 /* push rbp; mov rbp, rsp */
+#define HOTSPOT_ENTER 0xec8b4855        /* push rbp; mov rbp, rsp */
 #define HOTSPOT_PROBE_STACK 0x248489    /* mov [rsp - N], eax */
 #define HOTSPOT_SUB_RSP 0xec8148        /* with bit 9 for a small number */
 #define HOTSPOT_SAVE_RBP 0x242c8948     /* mov [rsp + N], rbp; bits 22 and 23 give the size of N */
@@ -74,8 +74,8 @@ static __always_inline enum hotspot_depth hotspot_depth_in_body(const struct hot
 	return HOTSPOT_WHOLE;
 }
 
-/* Whether these eight bytes end with a call, of an address or of a register. */
+/* Whether these eight bytes end with a call, of an address, a variable or a register. */
 static __always_inline bool hotspot_ends_with_call(__u64 bytes)
 {
-	return (__u8)(bytes >> 24) == 0xe8 || (bytes >> 48 & 0xf8ff) == 0xd0ff;
+	return (__u8)(bytes >> 24) == 0xe8 || (__u16)(bytes >> 16) == 0x15ff || (bytes >> 48 & 0xf8ff) == 0xd0ff;
 }

@@ -26,10 +26,10 @@ struct slicer {
 	VEC(struct held_frame) held;
 	size_t held_bytes;
 
-	bool open;       /* a slice is; entries go nowhere before the capture's start and after its end */
-	bool stalled;    /* the disk is behind: only the process zone is kept */
-	bool slice_full; /* it is time for the next slice */
-	uint64_t now_ns; /* of the newest entry */
+	bool open;          /* a slice is; entries go nowhere before the capture's start and after its end */
+	bool stalled;       /* the disk is behind: only the process zone is kept */
+	bool slice_full;    /* it is time for the next slice */
+	uint64_t now_ns;    /* of the newest entry */
 	uint64_t origin_ns; /* the kernel's time at which entries have a time of 0 */
 	/* What slicer_emit gives its entries. */
 	uint64_t time_ns;

@@ -74,13 +74,13 @@ public class Shop {
         return below + depth;
     }
 
-    public static void größe_计算_𠮷() {
+    public static void invoked() {
         rest(0);
     }
 
     static void reflect() {
         try {
-            Method method = Shop.class.getMethod("größe_计算_𠮷");
+            Method method = Shop.class.getMethod("invoked");
             method.invoke(null);
         } catch (ReflectiveOperationException e) {
             throw new IllegalStateException(e);
@@ -119,13 +119,30 @@ public class Shop {
         }
     }
 
+    // Each wakes with most of its frames still in the heap.
+    static void visit(int depth) {
+        if (depth > 0) visit(depth - 1);
+        for (int i = 0; depth == 0 && i < 20; i++) {
+            settleOrders();
+            nap(1);
+        }
+        sink++;
+    }
+
+    static void virtual() throws Exception {
+        Runnable visits = () -> {
+            for (;;) visit(12);
+        };
+        for (int i = 0; i < 8; i++) Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, visits);
+    }
+
     // Locks.
 
     static void reloadPrices() {
         synchronized (prices) { nap(40); }
     }
 
-    static void quote() {
+    static void größe_计算_𠮷() {
         synchronized (prices) { sink++; }
     }
 
@@ -193,7 +210,8 @@ public class Shop {
         case "parked": parked(false); break;
         case "deoptimised": parked(true); break;
         case "busy": repeat("busy", 0, Shop::settleOrders); break;
-        case "monitor": contend(Shop::reloadPrices, Shop::quote); break;
+        case "virtual": virtual(); break;
+        case "monitor": contend(Shop::reloadPrices, Shop::größe_计算_𠮷); break;
         case "reentrant": contend(() -> holding(stock, Shop::countStock), () -> reserve(stock)); break;
         case "read-write":
             contend(() -> holding(catalog.writeLock(), Shop::countStock), () -> reserve(catalog.readLock()));

@@ -167,7 +167,8 @@ uint64_t java_read_root(const struct runtime *runtime, uint64_t address)
 {
 	const struct java_heap *heap = &java_of(runtime)->layout.heap;
 
-	return java_root(heap, runtime_read_word(runtime, heap->has_handles ? runtime_read_word(runtime, address) : address));
+	return java_root(heap,
+			 runtime_read_word(runtime, heap->has_handles ? runtime_read_word(runtime, address) : address));
 }
 
 uint64_t java_read_reference(const struct runtime *runtime, uint64_t address)

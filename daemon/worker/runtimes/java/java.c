@@ -20,6 +20,7 @@ static void java_close(struct runtime *runtime)
 	vec_free(&java->pauses.seen);
 	map_free(&java->locks);
 	map_free(&java->names);
+	map_free(&java->misses);
 	free(java);
 }
 

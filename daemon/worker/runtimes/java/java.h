@@ -65,6 +65,7 @@ struct java {
 	uint64_t relist_ns; /* when they may be listed again */
 	struct map locks;   /* what is known of each that was waited for */
 	struct map names;   /* by the address that stands for a lock in the capture, to the hash of its name */
+	struct map misses; /* by stack, how often no constant held the lock that was waited for there */
 	struct java_pauses pauses;
 };
 

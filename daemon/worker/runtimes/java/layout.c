@@ -4,6 +4,7 @@
 
 #define MOST_SHIFT 16
 #define COMPACT_CLASS_SHIFT 42
+#define MOST_FIRST_CLASSES 64
 #define MARK_BYTES 8
 
 static uint64_t word_at(const void *runtime, uint64_t address)
@@ -78,7 +79,8 @@ static bool copy_offsets(const struct java *java, struct java_layout *layout)
 	return true;
 }
 
-/* The one field of AbstractOwnableSynchronizer comes right after an object's header. The class may not be loaded yet. */
+/* The one field of AbstractOwnableSynchronizer comes right after an object's header. The class may not be loaded yet.
+ */
 static uint32_t first_reference_at(const struct java_flags *flags)
 {
 	if (flags->compact_headers)
@@ -113,6 +115,37 @@ static bool find_heap(const struct runtime *runtime, struct java *java)
 	       layout->field_blocker;
 }
 
+/* One of the classes that the JVM loads as it starts, or 0. */
+static uint64_t find_class(const struct runtime *runtime, const char *name)
+{
+	for (size_t i = 0; i < MOST_FIRST_CLASSES; i++) {
+		uint64_t class = word_at(runtime, java_of(runtime)->at.first_classes + i * sizeof(uint64_t));
+		_free_ char *text = java_class_name(runtime, class);
+
+		if (text && streq(text, name))
+			return class;
+	}
+	return 0;
+}
+
+/* Without all of these, a virtual thread's stack is incomplete where its frames are in the heap. */
+static void find_chunks(const struct runtime *runtime, struct java *java)
+{
+	struct java_layout *layout = &java->layout;
+	uint64_t chunk = find_class(runtime, "jdk.internal.vm.StackChunk");
+	uint32_t bottom = java_field_offset(runtime, chunk, "bottom");
+
+	layout->field_continuation = java_field_offset(runtime, word_at(runtime, java->at.thread_class), "cont");
+	layout->field_chunk = java_field_offset(runtime, find_class(runtime, "jdk.internal.vm.Continuation"), "tail");
+	layout->field_chunk_parent = java_field_offset(runtime, chunk, "parent");
+	layout->field_chunk_sp = java_field_offset(runtime, chunk, "sp");
+	layout->field_chunk_end = bottom ?: java_field_offset(runtime, chunk, "size");
+	layout->field_chunk_arguments = java_field_offset(runtime, chunk, "argsize");
+	if (layout->field_continuation && layout->field_chunk && layout->field_chunk_parent && layout->field_chunk_sp &&
+	    layout->field_chunk_end && !bottom != !layout->field_chunk_arguments)
+		layout->chunk_bytes = int_at(runtime, chunk + java->at.class_object_bytes) & ~(sizeof(uint64_t) - 1);
+}
+
 /* Each thread keeps its JavaThread under a pthread key. */
 static bool find_thread_slot(struct runtime *runtime, struct java *java)
 {
@@ -141,5 +174,7 @@ int java_find_layout(struct runtime *runtime, struct error *why)
 		return error_set(why, ENOTSUP, "its objects are not laid out as in HotSpot %u", java->version);
 	if (!find_thread_slot(runtime, java))
 		return error_set(why, EAGAIN, "its threads are not laid out as in HotSpot %u", java->version);
+	if (java->at.first_classes)
+		find_chunks(runtime, java);
 	return 0;
 }

@@ -11,6 +11,7 @@
 /* The classes of this many of the waiter's frames are searched for a constant that holds the lock. */
 #define FRAMES_SEARCHED 12
 #define MOST_FIELDS_SEARCHED 512
+#define MOST_MISSES 4
 #define CONCURRENT "java.util.concurrent."
 
 static const struct known_class {
@@ -58,7 +59,8 @@ static const struct known_class *classify(const struct runtime *runtime, uint64_
 			if (streq(name, known_classes[i].name))
 				known = &known_classes[i];
 		if (streq(name, CONCURRENT "locks.AbstractOwnableSynchronizer"))
-			*has_owner = java_field_offset(runtime, class, "exclusiveOwnerThread") == java->layout.field_owner;
+			*has_owner =
+				java_field_offset(runtime, class, "exclusiveOwnerThread") == java->layout.field_owner;
 		class = runtime_read_word(runtime, class + java->at.class_super);
 	}
 	return known;
@@ -117,7 +119,8 @@ static bool name_by_stack(const struct runtime *runtime, const struct runtime_wa
 
 	for (unsigned i = 0; i + 1 < from->count; i += word_begins_pair(from->words[i]) ? 2 : 1) {
 		const uint64_t *pair = from->words + i;
-		size_t count = TAG_OF(pair[0]) == TAG_FRAME ? java_scopes(runtime, UNTAGGED(pair[0]), pair[1], scopes) : 0;
+		size_t count =
+			TAG_OF(pair[0]) == TAG_FRAME ? java_scopes(runtime, UNTAGGED(pair[0]), pair[1], scopes) : 0;
 
 		for (size_t k = 0; k < count; k++) {
 			if (searched++ == FRAMES_SEARCHED)
@@ -129,6 +132,25 @@ static bool name_by_stack(const struct runtime *runtime, const struct runtime_wa
 		}
 	}
 	return false;
+}
+
+/* A place that locks ever new objects is not searched for each. */
+static bool find_name(const struct runtime *runtime, const struct runtime_wait *from, const struct java_wait *wait,
+		      struct java_lock *lock)
+{
+	uint64_t place = wait->class_bits;
+
+	for (unsigned i = 0; i + 1 < from->count; i += word_begins_pair(from->words[i]) ? 2 : 1)
+		if (TAG_OF(from->words[i]) == TAG_FRAME)
+			place = hash_mix(place, from->words[i]);
+	unsigned *misses = map_put(&java_of(runtime)->misses, place, NULL);
+
+	if (*misses == MOST_MISSES)
+		return false;
+	bool is_found = name_by_stack(runtime, from, wait, lock);
+
+	*misses += !is_found;
+	return is_found;
 }
 
 /* Addresses are used again, and a capture has one name for each. */
@@ -159,14 +181,14 @@ static struct java_lock describe(const struct runtime *runtime, const struct run
 	if (!wait.monitor)
 		lock.kind = known ? known->kind : LOCK_MUTEX;
 	lock.answer.has_owner = lock.answer.has_owner && lock.kind != LOCK_SEMAPHORE;
-	if (name_by_stack(runtime, from, &wait, &lock))
+	if (find_name(runtime, from, &wait, &lock))
 		return lock;
 	_free_ char *name = known ? xstrdup(known->shown) : java_class_name(runtime, class);
 	const char *dot = name ? strrchr(name, '.') : NULL, *kind = dot ? dot + 1 : name ?: "Object";
 
 	lock.id = free_id(java, wait.monitor ?: wait.object, kind);
-	snprintf(lock.answer.name, sizeof(lock.answer.name), "%s%.56s 0x%" PRIx64, wait.monitor ? "the monitor of " : "",
-		 kind, lock.id);
+	snprintf(lock.answer.name, sizeof(lock.answer.name), "%s%.56s 0x%" PRIx64,
+		 wait.monitor ? "the monitor of " : "", kind, lock.id);
 	return lock;
 }
 
@@ -174,11 +196,12 @@ static const struct java_lock *look_up(const struct runtime *runtime, const stru
 				       const struct java_wait *wait)
 {
 	struct java *java = java_of(runtime);
-	bool added;
 
 	if (java->locks.count >= MOST_REMEMBERED || java->locks.count == 0) {
 		map_free(&java->locks);
 		map_free(&java->names);
+		map_free(&java->misses);
+		java->misses = MAP_OF(unsigned);
 		java->locks = MAP_OF(struct java_lock);
 		java->names = MAP_OF(uint64_t);
 	}
@@ -195,7 +218,7 @@ static const struct java_lock *look_up(const struct runtime *runtime, const stru
 		return lock;
 	struct java_lock described = describe(runtime, from, *wait);
 
-	lock = map_put(&java->locks, described.kind == LOCK_CONDITION ? class_key : key, &added);
+	lock = map_put(&java->locks, described.kind == LOCK_CONDITION ? class_key : key, NULL);
 	*lock = described;
 	return lock;
 }
@@ -215,6 +238,9 @@ void java_identify_wait(struct runtime *runtime, const struct runtime_wait *from
 	uint64_t owner = wait.monitor ? java_monitor_owner(runtime, wait.owner, 0) : wait.owner;
 	uint64_t handle = lock->answer.has_owner ? java_thread_handle(runtime, owner) : 0;
 
+	/* It has the monitor already, and waits for something else. */
+	if (wait.monitor && handle && handle == from->thread->handle)
+		return;
 	*identity = (struct lock_identity){lock->kind, lock->id, {.form = OWNER_HANDLE, .value = handle}};
 	*answer = lock->answer;
 }
@@ -243,7 +269,8 @@ bool java_read_owner(struct runtime *runtime, const struct traced_thread *waiter
 
 		if (!monitor)
 			return false;
-		owning = java_monitor_owner(runtime, runtime_read_word(runtime, monitor + layout->monitor_owner), monitor);
+		owning = java_monitor_owner(runtime, runtime_read_word(runtime, monitor + layout->monitor_owner),
+					    monitor);
 	} else if (!read_parked_owner(runtime, thread, &owning)) {
 		return false;
 	}

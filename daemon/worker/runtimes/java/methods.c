@@ -19,7 +19,8 @@ bool java_read_method(const struct runtime *runtime, uint64_t address, struct ja
 		.name = java_read(runtime, body + at->body_name, sizeof(uint16_t)),
 	};
 	if (java_read(runtime, body + at->body_flags, 1) & HAS_LINES)
-		method->lines_end = body + java_read(runtime, body + at->body_words, sizeof(uint32_t)) * sizeof(uint64_t);
+		method->lines_end =
+			body + java_read(runtime, body + at->body_words, sizeof(uint32_t)) * sizeof(uint64_t);
 	return body && pool && method->class && method->name;
 }
 

@@ -27,7 +27,8 @@ static uint32_t int_in(struct bytes counters, uint64_t offset)
 static uint64_t find_counter(struct bytes counters, const char *name)
 {
 	for (uint64_t at = int_in(counters, COUNTERS_FIRST_AT), size; (size = int_in(counters, at)); at += size) {
-		struct cursor text = cursor_at(counters.data, counters.size, at + int_in(counters, at + COUNTER_NAME_AT));
+		struct cursor text =
+			cursor_at(counters.data, counters.size, at + int_in(counters, at + COUNTER_NAME_AT));
 
 		if (streq(cursor_string(&text), name))
 			return at + int_in(counters, at + COUNTER_VALUE_AT);
@@ -69,6 +70,14 @@ static bool has_counters(const struct java_pauses *pauses)
 	return pauses->collectors[0].count_at != 0;
 }
 
+static bool read_cause(const struct runtime *runtime, uint64_t address, struct java_pause *pause)
+{
+	if (java_read_text(runtime, address, pause->cause, sizeof(pause->cause)) && !streq(pause->cause, "No GC"))
+		return true;
+	pause->cause[0] = '\0';
+	return false;
+}
+
 /* The counters of time are in nanoseconds, and rise only when a pause ends. One that goes on is told by the look. */
 static struct java_pause look_at_counters(const struct runtime *runtime, struct java_collector *collector,
 					  uint64_t now_ns)
@@ -96,10 +105,9 @@ static struct java_pause look_at_counters(const struct runtime *runtime, struct 
 	collector->is_open = began_ns > ended_ns;
 	collector->count = count;
 	collector->total_ns = total_ns;
-	java_read_text(runtime, collector->is_open ? pauses->cause_at : pauses->last_cause_at, pause.cause,
-		       sizeof(pause.cause));
-	if (streq(pause.cause, "No GC"))
-		pause.cause[0] = '\0';
+	/* The JVM moves the cause from one counter to the other a moment after the pause. */
+	if (collector->is_open || !read_cause(runtime, pauses->last_cause_at, &pause))
+		read_cause(runtime, pauses->cause_at, &pause);
 	return pause;
 }
 
@@ -127,7 +135,8 @@ void java_look_for_pauses(struct runtime *runtime, uint64_t now_ns)
 		find_counters(runtime, java_of(runtime));
 	for (size_t i = 0; i < (has_counters(pauses) ? JAVA_COLLECTORS : 1); i++) {
 		struct java_collector *collector = &pauses->collectors[i];
-		struct java_pause pause = (has_counters(pauses) ? look_at_counters : look_at_heap)(runtime, collector, now_ns);
+		struct java_pause pause =
+			(has_counters(pauses) ? look_at_counters : look_at_heap)(runtime, collector, now_ns);
 
 		pause.seen_ns = now_ns;
 		pause.kind = has_counters(pauses) ? kinds[i] : "";
@@ -155,11 +164,11 @@ void java_tick(struct runtime *runtime, struct locator *locator, struct traced_p
 	while (pauses->seen.count > 0 && pauses->seen.items[0].seen_ns <= slicer->origin_ns + slicer->now_ns) {
 		const struct java_pause *pause = pauses->seen.items;
 
-		slicer_emit(slicer, (struct entry){ENTRY_OF(COLLECTOR_PAUSE, .count = pause->count,
-							    .time = pause->ns, .length = pause->length_ns,
-							    .is_estimated = !has_counters(pauses)),
-						   .data = {bytes_of(pause->kind), bytes_of(pause->cause)},
-						   .data_count = 2, .tid = thread->tid});
+		slicer_emit(slicer,
+			    (struct entry){ENTRY_OF(COLLECTOR_PAUSE, .count = pause->count, .time = pause->ns,
+						    .length = pause->length_ns, .is_estimated = !has_counters(pauses)),
+					   .data = {bytes_of(pause->kind), bytes_of(pause->cause)}, .data_count = 2,
+					   .tid = thread->tid});
 		vec_remove(&pauses->seen, 0);
 	}
 }

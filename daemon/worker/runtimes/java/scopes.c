@@ -71,7 +71,8 @@ static struct nmethod read_nmethod(const struct runtime *runtime, uint64_t blob)
 	};
 }
 
-static uint32_t point_field(const struct runtime *runtime, const struct nmethod *nmethod, uint64_t index, uint64_t field)
+static uint32_t point_field(const struct runtime *runtime, const struct nmethod *nmethod, uint64_t index,
+			    uint64_t field)
 {
 	uint64_t point = nmethod->points + index * java_of(runtime)->at.point_bytes;
 

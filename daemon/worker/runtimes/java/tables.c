@@ -80,7 +80,8 @@ static void read_table(const struct runtime *runtime, const struct java_table *t
 		bool is_field = table->address != 0;
 		bool is_static = is_field && column(row, table->is_static, sizeof(uint32_t));
 
-		java_read_text(runtime, is_field ? column(row, table->field, sizeof(uint64_t)) : 0, field, sizeof(field));
+		java_read_text(runtime, is_field ? column(row, table->field, sizeof(uint64_t)) : 0, field,
+			       sizeof(field));
 		snprintf(name, sizeof(name), "%s%s%s", type, is_field ? "::" : "", field);
 		*(uint64_t *)map_put(values, hash_text(0, name), NULL) =
 			column(row, is_static ? table->address : table->offset, sizeof(uint64_t));
