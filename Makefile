@@ -16,7 +16,7 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 
 LIB_LIBS := -Wl,--as-needed -pthread -lprotobuf-c -lzstd -ldw -lelf -llzma -liberty -lz -lm
 DAEMON_LIBS := $(LIB_LIBS) -lbpf -lZydis -lcap -lseccomp -lsystemd -ljansson
-CLI_LIBS := $(LIB_LIBS) -ldebuginfod -lncursesw -ltinfo
+CLI_LIBS := $(LIB_LIBS) -lncursesw -ltinfo
 
 sources = $(sort $(shell find $(1) -name '*.c' \( ! -path '*/arch/*/*' -o -path '*/arch/$(ARCH)/*' \)))
 PROTO_C := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.proto))

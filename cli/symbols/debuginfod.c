@@ -1,5 +1,6 @@
 #include "cli/symbols/debuginfod.h"
 
+#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <time.h>
 
@@ -9,6 +10,25 @@
 #define DEFAULT_MAX_BYTES "1073741824"
 #define DEFAULT_MAX_SECONDS "60"
 #define DEFAULT_SILENT_SECONDS "5"
+
+/* It is loaded on first use. It brings libcurl and 30 more, which would make every start five times slower. */
+#define LIBRARY "libdebuginfod.so.1"
+#define FUNCTIONS(X) X(begin) X(end) X(find_debuginfo) X(get_user_data) X(set_user_data) X(set_progressfn)
+
+#define DECLARE(name) __typeof__(debuginfod_##name) *(name);
+static struct {
+	FUNCTIONS(DECLARE)
+} debuginfod;
+
+static bool load_library(void)
+{
+	void *library = dlopen(LIBRARY, RTLD_NOW);
+	bool is_whole = library != NULL;
+
+#define RESOLVE(name) is_whole = is_whole && (debuginfod.name = dlsym(library, "debuginfod_" #name));
+	FUNCTIONS(RESOLVE)
+	return is_whole;
+}
 
 bool debug_servers_are_set(void)
 {
@@ -20,7 +40,7 @@ bool debug_servers_are_set(void)
 /* Returns whether to stop. */
 static int on_progress(debuginfod_client *client, long done, long total)
 {
-	const struct debug_servers *servers = debuginfod_get_user_data(client);
+	const struct debug_servers *servers = debuginfod.get_user_data(client);
 
 	if (total > 0)
 		progress_show("fetching a debug file: %.0f%%", 100.0 * (double)done / (double)total);
@@ -36,12 +56,15 @@ static void start(struct debug_servers *servers)
 	unsigned long seconds = strtoul(getenv("DEBUGINFOD_MAXTIME") ?: "", NULL, 10);
 
 	servers->left_ns = (seconds > 0 && seconds < INT32_MAX ? seconds : INT32_MAX) * NS_PER_SEC;
-	servers->client = debuginfod_begin();
+	if (load_library())
+		servers->client = debuginfod.begin();
+	else
+		servers->failure = -ELIBACC;
 	servers->has_given_up = !servers->client;
 	if (!servers->client)
 		return;
-	debuginfod_set_user_data(servers->client, servers);
-	debuginfod_set_progressfn(servers->client, on_progress);
+	debuginfod.set_user_data(servers->client, servers);
+	debuginfod.set_progressfn(servers->client, on_progress);
 }
 
 char *debug_servers_fetch(struct debug_servers *servers, struct bytes build_id)
@@ -53,7 +76,7 @@ char *debug_servers_fetch(struct debug_servers *servers, struct bytes build_id)
 	if (servers->has_given_up || !build_id.size)
 		return NULL;
 	servers->until_ns = clock_ns(CLOCK_MONOTONIC) + servers->left_ns;
-	_close_ int fd = debuginfod_find_debuginfo(servers->client, build_id.data, (int)build_id.size, &path);
+	_close_ int fd = debuginfod.find_debuginfo(servers->client, build_id.data, (int)build_id.size, &path);
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	progress_clear();
@@ -86,5 +109,5 @@ void debug_servers_warn(const struct debug_servers *servers)
 void debug_servers_close(struct debug_servers *servers)
 {
 	if (servers->client)
-		debuginfod_end(servers->client);
+		debuginfod.end(servers->client);
 }
