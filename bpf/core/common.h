@@ -87,18 +87,19 @@ struct wake {
 struct wait {
 	__u64 stamp; /* its phase, and which of the thread's switches began it */
 	__u64 since_ns;
-	__u64 random;          /* the state of the generator that chooses waits */
-	__u32 long_ns, weight; /* it has that weight if it is shorter; 0 if waits were not sampled */
+	struct wake wake; /* that has not been recorded, if it has a time */
+	__u32 long_ns;
+	__u8 state; /* enum thread_state */
+	bool is_compat, on_futex;
+	__u32 weight; /* that it has if it is shorter than long_ns; 0 if waits were not sampled */
 	__u32 next;
 	__s32 syscall;
 	__u16 cpu;
-	__u8 state; /* enum thread_state */
-	bool is_compat, on_futex;
-	struct wake wake; /* that has not been recorded, if it has a time */
-	struct futex_wait futex;
-	__u64 ended_ns;
+	__u64 random; /* the state of the generator that chooses waits */
 	/* A place is the low half of the user's stack pointer, or 0. Those where the last wait was long, by hash. */
 	__u32 place, long_places[LONG_PLACES];
+	struct futex_wait futex;
+	__u64 ended_ns;
 };
 
 /* See hits.h. */
@@ -130,7 +131,12 @@ struct growth_clues {
 	__u64 populated; /* how far mmap has filled the thread's latest mapping */
 };
 
+/* The order matters: a waker on another CPU writes from clues.runnable_ns to wait.wake, and each cache line of that has
+ * to travel there and back. */
 struct thread {
+	struct wait_clues clues;
+	struct wait wait;
+	__u64 wait_address; /* the futex that it is blocked on */
 	__u32 tid, pid;
 	__u32 switched_epoch; /* control.epoch at its last switch */
 	__u32 syscall_epoch;  /* control.syscall_epoch at its last entry: the exit of an older one has been missed */
@@ -138,9 +144,6 @@ struct thread {
 	__u8 syscall_flags;
 	bool exited;
 	__u8 depth;
-	__u64 wait_address; /* the futex that it is blocked on */
-	struct wait wait;
-	struct wait_clues clues;
 	struct growth_clues growth;
 	__u64 exec_id;               /* the task's self_exec_id, as far as records have told */
 	__u64 counted;               /* tells whether its counters have changed since their last reading */

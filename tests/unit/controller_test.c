@@ -122,6 +122,16 @@ static void any_load_ends_within_the_limit_and_is_cut_only_if_it_was_over(void *
 	}
 }
 
+/* A capture may last only seconds. The waits cost something even when sampled, which shows only after the cut. */
+static void the_aim_is_met_soon_after_a_flood_is_cut(void **state)
+{
+	world.whole[ZONE_HEAP] = 3;
+	world.whole[ZONE_SYSCALL] = 0.3;
+	world.waits = 70000;
+	pass_ticks(12);
+	assert_in_range(pass_ticks(12), 0, 1.3 * PERCENT);
+}
+
 static void a_short_spell_cuts_nothing_and_a_flood_is_cut_at_once(void **state)
 {
 	world.whole[ZONE_HEAP] = 0.15;
@@ -257,6 +267,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(any_load_ends_within_the_limit_and_is_cut_only_if_it_was_over),
+		TEST(the_aim_is_met_soon_after_a_flood_is_cut),
 		TEST(a_short_spell_cuts_nothing_and_a_flood_is_cut_at_once),
 		TEST(zones_that_see_nothing_leave_their_share_to_the_others),
 		TEST(a_zone_is_whole_again_when_the_load_falls_and_later_if_it_keeps_returning),

@@ -4,11 +4,15 @@
 /* The estimate of the cost is good to a factor of 1.3, and leaves out what the worker does to the target's caches. So
  * sampled zones aim well below the limit. */
 #define AIM 0.6
+/* For the same reason, a capture that has had to cut a zone earns credit at only this part of its limit. */
+#define EARNED_WHEN_CUT 0.75
 /* The credit is what the limit allows a busy thread in this time: 5 ms at 2%. */
 #define CREDIT_NS (250 * NS_PER_MS)
 /* However much the fixed costs and other captures take, a capture may spend this part of its limit. */
 #define LEAST_SHARE 0.15
 #define EPOCH_NS NS_PER_SEC
+/* What a cut leaves to divide is known only after it, so it is measured again this soon, and then at twice the age. */
+#define FIRST_CORRECTION_NS (100 * NS_PER_MS)
 #define OWN_RATE_SMOOTHING 0.25
 /* A sampled zone records in full again if it would fit at this many times its cost. */
 #define ROOM_TO_SPARE 1.5
@@ -273,13 +277,19 @@ static void pace_waits(struct controller *controller, const struct review *revie
 		sampling->long_wait_ns = MAX(sampling->long_wait_ns / 2, LEAST_LONG_WAIT_NS);
 }
 
+static double credit_ns(const struct controller_rules *rules)
+{
+	return rules->limit_ppm / MILLION * CREDIT_NS;
+}
+
 /* Returns whether the credit is gone. */
 static bool settle_account(struct controller *controller, const struct controller_rules *rules,
 			   const struct usage *usage)
 {
 	const struct usage *last = &controller->last;
 	double own_ns = (double)budget_own_ns(last, usage), wall_ns = (double)(usage->wall_ns - last->wall_ns);
-	double allowed_ppm = MAX((double)rules->limit_ppm - rules->shared_ppm, LEAST_SHARE * rules->limit_ppm);
+	double earned_ppm = rules->limit_ppm * (cut_zones(controller) ? EARNED_WHEN_CUT : 1);
+	double allowed_ppm = MAX(earned_ppm - rules->shared_ppm, LEAST_SHARE * rules->limit_ppm);
 
 	controller->own_rate += OWN_RATE_SMOOTHING * (own_ns / wall_ns - controller->own_rate);
 	controller->debt_ns += (double)(usage->others_ns - last->others_ns) * own_ns / wall_ns;
@@ -290,7 +300,7 @@ static bool settle_account(struct controller *controller, const struct controlle
 		controller->debt_ns = 0;
 		controller->debt_began = *usage;
 	}
-	return controller->debt_ns > rules->limit_ppm / MILLION * CREDIT_NS;
+	return controller->debt_ns > credit_ns(rules);
 }
 
 static void decide(struct controller *controller, const struct controller_rules *rules, const struct usage *usage,
@@ -307,6 +317,16 @@ static void decide(struct controller *controller, const struct controller_rules 
 	pace_waits(controller, &review, !is_over);
 }
 
+static void correct_shares(struct controller *controller, const struct controller_rules *rules,
+			   const struct usage *usage)
+{
+	struct review review = review_of(controller, rules, &controller->epoch_began, usage);
+
+	divide(controller, &review);
+	pace_waits(controller, &review, false);
+	controller->correction_ns *= 2;
+}
+
 bool controller_update(struct controller *controller, const struct controller_rules *rules, const struct usage *usage)
 {
 	struct sampling before = controller->sampling;
@@ -314,6 +334,7 @@ bool controller_update(struct controller *controller, const struct controller_ru
 	if (!controller->last.wall_ns) {
 		controller->last = controller->debt_began = controller->epoch_began = *usage;
 		controller->own_rate = 1;
+		controller->debt_ns = cut_zones(controller) ? credit_ns(rules) / 2 : 0;
 		controller->share_ppm = (uint32_t)MAX(LEAST_SHARE * rules->limit_ppm, 1);
 	}
 	if (usage->wall_ns <= controller->last.wall_ns)
@@ -326,14 +347,19 @@ bool controller_update(struct controller *controller, const struct controller_ru
 	if (settle_account(controller, rules, usage)) {
 		decide(controller, rules, usage, true);
 		/* Half of the credit is enough to see whether that has helped. */
-		controller->debt_ns = rules->limit_ppm / MILLION * CREDIT_NS / 2;
+		controller->debt_ns = credit_ns(rules) / 2;
 		controller->debt_began = *usage;
 	}
 	if (cut_zones(controller) != (before.sampled | before.shed)) {
 		controller->epoch_began = *usage;
+		controller->correction_ns = FIRST_CORRECTION_NS;
 	} else if (usage->wall_ns >= controller->epoch_began.wall_ns + EPOCH_NS) {
 		decide(controller, rules, usage, false);
 		controller->epoch_began = *usage;
+		controller->correction_ns = 0;
+	} else if (controller->correction_ns &&
+		   usage->wall_ns >= controller->epoch_began.wall_ns + controller->correction_ns) {
+		correct_shares(controller, rules, usage);
 	}
 	controller->last = *usage;
 	return memcmp(&before, &controller->sampling, sizeof(before)) != 0;
