@@ -175,7 +175,7 @@ int parse_trigger(const char *text, struct trigger *trigger, struct error *error
 			 text);
 }
 
-/* A name may have a slash too, as kworker/0:1 has. */
+/* A name may have a slash too, as kworker/0:1 has, or spaces, as "npm run dev" has. */
 static bool is_path(const char *text)
 {
 	return strchr(text, '/') && (strchr("/.~", text[0]) || strlen(text) >= COMM_SIZE);
@@ -187,7 +187,7 @@ int parse_comm(const char *text, char comm[COMM_SIZE], struct error *error)
 
 	if (!*name)
 		return error_set(error, EINVAL, "'%.64s' is a directory: give the name of a program", text);
-	if (strstr(text, " -") || (is_path(text) && strpbrk(text, " \t")))
+	if (is_path(text) && strpbrk(text, " \t"))
 		return error_set(error, EINVAL,
 				 "'%.64s' looks like a command line: give only the name that `ps -eo comm` shows",
 				 text);

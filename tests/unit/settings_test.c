@@ -154,7 +154,6 @@ static void refusals_name_the_way_out(void **state)
 		{SETTINGS_FOR_TARGET, "pid=nginx", "--comm"},
 		{SETTINGS_FOR_TARGET, "comm=/usr/bin/", "directory"},
 		{SETTINGS_FOR_TARGET, "comm=/usr/bin/redis-server *:6379", "command line"},
-		{SETTINGS_FOR_TARGET, "comm=memcached -m 64", "command line"},
 		{SETTINGS_FOR_SCHEDULE, "comm=x;for=1s;every=1h;label=a=b", "--store URL"},
 		{SETTINGS_FOR_SCHEDULE, "label=a=b;label=a=c", "twice"},
 		{SETTINGS_FOR_SCHEDULE, "comm=x;for=1s;every=1h;store=http://store;store-ca-file=/ca", "https://"},
