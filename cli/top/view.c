@@ -12,8 +12,9 @@
 #define LEAST_LAST_WIDTH 13
 /* With less, the last column has only the cause, and not the beginning of its sentence. */
 #define LEAST_SENTENCE_WIDTH 30
-/* Below a table, findings get this part of the screen. */
-#define FINDINGS_PART 3
+/* The percentage of the screen that is kept for findings: below the services, and above a service's threads. */
+#define FINDING_PERCENT 34
+#define ALL_FINDINGS_PERCENT 40
 
 struct view view_new(const char *target, bool is_one_service)
 {
@@ -272,12 +273,13 @@ static void add_service_line(struct lines *lines, const struct top_frame *frame,
 		  service->pids.count, service->pids.count == 1 ? "" : "es", memory, growth);
 }
 
-/* The findings have a place of a fixed size, so that the table stands still while they come and go. */
+/* The findings have a place of their own, so that the table stands still while they come and go. They also get the room
+ * that the table has no use for. */
 static void add_table_page(struct lines *screen, struct view *view, const struct top_frame *frame, unsigned height)
 {
 	_cleanup_(lines_free) struct lines findings = {.width = view->width};
 	row_list rows = rows_of(view, frame, view->page);
-	unsigned part = view->page == PAGE_THREADS ? 2 * height / (FINDINGS_PART + 2) : height / FINDINGS_PART;
+	unsigned part = height * (view->page == PAGE_THREADS ? ALL_FINDINGS_PERCENT : FINDING_PERCENT) / 100;
 
 	settle(&view->cursors[view->page], &rows);
 	const struct service_row *service = chosen_service(view, frame);
@@ -288,6 +290,7 @@ static void add_table_page(struct lines *screen, struct view *view, const struct
 	} else if (frame->number > 0) {
 		lines_add(&findings, LINE_PLAIN, "No process of it was running in this time.");
 	}
+	part = MAX(part, MIN(findings.all.count, height - MIN(height, rows.count + 1)));
 	if (findings.all.count > part && part > 2) {
 		lines_truncate(&findings, part - 1);
 		lines_add(&findings, LINE_PLAIN, "     ... Enter%s shows the rest",
