@@ -67,7 +67,7 @@ class ReportSection {
 		const notes = [shown ? about : '', ...report.notes].filter(Boolean);
 
 		this.name = name;
-		this.node = section(name, title);
+		this.node = section(name, name === 'deadlock' && !shown ? 'Blocked threads' : title);
 		this.table = shown ? new Table(report.rows, name, {columns, order, whole: name === 'cpu' ? report.total_ns : 0}) : null;
 		if (report.finding) this.node.append(element('p', 'lead', report.finding));
 		if (this.table) this.node.append(this.table.node);

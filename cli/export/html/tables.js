@@ -143,7 +143,8 @@ class Table {
 		const value = row[key];
 		const cell = element('td', this.isNumeric(key) ? 'number' : 'text', valueNode(row, key === 'stack' && row.stack_text ? 'stack_text' : key));
 		cell.dataset.label = labelOf(`${this.path}.${key}`);
-		cell.classList.toggle('empty', isEmpty(value));
+		if (key === 'thread' && value === null && !row.tid) cell.append('not known');
+		cell.classList.toggle('empty', !cell.textContent);
 		if (this.whole && key.endsWith('_ns')) cell.append(` (${formatShare(Number(value) / this.whole)})`);
 		if (key === this.ranked) {
 			const most = Math.max(1, ...this.rows.map((other) => Number(other[key] ?? 0)));

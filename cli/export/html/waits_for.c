@@ -104,10 +104,13 @@ static const struct finding *finding_of(const struct waits_for *graph, const str
 {
 	_free_ char *object = doing_object(graph->report, &chain->root.doing);
 
-	VEC_FOREACH(finding, &graph->diagnosis->findings)
+	VEC_FOREACH(finding, &graph->diagnosis->findings) {
+		bool is_there = finding->cause == CAUSE_SLEEP && finding->site == chain->root.doing.stack;
+
 		if (finding->object ? streq(finding->object, object)
-				    : finding->site && finding->site == chain->root.doing.stack)
+				    : is_there && chain->root.doing.class == WAIT_SLEEP)
 			return finding;
+	}
 	return NULL;
 }
 
