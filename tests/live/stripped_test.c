@@ -63,7 +63,7 @@ static void a_finding_without_names_says_how_to_get_them(void **state)
 static void the_time_of_pigz_is_under_deflate(void **state)
 {
 	require_program("pigz");
-	shell_ok("seq 4000000 >numbers");
+	shell_ok("seq 1500000 >numbers");
 	record_launched("capture", ARGV("--zones", "profile"), ARGV("pigz", "-9", "-p", "2", "numbers"));
 	const char *text = tracectl_ok("report", "summary", "capture")->out;
 

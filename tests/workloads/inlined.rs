@@ -7,7 +7,7 @@ fn reserve(size: usize) -> Vec<u8> {
 
 #[inline(never)]
 fn fill(sizes: &[usize]) -> usize {
-    sizes.iter().map(|size| reserve(*size).as_ptr() as usize).sum()
+    sizes.iter().map(|size| reserve(*size).leak().as_ptr() as usize).sum()
 }
 
 fn main() {
