@@ -50,6 +50,24 @@ static bool is_needed(const char *name)
 	return false;
 }
 
+/* Some versions of libdw take a section's data, and others its raw data. */
+static bool expand_section(struct debug_data *data, Elf_Scn *section)
+{
+	Elf_Data *converted = elf_getdata(section, NULL), *raw = elf_rawdata(section, NULL);
+
+	if (!converted || !raw)
+		return false;
+	struct blob blob = section_expand((struct bytes){.data = raw->d_buf, .size = raw->d_size},
+					  gelf_getclass(data->elf) == ELFCLASS64, SECTION_MAX_BYTES);
+
+	if (!blob.data)
+		return false;
+	converted->d_buf = raw->d_buf = blob.data;
+	converted->d_size = raw->d_size = blob.size;
+	vec_push(&data->expanded, blob);
+	return true;
+}
+
 /* libdw would expand every section, and before 0.189 none that zstd has compressed. So it is shown those that lines
  * need as plain ones, and the others as empty. */
 static void expand_sections(struct debug_data *data)
@@ -61,20 +79,8 @@ static void expand_sections(struct debug_data *data)
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(data->elf, section));) {
 		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED))
 			continue;
-		Elf_Data *bytes =
-			is_needed(elf_strptr(data->elf, names_at, header.sh_name)) ? elf_getdata(section, NULL) : NULL;
-		struct blob blob = {0};
-
-		if (bytes)
-			blob = section_expand((struct bytes){.data = bytes->d_buf, .size = bytes->d_size},
-					      gelf_getclass(data->elf) == ELFCLASS64, SECTION_MAX_BYTES);
-		if (blob.data) {
-			bytes->d_buf = blob.data;
-			bytes->d_size = blob.size;
-			vec_push(&data->expanded, blob);
-		} else {
+		if (!is_needed(elf_strptr(data->elf, names_at, header.sh_name)) || !expand_section(data, section))
 			header.sh_type = SHT_NOBITS;
-		}
 		header.sh_flags &= ~SHF_COMPRESSED;
 		gelf_update_shdr(section, &header);
 	}
