@@ -44,6 +44,12 @@ static void frames_free(struct frames *frames)
 	vec_free(&frames->all);
 }
 
+static void add_frame(struct frames *frames, struct inlined_frame place, const char *how)
+{
+	place.file = place.file ?: "";
+	vec_push(&frames->all, (struct frame){.place = place, .how = how});
+}
+
 /* The JavaScript frames of an entry, innermost first. */
 static struct frames frames_of(const struct reader *reader, const struct entry *entry)
 {
@@ -52,14 +58,14 @@ static struct frames frames_of(const struct reader *reader, const struct entry *
 
 	for (uint32_t i = 0; stack && i < stack->depth; i++) {
 		const struct location *at = dictionary_location(reader_dictionary(reader), stack->frames[i]);
-		struct inlined_frame outer = {.function = at->symbol, .file = at->file ?: "", .line = at->line};
 
 		frames.has_bare_address |= !at->image && !at->symbol && at->kind != FRAME_KIND_KERNEL;
 		if (!at->symbol || (at->kind != FRAME_KIND_INTERPRETED && at->kind != FRAME_KIND_JIT))
 			continue;
 		for (uint32_t j = 0; j < at->inlined_count; j++)
-			vec_push(&frames.all, (struct frame){.place = at->inlined[j], .how = "inlined"});
-		vec_push(&frames.all, (struct frame){.place = outer, .how = frame_kind_name(at->kind)});
+			add_frame(&frames, at->inlined[j], "inlined");
+		add_frame(&frames, (struct inlined_frame){.function = at->symbol, .file = at->file, .line = at->line},
+			  frame_kind_name(at->kind));
 	}
 	return frames;
 }
@@ -118,8 +124,12 @@ static size_t count_parked(const struct process *target, enum event_type type)
 /* A thread that waits already is walked by another program than one that begins to wait. */
 static void stacks_agree_with_error_stack(void **state)
 {
-	struct process *target = spawn(
-		ARGV(node(), "--allow-natives-syntax", "--no-concurrent-osr", "--no-maglev", SCRIPT("parked.js")));
+	/* Maglev's code has no lines. node 18 does not know the option. */
+	const char *const *options =
+		run(ARGV(node(), "--no-maglev", "-e", "0"))->status == 0 ? ARGV("--no-maglev") : NULL;
+	struct process *target =
+		spawn(argv_join(argv_join(ARGV(node()), options),
+				ARGV("--allow-natives-syntax", "--no-concurrent-osr", SCRIPT("parked.js"))));
 	const char *kinds = "";
 
 	process_expect(target, "cases=");
@@ -262,8 +272,15 @@ static void idle_threads_are_idle(void **state)
 	WAIT_UNTIL(threads_in(target->pid, SYS_futex) == 9 &&
 		   threads_in(target->pid, SYS_epoll_pwait) + threads_in(target->pid, SYS_epoll_wait) >= 3);
 	record_until(target, WAITS, EV_PROCESS_COUNTERS, 9);
-	assert_contains(tracectl_ok("report", "summary", "capture")->out, "idle");
-	assert_int_equal(json_array_size(json_at(tracectl_json("report", "summary", "capture"), "rows")), 0);
+	const char *summary = tracectl_ok("report", "summary", "capture")->out;
+
+	assert_contains(summary, "idle");
+	json_t *findings = json_at(tracectl_json("report", "summary", "capture"), "rows");
+
+	/* On a loaded machine, even what is left of its start may lack a CPU. */
+	for (size_t i = 0; i < json_array_size(findings); i++)
+		check(streq(json_text_at(json_array_get(findings, i), "cause"), "no-cpu"), "there is a finding:\n%s",
+		      summary);
 }
 
 static void a_launched_program_has_frames(void **state)

@@ -1,6 +1,9 @@
 // service.js MODE: says "ready", and works until its input ends.
 'use strict';
+const childProcess = require('child_process');
+const events = require('events');
 const fs = require('fs');
+const threads = require('worker_threads');
 const vm = require('vm');
 
 function tax(price) {
@@ -74,15 +77,16 @@ const modes = {
 	freed: () => forEver(() => makeFunction(true)),
 	backtrack: () => forEver(function validate() { /^(a+)+$/.test(`${'a'.repeat(22)}!`); }),
 	compute: () => stallIn(renderReport),
-	child: () => stallIn(function convertImage() { require('child_process').execFileSync('sleep', ['0.2']); }),
+	child: () => stallIn(function convertImage() { childProcess.execFileSync('sleep', ['0.2']); }),
 	sleep: () => stallIn(function backOff() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200); }),
 	// It starts libuv's pool and a worker, which then have nothing to do.
-	idle() {
-		fs.readFile(__filename, () => {});
-		new (require('worker_threads').Worker)('setInterval(() => {}, 1e6)', {eval: true});
+	async idle() {
+		const source = 'setInterval(() => {}, 1e6); require("worker_threads").parentPort.postMessage(0)';
+
+		await fs.promises.readFile(__filename);
+		await events.once(new threads.Worker(source, {eval: true}), 'message');
 	},
 };
 
-modes[process.argv[2]]();
+Promise.resolve(modes[process.argv[2]]()).then(() => console.log('ready'));
 process.stdin.on('end', () => process.exit()).resume();
-console.log('ready');
