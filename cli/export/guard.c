@@ -20,7 +20,7 @@ static struct testament *testament;
 static void note_abort(int number)
 {
 	(void)number;
-	testament->lacked_memory = errno == ENOMEM;
+	testament->lacked_memory = errno == ENOMEM; /* NOLINT(bugprone-signal-handler): reading errno is safe */
 	if (testament->lacked_memory)
 		_exit(EXIT_FAILURE);
 }

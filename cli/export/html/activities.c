@@ -125,26 +125,26 @@ static uint32_t stack_number(struct activities *activities, uint32_t site)
 	return list_number(stacks, site);
 }
 
-uint32_t activities_number(struct activities *activities, const struct doing *given)
+uint32_t activities_number(struct activities *activities, const struct doing *doing)
 {
 	struct list *list = &activities->activities;
-	struct doing doing = *given;
+	struct doing sited = *doing;
 
-	if (doing.cause.activity == ACTIVITY_UNKNOWN)
+	if (sited.cause.activity == ACTIVITY_UNKNOWN)
 		return 0;
-	doing.stack = (doing.class == WAIT_NONE ? report_sample_site : report_site)(activities->report, doing.stack, 0);
-	uint64_t key = doing_hash(0, &doing);
+	sited.stack = (sited.class == WAIT_NONE ? report_sample_site : report_site)(activities->report, sited.stack, 0);
+	uint64_t key = doing_hash(0, &sited);
 	uint32_t number = list_find(list, key);
 
 	if (number || list->numbers.count + 1 >= MAX_ACTIVITIES)
 		return number;
-	_free_ char *text = doing_text(activities->report, &doing);
-	_free_ char *object = doing_object(activities->report, &doing);
+	_free_ char *text = doing_text(activities->report, &sited);
+	_free_ char *object = doing_object(activities->report, &sited);
 
 	json_begin_array(&list->json, NULL);
 	json_uint(&list->json, NULL, activities_text(activities, text));
 	json_uint(&list->json, NULL, activities_text(activities, object));
-	json_uint(&list->json, NULL, stack_number(activities, doing.stack));
+	json_uint(&list->json, NULL, stack_number(activities, sited.stack));
 	json_end_array(&list->json);
 	return list_number(list, key);
 }

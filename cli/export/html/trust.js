@@ -159,7 +159,7 @@ function header(data, title) {
 
 /** @param {PageData} data */
 function aboutSection({capture, coverage, version}) {
-	const node = section('about', 'About this recording');
+	const node = section('about', 'About');
 	const facts = [
 		['Machine', [capture.host, capture.kernel && !capture.imported_from && `Linux ${capture.kernel}`,
 			capture.cpus && counted(capture.cpus, 'CPU')].filter(Boolean).join(', ')],
