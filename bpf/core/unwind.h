@@ -116,6 +116,9 @@ static __always_inline long walk_step(struct walker *walker, bool remote)
 	if (!walk->has_more)
 		return 1;
 	walk->is_over = true;
+	/* The parts that keep the outermost frames may lie among those that are dropped. */
+	if (walk->trusted && walk->cut_at)
+		walk->next_turn = ~0U;
 	drop_guessed_frames(walker->scratch);
 	return 0;
 }

@@ -8,6 +8,8 @@
 #define PYTHON_OWNED_BY_C 3
 /* A waiter's innermost native frames have the address of its lock object somewhere. */
 #define PYTHON_LOCK_SEARCH_BYTES 768
+/* A longer run would use up the steps of the walk. */
+#define PYTHON_MOST_FRAMES_SEARCHED 512
 /* Past this many words, the interpreter's own native frames give their room to Python's. */
 #define PYTHON_ROOMY_WORDS 64
 
@@ -23,9 +25,10 @@ enum python_phase {
 struct python_walk {
 	__u64 phase;
 	__u64 frame;      /* the next to record */
-	__u64 mark;       /* the CFrame or entry frame of its run */
+	__u64 mark;       /* the CFrame or entry frame of its run; 0 if that is not known */
 	__u64 last_ip;    /* of the native frame that was recorded last, until that has been considered */
 	__u64 search_at;  /* in the stack */
+	__u64 searched;   /* frames, for entry frames */
 	__u64 futex;      /* that the thread waits on */
 	__u64 lock, fact; /* a pair of TAG_WAIT that is still to be recorded */
 };
@@ -144,6 +147,8 @@ static __always_inline void python_find_entry(struct walker *walker, bool remote
 {
 	struct python_walk *state = python_walk_of(walker);
 
+	if (++state->searched > PYTHON_MOST_FRAMES_SEARCHED)
+		state->mark = 0;
 	if (!python_read_frame(walker, state->mark, remote) || python_frame_has_no_code(walker))
 		state->phase = PYTHON_NATIVE;
 	else
@@ -157,9 +162,8 @@ static __always_inline enum runtime_step python_follow_native(struct walker *wal
 	struct python_walk *state = python_walk_of(walker);
 	struct scratch *scratch = walker->scratch;
 	bool is_interpreter = state->last_ip - layout->file_start < layout->file_bytes;
-	bool is_loop = layout->at.join == JOIN_BY_CODE
-			       ? state->last_ip - layout->loop_start < layout->loop_bytes
-			       : is_interpreter && scratch->walk.sp - state->mark - 1 < PAGE_BYTES;
+	bool is_loop = !state->mark ? state->last_ip - layout->loop_start < layout->loop_bytes
+				    : is_interpreter && scratch->walk.sp - state->mark - 1 < PAGE_BYTES;
 	/* Other records are about their first frame. */
 	bool may_go = !scratch->walk.is_over && (scratch->head.frames > 1 || scratch->head.type == EV_CPU_SAMPLE);
 

@@ -91,16 +91,24 @@ static int send_one(const struct request *request, struct clickhouse *store, con
 	return 0;
 }
 
+/* A schedule gives a bad capture up for good. */
+static bool may_be_readable_later(int code)
+{
+	return code == -ENOMEM || code == -EMFILE || code == -ENFILE || code == -EIO || code == -EACCES ||
+	       code == -EPROTONOSUPPORT;
+}
+
 /* Returns an exit status. */
 static int push_one(const struct request *request, struct clickhouse *store, const struct schema *schema,
 		    const char *capture, struct json *json)
 {
 	_cleanup_(fleet_reading_free) struct fleet_reading reading = {0};
 	struct error error;
+	int r = fleet_reading_take(&reading, request->socket, capture, &request->names, &error);
 
-	if (fleet_reading_take(&reading, request->socket, capture, &request->names, &error) < 0) {
+	if (r < 0) {
 		fail_with(&error);
-		return EXIT_BAD_CAPTURE;
+		return may_be_readable_later(r) ? EXIT_FAILED : EXIT_BAD_CAPTURE;
 	}
 	if (reading.start / SECONDS_PER_DAY < schema->first_day) {
 		fail("%s is older than the %ju day%s that the store keeps; --expire changes that for the whole store",
@@ -114,8 +122,7 @@ static int push_one(const struct request *request, struct clickhouse *store, con
 	if (reading.run.input.summary->damages > 0)
 		warning("%s is damaged; what can be read of it is pushed", request->path ?: capture);
 	names_warn(reading.run.source.names);
-	int r = send_one(request, store, &reading, json, &error);
-
+	r = send_one(request, store, &reading, json, &error);
 	return r < 0 ? fleet_fail("fleet push", r, &error) : EXIT_DONE;
 }
 

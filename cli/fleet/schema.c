@@ -133,7 +133,10 @@ int schema_prepare(struct clickhouse *store, uint64_t expire_days, struct schema
 			return r;
 	}
 	schema->expire_days = expire_days ?: settings.expire_days;
-	schema->first_day = settings.today - MIN(settings.today, schema->expire_days);
+	/* Either clock may be far ahead, and what has expired is deleted. */
+	uint64_t today = MIN(settings.today, (uint64_t)time(NULL) / SECONDS_PER_DAY);
+
+	schema->first_day = today - MIN(today, schema->expire_days);
 	return 0;
 }
 

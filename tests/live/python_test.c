@@ -113,20 +113,29 @@ static void samples_are_complete_and_named(void **state)
 	assert_string_equal(warnings_of(summary_of("capture")), "");
 }
 
+static bool has_waited_in(const char *function)
+{
+	pass_time(100);
+	return strstr(tracectl("dump", "capture", "--type", "SWITCH_OUT", "--json")->out, function);
+}
+
 /* The interpreter is not there yet when the launcher lets the program go. */
 static void a_launched_program_and_its_child_have_frames(void **state)
 {
-	file_write("family.py", "import os, time\n"
-				"def in_child(): time.sleep(0.3)\n"
-				"def in_parent(): os.wait()\n"
-				"for step in range(100): time.sleep(0.005)\n"
-				"in_parent() if os.fork() else in_child()\n"
-				"time.sleep(0.5)\n");
-	record_launched("capture", ARGV("--zones", "sched"), ARGV(python(), "-IS", "family.py"));
-	const char *dump = tracectl_ok("dump", "capture", "--type", "SWITCH_OUT", "--json")->out;
+	require_bpf();
+	file_write("family.py", "import os, select\n"
+				"def input_has_ended(): return select.select([0], [], [], 0.02)[0]\n"
+				"def in_child():\n"
+				"  while not input_has_ended(): pass\n"
+				"def in_parent():\n"
+				"  while not input_has_ended(): pass\n"
+				"print('ready', flush=True)\n"
+				"in_parent() if os.fork() else in_child()\n");
+	struct process *recorder = workload_start(
+		ARGV(TRACECTL, "record", "-o", "capture", "--zones", "sched", "--", python(), "-IS", "family.py"));
 
-	assert_contains(dump, "in_parent");
-	assert_contains(dump, "in_child");
+	WAIT_UNTIL(has_waited_in("in_parent") && has_waited_in("in_child"));
+	process_wait_ok(recorder);
 }
 
 static void the_gil_is_named_with_its_holder(void **state)
@@ -207,9 +216,17 @@ static void other_versions_keep_their_native_frames(void **state)
 	}
 }
 
-LIVE_MAIN(LIVE_TEST(stacks_agree_with_faulthandler), LIVE_TEST(names_need_not_be_ascii),
-	  LIVE_TEST(samples_are_complete_and_named), LIVE_TEST(a_launched_program_and_its_child_have_frames),
-	  LIVE_TEST(the_gil_is_named_with_its_holder), LIVE_TEST(a_contended_lock_has_its_sleeping_holder),
-	  LIVE_TEST(rlocks_have_owners_and_so_cycles), LIVE_TEST(crossed_locks_are_a_hang),
-	  LIVE_TEST(queues_events_and_pools_are_idle), LIVE_TEST(growth_has_python_frames),
-	  LIVE_TEST(other_versions_keep_their_native_frames))
+static void an_unknown_layout_gets_a_warning(void **state)
+{
+	struct process *target = workload_start(ARGV(WORKLOAD("false_python"), "30b00f0"));
+
+	attach("capture", WAITS, target->pid);
+	WAIT_UNTIL((pass_time(100), strstr(warnings_of(summary_of("capture")), "Python frames are left out, because")));
+}
+
+LIVE_MAIN(LIVE_TEST(an_unknown_layout_gets_a_warning), LIVE_TEST(stacks_agree_with_faulthandler),
+	  LIVE_TEST(names_need_not_be_ascii), LIVE_TEST(samples_are_complete_and_named),
+	  LIVE_TEST(a_launched_program_and_its_child_have_frames), LIVE_TEST(the_gil_is_named_with_its_holder),
+	  LIVE_TEST(a_contended_lock_has_its_sleeping_holder), LIVE_TEST(rlocks_have_owners_and_so_cycles),
+	  LIVE_TEST(crossed_locks_are_a_hang), LIVE_TEST(queues_events_and_pools_are_idle),
+	  LIVE_TEST(growth_has_python_frames), LIVE_TEST(other_versions_keep_their_native_frames))

@@ -25,7 +25,8 @@ struct probed_runtime {
 	struct runtime_layout *layout; /* NULL if there is none, or it cannot be read */
 	bool is_settled;               /* until the next exec */
 	bool is_starting;              /* it has not set itself up yet, so the process needs another look */
-	uint64_t found_ns;
+	uint32_t file_id;              /* of the file that holds it */
+	uint64_t give_up_ns;
 };
 
 struct probed_process {

@@ -15,14 +15,34 @@ static const struct {
 #undef RUNTIME
 };
 
-struct runtime runtime_in(const struct mapped_file *file, uint64_t bias, pid_t pid)
+static enum runtime_kind find_kind(struct elf_file *elf)
 {
-	if (!file->elf || !elf_file_layout(file->elf)->is_64bit)
-		return (struct runtime){};
-	for (size_t kind = RUNTIME_NONE + 1; kind < ARRAY_SIZE(runtimes); kind++)
-		if (runtimes[kind].type->is_in(file->elf))
-			return (struct runtime){.type = runtimes[kind].type, .file = file, .bias = bias, .pid = pid};
-	return (struct runtime){};
+	for (size_t kind = RUNTIME_NONE + 1; elf && elf_file_layout(elf)->is_64bit && kind < ARRAY_SIZE(runtimes);
+	     kind++)
+		if (runtimes[kind].type->is_in(elf))
+			return kind;
+	return RUNTIME_NONE;
+}
+
+static enum runtime_kind kind_in(const struct mapped_file *file)
+{
+	if (!file->runtime)
+		((struct mapped_file *)file)->runtime = find_kind(file->elf) + 1;
+	return file->runtime - 1;
+}
+
+/* The lower, the sooner it is chosen. */
+static unsigned rank_of(const struct mapped_file *file)
+{
+	return elf_file_layout(file->elf)->is_program ? 0 : kind_in(file);
+}
+
+void runtime_consider(struct runtime *chosen, const struct mapped_file *file, uint64_t bias, pid_t pid)
+{
+	if (!kind_in(file) || (chosen->type && rank_of(chosen->file) <= rank_of(file)))
+		return;
+	runtime_close(chosen);
+	*chosen = (struct runtime){.type = runtimes[kind_in(file)].type, .file = file, .bias = bias, .pid = pid};
 }
 
 struct runtime runtime_of_child(const struct runtime *parent, pid_t pid)

@@ -41,7 +41,7 @@ struct runtime_lock {
 
 struct runtime_type {
 	enum runtime_kind kind;
-	/* Whether the file holds the runtime, of whatever version. It is asked of every file, so it must be cheap. */
+	/* Whether the file holds the runtime, of whatever version. It is asked once of every file. */
 	bool (*is_in)(struct elf_file *elf);
 	/* Sets runtime->state. Returns -EAGAIN if the runtime has not set itself up yet. `why` completes the sentence
 	 * "Python frames are left out, because ...". */
@@ -72,8 +72,8 @@ struct runtime_type {
 #include "bpf/abi/runtimes.def"
 #undef RUNTIME
 
-/* The runtime that the file holds, if any, and not yet open. */
-struct runtime runtime_in(const struct mapped_file *file, uint64_t bias, pid_t pid);
+/* Call it for each file that a process maps, in any order. It leaves the process's runtime in `chosen`. */
+void runtime_consider(struct runtime *chosen, const struct mapped_file *file, uint64_t bias, pid_t pid);
 struct runtime runtime_of_child(const struct runtime *parent, pid_t pid);
 /* "Python". */
 const char *runtime_language(const struct runtime *runtime);

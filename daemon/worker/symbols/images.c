@@ -95,8 +95,7 @@ void images_map(struct tracees *tracees, const struct record *record)
 	process->runs_go |= image.file->elf && elf_file_layout(image.file->elf)->is_go &&
 			    elf_file_layout(image.file->elf)->is_program;
 	mapped_file_hold(image.file);
-	if (!process->runtime.type)
-		process->runtime = runtime_in(image.file, image.bias, (pid_t)process->pid);
+	runtime_consider(&process->runtime, image.file, image.bias, (pid_t)process->pid);
 	vec_push(&process->images, image);
 	vec_sort(&process->images, compare_images);
 	process->space = ++tracees->last_space;

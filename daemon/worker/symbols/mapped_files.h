@@ -18,6 +18,7 @@ struct mapped_file {
 	struct elf_file *elf; /* NULL if it could not be opened, or is no ELF file */
 	uint64_t stamp;       /* of its inode, size and modification time when it was opened */
 	atomic_uint holds;
+	atomic_uint runtime;      /* 1 more than its enum runtime_kind, once that has been looked for */
 	_Atomic uint64_t used_ns; /* when it was last asked for or released, on the kernel's clock */
 };
 

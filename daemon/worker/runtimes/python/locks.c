@@ -1,5 +1,6 @@
 /* Tells waits for the GIL and for the locks of `threading` from those for a queue, a condition or an event, which
  * CPython builds from the same parts. */
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "daemon/worker/runtimes/python/python.h"
@@ -36,7 +37,25 @@ static enum python_lock lock_of_type(struct runtime *runtime, uint64_t type)
 	return *lock;
 }
 
-/* Condition.wait and, up to 3.12, Thread.join block on a lock that only stands for a signal. */
+/* A Lock can stand for a signal, which another thread gives by releasing it. Condition.wait uses one so, as does
+ * Thread.join up to 3.12, and the idle threads of gevent's and trio's pools. */
+static bool takes_signals(const struct location *frame)
+{
+	static const char *const patterns[][2] = {
+		{"*", "wait"},
+		{"*", "*.wait"},
+		{"*/threading.py", "*_wait_for_tstate_lock"},
+		{"*/threading.py", "_shutdown"},
+		{"*/gevent/_threading.py", "acquire_with_timeout"},
+		{"*/trio/*/_thread_cache.py", "*_work"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (fnmatch(patterns[i][0], frame->file, 0) == 0 && fnmatch(patterns[i][1], frame->symbol, 0) == 0)
+			return true;
+	return false;
+}
+
 static bool frame_awaits_signal(struct runtime *runtime, uint64_t code, uint64_t place)
 {
 	struct python *python = runtime->state;
@@ -44,9 +63,7 @@ static bool frame_awaits_signal(struct runtime *runtime, uint64_t code, uint64_t
 	bool added, *awaits = remember(&python->signal_frames, hash_mix(hash_mix(0, code), place), &added);
 
 	if (added)
-		*awaits = !python_name_frame(runtime, code, place, &naming) ||
-			  (streq(basename(naming.location.file), "threading.py") &&
-			   (strstr(naming.location.symbol, "wait") || strstr(naming.location.symbol, "shutdown")));
+		*awaits = !python_name_frame(runtime, code, place, &naming) || takes_signals(&naming.location);
 	return *awaits;
 }
 
@@ -74,7 +91,7 @@ void python_identify_wait(struct runtime *runtime, const struct runtime_wait *wa
 
 	if (type == PYTHON_OTHER)
 		return;
-	if (awaits_signal(runtime, wait)) {
+	if (type == PYTHON_LOCK && awaits_signal(runtime, wait)) {
 		lock->kind = LOCK_CONDITION;
 		return;
 	}
