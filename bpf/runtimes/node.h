@@ -157,10 +157,9 @@ static __always_inline enum runtime_step node_step(struct walker *walker, bool r
 	struct node_walk *state = node_walk_of(walker);
 	struct scratch *scratch = walker->scratch;
 	struct walk *walk = &scratch->walk;
-	__u32 rule = walk_rule(scratch);
-	bool is_compiled = rule == UNWIND_GUESS;
+	bool is_compiled = walk->rule == UNWIND_GUESS;
 
-	if (!is_compiled && rule != UNWIND_V8_BUILTIN && !state->left_callee)
+	if (!is_compiled && walk->rule != UNWIND_V8_BUILTIN && !state->left_callee)
 		return STEP_NATIVE;
 	__u64 fp = walk_fp(walker, remote);
 

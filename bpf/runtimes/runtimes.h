@@ -24,6 +24,9 @@ static __always_inline enum runtime_step runtime_step(struct walker *walker, boo
 {
 	__u64 kind = walker->layout->kind;
 
+	/* node goes by the rule of the frame at hand. To look it up from within its step would take a ninth call. */
+	if (has_part(PART_OF_RUNTIME(RUNTIME_NODE)) && kind == RUNTIME_NODE)
+		walker->scratch->walk.rule = walk_rule(walker->scratch);
 #define RUNTIME(id, name, ...)                                               \
 	if (has_part(PART_OF_RUNTIME(RUNTIME_##id)) && kind == RUNTIME_##id) \
 		return remote ? name##_step_other(walker) : name##_step_current(walker->scratch, walker->layout);
