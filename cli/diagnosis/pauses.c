@@ -23,7 +23,7 @@ static bool name_matches(const struct thread *thread, const char *const *globs)
 static bool thread_collects(const struct thread *thread)
 {
 	static const char *const globs[] = {"VM Thread",       "GC Thread#*", "ParGC Thread#*", "G1 *",
-					    "CMS *Thread*",           "[XZ]Worker*", "[XZ]Driver*",    "Shenandoah *",
+					    "CMS *Thread*",    "[XZ]Worker*", "[XZ]Driver*",    "Shenandoah *",
 					    "RuntimeWorker#*", NULL};
 
 	return name_matches(thread, globs);

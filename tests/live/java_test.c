@@ -185,6 +185,26 @@ static void samples_are_complete_and_named(void **state)
 	check_samples(NULL);
 }
 
+static void an_inlined_loop_has_its_own_time(void **state)
+{
+	unsigned all = 0, inlined = 0;
+	const char *const *options = ARGV("-Xbatch", "-XX:+UseG1GC", "-XX:CompileCommand=inline,Shop::findOrder");
+
+	ENTRY_FOREACH(entry, capture_open(record(shop(options, "search"), SAMPLES, EV_CPU_SAMPLE, 300))) {
+		const struct dictionary *dictionary = reader_dictionary(reader_);
+		const struct stack *stack = dictionary_stack(dictionary, entry->stack);
+		const struct location *top = stack ? dictionary_location(dictionary, stack->frames[0]) : NULL;
+
+		if (entry->type != EV_CPU_SAMPLE || !top || !is_java(top))
+			continue;
+		all++;
+		for (uint32_t i = 0; i < top->inlined_count; i++)
+			inlined += streq(top->inlined[i].function, "Shop.findOrder");
+	}
+	print_message("%u of %u samples\n", inlined, all);
+	assert_true(all >= 50 && inlined * 10 >= all * 9);
+}
+
 static void virtual_threads_have_all_their_frames(void **state)
 {
 	unsigned all = 0, good = 0;
@@ -370,9 +390,10 @@ static void other_versions_keep_their_native_frames(void **state)
 
 LIVE_MAIN(LIVE_TEST(interpreted_frames_agree_with_jstack), LIVE_TEST(compiled_frames_agree_with_jstack),
 	  LIVE_TEST(deoptimised_frames_agree_with_jstack), LIVE_TEST(samples_are_complete_and_named),
-	  LIVE_TEST(virtual_threads_have_all_their_frames), LIVE_TEST(a_contended_monitor_has_its_sleeping_holder),
-	  LIVE_TEST(so_has_a_reentrant_lock), LIVE_TEST(so_has_a_read_write_lock),
-	  LIVE_TEST(crossed_monitors_are_a_deadlock), LIVE_TEST(crossed_locks_are_a_deadlock),
-	  LIVE_TEST(other_options_change_nothing), LIVE_TEST(pauses_are_stalls),
-	  LIVE_TEST(without_counters_pauses_are_estimated), LIVE_TEST(pools_and_the_jvms_own_threads_are_idle),
-	  LIVE_TEST(a_launched_jvm_has_frames), LIVE_TEST(other_versions_keep_their_native_frames))
+	  LIVE_TEST(an_inlined_loop_has_its_own_time), LIVE_TEST(virtual_threads_have_all_their_frames),
+	  LIVE_TEST(a_contended_monitor_has_its_sleeping_holder), LIVE_TEST(so_has_a_reentrant_lock),
+	  LIVE_TEST(so_has_a_read_write_lock), LIVE_TEST(crossed_monitors_are_a_deadlock),
+	  LIVE_TEST(crossed_locks_are_a_deadlock), LIVE_TEST(other_options_change_nothing),
+	  LIVE_TEST(pauses_are_stalls), LIVE_TEST(without_counters_pauses_are_estimated),
+	  LIVE_TEST(pools_and_the_jvms_own_threads_are_idle), LIVE_TEST(a_launched_jvm_has_frames),
+	  LIVE_TEST(other_versions_keep_their_native_frames))

@@ -28,6 +28,17 @@ bool instruction_before_calls_import(struct elf_file *file, uint64_t address, ui
  * False if either is too short to tell. */
 bool instruction_is_patched(struct bytes stored, struct bytes loaded);
 
+struct jump {
+	uint64_t address, target;
+};
+
+typedef VEC(struct jump) jump_list;
+
+/* These two read `code`, which is at `address`, as far as it can be decoded. The first appends its direct jumps. */
+void instruction_jumps(struct bytes code, uint64_t address, jump_list *jumps);
+/* Where the first call returns to; 0 if the code may go elsewhere before that. */
+uint64_t instruction_first_call(struct bytes code, uint64_t address);
+
 typedef VEC(uint64_t) addresses;
 
 static inline int compare_addresses(const void *a, const void *b)

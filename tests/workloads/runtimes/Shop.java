@@ -119,6 +119,22 @@ public class Shop {
         }
     }
 
+    // Its loop has nearly all of the time, wherever it is inlined.
+    static long[] findOrder(long wanted) {
+        for (long[] order : kept)
+            if (order[0] == wanted) return order;
+        return null;
+    }
+
+    static void trackOrder() { sink += findOrder(-1) == null ? 1 : 2; }
+
+    static void search() {
+        for (int i = 0; i < 20; i++) kept.add(new long[1]);
+        for (int i = 0; i < 50000; i++) trackOrder();
+        for (int i = 0; i < 5000; i++) kept.add(new long[1]);
+        repeat("busy", 0, Shop::trackOrder);
+    }
+
     // Each wakes with most of its frames still in the heap.
     static void visit(int depth) {
         if (depth > 0) visit(depth - 1);
@@ -210,6 +226,7 @@ public class Shop {
         case "parked": parked(false); break;
         case "deoptimised": parked(true); break;
         case "busy": repeat("busy", 0, Shop::settleOrders); break;
+        case "search": search(); break;
         case "virtual": virtual(); break;
         case "monitor": contend(Shop::reloadPrices, Shop::größe_计算_𠮷); break;
         case "reentrant": contend(() -> holding(stock, Shop::countStock), () -> reserve(stock)); break;

@@ -63,6 +63,30 @@ bool instruction_is_patched(struct bytes stored, struct bytes loaded)
 	return memcmp(stored.data + skip, loaded.data + skip, insn.length - skip) != 0;
 }
 
+static bool decode_at(struct bytes code, uint64_t address, size_t offset, struct insn *insn)
+{
+	return insn_decode((struct bytes){code.data + offset, code.size - offset}, address + offset, insn);
+}
+
+void instruction_jumps(struct bytes code, uint64_t address, jump_list *jumps)
+{
+	struct insn insn;
+
+	for (size_t at = 0; decode_at(code, address, at, &insn); at += insn.length)
+		if (insn.flow == FLOW_BRANCH || insn.flow == FLOW_JUMP)
+			vec_push(jumps, (struct jump){insn.address, insn.target});
+}
+
+uint64_t instruction_first_call(struct bytes code, uint64_t address)
+{
+	struct insn insn;
+
+	for (size_t at = 0; decode_at(code, address, at, &insn); at += insn.length)
+		if (insn.flow != FLOW_NEXT)
+			return insn.flow == FLOW_CALL ? insn_end(&insn) : 0;
+	return 0;
+}
+
 void instruction_starts(struct elf_file *file, struct extent function, addresses *starts)
 {
 	_cleanup_(body_free) struct body body = {};

@@ -65,7 +65,7 @@ struct java {
 	uint64_t relist_ns; /* when they may be listed again */
 	struct map locks;   /* what is known of each that was waited for */
 	struct map names;   /* by the address that stands for a lock in the capture, to the hash of its name */
-	struct map misses; /* by stack, how often no constant held the lock that was waited for there */
+	struct map misses;  /* by stack, how often no constant held the lock that was waited for there */
 	struct java_pauses pauses;
 };
 
@@ -142,6 +142,28 @@ bool java_read_method(const struct runtime *runtime, uint64_t address, struct ja
 uint32_t java_line_at(unsigned version, struct bytes table, uint32_t bytecode);
 bool java_name_frame(struct runtime *runtime, uint64_t first, uint64_t second, struct naming *naming);
 
+/* points.c */
+
+/* A place in compiled code for which the JVM knows the methods and their bytecodes. */
+struct java_point {
+	uint32_t offset;
+	uint32_t scope; /* where the innermost is described; 0 for none */
+};
+
+struct java_code {
+	uint64_t address;
+	VEC(struct java_point) points; /* by offset */
+};
+
+struct java_sides {
+	uint32_t before, after;
+	bool is_in_bare_loop; /* one that has no point */
+};
+
+/* The scopes that the code passes last before the offset, and first after it. */
+struct java_sides java_sides_of(const struct runtime *runtime, const struct java_code *code, uint32_t offset,
+				bool is_at_ip);
+
 /* scopes.c */
 
 #define JAVA_MOST_SCOPES 48
@@ -163,7 +185,7 @@ uint64_t java_monitor_owner(struct runtime *runtime, uint64_t word, uint64_t mon
 
 /* locks.c */
 
-void java_identify_wait(struct runtime *runtime, const struct runtime_wait *wait, struct lock_identity *lock,
+void java_identify_wait(struct runtime *runtime, const struct runtime_wait *from, struct lock_identity *identity,
 			struct runtime_lock *answer);
 bool java_read_owner(struct runtime *runtime, const struct traced_thread *waiter, uint64_t *owner);
 

@@ -1,19 +1,17 @@
-/* Which methods a frame stands for, and where in each it is.
- *
- * Compiled code knows that only at its points: the calls, and the polls for a safepoint. A return address is a point.
- * A sample falls between two, and gets only what they agree on, unless the next one closes a loop. */
+/* Which methods a frame stands for, and where in each it is. A place in compiled code that has no scope of its own gets
+ * what those on both sides agree on. */
 #include "daemon/worker/runtimes/java/java.h"
 
-#define MOST_POINTS (1 << 20)
+#define MOST_POINT_BYTES MIB
+#define LONGEST_LOOP 1024
+/* ifeq to goto have a signed distance in the next two bytes. */
+#define IS_JUMP(code) ((code) >= 153 && (code) <= 167)
 #define SCOPE_BYTES 15 /* three numbers */
 #define UNKNOWN_BYTECODE (-1)
-/* ifeq to goto, and ifnull and ifnonnull, have a signed distance in the next two bytes. */
-#define IS_JUMP(code) (((code) >= 153 && (code) <= 167) || (code) == 198 || (code) == 199)
 
 struct nmethod {
-	uint64_t method, code;
-	uint64_t metadata, scopes, points;
-	uint64_t point_count;
+	uint64_t method, metadata, scopes;
+	struct java_code code;
 };
 
 struct chain {
@@ -49,7 +47,29 @@ static bool is_still_there(const struct runtime *runtime, uint64_t blob, uint32_
 	       int_at(runtime, blob + at->nmethod_id) == id;
 }
 
-/* Java 25 keeps the tables outside the blob. */
+static void read_points(const struct runtime *runtime, uint64_t address, size_t size, struct java_code *code)
+{
+	const struct java_offsets *at = &java_of(runtime)->at;
+
+	if (size > MOST_POINT_BYTES)
+		return;
+	_free_ uint8_t *table = xcalloc(1, size + 1);
+
+	if (!at->point_bytes || !runtime_read(runtime, address, table, size))
+		return;
+	for (size_t i = 0; i < size / at->point_bytes; i++) {
+		struct cursor offset = cursor_at(table, size, i * at->point_bytes + at->point_offset);
+		struct cursor scope = cursor_at(table, size, i * at->point_bytes + at->point_scope);
+		struct java_point point = {cursor_uint(&offset, sizeof(uint32_t)),
+					   cursor_uint(&scope, sizeof(uint32_t))};
+
+		/* The first and the last only mark the ends. */
+		if (point.scope)
+			vec_push(&code->points, point);
+	}
+}
+
+/* Java 25 keeps the tables outside the blob. The caller frees the points. */
 static struct nmethod read_nmethod(const struct runtime *runtime, uint64_t blob)
 {
 	const struct java_offsets *at = &java_of(runtime)->at;
@@ -57,55 +77,24 @@ static struct nmethod read_nmethod(const struct runtime *runtime, uint64_t blob)
 	uint64_t fixed = is_whole ? blob : runtime_read_word(runtime, blob + at->nmethod_immutable);
 	uint64_t changing = is_whole ? blob : runtime_read_word(runtime, blob + at->blob_mutable);
 	uint32_t points = int_at(runtime, blob + at->nmethod_points);
-	uint64_t count = (int_at(runtime, blob + at->nmethod_points_end) - points) / MAX(at->point_bytes, 1);
-
-	return (struct nmethod){
+	struct nmethod nmethod = {
 		.method = runtime_read_word(runtime, blob + at->nmethod_method),
-		.code = is_whole ? runtime_read_word(runtime, blob + at->blob_code)
-				 : blob + int_at(runtime, blob + at->blob_code),
 		.metadata = changing + int_at(runtime, blob + at->nmethod_metadata),
 		.scopes = is_whole ? runtime_read_word(runtime, blob + at->nmethod_scopes)
 				   : fixed + int_at(runtime, blob + at->nmethod_scopes),
-		.points = fixed + points,
-		.point_count = count <= MOST_POINTS ? count : 0,
+		.code.address = is_whole ? runtime_read_word(runtime, blob + at->blob_code)
+					 : blob + int_at(runtime, blob + at->blob_code),
 	};
-}
 
-static uint32_t point_field(const struct runtime *runtime, const struct nmethod *nmethod, uint64_t index,
-			    uint64_t field)
-{
-	uint64_t point = nmethod->points + index * java_of(runtime)->at.point_bytes;
-
-	return index < nmethod->point_count ? int_at(runtime, point + field) : 0;
-}
-
-static int32_t point_offset(const struct runtime *runtime, const struct nmethod *nmethod, uint64_t index)
-{
-	return (int32_t)point_field(runtime, nmethod, index, java_of(runtime)->at.point_offset);
-}
-
-/* The first point at or after the offset. */
-static uint64_t find_point(const struct runtime *runtime, const struct nmethod *nmethod, int64_t offset)
-{
-	uint64_t low = 0, high = nmethod->point_count;
-
-	while (low < high) {
-		uint64_t middle = (low + high) / 2;
-
-		if (point_offset(runtime, nmethod, middle) < offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	read_points(runtime, fixed + points, int_at(runtime, blob + at->nmethod_points_end) - points, &nmethod.code);
+	return nmethod;
 }
 
 /* Each scope has its caller's place among the scopes, its method's among the metadata, and its bytecode. A chain that
  * does not end in the nmethod's own method gives just that. */
-static struct chain chain_at(const struct runtime *runtime, const struct nmethod *nmethod, uint64_t point)
+static struct chain chain_at(const struct runtime *runtime, const struct nmethod *nmethod, uint32_t scope)
 {
 	const struct java *java = java_of(runtime);
-	uint32_t scope = point_field(runtime, nmethod, point, java->at.point_scope);
 	uint8_t bytes[SCOPE_BYTES];
 	struct chain chain = {};
 
@@ -125,14 +114,22 @@ static struct chain chain_at(const struct runtime *runtime, const struct nmethod
 	return chain;
 }
 
-static bool closes_loop(const struct runtime *runtime, struct java_scope scope)
+/* Whether a later bytecode jumps back to this one. */
+static bool begins_loop(const struct runtime *runtime, struct java_scope scope)
 {
 	struct java_method method;
-	uint8_t code[2];
+	uint8_t code[LONGEST_LOOP];
 
-	return scope.bytecode >= 0 && java_read_method(runtime, scope.method, &method) &&
-	       runtime_read(runtime, method.code + scope.bytecode, code, sizeof(code)) && IS_JUMP(code[0]) &&
-	       code[1] >= 0x80;
+	if (!java_read_method(runtime, scope.method, &method) || (uint32_t)scope.bytecode >= method.code_bytes)
+		return false;
+	size_t size = MIN(method.code_bytes - (uint32_t)scope.bytecode, sizeof(code));
+
+	if (!runtime_read(runtime, method.code + scope.bytecode, code, size))
+		return false;
+	for (size_t at = 1; at + 2 < size; at++)
+		if (IS_JUMP(code[at]) && (uint16_t)(code[at + 1] << 8 | code[at + 2]) == (uint16_t)-at)
+			return true;
+	return false;
 }
 
 /* Keeps the outer scopes that both have. */
@@ -159,22 +156,20 @@ static void keep_common(struct chain *chain, const struct chain *other)
 static struct chain compiled_chain(const struct runtime *runtime, uint64_t blob, union java_place place)
 {
 	struct nmethod nmethod = read_nmethod(runtime, blob);
-	bool is_at_ip = place.compiled.offset & JAVA_AT_IP;
-	int64_t offset = (int64_t)(blob + (place.compiled.offset & ~JAVA_AT_IP) - nmethod.code);
-	uint64_t point = find_point(runtime, &nmethod, offset);
-	bool is_exact = point_offset(runtime, &nmethod, point) == offset;
-	struct chain chain = chain_at(runtime, &nmethod, point);
+	uint32_t offset = blob + (place.compiled.offset & ~JAVA_AT_IP) - nmethod.code.address;
+	struct java_sides sides = java_sides_of(runtime, &nmethod.code, offset, place.compiled.offset & JAVA_AT_IP);
+	struct chain chain = chain_at(runtime, &nmethod, sides.after);
 
-	if (is_exact && !is_at_ip)
-		return chain;
-	/* Those further points each come after the instructions that they describe. */
-	if (java_of(runtime)->flags.places_everywhere)
-		return is_exact ? chain_at(runtime, &nmethod, point + 1) : chain;
-	if (!is_exact && !closes_loop(runtime, chain.scopes[0])) {
-		struct chain before = chain_at(runtime, &nmethod, point - 1);
+	if (sides.before != sides.after) {
+		struct chain before = chain_at(runtime, &nmethod, sides.before);
 
-		keep_common(&chain, &before);
+		/* The compiler has taken the checks out of the loop, and makes them once before it. */
+		if (sides.is_in_bare_loop && begins_loop(runtime, before.scopes[0]))
+			chain = before;
+		else
+			keep_common(&chain, &before);
 	}
+	vec_free(&nmethod.code.points);
 	return chain;
 }
 
