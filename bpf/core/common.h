@@ -28,7 +28,7 @@ struct walk {
 	__u64 window, window_reach; /* words that begin below window + window_reach have been copied */
 	__u32 trusted;              /* if frames were guessed from frame pointers, the count before them */
 	__u32 at_ip;
-	__u32 rule;             /* of the native frame that was recorded last */
+	__u32 rule;             /* of the native frame that was recorded last; for node, of the frame at hand */
 	__u32 limit;            /* of the words that it may record */
 	__u32 next_turn;        /* the count of words at which unwind_keep_outermost is due */
 	__u32 cut_at, newer_at; /* its own */

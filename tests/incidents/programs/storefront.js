@@ -9,7 +9,7 @@ const products = Array.from({length: 3000}, (_, id) => ({id, name: `product ${id
 function exportCatalogue() {
 	let bytes = 0;
 
-	for (let copy = 0; copy < 150; copy++)
+	for (let copy = 0; copy < 300; copy++)
 		bytes += JSON.stringify(products).length;
 	return bytes;
 }
