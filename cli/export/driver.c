@@ -117,7 +117,7 @@ static int write_file(const struct export_format *format, struct export_job *job
 
 bool export_remove(const struct export_format *format, const char *path, struct export_claim *claim)
 {
-	struct export_claim claimed = TAKE(*claim, (struct export_claim){0});
+	struct export_claim claimed = *claim;
 
 	if (claimed.removable && format->is_directory) {
 		_close_ int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -126,6 +126,8 @@ bool export_remove(const struct export_format *format, const char *path, struct 
 	}
 	if (claimed.made)
 		unlinkat(AT_FDCWD, path, format->is_directory ? AT_REMOVEDIR : 0);
+	/* Only now: if a second signal ends this process, the one that guards it must finish the job. */
+	*claim = (struct export_claim){0};
 	return claimed.removable;
 }
 

@@ -5,6 +5,7 @@
 
 #include "tests/harness/internal.h"
 
+#define CLICK_PATIENCE_NS (10 * NS_PER_SEC)
 #define WINDOW_HEIGHT_PX 800
 #define MAX_PICTURE_PX 2400
 
@@ -205,15 +206,25 @@ void page_release(struct point point)
 	page_eval("probe.settle()");
 }
 
-/* The click comes some time after the touch has ended. The delay is not left to look like a long press. */
-static void tap(struct point point)
+static bool tap_counts(struct point point, double taps)
 {
-	double taps = page_number("probe.taps"), now = (double)clock_ns(CLOCK_REALTIME) / NS_PER_SEC;
+	double now = (double)clock_ns(CLOCK_REALTIME) / NS_PER_SEC;
 
 	call("Input.dispatchTouchEvent", "{ss s[{sf sf}] sf}", "type", "touchStart", "touchPoints", "x", point.x, "y",
 	     point.y, "timestamp", now);
 	call("Input.dispatchTouchEvent", "{ss s[] sf}", "type", "touchEnd", "touchPoints", "timestamp", now + 0.05);
-	WAIT_UNTIL(page_number("probe.settle().then(() => probe.taps)") > taps);
+	for (uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + CLICK_PATIENCE_NS; clock_ns(CLOCK_MONOTONIC) < end_ns;)
+		if (page_number("probe.settle().then(() => probe.taps)") > taps)
+			return true;
+	return false;
+}
+
+/* The click comes some time after the touch has ended, and never if a slow machine has made that a long press. */
+static void tap(struct point point)
+{
+	double taps = page_number("probe.taps");
+
+	WAIT_UNTIL(tap_counts(point, taps));
 	page_eval("probe.settle()");
 }
 
