@@ -58,7 +58,7 @@ struct dumped {
 static struct dumped parse_goroutine(char *text)
 {
 	char *header = strsep(&text, "\n"), *state = strchr(header, '[') + 1;
-	struct dumped dumped = {.state = strsep(&state, ",]")};
+	struct dumped dumped = {.state = strsep(&state, ",]"), .creator = ""};
 
 	for (char *function; (function = strsep(&text, "\n")) && text;) {
 		char *place = strsep(&text, "\n");
@@ -132,8 +132,9 @@ static void check_samples(const char *form)
 		"*runtime.newstack < runtime.morestack < main.deepens < *runtime.goexit",
 		"*runtime.systemstack < *main.allocates < *runtime.goexit",
 		"*runtime.sigtramp < \\[signal] < *main.takesSignals < *runtime.goexit",
-		"spin_in_c < *runtime.asmcgocall < *main.calledBack < *runtime.cgocallback < crosscall2 < enterGo < "
-		"call_back < *runtime.cgocallback < crosscall2 < enterGo < call_back < *main.callsBackTwice < *goexit",
+		("spin_in_c < *runtime.asmcgocall < *main.calledBack < *runtime.cgocallback < crosscall2 < enterGo < "
+		 "call_back < *runtime.cgocallback < crosscall2 < enterGo < call_back < *main.callsBackTwice < "
+		 "*goexit"),
 		"main.compute < main.calledOnThread < *runtime.cgocallback < crosscall2 < *thread_of_c < *",
 	};
 	size_t count = ARRAY_SIZE(expected) - (strstr(form, "cgo") ? 0 : 2);

@@ -78,7 +78,7 @@ static int find_g_slot(const struct runtime *runtime, struct go_runtime *go, str
 
 static int go_open(struct runtime *runtime, struct error *why)
 {
-	struct go_runtime go = {.table = go_table_of(runtime->file->elf)};
+	struct go_runtime go = {.table = go_table_of(runtime->file->elf), .version = versions};
 
 	if (!go.table)
 		return error_set(why, ENOTSUP, "it has no function table of Go 1.%u or later", GO_OLDEST_VERSION);
