@@ -6,6 +6,7 @@
 
 #include "daemon/worker/elf/unwind.h"
 #include "daemon/worker/runtimes/go/go.h"
+#include "daemon/worker/symbols/lines.h"
 #include "daemon/worker/symbols/locations.h"
 
 #define FUNCTIONS_TRIED 16
@@ -29,8 +30,11 @@ static void try_table(const struct go_table *table)
 	}
 }
 
+/* The rest of the memory is zeros. */
 static void load(const struct elf_file *elf, int memory_fd)
 {
+	if (ftruncate(memory_fd, UINT32_MAX) < 0)
+		abort();
 	VEC_FOREACH(segment, &elf->segments) {
 		_blob_ struct blob bytes = file_load_address(elf, segment->p_vaddr, segment->p_filesz);
 
@@ -45,7 +49,7 @@ static void take_snapshot(struct runtime *runtime)
 {
 	const struct elf_layout *layout = elf_file_layout(runtime->file->elf);
 	_cleanup_(dictionary_freep) struct dictionary *dictionary = dictionary_new();
-	struct slicer slicer = {};
+	struct slicer slicer = {.lines = lines_new(dictionary)};
 	struct tracees tracees = {.slicer = &slicer, .dictionary = dictionary};
 	struct locator locator = {.tracees = &tracees, .locations = MAP_OF(uint32_t)};
 	struct traced_image image = {.low = layout->low,
@@ -57,18 +61,21 @@ static void take_snapshot(struct runtime *runtime)
 
 	go_tick(runtime, &locator, &process, ZONE_BIT(ZONE_LOCKWAIT));
 	map_free(&locator.locations);
+	lines_free(slicer.lines);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_close_ int fd = memfd_create("input", MFD_CLOEXEC), memory_fd = memfd_create("memory", MFD_CLOEXEC);
 	_cleanup_(elf_file_freep) struct elf_file *elf = NULL;
+	int dwarf_fds[2];
 
 	if (write_all(fd, data, size) < 0)
 		abort();
-	if (elf_file_open(fd, &elf, NULL) < 0 || !go_table_of(elf))
+	/* For a file with DWARF, naming a frame would start another process. */
+	if (elf_file_open(fd, &elf, NULL) < 0 || !go_table_of(elf) || elf_file_dwarf(elf, dwarf_fds))
 		return 0;
-	struct mapped_file file = {.elf = elf};
+	struct mapped_file file = {.elf = elf, .path = "input"};
 	struct runtime runtime = {.type = &go_runtime, .file = &file, .memory_fd = memory_fd};
 
 	try_table(go_table_of(elf));

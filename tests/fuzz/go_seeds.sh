@@ -9,6 +9,7 @@ as -o "$1/go.o" <<'END'
 	\do allgadd, "runtime.allgadd", 0, flat
 	\do morestack, "runtime.morestack", 2, flat
 	\do semacquire, "runtime.semacquire1", 0, flat
+	\do semrelease, "runtime.semrelease1", 0, flat
 	\do link, "sync.runtime_SemacquireMutex", 0, framed
 	\do slow, "sync.(*Mutex).lockSlow", 0, flat
 	\do work, "main.work[int]", 0, framed
@@ -18,12 +19,13 @@ as -o "$1/go.o" <<'END'
 _start:	nop; nop; ret
 allgadd: mov list(%rip), %rax; mov list+8(%rip), %rbx; mov list+16(%rip), %rcx; ret
 morestack: mov %fs:-8, %rax; push %rbp; mov %rsp, %rbp; mov 56(%rax), %rsp; call work; ret
-semacquire: nop; nop; ret
+semacquire: lea buckets(%rip), %rax; ret
+semrelease: lea buckets(%rip), %rax; ret
 link:	nop; nop; ret
 slow:	nop; nop; ret
 work:	mov 8(%rax), %rcx; lock cmpxchg %edx, 8(%rcx); je 1f; call slow
 waits:
-1:	call link
+1:	call _start
 holds:	ret
 end:
 
@@ -31,7 +33,7 @@ end:
 	.balign 8
 table:	.long 0xfffffff1
 	.byte 0, 0, 1, 8
-	.quad 7, 1, 0, names - table, units - table, files - table, steps - table, rows - table
+	.quad 8, 1, 0, names - table, units - table, files - table, steps - table, rows - table
 	.macro name label, text, flags, sizes
 name_\label: .asciz "\text"
 	.endm
@@ -88,6 +90,8 @@ waiting: .quad link + 1, mutex + 4, 0, slow + 1, waits, 0, 0, _start + 1, 0, 0
 holding: .quad owner, 0, _start + 1, 0, 0, 0, 0, 0, 0, 0
 owner:	.quad 0, mutex - 8
 mutex:	.quad 0
+buckets: .quad 0, parked
+parked:	.quad waiter, 0, 0, 0, 0, 0, 0, 0, 0, 0
 END
 ld -s -N --no-warn-rwx-segments -o "$1/go" "$1/go.o"
 rm "$1/go.o"
