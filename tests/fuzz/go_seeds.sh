@@ -3,7 +3,7 @@
 # data: one holds a mutex, and the other waits for it.
 set -eu
 
-as -o "$1/go.o" <<'END'
+cat >"$1/go.s" <<'END'
 	.macro each_function do
 	\do _start, "runtime.goexit", 1, flat
 	\do allgadd, "runtime.allgadd", 0, flat
@@ -75,7 +75,7 @@ marking: .ascii "GC assist markingIO wait"
 	.data
 	.balign 8
 	.quad 0, 0, marking, 17, marking + 17, 7
-list:	.quad slots, 2, 2
+list:	.quad slots, SLOTS, SLOTS
 slots:	.quad waiter, holder
 	.macro goroutine stack, ip, id
 	.quad \stack, \stack + 80, 0, 0, 0, 0, 0, \stack, \ip
@@ -93,5 +93,9 @@ mutex:	.quad 0
 buckets: .quad 0, parked
 parked:	.quad waiter, 0, 0, 0, 0, 0, 0, 0, 0, 0
 END
-ld -s -N --no-warn-rwx-segments -o "$1/go" "$1/go.o"
-rm "$1/go.o"
+# The longer list is sampled.
+for slots in 2 1000; do
+	as --defsym SLOTS=$slots -o "$1/go.o" "$1/go.s"
+	ld -s -N --no-warn-rwx-segments -o "$1/go-$slots" "$1/go.o"
+done
+rm "$1/go.s" "$1/go.o"
