@@ -1,5 +1,6 @@
 #include "cli/diagnosis/frames.h"
 
+#include "cli/model/cause.h"
 #include "cli/model/known_frames.h"
 
 bool name_has_any(const char *name, const char *const *words)
@@ -99,6 +100,8 @@ char *site_text_from(const struct report *report, uint32_t site, uint32_t first)
 
 	if (report->input->options->full && names.count > 0)
 		return site_text_at(report, site, first, FINDING_FRAMES);
+	if (names.locations && !names.locations->incomplete)
+		view.end = depth_without_start(report->input->dictionary, names.locations, first);
 	view.end = stack_end_before_start(names, first, view.end);
 	while (view.end > first && !frame_is_own(names, view.end - 1))
 		view.end--;

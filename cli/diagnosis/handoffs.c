@@ -49,12 +49,15 @@ static bool is_for_room(const struct report *report, const struct wait_row *row)
 	static const char *const words[] = {"push", "put", "submit", "enqueue", NULL};
 	static const char *const look_alikes[] = {"input", "output", "compute", NULL};
 	struct stack_names names = site_frames(report, row->doing.stack);
-	uint32_t first = stack_lead(names);
 
-	for (uint32_t i = first; i < MIN(names.count, first + QUEUE_FRAMES); i++)
-		if (name_has_any(names.details[i]->function, words) &&
-		    !name_has_any(names.details[i]->function, look_alikes))
+	for (uint32_t i = stack_lead(names), calls = 0; i < names.count && calls < QUEUE_FRAMES; i++) {
+		const struct frame_name *frame = names.details[i];
+
+		if ((frame->inline_depth == 0 || frame_is_own(names, i)) && name_has_any(frame->function, words) &&
+		    !name_has_any(frame->function, look_alikes))
 			return true;
+		calls += frame->inline_depth == 0;
+	}
 	return false;
 }
 
