@@ -17,7 +17,8 @@ static void dump_decodes_syscalls_and_csv_agrees(void **state)
 	require_program("sqlite3");
 	tracectl_ok("export", "csv", "capture", "-o", "events.csv");
 	const char *query = "select count(*), sum(json_valid(args)), "
-			    "sum(type = 'AFTER_MALLOC' and size = '4321' and stack like 'keep_a_block (dialing.c:%) < main%') from e";
+			    "sum(type = 'AFTER_MALLOC' and size = '4321' and stack like 'keep_a_block (dialing.c:%) < "
+			    "main%') from e";
 	struct process *sqlite = run_ok(ARGV("sqlite3", "-batch", ":memory:", ".import --csv events.csv e", query));
 
 	assert_string_equal(sqlite->err, "");
