@@ -163,8 +163,8 @@ static void see_entry_of(struct roster *roster, struct member *member, const str
 	}
 }
 
-/* NULL if the process is gone, or if the id is another's by now or in our PID namespace. */
-static char *cgroup_of_member(const struct member *member)
+/* Its name is NULL if the process is gone, or if the id is another's by now or in our PID namespace. */
+static struct service service_in_proc(const struct member *member)
 {
 	_free_ char *cgroup = member->has_exited ? NULL : cgroup_of_process((pid_t)member->pid);
 	uint64_t tick_ns = NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK);
@@ -172,8 +172,13 @@ static char *cgroup_of_member(const struct member *member)
 
 	if (member->has_exited || process_facts((pid_t)member->pid, &facts) < 0 ||
 	    facts.start_ticks != member->start_time / tick_ns)
-		return NULL;
-	return cgroup ? TAKE_PTR(cgroup) : xstrdup("/");
+		return (struct service){0};
+	/* No program's name is this long. */
+	if (facts.kernel_thread)
+		return service_named("[kernel threads]", NULL);
+	struct service service = service_of_cgroup(cgroup ?: "/");
+
+	return service.name ? service : service_named(member->name, NULL);
 }
 
 static struct service service_of_named(const struct member *member)
@@ -196,13 +201,7 @@ static struct service own_service(const struct roster *roster, const struct memb
 				return service_of_named(member);
 		return (struct service){0};
 	}
-	_free_ char *cgroup = cgroup_of_member(member);
-
-	if (!cgroup)
-		return (struct service){0};
-	struct service service = service_of_cgroup(cgroup);
-
-	return service.name ? service : service_named(member->name, NULL);
+	return service_in_proc(member);
 }
 
 static struct service service_copy(const struct service *service)

@@ -15,8 +15,11 @@
 #define PERIOD_NS (250 * NS_PER_MS)
 /* The pause is at least this many times as long as a reading, which keeps the thread to 0.25% of a CPU. */
 #define PAUSE_PER_READING 400
-/* A live view of a whole machine needs several readings in a few seconds, and may have 2% of a CPU for them. */
+/* A live view may have 2% of a CPU for its readings. It cannot do with less than one a second, so on a very large
+ * machine it may have up to 20% for that. */
 #define WATCHED_PAUSE_PER_READING 50
+#define WATCHED_PAUSE_NS NS_PER_SEC
+#define WATCHED_LEAST_PAUSE_PER_READING 4
 /* Up to here each process gets an iterator. Past it, one pass over the machine's tasks is cheaper. */
 #define FEW_PROCESSES 32
 /* A process that has not run changes only if it is swapped out or moved, so its files are read less often. */
@@ -41,7 +44,8 @@ struct poller {
 	struct map processes; /* pid to struct known_process */
 	struct look_allowance allowance;
 	bool has_read;
-	uint64_t pause_ns, pause_per_reading;
+	bool is_watched;
+	uint64_t pause_ns;
 	int stop_fd;
 	pthread_t thread;
 };
@@ -158,6 +162,14 @@ static void begin_reading(struct poller *poller)
 			   "this kernel does not count the bytes that processes read and write, so those are 0");
 }
 
+static uint64_t pause_after(const struct poller *poller, uint64_t reading_ns)
+{
+	if (!poller->is_watched)
+		return reading_ns * PAUSE_PER_READING;
+	return MIN(reading_ns * WATCHED_PAUSE_PER_READING,
+		   MAX(WATCHED_PAUSE_NS, reading_ns * WATCHED_LEAST_PAUSE_PER_READING));
+}
+
 static void take_reading(struct poller *poller)
 {
 	record_list seen = {}, out = {};
@@ -200,8 +212,7 @@ static void take_reading(struct poller *poller)
 	vec_free(&out);
 	/* The first has every thread in it, and says little of what the others will take. */
 	if (!is_first)
-		poller->pause_ns =
-			MAX(PERIOD_NS, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * poller->pause_per_reading);
+		poller->pause_ns = MAX(PERIOD_NS, pause_after(poller, clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns));
 }
 
 static int most_urgent_first(const void *a, const void *b)
@@ -279,7 +290,7 @@ int poller_start(struct kernel *kernel, struct capture_state *state, struct prob
 		.prober = prober,
 		.inbox = inbox,
 		.processes = MAP_OF(struct known_process),
-		.pause_per_reading = is_watched ? WATCHED_PAUSE_PER_READING : PAUSE_PER_READING,
+		.is_watched = is_watched,
 		.stop_fd = stop_fd,
 	};
 	take_reading(poller);
