@@ -29,10 +29,17 @@ function refreshRates() {
 	childProcess.execFileSync('sleep', ['0.2']);
 }
 
+function repeat(job) {
+	setTimeout(() => {
+		job();
+		repeat(job);
+	}, 700);
+}
+
 if (mode === 'periodic-export')
-	setInterval(exportCatalogue, 900);
+	repeat(exportCatalogue);
 if (mode === 'blocking-child')
-	setInterval(refreshRates, 900);
+	repeat(refreshRates);
 http.createServer(function handle(request, response) {
 	response.end(`${listProducts(mode === 'slow-filter' ? 1000 : 10)} done\n`);
 }).listen(process.argv[3], () => console.log('ready'));
