@@ -28,3 +28,6 @@ test-java:
 
 $(JAVA_TOOLS)/java-%/bin/java:
 	$(call conda_install,$(JAVA_TOOLS)/java-$*,--no-deps openjdk=$*)
+
+# Each input is also decoded as machine code, which is slow.
+FUZZ_RUNS_java := 3000

@@ -31,6 +31,9 @@ static struct java *java_with(const uint64_t *memory)
 	for (size_t i = 0; i < OFFSET_COUNT; i++)
 		offsets[i] = options >> (16 + i % 47) & 1 ? 0 : 64 + 8 * (i % 48);
 	memcpy(&java->at, offsets, sizeof(offsets));
+	java->at.blob_frame_words = java->at.blob_prologue_bytes = 8;
+	java->at.blob_header_bytes = 16;
+	java->at.blob_code = java->at.nmethod_deopt = java->at.nmethod_handle_deopt = 24;
 	java->at.thread_bytes = 512;
 	java->at.point_bytes = 8;
 	java->version = versions[options & 3];
@@ -80,6 +83,28 @@ static void read_nmethod(struct runtime *runtime, uint32_t offset)
 	name(runtime, NMETHOD_AT | JAVA_COMPILED, place.word);
 }
 
+static void read_code(struct runtime *runtime, const uint64_t *memory)
+{
+	struct java_code code = {.address = NMETHOD_AT};
+
+	for (uint32_t offset = 5; offset < 256; offset += 50)
+		vec_push(&code.points, (struct java_point){offset, offset});
+	java_sides_of(runtime, &code, (uint8_t)memory[PLACE], true);
+	vec_free(&code.points);
+}
+
+static void read_pauses(struct runtime *runtime)
+{
+	struct java_pauses *pauses = &java_of(runtime)->pauses;
+
+	java_look_for_pauses(runtime, 1);
+	java_look_for_pauses(runtime, 2);
+	pauses->collectors[0] = (struct java_collector){.count_at = 64, .time_at = 72, .began_at = 80, .ended_at = 88};
+	pauses->cause_at = pauses->last_cause_at = 96;
+	java_look_for_pauses(runtime, 3);
+	java_look_for_pauses(runtime, 4);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct java_table fields = {64, 32, .field = 8, .is_static = 16, .offset = 24, .address = 24};
@@ -92,7 +117,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < MEMORY_WORDS; i++)
 		if (memory[i] >> 63)
 			memory[i] %= sizeof(memory);
-	if (write(fd, memory, sizeof(memory)) != sizeof(memory))
+	if (write(fd, memory, sizeof(memory)) != sizeof(memory) || ftruncate(fd, 2 * sizeof(memory)) < 0)
 		abort();
 	struct runtime runtime = {.memory_fd = fd, .state = java_with(memory)};
 
@@ -100,8 +125,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	name(&runtime, UNTAGGED(memory[FRAME]), memory[PLACE]);
 	read_lock(&runtime, memory);
 	read_nmethod(&runtime, memory[PLACE]);
-	for (uint64_t now_ns = 1; now_ns <= 3; now_ns++)
-		java_look_for_pauses(&runtime, now_ns);
+	read_code(&runtime, memory);
+	read_pauses(&runtime);
+	java_field_offset(&runtime, memory[CLASS_BITS], "sync");
 	java_line_at(java_of(&runtime)->version, (struct bytes){data, size}, (uint16_t)memory[PLACE]);
 	java_read_tables(&runtime, &fields, &(struct java_table){.rows = 1024, .stride = 16, .offset = 8}, NULL);
 	java_runtime.close(&runtime);
