@@ -29,6 +29,8 @@
 #define MOST_WAIT_RATE (1 << 20)
 /* For the sake of the worker's own CPU time: short waits a second for each percent of the limit, and long ones too. */
 #define RECORDED_WAITS_A_PERCENT 400
+/* Watching for waits can take all of the share. These few more cost little, and a finding needs them. */
+#define LEAST_WAITS_A_PERCENT 50
 #define PPM_A_PERCENT 1e4
 
 /* What is known of one window of time. Costs are in millionths of the target's own time. */
@@ -260,8 +262,10 @@ static void pace_waits(struct controller *controller, const struct review *revie
 	}
 	double share_ns = controller->share_ppm / MILLION * (double)review->cost.own_ns;
 	double seconds = (double)(to->wall_ns - from->wall_ns) / NS_PER_SEC;
-	double affordable = MIN(share_ns / 2 / MAX(controller->wait_ns, 1),
-				RECORDED_WAITS_A_PERCENT * review->rules->limit_ppm / PPM_A_PERCENT * seconds);
+	double percent_seconds = review->rules->limit_ppm / PPM_A_PERCENT * seconds;
+	double affordable =
+		MAX(MIN(share_ns / 2 / MAX(controller->wait_ns, 1), RECORDED_WAITS_A_PERCENT * percent_seconds),
+		    LEAST_WAITS_A_PERCENT * percent_seconds);
 	double waits = (double)(to->waits - from->waits), long_waits = (double)(to->long_waits - from->long_waits);
 
 	sampling->wait_rate = MAX(sampling->wait_rate, 2);
