@@ -1,5 +1,6 @@
 /* tracectl top: a live view of a target, or of the whole machine by service. */
 #include <limits.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <time.h>
@@ -85,6 +86,8 @@ static int hear(struct top *top, struct error *error)
 	top->due_ns = MAX(top->due_ns, clock_ns(CLOCK_MONOTONIC) + (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns));
 	recent = TAKE(top->recent, recent);
 	frame = TAKE(top->frame, frame);
+	/* The models of a busy moment are not to stay in memory for days. */
+	malloc_trim(0);
 	top->is_done |= top->frame.number == top->feed.plan.frames;
 	return top->has_screen ? 0 : print_frame(top, error);
 }
