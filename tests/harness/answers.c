@@ -59,3 +59,11 @@ void assert_nothing_stands_out(const char *capture)
 		check(streq(json_text_at(summary, fmt("rows.%zu.cause", i)), "no-cpu"),
 		      "a healthy program has findings:\n%s", tracectl_ok("report", "summary", capture)->out);
 }
+
+void record_until(struct process *target, const char *const *settings, enum event_type type, uint64_t count)
+{
+	attach("capture", settings, target->pid);
+	WAIT_UNTIL((pass_time(200), summary_of("capture")->counts[type] >= count));
+	detach("capture");
+	process_wait_ok(target);
+}

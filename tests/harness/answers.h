@@ -16,3 +16,5 @@ void assert_nothing_stands_out(const char *capture);
 int threads_in(pid_t pid, int syscall_number);
 /* The command, in a mount namespace where the system has no debug files. */
 const char *const *without_debug_files(const char *const *command);
+/* Records into "capture" until that has so many entries of the type, and then ends the target's input. */
+void record_until(struct process *target, const char *const *settings, enum event_type type, uint64_t count);

@@ -21,14 +21,6 @@ static struct process *service(const char *mode)
 	return workload_start(ARGV(node(), SCRIPT("service.js"), mode));
 }
 
-static void record_until(struct process *target, const char *const *settings, enum event_type type, uint64_t count)
-{
-	attach("capture", settings, target->pid);
-	WAIT_UNTIL((pass_time(200), summary_of("capture")->counts[type] >= count));
-	detach("capture");
-	process_wait_ok(target);
-}
-
 struct frame {
 	struct inlined_frame place;
 	const char *how; /* "inlined", "jit" or "interpreted" */

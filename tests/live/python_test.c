@@ -18,14 +18,6 @@ static struct process *service(const char *mode)
 	return workload_start(ARGV(python(), source_path("tests/workloads/runtimes/service.py"), mode));
 }
 
-static void record_until(struct process *target, const char *const *settings, enum event_type type, uint64_t count)
-{
-	attach("capture", settings, target->pid);
-	WAIT_UNTIL((pass_time(200), summary_of("capture")->counts[type] >= count));
-	detach("capture");
-	process_wait_ok(target);
-}
-
 static json_t *first_finding(const char *cause)
 {
 	struct process *report = tracectl("report", "summary", "capture", "--json");
