@@ -10,6 +10,8 @@ vm-programs:
 	@$(AS_OWNER) $(MAKE) --no-print-directory $(PARALLEL) system-tests deb tracectl-alone $(COMPILERS:%=built-by-%)
 
 test-vm: COMPILERS = clang-19
+# Its guests only load that build's BPF programs, which have flags of their own.
+test-vm: BUILT_BY_FLAGS = CFLAGS=-O0
 test-vm: vm-programs
 	@$(LOADED_BUILDS) tests/vm/suite ci
 
@@ -60,7 +62,7 @@ COMPILER_BUILDS := $(addprefix built-by-,$(DEBIAN_COMPILERS) $(CONDA_COMPILERS))
 .PHONY: $(COMPILER_BUILDS) tracectl-alone
 
 $(COMPILER_BUILDS): built-by-%:
-	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/compilers/$* $(TOOLS_$*) all
+	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/compilers/$* $(TOOLS_$*) $(BUILT_BY_FLAGS) all
 
 $(addprefix built-by-,$(CONDA_COMPILERS)): $(CONDA_TOOLS)/installed
 

@@ -1,5 +1,5 @@
 # Unit tests: a cmocka program per tests/unit/*_test.c, with the product's code built again under ASan and UBSan.
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/tests/unit/%,$(notdir $(filter %_test.c,$(call sources,tests/unit))))
 UNIT_SUPPORT := $(filter-out %_test.c,$(wildcard tests/unit/*.c)) tests/harness/synthetic.c
 

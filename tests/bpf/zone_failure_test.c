@@ -195,6 +195,17 @@ static void stacks_fail_without_their_zones(void **state)
 	assert_int_equal(summary->incomplete_stacks, summary->stacks);
 }
 
+static void a_runtime_fails_alone(void **state)
+{
+	spoil(ARGV("python_step_current"), LAST_STORE);
+	run_ok(ARGV(SPOILT_TRACECTL, "record", "-o", "capture", "--zones", "sched", "--", "sleep", "0.1"));
+	const struct trace_summary *summary = summary_of("capture");
+
+	assert_contains(warnings_of(summary), "in the sched zone, stacks of Python programs have only native frames");
+	assert_lacks(warnings_of(summary), "Java");
+	assert_true(summary->incomplete_stacks < summary->stacks);
+}
+
 static void reasons_fail_without_their_zone(void **state)
 {
 	spoil(ARGV("describe_wait"), LAST_STORE);
@@ -274,6 +285,7 @@ LIVE_MAIN(LIVE_TEST(process_fails_alone), LIVE_TEST(sched_fails_alone), LIVE_TES
 	  LIVE_TEST(user_fails_alone), LIVE_TEST(counters_fails_alone), LIVE_TEST(growth_fails_alone),
 	  LIVE_TEST(uprobes_fails_alone), LIVE_TEST(lesser_hooks_of_the_process_zone_say_what_is_missing),
 	  LIVE_TEST(command_is_adopted_without_the_exec_hook), LIVE_TEST(stacks_fail_without_their_zones),
-	  LIVE_TEST(reasons_fail_without_their_zone), LIVE_TEST(return_probes_are_off_without_their_guard),
-	  LIVE_TEST(no_limit_is_promised_without_calibration), LIVE_TEST(nothing_is_recorded_if_the_only_zone_fails),
-	  LIVE_TEST(doctor_names_the_zone_and_the_bug), LIVE_TEST(doctor_fails_if_nothing_can_be_adopted))
+	  LIVE_TEST(a_runtime_fails_alone), LIVE_TEST(reasons_fail_without_their_zone),
+	  LIVE_TEST(return_probes_are_off_without_their_guard), LIVE_TEST(no_limit_is_promised_without_calibration),
+	  LIVE_TEST(nothing_is_recorded_if_the_only_zone_fails), LIVE_TEST(doctor_names_the_zone_and_the_bug),
+	  LIVE_TEST(doctor_fails_if_nothing_can_be_adopted))

@@ -81,3 +81,10 @@ bool load_log_explain(const char *log, const char *program, int code, struct err
 		     shown_length(log), log);
 	return true;
 }
+
+bool load_log_blames(const char *log, const char *program)
+{
+	_free_ char *refusal = xasprintf("prog '%s': " VERIFIER_BEGINS, program);
+
+	return strstr(log, refusal);
+}

@@ -13,7 +13,8 @@
 struct programs {
 	struct tracer_bpf *first; /* its maps are the ones in use */
 	struct layout layout;
-	pthread_mutex_t lock; /* held while loading */
+	pthread_mutex_t lock;   /* held while loading */
+	uint32_t last_omission; /* the parts without which a program has loaded last */
 	_Atomic bool tried[PROGRAM_ID_LIMIT];
 	_Atomic int fds[PROGRAM_ID_LIMIT];
 	struct program_fault *_Atomic faults[PROGRAM_ID_LIMIT];
@@ -121,8 +122,16 @@ static int run_pass(struct programs *programs, const struct pass *pass)
 	return r < 0 ? r : keep(programs, bpf, pass);
 }
 
-/* The program has just failed in a pass of its own. It may still load with fewer parts. */
-static void salvage(struct programs *programs, unsigned id, int code)
+static bool loads_without(struct programs *programs, unsigned id, uint32_t omitted)
+{
+	struct pass pass = {.ids = &id, .count = 1, .parts = programs->layout.fixed.parts & ~omitted};
+
+	return run_pass(programs, &pass) == 0;
+}
+
+/* Loads the program without as few parts as will do, and returns those; 0 if none will. Each pass takes a tenth of a
+ * second or more, and programs share their parts, so what helped the last one is tried first. */
+static uint32_t load_with_fewer_parts(struct programs *programs, unsigned id)
 {
 	static const uint32_t omissions[] = {
 #define RUNTIME(id, ...) PART_OF_RUNTIME(RUNTIME_##id),
@@ -135,35 +144,61 @@ static void salvage(struct programs *programs, unsigned id, int code)
 		PART_SIGNAL_GUARD | PART_STACKS,
 		PART_REASONS | PART_STACKS,
 	};
-	struct program_fault *fault = xcalloc(1, sizeof(*fault));
 	uint32_t parts = programs->layout.fixed.parts;
 
-	fault->code = code;
-	fault->log = load_log_take();
-	fault->is_our_bug = load_log_explain(fault->log, programs_name(programs, id), code, &fault->why);
-	for (size_t i = 0; i < ARRAY_SIZE(omissions) && fault->is_our_bug && fault->code; i++) {
-		struct pass pass = {.ids = &id, .count = 1, .parts = parts & ~omissions[i]};
+	if (programs->last_omission && loads_without(programs, id, programs->last_omission))
+		return programs->last_omission;
+	if (!loads_without(programs, id, parts))
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(omissions); i++)
+		if ((parts & omissions[i]) == omissions[i] && loads_without(programs, id, omissions[i]))
+			return programs->last_omission = omissions[i];
+	return parts;
+}
 
-		if ((parts & omissions[i]) == omissions[i] && run_pass(programs, &pass) == 0) {
-			fault->code = 0;
-			fault->lost_parts = omissions[i];
-		}
-	}
+/* Takes over the log of the pass in which the program has failed. */
+static void salvage(struct programs *programs, unsigned id, int code, char *log)
+{
+	struct program_fault *fault = xcalloc(1, sizeof(*fault));
+
+	fault->log = log;
+	fault->is_our_bug = load_log_explain(fault->log, programs_name(programs, id), code, &fault->why);
+	fault->lost_parts = fault->is_our_bug ? load_with_fewer_parts(programs, id) : 0;
+	fault->code = fault->lost_parts ? 0 : code;
 	programs->faults[id] = fault;
 }
 
-/* After a failure it tries each half, so that one bad program costs few passes. */
+static void load_apart(struct programs *programs, const unsigned *ids, size_t count);
+
+/* Follows a pass of these programs that has failed, and takes over its log. If that does not say which program was at
+ * fault, each half is tried. */
+static void load_around_fault(struct programs *programs, const unsigned *ids, size_t count, int code, char *log)
+{
+	size_t at = 0;
+
+	while (at < count && count > 1 && !load_log_blames(log, programs_name(programs, ids[at])))
+		at++;
+	if (at == count) {
+		free(log);
+		load_apart(programs, ids, count / 2);
+		load_apart(programs, ids + count / 2, count - count / 2);
+		return;
+	}
+	_free_ unsigned *others = xcalloc(count, sizeof(*others));
+
+	memcpy(others, ids, at * sizeof(*ids));
+	memcpy(others + at, ids + at + 1, (count - at - 1) * sizeof(*ids));
+	salvage(programs, ids[at], code, log);
+	load_apart(programs, others, count - 1);
+}
+
 static void load_apart(struct programs *programs, const unsigned *ids, size_t count)
 {
 	struct pass pass = {.ids = ids, .count = count, .parts = programs->layout.fixed.parts};
 	int r = count ? run_pass(programs, &pass) : 0;
 
-	if (r < 0 && count == 1) {
-		salvage(programs, *ids, r);
-	} else if (r < 0) {
-		load_apart(programs, ids, count / 2);
-		load_apart(programs, ids + count / 2, count - count / 2);
-	}
+	if (r < 0)
+		load_around_fault(programs, ids, count, r, load_log_take());
 }
 
 static size_t list_untried(const struct programs *programs, const struct program_set *wanted, unsigned *ids)
@@ -222,14 +257,17 @@ int programs_new(struct layout layout, const struct program_set *wanted, struct 
 
 	/* As a rule one pass does it all. */
 	struct pass all = {.ids = ids, .count = list_untried(programs, wanted, ids), .parts = layout.fixed.parts};
-	if (run_pass(programs, &all) < 0) {
+	int code = run_pass(programs, &all);
+
+	if (code < 0) {
+		_free_ char *log = load_log_take();
 		int r = make_maps(programs, error);
 
 		if (r < 0) {
 			programs_free(programs);
 			return r;
 		}
-		load_apart(programs, ids, all.count);
+		load_around_fault(programs, ids, all.count, code, TAKE_PTR(log));
 	}
 	finish_loading(programs, ids, all.count);
 	*result = programs;
