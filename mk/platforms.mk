@@ -1,5 +1,5 @@
 # The tests on other kernels, systems, compilers and C libraries. docs/testing.md says what each target runs.
-.PHONY: test-vm test-kernels test-debian-13 test-full vm-programs
+.PHONY: test-vm test-vm-builds test-kernels test-debian-13 test-full vm-programs
 
 COMPILERS ?= $(DEBIAN_COMPILERS)
 # The default clang makes the ordinary build's BPF programs, which every guest loads anyway.
@@ -7,11 +7,13 @@ LOADED_BUILDS = TRACERD_TEST_COMPILERS='$(filter-out clang,$(COMPILERS))'
 
 vm-programs:
 	@scripts/install-packages.sh build test vm
-	@$(AS_OWNER) $(MAKE) --no-print-directory $(PARALLEL) system-tests deb tracectl-alone $(COMPILERS:%=built-by-%)
+	@$(AS_OWNER) $(MAKE) --no-print-directory $(PARALLEL) BUILT_BY_FLAGS=$(BUILT_BY_FLAGS) system-tests deb tracectl-alone $(COMPILERS:%=built-by-%)
 
-test-vm: COMPILERS = clang-19
+test-vm test-vm-builds: COMPILERS = clang-19
 # Its guests only load that build's BPF programs, which have flags of their own.
-test-vm: BUILT_BY_FLAGS = CFLAGS=-O0
+test-vm test-vm-builds: BUILT_BY_FLAGS = CFLAGS=-O0
+# The part of its work that can be done beside other tests.
+test-vm-builds: built-by-clang-19 tracectl-alone
 test-vm: vm-programs
 	@$(LOADED_BUILDS) tests/vm/suite ci
 

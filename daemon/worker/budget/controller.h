@@ -36,8 +36,8 @@ struct controller {
 	double own_rate;    /* the CPUs that the target uses for itself, lately */
 
 	struct controlled_zone zones[ZONE_COUNT];
-	double wait_ns; /* what one costs in full */
-	double debt_ns; /* the credit that has been spent */
+	double wait_ns;         /* what one costs in full */
+	double debt_ns;         /* the credit that has been spent */
 	uint64_t correction_ns; /* the age of this epoch at which the shares are next corrected; 0 for never */
 	struct usage last, debt_began, epoch_began;
 };

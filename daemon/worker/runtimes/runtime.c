@@ -89,7 +89,7 @@ bool runtime_is_ready(struct runtime *runtime)
 
 void runtime_close(struct runtime *runtime)
 {
-	if (runtime->state) {
+	if (runtime->type && runtime->state) {
 		runtime->type->close(runtime);
 		closep(&runtime->memory_fd);
 	}

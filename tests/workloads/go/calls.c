@@ -1,4 +1,6 @@
+// clang-format off
 //go:build cgo
+//  clang-format on
 
 /* The C side of cgo.go. Its thread-local variable moves the place where Go keeps the current goroutine. */
 #include <pthread.h>
