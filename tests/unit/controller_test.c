@@ -145,6 +145,21 @@ static void a_short_spell_cuts_nothing_and_a_flood_is_cut_at_once(void **state)
 	assert_int_equal(world.controller.sampling.sampled, HEAP);
 }
 
+static void a_short_spell_cuts_nothing_although_other_costs_pass_the_limit(void **state)
+{
+	for (unsigned at = 0; at < TICKS_A_SECOND; at++) {
+		set_up(state);
+		world.whole[ZONE_PTHREAD] = 1;
+		world.whole[ZONE_PROFILE] = 0.04;
+		pass_ticks(TICKS_A_SECOND + at);
+		world.whole[ZONE_HEAP] = 0.15;
+		pass_ticks(1);
+		world.whole[ZONE_HEAP] = 0;
+		pass_ticks(10);
+		assert_int_equal(world.controller.sampling.sampled, ZONE_BIT(ZONE_PTHREAD));
+	}
+}
+
 static void zones_that_see_nothing_leave_their_share_to_the_others(void **state)
 {
 	world.whole[ZONE_HEAP] = 1;
@@ -268,6 +283,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(any_load_ends_within_the_limit_and_is_cut_only_if_it_was_over),
 		TEST(the_aim_is_met_soon_after_a_flood_is_cut),
+		TEST(a_short_spell_cuts_nothing_although_other_costs_pass_the_limit),
 		TEST(a_short_spell_cuts_nothing_and_a_flood_is_cut_at_once),
 		TEST(zones_that_see_nothing_leave_their_share_to_the_others),
 		TEST(a_zone_is_whole_again_when_the_load_falls_and_later_if_it_keeps_returning),

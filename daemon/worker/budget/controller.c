@@ -4,7 +4,8 @@
 /* The estimate of the cost is good to a factor of 1.3, and leaves out what the worker does to the target's caches. So
  * sampled zones aim well below the limit. */
 #define AIM 0.6
-/* For the same reason, a capture that has had to cut a zone earns credit at only this part of its limit. */
+/* For the same reason, a capture that has had to cut a zone earns credit at only this part of its limit, unless that
+ * could get a zone shed. */
 #define EARNED_WHEN_CUT 0.75
 /* The credit is what the limit allows a busy thread in this time: 5 ms at 2%. */
 #define CREDIT_NS (250 * NS_PER_MS)
@@ -192,6 +193,23 @@ static void give_reason(struct sampling *sampling, const struct review *review)
 	sampling->shared_ppm = review->rules->shared_ppm;
 }
 
+static double credit_ns(const struct controller_rules *rules)
+{
+	return rules->limit_ppm / MILLION * CREDIT_NS;
+}
+
+/* Beside a zone that is cut, the credit can run out again and again. A short spell of load must still cut nothing, so a
+ * zone that has not spent the credit by itself must be over its share twice in a row. */
+static uint32_t spare_first_offenders(struct controller *controller, const struct review *review, uint32_t zones)
+{
+	uint32_t warned = TAKE(controller->warned, zones);
+
+	for (enum zone zone = 0; zone < ZONE_COUNT && cut_zones(controller); zone++)
+		if (review->demand[zone] < ppm_in(review, credit_ns(review->rules)) && !(warned & ZONE_BIT(zone)))
+			zones &= ~ZONE_BIT(zone);
+	return zones;
+}
+
 static void cut_the_costliest(struct controller *controller, const struct review *review)
 {
 	const struct controller_rules *rules = review->rules;
@@ -199,7 +217,7 @@ static void cut_the_costliest(struct controller *controller, const struct review
 	double rate_of_ppm =
 		(double)review->cost.own_ns / MILLION / (double)(review->to->wall_ns - review->from->wall_ns);
 
-	zones &= ~cut_zones(controller);
+	zones = spare_first_offenders(controller, review, zones & ~cut_zones(controller));
 	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
 		if (review->demand[zone] > MILLION)
 			swamping |= zones & ZONE_BIT(zone);
@@ -281,18 +299,14 @@ static void pace_waits(struct controller *controller, const struct review *revie
 		sampling->long_wait_ns = MAX(sampling->long_wait_ns / 2, LEAST_LONG_WAIT_NS);
 }
 
-static double credit_ns(const struct controller_rules *rules)
-{
-	return rules->limit_ppm / MILLION * CREDIT_NS;
-}
-
 /* Returns whether the credit is gone. */
 static bool settle_account(struct controller *controller, const struct controller_rules *rules,
 			   const struct usage *usage)
 {
 	const struct usage *last = &controller->last;
 	double own_ns = (double)budget_own_ns(last, usage), wall_ns = (double)(usage->wall_ns - last->wall_ns);
-	double earned_ppm = rules->limit_ppm * (cut_zones(controller) ? EARNED_WHEN_CUT : 1);
+	bool is_strict = cut_zones(controller) && !(rules->zones & rules->can_shed & ~rules->can_sample);
+	double earned_ppm = rules->limit_ppm * (is_strict ? EARNED_WHEN_CUT : 1);
 	double allowed_ppm = MAX(earned_ppm - rules->shared_ppm, LEAST_SHARE * rules->limit_ppm);
 
 	controller->own_rate += OWN_RATE_SMOOTHING * (own_ns / wall_ns - controller->own_rate);

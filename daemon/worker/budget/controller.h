@@ -39,6 +39,7 @@ struct controller {
 	double wait_ns;         /* what one costs in full */
 	double debt_ns;         /* the credit that has been spent */
 	uint64_t correction_ns; /* the age of this epoch at which the shares are next corrected; 0 for never */
+	uint32_t warned;        /* the zones that were over their share when the credit was last gone */
 	struct usage last, debt_began, epoch_began;
 };
 
