@@ -31,7 +31,8 @@ static const struct known_manager {
 	{.manager = {.name = "Java", .headroom = 4, .grows_at_will = true},
 	 .files = GLOBS("libjvm.so"),
 	 .collectors =
-		 GLOBS("G1*Task::work*", "*Collect*::*collect*", "PSScavenge::*", "ScavengeRootsTask::*", "ZMark*")},
+		 GLOBS("G1*Task::work*", "*Collect*::*collect*", "PSScavenge::*", "ScavengeRootsTask::*", "ZMark*"),
+	 .compilers = GLOBS("CompileBroker::*", "Compile::*", "Compilation::*")},
 	{.manager = {.name = "V8", .headroom = 4},
 	 .files = GLOBS("node", "libnode*"),
 	 .functions = GLOBS("v8::*"),
