@@ -10,6 +10,8 @@
  * has probably waited for work in between without that being recorded. */
 #define MAX_GAP_NS (8 * DRAW_NS)
 #define MIN_DENSITY 0.2
+/* While waits are sampled, most short preemptions are not told. One that is shows that there may be many. */
+#define MAX_GAP_IF_PREEMPTED_NS (3 * MAX_GAP_NS)
 /* A loop is quick if it has turned this often, several times for each stall, and in a small part of a stall's time. A
  * worker whose every job is long has no stalls. */
 #define MIN_TURNS 10
@@ -209,6 +211,15 @@ static void count_unseen_idleness(struct stall_watch *watch, uint64_t now_ns)
 	watch->idle_ns += ns;
 }
 
+static uint64_t longest_gap_ns(struct stall_watch *watch)
+{
+	bool was_preempted = watch->preempted_ns > 0;
+
+	VEC_FOREACH(key, &watch->open_runs)
+		was_preempted |= get_function(watch, *key)->run_preempted_ns > 0;
+	return watch->preempted_ns + (was_preempted ? MAX_GAP_IF_PREEMPTED_NS : MAX_GAP_NS);
+}
+
 static bool observe(struct stall_watch *watch, const struct dictionary *dictionary, uint32_t id, uint64_t begin_ns,
 		    uint64_t end_ns)
 {
@@ -217,7 +228,7 @@ static bool observe(struct stall_watch *watch, const struct dictionary *dictiona
 
 	if (!stack)
 		return false;
-	if (begin_ns > watch->last_ns + watch->preempted_ns + MAX_GAP_NS)
+	if (begin_ns > watch->last_ns + longest_gap_ns(watch))
 		stall_interrupt(watch);
 	count_unseen_idleness(watch, begin_ns);
 	if (watch->total_ns > MEMORY_NS)
