@@ -160,6 +160,21 @@ static void samples_far_apart_are_no_run_unless_the_thread_was_preempted(void **
 	}
 }
 
+static void one_preemption_explains_a_gap_that_sampling_has_hidden(void **state)
+{
+	for (int preempted = 0; preempted <= 1; preempted++) {
+		THREAD(thread, MS(100));
+
+		serve(&thread, 100, 50);
+		run(&thread, "scan<loop<main", 3);
+		stall_see_preemption(&thread.watch, preempted ? MS(2) : 0);
+		run(&thread, "scan<loop<main", 4);
+		thread.now_ns += MS(150);
+		run(&thread, "scan<loop<main", 7);
+		assert_int_equal(thread.stalls, preempted);
+	}
+}
+
 /* The frames of a runtime have no address. `inlined` may be NULL. */
 static uint32_t script_stack(struct thread *thread, const char *function, const char *inlined, uint32_t line)
 {
@@ -207,6 +222,7 @@ int main(void)
 		cmocka_unit_test(a_worker_whose_every_job_is_long_has_no_stall),
 		cmocka_unit_test(a_rush_of_short_requests_is_no_stall),
 		cmocka_unit_test(samples_far_apart_are_no_run_unless_the_thread_was_preempted),
+		cmocka_unit_test(one_preemption_explains_a_gap_that_sampling_has_hidden),
 		cmocka_unit_test(a_scripts_function_is_known_by_name_whether_inlined_or_not),
 	};
 
