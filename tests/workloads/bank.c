@@ -1,15 +1,15 @@
-/* The demo's program: four tellers post transfers to a ledger. It has two faults to find. The auditor sleeps while it
- * holds the ledger's lock, and every receipt is leaked. */
+/* bank [TRANSFERS]: the demo's program, in which four tellers each post that many transfers to a ledger. It has two
+ * faults to find. The auditor sleeps while it holds the ledger's lock, and every receipt is leaked. */
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "tests/workloads/workload.h"
 
 #define TELLERS 4
-#define TRANSFERS 150
+#define DEFAULT_TRANSFERS 150
 
 static pthread_mutex_t ledger_lock = PTHREAD_MUTEX_INITIALIZER;
-static long balance;
+static long balance, transfers;
 static atomic_bool closed;
 
 static NOINLINE void print_receipt(long amount)
@@ -40,7 +40,7 @@ static NOINLINE void audit_ledger(void)
 static void *teller(void *unused)
 {
 	pthread_setname_np(pthread_self(), "teller");
-	for (long amount = 1; amount <= TRANSFERS; amount++) {
+	for (long amount = 1; amount <= transfers; amount++) {
 		post_transfer(amount);
 		usleep(2000);
 	}
@@ -57,10 +57,11 @@ static void *auditor(void *unused)
 	return unused;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	pthread_t tellers[TELLERS], audit;
 
+	transfers = workload_number(argc, argv, 1, DEFAULT_TRANSFERS);
 	pthread_create(&audit, NULL, auditor, NULL);
 	for (int i = 0; i < TELLERS; i++)
 		pthread_create(&tellers[i], NULL, teller, NULL);
@@ -68,6 +69,6 @@ int main(void)
 		pthread_join(tellers[i], NULL);
 	closed = 1;
 	pthread_join(audit, NULL);
-	say("bank: %d transfers posted, balance %ld", TELLERS * TRANSFERS, balance);
+	say("bank: %ld transfers posted, balance %ld", TELLERS * transfers, balance);
 	return 0;
 }
