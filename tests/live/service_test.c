@@ -63,6 +63,21 @@ static void unit_is_recorded_with_processes_that_join_later(void **state)
 	assert_int_not_equal(shell(AS_STRANGER "tracectl info '%s'", path)->status, 0);
 }
 
+static void why_names_the_cause_in_a_unit(void **state)
+{
+	require_service();
+	shell_ok("systemd-run --quiet --service-type=exec --unit ledgers '%s' cycle", WORKLOAD("planted_deadlock"));
+	WAIT_UNTIL(shell("journalctl -u ledgers -o cat | grep -c ^thread | grep -x 3")->status == 0);
+
+	struct process *why = shell(AS_MEMBER "tracectl why ledgers.service");
+
+	shell_ok("systemctl stop ledgers");
+	check(why->status == 3, "why ended with %d:\n%s%s", why->status, why->out, why->err);
+	assert_contains(why->out, "ledger_a");
+	assert_contains(why->out, "transfer");
+	assert_contains(why->err, "/var/lib/tracerd/captures/");
+}
+
 static void reload_takes_up_a_schedule_from_a_file(void **state)
 {
 	require_service();
@@ -149,7 +164,7 @@ static void purge_stops_the_service_and_keeps_the_captures(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(package_starts_the_service), LIVE_TEST(stop_finishes_captures_and_the_socket_starts_it_again),
-	  LIVE_TEST(unit_is_recorded_with_processes_that_join_later), LIVE_TEST(reload_takes_up_a_schedule_from_a_file),
-	  LIVE_TEST(unit_lets_a_schedule_push_and_write_metrics), LIVE_TEST(only_the_group_is_let_in),
-	  LIVE_TEST(members_setuid_programs_keep_their_privileges), LIVE_TEST(service_records_the_whole_system),
-	  LIVE_TEST(purge_stops_the_service_and_keeps_the_captures))
+	  LIVE_TEST(unit_is_recorded_with_processes_that_join_later), LIVE_TEST(why_names_the_cause_in_a_unit),
+	  LIVE_TEST(reload_takes_up_a_schedule_from_a_file), LIVE_TEST(unit_lets_a_schedule_push_and_write_metrics),
+	  LIVE_TEST(only_the_group_is_let_in), LIVE_TEST(members_setuid_programs_keep_their_privileges),
+	  LIVE_TEST(service_records_the_whole_system), LIVE_TEST(purge_stops_the_service_and_keeps_the_captures))
