@@ -132,6 +132,19 @@ static void the_aim_is_met_soon_after_a_flood_is_cut(void **state)
 	assert_in_range(pass_ticks(12), 0, 1.3 * PERCENT);
 }
 
+static void a_zone_that_is_a_little_too_expensive_is_cut_soon_after_a_flood(void **state)
+{
+	for (unsigned load_ppm = 1000; load_ppm <= 30000; load_ppm += 1000) {
+		set_up(state);
+		world.whole[ZONE_HEAP] = 3;
+		world.whole[ZONE_PTHREAD] = load_ppm / 1e6;
+		pass_ticks(TICKS_A_SECOND / 3);
+		assert_in_range(pass_ticks(TICKS_A_SECOND / 4), 0, 3 * PERCENT / 2);
+		if (load_ppm < PERCENT)
+			assert_false(world.controller.sampling.sampled & ZONE_BIT(ZONE_PTHREAD));
+	}
+}
+
 static void a_short_spell_cuts_nothing_and_a_flood_is_cut_at_once(void **state)
 {
 	world.whole[ZONE_HEAP] = 0.15;
@@ -283,6 +296,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(any_load_ends_within_the_limit_and_is_cut_only_if_it_was_over),
 		TEST(the_aim_is_met_soon_after_a_flood_is_cut),
+		TEST(a_zone_that_is_a_little_too_expensive_is_cut_soon_after_a_flood),
 		TEST(a_short_spell_cuts_nothing_although_other_costs_pass_the_limit),
 		TEST(a_short_spell_cuts_nothing_and_a_flood_is_cut_at_once),
 		TEST(zones_that_see_nothing_leave_their_share_to_the_others),

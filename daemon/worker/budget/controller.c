@@ -299,14 +299,18 @@ static void pace_waits(struct controller *controller, const struct review *revie
 		sampling->long_wait_ns = MAX(sampling->long_wait_ns / 2, LEAST_LONG_WAIT_NS);
 }
 
+static bool is_strict(const struct controller *controller, const struct controller_rules *rules)
+{
+	return cut_zones(controller) && !(rules->zones & rules->can_shed & ~rules->can_sample);
+}
+
 /* Returns whether the credit is gone. */
 static bool settle_account(struct controller *controller, const struct controller_rules *rules,
 			   const struct usage *usage)
 {
 	const struct usage *last = &controller->last;
 	double own_ns = (double)budget_own_ns(last, usage), wall_ns = (double)(usage->wall_ns - last->wall_ns);
-	bool is_strict = cut_zones(controller) && !(rules->zones & rules->can_shed & ~rules->can_sample);
-	double earned_ppm = rules->limit_ppm * (is_strict ? EARNED_WHEN_CUT : 1);
+	double earned_ppm = rules->limit_ppm * (is_strict(controller, rules) ? EARNED_WHEN_CUT : 1);
 	double allowed_ppm = MAX(earned_ppm - rules->shared_ppm, LEAST_SHARE * rules->limit_ppm);
 
 	controller->own_rate += OWN_RATE_SMOOTHING * (own_ns / wall_ns - controller->own_rate);
@@ -340,19 +344,37 @@ static void correct_shares(struct controller *controller, const struct controlle
 {
 	struct review review = review_of(controller, rules, &controller->epoch_began, usage);
 
+	/* A zone that is a little too expensive would take most of a second to spend the credit. */
+	if (is_strict(controller, rules) && review.cost.total_ppm > EARNED_WHEN_CUT * rules->limit_ppm)
+		cut_the_costliest(controller, &review);
 	divide(controller, &review);
 	pace_waits(controller, &review, false);
 	controller->correction_ns *= 2;
 }
 
+static void follow_epoch(struct controller *controller, const struct controller_rules *rules, const struct usage *usage)
+{
+	uint64_t age_ns = usage->wall_ns - controller->epoch_began.wall_ns;
+
+	if (age_ns >= EPOCH_NS) {
+		decide(controller, rules, usage, false);
+		controller->epoch_began = *usage;
+		controller->correction_ns = 0;
+	} else if (controller->correction_ns && age_ns >= controller->correction_ns) {
+		correct_shares(controller, rules, usage);
+	}
+}
+
 bool controller_update(struct controller *controller, const struct controller_rules *rules, const struct usage *usage)
 {
 	struct sampling before = controller->sampling;
+	uint32_t were_cut = cut_zones(controller);
 
 	if (!controller->last.wall_ns) {
 		controller->last = controller->debt_began = controller->epoch_began = *usage;
 		controller->own_rate = 1;
-		controller->debt_ns = cut_zones(controller) ? credit_ns(rules) / 2 : 0;
+		controller->debt_ns = were_cut ? credit_ns(rules) / 2 : 0;
+		controller->correction_ns = were_cut ? FIRST_CORRECTION_NS : 0;
 		controller->share_ppm = (uint32_t)MAX(LEAST_SHARE * rules->limit_ppm, 1);
 	}
 	if (usage->wall_ns <= controller->last.wall_ns)
@@ -368,16 +390,11 @@ bool controller_update(struct controller *controller, const struct controller_ru
 		controller->debt_ns = credit_ns(rules) / 2;
 		controller->debt_began = *usage;
 	}
-	if (cut_zones(controller) != (before.sampled | before.shed)) {
+	if (cut_zones(controller) == were_cut)
+		follow_epoch(controller, rules, usage);
+	if (cut_zones(controller) & ~were_cut) {
 		controller->epoch_began = *usage;
 		controller->correction_ns = FIRST_CORRECTION_NS;
-	} else if (usage->wall_ns >= controller->epoch_began.wall_ns + EPOCH_NS) {
-		decide(controller, rules, usage, false);
-		controller->epoch_began = *usage;
-		controller->correction_ns = 0;
-	} else if (controller->correction_ns &&
-		   usage->wall_ns >= controller->epoch_began.wall_ns + controller->correction_ns) {
-		correct_shares(controller, rules, usage);
 	}
 	controller->last = *usage;
 	return memcmp(&before, &controller->sampling, sizeof(before)) != 0;
