@@ -360,6 +360,7 @@ struct cpu_state {
 	__u32 shard;
 	__u32 runs;                   /* of programs that time themselves now and then */
 	__u64 interrupts;             /* the contexts that have been entered, two bits each, innermost lowest */
+	__u64 fault_address;          /* of the last page fault of the target's thread that has this CPU, or 0 */
 	__u64 foreign_syscalls;       /* made by processes out of scope */
 	__u64 cost_ns[ZONE_LIMIT];    /* by zone */
 	__u64 lost[LOSS_CAUSE_LIMIT]; /* events, by cause */

@@ -296,6 +296,12 @@ static __always_inline void charge(__u32 zone, __u32 cost_ns)
 		cpu->cost_ns[zone % ZONE_LIMIT] += cost_ns;
 }
 
+/* For a program that is too short to time itself. */
+static __always_inline void charge_short_run(__u32 zone)
+{
+	charge(zone, control.costs.record_ns / 2);
+}
+
 /* A program costs up to twice as much in a real service as in a loop, where its memory is in the cache. So it is timed
  * where it runs. To read the clock costs too, so only one run in TIMED_ONE_IN is. Returns 0 for the others. */
 static __always_inline __u64 timing_begin(void)

@@ -4,20 +4,17 @@
 
 #define VM_MAYSHARE 0x80
 
-/* No tracepoint tells of a fault only once it blocks, and the address is then nowhere in the task. */
+/* No tracepoint tells of a fault only once it blocks, and the address is then nowhere in the task. Few faults block, so
+ * the address stays with the CPU until the thread leaves it. */
 SEC("tp_btf/page_fault_user")
 int note_fault(__u64 *args)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_state *cpu = in_scope(current_tgid()) ? this_cpu() : NULL;
 
-	if (!in_scope(task->tgid))
+	if (!cpu)
 		return 0;
-	__u64 timed_ns = timing_begin();
-	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
-
-	if (thread)
-		thread->clues.fault_address = args[0];
-	timing_end(ZONE_SCHED, timed_ns);
+	cpu->fault_address = args[0];
+	charge_short_run(ZONE_SCHED);
 	return 0;
 }
 

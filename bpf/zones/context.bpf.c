@@ -18,9 +18,9 @@ static __always_inline int leave(void)
 	if (!cpu)
 		return 0;
 	cpu->interrupts >>= 2;
-	/* A server on loopback has a soft interrupt for each packet. The two hooks are too short to time themselves. */
+	/* A server on loopback has a soft interrupt for each packet. */
 	if (in_scope(current_tgid()))
-		cpu->cost_ns[ZONE_LOCKWAIT] += control.costs.record_ns / 2;
+		charge_short_run(ZONE_LOCKWAIT);
 	return 0;
 }
 

@@ -179,6 +179,24 @@ static __always_inline int record_mapping_call(struct thread *thread, struct tas
 	return 0;
 }
 
+/* A new mapping of data takes the place of no code, unless its address is fixed. */
+static __always_inline bool maps_only_data(struct task_struct *task)
+{
+	union syscall_args call;
+
+	syscall_arguments(user_regs(task), in_compat_syscall(task), &call);
+	return !(call.mmap.protection & PROT_EXEC) && !(call.mmap.flags & MAP_FIXED);
+}
+
+static __always_inline bool has_known_code_size(struct task_struct *task)
+{
+	__u32 pid = task_pid(task);
+	struct code_size *known = bpf_map_lookup_elem(&code_sizes, &pid);
+
+	return known && known->pages == task->mm->exec_vm;
+}
+
+/* Some programs map and unmap a buffer for each request, so the cheapest tests come first. */
 SEC("tp_btf/mmap_lock_released")
 int images_by_lock(__u64 *args)
 {
@@ -186,7 +204,10 @@ int images_by_lock(__u64 *args)
 		return 0;
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 call = mapping_call_of(task);
-	if (!call || args[0] != (__u64)task->mm)
+
+	charge_short_run(ZONE_PROCESS);
+	if (!call || args[0] != (__u64)task->mm || (call == NR_MMAP && maps_only_data(task)) ||
+	    has_known_code_size(task))
 		return 0;
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 	if (!thread || !code_size_changed(thread->pid, task))

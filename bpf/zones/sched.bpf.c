@@ -245,6 +245,9 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 	if (phase_of(wait->stamp) != WAIT_NONE)
 		finish_last_wait(scratch, thread, task);
 	cpu->waits++;
+	if (cpu->fault_address)
+		thread->clues.fault_address = cpu->fault_address;
+	cpu->fault_address = 0;
 	note_wait(thread, task, state);
 	wait->next = task_tid(next);
 	wait->long_ns = control.long_wait_ns;
