@@ -106,7 +106,8 @@ static int load(struct capture *capture, const struct capture_config *config, st
 						   .inbox = &capture->inbox,
 						   .state = capture->state,
 						   .whole_system = config->scope == SCOPE_SYSTEM};
-	r = drain_start(&capture->rings, capture->kernel, &capture->inbox, capture->prober, &capture->drain);
+	r = drain_start(&capture->rings, capture->kernel, capture->state, &capture->inbox, capture->prober,
+			&capture->drain);
 	return thread_failure(r, error);
 }
 

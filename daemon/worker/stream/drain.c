@@ -8,6 +8,8 @@
 #include "daemon/worker/clock.h"
 
 #define PERIOD_MS 20
+/* A target that has to be sampled may have no CPU to spare, and then each pass preempts it. */
+#define SAMPLED_PERIOD_MS 60
 #define CHUNK_BYTES (128 * KIB)
 #define QUEUE_BYTES (8 * MIB)
 /* Lifecycle records may fill the queue further, so that they get through a flood of others. */
@@ -16,6 +18,7 @@
 struct drain {
 	struct rings *rings;
 	struct kernel *kernel;
+	struct capture_state *state;
 	struct inbox *inbox;
 	struct prober *prober;
 	int epoll_fd, wake_fd;
@@ -153,6 +156,11 @@ static void pass(struct drain *drain, bool last)
 	pthread_mutex_unlock(&drain->lock);
 }
 
+static int period_ms(const struct drain *drain)
+{
+	return capture_state_zones(drain->state).sampled ? SAMPLED_PERIOD_MS : PERIOD_MS;
+}
+
 static void *run(void *context)
 {
 	struct drain *drain = context;
@@ -161,7 +169,7 @@ static void *run(void *context)
 	pthread_setname_np(pthread_self(), "tracerd-drain");
 	while (!drain->stopping) {
 		pass(drain, false);
-		epoll_wait(drain->epoll_fd, events, ARRAY_SIZE(events), PERIOD_MS);
+		epoll_wait(drain->epoll_fd, events, ARRAY_SIZE(events), period_ms(drain));
 	}
 	pass(drain, true);
 	return NULL;
@@ -175,14 +183,15 @@ static int watch(struct drain *drain, int fd)
 	return epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
-int drain_start(struct rings *rings, struct kernel *kernel, struct inbox *inbox, struct prober *prober,
-		struct drain **result)
+int drain_start(struct rings *rings, struct kernel *kernel, struct capture_state *state, struct inbox *inbox,
+		struct prober *prober, struct drain **result)
 {
 	struct drain *drain = xcalloc(1, sizeof(*drain));
 
 	*drain = (struct drain){
 		.rings = rings,
 		.kernel = kernel,
+		.state = state,
 		.inbox = inbox,
 		.prober = prober,
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),

@@ -16,8 +16,8 @@ struct batch {
 struct drain;
 
 /* The arguments outlive the drain. It tells the prober of lifecycle records. */
-int drain_start(struct rings *rings, struct kernel *kernel, struct inbox *inbox, struct prober *prober,
-		struct drain **result);
+int drain_start(struct rings *rings, struct kernel *kernel, struct capture_state *state, struct inbox *inbox,
+		struct prober *prober, struct drain **result);
 /* Until this call `whole_ns` stays 0, so that records may still be added to the past. */
 void drain_release(struct drain *drain);
 /* Waits for the next batch. The caller frees its lists. */
