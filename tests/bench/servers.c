@@ -40,23 +40,30 @@ static void print_zones(const struct tracer *tracer)
 	putchar('\n');
 }
 
+static void add_cost_goals(const struct loaded *loaded, struct tracer *tracer, double most_percent)
+{
+	const struct pairs *pairs = run_pairs(loaded, tracer, pair_count(PAIRS));
+	const char *name = fmt("%s, %s", loaded->name, tracer->name);
+
+	print_zones(tracer);
+	goal_surely_at_most(fmt("%s: more CPU", name), &pairs->added_percent, most_percent, "%");
+	goal_surely_at_most(fmt("%s: 99th percentile", name), &pairs->added_p99_ms, 0.5, "ms");
+	goal_at_most(fmt("%s: zones shed", name), __builtin_popcount(tracer->shed_zones), 0, "");
+}
+
 void plain_start(struct loaded loaded)
 {
 	const struct cgroup *daemons = cgroup_new("cpuacct");
-	struct tracer ours = tracer_tracerd(daemon_start(), NULL), perf = tracer_perf();
-	const char *name = fmt("%s, plain start", loaded.name);
-	const struct pairs *pairs;
-	double worker_percent;
+	struct tracer ours = tracer_tracerd(daemon_start(), NULL), frugal = ours, perf = tracer_perf();
 
+	frugal.name = "--max-overhead 1%";
+	frugal.options = argv_join(ARGV("--max-overhead", "1%"), NULL);
 	cgroup_add(daemons, ours.process->pid);
-	worker_percent = worker_cpu_percent(&loaded, &ours, daemons);
-	pairs = run_pairs(&loaded, &ours, pair_count(PAIRS));
-	print_zones(&ours);
+	goal_at_most(fmt("%s, %s: the worker's share of a CPU", loaded.name, ours.name),
+		     worker_cpu_percent(&loaded, &ours, daemons), 3, "%");
+	add_cost_goals(&loaded, &ours, 2);
+	add_cost_goals(&loaded, &frugal, 1);
 	run_pairs(&loaded, &perf, setting("BENCH_PERF_PAIRS", (pair_count(PAIRS) + 2) / 3, MAX_ROUNDS));
-	goal_surely_at_most(fmt("%s: more CPU", name), &pairs->added_percent, 2, "%");
-	goal_surely_at_most(fmt("%s: 99th percentile", name), &pairs->added_p99_ms, 0.5, "ms");
-	goal_at_most(fmt("%s: zones shed", name), __builtin_popcount(ours.shed_zones), 0, "");
-	goal_at_most(fmt("%s: the worker's share of a CPU", name), worker_percent, 3, "%");
 	loaded_stop(&loaded);
 }
 
@@ -97,10 +104,15 @@ void bench_plain_python(void **state)
 	plain_start(loaded_program("Python", ARGV("/usr/bin/python3", source_path("tests/bench/programs/server.py"))));
 }
 
+/* This server blocks for each request, so the scheduler's tracepoints alone are much of the cost. */
 void bench_plain_java(void **state)
 {
-	plain_start(
-		loaded_program("Java", ARGV("java", "-cp", build_path("tests/incidents/java"), "Bookings", "healthy")));
+	struct loaded loaded =
+		loaded_program("Java", ARGV("java", "-cp", build_path("tests/incidents/java"), "Bookings", "healthy"));
+	struct tracer floor = tracer_floor();
+
+	run_pairs(&loaded, &floor, pair_count(PAIRS));
+	plain_start(loaded);
 }
 
 void bench_plain_go(void **state)

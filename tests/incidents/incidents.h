@@ -123,3 +123,5 @@ struct verdict {
 void incident_record(const struct incident *incident, const char *dir);
 /* Compares the summary of the capture in such a directory with its expectation. */
 struct verdict incident_judge(const char *dir);
+/* The value for --max-overhead, or NULL for the default. */
+const char *incident_limit(void);

@@ -6,6 +6,7 @@
 #include "tests/incidents/incidents.h"
 
 #define GOAL_PERCENT 95
+#define GOAL_PERCENT_WITH_LIMIT 90
 
 struct tally {
 	unsigned tried, right;
@@ -88,11 +89,12 @@ static bool take_over_output(void)
 
 static bool print_score(void)
 {
-	bool passed = faults.right * 100 >= faults.tried * GOAL_PERCENT && twins.right == twins.tried && unjudged == 0;
+	unsigned goal = incident_limit() ? GOAL_PERCENT_WITH_LIMIT : GOAL_PERCENT;
+	bool passed = faults.right * 100 >= faults.tried * goal && twins.right == twins.tried && unjudged == 0;
 
 	fprintf(results, "%s: %u of %u faults named", passed ? "Passed" : "FAILED", faults.right, faults.tried);
 	if (faults.tried > 0)
-		fprintf(results, " (%.1f%%; the goal is %d%%)", 100.0 * faults.right / faults.tried, GOAL_PERCENT);
+		fprintf(results, " (%.1f%%; the goal is %u%%)", 100.0 * faults.right / faults.tried, goal);
 	fprintf(results, ", %u of %u healthy twins without a finding, %u errors\n", twins.right, twins.tried, unjudged);
 	return passed;
 }

@@ -24,6 +24,13 @@ static void write_expectation(const char *path, const char *cause, const char *c
 	check(r == 0, "cannot write %s", path);
 }
 
+const char *incident_limit(void)
+{
+	const char *limit = getenv("INCIDENTS_LIMIT");
+
+	return limit && *limit ? limit : NULL;
+}
+
 void incident_record(const struct incident *incident, const char *dir)
 {
 	struct scene scene = {.with = incident->with, .culprit = incident->culprit};
@@ -32,7 +39,8 @@ void incident_record(const struct incident *incident, const char *dir)
 	require_bpf();
 	incident->stage(&scene);
 	pass_time(SETTLE_MS);
-	why = run_tracectl(ARGV("why", fmt("%d", scene.target->pid)));
+	why = run_tracectl(argv_join(ARGV("why", fmt("%d", scene.target->pid)),
+				     incident_limit() ? ARGV("--max-overhead", incident_limit()) : NULL));
 	for (size_t i = 0; i < scene.actor_count; i++)
 		check(process_is_running(scene.actors[i]), "%s ended early:\n%s", scene.actors[i]->command,
 		      scene.actors[i]->err);
