@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/worker/load/wait_forms.h"
+#include "daemon/worker/load/syscall_forms.h"
 
 static void assert_named(struct resource_facts facts, const void *data, size_t size, const char *expected)
 {

@@ -8,9 +8,8 @@
 
 #include "daemon/worker/attach/links.h"
 #include "daemon/worker/clock.h"
-#include "daemon/worker/load/descriptor_forms.h"
 #include "daemon/worker/load/features.h"
-#include "daemon/worker/load/wait_forms.h"
+#include "daemon/worker/load/syscall_forms.h"
 #include "daemon/worker/load/zone_hooks.h"
 #include "daemon/worker/proc.h"
 #include "lib/arch/host.h"
