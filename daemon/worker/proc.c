@@ -105,6 +105,25 @@ int proc_open(pid_t pid, pid_t *tid)
 	return r < 0 ? r : TAKE_FD(fd);
 }
 
+int proc_open_memory(int dir_fd)
+{
+	int fd = openat(dir_fd, "mem", O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int proc_open_memory_of(pid_t pid)
+{
+	_close_ int dir_fd = proc_open(pid, NULL);
+
+	return dir_fd < 0 ? dir_fd : proc_open_memory(dir_fd);
+}
+
+bool proc_read_memory(int memory_fd, uint64_t address, void *to, size_t size)
+{
+	return pread(memory_fd, to, size, (off_t)address) == (ssize_t)size;
+}
+
 /* "start-end perms offset device inode path" */
 bool proc_parse_mapping(char *text, struct mapping_line *line)
 {

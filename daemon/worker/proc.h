@@ -44,6 +44,13 @@ bool proc_runs_tracerd(pid_t pid);
 /* The directory of a thread of the process that has not begun to exit: the first one if it can be. `tid` may be NULL.
  */
 int proc_open(pid_t pid, pid_t *tid);
+/* Opens the memory of the process in that directory, or returns a negative errno. Read a target's memory only through
+ * this: process_vm_readv would pin each page, which gives the process a copy of one that it shares with its parent. */
+int proc_open_memory(int dir_fd);
+/* The same by its id. */
+int proc_open_memory_of(pid_t pid);
+/* Whether all of the bytes could be read. */
+bool proc_read_memory(int memory_fd, uint64_t address, void *to, size_t size);
 /* NULL, with errno, if it cannot be opened. */
 FILE *proc_open_maps(int dir_fd);
 bool proc_parse_mapping(char *text, struct mapping_line *line);

@@ -1,10 +1,8 @@
 #include "daemon/worker/attach/patches.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "daemon/worker/arch/instructions.h"
-#include "lib/base/pids.h"
 
 static bool is_patched(int memory_fd, uint64_t address, int file_fd, uint64_t offset)
 {
@@ -33,7 +31,7 @@ static bool mapping_is_patched(int memory_fd, const struct mapping *mapping, int
 bool patches_meet_plan(int dir_fd, const mapping_list *mappings, const struct mapping *mapping,
 		       const struct mapped_file *file, const struct plan *plan)
 {
-	_close_ int memory_fd = openat(dir_fd, "mem", O_RDONLY | O_CLOEXEC);
+	_close_ int memory_fd = proc_open_memory(dir_fd);
 
 	if (memory_fd < 0)
 		return false;
@@ -45,16 +43,9 @@ bool patches_meet_plan(int dir_fd, const mapping_list *mappings, const struct ma
 	return false;
 }
 
-static int open_memory(pid_t pid)
-{
-	_free_ char *path = xasprintf("/proc/%d/mem", pid_in_proc(pid));
-
-	return open(path, O_RDONLY | O_CLOEXEC);
-}
-
 bool patches_meet_plan_in(pid_t pid, const mapping_list *parts, const struct mapped_file *file, const struct plan *plan)
 {
-	_close_ int memory_fd = open_memory(pid);
+	_close_ int memory_fd = proc_open_memory_of(pid);
 
 	if (memory_fd < 0)
 		return false;
@@ -66,7 +57,7 @@ bool patches_meet_plan_in(pid_t pid, const mapping_list *parts, const struct map
 
 bool patches_drop_from_plan(pid_t pid, const struct mapping *mapping, const struct mapped_file *file, struct plan *plan)
 {
-	_close_ int memory_fd = open_memory(pid);
+	_close_ int memory_fd = proc_open_memory_of(pid);
 	size_t count = plan_probe_count(plan);
 
 	for (unsigned program = 0; program < PROGRAM_COUNT && memory_fd >= 0; program++) {

@@ -4,6 +4,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/worker/proc.h"
+
 #define BLOCK_PAGES 512
 #define BLOCK_BYTES (BLOCK_PAGES * PAGES_PAGE_BYTES)
 /* Reading the CPU clock is a syscall too. */
@@ -26,15 +28,14 @@ static bool has_bit(const uint64_t *bits, uint64_t address)
 	return bits[page / 64] >> page % 64 & 1;
 }
 
-/* process_vm_readv would pin each page, which gives the process a copy of one that it shares with its parent. */
 int pages_open(struct pages *pages, int dir_fd)
 {
 	*pages = (struct pages){.map_fd = -1, .memory_fd = -1, .blocks = MAP_OF(struct page_block)};
 	pages->map_fd = openat(dir_fd, "pagemap", O_RDONLY | O_CLOEXEC);
 	if (pages->map_fd < 0)
 		return -errno;
-	pages->memory_fd = openat(dir_fd, "mem", O_RDONLY | O_CLOEXEC);
-	return pages->memory_fd < 0 ? -errno : 0;
+	pages->memory_fd = proc_open_memory(dir_fd);
+	return MIN(pages->memory_fd, 0);
 }
 
 void pages_close(struct pages *pages)
@@ -112,7 +113,7 @@ static int copy_page(struct pages *pages, uint64_t page, bool afresh)
 		return 0;
 	pages->copy_address = 0;
 	if (!has_bit(block->resident, page) ||
-	    pread(pages->memory_fd, pages->copy, sizeof(pages->copy), (off_t)page) != sizeof(pages->copy))
+	    !proc_read_memory(pages->memory_fd, page, pages->copy, sizeof(pages->copy)))
 		return -EFAULT;
 	pages->copy_address = page;
 	return 0;

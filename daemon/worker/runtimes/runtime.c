@@ -55,16 +55,15 @@ const char *runtime_language(const struct runtime *runtime)
 	return runtimes[runtime->type->kind].language;
 }
 
-/* process_vm_readv would pin each page, which gives the process a copy of one that it shares with its parent. */
 int runtime_open(struct runtime *runtime, struct error *why)
 {
 	_close_ int dir_fd = proc_open(runtime->pid, NULL);
 
 	if (dir_fd < 0)
 		return error_set(why, ESRCH, "the process has ended");
-	runtime->memory_fd = openat(dir_fd, "mem", O_RDONLY | O_CLOEXEC);
+	runtime->memory_fd = proc_open_memory(dir_fd);
 	if (runtime->memory_fd < 0)
-		return error_set(why, errno, "its memory cannot be read: %m");
+		return error_set(why, runtime->memory_fd, "its memory cannot be read: %m");
 	int r = runtime->type->open(runtime, why);
 
 	if (r < 0)
@@ -98,7 +97,7 @@ void runtime_close(struct runtime *runtime)
 
 bool runtime_read(const struct runtime *runtime, uint64_t address, void *to, size_t size)
 {
-	return address && pread(runtime->memory_fd, to, size, (off_t)address) == (ssize_t)size;
+	return address && proc_read_memory(runtime->memory_fd, address, to, size);
 }
 
 uint64_t runtime_read_word(const struct runtime *runtime, uint64_t address)

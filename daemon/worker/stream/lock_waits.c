@@ -1,8 +1,8 @@
 #include "daemon/worker/stream/lock_waits.h"
 
 #include <linux/futex.h>
-#include <sys/uio.h>
 
+#include "daemon/worker/proc.h"
 #include "proto/events.h"
 
 #define FIRST_CHECK_NS (20 * NS_PER_MS)
@@ -167,7 +167,13 @@ void lock_waits_resync(struct lock_waits *waits)
 			emit_wait(waits, *thread, EV_SYNC_WAIT);
 }
 
-static bool read_owner(const struct traced_thread *thread, uint64_t *owner)
+/* The memory that was opened last in a tick, which the next waiter often shares. */
+struct open_memory {
+	const struct traced_process *process;
+	int fd;
+};
+
+static bool read_owner(struct open_memory *memory, const struct traced_thread *thread, uint64_t *owner)
 {
 	const struct traced_wait *wait = &thread->wait;
 	struct runtime *runtime = &thread->process->runtime;
@@ -176,21 +182,25 @@ static bool read_owner(const struct traced_thread *thread, uint64_t *owner)
 
 	if (wait->of_runtime.has_owner)
 		return runtime->state && runtime->type->read_owner(runtime, thread, owner);
-	if (process_vm_readv((pid_t)thread->tid, &(struct iovec){&bytes, size}, 1,
-			     &(struct iovec){(void *)wait->owner.address, size}, 1, 0) != (ssize_t)size)
+	if (memory->process != thread->process) {
+		closep(&memory->fd);
+		memory->process = thread->process;
+		memory->fd = proc_open_memory_of((pid_t)thread->process->pid);
+	}
+	if (memory->fd < 0 || !proc_read_memory(memory->fd, wait->owner.address, &bytes, size))
 		return false;
 	*owner = lock_owner_value(&wait->owner, bytes);
 	return true;
 }
 
 /* The translator is behind the present, so what is read goes round through the inbox to its place in time. */
-static void check_holder(struct lock_waits *waits, const struct traced_thread *thread)
+static void check_holder(struct lock_waits *waits, struct open_memory *memory, const struct traced_thread *thread)
 {
 	const struct traced_wait *wait = &thread->wait;
 	struct traced_wait fresh;
 	uint64_t owner;
 
-	if (read_owner(thread, &owner) && holder_differs(waits->locator->tracees, thread, owner, &fresh))
+	if (read_owner(memory, thread, &owner) && holder_differs(waits->locator->tracees, thread, owner, &fresh))
 		inbox_add(waits->inbox,
 			  (struct record){.type = EV_LOCK_HOLDER, .tid = thread->tid, .args = RECORD_ARG_COUNT(owner)},
 			  &(union record_args){
@@ -201,6 +211,7 @@ static void check_holder(struct lock_waits *waits, const struct traced_thread *t
 void lock_waits_tick(struct lock_waits *waits)
 {
 	uint64_t now_ns = waits->locator->tracees->slicer->now_ns;
+	struct open_memory memory = {.fd = -1};
 
 	MAP_FOREACH(struct traced_thread *, thread, &waits->locator->tracees->threads) {
 		struct traced_wait *wait = &(*thread)->wait;
@@ -208,6 +219,7 @@ void lock_waits_tick(struct lock_waits *waits)
 		if (!(wait->owner.address || wait->of_runtime.has_owner) || wait->woken || now_ns < wait->check_ns)
 			continue;
 		wait->check_ns = now_ns + MIN(now_ns - wait->since_ns, WAITS_CHECK_NS);
-		check_holder(waits, *thread);
+		check_holder(waits, &memory, *thread);
 	}
+	closep(&memory.fd);
 }

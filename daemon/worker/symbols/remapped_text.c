@@ -1,8 +1,5 @@
 #include "daemon/worker/symbols/remapped_text.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "lib/elf/file.h"
 
 #define COMPARED_BYTES 256
@@ -11,12 +8,11 @@
 
 static bool holds_code_of(int dir_fd, const struct elf_file *elf, uint64_t address, uint64_t bias, uint64_t room)
 {
-	_close_ int memory_fd = openat(dir_fd, "mem", O_RDONLY | O_CLOEXEC);
+	_close_ int memory_fd = proc_open_memory(dir_fd);
 	uint8_t theirs[COMPARED_BYTES], ours[COMPARED_BYTES];
 	size_t size = MIN(room, COMPARED_BYTES), different = 0;
 
-	if (!elf_file_read(elf, address - bias, ours, size) ||
-	    pread(memory_fd, theirs, size, (off_t)address) != (ssize_t)size)
+	if (!elf_file_read(elf, address - bias, ours, size) || !proc_read_memory(memory_fd, address, theirs, size))
 		return false;
 	for (size_t i = 0; i < size; i++)
 		different += ours[i] != theirs[i];
