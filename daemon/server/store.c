@@ -103,9 +103,13 @@ void store_put(struct store *store, const Control__Capture *capture)
 		message_free(store->records.items[old]);
 		vec_remove(&store->records, old);
 	}
-	if (record->in_store && !state_is_live(record->state))
+	/* Retention and pushes go by such a record, so it must survive a power cut. A start does not wait for the disk.
+	 */
+	bool is_stored = record->in_store && !state_is_live(record->state);
+
+	if (is_stored)
 		record->bytes = visit_files(store, record->name, false);
-	result = message_save(store->records_fd, record->name, &record->base, false);
+	result = message_save(store->records_fd, record->name, &record->base, is_stored);
 	if (result < 0)
 		log_line(LOG_WARNING, "cannot keep the record of %s: %s", record->name, strerror(-result));
 	insert(store, record);

@@ -18,7 +18,7 @@ void schedule_save(struct scheduler *scheduler, const struct schedule *schedule)
 {
 	const Control__Schedule *kept = schedule->kept;
 	int result =
-		kept->broken ? 0 : message_save(scheduler->server->store->schedules_fd, kept->name, &kept->base, false);
+		kept->broken ? 0 : message_save(scheduler->server->store->schedules_fd, kept->name, &kept->base, true);
 
 	if (result < 0)
 		log_line(LOG_WARNING, "cannot keep the schedule %s: %s", kept->name, strerror(-result));
