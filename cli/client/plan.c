@@ -261,15 +261,26 @@ int plan_open(struct plan *plan, struct error *error)
 	return 0;
 }
 
+Control__Request plan_request(struct plan *plan, Control__Verb verb)
+{
+	Control__Request request = CONTROL__REQUEST__INIT;
+
+	free(plan->rows);
+	plan->rows = settings_to_message(&plan->list);
+	request.verb = verb;
+	request.settings = plan->rows;
+	request.n_settings = plan->list.count;
+	if (plan->verb == PLAN_SET || plan->verb == PLAN_SCHEDULE)
+		request.name = (char *)plan->name;
+	return request;
+}
+
 int plan_start(struct plan *plan, int control_fd, Control__Reply **reply, struct error *error)
 {
-	_free_ Control__Setting **rows = settings_to_message(&plan->list);
-	Control__Request request = CONTROL__REQUEST__INIT;
+	Control__Request request =
+		plan_request(plan, plan->verb == PLAN_TOP ? CONTROL__VERB__VERB_WATCH : CONTROL__VERB__VERB_START);
 	int result;
 
-	request.verb = plan->verb == PLAN_TOP ? CONTROL__VERB__VERB_WATCH : CONTROL__VERB__VERB_START;
-	request.settings = rows;
-	request.n_settings = plan->list.count;
 	request.path = plan->path;
 	request.tied = is_in_foreground(plan) || plan->verb == PLAN_TOP;
 	request.command = plan->command ? plan->command[0] : NULL;
@@ -286,6 +297,7 @@ void plan_close(struct plan *plan)
 
 	output_close(&output);
 	fd_list_close(&plan->fds);
+	free(plan->rows);
 	setting_list_free(&plan->list);
 	settings_free(&plan->settings);
 	*plan = (struct plan){0};

@@ -25,9 +25,10 @@ struct plan {
 	bool json, full;
 	uint64_t frames; /* --frames, or 0 */
 
-	struct fd_list fds; /* owned; record adds its FD_PROCESS for a command, and FD_HOLD */
-	char *path;         /* the output directory, absolute, once it is open */
-	bool created;       /* plan_close removes the directory if we made it and it is still empty */
+	struct fd_list fds;      /* owned; record adds its FD_PROCESS for a command, and FD_HOLD */
+	Control__Setting **rows; /* `list` as plan_request has put it into a request */
+	char *path;              /* the output directory, absolute, once it is open */
+	bool created;            /* plan_close removes the directory if we made it and it is still empty */
 };
 
 /* Parses the verb's arguments. `usage` and `about` are for --help. Returns -1 to go on, or the enum exit_status to
@@ -37,6 +38,8 @@ int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const 
 char *plan_default_output(const struct plan *plan);
 /* Opens the target, unless it is a command, and then the output directory. */
 int plan_open(struct plan *plan, struct error *error);
+/* A request with the plan's settings and NAME operand. It borrows them from the plan. */
+Control__Request plan_request(struct plan *plan, Control__Verb verb);
 /* Starts the capture and returns once its probes are live; its status is captures[0] of the reply. That of PLAN_RECORD,
  * PLAN_WHY or PLAN_TOP is tied to the connection: call control_receive until a reply has no `more`, and control_finish
  * to end it early. */

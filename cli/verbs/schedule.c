@@ -253,9 +253,7 @@ static void warn_of_short_keep(const struct settings *settings)
 static int run_add(const struct global_options *global, int argc, char **argv)
 {
 	_cleanup_(plan_close) struct plan plan = {0};
-	Control__Request request = CONTROL__REQUEST__INIT;
 	_message_ Control__Reply *reply = NULL;
-	_free_ Control__Setting **rows = NULL;
 	int status = plan_parse(&plan, PLAN_SCHEDULE,
 				"NAME [SETTINGS] TARGET (--every DURATION | --at WHEN) [--jitter DURATION]\nNAME "
 				"[SETTINGS] TARGET --ring DURATION",
@@ -265,11 +263,8 @@ static int run_add(const struct global_options *global, int argc, char **argv)
 
 	if (status >= 0)
 		return status;
-	request.verb = CONTROL__VERB__VERB_SCHEDULE_ADD;
-	request.name = (char *)plan.name;
-	rows = settings_to_message(&plan.list);
-	request.settings = rows;
-	request.n_settings = plan.list.count;
+	Control__Request request = plan_request(&plan, CONTROL__VERB__VERB_SCHEDULE_ADD);
+
 	if (check_target(&plan) != EXIT_DONE || call_daemon(global, &request, NULL, &reply) != EXIT_DONE)
 		return EXIT_FAILED;
 	warn_of_short_keep(&plan.settings);

@@ -6,9 +6,7 @@
 static int run(const struct global_options *global, int argc, char **argv)
 {
 	_cleanup_(plan_close) struct plan plan = {0};
-	Control__Request request = CONTROL__REQUEST__INIT;
 	_message_ Control__Reply *reply = NULL;
-	_free_ Control__Setting **rows = NULL;
 	int status = plan_parse(&plan, PLAN_SET, "NAME SETTINGS",
 				"Changes a running capture. Only what is given changes, the change is recorded, and a "
 				"bad value changes nothing.",
@@ -16,11 +14,8 @@ static int run(const struct global_options *global, int argc, char **argv)
 
 	if (status >= 0)
 		return status;
-	request.verb = CONTROL__VERB__VERB_SET;
-	request.name = (char *)plan.name;
-	rows = settings_to_message(&plan.list);
-	request.settings = rows;
-	request.n_settings = plan.list.count;
+	Control__Request request = plan_request(&plan, CONTROL__VERB__VERB_SET);
+
 	if (call_for_capture(global, &request, NULL, &reply) != EXIT_DONE)
 		return EXIT_FAILED;
 	if (plan.json)
