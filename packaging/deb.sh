@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: deb.sh BUILD VERSION OUTPUT
-# Makes a Debian package of the built programs. It needs no root.
+# Makes a Debian package of the built programs. It needs no root. As with Debian's own tools, DEBFULLNAME and DEBEMAIL
+# name its maintainer. The project has no address of its own, so the default is one that reaches nobody.
 set -eu
 umask 022
 
@@ -13,7 +14,9 @@ packaging/install.sh "$build" "$root" /usr
 strip "$root/usr/bin/tracectl" "$root/usr/sbin/tracerd"
 gzip -9n "$root"/usr/share/man/*/*
 install -m 644 packaging/debian/copyright "$root/usr/share/doc/tracerd"
-maintainer=$(sed -n 's/^Maintainer: //p' packaging/debian/control)
+maintainer="${DEBFULLNAME:-The tracerd project} <${DEBEMAIL:-maintainers@tracerd.example}>"
+# Escaped for the replacement of a sed command.
+maintainer=$(printf '%s' "$maintainer" | sed 's#[/&\\]#\\&#g')
 date=$(date -uR -d "@${SOURCE_DATE_EPOCH:-$(date +%s)}")
 sed "s/@VERSION@/$version/; s/@MAINTAINER@/$maintainer/; s/@DATE@/$date/" packaging/debian/changelog |
 	gzip -9n >"$root/usr/share/doc/tracerd/changelog.gz"
@@ -25,6 +28,7 @@ install packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm
 
 : >"$work/debian/control" # dpkg-shlibdeps runs only in what looks like a source package
 libraries=$(cd "$work" && dpkg-shlibdeps -O "$root/usr/bin/tracectl" "$root/usr/sbin/tracerd")
-sed -e "s/@VERSION@/$version/; s/@SIZE@/$(du -sk "$root" | cut -f 1)/; s#@LIBRARIES@#${libraries#*=}#" \
+sed -e "s/@MAINTAINER@/$maintainer/" \
+	-e "s/@VERSION@/$version/; s/@SIZE@/$(du -sk "$root" | cut -f 1)/; s#@LIBRARIES@#${libraries#*=}#" \
 	packaging/debian/control >"$root/DEBIAN/control"
 dpkg-deb --root-owner-group -Zgzip --build "$root" "$output"

@@ -53,11 +53,14 @@ static void installed_programs_find_each_other_and_keep_the_configuration(void *
 static void lintian_finds_no_error_in_the_package(void **state)
 {
 	require_program("lintian");
-	shell_ok("cd '%s' && packaging/deb.sh '%s' " TRACERD_VERSION " '%s'", source_path("."), build_path("."),
-		 scratch_path("tracerd.deb"));
+	shell_ok("cd '%s' && DEBFULLNAME='Build & Release' DEBEMAIL=builds@shop.example packaging/deb.sh "
+		 "'%s' " TRACERD_VERSION " '%s'",
+		 source_path("."), build_path("."), scratch_path("tracerd.deb"));
 	struct process *lintian = run_slow(ARGV("lintian", "--allow-root", "--fail-on", "error", "tracerd.deb"));
 
 	check(lintian->status == 0, "lintian says:\n%s%s", lintian->out, lintian->err);
+	assert_string_equal(shell_ok("dpkg-deb --field tracerd.deb Maintainer")->out,
+			    "Build & Release <builds@shop.example>\n");
 }
 
 static const char *completions(const char *const *words)
