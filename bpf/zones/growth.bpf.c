@@ -91,7 +91,7 @@ static long read_levels(void *map __attribute__((unused)), const __u32 *pid __at
 {
 	if (*kinds & GROWTH_BIT(GROWTH_MAPPINGS))
 		read_space_levels(&known->growth, (struct mm_struct *)known->mm);
-	else if (*kinds & GROWTH_BIT(GROWTH_PAGES))
+	else
 		forget_resident(&known->growth);
 	return 0;
 }
@@ -103,7 +103,8 @@ int growth_catch_up(__u64 *args)
 {
 	__u64 kinds = args[0];
 
-	bpf_for_each_map_elem(&code_sizes, read_levels, &kinds, 0);
+	if (kinds & (GROWTH_BIT(GROWTH_MAPPINGS) | GROWTH_BIT(GROWTH_PAGES)))
+		bpf_for_each_map_elem(&code_sizes, read_levels, &kinds, 0);
 	return 0;
 }
 

@@ -46,6 +46,9 @@ struct {
 	__type(value, struct kept_descriptor);
 } kept_descriptors SEC(".maps");
 
+/* To go through the map takes most of a millisecond even when it is empty. This is set after an entry is made. */
+static __u32 may_keep_any;
+
 static __always_inline struct file *file_in(__u64 files, __u32 fd)
 {
 	struct fdtable *table = BPF_CORE_READ((struct files_struct *)files, fdt);
@@ -135,6 +138,7 @@ __noinline int add_descriptor(struct thread *thread, __u32 fd)
 	scratch->as.descriptor.weight = weight;
 	if (bpf_map_update_elem(&kept_descriptors, &key, &kept, BPF_ANY) != 0)
 		scratch->head.flags = ENTRY_UNPAIRED;
+	may_keep_any = true;
 	record_place(scratch, ZONE_GROWTH, FRAMES_BEFORE_PATH);
 	return growth_emit(scratch, record_file_path(scratch, has_path ? (__u64)file : 0), GROWTH_DESCRIPTORS,
 			   began_ns);
@@ -276,6 +280,7 @@ static long check_descriptor(void *map, const struct descriptor_key *key, struct
 	bool is_open = is_still_open(kept, key->fd), lives = in_scope(key->tgid) && BPF_CORE_READ(files, count.counter);
 
 	if (lives && is_open) {
+		may_keep_any = true;
 		if (kept->naming_tries)
 			name_socket(kept, key->fd);
 		return 0;
@@ -290,6 +295,7 @@ static long check_descriptor(void *map, const struct descriptor_key *key, struct
 SEC("raw_tp")
 int growth_check(void *context __attribute__((unused)))
 {
-	bpf_for_each_map_elem(&kept_descriptors, check_descriptor, NULL, 0);
+	if (__sync_lock_test_and_set(&may_keep_any, false))
+		bpf_for_each_map_elem(&kept_descriptors, check_descriptor, NULL, 0);
 	return 0;
 }

@@ -8,7 +8,7 @@
 #define LEVEL_PART 0.05
 #define LEAST_RISING_PART 0.2
 #define MOST_RISING_PART 0.6
-#define AIM 0.75
+#define AIM 0.6
 #define IDLE_CPUS 0.1
 /* Of that, what each rising kind gets at least. */
 #define LEAST_KIND_PART 0.125
