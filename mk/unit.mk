@@ -22,7 +22,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/san/tests/unit/%.o $(UNIT_ARCHIVES)
 	$(CC) $(SANITIZE) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(DAEMON_LIBS) $(CLI_LIBS) -lcmocka -ljansson
 
 # Nothing refers to a report by name, so none would be taken from the archive.
-$(BUILD)/tests/unit/diagnosis_test $(BUILD)/tests/unit/report_test: $(call sanitized,$(wildcard cli/report/*.c))
+$(filter $(BUILD)/tests/unit/diagnosis_%,$(UNIT_TESTS)) $(BUILD)/tests/unit/report_test: $(call sanitized,$(wildcard cli/report/*.c))
 
 $(BUILD)/san/tests/%.o: BASE_FLAGS += -Wno-unused-parameter
 
