@@ -57,6 +57,8 @@ char *doing_phrase(const struct report *report, const struct doing *doing);
 /* Gives a finding the group's time, thread, stack and object, and the detail that shows the stack. */
 void finding_take_group(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group,
 			const char *label);
+/* The thread that hands a lock over may have stood in the same queue first. Then the root is who held it meanwhile. */
+bool share_stood_in_queue(const struct diagnosis *diagnosis, const struct cost_group *group, const struct share *share);
 /* Gives it the other end, and says what that was doing and what the chain of waits ends in. */
 void finding_take_other_end(struct diagnosis *diagnosis, struct finding *finding, const struct cost_group *group,
 			    const char *label);

@@ -117,7 +117,12 @@ static int longest_first(const void *a, const void *b)
 	return x->ns != y->ns ? COMPARE(y->ns, x->ns) : COMPARE(x->share.doing.stack, y->share.doing.stack);
 }
 
-/* The thread that hands a lock over may have stood in the same queue first. Then the root is who held it meanwhile. */
+bool share_stood_in_queue(const struct diagnosis *diagnosis, const struct cost_group *group, const struct share *share)
+{
+	return group->class == WAIT_LOCK && share->doing.class == WAIT_LOCK && share->root.thread &&
+	       costs_find(diagnosis->report, &diagnosis->costs, &share->doing) == group;
+}
+
 static share_list shares_past_queue(const struct diagnosis *diagnosis, const struct cost_group *group)
 {
 	share_list shares = {0};
@@ -125,8 +130,7 @@ static share_list shares_past_queue(const struct diagnosis *diagnosis, const str
 	VEC_FOREACH(item, &group->shares) {
 		struct share share = *item;
 
-		if (group->class == WAIT_LOCK && share.doing.class == WAIT_LOCK && share.root.thread &&
-		    costs_find(diagnosis->report, &diagnosis->costs, &share.doing) == group)
+		if (share_stood_in_queue(diagnosis, group, &share))
 			share.doing = share.root;
 		vec_push(&shares, share);
 	}

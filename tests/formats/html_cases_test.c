@@ -36,6 +36,35 @@ static void a_deadlock_is_a_circle(void)
 	page_sweep("");
 }
 
+/* The holder sleeps in two places, and the waiters take turns at two locks from one place. */
+static void a_finding_and_its_arrows_have_the_same_shares(void)
+{
+	struct synthetic *capture = scene_new("shop");
+
+	synthetic_thread(capture, 0, SCENE_PID, 101, "clerk");
+	synthetic_thread(capture, 0, SCENE_PID, 102, "buyer");
+	scene_name_lock(capture, 0x40, "north");
+	scene_name_lock(capture, 0x80, "south");
+	for (uint64_t round = 0; round < 40; round++) {
+		uint64_t at = MS(100 * round), lock = round % 2 ? 0x40 : 0x80, other = lock ^ 0xc0;
+
+		/* The clerk, which hands the lock over, first waits for the other one, which the main thread has. */
+		scene_sleep(capture, at + 1, SCENE_PID, "restock<main");
+		scene_wait(capture, at + 2, 101, other, SCENE_PID, "look_up<serve");
+		scene_wait(capture, at + 3, 102, lock, 101, "look_up<serve");
+		scene_wake(capture, at + MS(60), SCENE_PID);
+		scene_sleep(capture, at + MS(60) + 1, SCENE_PID, "audit<main");
+		scene_wake(capture, at + MS(90), SCENE_PID);
+		scene_release(capture, at + MS(90) + 1, 101, other, SCENE_PID, "main");
+		scene_release(capture, at + MS(90) + 10, 102, lock, 101, "serve");
+	}
+	scene_open(capture, MS(4000));
+	assert_shown(".finding", "asleep in restock < main, for 67% of that time");
+	assert_shown(".finding", "asleep in audit < main, for 33% of that time");
+	assert_page("['67%%', '33%%'].every((share) => probe.all('.chain text').some((label) => label.textContent === "
+		    "share))");
+}
+
 static void marks_and_losses_are_where_they_happened(void)
 {
 	struct synthetic *capture = scene_new("app");
@@ -228,6 +257,7 @@ static void levels_are_charted(void)
 static void each_kind_of_capture_is_shown(void **state)
 {
 	a_deadlock_is_a_circle();
+	a_finding_and_its_arrows_have_the_same_shares();
 	marks_and_losses_are_where_they_happened();
 	samples_are_not_shown_as_all_there_is();
 	every_one_of_500_threads_has_a_lane();

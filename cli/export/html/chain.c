@@ -43,13 +43,18 @@ static uint64_t party_key(const struct party *party)
 	return hash;
 }
 
+static bool is_same_node(const struct chain_node *a, const struct chain_node *b)
+{
+	return a->key == b->key && a->place == b->place;
+}
+
 static struct chain_node *add_child(struct chain_node *parent, const struct chain_node *wanted, uint64_t ns)
 {
 	size_t at = 0;
 
 	if (!parent)
 		return NULL;
-	while (at < parent->children.count && parent->children.items[at].key != wanted->key)
+	while (at < parent->children.count && !is_same_node(&parent->children.items[at], wanted))
 		at++;
 	if (at == MAX_CHILDREN)
 		return NULL;
@@ -71,7 +76,9 @@ struct chain_node *chain_add_party(struct chain_node *parent, const struct party
 
 struct chain_node *chain_add_doing(struct chain_node *parent, const struct doing *doing, uint64_t ns)
 {
-	struct chain_node *node = add_child(parent, &(struct chain_node){.key = chain_key(doing), .doing = *doing}, ns);
+	uint64_t place = doing->cause.activity == ACTIVITY_RUNNING ? 0 : doing_hash(0, doing);
+	struct chain_node *node =
+		add_child(parent, &(struct chain_node){.key = chain_key(doing), .place = place, .doing = *doing}, ns);
 
 	if (node && doing->class == WAIT_NONE && doing->stack)
 		profile_add(&node->ledger, doing->stack, ns, 1);

@@ -6,6 +6,7 @@
 
 struct chain_node {
 	uint64_t key, ns;
+	uint64_t place; /* tells apart the waits for one object that a finding tells apart, such as by their stacks */
 	bool is_party;
 	struct party party;   /* the first of them */
 	struct doing doing;   /* if it is no party */

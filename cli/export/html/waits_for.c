@@ -31,38 +31,17 @@ static void add_waiter(struct chain *chain, const struct thread *thread, uint64_
 	chain_add_party(&chain->waiters, &(struct party){.thread = thread}, ns);
 }
 
-/* What the diagnosis takes as one cause is one chain. NULL if there are too many. */
-static struct chain *chain_of(struct waits_for *graph, const struct doing *doing)
-{
-	const struct cost_group *group = costs_find(graph->report, &graph->largest_costs, doing);
-	uint64_t key = group ? hash_mix(1, group - graph->largest_costs.items) : chain_key(doing);
-	const size_t *number = map_get(&graph->numbers, key);
-
-	if (number)
-		return &graph->chains.items[*number];
-	if (graph->chains.count >= MAX_CHAINS)
-		return NULL;
-	*(size_t *)map_put(&graph->numbers, key, NULL) = graph->chains.count;
-	struct chain *chain = new_chain(graph, doing);
-
-	if (group && cost_group_has_many_objects(group)) {
-		_free_ char *text = doing_text(graph->report, doing);
-
-		chain->root.text = xasprintf("%s and %s more", text, format_count(group->objects - 1).text);
-	}
-	return chain;
-}
-
 static bool is_known(const struct doing *doing)
 {
 	return doing->thread && doing->cause.activity != ACTIVITY_UNKNOWN;
 }
 
-static void add_share(struct chain *chain, const struct share *share)
+/* With `queued`, the other end stood in the same queue, and the root is shown in its place. */
+static void add_share(struct chain *chain, const struct share *share, bool queued)
 {
+	if (!share->other || doing_is_nagle(&chain->root.doing))
+		return;
 	const struct doing *root = &share->root;
-	/* The thread that hands a lock over may have stood in the same queue first. The root held it meanwhile. */
-	bool queued = share->doing.class == WAIT_LOCK && chain_key(&share->doing) == chain->root.key && is_known(root);
 	const struct doing *doing = queued ? root : &share->doing;
 	const struct party last = {.thread = root->thread};
 	struct chain_node *node = chain_add_party(&chain->root, queued ? &last : share->other, share->ns);
@@ -78,6 +57,43 @@ static void add_share(struct chain *chain, const struct share *share)
 		chain_add_party(node, share->root_other, share->ns);
 }
 
+/* The chain with this key, which is made if there is none. NULL if there are too many. */
+static struct chain *chain_of(struct waits_for *graph, uint64_t key, const struct doing *doing)
+{
+	const size_t *number = map_get(&graph->numbers, key);
+
+	if (number)
+		return &graph->chains.items[*number];
+	if (graph->chains.count >= MAX_CHAINS)
+		return NULL;
+	*(size_t *)map_put(&graph->numbers, key, NULL) = graph->chains.count;
+	return new_chain(graph, doing);
+}
+
+static void add_waiters(struct chain *chain, const struct ledger *threads, uint64_t ns)
+{
+	chain->root.ns += ns;
+	MAP_FOREACH(struct ledger_item, item, &threads->items)
+		add_waiter(chain, item->key.thread, item->ns);
+}
+
+/* What the diagnosis takes as one cause is one chain, made of the same times as its finding. */
+static void add_group(struct waits_for *graph, const struct cost_group *group, const struct doing *doing)
+{
+	struct chain *chain = chain_of(graph, hash_mix(1, group - graph->largest_costs.items), doing);
+
+	if (!chain || chain->root.ns > 0) /* an earlier row of the group has added all of it */
+		return;
+	if (cost_group_has_many_objects(group)) {
+		_free_ char *text = doing_text(graph->report, doing);
+
+		chain->root.text = xasprintf("%s and %s more", text, format_count(group->objects - 1).text);
+	}
+	add_waiters(chain, &group->threads, group->ns);
+	VEC_FOREACH(share, &group->shares)
+		add_share(chain, share, share_stood_in_queue(graph->diagnosis, group, share));
+}
+
 static void add_row(struct waits_for *graph, const struct wait_row *row)
 {
 	const struct evidence *evidence = &graph->diagnosis->evidence;
@@ -87,16 +103,19 @@ static void add_row(struct waits_for *graph, const struct wait_row *row)
 	if (doing.class == WAIT_IDLE || !evidence_is_target(evidence, doing.thread) ||
 	    map_get(&graph->stuck, chain_key(&doing)))
 		return;
-	struct chain *chain = chain_of(graph, &doing);
+	const struct cost_group *group = costs_find(graph->report, &graph->largest_costs, &doing);
+
+	if (group && group->ns > 0) {
+		add_group(graph, group, &doing);
+		return;
+	}
+	struct chain *chain = chain_of(graph, chain_key(&doing), &doing);
 
 	if (!chain)
 		return;
-	chain->root.ns += row->ns;
-	MAP_FOREACH(struct ledger_item, item, &row->threads.items)
-		add_waiter(chain, item->key.thread, item->ns);
+	add_waiters(chain, &row->threads, row->ns);
 	VEC_FOREACH(share, &row->shares)
-		if (share->other && !doing_is_nagle(&doing))
-			add_share(chain, share);
+		add_share(chain, share, false);
 }
 
 /* The finding about the chain's object, or NULL. */
