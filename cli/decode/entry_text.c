@@ -81,8 +81,9 @@ static void print_arg(struct out *out, const struct entry *entry, unsigned index
 
 static void print_key(struct out *out, const char *key, bool *first)
 {
-	if (!TAKE(*first, false))
+	if (!*first)
 		out_char(out, ' ');
+	*first = false;
 	out_text(out, key);
 	out_char(out, '=');
 }

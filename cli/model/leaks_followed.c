@@ -123,8 +123,9 @@ static void add_block(struct followed_leaks *followed, const struct entry *entry
 	stack->leak.stack = entry->stack;
 	stack->leak.location = entry->location;
 	stack->leak.blocks++;
-	if (TAKE(stack->site, args->site) != args->site)
+	if (stack->site != args->site)
 		stack->site_bytes = 0;
+	stack->site = args->site;
 	stack->site_bytes += args->size;
 	stack->bytes += args->size;
 	stack->resizes = site->resizes;

@@ -77,8 +77,9 @@ static void summary_free(struct summary_run *run)
 
 static void give(struct pass *pass, struct service_run *run, const struct entry *entry)
 {
-	if (!run->is_due || TAKE(run->last_entry, pass->entries) == pass->entries)
+	if (!run->is_due || run->last_entry == pass->entries)
 		return;
+	run->last_entry = pass->entries;
 	model_add(run->recent.input.model, entry);
 	if (run->whole.report && (!(ZONES_OF_TIME & ZONE_BIT(event_table[entry->type].zone)) ||
 				  coverage_changes(reader_coverage(pass->source.reader))->count > 0))

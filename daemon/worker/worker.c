@@ -115,8 +115,9 @@ static void send_with_status(struct worker *worker, Control__Reply reply, const 
 		zones[i].state = status.zones[i].state;
 		zones[i].cost_ppm = status.zones[i].cost_ppm;
 		zones[i].reason = status.zones[i].reason;
-		if (TAKE(worker->zone_states[i], status.zones[i].state) != status.zones[i].state)
+		if (worker->zone_states[i] != status.zones[i].state)
 			worker->zone_since_ns[i] = capture.elapsed_ns;
+		worker->zone_states[i] = status.zones[i].state;
 		zones[i].since_ns = worker->zone_since_ns[i];
 		if (zones[i].state != ZONE_OFF)
 			zone_pointers[capture.n_zones++] = &zones[i];

@@ -203,7 +203,10 @@ static bool judge_runs(struct stall_watch *watch, uint64_t ns)
  * idle for whatever of that time is not accounted for. */
 static void count_unseen_idleness(struct stall_watch *watch, uint64_t now_ns)
 {
-	if (!TAKE(watch->has_unseen_idleness, false) || watch->last_ns == 0)
+	if (!watch->has_unseen_idleness)
+		return;
+	watch->has_unseen_idleness = false;
+	if (watch->last_ns == 0)
 		return;
 	uint64_t ns = less(now_ns, watch->last_ns + watch->preempted_ns);
 

@@ -174,8 +174,9 @@ static void forget_object(struct ordering *ordering, uint64_t address)
 static void leave_barrier(struct runner *runner, struct sync_object *barrier)
 {
 	if (runner->round == barrier->round) {
-		if (TAKE(barrier->inside, 0) != barrier->quorum)
+		if (barrier->inside != barrier->quorum)
 			barrier->quorum = 0;
+		barrier->inside = 0;
 		merge(&barrier->second, &barrier->released);
 		barrier->round++;
 	}

@@ -248,6 +248,8 @@ void scheduler_update_metrics(struct scheduler *scheduler)
 {
 	struct server *server = scheduler->server;
 
-	if (server->limits.metrics_file[0] && !TAKE(scheduler->metrics_are_due, true))
-		server_set_timer(server, &scheduler->metrics_timer, GATHERING_NS, on_metrics_timer, scheduler);
+	if (!server->limits.metrics_file[0] || scheduler->metrics_are_due)
+		return;
+	scheduler->metrics_are_due = true;
+	server_set_timer(server, &scheduler->metrics_timer, GATHERING_NS, on_metrics_timer, scheduler);
 }

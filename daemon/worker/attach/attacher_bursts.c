@@ -83,9 +83,11 @@ static int add_to_burst(struct attacher *attacher, pid_t pid, const struct mappe
 
 static void warn_of_search(struct attacher *attacher, pid_t pid, const struct mapped_file *file, const char *why)
 {
-	if (!TAKE(attacher->has_warned_of_search, true))
-		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_HEAP,
-			   "the search for a leak in pid %d leaves out calls in %s: %s", pid, file->path, why);
+	if (attacher->has_warned_of_search)
+		return;
+	attacher->has_warned_of_search = true;
+	inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_HEAP,
+		   "the search for a leak in pid %d leaves out calls in %s: %s", pid, file->path, why);
 }
 
 static bool add_given_probes(struct attacher *attacher, const struct probed_process *process,

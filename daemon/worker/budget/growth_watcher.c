@@ -84,8 +84,9 @@ static struct growth_period period_of(struct growth_watcher *watcher, const stru
 		uint32_t rises = control->growth.rises[kind];
 
 		/* Without the counters, anything may be rising. */
-		if (TAKE(watcher->rises[kind], rises) != rises || !(control->zones & ZONE_BIT(ZONE_COUNTERS)))
+		if (watcher->rises[kind] != rises || !(control->zones & ZONE_BIT(ZONE_COUNTERS)))
 			period.risen |= GROWTH_BIT(kind);
+		watcher->rises[kind] = rises;
 	}
 	return period;
 }
@@ -117,8 +118,9 @@ static void attach(struct growth_watcher *watcher, uint32_t kinds, double own_ra
 	uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	uint32_t added = kinds & ~watcher->attached;
 
-	if (TAKE(watcher->attached, kinds) == kinds)
+	if (watcher->attached == kinds)
 		return;
+	watcher->attached = kinds;
 	zone_switcher_choose_growth_kinds(meter->switcher, kinds);
 	if (!added)
 		return;

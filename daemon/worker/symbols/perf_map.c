@@ -131,13 +131,15 @@ static size_t add_lines(struct perf_map *map, char *text, size_t size, int *adde
 
 	for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1) {
 		*end = '\0';
-		if (!TAKE(map->in_long_line, false))
+		if (!map->in_long_line)
 			*added += add_line(map, line);
+		map->in_long_line = false;
 	}
 	if (line != text || size < CHUNK_BYTES)
 		return line - text;
-	if (!TAKE(map->in_long_line, true))
+	if (!map->in_long_line)
 		*added += add_line(map, line);
+	map->in_long_line = true;
 	return size;
 }
 
