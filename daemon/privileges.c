@@ -133,31 +133,31 @@ int identity_assume(const Control__Identity *identity)
 	return (gid_t)setfsgid(-1) == identity->gid && (uid_t)setfsuid(-1) == identity->uid ? 0 : -EPERM;
 }
 
-struct errand {
+struct identity_call {
 	const Control__Identity *identity;
 	int (*work)(void *context);
 	void *context;
 	int result;
 };
 
-static void *run_errand(void *argument)
+static void *run_identity_call(void *argument)
 {
-	struct errand *errand = argument;
+	struct identity_call *call = argument;
 
-	errand->result = identity_assume(errand->identity);
-	if (errand->result == 0)
-		errand->result = errand->work(errand->context);
+	call->result = identity_assume(call->identity);
+	if (call->result == 0)
+		call->result = call->work(call->context);
 	return NULL;
 }
 
 int identity_run(const Control__Identity *identity, int (*work)(void *context), void *context)
 {
-	struct errand errand = {identity, work, context};
+	struct identity_call call = {.identity = identity, .work = work, .context = context};
 	pthread_t thread;
-	int failure = pthread_create(&thread, NULL, run_errand, &errand);
+	int failure = pthread_create(&thread, NULL, run_identity_call, &call);
 
 	if (failure)
 		return -failure;
 	pthread_join(thread, NULL);
-	return errand.result;
+	return call.result;
 }

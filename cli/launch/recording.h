@@ -28,7 +28,7 @@ void allow_interruption(void);
 /* Opens the target and the output, and connects to the daemon or starts a private one. */
 int recording_open(struct recording *recording, const struct global_options *global, struct error *error);
 int recording_start(struct recording *recording, struct error *error);
-/* Hears the daemon's news until the capture is over or, if it returns true, a signal waits at `signal_fd`. */
+/* Reads the daemon's updates until the capture is over or, if it returns true, a signal waits at `signal_fd`. */
 bool recording_wait(struct recording *recording, int signal_fd);
 /* Ends the capture, unless it is over, and waits until it is complete. */
 void recording_finish(struct recording *recording, const char *reason);

@@ -35,7 +35,7 @@ int console_finish(int status)
 	out_free(&standard_output);
 	if (r == 0)
 		return status;
-	/* A reader that has seen enough, such as head, is no news to the user. */
+	/* A reader that has seen enough, such as head, needs no message. */
 	if (r != -EPIPE)
 		fail("cannot write to standard output: %s; the output is incomplete", strerror(-r));
 	return EXIT_FAILED;

@@ -24,7 +24,7 @@ struct service_run {
 };
 
 struct pass {
-	struct roster *roster;
+	struct service_map *service_map;
 	struct source source;
 	struct report_options recent_options, whole_options;
 	struct service_run *runs; /* by the index of their service */
@@ -33,18 +33,18 @@ struct pass {
 
 /* The time on a CPU is the rise of a counter, from the last reading before the window to the last in it. So the window
  * is made as long as the time between two readings. */
-static uint64_t window_begin_ns(const struct roster *roster)
+static uint64_t window_begin_ns(const struct service_map *service_map)
 {
-	uint64_t history_ns = roster->to_ns - roster->from_ns, best_ns = 0;
+	uint64_t history_ns = service_map->to_ns - service_map->from_ns, best_ns = 0;
 
-	VEC_FOREACH(reading_ns, &roster->readings_ns) {
-		uint64_t span_ns = roster->readings_ns.items[roster->readings_ns.count - 1] - *reading_ns;
+	VEC_FOREACH(reading_ns, &service_map->readings_ns) {
+		uint64_t span_ns = service_map->readings_ns.items[service_map->readings_ns.count - 1] - *reading_ns;
 
 		if (span_ns > 0 &&
 		    (!best_ns || llabs((int64_t)(span_ns - WINDOW_NS)) < llabs((int64_t)(best_ns - WINDOW_NS))))
 			best_ns = span_ns;
 	}
-	return history_ns <= WINDOW_NS ? 0 : roster->to_ns - MIN(best_ns ?: WINDOW_NS, history_ns);
+	return history_ns <= WINDOW_NS ? 0 : service_map->to_ns - MIN(best_ns ?: WINDOW_NS, history_ns);
 }
 
 static void summary_start(struct summary_run *run, const struct source *source, const struct report_options *options)
@@ -88,7 +88,7 @@ static void give(struct pass *pass, struct service_run *run, const struct entry 
 
 static void give_to_all(struct pass *pass, const struct entry *entry)
 {
-	for (size_t i = 0; i < pass->roster->services.count; i++)
+	for (size_t i = 0; i < pass->service_map->services.count; i++)
 		give(pass, &pass->runs[i], entry);
 }
 
@@ -123,7 +123,7 @@ static void route(struct pass *pass, const struct entry *entry)
 	size_t count;
 
 	pass->entries++;
-	if (!roster_follow(pass->roster, entry, &members, &count)) {
+	if (!service_map_follow(pass->service_map, entry, &members, &count)) {
 		give_to_all(pass, entry);
 		return;
 	}
@@ -135,10 +135,10 @@ static void route(struct pass *pass, const struct entry *entry)
 		give_to_all(pass, &(struct entry){.type = EV_NOTE, .time_ns = entry->time_ns, .cpu = ENTRY_NO_CPU});
 }
 
-static bool add_guest(struct roster *roster, uint32_t host, const struct finding *finding)
+static bool add_guest(struct service_map *service_map, uint32_t host, const struct finding *finding)
 {
 	uint32_t pid = finding->other.thread ? finding->other.thread->process->pid : finding->other.pid;
-	struct member *member = roster_find(roster, pid);
+	struct member *member = service_map_find(service_map, pid);
 
 	/* Whoever had the CPU is no part of a chain of waits. */
 	if (!member || finding->cause == CAUSE_NO_CPU)
@@ -151,12 +151,12 @@ static bool add_guest(struct roster *roster, uint32_t host, const struct finding
 }
 
 /* Returns whether the service has new guests, and must be read again. */
-static bool add_guests(struct roster *roster, uint32_t host, const struct report *report)
+static bool add_guests(struct service_map *service_map, uint32_t host, const struct report *report)
 {
 	bool has_new = false;
 
 	VEC_FOREACH(finding, &summary_diagnosis(report)->findings)
-		has_new |= add_guest(roster, host, finding);
+		has_new |= add_guest(service_map, host, finding);
 	return has_new;
 }
 
@@ -164,7 +164,7 @@ static void read_entries(struct pass *pass)
 {
 	bool has_more_history = pass->recent_options.filter.from_ns > 0;
 
-	for (size_t i = 0; i < pass->roster->services.count; i++) {
+	for (size_t i = 0; i < pass->service_map->services.count; i++) {
 		if (pass->runs[i].is_due)
 			summary_start(&pass->runs[i].recent, &pass->source, &pass->recent_options);
 		if (pass->runs[i].is_due && has_more_history)
@@ -179,17 +179,17 @@ static bool conclude_services(struct pass *pass, bool may_go_on, bool for_json, 
 {
 	bool goes_on = false;
 
-	for (uint32_t i = 0; i < pass->roster->services.count; i++) {
+	for (uint32_t i = 0; i < pass->service_map->services.count; i++) {
 		struct service_run *run = &pass->runs[i];
 
 		if (!run->is_due)
 			continue;
 		summary_conclude(&run->recent);
-		run->is_due = may_go_on && add_guests(pass->roster, i, run->recent.report);
+		run->is_due = may_go_on && add_guests(pass->service_map, i, run->recent.report);
 		goes_on |= run->is_due;
 		if (!run->is_due) {
 			summary_conclude(&run->whole);
-			top_frame_add(frame, &pass->roster->services.items[i], run->recent.report,
+			top_frame_add(frame, &pass->service_map->services.items[i], run->recent.report,
 				      run->whole.report ?: run->recent.report, for_json);
 		}
 		summary_free(&run->recent);
@@ -224,8 +224,8 @@ static void describe_capture(struct top_frame *frame, struct trace_summary summa
 	frame->capture_json = out_take(&text);
 }
 
-static int read_roster(struct roster *roster, const struct recent *recent, bool for_json, struct top_frame *frame,
-		       struct error *error)
+static int read_service_map(struct service_map *service_map, const struct recent *recent, bool for_json,
+			    struct top_frame *frame, struct error *error)
 {
 	_cleanup_(reader_freep) struct reader *reader = NULL;
 	_free_ char *path = recent_path(recent);
@@ -233,30 +233,30 @@ static int read_roster(struct roster *roster, const struct recent *recent, bool 
 
 	if (r < 0)
 		return r;
-	roster_read(roster, reader);
+	service_map_read(service_map, reader);
 	struct trace_summary summary = *reader_summary(reader);
 
 	summary.cost_ppm = recent->reply->captures[0]->cost_ppm;
-	describe_capture(frame, summary, window_begin_ns(roster), for_json);
+	describe_capture(frame, summary, window_begin_ns(service_map), for_json);
 	return 0;
 }
 
-int analyse(struct roster *roster, const struct recent *recent, bool for_json, struct top_frame *frame,
+int analyse(struct service_map *service_map, const struct recent *recent, bool for_json, struct top_frame *frame,
 	    struct error *error)
 {
-	int r = read_roster(roster, recent, for_json, frame, error);
+	int r = read_service_map(service_map, recent, for_json, frame, error);
 
 	if (r < 0)
 		return r;
-	_free_ struct service_run *runs = xcalloc(roster->services.count + 1, sizeof(*runs));
+	_free_ struct service_run *runs = xcalloc(service_map->services.count + 1, sizeof(*runs));
 	_free_ char *path = recent_path(recent);
-	struct pass pass = {.roster = roster,
+	struct pass pass = {.service_map = service_map,
 			    .runs = runs,
-			    .recent_options.filter = {.from_ns = window_begin_ns(roster), .to_ns = UINT64_MAX},
+			    .recent_options.filter = {.from_ns = window_begin_ns(service_map), .to_ns = UINT64_MAX},
 			    .whole_options.filter = FILTER_ALL};
 	bool goes_on = true;
 
-	VEC_FOREACH(member, &roster->members)
+	VEC_FOREACH(member, &service_map->members)
 		if ((*member)->service != NO_SERVICE && !runs[(*member)->service].is_due)
 			runs[(*member)->service] = (struct service_run){.is_due = true, .first_pid = (*member)->pid};
 	for (unsigned number = 1; goes_on && r == 0; number++) {

@@ -9,5 +9,5 @@
 #include "cli/top/frame.h"
 
 /* `frame` is all zeros but for its number. */
-int analyse(struct roster *roster, const struct recent *recent, bool for_json, struct top_frame *frame,
+int analyse(struct service_map *service_map, const struct recent *recent, bool for_json, struct top_frame *frame,
 	    struct error *error);

@@ -36,8 +36,8 @@ struct feed {
 int feed_start(struct feed *feed, const struct global_options *global, struct error *error);
 /* Asks for the last seconds, unless it has already. */
 int feed_ask(struct feed *feed, struct error *error);
-/* For when `control_fd` is readable. Returns 1 if it has replaced `recent`, and 0 for other news, such as the end of
- * the target. A capture that has failed is a negative errno. */
+/* For when `control_fd` is readable. Returns 1 if it has replaced `recent`, and 0 for another update, such as the end
+ * of the target. A capture that has failed is a negative errno. */
 int feed_hear(struct feed *feed, struct recent *recent, struct error *error);
 /* Ends the capture, and waits until it has ended. */
 void feed_close(struct feed *feed);

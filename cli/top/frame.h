@@ -4,7 +4,7 @@
 
 #include "cli/diagnosis/diagnosis.h"
 #include "cli/report/growth_table.h"
-#include "cli/top/roster.h"
+#include "cli/top/services.h"
 
 /* A stack that threads ran or waited in. */
 struct place {

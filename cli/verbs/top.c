@@ -26,7 +26,7 @@ static const char about[] = "Shows each second where a program's time goes, how 
 
 struct top {
 	struct feed feed;
-	struct roster roster;
+	struct service_map service_map;
 	struct recent recent; /* what the frame was made of */
 	struct top_frame frame;
 	struct view view;
@@ -39,7 +39,7 @@ struct top {
 static void top_free(struct top *top)
 {
 	feed_close(&top->feed);
-	roster_free(&top->roster);
+	service_map_free(&top->service_map);
 	recent_free(&top->recent);
 	top_frame_free(&top->frame);
 	view_free(&top->view);
@@ -79,7 +79,7 @@ static int hear(struct top *top, struct error *error)
 	top->is_done |= top->feed.is_over;
 	if (r <= 0 || top->view.is_paused)
 		return MIN(r, 0);
-	r = analyse(&top->roster, &recent, top->feed.plan.json, &frame, error);
+	r = analyse(&top->service_map, &recent, top->feed.plan.json, &frame, error);
 	if (r < 0)
 		return r;
 	/* On a very large machine frames come less often, so that they take at most half of a CPU. */
@@ -179,7 +179,7 @@ static int run_top(const struct global_options *global, int argc, char **argv)
 	if (feed_start(&top.feed, global, &error) < 0 || (top.signal_fd = divert_interruptions(&error)) < 0)
 		return fail_with(&error);
 	(void)signal(SIGPIPE, SIG_IGN);
-	top.roster = ROSTER_OF(&plan->settings.target, top.feed.target);
+	top.service_map = SERVICE_MAP_OF(&plan->settings.target, top.feed.target);
 	top.view = view_new(top.feed.target, target_is_one_service(&plan->settings.target));
 	top.has_screen = !plan->json && screen_open();
 	int r = show_frames(&top, &error);

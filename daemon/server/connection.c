@@ -15,7 +15,7 @@ static bool is_private(const struct server *server)
 	return server->options->private_fd >= 0;
 }
 
-/* The connection stays busy with the capture, and the worker's answer comes among its news. */
+/* The connection stays busy with the capture, and the worker's answer comes among its updates. */
 static void ask_for_history(struct client *client, Control__Request *request, const struct fd_list *fds)
 {
 	struct error error;

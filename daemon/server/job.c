@@ -223,7 +223,7 @@ static void update_status(Control__Capture *status, Control__Capture *report)
 	SWAP(status->n_zones, report->n_zones);
 }
 
-/* Returns whether that is news. Once it is said, it holds until the cost has fallen well below the threshold. */
+/* Returns whether that is new. Once it is said, it holds until the cost has fallen well below the threshold. */
 static bool check_slowdown(struct job *job)
 {
 	Control__Capture *status = job->status;

@@ -10,7 +10,7 @@ struct schedule {
 	struct settings settings;
 	char *series;
 	char *stored_fault;     /* what is wrong with the kept settings themselves, or NULL */
-	uint64_t retry_ns;      /* CLOCK_MONOTONIC: a standing flight recorder is not started before this */
+	uint64_t retry_ns;      /* CLOCK_MONOTONIC: a continuous flight recorder is not started before this */
 	uint64_t push_retry_ns; /* likewise for the next push */
 	uint64_t push_pause_ns; /* the last wait after a failed push */
 };

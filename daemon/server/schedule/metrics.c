@@ -38,7 +38,7 @@ static const struct {
 } plain_metrics[PLAIN_METRICS] = {
 	[FAULTY] = {"tracerd_schedule_faulty", "1 if the schedule's definition has a fault."},
 	[BROKEN] = {"tracerd_schedule_broken", "1 if that fault keeps the schedule from running."},
-	[RECORDER_UP] = {"tracerd_schedule_recorder_up", "1 if the schedule's standing flight recorder is running."},
+	[RECORDER_UP] = {"tracerd_schedule_recorder_up", "1 if the schedule's continuous flight recorder is running."},
 	[NEXT_RUN] = {"tracerd_schedule_next_run_timestamp_seconds", "When the next run starts."},
 	[LAST_CAPTURE] = {"tracerd_schedule_last_capture_timestamp_seconds",
 			  "When a complete capture or snapshot was last stored."},
@@ -146,7 +146,7 @@ static void write_outcomes(struct out *out, const row_list *rows)
 			write_sample(out, runs, row, "outcome", outcome_name(i), (double)row->kept->totals->runs[i]);
 	prometheus_describe(out, last, "1 for the outcome of the last run that is over, and 0 for the others.");
 	VEC_FOREACH(row, rows) {
-		/* A standing recorder's run need never end, so an earlier failure would be its last outcome for good.
+		/* A continuous recorder's run need never end, so an earlier failure would be its last outcome for good.
 		 */
 		const Control__Run *run = row->values[RECORDER_UP] == 1 ? NULL : last_ended_run(row->kept);
 

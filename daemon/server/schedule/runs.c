@@ -64,7 +64,7 @@ static void note_run(struct scheduler *scheduler, struct schedule *schedule, Con
 	Control__Schedule *kept = schedule->kept;
 	Control__Run run = CONTROL__RUN__INIT;
 
-	/* A standing recorder that waits for its target tries every few seconds. */
+	/* A continuous recorder that waits for its target tries every few seconds. */
 	if (*why && !timing_is_set(&schedule->settings.timing) && kept->n_runs &&
 	    streq(kept->runs[kept->n_runs - 1]->why, why))
 		return;

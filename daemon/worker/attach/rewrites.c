@@ -35,7 +35,7 @@ void rewrites_free(struct rewrites *rewrites)
 	free(rewrites);
 }
 
-/* The end of a watch is an event too, but no news of its file. */
+/* The end of a watch is an event too, but says nothing about its file. */
 static bool has_change(int inotify_fd)
 {
 	_Alignas(struct inotify_event) char events[4096];

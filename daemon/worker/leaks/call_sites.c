@@ -99,7 +99,7 @@ static void add_path(struct call_sites *sites, const struct call_path *path)
 	}
 	site->samples += path->samples;
 	site->bytes += path->bytes;
-	site->scouted_ns = MAX(site->scouted_ns, path->scouted_ns);
+	site->candidate_burst_ns = MAX(site->candidate_burst_ns, path->candidate_burst_ns);
 }
 
 /* A site that has proved to be in a wrapper is left with no samples. */
@@ -114,7 +114,7 @@ static void gather(struct call_sites *sites)
 static double calls_in_ns(const struct call_sites *sites, const struct call_site *site, unsigned more)
 {
 	return (double)(site->samples + site->calls + more) /
-	       MAX(sites->surveyed_ns + site->scouted_ns + site->length_ns, 1);
+	       MAX(sites->surveyed_ns + site->candidate_burst_ns + site->length_ns, 1);
 }
 
 static double times_growth(const struct call_sites *sites, const struct call_site *site, double growth)

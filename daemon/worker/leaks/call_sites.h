@@ -29,7 +29,7 @@ struct call_path {
 	uint8_t size_operands[PATH_FRAMES]; /* enum call_operand: where each call has the size, if that is known */
 	struct allocator_entry entry;
 	uint64_t samples, bytes, least_size;
-	double scouted_ns; /* the process's own time in the burst of scouts that found it */
+	double candidate_burst_ns; /* the process's own time in the burst of candidates that found it */
 };
 
 struct call_site {
@@ -39,7 +39,7 @@ struct call_site {
 	struct call_path path; /* the most common one through it */
 	uint8_t depth;         /* its place in that path */
 	uint64_t samples, bytes, least_size;
-	double scouted_ns;
+	double candidate_burst_ns;
 	/* From its own probes. */
 	uint64_t calls;
 	double length_ns;

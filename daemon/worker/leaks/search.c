@@ -38,7 +38,7 @@ void search_free(struct search *search)
 	file_probes_free(&search->probes);
 	followed_close(&search->followed);
 	old_pages_free(&search->old_pages);
-	scouts_free(&search->scouts);
+	candidates_free(&search->candidates);
 	call_sites_free(&search->sites);
 	returns_free(&search->returns);
 	close(search->returns.dir_fd);
@@ -50,7 +50,7 @@ int search_renew(struct search *search)
 	if (!returns_refresh(&search->returns))
 		return -ESTALE;
 	call_sites_renew(&search->sites);
-	scouts_renew(&search->scouts);
+	candidates_renew(&search->candidates);
 	memset(search->bursts, 0, sizeof(search->bursts));
 	search->is_resting = false;
 	return old_pages_read(&search->old_pages, search->returns.dir_fd, search->shared->limit_ppm);
@@ -83,9 +83,9 @@ static void add_call(struct search *search, const struct call_path *seen, uint64
 		return;
 	if (path->samples == 0) {
 		path->entry = seen->entry;
-		path->scouted_ns = seen->scouted_ns;
+		path->candidate_burst_ns = seen->candidate_burst_ns;
 		returns_describe(&search->returns, path, &search->shared->costs);
-		scouts_add(&search->scouts, &search->returns, path);
+		candidates_add(&search->candidates, &search->returns, path);
 	}
 	call_path_count(path, size);
 }
@@ -105,12 +105,12 @@ static void add_survey(struct search *search, const struct burst_log *log, doubl
 	}
 }
 
-static void add_scouted(struct search *search, const struct burst_log *log, double progress_ns)
+static void add_candidates_seen(struct search *search, const struct burst_log *log, double progress_ns)
 {
 	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
-		struct call_path seen = {.scouted_ns = progress_ns};
+		struct call_path seen = {.candidate_burst_ns = progress_ns};
 
-		if (!call->address && frame_count(call) > 0 && scouts_trace(&search->scouts, call, &seen))
+		if (!call->address && frame_count(call) > 0 && candidates_trace(&search->candidates, call, &seen))
 			add_call(search, &seen, call->size);
 	}
 }
@@ -132,7 +132,7 @@ static void plan_following(struct search *search)
 
 static bool plan_step(struct search *search)
 {
-	static const uint32_t most_bursts[] = {[SEARCH_SURVEY] = 16, [SEARCH_SCOUT] = 24, [SEARCH_FOLLOW] = 48};
+	static const uint32_t most_bursts[] = {[SEARCH_SURVEY] = 16, [SEARCH_CANDIDATES] = 24, [SEARCH_FOLLOW] = 48};
 
 	if (search->bursts[search->step] >= most_bursts[search->step])
 		return false;
@@ -140,8 +140,8 @@ static bool plan_step(struct search *search)
 		return true;
 	if (search->surveyed_calls < FIRST_SURVEYED_CALLS && search->bursts[SEARCH_SURVEY] < FIRST_SURVEYS)
 		return false;
-	if (search->step == SEARCH_SCOUT) {
-		scouts_plan(&search->scouts, &search->returns, &search->sites, &search->probes);
+	if (search->step == SEARCH_CANDIDATES) {
+		candidates_plan(&search->candidates, &search->returns, &search->sites, &search->probes);
 		search->density = MIN(UNSEEN_CALLS * returns_hit_ns(&search->shared->costs, true) /
 					      MAX(search->sites.surveyed_ns, 1),
 				      1);
@@ -154,8 +154,8 @@ static bool plan_step(struct search *search)
 /* A burst counts once it is planned, so one that can never be attached is given up. */
 bool search_plan(struct search *search)
 {
-	static const enum search_step turns[] = {SEARCH_SURVEY, SEARCH_SCOUT,  SEARCH_FOLLOW,
-						 SEARCH_FOLLOW, SEARCH_FOLLOW, SEARCH_FOLLOW};
+	static const enum search_step turns[] = {SEARCH_SURVEY, SEARCH_CANDIDATES, SEARCH_FOLLOW,
+						 SEARCH_FOLLOW, SEARCH_FOLLOW,     SEARCH_FOLLOW};
 
 	for (size_t tries = 0; tries < ARRAY_SIZE(turns) && !search->is_resting; tries++) {
 		file_probes_free(&search->probes);
@@ -310,16 +310,17 @@ void search_add_burst(struct search *search, const struct burst_log *log, double
 {
 	if (search->step == SEARCH_SURVEY)
 		add_survey(search, log, progress_ns);
-	else if (search->step == SEARCH_SCOUT)
-		add_scouted(search, log, progress_ns);
+	else if (search->step == SEARCH_CANDIDATES)
+		add_candidates_seen(search, log, progress_ns);
 	else
 		add_blocks(search, log, progress_ns, now_ns);
 }
 
 const char *search_step_name(enum search_step step)
 {
-	static const char *const names[] = {
-		[SEARCH_SURVEY] = "surveying", [SEARCH_SCOUT] = "scouting", [SEARCH_FOLLOW] = "following"};
+	static const char *const names[] = {[SEARCH_SURVEY] = "surveying",
+					    [SEARCH_CANDIDATES] = "probing candidates",
+					    [SEARCH_FOLLOW] = "following"};
 
 	return names[step];
 }

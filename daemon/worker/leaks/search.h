@@ -1,13 +1,13 @@
 /* The search for a leak in one growing process whose heap zone is sampled. docs/leaks.md describes the method.
  *
- * It has bursts of three kinds. A survey probes the allocator, and shows from where that is called. Scouts look for
- * sites that are too rare for a survey. The third kind probes a few sites and gets their blocks, some of which are
- * followed. */
+ * It has bursts of three kinds. A survey probes the allocator, and shows from where that is called. A burst of
+ * candidates looks for sites that are too rare for a survey. The third kind probes a few sites and gets their blocks,
+ * some of which are followed. */
 #pragma once
 
+#include "daemon/worker/leaks/candidates.h"
 #include "daemon/worker/leaks/followed.h"
 #include "daemon/worker/leaks/old_pages.h"
-#include "daemon/worker/leaks/scouts.h"
 
 /* What the searches of one capture share. */
 struct search_shared {
@@ -21,7 +21,7 @@ struct search_shared {
 
 enum search_step {
 	SEARCH_SURVEY,
-	SEARCH_SCOUT,
+	SEARCH_CANDIDATES,
 	SEARCH_FOLLOW,
 	SEARCH_STEPS,
 };
@@ -32,7 +32,7 @@ struct search {
 	double growth; /* of its anonymous memory, in bytes a second; the caller keeps it up to date */
 	struct returns returns;
 	struct call_sites sites;
-	struct scouts scouts;
+	struct candidates candidates;
 	uint64_t surveyed_calls;
 	uint32_t turn, bursts[SEARCH_STEPS]; /* since it was renewed */
 	bool is_resting;                     /* until it is renewed */

@@ -24,7 +24,7 @@ static uint32_t add_by_name(struct locator *locator, const struct location *loca
 	return *id;
 }
 
-/* A process takes its names with it, which is no news. */
+/* A process takes its names with it, which needs no warning. */
 static uint32_t add_unknown(struct locator *locator, struct runtime *runtime)
 {
 	const char *language = runtime->type ? runtime_language(runtime) : "generated";

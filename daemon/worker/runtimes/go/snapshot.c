@@ -1,10 +1,10 @@
 /* Snapshots of a process's goroutines, by stack and state.
  *
  * The runtime's list of goroutines only grows, and the slot of one that has ended is used again. Of a long list, a
- * snapshot reads both ends as they were when the capture began, since a program's standing goroutines tend to be there,
- * a sample of what is between, and another of the slots that were added since. The same slots are read each time, so
- * a count that does not change has an estimate that does not either. Goroutines that wait for a mutex, or did so
- * lately, are read apart from that, and then passed over in the samples. */
+ * snapshot reads both ends as they were when the capture began, since a program's long-lived goroutines tend to be
+ * there, a sample of what is between, and another of the slots that were added since. The same slots are read each
+ * time, so a count that does not change has an estimate that does not either. Goroutines that wait for a mutex, or did
+ * so lately, are read apart from that, and then passed over in the samples. */
 #include "daemon/worker/runtimes/go/go.h"
 #include "daemon/worker/symbols/images.h"
 #include "daemon/worker/symbols/locations.h"

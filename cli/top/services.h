@@ -30,22 +30,22 @@ struct member {
 
 typedef VEC(struct member *) member_list;
 
-/* It begins as ROSTER_OF(target), and lasts from one frame to the next. */
-struct roster {
+/* It begins as SERVICE_MAP_OF(target), and lasts from one frame to the next. */
+struct service_map {
 	const struct target *target;
 	const char *target_name;
 	struct map known; /* the service that each process was last found in, by its id and start */
 
-	/* From the latest roster_read */
+	/* From the latest service_map_read */
 	VEC(struct service) services;
 	member_list members;
-	struct map by_start, by_pid; /* to members; the second follows roster_follow */
+	struct map by_start, by_pid; /* to members; the second follows service_map_follow */
 	struct map users;            /* of each resource and cgroup: a member_list */
 	VEC(uint64_t) readings_ns;   /* when the kernel's counters were read */
 	uint64_t from_ns, to_ns;
 };
 
-#define ROSTER_OF(of, called) ((struct roster){.target = (of), .target_name = (called)})
+#define SERVICE_MAP_OF(of, called) ((struct service_map){.target = (of), .target_name = (called)})
 
 /* Whether the target is one service, whatever it holds. */
 bool target_is_one_service(const struct target *target);
@@ -54,10 +54,11 @@ struct service service_of_cgroup(const char *cgroup);
 void service_free(struct service *service);
 
 /* Reads every entry. */
-void roster_read(struct roster *roster, struct reader *reader);
+void service_map_read(struct service_map *service_map, struct reader *reader);
 /* In a later pass, for each entry in turn: gives the processes that it is about. False if it is about all. The list
  * holds until the next call. */
-bool roster_follow(struct roster *roster, const struct entry *entry, struct member *const **members, size_t *count);
+bool service_map_follow(struct service_map *service_map, const struct entry *entry, struct member *const **members,
+			size_t *count);
 /* The latest process with that id, or NULL. */
-struct member *roster_find(const struct roster *roster, uint32_t pid);
-void roster_free(struct roster *roster);
+struct member *service_map_find(const struct service_map *service_map, uint32_t pid);
+void service_map_free(struct service_map *service_map);

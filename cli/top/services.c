@@ -1,4 +1,4 @@
-#include "cli/top/roster.h"
+#include "cli/top/services.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -72,16 +72,16 @@ static uint64_t start_key(uint64_t pid, uint64_t start_time)
 	return hash_mix(hash_mix(0, pid), start_time);
 }
 
-struct member *roster_find(const struct roster *roster, uint32_t pid)
+struct member *service_map_find(const struct service_map *service_map, uint32_t pid)
 {
-	struct member **member = map_get(&roster->by_pid, pid);
+	struct member **member = map_get(&service_map->by_pid, pid);
 
 	return member ? *member : NULL;
 }
 
-static const struct member *find_parent(const struct roster *roster, const struct member *member)
+static const struct member *find_parent(const struct service_map *service_map, const struct member *member)
 {
-	return roster_find(roster, member->peer_of ?: member->parent_pid);
+	return service_map_find(service_map, member->peer_of ?: member->parent_pid);
 }
 
 static bool announces_process(const struct entry *entry)
@@ -90,10 +90,10 @@ static bool announces_process(const struct entry *entry)
 }
 
 /* The arguments of PROGRAM_START are the first of SYNC_PROCESS's. */
-static void see_process(struct roster *roster, const struct entry *entry)
+static void see_process(struct service_map *service_map, const struct entry *entry)
 {
 	const struct args_of_SYNC_PROCESS *args = &entry->as.SYNC_PROCESS;
-	struct member **member = map_put(&roster->by_start, start_key(args->pid, args->start_time), NULL);
+	struct member **member = map_put(&service_map->by_start, start_key(args->pid, args->start_time), NULL);
 
 	if (!*member) {
 		*member = xcalloc(1, sizeof(**member));
@@ -102,10 +102,10 @@ static void see_process(struct roster *roster, const struct entry *entry)
 					   .peer_of = entry->type == EV_SYNC_PROCESS ? args->peer_of : 0,
 					   .start_time = args->start_time,
 					   .service = NO_SERVICE};
-		(*member)->parent = find_parent(roster, *member);
-		vec_push(&roster->members, *member);
+		(*member)->parent = find_parent(service_map, *member);
+		vec_push(&service_map->members, *member);
 	}
-	*(struct member **)map_put(&roster->by_pid, args->pid, NULL) = *member;
+	*(struct member **)map_put(&service_map->by_pid, args->pid, NULL) = *member;
 }
 
 /* An entry that has no thread may name its process first. */
@@ -118,9 +118,9 @@ static uint32_t pid_of(const struct entry *entry)
 	return event->arg_count > 0 && streq(event->args[0].name, "pid") ? entry->arg[0] : 0;
 }
 
-static void note_use(struct roster *roster, uint64_t key, struct member *member)
+static void note_use(struct service_map *service_map, uint64_t key, struct member *member)
 {
-	member_list *users = map_put(&roster->users, key, NULL);
+	member_list *users = map_put(&service_map->users, key, NULL);
 
 	VEC_FOREACH(user, users)
 		if (*user == member)
@@ -128,7 +128,7 @@ static void note_use(struct roster *roster, uint64_t key, struct member *member)
 	vec_push(users, member);
 }
 
-static void see_entry_of(struct roster *roster, struct member *member, const struct entry *entry)
+static void see_entry_of(struct service_map *service_map, struct member *member, const struct entry *entry)
 {
 	if (announces_process(entry) || entry->type == EV_PROCESS_EXEC ||
 	    (entry->type == EV_THREAD_NAME && entry->tid == member->pid))
@@ -139,24 +139,24 @@ static void see_entry_of(struct roster *roster, struct member *member, const str
 		member->has_exited = true;
 		break;
 	case EV_WAIT_FOR:
-		note_use(roster, entry->as.WAIT_FOR.resource, member);
+		note_use(service_map, entry->as.WAIT_FOR.resource, member);
 		if (entry->as.WAIT_FOR.limit)
-			note_use(roster, entry->as.WAIT_FOR.limit, member);
+			note_use(service_map, entry->as.WAIT_FOR.limit, member);
 		break;
 	case EV_REPLY_WAIT:
-		note_use(roster, entry->as.REPLY_WAIT.resource, member);
+		note_use(service_map, entry->as.REPLY_WAIT.resource, member);
 		break;
 	case EV_SHARED_FUTEX:
-		note_use(roster, entry->as.SHARED_FUTEX.resource, member);
+		note_use(service_map, entry->as.SHARED_FUTEX.resource, member);
 		break;
 	case EV_PROCESS_RESOURCES:
 		if (entry->as.PROCESS_RESOURCES.cpu_cgroup)
-			note_use(roster, CGROUP_KEY | entry->as.PROCESS_RESOURCES.cpu_cgroup, member);
+			note_use(service_map, CGROUP_KEY | entry->as.PROCESS_RESOURCES.cpu_cgroup, member);
 		if (entry->as.PROCESS_RESOURCES.memory_cgroup)
-			note_use(roster, CGROUP_KEY | entry->as.PROCESS_RESOURCES.memory_cgroup, member);
-		if (roster->readings_ns.count == 0 ||
-		    roster->readings_ns.items[roster->readings_ns.count - 1] < entry->time_ns)
-			vec_push(&roster->readings_ns, entry->time_ns);
+			note_use(service_map, CGROUP_KEY | entry->as.PROCESS_RESOURCES.memory_cgroup, member);
+		if (service_map->readings_ns.count == 0 ||
+		    service_map->readings_ns.items[service_map->readings_ns.count - 1] < entry->time_ns)
+			vec_push(&service_map->readings_ns, entry->time_ns);
 		break;
 	default:
 		break;
@@ -191,12 +191,12 @@ static struct service service_of_named(const struct member *member)
 }
 
 /* Its name is NULL if the process is to go with its parent. */
-static struct service own_service(const struct roster *roster, const struct member *member)
+static struct service own_service(const struct service_map *service_map, const struct member *member)
 {
-	if (target_is_one_service(roster->target))
-		return service_named(roster->target_name, NULL);
-	if (roster->target->kind == TARGET_PIDS) {
-		VEC_FOREACH(pid, &roster->target->pids)
+	if (target_is_one_service(service_map->target))
+		return service_named(service_map->target_name, NULL);
+	if (service_map->target->kind == TARGET_PIDS) {
+		VEC_FOREACH(pid, &service_map->target->pids)
 			if (*pid == member->pid)
 				return service_of_named(member);
 		return (struct service){0};
@@ -213,23 +213,23 @@ static struct service service_copy(const struct service *service)
 }
 
 /* Takes the service over. */
-static void join(struct roster *roster, struct map *indices, struct member *member, struct service service)
+static void join(struct service_map *service_map, struct map *indices, struct member *member, struct service service)
 {
 	bool is_new;
 	uint32_t *index = map_put(indices, service.key, &is_new);
 
 	if (is_new) {
-		*index = roster->services.count;
-		vec_push(&roster->services, service_copy(&service));
+		*index = service_map->services.count;
+		vec_push(&service_map->services, service_copy(&service));
 	}
 	member->service = *index;
-	*(struct service *)map_put(&roster->known, start_key(member->pid, member->start_time), NULL) = service;
+	*(struct service *)map_put(&service_map->known, start_key(member->pid, member->start_time), NULL) = service;
 }
 
-static uint32_t service_of_ancestor(const struct roster *roster, const struct member *member)
+static uint32_t service_of_ancestor(const struct service_map *service_map, const struct member *member)
 {
 	/* Ids that were used again can make a circle. */
-	for (size_t steps = 0; member && steps < roster->members.count; member = member->parent, steps++)
+	for (size_t steps = 0; member && steps < service_map->members.count; member = member->parent, steps++)
 		if (member->service != NO_SERVICE)
 			return member->service;
 	return NO_SERVICE;
@@ -242,54 +242,54 @@ static void forget_known(struct map *known)
 	map_free(known);
 }
 
-static void assign_services(struct roster *roster)
+static void assign_services(struct service_map *service_map)
 {
-	_cleanup_(forget_known) struct map earlier = TAKE(roster->known, MAP_OF(struct service));
+	_cleanup_(forget_known) struct map earlier = TAKE(service_map->known, MAP_OF(struct service));
 	_cleanup_(map_free) struct map indices = MAP_OF(uint32_t);
 
-	VEC_FOREACH(each, &roster->members) {
+	VEC_FOREACH(each, &service_map->members) {
 		struct member *member = *each;
 
 		if (member->peer_of)
 			continue;
-		struct service service = own_service(roster, member);
+		struct service service = own_service(service_map, member);
 		struct service *known = map_get(&earlier, start_key(member->pid, member->start_time));
 
 		if (!service.name && known)
 			service = TAKE(*known, (struct service){0});
 		if (service.name)
-			join(roster, &indices, member, service);
+			join(service_map, &indices, member, service);
 	}
-	VEC_FOREACH(each, &roster->members) {
+	VEC_FOREACH(each, &service_map->members) {
 		struct member *member = *each;
-		uint32_t index = service_of_ancestor(roster, member);
+		uint32_t index = service_of_ancestor(service_map, member);
 
 		if (member->service == NO_SERVICE && !member->peer_of)
-			join(roster, &indices, member,
+			join(service_map, &indices, member,
 			     index == NO_SERVICE ? service_named(member->name, NULL)
-						 : service_copy(&roster->services.items[index]));
+						 : service_copy(&service_map->services.items[index]));
 	}
-	VEC_FOREACH(member, &roster->members)
-		if (service_of_ancestor(roster, *member) != NO_SERVICE)
-			vec_push(&(*member)->hosts, service_of_ancestor(roster, *member));
+	VEC_FOREACH(member, &service_map->members)
+		if (service_of_ancestor(service_map, *member) != NO_SERVICE)
+			vec_push(&(*member)->hosts, service_of_ancestor(service_map, *member));
 }
 
-static void clear(struct roster *roster)
+static void clear(struct service_map *service_map)
 {
-	VEC_FOREACH(service, &roster->services)
+	VEC_FOREACH(service, &service_map->services)
 		service_free(service);
-	vec_free(&roster->services);
-	VEC_FOREACH(member, &roster->members) {
+	vec_free(&service_map->services);
+	VEC_FOREACH(member, &service_map->members) {
 		vec_free(&(*member)->hosts);
 		free(*member);
 	}
-	vec_free(&roster->members);
-	MAP_FOREACH(member_list, users, &roster->users)
+	vec_free(&service_map->members);
+	MAP_FOREACH(member_list, users, &service_map->users)
 		vec_free(users);
-	map_free(&roster->users);
-	map_free(&roster->by_start);
-	map_free(&roster->by_pid);
-	vec_free(&roster->readings_ns);
+	map_free(&service_map->users);
+	map_free(&service_map->by_start);
+	map_free(&service_map->by_pid);
+	vec_free(&service_map->readings_ns);
 }
 
 static bool is_of_cgroup(const struct entry *entry)
@@ -297,60 +297,61 @@ static bool is_of_cgroup(const struct entry *entry)
 	return entry->type == EV_CGROUP_CPU || entry->type == EV_CGROUP_MEMORY;
 }
 
-void roster_read(struct roster *roster, struct reader *reader)
+void service_map_read(struct service_map *service_map, struct reader *reader)
 {
 	_cleanup_(map_free) struct map outer = MAP_OF(bool);
 
-	clear(roster);
-	roster->by_start = roster->by_pid = MAP_OF(struct member *);
-	roster->users = MAP_OF(member_list);
+	clear(service_map);
+	service_map->by_start = service_map->by_pid = MAP_OF(struct member *);
+	service_map->users = MAP_OF(member_list);
 	for (const struct entry *entry; (entry = reader_next(reader));) {
 		if (announces_process(entry))
-			see_process(roster, entry);
+			see_process(service_map, entry);
 		/* CGROUP_MEMORY begins with the same two arguments. */
 		if (is_of_cgroup(entry))
 			map_put(&outer, CGROUP_KEY | entry->as.CGROUP_CPU.above, NULL);
-		struct member *member = roster_find(roster, pid_of(entry));
+		struct member *member = service_map_find(service_map, pid_of(entry));
 
 		if (member)
-			see_entry_of(roster, member, entry);
+			see_entry_of(service_map, member, entry);
 	}
 	/* A resync lists processes in no order, so a parent may have come after its child. */
-	VEC_FOREACH(member, &roster->members)
-		(*member)->parent = (*member)->parent ?: find_parent(roster, *member);
+	VEC_FOREACH(member, &service_map->members)
+		(*member)->parent = (*member)->parent ?: find_parent(service_map, *member);
 	/* A cgroup that contains others may limit any process. */
 	MAP_FOREACH(bool, cgroup, &outer) {
-		member_list *users = map_get(&roster->users, map_key(cgroup));
+		member_list *users = map_get(&service_map->users, map_key(cgroup));
 
 		if (users)
 			vec_free(users);
-		map_remove(&roster->users, map_key(cgroup));
+		map_remove(&service_map->users, map_key(cgroup));
 	}
-	roster->from_ns = reader_summary(reader)->from_ns;
-	roster->to_ns = reader_summary(reader)->to_ns;
-	assign_services(roster);
+	service_map->from_ns = reader_summary(reader)->from_ns;
+	service_map->to_ns = reader_summary(reader)->to_ns;
+	assign_services(service_map);
 }
 
-bool roster_follow(struct roster *roster, const struct entry *entry, struct member *const **members, size_t *count)
+bool service_map_follow(struct service_map *service_map, const struct entry *entry, struct member *const **members,
+			size_t *count)
 {
 	if (entry->type == EV_RESOURCE || entry->type == EV_OTHER_END || is_of_cgroup(entry)) {
 		/* Each begins with its id. */
 		const member_list *users =
-			map_get(&roster->users, (is_of_cgroup(entry) ? CGROUP_KEY : 0) | entry->arg[0]);
+			map_get(&service_map->users, (is_of_cgroup(entry) ? CGROUP_KEY : 0) | entry->arg[0]);
 
 		*members = users ? users->items : NULL;
 		*count = users ? users->count : 0;
 		return users || !is_of_cgroup(entry);
 	}
 	if (announces_process(entry))
-		see_process(roster, entry);
-	*members = map_get(&roster->by_pid, pid_of(entry));
+		see_process(service_map, entry);
+	*members = map_get(&service_map->by_pid, pid_of(entry));
 	*count = *members != NULL;
 	return entry->tid || pid_of(entry);
 }
 
-void roster_free(struct roster *roster)
+void service_map_free(struct service_map *service_map)
 {
-	clear(roster);
-	forget_known(&roster->known);
+	clear(service_map);
+	forget_known(&service_map->known);
 }

@@ -1,4 +1,4 @@
-/* A capture that stands for days lets go of the processes that have ended, and of the files that nobody maps. */
+/* A capture that runs for days lets go of the processes that have ended, and of the files that nobody maps. */
 #include <bpf/bpf.h>
 
 #include "tests/harness/footprint.h"
@@ -9,7 +9,7 @@
 
 #define ZLIB "/usr/lib/x86_64-linux-gnu/libz.so.1"
 
-struct standing {
+struct long_capture {
 	struct process *workload, *top;
 	pid_t worker;
 	unsigned binaries, made;
@@ -52,41 +52,41 @@ static size_t map_entries(pid_t worker, const char *name)
 	live_fail("the worker has no map %s", name);
 }
 
-static struct standing top_on_turnover(unsigned binaries, unsigned runs)
+static struct long_capture top_on_turnover(unsigned binaries, unsigned runs)
 {
 	daemon_start();
-	struct standing standing = {
+	struct long_capture capture = {
 		.workload = workload_start(ARGV(WORKLOAD("turnover"), fmt("%u", binaries), fmt("%u", runs))),
 		.binaries = binaries};
 
-	standing.top = spawn(ARGV(TRACECTL, "top", fmt("%d", standing.workload->pid)));
-	process_expect(standing.top, "SERVICE");
-	standing.worker = worker_pid();
-	return standing;
+	capture.top = spawn(ARGV(TRACECTL, "top", fmt("%d", capture.workload->pid)));
+	process_expect(capture.top, "SERVICE");
+	capture.worker = worker_pid();
+	return capture;
 }
 
-static void turn_over(struct standing *standing)
+static void turn_over(struct long_capture *capture)
 {
-	workload_go(standing->workload);
-	standing->made += standing->binaries;
-	process_expect(standing->workload, fmt("made %u programs.", standing->made));
+	workload_go(capture->workload);
+	capture->made += capture->binaries;
+	process_expect(capture->workload, fmt("made %u programs.", capture->made));
 }
 
 static void files_that_nobody_maps_are_closed(void **state)
 {
-	struct standing standing = top_on_turnover(20, 2);
-	size_t rules = map_entries(standing.worker, "rules");
+	struct long_capture capture = top_on_turnover(20, 2);
+	size_t rules = map_entries(capture.worker, "rules");
 
 	/* The test means nothing unless the worker has had some open, which a loaded machine may take rounds for. */
 	do
-		turn_over(&standing);
-	while (open_programs(standing.worker, "/programs/") == 0 && standing.made < 1000);
-	assert_true(standing.made < 1000);
-	WAIT_UNTIL(open_programs(standing.worker, "/programs/") == 0);
-	WAIT_UNTIL(map_entries(standing.worker, "rules") <= rules);
-	WAIT_UNTIL(map_entries(standing.worker, "spaces") == 1);
-	assert_true(open_programs(standing.worker, "/turnover$") > 0);
-	assert_int_equal(process_end(standing.top, SIGTERM), 0);
+		turn_over(&capture);
+	while (open_programs(capture.worker, "/programs/") == 0 && capture.made < 1000);
+	assert_true(capture.made < 1000);
+	WAIT_UNTIL(open_programs(capture.worker, "/programs/") == 0);
+	WAIT_UNTIL(map_entries(capture.worker, "rules") <= rules);
+	WAIT_UNTIL(map_entries(capture.worker, "spaces") == 1);
+	assert_true(open_programs(capture.worker, "/turnover$") > 0);
+	assert_int_equal(process_end(capture.top, SIGTERM), 0);
 }
 
 /* Of the calls in the capture so far, those since the plugin was last loaded, if that was the `loads`th time. */
@@ -133,13 +133,13 @@ static void unloaded_library_is_closed_and_its_successor_probed(void **state)
 }
 
 /* Once its history holds nothing of the round. */
-static void await_calm(struct standing *standing)
+static void await_calm(struct long_capture *capture)
 {
-	WAIT_UNTIL(open_programs(standing->worker, "/programs/") == 0);
+	WAIT_UNTIL(open_programs(capture->worker, "/programs/") == 0);
 	pass_time(12000);
-	uint64_t line = count_lines(standing->top->out);
+	uint64_t line = count_lines(capture->top->out);
 
-	WAIT_UNTIL(count_lines(standing->top->out) > line);
+	WAIT_UNTIL(count_lines(capture->top->out) > line);
 }
 
 static void memory_and_descriptors_stay_level(void **state)
@@ -150,28 +150,28 @@ static void memory_and_descriptors_stay_level(void **state)
 	};
 
 	require_full();
-	struct standing standing = top_on_turnover(100 / time_scale(), 10);
+	struct long_capture capture = top_on_turnover(100 / time_scale(), 10);
 	struct footprint worker = {0}, top = {0};
 	uint64_t most_open = 0;
 
 	for (unsigned round = 0; round < WARM_ROUNDS + ROUNDS; round++) {
 		if (round == WARM_ROUNDS) {
-			await_calm(&standing);
-			worker = footprint_of(standing.worker);
-			top = footprint_of(standing.top->pid);
+			await_calm(&capture);
+			worker = footprint_of(capture.worker);
+			top = footprint_of(capture.top->pid);
 		}
-		turn_over(&standing);
-		most_open = MAX(most_open, open_programs(standing.worker, "/programs/"));
+		turn_over(&capture);
+		most_open = MAX(most_open, open_programs(capture.worker, "/programs/"));
 		/* So that the history is as full in the rounds that warm up as in the others. */
 		pass_time(5000);
 	}
-	await_calm(&standing);
-	struct footprint worker_after = footprint_of(standing.worker), top_after = footprint_of(standing.top->pid);
+	await_calm(&capture);
+	struct footprint worker_after = footprint_of(capture.worker), top_after = footprint_of(capture.top->pid);
 
 	print_message("worker: %ju to %ju KiB, %ju to %ju descriptors, at most %ju of programs; top: %ju to %ju KiB\n",
 		      worker.memory_kib, worker_after.memory_kib, worker.descriptors, worker_after.descriptors,
 		      most_open, top.memory_kib, top_after.memory_kib);
-	WAIT_UNTIL(footprint_of(standing.worker).descriptors <= worker.descriptors);
+	WAIT_UNTIL(footprint_of(capture.worker).descriptors <= worker.descriptors);
 	assert_in_range(worker_after.memory_kib, 1, worker.memory_kib + WORKER_SLACK_KIB);
 	assert_in_range(top_after.memory_kib, 1, top.memory_kib + TOP_SLACK_KIB);
 	assert_in_range(top_after.descriptors, 1, top.descriptors + 2);
