@@ -99,8 +99,8 @@ static int run(int argc, char **argv)
 	if (at >= argc)
 		return fail_usage(NULL, "a verb is missing, such as record, report or dump");
 
-	bool given = socket && *socket;
-	struct global_options global = {.socket = given ? socket : CONTROL_SOCKET_DEFAULT, .socket_given = given};
+	struct global_options global = {.socket = socket && *socket ? socket : CONTROL_SOCKET_DEFAULT};
+
 	return (streq(argv[at], "help") ? run_help : run_verb)(&global, argc - at, argv + at);
 }
 

@@ -111,7 +111,7 @@ static void print_lines(struct out *out, const char *first_prefix, const char *p
 	} while (*text);
 }
 
-void command_print_help(const struct command *command, struct out *out)
+static void command_print_help(const struct command *command, struct out *out)
 {
 	print_lines(out, "Usage: tracectl ", "       tracectl ", command->name, command->usage ? command->usage : "");
 	if (command->about) {

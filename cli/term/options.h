@@ -57,7 +57,6 @@ struct command {
 /* Options may stand before and after operands, as --name VALUE, --name=VALUE, -x VALUE or -xVALUE. argv[0] is skipped.
  * False means that it has printed help or a usage error, and the verb is to return command->status. */
 bool command_parse(struct command *command, int argc, char **argv);
-void command_print_help(const struct command *command, struct out *out);
 /* A row of help in the layout of the options, for more_help. */
 void help_print_row(struct out *out, const char *term, const char *help);
 

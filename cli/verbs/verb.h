@@ -22,7 +22,6 @@ enum verb_group {
 /* What comes before the verb on the command line. */
 struct global_options {
 	const char *socket; /* --socket, TRACERD_SOCKET or the default */
-	bool socket_given;
 };
 
 struct verb {

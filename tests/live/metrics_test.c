@@ -96,7 +96,7 @@ static void faults_and_odd_names_keep_the_file_valid(void **state)
 	assert_non_null(matches(text, "(tracerd_schedule_broken\\{schedule=\"a[^}]*\\} 1)")[0]);
 }
 
-static void standing_recorder_is_judged_by_whether_it_runs(void **state)
+static void continuous_recorder_is_judged_by_whether_it_runs(void **state)
 {
 	configure("captures.d/night.conf", fmt("comm = %s\nring = 1h\nzones = sched\nservice = shop\n", puppet_name()));
 	struct process *daemon = daemon_with_metrics();
@@ -139,5 +139,5 @@ static void promtool_accepts_and_evaluates_the_alerts(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(metrics_follow_runs_findings_and_the_backlog), LIVE_TEST(faults_and_odd_names_keep_the_file_valid),
-	  LIVE_TEST(standing_recorder_is_judged_by_whether_it_runs),
+	  LIVE_TEST(continuous_recorder_is_judged_by_whether_it_runs),
 	  LIVE_TEST(promtool_accepts_and_evaluates_the_alerts))

@@ -5,7 +5,6 @@
 
 #define APP "/srv/app"
 #define PYTHON "/usr/bin/python3.11"
-#define NATIVE FRAME_KIND_NATIVE
 #define INTERPRETED FRAME_KIND_INTERPRETED
 #define JIT FRAME_KIND_JIT
 
