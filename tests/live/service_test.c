@@ -66,8 +66,9 @@ static void unit_is_recorded_with_processes_that_join_later(void **state)
 static void why_names_the_cause_in_a_unit(void **state)
 {
 	require_service();
-	shell_ok("systemd-run --quiet --service-type=exec --unit ledgers '%s' cycle", WORKLOAD("planted_deadlock"));
-	WAIT_UNTIL(shell("journalctl -u ledgers -o cat | grep -c ^thread | grep -x 3")->status == 0);
+	shell_ok("systemd-run --quiet --service-type=exec --unit ledgers -p StandardOutput=file:'%s' '%s' cycle",
+		 scratch_path("threads"), WORKLOAD("planted_deadlock"));
+	WAIT_UNTIL(count_lines(file_text("threads")) >= 3);
 
 	struct process *why = shell(AS_MEMBER "tracectl why ledgers.service");
 
@@ -75,7 +76,7 @@ static void why_names_the_cause_in_a_unit(void **state)
 	check(why->status == 3, "why ended with %d:\n%s%s", why->status, why->out, why->err);
 	assert_contains(why->out, "ledger_a");
 	assert_contains(why->out, "transfer");
-	assert_contains(why->err, "/var/lib/tracerd/captures/");
+	assert_contains(why->err, "The capture is in ");
 }
 
 static void reload_takes_up_a_schedule_from_a_file(void **state)
