@@ -291,12 +291,12 @@ struct fixed {
 	__u32 scope;     /* enum scope */
 	__u32 is_nested; /* the tracer's PID namespace may not be the first */
 	__u32 parts;     /* enum program_part */
+	__u32 stacks;    /* the zones that have them */
 };
 
 struct control {
 	/* Set by the worker. */
 	__u32 zones; /* 0 until the capture begins */
-	__u32 stacks;
 	__u32 level, rate;
 	__u32 counting;      /* calls_left is in force */
 	__u32 all_frees;     /* some recorded blocks are missing from the map of sampled ones */

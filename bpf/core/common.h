@@ -215,7 +215,7 @@ static __always_inline bool has_part(enum program_part part)
 
 static __always_inline bool stacks_on(__u32 zone)
 {
-	return control.stacks & ZONE_BIT(zone);
+	return fixed.stacks & ZONE_BIT(zone);
 }
 
 static __always_inline bool call_is_recorded(__u32 kind)

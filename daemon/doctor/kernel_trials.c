@@ -28,6 +28,8 @@ static int load_all(struct kernel **kernel, struct error *error)
 {
 	const struct kernel_config config = {
 		.zones = ZONES_ALL,
+		.stacks = ZONES_ALL,
+		.runtimes = PARTS_OF_RUNTIMES,
 		.sample_hz = TRIAL_SAMPLE_HZ,
 		.ring_bytes = 4 * KIB,
 		.return_probes = true,

@@ -14,6 +14,7 @@
 #include "daemon/worker/counters/poller.h"
 #include "daemon/worker/descendants.h"
 #include "daemon/worker/identity.h"
+#include "daemon/worker/runtimes/runtime.h"
 #include "daemon/worker/stream/stream.h"
 
 struct capture {
@@ -62,6 +63,22 @@ static int thread_failure(int result, struct error *error)
 	return result < 0 ? error_set(error, result, "cannot start the capture's threads: %m") : 0;
 }
 
+/* The runtimes whose walkers are loaded from the start. Any other is added when it turns up, which a running process
+ * does not wait for and a launched one does. So all are loaded if new processes are to be expected, or if that wait
+ * would count against a limit. */
+static uint32_t first_runtimes(struct capture *capture, const struct capture_config *config)
+{
+	uint32_t parts = 0;
+
+	if (config->scope == SCOPE_COMMAND)
+		return config->settings->max_overhead_ppm ? PARTS_OF_RUNTIMES : 0;
+	if (config->scope != SCOPE_PROCESSES)
+		return PARTS_OF_RUNTIMES;
+	for (size_t i = 0; i < config->pidfd_count; i++)
+		parts |= runtime_part_of(capture->files, proc_pid_of(config->pidfds[i]));
+	return parts;
+}
+
 static int load(struct capture *capture, const struct capture_config *config, struct error *error)
 {
 	static const enum scope scopes[] = {
@@ -69,6 +86,8 @@ static int load(struct capture *capture, const struct capture_config *config, st
 	const struct settings *settings = config->settings;
 	struct kernel_config kernel = {
 		.zones = settings->zones,
+		.stacks = settings->stacks,
+		.runtimes = first_runtimes(capture, config),
 		.sample_hz = settings->frequency_hz,
 		.ring_bytes = settings->buffer_bytes,
 		.scope = scopes[config->scope],
@@ -88,7 +107,6 @@ static int load(struct capture *capture, const struct capture_config *config, st
 	if (r < 0)
 		return r;
 	calibration_record_costs(capture->kernel);
-	capture->files = files_new();
 	r = prober_new(&(struct prober_config){.kernel = capture->kernel,
 					       .state = capture->state,
 					       .files = capture->files,
@@ -176,6 +194,7 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	uint64_t origin_ns;
 	int r;
 
+	prober_await_walkers(capture->prober);
 	capture->governor = governor_new(&capture->switcher, &capture->notifier, capture->files, config->settings);
 	governor_try_zones(capture->governor);
 	describe(capture, config);
@@ -244,6 +263,7 @@ int capture_start(const struct capture_config *config, struct capture **result, 
 
 	prepare_process();
 	capture->settings = config->settings;
+	capture->files = files_new();
 	r = start(capture, config, error);
 	if (r < 0)
 		capture_free(capture);

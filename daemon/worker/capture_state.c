@@ -170,7 +170,6 @@ void capture_state_set_scope(struct capture_state *state, const struct settings 
 	for (size_t i = 0; comm && comm[i] && i < sizeof(state->control->comm) - 1; i++)
 		state->control->comm[i] = comm[i];
 	state->control->follow_children = settings->children != CHILDREN_NONE;
-	state->control->stacks = settings->stacks;
 	pthread_mutex_unlock(&state->lock);
 }
 

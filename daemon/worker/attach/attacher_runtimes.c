@@ -9,27 +9,13 @@
 #define START_PATIENCE_NS (10 * NS_PER_SEC)
 #define PATIENCE_AT_ATTACH_NS NS_PER_SEC
 
-static struct runtime choose_runtime(struct attacher *attacher, pid_t pid, int dir_fd, const mapping_list *mappings)
-{
-	struct runtime runtime = {};
-	uint64_t bias;
-
-	VEC_FOREACH(mapping, mappings) {
-		const struct mapped_file *file = files_get(attacher->config.files, dir_fd, mapping);
-
-		if (mapped_file_bias(file, mapping, &bias))
-			runtime_consider(&runtime, file, bias, pid);
-	}
-	return runtime;
-}
-
 void attacher_find_runtime(struct attacher *attacher, struct probed_process *process, int dir_fd,
 			   const mapping_list *mappings)
 {
 	struct probed_runtime *found = &process->runtime;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct error why;
-	_cleanup_(runtime_close) struct runtime runtime = choose_runtime(attacher, process->pid, dir_fd, mappings);
+	_cleanup_(runtime_close) struct runtime runtime = runtime_choose(attacher->config.files, process->pid, dir_fd, mappings);
 	uint32_t file_id = runtime.type ? runtime.file->id : 0;
 
 	if (!process->seen || file_id != found->file_id) {
@@ -44,6 +30,7 @@ void attacher_find_runtime(struct attacher *attacher, struct probed_process *pro
 
 	found->is_starting = r == -EAGAIN && now_ns < found->give_up_ns;
 	found->is_settled = r != -EAGAIN;
+	found->kind = r == 0 || r == -EAGAIN ? runtime.type->kind : RUNTIME_NONE;
 	if (r == 0) {
 		found->layout = xcalloc(1, sizeof(*found->layout));
 		found->layout->kind = runtime.type->kind;

@@ -23,6 +23,7 @@
 /* The language runtime of a process, as far as the stack walker needs it. */
 struct probed_runtime {
 	struct runtime_layout *layout; /* NULL if there is none, or it cannot be read */
+	enum runtime_kind kind;        /* whose walker it needs, now or once it has started */
 	bool is_settled;               /* until the next exec */
 	bool is_starting;              /* it has not set itself up yet, so the process needs another look */
 	uint32_t file_id;              /* of the file that holds it */
@@ -50,6 +51,7 @@ struct sync_reason {
 	uint64_t since_ns;      /* calls may have been missed from then; 0 if none can have been */
 	bool all_images;        /* the capture has not been told of the process's images */
 	bool may_have_unmapped; /* nor perhaps of their going */
+	bool is_held;           /* by the launcher */
 };
 
 /* In the order in which they are carried out. */

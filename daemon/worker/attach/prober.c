@@ -9,12 +9,14 @@
 #include "daemon/worker/attach/debug_log.h"
 #include "daemon/worker/attach/notice_queue.h"
 #include "daemon/worker/clock.h"
+#include "daemon/worker/load/walkers.h"
 
 #define DROP_PERIOD_NS (250 * NS_PER_MS)
 
 struct prober {
 	struct notice_queue queue;
 	pthread_t thread;
+	struct walkers *walkers;
 	atomic_uint urgent; /* callers that wait for the lock to take probes out */
 
 	pthread_mutex_t lock; /* of what follows; capture_state.h has the order of locks */
@@ -55,6 +57,9 @@ static int sync_process(struct prober *prober, struct probed_process *process, s
 {
 	int r = attacher_sync(&prober->attacher, process, reason);
 
+	if (process->runtime.kind)
+		walkers_ask(prober->walkers, process->runtime.kind,
+			    prober->attacher.begun && !reason.is_held ? process->pid : 0);
 	/* Nothing tells when a runtime is ready. This advice brings another look soon. */
 	if (TAKE(process->runtime.is_starting, false))
 		advise(prober, process->pid, ADVICE_NEW_CODE);
@@ -241,6 +246,12 @@ static void drop_changed_files(void *context)
 	pthread_mutex_unlock(&prober->lock);
 }
 
+/* A thread that has blocked while its runtime's walker was missing may never say where. */
+static void look_with_new_walker(void *prober)
+{
+	prober_look_again(prober);
+}
+
 int prober_new(const struct prober_config *config, struct prober **result)
 {
 	struct prober *prober = xcalloc(1, sizeof(*prober));
@@ -248,10 +259,12 @@ int prober_new(const struct prober_config *config, struct prober **result)
 	prober->policy = policy_new(config->whole_system, kernel_reports_images(config->kernel));
 	attacher_init(&prober->attacher, config);
 	prober->attacher.rewrites = rewrites_new(drop_changed_files, prober);
+	prober->walkers = walkers_new(config->kernel, config->inbox, look_with_new_walker, prober);
 	int r = pthread_create(&prober->thread, NULL, run, prober);
 
 	if (r != 0) {
 		rewrites_free(prober->attacher.rewrites);
+		walkers_free(prober->walkers);
 		free(prober);
 		return -r;
 	}
@@ -264,6 +277,7 @@ void prober_stop(struct prober *prober)
 	if (!notice_queue_close(&prober->queue))
 		return;
 	pthread_join(prober->thread, NULL);
+	walkers_wait(prober->walkers);
 	pthread_mutex_lock(&prober->lock);
 	attacher_check_choices(&prober->attacher, prober->policy.ever_attached | attacher_zones(&prober->attacher),
 			       NULL);
@@ -276,6 +290,7 @@ void prober_free(struct prober *prober)
 		return;
 	prober_stop(prober);
 	rewrites_free(prober->attacher.rewrites);
+	walkers_free(prober->walkers);
 	MAP_FOREACH(struct probed_process, process, &prober->policy.processes)
 		attacher_forget(&prober->attacher, process, "the capture has ended");
 	policy_free(&prober->policy);
@@ -354,6 +369,11 @@ int prober_await(struct prober *prober, int pidfd)
 	return r;
 }
 
+void prober_await_walkers(struct prober *prober)
+{
+	walkers_wait(prober->walkers);
+}
+
 void prober_begin(struct prober *prober, uint64_t start_ns)
 {
 	pthread_mutex_lock(&prober->lock);
@@ -379,10 +399,14 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 		visit(prober, VISIT_ADOPT, pidfd, 0);
 	if (has_execed)
 		note_exec(prober, process);
-	int r = sync_process(prober, process,
-			     (struct sync_reason){.all_images = has_execed || !kernel_reports_images(kernel)});
+	int r = sync_process(
+		prober, process,
+		(struct sync_reason){.all_images = has_execed || !kernel_reports_images(kernel), .is_held = true});
+	bool has_runtime = process->runtime.kind;
 
 	pthread_mutex_unlock(&prober->lock);
+	if (has_runtime)
+		walkers_wait(prober->walkers);
 	return r;
 }
 

@@ -51,6 +51,8 @@ int prober_adopt(struct prober *prober, int pidfd, struct error *error);
 int prober_adopt_peer(struct prober *prober, int pidfd, pid_t waiter_pid);
 /* The process comes into scope when it calls execve. */
 int prober_await(struct prober *prober, int pidfd);
+/* Returns when the programs can walk the stacks of every runtime that has been found so far. */
+void prober_await_walkers(struct prober *prober);
 /* The capture has begun at `start_ns`: records what the adopted threads were doing then, and from now on every delay
  * in probing is a gap. */
 void prober_begin(struct prober *prober, uint64_t start_ns);

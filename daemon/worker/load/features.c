@@ -1,7 +1,6 @@
 #include "daemon/worker/load/features.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -9,8 +8,6 @@
 #include "daemon/worker/load/load_log.h"
 #include "lib/arch/host.h"
 #include "lib/text/out.h"
-
-DEFINE_CLEANUP(struct btf *, btf__free)
 
 static int try_platform(struct error *error)
 {
@@ -97,8 +94,10 @@ static int read_kernel(struct kernel_traits *traits, struct error *error)
 		!has_member(btf, BTF_KIND_STRUCT, "trace_event_raw_mmap_lock", "__data_loc_memcg_path");
 	traits->preemption = !file_contains("/proc/cmdline", "preempt=none");
 	list_missing(btf, &missing);
-	if (!missing.used)
+	if (!missing.used) {
+		traits->types = TAKE_PTR(btf);
 		return 0;
+	}
 	uname(&system);
 	return error_set(error, EOPNOTSUPP,
 			 "Linux %s lacks BPF features that recording needs: %s. Linux 6.1 and later have them all: "
@@ -108,7 +107,11 @@ static int read_kernel(struct kernel_traits *traits, struct error *error)
 
 static int try_helpers(struct error *error)
 {
-	return read_kernel(&(struct kernel_traits){}, error);
+	struct kernel_traits traits = {};
+	int r = read_kernel(&traits, error);
+
+	btf__free(traits.types);
+	return r;
 }
 
 static const struct {

@@ -2,6 +2,7 @@
  * distributions add features to old ones. */
 #pragma once
 
+#include "daemon/worker/load/kernel_types.h"
 #include "lib/base/error.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
@@ -19,6 +20,7 @@ enum feature {
 struct kernel_traits {
 	bool cheap_mmap_lock; /* its tracepoints do no work of their own: see bpf/zones/images.bpf.c */
 	bool preemption;      /* it was not booted with preempt=none */
+	struct btf *types;    /* the caller frees them */
 };
 
 const char *feature_name(enum feature feature);

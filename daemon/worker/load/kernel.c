@@ -125,9 +125,10 @@ static struct layout layout_for(const struct kernel_config *config)
 	struct fixed fixed = {
 		.ring_bytes = config->ring_bytes ?: kernel_usual_ring_bytes(rings),
 		.scope = config->scope,
+		.stacks = config->stacks,
 		.is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE,
-		.parts = PART_STACKS | PART_REASONS | PARTS_OF_RUNTIMES |
-			 (config->return_probes ? PART_SIGNAL_GUARD : 0),
+		.parts =
+			PART_STACKS | PART_REASONS | config->runtimes | (config->return_probes ? PART_SIGNAL_GUARD : 0),
 	};
 
 	return (struct layout){.cpu_count = MAX(libbpf_num_possible_cpus(), 1), .ring_count = rings, .fixed = fixed};
@@ -155,9 +156,13 @@ static int load_programs(struct kernel *kernel, const struct kernel_config *conf
 	zone_hooks_list_programs(&kernel->hooks, config->zones | ZONE_BIT(ZONE_PROCESS), &wanted);
 	for (size_t i = 0; i < ARRAY_SIZE(core_programs); i++)
 		wanted.has[core_programs[i]] = true;
-	r = programs_new(kernel->layout, &wanted, &kernel->programs, error);
+	r = programs_new(kernel->layout, traits.types, &kernel->programs, error);
+	btf__free(traits.types);
+	if (r < 0)
+		return r;
 	kernel->hooks.programs = kernel->programs;
-	return r;
+	programs_load(kernel->programs, &wanted);
+	return 0;
 }
 
 static int check_core(struct kernel *kernel, struct error *error)
@@ -301,6 +306,29 @@ static bool has_loaded_with(const struct kernel *kernel, unsigned id, enum progr
 	const struct program_fault *fault = programs_fault(kernel->programs, id);
 
 	return programs_fd(kernel->programs, id) >= 0 && !(fault && (fault->lost_parts & part));
+}
+
+uint32_t kernel_first_runtimes(const struct kernel *kernel)
+{
+	return kernel->layout.fixed.parts & PARTS_OF_RUNTIMES;
+}
+
+void kernel_add_runtimes(struct kernel *kernel, uint32_t parts)
+{
+	programs_add_runtimes(kernel->programs, parts);
+}
+
+bool kernel_runtime_failed(const struct kernel *kernel, enum runtime_kind kind, struct error *why)
+{
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++) {
+		const struct program_fault *fault = programs_fault(kernel->programs, id);
+
+		if (fault && (fault->lost_parts & PART_OF_RUNTIME(kind))) {
+			*why = fault->why;
+			return true;
+		}
+	}
+	return false;
 }
 
 bool kernel_has_return_probes(const struct kernel *kernel)

@@ -35,6 +35,8 @@ struct kernel;
 
 struct kernel_config {
 	uint32_t zones;      /* whose programs are loaded at once; others are when they are first needed */
+	uint32_t stacks;     /* the zones that have them */
+	uint32_t runtimes;   /* PART_OF_RUNTIME of those whose walkers are loaded at once */
 	uint32_t sample_hz;  /* for whenever the profile zone is on */
 	uint64_t ring_bytes; /* 0 to go by the CPU count */
 	enum scope scope;
@@ -73,6 +75,11 @@ bool kernel_has_multi(const struct kernel *kernel);
 /* Loads the program if that has not been tried, and so may fail. Any thread may call it. */
 int kernel_uprobe_fd(struct kernel *kernel, enum uprobe_program program, bool multi);
 bool uprobe_program_is_return(enum uprobe_program program);
+
+/* For walkers.h. The masks are of PART_OF_RUNTIME. */
+uint32_t kernel_first_runtimes(const struct kernel *kernel);
+void kernel_add_runtimes(struct kernel *kernel, uint32_t parts);
+bool kernel_runtime_failed(const struct kernel *kernel, enum runtime_kind kind, struct error *why);
 
 /* Whether their program and all of their guard have loaded. */
 bool kernel_has_return_probes(const struct kernel *kernel);

@@ -8,6 +8,8 @@
 
 #define VERIFIER_BEGINS "-- BEGIN PROG LOAD LOG --\n"
 #define VERIFIER_ENDS "-- END PROG LOAD LOG --"
+/* libbpf puts a call of this helper where it cannot fit an instruction to the kernel. */
+#define FAILED_RELOCATION "invalid func unknown#195896080"
 #define REASON_MAX_BYTES 160
 
 static _Thread_local struct out collected = {.fd = -1};
@@ -62,6 +64,8 @@ bool load_log_explain(const char *log, const char *program, int code, struct err
 {
 	const char *complaint = verifier_complaint(log);
 
+	if (complaint && starts_with(complaint, FAILED_RELOCATION))
+		complaint = "it uses a field or type that this kernel lacks";
 	if (complaint) {
 		error_format(why, 0,
 			     "the kernel's verifier refused the BPF program %s (%.*s), which is a bug in tracerd",
@@ -82,9 +86,7 @@ bool load_log_explain(const char *log, const char *program, int code, struct err
 	return true;
 }
 
-bool load_log_blames(const char *log, const char *program)
+char *load_log_of_verifier(const char *program, const char *said)
 {
-	_free_ char *refusal = xasprintf("prog '%s': " VERIFIER_BEGINS, program);
-
-	return strstr(log, refusal);
+	return xasprintf("%s: " VERIFIER_BEGINS "%s" VERIFIER_ENDS "\n", program, said);
 }

@@ -9,5 +9,5 @@ void load_log_begin(void);
 char *load_log_take(void);
 /* Says why the program failed with that negative errno. Returns whether it is a bug in tracerd. */
 bool load_log_explain(const char *log, const char *program, int code, struct error *why);
-/* Whether the log says that the verifier has refused that program. */
-bool load_log_blames(const char *log, const char *program);
+/* What the verifier has said of a program, framed for load_log_explain. The caller frees it. */
+char *load_log_of_verifier(const char *program, const char *said);

@@ -1,137 +1,87 @@
 #include "daemon/worker/load/programs.h"
 
-#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <time.h>
+#include <unistd.h>
 
-#include "daemon/worker/attach/links.h"
-#include "daemon/worker/load/features.h"
+#include "daemon/log.h"
 #include "daemon/worker/load/load_log.h"
-#include "lib/text/units.h"
+
+/* The longest program takes about a sixth of the time of all, so more would not be faster. */
+#define MOST_THREADS 6
+
+struct program {
+	_Atomic bool tried;
+	_Atomic int fd; /* its front's, if it has one; the number never changes once it is loaded */
+	struct program_fault *_Atomic fault;
+
+	uint32_t parts; /* that it has */
+	struct front front;
+	VEC(int) behind_fds; /* all that have been behind the front: an old one may still be running */
+};
 
 struct programs {
-	struct tracer_bpf *first; /* its maps are the ones in use */
-	struct layout layout;
-	pthread_mutex_t lock;   /* held while loading */
-	uint32_t last_omission; /* the parts without which a program has loaded last */
-	_Atomic bool tried[PROGRAM_ID_LIMIT];
-	_Atomic int fds[PROGRAM_ID_LIMIT];
-	struct program_fault *_Atomic faults[PROGRAM_ID_LIMIT];
-};
-
-/* One try at loading some programs together, which libbpf does whole or not at all. */
-struct pass {
-	const unsigned *ids;
-	size_t count;
+	struct object *object;
+	pthread_mutex_t lock; /* held while loading */
 	uint32_t parts;
+	struct program each[PROGRAM_ID_LIMIT];
 };
 
-DEFINE_CLEANUP(struct tracer_bpf *, tracer_bpf__destroy)
+/* Does the same for several programs, each on whichever thread is free. */
+struct batch {
+	struct programs *programs;
+	void (*job)(struct programs *programs, unsigned id);
+	unsigned ids[PROGRAM_ID_LIMIT];
+	size_t count;
+	atomic_size_t next;
+};
 
-static struct bpf_program *program_in(const struct tracer_bpf *bpf, unsigned id)
+static const struct code *code_of(const struct programs *programs, unsigned id)
 {
-	return *bpf->skeleton->progs[id].prog;
+	return &programs->object->codes[id];
 }
 
-static void choose(struct tracer_bpf *bpf, const struct pass *pass)
+static void *work(void *context)
 {
-	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
-		bpf_program__set_autoload(program_in(bpf, id), false);
-	for (size_t i = 0; i < pass->count; i++) {
-		struct bpf_program *program = program_in(bpf, pass->ids[i]);
+	struct batch *batch = context;
 
-		bpf_program__set_autoload(program, true);
-		if (strstr(bpf_program__section_name(program), "/multi"))
-			bpf_program__set_expected_attach_type(program, UPROBE_MULTI_ATTACH_TYPE);
+	for (size_t at; (at = batch->next++) < batch->count;) {
+		uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+		batch->job(batch->programs, batch->ids[at]);
+		log_debug("loading the BPF program %s took %lu us", programs_name(batch->programs, batch->ids[at]),
+			  (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / NS_PER_US);
 	}
+	return NULL;
 }
 
-/* Not the constants: passes differ in their parts. */
-static int share_maps(const struct tracer_bpf *from, struct tracer_bpf *to)
+static int longest_first(const void *a, const void *b, void *programs)
 {
-	const struct bpf_map *old = NULL;
-	struct bpf_map *map;
-
-	bpf_object__for_each_map(map, to->obj)
-	{
-		old = bpf_object__next_map(from->obj, old);
-		int r = map == to->maps.rodata ? 0 : bpf_map__reuse_fd(map, bpf_map__fd(old));
-		if (r < 0)
-			return r;
-	}
-	return 0;
+	return COMPARE(code_of(programs, *(const unsigned *)b)->insns.count,
+		       code_of(programs, *(const unsigned *)a)->insns.count);
 }
 
-static void size_maps(struct tracer_bpf *bpf, const struct layout *layout)
+static void run_batch(struct batch *batch)
 {
-	bpf_map__set_max_entries(bpf->maps.cpus, layout->cpu_count);
-	bpf_map__set_max_entries(bpf->maps.rings, layout->ring_count);
-	bpf_map__set_value_size(bpf->maps.rings, RING_STRIDE(layout->fixed.ring_bytes));
+	pthread_t helpers[MOST_THREADS - 1];
+	cpu_set_t cpus;
+	size_t cpu_count = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : MOST_THREADS;
+	size_t started = 0;
+
+	qsort_r(batch->ids, batch->count, sizeof(*batch->ids), longest_first, batch->programs);
+	while (started < ARRAY_SIZE(helpers) && started + 1 < MIN(cpu_count, batch->count) &&
+	       pthread_create(&helpers[started], NULL, work, batch) == 0)
+		started++;
+	work(batch);
+	while (started > 0)
+		pthread_join(helpers[--started], NULL);
 }
 
-/* The object gives up its descriptors when it is destroyed, so these are copies. */
-static int keep(struct programs *programs, struct tracer_bpf *bpf, const struct pass *pass)
-{
-	for (size_t i = 0; i < pass->count; i++) {
-		struct bpf_program *program = program_in(bpf, pass->ids[i]);
-		int fd = fcntl(bpf_program__fd(program), F_DUPFD_CLOEXEC, 3);
-
-		if (fd < 0)
-			return -errno;
-		closep(&(int){atomic_exchange(&programs->fds[pass->ids[i]], fd)});
-		bpf_program__unload(program);
-	}
-	return 0;
-}
-
-/* libbpf looks among the modules for a type that the kernel itself lacks, and gives up if it may not, as without
- * CAP_SYS_ADMIN. Naming the kernel's own BTF keeps it from looking. */
-static struct tracer_bpf *open_object(void)
-{
-	LIBBPF_OPTS(bpf_object_open_opts, options);
-	uint32_t id;
-
-	if (bpf_btf_get_next_id(0, &id) == -EPERM)
-		options.btf_custom_path = BTF_PATH;
-	return tracer_bpf__open_opts(&options);
-}
-
-static int run_pass(struct programs *programs, const struct pass *pass)
-{
-	_cleanup_(tracer_bpf__destroyp) struct tracer_bpf *opened = open_object();
-	struct tracer_bpf *bpf = opened;
-	int r;
-
-	if (!bpf)
-		return -errno;
-	load_log_begin();
-	choose(bpf, pass);
-	bpf->rodata->fixed = programs->layout.fixed;
-	bpf->rodata->fixed.parts = pass->parts;
-	if (programs->first) {
-		r = share_maps(programs->first, bpf);
-		if (r == 0)
-			r = bpf_object__load(bpf->obj);
-	} else {
-		size_maps(bpf, &programs->layout);
-		r = tracer_bpf__load(bpf);
-		if (r == 0)
-			programs->first = TAKE_PTR(opened);
-	}
-	return r < 0 ? r : keep(programs, bpf, pass);
-}
-
-static bool loads_without(struct programs *programs, unsigned id, uint32_t omitted)
-{
-	struct pass pass = {.ids = &id, .count = 1, .parts = programs->layout.fixed.parts & ~omitted};
-
-	return run_pass(programs, &pass) == 0;
-}
-
-/* Loads the program without as few parts as will do, and returns those; 0 if none will. Each pass takes a tenth of a
- * second or more, and programs share their parts, so what helped the last one is tried first. */
-static uint32_t load_with_fewer_parts(struct programs *programs, unsigned id)
+/* Loads the program without as few of the `optional` parts as will do, and takes those out of `parts`. */
+static int load_with_fewer_parts(struct programs *programs, unsigned id, uint32_t optional, uint32_t *parts)
 {
 	static const uint32_t omissions[] = {
 #define RUNTIME(id, ...) PART_OF_RUNTIME(RUNTIME_##id),
@@ -140,65 +90,136 @@ static uint32_t load_with_fewer_parts(struct programs *programs, unsigned id)
 		PARTS_OF_RUNTIMES,
 		PART_REASONS,
 		PART_SIGNAL_GUARD,
+		PART_REASONS | PARTS_OF_RUNTIMES,
 		PART_STACKS,
 		PART_SIGNAL_GUARD | PART_STACKS,
 		PART_REASONS | PART_STACKS,
 	};
-	uint32_t parts = programs->layout.fixed.parts;
+	int least_fd = object_load(programs->object, id, *parts & ~optional, NULL);
 
-	if (programs->last_omission && loads_without(programs, id, programs->last_omission))
-		return programs->last_omission;
-	if (!loads_without(programs, id, parts))
-		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(omissions); i++)
-		if ((parts & omissions[i]) == omissions[i] && loads_without(programs, id, omissions[i]))
-			return programs->last_omission = omissions[i];
-	return parts;
+	for (size_t i = 0; i < ARRAY_SIZE(omissions) && least_fd >= 0; i++) {
+		uint32_t omitted = omissions[i] & optional;
+		int fd = omitted && omitted != optional ? object_load(programs->object, id, *parts & ~omitted, NULL)
+							: -1;
+
+		if (fd >= 0) {
+			close(least_fd);
+			*parts &= ~omitted;
+			return fd;
+		}
+	}
+	*parts &= ~optional;
+	return least_fd;
 }
 
-/* Takes over the log of the pass in which the program has failed. */
-static void salvage(struct programs *programs, unsigned id, int code, char *log)
+/* Takes over the log, which may be NULL. */
+static struct program_fault *fault_new(const struct programs *programs, unsigned id, int code, char *log)
 {
 	struct program_fault *fault = xcalloc(1, sizeof(*fault));
 
+	fault->code = code;
 	fault->log = log;
-	fault->is_our_bug = load_log_explain(fault->log, programs_name(programs, id), code, &fault->why);
-	fault->lost_parts = fault->is_our_bug ? load_with_fewer_parts(programs, id) : 0;
-	fault->code = fault->lost_parts ? 0 : code;
-	programs->faults[id] = fault;
+	fault->is_our_bug = load_log_explain(log ?: "", programs_name(programs, id), code, &fault->why);
+	return fault;
 }
 
-static void load_apart(struct programs *programs, const unsigned *ids, size_t count);
-
-/* Follows a pass of these programs that has failed, and takes over its log. If that does not say which program was at
- * fault, each half is tried. */
-static void load_around_fault(struct programs *programs, const unsigned *ids, size_t count, int code, char *log)
+static void fault_free(struct program_fault *fault)
 {
-	size_t at = 0;
+	while (fault) {
+		struct program_fault *earlier = fault->earlier;
 
-	while (at < count && count > 1 && !load_log_blames(log, programs_name(programs, ids[at])))
-		at++;
-	if (at == count) {
-		free(log);
-		load_apart(programs, ids, count / 2);
-		load_apart(programs, ids + count / 2, count - count / 2);
-		return;
+		free(fault->log);
+		free(TAKE(fault, earlier));
 	}
-	_free_ unsigned *others = xcalloc(count, sizeof(*others));
-
-	memcpy(others, ids, at * sizeof(*ids));
-	memcpy(others + at, ids + at + 1, (count - at - 1) * sizeof(*ids));
-	salvage(programs, ids[at], code, log);
-	load_apart(programs, others, count - 1);
 }
 
-static void load_apart(struct programs *programs, const unsigned *ids, size_t count)
+/* Loads the program with all of `parts`, or else with what it can have of the optional ones and a fault. */
+static int load_best(struct programs *programs, unsigned id, uint32_t optional, uint32_t *parts,
+		     struct program_fault **fault)
 {
-	struct pass pass = {.ids = ids, .count = count, .parts = programs->layout.fixed.parts};
-	int r = count ? run_pass(programs, &pass) : 0;
+	char *log = NULL;
+	int fd = object_load(programs->object, id, *parts, &log);
 
-	if (r < 0)
-		load_around_fault(programs, ids, count, r, load_log_take());
+	if (fd >= 0)
+		return fd;
+	*fault = fault_new(programs, id, fd, log);
+	return (*fault)->is_our_bug ? load_with_fewer_parts(programs, id, optional, parts) : fd;
+}
+
+static void load_first(struct programs *programs, unsigned id)
+{
+	const struct code *code = code_of(programs, id);
+	struct program *program = &programs->each[id];
+	struct program_fault *fault = NULL;
+	bool needs_front =
+		code->walks_runtimes && (PARTS_OF_RUNTIMES & ~programs->parts) && code->attach_type != BPF_TRACE_ITER;
+	/* This is its only chance. */
+	uint32_t wanted = programs->parts | (needs_front && code->may_sleep ? PARTS_OF_RUNTIMES : 0);
+
+	program->parts = wanted;
+	int fd = load_best(programs, id, wanted, &program->parts, &fault);
+
+	if (fd >= 0 && fault) {
+		fault->code = 0;
+		fault->lost_parts = wanted & ~program->parts;
+	}
+	if (fd >= 0 && needs_front && !code->may_sleep) {
+		vec_push(&program->behind_fds, fd);
+		int r = front_new(code, fd, &program->front);
+
+		fd = r < 0 ? r : program->front.fd;
+		if (r < 0) {
+			fault_free(fault);
+			fault = fault_new(programs, id, r, NULL);
+		}
+	}
+	program->fault = fault;
+	program->fd = fd < 0 ? -ENOENT : fd;
+	program->tried = true;
+}
+
+static uint32_t parts_to_add(const struct programs *programs, unsigned id)
+{
+	const struct program *program = &programs->each[id];
+	const struct program_fault *fault = program->fault;
+
+	if (program->fd < 0 || !code_of(programs, id)->walks_runtimes || !(program->parts & PART_STACKS))
+		return 0;
+	return programs->parts & ~program->parts & ~(fault ? fault->lost_parts : 0);
+}
+
+/* Takes over the descriptor. Whoever is about to link an iterator gets the old program or the new. */
+static int replace(struct program *program, int fd)
+{
+	if (program->behind_fds.count) {
+		vec_push(&program->behind_fds, fd);
+		return front_set(&program->front, fd);
+	}
+	int r = dup3(fd, program->fd, O_CLOEXEC) < 0 ? -errno : 0;
+
+	close(fd);
+	return r;
+}
+
+/* If anything fails, the program stays as it was. */
+static void load_again(struct programs *programs, unsigned id)
+{
+	struct program *program = &programs->each[id];
+	struct program_fault *fault = NULL;
+	uint32_t added = parts_to_add(programs, id), parts = program->parts | added;
+	int fd = load_best(programs, id, added, &parts, &fault);
+	int r = fd < 0 ? fd : replace(program, fd);
+
+	if (r == 0)
+		program->parts = parts;
+	else if (!fault)
+		fault = fault_new(programs, id, r, NULL);
+	if (!fault)
+		return;
+	fault->code = 0;
+	fault->earlier = program->fault;
+	fault->lost_parts = (added & ~program->parts) | (fault->earlier ? fault->earlier->lost_parts : 0);
+	program->fault = fault;
 }
 
 static size_t list_untried(const struct programs *programs, const struct program_set *wanted, unsigned *ids)
@@ -206,70 +227,52 @@ static size_t list_untried(const struct programs *programs, const struct program
 	size_t count = 0;
 
 	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
-		if (wanted->has[id] && !programs->tried[id])
+		if (wanted->has[id] && !programs->each[id].tried)
 			ids[count++] = id;
 	return count;
 }
 
-static void finish_loading(struct programs *programs, const unsigned *ids, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		programs->tried[ids[i]] = true;
-	free(load_log_take());
-}
-
 void programs_load(struct programs *programs, const struct program_set *wanted)
 {
-	unsigned ids[PROGRAM_ID_LIMIT];
+	struct batch batch = {.programs = programs, .job = load_first};
 
-	if (list_untried(programs, wanted, ids) == 0)
+	if (list_untried(programs, wanted, batch.ids) == 0)
 		return;
 	pthread_mutex_lock(&programs->lock);
-	size_t count = list_untried(programs, wanted, ids);
-	load_apart(programs, ids, count);
-	finish_loading(programs, ids, count);
+	batch.count = list_untried(programs, wanted, batch.ids);
+	run_batch(&batch);
 	pthread_mutex_unlock(&programs->lock);
 }
 
-static int make_maps(struct programs *programs, struct error *error)
+void programs_add_runtimes(struct programs *programs, uint32_t parts)
 {
-	const struct layout *layout = &programs->layout;
-	int r = run_pass(programs, &(struct pass){.parts = layout->fixed.parts});
-	_free_ char *log = load_log_take();
+	struct batch batch = {.programs = programs, .job = load_again};
 
-	if (r == -ENOMEM)
-		return error_set(error, r, "cannot make %u kernel buffers of %s: %m. Try a smaller --buffer-size",
-				 layout->ring_count, format_size_exact(layout->fixed.ring_bytes).text);
-	if (r < 0)
-		return error_set(error, r, "cannot make tracerd's BPF maps: %m (%.*s)", (int)strcspn(log, "\n"), log);
-	return 0;
+	pthread_mutex_lock(&programs->lock);
+	programs->parts |= parts;
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
+		if (parts_to_add(programs, id))
+			batch.ids[batch.count++] = id;
+	run_batch(&batch);
+	pthread_mutex_unlock(&programs->lock);
 }
 
-int programs_new(struct layout layout, const struct program_set *wanted, struct programs **result, struct error *error)
+int programs_new(struct layout layout, const struct btf *kernel_types, struct programs **result, struct error *error)
 {
+	struct object *object;
+	int r = object_new(layout, kernel_types, &object, error);
+
+	if (r < 0)
+		return r;
 	struct programs *programs = xcalloc(1, sizeof(*programs));
-	unsigned ids[PROGRAM_ID_LIMIT];
 
-	programs->layout = layout;
+	programs->object = object;
+	programs->parts = layout.fixed.parts;
 	pthread_mutex_init(&programs->lock, NULL);
-	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++)
-		programs->fds[id] = -ENOENT;
-
-	/* As a rule one pass does it all. */
-	struct pass all = {.ids = ids, .count = list_untried(programs, wanted, ids), .parts = layout.fixed.parts};
-	int code = run_pass(programs, &all);
-
-	if (code < 0) {
-		_free_ char *log = load_log_take();
-		int r = make_maps(programs, error);
-
-		if (r < 0) {
-			programs_free(programs);
-			return r;
-		}
-		load_around_fault(programs, ids, all.count, code, TAKE_PTR(log));
+	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++) {
+		programs->each[id].fd = -ENOENT;
+		programs->each[id].front.slot_fd = -1;
 	}
-	finish_loading(programs, ids, all.count);
 	*result = programs;
 	return 0;
 }
@@ -278,50 +281,50 @@ void programs_free(struct programs *programs)
 {
 	if (!programs)
 		return;
-	for (unsigned id = 0; id < PROGRAM_ID_LIMIT; id++) {
-		struct program_fault *fault = programs->faults[id];
-
-		closep(&(int){programs->fds[id]});
-		if (fault)
-			free(fault->log);
-		free(fault);
+	for (struct program *program = programs->each; program < programs->each + PROGRAM_ID_LIMIT; program++) {
+		closep(&(int){program->fd});
+		closep(&program->front.slot_fd);
+		VEC_FOREACH(fd, &program->behind_fds)
+			closep(fd);
+		vec_free(&program->behind_fds);
+		fault_free(program->fault);
 	}
-	tracer_bpf__destroy(programs->first);
+	object_free(programs->object);
 	pthread_mutex_destroy(&programs->lock);
 	free(programs);
 }
 
 int programs_fd(const struct programs *programs, unsigned id)
 {
-	return programs->fds[id];
+	return programs->each[id].fd;
 }
 
 const struct program_fault *programs_fault(const struct programs *programs, unsigned id)
 {
-	return programs->faults[id];
+	return programs->each[id].fault;
 }
 
 const char *programs_name(const struct programs *programs, unsigned id)
 {
-	return programs->first->skeleton->progs[id].name;
+	return code_of(programs, id)->name;
 }
 
 bool programs_is_tracepoint(const struct programs *programs, unsigned id)
 {
-	return bpf_program__expected_attach_type(program_in(programs->first, id)) == BPF_TRACE_RAW_TP;
+	return code_of(programs, id)->attach_type == BPF_TRACE_RAW_TP;
 }
 
 int programs_map_fd(const struct programs *programs, const char *name)
 {
-	return bpf_object__find_map_fd_by_name(programs->first->obj, name);
+	return object_map_fd(programs->object, name);
 }
 
 volatile struct control *programs_control(const struct programs *programs)
 {
-	return &programs->first->bss->control;
+	return &programs->object->variables->control;
 }
 
 const volatile __u64 *programs_scope_bits(const struct programs *programs)
 {
-	return programs->first->bss->scope_bits;
+	return programs->object->variables->scope_bits;
 }

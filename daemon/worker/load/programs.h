@@ -1,26 +1,14 @@
-/* The programs and maps of the BPF object. Verifying takes time, so a program is loaded only once it is wanted; those
- * that come later share the maps of the first. A program that does not load takes no other with it.
+/* The programs and maps of the BPF object. Verifying takes time, so a program is loaded only once it is wanted, and
+ * several at once. A program that does not load takes no other with it.
  * Any thread may call these functions. */
 #pragma once
 
-#include "bpf/abi/records.h"
-#include "lib/base/error.h"
-#include "tracer.skel.h"
-
-/* A program's number is its place in the skeleton, so the compiler checks its name. */
-#define PROGRAM_ID(name) \
-	((offsetof(struct tracer_bpf, progs.name) - offsetof(struct tracer_bpf, progs)) / sizeof(void *))
-#define PROGRAM_ID_LIMIT (sizeof(((struct tracer_bpf *)NULL)->progs) / sizeof(void *))
+#include "daemon/worker/load/object.h"
 
 struct programs;
 
 struct program_set {
 	bool has[PROGRAM_ID_LIMIT];
-};
-
-struct layout {
-	unsigned cpu_count, ring_count;
-	struct fixed fixed;
 };
 
 /* What went wrong with a program. It never changes once it is there. */
@@ -29,14 +17,18 @@ struct program_fault {
 	uint32_t lost_parts; /* enum program_part: what it has loaded without */
 	bool is_our_bug;
 	struct error why;
-	char *log; /* all that libbpf and the verifier said */
+	char *log;                     /* all that libbpf and the verifier said */
+	struct program_fault *earlier; /* that this one has replaced, when a runtime was added */
 };
 
-/* Makes the maps and loads the programs. It fails only if the maps cannot be made. */
-int programs_new(struct layout layout, const struct program_set *wanted, struct programs **result, struct error *error);
+/* Makes the maps, and loads no program. */
+int programs_new(struct layout layout, const struct btf *kernel_types, struct programs **result, struct error *error);
 void programs_free(struct programs *programs);
 /* Tries those that have not been tried yet. */
 void programs_load(struct programs *programs, const struct program_set *wanted);
+/* Gives the walkers of these runtimes to every program that walks stacks, now or later. No descriptor changes, and what
+ * is attached misses no event. */
+void programs_add_runtimes(struct programs *programs, uint32_t parts);
 
 /* Negative unless it is loaded. */
 int programs_fd(const struct programs *programs, unsigned id);

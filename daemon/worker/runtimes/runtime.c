@@ -4,6 +4,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/worker/symbols/remapped_text.h"
+
 #define RETRY_NS (100 * NS_PER_MS)
 
 static const struct {
@@ -43,6 +45,32 @@ void runtime_consider(struct runtime *chosen, const struct mapped_file *file, ui
 		return;
 	runtime_close(chosen);
 	*chosen = (struct runtime){.type = runtimes[kind_in(file)].type, .file = file, .bias = bias, .pid = pid};
+}
+
+struct runtime runtime_choose(struct files *files, pid_t pid, int dir_fd, const mapping_list *mappings)
+{
+	struct runtime runtime = {};
+	uint64_t bias;
+
+	VEC_FOREACH(mapping, mappings) {
+		const struct mapped_file *file = files_get(files, dir_fd, mapping);
+
+		if (mapped_file_bias(file, mapping, &bias))
+			runtime_consider(&runtime, file, bias, pid);
+	}
+	return runtime;
+}
+
+uint32_t runtime_part_of(struct files *files, pid_t pid)
+{
+	_cleanup_(proc_free_mappings) mapping_list mappings = {};
+	_close_ int dir_fd = pid > 0 ? proc_open(pid, NULL) : -ESRCH;
+
+	if (dir_fd < 0 || mappings_read_with_remapped(files, dir_fd, &mappings) < 0)
+		return 0;
+	struct runtime runtime = runtime_choose(files, pid, dir_fd, &mappings);
+
+	return runtime.type ? PART_OF_RUNTIME(runtime.type->kind) : 0;
 }
 
 struct runtime runtime_of_child(const struct runtime *parent, pid_t pid)

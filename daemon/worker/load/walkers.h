@@ -1,0 +1,19 @@
+/* Adds a language runtime's walker to the programs when a process turns out to have that runtime. That takes some
+ * tenths of a second, on a thread of its own. Any thread may call. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/worker/load/kernel.h"
+
+struct walkers;
+
+/* `on_late` is called after a walker has been added for a process that was running meanwhile. */
+struct walkers *walkers_new(struct kernel *kernel, struct inbox *inbox, void (*on_late)(void *context), void *context);
+void walkers_free(struct walkers *walkers);
+
+/* It never waits. `running_pid` is the process if it is being recorded without the walker, which the capture is then
+ * told, and otherwise 0. */
+void walkers_ask(struct walkers *walkers, enum runtime_kind kind, pid_t running_pid);
+/* Returns when all that have been asked for are there, or have failed. */
+void walkers_wait(struct walkers *walkers);
