@@ -1,211 +1,10 @@
 /* report syscalls: counts, errors and time of each syscall, and its slowest calls. */
 #include "proto/syscalls.h"
 #include "cli/decode/syscall_text.h"
-#include "cli/report/report.h"
+#include "cli/report/syscall_table.h"
 
-#define SLOWEST 5
 #define FRAMES 4
 #define ERRORS_SHOWN 3
-
-struct slow_call {
-	const struct thread *thread;
-	uint64_t time_ns, duration_ns;
-	bool unfinished;
-	bool is_wait; /* the syscall zone was sampled, and this is one wait within the call */
-	char *text;
-	uint32_t stack;
-};
-
-struct error_count {
-	int code;
-	struct estimate count;
-};
-
-struct syscall_sum {
-	char *name;
-	bool compat;
-	struct estimate count, errors, interrupted;
-	uint64_t unfinished;
-	/* The time is in three parts. Calls give all of it but the waits that are known exactly while the zone is
-	 * sampled. Sampled waits are a second estimate of a part of the calls' time: a burst cannot tell them from CPU
-	 * time, and misses those that are longer than itself. */
-	struct estimate call_ns, sampled_wait_ns;
-	uint64_t exact_wait_ns, exact_waits;
-	struct estimate total_ns; /* set at the end */
-	uint64_t blocked_ns, runnable_ns;
-	struct histogram durations; /* of the calls that were seen whole */
-	VEC(struct error_count) by_error;
-	struct slow_call slowest[SLOWEST];
-};
-
-struct syscalls {
-	struct report report;
-	struct map by_number;                /* to pointers */
-	VEC(struct syscall_sum *) all, rows; /* the rows are those that were asked for */
-	struct estimate count, errors;       /* of the rows */
-	struct estimate all_calls;
-	uint64_t unpaired;
-	bool has_split; /* into on-CPU and blocked time, which needs every switch during the calls */
-};
-
-static struct syscall_sum *get_sum(struct syscalls *syscalls, uint64_t number, struct syscall_abi abi)
-{
-	struct syscall_sum **sum = map_put(&syscalls->by_number, number << 1 | abi.compat, NULL);
-
-	if (!*sum) {
-		const char *name = syscall_name(number, abi);
-
-		*sum = xcalloc(1, sizeof(**sum));
-		(*sum)->name = name ? xstrdup(name) : xasprintf("syscall_%jd", (intmax_t)number);
-		(*sum)->compat = abi.compat;
-		vec_push(&syscalls->all, *sum);
-	}
-	return *sum;
-}
-
-static void count_exit(struct estimate *count, const struct call *call)
-{
-	estimate_add_call(count, 1, (double)call->exit_weight, call->burst, call->thread->tid);
-}
-
-static void count_result(struct syscall_sum *sum, const struct call *call)
-{
-	int code = syscall_error(call->exit->as.SYSCALL_EXIT.result);
-
-	/* What a signal handler returns to is the result of the call that it interrupted. */
-	if (code == 0 || streq(sum->name, "rt_sigreturn") || streq(sum->name, "sigreturn"))
-		return;
-	if (syscall_error_is_restart(code)) {
-		count_exit(&sum->interrupted, call);
-		return;
-	}
-	count_exit(&sum->errors, call);
-	size_t at = 0;
-
-	while (at < sum->by_error.count && sum->by_error.items[at].code != code)
-		at++;
-	if (at == sum->by_error.count)
-		vec_push(&sum->by_error, (struct error_count){.code = code});
-	count_exit(&sum->by_error.items[at].count, call);
-}
-
-static bool is_among_slowest(const struct syscall_sum *sum, uint64_t ns)
-{
-	return !sum->slowest[SLOWEST - 1].text || ns > sum->slowest[SLOWEST - 1].duration_ns;
-}
-
-/* Takes the call's text. */
-static void keep_slow_call(struct syscall_sum *sum, struct slow_call call)
-{
-	size_t at = SLOWEST - 1;
-
-	free(sum->slowest[at].text);
-	for (; at > 0 && (!sum->slowest[at - 1].text || sum->slowest[at - 1].duration_ns < call.duration_ns); at--)
-		sum->slowest[at] = sum->slowest[at - 1];
-	sum->slowest[at] = call;
-}
-
-static void add_duration(struct syscall_sum *sum, const struct call *call)
-{
-	uint64_t ns = span_ns(&call->span);
-
-	/* The wait of a call in a burst has come by itself. */
-	if (!call->entry || (call->burst && call->blocked_ns > 0))
-		return;
-	if (call->span.flags == 0)
-		histogram_add_weighted(&sum->durations, ns, call->weight);
-	if ((call->span.flags & (SPAN_BROKEN | SPAN_SAMPLED)) || !is_among_slowest(sum, ns))
-		return;
-	struct out text = OUT_TO_MEMORY;
-
-	syscall_print_call(&text, call->entry);
-	keep_slow_call(sum, (struct slow_call){.thread = call->thread,
-					       .time_ns = call->entry->time_ns,
-					       .duration_ns = ns,
-					       .unfinished = !call->exit,
-					       .text = out_take(&text),
-					       .stack = call->entry->stack});
-}
-
-static void add_time(struct syscall_sum *sum, const struct call *call)
-{
-	uint64_t ns = span_ns(&call->span);
-
-	sum->runnable_ns += (uint64_t)((double)call->runnable_ns * call->time_weight);
-	if (!call->burst) {
-		estimate_add(&sum->call_ns, (double)ns, call->time_weight);
-		sum->blocked_ns += call->blocked_ns * call->weight;
-		return;
-	}
-	estimate_add_call(&sum->call_ns, (double)(ns - MIN(ns, call->blocked_ns)), call->time_weight, call->burst,
-			  call->thread->tid);
-}
-
-static void on_syscall(void *context, const struct call *call)
-{
-	struct syscalls *syscalls = context;
-	const struct entry *known = call->entry ?: call->exit;
-
-	if (!report_wants(&syscalls->report, call->thread))
-		return;
-	if (!call->entry && !(call->span.flags & SPAN_SAMPLED)) {
-		/* A new thread's first event is its side of the clone, which its creator has counted. */
-		syscalls->unpaired += call->exit->as.SYSCALL_EXIT.result != 0 ||
-				      call->thread->start_ns <= syscalls->report.input->summary->from_ns;
-		return;
-	}
-	/* rt_sigreturn leaves with the number -1. */
-	if (!call->entry && (int64_t)known->as.SYSCALL_EXIT.number < 0)
-		return;
-	struct syscall_sum *sum = get_sum(syscalls, known->as.SYSCALL_ENTRY.number, entry_syscall_abi(known));
-
-	if (call->entry)
-		estimate_add_call(&sum->count, 1, (double)call->weight, call->burst, call->thread->tid);
-	if (call->exit)
-		count_result(sum, call);
-	else if (call->span.flags & SPAN_UNFINISHED)
-		sum->unfinished += call->weight;
-	add_time(sum, call);
-	if (!syscalls->report.input->findings_only)
-		add_duration(sum, call);
-}
-
-static void on_wait(void *context, const struct syscall_wait *wait)
-{
-	struct syscalls *syscalls = context;
-	const struct interval *interval = wait->interval;
-	uint64_t ns = span_ns(&wait->span);
-
-	if (!report_wants(&syscalls->report, interval->thread))
-		return;
-	struct syscall_sum *sum = get_sum(syscalls, wait->syscall, wait->abi);
-	bool is_blocked = interval->activity == ACTIVITY_BLOCKED;
-
-	*(is_blocked ? &sum->blocked_ns : &sum->runnable_ns) += ns * interval->weight;
-	if (interval->weight > 1) {
-		estimate_add(&sum->sampled_wait_ns, (double)ns, interval->weight);
-		return;
-	}
-	sum->exact_wait_ns += ns;
-	sum->exact_waits += is_blocked;
-	if (!is_blocked || syscalls->report.input->findings_only)
-		return;
-	if (wait->span.flags == 0)
-		histogram_add(&sum->durations, ns);
-	if (!(wait->span.flags & SPAN_BROKEN) && is_among_slowest(sum, ns))
-		keep_slow_call(sum, (struct slow_call){.thread = interval->thread,
-						       .time_ns = wait->span.begin_ns,
-						       .duration_ns = ns,
-						       .unfinished = wait->span.flags & SPAN_UNFINISHED,
-						       .is_wait = true,
-						       .text = xasprintf("%s(...)", sum->name),
-						       .stack = interval->stack});
-}
-
-static void start(struct report *report)
-{
-	((struct syscalls *)report)->by_number = MAP_OF(struct syscall_sum *);
-}
 
 static uint64_t cpu_ns(const struct syscall_sum *sum)
 {
@@ -385,7 +184,7 @@ static void print_slowest(const struct report *report, struct out *out, const st
 
 	out_printf(out, "\nThe slowest calls of %s\n", sum->name);
 	table.indent = 2;
-	for (const struct slow_call *call = sum->slowest; call < sum->slowest + SLOWEST && call->text; call++) {
+	for (const struct slow_call *call = sum->slowest; call < sum->slowest + SLOWEST_CALLS && call->text; call++) {
 		table_cell(&table, format_duration(call->duration_ns).text);
 		table_cellf(&table, "at %.3f s", (double)call->time_ns / NS_PER_SEC);
 		table_cell(&table, thread_label(call->thread, 0).text);
@@ -434,7 +233,7 @@ static void print(struct report *report, struct out *out)
 static void write_slowest(const struct report *report, struct json *json, const struct syscall_sum *sum)
 {
 	json_begin_array(json, "slowest");
-	for (const struct slow_call *call = sum->slowest; call < sum->slowest + SLOWEST && call->text; call++) {
+	for (const struct slow_call *call = sum->slowest; call < sum->slowest + SLOWEST_CALLS && call->text; call++) {
 		json_begin_object(json, NULL);
 		thread_write(json, call->thread, 0);
 		json_uint(json, "time_ns", call->time_ns);
@@ -513,23 +312,6 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 		each(context, (*sum)->name, 0, (struct estimate[]){(*sum)->count, (*sum)->total_ns, (*sum)->errors});
 }
 
-static void free_syscalls(struct report *report)
-{
-	struct syscalls *syscalls = (struct syscalls *)report;
-
-	VEC_FOREACH(sum, &syscalls->all) {
-		for (size_t i = 0; i < SLOWEST; i++)
-			free((*sum)->slowest[i].text);
-		histogram_free(&(*sum)->durations);
-		vec_free(&(*sum)->by_error);
-		free((*sum)->name);
-		free(*sum);
-	}
-	vec_free(&syscalls->all);
-	vec_free(&syscalls->rows);
-	map_free(&syscalls->by_number);
-}
-
 const struct report_kind syscalls_report = {
 	.name = "syscalls",
 	.summary = "counts, errors, on-CPU and blocked time of each syscall, and the slowest calls",
@@ -538,12 +320,12 @@ const struct report_kind syscalls_report = {
 	.takes_syscalls = true,
 	.zones = ZONE_BIT(ZONE_SYSCALL),
 	.size = sizeof(struct syscalls),
-	.observer = {.syscall = on_syscall, .syscall_wait = on_wait},
-	.start = start,
+	.observer = {.syscall = syscalls_add_call, .syscall_wait = syscalls_add_wait},
+	.start = syscalls_start,
 	.conclude = conclude,
 	.print = print,
 	.write = write_rows,
-	.free = free_syscalls,
+	.free = syscalls_free,
 	.measures = {{"count", "CALLS", format_count},
 		     {"total_ns", "TIME", format_duration},
 		     {"errors", "ERRORS", format_count}},
