@@ -26,10 +26,11 @@ struct loader loader_find(const char *maps, uint64_t entry)
 		first_file = first_file ?: file;
 		several_files |= !streq(file, first_file);
 		if (entry >= start && entry < end) {
-			loader = (struct loader){start, end, strstr(file, "musl") != NULL};
+			loader = (struct loader){.start = start, .end = end, .is_libc = strstr(file, "musl") != NULL};
 			entry_file = file;
 		}
 	}
+	loader.maps_all_first = several_files && entry_file && starts_with(strrchr(entry_file, '/'), "/ld-linux");
 	/* exec maps the program and its loader. One file alone is a static program, or a loader that was run by name.
 	 */
 	if (entry_file && (several_files || starts_with(strrchr(entry_file, '/'), "/ld-")))

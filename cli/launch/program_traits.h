@@ -6,7 +6,8 @@
 /* The dynamic loader's code in a process that has just called exec. All zeros for a static program. */
 struct loader {
 	uint64_t start, end;
-	bool is_libc; /* as in musl: the program's own syscalls come from there too */
+	bool is_libc;        /* as in musl: the program's own syscalls come from there too */
+	bool maps_all_first; /* it runs no library's code before it has set the thread pointer */
 };
 
 /* From the text of /proc/PID/maps and the address at which the new program starts. */

@@ -11,9 +11,6 @@
 #include "cli/launch/program_traits.h"
 #include "cli/term/console.h"
 
-/* A daemon that hangs must not keep the command stopped for ever. */
-#define ANSWER_TIMEOUT_SECONDS 60
-
 /* The kernel denies a setuid program its privileges under a tracer that lacks CAP_SYS_PTRACE. */
 static bool ptrace_strips_privileges(void)
 {
@@ -52,7 +49,7 @@ static enum hold_reach choose_reach(const struct settings *settings, const char 
 __attribute__((noreturn)) static void run_loop(pid_t pid, enum hold_reach reach, int channel_fd, int result_fd,
 					       struct hold_tally *tally)
 {
-	struct timeval timeout = {.tv_sec = ANSWER_TIMEOUT_SECONDS};
+	struct timeval timeout = {.tv_sec = HOLD_TIMEOUT_SECONDS};
 
 	setsid();
 	setsockopt(channel_fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
@@ -125,7 +122,7 @@ void ptrace_hold_end(struct ptrace_hold *hold)
 	if (hold->tally->timed_out)
 		warning("tracerd did not answer for %d s, so the command was released from ptrace and probed late from "
 			"then on",
-			ANSWER_TIMEOUT_SECONDS);
+			HOLD_TIMEOUT_SECONDS);
 	if (hold->tally->leak_checkers)
 		notice("LeakSanitizer fails under ptrace, so %u %s released once loaded; any children were probed late",
 		       hold->tally->leak_checkers, hold->tally->leak_checkers == 1 ? "process was" : "processes were");

@@ -6,6 +6,9 @@
 
 #include "lib/base/base.h"
 
+/* A daemon that hangs must not keep the command stopped for ever. */
+#define HOLD_TIMEOUT_SECONDS 60
+
 enum hold_reach {
 	HOLD_NOTHING,
 	HOLD_FIRST, /* the command itself, until its libraries are in */

@@ -167,7 +167,7 @@ int control_hold(int hold_fd, int pidfd, Control__HoldPoint point)
 	request.verb = CONTROL__VERB__VERB_HOLD;
 	request.hold_point = point;
 	fd_list_add(&fds, CONTROL__FD_ROLE__FD_PROCESS, pidfd);
-	return control_call(hold_fd, &request, &fds, NULL, NULL);
+	return control_send(hold_fd, &request, &fds, NULL);
 }
 
 int control_locate(const char *socket, const char *name, char **path, uint64_t *started_ns, struct error *error)

@@ -36,7 +36,7 @@ int control_call(int fd, Control__Request *request, const struct fd_list *fds, C
 /* Asks for the end of this connection's tied capture. Go on calling control_receive until a reply has no `more`. */
 int control_finish(int fd, const char *reason, struct error *error);
 
-/* On the other end of an FD_HOLD socket: returns once the process has its probes. Fails once the capture has ended. */
+/* On the other end of an FD_HOLD socket: asks for a process to be probed. A reply comes once it has been. */
 int control_hold(int hold_fd, int pidfd, Control__HoldPoint point);
 
 /* The path and start time (CLOCK_REALTIME) of the daemon's capture of that name, or of the newest one in its store for

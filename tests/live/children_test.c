@@ -85,6 +85,34 @@ static void parallel_make_is_exact(void **state)
 	record_exactly(ARGV("env", "-u", "MAKEFLAGS", "make", "-j4"), 0, 6);
 }
 
+/* More at once than the launcher asks about at a time. Their links are still being closed when the next ones begin. */
+static void crowds_of_children_are_exact(void **state)
+{
+	const char *script =
+		fmt("for round in 1 2; do for i in $(seq 24); do '%s' leaf 7002 & done; wait; done", FAMILY);
+
+	record_exactly(ARGV("sh", "-c", script), 0, 2 * 24);
+}
+
+static void children_killed_while_held_disturb_no_other(void **state)
+{
+	const char *script =
+		fmt("for i in $(seq 8); do sleep 1000 & kill -9 $!; '%s' leaf 7002; done; wait; true", FAMILY);
+
+	record_launched("capture", HEAP, ARGV("sh", "-c", script));
+	assert_allocators(SIZE_AFTER_EXEC, 8);
+}
+
+/* With an audit library, glibc's loader runs code before it has mapped every library. */
+static void audited_program_is_exact(void **state)
+{
+	const char *script = fmt("LD_AUDIT=/usr/lib/x86_64-linux-gnu/audit/sotruss-lib.so SOTRUSS_FROMLIST=none "
+				 "'%s' leaf 7002",
+				 FAMILY);
+
+	record_exactly(ARGV("sh", "-c", script), 0, 1);
+}
+
 static void late_children_are_not_ptraced_and_leave_a_gap(void **state)
 {
 	const char *script = fmt("grep TracerPid /proc/$$/status /proc/self/status; '%s' fork", FAMILY);
@@ -147,6 +175,7 @@ LIVE_MAIN(LIVE_TEST(forked_children_are_exact), LIVE_TEST(vforked_children_are_e
 	  LIVE_TEST(many_execs_from_other_threads_double_no_call), LIVE_TEST(exit_among_threads_is_exact),
 	  LIVE_TEST(static_children_are_exact), LIVE_TEST(musl_children_are_exact),
 	  LIVE_TEST(loader_run_by_name_is_exact), LIVE_TEST(parallel_make_is_exact),
-	  LIVE_TEST(late_children_are_not_ptraced_and_leave_a_gap),
+	  LIVE_TEST(crowds_of_children_are_exact), LIVE_TEST(children_killed_while_held_disturb_no_other),
+	  LIVE_TEST(audited_program_is_exact), LIVE_TEST(late_children_are_not_ptraced_and_leave_a_gap),
 	  LIVE_TEST(command_itself_is_exact_without_its_children), LIVE_TEST(sanitized_program_is_exact_and_let_go),
 	  LIVE_TEST(leak_checker_still_finds_leaks), LIVE_TEST(refused_ptrace_falls_back_and_says_so))

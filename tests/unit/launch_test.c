@@ -25,6 +25,9 @@ static void loader_is_where_a_dynamic_program_starts(void **state)
 	assert_int_equal(loader.start, 0x7f1000);
 	assert_int_equal(loader.end, 0x7f9000);
 	assert_false(loader.is_libc);
+	assert_true(loader_find(PROGRAM GLIBC REST, 0x7f2000).maps_all_first);
+	assert_false(loader_find(GLIBC REST, 0x7f2000).maps_all_first);
+	assert_false(loader_find(PROGRAM MUSL REST, 0x7f2000).maps_all_first);
 	assert_true(loader_find(PROGRAM MUSL REST, 0x7f2000).is_libc);
 	assert_int_equal(loader_find(GLIBC REST, 0x7f2000).end, 0x7f9000);
 	assert_int_equal(loader_find(PROGRAM REST, 0x401800).end, 0);

@@ -6,9 +6,11 @@
 #include "daemon/worker/arch/watchpoints.h"
 #include "daemon/worker/attach/debug_log.h"
 #include "daemon/worker/attach/image_records.h"
+#include "daemon/worker/attach/links_retiring.h"
 #include "daemon/worker/attach/patches.h"
 #include "daemon/worker/attach/plan.h"
 #include "daemon/worker/clock.h"
+#include "daemon/worker/runtimes/runtime.h"
 #include "daemon/worker/symbols/remapped_text.h"
 #include "proto/events.h"
 
@@ -20,6 +22,7 @@ struct look {
 	const mapping_list *mappings;
 	uint32_t newly_probed, provided; /* zones */
 	const struct mapped_file *program;
+	bool has_paused_retiring;
 };
 
 void attacher_init(struct attacher *attacher, const struct prober_config *config)
@@ -107,6 +110,14 @@ void attacher_set_anchor(struct attacher *attacher, struct probed_process *proce
 		attacher->leaderless--;
 	process->is_leaderless = is_leaderless;
 	process->anchor = anchor;
+}
+
+/* The pthread zone's link is the largest, and comes out last: nobody then waits for the end of its turn. */
+void attacher_retire(struct probed_process *process)
+{
+	for (size_t i = process->attachments.count; i-- > 0 && process->is_held_child;)
+		if (process->attachments.items[i].multi)
+			attachment_retire(&process->attachments.items[i]);
 }
 
 void attacher_forget(struct attacher *attacher, struct probed_process *process, const char *why)
@@ -268,6 +279,11 @@ static void probe_file(struct look *look, const struct mapping *mapping, const s
 		inbox_note(attacher->config.inbox, NOTE_WARNING, ZONE_PROCESS,
 			   "probed files cannot be watched, so overwriting one in place could crash those who run it "
 			   "next; raise the limits in /proc/sys/fs/inotify");
+	attachment.takes_turns = count > LINKS_FEW_PROBES && !attachment.dormant;
+	if (attachment.takes_turns && !look->has_paused_retiring) {
+		links_pause_retiring();
+		look->has_paused_retiring = true;
+	}
 	int r = attach(attacher, owner, plan, &attachment);
 
 	if (attachment.dormant)
@@ -293,7 +309,9 @@ static void look_at_mappings(struct look *look)
 {
 	struct attacher *attacher = look->attacher;
 	uint32_t zones = zones_to_probe(attacher, look->process);
+	_cleanup_(runtime_close) struct runtime runtime = {};
 	range_list ranges = {};
+	uint64_t bias;
 	int r, failure = 0;
 
 	VEC_FOREACH(attachment, &look->process->attachments)
@@ -316,12 +334,16 @@ static void look_at_mappings(struct look *look)
 			if (zones & ZONE_BIT(zone))
 				probe_file(look, mapping, file, zone);
 		note_mapping(look->process, file, mapping);
+		if (needs_rules(attacher) && mapped_file_bias(file, mapping, &bias))
+			runtime_consider(&runtime, file, bias, look->process->pid);
 		r = needs_rules(attacher) ? rules_add_range(&attacher->rules, file, mapping, &ranges) : 0;
 		if (r < 0)
 			failure = r;
 	}
+	if (look->has_paused_retiring)
+		links_resume_retiring();
 	if (needs_rules(attacher))
-		attacher_find_runtime(attacher, look->process, look->dir_fd, look->mappings);
+		attacher_read_runtime(attacher, look->process, &runtime);
 	r = rules_set_space(&attacher->rules, look->process->pid, &ranges, look->process->runtime.layout);
 	if (r < 0)
 		failure = r;

@@ -9,6 +9,8 @@
 #include "daemon/worker/attach/rewrites.h"
 #include "daemon/worker/attach/unwind_rules.h"
 
+struct runtime;
+
 struct attacher {
 	struct prober_config config;
 	struct rules rules;
@@ -46,6 +48,8 @@ void attacher_detach(struct probed_process *process, uint32_t zones, const char 
 void attacher_detach_at(struct probed_process *process, size_t index, const char *why);
 /* Only notes the thread that its probes are attached through. */
 void attacher_set_anchor(struct attacher *attacher, struct probed_process *process, pid_t anchor);
+/* For a process that has ended, before attacher_forget. */
+void attacher_retire(struct probed_process *process);
 /* Drops all that a process had, once it has ended. */
 void attacher_forget(struct attacher *attacher, struct probed_process *process, const char *why);
 
@@ -61,9 +65,8 @@ bool attacher_add_burst(struct attacher *attacher, struct probed_process *proces
 
 /* attacher_runtimes.c */
 
-/* Brings process->runtime up to date, and warns of a runtime that cannot be read. */
-void attacher_find_runtime(struct attacher *attacher, struct probed_process *process, int dir_fd,
-			   const mapping_list *mappings);
+/* Brings process->runtime up to date with the one that its mappings hold, and warns if that cannot be read. */
+void attacher_read_runtime(struct attacher *attacher, struct probed_process *process, struct runtime *runtime);
 
 /* attacher_failures.c */
 

@@ -1,5 +1,7 @@
 #include "daemon/worker/attach/attachment.h"
 
+#include "daemon/worker/attach/links_retiring.h"
+
 static bool plan_has(const struct plan *plan, enum uprobe_program program, uint64_t offset)
 {
 	VEC_FOREACH(probe, &plan->probes[program])
@@ -115,4 +117,11 @@ void attachment_close(struct attachment *attachment)
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		vec_free(lists[i]);
 	links_close(&mixed);
+}
+
+void attachment_retire(struct attachment *attachment)
+{
+	links_retire(&attachment->returns, attachment->takes_turns);
+	links_retire(&attachment->entries, attachment->takes_turns);
+	links_retire(&attachment->links, attachment->takes_turns);
 }

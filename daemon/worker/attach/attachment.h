@@ -9,8 +9,9 @@ struct attachment {
 	const struct mapped_file *file;
 	enum zone zone;
 	bool multi;
-	bool refused; /* it has no links, and keeps the file from being tried again */
-	bool dormant; /* its zone is sampled, and each burst has links of its own */
+	bool refused;     /* it has no links, and keeps the file from being tried again */
+	bool dormant;     /* its zone is sampled, and each burst has links of its own */
+	bool takes_turns; /* it has so many probes that they should not go in while others come out */
 	/* Where the file's code was at the latest look at the process, without paths. A file can be mapped twice. */
 	mapping_list mappings;
 	link_list links;
@@ -29,3 +30,5 @@ int attachment_add_idle(const struct attachment *attachment, struct kernel *kern
 int attachment_replace_returns(struct attachment *attachment, struct kernel *kernel, const struct plan *with,
 			       const struct plan *without, pid_t pid, pid_t anchor);
 void attachment_close(struct attachment *attachment);
+/* Gives its uprobe_multi links to links_retire. */
+void attachment_retire(struct attachment *attachment);

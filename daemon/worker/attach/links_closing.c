@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/worker/attach/links.h"
+#include "daemon/worker/attach/links_retiring.h"
 
 #define MAX_CLOSERS 32
 #define CHILD_STACK_BYTES (32 * KIB)
@@ -190,6 +190,7 @@ bool links_are_closing(void)
 
 void links_wait(void)
 {
+	links_finish_retiring();
 	pthread_mutex_lock(&closers.lock);
 	while (closers.waiting.count > 0 || closers.closing > 0)
 		pthread_cond_wait(&closers.idle, &closers.lock);

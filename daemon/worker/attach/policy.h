@@ -20,13 +20,18 @@
 #define STORM_END_NS (20 * NS_PER_MS)
 #define STORM_ENDS 20UL
 
+enum runtime_progress {
+	RUNTIME_TO_READ,  /* at the next look at the process */
+	RUNTIME_STARTING, /* it has not set itself up yet, so another look must be arranged */
+	RUNTIME_SETTLED,  /* read or found unreadable, until the next exec */
+};
+
 /* The language runtime of a process, as far as the stack walker needs it. */
 struct probed_runtime {
 	struct runtime_layout *layout; /* NULL if there is none, or it cannot be read */
 	enum runtime_kind kind;        /* whose walker it needs, now or once it has started */
-	bool is_settled;               /* until the next exec */
-	bool is_starting;              /* it has not set itself up yet, so the process needs another look */
-	uint32_t file_id;              /* of the file that holds it */
+	enum runtime_progress progress;
+	uint32_t file_id; /* of the file that holds it */
 	uint64_t give_up_ns;
 };
 
@@ -37,6 +42,7 @@ struct probed_process {
 	uint32_t moved_zones; /* those probes' */
 	pid_t peer_of;        /* if it is a peer, which gets no probes: the process that waits for it */
 	bool is_leaderless;   /* it gets probes, and has outlived its first thread */
+	bool is_held_child;   /* the launcher held it at its birth, as it will hold its children */
 	bool seen;            /* its mappings have been read since its birth or its last exec */
 	VEC(struct attachment) attachments;
 	mapped_file_list files; /* the ELF files that it had mapped at the latest look; it does not hold them */

@@ -61,8 +61,10 @@ static int sync_process(struct prober *prober, struct probed_process *process, s
 		walkers_ask(prober->walkers, process->runtime.kind,
 			    prober->attacher.begun && !reason.is_held ? process->pid : 0);
 	/* Nothing tells when a runtime is ready. This advice brings another look soon. */
-	if (TAKE(process->runtime.is_starting, false))
+	if (process->runtime.progress == RUNTIME_STARTING) {
+		process->runtime.progress = RUNTIME_TO_READ;
 		advise(prober, process->pid, ADVICE_NEW_CODE);
+	}
 	return r;
 }
 
@@ -122,8 +124,10 @@ static void forget(struct prober *prober, pid_t pid)
 {
 	struct probed_process *process = map_get(&prober->policy.processes, pid);
 
-	if (process)
-		attacher_forget(&prober->attacher, process, "the process has ended");
+	if (!process)
+		return;
+	attacher_retire(process);
+	attacher_forget(&prober->attacher, process, "the process has ended");
 	map_remove(&prober->policy.processes, pid);
 }
 
@@ -394,6 +398,7 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 	struct kernel *kernel = prober->attacher.config.kernel;
 
 	log_debug("pid %d: the launcher holds it%s; looking at its mappings", pid, has_execed ? " after exec" : "");
+	process->is_held_child |= !has_execed && !process->seen;
 	/* The hook that would have adopted the command has not loaded. */
 	if (has_execed && capture_state_take_awaited(prober->attacher.config.state))
 		visit(prober, VISIT_ADOPT, pidfd, 0);

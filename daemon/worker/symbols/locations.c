@@ -110,11 +110,20 @@ static uint32_t location_of(struct locator *locator, struct traced_process *proc
 	return *id;
 }
 
-static bool is_in_allocator(const struct traced_process *process, uint64_t address)
+/* The answer is kept by the place in the file, since each new process has the same ones at other addresses. */
+static bool is_in_allocator(struct locator *locator, const struct traced_process *process, uint64_t address)
 {
 	const struct traced_image *image = images_find(process, address);
+	bool added;
 
-	return image && image->file->elf && libc_is_in_allocator(image->file->elf, address - image->bias);
+	if (!image || !image->file->elf)
+		return false;
+	uint64_t key = hash_mix(hash_mix(UINT64_MAX - 1, image->id), address - image->bias);
+	struct trace *known = map_put(&locator->traces, key, &added);
+
+	if (added)
+		known->in_allocator = libc_is_in_allocator(image->file->elf, address - image->bias);
+	return known->in_allocator;
 }
 
 static uint32_t left_out_location(struct locator *locator)
@@ -226,9 +235,11 @@ bool locator_fill(struct locator *locator, struct traced_process *process, const
 	if (!trace) {
 		if (locator->traces.count >= MAX_TRACES)
 			map_free(&locator->traces);
+		bool in_allocator = process && record->frames && is_in_allocator(locator, process, frames[0]);
+
 		trace = map_put(&locator->traces, key, NULL);
 		*trace = resolve(locator, process, record);
-		trace->in_allocator = process && record->frames && is_in_allocator(process, frames[0]);
+		trace->in_allocator = in_allocator;
 	}
 	entry->location = trace->location;
 	entry->stack = trace->stack;

@@ -141,6 +141,14 @@ static struct mapped_file *get_located(struct files *files, int located, const c
 	return *file;
 }
 
+static struct mapped_file *find_located(struct files *files, int located)
+{
+	struct stat status;
+	struct mapped_file **file = fstat(located, &status) < 0 ? NULL : map_get(&files->by_content, stamp_of(&status));
+
+	return file ? *file : NULL;
+}
+
 static uint64_t name_key(const struct mapping *mapping)
 {
 	uint64_t key = hash_mix(0, mapping->inode);
@@ -161,6 +169,8 @@ static struct mapped_file *get_locked(struct files *files, int dir_fd, const str
 	_close_ int located = dir_fd < 0 ? dir_fd : locate_by_mapping(dir_fd, mapping);
 
 	if (located < 0 && *known && (*known)->fd >= 0)
+		return *known;
+	if (located >= 0 && *known && *known == find_located(files, located))
 		return *known;
 	_close_ int root_fd = dir_fd < 0 ? -1 : openat(dir_fd, "root", O_PATH | O_CLOEXEC);
 
