@@ -55,7 +55,7 @@ int output_open(const char *path, struct output_directory *output, struct error 
 				 path);
 	if (fd < 0)
 		return error_set(error, errno, "cannot open %s: %m; choose another directory with -o", path);
-	*output = (struct output_directory){realpath(path, NULL) ?: xstrdup(path), created};
+	*output = (struct output_directory){.path = realpath(path, NULL) ?: xstrdup(path), .created = created};
 	result = check_empty(fd, path, error);
 	if (result < 0)
 		return result;

@@ -29,9 +29,12 @@ static struct cli_option *options_for(unsigned flag, setting_list *list)
 
 	for (const struct setting *row = setting_table; row->key; row++)
 		if (row->flags & flag)
-			vec_push(&table,
-				 (struct cli_option){row->key, row->letter, row->argument,
-						     row->make_help ? row->make_help() : row->help, add_setting, list});
+			vec_push(&table, (struct cli_option){.name = row->key,
+							     .letter = row->letter,
+							     .value = row->argument,
+							     .help = row->make_help ? row->make_help() : row->help,
+							     .parse = add_setting,
+							     .to = list});
 	vec_push(&table, (struct cli_option){0});
 	return table.items;
 }
@@ -202,11 +205,11 @@ int plan_parse(struct plan *plan, enum plan_verb verb, const char *usage, const 
 	if (verb == PLAN_TOP)
 		keep_settings_of_top(settings);
 	if (verb == PLAN_SCHEDULE)
-		*group++ = (struct option_group){"Schedule", timing};
+		*group++ = (struct option_group){.title = "Schedule", .options = timing};
 	if (verb != PLAN_SET)
-		*group++ = (struct option_group){"Target", targets};
-	*group++ = (struct option_group){"Settings", settings};
-	*group = (struct option_group){"Options", verb == PLAN_TOP ? own_of_top : own};
+		*group++ = (struct option_group){.title = "Target", .options = targets};
+	*group++ = (struct option_group){.title = "Settings", .options = settings};
+	*group = (struct option_group){.title = "Options", .options = verb == PLAN_TOP ? own_of_top : own};
 	plan->verb = verb;
 	if (!command_parse(&command, argc, argv))
 		return command.status;
@@ -293,7 +296,7 @@ int plan_start(struct plan *plan, int control_fd, Control__Reply **reply, struct
 
 void plan_close(struct plan *plan)
 {
-	struct output_directory output = {plan->path, plan->created};
+	struct output_directory output = {.path = plan->path, .created = plan->created};
 
 	output_close(&output);
 	fd_list_close(&plan->fds);

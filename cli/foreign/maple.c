@@ -191,7 +191,9 @@ static int convert_log(struct conversion *conversion, struct maple_log *log, str
 
 int import_maple(struct import *import, int log_fd, struct error *error)
 {
-	struct conversion conversion = {import, .first_thread = MAPLE_NO_THREAD, .spare_tids = MAP_OF(uint32_t),
+	struct conversion conversion = {.import = import,
+					.first_thread = MAPLE_NO_THREAD,
+					.spare_tids = MAP_OF(uint32_t),
 					.pids = MAP_OF(uint32_t)};
 	struct maple_log log;
 	int result = maple_log_open(&log, log_fd, error);

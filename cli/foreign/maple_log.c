@@ -140,7 +140,8 @@ int maple_read_sinfo(int dir_fd, const char *path, struct dictionary *dictionary
 
 	for (size_t i = 0; usable && i < info->n_image; i++)
 		if (!streq(info->image[i]->name, MAPLE_PSEUDO_IMAGE))
-			dictionary_define_image(dictionary, info->image[i]->id, &(struct image){info->image[i]->name});
+			dictionary_define_image(dictionary, info->image[i]->id,
+						&(struct image){.path = info->image[i]->name});
 	for (size_t i = 0; usable && i < info->n_inst; i++)
 		define_instruction(dictionary, info->inst[i]);
 	maple__static_info__free_unpacked(info, NULL);

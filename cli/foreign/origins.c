@@ -26,10 +26,10 @@ static const char *const rtems_names[] = {
 
 static void list_maple(origin_names *names)
 {
-	vec_push(names, (struct origin_name){"INVALID", {0}, "Maple never writes it"});
+	vec_push(names, (struct origin_name){.name = "INVALID", .types = {0}, .note = "Maple never writes it"});
 	for (const struct event *event = event_next(NULL); event; event = event_next(event))
 		if (event_is_maple(event->type))
-			vec_push(names, (struct origin_name){event->name, {event->type}, ""});
+			vec_push(names, (struct origin_name){.name = event->name, .types = {event->type}, .note = ""});
 }
 
 static void list_celog(origin_names *names)

@@ -131,7 +131,8 @@ static int read_items(struct stream *stream, struct bytes content, struct error 
 
 	for (; content.size - at >= item_bytes; at += item_bytes) {
 		uint32_t word = load(stream, content.data + at, 4);
-		struct rtems_item item = {RTEMS_UNDATED, load(stream, content.data + at + 4, stream->data_bytes),
+		struct rtems_item item = {.time_ns = RTEMS_UNDATED,
+					  .data = load(stream, content.data + at + 4, stream->data_bytes),
 					  .number = word % RTEMS_EVENT_LIMIT};
 
 		if (at == HEADER_BYTES && item.number != VERSION_EVENT)
@@ -172,7 +173,7 @@ int rtems_parse_binary(struct rtems_recording *recording, struct bytes content, 
 		return -ENOEXEC;
 	/* The first word is 0x11111111 times the format: little-endian with 32 or 64 bits, then big-endian likewise. */
 	unsigned format = content.data[0] / 0x11;
-	struct stream stream = {recording, .big_endian = format > 2, .data_bytes = format % 2 ? 4 : 8};
+	struct stream stream = {.recording = recording, .big_endian = format > 2, .data_bytes = format % 2 ? 4 : 8};
 
 	if (format < 1 || format > 4 || load(&stream, content.data, 4) != format * 0x11111111 ||
 	    load(&stream, content.data + 4, 4) != MAGIC)

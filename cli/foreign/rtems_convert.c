@@ -237,9 +237,12 @@ static void convert_item(struct conversion *conversion, const struct rtems_item 
 
 int rtems_convert(struct rtems_recording *recording, struct error *error)
 {
-	struct conversion conversion = {
-		recording,        recording->import, rtems_names(recording), MAP_OF(struct thread),
-		MAP_OF(uint32_t), MAP_OF(uint64_t)};
+	struct conversion conversion = {.recording = recording,
+					.import = recording->import,
+					.names = rtems_names(recording),
+					.threads = MAP_OF(struct thread),
+					.locations = MAP_OF(uint32_t),
+					.loss_ends = MAP_OF(uint64_t)};
 	struct trace_info *info = &recording->import->info;
 	uint32_t zones = zones_of(recording);
 

@@ -29,7 +29,7 @@ static int read_side(struct report_run *run, const struct report_kind *kind, con
 
 static int run_diff(const struct global_options *global, int argc, char **argv)
 {
-	struct report_options options = {FILTER_ALL, UINT64_MAX};
+	struct report_options options = {.filter = FILTER_ALL, .top = UINT64_MAX};
 	bool json = false;
 	const struct cli_option table[] = {
 		{"top", 'n', "N", "show N rows, or all for 0 (10 in text, all in JSON)", option_uint, &options.top},

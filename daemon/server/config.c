@@ -79,7 +79,7 @@ static int set_limit(void *context, const char *key, const char *value, struct e
 
 int config_parse_limits(const char *file, struct bytes text, struct limits *limits, struct error *error)
 {
-	struct limits_reading reading = {limits};
+	struct limits_reading reading = {.limits = limits};
 
 	return config_read_lines(file, text, set_limit, &reading, error);
 }
@@ -118,7 +118,7 @@ static int add_setting(void *context, const char *key, const char *value, struct
 		return error_set(error, EINVAL, SAID_TWICE);
 	if (setting_list_add(&reading->list, key, spelling ?: value, error) < 0 || !row)
 		return -EINVAL;
-	vec_push(reading->written, (struct setting_text){xstrdup(row->key), xstrdup(value)});
+	vec_push(reading->written, (struct setting_text){.key = xstrdup(row->key), .value = xstrdup(value)});
 	return check_beside_others(reading, error);
 }
 

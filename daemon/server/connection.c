@@ -189,7 +189,8 @@ static int check_entry(struct client *client, struct error *error)
 
 void client_admit(struct server *server, int fd)
 {
-	static const struct channel_handlers handlers = {CONTROL_REQUEST_LIMIT, on_message, on_ended};
+	static const struct channel_handlers handlers = {
+		.message_limit = CONTROL_REQUEST_LIMIT, .message = on_message, .ended = on_ended};
 	struct client *client = xcalloc(1, sizeof(*client));
 	struct error error;
 	int result;

@@ -369,7 +369,8 @@ static int on_worker_exit(sd_event_source *source, const siginfo_t *info, void *
 
 int job_launch(struct job *job, Control__Request *request, const struct fd_list *fds, struct error *error)
 {
-	static const struct channel_handlers handlers = {CONTROL_REQUEST_LIMIT, on_message, on_channel_ended};
+	static const struct channel_handlers handlers = {
+		.message_limit = CONTROL_REQUEST_LIMIT, .message = on_message, .ended = on_channel_ended};
 	char *const argv[] = {WORKER_NAME, WORKER_FLAG, NULL};
 	_close_ int theirs = -1;
 	int pair[2], result;

@@ -35,7 +35,7 @@ static int reply_captures(const struct call *call, capture_list *captures)
 
 static int serve_start(const struct call *call)
 {
-	const struct requester requester = {call->client->id, &call->client->peer};
+	const struct requester requester = {.client_id = call->client->id, .peer = &call->client->peer};
 	struct job *job;
 
 	return job_start(call->server, call->request, call->fds, &requester, &job, call->error);
@@ -238,7 +238,8 @@ static int serve_schedule_list(const struct call *call)
 
 static int serve_schedule_run(const struct call *call)
 {
-	const struct requester requester = {call->client->id, &call->client->peer, call->request->name};
+	const struct requester requester = {
+		.client_id = call->client->id, .peer = &call->client->peer, .schedule = call->request->name};
 
 	return scheduler_run_now(call->server->scheduler, &requester, call->error);
 }
@@ -281,7 +282,8 @@ int request_serve(struct client *client, Control__Request *request, const struct
 		[CONTROL__VERB__VERB_SCHEDULE_RUN] = {serve_schedule_run, true},
 		[CONTROL__VERB__VERB_SCHEDULE_REMOVE] = {serve_schedule_remove, true},
 	};
-	const struct call call = {client->server, client, request, fds, error};
+	const struct call call = {
+		.server = client->server, .client = client, .request = request, .fds = fds, .error = error};
 	unsigned verb = request->verb;
 
 	if (verb >= ARRAY_SIZE(verbs) || !verbs[verb].serve || (verbs[verb].needs_store && !client->server->store))

@@ -343,7 +343,8 @@ static size_t count_excess(const struct store *store, const char *series, const 
 		const Control__Capture *record = store->records.items[i];
 
 		if (record_is_member(record, series))
-			members[count++] = (struct retained){record->started_ns + record->elapsed_ns, record->bytes};
+			members[count++] = (struct retained){.time_ns = record->started_ns + record->elapsed_ns,
+							     .bytes = record->bytes};
 	}
 	return retention_excess(settings, members, count, clock_ns(CLOCK_REALTIME), growing_bytes);
 }

@@ -43,7 +43,7 @@ int setting_list_add(setting_list *list, const char *key, const char *value, str
 
 	if (r < 0)
 		return r == -ENOTUNIQ ? r : -EINVAL;
-	vec_push(list, (struct setting_text){xstrdup(row->key), xstrdup(value)});
+	vec_push(list, (struct setting_text){.key = xstrdup(row->key), .value = xstrdup(value)});
 	return 0;
 }
 

@@ -55,8 +55,8 @@ int schedule_new(const Control__Schedule *kept, struct schedule **schedule, stru
 	if (name_check(kept->name, error) < 0)
 		return -EINVAL;
 	for (size_t i = 0; i < kept->n_settings; i++)
-		vec_push(&written,
-			 (struct setting_text){xstrdup(kept->settings[i]->key), xstrdup(kept->settings[i]->value)});
+		vec_push(&written, (struct setting_text){.key = xstrdup(kept->settings[i]->key),
+							 .value = xstrdup(kept->settings[i]->value)});
 	int ambiguous = ambiguous_respell_list(&written, &made->list, &why);
 
 	if (ambiguous < 0)

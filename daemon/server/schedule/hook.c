@@ -76,7 +76,7 @@ void scheduler_run_hook(struct scheduler *scheduler, const char *name, const cha
 	char *const argv[] = {"sh", "-c", script, "on_finish", (char *)path, NULL};
 
 	hook = xcalloc(1, sizeof(*hook));
-	*hook = (struct hook){scheduler, xstrdup(name), xstrdup(run), -EAGAIN};
+	*hook = (struct hook){.scheduler = scheduler, .schedule = xstrdup(name), .run = xstrdup(run), .pid = -EAGAIN};
 	if (scheduler->hooks.count < HOOK_LIMIT)
 		hook->pid = server_spawn(scheduler->server, "/bin/sh", argv, -1, &hook->child, on_hook_exit, hook);
 	if (hook->pid < 0) {

@@ -251,7 +251,7 @@ void run_add_shortfall(Control__Run *run, const char *text)
 
 static enum slot_verdict review(struct schedule *schedule, uint64_t now_ns)
 {
-	struct slot slot = {schedule->kept->due_ns, schedule->kept->next_ns};
+	struct slot slot = {.due_ns = schedule->kept->due_ns, .start_ns = schedule->kept->next_ns};
 	enum slot_verdict verdict;
 	uint64_t random;
 

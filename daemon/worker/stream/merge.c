@@ -12,7 +12,8 @@ static bool precedes(const struct run *a, const struct run *b)
 
 static void push(struct merge *merge, struct chunk *chunk, const struct record *first, const struct record *end)
 {
-	struct run run = {first->time_ns, merge->sequence++, first, end, chunk};
+	struct run run = {
+		.time_ns = first->time_ns, .sequence = merge->sequence++, .next = first, .end = end, .chunk = chunk};
 	size_t at = merge->heap.count;
 
 	vec_push(&merge->heap, run);

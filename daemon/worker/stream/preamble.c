@@ -27,7 +27,7 @@ static bool replaces(const struct preamble_entry *new, const struct preamble_ent
 bool preamble_add(struct preamble *preamble, const struct entry *entry)
 {
 	_free_ char *text = xstrndup(entry->data[0].data, entry->data[0].size);
-	struct preamble_entry new = {*entry, text};
+	struct preamble_entry new = {.entry = *entry, .text = text};
 	size_t like_notes = 0;
 
 	for (size_t i = preamble->entries.count; i-- > 0;) {

@@ -316,8 +316,11 @@ const struct mapped_file *files_get_recorded(struct files *files, const struct r
 	const union record_args *args = record_args(record);
 	_close_ int dir_fd = proc_open(record->pid, NULL);
 
-	*mapping = (struct mapping){args->map.start, args->map.end, args->map.offset, args->map.inode,
-				    record_path(record)};
+	*mapping = (struct mapping){.start = args->map.start,
+				    .end = args->map.end,
+				    .offset = args->map.offset,
+				    .inode = args->map.inode,
+				    .path = record_path(record)};
 	return files_get(files, dir_fd, mapping);
 }
 

@@ -172,7 +172,7 @@ int perf_map_update(struct perf_map *map, int fd)
 
 bool perf_map_find(const struct perf_map *map, uint64_t address, struct elf_symbol *symbol)
 {
-	struct code key = {address, address + 1};
+	struct code key = {.start = address, .end = address + 1};
 	struct code **found = address < UINT64_MAX ? tfind(&key, &map->tree, compare_codes) : NULL;
 
 	if (found)

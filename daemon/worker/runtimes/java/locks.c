@@ -37,7 +37,10 @@ static bool take_wait(const struct runtime_wait *from, struct java_wait *wait)
 
 		if (TAG_OF(words[0]) != TAG_WAIT || TAG_OF(words[2]) != TAG_WAIT)
 			continue;
-		*wait = (struct java_wait){UNTAGGED(words[0]), words[1], UNTAGGED(words[2]), words[3]};
+		*wait = (struct java_wait){.object = UNTAGGED(words[0]),
+					   .class_bits = words[1],
+					   .monitor = UNTAGGED(words[2]),
+					   .owner = words[3]};
 		return true;
 	}
 	return false;
@@ -241,7 +244,8 @@ void java_identify_wait(struct runtime *runtime, const struct runtime_wait *from
 	/* It has the monitor already, and waits for something else. */
 	if (wait.monitor && handle && handle == from->thread->handle)
 		return;
-	*identity = (struct lock_identity){lock->kind, lock->id, {.form = OWNER_HANDLE, .value = handle}};
+	*identity = (struct lock_identity){
+		.kind = lock->kind, .object = lock->id, .owner = {.form = OWNER_HANDLE, .value = handle}};
 	*answer = lock->answer;
 }
 

@@ -80,7 +80,7 @@ static struct java_point first_in(struct search *search, struct extent range)
 	VEC_FOREACH(jump, &search->jumps)
 		if (jump->address >= range.start && jump->address < point.offset &&
 		    (scope = scope_of_jump(search, jump)))
-			return (struct java_point){jump->address, scope};
+			return (struct java_point){.offset = jump->address, .scope = scope};
 	return point;
 }
 
@@ -97,7 +97,7 @@ static struct java_point last_in(struct search *search, struct extent range)
 		const struct jump *jump = &search->jumps.items[i];
 
 		if (jump->address >= point.offset && jump->address < range.end && (scope = scope_of_jump(search, jump)))
-			return (struct java_point){jump->address, scope};
+			return (struct java_point){.offset = jump->address, .scope = scope};
 	}
 	return point;
 }
@@ -123,7 +123,7 @@ static struct java_sides search_sides(struct search *search, uint32_t offset)
 		after = has_after ? after : first_in(search, loop);
 		break;
 	}
-	return (struct java_sides){before.scope, after.scope, is_bare};
+	return (struct java_sides){.before = before.scope, .after = after.scope, .is_in_bare_loop = is_bare};
 }
 
 struct java_sides java_sides_of(const struct runtime *runtime, const struct java_code *code, uint32_t offset,
@@ -136,7 +136,7 @@ struct java_sides java_sides_of(const struct runtime *runtime, const struct java
 	if (java_of(runtime)->flags.places_everywhere)
 		scope = point_at(code, index_from(code, (uint64_t)offset + is_at_ip)).scope;
 	if (scope || code->points.count == 0)
-		return (struct java_sides){scope, scope};
+		return (struct java_sides){.before = scope, .after = scope};
 	uint32_t start = point_at(code, index_from(code, offset) - 1).offset;
 
 	read_jumps(&search, offset - start <= BYTES_BEFORE ? start : offset, (uint64_t)offset + BYTES_AFTER);

@@ -28,7 +28,8 @@ static size_t interpreted_scope(const struct runtime *runtime, uint64_t address,
 		return 0;
 	uint32_t saved = place.interpreted.saved - (uint32_t)method.code, running = saved + place.interpreted.beyond;
 
-	*scope = (struct java_scope){address, running < method.code_bytes ? (int32_t)running : UNKNOWN_BYTECODE};
+	*scope = (struct java_scope){.method = address,
+				     .bytecode = running < method.code_bytes ? (int32_t)running : UNKNOWN_BYTECODE};
 	/* A native method has no bytecode, and may have saved no address. */
 	return saved <= method.code_bytes || (method.code_bytes == 0 && place.interpreted.saved == 0);
 }
@@ -60,8 +61,8 @@ static void read_points(const struct runtime *runtime, uint64_t address, size_t 
 	for (size_t i = 0; i < size / at->point_bytes; i++) {
 		struct cursor offset = cursor_at(table, size, i * at->point_bytes + at->point_offset);
 		struct cursor scope = cursor_at(table, size, i * at->point_bytes + at->point_scope);
-		struct java_point point = {cursor_uint(&offset, sizeof(uint32_t)),
-					   cursor_uint(&scope, sizeof(uint32_t))};
+		struct java_point point = {.offset = cursor_uint(&offset, sizeof(uint32_t)),
+					   .scope = cursor_uint(&scope, sizeof(uint32_t))};
 
 		/* The first and the last only mark the ends. */
 		if (point.scope)

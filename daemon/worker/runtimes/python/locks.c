@@ -83,7 +83,8 @@ void python_identify_wait(struct runtime *runtime, const struct runtime_wait *wa
 	if (wait->futex->address - gil < PYTHON_GIL_BYTES) {
 		uint64_t holder = wait->first == gil && wait->second != wait->thread->handle ? wait->second : 0;
 
-		*lock = (struct lock_identity){LOCK_GIL, gil, {.form = OWNER_HANDLE, .value = holder}};
+		*lock = (struct lock_identity){
+			.kind = LOCK_GIL, .object = gil, .owner = {.form = OWNER_HANDLE, .value = holder}};
 		*answer = (struct runtime_lock){.name = "the GIL", .has_owner = true};
 		return;
 	}
@@ -95,7 +96,7 @@ void python_identify_wait(struct runtime *runtime, const struct runtime_wait *wa
 		lock->kind = LOCK_CONDITION;
 		return;
 	}
-	*lock = (struct lock_identity){LOCK_MUTEX, wait->first, {.form = OWNER_HANDLE}};
+	*lock = (struct lock_identity){.kind = LOCK_MUTEX, .object = wait->first, .owner = {.form = OWNER_HANDLE}};
 	answer->has_owner = type == PYTHON_RLOCK;
 	snprintf(answer->name, sizeof(answer->name), "threading.%s 0x%" PRIx64, type == PYTHON_RLOCK ? "RLock" : "Lock",
 		 wait->first);
