@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cli/client/show.h"
+#include "cli/report/compare.h"
 #include "cli/report/growth_table.h"
 
 struct formatted format_time(uint64_t seconds)
@@ -144,7 +145,7 @@ char *row_title(const struct fleet_kind *kind, const struct fleet_row *row)
 	if (!*row->texts[TOTAL_KIND]) /* a function, whose object is its short name */
 		return xstrdup(*place ? place : *object ? object : name);
 	if (kind->unit == FLEET_TIME)
-		return xasprintf("%s%s%s", name, *place ? " in " : "", place);
+		return compare_row_title(name, place);
 	if (kind->unit == FLEET_SHARE)
 		place = name;
 	return xasprintf("%s%s%s%s%s", row->texts[TOTAL_KIND], *object ? ": " : "", object, *place ? " in " : "",

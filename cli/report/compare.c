@@ -149,6 +149,20 @@ static void comparison_free(struct comparison *comparison)
 	vec_free(&comparison->rows);
 }
 
+char *compare_row_title(const char *name, const char *place)
+{
+	const char *in = strstr(name, " in ");
+
+	if (in) {
+		const char *function = in + strlen(" in ");
+		size_t length = strlen(function);
+
+		if (strncmp(place, function, length) == 0 && (!place[length] || place[length] == ' '))
+			return xasprintf("%s%s", name, place + length);
+	}
+	return *place ? xasprintf("%s in %s", name, place) : xstrdup(name);
+}
+
 static char *change_name(const struct change *change)
 {
 	_free_ char *site =
@@ -156,7 +170,7 @@ static char *change_name(const struct change *change)
 
 	if (!change->name)
 		return TAKE_PTR(site);
-	return change->site ? xasprintf("%s in %s", change->name, site) : xstrdup(change->name);
+	return compare_row_title(change->name, change->site ? site : "");
 }
 
 static struct formatted format_rate(const struct report_measure *measure, double rate)

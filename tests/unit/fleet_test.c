@@ -4,6 +4,7 @@
 
 #include "cli/fleet/when.h"
 #include "cli/fleet/wire.h"
+#include "cli/report/compare.h"
 #include "cli/report/totals.h"
 #include "lib/settings/store_url.h"
 
@@ -148,6 +149,23 @@ static void rows_past_the_limit_keep_their_sum(void **state)
 	assert_int_equal(totals.rows.items[3].figures[TOTAL_VALUE], 2 * (1 + 2 + 3 + 4 + 5 + 6));
 }
 
+static void a_title_names_its_function_once(void **state)
+{
+	static const char *const cases[][3] = {
+		{"stats_lock", "", "stats_lock"},
+		{"stats_lock", "get < main", "stats_lock in get < main"},
+		{"LWLock in flush", "flush", "LWLock in flush"},
+		{"LWLock in flush", "flush (wal.c:7) < main", "LWLock in flush (wal.c:7) < main"},
+		{"LWLock in flush", "flush_all < main", "LWLock in flush in flush_all < main"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		_free_ char *title = compare_row_title(cases[i][0], cases[i][1]);
+
+		assert_string_equal(title, cases[i][2]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -155,6 +173,7 @@ int main(void)
 		cmocka_unit_test(times_are_read_as_people_type_them),
 		cmocka_unit_test(an_answer_that_is_cut_short_is_noticed),
 		cmocka_unit_test(objects_are_known_without_their_numbers),
+		cmocka_unit_test(a_title_names_its_function_once),
 		cmocka_unit_test(keys_stay_as_they_are),
 		cmocka_unit_test(rows_past_the_limit_keep_their_sum),
 	};
