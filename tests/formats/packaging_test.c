@@ -1,4 +1,5 @@
 /* make install, the manual pages and the completion, against the programs' own --help. */
+#include "lib/settings/values.h"
 #include "tests/harness/help.h"
 
 /* The page's source, indented, and without the backslash before each hyphen. */
@@ -29,6 +30,8 @@ static void manual_has_every_verb_and_flag(void **state)
 	assert_covers(manual, tracectl_ok("schedule", "add", "--help")->out);
 	for (const char **action = words_of(tracectl_ok("fleet", "--help")->out); *action; action++)
 		assert_covers(manual, tracectl_ok("fleet", *action, "--help")->out);
+	assert_contains(manual, fmt("The default is %s;", zones_to_text(ZONES_DEFAULT, ",").text));
+	assert_contains(manual, fmt("The default is %s.", zones_to_text(ZONES_DEFAULT_STACKS, ",").text));
 	assert_covers(page("tracerd.8"), run_ok(ARGV(TRACERD, "--help"))->out);
 }
 
