@@ -74,7 +74,7 @@ static void try_elf(struct elf_file *file)
 	try_symbols(file);
 	for (int i = 0; i < FUNCTIONS_TRIED && elf_file_function_from(file, function.end, &function); i++)
 		try_function(file, (struct extent){function.start, function.end});
-	if (main_find(file, &extent))
+	if (main_find(file, &extent) || main_caller_find(file, &extent))
 		try_function(file, extent);
 	hooks_find(file, &hooks);
 	usdt_find(file, "*", &probes);

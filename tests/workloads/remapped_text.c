@@ -1,5 +1,6 @@
 /* remapped_text HOW: replaces its own code with a copy, as programs do that want it on huge pages, and then allocates a
- * marked block. HOW is `anonymous`, `middle` to leave the first and last page alone, or `file` for a copy in a file. */
+ * marked block. HOW is `anonymous`, `middle` to leave the first and last page alone, or `file` for a copy in a file.
+ * With a second argument, it does so before main, and does not wait. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -44,10 +45,18 @@ ON_ITS_OWN_PAGE static void remap(const char *how)
 		abort();
 }
 
+__attribute__((constructor)) static void remap_early(int argc, char **argv)
+{
+	if (argc > 2)
+		remap(argv[1]);
+}
+
 int main(int argc, char **argv)
 {
-	remap(argc > 1 ? argv[1] : "");
-	workload_ready();
+	if (argc <= 2) {
+		remap(argc > 1 ? argv[1] : "");
+		workload_ready();
+	}
 	serve();
 	return 0;
 }

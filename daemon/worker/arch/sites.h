@@ -48,3 +48,5 @@ void exits_free(struct exits *exits);
 
 /* A program's main function, from its symbol or from what the entry point passes to libc. */
 bool main_find(struct elf_file *file, struct extent *function);
+/* In a C library, the last function that is entered on the way to main. */
+bool main_caller_find(struct elf_file *file, struct extent *function);

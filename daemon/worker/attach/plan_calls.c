@@ -405,6 +405,15 @@ static void plan_heap(struct planner *planner)
 			  planner->file->path, hidden);
 }
 
+/* A program that moves its code to huge pages before main would copy a breakpoint with it, and die of SIGTRAP there. So
+ * the probe is in the C library, where the others are. */
+static bool find_main(struct elf_file *elf, struct extent *extent)
+{
+	if (elf_is_static_program(elf))
+		return main_find(elf, extent);
+	return libc_family_of(elf) != LIBC_UNKNOWN && main_caller_find(elf, extent);
+}
+
 void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zone, bool return_probes)
 {
 	const struct elf_layout *layout = elf_file_layout(file->elf);
@@ -418,7 +427,7 @@ void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zon
 	else
 		add_standard_names(&planner, pthread_functions, libc_pthread_provider(file->elf));
 	plan->provides = planner.done.count > 0;
-	if (zone == ZONE_PTHREAD && layout->is_program && !layout->is_go && main_find(file->elf, &extent))
+	if (zone == ZONE_PTHREAD && find_main(file->elf, &extent))
 		add_function(&planner, &(struct function){"main", EV_MAIN}, extent);
 	vec_free(&planner.done);
 }

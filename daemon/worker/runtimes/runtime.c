@@ -47,7 +47,7 @@ void runtime_consider(struct runtime *chosen, const struct mapped_file *file, ui
 	*chosen = (struct runtime){.type = runtimes[kind_in(file)].type, .file = file, .bias = bias, .pid = pid};
 }
 
-struct runtime runtime_choose(struct files *files, pid_t pid, int dir_fd, const mapping_list *mappings)
+static struct runtime runtime_choose(struct files *files, pid_t pid, int dir_fd, const mapping_list *mappings)
 {
 	struct runtime runtime = {};
 	uint64_t bias;

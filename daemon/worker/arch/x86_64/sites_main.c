@@ -63,3 +63,41 @@ bool main_find(struct elf_file *file, struct extent *function)
 	*function = (struct extent){found.start, found.end};
 	return true;
 }
+
+static bool calls(struct elf_file *file, struct extent function, uint64_t callee)
+{
+	struct insn_detail detail;
+
+	for (uint64_t at = function.start; at < function.end && insn_read(file, at, &detail);
+	     at = insn_end(&detail.insn))
+		if (detail.insn.flow == FLOW_CALL && detail.insn.target == callee)
+			return true;
+	return false;
+}
+
+/* From glibc 2.34, __libc_start_main runs the constructors and then calls a function without a symbol, which calls
+ * _setjmp and main. */
+bool main_caller_find(struct elf_file *file, struct extent *function)
+{
+	struct elf_symbol start, set_jump;
+	struct insn_detail detail;
+	struct elf_function callee;
+
+	if (!elf_file_lookup(file, "__libc_start_main", &start) || !start.is_function || !start.size)
+		return false;
+	*function = (struct extent){.start = start.address, .end = start.address + start.size};
+	if (!elf_file_lookup(file, "_setjmp", &set_jump))
+		return true;
+	for (uint64_t at = function->start; at < function->end && insn_read(file, at, &detail);
+	     at = insn_end(&detail.insn)) {
+		if (detail.insn.flow != FLOW_CALL || !elf_file_function_at(file, detail.insn.target, &callee))
+			continue;
+		struct extent extent = {.start = callee.start, .end = callee.end};
+
+		if (callee.start == detail.insn.target && calls(file, extent, set_jump.address)) {
+			*function = extent;
+			break;
+		}
+	}
+	return true;
+}

@@ -176,6 +176,11 @@ ELF_TEST(main_is_found_without_symbols)
 		      elf_file_layout(pigz)->entry, elf_file_layout(pigz)->entry + 64, found.start);
 	assert_false(main_find(libc, &found));
 	assert_false(main_find(go, &found));
+
+	assert_true(main_caller_find(libc, &found));
+	fixture_shell("objdump -d --start-address=%lu --stop-address=%lu " LIBC " | grep -q 'call.*<_setjmp'",
+		      found.start, found.end);
+	assert_false(main_caller_find(pigz, &found));
 }
 
 /* What objdump says of an address. */
