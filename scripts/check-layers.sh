@@ -40,4 +40,7 @@ forbid "The server knows the worker by one header" "$include\"daemon/worker/" '"
 forbid "The worker does not include the server" "$include\"daemon/server/" "$none" daemon/worker
 forbid "Only the worker includes BPF code, and only bpf/abi/" \
 	"$include\"(bpf|vmlinux)/" '^daemon/worker/[^"]*"bpf/abi/' cli daemon lib proto
+
+# It pins each page, which gives a forked target its own copy. proc_read_memory() does not.
+forbid "A target's memory is read through /proc" 'process_vm_readv\(' "$none" cli daemon lib
 exit $status
