@@ -13,6 +13,8 @@ int sched_long_wait(__u64 *args __attribute__((unused)))
 	if (!request || request->task != (__u64)task)
 		return 0;
 	request->task = 0;
+	/* This interrupt costs about half as much as one of a timer. */
+	charge(WAIT_COST_ZONE, control.costs.tick_ns / 2);
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 	struct scratch *scratch = scratch_of_cpu(&long_wait_scratch);
 	struct pt_regs *regs = user_regs(task);

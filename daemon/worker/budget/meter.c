@@ -28,10 +28,6 @@ struct usage meter_read_costs(struct meter *meter)
 		usage.long_waits += cpu->long_waits;
 	}
 	usage.cpu_ns = MAX(usage.cpu_ns, (uint64_t)(SURE_PART_OF_SAMPLES * (double)sampled_ns));
-	/* The stack of a long wait takes an interrupt, which costs about half as much as one of a timer. */
-	meter->interrupts_ns += (usage.long_waits - meter->long_waits) * costs.tick_ns / 2;
-	meter->long_waits = usage.long_waits;
-	usage.added_ns[ZONE_LOCKWAIT] += meter->interrupts_ns;
 	meter->others_ns += (foreign_syscalls - meter->foreign_syscalls) * costs.syscall_hooks_ns / meter->online_cpus;
 	meter->foreign_syscalls = foreign_syscalls;
 	usage.others_ns = meter->others_ns;

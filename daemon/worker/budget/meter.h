@@ -18,7 +18,6 @@ struct meter {
 	/* Two counts, and what each has cost. The costs are summed as they come, since a calibration can be repeated.
 	 */
 	uint64_t foreign_syscalls, others_ns;
-	uint64_t long_waits, interrupts_ns;
 };
 
 /* All but the CPU time. It makes no system call. */
