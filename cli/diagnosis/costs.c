@@ -114,18 +114,21 @@ static void add_row(struct grouper *grouper, const struct wait_row *row)
 
 	if (is_for_another && pass_on(grouper, row) > row->ns / 2)
 		return;
+	bool is_of_many = row->fold && row->fold->kind == FOLD_BY_PLACE && row->fold->objects > 0;
 	struct cost_group *group = group_of(grouper, &row->doing);
 	const uint64_t *slow_ns = map_get(&grouper->evidence->slow_replies, row->doing.stack);
 
 	group->ns += row->ns;
 	if (object_key(&row->doing) == object_key(&group->doing))
-		group->first_object_ns += row->ns;
+		group->first_object_ns += is_of_many ? row->fold->longest_ns : row->ns;
+	if (is_of_many)
+		group->objects += row->fold->objects - 1;
 	group->count += row->count;
 	group->max_ns = MAX(group->max_ns, row->max_ns);
 	if (slow_ns && row->max_ns >= SLOW_REPLY_NS)
 		group->slow_ns += MIN(*slow_ns, row->ns);
 	estimate_merge(&group->time, &row->time);
-	MAP_FOREACH(struct ledger_item, item, &row->threads.items)
+	VEC_FOREACH(item, &row->threads.items)
 		ledger_add(&group->threads, &item->key, item->ns, item->count);
 	VEC_FOREACH(share, &row->shares)
 		vec_push(&group->shares, *share);
@@ -145,7 +148,7 @@ static void add_kernel_work(struct grouper *grouper, const struct thread_evidenc
 {
 	const struct report *report = grouper->evidence->report;
 
-	MAP_FOREACH(struct ledger_item, item, &thread->samples.items) {
+	VEC_FOREACH(item, &thread->samples.items) {
 		enum kernel_work work = site_kernel_work(report, item->key.site);
 
 		if (work != KERNEL_DISK && work != KERNEL_PAGING)
@@ -203,7 +206,7 @@ cost_group_list costs_of(struct evidence *evidence)
 			evidence_recount(evidence, row, counts);
 			note_class(evidence, row, counts ? class : WAIT_IDLE);
 		}
-		if (counts)
+		if (counts && !(row->fold && row->fold->kind == FOLD_OF_REST))
 			add_row(&grouper, row);
 	}
 	THREADS_FOREACH(thread, evidence)

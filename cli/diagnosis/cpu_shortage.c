@@ -271,7 +271,7 @@ static void find_stops(struct diagnosis *diagnosis)
 	VEC_FOREACH(group, &diagnosis->costs) {
 		if (group->class != WAIT_STOPPED || group->doing.cause.state != THREAD_STOPPED || group->is_explained)
 			continue;
-		MAP_FOREACH(struct ledger_item, item, &group->threads.items)
+		VEC_FOREACH(item, &group->threads.items)
 			ledger_add(&threads, &item->key, item->ns, item->count);
 	}
 	if (threads.ns < MIN_NS || evidence_load(evidence, threads.ns) < MIN_STARVED_LOAD ||

@@ -211,7 +211,7 @@ void evidence_conclude(struct evidence *evidence)
 	struct coverage_view locks = report_coverage(report, ZONE_LOCKWAIT);
 	struct coverage_view samples = report_coverage(report, ZONE_PROFILE);
 
-	evidence->waits = wait_table_of(report);
+	evidence->waits = wait_table_gather(report);
 	goroutine_table_conclude(&evidence->goroutines);
 	evidence->window_ns = MAX(sched.recorded_ns, MAX(locks.recorded_ns, samples.recorded_ns));
 	if (report_has_zone(report, ZONE_COUNTERS))
@@ -234,7 +234,7 @@ static void move_time(struct time_spent *time, enum wait_class class, uint64_t n
 
 void evidence_recount(struct evidence *evidence, const struct wait_row *row, bool counts)
 {
-	MAP_FOREACH(struct ledger_item, item, &row->threads.items) {
+	VEC_FOREACH(item, &row->threads.items) {
 		struct thread_evidence *known = evidence_of(evidence, item->key.thread);
 
 		if (!known)

@@ -34,7 +34,7 @@ static const struct goroutine_group *group_in(const struct evidence *evidence, c
 
 static void add_ledger(struct ledger *to, const struct ledger *from)
 {
-	MAP_FOREACH(struct ledger_item, item, &from->items)
+	VEC_FOREACH(item, &from->items)
 		ledger_add(to, &item->key, item->ns, item->count);
 }
 

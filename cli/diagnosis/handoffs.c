@@ -29,7 +29,7 @@ static bool is_within_request(const struct evidence *evidence, const struct wait
 {
 	uint64_t by_helpers_ns = 0, serving_ns = 0;
 
-	MAP_FOREACH(struct ledger_item, item, &row->threads.items) {
+	VEC_FOREACH(item, &row->threads.items) {
 		const struct thread_evidence *waiter = evidence_of(evidence, item->key.thread);
 
 		serving_ns += waiter && waiter->serves_connection && !waiter->takes_outside_work ? item->ns : 0;
@@ -97,7 +97,7 @@ static bool is_for_slow_producer(const struct evidence *evidence, const struct w
 
 bool handoff_counts(const struct evidence *evidence, const struct wait_row *row)
 {
-	if (row->doing.class != WAIT_IDLE || row->count < MIN_WAITS || evidence_load(evidence, row->ns) < MIN_LOAD ||
+	if (row->doing.class != WAIT_IDLE || row->fold || row->count < MIN_WAITS || evidence_load(evidence, row->ns) < MIN_LOAD ||
 	    row_time_ended_by(row, NULL) <= row->ns / 2)
 		return false;
 	if (!row->doing.cause.object)
@@ -141,7 +141,7 @@ static void divide(const struct evidence *evidence, const struct share *waker, s
 	}
 	VEC_FOREACH(part, &parts)
 		add_part(shares, waker, part->doing, part->ns, total_ns);
-	MAP_FOREACH(struct ledger_item, item, &samples->items)
+	VEC_FOREACH(item, &samples->items)
 		add_part(shares, waker,
 			 (struct doing){.cause = {.activity = ACTIVITY_RUNNING, .syscall = NO_SYSCALL},
 					.stack = item->key.site},

@@ -39,7 +39,7 @@ static uint32_t loop_site_of(const struct diagnosis *diagnosis, const struct thr
 		if ((*row)->doing.class == WAIT_IDLE && (*row)->doing.stack &&
 		    threads_have(&(*row)->threads, known->thread))
 			return (*row)->doing.stack;
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+	VEC_FOREACH(item, &known->samples.items)
 		if (site_kernel_work(diagnosis->report, item->key.site) == KERNEL_NETWORK)
 			return item->key.site;
 	return 0;
@@ -54,7 +54,7 @@ static void add_thread(const struct diagnosis *diagnosis, struct busy_threads *b
 	busy->samples_ns += known->samples.ns;
 	busy->demand_ns += time_demand_ns(&known->time);
 	/* Sending and receiving is what a server is for, and all of it goes through one or two functions. */
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+	VEC_FOREACH(item, &known->samples.items)
 		if (site_kernel_work(diagnosis->report, item->key.site) != KERNEL_NETWORK &&
 		    !diagnosis_explains(diagnosis, item->key.site))
 			profile_add(&busy->profile, item->key.site, item->ns, item->count);
@@ -112,7 +112,7 @@ static void tell_callee(const struct report *report, struct finding *finding, co
 	const struct frame_name *most = NULL;
 	uint64_t most_ns = 0, under_ns = profile_time_under(report, profile, function);
 
-	MAP_FOREACH(struct ledger_item, item, &profile->items) {
+	VEC_FOREACH(item, &profile->items) {
 		struct stack_names names = site_frames(report, item->key.site);
 		uint32_t own = stack_lead(names);
 
@@ -154,7 +154,7 @@ static bool find(struct diagnosis *diagnosis, const struct busy_threads *busy, d
 	_free_ char *name = hot_function_name(report, &hot);
 	struct estimate part = {0}, whole = {0};
 
-	MAP_FOREACH(struct ledger_item, item, &busy->threads.items) {
+	VEC_FOREACH(item, &busy->threads.items) {
 		uint64_t ns = profile_time_under(report, &evidence_of(&diagnosis->evidence, item->key.thread)->samples,
 						 hot.name);
 

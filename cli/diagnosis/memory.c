@@ -72,30 +72,50 @@ static uint64_t own_path(const struct report *report, uint32_t site)
 	return hash;
 }
 
+struct path_verdicts {
+	const struct report *report;
+	struct map worst; /* by the own_path of each stack that made pages; LEAK_VERDICT_NONE if no block has that */
+};
+
+#define LEAK_VERDICT_NONE (LEAK_CLEARED + 1)
+
+static void note_verdict(void *context, const struct leak *leak)
+{
+	struct path_verdicts *verdicts = context;
+	uint32_t site = report_site(verdicts->report, leak->stack, leak->location);
+	unsigned *worst = map_get(&verdicts->worst, own_path(verdicts->report, site));
+
+	if (worst)
+		*worst = MIN(*worst, leak->verdict);
+}
+
+static struct map verdicts_by_path(const struct growth_case *growth)
+{
+	struct path_verdicts verdicts = {.report = growth->report, .worst = MAP_OF(unsigned)};
+
+	VEC_FOREACH(maker, &growth->table->makers)
+		if (maker->kind == MAKER_PAGES)
+			*(unsigned *)map_put(&verdicts.worst, own_path(growth->report, maker->site), NULL) = LEAK_VERDICT_NONE;
+	if (verdicts.worst.count > 0)
+		leaks_visit(growth->table->leaks, note_verdict, &verdicts);
+	return verdicts.worst;
+}
+
 /* The new anonymous pages of the growing processes. With `clears`, without the stacks whose blocks are known to go. */
 static struct ledger new_pages(const struct growth_case *growth, bool clears, double *all_bytes)
 {
-	_cleanup_(map_free) struct map is_cleared = MAP_OF(bool);
+	_cleanup_(map_free) struct map verdicts = clears ? verdicts_by_path(growth) : MAP_OF(unsigned);
 	struct ledger pages = {0};
-	bool is_new;
 
-	/* The worst verdict of a path comes first. */
-	VEC_FOREACH(leak, leaks_all(growth->table->leaks)) {
-		uint32_t site = report_site(growth->report, leak->stack, leak->location);
-		bool *cleared = map_put(&is_cleared, own_path(growth->report, site), &is_new);
-
-		if (is_new)
-			*cleared = clears && leak->verdict == LEAK_CLEARED;
-	}
 	*all_bytes = 0;
 	VEC_FOREACH(maker, &growth->table->makers) {
 		if (maker->kind != MAKER_PAGES || maker->type != MEMORY_ANONYMOUS ||
 		    !growth_is_rising(growth->table, maker->process, GAUGE_MEMORY))
 			continue;
-		const bool *cleared = map_get(&is_cleared, own_path(growth->report, maker->site));
+		const unsigned *verdict = map_get(&verdicts, own_path(growth->report, maker->site));
 
 		*all_bytes += maker->kept;
-		if (maker->site && !(cleared && *cleared))
+		if (maker->site && !(verdict && *verdict == LEAK_CLEARED))
 			profile_add(&pages, maker->site, (uint64_t)maker->kept, maker->samples);
 	}
 	return pages;
@@ -147,7 +167,7 @@ static double compiler_share(const struct growth_case *growth)
 
 	if (!growth->table->manager || pages.count < MIN_PAGE_SAMPLES || all_bytes <= 0)
 		return 0;
-	MAP_FOREACH(struct ledger_item, item, &pages.items)
+	VEC_FOREACH(item, &pages.items)
 		if (manager_compiles_in(growth->table->manager, growth->report, item->key.site))
 			bytes += (double)item->ns;
 	return MIN(bytes / all_bytes, 1);
@@ -348,7 +368,7 @@ static bool has_collected(const struct growth_case *growth)
 	{
 		if (!growth_is_rising(growth->table, known->thread->process, GAUGE_MEMORY))
 			continue;
-		MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+		VEC_FOREACH(item, &known->samples.items)
 			if (manager_collects_in(growth->table->manager, growth->report, item->key.site))
 				return true;
 	}

@@ -53,7 +53,7 @@ static char *running_text(const struct evidence *evidence)
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
 	THREADS_FOREACH(known, evidence)
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+	VEC_FOREACH(item, &known->samples.items)
 		profile_add(&profile, item->key.site, item->ns, item->count);
 	if (profile.count < MIN_SAMPLES)
 		return NULL;
@@ -71,7 +71,7 @@ static char *running_text(const struct evidence *evidence)
 static const struct wait_row *longest_row(const struct evidence *evidence, bool counts, const struct thread *thread)
 {
 	VEC_FOREACH(row, &evidence->waits->rows)
-		if ((*row)->counts == counts && (*row)->doing.cause.activity == ACTIVITY_BLOCKED &&
+		if ((*row)->counts == counts && !(*row)->fold && (*row)->doing.cause.activity == ACTIVITY_BLOCKED &&
 		    (*row)->doing.class != WAIT_STOPPED && evidence_is_target(evidence, (*row)->doing.thread) &&
 		    (!thread || threads_have(&(*row)->threads, thread)))
 			return *row;

@@ -87,7 +87,7 @@ static struct ledger samples_of_process(const struct evidence *evidence, const s
 	MAP_FOREACH(struct ledger, samples, &evidence->peer_samples) {
 		if (model_thread_at(evidence->report->input->model, map_key(samples))->process != peer)
 			continue;
-		MAP_FOREACH(struct ledger_item, item, &samples->items)
+		VEC_FOREACH(item, &samples->items)
 			profile_add(&all, item->key.site, item->ns, item->count);
 	}
 	return all;

@@ -8,7 +8,7 @@ uint64_t profile_time_under(const struct report *report, const struct ledger *pr
 {
 	uint64_t ns = 0;
 
-	MAP_FOREACH(struct ledger_item, item, &profile->items)
+	VEC_FOREACH(item, &profile->items)
 		if (site_has_function(report, item->key.site, function))
 			ns += item->ns;
 	return ns;
@@ -44,11 +44,11 @@ static bool is_further_in(const struct hot_function *a, const struct hot_functio
 
 struct hot_function profile_innermost(const struct report *report, const struct ledger *profile, double share)
 {
-	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(profile, SIZE_MAX);
+	_free_ const struct ledger_item **stacks = ledger_order(profile);
 	_cleanup_(map_free) struct map functions = MAP_OF(struct hot_function);
 	struct hot_function best = {0};
 
-	VEC_FOREACH(item, &stacks) {
+	LEDGER_ORDER_FOREACH(item, stacks) {
 		struct stack_names names = site_frames(report, item->key.site);
 		uint32_t first = stack_lead(names);
 		bool is_library_program = names.count > 0 && !frame_is_own(names, first);
@@ -80,11 +80,11 @@ static uint32_t frame_to_charge(struct stack_names names)
 }
 
 /* The time of each inlined function, with that of the functions that are inlined into it. */
-static struct map time_with_inlined(const struct report *report, const ledger_list *stacks)
+static struct map time_with_inlined(const struct report *report, const struct ledger_item **stacks)
 {
 	struct map functions = MAP_OF(struct hot_function);
 
-	VEC_FOREACH(item, stacks) {
+	LEDGER_ORDER_FOREACH(item, stacks) {
 		struct stack_names names = site_frames(report, item->key.site);
 		uint32_t frame = names.count > 0 ? frame_to_charge(names) : 0;
 
@@ -109,13 +109,13 @@ static uint32_t past_small_inlined(struct stack_names names, uint32_t frame, con
 }
 
 /* `inlined` is from time_with_inlined, or NULL to keep each inlined function apart. */
-static hot_function_list charge_all(const struct report *report, const ledger_list *stacks, const struct map *inlined,
+static hot_function_list charge_all(const struct report *report, const struct ledger_item **stacks, const struct map *inlined,
 				    uint64_t all_ns)
 {
 	_cleanup_(map_free) struct map functions = MAP_OF(struct hot_function);
 	hot_function_list list = {0};
 
-	VEC_FOREACH(item, stacks) {
+	LEDGER_ORDER_FOREACH(item, stacks) {
 		struct stack_names names = site_frames(report, item->key.site);
 
 		if (names.count == 0)
@@ -132,15 +132,15 @@ static hot_function_list charge_all(const struct report *report, const ledger_li
 
 hot_function_list profile_by_function(const struct report *report, const struct ledger *profile)
 {
-	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(profile, SIZE_MAX);
-	hot_function_list list = charge_all(report, &stacks, NULL, profile->ns);
+	_free_ const struct ledger_item **stacks = ledger_order(profile);
+	hot_function_list list = charge_all(report, stacks, NULL, profile->ns);
 
 	if (list.count == 0 || share_of(list.items[0].ns, profile->ns) >= LEADING_SHARE)
 		return list;
-	_cleanup_(map_free) struct map inlined = time_with_inlined(report, &stacks);
+	_cleanup_(map_free) struct map inlined = time_with_inlined(report, stacks);
 
 	vec_free(&list);
-	return charge_all(report, &stacks, &inlined, profile->ns);
+	return charge_all(report, stacks, &inlined, profile->ns);
 }
 
 void hot_function_list_free(hot_function_list *list)

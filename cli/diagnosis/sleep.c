@@ -42,10 +42,10 @@ bool sleep_is_in_work(const struct evidence *evidence, const struct wait_row *ro
 	if (row->needed_ns > row->ns / 2)
 		return true;
 	/* This bounds the search: a sleep that is so small a part of one thread's time could not be a finding. */
-	if (evidence_load(evidence, row->ns) < 0.05)
+	if (row->fold || evidence_load(evidence, row->ns) < 0.05)
 		return false;
 	VEC_FOREACH(other, &evidence->waits->rows)
-		if ((*other)->doing.class == WAIT_IDLE &&
+		if ((*other)->doing.class == WAIT_IDLE && !(*other)->fold &&
 		    (is_wait_for_job(evidence->report, *other, row) || is_behind(evidence, *other, row)))
 			return true;
 	return false;

@@ -39,7 +39,7 @@ static const char *spins_in_user_space(const struct report *report, const struct
 	const char *function = NULL;
 	uint64_t ns = 0, longest_ns = 0;
 
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items) {
+	VEC_FOREACH(item, &known->samples.items) {
 		const char *spinning = spinning_function(report, item->key.site);
 
 		ns += spinning ? item->ns : 0;
@@ -56,7 +56,7 @@ static uint64_t time_in_calls(const struct report *report, const struct thread_e
 {
 	uint64_t ns = 0;
 
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items) {
+	VEC_FOREACH(item, &known->samples.items) {
 		struct stack_names names = site_frames(report, item->key.site);
 
 		if (names.count > 0 && (stack_names_in_kernel(names) > 0 || frame_is_libc(names, 0)))
@@ -92,7 +92,7 @@ static void add_spinner(struct spinners *spinners, struct thread_evidence *known
 	MAP_FOREACH(struct call_tally, tally, &known->empty_by_call)
 		if (tally->count > spinners->call.count)
 			spinners->call = *tally;
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+	VEC_FOREACH(item, &known->samples.items)
 		profile_add(&spinners->profile, item->key.site, item->ns, item->count);
 	known->spins = true;
 }

@@ -139,7 +139,7 @@ static void add_thread(struct map *by_process, const struct thread_evidence *kno
 	stalls->class = class;
 	stall_set_merge(&stalls->set, set);
 	ledger_add(&stalls->threads, &(struct ledger_key){.thread = known->thread}, set->ns, set->count);
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items)
+	VEC_FOREACH(item, &known->samples.items)
 		profile_add(&stalls->samples, item->key.site, item->ns, item->count);
 }
 

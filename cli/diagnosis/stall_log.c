@@ -215,7 +215,7 @@ void stall_set_merge(struct stall_set *into, const struct stall_set *other)
 	into->count = count;
 	into->ns += other->ns;
 	into->max_ns = MAX(into->max_ns, other->max_ns);
-	MAP_FOREACH(struct ledger_item, item, &other->profile.items)
+	VEC_FOREACH(item, &other->profile.items)
 		profile_add(&into->profile, item->key.site, item->ns, item->count);
 	if (other->wait_ns > into->wait_ns) {
 		into->wait = other->wait;

@@ -23,7 +23,7 @@ struct phrase phrase_share(const struct evidence *evidence, const struct ledger 
 	uint64_t useful_ns = 0;
 	struct phrase phrase;
 
-	MAP_FOREACH(struct ledger_item, item, &threads->items) {
+	VEC_FOREACH(item, &threads->items) {
 		const struct thread_evidence *known = evidence_of(evidence, item->key.thread);
 
 		useful_ns += known ? time_useful_ns(&known->time) : item->ns;

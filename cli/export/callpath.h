@@ -15,3 +15,9 @@ uint64_t callpath_frame_key(const struct frame_name *frame);
 
 /* In hexadecimal; empty without an image or a build id. The caller frees it. */
 char *image_build_id_text(const struct image *image);
+
+/* What follows the frame's label. Flame graph tools know a kernel frame by it. */
+static inline const char *callpath_label_ending(const struct frame_name *frame)
+{
+	return frame->kind == FRAME_KIND_KERNEL ? "_[k]" : "";
+}

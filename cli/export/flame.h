@@ -1,4 +1,5 @@
-/* Stacks as a tree of names: the root, each sample's group, then its frames from the outermost in. */
+/* Stacks as a tree of names: the root, each sample's group, then its frames from the outermost in. An
+ * interpreter's machine code between and outside script frames is left out. */
 #pragma once
 
 #include "cli/export/callpath.h"
@@ -15,12 +16,17 @@ struct flame_node {
 struct flame {
 	VEC(struct flame_node) nodes; /* the root is first, and a parent is before its children */
 	struct texts names;           /* raw text */
-	bool folds_runtime;           /* leaves out an interpreter's machine code between and outside script frames */
 	struct map children;          /* nodes by parent and name */
 	struct map frame_names;       /* name numbers by frame */
+	enum { FLAME_WHOLE, FLAME_MEASURING, FLAME_PRUNING } mode;
+	uint64_t *sketch;     /* upper bounds of the totals, by the hash of a path */
+	uint64_t least_total; /* of a frame that is kept */
 };
 
-void flame_start(struct flame *flame);
+/* `add_all` calls flame_add for each stack, and may be called more than once. If the tree would be too large, frames that
+ * are too narrow to draw give way to one FLAME_NARROW in each caller. All other totals are exact. */
+#define FLAME_NARROW "[narrow stacks]"
+void flame_build(struct flame *flame, void (*add_all)(struct flame *flame, const void *context), const void *context);
 /* `ending` is one more name inside the innermost frame, or NULL. The result is the innermost node, until the next call.
  */
 struct flame_node *flame_add(struct flame *flame, const char *group, const struct callpath *path, const char *ending,

@@ -19,17 +19,18 @@ static void add(struct profile *profile, const char *group, struct sample sample
 
 	/* A group's number is far below 2^31, which leaves a bit to tell a call site from a stack. */
 	uint64_t key = (uint64_t)sample.group << 33 | (uint64_t)!sample.stack << 32 | (sample.stack | sample.call_site);
-	bool added;
-	size_t *place = map_put(&profile->places, key, &added);
+	uint32_t id = id_map_intern(&profile->places, key, profile->samples.count + 1);
 
-	if (added) {
-		*place = vec_push(&profile->samples, sample);
-	} else {
-		profile->samples.items[*place].count += sample.count;
-		profile->samples.items[*place].amount += sample.amount;
-		profile->samples.items[*place].burst_count += sample.burst_count;
-		profile->samples.items[*place].burst_amount += sample.burst_amount;
+	if (id > profile->samples.count) {
+		vec_push(&profile->samples, sample);
+		return;
 	}
+	struct sample *sum = &profile->samples.items[id - 1];
+
+	sum->count += sample.count;
+	sum->amount += sample.amount;
+	sum->burst_count += sample.burst_count;
+	sum->burst_amount += sample.burst_amount;
 }
 
 static void on_allocation(void *context, const struct block *block)
@@ -56,27 +57,28 @@ static void on_baseline(void *context)
 	struct profile *profile = context;
 
 	profile->samples.count = 0;
-	map_free(&profile->places);
+	id_map_free(&profile->places);
 }
 
-static const char *lock_name(const struct wait *wait)
+static char *lock_name(const struct wait *wait)
 {
 	if (wait->lock_wait)
-		return wait->lock_wait->object->name;
+		return object_name_copy(wait->lock_wait->object);
 	if (wait->doing.known)
-		return wait->doing.known->name;
-	return wait->doing.resource ? wait->doing.resource->name : "";
+		return xstrdup(wait->doing.known->name);
+	return xstrdup(wait->doing.resource ? wait->doing.resource->name : "");
 }
 
 static void on_wait(void *context, const struct wait *wait)
 {
 	struct profile *profile = context;
 
-	if (wait_is_for_lock(wait, profile->idle))
-		add(profile, lock_name(wait),
-		    (struct sample){.stack = wait->doing.stack,
-				    .count = wait->weight,
-				    .amount = wait_lock_ns(wait) * wait->weight});
+	if (!wait_is_for_lock(wait, profile->idle))
+		return;
+	_free_ char *name = lock_name(wait);
+
+	add(profile, name,
+	    (struct sample){.stack = wait->doing.stack, .count = wait->weight, .amount = wait_lock_ns(wait) * wait->weight});
 }
 
 static void on_interval(void *context, const struct interval *interval)
@@ -134,7 +136,7 @@ void profile_observe(struct profile *profile, enum export_profile which, bool id
 {
 	static const struct wait_observer lock_waits = {.wait = on_wait};
 
-	*profile = (struct profile){&kinds[which].kind, idle, TEXTS_EMPTY, .places = MAP_OF(size_t)};
+	*profile = (struct profile){.kind = &kinds[which].kind, .idle = idle, .groups = TEXTS_EMPTY};
 	if (which == PROFILE_LOCKS) {
 		wait_graph_observe(sources->graph, &lock_waits, profile);
 	} else if (profile->kind->zone == ZONE_GROWTH) {
@@ -247,5 +249,5 @@ void profile_free(struct profile *profile)
 		origins_free(profile->origins);
 	texts_free(&profile->groups);
 	vec_free(&profile->samples);
-	map_free(&profile->places);
+	id_map_free(&profile->places);
 }

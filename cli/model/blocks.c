@@ -32,12 +32,11 @@ static void end_block(struct model *model, const struct block *block, enum block
 static void insert(struct model *model, struct process_record *process, const struct block *block)
 {
 	struct recent_free *freed = recent_free_at(model, process, block->address);
-	bool added;
-	struct block *slot = map_put(&process->blocks, block->address, &added);
+	struct block missed;
 
-	if (!added)
-		end_block(model, slot, BLOCK_MISSED);
-	*slot = *block;
+	if (block_table_take(&process->blocks, model, block->address, &missed))
+		end_block(model, &missed, BLOCK_MISSED);
+	block_table_add(&process->blocks, block);
 	if (freed->address == block->address)
 		freed->address = 0;
 }
@@ -112,13 +111,10 @@ static struct block take(struct model *model, struct task *task, const struct en
 	struct process_record *process = task->record->process;
 	uint64_t address =
 		entry->type == EV_BEFORE_FREE ? entry->as.BEFORE_FREE.pointer : entry->as.BEFORE_REALLOC.pointer;
-	struct block *live = map_get(&process->blocks, address), block = {0};
+	struct block block = {0};
 
-	if (live) {
-		block = *live;
-		map_remove(&process->blocks, address);
+	if (block_table_take(&process->blocks, model, address, &block))
 		return block;
-	}
 	const struct recent_free *freed = recent_free_at(model, process, address);
 	struct stray_free stray = {&task->record->thread, entry};
 
@@ -204,24 +200,26 @@ void blocks_add(struct model *model, struct task *task, const struct entry *entr
 
 void blocks_end_all(struct model *model, struct process_record *process, enum block_fate fate)
 {
-	MAP_FOREACH(struct block, block, &process->blocks)
-		end_block(model, block, fate);
-	map_free(&process->blocks);
+	for (size_t i = 0; i < process->blocks.blocks.count; i++) {
+		struct block block = block_table_at(&process->blocks, model, i);
+
+		end_block(model, &block, fate);
+	}
+	block_table_free(&process->blocks);
 	blocks_forget_frees(model, process);
 }
 
 void blocks_unwatch(struct model *model)
 {
 	VEC_FOREACH(process, &model->processes)
-		if ((*process)->blocks.count > 0)
+		if ((*process)->blocks.blocks.count > 0)
 			blocks_end_all(model, *process, BLOCK_UNWATCHED);
 }
 
 void blocks_baseline(struct model *model)
 {
 	VEC_FOREACH(process, &model->processes)
-		MAP_FOREACH(struct block, block, &(*process)->blocks)
-			block->before_baseline = true;
+		block_table_mark_baseline(&(*process)->blocks);
 	VEC_FOREACH(task, &model->live)
 		(*task)->resized.before_baseline = true;
 	if (model_in_window(model))

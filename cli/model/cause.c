@@ -63,7 +63,8 @@ uint32_t depth_without_start(const struct dictionary *dictionary, const struct s
 /* The C library function that the program itself called, or NULL. */
 static const char *called_function(uint32_t id, const struct dictionary *dictionary, struct names *names)
 {
-	const struct stack *stack = dictionary_stack(dictionary, id);
+	struct stack_room room;
+	const struct stack *stack = dictionary_read_stack(dictionary, id, &room);
 	uint32_t count = stack ? libc_frames_on_top(dictionary, stack) : 0;
 	const struct frame_name *frame = count ? names_frame(names, stack->frames[count - 1]) : NULL;
 
@@ -78,9 +79,12 @@ static char *blocked_text(const struct cause *cause, uint32_t stack, const struc
 	if (cause->kind == LOCK_JOIN)
 		return xstrdup("pthread_join");
 	if (cause->object && cause->kind == LOCK_GIL)
-		return xstrdup(cause->object->name);
-	if (cause->object)
-		return xasprintf("%s %s", arg_value_name(ARG_LOCK_KIND, cause->kind), cause->object->name);
+		return object_name_copy(cause->object);
+	if (cause->object) {
+		_free_ char *name = object_name_copy(cause->object);
+
+		return xasprintf("%s %s", arg_value_name(ARG_LOCK_KIND, cause->kind), name);
+	}
 	const char *call = cause->syscall >= 0 ? syscall_name(cause->syscall, cause->abi) : NULL;
 
 	call = call ?: called_function(stack, dictionary, names);

@@ -12,9 +12,9 @@ static size_t find_object(const struct task *task, const struct object_record *r
 	return NOT_HELD;
 }
 
-static size_t find_hold(const struct task *task, uint64_t address)
+static size_t find_hold(const struct model *model, const struct task *task, uint64_t address)
 {
-	return task->holds.count ? find_object(task, objects_find(task->record->process, address)) : NOT_HELD;
+	return task->holds.count ? find_object(task, objects_find(model, task->record->process, address)) : NOT_HELD;
 }
 
 static void end_hold(struct model *model, struct task *task, size_t at, uint32_t flags)
@@ -38,7 +38,7 @@ void holds_close(struct model *model, struct task *task, uint32_t flags)
 static void acquire(struct model *model, struct task *task, const struct entry *entry, uint64_t address,
 		    enum lock_kind kind, struct hold hold)
 {
-	size_t at = find_hold(task, address);
+	size_t at = find_hold(model, task, address);
 
 	if (at != NOT_HELD) {
 		task->hold_depths.items[at]++;
@@ -67,14 +67,14 @@ static void acquire(struct model *model, struct task *task, const struct entry *
 
 static void release(struct model *model, struct task *task, uint64_t address)
 {
-	size_t at = find_hold(task, address);
+	size_t at = find_hold(model, task, address);
 
 	if (at == NOT_HELD) {
 		/* glibc lets any thread unlock an ordinary mutex. */
-		struct object_record **record = map_get(&task->record->process->objects, address);
+		struct object_record *record = objects_find(model, task->record->process, address);
 
-		if (record && (*record)->owner)
-			end_hold(model, (*record)->owner, find_object((*record)->owner, *record), 0);
+		if (record && record->owner)
+			end_hold(model, record->owner, find_object(record->owner, record), 0);
 	} else if (--task->hold_depths.items[at] == 0) {
 		end_hold(model, task, at, 0);
 	}
@@ -83,7 +83,7 @@ static void release(struct model *model, struct task *task, uint64_t address)
 /* A condition wait unlocks once, so a recursive mutex that was taken twice stays held. */
 static void park(struct model *model, struct task *task, uint64_t address)
 {
-	if (find_hold(task, address) != NOT_HELD)
+	if (find_hold(model, task, address) != NOT_HELD)
 		release(model, task, address);
 }
 
@@ -96,10 +96,10 @@ void holds_renew(struct model *model, struct object_record *record)
 
 static void renew(struct model *model, struct task *task, uint64_t address)
 {
-	struct object_record **record = map_get(&task->record->process->objects, address);
+	struct object_record *record = objects_find(model, task->record->process, address);
 
 	if (record)
-		holds_renew(model, *record);
+		holds_renew(model, record);
 }
 
 static bool took(uint64_t result)

@@ -1,8 +1,8 @@
 /* What the parts of the model share: the state of live threads and processes, and each part's entry points. */
 #pragma once
 
-#include "cli/model/model.h"
-#include "lib/base/map.h"
+#include "cli/model/block_table.h"
+#include "lib/base/id_map.h"
 #include "proto/events.h"
 
 /* Past these, what a thread has open is given up, so that bad input cannot take all memory. */
@@ -15,8 +15,8 @@ struct process_record {
 	struct process process;
 	uint64_t start_time;
 	uint64_t losses;           /* the model's count when this was first seen */
-	struct map objects;        /* address to struct object_record pointer */
-	struct map blocks;         /* address to struct block */
+	struct id_map objects;     /* address to index plus one */
+	struct block_table blocks;
 	struct map images;         /* low address to struct mapped_image */
 	struct map locks_by_chunk; /* of those that have been taken, to the first struct object_record of a list */
 	uint32_t free_epoch;       /* frees that are remembered under another epoch are forgotten */
@@ -32,7 +32,6 @@ struct mapped_image {
 struct object_record {
 	struct object object;
 	struct task *owner; /* has it among its holds, not shared */
-	bool is_listed;     /* in its process's locks_by_chunk */
 	struct object_record *next_in_chunk;
 };
 
@@ -128,7 +127,8 @@ struct model {
 	VEC(struct task *) live;
 	VEC(struct thread_record *) threads;
 	VEC(struct process_record *) processes;
-	VEC(struct object_record *) objects;
+	VEC(struct object_record *) object_pages; /* arrays of one size */
+	size_t object_count;
 	struct map cgroups; /* id to struct cgroup pointer */
 	VEC(struct resource_record *) resources;
 	struct map resources_by_id; /* to record pointers */
@@ -216,8 +216,9 @@ void objects_add(struct model *model, struct process_record *process, const stru
 /* Takes a SHARED_FUTEX of the task's. */
 void objects_share(struct model *model, struct task *task, const struct entry *entry);
 /* NULL if nothing has been seen at the address. */
-struct object_record *objects_find(const struct process_record *process, uint64_t address);
+struct object_record *objects_find(const struct model *model, const struct process_record *process, uint64_t address);
 void objects_inherit(struct process_record *child, const struct process_record *parent);
+void objects_free(struct model *model);
 void objects_forget(struct process_record *process);
 
 /* resources.c */

@@ -17,14 +17,21 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 		leaks->whole_cost_ppm = (uint32_t)MIN(entry->as.ZONE_STATE.cost_ppm, UINT32_MAX);
 }
 
-struct leaks *leaks_new(struct model *model)
+struct leaks *leaks_new_followed(struct model *model)
 {
 	static const struct observer observer = {.entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PROCESS)};
 	struct leaks *leaks = xcalloc(1, sizeof(*leaks));
 
-	leaks->exact = exact_leaks_new(model);
 	leaks->followed = followed_leaks_new(model);
 	model_observe(model, &observer, leaks);
+	return leaks;
+}
+
+struct leaks *leaks_new(struct model *model)
+{
+	struct leaks *leaks = leaks_new_followed(model);
+
+	leaks->exact = exact_leaks_new(model);
 	return leaks;
 }
 
@@ -38,7 +45,7 @@ void leaks_free(struct leaks *leaks)
 	free(leaks);
 }
 
-static int worst_first(const void *a, const void *b)
+int leak_worst_first(const void *a, const void *b)
 {
 	const struct leak *x = a, *y = b;
 
@@ -47,15 +54,31 @@ static int worst_first(const void *a, const void *b)
 		       ?: COMPARE(x->stack, y->stack) ?: COMPARE(x->process->index, y->process->index);
 }
 
-const leak_list *leaks_all(struct leaks *leaks)
+static void list_if_suspect(void *list, const struct leak *leak)
+{
+	if (leak->verdict <= LEAK_SUSPECT)
+		vec_push((leak_list *)list, *leak);
+}
+
+const leak_list *leaks_listed(struct leaks *leaks)
 {
 	if (!leaks->is_judged) {
-		exact_leaks_judge(leaks->exact, &leaks->all);
+		if (leaks->exact)
+			exact_leaks_judge(leaks->exact, list_if_suspect, &leaks->all);
 		followed_leaks_judge(leaks->followed, &leaks->all);
-		vec_sort(&leaks->all, worst_first);
+		vec_sort(&leaks->all, leak_worst_first);
 		leaks->is_judged = true;
 	}
 	return &leaks->all;
+}
+
+void leaks_visit(struct leaks *leaks, leak_visitor *visit, void *context)
+{
+	VEC_FOREACH(leak, leaks_listed(leaks))
+		if (!leak->is_exact)
+			visit(context, leak);
+	if (leaks->exact)
+		exact_leaks_judge(leaks->exact, visit, context);
 }
 
 uint32_t leaks_whole_cost_ppm(const struct leaks *leaks)

@@ -45,11 +45,19 @@ struct leaks;
 
 /* Before the model's first entry. */
 struct leaks *leaks_new(struct model *model);
+/* The same without the stacks whose every call was recorded, for a caller that counts their blocks itself. */
+struct leaks *leaks_new_followed(struct model *model);
 void leaks_free(struct leaks *leaks);
 
 /* After model_finish: the stacks of all processes, by verdict, and then with those that keep most first. A stack that
- * is not among them is undecided. */
-const leak_list *leaks_all(struct leaks *leaks);
+ * is not among them is undecided. Of the stacks whose every call was recorded, there can be millions, so only those that
+ * are confirmed or suspect are here. */
+const leak_list *leaks_listed(struct leaks *leaks);
+/* Those and all the others, in no particular order. */
+typedef void leak_visitor(void *context, const struct leak *leak);
+void leaks_visit(struct leaks *leaks, leak_visitor *visit, void *context);
+/* The order of leaks_listed, for qsort. */
+int leak_worst_first(const void *a, const void *b);
 /* What recording every call would cost, by the worker's latest estimate. 0 if the zone was never sampled or shed. */
 uint32_t leaks_whole_cost_ppm(const struct leaks *leaks);
 

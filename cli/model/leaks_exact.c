@@ -1,5 +1,6 @@
 /* Tells a stack that keeps adding blocks from one that has set something up, has work in flight, or fills a cache. */
 #include "cli/model/leaks_internal.h"
+#include "cli/model/row_store.h"
 
 /* A stack grows if this much of it is live. */
 #define LEAST_BYTES 16000
@@ -28,19 +29,68 @@ struct process_blocks {
 
 struct exact_leaks {
 	struct model *model;
-	struct map stacks, processes;
+	struct row_store stacks;
+	struct id_map stack_ids; /* their numbers plus one */
+	struct map processes;
 	struct map vacated;         /* the places of blocks from before the capture that were freed */
 	uint64_t first_ns, last_ns; /* of all allocations */
 	bool has_losses;
 };
 
+static void pack_sizes(struct packer *packer, struct enlargement *sizes)
+{
+	PACK(packer, sizes->first_size);
+	PACK(packer, sizes->last_size);
+	PACK(packer, sizes->steps);
+	PACK(packer, sizes->has_shrunk);
+	PACK(packer, sizes->first_ns);
+	PACK(packer, sizes->last_ns);
+}
+
+/* What only judging fills in is left out. */
+static void pack_stack(struct packer *packer, void *row, void *context)
+{
+	struct stack_blocks *stack = row;
+	struct leak *leak = &stack->leak;
+
+	(void)context;
+	leak->is_exact = true;
+	PACK_POINTER(packer, leak->process);
+	PACK(packer, leak->stack);
+	PACK(packer, leak->location);
+	PACK(packer, leak->blocks);
+	PACK(packer, leak->freed_blocks);
+	PACK(packer, stack->unwatched_blocks);
+	PACK(packer, stack->resizes);
+	PACK(packer, stack->freed_ns);
+	PACK(packer, stack->allocated_bytes);
+	PACK(packer, leak->kept_bytes);
+	pack_sizes(packer, &stack->enlargement);
+	if (PACK(packer, stack->samples) == 0)
+		return;
+	PACK(packer, leak->oldest_ns);
+	PACK(packer, leak->newest_ns);
+	PACK(packer, leak->longest_ns);
+	PACK(packer, leak->kept_blocks);
+	PACK(packer, stack->early_blocks);
+	PACK(packer, stack->replacing_blocks);
+}
+
+static const struct row_type stack_type = {.size = sizeof(struct stack_blocks), .most_open = ROW_STORE_FEW, .pack = pack_stack};
+
+/* It holds until the next call. */
 static struct stack_blocks *stack_of(struct exact_leaks *exact, const struct block *block)
 {
 	const struct process *process = block->thread->process;
-	bool added;
-	struct stack_blocks *stack = map_put(&exact->stacks, leak_key(process, block->stack, block->location), &added);
+	/* Small keys take the least room. */
+	uint64_t key = block->stack ? (uint64_t)process->index << 32 | block->stack : leak_key(process, 0, block->location);
+	size_t count = row_store_count(&exact->stacks);
+	uint32_t number = id_map_intern(&exact->stack_ids, key, count + 1) - 1;
 
-	if (added)
+	row_store_trim(&exact->stacks);
+	struct stack_blocks *stack = row_store_open(&exact->stacks, number);
+
+	if (number == count)
 		stack->leak = (struct leak){
 			.process = process, .stack = block->stack, .location = block->location, .is_exact = true};
 	return stack;
@@ -60,7 +110,7 @@ static void on_begin(void *context, const struct block *block)
 {
 	struct exact_leaks *exact = context;
 
-	if (exact->stacks.count == 0)
+	if (row_store_count(&exact->stacks) == 0)
 		exact->first_ns = block->time_ns;
 	exact->last_ns = MAX(exact->last_ns, block->time_ns);
 	struct stack_blocks *stack = stack_of(exact, block);
@@ -123,7 +173,8 @@ static void on_stray_free(void *context, const struct stray_free *stray)
 
 static void forget(struct exact_leaks *exact)
 {
-	map_free(&exact->stacks);
+	row_store_free(&exact->stacks);
+	id_map_free(&exact->stack_ids);
 	map_free(&exact->processes);
 	map_free(&exact->vacated);
 	exact->has_losses = false;
@@ -139,7 +190,7 @@ static void on_entry(void *context, const struct entry *entry, const struct thre
 	struct exact_leaks *exact = context;
 	struct hole hole;
 
-	if (exact->stacks.count > 0 && hole_of_entry(entry, &hole) && (hole.zones & ZONE_BIT(ZONE_HEAP)))
+	if (row_store_count(&exact->stacks) > 0 && hole_of_entry(entry, &hole) && (hole.zones & ZONE_BIT(ZONE_HEAP)))
 		exact->has_losses = true;
 }
 
@@ -156,7 +207,7 @@ struct exact_leaks *exact_leaks_new(struct model *model)
 	struct exact_leaks *exact = xcalloc(1, sizeof(*exact));
 
 	exact->model = model;
-	exact->stacks = MAP_OF(struct stack_blocks);
+	exact->stacks.type = &stack_type;
 	exact->processes = MAP_OF(struct process_blocks);
 	exact->vacated = MAP_OF(bool);
 	model_observe(model, &observer, exact);
@@ -165,6 +216,8 @@ struct exact_leaks *exact_leaks_new(struct model *model)
 
 void exact_leaks_free(struct exact_leaks *exact)
 {
+	if (!exact)
+		return;
 	forget(exact);
 	free(exact);
 }
@@ -222,13 +275,15 @@ static enum leak_verdict verdict_of(const struct stack_blocks *stack)
 	return leak->doubt == DOUBT_OLD_MEMORY ? LEAK_UNDECIDED : LEAK_SUSPECT;
 }
 
-void exact_leaks_judge(struct exact_leaks *exact, leak_list *leaks)
+void exact_leaks_judge(struct exact_leaks *exact, leak_visitor *visit, void *context)
 {
 	struct span window = model_window(exact->model);
 	uint64_t end_ns = MIN(window.end_ns, model_now(exact->model));
 	double seconds = (double)MAX(end_ns - MIN(exact->first_ns, end_ns), 1) / NS_PER_SEC;
 
-	MAP_FOREACH(struct stack_blocks, stack, &exact->stacks) {
+	for (size_t i = 0; i < row_store_count(&exact->stacks); i++) {
+		struct stack_blocks copy = *(struct stack_blocks *)row_store_peek(&exact->stacks, i), *stack = &copy;
+
 		/* The zone was cut, so these are the blocks of a moment. */
 		if (stack->unwatched_blocks > stack->leak.kept_blocks)
 			continue;
@@ -240,6 +295,6 @@ void exact_leaks_judge(struct exact_leaks *exact, leak_list *leaks)
 		stack->leak.allocated_per_second = (uint64_t)((double)stack->allocated_bytes / seconds);
 		stack->leak.doubt = doubt_of(exact, stack);
 		stack->leak.verdict = verdict_of(stack);
-		vec_push(leaks, stack->leak);
+		visit(context, &stack->leak);
 	}
 }

@@ -10,7 +10,7 @@ struct exact_leaks;
 
 struct exact_leaks *exact_leaks_new(struct model *model);
 void exact_leaks_free(struct exact_leaks *exact);
-void exact_leaks_judge(struct exact_leaks *exact, leak_list *leaks);
+void exact_leaks_judge(struct exact_leaks *exact, leak_visitor *visit, void *context);
 
 /* leaks_followed.c: the blocks that the worker follows while the zone is sampled */
 

@@ -30,7 +30,8 @@ static bool is_allocator(const char *function)
 
 static uint32_t find_place(const struct libc_holders *holders, uint32_t id)
 {
-	const struct stack *stack = dictionary_stack(holders->dictionary, id);
+	struct stack_room room;
+	const struct stack *stack = dictionary_read_stack(holders->dictionary, id, &room);
 	uint32_t place = 0, run_start = 0;
 
 	if (!stack || stack->incomplete)
@@ -128,7 +129,8 @@ void libc_holders_sample(struct libc_holders *holders, const struct thread *thre
 
 static bool waits_in_shared_libc(const struct libc_holders *holders, const struct lock_wait *wait)
 {
-	const struct stack *stack = dictionary_stack(holders->dictionary, wait->stack);
+	struct stack_room room;
+	const struct stack *stack = dictionary_read_stack(holders->dictionary, wait->stack, &room);
 
 	return stack && libc_frames_on_top(holders->dictionary, stack) > 0;
 }
@@ -153,7 +155,8 @@ static bool is_blocked_inside(const struct libc_holders *holders, const struct t
 {
 	const struct lock_wait *futex = model_open_wait(thread);
 	const struct interval *interval = model_open_interval(thread);
-	const struct stack *stack = dictionary_stack(holders->dictionary, futex ? futex->stack : interval->stack);
+	struct stack_room room;
+	const struct stack *stack = dictionary_read_stack(holders->dictionary, futex ? futex->stack : interval->stack, &room);
 
 	return (futex || interval->activity == ACTIVITY_BLOCKED) && stack && !stack->incomplete;
 }

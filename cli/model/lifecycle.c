@@ -92,8 +92,6 @@ static struct process_record *new_process(struct model *model, uint32_t pid)
 	*process = (struct process_record){
 		.process = {.index = model->processes.count, .pid = pid, .start_ns = model->at_ns},
 		.losses = model->losses,
-		.objects = MAP_OF(struct object_record *),
-		.blocks = MAP_OF(struct block),
 		.images = MAP_OF(struct mapped_image),
 	};
 	blocks_forget_frees(model, process);
@@ -317,7 +315,7 @@ void threads_free(struct model *model)
 		free(*thread);
 	VEC_FOREACH(process, &model->processes) {
 		objects_forget(*process);
-		map_free(&(*process)->blocks);
+		block_table_free(&(*process)->blocks);
 		free(*process);
 	}
 	vec_free(&model->live);

@@ -9,13 +9,13 @@ void lock_lives_see(struct process_record *process, struct object_record *record
 {
 	uint64_t images_end = 0;
 
-	if (record->is_listed || record->object.shared)
+	if (record->object.is_listed || record->object.shared)
 		return;
 	process->locks_by_chunk.value_size = sizeof(struct object_record *);
 	struct object_record **first = map_put(&process->locks_by_chunk, address >> CHUNK_BITS, NULL);
 
 	record->next_in_chunk = TAKE(*first, record);
-	record->is_listed = true;
+	record->object.is_listed = true;
 	/* Only the first thread's stack lies above the libraries. With the program alone, the heap would too. */
 	MAP_FOREACH(struct mapped_image, image, &process->images)
 		images_end = MAX(images_end, image->end);

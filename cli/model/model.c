@@ -22,11 +22,7 @@ void model_free(struct model *model)
 		return;
 	threads_free(model);
 	counters_free(model);
-	VEC_FOREACH(object, &model->objects) {
-		free((char *)(*object)->object.name);
-		free(*object);
-	}
-	vec_free(&model->objects);
+	objects_free(model);
 	resources_free(model);
 	map_free(&model->requests);
 	vec_free(&model->subscriptions);

@@ -40,23 +40,29 @@ struct thread {
 /* A lock, condition or other futex. One that processes share is one object, with the process and the address at which
  * it was first seen. */
 struct object {
-	uint32_t index; /* 0, 1, 2... in order of appearance */
 	const struct process *process;
 	uint64_t address;
-	enum lock_kind kind; /* the latest that was seen */
-	const char *name;    /* raw text: its symbol, image+offset or address; read it afresh, it may change */
-	bool named;          /* by more than its address */
-	bool has_symbol;
+	char *label;                   /* object_name's */
+	const struct resource *shared; /* NULL unless it is known to be in shared memory */
+	/* It proved to be a shared lock that had an object already. All later uses are of that one. */
+	const struct object *merged_into;
+	uint32_t index;      /* 0, 1, 2... in order of appearance */
 	uint32_t holder_tid; /* as a waiter last saw it; 0 if unknown, or released since */
 	uint32_t waking; /* waiters that have been woken and have not run yet; meanwhile it can change hands unseen */
 	/* Rises when it is destroyed or initialised, or its memory is handed out again: another lock has its address.
 	 */
 	uint32_t life;
-	bool is_on_main_stack;         /* known once the pthread zone has seen it taken */
-	const struct resource *shared; /* NULL unless it is known to be in shared memory */
-	/* It proved to be a shared lock that had an object already. All later uses are of that one. */
-	const struct object *merged_into;
+	enum lock_kind kind; /* the latest that was seen */
+	bool named;          /* by more than its address */
+	bool has_symbol;
+	bool is_on_main_stack; /* known once the pthread zone has seen it taken */
+	bool is_listed;        /* the model's own: it is in its process's locks_by_chunk */
 };
+
+/* Raw text: its symbol, image+offset or address. Ask afresh, since it may change. */
+const char *object_name(const struct object *object);
+/* The same for the caller to free. The object keeps no copy, which matters where there are millions. */
+char *object_name_copy(const struct object *object);
 
 enum span_flag {
 	SPAN_NO_BEGIN = 1 << 0,   /* its beginning was not seen: it began at begin_ns or earlier */
@@ -310,6 +316,8 @@ const struct process *model_process_at(const struct model *model, size_t index);
 const struct thread *model_thread(const struct model *model, uint32_t tid);
 /* What is at this address in the thread's process, for its name. */
 const struct object *model_object(struct model *model, const struct thread *thread, uint64_t address);
+/* By its index. */
+const struct object *model_object_at(const struct model *model, size_t index);
 /* Whether the latest thread with this id was of this process, and has exited. */
 bool model_thread_exited(const struct model *model, const struct process *process, uint32_t tid);
 /* What is in progress, with no end yet and not cut. They need an observer of that kind of span. */

@@ -3,6 +3,8 @@
 
 #include "cli/model/internal.h"
 
+#define PAGE_OBJECTS 256
+
 void model_name_objects(struct model *model, model_namer *namer, void *context)
 {
 	model->namer = namer;
@@ -18,38 +20,61 @@ static void name_by_place(const struct model *model, const struct process_record
 			continue;
 		char *symbol = model->namer ? model->namer(model->namer_context, image->id, offset) : NULL;
 
-		object->name = symbol ?: xasprintf("%s+0x%" PRIx64, image->name, offset);
+		object->label = symbol ?: xasprintf("%s+0x%" PRIx64, image->name, offset);
 		object->named = true;
 		object->has_symbol = symbol != NULL;
 		return;
 	}
-	object->name = xasprintf("0x%" PRIx64, object->address);
 }
 
-struct object_record *objects_find(const struct process_record *process, uint64_t address)
+char *object_name_copy(const struct object *object)
 {
-	struct object_record **known = map_get(&process->objects, address);
-
-	return known ? *known : NULL;
+	return object->label ? xstrdup(object->label) : xasprintf("0x%" PRIx64, object->address);
 }
 
-struct object_record *objects_get(struct model *model, struct process_record *process, uint64_t address)
+const char *object_name(const struct object *object)
 {
-	struct object_record *known = objects_find(process, address);
+	if (!object->label)
+		((struct object *)object)->label = object_name_copy(object);
+	return object->label;
+}
 
-	if (known)
-		return known;
-	struct object_record *record = xcalloc(1, sizeof(*record));
+static struct object_record *record_at(const struct model *model, size_t index)
+{
+	return &model->object_pages.items[index / PAGE_OBJECTS][index % PAGE_OBJECTS];
+}
+
+const struct object *model_object_at(const struct model *model, size_t index)
+{
+	return &record_at(model, index)->object;
+}
+
+struct object_record *objects_find(const struct model *model, const struct process_record *process, uint64_t address)
+{
+	uint32_t id = id_map_get(&process->objects, address);
+
+	return id ? record_at(model, id - 1) : NULL;
+}
+
+static struct object_record *add_object(struct model *model, struct process_record *process, uint64_t address)
+{
+	if (model->object_count % PAGE_OBJECTS == 0)
+		vec_push(&model->object_pages, xcalloc(PAGE_OBJECTS, sizeof(struct object_record)));
+	struct object_record *record = record_at(model, model->object_count);
 
 	record->object = (struct object){
-		.index = model->objects.count,
+		.index = model->object_count++,
 		.process = &process->process,
 		.address = address,
 	};
 	name_by_place(model, process, &record->object);
-	vec_push(&model->objects, record);
-	*(struct object_record **)map_put(&process->objects, address, NULL) = record;
+	id_map_set(&process->objects, address, record->object.index + 1);
 	return record;
+}
+
+struct object_record *objects_get(struct model *model, struct process_record *process, uint64_t address)
+{
+	return objects_find(model, process, address) ?: add_object(model, process, address);
 }
 
 const struct object *model_object(struct model *model, const struct thread *thread, uint64_t address)
@@ -84,29 +109,27 @@ void objects_share(struct model *model, struct task *task, const struct entry *e
 	struct process_record *process = task->record->process;
 	struct resource_record *resource = resources_find(model, entry->as.SHARED_FUTEX.resource);
 	uint64_t address = entry->as.SHARED_FUTEX.address;
-	struct object_record *own = objects_find(process, address);
+	struct object_record *own = objects_find(model, process, address);
 
 	if (!resource || (own && own == resource->futex))
 		return;
 	/* Something else has been mapped at the address. */
-	if (own && own->object.shared) {
-		map_remove(&process->objects, address);
+	if (own && own->object.shared)
 		own = NULL;
-	}
 	if (resource->futex) {
 		if (own)
 			merge(model, own, resource->futex);
-		*(struct object_record **)map_put(&process->objects, address, NULL) = resource->futex;
+		id_map_set(&process->objects, address, resource->futex->object.index + 1);
 		return;
 	}
-	resource->futex = objects_get(model, process, address);
+	resource->futex = own ?: add_object(model, process, address);
 	struct object *object = &resource->futex->object;
 
 	object->shared = &resource->resource;
 	if (object->has_symbol)
 		return;
-	free((char *)object->name);
-	object->name = xstrdup(resource->resource.name);
+	free(object->label);
+	object->label = xstrdup(resource->resource.name);
 	object->named = true;
 }
 
@@ -146,8 +169,8 @@ void objects_add(struct model *model, struct process_record *process, const stru
 	} else if (has_text) {
 		struct object *object = &objects_get(model, process, entry->as.OBJECT_NAME.address)->object;
 
-		free((char *)object->name);
-		object->name = xstrndup(entry->data[0].data, entry->data[0].size);
+		free(object->label);
+		object->label = xstrndup(entry->data[0].data, entry->data[0].size);
 		object->named = object->has_symbol = true;
 	}
 }
@@ -164,6 +187,15 @@ void objects_forget(struct process_record *process)
 	MAP_FOREACH(struct mapped_image, image, &process->images)
 		free(image->name);
 	map_free(&process->images);
-	map_free(&process->objects);
+	id_map_free(&process->objects);
 	map_free(&process->locks_by_chunk);
+}
+
+void objects_free(struct model *model)
+{
+	for (size_t i = 0; i < model->object_count; i++)
+		free(record_at(model, i)->object.label);
+	VEC_FOREACH(page, &model->object_pages)
+		free(*page);
+	vec_free(&model->object_pages);
 }

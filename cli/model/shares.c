@@ -1,6 +1,7 @@
 #include "cli/model/shares.h"
 
 #define EVERY_KEY (SHARE_OTHER | SHARE_WAKE_STACK | SHARE_DOING | SHARE_ROOT)
+#define MOST_SHARES 40000
 
 /* Of indexes, not of pointers, so that the order of equal shares is the same in every run. */
 static uint64_t thread_hash(uint64_t hash, const struct thread *thread)
@@ -45,9 +46,68 @@ static void add_under(struct map *items, uint64_t key, const struct share *share
 	sum->claimed_ns += share->claimed_ns;
 }
 
+static void add_whole(struct map *items, const struct share *share)
+{
+	add_under(items, thread_hash(share_hash(share, EVERY_KEY), share->claimed_from), share);
+}
+
+static int compare_sizes(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static uint64_t median_size(const struct map *items)
+{
+	_free_ uint64_t *sizes = xcalloc(items->count, sizeof(*sizes));
+	size_t count = 0;
+
+	MAP_FOREACH(struct share, share, items)
+		sizes[count++] = share->ns + share->claimed_ns;
+	qsort(sizes, count, sizeof(*sizes), compare_sizes);
+	return sizes[count / 2];
+}
+
+/* A share that keeps coming back soon outgrows the median, so the large ones keep their labels whenever they begin. */
+static void thin(struct shares *shares, bool drops_stacks)
+{
+	_cleanup_(map_free) struct map old = TAKE(shares->items, (struct map){0});
+	uint64_t median_ns = median_size(&old);
+
+	MAP_FOREACH(struct share, share, &old) {
+		bool is_small = share->ns + share->claimed_ns <= median_ns;
+
+		if (is_small && (share->doing.cause.object || share->root.cause.object || drops_stacks)) {
+			share->doing.cause.object = share->root.cause.object = NULL;
+			shares->is_thinned = true;
+		}
+		if (is_small && drops_stacks)
+			share->wake_stack = share->doing.stack = share->root.stack = 0;
+		add_whole(&shares->items, share);
+	}
+}
+
+void shares_thin_locks(struct shares *shares, size_t limit)
+{
+	size_t with_lock = 0;
+
+	if (shares->items.count <= limit)
+		return;
+	MAP_FOREACH(struct share, share, &shares->items)
+		with_lock += share->doing.cause.object || share->root.cause.object;
+	if (with_lock > limit)
+		thin(shares, false);
+}
+
 void shares_add(struct shares *shares, const struct share *share)
 {
-	add_under(&shares->items, thread_hash(share_hash(share, EVERY_KEY), share->claimed_from), share);
+	add_whole(&shares->items, share);
+	if (shares->items.count < MAX(shares->next_thinning, MOST_SHARES))
+		return;
+	shares_thin_locks(shares, MOST_SHARES / 4);
+	if (shares->items.count > MOST_SHARES * 3 / 4)
+		thin(shares, true);
+	/* Many threads make many shares, and those cannot be merged. */
+	shares->next_thinning = shares->items.count * 5 / 4;
 }
 
 void shares_add_all(struct shares *shares, const struct shares *from, double factor)
@@ -60,6 +120,7 @@ void shares_add_all(struct shares *shares, const struct shares *from, double fac
 		shares_add(shares, &share);
 	}
 	shares->estimated |= from->estimated;
+	shares->is_thinned |= from->is_thinned;
 }
 
 void shares_free(struct shares *shares)

@@ -30,8 +30,11 @@ struct share {
 /* All zeros is an empty one. */
 struct shares {
 	struct map items;
-	bool estimated; /* some waits spanned so many switches of another thread that they were divided by its average
-			 */
+	/* Some waits spanned so many switches of another thread that they were divided by its average. */
+	bool estimated;
+	/* There were so many that the smallest have lost their locks, and perhaps their stacks. Their time is kept. */
+	bool is_thinned;
+	uint32_t next_thinning; /* the count at which that is done again */
 };
 
 typedef VEC(struct share) share_list;
@@ -39,6 +42,8 @@ typedef VEC(struct share) share_list;
 void shares_add(struct shares *shares, const struct share *share);
 /* Adds every share of `from`, times `factor`. */
 void shares_add_all(struct shares *shares, const struct shares *from, double factor);
+/* If there are more than `limit`, the smaller half forget which lock they waited for. */
+void shares_thin_locks(struct shares *shares, size_t limit);
 void shares_free(struct shares *shares);
 
 /* The longest first. The time in which a thread ran, or was between its recorded waits, is divided among its CPU

@@ -3,6 +3,8 @@
 #include "cli/model/known_frames.h"
 #include "proto/syscalls.h"
 
+#define MOST_REMEMBERED_STACKS 170000
+
 /* What a syscall says of a wait in it, for captures and calls that name no object. */
 enum call_sort {
 	SORT_OTHER,
@@ -89,6 +91,8 @@ static const struct known_frame *known_frame_of(struct classifier *classifier, u
 {
 	bool added;
 
+	if (classifier->frames_by_stack.count >= MOST_REMEMBERED_STACKS)
+		map_free(&classifier->frames_by_stack);
 	classifier->frames_by_stack.value_size = sizeof(const struct known_frame *);
 	const struct known_frame **known = map_put(&classifier->frames_by_stack, stack, &added);
 

@@ -6,6 +6,7 @@
 #define ALL_STEPS 262144
 #define FEWEST_STEPS 32
 #define MOST_STEPS 4096
+#define FEW_LOCKS 8192
 #define MOST_SAMPLES 4096
 /* The waits that a thread ends as it exits are over by then. */
 #define ENDED_GRACE_NS NS_PER_SEC
@@ -38,13 +39,42 @@ static struct history *history_of_thread(struct wait_graph *graph, const struct 
 
 static struct history *history_of_lock(struct wait_graph *graph, const struct object *object)
 {
-	while (graph->locks.count <= object->index)
-		vec_push(&graph->locks, NULL);
-	struct history **history = &graph->locks.items[object->index];
+	struct history **history = map_put(&graph->locks, object->index, NULL);
 
 	if (!*history)
 		*history = xcalloc(1, sizeof(**history));
 	return *history;
+}
+
+/* A lock's history is reached only from the waits for it: those in progress, and those among the threads' steps. */
+static void drop_unused_locks(struct wait_graph *graph)
+{
+	size_t looked_at = graph->threads.count;
+
+	VEC_FOREACH(history, &graph->threads) {
+		if (!*history)
+			continue;
+		const struct lock_wait *open = model_open_wait((*history)->thread);
+
+		if (open)
+			history_of_lock(graph, open->object)->is_in_use = true;
+		VEC_FOREACH(step, &(*history)->steps)
+			if (step->next)
+				step->next->is_in_use = true;
+		looked_at += (*history)->steps.count;
+	}
+	_cleanup_(map_free) struct map all = TAKE(graph->locks, MAP_OF(struct history *));
+
+	MAP_FOREACH(struct history *, lock, &all) {
+		if (TAKE((*lock)->is_in_use, false)) {
+			*(struct history **)map_put(&graph->locks, map_key(lock), NULL) = *lock;
+			continue;
+		}
+		graph->busy_histories -= (*lock)->steps.items != NULL;
+		history_free(*lock);
+	}
+	/* The more there is to look at, the more rarely this is done. */
+	graph->locks_in_use = graph->locks.count + looked_at / 32;
 }
 
 static const struct party *party_of(struct wait_graph *graph, const struct thread *thread, uint32_t pid, uint32_t tid,
@@ -431,6 +461,8 @@ static void on_lock_change(void *context, const struct lock_wait *wait, uint32_t
 
 	if (!doing.cause.object || (doing.class != WAIT_LOCK && !semaphore_key(&doing)))
 		return;
+	if (entry_type == EV_LOCK_WAIT_BEGIN && graph->locks.count > graph->locks_in_use + FEW_LOCKS)
+		drop_unused_locks(graph);
 	struct history *lock = history_of_lock(graph, wait->object);
 
 	if (entry_type == EV_LOCK_WAIT_BEGIN && lock->waiters++ == 0) {
@@ -540,6 +572,7 @@ struct wait_graph *wait_graph_new(struct model *model, struct names *names)
 
 	graph->model = model;
 	graph->classifier.names = names;
+	graph->locks = MAP_OF(struct history *);
 	graph->parties_by_thread = MAP_OF(struct party *);
 	graph->parties_by_id = MAP_OF(struct party *);
 	graph->threads_by_process = MAP_OF(struct process_threads);
@@ -558,14 +591,14 @@ void wait_graph_free(struct wait_graph *graph)
 		return;
 	VEC_FOREACH(history, &graph->threads)
 		history_free(*history);
-	VEC_FOREACH(history, &graph->locks)
+	MAP_FOREACH(struct history *, history, &graph->locks)
 		history_free(*history);
 	MAP_FOREACH(struct party *, party, &graph->parties_by_thread)
 		free(*party);
 	MAP_FOREACH(struct party *, party, &graph->parties_by_id)
 		free(*party);
 	vec_free(&graph->threads);
-	vec_free(&graph->locks);
+	map_free(&graph->locks);
 	vec_free(&graph->ended);
 	vec_free(&graph->subscriptions);
 	map_free(&graph->parties_by_thread);

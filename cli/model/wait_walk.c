@@ -3,6 +3,7 @@
 
 #define MAX_DEPTH 32
 #define MAX_CHUNKS 16
+#define MOST_LOCKS_A_CHUNK 512
 
 /* How the walk came to where it is. */
 struct trail {
@@ -105,6 +106,7 @@ static void walk_chunk(const struct chunk *chunk, struct span span, const struct
 	if (span_ns(&span) == 0 || chunk->ns == 0)
 		return;
 	trail->into->estimated |= chunk->shares.estimated || span_ns(&span) != chunk->ns;
+	trail->into->is_thinned |= chunk->shares.is_thinned;
 	MAP_FOREACH(struct share, item, &chunk->shares.items) {
 		struct share share = *item;
 
@@ -234,6 +236,7 @@ static void merge_two_chunks(struct history *history)
 		}
 	}
 	shares_add_all(&chunks[best].shares, &chunks[best + 1].shares, 1);
+	shares_thin_locks(&chunks[best].shares, MOST_LOCKS_A_CHUNK);
 	shares_free(&chunks[best + 1].shares);
 	chunks[best].end_ns = chunks[best + 1].end_ns;
 	chunks[best].ns += chunks[best + 1].ns;
@@ -264,6 +267,7 @@ void history_fold(struct wait_graph *graph, struct history *history, size_t coun
 			history->samples.count * sizeof(struct cpu_sample));
 	history->steps.count -= count;
 	memmove(steps, steps + count, history->steps.count * sizeof(*steps));
+	shares_thin_locks(&chunk.shares, MOST_LOCKS_A_CHUNK);
 	if (chunk.ns > 0)
 		vec_push(&history->chunks, chunk);
 	while (history->chunks.count > 0 && history->chunks.items[0].end_ns <= graph->horizon_ns) {

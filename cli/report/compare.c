@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "cli/export/texts.h"
+#include "cli/report/packing.h"
 #include "cli/report/trust.h"
 
 #define FRAMES 4
@@ -30,14 +32,34 @@ struct change {
 struct comparison {
 	struct report *reports[SIDES];
 	enum side side; /* being read */
-	struct map by_key;
-	VEC(struct change) rows;
+	struct row_store changes;
+	struct id_map numbers; /* of the changes, plus one */
+	struct texts names;
+	row_order order;
+	double largest[REPORT_MAX_MEASURES]; /* of the differences */
+	bool has_significant_change;
 	size_t measure_count, shown;
 	bool is_compared[REPORT_MAX_MEASURES];
 	struct estimate totals[SIDES][REPORT_MAX_MEASURES];
 };
 
 static const char *const side_names[SIDES] = {"before", "after"};
+
+static void pack_change(struct packer *packer, void *row, void *context)
+{
+	struct change *change = row;
+
+	(void)context;
+	PACK_POINTER(packer, change->name);
+	PACK_POINTER(packer, change->report);
+	PACK(packer, change->site);
+	PACK(packer, change->key);
+	for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
+		for (enum side side = BEFORE; side < SIDES; side++)
+			pack_estimate(packer, &change->values[side][i]);
+}
+
+static const struct row_type change_type = {.size = sizeof(struct change), .most_open = 16, .pack = pack_change};
 
 static void add_row(void *context, const char *name, uint32_t site, const struct estimate values[REPORT_MAX_MEASURES])
 {
@@ -48,10 +70,16 @@ static void add_row(void *context, const char *name, uint32_t site, const struct
 
 	for (uint32_t i = 0; i < frames.count; i++)
 		key = hash_text(key, frames.details[i]->label);
-	struct change *change = map_put(&comparison->by_key, key, NULL);
+	row_store_trim(&comparison->changes);
+	uint32_t id = id_map_intern(&comparison->numbers, key, row_store_count(&comparison->changes) + 1);
+	struct change *change = row_store_open(&comparison->changes, id - 1);
 
 	change->key = key;
-	change->name = name;
+	if (name) {
+		uint32_t number = texts_number(&comparison->names, name, NULL);
+
+		change->name = comparison->names.all.items[number];
+	}
 	change->report = report;
 	change->site = site;
 	for (size_t i = 0; i < comparison->measure_count; i++) {
@@ -96,19 +124,46 @@ static double significant_difference(const struct change *change, size_t measure
 	return change->is_significant[measure] ? difference(change, measure) : 0;
 }
 
-static int compare_by(double (*size)(const struct change *, size_t), const struct change *a, const struct change *b)
+static struct change *weighed(const struct comparison *comparison, struct change *change)
 {
-	for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
-		if (fabs(size(a, i)) != fabs(size(b, i)))
-			return COMPARE(fabs(size(b, i)), fabs(size(a, i)));
-	return 0;
+	for (size_t i = 0; i < comparison->measure_count; i++)
+		weigh_change(comparison, change, i);
+	return change;
 }
 
-static int largest_first(const void *a, const void *b)
+/* It holds until the next one is asked for. */
+static const struct change *change_at(const struct comparison *comparison, size_t place)
 {
-	const struct change *x = a, *y = b;
+	return weighed(comparison, row_store_peek((struct row_store *)&comparison->changes, comparison->order.items[place]));
+}
 
-	return compare_by(significant_difference, x, y) ?: compare_by(difference, x, y) ?: COMPARE(x->key, y->key);
+/* Doubles that are not negative have the order of their bits. */
+static uint64_t size_of(double difference)
+{
+	double size = fabs(difference);
+	uint64_t bits;
+
+	memcpy(&bits, &size, sizeof(bits));
+	return bits;
+}
+
+/* Significant differences come first. Notes the largest too. */
+static bool rank_change(void *context, void *row, struct row_rank *rank)
+{
+	struct comparison *comparison = context;
+	const struct change *change = weighed(comparison, row);
+	bool changed = false;
+
+	_Static_assert(ARRAY_SIZE(rank->keys) > 2 * REPORT_MAX_MEASURES, "two keys a measure, and one for ties");
+	for (size_t i = 0; i < comparison->measure_count; i++) {
+		rank->keys[i] = size_of(significant_difference(change, i));
+		rank->keys[REPORT_MAX_MEASURES + i] = size_of(difference(change, i));
+		changed |= difference(change, i) != 0;
+		comparison->largest[i] = fmax(comparison->largest[i], fabs(difference(change, i)));
+		comparison->has_significant_change |= change->is_significant[i];
+	}
+	rank->keys[ARRAY_SIZE(rank->keys) - 1] = ~change->key;
+	return changed;
 }
 
 static bool lacks_some_time(const struct report *report)
@@ -118,7 +173,7 @@ static bool lacks_some_time(const struct report *report)
 
 static struct comparison compare(struct report *before, struct report *after)
 {
-	struct comparison comparison = {.reports = {before, after}, .by_key = MAP_OF(struct change)};
+	struct comparison comparison = {.reports = {before, after}, .changes.type = &change_type, .names = TEXTS_EMPTY};
 	const struct report_kind *kind = before->kind;
 	bool is_partial = lacks_some_time(before) || lacks_some_time(after);
 
@@ -128,25 +183,17 @@ static struct comparison compare(struct report *before, struct report *after)
 	}
 	for (comparison.side = BEFORE; comparison.side < SIDES; comparison.side++)
 		kind->measure(comparison.reports[comparison.side], add_row, &comparison);
-	MAP_FOREACH(struct change, change, &comparison.by_key) {
-		bool changed = false;
-
-		for (size_t i = 0; i < comparison.measure_count; i++) {
-			weigh_change(&comparison, change, i);
-			changed |= difference(change, i) != 0;
-		}
-		if (changed)
-			vec_push(&comparison.rows, *change);
-	}
-	vec_sort(&comparison.rows, largest_first);
-	comparison.shown = MIN(comparison.rows.count, after->input->options->top ?: SIZE_MAX);
+	id_map_free(&comparison.numbers);
+	comparison.order = row_store_rank(&comparison.changes, after->input->options->top ?: SIZE_MAX, rank_change, &comparison);
+	comparison.shown = MIN(comparison.order.count, after->input->options->top ?: SIZE_MAX);
 	return comparison;
 }
 
 static void comparison_free(struct comparison *comparison)
 {
-	map_free(&comparison->by_key);
-	vec_free(&comparison->rows);
+	row_store_free(&comparison->changes);
+	texts_free(&comparison->names);
+	vec_free(&comparison->order);
 }
 
 char *compare_row_title(const char *name, const char *place)
@@ -183,14 +230,6 @@ static struct formatted format_rate(const struct report_measure *measure, double
 	return text;
 }
 
-static bool has_significant_change(const struct comparison *comparison)
-{
-	for (size_t i = 0; i < comparison->measure_count && comparison->rows.count > 0; i++)
-		if (comparison->rows.items[0].is_significant[i])
-			return true;
-	return false;
-}
-
 static bool is_only_noise(const struct comparison *comparison)
 {
 	for (size_t i = 0; i < comparison->measure_count; i++) {
@@ -198,11 +237,8 @@ static bool is_only_noise(const struct comparison *comparison)
 		double after = rate_of(comparison, AFTER, i, &comparison->totals[AFTER][i]).value;
 		double noise = fmax(before, after) * NOISE_PERCENT / 100;
 
-		if (fabs(after - before) > noise)
+		if (fabs(after - before) > noise || comparison->largest[i] > noise)
 			return false;
-		VEC_FOREACH(change, &comparison->rows)
-			if (fabs(difference(change, i)) > noise)
-				return false;
 	}
 	return true;
 }
@@ -219,11 +255,11 @@ static struct range_text rate_text(const struct report_measure *measure, struct 
 
 static char *largest_change(const struct comparison *comparison)
 {
-	if (comparison->rows.count == 0)
+	if (comparison->order.count == 0)
 		return xstrdup("Nothing changed.");
-	if (!has_significant_change(comparison))
+	if (!comparison->has_significant_change)
 		return xstrdup("No change is larger than the error of sampling.");
-	const struct change *change = comparison->rows.items;
+	const struct change *change = change_at(comparison, 0);
 	_free_ char *name = change_name(change);
 	size_t at = 0;
 
@@ -241,7 +277,7 @@ static char *finding(const struct comparison *comparison)
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 	_free_ char *largest = largest_change(comparison);
 
-	if (has_significant_change(comparison) && is_only_noise(comparison))
+	if (comparison->has_significant_change && is_only_noise(comparison))
 		out_printf(&text, "No change above %d%% of any total. ", NOISE_PERCENT);
 	out_text(&text, largest);
 	for (enum side side = BEFORE; side < SIDES; side++) {
@@ -270,11 +306,12 @@ static void print_table(const struct comparison *comparison, struct out *out)
 	for (size_t i = 0; i < comparison->measure_count; i++)
 		if (comparison->is_compared[i])
 			out_printf(&titles, ">%s/s|>CHANGE|", measures[i].title);
-	out_text(&titles, comparison->rows.items[0].name ? "NAME" : "STACK");
+	out_text(&titles, change_at(comparison, 0)->name ? "NAME" : "STACK");
 	_cleanup_(table_free) struct table table = table_new(out_string(&titles));
 
-	for (const struct change *change = comparison->rows.items; change < comparison->rows.items + comparison->shown;
-	     change++) {
+	for (size_t row = 0; row < comparison->shown; row++) {
+		const struct change *change = change_at(comparison, row);
+
 		for (size_t i = 0; i < comparison->measure_count; i++) {
 			double by = difference(change, i);
 			bool is_in_doubt = by != 0 && !change->is_significant[i];
@@ -310,7 +347,7 @@ void compare_print(struct report *before, struct report *after, struct out *out)
 {
 	_cleanup_(comparison_free) struct comparison comparison = compare(before, after);
 	_free_ char *sentence = finding(&comparison);
-	size_t hidden = comparison.rows.count - comparison.shown;
+	size_t hidden = comparison.order.count - comparison.shown;
 
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		out_printf(out, "%-8s", side_names[side]);
@@ -358,10 +395,10 @@ void compare_write(struct report *before, struct report *after, struct json *jso
 	json_text(json, "finding", sentence);
 	json_uint(json, "recorded_ns", after->covered.recorded_ns);
 	json_uint(json, "recorded_before_ns", before->covered.recorded_ns);
-	json_uint(json, "row_count", comparison.rows.count);
+	json_uint(json, "row_count", comparison.order.count);
 	json_begin_array(json, "rows");
 	for (size_t row = 0; row < comparison.shown; row++) {
-		const struct change *change = &comparison.rows.items[row];
+		const struct change *change = change_at(&comparison, row);
 		struct range differences[REPORT_MAX_MEASURES];
 
 		for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)

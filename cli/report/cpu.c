@@ -49,16 +49,17 @@ static struct cpu_function *get_function(const struct cpu *cpu, struct map *func
 	return function;
 }
 
-/* The maps are by the hash of a name, or of the user's part of a stack. */
-struct cpu_sums {
-	struct map functions, kernel_functions;
-	struct map stacks; /* of struct user_stack */
-};
-
 /* Samples that differ only in their kernel frames. */
 struct user_stack {
 	uint64_t ns;
 	uint32_t site, self; /* the commonest of them, and the frame that it counts for */
+};
+
+/* The maps are by the hash of a name, or of the user's part of a stack. */
+struct cpu_sums {
+	struct map functions, kernel_functions;
+	struct id_map stack_ids; /* places in `stacks`, plus one */
+	VEC(struct user_stack) stacks;
 };
 
 static void add_self(struct cpu_function *function, const struct ledger_item *item, const struct user_stack *stack)
@@ -103,7 +104,11 @@ static void add_stack(struct cpu *cpu, struct cpu_sums *sums, const struct ledge
 
 	for (uint32_t i = self; i < names.count; i++)
 		hash = hash_text(hash, names.frames[i]);
-	struct user_stack *stack = map_put(&sums->stacks, hash, NULL);
+	uint32_t id = id_map_intern(&sums->stack_ids, hash, sums->stacks.count + 1);
+
+	if (id > sums->stacks.count)
+		vec_push(&sums->stacks, (struct user_stack){0});
+	struct user_stack *stack = &sums->stacks.items[id - 1];
 
 	if (!stack->site)
 		*stack = (struct user_stack){.site = item->key.site, .self = self};
@@ -134,12 +139,11 @@ static int worst_first(const void *a, const void *b)
 
 static void make_rows(struct cpu *cpu)
 {
-	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(&cpu->samples, SIZE_MAX);
+	_free_ const struct ledger_item **stacks = ledger_order(&cpu->samples);
 	struct cpu_sums sums = {.functions = MAP_OF(struct cpu_function),
-				.kernel_functions = MAP_OF(struct cpu_function),
-				.stacks = MAP_OF(struct user_stack)};
+				.kernel_functions = MAP_OF(struct cpu_function)};
 
-	VEC_FOREACH(item, &stacks)
+	LEDGER_ORDER_FOREACH(item, stacks)
 		add_stack(cpu, &sums, item);
 	MAP_FOREACH(struct cpu_function, function, &sums.functions)
 		if (function->self_ns > 0 || function->role < ROLE_STANDARD || cpu->report.input->options->full)
@@ -150,7 +154,8 @@ static void make_rows(struct cpu *cpu)
 	vec_sort(&cpu->kernel_rows, worst_first);
 	map_free(&sums.functions);
 	map_free(&sums.kernel_functions);
-	map_free(&sums.stacks);
+	id_map_free(&sums.stack_ids);
+	vec_free(&sums.stacks);
 }
 
 /* The samples that make up this much of the time. */
@@ -344,9 +349,9 @@ static void list_functions(struct report *report, struct totals *totals)
 
 static void list_stacks(struct report *report, struct totals *totals)
 {
-	_cleanup_(ledger_list_free) ledger_list stacks = ledger_sorted(&((struct cpu *)report)->samples, SIZE_MAX);
+	_free_ const struct ledger_item **stacks = ledger_order(&((struct cpu *)report)->samples);
 
-	VEC_FOREACH(item, &stacks) {
+	LEDGER_ORDER_FOREACH(item, stacks) {
 		struct stack_names names = site_frames(report, item->key.site);
 		const struct frame_name *self = names.count ? names.details[stack_self(names)] : &frame_unknown;
 		struct total total = {

@@ -41,7 +41,7 @@ static bool is_lock(const struct blocked_thread *member)
 
 static char *waited_for(const struct report *report, const struct blocked_thread *blocked)
 {
-	return blocked->object ? xstrdup(blocked->object->name) : doing_object(report, &blocked->doing);
+	return blocked->object ? object_name_copy(blocked->object) : doing_object(report, &blocked->doing);
 }
 
 /* The function of the C library that a signal interrupted, "the C library" if it has no name, or NULL. */
@@ -69,12 +69,12 @@ static char *dead_holder_title(const struct cycle *cycle)
 	if (!first->dead_owner)
 		return xasprintf("%zu thread%s for the C library's lock %s, whose holder has exited or was left behind "
 				 "by a fork.",
-				 count, wait, first->object->name);
+				 count, wait, object_name(first->object));
 	if (!cycle->seen_to_exit)
 		return xasprintf("%zu thread%s for %s, whose holder %u has exited or was left behind by a fork.", count,
-				 wait, first->object->name, first->dead_owner);
+				 wait, object_name(first->object), first->dead_owner);
 	return xasprintf("thread %u exited while holding %s, and %zu thread%s for it.", first->dead_owner,
-			 first->object->name, count, wait);
+			 object_name(first->object), count, wait);
 }
 
 static char *self_title(const struct report *report, const struct blocked_thread *member)

@@ -36,8 +36,8 @@ static char *inversion_order(const struct inversion *inversion)
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 
 	for (size_t i = 0; i < inversion->length; i++)
-		out_printf(&text, "%s -> ", inversion->edges[i]->held->name);
-	out_text(&text, inversion->edges[0]->held->name);
+		out_printf(&text, "%s -> ", object_name(inversion->edges[i]->held));
+	out_text(&text, object_name(inversion->edges[0]->held));
 	return out_take(&text);
 }
 
@@ -173,7 +173,7 @@ static char *edge_text(const struct report *report, const struct order_edge *edg
 	_free_ char *site = site_text(report, edge->site, SITE_WHOLE_TOP, FRAMES);
 
 	return xasprintf("%s held %s and took %s in %s (%s time%s)", thread_label(edge->thread, 0).text,
-			 edge->held->name, edge->taken->name, site, format_count(edge->count).text,
+			 object_name(edge->held), object_name(edge->taken), site, format_count(edge->count).text,
 			 PLURAL(edge->count));
 }
 
@@ -219,8 +219,8 @@ static void write_inversion(struct report *report, struct json *json, const stru
 
 		json_begin_object(json, NULL);
 		thread_write(json, edge->thread, 0);
-		json_text(json, "holds", edge->held->name);
-		json_text(json, "takes", edge->taken->name);
+		json_text(json, "holds", object_name(edge->held));
+		json_text(json, "takes", object_name(edge->taken));
 		json_uint(json, "count", edge->count);
 		site_write(report, json, edge->site);
 		json_end_object(json);
@@ -277,7 +277,7 @@ static void diagnose_inversion(struct report *report, const struct inversion *in
 
 	finding->thread = inversion->edges[0]->thread;
 	finding->site = inversion->edges[0]->site;
-	finding->object = xstrdup(inversion->edges[0]->taken->name);
+	finding->object = xstrdup(object_name(inversion->edges[0]->taken));
 	for (size_t i = 0; i < inversion->length; i++) {
 		_free_ char *text = edge_text(report, inversion->edges[i]);
 

@@ -40,7 +40,7 @@ static bool is_named_by_stack(const struct doing *doing)
 char *doing_object(const struct report *report, const struct doing *doing)
 {
 	if (doing->cause.object)
-		return xstrdup(doing->cause.object->name);
+		return object_name_copy(doing->cause.object);
 	if (has_telling_resource(doing) && doing->resource->kind == RESOURCE_FILE_LOCK && doing->resource->amount > 0)
 		return xasprintf("%s at byte %ju", doing->resource->name, (uintmax_t)doing->resource->amount);
 	if (has_telling_resource(doing))
@@ -73,7 +73,7 @@ static char *resource_text(const struct report *report, const struct doing *doin
 char *doing_text(const struct report *report, const struct doing *doing)
 {
 	if (is_named_by_stack(doing) && doing->cause.object)
-		return xasprintf("%s %s", doing->known->name, doing->cause.object->name);
+		return xasprintf("%s %s", doing->known->name, object_name(doing->cause.object));
 	if (has_telling_resource(doing))
 		return resource_text(report, doing);
 	if (is_named_by_stack(doing))
@@ -144,4 +144,10 @@ share_list report_shares(const struct report *report, const struct shares *share
 		shares_add(&by_site, &share);
 	}
 	return shares_settle(&by_site);
+}
+
+void report_note_thinned(struct report *report)
+{
+	report_note(report, "The other ends of some waits did very many different things. The shortest of those are "
+			    "shown without their lock or stack; totals are exact.");
 }

@@ -22,3 +22,5 @@ void party_write(struct json *json, const struct party *party);
 share_list report_shares(const struct report *report, const struct shares *shares);
 /* The one graph of this pass. The first call comes before the model's first entry. */
 struct wait_graph *report_wait_graph(const struct report *report);
+/* For a report some of whose shares were thinned. */
+void report_note_thinned(struct report *report);

@@ -228,7 +228,7 @@ static void add_origins(struct growth_table *table, const struct report *report,
 /* The leaks come with the worst verdict first. */
 static void add_leaks(struct growth_table *table, const struct report *report, struct map *known)
 {
-	VEC_FOREACH(leak, leaks_all(table->leaks)) {
+	VEC_FOREACH(leak, leaks_listed(table->leaks)) {
 		if (leak->verdict > LEAK_SUSPECT || !report_is_about(report, leak->process))
 			continue;
 		add_maker(table, report, known,

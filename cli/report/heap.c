@@ -1,186 +1,35 @@
 /* report heap: what is still allocated, and what was allocated at all, by stack. */
 #include "cli/report/heap_followed.h"
+#include "cli/report/heap_table.h"
 #include "cli/report/leaders.h"
 
 #define TABLE_FRAMES 4
 #define DETAIL_FRAMES 16
-#define SHORT_LIFE_NS NS_PER_MS
-#define MAX_DOUBLE_FREES 100
 /* A site grows if this much of it is live, and it went on adding to that for half of the time. */
 #define GROWTH_BYTES 16000
 #define GROWTH_BLOCKS 32
 
-struct heap_site {
-	uint32_t site;
-	struct estimate allocated_bytes, count;
-	/* The rest is of blocks, which bursts have none of. */
-	uint64_t blocks, short_lived;
-	uint64_t current_bytes, peak_bytes;
-	struct estimate live_bytes;
-	uint64_t live_blocks;
-	uint64_t oldest_ns, newest_ns; /* of its live blocks */
-};
-
-struct double_free {
-	const struct thread *thread;
-	uint64_t address, time_ns, count;
-	uint32_t site, first_site, allocation_site;
-};
-
 struct heap {
 	struct report report;
-	struct map sites;
-	struct heap_site total;
-	uint64_t first_ns, last_ns; /* of all allocations */
-	uint64_t older_frees, missed_frees, left_bytes, double_free_count;
-	uint64_t unwatched_bytes, unwatched_blocks;
-	bool has_baseline;
-	VEC(struct double_free) double_frees;
-	VEC(struct heap_site) rows;
+	struct heap_table table;
+	row_order order;
+	struct heap_site growing; /* the first of the rows that grow, if `has_growing` */
+	bool has_growing, has_steady_adder, has_doubtful_adder;
 	struct leaks *leaks;
 	leak_list followed;
 };
-
-static struct heap_site *site_of(struct heap *heap, const struct block *block)
-{
-	uint32_t id = report_site(&heap->report, block->stack, block->location);
-	struct heap_site *site = map_put(&heap->sites, id, NULL);
-
-	site->site = id;
-	return site;
-}
-
-static void count_allocation(struct heap_site *site, const struct block *block)
-{
-	double weight = (double)block->weight;
-
-	estimate_add_call(&site->count, 1, weight, block->burst, block->thread->tid);
-	estimate_add_call(&site->allocated_bytes, (double)block->size, weight, block->burst, block->thread->tid);
-	if (!block->address)
-		return;
-	site->blocks += block->weight;
-	site->current_bytes += block->size * block->weight;
-	site->peak_bytes = MAX(site->peak_bytes, site->current_bytes);
-}
-
-static void on_allocation(void *context, const struct block *block)
-{
-	struct heap *heap = context;
-
-	if (!report_wants(&heap->report, block->thread))
-		return;
-	if (heap->sites.count == 0)
-		heap->first_ns = block->time_ns;
-	heap->last_ns = MAX(heap->last_ns, block->time_ns);
-	count_allocation(site_of(heap, block), block);
-	count_allocation(&heap->total, block);
-}
-
-static void count_end(struct heap_site *site, const struct block *block, enum block_fate fate, uint64_t time_ns)
-{
-	site->current_bytes -= block->size * block->weight;
-	if (fate == BLOCK_FREED && time_ns < block->time_ns + SHORT_LIFE_NS)
-		site->short_lived += block->weight;
-	if (fate != BLOCK_LIVE && fate != BLOCK_LEFT)
-		return;
-	site->oldest_ns = site->live_blocks ? MIN(site->oldest_ns, block->time_ns) : block->time_ns;
-	site->newest_ns = MAX(site->newest_ns, block->time_ns);
-	estimate_add(&site->live_bytes, (double)block->size, (double)block->weight);
-	site->live_blocks += block->weight;
-}
-
-static void on_end(void *context, const struct block *block, enum block_fate fate, uint64_t time_ns)
-{
-	struct heap *heap = context;
-
-	if (!report_wants(&heap->report, block->thread))
-		return;
-	if (block->before_baseline) {
-		heap->older_frees += fate == BLOCK_FREED;
-		return;
-	}
-	count_end(site_of(heap, block), block, fate, time_ns);
-	count_end(&heap->total, block, fate, time_ns);
-	heap->missed_frees += fate == BLOCK_MISSED;
-	if (fate == BLOCK_LEFT)
-		heap->left_bytes += block->size * block->weight;
-	if (fate == BLOCK_UNWATCHED) {
-		heap->unwatched_bytes += block->size * block->weight;
-		heap->unwatched_blocks += block->weight;
-	}
-}
-
-static void add_double_free(struct heap *heap, const struct stray_free *stray)
-{
-	struct double_free found = {
-		.thread = stray->thread,
-		.address = stray->entry->as.BEFORE_FREE.pointer,
-		.time_ns = stray->entry->time_ns,
-		.count = 1,
-		.site = report_site(&heap->report, stray->entry->stack, stray->entry->location),
-		.first_site = report_site(&heap->report, 0, stray->first_location),
-		.allocation_site = report_site(&heap->report, stray->allocation_stack, 0),
-	};
-
-	heap->double_free_count++;
-	VEC_FOREACH(known, &heap->double_frees) {
-		if (known->site == found.site && known->allocation_site == found.allocation_site) {
-			known->count++;
-			return;
-		}
-	}
-	if (heap->double_frees.count < MAX_DOUBLE_FREES)
-		vec_push(&heap->double_frees, found);
-}
-
-static void on_stray_free(void *context, const struct stray_free *stray)
-{
-	struct heap *heap = context;
-
-	if (!report_wants(&heap->report, stray->thread))
-		return;
-	if (stray->twice)
-		add_double_free(heap, stray);
-	else
-		heap->older_frees++;
-}
-
-static void on_baseline(void *context)
-{
-	struct heap *heap = context;
-
-	map_free(&heap->sites);
-	heap->total = (struct heap_site){0};
-	heap->older_frees = heap->missed_frees = heap->left_bytes = 0;
-	heap->unwatched_bytes = heap->unwatched_blocks = 0;
-	heap->has_baseline = true;
-	heap->report.from_ns = model_now(heap->report.input->model);
-}
 
 static void start(struct report *report)
 {
 	struct heap *heap = (struct heap *)report;
 
-	heap->sites = MAP_OF(struct heap_site);
-	heap->leaks = leaks_new(report->input->model);
+	heap_table_start(&heap->table, report);
+	heap->leaks = leaks_new_followed(report->input->model);
 }
 
 static uint64_t live_bytes(const struct heap_site *site)
 {
 	return estimate_value(&site->live_bytes);
-}
-
-static int most_allocated_first(const void *a, const void *b)
-{
-	const struct heap_site *x = a, *y = b;
-
-	return COMPARE(estimate_value(&y->allocated_bytes), estimate_value(&x->allocated_bytes))
-		       ?: COMPARE(x->site, y->site);
-}
-
-static int most_live_first(const void *a, const void *b)
-{
-	return COMPARE(live_bytes(b), live_bytes(a)) ?: most_allocated_first(a, b);
 }
 
 static bool has_bursts(const struct heap *heap)
@@ -191,20 +40,20 @@ static bool has_bursts(const struct heap *heap)
 /* Whether 0 live bytes would mean that nothing is live, and not that it could not be seen. */
 static bool knows_live(const struct heap *heap)
 {
-	return heap->total.live_blocks > 0 || (!has_bursts(heap) && heap->unwatched_blocks == 0);
+	return heap->table.total.live_blocks > 0 || (!has_bursts(heap) && heap->table.unwatched_blocks == 0);
 }
 
 /* What a program sets up once, or has in flight at the end, is live too, but was allocated all at one time. */
 static bool keeps_adding(const struct heap *heap, const struct heap_site *site)
 {
 	return live_bytes(site) >= GROWTH_BYTES && site->live_blocks >= GROWTH_BLOCKS &&
-	       site->newest_ns - site->oldest_ns >= (heap->last_ns - heap->first_ns) / 2;
+	       site->newest_ns - site->oldest_ns >= (heap->table.last_ns - heap->table.first_ns) / 2;
 }
 
 /* A cache that replaces blocks from before the capture has as many frees of those as it has new ones. */
 static bool is_turnover(const struct heap *heap)
 {
-	return heap->total.live_blocks < heap->older_frees + heap->older_frees / 4;
+	return heap->table.total.live_blocks < heap->table.older_frees + heap->table.older_frees / 4;
 }
 
 static bool grows(const struct heap *heap, const struct heap_site *site)
@@ -214,10 +63,44 @@ static bool grows(const struct heap *heap, const struct heap_site *site)
 
 static const struct heap_site *first_growing(const struct heap *heap)
 {
-	for (size_t i = 0; i < heap->rows.count; i++)
-		if (grows(heap, &heap->rows.items[i]))
-			return &heap->rows.items[i];
-	return NULL;
+	return heap->has_growing ? &heap->growing : NULL;
+}
+
+static struct heap_site *settled(const struct heap *heap, struct heap_site *site)
+{
+	estimate_settle(&site->count, &heap->report.covered);
+	estimate_settle(&site->allocated_bytes, &heap->report.covered);
+	return site;
+}
+
+/* It holds until the next one is asked for. */
+static const struct heap_site *row_at(struct heap *heap, size_t place)
+{
+	return settled(heap, row_store_peek(&heap->table.sites, heap->order.items[place]));
+}
+
+static struct row_rank rank_of(const struct heap *heap, const struct heap_site *site)
+{
+	return (struct row_rank){
+		.keys = {has_bursts(heap) ? 0 : live_bytes(site), estimate_value(&site->allocated_bytes), UINT32_MAX - site->site}};
+}
+
+/* Notes whether the site grows too. */
+static bool rank_site(void *context, void *row, struct row_rank *rank)
+{
+	struct heap *heap = context;
+	const struct heap_site *site = settled(heap, row);
+
+	*rank = rank_of(heap, site);
+	if (!keeps_adding(heap, site))
+		return true;
+	heap->has_steady_adder = true;
+	heap->has_doubtful_adder |= !estimate_is_firm(&site->live_bytes);
+	if (grows(heap, site) && (!heap->has_growing || row_rank_compare(*rank, rank_of(heap, &heap->growing)) < 0)) {
+		heap->growing = *site;
+		heap->has_growing = true;
+	}
+	return true;
 }
 
 static struct range total_of(const struct heap *heap, const struct estimate *estimate)
@@ -239,14 +122,14 @@ static struct range per_second(const struct heap *heap, const struct estimate *e
 
 static char *totals_text(const struct heap *heap)
 {
-	const struct heap_site *total = &heap->total;
-	bool exited = heap->left_bytes > 0 && heap->left_bytes == live_bytes(total);
+	const struct heap_site *total = &heap->table.total;
+	bool exited = heap->table.left_bytes > 0 && heap->table.left_bytes == live_bytes(total);
 	const char *fate = exited ? "was not freed before exit" : "is still live";
 	struct out text = OUT_TO_MEMORY;
 
 	if (coverage_is_partial(&heap->report.covered))
 		fate = "was not seen to be freed";
-	if (heap->rows.count == 0)
+	if (heap->order.count == 0)
 		return xstrdup(coverage_is_estimated(&heap->report.covered) ? "No allocation is in what was sampled"
 									    : "0 B allocated in 0 calls");
 	if (has_bursts(heap))
@@ -265,9 +148,9 @@ static char *totals_text(const struct heap *heap)
 static void find_most_allocating(struct heap *heap)
 {
 	struct report *report = &heap->report;
-	const struct heap_site *most = &heap->rows.items[0];
+	const struct heap_site *most = row_at(heap, 0);
 	_free_ char *site = site_text(report, most->site, SITE_WHOLE_TOP, TABLE_FRAMES);
-	struct range share = estimate_share(&most->allocated_bytes, &heap->total.allocated_bytes);
+	struct range share = estimate_share(&most->allocated_bytes, &heap->table.total.allocated_bytes);
 
 	if (estimate_is_firm(&most->allocated_bytes) && share_is_telling(share))
 		report_find(report, "%s. %s of the bytes are allocated in %s.", report->fact, range_percent(share).text,
@@ -293,15 +176,15 @@ static void find(struct heap *heap)
 	const struct heap_site *growing = first_growing(heap);
 
 	report->fact = totals_text(heap);
-	report->stands_out = heap->double_free_count > 0 || (growing && report_zone_is_whole(report, ZONE_HEAP));
-	if (heap->double_free_count > 0) {
-		_free_ char *site = site_text(report, heap->double_frees.items[0].site, SITE_WHOLE_TOP, TABLE_FRAMES);
+	report->stands_out = heap->table.double_free_count > 0 || (growing && report_zone_is_whole(report, ZONE_HEAP));
+	if (heap->table.double_free_count > 0) {
+		_free_ char *site = site_text(report, heap->table.double_frees.items[0].site, SITE_WHOLE_TOP, TABLE_FRAMES);
 
-		if (heap->double_free_count == 1)
+		if (heap->table.double_free_count == 1)
 			report_find(report, "A block was freed twice, the second time in %s.", site);
 		else
 			report_find(report, "%s double frees, the first in %s.",
-				    format_count(heap->double_free_count).text, site);
+				    format_count(heap->table.double_free_count).text, site);
 	} else if (report->stands_out) {
 		_free_ char *site = site_text(report, growing->site, SITE_WHOLE_TOP, TABLE_FRAMES);
 
@@ -310,7 +193,7 @@ static void find(struct heap *heap)
 			    format_count(growing->live_blocks).text);
 	} else if (heap->followed.count > 0 && heap->followed.items[0].verdict == LEAK_CONFIRMED) {
 		find_followed(report, &heap->followed.items[0]);
-	} else if (has_bursts(heap) && heap->rows.count > 0) {
+	} else if (has_bursts(heap) && heap->order.count > 0) {
 		find_most_allocating(heap);
 	} else {
 		report_find(report, "%s.", report->fact);
@@ -325,7 +208,7 @@ static void note_what_is_not_watched(struct heap *heap)
 	if (heap->followed.count > 0)
 		report_note(report, "The verdicts are from a sample of blocks, and a stack that allocates rarely may "
 				    "be missing. --zones heap records every call, but removes the overhead limit.");
-	else if (has_bursts(heap) && heap->total.blocks == 0)
+	else if (has_bursts(heap) && heap->table.total.blocks == 0)
 		report_note(report, "Live bytes, peaks and leaks cannot be told from bursts. --zones heap records "
 				    "every call, but removes the overhead limit.");
 	else if (has_bursts(heap))
@@ -335,19 +218,15 @@ static void note_what_is_not_watched(struct heap *heap)
 			    format_duration(whole_ns).text, format_duration(report->covered.window_ns).text);
 	else if (coverage_is_partial(&report->covered))
 		report_note(report, "Live bytes and peaks cannot be scaled to the time that was not recorded.");
-	if (heap->unwatched_blocks > 0)
+	if (heap->table.unwatched_blocks > 0)
 		report_note(report,
 			    "Not counted as live: %s in %s block%s whose free may have come while the zone was %s.",
-			    format_size(heap->unwatched_bytes).text, format_count(heap->unwatched_blocks).text,
-			    PLURAL(heap->unwatched_blocks),
+			    format_size(heap->table.unwatched_bytes).text, format_count(heap->table.unwatched_blocks).text,
+			    PLURAL(heap->table.unwatched_blocks),
 			    has_bursts(heap) ? "sampled" : hole_cause_name(report->covered.missing));
-	VEC_FOREACH(site, &heap->rows) {
-		if (keeps_adding(heap, site) && !estimate_is_firm(&site->live_bytes)) {
-			report_note(report, "Some stacks have too few sampled blocks to say whether they grow. Record "
-					    "for longer, or with a lower --rate.");
-			break;
-		}
-	}
+	if (heap->has_doubtful_adder)
+		report_note(report, "Some stacks have too few sampled blocks to say whether they grow. Record for longer, "
+				    "or with a lower --rate.");
 }
 
 static void add_notes(struct heap *heap)
@@ -355,54 +234,40 @@ static void add_notes(struct heap *heap)
 	struct report *report = &heap->report;
 	const struct trace_summary *summary = report->input->summary;
 
-	if (heap->has_baseline)
+	if (heap->table.has_baseline)
 		report_note(report, "Counted from the baseline mark at %s.",
 			    report_duration(report, heap->report.from_ns).text);
 	else if (report->input->options->filter.from_ns > summary->from_ns && knows_live(heap))
 		report_note(report, "Blocks from before --from are not counted.");
 	else if (summary->counts[EV_SYNC_PROCESS] > 0 && knows_live(heap) &&
-		 (summary->counts[EV_PROGRAM_START] == 0 || heap->older_frees > 0))
+		 (summary->counts[EV_PROGRAM_START] == 0 || heap->table.older_frees > 0))
 		report_note(report, "Blocks from before the capture are not visible.");
-	if (heap->older_frees > 0 && knows_live(heap))
+	if (heap->table.older_frees > 0 && knows_live(heap))
 		report_note(report, "Not counted: %s free%s of older or inherited blocks.",
-			    format_count(heap->older_frees).text, PLURAL(heap->older_frees));
-	for (size_t i = 0; i < heap->rows.count && is_turnover(heap); i++) {
-		if (keeps_adding(heap, &heap->rows.items[i])) {
-			report_note(report, "The live blocks may only have replaced those. A longer capture tells that "
-					    "from growth.");
-			break;
-		}
-	}
+			    format_count(heap->table.older_frees).text, PLURAL(heap->table.older_frees));
+	if (heap->has_steady_adder && is_turnover(heap))
+		report_note(report, "The live blocks may only have replaced those. A longer capture tells that from growth.");
 	if (!report_zone_is_whole(report, ZONE_HEAP))
 		report_note(report, "Some calls were not recorded. Allocated bytes and calls are lower bounds; live "
 				    "bytes and peaks "
 				    "are upper bounds for the blocks that were seen, whose frees may be missing.");
 	note_what_is_not_watched(heap);
-	if (heap->missed_frees > 0)
+	if (heap->table.missed_frees > 0)
 		report_note(report, "%s block%s freed by a call that was not recorded.",
-			    format_count(heap->missed_frees).text, heap->missed_frees == 1 ? " was" : "s were");
+			    format_count(heap->table.missed_frees).text, heap->table.missed_frees == 1 ? " was" : "s were");
 	report_note_rate(report, ZONE_HEAP);
 	if (has_bursts(heap))
-		report_note_rough_count(report, total_of(heap, &heap->total.count));
-}
-
-static void settle(const struct heap *heap, struct heap_site *site)
-{
-	estimate_settle(&site->count, &heap->report.covered);
-	estimate_settle(&site->allocated_bytes, &heap->report.covered);
+		report_note_rough_count(report, total_of(heap, &heap->table.total.count));
 }
 
 static void conclude(struct report *report)
 {
 	struct heap *heap = (struct heap *)report;
 
-	MAP_FOREACH(struct heap_site, site, &heap->sites) {
-		settle(heap, site);
-		vec_push(&heap->rows, *site);
-	}
-	settle(heap, &heap->total);
-	vec_sort(&heap->rows, has_bursts(heap) ? most_allocated_first : most_live_first);
-	report->row_count = heap->rows.count;
+	settled(heap, &heap->table.total);
+	id_map_free(&heap->table.numbers);
+	heap->order = row_store_rank(&heap->table.sites, report->input->options->top ?: SIZE_MAX, rank_site, heap);
+	report->row_count = heap->order.count;
 	followed_gather(report, heap->leaks, &heap->followed);
 	find(heap);
 	add_notes(heap);
@@ -417,7 +282,7 @@ static void print_site(struct report *report, struct out *out, const char *label
 
 static void print_double_frees(struct heap *heap, struct out *out)
 {
-	VEC_FOREACH(twice, &heap->double_frees) {
+	VEC_FOREACH(twice, &heap->table.double_frees) {
 		out_char(out, '\n');
 		print_line(out, "Double free of 0x%jx by %s (%s time%s)", (uintmax_t)twice->address,
 			   thread_label(twice->thread, 0).text, format_count(twice->count).text, PLURAL(twice->count));
@@ -434,7 +299,7 @@ static void print_blocks(struct heap *heap, struct out *out)
 		table_new(">LIVE|>BLOCKS|>PEAK|>ALLOCATED|>CALLS|>SHORT-LIVED|STACK");
 
 	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct heap_site *site = &heap->rows.items[i];
+		const struct heap_site *site = row_at(heap, i);
 
 		table_cell(&table, knows_live(heap) ? range_text(live_bytes_of(site), format_size).text : "-");
 		table_cell(&table, knows_live(heap) ? format_count(site->live_blocks).text : "-");
@@ -455,13 +320,13 @@ static void print_rates(struct heap *heap, struct out *out)
 	_cleanup_(table_free) struct table table = table_new(titles);
 
 	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct heap_site *site = &heap->rows.items[i];
+		const struct heap_site *site = row_at(heap, i);
 
 		table_cell(&table, range_value_text(per_second(heap, &site->allocated_bytes), format_size).text);
 		table_cell(&table,
-			   range_percent(estimate_share(&site->allocated_bytes, &heap->total.allocated_bytes)).text);
+			   range_percent(estimate_share(&site->allocated_bytes, &heap->table.total.allocated_bytes)).text);
 		table_cell(&table, range_value_text(per_second(heap, &site->count), format_count).text);
-		table_cell(&table, range_percent(estimate_share(&site->count, &heap->total.count)).text);
+		table_cell(&table, range_percent(estimate_share(&site->count, &heap->table.total.count)).text);
 		table_cell(&table, format_count(site->count.samples).text);
 		if (knows_live(heap))
 			table_cell(&table, format_size(live_bytes(site)).text);
@@ -485,7 +350,7 @@ static void print(struct report *report, struct out *out)
 		print_rates(heap, out);
 	else
 		print_blocks(heap, out);
-	const struct heap_site *growing = first_growing(heap), *worst = growing ?: &heap->rows.items[0];
+	const struct heap_site *growing = first_growing(heap), *worst = growing ?: row_at(heap, 0);
 
 	if (live_bytes(worst) == 0 && !has_bursts(heap))
 		return;
@@ -503,7 +368,7 @@ static void write_known(struct json *json, const char *key, uint64_t value, bool
 
 static void write_figures(struct heap *heap, struct json *json, const struct heap_site *site)
 {
-	bool has_blocks = heap->total.blocks > 0 || !has_bursts(heap);
+	bool has_blocks = heap->table.total.blocks > 0 || !has_bursts(heap);
 
 	write_known(json, "live_bytes", live_bytes(site), knows_live(heap));
 	range_write(json, "live_bytes", live_bytes_of(site));
@@ -518,10 +383,10 @@ static void write_figures(struct heap *heap, struct json *json, const struct hea
 	json_uint(json, "samples", site->count.samples);
 	range_write_total(json, "per_second_bytes", per_second(heap, &site->allocated_bytes));
 	range_write_total(json, "per_second_count", per_second(heap, &site->count));
-	if (site == &heap->total)
+	if (site == &heap->table.total)
 		return;
-	range_write_share(json, "bytes_share", estimate_share(&site->allocated_bytes, &heap->total.allocated_bytes));
-	range_write_share(json, "count_share", estimate_share(&site->count, &heap->total.count));
+	range_write_share(json, "bytes_share", estimate_share(&site->allocated_bytes, &heap->table.total.allocated_bytes));
+	range_write_share(json, "count_share", estimate_share(&site->count, &heap->table.total.count));
 }
 
 static void write_site_object(struct report *report, struct json *json, const char *key, uint32_t site)
@@ -534,7 +399,7 @@ static void write_site_object(struct report *report, struct json *json, const ch
 static void write_double_frees(struct heap *heap, struct json *json)
 {
 	json_begin_array(json, "double_frees");
-	VEC_FOREACH(twice, &heap->double_frees) {
+	VEC_FOREACH(twice, &heap->table.double_frees) {
 		json_begin_object(json, NULL);
 		thread_write(json, twice->thread, 0);
 		json_hex(json, "address", twice->address);
@@ -550,7 +415,7 @@ static void write_double_frees(struct heap *heap, struct json *json)
 
 static struct row_figures figures_of_row(struct report *report, size_t index)
 {
-	const struct heap_site *site = &((struct heap *)report)->rows.items[index];
+	const struct heap_site *site = row_at((struct heap *)report, index);
 
 	return (struct row_figures){
 		{site->peak_bytes, estimate_value(&site->allocated_bytes), estimate_value(&site->count)}};
@@ -560,19 +425,19 @@ static void write_rows(struct report *report, struct json *json)
 {
 	struct heap *heap = (struct heap *)report;
 
-	write_figures(heap, json, &heap->total);
-	json_uint(json, "older_frees", heap->older_frees);
-	json_uint(json, "unwatched_bytes", heap->unwatched_bytes);
+	write_figures(heap, json, &heap->table.total);
+	json_uint(json, "older_frees", heap->table.older_frees);
+	json_uint(json, "unwatched_bytes", heap->table.unwatched_bytes);
 	json_bool(json, "exact",
 		  report_zone_is_whole(report, ZONE_HEAP) && !coverage_is_estimated(&report->covered) &&
-			  !heap->missed_frees);
+			  !heap->table.missed_frees);
 	write_double_frees(heap, json);
 	followed_write(report, &heap->followed, json);
 	json_begin_array(json, "rows");
 	_cleanup_(row_numbers_free) row_numbers shown = report_leaders(report, figures_of_row);
 
 	VEC_FOREACH(index, &shown) {
-		const struct heap_site *site = &heap->rows.items[*index];
+		const struct heap_site *site = row_at(heap, *index);
 
 		json_begin_object(json, NULL);
 		write_figures(heap, json, site);
@@ -585,18 +450,19 @@ static void write_rows(struct report *report, struct json *json)
 
 static void measure(struct report *report, report_measure_fn *each, void *context)
 {
-	VEC_FOREACH(site, &((struct heap *)report)->rows)
-		each(context, NULL, site->site,
-		     (struct estimate[]){site->live_bytes, site->allocated_bytes, site->count});
+	for (size_t i = 0; i < report->row_count; i++) {
+		const struct heap_site *site = row_at((struct heap *)report, i);
+
+		each(context, NULL, site->site, (struct estimate[]){site->live_bytes, site->allocated_bytes, site->count});
+	}
 }
 
 static void free_heap(struct report *report)
 {
 	struct heap *heap = (struct heap *)report;
 
-	map_free(&heap->sites);
-	vec_free(&heap->double_frees);
-	vec_free(&heap->rows);
+	heap_table_free(&heap->table);
+	vec_free(&heap->order);
 	vec_free(&heap->followed);
 	leaks_free(heap->leaks);
 }
@@ -606,12 +472,12 @@ static void diagnose(struct report *report, finding_list *findings)
 {
 	struct heap *heap = (struct heap *)report;
 
-	if (heap->double_free_count == 0)
+	if (heap->table.double_free_count == 0)
 		return;
 	struct finding *finding = finding_add(findings, CAUSE_HEAP, report->kind->name, "%s", report->finding);
 
-	finding->thread = heap->double_frees.items[0].thread;
-	finding->site = heap->double_frees.items[0].site;
+	finding->thread = heap->table.double_frees.items[0].thread;
+	finding->site = heap->table.double_frees.items[0].site;
 }
 
 const struct report_kind heap_report = {
@@ -621,10 +487,6 @@ const struct report_kind heap_report = {
 	.summary_order = 40,
 	.zones = ZONE_BIT(ZONE_HEAP),
 	.size = sizeof(struct heap),
-	.observer = {.allocation = on_allocation,
-		     .block_end = on_end,
-		     .stray_free = on_stray_free,
-		     .baseline = on_baseline},
 	.start = start,
 	.conclude = conclude,
 	.diagnose = diagnose,

@@ -4,7 +4,7 @@
 
 void followed_gather(const struct report *report, struct leaks *leaks, leak_list *rows)
 {
-	VEC_FOREACH(leak, leaks_all(leaks))
+	VEC_FOREACH(leak, leaks_listed(leaks))
 		if (!leak->is_exact && report_is_about(report, leak->process))
 			vec_push(rows, *leak);
 }

@@ -1,9 +1,8 @@
 /* report locks: which locks threads waited for, who held them, and what the holder was doing. */
 #include "cli/diagnosis/frames.h"
-#include "cli/model/known_frames.h"
-#include "cli/report/estimate.h"
 #include "cli/report/goroutine_table.h"
 #include "cli/report/leaders.h"
+#include "cli/report/lock_table.h"
 #include "cli/report/share_text.h"
 #include "cli/report/totals.h"
 #include "proto/events.h"
@@ -18,41 +17,12 @@
 #define NOTABLE_NS (10 * NS_PER_MS)
 #define DISTORTING_PPM 100000
 
-struct contention {
-	struct histogram waits;
-	struct estimate time, count;
-	struct ledger waiters; /* by site */
-	uint64_t wakeup_ns;    /* from the release until the waiter had a CPU */
-	struct shares unsettled;
-	share_list shares;
-};
-
-/* A futex, a resource such as a file lock, or all the locks of one kind that one function waits for. */
-struct lock {
-	size_t number; /* in order of appearance */
-	const struct object *object;
-	char *name;       /* of one that is no futex */
-	const char *kind; /* NULL for the futex's own */
-	uint32_t pid;
-	bool is_idle;                  /* a condition or the like, under --idle */
-	struct contention *contention; /* most locks have none */
-	struct histogram holds;
-	uint32_t longest_hold_site;
-	/* The calls that take it. They are counted where sampling leaves no holds to count. */
-	struct estimate *calls;
-	enum lock_kind called_kind;
-	uint32_t call_site;
-};
-
 struct locks {
 	struct report report;
-	VEC(struct lock *) by_object, all, rows;
-	struct map others;   /* to pointers: the locks that are no futex */
-	struct map by_stack; /* likewise, those of them that only a stack shows */
-	uint64_t wait_ns, partial;
-	struct estimate time, calls;
+	struct lock_table table;
+	row_order order;
+	struct ledger by_site;      /* the waits for all locks; a count is of locks */
 	struct coverage_view holds; /* of the pthread zone */
-	uint64_t idle_ns[LOCK_KIND_COUNT];
 };
 
 static const struct contention uncontended;
@@ -64,7 +34,7 @@ static const struct contention *contention_of(const struct lock *lock)
 
 static const char *name_of(const struct lock *lock)
 {
-	return lock->object ? lock->object->name : lock->name;
+	return lock->object ? object_name(lock->object) : lock->name;
 }
 
 static const char *kind_of(const struct lock *lock)
@@ -77,176 +47,9 @@ static bool has_symbol(const struct lock *lock)
 	return !lock->object || lock->object->has_symbol;
 }
 
-static struct lock *new_lock(struct locks *locks, uint32_t pid)
-{
-	struct lock *lock = xcalloc(1, sizeof(*lock));
-
-	lock->number = locks->all.count;
-	lock->pid = pid;
-	vec_push(&locks->all, lock);
-	return lock;
-}
-
-static struct lock *get_lock(struct locks *locks, const struct object *object)
-{
-	object = object->merged_into ?: object;
-	while (locks->by_object.count <= object->index)
-		vec_push(&locks->by_object, NULL);
-	struct lock **lock = &locks->by_object.items[object->index];
-
-	if (!*lock) {
-		*lock = new_lock(locks, object->process->pid);
-		(*lock)->object = object;
-	}
-	return *lock;
-}
-
-/* "LWLock in XLogFlush" */
-static char *name_by_stack(const struct report *report, const struct doing *doing)
-{
-	struct stack_names frames = site_frames(report, doing->stack);
-	uint32_t caller = known_frames_on_top(frames) + doing->known->parks;
-
-	if (stack_lead(frames) > caller && frames.details[stack_lead(frames)]->has_symbol)
-		caller = stack_lead(frames);
-	while (caller < frames.count && !frames.details[caller]->has_symbol)
-		caller++;
-	if (caller >= frames.count)
-		return xstrdup(doing->known->name);
-	return xasprintf("%s in %s", doing->known->name, frames.details[caller]->brief);
-}
-
-static const char *kind_of_other(const struct doing *doing)
-{
-	if (doing->known)
-		return doing->known->name;
-	if (doing->resource && doing->resource->kind == RESOURCE_SYSV_SEMAPHORE)
-		return "sysv-semaphore";
-	return doing->resource && doing->resource->kind == RESOURCE_KERNEL_LOCK ? "kernel-lock" : "file-lock";
-}
-
-static struct lock *get_other_lock(struct locks *locks, const struct doing *doing)
-{
-	struct lock **known = map_put(&locks->by_stack, doing_hash(0, doing), NULL);
-
-	if (*known)
-		return *known;
-	_free_ char *name = doing->known && !doing->resource ? name_by_stack(&locks->report, doing)
-							     : doing_object(&locks->report, doing);
-	struct lock **lock =
-		map_put(&locks->others, hash_text(doing->resource ? doing->resource->index + 1 : 0, name), NULL);
-
-	if (!*lock) {
-		*lock = new_lock(locks, doing->thread->process->pid);
-		(*lock)->name = TAKE_PTR(name);
-		(*lock)->kind = kind_of_other(doing);
-	}
-	*known = *lock;
-	return *lock;
-}
-
-static struct lock *lock_of_wait(struct locks *locks, const struct wait *wait)
-{
-	bool contends = wait->doing.class == WAIT_LOCK;
-
-	if (!wait_is_for_lock(wait, locks->report.input->options->idle))
-		return NULL;
-	if (contends && !wait->doing.cause.object)
-		return get_other_lock(locks, &wait->doing);
-	struct lock *lock = get_lock(locks, wait->lock_wait->object);
-
-	lock->is_idle = !contends;
-	if (contends && wait->doing.known)
-		lock->kind = wait->doing.known->name;
-	return lock;
-}
-
-static void on_wait(void *context, const struct wait *wait)
-{
-	struct locks *locks = context;
-	const struct lock_wait *futex = wait->lock_wait;
-	uint64_t length_ns = wait_lock_ns(wait), ns = length_ns * wait->weight;
-
-	if (!report_wants(&locks->report, wait->doing.thread))
-		return;
-	struct lock *lock = lock_of_wait(locks, wait);
-
-	if (!lock) {
-		if (futex)
-			locks->idle_ns[futex->kind] += ns;
-		return;
-	}
-	if (!lock->contention)
-		lock->contention = xcalloc(1, sizeof(*lock->contention));
-	struct contention *contention = lock->contention;
-	uint32_t site = report_site(&locks->report, wait->doing.stack, 0);
-
-	locks->wait_ns += ns;
-	estimate_add(&locks->time, (double)length_ns, wait->weight);
-	estimate_add(&contention->time, (double)length_ns, wait->weight);
-	estimate_add(&contention->count, 1, wait->weight);
-	histogram_add_weighted(&contention->waits, length_ns, wait->weight);
-	ledger_add(&contention->waiters, &(struct ledger_key){.site = site}, ns, wait->weight);
-	contention->wakeup_ns += ns - MIN(ns, span_ns(&wait->span) * wait->weight);
-	locks->partial += wait->span.flags != 0;
-	if (!locks->report.input->findings_only)
-		wait_graph_explain(report_wait_graph(&locks->report), wait, &contention->unsettled);
-}
-
-static void on_hold(void *context, const struct hold *hold)
-{
-	struct locks *locks = context;
-
-	if (locks->report.input->findings_only || !report_wants(&locks->report, hold->thread))
-		return;
-	struct lock *lock = get_lock(locks, hold->object);
-
-	if (span_ns(&hold->span) >= lock->holds.max)
-		lock->longest_hold_site = report_site(&locks->report, hold->stack, hold->location);
-	histogram_add(&lock->holds, span_ns(&hold->span));
-}
-
-/* LOCK_FUTEX if the entry is no call that takes a lock. */
-static enum lock_kind kind_taken_by(const struct entry *entry)
-{
-	switch (entry->type) {
-	case EV_BEFORE_PTHREAD_MUTEX_LOCK:
-	case EV_BEFORE_PTHREAD_MUTEX_TRYLOCK:
-	case EV_BEFORE_PTHREAD_MUTEX_TIMEDLOCK:
-		return LOCK_MUTEX;
-	case EV_BEFORE_PTHREAD_RWLOCK_RDLOCK:
-	case EV_BEFORE_PTHREAD_RWLOCK_WRLOCK:
-		return LOCK_RWLOCK;
-	default:
-		return LOCK_FUTEX;
-	}
-}
-
-static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
-{
-	struct locks *locks = context;
-	const struct report_input *input = locks->report.input;
-	enum lock_kind kind = kind_taken_by(entry);
-
-	if (kind == LOCK_FUTEX || input->findings_only || !thread || !report_wants(&locks->report, thread))
-		return;
-	struct lock *lock =
-		get_lock(locks, model_object(input->model, thread, entry->as.BEFORE_PTHREAD_MUTEX_LOCK.mutex));
-	const struct burst *burst = model_burst_of(input->model, entry);
-	double weight = (double)coverage_entry_weight(input->summary->coverage, entry);
-
-	if (!lock->calls) {
-		lock->calls = xcalloc(1, sizeof(*lock->calls));
-		lock->called_kind = kind;
-		lock->call_site = report_site(&locks->report, entry->stack, entry->location);
-	}
-	estimate_add_call(lock->calls, 1, weight, burst, thread->tid);
-	estimate_add_call(&locks->calls, 1, weight, burst, thread->tid);
-}
-
 static bool counts_calls(const struct locks *locks)
 {
-	return locks->calls.samples > 0;
+	return locks->table.calls.samples > 0;
 }
 
 static uint64_t calls_of(const struct lock *lock)
@@ -256,34 +59,51 @@ static uint64_t calls_of(const struct lock *lock)
 
 static struct range calls_range(const struct locks *locks, const struct estimate *calls)
 {
-	return estimate_part(calls, &locks->calls, &locks->holds);
-}
-
-static uint64_t needs_since(void *context)
-{
-	return ((const struct report *)context)->input->options->idle ? 0 : UINT64_MAX;
+	return estimate_part(calls, &locks->table.calls, &locks->holds);
 }
 
 static void start(struct report *report)
 {
-	static const struct wait_observer observer = {.wait = on_wait, .needs_since = needs_since};
-	struct locks *locks = (struct locks *)report;
-
-	locks->others = locks->by_stack = MAP_OF(struct lock *);
-	wait_graph_observe(report_wait_graph(report), &observer, locks);
+	lock_table_start(&((struct locks *)report)->table, report);
 }
 
-static int worst_first(const void *a, const void *b)
+/* Calls are shown only if some were sampled. */
+static struct lock *with_shown_calls(const struct locks *locks, struct lock *lock)
 {
-	const struct lock *x = *(struct lock *const *)a, *y = *(struct lock *const *)b;
+	if (!counts_calls(locks))
+		free(TAKE_PTR(lock->calls));
+	return lock;
+}
 
-	if (contention_of(x)->waits.sum != contention_of(y)->waits.sum)
-		return COMPARE(contention_of(y)->waits.sum, contention_of(x)->waits.sum);
-	if (calls_of(x) != calls_of(y))
-		return COMPARE(calls_of(y), calls_of(x));
-	if (x->holds.sum != y->holds.sum)
-		return COMPARE(y->holds.sum, x->holds.sum);
-	return COMPARE(x->number, y->number);
+/* These two hold until the next lock is asked for. */
+static struct lock *lock_at(struct report *report, size_t place)
+{
+	struct locks *locks = (struct locks *)report;
+
+	return with_shown_calls(locks, row_store_peek(&locks->table.locks, locks->order.items[place]));
+}
+
+static const struct lock *settled_lock_at(struct report *report, size_t place)
+{
+	struct lock *lock = lock_at(report, place);
+
+	lock_settle(report, lock);
+	return lock;
+}
+
+/* Adds the lock to `by_site` too. */
+static bool rank_lock(void *context, void *row, struct row_rank *rank)
+{
+	struct locks *locks = context;
+	struct lock *lock = with_shown_calls(locks, row);
+
+	if (!row_store_packs(&locks->table.locks))
+		lock_settle(&locks->report, lock);
+	VEC_FOREACH(item, &contention_of(lock)->waiters.items)
+		if (item->key.site)
+			ledger_add(&locks->by_site, &item->key, item->ns, 1);
+	*rank = (struct row_rank){.keys = {contention_of(lock)->waits.sum, calls_of(lock), lock->holds.sum}};
+	return lock->contention || lock->holds.count > 0 || lock->calls;
 }
 
 static void note_idle(struct locks *locks)
@@ -297,13 +117,13 @@ static void note_idle(struct locks *locks)
 	for (size_t i = 1; i <= ARRAY_SIZE(places); i++) {
 		size_t kind = i % ARRAY_SIZE(places);
 
-		if (places[kind] && locks->idle_ns[kind] > 0)
+		if (places[kind] && locks->table.idle_ns[kind] > 0)
 			out_printf(&text, "%s%s on %s", text.used ? ", " : "",
-				   format_duration(locks->idle_ns[kind]).text, places[kind]);
+				   format_duration(locks->table.idle_ns[kind]).text, places[kind]);
 	}
 	if (text.used)
 		report_note(&locks->report, "Not counted: idle waits of %s (--idle).", out_string(&text));
-	if (locks->idle_ns[LOCK_FUTEX] > 0)
+	if (locks->table.idle_ns[LOCK_FUTEX] > 0)
 		report_note(&locks->report,
 			    "Other futexes may be locks: a lock looks so unless its stack has a well-known function.");
 }
@@ -319,13 +139,7 @@ static uint32_t main_site(const struct lock *lock)
 /* A lock in each of many objects can matter more than any single lock. Such locks are waited for in one place. */
 static struct ledger_item worst_family(const struct locks *locks)
 {
-	_cleanup_(ledger_free) struct ledger by_site = {0};
-
-	for (size_t i = 0; i < locks->rows.count; i++)
-		MAP_FOREACH(struct ledger_item, item, &contention_of(locks->rows.items[i])->waiters.items)
-			if (item->key.site)
-				ledger_add(&by_site, &item->key, item->ns, 1);
-	_cleanup_(ledger_list_free) ledger_list sites = ledger_sorted(&by_site, 1);
+	_cleanup_(ledger_list_free) ledger_list sites = ledger_sorted(&locks->by_site, 1);
 
 	return sites.count ? sites.items[0] : (struct ledger_item){0};
 }
@@ -333,7 +147,7 @@ static struct ledger_item worst_family(const struct locks *locks)
 static void find_worst(struct locks *locks)
 {
 	struct report *report = &locks->report;
-	const struct lock *worst = locks->rows.items[0];
+	const struct lock *worst = lock_at(report, 0);
 	struct ledger_item family = worst_family(locks);
 	bool many = family.ns / 2 > worst->contention->waits.sum;
 	uint64_t ns = many ? family.ns : worst->contention->waits.sum;
@@ -347,12 +161,11 @@ static void find_worst(struct locks *locks)
 		subject = xasprintf("%s accounts", name_of(worst));
 	else
 		subject = xasprintf("The lock at %s, waited for in %s, accounts", name_of(worst), place);
-	report->stands_out = estimate_is_firm(&locks->time) && locks->wait_ns >= NOTABLE_NS &&
-			     share_of(locks->wait_ns, report->covered.recorded_ns) >= NOTABLE_SHARE;
+	report->stands_out = estimate_is_firm(&locks->table.time) && locks->table.wait_ns >= NOTABLE_NS &&
+			     share_of(locks->table.wait_ns, report->covered.recorded_ns) >= NOTABLE_SHARE;
 	report_find(report, "%s%s for %s of lock waiting (%s of %s).",
-		    report->stands_out ? "" : "Locks cost little time. ", subject, PERCENT(ns, locks->wait_ns),
-		    format_duration(ns).text, format_duration(locks->wait_ns).text);
-	report->fact = xasprintf("threads waited for %s in all", format_duration(locks->wait_ns).text);
+		    report->stands_out ? "" : "Locks cost little time. ", subject, PERCENT(ns, locks->table.wait_ns),
+		    format_duration(ns).text, format_duration(locks->table.wait_ns).text);
 }
 
 static void find(struct locks *locks)
@@ -362,14 +175,18 @@ static void find(struct locks *locks)
 	if (!report_has_zone(report, ZONE_LOCKWAIT))
 		report_find(report, "Only holds are known, not waits: %s.",
 			    report_zone_state(report, ZONE_LOCKWAIT).text);
-	else if (locks->wait_ns == 0 && locks->idle_ns[LOCK_FUTEX] > 0)
+	else if (locks->table.wait_ns == 0 && locks->table.idle_ns[LOCK_FUTEX] > 0)
 		report_find(report, "No thread waited for a lock of a known kind.");
-	else if (locks->wait_ns == 0)
+	else if (locks->table.wait_ns == 0)
 		report_find(report, report_zone_is_whole(report, ZONE_LOCKWAIT)
 					    ? "No thread waited for a lock."
 					    : "No wait for a lock is in what was recorded.");
+	else if (report->input->findings_only)
+		report_find(report, "Threads waited for locks.");
 	else
 		find_worst(locks);
+	if (report_has_zone(report, ZONE_LOCKWAIT) && locks->table.wait_ns > 0)
+		report->fact = xasprintf("threads waited for %s in all", format_duration(locks->table.wait_ns).text);
 }
 
 static void conclude(struct report *report)
@@ -378,23 +195,14 @@ static void conclude(struct report *report)
 	struct coverage_view holds = report_coverage(report, ZONE_PTHREAD);
 
 	locks->holds = holds;
-	VEC_FOREACH(lock, &locks->all) {
-		struct contention *contention = (*lock)->contention;
-
-		if (contention)
-			contention->shares = report_shares(report, &contention->unsettled);
-		if (!counts_calls(locks))
-			free(TAKE_PTR((*lock)->calls));
-		if (contention || (*lock)->holds.count > 0 || (*lock)->calls)
-			vec_push(&locks->rows, *lock);
-	}
-	vec_sort(&locks->rows, worst_first);
-	report->row_count = locks->rows.count;
+	locks->order = row_store_rank(&locks->table.locks, report->input->options->top ?: SIZE_MAX, rank_lock, locks);
+	report->row_count = report->input->findings_only ? locks->table.waits > 0 : locks->order.count;
 	find(locks);
+	ledger_free(&locks->by_site);
 	goroutines_note_unseen(report);
-	if (locks->partial > 0)
+	if (locks->table.partial > 0)
 		report_note(report, "The beginning or end of %s wait%s was not seen, so only the recorded part counts.",
-			    format_count(locks->partial).text, PLURAL(locks->partial));
+			    format_count(locks->table.partial).text, PLURAL(locks->table.partial));
 	report_note_sampled_waits(report);
 	if (report->covered.has_losses || (holds.is_recorded && holds.has_losses))
 		report_note(report, "Events were lost, so totals and counts are lower bounds.");
@@ -406,17 +214,19 @@ static void conclude(struct report *report)
 	if (counts_calls(locks) || coverage_has_bursts(&holds))
 		report_note_rate(report, ZONE_PTHREAD);
 	if (coverage_has_bursts(&holds))
-		report_note_rough_count(report, calls_range(locks, &locks->calls));
+		report_note_rough_count(report, calls_range(locks, &locks->table.calls));
 	if (coverage_has_bursts(&holds) && coverage_unsampled_ns(&holds) == 0)
 		report_note(report, "Holds cannot be told from bursts, so there are none.");
 	else if (coverage_has_bursts(&holds))
 		report_note(report,
 			    "Holds cannot be told from bursts, and cover only the %s in which every call was recorded.",
 			    format_duration(coverage_unsampled_ns(&holds)).text);
-	if (report_has_zone(report, ZONE_PTHREAD) && locks->wait_ns > 0 &&
+	if (report_has_zone(report, ZONE_PTHREAD) && locks->table.wait_ns > 0 &&
 	    report->input->summary->cost_ppm >= DISTORTING_PPM)
 		report_note(report, "Probes lengthen every hold, and at this cost may change the ranking. --zones "
 				    "sched,lockwait has none, and no overhead limit.");
+	if (locks->table.is_thinned)
+		report_note_thinned(report);
 	note_idle(locks);
 }
 
@@ -465,10 +275,14 @@ static void print(struct report *report, struct out *out)
 
 	if (report->row_count == 0)
 		return;
+	uint32_t first_pid = lock_at(report, 0)->pid;
+
 	for (size_t i = 0; i < report_shown(report); i++) {
-		holds |= locks->rows.items[i]->holds.count > 0;
-		pids |= locks->rows.items[i]->pid != locks->rows.items[0]->pid;
-		places |= !has_symbol(locks->rows.items[i]) && main_site(locks->rows.items[i]);
+		const struct lock *lock = lock_at(report, i);
+
+		holds |= lock->holds.count > 0;
+		pids |= lock->pid != first_pid;
+		places |= !has_symbol(lock) && main_site(lock);
 	}
 	_free_ char *titles =
 		xasprintf("LOCK%s|KIND%s%s%s%s", pids ? "|>PID" : "", waits ? "|>WAIT|>WAITS|>P50|>P99|>MAX" : "",
@@ -477,7 +291,7 @@ static void print(struct report *report, struct out *out)
 	_cleanup_(table_free) struct table table = table_new(titles);
 
 	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct lock *lock = locks->rows.items[i];
+		const struct lock *lock = lock_at(report, i);
 
 		table_cell(&table, name_of(lock));
 		if (pids)
@@ -505,8 +319,8 @@ static void print(struct report *report, struct out *out)
 	}
 	out_char(out, '\n');
 	table_print(&table, out);
-	if (locks->wait_ns > 0)
-		print_detail(report, out, locks->rows.items[0]);
+	if (locks->table.wait_ns > 0)
+		print_detail(report, out, settled_lock_at(report, 0));
 }
 
 static void write_waiters(struct report *report, struct json *json, const struct ledger *waiters)
@@ -558,7 +372,7 @@ static void write_row(struct report *report, struct json *json, const struct loc
 
 static struct row_figures figures_of_row(struct report *report, size_t index)
 {
-	const struct lock *lock = ((struct locks *)report)->rows.items[index];
+	const struct lock *lock = lock_at(report, index);
 	const struct histogram *waits = &contention_of(lock)->waits;
 
 	return (struct row_figures){{waits->count, waits->max, lock->holds.sum}};
@@ -569,31 +383,32 @@ static void write_rows(struct report *report, struct json *json)
 	struct locks *locks = (struct locks *)report;
 	uint64_t idle_ns = 0;
 
-	for (size_t kind = 0; kind < ARRAY_SIZE(locks->idle_ns); kind++)
-		idle_ns += locks->idle_ns[kind];
+	for (size_t kind = 0; kind < ARRAY_SIZE(locks->table.idle_ns); kind++)
+		idle_ns += locks->table.idle_ns[kind];
 	if (report_has_zone(report, ZONE_LOCKWAIT)) {
-		json_uint(json, "wait_ns", locks->wait_ns);
+		json_uint(json, "wait_ns", locks->table.wait_ns);
 		json_uint(json, "idle_ns", idle_ns);
 	}
 	if (counts_calls(locks))
-		range_write_total(json, "call_count", calls_range(locks, &locks->calls));
+		range_write_total(json, "call_count", calls_range(locks, &locks->table.calls));
 	json_begin_array(json, "rows");
 	_cleanup_(row_numbers_free) row_numbers shown = report_leaders(report, figures_of_row);
 
 	VEC_FOREACH(index, &shown)
-		write_row(report, json, locks->rows.items[*index]);
+		write_row(report, json, settled_lock_at(report, *index));
 	json_end_array(json);
 }
 
 /* An address differs from run to run, so a lock without a name is known by where it is waited for. */
 static void measure(struct report *report, report_measure_fn *each, void *context)
 {
-	VEC_FOREACH(row, &((struct locks *)report)->rows) {
-		const struct contention *contention = contention_of(*row);
-		bool named = !(*row)->object || (*row)->object->named;
+	for (size_t i = 0; i < report->row_count; i++) {
+		const struct lock *lock = lock_at(report, i);
+		const struct contention *contention = contention_of(lock);
+		bool named = !lock->object || lock->object->named;
 
-		MAP_FOREACH(struct ledger_item, item, &contention->waiters.items)
-			each(context, named ? name_of(*row) : "(unnamed)", named ? 0 : item->key.site,
+		VEC_FOREACH(item, &contention->waiters.items)
+			each(context, named ? name_of(lock) : "(unnamed)", named ? 0 : item->key.site,
 			     (struct estimate[REPORT_MAX_MEASURES]){
 				     estimate_portion(&contention->time, share_of(item->ns, contention->waiters.ns)),
 				     estimate_portion(&contention->count,
@@ -623,14 +438,15 @@ static struct total total_of(const struct report *report, const struct lock *loc
 
 static void add_totals(struct report *report, struct totals *totals)
 {
-	VEC_FOREACH(row, &((struct locks *)report)->rows) {
-		const struct contention *contention = (*row)->contention;
+	for (size_t i = 0; i < report->row_count; i++) {
+		const struct lock *lock = settled_lock_at(report, i);
+		const struct contention *contention = lock->contention;
 
 		if (!contention)
 			continue;
 		struct ledger_item all = {
-			.key.site = main_site(*row), .ns = contention->waits.sum, .count = contention->waits.count};
-		struct total total = total_of(report, *row, &all);
+			.key.site = main_site(lock), .ns = contention->waits.sum, .count = contention->waits.count};
+		struct total total = total_of(report, lock, &all);
 
 		total.figures[TOTAL_EXTRA1] = contention->wakeup_ns;
 		total.figures[TOTAL_PEAK] = contention->waits.max;
@@ -640,9 +456,11 @@ static void add_totals(struct report *report, struct totals *totals)
 
 static void add_totals_by_stack(struct report *report, struct totals *totals)
 {
-	VEC_FOREACH(row, &((struct locks *)report)->rows) {
-		MAP_FOREACH(struct ledger_item, item, &contention_of(*row)->waiters.items) {
-			struct total total = total_of(report, *row, item);
+	for (size_t i = 0; i < report->row_count; i++) {
+		const struct lock *lock = settled_lock_at(report, i);
+
+		VEC_FOREACH(item, &contention_of(lock)->waiters.items) {
+			struct total total = total_of(report, lock, item);
 
 			total.key = total_key_of_site(report, total.key, item->key.site);
 			totals_add(totals, &total);
@@ -654,26 +472,8 @@ static void free_locks(struct report *report)
 {
 	struct locks *locks = (struct locks *)report;
 
-	VEC_FOREACH(lock, &locks->all) {
-		struct contention *contention = (*lock)->contention;
-
-		if (contention) {
-			histogram_free(&contention->waits);
-			ledger_free(&contention->waiters);
-			shares_free(&contention->unsettled);
-			share_list_free(&contention->shares);
-		}
-		histogram_free(&(*lock)->holds);
-		free(contention);
-		free((*lock)->calls);
-		free((*lock)->name);
-		free(*lock);
-	}
-	vec_free(&locks->by_object);
-	vec_free(&locks->rows);
-	vec_free(&locks->all);
-	map_free(&locks->others);
-	map_free(&locks->by_stack);
+	lock_table_free(&locks->table);
+	vec_free(&locks->order);
 }
 
 const struct report_kind locks_report = {
@@ -684,7 +484,6 @@ const struct report_kind locks_report = {
 	.takes_idle = true,
 	.zones = ZONE_BIT(ZONE_LOCKWAIT) | ZONE_BIT(ZONE_PTHREAD),
 	.size = sizeof(struct locks),
-	.observer = {.hold = on_hold, .entry = on_entry, .entry_zones = ZONE_BIT(ZONE_PTHREAD)},
 	.start = start,
 	.conclude = conclude,
 	.print = print,

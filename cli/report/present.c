@@ -41,17 +41,15 @@ static uint64_t reading_hash(struct stack_names names)
 static uint32_t find_site(const struct report *report, uint32_t stack, uint32_t location, bool is_exact)
 {
 	uint32_t site = stack ? stack & ~SITE_IS_LOCATION : location ? location | SITE_IS_LOCATION : 0;
-	uint64_t key = (uint64_t)is_exact << 32 | site;
-	const uint32_t *known = site ? map_get(&report->input->sites, key) : &site;
+	uint64_t key = (uint64_t)site << 1 | is_exact;
+	uint32_t first = id_map_get(&report->input->sites, key);
 
-	if (known)
-		return *known;
+	if (first || !site)
+		return first;
 	struct stack_names names = site_frames(report, site);
-	uint32_t *first =
-		map_put(&report->input->sites_by_name, is_exact ? exact_hash(names) : reading_hash(names), NULL);
 
-	*first = *first ?: site;
-	return *(uint32_t *)map_put(&report->input->sites, key, NULL) = *first;
+	first = id_map_intern(&report->input->sites_by_name, is_exact ? exact_hash(names) : reading_hash(names), site);
+	return id_map_intern(&report->input->sites, key, first);
 }
 
 uint32_t report_site(const struct report *report, uint32_t stack, uint32_t location)

@@ -292,7 +292,7 @@ static void conclude(struct report *report)
 
 		report_find(report, "%zu data race%s: nothing orders the %s of %s in %s and its %s in %s.",
 			    report->row_count, report->row_count == 1 ? "" : "s; the commonest",
-			    verb_of(&worst->accesses[0]), worst->variable->name,
+			    verb_of(&worst->accesses[0]), object_name(worst->variable),
 			    function_of(report, &worst->accesses[0]), verb_of(&worst->accesses[1]),
 			    function_of(report, &worst->accesses[1]));
 	} else if (seen == 0) {
@@ -339,7 +339,7 @@ static void print(struct report *report, struct out *out)
 		const struct race *race = &races->rows.items[row];
 
 		out_char(out, '\n');
-		print_line(out, "%s, %s time%s", race->variable->name, format_count(race->count).text,
+		print_line(out, "%s, %s time%s", object_name(race->variable), format_count(race->count).text,
 			   PLURAL(race->count));
 		print_access(report, &table, &race->accesses[0]);
 		print_access(report, &table, &race->accesses[1]);
@@ -374,7 +374,7 @@ static void write_rows(struct report *report, struct json *json)
 		const struct race *race = &races->rows.items[row];
 
 		json_begin_object(json, NULL);
-		json_text(json, "name", race->variable->name);
+		json_text(json, "name", object_name(race->variable));
 		json_hex(json, "address", race->variable->address);
 		json_uint(json, "count", race->count);
 		json_begin_array(json, "accesses");

@@ -27,8 +27,6 @@ struct report_input report_input_of(const struct source *source, struct model *m
 		.dictionary = reader_dictionary(source->reader),
 		.names = source->names,
 		.options = options,
-		.sites = MAP_OF(uint32_t),
-		.sites_by_name = MAP_OF(uint32_t),
 		.sites_by_text = MAP_OF(uint32_t),
 	};
 }
@@ -38,8 +36,8 @@ void report_input_free(struct report_input *input)
 	growth_table_free(input->growth_table);
 	wait_table_free(input->wait_table);
 	wait_graph_free(input->wait_graph);
-	map_free(&input->sites);
-	map_free(&input->sites_by_name);
+	id_map_free(&input->sites);
+	id_map_free(&input->sites_by_name);
 	map_free(&input->sites_by_text);
 }
 

@@ -9,6 +9,7 @@
 #include "cli/report/ledger.h"
 #include "cli/symbols/stack_view.h"
 #include "cli/term/table.h"
+#include "lib/base/id_map.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 
@@ -39,7 +40,7 @@ struct report_input {
 	const struct report_options *options;
 	bool findings_only;              /* no rows will be shown, so what only they have need not be worked out */
 	bool is_partial;                 /* the model gets the entries of only some processes */
-	struct map sites, sites_by_name; /* report_site's */
+	struct id_map sites, sites_by_name; /* report_site's */
 	struct map sites_by_text;        /* the first site that each line of text has stood for */
 	struct wait_graph *wait_graph;   /* each NULL until a report asks for it */
 	struct wait_table *wait_table;

@@ -166,6 +166,7 @@ static void conclude(struct report *report)
 	bool lacks_zones = note_missing_zones(report);
 
 	note_unnamed_frames(report, findings);
+	wait_table_note_merging(report);
 	if (findings->count > 0)
 		report_find(report, "%s: %s", finding_cause_title(findings->items[0].cause), findings->items[0].text);
 	else if (available > 0 || summary->overview.description)

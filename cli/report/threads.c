@@ -380,14 +380,19 @@ static char *waker_text(const struct threads *threads, const struct ledger_key *
 /* The cause that kept it off a CPU for longest, over all its sites. */
 static char *mostly_on(const struct report *report, const struct thread_row *row)
 {
-	_cleanup_(ledger_list_free) ledger_list sites = ledger_sorted(&row->blocks, SIZE_MAX);
-	_cleanup_(map_free) struct map by_text = MAP_OF(uint64_t);
+	_free_ const struct ledger_item **sites = ledger_order(&row->blocks);
+	_cleanup_(id_map_free) struct id_map by_text = {0};
+	VEC(uint64_t) sums = {0};
 	uint64_t best_ns = row->ns[ACTIVITY_RUNNABLE];
 	char *best = xstrdup(best_ns == 0 ? "" : row->preempted_ns > best_ns / 2 ? "preempted" : "waiting for a CPU");
 
-	VEC_FOREACH(item, &sites) {
+	LEDGER_ORDER_FOREACH(item, sites) {
 		_free_ char *text = report_cause_text(report, &item->key);
-		uint64_t *ns = map_put(&by_text, hash_text(0, text), NULL);
+		uint32_t id = id_map_intern(&by_text, hash_text(0, text), sums.count + 1);
+
+		if (id > sums.count)
+			vec_push(&sums, 0);
+		uint64_t *ns = &sums.items[id - 1];
 
 		*ns += item->ns;
 		if (*ns > best_ns) {
@@ -396,6 +401,7 @@ static char *mostly_on(const struct report *report, const struct thread_row *row
 			best = TAKE_PTR(text);
 		}
 	}
+	vec_free(&sums);
 	return best;
 }
 

@@ -20,13 +20,14 @@ struct upstream {
 struct row {
 	const struct wait_row *waits;
 	uint64_t ns;
-	char *stable_name; /* for diff */
 };
 
 struct waits {
 	struct report report;
 	const struct wait_table *table;
-	VEC(struct row) rows;
+	row_order order;
+	struct doing idlest; /* of the row with the most time that is set aside */
+	uint64_t idlest_ns, idlest_whole_ns;
 	uint64_t total_ns;
 	struct map upstreams_by_name;
 	VEC(struct upstream) upstreams;
@@ -53,13 +54,34 @@ static void start(struct report *report)
 	wait_table_want(report);
 }
 
-static int longest_row_first(const void *a, const void *b)
+static uint64_t shown_ns(const struct waits *waits, const struct wait_row *row)
 {
-	const struct row *x = a, *y = b;
+	return row->counts || waits->report.input->options->idle ? row->ns : MIN(row->needed_ns, row->ns);
+}
 
-	if (x->ns != y->ns)
-		return COMPARE(y->ns, x->ns);
-	return COMPARE(doing_hash(0, &x->waits->doing), doing_hash(0, &y->waits->doing));
+/* It holds until the next one is asked for. */
+static struct row row_at(const struct waits *waits, size_t place)
+{
+	const struct wait_row *row = wait_table_row(&waits->report, waits->order.items[place]);
+
+	return (struct row){.waits = row, .ns = shown_ns(waits, row)};
+}
+
+/* Adds the row to the totals too. */
+static bool rank_row(void *context, void *memory, struct row_rank *rank)
+{
+	struct waits *waits = context;
+	const struct wait_row *row = memory;
+	uint64_t ns = shown_ns(waits, row), idle_ns = row->ns - ns;
+
+	if (idle_ns > waits->idlest_ns || (idle_ns == waits->idlest_ns && row->ns > waits->idlest_whole_ns && !row->counts)) {
+		waits->idlest = row->doing;
+		waits->idlest_ns = idle_ns;
+		waits->idlest_whole_ns = row->ns;
+	}
+	waits->total_ns += ns;
+	*rank = (struct row_rank){.keys = {ns, ~doing_hash(0, &row->doing), row->ns}};
+	return ns > 0;
 }
 
 static int longest_upstream_first(const void *a, const void *b)
@@ -96,11 +118,11 @@ static void find(struct waits *waits)
 	struct report *report = &waits->report;
 	uint64_t idle_ns = waits->table->total.idle_ns;
 
-	if (waits->rows.count == 0) {
+	if (waits->order.count == 0) {
 		report_find(report, idle_ns > 0 ? "No thread waited, except for work." : "No thread waited.");
 		return;
 	}
-	const struct row *worst = &waits->rows.items[0];
+	const struct row first = row_at(waits, 0), *worst = &first;
 	const struct party *other = main_other(worst->waits);
 	_free_ char *text = doing_with_site(report, &worst->waits->doing, "", FINDING_FRAMES);
 
@@ -116,17 +138,13 @@ static void find(struct waits *waits)
 static void note_idle(struct waits *waits)
 {
 	struct report *report = &waits->report;
-	const struct wait_row *longest = NULL;
 	size_t threads = 0;
 
 	if (report->input->options->idle || waits->table->total.idle_ns == 0)
 		return;
-	VEC_FOREACH(row, &waits->table->rows)
-		if (!(*row)->counts && (!longest || (*row)->ns - (*row)->needed_ns > longest->ns - longest->needed_ns))
-			longest = *row;
 	VEC_FOREACH(time, &waits->table->threads)
 		threads += time->idle_ns > 0;
-	_free_ char *text = doing_with_site(report, &longest->doing, "", TABLE_FRAMES);
+	_free_ char *text = doing_with_site(report, &waits->idlest, "", TABLE_FRAMES);
 
 	report_note(report, "Set aside as idle: %s in %s thread%s, most of all on %s (--idle).",
 		    format_duration(waits->table->total.idle_ns).text, format_count(threads).text, PLURAL(threads),
@@ -138,18 +156,11 @@ static void conclude(struct report *report)
 	struct waits *waits = (struct waits *)report;
 
 	waits->table = wait_table_of(report);
-	VEC_FOREACH(row, &waits->table->rows) {
-		uint64_t ns = (*row)->counts || report->input->options->idle ? (*row)->ns : (*row)->needed_ns;
-
-		if (ns > 0)
-			vec_push(&waits->rows, (struct row){.waits = *row, .ns = ns});
-		waits->total_ns += ns;
-	}
+	waits->order = row_store_rank(wait_table_store(report), report->input->options->top ?: SIZE_MAX, rank_row, waits);
 	MAP_FOREACH(struct upstream, upstream, &waits->upstreams_by_name)
 		vec_push(&waits->upstreams, *upstream);
-	vec_sort(&waits->rows, longest_row_first);
 	vec_sort(&waits->upstreams, longest_upstream_first);
-	report->row_count = waits->rows.count;
+	report->row_count = waits->order.count;
 	find(waits);
 	note_idle(waits);
 	goroutines_note_unseen(report);
@@ -161,6 +172,7 @@ static void conclude(struct report *report)
 		report_note(
 			report,
 			"Some waits spanned thousands of their other end's switches, and are divided by its average.");
+	wait_table_note_merging(report);
 	if (!report_has_zone(report, ZONE_SCHED))
 		report_note(report, "Only waits on futexes are known: %s.", report_zone_state(report, ZONE_SCHED).text);
 	if (report->covered.has_losses)
@@ -227,7 +239,7 @@ static void print(struct report *report, struct out *out)
 	_cleanup_(table_free) struct table table = table_new(">SHARE|>TIME|>WAITS|>MAX|CLASS|OBJECT|OTHER END|IN");
 
 	for (size_t i = 0; i < report_shown(report); i++) {
-		const struct row *row = &waits->rows.items[i];
+		const struct row shown = row_at(waits, i), *row = &shown;
 		const struct doing *doing = &row->waits->doing;
 		const struct party *other = main_other(row->waits);
 
@@ -244,13 +256,14 @@ static void print(struct report *report, struct out *out)
 	if (report->row_count > 0) {
 		out_char(out, '\n');
 		table_print(&table, out);
-		print_detail(report, out, waits->rows.items[0].waits);
+		print_detail(report, out, row_at(waits, 0).waits);
 	}
 	print_upstreams(waits, out);
 }
 
-static void write_row(struct waits *waits, struct json *json, const struct row *row)
+static void write_row(struct waits *waits, struct json *json, size_t place)
 {
+	const struct row shown = row_at(waits, place), *row = &shown;
 	struct report *report = &waits->report;
 	_cleanup_(ledger_list_free) ledger_list threads = ledger_sorted(&row->waits->threads, JSON_THREADS);
 
@@ -306,7 +319,7 @@ static void write_rows(struct report *report, struct json *json)
 	write_upstreams(waits, json);
 	json_begin_array(json, "rows");
 	for (size_t i = 0; i < report_shown(report); i++)
-		write_row(waits, json, &waits->rows.items[i]);
+		write_row(waits, json, i);
 	json_end_array(json);
 }
 
@@ -322,13 +335,12 @@ static bool has_stable_name(const struct doing *doing)
 
 static void measure(struct report *report, report_measure_fn *each, void *context)
 {
-	VEC_FOREACH(row, &((struct waits *)report)->rows) {
+	for (size_t i = 0; i < report->row_count; i++) {
+		const struct row each_row = row_at((struct waits *)report, i), *row = &each_row;
 		const struct doing *doing = &row->waits->doing;
+		_free_ char *name = has_stable_name(doing) ? doing_text(report, doing) : xstrdup(wait_class_name(doing->class));
 
-		if (!row->stable_name)
-			row->stable_name = has_stable_name(doing) ? doing_text(report, doing)
-								  : xstrdup(wait_class_name(doing->class));
-		each(context, row->stable_name, doing->stack,
+		each(context, name, doing->stack,
 		     (struct estimate[REPORT_MAX_MEASURES]){
 			     estimate_portion(&row->waits->time, share_of(row->ns, row->waits->ns)),
 			     row->waits->number});
@@ -337,7 +349,8 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 
 static void add_totals(struct report *report, struct totals *totals)
 {
-	VEC_FOREACH(row, &((struct waits *)report)->rows) {
+	for (size_t i = 0; i < report->row_count; i++) {
+		const struct row each_row = row_at((struct waits *)report, i), *row = &each_row;
 		const struct wait_row *waits = row->waits;
 		const struct doing *doing = &waits->doing;
 		_free_ char *text = doing_text(report, doing), *object = doing_object(report, doing);
@@ -365,9 +378,7 @@ static void free_waits(struct report *report)
 {
 	struct waits *waits = (struct waits *)report;
 
-	VEC_FOREACH(row, &waits->rows)
-		free(row->stable_name);
-	vec_free(&waits->rows);
+	vec_free(&waits->order);
 	vec_free(&waits->upstreams);
 	map_free(&waits->upstreams_by_name);
 }

@@ -7,9 +7,14 @@
 #include "lib/elf/brief.h"
 #include "lib/text/escape.h"
 
+/* Named stacks are kept in two generations. When the young one has this much, the old one is dropped. */
+#define GENERATION_BYTES (12 * MIB)
+
+/* Its arrays follow it. */
 struct named_stack {
 	struct stack_names names;
 	struct stack locations;
+	size_t bytes;
 	bool settled; /* false while a frame is unknown, since a later slice may define it again */
 };
 
@@ -18,7 +23,8 @@ struct names {
 	struct debug_sources *sources;
 	bool by_line;
 	struct map locations; /* location id -> struct stack_names */
-	struct map stacks;    /* stack id -> struct named_stack * */
+	struct map stacks, old_stacks; /* stack id -> struct named_stack *, which is NULL if it has moved */
+	size_t young_bytes;
 	VEC(void *) owned;
 };
 
@@ -40,9 +46,16 @@ int names_open(const struct dictionary *dictionary, const struct name_options *o
 	names->dictionary = dictionary;
 	names->by_line = options && options->lines;
 	names->locations = MAP_OF(struct stack_names);
-	names->stacks = MAP_OF(struct named_stack *);
+	names->stacks = names->old_stacks = MAP_OF(struct named_stack *);
 	*result = TAKE_PTR(names);
 	return 0;
+}
+
+static void free_stacks(struct map *stacks)
+{
+	MAP_FOREACH(struct named_stack *, named, stacks)
+		free(*named);
+	map_free(stacks);
 }
 
 void names_close(struct names *names)
@@ -53,7 +66,8 @@ void names_close(struct names *names)
 		free(*block);
 	vec_free(&names->owned);
 	map_free(&names->locations);
-	map_free(&names->stacks);
+	free_stacks(&names->stacks);
+	free_stacks(&names->old_stacks);
 	debug_sources_close(names->sources);
 	free(names);
 }
@@ -159,37 +173,43 @@ struct cut {
 	uint32_t frame_count; /* of the others, and of the frame that marks the cut */
 };
 
-static struct cut find_cut(struct names *names, const struct stack *stack)
+static struct cut find_cut(const struct stack_names *parts, const struct stack *stack)
 {
 	struct cut cut = {.to = stack->depth};
 
 	for (uint32_t i = 0; i < stack->depth; i++)
-		cut.frame_count += names_location(names, stack->frames[i]).count;
+		cut.frame_count += parts[i].count;
 	if (cut.frame_count <= STACK_MAX_NAMES)
 		return (struct cut){.from = stack->depth, .to = stack->depth, .frame_count = cut.frame_count};
 	for (cut.frame_count = 1; cut.frame_count < STACK_MAX_NAMES / 4;)
-		cut.frame_count += names_location(names, stack->frames[--cut.to]).count;
-	while (cut.frame_count + names_location(names, stack->frames[cut.from]).count <= STACK_MAX_NAMES)
-		cut.frame_count += names_location(names, stack->frames[cut.from++]).count;
+		cut.frame_count += parts[--cut.to].count;
+	while (cut.frame_count + parts[cut.from].count <= STACK_MAX_NAMES)
+		cut.frame_count += parts[cut.from++].count;
 	return cut;
 }
 
 static struct named_stack *name_stack(struct names *names, const struct stack *stack)
 {
-	struct cut cut = find_cut(names, stack);
-	uint32_t count = cut.frame_count, at = 0;
-	struct named_stack *named = own(names, xcalloc(1, sizeof(*named)));
-	const struct frame_name **details = own(names, xcalloc(count + 1, sizeof(void *)));
-	const char **texts = own(names, xcalloc(count + 1, sizeof(*texts)));
-	uint32_t *locations = own(names, xcalloc(count + 1, sizeof(*locations)));
+	struct stack_names parts[STACK_MAX_FRAMES];
 
+	for (uint32_t i = 0; i < stack->depth; i++)
+		parts[i] = names_location(names, stack->frames[i]);
+	struct cut cut = find_cut(parts, stack);
+	uint32_t count = cut.frame_count, at = 0;
+	size_t bytes = sizeof(struct named_stack) + (count + 1) * (2 * sizeof(void *) + sizeof(uint32_t));
+	struct named_stack *named = xcalloc(1, bytes);
+	const struct frame_name **details = (const struct frame_name **)(named + 1);
+	const char **texts = (const char **)(details + count + 1);
+	uint32_t *locations = (uint32_t *)(texts + count + 1);
+
+	named->bytes = bytes;
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		if (i == cut.from) {
 			details[at] = &frame_left_out;
 			texts[at++] = FRAME_LEFT_OUT;
 			i = cut.to;
 		}
-		struct stack_names part = names_location(names, stack->frames[i]);
+		struct stack_names part = parts[i];
 
 		for (uint32_t k = 0; k < part.count; k++, at++) {
 			details[at] = part.details[k];
@@ -224,13 +244,39 @@ static bool is_outdated(const struct names *names, struct named_stack *named)
 	return false;
 }
 
+static struct stack_names keep_young(struct names *names, uint32_t id, struct named_stack *named)
+{
+	if (names->young_bytes >= GENERATION_BYTES && names->stacks.count >= STACK_NAMES_LIFE) {
+		free_stacks(&names->old_stacks);
+		names->old_stacks = TAKE(names->stacks, MAP_OF(struct named_stack *));
+		names->young_bytes = 0;
+	}
+	struct named_stack **slot = map_put(&names->stacks, id, NULL);
+
+	/* A caller may still have the outdated one. */
+	if (*slot)
+		own(names, *slot);
+	*slot = named;
+	names->young_bytes += named->bytes;
+	return named->names;
+}
+
+static bool is_current(const struct names *names, struct named_stack **named)
+{
+	return named && *named && ((*named)->settled || !is_outdated(names, *named));
+}
+
 struct stack_names names_stack(struct names *names, uint32_t id)
 {
 	struct named_stack **named = map_get(&names->stacks, id);
+	struct stack_room room;
 
-	if (named && ((*named)->settled || !is_outdated(names, *named)))
+	if (is_current(names, named))
 		return (*named)->names;
-	const struct stack *stack = dictionary_stack(names->dictionary, id);
+	named = map_get(&names->old_stacks, id);
+	if (is_current(names, named))
+		return keep_young(names, id, TAKE_PTR(*named));
+	const struct stack *stack = dictionary_read_stack(names->dictionary, id, &room);
 
 	if (!stack) {
 		struct stack_names lost = unknown_names;
@@ -238,9 +284,7 @@ struct stack_names names_stack(struct names *names, uint32_t id)
 		lost.count = id != 0;
 		return lost;
 	}
-	named = map_put(&names->stacks, id, NULL);
-	*named = name_stack(names, stack);
-	return (*named)->names;
+	return keep_young(names, id, name_stack(names, stack));
 }
 
 const struct frame_name *names_find_unnamed(const struct names *names, const char *text)

@@ -78,7 +78,9 @@ struct stack_names {
 
 /* The frames of one location: the inlined functions, and then names_frame. */
 struct stack_names names_location(struct names *names, uint32_t id);
-/* Stack 0 has no frames; a lost one has FRAME_UNKNOWN alone. */
+/* Stack 0 has no frames; a lost one has FRAME_UNKNOWN alone. The arrays hold until STACK_NAMES_LIFE other stacks have
+ * been asked for, so they must not be kept through a loop over stacks. The frames that they point at stay. */
+#define STACK_NAMES_LIFE 2048
 struct stack_names names_stack(struct names *names, uint32_t id);
 /* How many of the innermost frames are the kernel's, or 0 if all are, as in a kernel thread. */
 uint32_t stack_names_in_kernel(struct stack_names stack);

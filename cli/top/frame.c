@@ -64,7 +64,7 @@ static void add_threads(struct builder *builder, const struct evidence *evidence
 		map_put(&pids, thread->process->index, &is_new);
 		if (is_new && !thread->process->exited)
 			vec_push(&service->pids, thread->process->pid);
-		MAP_FOREACH(struct ledger_item, item, &known->samples.items) {
+		VEC_FOREACH(item, &known->samples.items) {
 			uint32_t *place = map_put(&running, item->key.site, &is_new);
 
 			if (is_new)
@@ -87,7 +87,7 @@ static void add_waits(struct builder *builder, const struct evidence *evidence)
 		uint32_t place = add_place(builder, doing_text(builder->report, &row->doing), row->doing.stack,
 					   evidence_class_of(evidence, row));
 
-		MAP_FOREACH(struct ledger_item, item, &row->threads.items)
+		VEC_FOREACH(item, &row->threads.items)
 			add_stay(builder, item->key.thread, (struct stay){.place = place, .ns = item->ns});
 	}
 }

@@ -11,6 +11,9 @@
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 
+#define MOST_STACK_BYTES (64 * MIB)
+#define STACK_OVERHEAD_BYTES 64
+
 /* As wide as SYSCALL_ENTRY, so that a syscall's two lines align. */
 #define TYPE_COLUMNS 13
 #define NO_DURATION UINT64_MAX
@@ -32,6 +35,7 @@ struct dump {
 	struct map syscalls; /* tid -> struct open_syscall */
 	uint64_t holes;      /* in the syscall zone, so far */
 	struct map stacks;   /* stack id -> char *, as it is printed */
+	size_t stack_bytes;
 };
 
 /* Returns how long the syscall took that this entry ends. */
@@ -79,6 +83,14 @@ static void format_stack(const struct dump *dump, struct out *text, struct stack
 	stack_names_write_kinds(&(struct json){.out = text, .depth = 1}, stack, limit);
 }
 
+static void forget_stacks(struct dump *dump)
+{
+	MAP_FOREACH(char *, text, &dump->stacks)
+		free(*text);
+	map_free(&dump->stacks);
+	dump->stack_bytes = 0;
+}
+
 /* A stack is formatted once, unless a frame is unknown: a later slice may define it again. */
 static void put_stack(struct dump *dump, uint32_t id)
 {
@@ -92,8 +104,12 @@ static void put_stack(struct dump *dump, uint32_t id)
 
 	format_stack(dump, &text, names_stack(dump->source.names, id));
 	out_bytes(dump->out, text.data, text.used);
-	if (!strstr(out_string(&text), FRAME_UNKNOWN))
-		*(char **)map_put(&dump->stacks, id, NULL) = out_take(&text);
+	if (strstr(out_string(&text), FRAME_UNKNOWN))
+		return;
+	if (dump->stack_bytes > MOST_STACK_BYTES)
+		forget_stacks(dump);
+	dump->stack_bytes += text.used + STACK_OVERHEAD_BYTES;
+	*(char **)map_put(&dump->stacks, id, NULL) = xstrdup(out_string(&text));
 }
 
 static void write_location(struct dump *dump, struct json *json, uint32_t id)
@@ -237,9 +253,7 @@ static int dump_entries(struct dump *dump)
 
 static void dump_free(struct dump *dump)
 {
-	MAP_FOREACH(char *, text, &dump->stacks)
-		free(*text);
-	map_free(&dump->stacks);
+	forget_stacks(dump);
 	map_free(&dump->syscalls);
 	filter_free(&dump->filter);
 	source_close(&dump->source);

@@ -3,8 +3,11 @@
 
 #include "lib/base/map.h"
 #include "lib/trace/bounds.h"
+#include "lib/trace/packed_stacks.h"
 
 #define ALLOCATOR_OVERHEAD 16
+/* A reader packs the stacks that come after so many. */
+#define MOST_PLAIN_STACKS 32768
 
 struct table {
 	struct map by_id; /* of pointers */
@@ -15,6 +18,8 @@ struct table {
 struct dictionary {
 	struct table images, locations, stacks;
 	struct map stack_ids; /* by the hash of the frames; a collision moves on to the next key */
+	struct packed_stacks packed;
+	size_t packed_bytes; /* as if they were not packed, so that the limit is the same for all stacks */
 };
 
 static const void *table_get(const struct table *table, uint32_t id)
@@ -69,6 +74,8 @@ void dictionary_forget(struct dictionary *dictionary)
 	table_clear(&dictionary->locations);
 	table_clear(&dictionary->stacks);
 	map_free(&dictionary->stack_ids);
+	packed_stacks_free(&dictionary->packed);
+	dictionary->packed_bytes = 0;
 }
 
 void dictionary_free(struct dictionary *dictionary)
@@ -83,7 +90,7 @@ void dictionary_free(struct dictionary *dictionary)
 size_t dictionary_bytes(const struct dictionary *dictionary)
 {
 	return table_bytes(&dictionary->images) + table_bytes(&dictionary->locations) +
-	       table_bytes(&dictionary->stacks) + map_bytes(&dictionary->stack_ids);
+	       table_bytes(&dictionary->stacks) + map_bytes(&dictionary->stack_ids) + dictionary->packed_bytes;
 }
 
 static const void *copy_to(void *to, const void *from, size_t size)
@@ -196,16 +203,40 @@ void dictionary_define_location(struct dictionary *dictionary, uint32_t id, cons
 		inlined[kept].function = INLINED_LEFT_OUT;
 }
 
-void dictionary_define_stack(struct dictionary *dictionary, uint32_t id, const struct stack *stack)
+static struct stack within_limit(const struct stack *stack)
 {
-	uint32_t depth = MIN(stack->depth, STACK_MAX_FRAMES);
-	struct stack *copy = table_allocate(&dictionary->stacks, id, sizeof(*copy) + depth * sizeof(uint32_t));
+	return (struct stack){.frames = stack->frames,
+			      .depth = MIN(stack->depth, STACK_MAX_FRAMES),
+			      .incomplete = stack->incomplete || stack->depth > STACK_MAX_FRAMES};
+}
+
+static size_t stack_bytes(const struct stack *stack)
+{
+	return sizeof(*stack) + stack->depth * sizeof(uint32_t);
+}
+
+static const struct stack *keep_stack(struct dictionary *dictionary, uint32_t id, const struct stack *stack)
+{
+	struct stack *copy = table_allocate(&dictionary->stacks, id, stack_bytes(stack));
 
 	if (!copy)
-		return;
-	copy->frames = copy_to(copy + 1, stack->frames, depth * sizeof(uint32_t));
-	copy->depth = depth;
-	copy->incomplete = stack->incomplete || depth < stack->depth;
+		return NULL;
+	*copy = *stack;
+	copy->frames = copy_to(copy + 1, stack->frames, stack->depth * sizeof(uint32_t));
+	return copy;
+}
+
+void dictionary_define_stack(struct dictionary *dictionary, uint32_t id, const struct stack *stack)
+{
+	struct stack kept = within_limit(stack);
+
+	if (dictionary->stacks.by_id.count < MOST_PLAIN_STACKS) {
+		keep_stack(dictionary, id, &kept);
+	} else if (id && !table_get(&dictionary->stacks, id) && !id_map_get(&dictionary->packed.places, id)) {
+		packed_stacks_add(&dictionary->packed, id, &kept);
+		dictionary->packed_bytes += stack_bytes(&kept) + ALLOCATOR_OVERHEAD;
+		dictionary->stacks.last_id = MAX(dictionary->stacks.last_id, id);
+	}
 }
 
 uint32_t dictionary_add_image(struct dictionary *dictionary, const struct image *image)
@@ -246,9 +277,7 @@ static bool stacks_equal(const struct stack *a, const struct stack *b)
 
 uint32_t dictionary_add_stack(struct dictionary *dictionary, const struct stack *stack)
 {
-	struct stack kept = {.frames = stack->frames,
-			     .depth = MIN(stack->depth, STACK_MAX_FRAMES),
-			     .incomplete = stack->incomplete || stack->depth > STACK_MAX_FRAMES};
+	struct stack kept = within_limit(stack);
 	uint64_t key = hash_mix(kept.incomplete, (uint64_t)kept.depth << 32);
 	const uint32_t *known;
 
@@ -261,7 +290,7 @@ uint32_t dictionary_add_stack(struct dictionary *dictionary, const struct stack 
 
 	if (id == 0)
 		return 0;
-	dictionary_define_stack(dictionary, id, &kept);
+	keep_stack(dictionary, id, &kept);
 	*(uint32_t *)map_put(&dictionary->stack_ids, key, NULL) = id;
 	return id;
 }
@@ -276,7 +305,26 @@ const struct location *dictionary_location(const struct dictionary *dictionary, 
 	return table_get(&dictionary->locations, id);
 }
 
+const struct stack *dictionary_read_stack(const struct dictionary *dictionary, uint32_t id, struct stack_room *room)
+{
+	return packed_stacks_get(&dictionary->packed, id, &room->stack, room->frames) ?: table_get(&dictionary->stacks, id);
+}
+
+bool dictionary_stack_is_whole(const struct dictionary *dictionary, uint32_t id)
+{
+	struct stack head;
+	const struct stack *stack = table_get(&dictionary->stacks, id) ?: packed_stacks_get(&dictionary->packed, id, &head, NULL);
+
+	return stack && !stack->incomplete;
+}
+
 const struct stack *dictionary_stack(const struct dictionary *dictionary, uint32_t id)
 {
-	return table_get(&dictionary->stacks, id);
+	const struct stack *stack = table_get(&dictionary->stacks, id);
+	struct stack_room room;
+
+	if (stack || !packed_stacks_get(&dictionary->packed, id, &room.stack, room.frames))
+		return stack;
+	((struct dictionary *)dictionary)->packed_bytes -= stack_bytes(&room.stack) + ALLOCATOR_OVERHEAD;
+	return keep_stack((struct dictionary *)dictionary, id, &room.stack);
 }

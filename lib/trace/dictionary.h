@@ -80,6 +80,17 @@ const struct image *dictionary_image(const struct dictionary *dictionary, uint32
 const struct location *dictionary_location(const struct dictionary *dictionary, uint32_t id);
 const struct stack *dictionary_stack(const struct dictionary *dictionary, uint32_t id);
 
+/* A reader's dictionary packs its stacks if they are very many, and dictionary_stack keeps each that it unpacks. These
+ * two do not, so they are for code that may ask about every stack. The first one's result holds as long as `room`. */
+struct stack_room {
+	struct stack stack;
+	uint32_t frames[STACK_MAX_FRAMES];
+};
+
+const struct stack *dictionary_read_stack(const struct dictionary *dictionary, uint32_t id, struct stack_room *room);
+/* Whether it is defined, and not incomplete. */
+bool dictionary_stack_is_whole(const struct dictionary *dictionary, uint32_t id);
+
 /* For a writer that must stay small: the memory in use, and a way to drop all locations and stacks between two
  * slices. Their ids are not given out again. */
 size_t dictionary_bytes(const struct dictionary *dictionary);

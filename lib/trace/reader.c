@@ -103,10 +103,8 @@ static void count_entry(struct reader *reader, const struct entry *entry)
 	summary->late += entry->flags & ENTRY_LATE;
 	summary->to_ns = MAX(summary->to_ns, entry->time_ns);
 	if (entry->stack) {
-		const struct stack *stack = dictionary_stack(reader->dictionary, entry->stack);
-
 		summary->stacks++;
-		summary->incomplete_stacks += !stack || stack->incomplete;
+		summary->incomplete_stacks += !dictionary_stack_is_whole(reader->dictionary, entry->stack);
 	}
 }
 

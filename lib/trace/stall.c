@@ -226,7 +226,8 @@ static uint64_t longest_gap_ns(struct stall_watch *watch)
 static bool observe(struct stall_watch *watch, const struct dictionary *dictionary, uint32_t id, uint64_t begin_ns,
 		    uint64_t end_ns)
 {
-	const struct stack *stack = dictionary_stack(dictionary, id);
+	struct stack_room room;
+	const struct stack *stack = dictionary_read_stack(dictionary, id, &room);
 	uint64_t ns = less(end_ns, begin_ns);
 
 	if (!stack)
@@ -266,7 +267,8 @@ bool stall_see_wait(struct stall_watch *watch, const struct dictionary *dictiona
 void stall_see_idle(struct stall_watch *watch, const struct dictionary *dictionary, uint32_t stack, uint64_t idle_ns,
 		    uint64_t turns)
 {
-	const struct stack *loop = stack == watch->idle_stack ? NULL : dictionary_stack(dictionary, stack);
+	struct stack_room room;
+	const struct stack *loop = stack == watch->idle_stack ? NULL : dictionary_read_stack(dictionary, stack, &room);
 
 	stall_interrupt(watch);
 	watch->has_unseen_idleness = idle_ns == 0 && (turns > 1 || watch->has_unseen_idleness);

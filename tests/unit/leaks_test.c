@@ -37,6 +37,11 @@ static void follow(struct synthetic *capture, const struct habit *habits, size_t
 	}
 }
 
+static void add_to_list(void *list, const struct leak *leak)
+{
+	vec_push((leak_list *)list, *leak);
+}
+
 /* "stack:verdict:doubt" for each stack, worst first. */
 static void assert_verdicts(struct synthetic *capture, const char *expected)
 {
@@ -44,17 +49,21 @@ static void assert_verdicts(struct synthetic *capture, const char *expected)
 	_cleanup_(model_freep) struct model *model = model_new(reader_coverage(reader), 0, UINT64_MAX);
 	_cleanup_(out_free) struct out text = OUT_TO_MEMORY;
 	struct leaks *leaks = leaks_new(model);
+	leak_list all = {0};
 
 	for (const struct entry *entry; (entry = reader_next(reader));)
 		model_add(model, entry);
 	model_finish(model, capture->end_ns);
-	VEC_FOREACH(leak, leaks_all(leaks)) {
+	leaks_visit(leaks, add_to_list, &all);
+	vec_sort(&all, leak_worst_first);
+	VEC_FOREACH(leak, &all) {
 		const struct dictionary *dictionary = reader_dictionary(reader);
 		const struct stack *stack = dictionary_stack(dictionary, leak->stack);
 
 		out_printf(&text, "%s:%s:%s ", dictionary_location(dictionary, stack->frames[0])->symbol,
 			   leak_verdict_name(leak->verdict), leak_doubt_name(leak->doubt) ?: "");
 	}
+	vec_free(&all);
 	leaks_free(leaks);
 	assert_string_equal(out_string(&text), expected);
 }

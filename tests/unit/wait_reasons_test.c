@@ -160,7 +160,7 @@ static void a_shared_lock_is_one_object_at_two_addresses(void **state)
 	assert_int_equal(seen.waits.count, 2);
 	assert_int_equal(seen.waits.items[0].span.flags | seen.waits.items[1].span.flags, 0);
 	assert_ptr_equal(seen.waits.items[0].object, seen.waits.items[1].object);
-	assert_string_equal(seen.waits.items[0].object->name, "/dev/shm/table+0x40");
+	assert_string_equal(object_name(seen.waits.items[0].object), "/dev/shm/table+0x40");
 	assert_int_equal(seen.holds.count, 1);
 	assert_ptr_equal(seen.holds.items->object, seen.waits.items[0].object);
 	assert_int_equal(seen.holds.items->span.end_ns, 6 * MS);

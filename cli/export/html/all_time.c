@@ -66,7 +66,7 @@ static void add_cpu_time(struct all_time *time, const struct report *summary, co
 	uint64_t left_ns = known->time.running_ns, unshared_ns = known->samples.ns;
 	const struct stack_names none = {0};
 
-	MAP_FOREACH(struct ledger_item, item, &known->samples.items) {
+	VEC_FOREACH(item, &known->samples.items) {
 		uint64_t ns = unshared_ns ? (uint64_t)((__uint128_t)left_ns * item->ns / unshared_ns) : 0;
 
 		add(time, known->thread, site_frames(summary, item->key.site), item->key.site ? NULL : "[running]",
@@ -105,9 +105,9 @@ void all_time_add(struct flame *flame, const struct report *summary, bool with_i
 
 		if (class == WAIT_NO_CPU || (class == WAIT_IDLE && !with_idle))
 			continue;
-		_free_ char *ending = ending_of(summary, row, class, rows++ < NAMED_ROWS);
+		_free_ char *ending = ending_of(summary, row, class, rows++ < NAMED_ROWS && !row->fold);
 
-		MAP_FOREACH(struct ledger_item, item, &row->threads.items)
+		VEC_FOREACH(item, &row->threads.items)
 			if (evidence_of(evidence, item->key.thread))
 				add(&time, item->key.thread, site_frames(summary, row->doing.stack), ending,
 				    state_of_class(class), item->ns);

@@ -148,7 +148,7 @@ static void write_threads(struct json *json, const struct ledger *threads)
 	bool is_pool = share_of(threads_time(threads, first), threads->ns) < DOMINANT_SHARE && threads->items.count > 1;
 	bool has_many_names = false, has_many_processes = false;
 
-	MAP_FOREACH(struct ledger_item, item, &threads->items) {
+	VEC_FOREACH(item, &threads->items) {
 		has_many_names |= is_pool && !streq(item->key.thread->name, first->name);
 		has_many_processes |= is_pool && item->key.thread->process != first->process;
 	}

@@ -175,6 +175,16 @@ static char *about_text(const char *about, const char *sampling, const struct co
 	return out_take(&text);
 }
 
+static void add_all_time(struct flame *flame, const void *summary)
+{
+	all_time_add(flame, summary, true);
+}
+
+static void add_working_time(struct flame *flame, const void *summary)
+{
+	all_time_add(flame, summary, false);
+}
+
 static void write_all_time(const struct report *summary, bool with_idle, struct json *json)
 {
 	_cleanup_(flame_free) struct flame flame = {0};
@@ -187,9 +197,7 @@ static void write_all_time(const struct report *summary, bool with_idle, struct 
 	/* Without thread states, the graphs of CPU time and of lock waits have all that is known. */
 	if (!summary->available || !view.is_recorded || !report_is_timed(summary))
 		return;
-	flame_start(&flame);
-	flame.folds_runtime = true;
-	all_time_add(&flame, summary, with_idle);
+	flame_build(&flame, with_idle ? add_all_time : add_working_time, summary);
 	write_graph(json,
 		    &(struct graph){.id = with_idle ? "idle" : "time",
 				    .title = with_idle ? "With idle time" : "Running and waiting",
@@ -200,6 +208,18 @@ static void write_all_time(const struct report *summary, bool with_idle, struct 
 		    &flame);
 }
 
+struct named_profile {
+	const struct profile *profile;
+	struct names *names;
+};
+
+static void add_profile(struct flame *flame, const void *context)
+{
+	const struct named_profile *named = context;
+
+	flame_add_profile(flame, named->profile, named->names);
+}
+
 static void write_profile(struct profile *profile, const char *id, const struct export_job *job, struct json *json)
 {
 	_cleanup_(flame_free) struct flame flame = {0};
@@ -208,9 +228,7 @@ static void write_profile(struct profile *profile, const char *id, const struct 
 	profile_settle(profile, job);
 	_free_ char *about = about_text(profile->kind->about, profile_sampling_text(profile, job), &view);
 
-	flame_start(&flame);
-	flame.folds_runtime = true;
-	flame_add_profile(&flame, profile, job->source.names);
+	flame_build(&flame, add_profile, &(struct named_profile){.profile = profile, .names = job->source.names});
 	write_graph(json,
 		    &(struct graph){.id = id,
 				    .title = profile->kind->title,

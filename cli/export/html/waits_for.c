@@ -73,7 +73,7 @@ static struct chain *chain_of(struct waits_for *graph, uint64_t key, const struc
 static void add_waiters(struct chain *chain, const struct ledger *threads, uint64_t ns)
 {
 	chain->root.ns += ns;
-	MAP_FOREACH(struct ledger_item, item, &threads->items)
+	VEC_FOREACH(item, &threads->items)
 		add_waiter(chain, item->key.thread, item->ns);
 }
 

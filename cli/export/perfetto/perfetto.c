@@ -213,7 +213,7 @@ static void write_arrow(struct perfetto *perfetto, const struct lock_wait *wait)
 	struct item item;
 
 	begin_named(perfetto, &item, ZONE_LOCKWAIT, "release");
-	item_add_text(&item, "object", bytes_of(wait->object->name));
+	item_add_text(&item, "object", bytes_of(object_name(wait->object)));
 	item_add_stack(&item, "stack", wait->release_stack);
 	item.event.has_flow_start = true;
 	item.event.flow_start = flow;
@@ -231,7 +231,7 @@ static void on_lock_wait(void *context, const struct lock_wait *wait)
 	struct perfetto *perfetto = context;
 	struct item item;
 
-	begin_text(perfetto, &item, lock_kind_contends(wait->kind) ? "lock_wait" : "idle_wait", wait->object->name);
+	begin_text(perfetto, &item, lock_kind_contends(wait->kind) ? "lock_wait" : "idle_wait", object_name(wait->object));
 	item_add_constant(&item, "kind", arg_value_name(ARG_LOCK_KIND, wait->kind) ?: "unknown");
 	item_add_address(&item, "address", wait->object->address);
 	item_add_thread(&item, "holder", wait->holder_tid);
@@ -249,7 +249,7 @@ static void on_hold(void *context, const struct hold *hold)
 	struct perfetto *perfetto = context;
 	struct item item;
 
-	begin_text(perfetto, &item, "lock_hold", hold->object->name);
+	begin_text(perfetto, &item, "lock_hold", object_name(hold->object));
 	if (hold->shared)
 		item_add_constant(&item, "mode", "shared");
 	item_add_location(&item, "caller", hold->location);
