@@ -134,19 +134,49 @@ static bool matches(const struct known_frame *row, const struct frame_name *fram
 	return fnmatch(row->pattern, name, 0) == 0;
 }
 
-/* One more than the index of the outermost frame that matches, or 0. */
-static uint32_t depth_of(const struct known_frame *row, struct stack_names stack)
+static struct frame_matches matches_of(const struct frame_name *frame)
+{
+	struct frame_matches found = {.is_known = true, .any_row = ARRAY_SIZE(table), .well_known_row = ARRAY_SIZE(table)};
+
+	if (frame->matches && frame->matches->is_known)
+		return *frame->matches;
+	for (size_t i = ARRAY_SIZE(table); i-- > 0;) {
+		if (!matches(&table[i], frame))
+			continue;
+		found.any_row = i;
+		if (!table[i].by_name_alone)
+			found.well_known_row = i;
+	}
+	if (frame->matches)
+		*frame->matches = found;
+	return found;
+}
+
+static uint32_t first_user_frame(struct stack_names stack)
 {
 	uint32_t first = 0;
 
 	while (first < stack.count && stack.details[first]->kind == FRAME_KIND_KERNEL)
 		first++;
-	uint32_t end = first, reach = row->by_name_alone ? NEAREST_FRAMES : INNERMOST_FRAMES;
+	return first;
+}
 
-	/* What a signal interrupted says nothing of what its handler waits for. */
-	while (end < stack.count && reach > 0 && !streq(stack.details[end]->function, FRAME_SIGNAL))
-		reach -= stack.details[end++]->inline_depth == 0;
-	for (uint32_t depth = end; depth > first; depth--)
+/* Where so many calls from `first` on end. What a signal interrupted says nothing of what its handler waits for. */
+static uint32_t end_of_reach(struct stack_names stack, uint32_t first, uint32_t calls)
+{
+	uint32_t end = first;
+
+	while (end < stack.count && calls > 0 && !streq(stack.details[end]->function, FRAME_SIGNAL))
+		calls -= stack.details[end++]->inline_depth == 0;
+	return end;
+}
+
+/* One more than the index of the outermost frame that matches a well-known row, or 0. */
+static uint32_t depth_of(const struct known_frame *row, struct stack_names stack)
+{
+	uint32_t first = first_user_frame(stack);
+
+	for (uint32_t depth = end_of_reach(stack, first, INNERMOST_FRAMES); depth > first; depth--)
 		if (matches(row, stack.details[depth - 1]))
 			return depth;
 	return 0;
@@ -154,10 +184,17 @@ static uint32_t depth_of(const struct known_frame *row, struct stack_names stack
 
 const struct known_frame *known_frame_in(struct stack_names stack)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-		if (depth_of(&table[i], stack) > 0)
-			return &table[i];
-	return NULL;
+	uint32_t first = first_user_frame(stack), near_end = end_of_reach(stack, first, NEAREST_FRAMES);
+	uint32_t end = end_of_reach(stack, first, INNERMOST_FRAMES);
+	size_t row = ARRAY_SIZE(table);
+
+	_Static_assert(NEAREST_FRAMES <= INNERMOST_FRAMES, "the nearest frames are among the innermost");
+	for (uint32_t i = first; i < end; i++) {
+		struct frame_matches found = matches_of(stack.details[i]);
+
+		row = MIN(row, i < near_end ? found.any_row : found.well_known_row);
+	}
+	return row < ARRAY_SIZE(table) ? &table[row] : NULL;
 }
 
 uint32_t known_frames_on_top(struct stack_names stack)

@@ -498,6 +498,7 @@ static void add_sample(struct wait_graph *graph, struct history *history, const 
 
 		step.end_ns = entry->time_ns;
 		add_step(graph, history, step);
+		move_horizon(graph);
 		if (history->steps.count > 0)
 			history_fold(graph, history, history->steps.count);
 	}

@@ -202,6 +202,8 @@ static void conclude(struct report *report)
 		return;
 	}
 	find(cpu);
+	if (report->input->findings_only)
+		ledger_free(&cpu->samples);
 	if (report->input->summary->incomplete_stacks > 0)
 		report_note(report, "Some stacks are incomplete, so the totals of outer functions are lower bounds.");
 }

@@ -134,10 +134,12 @@ static struct stack_names name_location(struct names *names, uint32_t id, const 
 	struct frame_name *frames = own(names, xcalloc(count, sizeof(*frames)));
 	const struct frame_name **details = own(names, xcalloc(count, sizeof(void *)));
 	const char **texts = own(names, xcalloc(count, sizeof(*texts)));
+	struct frame_matches *matches = own(names, xcalloc(count, sizeof(*matches)));
 
 	for (uint32_t i = 0; i < count; i++) {
 		frames[i] = name_frame(names, location, i < location->inlined_count ? location->inlined[i] : outermost);
 		frames[i].location = id;
+		frames[i].matches = &matches[i];
 		frames[i].inline_depth = location->inlined_count - i;
 		details[i] = &frames[i];
 		texts[i] = frames[i].text;

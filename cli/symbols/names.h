@@ -32,6 +32,12 @@ struct name_options {
 /* Of a stack with more frames than this, counting the inlined ones, the middle is left out, between two locations. */
 #define STACK_MAX_NAMES 512
 
+/* Where cli/model/known_frames.c remembers the first rows of its table that a frame matches. */
+struct frame_matches {
+	bool is_known;
+	uint16_t any_row, well_known_row;
+};
+
 struct frame_name {
 	const char *text;     /* what to show: `function`, and " (file.c:12)" if that is known */
 	const char *function; /* the symbol, else image+0xoffset, else 0xaddress, else FRAME_UNKNOWN */
@@ -44,6 +50,7 @@ struct frame_name {
 	enum frame_role role;
 	uint32_t location;     /* 0 for a frame that only marks something, such as FRAME_UNKNOWN */
 	uint32_t inline_depth; /* 0 for the function that holds the address, 1 for one inlined into that, and so on */
+	struct frame_matches *matches; /* may be NULL */
 };
 
 /* The initialiser of a frame that only marks something. */
