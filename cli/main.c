@@ -1,12 +1,39 @@
 /* tracectl: reads the options that come before the verb, and hands the rest to the verb.
  * Signals are left as they were found, because the command that `record` launches inherits them. */
 #include "cli/term/console.h"
+#include "cli/term/memory.h"
 #include "cli/term/options.h"
-#include "cli/verbs/verb.h"
+#include "cli/verbs/guard.h"
 #include "lib/control/client.h"
 #include "lib/text/suggest.h"
 
 extern const struct verb *const __start_verbs[], *const __stop_verbs[];
+
+/* Libraries allocate through these too. They are here, so that only tracectl itself has them. The address sanitizer has
+ * its own. */
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *old, size_t size);
+
+void *malloc(size_t size)
+{
+	return memory_checked(__libc_malloc(size), size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+	return memory_checked(__libc_calloc(count, size), count * size);
+}
+
+void *realloc(void *old, size_t size)
+{
+	return memory_checked(__libc_realloc(old, size), size);
+}
+#endif
 
 static int compare_verbs(const void *a, const void *b)
 {
@@ -54,7 +81,7 @@ static int run_verb(const struct global_options *global, int argc, char **argv)
 
 	for (const struct verb *const *row = __start_verbs; row < __stop_verbs; row++) {
 		if (streq((*row)->name, argv[0]))
-			return (*row)->run(global, argc, argv);
+			return (*row)->group == VERBS_READ ? guard_run(*row, global, argc, argv) : (*row)->run(global, argc, argv);
 		suggestion_offer(&suggestion, (*row)->name);
 	}
 	if (suggestion.best)

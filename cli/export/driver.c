@@ -150,7 +150,6 @@ int export_run(const struct export_format *format, struct export_job *job, struc
 		r = error_set(error, EINTR, "interrupted; %s is removed", job->output);
 	if (r < 0)
 		export_remove(format, job->output, output.claim);
-	*output.claim = (struct export_claim){0};
 	closep(&output.fd);
 
 	for (size_t i = 0; catches_signals && i < ARRAY_SIZE(ending_signals); i++)

@@ -3,6 +3,8 @@
 #include <curl/curl.h>
 #include <dlfcn.h>
 
+#include "cli/term/memory.h"
+
 #define LIBRARY "libcurl.so.4"
 #define FUNCTIONS(X)   \
 	X(easy_init)   \
@@ -27,6 +29,8 @@ static int load_library(struct error *error)
 
 #define RESOLVE(name) is_whole = is_whole && (curl.name = dlsym(library, "curl_" #name));
 	FUNCTIONS(RESOLVE)
+	if (!library)
+		memory_suspect();
 	return is_whole ? 0 : error_set(error, ELIBACC, "%s; tracectl fleet needs the package libcurl4", dlerror());
 }
 
@@ -120,6 +124,9 @@ int http_post(struct http *http, const char *url, struct bytes body, bool is_gzi
 	curl.easy_setopt(http->handle, CURLOPT_FRESH_CONNECT, (long)is_gzip);
 	CURLcode code = curl.easy_perform(http->handle);
 
+	/* Names are resolved in a thread. */
+	if (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_OUT_OF_MEMORY)
+		memory_suspect();
 	if (code != CURLE_OK)
 		return explain(http, code, error);
 	curl.easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &status);

@@ -27,7 +27,7 @@ struct waits {
 	const struct wait_table *table;
 	row_order order;
 	struct doing idlest; /* of the row with the most time that is set aside */
-	uint64_t idlest_ns, idlest_whole_ns;
+	struct row_rank idlest_rank;
 	uint64_t total_ns;
 	struct map upstreams_by_name;
 	VEC(struct upstream) upstreams;
@@ -72,15 +72,15 @@ static bool rank_row(void *context, void *memory, struct row_rank *rank)
 {
 	struct waits *waits = context;
 	const struct wait_row *row = memory;
-	uint64_t ns = shown_ns(waits, row), idle_ns = row->ns - ns;
+	uint64_t ns = shown_ns(waits, row), hash = doing_hash(0, &row->doing);
+	struct row_rank as_idle = {.keys = {row->ns - ns, row->ns, ~hash}};
 
-	if (idle_ns > waits->idlest_ns || (idle_ns == waits->idlest_ns && row->ns > waits->idlest_whole_ns && !row->counts)) {
+	if (!row->counts && row_rank_compare(as_idle, waits->idlest_rank) < 0) {
 		waits->idlest = row->doing;
-		waits->idlest_ns = idle_ns;
-		waits->idlest_whole_ns = row->ns;
+		waits->idlest_rank = as_idle;
 	}
 	waits->total_ns += ns;
-	*rank = (struct row_rank){.keys = {ns, ~doing_hash(0, &row->doing), row->ns}};
+	*rank = (struct row_rank){.keys = {ns, ~hash, row->ns}};
 	return ns > 0;
 }
 

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "cli/term/console.h"
+#include "cli/term/memory.h"
 
 /* The defaults of libdebuginfod's own variables, by which a user can choose others. */
 #define DEFAULT_MAX_BYTES "1073741824"
@@ -27,6 +28,8 @@ static bool load_library(void)
 
 #define RESOLVE(name) is_whole = is_whole && (debuginfod.name = dlsym(library, "debuginfod_" #name));
 	FUNCTIONS(RESOLVE)
+	if (!library)
+		memory_suspect();
 	return is_whole;
 }
 

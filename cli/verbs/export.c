@@ -1,9 +1,8 @@
 /* tracectl export: writes a capture in another tool's format. */
 #include "cli/export/export.h"
 
-#include "cli/export/guard.h"
 #include "cli/report/trust.h"
-#include "cli/verbs/verb.h"
+#include "cli/verbs/guard.h"
 #include "lib/text/suggest.h"
 
 #define PROFILE_NAMES "heap, alloc, locks, offcpu, cpu, mappings, descriptors, threads or pages"
@@ -63,6 +62,7 @@ static int run_job(const struct export_format *format, struct export_job *job)
 {
 	struct error error;
 
+	guard_output(format, job);
 	if (export_run(format, job, &error) < 0)
 		return fail_with(&error);
 	trust_warn(reader_summary(job->source.reader));
@@ -106,7 +106,7 @@ static int run_export(const struct global_options *global, int argc, char **argv
 		return EXIT_USAGE;
 
 	int r = source_open(&job.source, global->socket, command.operands[1], &job.name_options, &error);
-	int status = r < 0 ? fail_with(&error) : export_guard(format, &job, run_job);
+	int status = r < 0 ? fail_with(&error) : run_job(format, &job);
 	source_close(&job.source);
 	return status;
 }

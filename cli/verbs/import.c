@@ -5,7 +5,7 @@
 
 #include "cli/export/export.h"
 #include "cli/report/trust.h"
-#include "cli/verbs/verb.h"
+#include "cli/verbs/guard.h"
 
 /* An import is run as an export, whose driver sees to it that the output is either whole or gone. */
 struct import_job {
@@ -66,6 +66,7 @@ static int run_import(const struct global_options *global, int argc, char **argv
 	if (!job.export.output)
 		return fail_usage("import", "the output is missing: add -o DIR");
 	job.import.path = streq(command.operands[0], "-") ? "/dev/stdin" : command.operands[0];
+	guard_output(&capture, &job.export);
 	int result = export_run(&capture, &job.export, &error);
 
 	import_free(&job.import);

@@ -3,6 +3,7 @@
 #include "cli/launch/recording.h"
 #include "cli/report/report.h"
 #include "cli/term/console.h"
+#include "cli/term/memory.h"
 
 static const char usage[] = "(PID | NAME | TARGET) [--for DURATION] [-o DIR]";
 static const char about[] =
@@ -19,6 +20,7 @@ static int answer(const struct plan *plan)
 	_cleanup_(report_run_free) struct report_run run = {0};
 	struct error error;
 
+	memory_watch(fail_for_lack_of_memory);
 	if (source_open(&run.source, NULL, plan->path, NULL, &error) < 0)
 		return fail_with(&error);
 	report_run(&run, &summary_report, &options);
