@@ -10,11 +10,15 @@ bench:
 	@$(AS_OWNER) $(MAKE) --no-print-directory -s $(PARALLEL) bench-programs
 	@set -f; $(BENCH_DIR)/bench $(BENCH)
 
-bench-programs: all $(BENCH_DIR)/bench $(BENCH_TARGETS)
+bench-programs: all $(BENCH_DIR)/bench $(BENCH_DIR)/dwarf_unit.o $(BENCH_TARGETS)
 
 $(BENCH_TARGETS): $(BENCH_DIR)/%: tests/bench/programs/%.c tests/workloads/workload.h $(wildcard tests/bench/programs/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_BASE_FLAGS) -g -o $@ $<
+
+$(BENCH_DIR)/dwarf_unit.o: tests/bench/programs/dwarf_unit.cc
+	@mkdir -p $(@D)
+	$(CXX) -std=gnu++17 -O2 -g -c -o $@ $<
 
 # The floor sits at the sites that the daemon's own code chooses, through the daemon's own links.
 $(BENCH_DIR)/libprobe.a: $(call objects,$(filter daemon/worker/%,$(DAEMON_SRC)))

@@ -49,6 +49,15 @@ int main(int argc, char **argv)
 		PART(page),
 		PART(beside_perf),
 		PART(scaling),
+		PART(answer),
+		PART(answer_dwarf),
+		PART(million_locks),
+		PART(million_locks_held),
+		PART(million_locks_page),
+		PART(million_stacks_heap),
+		PART(million_stacks_exports),
+		PART(million_stacks_cpu),
+		PART(million_stacks_waits),
 		PART(fleet),
 	};
 	int status = live_main(argc, argv, parts, ARRAY_SIZE(parts));
