@@ -27,7 +27,7 @@ $(SAMPLES): $(FIXTURES)/%: $(SAMPLE) mk/fixtures.mk
 	@objcopy --only-keep-debug $@ $@.debug
 	@objcopy --strip-all --add-gnu-debuglink=$@.debug $@ $@.stripped
 
-$(FIXTURES)/shapes.so: tests/unit/arch/x86_64/shapes.S
+$(FIXTURES)/shapes.so $(FIXTURES)/ends.so: $(FIXTURES)/%.so: tests/unit/arch/x86_64/%.S
 	@mkdir -p $(@D)
 	@gcc -shared -nostartfiles -Wl,-z,noseparate-code -o $@ $<
 
@@ -39,4 +39,5 @@ $(FIXTURES)/go: tests/unit/fixtures/sample.go
 
 ELF_TESTS := $(patsubst %,$(BUILD)/tests/unit/%_test,elf elf_names unwind sites sites_results sites_plans libc)
 $(ELF_TESTS): | $(SAMPLES) $(FIXTURES)/shapes.so $(FIXTURES)/go
+$(BUILD)/tests/unit/sites_ends_test: | $(FIXTURES)/ends.so
 $(BUILD)/fuzz/seeds/elf: $(addprefix $(FIXTURES)/,shapes.so pie lld debug-frame hooks-gcc hooks-no-plt fixed)

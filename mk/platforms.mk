@@ -81,7 +81,8 @@ tracectl-alone:
 # tests/live/libc/fetch says where each version comes from. Those of the second list need micromamba.
 GLIBCS ?= 2.31 2.41
 CONDA_GLIBCS := 2.17 2.28 2.34 2.39
-LIBC_TESTS := $(patsubst %,$(BUILD)/tests/live/%_test,libc lockwait deadlock report growth_report counts)
+LIBC_TESTS := $(patsubst %,$(BUILD)/tests/live/%_test,libc lockwait deadlock report growth_report counts call_paths) \
+	$(BUILD)/tests/unit/sites_ends_test
 
 .PHONY: test-libc test-libc-full
 test-libc:

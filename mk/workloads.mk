@@ -30,6 +30,14 @@ $(CHURN_VARIANTS): $(CHURN)
 # The compiler must leave every call as it is written.
 $(WORKLOAD_DIR)/every_call: WORKLOAD_FLAGS = -fno-builtin -Wno-use-after-free
 
+CALL_PATHS := $(addprefix $(WORKLOAD_DIR)/call_paths-,static musl jemalloc)
+workloads: $(CALL_PATHS)
+$(WORKLOAD_DIR)/call_paths-static: WORKLOAD_LIBS = -static
+$(WORKLOAD_DIR)/call_paths-jemalloc: WORKLOAD_LIBS = -l:libjemalloc.so.2
+$(CALL_PATHS): tests/workloads/call_paths.c $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	$(if $(filter %-musl,$@),musl-gcc,$(CC)) $(WORKLOAD_BASE_FLAGS) -o $@ $< $(WORKLOAD_LIBS)
+
 # The family workload again, as the other kinds of program that `record` must hold in their own way.
 FAMILY_KINDS := $(addprefix $(WORKLOAD_DIR)/family-,static musl asan asan-static)
 workloads: $(FAMILY_KINDS)

@@ -21,11 +21,12 @@ struct call_set {
 struct burst_thread {
 	__u32 tid;
 	__u32 unprobed_exits; /* of the calls that it began */
+	__u32 early_exits;    /* those of them that would not be single-stepped */
 	__u64 program_ns;     /* by the clock */
 	__u64 trap_ns;        /* the way to the programs and back, by calibration */
 	__u64 switches;       /* the times that the thread had blocked, at its latest hit */
 	__u64 blocked_at_ns;  /* the sum of the two times when it last blocked */
-	__u64 unused[3];      /* a whole cache line */
+	__u64 unused[2];      /* a whole cache line */
 };
 
 struct open_burst {

@@ -430,12 +430,20 @@ enum call_result {
 enum call_point {
 	POINT_RET,
 	POINT_JUMP_TO_MEMSET, /* the call ends, and the first argument is its result */
+	POINT_BEFORE_RET,     /* the call is as good as ended, and the cookie says how */
+	POINT_BRANCH_TO_RET,  /* the same, if the condition holds */
 	POINT_JUMP_TO_ENTRY,
 	POINT_BRANCH_TO_ENTRY,
+	POINT_BRANCH_BETWEEN_ENTRIES, /* the same, on an entry site, whose own probe counts the cost of the trap */
 	/* These two are in a caller of the allocator, and `site` goes into the burst's log. */
 	POINT_CALL,  /* `second` is the operand that has the size */
 	POINT_BLOCK, /* `second` is the register that has the block */
 };
+
+#define END_MAX_ADDEND 255
+#define END_MAX_SLOT_WORDS 31
+/* How far into a callee its probe may be. */
+#define CALLEE_SITE_REACH 48
 
 /* The cookie of a probe on a library call. */
 union call_cookie {
@@ -443,12 +451,23 @@ union call_cookie {
 	struct {
 		__u64 type : 9; /* the BEFORE type; 0 on a probe inside the call */
 		/* Inside the call, `first` is an enum call_point and `second` is a branch's condition. */
-		__u64 first : 4, second : 4, result : 3;
+		__u64 first : 4, second : 4;
 		__u64 heap : 1;
 		__u64 stepped : 1;
-		__u64 wrapper : 1; /* not a reviewed library: it may call the real function */
-		__u64 pushed : 1;  /* the probe comes after a push */
-		__u64 site : 16;   /* tells functions apart */
+		__u64 result : 3;
+		__u64 wrapper : 1;    /* not a reviewed library: it may call the real function */
+		__u64 pushed : 1;     /* the probe comes after a push */
+		__u64 in_callee : 1;  /* it is in a function that the entry jumps to, and that others call */
+		__u64 ends_early : 1; /* the function has exits that are not single-stepped */
+		__u64 site : 14;      /* tells functions apart */
 		__u64 pid : 24;
 	};
+	/* Before a `ret`. The result is a register, if any, plus `addend`. The return address is `slot_words` above the
+	 * stack pointer or the frame pointer. */
+	struct {
+		__u64 : 19;
+		__u64 base : 5, is_32bit : 1;
+		__s64 addend : 9;
+		__u64 slot_by_fp : 1, slot_words : 5;
+	} end;
 };

@@ -53,6 +53,7 @@ struct scratch {
 
 struct open_call {
 	__u64 ip, sp, return_address;
+	__u64 fp;            /* the caller's */
 	__u64 first, second; /* the event's inputs */
 	__u64 out;
 	union call_cookie cookie;

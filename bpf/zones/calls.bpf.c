@@ -116,13 +116,13 @@ static __always_inline bool free_is_inner(struct thread *thread, struct open_cal
 	return inner;
 }
 
-/* Ends the record with the call site or the whole stack. The caller's frame pointer is in the scratch's walk. */
+/* Ends the record with the call site or the whole stack. */
 static __always_inline int emit_call(struct scratch *scratch, struct open_call *call, bool with_stack)
 {
 	__u64 args = scratch->head.args;
 
 	if (with_stack) {
-		walk_from(scratch, call->return_address, call->sp + RETURN_ADDRESS_BYTES, scratch->walk.fp);
+		walk_from(scratch, call->return_address, call->sp + RETURN_ADDRESS_BYTES, call->fp);
 		unwind_current(scratch, RECORD_MAX_FRAMES);
 	} else {
 		opaque(args);
@@ -207,7 +207,7 @@ __noinline int log_entry(struct thread *thread)
 	struct open_call *call = &thread->call;
 	struct scratch *scratch = thread_record(thread, 0, 0);
 
-	walk_from(scratch, call->return_address, call->sp + RETURN_ADDRESS_BYTES, scratch->walk.fp);
+	walk_from(scratch, call->return_address, call->sp + RETURN_ADDRESS_BYTES, call->fp);
 	unwind_current(scratch, stacks_on(ZONE_HEAP) ? PATH_FRAMES : 1);
 	return log_call(thread, call->ip, requested_bytes(call),
 			call->cookie.type << ENTRY_TYPE_SHIFT | size_operand(call->cookie));
@@ -229,8 +229,10 @@ __noinline int burst_call_begin(struct thread *thread)
 	if (call->cookie.result != RESULT_NONE) {
 		thread->last_free_sp = 0;
 		thread->burst_call = *call;
-		if (account)
+		if (account) {
 			account->unprobed_exits++;
+			account->early_exits += call->cookie.ends_early;
+		}
 	}
 	if (control.burst_log.is_wanted)
 		return log_entry(thread);
@@ -314,12 +316,15 @@ __noinline int call_end(struct thread *thread, __u64 sp, __u64 returned)
 	return emit_call(scratch, call, call->cookie.heap && stacks_on(ZONE_HEAP));
 }
 
-/* A wrapper that has jumped to another probed function ends with it. */
+/* A function that has jumped to another probed one ends with it. musl's pthread_mutex_lock makes a chain of three. */
 static __always_inline void calls_end(struct thread *thread, __u64 sp, __u64 returned)
 {
-	call_end(thread, sp, returned);
-	if (thread->depth && call_at(thread, thread->depth - 1U)->sp == sp)
+#pragma nounroll
+	for (int i = 0; i < MAX_OPEN_CALLS; i++) {
 		call_end(thread, sp, returned);
+		if (!thread->depth || call_at(thread, thread->depth - 1U)->sp != sp)
+			break;
+	}
 }
 
 /* The first four arguments are in the scratch. */
@@ -347,6 +352,12 @@ static __always_inline void call_describe(struct thread *thread)
 	call->out = thread->scratch.as.call.first;
 }
 
+/* As glibc's pthread_cond_wait calls what pthread_mutex_unlock jumps to. */
+__noinline int calls_callee_directly(struct thread *thread)
+{
+	return thread && thread->call.ip - direct_call_target(thread->call.return_address) < CALLEE_SITE_REACH;
+}
+
 __noinline int check_signal_stack(struct thread *thread)
 {
 	if (!thread || control.signal_stack_pid || !handles_signals_above(bpf_get_current_task_btf(), thread->call.sp))
@@ -355,15 +366,34 @@ __noinline int check_signal_stack(struct thread *thread)
 	return advise(thread, ADVICE_SIGNAL_STACK);
 }
 
-static __always_inline void pass_point(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
+static __always_inline void pass_exit(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
 {
-	__u64 returned = call_result_of(regs);
+	__u64 returned = call_result_of(regs), sp = sp_of(regs);
 
 	/* Or the compiler makes one load at a computed offset, which older verifiers refuse. */
 	opaque(returned);
-	if (cookie.first == POINT_RET || cookie.first == POINT_JUMP_TO_MEMSET)
-		calls_end(thread, sp_of(regs), cookie.first == POINT_JUMP_TO_MEMSET ? first_argument(regs) : returned);
-	else if (cookie.first == POINT_JUMP_TO_ENTRY || branch_is_taken(cookie.second, flags_of(regs)))
+	opaque(sp);
+	if (cookie.first == POINT_JUMP_TO_MEMSET) {
+		returned = first_argument(regs);
+	} else if (cookie.first != POINT_RET) {
+		sp = (cookie.end.slot_by_fp ? fp_of(regs) : sp) + cookie.end.slot_words * sizeof(__u64);
+		returned = cookie.end.base == CPU_NO_REGISTER ? 0 : register_value(cookie.end.base);
+		returned += cookie.end.addend;
+		if (cookie.end.is_32bit)
+			returned = (__u32)returned;
+	}
+	calls_end(thread, sp, returned);
+}
+
+static __always_inline void pass_point(struct thread *thread, union call_cookie cookie, struct pt_regs *regs)
+{
+	bool is_branch = cookie.first == POINT_BRANCH_TO_RET || cookie.first >= POINT_BRANCH_TO_ENTRY;
+
+	if (is_branch && !branch_is_taken(cookie.second, flags_of(regs)))
+		return;
+	if (cookie.first < POINT_JUMP_TO_ENTRY)
+		pass_exit(thread, cookie, regs);
+	else
 		thread->reentry_sp = sp_of(regs);
 }
 
@@ -386,6 +416,10 @@ static __always_inline void pass_entry(struct thread *thread, union call_cookie 
 	thread->call.cookie = cookie;
 	thread->call.ip = ip_of(regs);
 	thread->call.sp = sp_of(regs) + 8 * cookie.pushed;
+	thread->call.fp = fp_of(regs);
+	/* The function has begun its own frame. No caller's frame is down here. */
+	if (cookie.pushed && thread->call.fp == sp_of(regs))
+		bpf_probe_read_user(&thread->call.fp, sizeof(thread->call.fp), (void *)thread->call.fp);
 	if (thread->call.sp == thread->reentry_sp) {
 		thread->reentry_sp = 0;
 		return;
@@ -398,6 +432,8 @@ static __always_inline void pass_entry(struct thread *thread, union call_cookie 
 	if (cookie.type == EV_BEFORE_FREE && !cookie.wrapper &&
 	    thread->call.return_address - thread->call.ip < LIBC_OWN_FREE_REACH)
 		return;
+	if (cookie.in_callee && calls_callee_directly(thread))
+		return;
 	if (thread->hit.in_burst)
 		burst_call_begin(thread);
 	else
@@ -406,15 +442,16 @@ static __always_inline void pass_entry(struct thread *thread, union call_cookie 
 		check_signal_stack(thread);
 }
 
-/* At a function's entry site, at one of its `ret` instructions, or at a jump back to its entry. */
+/* At a function's entry site, at one of its exits, or at a jump back to its entry. */
 static __always_inline int on_call_site(struct pt_regs *regs)
 {
 	union call_cookie cookie = {bpf_get_attach_cookie(regs)};
-	struct thread *thread = probed_thread(cookie.bits, zone_of(cookie), trap_cost(cookie.stepped));
+	bool shares_trap = !cookie.type && cookie.first == POINT_BRANCH_BETWEEN_ENTRIES;
+	struct thread *thread =
+		probed_thread(cookie.bits, zone_of(cookie), shares_trap ? 0 : trap_cost(cookie.stepped));
 
 	if (!thread)
 		return 0;
-	thread->scratch.walk.fp = fp_of(regs);
 	if (cookie.type)
 		pass_entry(thread, cookie, regs);
 	else if (cookie.first == POINT_CALL)
@@ -433,7 +470,6 @@ static __always_inline int on_call_return(struct pt_regs *regs)
 
 	if (!thread)
 		return 0;
-	thread->scratch.walk.fp = fp_of(regs);
 	calls_end(thread, sp_of(regs) - RETURN_ADDRESS_BYTES, call_result_of(regs));
 	return hit_end(thread, zone_of(cookie));
 }

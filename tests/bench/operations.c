@@ -29,13 +29,13 @@ static void contest_of_calls(const struct job *job, double times_cheaper, struct
 	struct samples cost = added_ns(&ours, &none), floor_cost = added_ns(&floor, &none);
 	double best_peer = ratio(added_ns(&perf, &none), cost);
 
-	printf("  Without return probes, which is the default, tracerd costs %.2f times what it does with them, and "
-	       "%.2f "
-	       "times perf.\n",
-	       ratio(added_ns(&safe, &none), cost), ratio(added_ns(&safe, &none), added_ns(&perf, &none)));
+	goal_at_most(fmt("%s: by default / with return probes", job->operation), ratio(added_ns(&safe, &none), cost),
+		     1.25, "x");
+	goal_at_least(fmt("%s: perf / tracerd by default", job->operation),
+		      ratio(added_ns(&perf, &none), added_ns(&safe, &none)), 3, "x");
 	if (!bpftrace.skipped)
 		best_peer = MIN(best_peer, ratio(added_ns(&bpftrace, &none), cost));
-	goal_at_most(fmt("%s: tracerd / floor", job->operation), ratio(cost, floor_cost), 1.25, "x");
+	goal_at_most(fmt("%s: tracerd / floor", job->operation), ratio(cost, floor_cost), 1.2, "x");
 	goal_at_least(fmt("%s: best attaching peer / tracerd (/ floor: %.1f)", job->operation,
 			  ratio(added_ns(&perf, &none), floor_cost)),
 		      best_peer, times_cheaper, "x");

@@ -134,6 +134,17 @@ static __always_inline bool branch_is_taken(__u32 condition, __u64 flags)
 	return (holding >> (condition / 2) ^ condition) & 1;
 }
 
+/* Where the direct call that ends at `return_address` leads; 0 if none does. It may have a breakpoint on it. */
+static __always_inline __u64 direct_call_target(__u64 return_address)
+{
+	__u64 code; /* 0 after a failure */
+
+	bpf_probe_read_user(&code, sizeof(code), (void *)(return_address - sizeof(code)));
+	__u8 opcode = code >> 24;
+
+	return opcode == 0xe8 || opcode == 0xcc ? return_address + ((__s64)code >> 32) : 0;
+}
+
 static __always_inline void syscall_arguments(struct pt_regs *regs, bool compat, union syscall_args *args)
 {
 	__u64 *arg = args->at;

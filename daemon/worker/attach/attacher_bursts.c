@@ -4,8 +4,8 @@
 
 #define HOT_PROBES 4UL
 
-/* A library call's exit is single-stepped, which costs 15 times as much as its entry, and would leave the target no
- * progress to scale by. */
+/* A library call's exit may be single-stepped, which costs 15 times as much as its entry, and would leave the target
+ * no progress to scale by. */
 static bool is_wanted(enum uprobe_program program, const struct uprobe *probe, const struct call_set *calls)
 {
 	union call_cookie cookie = {probe->cookie};

@@ -88,14 +88,21 @@ int attachment_add_idle(const struct attachment *attachment, struct kernel *kern
 	return r;
 }
 
+static bool plan_has_same_site(const struct plan *plan, const struct uprobe *wanted)
+{
+	VEC_FOREACH(probe, &plan->probes[PROGRAM_CALL_SITE])
+		if (probe->offset == wanted->offset && probe->cookie == wanted->cookie)
+			return true;
+	return false;
+}
+
 int attachment_replace_returns(struct attachment *attachment, struct kernel *kernel, const struct plan *with,
 			       const struct plan *without, pid_t pid, pid_t anchor)
 {
 	_cleanup_(plan_free) struct plan more = {};
 
 	VEC_FOREACH(probe, &without->probes[PROGRAM_CALL_SITE])
-		if (!plan_has(with, PROGRAM_CALL_SITE, probe->offset) ||
-		    plan_has(with, PROGRAM_CALL_RETURN, probe->offset))
+		if (!plan_has_same_site(with, probe))
 			vec_push(&more.probes[PROGRAM_CALL_SITE], *probe);
 	int r = attachment_add(attachment, kernel, &more, pid, anchor);
 

@@ -48,7 +48,9 @@ static void describe_call_site(struct out *text, enum uprobe_program program, un
 		out_text(text, "entry");
 	else if (cookie.first == POINT_JUMP_TO_MEMSET)
 		out_text(text, "exit at a jump to memset");
-	else if (cookie.first == POINT_JUMP_TO_ENTRY || cookie.first == POINT_BRANCH_TO_ENTRY)
+	else if (cookie.first == POINT_BEFORE_RET || cookie.first == POINT_BRANCH_TO_RET)
+		out_text(text, "exit on the way to a ret instruction");
+	else if (cookie.first >= POINT_JUMP_TO_ENTRY)
 		out_text(text, "jump back to the entry");
 	else
 		out_text(text, "exit at a ret instruction");

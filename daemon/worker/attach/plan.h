@@ -52,7 +52,7 @@ void name_sample_add(struct name_sample *sample, const char *name);
 /* "a, b, c and 7 more in PATH: WHAT", unless there are none. */
 void plan_note_names(struct plan *plan, const struct name_sample *sample, const char *path, const char *what);
 
-/* The pthread or the heap zone. Without `return_probes`, every call ends at a probe on a `ret` instruction. */
+/* The pthread or the heap zone. Without `return_probes`, every call ends at a probe on a `ret`, or on the way there. */
 void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zone, bool return_probes);
 void plan_functions(struct plan *plan, const struct mapped_file *file, const string_list *globs);
 void plan_memory(struct plan *plan, const struct mapped_file *file, const string_list *globs);

@@ -1,22 +1,6 @@
 /* The functions of the pthread and heap zones, and how each library's version of them may be probed. */
-#include "daemon/worker/arch/instructions.h"
-#include "daemon/worker/arch/reentries.h"
-#include "daemon/worker/attach/plan.h"
-#include "daemon/worker/elf/code.h"
+#include "daemon/worker/attach/plan_call.h"
 #include "daemon/worker/libc/allocators.h"
-
-#define MAX_TAIL_FUNCTIONS 16
-
-enum exit_probe {
-	RETURN_PROBE, /* in a reviewed library: it cannot throw, be cancelled, switch stacks or call user code */
-	RET_PROBES,   /* it can, or signal handlers may call it on their own stack */
-};
-
-struct function {
-	const char *name;
-	uint16_t type;
-	uint8_t first, second, result, exit;
-};
 
 #define FORM(form) (OPERAND_CONSTANT + CALL_##form)
 #define ALLOCATES(name, type, first, second, exit)                          \
@@ -132,14 +116,6 @@ static const struct function pthread_functions[] = {
 };
 /* clang-format on */
 
-struct planner {
-	struct plan *plan;
-	const struct mapped_file *file;
-	enum zone zone;
-	bool reviewed, return_probes;
-	VEC(uint64_t) done; /* some functions have several names */
-};
-
 static struct extent extent_of(const struct elf_symbol *symbol)
 {
 	return (struct extent){.start = symbol->address, .end = symbol->address + symbol->size};
@@ -156,149 +132,6 @@ static bool find_function(struct elf_file *elf, const char *name, struct extent 
 	return true;
 }
 
-static unsigned operand_mask(unsigned operand)
-{
-	if (operand == OPERAND_NONE || operand >= OPERAND_CONSTANT)
-		return 0;
-	return 1U << (operand >= OPERAND_2_UINT ? operand - OPERAND_2_UINT + 1 : operand - OPERAND_1);
-}
-
-/* A reviewed calloc leaves its file only to have memset clear the block. memset returns its first argument, so the call
- * can end at that jump. Returns how many such jumps there are. */
-static size_t add_memset_jumps(struct planner *planner, const struct exits *exits)
-{
-	union call_cookie cookie = {.heap = true, .first = POINT_JUMP_TO_MEMSET};
-	struct elf_file *elf = planner->file->elf;
-	struct elf_function own;
-	size_t count = 0;
-	uint64_t slot;
-
-	VEC_FOREACH(jump, &exits->jumps)
-		if (instruction_jumps_to_plt(elf, jump->address, &slot) && !elf_file_slot_function(elf, slot, &own))
-			count += plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, jump->address, cookie.bits);
-	return count;
-}
-
-/* Also where it jumps to its own file's functions through the PLT, as tcmalloc's operator new does. */
-static void add_ret_probes(struct planner *planner, const struct function *function, struct extent extent, int *budget)
-{
-	union call_cookie cookie = {.heap = planner->zone == ZONE_HEAP, .stepped = true};
-	struct exits exits = {};
-	struct elf_function tail;
-	int r = exits_find(planner->file->elf, extent, &exits);
-	size_t ended = planner->reviewed && function->type == EV_BEFORE_CALLOC ? add_memset_jumps(planner, &exits) : 0;
-
-	if (r < 0)
-		plan_note(planner->plan, NOTE_WARNING, "%s in %s could not be decoded: its calls have no result",
-			  function->name, planner->file->path);
-	else if (exits.escapes && (!ended || ended < exits.jumps.count))
-		plan_note(planner->plan, NOTE_PROBE,
-			  "%s in %s may jump to other code; a call that does has a result only if that is probed too",
-			  function->name, planner->file->path);
-	VEC_FOREACH(address, &exits.returns)
-		plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, *address, cookie.bits);
-	VEC_FOREACH(slot, &exits.slots)
-		if (--*budget >= 0 && elf_file_slot_function(planner->file->elf, *slot, &tail))
-			add_ret_probes(planner, function, (struct extent){tail.start, tail.end}, budget);
-	exits_free(&exits);
-}
-
-static bool find_hook(const struct planner *planner, const struct function *function, struct extent *extent)
-{
-	struct elf_function hook;
-
-	if (!libc_first_call_hook(planner->file->elf, function->name, &hook))
-		return false;
-	*extent = (struct extent){.start = hook.start, .end = hook.end};
-	return true;
-}
-
-/* Tells the entry probe when a call only goes round again, as a thread's first free does in glibc 2.43. Returns whether
- * one of those jumps is at `site`. */
-static bool add_reentry_probes(struct planner *planner, const struct function *function, struct extent extent,
-			       struct site site)
-{
-	reentry_list reentries = {};
-	bool complete = reentries_find(planner->file->elf, extent, extent.start, &reentries);
-	bool shares_site = false;
-	struct extent hook;
-
-	if (find_hook(planner, function, &hook))
-		complete &= reentries_find(planner->file->elf, hook, extent.start, &reentries);
-	if (!complete)
-		plan_note(
-			planner->plan, NOTE_WARNING,
-			"%s in %s jumps back to its start in a way that cannot be probed: one call may show as several",
-			function->name, planner->file->path);
-	VEC_FOREACH(reentry, &reentries) {
-		union call_cookie cookie = {
-			.first = reentry->is_conditional ? POINT_BRANCH_TO_ENTRY : POINT_JUMP_TO_ENTRY,
-			.second = reentry->condition,
-			.heap = planner->zone == ZONE_HEAP,
-			.stepped = !reentry->site.emulated,
-		};
-
-		plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, reentry->site.address, cookie.bits);
-		shares_site |= reentry->site.address == site.address;
-	}
-	vec_free(&reentries);
-	return shares_site;
-}
-
-static void add_function(struct planner *planner, const struct function *function, struct extent extent)
-{
-	unsigned arguments = operand_mask(function->first) | operand_mask(function->second) |
-			     (function->result == RESULT_THROUGH_1 ? operand_mask(OPERAND_1) : 0);
-	struct site site;
-
-	VEC_FOREACH(start, &planner->done)
-		if (*start == extent.start)
-			return;
-	vec_push(&planner->done, extent.start);
-	if (site_choose(planner->file->elf, extent, arguments, &site) < 0) {
-		plan_note(planner->plan, NOTE_WARNING, "%s in %s begins with an instruction that cannot be probed",
-			  function->name, planner->file->path);
-		return;
-	}
-	bool reviewed = planner->reviewed && !libc_is_interposed(planner->file->elf, function->name, extent.start);
-	bool may_replace_return = function->result != RESULT_NONE && function->exit == RETURN_PROBE && reviewed;
-	bool stands_in = may_replace_return && !planner->return_probes, after_push = false;
-
-	/* Another capture's return probe acts on every process that has a breakpoint at its site. */
-	if (stands_in)
-		site_move_aside(planner->file->elf, extent, arguments, &site, &after_push);
-	/* Two probes on one instruction run in no known order, so the site goes back to the entry. */
-	if (add_reentry_probes(planner, function, extent, site)) {
-		after_push = false;
-		site_move_aside(planner->file->elf, extent, arguments, &site, &after_push);
-	}
-	union call_cookie cookie = {
-		.type = function->type,
-		.first = function->first,
-		.second = function->second,
-		.result = function->result,
-		.heap = planner->zone == ZONE_HEAP,
-		.stepped = !site.emulated,
-		.pushed = after_push,
-		/* While one site takes over from the other, a call passes both, and is one as through a wrapper. */
-		.wrapper = !reviewed || stands_in,
-		.site = (planner->file->id << 1 | stands_in) << 6 | planner->done.count,
-	};
-
-	plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, site.address, cookie.bits);
-	if (function->result == RESULT_NONE)
-		return;
-	if (may_replace_return && planner->return_probes) {
-		plan_add(planner->plan, planner->file, PROGRAM_CALL_RETURN, site.address, cookie.bits);
-		return;
-	}
-	struct extent hook;
-
-	add_ret_probes(planner, function, extent, &(int){MAX_TAIL_FUNCTIONS});
-	if (find_hook(planner, function, &hook))
-		add_ret_probes(planner, function, hook, &(int){MAX_TAIL_FUNCTIONS});
-}
-
 static void add_standard_names(struct planner *planner, const struct function *functions, struct libc_provider provider)
 {
 	struct extent extent;
@@ -308,7 +141,7 @@ static void add_standard_names(struct planner *planner, const struct function *f
 		bool is_operator = starts_with(function->name, "_Z");
 
 		if (!(is_operator && provider.is_libc) && find_function(planner->file->elf, function->name, &extent))
-			add_function(planner, function, extent);
+			planner_add(planner, function, extent);
 	}
 }
 
@@ -322,7 +155,7 @@ static void add_with_prefix(struct planner *planner, const char *prefix, const s
 		function.name = name;
 		if (!starts_with(standard->name, "_Z") && elf_file_lookup(planner->file->elf, name, &symbol) &&
 		    symbol.is_function && !symbol.is_ifunc)
-			add_function(planner, &function, extent_of(&symbol));
+			planner_add(planner, &function, extent_of(&symbol));
 	}
 }
 
@@ -338,7 +171,7 @@ static void add_forwarding_frees(struct planner *planner)
 			continue;
 		VEC_FOREACH(address, &exits.returns)
 			if (extent_holds(extent_of(&symbol), *address))
-				add_function(planner, function, extent_of(&symbol));
+				planner_add(planner, function, extent_of(&symbol));
 	}
 }
 
@@ -369,7 +202,7 @@ static void add_rust_allocator(struct planner *planner)
 	planner->reviewed = false;
 	for (const struct function *function = rust_functions; function->name; function++)
 		if (allocator_find_rust(planner->file->elf, function->name, &symbol))
-			add_function(planner, function, extent_of(&symbol));
+			planner_add(planner, function, extent_of(&symbol));
 	plan_note(planner->plan, NOTE_ALLOCATOR, "a Rust allocator");
 	plan_note(planner->plan, NOTE_WARNING,
 		  "%s has a Rust allocator of its own: calls that the compiler has inlined are not recorded, so "
@@ -422,12 +255,14 @@ void plan_calls(struct plan *plan, const struct mapped_file *file, enum zone zon
 
 	if (!layout->is_64bit || libc_is_loader(file->elf))
 		return;
-	if (zone == ZONE_HEAP)
+	if (zone == ZONE_HEAP) {
 		plan_heap(&planner);
-	else
+	} else {
+		planner.listed = pthread_functions;
 		add_standard_names(&planner, pthread_functions, libc_pthread_provider(file->elf));
+	}
 	plan->provides = planner.done.count > 0;
 	if (zone == ZONE_PTHREAD && find_main(file->elf, &extent))
-		add_function(&planner, &(struct function){"main", EV_MAIN}, extent);
-	vec_free(&planner.done);
+		planner_add(&planner, &(struct function){"main", EV_MAIN}, extent);
+	planner_free(&planner);
 }

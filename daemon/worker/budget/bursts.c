@@ -35,12 +35,14 @@ static double whole_rate(const struct bursts *bursts, const struct burst_run *ru
 {
 	struct capture_state *state = bursts->meter->switcher->state;
 	struct costs costs = capture_state_costs(state);
-	uint64_t exit_ns =
-		(capture_state_uses_return_probes(state) ? costs.return_ns : costs.step_ns) + costs.record_ns;
+	bool has_return_probes = capture_state_uses_return_probes(state);
+	uint64_t exit_ns = (has_return_probes ? costs.return_ns : costs.step_ns) + costs.record_ns;
+	uint64_t early_exit_ns = (has_return_probes ? costs.return_ns : costs.trap_ns) + costs.record_ns;
 	double rate = (double)run->others_ns / (double)run->length_ns * bursts->controller->own_rate;
 
 	FOREACH_BURST_THREAD(thread, &bursts->last)
-	rate += (double)(burst_delay_ns(thread) + thread->unprobed_exits * exit_ns) /
+	rate += (double)(burst_delay_ns(thread) + (thread->unprobed_exits - thread->early_exits) * exit_ns +
+			 thread->early_exits * early_exit_ns) /
 		burst_progress(thread, run->length_ns).ns;
 	return (rate + unaccounted_rate(run)) / run->chance;
 }

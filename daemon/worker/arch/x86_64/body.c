@@ -1,6 +1,7 @@
 #include "daemon/worker/arch/x86_64/body.h"
 
 #include "daemon/worker/elf/code.h"
+#include "daemon/worker/elf/unwind.h"
 
 static struct bytes code_from(const struct body *body, uint64_t address)
 {
@@ -64,6 +65,22 @@ void body_detail(const struct body *body, const struct insn *insn, struct insn_d
 {
 	if (!insn_decode_detail(code_from(body, insn->address), insn->address, detail))
 		*detail = (struct insn_detail){.insn = *insn};
+}
+
+bool body_falls_through(const struct body *body, const struct insn *insn)
+{
+	const struct insn *next = insn, *last = &body->insns.items[body->insns.count - 1];
+
+	if (insn->flow != FLOW_CALL)
+		return insn->flow == FLOW_NEXT || insn->flow == FLOW_BRANCH;
+	while (next != last && (next == insn || next->is_nop))
+		next++;
+	unsigned before = unwind_table_find(elf_file_unwind_table(body->file), insn->address);
+	unsigned after = unwind_table_find(elf_file_unwind_table(body->file), next->address);
+
+	if (UNWIND_KIND(after) != UNWIND_SP || (UNWIND_KIND(before) != UNWIND_SP && UNWIND_KIND(before) != UNWIND_FP))
+		return true;
+	return UNWIND_KIND(before) == UNWIND_SP && UNWIND_OFFSET(before) == UNWIND_OFFSET(after);
 }
 
 bool insn_read(struct elf_file *file, uint64_t address, struct insn_detail *detail)

@@ -24,6 +24,8 @@ const struct insn *body_insn_at(const struct body *body, uint64_t address);
 /* The same, but a branch may also skip a lock prefix, as older glibc does while there is one thread. */
 const struct insn *body_insn_entered_at(const struct body *body, uint64_t address);
 void body_detail(const struct body *body, const struct insn *insn, struct insn_detail *detail);
+/* Whether the next instruction can run after it. A call does not return to code that has another frame. */
+bool body_falls_through(const struct body *body, const struct insn *insn);
 /* Marks the instructions of its restartable sequences as ones that cannot be probed. */
 void body_refuse_restartable(struct body *body);
 

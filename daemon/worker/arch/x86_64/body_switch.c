@@ -6,6 +6,7 @@
  * The lea may be anywhere in the function, so a candidate counts only if its entries lead to instructions. */
 #include "daemon/worker/arch/x86_64/body.h"
 #include "daemon/worker/elf/code.h"
+#include "daemon/worker/elf/unwind.h"
 
 #define TABLE_MAX_ENTRIES 4096
 #define PATTERN_INSNS 24
@@ -157,7 +158,7 @@ static enum indirect_jump follow_load(const struct body *body, const ZydisDecode
 	return JUMP_UNKNOWN;
 }
 
-enum indirect_jump body_jump_targets(const struct body *body, const struct insn *jump, addresses *targets)
+static enum indirect_jump follow_jump(const struct body *body, const struct insn *jump, addresses *targets)
 {
 	struct table table = {.bound = find_bound(body, jump)};
 	struct insn_detail detail;
@@ -183,4 +184,26 @@ enum indirect_jump body_jump_targets(const struct body *body, const struct insn 
 		return JUMP_UNKNOWN;
 	}
 	return follow_sum(body, writer, terms, &table, targets) ? JUMP_BY_TABLE : JUMP_UNKNOWN;
+}
+
+/* The instruction before it has taken down the last of the frame. */
+static bool ends_epilogue(const struct body *body, const struct insn *jump)
+{
+	struct insn_detail detail;
+
+	if (jump == body->insns.items)
+		return false;
+	body_detail(body, jump - 1, &detail);
+	if (detail.decoded.mnemonic != ZYDIS_MNEMONIC_POP && detail.decoded.mnemonic != ZYDIS_MNEMONIC_LEAVE)
+		return false;
+	unsigned rule = unwind_table_find(elf_file_unwind_table(body->file), jump->address);
+
+	return UNWIND_KIND(rule) == UNWIND_SP && UNWIND_OFFSET(rule) == 8;
+}
+
+enum indirect_jump body_jump_targets(const struct body *body, const struct insn *jump, addresses *targets)
+{
+	enum indirect_jump kind = follow_jump(body, jump, targets);
+
+	return kind == JUMP_UNKNOWN && ends_epilogue(body, jump) ? JUMP_BY_POINTER : kind;
 }

@@ -102,3 +102,28 @@ bool insn_fixed_address(const struct insn_detail *detail, unsigned operand, uint
 	*address = memory->mem.disp.value + (memory->mem.base == ZYDIS_REGISTER_RIP ? insn_end(&detail->insn) : 0);
 	return true;
 }
+
+bool insn_condition(const struct insn_detail *detail, uint8_t *condition)
+{
+	uint8_t first_opcode = detail->decoded.opcode_map == ZYDIS_OPCODE_MAP_0F ? 0x80 : 0x70;
+
+	if ((detail->decoded.opcode & 0xf0) != first_opcode)
+		return false;
+	*condition = detail->decoded.opcode & 0x0f;
+	return true;
+}
+
+bool insn_changes_call_state(const struct insn_detail *detail, unsigned argument_mask)
+{
+	static const ZydisRegister arguments[] = {ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
+						  ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9};
+
+	if (detail->insn.is_nop)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
+		if ((argument_mask >> i & 1) && insn_writes_register(detail, arguments[i]))
+			return true;
+	return insn_writes_register(detail, ZYDIS_REGISTER_RSP) || insn_writes_register(detail, ZYDIS_REGISTER_RBP) ||
+	       insn_writes_memory(detail) || detail->decoded.meta.category == ZYDIS_CATEGORY_SYSCALL ||
+	       detail->decoded.meta.category == ZYDIS_CATEGORY_INTERRUPT;
+}

@@ -52,5 +52,10 @@ ZydisRegister register_whole(ZydisRegister reg);
 ZydisRegister operand_register(const ZydisDecodedOperand *operand);
 bool insn_writes_register(const struct insn_detail *detail, ZydisRegister whole);
 bool insn_writes_memory(const struct insn_detail *detail);
+/* Whether a probe after it would see other arguments (bit 0 for the first), another stack or other memory. */
+bool insn_changes_call_state(const struct insn_detail *detail, unsigned argument_mask);
 /* The address of a memory operand that depends on no register but rip. */
 bool insn_fixed_address(const struct insn_detail *detail, unsigned operand, uint64_t *address);
+/* A branch's condition, as the low four bits of its opcode. Fails for those that depend on something other than the
+ * flags, such as `loop`. */
+bool insn_condition(const struct insn_detail *detail, uint8_t *condition);

@@ -17,30 +17,18 @@ static bool leads_to(struct elf_file *file, const struct insn *insn, uint64_t en
 	       elf_file_slot_function(file, slot, &bound) && bound.start == entry;
 }
 
-/* Fails for the branches that depend on something other than the flags, such as `loop`. */
-static bool condition_of(const struct body *body, const struct insn *branch, uint8_t *condition)
-{
-	struct insn_detail detail;
-
-	body_detail(body, branch, &detail);
-	uint8_t first_opcode = detail.decoded.opcode_map == ZYDIS_OPCODE_MAP_0F ? 0x80 : 0x70;
-
-	if ((detail.decoded.opcode & 0xf0) != first_opcode)
-		return false;
-	*condition = detail.decoded.opcode & 0x0f;
-	return true;
-}
-
 static bool add_reentry(const struct body *body, const struct insn *jump, reentry_list *list)
 {
 	struct reentry reentry = {
 		.site = {.address = jump->address, .emulated = jump->probing == PROBING_EMULATED},
 		.is_conditional = jump->flow == FLOW_BRANCH,
 	};
+	struct insn_detail detail;
 
 	if (jump->probing == PROBING_REFUSED)
 		return false;
-	if (reentry.is_conditional && !condition_of(body, jump, &reentry.condition))
+	body_detail(body, jump, &detail);
+	if (reentry.is_conditional && !insn_condition(&detail, &reentry.condition))
 		return false;
 	vec_push(list, reentry);
 	return true;

@@ -4,21 +4,6 @@
 #include "daemon/worker/arch/x86_64/jumps.h"
 #include "daemon/worker/elf/code.h"
 
-static bool changes_call_state(const struct insn_detail *detail, unsigned argument_mask)
-{
-	static const ZydisRegister arguments[] = {ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
-						  ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9};
-
-	if (detail->insn.is_nop)
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
-		if ((argument_mask >> i & 1) && insn_writes_register(detail, arguments[i]))
-			return true;
-	return insn_writes_register(detail, ZYDIS_REGISTER_RSP) || insn_writes_register(detail, ZYDIS_REGISTER_RBP) ||
-	       insn_writes_memory(detail) || detail->decoded.meta.category == ZYDIS_CATEGORY_SYSCALL ||
-	       detail->decoded.meta.category == ZYDIS_CATEGORY_INTERRUPT;
-}
-
 /* The first instruction that is probed in that way and still sees the call as it was made. */
 static const struct insn *first_intact(const struct body *body, unsigned argument_mask, enum probing probing)
 {
@@ -32,7 +17,7 @@ static const struct insn *first_intact(const struct body *body, unsigned argumen
 		if (insn->probing == probing)
 			return insn;
 		body_detail(body, insn, &detail);
-		if (insn->flow != FLOW_NEXT || changes_call_state(&detail, argument_mask))
+		if (insn->flow != FLOW_NEXT || insn_changes_call_state(&detail, argument_mask))
 			break;
 	}
 	return NULL;
@@ -106,7 +91,7 @@ bool site_move_aside(struct elf_file *file, struct extent function, unsigned arg
 		bool pushes =
 			!pushed && passed.decoded.mnemonic == ZYDIS_MNEMONIC_PUSH && passed.decoded.operand_width == 64;
 
-		if (passed.insn.flow != FLOW_NEXT || (!pushes && changes_call_state(&passed, argument_mask)) ||
+		if (passed.insn.flow != FLOW_NEXT || (!pushes && insn_changes_call_state(&passed, argument_mask)) ||
 		    insn->address - function.start > ELF_ENTRY_BLOCK_BYTES)
 			return false;
 		pushed |= pushes;
