@@ -171,6 +171,8 @@ int main(void)
 	for (int i = 0; i < 6; i++)
 		make_mutex(&shared_mutexes[i], i < 4 ? PTHREAD_MUTEX_NORMAL : i - 3, i % 4);
 	say("marker=%p", (void *)&marker);
+	/* Before glibc 2.34, the first allocation takes the loader's mutex. */
+	free(call_malloc(1));
 	work(NULL);
 	for (int i = 0; i < THREADS; i++)
 		pthread_create(&threads[i], NULL, work, threads);
