@@ -47,7 +47,7 @@ static enum need need_on_channel(const struct traced_reason *reason, uint32_t tr
 
 static enum need need_of(const struct peer_watch *watch, const struct traced_thread *thread)
 {
-	const struct traced_resource *resource = resources_find(&watch->reasons->resources, thread->reason.key);
+	const struct traced_resource *resource = resources_get(&watch->reasons->resources, thread->reason.key);
 
 	switch (resource ? resource->name.kind : RESOURCE_OTHER) {
 	case RESOURCE_PIPE:

@@ -29,7 +29,7 @@ static uint64_t now_of(const struct requests *requests)
 static void tell(struct requests *requests, struct traced_request *request, enum reply_state state, uint64_t end_ns)
 {
 	struct resources *resources = requests->resources;
-	uint64_t id = resources_use(resources, resources_find(resources, request->resource_key));
+	uint64_t id = resources_use(resources, resources_get(resources, request->resource_key));
 
 	request->told_ns = now_of(requests);
 	if (id == 0)

@@ -1,6 +1,10 @@
 #include "daemon/worker/stream/resources.h"
 
+#include <signal.h>
+
 #define MAX_RESOURCES 16384
+/* A child or a pipe is forgotten once nobody has waited for it for this long, if its other ends are gone. */
+#define IDLE_NS (30 * NS_PER_SEC)
 /* The other ends are looked up again after as long as the resource has been known, within these limits. */
 #define SHORTEST_PAUSE_NS (100 * NS_PER_MS)
 #define LONGEST_PAUSE_NS NS_PER_SEC
@@ -19,14 +23,14 @@ static void resource_free(struct traced_resource *resource)
 	free(resource);
 }
 
-void resources_free(struct resources *resources)
+void resources_clear(struct resources *resources)
 {
 	MAP_FOREACH(struct traced_resource *, resource, &resources->by_key)
 		resource_free(*resource);
 	map_free(&resources->by_key);
 }
 
-struct traced_resource *resources_find(const struct resources *resources, uint64_t key)
+struct traced_resource *resources_get(const struct resources *resources, uint64_t key)
 {
 	struct traced_resource **resource = key ? map_get(&resources->by_key, key) : NULL;
 
@@ -40,6 +44,12 @@ static int by_latest_use(const void *left, const void *right)
 	return COMPARE((*b)->use, (*a)->use);
 }
 
+static void forget(struct resources *resources, struct traced_resource *resource)
+{
+	map_remove(&resources->by_key, resource->facts.key);
+	resource_free(resource);
+}
+
 static void forget_older_half(struct resources *resources)
 {
 	VEC(struct traced_resource *) all = {};
@@ -47,10 +57,8 @@ static void forget_older_half(struct resources *resources)
 	MAP_FOREACH(struct traced_resource *, resource, &resources->by_key)
 		vec_push(&all, *resource);
 	vec_sort(&all, by_latest_use);
-	for (size_t i = all.count / 2; i < all.count; i++) {
-		map_remove(&resources->by_key, all.items[i]->facts.key);
-		resource_free(all.items[i]);
-	}
+	for (size_t i = all.count / 2; i < all.count; i++)
+		forget(resources, all.items[i]);
 	vec_free(&all);
 }
 
@@ -64,7 +72,7 @@ static bool has_changed(const struct resource_facts *old, const struct resource_
 struct traced_resource *resources_see(struct resources *resources, const struct resource_facts *facts,
 				      const struct record *record)
 {
-	struct traced_resource *resource = resources_find(resources, facts->key);
+	struct traced_resource *resource = resources_get(resources, facts->key);
 
 	if (!resource) {
 		if (resources->by_key.count >= MAX_RESOURCES)
@@ -93,6 +101,7 @@ void resources_refresh(struct resources *resources, struct traced_resource *reso
 		facts->end_keys[END_PEER] && (facts->form != FORM_PSEUDO || resource->name.kind == RESOURCE_EVENTFD);
 
 	resource->use = ++resources->uses;
+	resource->used_ns = resources->slicer->now_ns;
 	if (!resources->lookups || !has_ends || resource->asked ||
 	    (!now && resources->slicer->now_ns < resource->next_lookup_ns))
 		return;
@@ -185,7 +194,7 @@ bool resources_take_answer(struct resources *resources, uint64_t until_ns, struc
 
 	if (!resources->lookups || !lookups_take(resources->lookups, until_ns, &answer))
 		return false;
-	struct traced_resource *resource = resources_find(resources, answer.resource_key);
+	struct traced_resource *resource = resources_get(resources, answer.resource_key);
 
 	if (resource) {
 		resource->asked = false;
@@ -200,7 +209,29 @@ bool resources_take_answer(struct resources *resources, uint64_t until_ns, struc
 	return true;
 }
 
+static bool is_over(const struct resources *resources, const struct traced_resource *resource)
+{
+	const struct resource_facts *facts = &resource->facts;
+	bool is_one_child = facts->kind == RESOURCE_CHILD && facts->number;
+	bool is_unnamed_pipe = facts->kind == RESOURCE_PIPE && facts->form == FORM_UNNAMED;
+
+	if (!(is_one_child || is_unnamed_pipe) || resources->slicer->now_ns < resource->used_ns + IDLE_NS)
+		return false;
+	VEC_FOREACH(end, &resource->ends)
+		if (kill((pid_t)end->pid, 0) == 0 || errno != ESRCH)
+			return false;
+	return true;
+}
+
 void resources_begin_slice(struct resources *resources)
 {
+	VEC(struct traced_resource *) over = {};
+
 	resources->slice++;
+	MAP_FOREACH(struct traced_resource *, resource, &resources->by_key)
+		if (is_over(resources, *resource))
+			vec_push(&over, *resource);
+	VEC_FOREACH(resource, &over)
+		forget(resources, *resource);
+	vec_free(&over);
 }

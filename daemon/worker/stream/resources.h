@@ -15,6 +15,7 @@ struct traced_resource {
 	struct resource_name name;
 	uint64_t slice;      /* the last that has its definition */
 	uint64_t use;        /* the number of its last use, of all resources' */
+	uint64_t used_ns;    /* the time of that */
 	uint32_t waiter_tid; /* the last thread to wait for it */
 
 	bool asked, looked_up;
@@ -31,13 +32,13 @@ struct resources {
 };
 
 void resources_init(struct resources *resources, struct slicer *slicer, struct lookups *lookups);
-void resources_free(struct resources *resources);
+void resources_clear(struct resources *resources);
 
 /* Finds or adds the resource. `record` is the one that the facts came with. */
 struct traced_resource *resources_see(struct resources *resources, const struct resource_facts *facts,
 				      const struct record *record);
 /* NULL if it has been forgotten. */
-struct traced_resource *resources_find(const struct resources *resources, uint64_t key);
+struct traced_resource *resources_get(const struct resources *resources, uint64_t key);
 /* The id for an entry that is about to be emitted, or 0 for NULL. */
 uint64_t resources_use(struct resources *resources, struct traced_resource *resource);
 /* It is being waited for: has its other ends looked up if that is due, or with `now`, in any case. */
@@ -46,4 +47,5 @@ void resources_refresh(struct resources *resources, struct traced_resource *reso
  * is NULL if that has been forgotten or nobody was found. */
 bool resources_take_answer(struct resources *resources, uint64_t until_ns, struct traced_resource **answered,
 			   uint64_t *found_ns);
+/* Also forgets the children and the pipes that are long gone. */
 void resources_begin_slice(struct resources *resources);

@@ -29,7 +29,7 @@ void wait_reasons_init(struct wait_reasons *reasons, struct tracees *tracees, st
 void wait_reasons_free(struct wait_reasons *reasons)
 {
 	requests_free(&reasons->requests);
-	resources_free(&reasons->resources);
+	resources_clear(&reasons->resources);
 	map_free(&reasons->parties);
 }
 
@@ -76,12 +76,12 @@ static void emit_reason(struct wait_reasons *reasons, struct traced_thread *thre
 {
 	const struct traced_reason *reason = &thread->reason;
 	struct resources *resources = &reasons->resources;
-	struct traced_resource *resource = resources_find(resources, reason->key);
+	struct traced_resource *resource = resources_get(resources, reason->key);
 
 	if (!resource)
 		return;
 	uint64_t id = resources_use(resources, resource);
-	uint64_t limit = resources_use(resources, resources_find(resources, reason->limit_key));
+	uint64_t limit = resources_use(resources, resources_get(resources, reason->limit_key));
 	struct entry entry = {
 		ENTRY_OF(WAIT_FOR, .resource = id, .action = reason->action, .flags = reason->flags, .fd = reason->fd,
 			 .limit = limit, .holder_pid = reason->holder.pid, .holder = reason->holder.tid),
@@ -172,7 +172,7 @@ static void add_limit(struct wait_reasons *reasons, struct traced_thread *thread
 /* NULL unless the last thread to wait for the resource is still traced. */
 static struct traced_thread *last_waiter(const struct wait_reasons *reasons, uint64_t key)
 {
-	const struct traced_resource *resource = resources_find(&reasons->resources, key);
+	const struct traced_resource *resource = resources_get(&reasons->resources, key);
 
 	return resource ? tracees_thread(reasons->tracees, resource->waiter_tid) : NULL;
 }
@@ -274,7 +274,7 @@ static void take_answers(struct wait_reasons *reasons, uint64_t until_ns)
 		const uint64_t *when_ns = map_get(&fresh, reason->key);
 
 		if (when_ns && *when_ns >= reasons->origin_ns + reason->since_ns)
-			check_holder(reasons, *thread, resources_find(&reasons->resources, reason->key));
+			check_holder(reasons, *thread, resources_get(&reasons->resources, reason->key));
 	}
 	map_free(&fresh);
 }
@@ -283,7 +283,7 @@ static void refresh(struct wait_reasons *reasons, bool now)
 {
 	MAP_FOREACH(struct traced_thread *, each, &reasons->tracees->threads) {
 		struct traced_thread *thread = *each;
-		struct traced_resource *resource = resources_find(&reasons->resources, thread->reason.key);
+		struct traced_resource *resource = resources_get(&reasons->resources, thread->reason.key);
 
 		if (!resource)
 			continue;
@@ -312,7 +312,7 @@ void wait_reasons_finish(struct wait_reasons *reasons)
 
 uint32_t wait_reasons_other_pid(const struct wait_reasons *reasons, const struct traced_thread *thread)
 {
-	const struct traced_resource *resource = resources_find(&reasons->resources, thread->reason.key);
+	const struct traced_resource *resource = resources_get(&reasons->resources, thread->reason.key);
 	uint32_t own_pid = thread->process->pid;
 
 	if (!resource || resource->facts.kind == RESOURCE_CPU)
