@@ -243,6 +243,7 @@ void bench_cheap_zones(void **state);
 void bench_shown_servers(void **state);
 void bench_shown_loops(void **state);
 void bench_shown_spawn(void **state);
+void bench_children(void **state);
 void bench_control(void **state);
 void bench_sustained(void **state);
 void bench_page(void **state);

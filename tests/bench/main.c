@@ -44,6 +44,7 @@ int main(int argc, char **argv)
 		PART(shown_servers),
 		PART(shown_loops),
 		PART(shown_spawn),
+		PART(children),
 		PART(control),
 		PART(sustained),
 		PART(page),
