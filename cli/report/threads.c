@@ -1,7 +1,6 @@
 /* report threads: where each thread's time went, why it blocked, and who woke it. */
-#include "cli/report/estimate.h"
 #include "cli/report/leaders.h"
-#include "cli/report/report.h"
+#include "cli/report/thread_table.h"
 #include "proto/events.h"
 
 #define DETAIL_LINES 3
@@ -11,132 +10,6 @@
 /* Threads are short of CPU if they wait for one this share of the time that they want one, and for this long. */
 #define SHORT_SHARE 0.25
 #define SHORT_NS (200 * NS_PER_MS)
-
-/* Where a thread's running time comes from while waits are sampled, and so switches do not tell it. */
-enum running_source {
-	RUNNING_FROM_SWITCHES,
-	RUNNING_FROM_COUNTERS,
-	RUNNING_FROM_SAMPLES,
-	RUNNING_UNKNOWN,
-};
-
-struct thread_row {
-	const struct thread *thread;
-	struct estimate time[ACTIVITY_COUNT];
-	uint64_t ns[ACTIVITY_COUNT], life_ns; /* the first are the values of `time`, once the pass is over */
-	enum running_source running_source;
-	uint64_t preempted_ns, preemptions;
-	struct histogram latency; /* of the run queue */
-	struct ledger blocks;     /* by cause and site */
-	struct ledger wakers;     /* by thread, or else by an index into `untraced_wakers` in `other` */
-};
-
-/* A waker that is no traced thread. */
-struct untraced_waker {
-	enum wake_context context;
-	char name[16];
-};
-
-struct threads {
-	struct report report;
-	VEC(struct thread_row *) by_thread, rows;
-	VEC(struct untraced_waker) untraced_wakers;
-	struct map untraced_waker_ids, cpus;
-	uint64_t ns[ACTIVITY_COUNT];
-	struct estimate runnable;
-	const struct thread *with_full_stack;
-	uint32_t running_sources; /* a bit for each that some thread has */
-};
-
-static uint32_t untraced_waker_id(struct threads *threads, const struct wake *wake)
-{
-	uint32_t *id = map_put(&threads->untraced_waker_ids, hash_text(wake->context, wake->name), NULL);
-
-	if (*id == 0) {
-		struct untraced_waker untraced_waker = {wake->context};
-
-		memcpy(untraced_waker.name, wake->name, sizeof(untraced_waker.name));
-		vec_push(&threads->untraced_wakers, untraced_waker);
-		*id = threads->untraced_wakers.count;
-	}
-	return *id - 1;
-}
-
-static struct thread_row *get_row(struct threads *threads, const struct thread *thread)
-{
-	while (threads->by_thread.count <= thread->index)
-		vec_push(&threads->by_thread, NULL);
-	struct thread_row **row = &threads->by_thread.items[thread->index];
-
-	if (!*row) {
-		*row = xcalloc(1, sizeof(**row));
-		(*row)->thread = thread;
-		vec_push(&threads->rows, *row);
-	}
-	return *row;
-}
-
-static void add_block(struct threads *threads, struct thread_row *row, const struct interval *interval)
-{
-	struct ledger_key key = ledger_key_of(NULL, interval, report_site(&threads->report, interval->stack, 0));
-	const struct wake *wake = &interval->wake;
-	uint64_t ns = span_ns(&interval->span) * interval->weight;
-
-	ledger_add(&row->blocks, &key, ns, interval->weight);
-	if (wake->seen)
-		ledger_add(&row->wakers,
-			   &(struct ledger_key){wake->thread,
-						.other = wake->thread ? 0 : untraced_waker_id(threads, wake)},
-			   ns, interval->weight);
-}
-
-static void on_interval(void *context, const struct interval *interval)
-{
-	struct threads *threads = context;
-	uint64_t ns = span_ns(&interval->span);
-
-	if (!report_wants(&threads->report, interval->thread))
-		return;
-	struct thread_row *row = get_row(threads, interval->thread);
-
-	estimate_add(&row->time[interval->activity], (double)ns, interval->weight);
-	row->life_ns += ns;
-	if (interval->activity == ACTIVITY_RUNNING && interval->cpu != ENTRY_NO_CPU)
-		map_put(&threads->cpus, interval->cpu, NULL);
-	if (threads->report.input->findings_only)
-		return;
-	if (interval->activity == ACTIVITY_BLOCKED) {
-		add_block(threads, row, interval);
-	} else if (interval->activity == ACTIVITY_RUNNABLE) {
-		histogram_add_weighted(&row->latency, ns, interval->weight);
-		row->preemptions += interval->preempted ? interval->weight : 0;
-		row->preempted_ns += interval->preempted ? ns * interval->weight : 0;
-	}
-}
-
-/* Between sampled waits no interval says that a thread runs, or where. */
-static void on_entry(void *context, const struct entry *entry, const struct thread *thread)
-{
-	struct threads *threads = context;
-
-	if (!thread || !report_wants(&threads->report, thread) ||
-	    model_open_interval(thread)->activity != ACTIVITY_UNKNOWN ||
-	    !model_samples_waits(threads->report.input->model))
-		return;
-	if (entry->type == EV_CPU_SAMPLE)
-		estimate_add_tick(&get_row(threads, thread)->time[ACTIVITY_RUNNING],
-				  (double)entry->as.CPU_SAMPLE.period);
-	if ((entry->type == EV_CPU_SAMPLE || entry->type == EV_SWITCH_IN) && entry->cpu != ENTRY_NO_CPU)
-		map_put(&threads->cpus, entry->cpu, NULL);
-}
-
-static void start(struct report *report)
-{
-	struct threads *threads = (struct threads *)report;
-
-	threads->untraced_waker_ids = MAP_OF(uint32_t);
-	threads->cpus = MAP_OF(bool);
-}
 
 static uint64_t demand_ns(const uint64_t ns[ACTIVITY_COUNT])
 {
@@ -167,74 +40,6 @@ static int busiest_first(const void *a, const void *b)
 	const struct thread_row *x = *(struct thread_row *const *)a, *y = *(struct thread_row *const *)b;
 
 	return COMPARE(demand_ns(y->ns), demand_ns(x->ns)) ?: COMPARE(x->thread->index, y->thread->index);
-}
-
-static bool is_sampled(const struct threads *threads)
-{
-	return threads->report.covered.sampled_ns > 0;
-}
-
-/* Readings are far apart, so they can miss much of a short life or window. */
-static bool counters_cover(const struct thread_row *row)
-{
-	double between_ns = (double)COUNTER_SPAN_NS(&row->thread->counters.usage);
-
-	return row->thread->counters.usage.known && between_ns >= 0.9 * (double)row->life_ns &&
-	       between_ns <= 1.1 * (double)row->life_ns;
-}
-
-static enum running_source running_source_of(const struct threads *threads, const struct thread_row *row)
-{
-	if (!is_sampled(threads))
-		return RUNNING_FROM_SWITCHES;
-	if (counters_cover(row))
-		return RUNNING_FROM_COUNTERS;
-	if (report_has_zone(&threads->report, ZONE_PROFILE))
-		return RUNNING_FROM_SAMPLES;
-	return row->thread->counters.usage.known ? RUNNING_FROM_COUNTERS : RUNNING_UNKNOWN;
-}
-
-/* A sample can miss a few waits just below the threshold that add up to much, so the counters are preferred. */
-static void take_counted_times(struct thread_row *row)
-{
-	double life_ns = (double)row->life_ns, between_ns = (double)COUNTER_SPAN_NS(&row->thread->counters.usage);
-	double scale = between_ns > life_ns ? life_ns / between_ns : 1;
-	double running_ns = scale * (double)COUNTER_RISE(&row->thread->counters.usage, cpu_time);
-	double runnable_ns = scale * (double)COUNTER_RISE(&row->thread->counters.usage, run_delay);
-
-	row->time[ACTIVITY_RUNNING] = (struct estimate){.exact = running_ns};
-	/* A kernel that does not count the delay gives 0. */
-	if (!counters_cover(row) || runnable_ns == 0)
-		return;
-	row->time[ACTIVITY_RUNNABLE] = (struct estimate){.exact = runnable_ns};
-	row->time[ACTIVITY_BLOCKED] = (struct estimate){.exact = MAX(life_ns - running_ns - runnable_ns, 0)};
-	row->time[ACTIVITY_UNKNOWN] = (struct estimate){0};
-}
-
-static void settle_times(struct threads *threads, struct thread_row *row)
-{
-	const struct coverage_view *covered = &threads->report.covered;
-	uint64_t known_ns = 0;
-
-	row->running_source = running_source_of(threads, row);
-	if (row->running_source == RUNNING_FROM_COUNTERS)
-		take_counted_times(row);
-	for (enum activity activity = ACTIVITY_RUNNING; activity < ACTIVITY_COUNT; activity++) {
-		row->ns[activity] = MIN(estimate_value(&row->time[activity]), row->life_ns);
-		known_ns += row->ns[activity];
-	}
-	/* Weights and the running time account for what lies between sampled waits, but not for holes. */
-	uint64_t unknown_ns = estimate_value(&row->time[ACTIVITY_UNKNOWN]);
-
-	if (row->running_source == RUNNING_UNKNOWN)
-		unknown_ns = row->life_ns - MIN(known_ns, row->life_ns);
-	else if (is_sampled(threads))
-		unknown_ns = MIN(unknown_ns, covered->window_ns - covered->recorded_ns + covered->lossy_ns);
-	row->ns[ACTIVITY_UNKNOWN] = unknown_ns;
-	for (enum activity activity = 0; activity < ACTIVITY_COUNT; activity++)
-		threads->ns[activity] += row->ns[activity];
-	estimate_merge(&threads->runnable, &row->time[ACTIVITY_RUNNABLE]);
-	threads->running_sources |= 1U << row->running_source;
 }
 
 /* An estimate can be more than the thread's life. */
@@ -351,14 +156,14 @@ static void conclude(struct report *report)
 	struct threads *threads = (struct threads *)report;
 
 	VEC_FOREACH(row, &threads->rows)
-		settle_times(threads, *row);
+		thread_table_settle_times(threads, *row);
 	vec_sort(&threads->rows, busiest_first);
 	report->row_count = threads->rows.count;
 	if (report->row_count == 0)
 		report_find(report, "No thread is in the selection.");
 	else
 		find(threads);
-	if (is_sampled(threads) && report->row_count > 0)
+	if (threads_are_sampled(threads) && report->row_count > 0)
 		note_sampling(threads);
 	if (shows_unknown(threads) || (threads->ns[ACTIVITY_UNKNOWN] > 0 && !report_zone_is_whole(report, ZONE_SCHED)))
 		report_note(report,
@@ -386,7 +191,8 @@ static char *mostly_on(const struct report *report, const struct thread_row *row
 	uint64_t best_ns = row->ns[ACTIVITY_RUNNABLE];
 	char *best = xstrdup(best_ns == 0 ? "" : row->preempted_ns > best_ns / 2 ? "preempted" : "waiting for a CPU");
 
-	LEDGER_ORDER_FOREACH(item, sites) {
+	LEDGER_ORDER_FOREACH(item, sites)
+	{
 		_free_ char *text = report_cause_text(report, &item->key);
 		uint32_t id = id_map_intern(&by_text, hash_text(0, text), sums.count + 1);
 
@@ -462,7 +268,7 @@ static char *share_cell(const struct threads *threads, const struct thread_row *
 
 	if (whole_ns == 0 || (activity == ACTIVITY_RUNNING && row->running_source == RUNNING_UNKNOWN))
 		return xstrdup("-");
-	if (!is_sampled(threads))
+	if (!threads_are_sampled(threads))
 		return xstrdup(PERCENT(row->ns[activity], recorded_ns(row)));
 	struct range range = range_of(row, activity);
 	struct range share = {.value = MIN(range.value / whole_ns, 1),
@@ -588,23 +394,6 @@ static void write_rows(struct report *report, struct json *json)
 	json_end_array(json);
 }
 
-static void free_threads(struct report *report)
-{
-	struct threads *threads = (struct threads *)report;
-
-	VEC_FOREACH(row, &threads->rows) {
-		histogram_free(&(*row)->latency);
-		ledger_free(&(*row)->blocks);
-		ledger_free(&(*row)->wakers);
-		free(*row);
-	}
-	vec_free(&threads->rows);
-	vec_free(&threads->by_thread);
-	vec_free(&threads->untraced_wakers);
-	map_free(&threads->untraced_waker_ids);
-	map_free(&threads->cpus);
-}
-
 static void diagnose(struct report *report, finding_list *findings)
 {
 	const struct thread *thread = ((struct threads *)report)->with_full_stack;
@@ -621,14 +410,14 @@ const struct report_kind threads_report = {
 	.zones = ZONE_BIT(ZONE_SCHED),
 	.needs_times = true,
 	.size = sizeof(struct threads),
-	.observer = {.interval = on_interval,
-		     .entry = on_entry,
+	.observer = {.interval = thread_table_add_interval,
+		     .entry = thread_table_add_entry,
 		     .entry_zones = ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_PROFILE)},
-	.start = start,
+	.start = thread_table_start,
 	.conclude = conclude,
 	.diagnose = diagnose,
 	.print = print,
 	.write = write_rows,
-	.free = free_threads,
+	.free = thread_table_free,
 };
 REPORT(threads_report);
