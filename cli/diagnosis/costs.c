@@ -19,11 +19,6 @@ struct grouper {
 	struct map by_key; /* to an index plus one */
 };
 
-static bool is_channel(const struct resource *resource)
-{
-	return resource->kind == RESOURCE_TCP || resource->kind == RESOURCE_UNIX || resource->kind == RESOURCE_SOCKET;
-}
-
 /* 0 if the wait has no object that is worth telling from others. */
 static uint64_t object_key(const struct doing *doing)
 {
@@ -42,7 +37,7 @@ static uint64_t object_key(const struct doing *doing)
  * be slow while the others are not. */
 static uint64_t place_key(const struct report *report, const struct doing *doing)
 {
-	if (doing->class == WAIT_PEER && doing->resource && is_channel(doing->resource))
+	if (doing->class == WAIT_PEER && doing->resource && resource_is_socket(doing->resource))
 		return 0;
 	if (doing->class == WAIT_DISK && doing->stack)
 		return hash_text(0, site_function(report, doing->stack) ?: "");

@@ -22,7 +22,8 @@ static bool is_named_library(const struct frame_name *frame)
 	       !streq(frame->function, FRAME_SIGNAL);
 }
 
-uint32_t frames_called_library(struct stack_names names, uint32_t frame)
+/* The index of the named function of a library that this frame of the program's own calls, or else its own. */
+static uint32_t frames_called_library(struct stack_names names, uint32_t frame)
 {
 	return frame > 0 && names.details[frame]->role == ROLE_OWN && is_named_library(names.details[frame - 1])
 		       ? frame - 1

@@ -25,8 +25,6 @@ static inline bool frame_is_own(struct stack_names names, uint32_t index)
 	return names.details[index]->role == ROLE_OWN;
 }
 
-/* The index of the named function of a library that this frame of the program's own calls, or else its own. */
-uint32_t frames_called_library(struct stack_names names, uint32_t frame);
 /* The frame if it has a name. Else its nearest named caller outside the libraries that it is called through, or the
  * library function that it calls. */
 uint32_t frames_nearest_named(struct stack_names names, uint32_t frame);

@@ -140,7 +140,7 @@ void holds_add(struct model *model, struct task *task, const struct entry *entry
 		if (entry->as.AFTER_PTHREAD_COND_WAIT.result != EPERM &&
 		    entry->as.AFTER_PTHREAD_COND_WAIT.result != ENOTRECOVERABLE)
 			acquire(model, task, entry, entry->as.AFTER_PTHREAD_COND_WAIT.mutex, LOCK_MUTEX,
-				(struct hold){.retaken = true});
+				(struct hold){0});
 		break;
 	case EV_AFTER_PTHREAD_MUTEX_DESTROY:
 		if (entry->as.AFTER_PTHREAD_MUTEX_DESTROY.result == 0)

@@ -203,7 +203,6 @@ struct hold {
 	uint32_t location, stack; /* of the call that took it */
 	bool shared;              /* a read lock */
 	bool tried;               /* taken by a call that cannot wait for ever */
-	bool retaken;             /* by the return of a condition wait */
 };
 
 enum block_fate {

@@ -131,11 +131,6 @@ const struct process *model_end_process(const struct model *model, const struct 
 	return record ? &(*record)->process : NULL;
 }
 
-const struct resource *model_resource_at(const struct model *model, size_t index)
-{
-	return index < model->resources.count ? &model->resources.items[index]->resource : NULL;
-}
-
 void resources_free(struct model *model)
 {
 	VEC_FOREACH(record, &model->resources) {

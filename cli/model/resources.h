@@ -62,5 +62,3 @@ struct wait_reason {
 const struct other_end *wait_other_end(const struct wait_reason *reason, const struct process *waiter);
 /* The latest traced process with the end's pid, or NULL. */
 const struct process *model_end_process(const struct model *model, const struct other_end *end);
-/* Every resource so far, from 0 until NULL. */
-const struct resource *model_resource_at(const struct model *model, size_t index);

@@ -39,11 +39,6 @@ const char *wait_class_name(enum wait_class class)
 	return names[class];
 }
 
-static bool is_socket(const struct resource *resource)
-{
-	return resource->kind == RESOURCE_TCP || resource->kind == RESOURCE_UNIX || resource->kind == RESOURCE_SOCKET;
-}
-
 static uint64_t resource_hash(uint64_t hash, const struct resource *resource)
 {
 	if (!resource)
@@ -51,7 +46,7 @@ static uint64_t resource_hash(uint64_t hash, const struct resource *resource)
 	/* A thread that starts one command after another waits for them all, and their pipes, in the same way. */
 	if (resource->kind == RESOURCE_CHILD || resource_is_unnamed_pipe(resource))
 		return hash_mix(hash, UINT64_MAX - resource->kind);
-	if (!is_socket(resource))
+	if (!resource_is_socket(resource))
 		return hash_mix(hash, resource->index + 1);
 	for (const char *at = resource->name; *at; at++)
 		hash = hash_mix(hash, (uint8_t)*at);

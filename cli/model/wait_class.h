@@ -51,6 +51,16 @@ static inline bool resource_is_unnamed_pipe(const struct resource *resource)
 /* Of all but the thread. */
 uint64_t doing_hash(uint64_t hash, const struct doing *doing);
 
+static inline bool resource_is_socket(const struct resource *resource)
+{
+	return resource->kind == RESOURCE_TCP || resource->kind == RESOURCE_UNIX || resource->kind == RESOURCE_SOCKET;
+}
+
+static inline bool doing_is_known(const struct doing *doing)
+{
+	return doing->thread && doing->cause.activity != ACTIVITY_UNKNOWN;
+}
+
 static inline bool doing_is_nagle(const struct doing *doing)
 {
 	return doing->flags & (WAIT_NAGLE | WAIT_PEER_NAGLE);

@@ -66,13 +66,6 @@ void ledger_add(struct ledger *ledger, const struct ledger_key *key, uint64_t ns
 	ledger->count += count;
 }
 
-void ledger_move(struct ledger *to, struct ledger *from)
-{
-	VEC_FOREACH(item, &from->items)
-		ledger_add(to, &item->key, item->ns, item->count);
-	ledger_free(from);
-}
-
 void ledger_free(struct ledger *ledger)
 {
 	vec_free(&ledger->items);

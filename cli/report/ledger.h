@@ -34,8 +34,6 @@ static inline struct ledger_key ledger_key_of(const struct thread *thread, const
 }
 /* NULL if nothing was added under the key. */
 const struct ledger_item *ledger_find(const struct ledger *ledger, const struct ledger_key *key);
-/* Adds everything in `from` and empties it. */
-void ledger_move(struct ledger *to, struct ledger *from);
 void ledger_free(struct ledger *ledger);
 
 /* The longest first, and at most `limit`. For `_cleanup_(ledger_list_free) ledger_list list = ...`. */

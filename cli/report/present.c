@@ -9,7 +9,8 @@
 #define SITE_IS_LOCATION (UINT32_C(1) << 31)
 #define PAGE_FRAMES 5
 
-uint32_t site_stack(uint32_t site)
+/* The stack that stands for the site, or 0. */
+static uint32_t site_stack(uint32_t site)
 {
 	return site & SITE_IS_LOCATION ? 0 : site;
 }
@@ -210,14 +211,6 @@ char *cause_with_site(const struct report *report, const struct ledger_key *key,
 
 	return xasprintf("%s%s%s%s", key->cause.activity == ACTIVITY_BLOCKED && !stopped ? blocked : "", cause,
 			 key->site ? " in " : "", key->site ? site : "");
-}
-
-void cause_write(const struct report *report, struct json *json, const struct ledger_key *key)
-{
-	_free_ char *reason = report_cause_text(report, key);
-
-	json_text(json, "state", activity_name(key->cause.activity));
-	json_text(json, "reason", reason);
 }
 
 struct label thread_label(const struct thread *thread, uint32_t tid)

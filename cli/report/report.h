@@ -38,11 +38,11 @@ struct report_input {
 	const struct dictionary *dictionary;
 	struct names *names;
 	const struct report_options *options;
-	bool findings_only;              /* no rows will be shown, so what only they have need not be worked out */
-	bool is_partial;                 /* the model gets the entries of only some processes */
+	bool findings_only;                 /* no rows will be shown, so what only they have need not be worked out */
+	bool is_partial;                    /* the model gets the entries of only some processes */
 	struct id_map sites, sites_by_name; /* report_site's */
-	struct map sites_by_text;        /* the first site that each line of text has stood for */
-	struct wait_graph *wait_graph;   /* each NULL until a report asks for it */
+	struct map sites_by_text;           /* the first site that each line of text has stood for */
+	struct wait_graph *wait_graph;      /* each NULL until a report asks for it */
 	struct wait_table *wait_table;
 	struct growth_table *growth_table;
 };
@@ -202,8 +202,6 @@ static inline bool report_is_timed(const struct report *report)
 uint32_t report_site(const struct report *report, uint32_t stack, uint32_t location);
 /* The same for a CPU sample, where it matters which function of a library ran. */
 uint32_t report_sample_site(const struct report *report, uint32_t stack, uint32_t location);
-/* The stack that stands for the site, or 0. */
-uint32_t site_stack(uint32_t site);
 struct stack_names site_frames(const struct report *report, uint32_t site);
 
 enum site_style {
@@ -220,8 +218,6 @@ void site_write(const struct report *report, struct json *json, uint32_t site);
 char *report_cause_text(const struct report *report, const struct ledger_key *key);
 /* "mutex stats_lock in get < main", with `blocked` before it if it is a reason for blocking. */
 char *cause_with_site(const struct report *report, const struct ledger_key *key, const char *blocked, uint32_t limit);
-/* The keys `state` and `reason`. */
-void cause_write(const struct report *report, struct json *json, const struct ledger_key *key);
 
 struct label {
 	char text[NAME_BYTES + 16];

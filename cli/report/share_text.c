@@ -69,14 +69,9 @@ void shares_print_others(const struct report *report, struct table *table, const
 	}
 }
 
-static bool is_known(const struct doing *doing)
-{
-	return doing->thread && doing->cause.activity != ACTIVITY_UNKNOWN;
-}
-
 static bool goes_further(const struct share *share)
 {
-	return is_known(&share->root) && share->doing.thread && (share->root.thread != share->doing.thread);
+	return doing_is_known(&share->root) && share->doing.thread && (share->root.thread != share->doing.thread);
 }
 
 void shares_print_doings(const struct report *report, struct table *table, const share_list *shares, uint64_t total_ns,
@@ -87,7 +82,7 @@ void shares_print_doings(const struct report *report, struct table *table, const
 	size_t shown = 0;
 
 	VEC_FOREACH(share, &doings) {
-		if (!is_known(&share->doing) || shown == DETAIL_LINES)
+		if (!doing_is_known(&share->doing) || shown == DETAIL_LINES)
 			continue;
 		table_cell(table, shown++ == 0 ? title : "");
 		table_cell(table, PERCENT(share->ns, total_ns));
@@ -115,7 +110,7 @@ static void write_shares(const struct report *report, struct json *json, const c
 
 	json_begin_array(json, key);
 	VEC_FOREACH(share, &list) {
-		if (written == JSON_DETAILS || (keys & SHARE_DOING && !is_known(&share->doing)))
+		if (written == JSON_DETAILS || (keys & SHARE_DOING && !doing_is_known(&share->doing)))
 			continue;
 		written++;
 		json_begin_object(json, NULL);

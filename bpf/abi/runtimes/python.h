@@ -14,7 +14,6 @@
 #define PYTHON_OBJECT_LOCK 16
 /* How much of a code object and of a frame the walker may need. */
 #define PYTHON_CODE_BYTES 136
-#define PYTHON_FRAME_BYTES 112
 
 /* Each call of the interpreter's loop runs some Python frames. This is how to tell which native frame that call is. */
 enum python_join {

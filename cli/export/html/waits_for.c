@@ -31,11 +31,6 @@ static void add_waiter(struct chain *chain, const struct thread *thread, uint64_
 	chain_add_party(&chain->waiters, &(struct party){.thread = thread}, ns);
 }
 
-static bool is_known(const struct doing *doing)
-{
-	return doing->thread && doing->cause.activity != ACTIVITY_UNKNOWN;
-}
-
 /* With `queued`, the other end stood in the same queue, and the root is shown in its place. */
 static void add_share(struct chain *chain, const struct share *share, bool queued)
 {
@@ -46,12 +41,12 @@ static void add_share(struct chain *chain, const struct share *share, bool queue
 	const struct party last = {.thread = root->thread};
 	struct chain_node *node = chain_add_party(&chain->root, queued ? &last : share->other, share->ns);
 
-	if (!is_known(doing))
+	if (!doing_is_known(doing))
 		return;
 	node = chain_add_doing(node, doing, share->ns);
 	if (root->thread && root->thread != doing->thread) {
 		node = chain_add_party(node, &last, share->ns);
-		node = is_known(root) ? chain_add_doing(node, root, share->ns) : NULL;
+		node = doing_is_known(root) ? chain_add_doing(node, root, share->ns) : NULL;
 	}
 	if (share->root_other && root->class != WAIT_NO_CPU && root->class != WAIT_IDLE)
 		chain_add_party(node, share->root_other, share->ns);

@@ -42,7 +42,7 @@ static Perfetto__Argument *add(struct item *item, const char *name, Perfetto__Ar
 	return argument;
 }
 
-void item_add_uint(struct item *item, const char *name, uint64_t value)
+static void item_add_uint(struct item *item, const char *name, uint64_t value)
 {
 	add(item, name, PERFETTO__ARGUMENT__VALUE_UNSIGNED_VALUE)->unsigned_value = value;
 }

@@ -18,7 +18,6 @@ void item_begin(struct item *item, struct stream *stream, const char *category, 
 /* For names that seldom repeat. */
 void item_set_name(struct item *item, struct bytes text);
 
-void item_add_uint(struct item *item, const char *name, uint64_t value);
 void item_add_address(struct item *item, const char *name, uint64_t value);
 void item_add_constant(struct item *item, const char *name, const char *text);
 void item_add_text(struct item *item, const char *name, struct bytes text);

@@ -90,7 +90,7 @@ static uint64_t describe_process(struct tracks *tracks, uint64_t id, const struc
 	return describe(tracks, &track, process->start_ns);
 }
 
-struct process_tracks *tracks_of_process(struct tracks *tracks, const struct process *process)
+static struct process_tracks *tracks_of_process(struct tracks *tracks, const struct process *process)
 {
 	struct process_tracks *found = map_put(&tracks->processes, process->index, NULL);
 

@@ -76,7 +76,6 @@ uint64_t tracks_fit(struct tracks *tracks, struct row *row, uint64_t parent, con
 
 /* The results hold until the next call of the same function. */
 struct thread_tracks *tracks_of_thread(struct tracks *tracks, const struct thread *thread);
-struct process_tracks *tracks_of_process(struct tracks *tracks, const struct process *process);
 uint64_t tracks_fit_thread(struct tracks *tracks, const struct thread *thread, enum thread_row row,
 			   const struct span *span);
 /* Gives the thread its last name. */
