@@ -164,7 +164,8 @@ static void put_row(struct csv *csv, const struct entry *entry)
 
 static struct columns columns_of(const struct event *event)
 {
-	struct columns columns = {-1, event_arg_index(event, "size"), event_arg_index(event, "result")};
+	struct columns columns = {
+		.address = -1, .size = event_arg_index(event, "size"), .result = event_arg_index(event, "result")};
 
 	for (int i = 0; i < event->arg_count && columns.address < 0; i++)
 		if (event->args[i].kind == ARG_ADDRESS && i != columns.result)
@@ -184,7 +185,11 @@ static bool is_in_window(const struct filter *filter, const struct entry *entry)
 
 static int write_csv(struct export_job *job, struct error *error)
 {
-	struct csv csv = {job, &reader_summary(job->source.reader)->info, job->out, OUT_TO_MEMORY, OUT_TO_MEMORY};
+	struct csv csv = {.job = job,
+			  .info = &reader_summary(job->source.reader)->info,
+			  .out = job->out,
+			  .cell = OUT_TO_MEMORY,
+			  .origin = OUT_TO_MEMORY};
 
 	(void)error;
 	for (const struct event *event = event_next(NULL); event; event = event_next(event))

@@ -9,7 +9,8 @@ static struct ctf_field arg_field(const struct event_arg *arg, uint64_t value)
 		return (struct ctf_field)CTF_TEXT(arg->name, arg_value_name(arg->kind, value) ?: "unknown");
 	if (arg->kind == ARG_ADDRESS || arg->kind == ARG_HEX)
 		return (struct ctf_field)CTF_HEX(arg->name, value);
-	return (struct ctf_field){arg->name, arg_kind_is_signed(arg->kind) ? CTF_SIGNED : CTF_UNSIGNED, value};
+	return (struct ctf_field){
+		.name = arg->name, .type = arg_kind_is_signed(arg->kind) ? CTF_SIGNED : CTF_UNSIGNED, .number = value};
 }
 
 size_t ctf_add_fields(struct ctf_field *fields, size_t count, const struct entry *entry, unsigned first_arg)
@@ -34,8 +35,10 @@ void ctf_write_generic(struct ctf_trace *trace, const struct ctf_place *place, c
 	struct ctf_field fields[CTF_MAX_FIELDS];
 
 	ctf_write(trace, place,
-		  &(struct ctf_event){"tracerd:", event_table[entry->type].name, fields,
-				      ctf_add_fields(fields, 0, entry, 0)});
+		  &(struct ctf_event){.prefix = "tracerd:",
+				      .name = event_table[entry->type].name,
+				      .fields = fields,
+				      .field_count = ctf_add_fields(fields, 0, entry, 0)});
 }
 
 /* Moves the time on, and opens or closes the window on the way. False once it has closed. */
@@ -54,7 +57,7 @@ static bool advance(struct ctf *ctf, const struct filter *window, uint64_t time_
 static int write_ctf(struct export_job *job, struct error *error)
 {
 	const struct trace_summary *summary = reader_summary(job->source.reader);
-	struct directory directory = {job->dir_fd, job->output};
+	struct directory directory = {.fd = job->dir_fd, .path = job->output};
 	_free_ struct ctf *ctf = xcalloc(1, sizeof(*ctf));
 
 	ctf->reader = job->source.reader;

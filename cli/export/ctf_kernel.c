@@ -60,14 +60,20 @@ static void emit(struct ctf *ctf, uint32_t cpu, const struct ctf_event *event)
 	const struct task *task = map_get(&ctf->tasks, tid);
 
 	if (ctf->writing)
-		ctf_write(ctf->kernel_trace, &(struct ctf_place){ctf->now_ns, cpu, tid, task ? task->pid : 0}, event);
+		ctf_write(ctf->kernel_trace,
+			  &(struct ctf_place){
+				  .time_ns = ctf->now_ns, .cpu = cpu, .tid = tid, .pid = task ? task->pid : 0},
+			  event);
 }
 
 static void emit_generic(struct ctf *ctf, const struct entry *entry)
 {
 	if (ctf->writing)
-		ctf_write_generic(ctf->kernel_trace,
-				  &(struct ctf_place){ctf->now_ns, ctf_cpu_of(entry), entry->tid, entry->pid}, entry);
+		ctf_write_generic(
+			ctf->kernel_trace,
+			&(struct ctf_place){
+				.time_ns = ctf->now_ns, .cpu = ctf_cpu_of(entry), .tid = entry->tid, .pid = entry->pid},
+			entry);
 }
 
 /* `name` is for a thread that is not traced, and may be NULL. */
@@ -103,7 +109,7 @@ static void emit_switch(struct ctf *ctf, uint32_t cpu, struct party prev, enum s
 
 static struct party running_on(const struct ctf *ctf, uint32_t cpu)
 {
-	return (struct party){ctf->cpus[cpu].tid, ctf->cpus[cpu].idle};
+	return (struct party){.tid = ctf->cpus[cpu].tid, .idle = ctf->cpus[cpu].idle};
 }
 
 static void take_off_cpu(struct ctf *ctf, uint32_t tid, enum switch_state state)
@@ -126,7 +132,7 @@ static void switch_to(struct ctf *ctf, uint32_t cpu, enum switch_state state, st
 static void run_on(struct ctf *ctf, uint32_t cpu, uint32_t tid)
 {
 	if (ctf->cpus[cpu].tid != tid)
-		switch_to(ctf, cpu, SWITCH_UNKNOWN, (struct party){tid, .idle = tid == 0 && ctf->from_rtems});
+		switch_to(ctf, cpu, SWITCH_UNKNOWN, (struct party){.tid = tid, .idle = tid == 0 && ctf->from_rtems});
 }
 
 static enum switch_state switch_state_of(uint64_t state)
@@ -165,7 +171,7 @@ static void add_switch(struct ctf *ctf, const struct entry *entry)
 	run_on(ctf, cpu, tid);
 	if (entry->type == EV_SWITCH_OUT)
 		switch_to(ctf, cpu, switch_state_of(entry->as.SWITCH_OUT.state),
-			  (struct party){is_alive(ctf, next) && next != tid ? next : 0,
+			  (struct party){.tid = is_alive(ctf, next) && next != tid ? next : 0,
 					 .idle = next == 0 && ctf->from_rtems});
 }
 
@@ -212,7 +218,7 @@ static void add_wakeup(struct ctf *ctf, const struct entry *entry)
 	uint32_t cpu = ctf_cpu_of(entry), waker = entry->as.WAKEUP.context == WAKE_TASK ? entry->as.WAKEUP.waker : 0;
 	_free_ char *name = entry->data_count ? xstrndup(entry->data[0].data, entry->data[0].size) : NULL;
 	bool visits = waker && !is_alive(ctf, waker);
-	struct party visitor = {waker, .name = name};
+	struct party visitor = {.tid = waker, .name = name};
 
 	if (visits)
 		emit_switch(ctf, cpu, running_on(ctf, cpu), SWITCH_UNKNOWN, visitor);
@@ -247,7 +253,11 @@ static void add_syscall(struct ctf *ctf, const struct entry *entry)
 		fields[count++] = (struct ctf_field)CTF_INT("ret", entry->as.SYSCALL_EXIT.result);
 	count = ctf_add_fields(fields, count, entry, exits ? 2 : 1);
 	run_on(ctf, ctf_cpu_of(entry), entry->tid);
-	emit(ctf, ctf_cpu_of(entry), &(struct ctf_event){prefixes[compat][exits], name ?: "unknown", fields, count});
+	emit(ctf, ctf_cpu_of(entry),
+	     &(struct ctf_event){.prefix = prefixes[compat][exits],
+				 .name = name ?: "unknown",
+				 .fields = fields,
+				 .field_count = count});
 }
 
 static void dump_task(struct ctf *ctf, uint32_t tid, const struct task *task)
@@ -280,7 +290,10 @@ static void start_task(struct ctf *ctf, const struct entry *entry)
 	uint32_t parent = entry->tid == entry->pid ? task->parent_pid
 						   : unless_idle(ctf, MAX((int64_t)entry->as.THREAD_START.parent, 0));
 
-	*task = (struct task){entry->pid, entry->tid == entry->pid ? parent : 0, .announced = true, .newborn = true};
+	*task = (struct task){.pid = entry->pid,
+			      .parent_pid = entry->tid == entry->pid ? parent : 0,
+			      .announced = true,
+			      .newborn = true};
 	emit(ctf, ctf_cpu_of(entry),
 	     CTF_EVENT("", "sched_process_fork", CTF_TEXT("parent_comm", name_of(ctf, parent)),
 		       CTF_INT("parent_tid", parent), CTF_TEXT("child_comm", name_of(ctf, entry->tid)),
@@ -292,9 +305,13 @@ static void end_task(struct ctf *ctf, uint32_t cpu, uint32_t tid)
 	const struct ctf_field fields[] = {CTF_TEXT("comm", name_of(ctf, tid)), CTF_INT("tid", tid)};
 
 	task_of(ctf, tid)->exited = true;
-	emit(ctf, cpu, &(struct ctf_event){"sched_process_", "exit", fields, ARRAY_SIZE(fields)});
+	emit(ctf, cpu,
+	     &(struct ctf_event){
+		     .prefix = "sched_process_", .name = "exit", .fields = fields, .field_count = ARRAY_SIZE(fields)});
 	take_off_cpu(ctf, tid, SWITCH_DEAD);
-	emit(ctf, cpu, &(struct ctf_event){"sched_process_", "free", fields, ARRAY_SIZE(fields)});
+	emit(ctf, cpu,
+	     &(struct ctf_event){
+		     .prefix = "sched_process_", .name = "free", .fields = fields, .field_count = ARRAY_SIZE(fields)});
 }
 
 static void add_exec(struct ctf *ctf, const struct entry *entry)
@@ -372,7 +389,7 @@ static void vacate_cpus(struct ctf *ctf, const struct entry *entry)
 void ctf_kernel_add(struct ctf *ctf, const struct entry *entry)
 {
 	if (entry->type == EV_DATA_LOSS && ctf->writing)
-		ctf_discard(ctf->kernel_trace, &(struct ctf_place){ctf->now_ns, ctf_cpu_of(entry)},
+		ctf_discard(ctf->kernel_trace, &(struct ctf_place){.time_ns = ctf->now_ns, .cpu = ctf_cpu_of(entry)},
 			    entry->as.DATA_LOSS.count);
 	if (entry->type == EV_IRQ_ENTRY || entry->type == EV_IRQ_EXIT)
 		add_irq(ctf, entry);

@@ -19,7 +19,11 @@ struct caller {
 
 static struct ctf_place place_of(const struct ctf *ctf, uint32_t cpu, uint32_t tid, uint32_t pid)
 {
-	return (struct ctf_place){ctf->now_ns, cpu, tid, pid, reader_thread_name(ctf->reader, tid)};
+	return (struct ctf_place){.time_ns = ctf->now_ns,
+				  .cpu = cpu,
+				  .tid = tid,
+				  .pid = pid,
+				  .name = reader_thread_name(ctf->reader, tid)};
 }
 
 static void write_mapping(struct ctf *ctf, struct ctf_trace *trace, const struct ctf_place *place,
@@ -37,10 +41,10 @@ static void write_mapping(struct ctf *ctf, struct ctf_trace *trace, const struct
 
 static void dump_mappings(struct ctf *ctf, struct user_process *process, const struct ctf_place *place)
 {
-	ctf_write(process->trace, place, &(struct ctf_event){"lttng_ust_statedump:", "start"});
+	ctf_write(process->trace, place, &(struct ctf_event){.prefix = "lttng_ust_statedump:", .name = "start"});
 	VEC_FOREACH(mapping, &process->mappings)
 		write_mapping(ctf, process->trace, place, mapping, false);
-	ctf_write(process->trace, place, &(struct ctf_event){"lttng_ust_statedump:", "end"});
+	ctf_write(process->trace, place, &(struct ctf_event){.prefix = "lttng_ust_statedump:", .name = "end"});
 }
 
 static struct ctf_trace *trace_of(struct ctf *ctf, const struct ctf_place *place)
@@ -77,7 +81,9 @@ static void follow_image(struct ctf *ctf, const struct entry *entry)
 {
 	struct user_process *process = map_put(&ctf->processes, entry->pid, NULL);
 	struct ctf_place place = place_of(ctf, ctf_cpu_of(entry), entry->tid, entry->pid);
-	struct mapping mapping = {entry->as.IMAGE_LOAD.image, entry->as.IMAGE_LOAD.low, entry->as.IMAGE_LOAD.high};
+	struct mapping mapping = {.image = entry->as.IMAGE_LOAD.image,
+				  .low = entry->as.IMAGE_LOAD.low,
+				  .high = entry->as.IMAGE_LOAD.high};
 	size_t at = 0;
 
 	while (at < process->mappings.count && process->mappings.items[at].low != mapping.low)
@@ -155,7 +161,10 @@ static const struct ctf_event *function_event(struct ctf_event *event, struct ct
 					      uint64_t address)
 {
 	*field = (struct ctf_field)CTF_HEX("addr", address);
-	*event = (struct ctf_event){"lttng_ust_cyg_profile_fast:", enters ? "func_entry" : "func_exit", field, 1};
+	*event = (struct ctf_event){.prefix = "lttng_ust_cyg_profile_fast:",
+				    .name = enters ? "func_entry" : "func_exit",
+				    .fields = field,
+				    .field_count = 1};
 	return event;
 }
 

@@ -80,7 +80,7 @@ struct ctf_trace *ctf_trace_new(struct ctf_domain *domain, const char *name)
 {
 	struct ctf_trace *trace = xcalloc(1, sizeof(*trace));
 
-	*trace = (struct ctf_trace){domain, xstrdup(name), MAP_OF(struct stream)};
+	*trace = (struct ctf_trace){.domain = domain, .name = xstrdup(name), .streams = MAP_OF(struct stream)};
 	directory_make(domain->directory, name);
 	vec_push(&domain->traces, trace);
 	return trace;

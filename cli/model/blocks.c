@@ -116,10 +116,14 @@ static struct block take(struct model *model, struct task *task, const struct en
 	if (block_table_take(&process->blocks, model, address, &block))
 		return block;
 	const struct recent_free *freed = recent_free_at(model, process, address);
-	struct stray_free stray = {&task->record->thread, entry};
+	struct stray_free stray = {.thread = &task->record->thread, .entry = entry};
 
 	if (freed->address == address && freed->epoch == process->free_epoch)
-		stray = (struct stray_free){stray.thread, entry, true, freed->location, freed->allocation_stack};
+		stray = (struct stray_free){.thread = stray.thread,
+					    .entry = entry,
+					    .twice = true,
+					    .first_location = freed->location,
+					    .allocation_stack = freed->allocation_stack};
 	NOTIFY(model, stray_free, &stray);
 	return block;
 }
@@ -134,8 +138,10 @@ static void free_block(struct model *model, struct task *task, const struct entr
 	end_block(model, &block, BLOCK_FREED);
 	/* An allocation that went unrecorded could bring the address back. */
 	if (model_weight(model, ZONE_HEAP) == 1 && model_is_sound(model, ZONE_HEAP))
-		*recent_free_at(model, process, block.address) =
-			(struct recent_free){block.address, process->free_epoch, entry->location, block.stack};
+		*recent_free_at(model, process, block.address) = (struct recent_free){.address = block.address,
+										      .epoch = process->free_epoch,
+										      .location = entry->location,
+										      .allocation_stack = block.stack};
 }
 
 /* Whether a realloc with no return freed its block is unknown. It usually does. */

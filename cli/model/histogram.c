@@ -57,7 +57,7 @@ uint64_t histogram_percentile(const struct histogram *histogram, double percent)
 	if (rank >= histogram->count)
 		return histogram->max;
 	MAP_FOREACH(uint64_t, count, &histogram->buckets)
-		vec_push(&sorted, (struct bucket){map_key(count), *count});
+		vec_push(&sorted, (struct bucket){.middle = map_key(count), .count = *count});
 	vec_sort(&sorted, compare_buckets);
 	for (size_t i = 0; i < sorted.count && seen < MAX(rank, 1); i++) {
 		seen += sorted.items[i].count;

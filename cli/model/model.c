@@ -32,7 +32,7 @@ void model_free(struct model *model)
 
 void model_observe(struct model *model, const struct observer *observer, void *context)
 {
-	vec_push(&model->subscriptions, (struct subscription){observer, context});
+	vec_push(&model->subscriptions, (struct subscription){.observer = observer, .context = context});
 	if (observer->entry)
 		model->entry_zones |= observer->entry_zones ?: ALL_ZONES;
 	if (observer->syscall || observer->syscall_wait)

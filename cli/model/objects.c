@@ -178,8 +178,8 @@ void objects_add(struct model *model, struct process_record *process, const stru
 void objects_inherit(struct process_record *child, const struct process_record *parent)
 {
 	MAP_FOREACH(struct mapped_image, image, &parent->images)
-		*(struct mapped_image *)map_put(&child->images, image->low, NULL) =
-			(struct mapped_image){image->low, image->end, xstrdup(image->name), image->id};
+		*(struct mapped_image *)map_put(&child->images, image->low, NULL) = (struct mapped_image){
+			.low = image->low, .end = image->end, .name = xstrdup(image->name), .id = image->id};
 }
 
 void objects_forget(struct process_record *process)

@@ -18,11 +18,11 @@ void user_spans_add(struct model *model, struct task *task, const struct entry *
 {
 	if (entry->type != EV_USER_SPAN_BEGIN && entry->type != EV_USER_SPAN_END)
 		return;
-	struct user_span span = {{model->at_ns},
-				 &task->record->thread,
-				 xstrndup(entry->data[0].data, MIN(entry->data[0].size, USER_SPAN_NAME_BYTES)),
-				 entry->location,
-				 entry->stack};
+	struct user_span span = {.span = {model->at_ns},
+				 .thread = &task->record->thread,
+				 .name = xstrndup(entry->data[0].data, MIN(entry->data[0].size, USER_SPAN_NAME_BYTES)),
+				 .location = entry->location,
+				 .stack = entry->stack};
 
 	if (entry->type == EV_USER_SPAN_BEGIN) {
 		uint32_t flags;

@@ -32,14 +32,14 @@ static void add_edge(struct lock_order *order, const struct hold *taken, const s
 	}
 	if (!edge) {
 		edge = map_put(&order->edges, key, NULL);
-		*edge = (struct order_edge){lock_id(from->object),
-					    lock_id(taken->object),
-					    from->object,
-					    taken->object,
-					    true,
-					    true,
-					    taken->thread,
-					    report_site(order->report, taken->stack, taken->location)};
+		*edge = (struct order_edge){.from = lock_id(from->object),
+					    .to = lock_id(taken->object),
+					    .held = from->object,
+					    .taken = taken->object,
+					    .held_shared = true,
+					    .taken_shared = true,
+					    .thread = taken->thread,
+					    .site = report_site(order->report, taken->stack, taken->location)};
 		for (size_t i = 0; i < held_count && edge->gate_count < ORDER_MAX_GATES; i++)
 			if (&held[i] != from)
 				edge->gates[edge->gate_count++] = lock_id(held[i].object);
@@ -196,7 +196,7 @@ void order_conclude(struct lock_order *order)
 	for (size_t length = 2; length <= ORDER_MAX_CYCLE; length++)
 		VEC_FOREACH(edge, &order->sorted)
 			if (edge->from < edge->to)
-				search(order, &(struct inversion){{edge}, 1}, length, &steps);
+				search(order, &(struct inversion){.edges = {edge}, .length = 1}, length, &steps);
 }
 
 void order_free(struct lock_order *order)

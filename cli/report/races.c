@@ -57,7 +57,7 @@ static struct space *space_now(struct races *races, const struct process *proces
 	struct space *space = map_put(&races->spaces, process->pid, &added);
 
 	if (added)
-		*space = (struct space){ordering_new(), shadow_new()};
+		*space = (struct space){.ordering = ordering_new(), .shadow = shadow_new()};
 	for (; space->next_hole < races->survey.holes.count; space->next_hole++) {
 		const struct hole *hole = &races->survey.holes.items[space->next_hole];
 
@@ -101,7 +101,7 @@ static void on_race(void *context, uint64_t address, const struct memory_access 
 	if (!report_wants(&races->report, earlier->thread) && !report_wants(&races->report, later->thread))
 		return;
 	struct race *sum = map_put(&races->by_place, pair_key(earlier->location, later->location), NULL);
-	struct race race = {NULL, {*earlier, *later}, 1};
+	struct race race = {.variable = NULL, .accesses = {*earlier, *later}, .count = 1};
 
 	add_to_race(sum, &race);
 	if (!sum->variable)

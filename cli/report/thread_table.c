@@ -7,7 +7,7 @@ static uint32_t untraced_waker_id(struct threads *threads, const struct wake *wa
 	uint32_t *id = map_put(&threads->untraced_waker_ids, hash_text(wake->context, wake->name), NULL);
 
 	if (*id == 0) {
-		struct untraced_waker untraced_waker = {wake->context};
+		struct untraced_waker untraced_waker = {.context = wake->context};
 
 		memcpy(untraced_waker.name, wake->name, sizeof(untraced_waker.name));
 		vec_push(&threads->untraced_wakers, untraced_waker);
@@ -39,7 +39,7 @@ static void add_block(struct threads *threads, struct thread_row *row, const str
 	ledger_add(&row->blocks, &key, ns, interval->weight);
 	if (wake->seen)
 		ledger_add(&row->wakers,
-			   &(struct ledger_key){wake->thread,
+			   &(struct ledger_key){.thread = wake->thread,
 						.other = wake->thread ? 0 : untraced_waker_id(threads, wake)},
 			   ns, interval->weight);
 }

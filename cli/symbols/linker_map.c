@@ -55,7 +55,11 @@ static bool is_code_section(const char *name)
 static void add_symbol(struct parser *parser, const char *name, uint64_t address, uint64_t size, bool is_global)
 {
 	if (address && *name && !strstr(name, " = "))
-		vec_push(&parser->map->symbols, (struct elf_symbol){name, address, size, parser->is_code, is_global});
+		vec_push(&parser->map->symbols, (struct elf_symbol){.name = name,
+								    .address = address,
+								    .size = size,
+								    .is_function = parser->is_code,
+								    .is_global = is_global});
 }
 
 /* "main" of .text.main and of .text.startup.main. NULL where the section is not one function's own. */

@@ -108,7 +108,8 @@ int snapshot_take(struct capture *capture, const char *recorder, struct snapshot
 		  const struct destination *destination, bool directly, Control__Capture **snapshot,
 		  struct error *error)
 {
-	_cleanup_(attempt_free) struct attempt attempt = {destination, recorder, series, directly, .dir_fd = -1};
+	_cleanup_(attempt_free) struct attempt attempt = {
+		.destination = destination, .recorder = recorder, .series = series, .directly = directly, .dir_fd = -1};
 	const Control__Identity *owner = destination->orders->owner;
 	_free_ char *path = NULL;
 	int result = destination_check(destination, error);

@@ -25,7 +25,7 @@ void *map_put(struct map *map, uint64_t key, bool *added)
 	if (added)
 		*added = !slot->used;
 	if (!slot->used) {
-		*slot = (struct map_slot){key, true};
+		*slot = (struct map_slot){.key = key, .used = true};
 		memset(slot->value, 0, map->value_size);
 		map->count++;
 	}

@@ -126,8 +126,10 @@ void json_shrunk(struct json *json, const char *key, const char *value, size_t b
 
 	for (size_t divisor = 1; divisor <= LONGEST_ARRAY; divisor *= 2) {
 		result.used = 0;
-		copy_value(&(struct copy){value, &result, MAX(LONGEST_STRING / divisor, SHORTEST_STRING),
-					  LONGEST_ARRAY / divisor});
+		copy_value(&(struct copy){.at = value,
+					  .out = &result,
+					  .string_limit = MAX(LONGEST_STRING / divisor, SHORTEST_STRING),
+					  .array_limit = LONGEST_ARRAY / divisor});
 		if (result.used <= budget_bytes) {
 			json_raw(json, key, (struct bytes){(const uint8_t *)result.data, result.used});
 			return;

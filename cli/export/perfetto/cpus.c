@@ -179,7 +179,7 @@ static struct task take_leaving(struct cpus *cpus, struct cpu *cpu)
 static void add_run(struct cpus *cpus, const struct interval *interval)
 {
 	struct cpu *cpu = &cpus->cpu[interval->cpu];
-	struct task task = {interval->thread, interval->priority};
+	struct task task = {.thread = interval->thread, .priority = interval->priority};
 	struct task previous = take_leaving(cpus, cpu);
 	/* Runs overlap only where a switch was lost. */
 	uint64_t begin_ns = MAX(interval->span.begin_ns, cpu->left_ns);
@@ -226,9 +226,10 @@ bool cpus_add(struct cpus *cpus, const struct interval *interval)
 	} else if (interval->activity == ACTIVITY_RUNNABLE && shown->activity != ACTIVITY_RUNNABLE) {
 		write_waking(cpus, interval);
 	} else if (interval->activity == ACTIVITY_BLOCKED && is_first && span_ns(&interval->span) > 0) {
-		struct task task = {interval->thread, interval->priority, state_of(interval)};
+		struct task task = {
+			.thread = interval->thread, .priority = interval->priority, .state = state_of(interval)};
 
-		vec_push(&cpus->arrivals, (struct arrival){task, interval->span.begin_ns});
+		vec_push(&cpus->arrivals, (struct arrival){.task = task, .time_ns = interval->span.begin_ns});
 	}
 	shown->activity = interval->activity;
 	return true;

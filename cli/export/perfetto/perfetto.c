@@ -172,8 +172,9 @@ static void on_function(void *context, const struct call *call)
 	if (!thread->functions)
 		thread->functions = tracks_add(&perfetto->tracks, thread->own, "functions", call->thread->start_ns);
 	if (call->span.begin_ns == perfetto->tracks.from_ns && span_ns(&call->span) > 0) {
-		vec_push(&perfetto->open_functions,
-			 (struct open_function){thread->functions, known->location, call->span});
+		vec_push(&perfetto->open_functions, (struct open_function){.track = thread->functions,
+									   .location = known->location,
+									   .span = call->span});
 		item_write_end(&perfetto->stream, thread->functions, call->span.end_ns);
 		return;
 	}
@@ -231,7 +232,8 @@ static void on_lock_wait(void *context, const struct lock_wait *wait)
 	struct perfetto *perfetto = context;
 	struct item item;
 
-	begin_text(perfetto, &item, lock_kind_contends(wait->kind) ? "lock_wait" : "idle_wait", object_name(wait->object));
+	begin_text(perfetto, &item, lock_kind_contends(wait->kind) ? "lock_wait" : "idle_wait",
+		   object_name(wait->object));
 	item_add_constant(&item, "kind", arg_value_name(ARG_LOCK_KIND, wait->kind) ?: "unknown");
 	item_add_address(&item, "address", wait->object->address);
 	item_add_thread(&item, "holder", wait->holder_tid);

@@ -70,7 +70,7 @@ uint64_t tracks_fit(struct tracks *tracks, struct row *row, uint64_t parent, con
 
 	uint64_t track = tracks_add(tracks, parent, name, span->begin_ns);
 
-	vec_push(&row->lanes, (struct lane){track, span->end_ns});
+	vec_push(&row->lanes, (struct lane){.track = track, .busy_until_ns = span->end_ns});
 	return track;
 }
 
@@ -95,7 +95,7 @@ static struct process_tracks *tracks_of_process(struct tracks *tracks, const str
 	struct process_tracks *found = map_put(&tracks->processes, process->index, NULL);
 
 	if (!found->own)
-		*found = (struct process_tracks){process, describe_process(tracks, 0, process)};
+		*found = (struct process_tracks){.process = process, .own = describe_process(tracks, 0, process)};
 	return found;
 }
 

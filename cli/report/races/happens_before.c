@@ -21,7 +21,7 @@ struct sync_object {
 
 struct ordering ordering_new(void)
 {
-	return (struct ordering){MAP_OF(struct runner *), MAP_OF(struct sync_object), .holes = 1};
+	return (struct ordering){.threads = MAP_OF(struct runner *), .objects = MAP_OF(struct sync_object), .holes = 1};
 }
 
 static void runner_free(struct runner *runner)
@@ -120,7 +120,7 @@ struct epoch ordering_access(struct ordering *ordering, uint32_t tid, const vect
 		vec_push(&runner->clock, 1);
 	}
 	*seen = &runner->clock;
-	return (struct epoch){runner->slot, runner->clock.items[runner->slot]};
+	return (struct epoch){.slot = runner->slot, .count = runner->clock.items[runner->slot]};
 }
 
 static void start_thread(struct ordering *ordering, const struct entry *entry)

@@ -74,7 +74,7 @@ void shadow_add(struct shadow *shadow, uint64_t address, const struct memory_acc
 				history->items[kept++] = *old;
 		}
 		history->count = kept;
-		vec_push(history, (struct remembered){*access, bytes});
+		vec_push(history, (struct remembered){.access = *access, .bytes = bytes});
 	}
 }
 

@@ -38,7 +38,10 @@ static void find_unseen_writes(struct survey *survey, struct paces *paces, const
 
 	paces->turn += TAKE(paces->last_tid, entry->tid) != entry->tid;
 	if (entry->time_ns != pace->last_ns)
-		*pace = (struct pace){entry->time_ns, pace->last_ns, paces->turn, pace->last_turn};
+		*pace = (struct pace){.last_ns = entry->time_ns,
+				      .earlier_ns = pace->last_ns,
+				      .last_turn = paces->turn,
+				      .earlier_turn = pace->last_turn};
 	else if ((entry->type == EV_AFTER_ATOMIC_INST || entry->type == EV_AFTER_MEM_WRITE) && pace->earlier_ns &&
 		 pace->earlier_turn != paces->turn)
 		*(uint64_t *)map_put(&survey->unseen_writes, hash_mix(entry->tid, 0) ^ pace->earlier_ns, NULL) =
@@ -53,7 +56,7 @@ static int earliest_first(const void *a, const void *b)
 int survey_read(struct survey *survey, const char *path, struct error *error)
 {
 	_cleanup_(reader_freep) struct reader *reader = NULL;
-	struct paces paces = {MAP_OF(struct pace)};
+	struct paces paces = {.threads = MAP_OF(struct pace)};
 	uint64_t now_ns = 0;
 	int r = reader_open(path, &reader, error);
 

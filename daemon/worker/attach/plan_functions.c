@@ -39,7 +39,7 @@ static void add_function(struct planner *planner, const struct elf_symbol *funct
 	entry->may_jump = exits.has_tail_calls;
 	entry->loops = exits.loops_to_entry;
 	VEC_FOREACH(address, &exits.returns)
-		cookie_at(planner, (struct site){*address})->exits = true;
+		cookie_at(planner, (struct site){.address = *address})->exits = true;
 	VEC_FOREACH(jump, &exits.jumps) {
 		union function_cookie *cookie = cookie_at(planner, *jump);
 
@@ -148,7 +148,7 @@ static void add_hooks(struct planner *planner)
 
 void plan_functions(struct plan *plan, const struct mapped_file *file, const string_list *globs)
 {
-	struct planner planner = {plan, file, MAP_OF(union function_cookie)};
+	struct planner planner = {.plan = plan, .file = file, .cookies = MAP_OF(union function_cookie)};
 
 	if (globs->count)
 		add_chosen(&planner, globs);

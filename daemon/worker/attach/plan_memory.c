@@ -89,7 +89,7 @@ static bool add_function(struct planner *planner, const struct elf_symbol *funct
 void plan_memory(struct plan *plan, const struct mapped_file *file, const string_list *globs)
 {
 	_cleanup_(elf_matches_free) struct elf_matches matches = {};
-	struct planner planner = {plan, file, MAP_OF(struct site_description)};
+	struct planner planner = {.plan = plan, .file = file, .sites = MAP_OF(struct site_description)};
 	struct name_sample undecoded = {};
 
 	choices_match_functions(plan, file, globs, &matches);

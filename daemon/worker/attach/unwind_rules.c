@@ -9,7 +9,9 @@
 
 struct rules rules_new(const struct kernel *kernel)
 {
-	return (struct rules){kernel_map_fd(kernel, "rules"), kernel_map_fd(kernel, "spaces"), MAP_OF(uint32_t)};
+	return (struct rules){.rules_fd = kernel_map_fd(kernel, "rules"),
+			      .spaces_fd = kernel_map_fd(kernel, "spaces"),
+			      .pages_by_file = MAP_OF(uint32_t)};
 }
 
 void rules_free(struct rules *rules)

@@ -74,7 +74,7 @@ void instruction_jumps(struct bytes code, uint64_t address, jump_list *jumps)
 
 	for (size_t at = 0; decode_at(code, address, at, &insn); at += insn.length)
 		if (insn.flow == FLOW_BRANCH || insn.flow == FLOW_JUMP)
-			vec_push(jumps, (struct jump){insn.address, insn.target});
+			vec_push(jumps, (struct jump){.address = insn.address, .target = insn.target});
 }
 
 uint64_t instruction_first_call(struct bytes code, uint64_t address)
