@@ -1,6 +1,6 @@
 /* report threads: where each thread's time went, why it blocked, and who woke it. */
 #include "cli/report/leaders.h"
-#include "cli/report/thread_table.h"
+#include "cli/report/thread_times.h"
 #include "proto/events.h"
 
 #define DETAIL_LINES 3
@@ -156,7 +156,7 @@ static void conclude(struct report *report)
 	struct threads *threads = (struct threads *)report;
 
 	VEC_FOREACH(row, &threads->rows)
-		thread_table_settle_times(threads, *row);
+		thread_times_settle(threads, *row);
 	vec_sort(&threads->rows, busiest_first);
 	report->row_count = threads->rows.count;
 	if (report->row_count == 0)
@@ -410,14 +410,14 @@ const struct report_kind threads_report = {
 	.zones = ZONE_BIT(ZONE_SCHED),
 	.needs_times = true,
 	.size = sizeof(struct threads),
-	.observer = {.interval = thread_table_add_interval,
-		     .entry = thread_table_add_entry,
+	.observer = {.interval = thread_times_add_interval,
+		     .entry = thread_times_add_entry,
 		     .entry_zones = ZONE_BIT(ZONE_SCHED) | ZONE_BIT(ZONE_PROFILE)},
-	.start = thread_table_start,
+	.start = thread_times_start,
 	.conclude = conclude,
 	.diagnose = diagnose,
 	.print = print,
 	.write = write_rows,
-	.free = thread_table_free,
+	.free = thread_times_free,
 };
 REPORT(threads_report);

@@ -1,4 +1,4 @@
-#include "cli/report/thread_table.h"
+#include "cli/report/thread_times.h"
 
 #include "proto/events.h"
 
@@ -44,7 +44,7 @@ static void add_block(struct threads *threads, struct thread_row *row, const str
 			   ns, interval->weight);
 }
 
-void thread_table_add_interval(void *context, const struct interval *interval)
+void thread_times_add_interval(void *context, const struct interval *interval)
 {
 	struct threads *threads = context;
 	uint64_t ns = span_ns(&interval->span);
@@ -69,7 +69,7 @@ void thread_table_add_interval(void *context, const struct interval *interval)
 }
 
 /* Between sampled waits no interval says that a thread runs, or where. */
-void thread_table_add_entry(void *context, const struct entry *entry, const struct thread *thread)
+void thread_times_add_entry(void *context, const struct entry *entry, const struct thread *thread)
 {
 	struct threads *threads = context;
 
@@ -84,7 +84,7 @@ void thread_table_add_entry(void *context, const struct entry *entry, const stru
 		map_put(&threads->cpus, entry->cpu, NULL);
 }
 
-void thread_table_start(struct report *report)
+void thread_times_start(struct report *report)
 {
 	struct threads *threads = (struct threads *)report;
 
@@ -129,7 +129,7 @@ static void take_counted_times(struct thread_row *row)
 	row->time[ACTIVITY_UNKNOWN] = (struct estimate){0};
 }
 
-void thread_table_settle_times(struct threads *threads, struct thread_row *row)
+void thread_times_settle(struct threads *threads, struct thread_row *row)
 {
 	const struct coverage_view *covered = &threads->report.covered;
 	uint64_t known_ns = 0;
@@ -155,7 +155,7 @@ void thread_table_settle_times(struct threads *threads, struct thread_row *row)
 	threads->running_sources |= 1U << row->running_source;
 }
 
-void thread_table_free(struct report *report)
+void thread_times_free(struct report *report)
 {
 	struct threads *threads = (struct threads *)report;
 

@@ -41,13 +41,13 @@ struct threads {
 };
 
 /* For the report's kind. The report and each `context` are a `struct threads`. */
-void thread_table_start(struct report *report);
-void thread_table_add_interval(void *context, const struct interval *interval);
-void thread_table_add_entry(void *context, const struct entry *entry, const struct thread *thread);
-void thread_table_free(struct report *report);
+void thread_times_start(struct report *report);
+void thread_times_add_interval(void *context, const struct interval *interval);
+void thread_times_add_entry(void *context, const struct entry *entry, const struct thread *thread);
+void thread_times_free(struct report *report);
 
 /* After the pass: sets the row's `ns` from the best source that the capture has, and adds it to the totals. */
-void thread_table_settle_times(struct threads *threads, struct thread_row *row);
+void thread_times_settle(struct threads *threads, struct thread_row *row);
 
 static inline bool threads_are_sampled(const struct threads *threads)
 {
