@@ -381,7 +381,7 @@ _Static_assert(sizeof(struct cpu_state) % 64 == 0, "no two CPUs share a cache li
 /* A process's code, by address, for the stack walker. Unused ranges and rows have every bit set. */
 #define SPACE_PAGES 8
 #define SPACE_PAGE_RANGES 128
-#define RULE_PAGE_ROWS 256
+#define RULE_PAGE_ROWS 240 /* with a hash table's own bytes, 256 would take twice the memory */
 #define RULE_MAX_PAGES (1 << 15)
 #define PAGE_KEY(owner, page) ((__u64)(owner) << 32 | (page))
 

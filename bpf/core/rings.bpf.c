@@ -7,13 +7,12 @@ const volatile struct fixed fixed;
 struct control control;
 __u64 scope_bits[KERNEL_PID_LIMIT / 64];
 
-#define LIFECYCLE_RING_BYTES (4 << 20)
 /* A try fails only because another writer's has succeeded. */
 #define CLAIM_TRIES 1024
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, LIFECYCLE_RING_BYTES);
+	__uint(max_entries, 4096); /* the worker sets it */
 } lifecycle SEC(".maps");
 
 /* Holds nothing of use: it is how a program wakes the worker. */
@@ -78,7 +77,7 @@ __noinline int emit_lifecycle(struct scratch *scratch, __u32 data_size, __u32 ur
 {
 	if (!scratch)
 		return 0;
-	if (bpf_ringbuf_query(&lifecycle, BPF_RB_AVAIL_DATA) > LIFECYCLE_RING_BYTES / 4)
+	if (bpf_ringbuf_query(&lifecycle, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(&lifecycle, BPF_RB_RING_SIZE) / 4)
 		urgent = true;
 	scratch->head.cpu = bpf_get_smp_processor_id();
 	scratch->head.time_ns = bpf_ktime_get_boot_ns();

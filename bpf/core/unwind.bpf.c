@@ -5,6 +5,8 @@
 #include "bpf/core/unwind.h"
 
 #define WINDOW_LEAD 64
+#define SEARCHED_ROWS 128
+_Static_assert(RULE_PAGE_ROWS <= 2 * SEARCHED_ROWS, "two searches cover a page");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -58,10 +60,14 @@ __noinline __u32 unwind_find_in_table(__u32 table, __u32 pages, __u32 address)
 
 	if (!page || page->rows[0].address > address)
 		return UNWIND_NONE;
+	/* The first or the last SEARCHED_ROWS, which overlap. */
+	__u64 is_late = step_if_not_past(page->rows[RULE_PAGE_ROWS - SEARCHED_ROWS].address, address, 1);
+	struct unwind_row *rows = &page->rows[bounded(is_late, 2) * (RULE_PAGE_ROWS - SEARCHED_ROWS)];
+
 	at = 0;
-	for (__u64 step = RULE_PAGE_ROWS / 2; step; step /= 2)
-		at += step_if_not_past(page->rows[bounded(at + step, RULE_PAGE_ROWS)].address, address, step);
-	return page->rows[bounded(at, RULE_PAGE_ROWS)].rule;
+	for (__u64 step = SEARCHED_ROWS / 2; step; step /= 2)
+		at += step_if_not_past(rows[bounded(at + step, SEARCHED_ROWS)].address, address, step);
+	return rows[bounded(at, SEARCHED_ROWS)].rule;
 }
 
 static __always_inline struct code_range *range_at(struct space_page *space, __u64 index)

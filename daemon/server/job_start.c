@@ -38,15 +38,21 @@ int owner_of_output(const struct peer *peer, int dir_fd, Control__Identity *owne
 	return 0;
 }
 
-static int check_room(const struct server *server, struct error *error)
+/* `except` may be NULL. */
+static size_t count_live(const struct server *server, const struct job *except)
 {
 	size_t live = 0;
 
+	for (size_t i = 0; i < server->jobs.count; i++)
+		live += server->jobs.items[i] != except && job_is_live(server->jobs.items[i]);
+	return live;
+}
+
+static int check_room(const struct server *server, struct error *error)
+{
 	if (server->stopping)
 		return error_set(error, ESHUTDOWN, "tracerd is stopping: try again once it is back");
-	for (size_t i = 0; i < server->jobs.count; i++)
-		live += job_is_live(server->jobs.items[i]);
-	if (live >= server->limits.max_captures)
+	if (count_live(server, NULL) >= server->limits.max_captures)
 		return error_set(
 			error, EBUSY,
 			"tracerd is running its limit of %ju captures: stop one, or raise max-captures in tracerd.conf",
@@ -213,6 +219,7 @@ static int send_to_worker(struct job *job, const Control__Request *request, cons
 	orders.target = job->subject.description;
 	orders.free_space_floor_bytes = job->server->limits.min_free_bytes;
 	orders.client_pid = requester->peer ? requester->peer->pid : 0;
+	orders.other_captures = count_live(job->server, job);
 	orders.scheduled = job->schedule != NULL;
 	passed.name = job->status->name;
 	passed.orders = &orders;

@@ -17,6 +17,9 @@
 #include "daemon/worker/runtimes/runtime.h"
 #include "daemon/worker/stream/stream.h"
 
+/* Under an overhead limit up to this one, events cannot flood the rings for long. */
+#define FEW_EVENTS_PPM 20000
+
 struct capture {
 	const struct settings *settings;
 	struct trace_info info;
@@ -63,20 +66,35 @@ static int thread_failure(int result, struct error *error)
 	return result < 0 ? error_set(error, result, "cannot start the capture's threads: %m") : 0;
 }
 
-/* The runtimes whose walkers are loaded from the start. Any other is added when it turns up, which a running process
- * does not wait for and a launched one does. So all are loaded if new processes are to be expected, or if that wait
- * would count against a limit. */
+static bool holds_all(const struct settings *settings)
+{
+	return (settings->zones & ZONES_UPROBE) && settings->children == CHILDREN_EXACT;
+}
+
+/* The runtimes whose walkers are loaded from the start. Any other is added when it turns up, and only a process that is
+ * held waits for that. So all are loaded if new processes are to be expected that are not held, or if their wait would
+ * count against a limit. */
 static uint32_t first_runtimes(struct capture *capture, const struct capture_config *config)
 {
 	uint32_t parts = 0;
 
 	if (config->scope == SCOPE_COMMAND)
-		return config->settings->max_overhead_ppm ? PARTS_OF_RUNTIMES : 0;
+		return holds_all(config->settings) && !config->settings->max_overhead_ppm ? 0 : PARTS_OF_RUNTIMES;
 	if (config->scope != SCOPE_PROCESSES)
 		return PARTS_OF_RUNTIMES;
 	for (size_t i = 0; i < config->pidfd_count; i++)
 		parts |= runtime_part_of(capture->files, proc_pid_of(config->pidfds[i]));
 	return parts;
+}
+
+/* The first capture has all the room. Those beside it do with less if they can have only few events. */
+static bool is_frugal(const struct capture_config *config)
+{
+	const struct settings *settings = config->settings;
+
+	return config->has_company && config->scope != SCOPE_SYSTEM && config->scope != SCOPE_COMMAND &&
+	       settings->max_overhead_ppm && settings->max_overhead_ppm <= FEW_EVENTS_PPM && !settings->buffer_bytes &&
+	       settings->rate <= 1 && !(settings->zones & ZONES_CHOSEN);
 }
 
 static int load(struct capture *capture, const struct capture_config *config, struct error *error)
@@ -90,6 +108,8 @@ static int load(struct capture *capture, const struct capture_config *config, st
 		.runtimes = first_runtimes(capture, config),
 		.sample_hz = settings->frequency_hz,
 		.ring_bytes = settings->buffer_bytes,
+		.is_frugal = is_frugal(config),
+		.has_limit = settings->max_overhead_ppm,
 		.scope = scopes[config->scope],
 		.return_probes = settings->return_probes == RETURN_PROBES_ON,
 		.watches = settings->watches.count > 0,
@@ -269,6 +289,8 @@ int capture_start(const struct capture_config *config, struct capture **result, 
 		capture_free(capture);
 	else
 		*result = capture;
+	/* The kernel's types and libbpf's work are most of the heap so far, and lie beneath what is kept. */
+	malloc_trim(0);
 	return r;
 }
 

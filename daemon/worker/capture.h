@@ -26,6 +26,7 @@ struct capture_config {
 	const char *comm;
 	int cgroup_fd;
 	pid_t client_pid; /* or 0; it is recorded only if it is named */
+	bool has_company; /* the daemon is running other captures */
 	bool is_watched;  /* somebody reads its history as it comes, and needs fresh counters */
 
 	int dir_fd; /* an empty directory; -1 with --ring */

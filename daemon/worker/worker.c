@@ -209,6 +209,7 @@ static int start_capture(struct worker *worker, const struct fd_list *fds, struc
 		.comm = settings->target.kind == TARGET_COMM ? settings->target.text : NULL,
 		.cgroup_fd = worker->cgroup_fd,
 		.client_pid = (pid_t)worker->start->orders->client_pid,
+		.has_company = worker->start->orders->other_captures > 0,
 		.is_watched = is_watched(worker),
 		.dir_fd = settings->ring_ns ? -1 : worker->home.fd,
 		.file_mode = worker->writer->file_mode,

@@ -114,6 +114,11 @@ int zone_switcher_prepare(struct zone_switcher *switcher, const struct settings 
 	struct zone_sets zones = capture_state_zones(switcher->state);
 	uint32_t wanted = zones.attached | capture_state_needed(switcher->state, settings, changes);
 
+	/* That brings more programs, of whose failure the capture must be told. */
+	if (settings->max_overhead_ppm && !TAKE(switcher->expects_limit, true)) {
+		kernel_expect_limit(switcher->kernel);
+		switcher->checked &= ~ZONES_OF_WAITS;
+	}
 	dormant = settings->max_overhead_ppm ? dormant | (zones.sampled & ZONES_IN_BURSTS) : 0;
 	int r = attach_hooks(switcher, hooked(zones.attached, zones.dormant), hooked(wanted, dormant), error);
 

@@ -15,7 +15,7 @@ struct zone_switcher {
 
 	pthread_mutex_t lock; /* of the kernel's hooks, and of what follows */
 	uint32_t checked;     /* the capture has been told what these zones record without */
-	bool traps_tried, returns_tried, stopped;
+	bool traps_tried, returns_tried, expects_limit, stopped;
 	link_list calibration_links;
 };
 

@@ -245,6 +245,8 @@ void bench_shown_loops(void **state);
 void bench_shown_spawn(void **state);
 void bench_children(void **state);
 void bench_control(void **state);
+void bench_first_sample(void **state);
+void bench_many_captures(void **state);
 void bench_sustained(void **state);
 void bench_page(void **state);
 void bench_beside_perf(void **state);

@@ -46,6 +46,8 @@ int main(int argc, char **argv)
 		PART(shown_spawn),
 		PART(children),
 		PART(control),
+		PART(first_sample),
+		PART(many_captures),
 		PART(sustained),
 		PART(page),
 		PART(beside_perf),

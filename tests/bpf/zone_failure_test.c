@@ -195,12 +195,12 @@ static void stacks_fail_without_their_zones(void **state)
 	assert_int_equal(summary->incomplete_stacks, summary->stacks);
 }
 
-/* With a limit, a command has every walker from its start. Without one, Python's is added when it is needed. */
+/* The first capture has every walker from its start. The second holds its command, and adds Python's when it is needed.
+ */
 static void a_runtime_fails_alone(void **state)
 {
 	spoil(ARGV("python_step_current"), LAST_STORE);
-	run_ok(ARGV(SPOILT_TRACECTL, "record", "-o", "capture", "--zones", "sched", "--max-overhead", "50%", "--",
-		    "sleep", "0.1"));
+	run_ok(ARGV(SPOILT_TRACECTL, "record", "-o", "capture", "--zones", "sched", "--", "sleep", "0.1"));
 	const struct trace_summary *summary = summary_of("capture");
 
 	assert_contains(warnings_of(summary), "in the sched zone, stacks of Python programs have only native frames");
@@ -208,7 +208,7 @@ static void a_runtime_fails_alone(void **state)
 	assert_true(summary->incomplete_stacks < summary->stacks);
 
 	require_program("/usr/bin/python3");
-	run_ok(ARGV(SPOILT_TRACECTL, "record", "-o", "late", "--zones", "sched", "--", "/usr/bin/python3", "-c",
+	run_ok(ARGV(SPOILT_TRACECTL, "record", "-o", "late", "--zones", "sched,pthread", "--", "/usr/bin/python3", "-c",
 		    "import time; time.sleep(0.1)"));
 	summary = summary_of("late");
 	assert_contains(warnings_of(summary), "stacks of Python programs may have only native frames: the kernel's");

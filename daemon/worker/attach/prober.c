@@ -58,8 +58,8 @@ static int sync_process(struct prober *prober, struct probed_process *process, s
 	int r = attacher_sync(&prober->attacher, process, reason);
 
 	if (process->runtime.kind)
-		walkers_ask(prober->walkers, process->runtime.kind,
-			    prober->attacher.begun && !reason.is_held ? process->pid : 0);
+		walkers_ask(prober->walkers, process->runtime.kind, prober->attacher.begun ? process->pid : 0,
+			    reason.is_held);
 	/* Nothing tells when a runtime is ready. This advice brings another look soon. */
 	if (process->runtime.progress == RUNTIME_STARTING) {
 		process->runtime.progress = RUNTIME_TO_READ;

@@ -11,7 +11,21 @@ void code_free(struct code *code)
 	vec_free(&code->insns);
 	vec_free(&code->functions);
 	vec_free(&code->lines);
+	free(TAKE_PTR(code->packed));
 	free(TAKE_PTR(code->log));
+}
+
+void code_pack(struct code *code, ZSTD_CCtx *context)
+{
+	size_t size = code->insns.count * sizeof(*code->insns.items), bound = ZSTD_compressBound(size);
+	_free_ void *packed = xreallocarray(NULL, bound, 1);
+	size_t packed_bytes = ZSTD_compressCCtx(context, packed, bound, code->insns.items, size, 1);
+
+	if (ZSTD_isError(packed_bytes))
+		return;
+	code->packed = memcpy(xcalloc(1, packed_bytes), packed, packed_bytes);
+	code->packed_bytes = packed_bytes;
+	free(TAKE_PTR(code->insns.items));
 }
 
 /* The source lines are of use only in a log, and the kernel would keep them. */
@@ -20,7 +34,11 @@ static int load(const struct code *code, const int *map_fds, char *log)
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = code->attach_type,
 		    .attach_btf_id = code->hook_id, .prog_flags = code->may_sleep ? BPF_F_SLEEPABLE : 0,
 		    .fd_array = map_fds);
+	size_t size = code->insns.count * sizeof(*code->insns.items);
+	_free_ struct bpf_insn *unpacked = code->packed ? xcalloc(1, size) : NULL;
 
+	if (unpacked && ZSTD_decompress(unpacked, size, code->packed, code->packed_bytes) != size)
+		return -ENOMEM;
 	if (code->functions.count) {
 		options.prog_btf_fd = code->btf_fd;
 		options.func_info = code->functions.items;
@@ -35,7 +53,7 @@ static int load(const struct code *code, const int *map_fds, char *log)
 		options.line_info_cnt = code->lines.count;
 		options.line_info_rec_size = sizeof(*code->lines.items);
 	}
-	return bpf_prog_load(code->type, code->name, "GPL", code->insns.items, code->insns.count, &options);
+	return bpf_prog_load(code->type, code->name, "GPL", unpacked ?: code->insns.items, code->insns.count, &options);
 }
 
 int code_load(const struct code *code, const int *map_fds)

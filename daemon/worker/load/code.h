@@ -4,6 +4,7 @@
 
 #include <bpf/btf.h>
 #include <linux/bpf.h>
+#include <zstd.h>
 
 #include "lib/base/vec.h"
 
@@ -14,16 +15,21 @@ struct code {
 	uint32_t hook_id; /* the kernel's BTF type of its tracepoint or iterator */
 	bool may_sleep;
 	bool walks_runtimes;
-	int btf_fd;                 /* not owned */
-	VEC(struct bpf_insn) insns; /* they name a map by its place in the `map_fds` of code_load */
+	int btf_fd; /* not owned */
+	/* They name a map by its place in the `map_fds` of code_load. After code_pack only the count is here. */
+	VEC(struct bpf_insn) insns;
+	void *packed;
+	size_t packed_bytes;
 	VEC(struct bpf_func_info) functions;
-	VEC(struct bpf_line_info) lines;
+	VEC(struct bpf_line_info) lines; /* may be none */
 
 	int error; /* a negative errno if it cannot be loaded at all: -ESRCH for a missing tracepoint */
 	char *log; /* then what libbpf said, or NULL */
 };
 
 void code_free(struct code *code);
+/* Compresses the instructions, which are kept for as long as the capture lasts. Together they are megabytes. */
+void code_pack(struct code *code, ZSTD_CCtx *context);
 
 /* Returns the program's descriptor. */
 int code_load(const struct code *code, const int *map_fds);

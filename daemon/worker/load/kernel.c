@@ -17,6 +17,7 @@
 
 #define ALL_RINGS_BYTES (64 * MIB)
 #define LARGEST_USUAL_RING_BYTES (16 * MIB)
+#define FRUGAL_RING_BYTES (2 * MIB)
 #define POLL_PERIOD_NS (100 * NS_PER_MS)
 
 #define UPROBE_IDS(name) .perf_id = PROGRAM_ID(name##_perf), .multi_id = PROGRAM_ID(name##_multi)
@@ -121,9 +122,10 @@ static struct layout layout_for(const struct kernel_config *config)
 {
 	/* A virtual machine may have many more possible CPUs than it will ever run. */
 	unsigned rings = MIN(MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_SHARDS);
+	uint64_t usual_bytes = config->is_frugal ? FRUGAL_RING_BYTES : kernel_usual_ring_bytes(rings);
 	struct stat namespace;
 	struct fixed fixed = {
-		.ring_bytes = config->ring_bytes ?: kernel_usual_ring_bytes(rings),
+		.ring_bytes = config->ring_bytes ?: usual_bytes,
 		.scope = config->scope,
 		.stacks = config->stacks,
 		.is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE,
@@ -131,7 +133,11 @@ static struct layout layout_for(const struct kernel_config *config)
 			PART_STACKS | PART_REASONS | config->runtimes | (config->return_probes ? PART_SIGNAL_GUARD : 0),
 	};
 
-	return (struct layout){.cpu_count = MAX(libbpf_num_possible_cpus(), 1), .ring_count = rings, .fixed = fixed};
+	return (struct layout){.cpu_count = MAX(libbpf_num_possible_cpus(), 1),
+			       .ring_count = rings,
+			       .is_frugal = config->is_frugal,
+			       .keeps_lines = config->is_trial,
+			       .fixed = fixed};
 }
 
 static int load_programs(struct kernel *kernel, const struct kernel_config *config, struct error *error)
@@ -151,6 +157,7 @@ static int load_programs(struct kernel *kernel, const struct kernel_config *conf
 		.preemption = traits.preemption,
 		.return_probes = config->return_probes,
 		.watches = config->watches,
+		.limit = config->has_limit || config->is_trial,
 		.hold = config->is_command || config->is_trial,
 	};
 	zone_hooks_list_programs(&kernel->hooks, config->zones | ZONE_BIT(ZONE_PROCESS), &wanted);
@@ -350,6 +357,11 @@ bool kernel_reports_images(const struct kernel *kernel)
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error)
 {
 	return zone_hooks_set(&kernel->hooks, zones, error);
+}
+
+void kernel_expect_limit(struct kernel *kernel)
+{
+	kernel->hooks.conditions.limit = true;
 }
 
 void kernel_choose_growth_kinds(struct kernel *kernel, uint32_t kinds)

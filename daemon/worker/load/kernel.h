@@ -39,8 +39,10 @@ struct kernel_config {
 	uint32_t runtimes;   /* PART_OF_RUNTIME of those whose walkers are loaded at once */
 	uint32_t sample_hz;  /* for whenever the profile zone is on */
 	uint64_t ring_bytes; /* 0 to go by the CPU count */
+	bool is_frugal;      /* small rings, and little room for what only --rate and the chosen zones need */
 	enum scope scope;
 	bool return_probes, watches; /* whether their programs are wanted */
+	bool has_limit;              /* of overhead */
 	bool is_command;             /* the target is launched, and so held */
 	bool is_trial;               /* for doctor */
 };
@@ -93,6 +95,8 @@ bool kernel_reports_images(const struct kernel *kernel);
 /* Attaches the tracepoints and the clock that these zones need, and detaches the rest. A zone that cannot be had is
  * left out; the call fails only for a setting that the kernel refuses. */
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error);
+/* From the next kernel_attach on, the zones of waits have the programs that sampling them needs. */
+void kernel_expect_limit(struct kernel *kernel);
 /* From the next kernel_attach on, the growth zone has the hooks of these paced kinds. At first it has none. */
 void kernel_choose_growth_kinds(struct kernel *kernel, uint32_t kinds);
 /* For when the hooks of these kinds have just been attached. */

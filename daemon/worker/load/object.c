@@ -12,7 +12,11 @@
 #include "daemon/worker/load/load_log.h"
 #include "lib/text/units.h"
 
+#define LIFECYCLE_BYTES (4 * MIB)
+#define FRUGAL_LIFECYCLE_BYTES MIB
+
 DEFINE_CLEANUP(struct tracer_bpf *, tracer_bpf__destroy)
+DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)
 
 static const struct section {
 	const char *pattern;     /* as libbpf takes it: + stands for nothing, or a slash and more */
@@ -97,7 +101,8 @@ static int take_code(struct bpf_program *program, struct bpf_prog_load_opts *opt
 			      .may_sleep = section->may_sleep};
 	COPY_TO_VEC(&code->insns, bpf_program__insns(program), bpf_program__insn_cnt(program));
 	COPY_TO_VEC(&code->functions, options->func_info, options->func_info_cnt);
-	COPY_TO_VEC(&code->lines, options->line_info, options->line_info_cnt);
+	if (making->object->layout.keeps_lines)
+		COPY_TO_VEC(&code->lines, options->line_info, options->line_info_cnt);
 	code->walks_runtimes = walks_runtimes(code, bpf_object__btf(making->bpf->obj));
 	if (section->hook_prefix && !making->hooks[id].name)
 		making->hooks[id].name =
@@ -116,6 +121,11 @@ static void take_over_sections(void)
 	}
 }
 
+static void shrink(struct bpf_map *map)
+{
+	bpf_map__set_max_entries(map, bpf_map__max_entries(map) / 16);
+}
+
 static int prepare_maps(const struct object *object, struct tracer_bpf *bpf)
 {
 	const struct layout *layout = &object->layout;
@@ -124,7 +134,14 @@ static int prepare_maps(const struct object *object, struct tracer_bpf *bpf)
 
 	bpf_map__set_max_entries(bpf->maps.cpus, layout->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.rings, layout->ring_count);
+	bpf_map__set_max_entries(bpf->maps.lifecycle, layout->is_frugal ? FRUGAL_LIFECYCLE_BYTES : LIFECYCLE_BYTES);
 	bpf_map__set_value_size(bpf->maps.rings, RING_STRIDE(layout->fixed.ring_bytes));
+	/* An empty hash table takes 16 bytes for each entry that it could hold. */
+	if (layout->is_frugal) {
+		shrink(bpf->maps.sampled_blocks);
+		shrink(bpf->maps.far_frames);
+		shrink(bpf->maps.described_sites);
+	}
 	bpf_object__for_each_map(map, bpf->obj)
 	{
 		int r = object->map_fds.count ? bpf_map__reuse_fd(map, object->map_fds.items[at++]) : 0;
@@ -178,6 +195,10 @@ static void name_maps_by_place(struct code *code, const struct bpf_object *from)
 
 static int keep_codes(struct object *object, const struct tracer_bpf *bpf, unsigned first, unsigned end)
 {
+	_cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *context = ZSTD_createCCtx();
+
+	if (!context)
+		return -ENOMEM;
 	int btf_fd = fcntl(bpf_object__btf_fd(bpf->obj), F_DUPFD_CLOEXEC, 3);
 
 	if (btf_fd < 0)
@@ -186,6 +207,7 @@ static int keep_codes(struct object *object, const struct tracer_bpf *bpf, unsig
 	for (unsigned id = first; id < end; id++) {
 		object->codes[id].btf_fd = btf_fd;
 		name_maps_by_place(&object->codes[id], bpf->obj);
+		code_pack(&object->codes[id], context);
 	}
 	return 0;
 }

@@ -14,6 +14,8 @@
 
 struct layout {
 	unsigned cpu_count, ring_count;
+	bool is_frugal;   /* as in struct kernel_config */
+	bool keeps_lines; /* so that the verifier's log shows the source */
 	struct fixed fixed;
 };
 

@@ -10,6 +10,13 @@ static const char *const languages[] = {
 #undef RUNTIME
 };
 
+/* A process that has turned up without its walker. */
+struct lack {
+	pid_t pid;
+	uint64_t since_ns;
+	bool is_held;
+};
+
 struct walkers {
 	struct kernel *kernel;
 	struct inbox *inbox;
@@ -20,10 +27,7 @@ struct walkers {
 	pthread_cond_t changed;
 	uint32_t asked, done; /* PART_OF_RUNTIME of each */
 	bool is_loading;
-	struct lack {
-		pid_t pid; /* the first that was recorded without the walker, or 0 */
-		uint64_t since_ns;
-	} lacks[RUNTIME_KIND_COUNT];
+	VEC(struct lack) lacks[RUNTIME_KIND_COUNT];
 	VEC(pthread_t) threads;
 };
 
@@ -50,18 +54,15 @@ void walkers_free(struct walkers *walkers)
 	free(walkers);
 }
 
-static void report_lacks(struct walkers *walkers, uint32_t parts)
+static void report(struct walkers *walkers, enum runtime_kind kind)
 {
-	for (enum runtime_kind kind = RUNTIME_NONE + 1; kind < RUNTIME_KIND_COUNT; kind++) {
-		const struct lack *lack = &walkers->lacks[kind];
-		struct error why;
+	struct error why;
 
-		if (!(parts & PART_OF_RUNTIME(kind)))
-			continue;
-		if (kernel_runtime_failed(walkers->kernel, kind, &why))
-			inbox_note(walkers->inbox, NOTE_WARNING, ZONE_PROCESS,
-				   "stacks of %s programs may have only native frames: %s", languages[kind], why.text);
-		if (!lack->pid)
+	if (kernel_runtime_failed(walkers->kernel, kind, &why))
+		inbox_note(walkers->inbox, NOTE_WARNING, ZONE_PROCESS,
+			   "stacks of %s programs may have only native frames: %s", languages[kind], why.text);
+	VEC_FOREACH(lack, &walkers->lacks[kind]) {
+		if (lack->is_held)
 			continue;
 		inbox_note(
 			walkers->inbox, NOTE_WARNING, ZONE_PROCESS,
@@ -69,7 +70,9 @@ static void report_lacks(struct walkers *walkers, uint32_t parts)
 			"was loaded",
 			languages[kind], format_duration(kernel_now_ns() - lack->since_ns).text, lack->pid);
 		walkers->on_late(walkers->context);
+		break;
 	}
+	vec_free(&walkers->lacks[kind]);
 }
 
 /* Begins and ends with the lock held. */
@@ -80,7 +83,9 @@ static void load_asked(struct walkers *walkers)
 		kernel_add_runtimes(walkers->kernel, parts);
 		pthread_mutex_lock(&walkers->lock);
 		walkers->done |= parts;
-		report_lacks(walkers, parts);
+		for (enum runtime_kind kind = RUNTIME_NONE + 1; kind < RUNTIME_KIND_COUNT; kind++)
+			if (parts & PART_OF_RUNTIME(kind))
+				report(walkers, kind);
 	}
 	walkers->is_loading = false;
 	pthread_cond_broadcast(&walkers->changed);
@@ -108,14 +113,26 @@ static void begin_loading(struct walkers *walkers)
 		load_asked(walkers);
 }
 
-void walkers_ask(struct walkers *walkers, enum runtime_kind kind, pid_t running_pid)
+/* The prober's thread may look at a held process too, and does not know that it is held. */
+static void note_lack(struct walkers *walkers, enum runtime_kind kind, pid_t pid, bool is_held)
+{
+	VEC_FOREACH(lack, &walkers->lacks[kind]) {
+		if (lack->pid == pid) {
+			lack->is_held |= is_held;
+			return;
+		}
+	}
+	vec_push(&walkers->lacks[kind], (struct lack){.pid = pid, .since_ns = kernel_now_ns(), .is_held = is_held});
+}
+
+void walkers_ask(struct walkers *walkers, enum runtime_kind kind, pid_t pid, bool is_held)
 {
 	pthread_mutex_lock(&walkers->lock);
 	if (!(walkers->done & PART_OF_RUNTIME(kind))) {
 		log_debug("the walker of %s frames is needed", languages[kind]);
 		walkers->asked |= PART_OF_RUNTIME(kind);
-		if (running_pid && !walkers->lacks[kind].pid)
-			walkers->lacks[kind] = (struct lack){.pid = running_pid, .since_ns = kernel_now_ns()};
+		if (pid)
+			note_lack(walkers, kind, pid, is_held);
 		if (!walkers->is_loading)
 			begin_loading(walkers);
 	}

@@ -15,6 +15,7 @@ enum condition {
 	WITH_RETURN_PROBES,
 	WITH_WATCHES,
 	WITH_HOLD,
+	WITH_LIMIT, /* of overhead, now or earlier: only that samples waits */
 };
 
 struct zone_program {
@@ -76,6 +77,8 @@ static bool is_needed(const struct zone_hooks *hooks, const struct zone_program 
 		return hooks->conditions.return_probes;
 	case WITH_HOLD:
 		return hooks->conditions.hold;
+	case WITH_LIMIT:
+		return hooks->conditions.limit;
 	case WITH_WATCHES:
 		return hooks->conditions.watches;
 	default:

@@ -8,7 +8,7 @@
 
 /* What decides which of a zone's programs are needed. */
 struct hook_conditions {
-	bool multi_links, cheap_mmap_lock, preemption, return_probes, watches, hold;
+	bool multi_links, cheap_mmap_lock, preemption, return_probes, watches, hold, limit;
 };
 
 struct attached_hook {
