@@ -83,8 +83,8 @@ static uint32_t first_runtimes(struct capture *capture, const struct capture_con
 	if (config->scope != SCOPE_PROCESSES)
 		return PARTS_OF_RUNTIMES;
 	for (size_t i = 0; i < config->pidfd_count; i++)
-		parts |= runtime_part_of(capture->files, proc_pid_of(config->pidfds[i]));
-	return parts;
+		parts |= PART_OF_RUNTIME(runtime_kind_of(capture->files, proc_pid_of(config->pidfds[i])));
+	return parts & PARTS_OF_RUNTIMES;
 }
 
 /* The first capture has all the room. Those beside it do with less if they can have only few events. */

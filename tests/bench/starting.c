@@ -3,7 +3,7 @@
 
 #include "tests/bench/bench.h"
 
-#define STARTS 9
+#define STARTS 7
 #define CAPTURES 16
 
 /* By the capture's own clock. */

@@ -10,6 +10,7 @@
 #include "daemon/worker/attach/notice_queue.h"
 #include "daemon/worker/clock.h"
 #include "daemon/worker/load/walkers.h"
+#include "daemon/worker/runtimes/runtime.h"
 
 #define DROP_PERIOD_NS (250 * NS_PER_MS)
 
@@ -355,8 +356,22 @@ static int adopt_peer_locked(struct prober *prober, int pidfd, pid_t waiter_pid)
 	return 0;
 }
 
+/* Before it is in scope, so that all of its stacks are alike. */
+static void await_walker_of(struct prober *prober, int pidfd)
+{
+	pthread_mutex_lock(&prober->lock);
+	enum runtime_kind kind = runtime_kind_of(prober->attacher.config.files, proc_pid_of(pidfd));
+
+	pthread_mutex_unlock(&prober->lock);
+	if (!kind)
+		return;
+	walkers_ask(prober->walkers, kind, 0, false);
+	walkers_wait(prober->walkers);
+}
+
 int prober_adopt_peer(struct prober *prober, int pidfd, pid_t waiter_pid)
 {
+	await_walker_of(prober, pidfd);
 	pthread_mutex_lock(&prober->lock);
 	int r = adopt_peer_locked(prober, pidfd, waiter_pid);
 

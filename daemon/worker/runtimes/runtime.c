@@ -61,16 +61,16 @@ static struct runtime runtime_choose(struct files *files, pid_t pid, int dir_fd,
 	return runtime;
 }
 
-uint32_t runtime_part_of(struct files *files, pid_t pid)
+enum runtime_kind runtime_kind_of(struct files *files, pid_t pid)
 {
 	_cleanup_(proc_free_mappings) mapping_list mappings = {};
 	_close_ int dir_fd = pid > 0 ? proc_open(pid, NULL) : -ESRCH;
 
 	if (dir_fd < 0 || mappings_read_with_remapped(files, dir_fd, &mappings) < 0)
-		return 0;
+		return RUNTIME_NONE;
 	struct runtime runtime = runtime_choose(files, pid, dir_fd, &mappings);
 
-	return runtime.type ? PART_OF_RUNTIME(runtime.type->kind) : 0;
+	return runtime.type ? runtime.type->kind : RUNTIME_NONE;
 }
 
 struct runtime runtime_of_child(const struct runtime *parent, pid_t pid)

@@ -74,8 +74,8 @@ struct runtime_type {
 
 /* Call it for each file that a process maps, in any order. It leaves the process's runtime in `chosen`. */
 void runtime_consider(struct runtime *chosen, const struct mapped_file *file, uint64_t bias, pid_t pid);
-/* PART_OF_RUNTIME of the runtime that the process has now; 0 for none, or if that cannot be told. */
-uint32_t runtime_part_of(struct files *files, pid_t pid);
+/* The runtime that the process has now; RUNTIME_NONE also if that cannot be told. */
+enum runtime_kind runtime_kind_of(struct files *files, pid_t pid);
 struct runtime runtime_of_child(const struct runtime *parent, pid_t pid);
 /* "Python". */
 const char *runtime_language(const struct runtime *runtime);
