@@ -83,8 +83,6 @@ static void add_row(void *context, const char *name, uint32_t site, const struct
 	change->report = report;
 	change->site = site;
 	for (size_t i = 0; i < comparison->measure_count; i++) {
-		if (!comparison->is_compared[i])
-			continue;
 		estimate_merge(&change->values[comparison->side][i], &values[i]);
 		estimate_merge(&comparison->totals[comparison->side][i], &values[i]);
 	}
@@ -126,8 +124,11 @@ static double significant_difference(const struct change *change, size_t measure
 
 static struct change *weighed(const struct comparison *comparison, struct change *change)
 {
-	for (size_t i = 0; i < comparison->measure_count; i++)
+	for (size_t i = 0; i < comparison->measure_count; i++) {
+		if (!comparison->is_compared[i])
+			change->values[BEFORE][i] = change->values[AFTER][i] = (struct estimate){0};
 		weigh_change(comparison, change, i);
+	}
 	return change;
 }
 
@@ -171,29 +172,57 @@ static bool lacks_some_time(const struct report *report)
 	return coverage_is_partial(&report->covered) || coverage_has_bursts(&report->covered);
 }
 
-static struct comparison compare(struct report *before, struct report *after)
+struct comparison *comparison_new(void)
 {
-	struct comparison comparison = {.reports = {before, after}, .changes.type = &change_type, .names = TEXTS_EMPTY};
-	const struct report_kind *kind = before->kind;
-	bool is_partial = lacks_some_time(before) || lacks_some_time(after);
+	struct comparison *comparison = xcalloc(1, sizeof(*comparison));
 
-	for (size_t i = 0; i < REPORT_MAX_MEASURES && kind->measures[i].key; i++) {
-		comparison.is_compared[i] = !(is_partial && kind->measures[i].is_level);
-		comparison.measure_count++;
-	}
-	for (comparison.side = BEFORE; comparison.side < SIDES; comparison.side++)
-		kind->measure(comparison.reports[comparison.side], add_row, &comparison);
-	id_map_free(&comparison.numbers);
-	comparison.order = row_store_rank(&comparison.changes, after->input->options->top ?: SIZE_MAX, rank_change, &comparison);
-	comparison.shown = MIN(comparison.order.count, after->input->options->top ?: SIZE_MAX);
+	comparison->changes.type = &change_type;
+	comparison->names = TEXTS_EMPTY;
 	return comparison;
 }
 
-static void comparison_free(struct comparison *comparison)
+static void conclude(struct comparison *comparison)
 {
+	const struct report *after = comparison->reports[AFTER];
+	bool is_partial = lacks_some_time(comparison->reports[BEFORE]) || lacks_some_time(after);
+	size_t top = after->input->options->top ?: SIZE_MAX;
+
+	for (size_t i = 0; i < comparison->measure_count; i++) {
+		comparison->is_compared[i] = !(is_partial && after->kind->measures[i].is_level);
+		for (enum side side = BEFORE; side < SIDES && !comparison->is_compared[i]; side++)
+			comparison->totals[side][i] = (struct estimate){0};
+	}
+	comparison->order = row_store_rank(&comparison->changes, top, rank_change, comparison);
+	comparison->shown = MIN(comparison->order.count, top);
+}
+
+void comparison_add(struct comparison *comparison, struct report_run *run)
+{
+	const struct report_kind *kind = run->report->kind;
+
+	comparison->side = comparison->reports[BEFORE] ? AFTER : BEFORE;
+	comparison->reports[comparison->side] = run->report;
+	while (comparison->measure_count < REPORT_MAX_MEASURES && kind->measures[comparison->measure_count].key)
+		comparison->measure_count++;
+	report_input_forget_sites(&run->input);
+	/* The index is not kept while a capture is read. */
+	for (size_t i = 0; i < row_store_count(&comparison->changes); i++)
+		id_map_set(&comparison->numbers, ((struct change *)row_store_peek(&comparison->changes, i))->key, i + 1);
+	kind->measure(run->report, add_row, comparison);
+	id_map_free(&comparison->numbers);
+	report_run_shrink(run);
+	if (comparison->side == AFTER)
+		conclude(comparison);
+}
+
+void comparison_free(struct comparison *comparison)
+{
+	if (!comparison)
+		return;
 	row_store_free(&comparison->changes);
 	texts_free(&comparison->names);
 	vec_free(&comparison->order);
+	free(comparison);
 }
 
 char *compare_row_title(const char *name, const char *place)
@@ -343,19 +372,19 @@ static bool has_note(const struct report *report, const char *note)
 	return false;
 }
 
-void compare_print(struct report *before, struct report *after, struct out *out)
+void comparison_print(const struct comparison *comparison, struct out *out)
 {
-	_cleanup_(comparison_free) struct comparison comparison = compare(before, after);
-	_free_ char *sentence = finding(&comparison);
-	size_t hidden = comparison.order.count - comparison.shown;
+	const struct report *before = comparison->reports[BEFORE], *after = comparison->reports[AFTER];
+	_free_ char *sentence = finding(comparison);
+	size_t hidden = comparison->order.count - comparison->shown;
 
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		out_printf(out, "%-8s", side_names[side]);
-		trust_print(out, comparison.reports[side]->input->summary);
+		trust_print(out, comparison->reports[side]->input->summary);
 	}
 	print_line(out, "%s", sentence);
-	if (comparison.shown > 0)
-		print_table(&comparison, out);
+	if (comparison->shown > 0)
+		print_table(comparison, out);
 	if (hidden > 0 || before->notes.count + after->notes.count > 0)
 		out_char(out, '\n');
 	if (hidden > 0)
@@ -383,10 +412,10 @@ static void write_rates(const struct comparison *comparison, struct json *json, 
 	json_end_object(json);
 }
 
-void compare_write(struct report *before, struct report *after, struct json *json)
+void comparison_write(const struct comparison *comparison, struct json *json)
 {
-	_cleanup_(comparison_free) struct comparison comparison = compare(before, after);
-	_free_ char *sentence = finding(&comparison);
+	const struct report *before = comparison->reports[BEFORE], *after = comparison->reports[AFTER];
+	_free_ char *sentence = finding(comparison);
 
 	json_begin_object(json, NULL);
 	trust_write_json(json, "capture", after->input->summary, after->input->path);
@@ -395,10 +424,10 @@ void compare_write(struct report *before, struct report *after, struct json *jso
 	json_text(json, "finding", sentence);
 	json_uint(json, "recorded_ns", after->covered.recorded_ns);
 	json_uint(json, "recorded_before_ns", before->covered.recorded_ns);
-	json_uint(json, "row_count", comparison.order.count);
+	json_uint(json, "row_count", comparison->order.count);
 	json_begin_array(json, "rows");
-	for (size_t row = 0; row < comparison.shown; row++) {
-		const struct change *change = change_at(&comparison, row);
+	for (size_t row = 0; row < comparison->shown; row++) {
+		const struct change *change = change_at(comparison, row);
 		struct range differences[REPORT_MAX_MEASURES];
 
 		for (size_t i = 0; i < REPORT_MAX_MEASURES; i++)
@@ -407,11 +436,11 @@ void compare_write(struct report *before, struct report *after, struct json *jso
 		if (change->name)
 			json_text(json, "name", change->name);
 		site_write(change->report, json, change->site);
-		write_rates(&comparison, json, "before_per_second", change->rates[BEFORE]);
-		write_rates(&comparison, json, "after_per_second", change->rates[AFTER]);
-		write_rates(&comparison, json, "change_per_second", differences);
+		write_rates(comparison, json, "before_per_second", change->rates[BEFORE]);
+		write_rates(comparison, json, "after_per_second", change->rates[AFTER]);
+		write_rates(comparison, json, "change_per_second", differences);
 		json_begin_array(json, "significant");
-		for (size_t i = 0; i < comparison.measure_count; i++)
+		for (size_t i = 0; i < comparison->measure_count; i++)
 			if (change->is_significant[i])
 				json_text(json, NULL, after->kind->measures[i].key);
 		json_end_array(json);

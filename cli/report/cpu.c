@@ -92,6 +92,20 @@ static void add_totals(struct cpu *cpu, struct cpu_sums *sums, const struct ledg
 	}
 }
 
+/* `first` is what a new one becomes. */
+static struct user_stack *user_stack_of(struct cpu_sums *sums, struct stack_names names, struct user_stack first)
+{
+	uint64_t hash = 0;
+
+	for (uint32_t i = first.self; i < names.count; i++)
+		hash = hash_text(hash, names.frames[i]);
+	uint32_t id = id_map_intern(&sums->stack_ids, hash, sums->stacks.count + 1);
+
+	if (id > sums->stacks.count)
+		vec_push(&sums->stacks, first);
+	return &sums->stacks.items[id - 1];
+}
+
 /* The heaviest items come first. */
 static void add_stack(struct cpu *cpu, struct cpu_sums *sums, const struct ledger_item *item)
 {
@@ -100,18 +114,9 @@ static void add_stack(struct cpu *cpu, struct cpu_sums *sums, const struct ledge
 	uint32_t self = cpu->report.input->options->full ? in_kernel : stack_self(names);
 	struct cpu_function *top =
 		get_function(cpu, &sums->functions, names.count ? names.details[self] : &frame_unknown);
-	uint64_t hash = 0;
+	struct user_stack alone = {.site = item->key.site, .self = self};
+	struct user_stack *stack = cpu->report.input->findings_only ? &alone : user_stack_of(sums, names, alone);
 
-	for (uint32_t i = self; i < names.count; i++)
-		hash = hash_text(hash, names.frames[i]);
-	uint32_t id = id_map_intern(&sums->stack_ids, hash, sums->stacks.count + 1);
-
-	if (id > sums->stacks.count)
-		vec_push(&sums->stacks, (struct user_stack){0});
-	struct user_stack *stack = &sums->stacks.items[id - 1];
-
-	if (!stack->site)
-		*stack = (struct user_stack){.site = item->key.site, .self = self};
 	stack->ns += item->ns;
 	add_self(top, item, stack);
 	if (in_kernel) {

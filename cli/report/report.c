@@ -1,6 +1,7 @@
 /* What all reports do alike: say whether the capture can answer, and frame the answer with how far to trust it. */
 #include "cli/report/report.h"
 
+#include <malloc.h>
 #include <stdio.h>
 
 #include "cli/report/growth_table.h"
@@ -31,13 +32,18 @@ struct report_input report_input_of(const struct source *source, struct model *m
 	};
 }
 
+void report_input_forget_sites(struct report_input *input)
+{
+	id_map_free(&input->sites);
+	id_map_free(&input->sites_by_name);
+}
+
 void report_input_free(struct report_input *input)
 {
 	growth_table_free(input->growth_table);
 	wait_table_free(input->wait_table);
 	wait_graph_free(input->wait_graph);
-	id_map_free(&input->sites);
-	id_map_free(&input->sites_by_name);
+	report_input_forget_sites(input);
 	map_free(&input->sites_by_text);
 }
 
@@ -57,7 +63,8 @@ void report_free(struct report *report)
 {
 	if (!report)
 		return;
-	report->kind->free(report);
+	if (!report->is_shrunk)
+		report->kind->free(report);
 	VEC_FOREACH(note, &report->notes)
 		free(*note);
 	vec_free(&report->notes);
@@ -388,6 +395,19 @@ void report_run(struct report_run *run, const struct report_kind *kind, const st
 		model_add(model, entry);
 	model_finish(model, run->input.summary->to_ns);
 	report_conclude(run->report);
+}
+
+void report_run_shrink(struct report_run *run)
+{
+	run->report->kind->free(run->report);
+	run->report->is_shrunk = true;
+	model_free(TAKE_PTR(run->input.model));
+	growth_table_free(TAKE_PTR(run->input.growth_table));
+	wait_table_free(TAKE_PTR(run->input.wait_table));
+	wait_graph_free(TAKE_PTR(run->input.wait_graph));
+	report_input_forget_sites(&run->input);
+	names_forget_stacks(run->source.names);
+	malloc_trim(0);
 }
 
 void report_run_free(struct report_run *run)

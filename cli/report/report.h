@@ -61,6 +61,7 @@ struct report {
 	struct span life;             /* of the one process that --pid names, or all zero */
 	struct coverage_view covered; /* of the first of its zones that recorded in the window; set before `conclude` */
 	bool deadlocked;
+	bool is_shrunk;
 	id_list awaited_pids; /* processes outside the capture that threads stayed blocked for */
 	char *failure;        /* the question cannot be put to this capture */
 };
@@ -132,6 +133,8 @@ void summary_write_finding(const struct report *report, struct json *json, const
 
 struct report_input report_input_of(const struct source *source, struct model *model,
 				    const struct report_options *options);
+/* Frees the index of report_site. The sites so far can still be shown, but later ones are not merged with them. */
+void report_input_forget_sites(struct report_input *input);
 void report_input_free(struct report_input *input);
 /* Before the model's first entry. */
 struct report *report_new(const struct report_kind *kind, struct report_input *input);
@@ -151,6 +154,8 @@ struct report_run {
 
 /* Reads run->source, which the caller has opened, and concludes. */
 void report_run(struct report_run *run, const struct report_kind *kind, const struct report_options *options);
+/* Frees the rows and the model. What struct report itself has stays, and sites can still be shown. */
+void report_run_shrink(struct report_run *run);
 void report_run_free(struct report_run *run);
 
 /* report.c: for the reports */

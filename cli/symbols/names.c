@@ -8,7 +8,7 @@
 #include "lib/text/escape.h"
 
 /* Named stacks are kept in two generations. When the young one has this much, the old one is dropped. */
-#define GENERATION_BYTES (12 * MIB)
+#define GENERATION_BYTES (8 * MIB)
 
 /* Its arrays follow it. */
 struct named_stack {
@@ -58,6 +58,13 @@ static void free_stacks(struct map *stacks)
 	map_free(stacks);
 }
 
+void names_forget_stacks(struct names *names)
+{
+	free_stacks(&names->stacks);
+	free_stacks(&names->old_stacks);
+	names->young_bytes = 0;
+}
+
 void names_close(struct names *names)
 {
 	if (!names)
@@ -66,8 +73,7 @@ void names_close(struct names *names)
 		free(*block);
 	vec_free(&names->owned);
 	map_free(&names->locations);
-	free_stacks(&names->stacks);
-	free_stacks(&names->old_stacks);
+	names_forget_stacks(names);
 	debug_sources_close(names->sources);
 	free(names);
 }

@@ -89,6 +89,8 @@ struct stack_names names_location(struct names *names, uint32_t id);
  * been asked for, so they must not be kept through a loop over stacks. The frames that they point at stay. */
 #define STACK_NAMES_LIFE 2048
 struct stack_names names_stack(struct names *names, uint32_t id);
+/* Frees the arrays of all stacks now. */
+void names_forget_stacks(struct names *names);
 /* How many of the innermost frames are the kernel's, or 0 if all are, as in a kernel thread. */
 uint32_t stack_names_in_kernel(struct stack_names stack);
 /* "inner < outer", escaped; "< ..." stands for frames past `limit`, of which 0 is none. */

@@ -108,13 +108,13 @@ const struct frame_name *stack_difference(struct stack_names stack, struct stack
 
 uint64_t stack_reading_hash(struct stack_names stack)
 {
-	_cleanup_(map_free) struct map seen = MAP_OF(bool);
+	uint64_t seen[STACK_MAX_NAMES + 1];
+	size_t seen_count = 0;
 	uint32_t lead = stack_lead(stack);
 	uint64_t hash = 0;
 
 	for (uint32_t i = 0; i < stack.count; i++) {
 		const struct frame_name *frame = stack.details[i];
-		bool is_new;
 
 		if (streq(frame->function, FRAME_LEFT_OUT))
 			continue;
@@ -122,10 +122,15 @@ uint64_t stack_reading_hash(struct stack_names stack)
 		if (frame_is_folded(frame, stack.details[lead]) && !(frame->role == ROLE_PACKAGE && i + 1 == lead))
 			continue;
 		uint64_t own = hash_text(0, frame->text);
+		size_t at = 0;
 
-		map_put(&seen, own, &is_new);
-		if (is_new)
-			hash = hash_mix(hash, own);
+		while (at < seen_count && seen[at] != own)
+			at++;
+		if (at < seen_count)
+			continue;
+		if (seen_count < ARRAY_SIZE(seen))
+			seen[seen_count++] = own;
+		hash = hash_mix(hash, own);
 	}
 	return hash;
 }

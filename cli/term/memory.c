@@ -1,5 +1,6 @@
 #include "cli/term/memory.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -9,6 +10,7 @@
 #define ABSURD_BYTES (UINT64_C(64) << 30)
 /* Enough for libcurl and all that it needs, or for a thread. */
 #define LIBRARY_BYTES (64 * MIB)
+#define MAPPED_FROM_BYTES (1 * MIB)
 #define STACK_BYTES (512 * KIB)
 
 static void (*end_process)(void);
@@ -53,6 +55,9 @@ void memory_watch(void (*end)(void))
 	struct rlimit space, stack;
 
 	end_process = end;
+	/* Left to itself, glibc moves ever larger arrays into its heap, where each that grows leaves a hole behind. */
+	mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 8 * MAPPED_FROM_BYTES);
 	signal(SIGABRT, on_abort);
 	if (getrlimit(RLIMIT_AS, &space) < 0 || space.rlim_cur == RLIM_INFINITY || getrlimit(RLIMIT_STACK, &stack) < 0 ||
 	    stack.rlim_cur < 4 * STACK_BYTES)

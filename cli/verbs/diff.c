@@ -10,7 +10,7 @@ static void list_kinds(struct out *out)
 			help_print_row(out, (*kind)->name, (*kind)->summary);
 }
 
-static int read_side(struct report_run *run, const struct report_kind *kind, const struct report_options *options)
+static int read_side(struct comparison *comparison, struct report_run *run, const struct report_kind *kind, const struct report_options *options)
 {
 	enum zone zone = __builtin_ctz(kind->zones);
 
@@ -24,6 +24,7 @@ static int read_side(struct report_run *run, const struct report_kind *kind, con
 	if (!report_has_zone(run->report, zone))
 		return fail("%s has nothing to compare: %s; record with that zone", run->source.path,
 			    report_zone_state(run->report, zone).text);
+	comparison_add(comparison, run);
 	return EXIT_DONE;
 }
 
@@ -51,6 +52,7 @@ static int run_diff(const struct global_options *global, int argc, char **argv)
 		.max_operands = 3,
 	};
 	_cleanup_(report_run_free) struct report_run before = {0}, after = {0};
+	_cleanup_(comparison_freep) struct comparison *comparison = comparison_new();
 	const struct report_kind *kind;
 	struct error error;
 
@@ -67,12 +69,12 @@ static int run_diff(const struct global_options *global, int argc, char **argv)
 	if (source_open(&before.source, global->socket, command.operands[1], &options.names, &error) < 0 ||
 	    source_open(&after.source, global->socket, command.operands[2], &options.names, &error) < 0)
 		return fail_with(&error);
-	if (read_side(&before, kind, &options) || read_side(&after, kind, &options))
+	if (read_side(comparison, &before, kind, &options) || read_side(comparison, &after, kind, &options))
 		return EXIT_FAILED;
 	if (json)
-		compare_write(before.report, after.report, &JSON_TO(console_out()));
+		comparison_write(comparison, &JSON_TO(console_out()));
 	else
-		compare_print(before.report, after.report, console_out());
+		comparison_print(comparison, console_out());
 	names_warn(after.source.names);
 	return EXIT_DONE;
 }

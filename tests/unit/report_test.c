@@ -346,8 +346,12 @@ static void diff_is_per_second_and_matches_by_stack(void **state)
 	capture->end_ns = 2 * NS_PER_SEC;
 	run_on(&before, first, &heap_report, &options);
 	run_on(&after, capture, &heap_report, &options);
-	compare_write(before.report, after.report, &JSON_TO(&json));
-	compare_print(before.report, after.report, &text);
+	_cleanup_(comparison_freep) struct comparison *comparison = comparison_new();
+
+	comparison_add(comparison, &before);
+	comparison_add(comparison, &after);
+	comparison_write(comparison, &JSON_TO(&json));
+	comparison_print(comparison, &text);
 	_cleanup_(answer_free) struct answer diff = {json_loads(out_string(&json), 0, NULL), out_take(&text)};
 
 	assert_rows(diff, 2);
