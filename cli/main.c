@@ -81,7 +81,8 @@ static int run_verb(const struct global_options *global, int argc, char **argv)
 
 	for (const struct verb *const *row = __start_verbs; row < __stop_verbs; row++) {
 		if (streq((*row)->name, argv[0]))
-			return (*row)->group == VERBS_READ ? guard_run(*row, global, argc, argv) : (*row)->run(global, argc, argv);
+			return (*row)->group == VERBS_READ ? guard_run(*row, global, argc, argv)
+							   : (*row)->run(global, argc, argv);
 		suggestion_offer(&suggestion, (*row)->name);
 	}
 	if (suggestion.best)

@@ -97,8 +97,8 @@ static bool is_for_slow_producer(const struct evidence *evidence, const struct w
 
 bool handoff_counts(const struct evidence *evidence, const struct wait_row *row)
 {
-	if (row->doing.class != WAIT_IDLE || row->fold || row->count < MIN_WAITS || evidence_load(evidence, row->ns) < MIN_LOAD ||
-	    row_time_ended_by(row, NULL) <= row->ns / 2)
+	if (row->doing.class != WAIT_IDLE || row->fold || row->count < MIN_WAITS ||
+	    evidence_load(evidence, row->ns) < MIN_LOAD || row_time_ended_by(row, NULL) <= row->ns / 2)
 		return false;
 	if (!row->doing.cause.object)
 		return is_for_slow_producer(evidence, row);

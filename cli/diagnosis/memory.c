@@ -95,7 +95,8 @@ static struct map verdicts_by_path(const struct growth_case *growth)
 
 	VEC_FOREACH(maker, &growth->table->makers)
 		if (maker->kind == MAKER_PAGES)
-			*(unsigned *)map_put(&verdicts.worst, own_path(growth->report, maker->site), NULL) = LEAK_VERDICT_NONE;
+			*(unsigned *)map_put(&verdicts.worst, own_path(growth->report, maker->site), NULL) =
+				LEAK_VERDICT_NONE;
 	if (verdicts.worst.count > 0)
 		leaks_visit(growth->table->leaks, note_verdict, &verdicts);
 	return verdicts.worst;

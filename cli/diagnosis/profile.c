@@ -48,7 +48,8 @@ struct hot_function profile_innermost(const struct report *report, const struct 
 	_cleanup_(map_free) struct map functions = MAP_OF(struct hot_function);
 	struct hot_function best = {0};
 
-	LEDGER_ORDER_FOREACH(item, stacks) {
+	LEDGER_ORDER_FOREACH(item, stacks)
+	{
 		struct stack_names names = site_frames(report, item->key.site);
 		uint32_t first = stack_lead(names);
 		bool is_library_program = names.count > 0 && !frame_is_own(names, first);
@@ -84,7 +85,8 @@ static struct map time_with_inlined(const struct report *report, const struct le
 {
 	struct map functions = MAP_OF(struct hot_function);
 
-	LEDGER_ORDER_FOREACH(item, stacks) {
+	LEDGER_ORDER_FOREACH(item, stacks)
+	{
 		struct stack_names names = site_frames(report, item->key.site);
 		uint32_t frame = names.count > 0 ? frame_to_charge(names) : 0;
 
@@ -109,13 +111,14 @@ static uint32_t past_small_inlined(struct stack_names names, uint32_t frame, con
 }
 
 /* `inlined` is from time_with_inlined, or NULL to keep each inlined function apart. */
-static hot_function_list charge_all(const struct report *report, const struct ledger_item **stacks, const struct map *inlined,
-				    uint64_t all_ns)
+static hot_function_list charge_all(const struct report *report, const struct ledger_item **stacks,
+				    const struct map *inlined, uint64_t all_ns)
 {
 	_cleanup_(map_free) struct map functions = MAP_OF(struct hot_function);
 	hot_function_list list = {0};
 
-	LEDGER_ORDER_FOREACH(item, stacks) {
+	LEDGER_ORDER_FOREACH(item, stacks)
+	{
 		struct stack_names names = site_frames(report, item->key.site);
 
 		if (names.count == 0)

@@ -36,7 +36,8 @@ struct export_job {
 	const char *output;         /* for messages */
 	struct out *out;            /* a file format's output; the driver flushes and checks it */
 	int dir_fd;                 /* a directory format's output, which is empty */
-	struct export_claim *claim; /* where the driver notes that, for another process to see; may be NULL. It stays after a success. */
+	struct export_claim *claim; /* where the driver notes that, for another process to see; may be NULL. It stays
+				       after a success. */
 };
 
 struct export_format {

@@ -51,7 +51,8 @@ static uint32_t innermost_script_frame(const struct callpath *path)
 	return at;
 }
 
-/* Whether the frame at the end of this path is wide enough to keep. A count-min sketch never errs towards too little. */
+/* Whether the frame at the end of this path is wide enough to keep. A count-min sketch never errs towards too little.
+ */
 static bool weigh(struct flame *flame, uint64_t path_hash, uint64_t amount)
 {
 	/* The two are neighbours, so as to be in one line of the cache. */
@@ -106,7 +107,8 @@ struct flame_node *flame_add(struct flame *flame, const char *group, const struc
 }
 
 /* The names keep their numbers. */
-static void add_again(struct flame *flame, void (*add_all)(struct flame *flame, const void *context), const void *context)
+static void add_again(struct flame *flame, void (*add_all)(struct flame *flame, const void *context),
+		      const void *context)
 {
 	flame->nodes.items[0] = (struct flame_node){.name = flame->nodes.items[0].name};
 	flame->nodes.count = 1;

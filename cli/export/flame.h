@@ -18,13 +18,17 @@ struct flame {
 	struct texts names;           /* raw text */
 	struct map children;          /* nodes by parent and name */
 	struct map frame_names;       /* name numbers by frame */
-	enum { FLAME_WHOLE, FLAME_MEASURING, FLAME_PRUNING } mode;
+	enum {
+		FLAME_WHOLE,
+		FLAME_MEASURING,
+		FLAME_PRUNING
+	} mode;
 	uint64_t *sketch;     /* upper bounds of the totals, by the hash of a path */
 	uint64_t least_total; /* of a frame that is kept */
 };
 
-/* `add_all` calls flame_add for each stack, and may be called more than once. If the tree would be too large, frames that
- * are too narrow to draw give way to one FLAME_NARROW in each caller. All other totals are exact. */
+/* `add_all` calls flame_add for each stack, and may be called more than once. If the tree would be too large, frames
+ * that are too narrow to draw give way to one FLAME_NARROW in each caller. All other totals are exact. */
 #define FLAME_NARROW "[narrow stacks]"
 void flame_build(struct flame *flame, void (*add_all)(struct flame *flame, const void *context), const void *context);
 /* `ending` is one more name inside the innermost frame, or NULL. The result is the innermost node, until the next call.

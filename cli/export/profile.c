@@ -78,7 +78,8 @@ static void on_wait(void *context, const struct wait *wait)
 	_free_ char *name = lock_name(wait);
 
 	add(profile, name,
-	    (struct sample){.stack = wait->doing.stack, .count = wait->weight, .amount = wait_lock_ns(wait) * wait->weight});
+	    (struct sample){
+		    .stack = wait->doing.stack, .count = wait->weight, .amount = wait_lock_ns(wait) * wait->weight});
 }
 
 static void on_interval(void *context, const struct interval *interval)

@@ -28,7 +28,7 @@ struct profile {
 	bool idle;
 	struct texts groups; /* raw text */
 	VEC(struct sample) samples;
-	struct id_map places; /* in the samples, plus one */
+	struct id_map places;         /* in the samples, plus one */
 	size_t group_limit;           /* past so many, new groups are one; 0 for no limit */
 	struct origin_table *origins; /* NULL unless it is of the growth zone */
 	bool owns_origins;

@@ -14,8 +14,8 @@
 struct process_record {
 	struct process process;
 	uint64_t start_time;
-	uint64_t losses;           /* the model's count when this was first seen */
-	struct id_map objects;     /* address to index plus one */
+	uint64_t losses;       /* the model's count when this was first seen */
+	struct id_map objects; /* address to index plus one */
 	struct block_table blocks;
 	struct map images;         /* low address to struct mapped_image */
 	struct map locks_by_chunk; /* of those that have been taken, to the first struct object_record of a list */

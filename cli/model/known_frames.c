@@ -136,7 +136,8 @@ static bool matches(const struct known_frame *row, const struct frame_name *fram
 
 static struct frame_matches matches_of(const struct frame_name *frame)
 {
-	struct frame_matches found = {.is_known = true, .any_row = ARRAY_SIZE(table), .well_known_row = ARRAY_SIZE(table)};
+	struct frame_matches found = {
+		.is_known = true, .any_row = ARRAY_SIZE(table), .well_known_row = ARRAY_SIZE(table)};
 
 	if (frame->matches && frame->matches->is_known)
 		return *frame->matches;

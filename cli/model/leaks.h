@@ -50,8 +50,8 @@ struct leaks *leaks_new_followed(struct model *model);
 void leaks_free(struct leaks *leaks);
 
 /* After model_finish: the stacks of all processes, by verdict, and then with those that keep most first. A stack that
- * is not among them is undecided. Of the stacks whose every call was recorded, there can be millions, so only those that
- * are confirmed or suspect are here. */
+ * is not among them is undecided. Of the stacks whose every call was recorded, there can be millions, so only those
+ * that are confirmed or suspect are here. */
 const leak_list *leaks_listed(struct leaks *leaks);
 /* Those and all the others, in no particular order. */
 typedef void leak_visitor(void *context, const struct leak *leak);

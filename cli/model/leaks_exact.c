@@ -76,14 +76,16 @@ static void pack_stack(struct packer *packer, void *row, void *context)
 	PACK(packer, stack->replacing_blocks);
 }
 
-static const struct row_type stack_type = {.size = sizeof(struct stack_blocks), .most_open = ROW_STORE_FEW, .pack = pack_stack};
+static const struct row_type stack_type = {
+	.size = sizeof(struct stack_blocks), .most_open = ROW_STORE_FEW, .pack = pack_stack};
 
 /* It holds until the next call. */
 static struct stack_blocks *stack_of(struct exact_leaks *exact, const struct block *block)
 {
 	const struct process *process = block->thread->process;
 	/* Small keys take the least room. */
-	uint64_t key = block->stack ? (uint64_t)process->index << 32 | block->stack : leak_key(process, 0, block->location);
+	uint64_t key =
+		block->stack ? (uint64_t)process->index << 32 | block->stack : leak_key(process, 0, block->location);
 	size_t count = row_store_count(&exact->stacks);
 	uint32_t number = id_map_intern(&exact->stack_ids, key, count + 1) - 1;
 

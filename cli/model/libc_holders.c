@@ -156,7 +156,8 @@ static bool is_blocked_inside(const struct libc_holders *holders, const struct t
 	const struct lock_wait *futex = model_open_wait(thread);
 	const struct interval *interval = model_open_interval(thread);
 	struct stack_room room;
-	const struct stack *stack = dictionary_read_stack(holders->dictionary, futex ? futex->stack : interval->stack, &room);
+	const struct stack *stack =
+		dictionary_read_stack(holders->dictionary, futex ? futex->stack : interval->stack, &room);
 
 	return (futex || interval->activity == ACTIVITY_BLOCKED) && stack && !stack->incomplete;
 }

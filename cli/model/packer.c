@@ -3,7 +3,12 @@
 
 #include "lib/trace/wire.h"
 
-enum code { CODE_LATEST, CODE_EARLIER, CODE_ESCAPE, CODE_ZERO };
+enum code {
+	CODE_LATEST,
+	CODE_EARLIER,
+	CODE_ESCAPE,
+	CODE_ZERO
+};
 
 /* Such a number takes more than a byte. */
 #define LARGE (128 - CODE_ZERO)

@@ -47,7 +47,7 @@ struct history {
 
 	/* A lock's. */
 	uint32_t waiters;
-	bool is_in_use; /* only within drop_unused_locks */
+	bool is_in_use;             /* only within drop_unused_locks */
 	const struct party *holder; /* as a waiter last saw it, and NULL after a release */
 };
 
@@ -61,13 +61,13 @@ struct wait_graph {
 	struct classifier classifier;
 	VEC(struct wait_subscription) subscriptions;
 	VEC(struct history *) threads; /* by index; each may be NULL */
-	struct map locks; /* to pointers, by the index of the object */
-	size_t locks_in_use; /* when the others were last dropped */
-	VEC(struct history *) ended;          /* of threads that have exited lately, the earliest first */
-	size_t busy_histories;                /* how many have steps */
-	struct map parties_by_thread;         /* to pointers */
-	struct map parties_by_id;             /* the same, of those that are not traced */
-	struct map threads_by_process;        /* to struct process_threads */
+	struct map locks;              /* to pointers, by the index of the object */
+	size_t locks_in_use;           /* when the others were last dropped */
+	VEC(struct history *) ended;   /* of threads that have exited lately, the earliest first */
+	size_t busy_histories;         /* how many have steps */
+	struct map parties_by_thread;  /* to pointers */
+	struct map parties_by_id;      /* the same, of those that are not traced */
+	struct map threads_by_process; /* to struct process_threads */
 	struct map semaphore_waiters, semaphore_locks;
 	uint64_t horizon_ns; /* nobody will ask about an earlier time */
 	size_t steps_since_horizon;

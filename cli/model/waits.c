@@ -142,7 +142,8 @@ static void add_end(struct model *model, struct task *task, const struct entry *
 
 void waits_see(struct model *model, struct task *task, const struct entry *entry)
 {
-	const struct object_record *named = objects_find(model, task->record->process, entry->as.LOCK_WAIT_BEGIN.object);
+	const struct object_record *named =
+		objects_find(model, task->record->process, entry->as.LOCK_WAIT_BEGIN.object);
 	bool on_object = task->waiting && named && task->wait.object == &named->object;
 
 	switch (entry->type) {

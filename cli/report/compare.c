@@ -135,7 +135,8 @@ static struct change *weighed(const struct comparison *comparison, struct change
 /* It holds until the next one is asked for. */
 static const struct change *change_at(const struct comparison *comparison, size_t place)
 {
-	return weighed(comparison, row_store_peek((struct row_store *)&comparison->changes, comparison->order.items[place]));
+	return weighed(comparison,
+		       row_store_peek((struct row_store *)&comparison->changes, comparison->order.items[place]));
 }
 
 /* Doubles that are not negative have the order of their bits. */
@@ -207,7 +208,8 @@ void comparison_add(struct comparison *comparison, struct report_run *run)
 	report_input_forget_sites(&run->input);
 	/* The index is not kept while a capture is read. */
 	for (size_t i = 0; i < row_store_count(&comparison->changes); i++)
-		id_map_set(&comparison->numbers, ((struct change *)row_store_peek(&comparison->changes, i))->key, i + 1);
+		id_map_set(&comparison->numbers, ((struct change *)row_store_peek(&comparison->changes, i))->key,
+			   i + 1);
 	kind->measure(run->report, add_row, comparison);
 	id_map_free(&comparison->numbers);
 	report_run_shrink(run);

@@ -149,7 +149,7 @@ static void make_rows(struct cpu *cpu)
 				.kernel_functions = MAP_OF(struct cpu_function)};
 
 	LEDGER_ORDER_FOREACH(item, stacks)
-		add_stack(cpu, &sums, item);
+	add_stack(cpu, &sums, item);
 	MAP_FOREACH(struct cpu_function, function, &sums.functions)
 		if (function->self_ns > 0 || function->role < ROLE_STANDARD || cpu->report.input->options->full)
 			vec_push(&cpu->rows, *function);
@@ -358,7 +358,8 @@ static void list_stacks(struct report *report, struct totals *totals)
 {
 	_free_ const struct ledger_item **stacks = ledger_order(&((struct cpu *)report)->samples);
 
-	LEDGER_ORDER_FOREACH(item, stacks) {
+	LEDGER_ORDER_FOREACH(item, stacks)
+	{
 		struct stack_names names = site_frames(report, item->key.site);
 		const struct frame_name *self = names.count ? names.details[stack_self(names)] : &frame_unknown;
 		struct total total = {

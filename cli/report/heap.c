@@ -81,8 +81,8 @@ static const struct heap_site *row_at(struct heap *heap, size_t place)
 
 static struct row_rank rank_of(const struct heap *heap, const struct heap_site *site)
 {
-	return (struct row_rank){
-		.keys = {has_bursts(heap) ? 0 : live_bytes(site), estimate_value(&site->allocated_bytes), UINT32_MAX - site->site}};
+	return (struct row_rank){.keys = {has_bursts(heap) ? 0 : live_bytes(site),
+					  estimate_value(&site->allocated_bytes), UINT32_MAX - site->site}};
 }
 
 /* Notes whether the site grows too. */
@@ -178,7 +178,8 @@ static void find(struct heap *heap)
 	report->fact = totals_text(heap);
 	report->stands_out = heap->table.double_free_count > 0 || (growing && report_zone_is_whole(report, ZONE_HEAP));
 	if (heap->table.double_free_count > 0) {
-		_free_ char *site = site_text(report, heap->table.double_frees.items[0].site, SITE_WHOLE_TOP, TABLE_FRAMES);
+		_free_ char *site =
+			site_text(report, heap->table.double_frees.items[0].site, SITE_WHOLE_TOP, TABLE_FRAMES);
 
 		if (heap->table.double_free_count == 1)
 			report_find(report, "A block was freed twice, the second time in %s.", site);
@@ -221,12 +222,13 @@ static void note_what_is_not_watched(struct heap *heap)
 	if (heap->table.unwatched_blocks > 0)
 		report_note(report,
 			    "Not counted as live: %s in %s block%s whose free may have come while the zone was %s.",
-			    format_size(heap->table.unwatched_bytes).text, format_count(heap->table.unwatched_blocks).text,
-			    PLURAL(heap->table.unwatched_blocks),
+			    format_size(heap->table.unwatched_bytes).text,
+			    format_count(heap->table.unwatched_blocks).text, PLURAL(heap->table.unwatched_blocks),
 			    has_bursts(heap) ? "sampled" : hole_cause_name(report->covered.missing));
 	if (heap->has_doubtful_adder)
-		report_note(report, "Some stacks have too few sampled blocks to say whether they grow. Record for longer, "
-				    "or with a lower --rate.");
+		report_note(report,
+			    "Some stacks have too few sampled blocks to say whether they grow. Record for longer, "
+			    "or with a lower --rate.");
 }
 
 static void add_notes(struct heap *heap)
@@ -246,7 +248,8 @@ static void add_notes(struct heap *heap)
 		report_note(report, "Not counted: %s free%s of older or inherited blocks.",
 			    format_count(heap->table.older_frees).text, PLURAL(heap->table.older_frees));
 	if (heap->has_steady_adder && is_turnover(heap))
-		report_note(report, "The live blocks may only have replaced those. A longer capture tells that from growth.");
+		report_note(report,
+			    "The live blocks may only have replaced those. A longer capture tells that from growth.");
 	if (!report_zone_is_whole(report, ZONE_HEAP))
 		report_note(report, "Some calls were not recorded. Allocated bytes and calls are lower bounds; live "
 				    "bytes and peaks "
@@ -254,7 +257,8 @@ static void add_notes(struct heap *heap)
 	note_what_is_not_watched(heap);
 	if (heap->table.missed_frees > 0)
 		report_note(report, "%s block%s freed by a call that was not recorded.",
-			    format_count(heap->table.missed_frees).text, heap->table.missed_frees == 1 ? " was" : "s were");
+			    format_count(heap->table.missed_frees).text,
+			    heap->table.missed_frees == 1 ? " was" : "s were");
 	report_note_rate(report, ZONE_HEAP);
 	if (has_bursts(heap))
 		report_note_rough_count(report, total_of(heap, &heap->table.total.count));
@@ -323,8 +327,9 @@ static void print_rates(struct heap *heap, struct out *out)
 		const struct heap_site *site = row_at(heap, i);
 
 		table_cell(&table, range_value_text(per_second(heap, &site->allocated_bytes), format_size).text);
-		table_cell(&table,
-			   range_percent(estimate_share(&site->allocated_bytes, &heap->table.total.allocated_bytes)).text);
+		table_cell(
+			&table,
+			range_percent(estimate_share(&site->allocated_bytes, &heap->table.total.allocated_bytes)).text);
 		table_cell(&table, range_value_text(per_second(heap, &site->count), format_count).text);
 		table_cell(&table, range_percent(estimate_share(&site->count, &heap->table.total.count)).text);
 		table_cell(&table, format_count(site->count.samples).text);
@@ -385,7 +390,8 @@ static void write_figures(struct heap *heap, struct json *json, const struct hea
 	range_write_total(json, "per_second_count", per_second(heap, &site->count));
 	if (site == &heap->table.total)
 		return;
-	range_write_share(json, "bytes_share", estimate_share(&site->allocated_bytes, &heap->table.total.allocated_bytes));
+	range_write_share(json, "bytes_share",
+			  estimate_share(&site->allocated_bytes, &heap->table.total.allocated_bytes));
 	range_write_share(json, "count_share", estimate_share(&site->count, &heap->table.total.count));
 }
 
@@ -453,7 +459,8 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 	for (size_t i = 0; i < report->row_count; i++) {
 		const struct heap_site *site = row_at((struct heap *)report, i);
 
-		each(context, NULL, site->site, (struct estimate[]){site->live_bytes, site->allocated_bytes, site->count});
+		each(context, NULL, site->site,
+		     (struct estimate[]){site->live_bytes, site->allocated_bytes, site->count});
 	}
 }
 

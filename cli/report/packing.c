@@ -2,7 +2,12 @@
 
 #include <assert.h>
 
-enum estimate_form { FORM_EMPTY, FORM_WHOLE_NUMBER, FORM_SAMPLED, FORM_BURSTS };
+enum estimate_form {
+	FORM_EMPTY,
+	FORM_WHOLE_NUMBER,
+	FORM_SAMPLED,
+	FORM_BURSTS
+};
 
 static enum estimate_form form_of(const struct estimate *estimate)
 {
@@ -88,7 +93,8 @@ static uint64_t shape_hash(const struct doing *doing)
 	hash = hash_mix(hash, (uintptr_t)doing->resource);
 	hash = hash_mix(hash, (uintptr_t)doing->limit);
 	hash = hash_mix(hash, (uintptr_t)doing->known);
-	return hash_mix(hash, (uint64_t)doing->flags << 32 | cause->abi.processor << 16 | doing->action << 8 | doing->class);
+	return hash_mix(hash,
+			(uint64_t)doing->flags << 32 | cause->abi.processor << 16 | doing->action << 8 | doing->class);
 }
 
 void pack_doing(struct packer *packer, const struct model *model, struct doing *doing)

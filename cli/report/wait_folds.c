@@ -9,9 +9,9 @@
 struct folder {
 	const struct report *report;
 	struct wait_table *table;
-	struct map folds;      /* by key, to a pointer; NULL for a key of the leading rows that has no fold yet */
-	size_t new_folds[2];   /* by kind: those whose key no leading row has */
-	VEC(bool) seen_locks;  /* by index */
+	struct map folds;     /* by key, to a pointer; NULL for a key of the leading rows that has no fold yet */
+	size_t new_folds[2];  /* by kind: those whose key no leading row has */
+	VEC(bool) seen_locks; /* by index */
 	struct id_map seen_resources;
 };
 

@@ -9,7 +9,11 @@
 /* What short rows were added up by. Those of one object have no stack. Those of one place have the `doing` of the
  * longest. The rest have only their class in common. */
 struct wait_fold {
-	enum { FOLD_BY_OBJECT, FOLD_BY_PLACE, FOLD_OF_REST } kind;
+	enum {
+		FOLD_BY_OBJECT,
+		FOLD_BY_PLACE,
+		FOLD_OF_REST
+	} kind;
 	uint64_t longest_ns;
 	uint32_t objects; /* of one place: how many no other row has counted */
 };
@@ -48,8 +52,8 @@ struct wait_table {
 	size_t folded_rows;
 	VEC(struct thread_time) threads; /* by index; `thread` is NULL if it is not selected or did not live */
 	struct thread_time total;
-	struct estimate counted; /* the time of all the rows that count */
-	bool sampled;            /* some waits stand for several */
+	struct estimate counted;    /* the time of all the rows that count */
+	bool sampled;               /* some waits stand for several */
 	bool estimated, is_thinned; /* as in struct shares */
 };
 

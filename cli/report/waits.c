@@ -156,7 +156,8 @@ static void conclude(struct report *report)
 	struct waits *waits = (struct waits *)report;
 
 	waits->table = wait_table_of(report);
-	waits->order = row_store_rank(wait_table_store(report), report->input->options->top ?: SIZE_MAX, rank_row, waits);
+	waits->order =
+		row_store_rank(wait_table_store(report), report->input->options->top ?: SIZE_MAX, rank_row, waits);
 	MAP_FOREACH(struct upstream, upstream, &waits->upstreams_by_name)
 		vec_push(&waits->upstreams, *upstream);
 	vec_sort(&waits->upstreams, longest_upstream_first);
@@ -338,7 +339,8 @@ static void measure(struct report *report, report_measure_fn *each, void *contex
 	for (size_t i = 0; i < report->row_count; i++) {
 		const struct row each_row = row_at((struct waits *)report, i), *row = &each_row;
 		const struct doing *doing = &row->waits->doing;
-		_free_ char *name = has_stable_name(doing) ? doing_text(report, doing) : xstrdup(wait_class_name(doing->class));
+		_free_ char *name =
+			has_stable_name(doing) ? doing_text(report, doing) : xstrdup(wait_class_name(doing->class));
 
 		each(context, name, doing->stack,
 		     (struct estimate[REPORT_MAX_MEASURES]){

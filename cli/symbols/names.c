@@ -22,7 +22,7 @@ struct names {
 	const struct dictionary *dictionary;
 	struct debug_sources *sources;
 	bool by_line;
-	struct map locations; /* location id -> struct stack_names */
+	struct map locations;          /* location id -> struct stack_names */
 	struct map stacks, old_stacks; /* stack id -> struct named_stack *, which is NULL if it has moved */
 	size_t young_bytes;
 	VEC(void *) owned;

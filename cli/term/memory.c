@@ -27,7 +27,7 @@ void fail_for_lack_of_memory(void)
 static void on_abort(int number)
 {
 	(void)number;
-	if (errno == ENOMEM) /* NOLINT(bugprone-signal-handler): reading errno is safe */
+	if (errno == ENOMEM)   /* NOLINT(bugprone-signal-handler): reading errno is safe */
 		end_process(); /* NOLINT(bugprone-signal-handler) */
 }
 
@@ -59,8 +59,8 @@ void memory_watch(void (*end)(void))
 	mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 8 * MAPPED_FROM_BYTES);
 	signal(SIGABRT, on_abort);
-	if (getrlimit(RLIMIT_AS, &space) < 0 || space.rlim_cur == RLIM_INFINITY || getrlimit(RLIMIT_STACK, &stack) < 0 ||
-	    stack.rlim_cur < 4 * STACK_BYTES)
+	if (getrlimit(RLIMIT_AS, &space) < 0 || space.rlim_cur == RLIM_INFINITY ||
+	    getrlimit(RLIMIT_STACK, &stack) < 0 || stack.rlim_cur < 4 * STACK_BYTES)
 		return;
 	require_room(2 * STACK_BYTES);
 	grow_stack();

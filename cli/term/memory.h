@@ -10,6 +10,7 @@ void memory_watch(void (*end)(void));
 void fail_for_lack_of_memory(void) __attribute__((noreturn));
 /* Every allocation's result passes through this. */
 void *memory_checked(void *memory, size_t bytes);
-/* After a library could not be loaded or could not start a thread: ends the same way if address space is what it lacked.
+/* After a library could not be loaded or could not start a thread: ends the same way if address space is what it
+ * lacked.
  */
 void memory_suspect(void);

@@ -10,7 +10,8 @@ static void list_kinds(struct out *out)
 			help_print_row(out, (*kind)->name, (*kind)->summary);
 }
 
-static int read_side(struct comparison *comparison, struct report_run *run, const struct report_kind *kind, const struct report_options *options)
+static int read_side(struct comparison *comparison, struct report_run *run, const struct report_kind *kind,
+		     const struct report_options *options)
 {
 	enum zone zone = __builtin_ctz(kind->zones);
 

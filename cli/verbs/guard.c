@@ -49,7 +49,8 @@ static int wait_for(pid_t child, const sigset_t *watched)
 static int tell_of_death(const char *verb, int number)
 {
 	bool is_removed = testament->format && export_remove(testament->format, testament->output, &testament->claim);
-	_free_ char *fate = is_removed ? xasprintf("%s is removed", testament->output) : xstrdup("its output is incomplete");
+	_free_ char *fate =
+		is_removed ? xasprintf("%s is removed", testament->output) : xstrdup("its output is incomplete");
 	bool takes_window = streq(verb, "export") || streq(verb, "report") || streq(verb, "diff");
 	const char *advice = takes_window ? "take a part with --from and --to, or use a machine with more memory"
 					  : "use a machine with more memory";

@@ -1,5 +1,5 @@
-/* Runs a verb that reads captures in a child process. However that ends, by running out of memory too, this one is there
- * to say so and to remove what was written. */
+/* Runs a verb that reads captures in a child process. However that ends, by running out of memory too, this one is
+ * there to say so and to remove what was written. */
 #pragma once
 
 #include "cli/export/export.h"

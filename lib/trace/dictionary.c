@@ -307,13 +307,15 @@ const struct location *dictionary_location(const struct dictionary *dictionary, 
 
 const struct stack *dictionary_read_stack(const struct dictionary *dictionary, uint32_t id, struct stack_room *room)
 {
-	return packed_stacks_get(&dictionary->packed, id, &room->stack, room->frames) ?: table_get(&dictionary->stacks, id);
+	return packed_stacks_get(&dictionary->packed, id, &room->stack, room->frames)
+		       ?: table_get(&dictionary->stacks, id);
 }
 
 bool dictionary_stack_is_whole(const struct dictionary *dictionary, uint32_t id)
 {
 	struct stack head;
-	const struct stack *stack = table_get(&dictionary->stacks, id) ?: packed_stacks_get(&dictionary->packed, id, &head, NULL);
+	const struct stack *stack =
+		table_get(&dictionary->stacks, id) ?: packed_stacks_get(&dictionary->packed, id, &head, NULL);
 
 	return stack && !stack->incomplete;
 }

@@ -1,5 +1,5 @@
-/* Stacks that are defined one after the other mostly begin alike. So a stack is, in varints: its depth and whether it is
- * incomplete; how many outer frames it has in common with an earlier one that is stored whole; if any, how far back
+/* Stacks that are defined one after the other mostly begin alike. So a stack is, in varints: its depth and whether it
+ * is incomplete; how many outer frames it has in common with an earlier one that is stored whole; if any, how far back
  * that one lies; and its other frames, from the outermost in. */
 #include "lib/trace/packed_stacks.h"
 

@@ -23,8 +23,8 @@ static const char *time_why(const char *what, pid_t pid, double goal_s)
 
 		assert_true(summary->complete);
 		assert_lacks(why->out, "DWARF");
-		sample_add(&seconds,
-			   (double)(answered_ns - summary->info.boottime_ns - MIN(summary->to_ns, WHY_NS)) / NS_PER_SEC);
+		sample_add(&seconds, (double)(answered_ns - summary->info.boottime_ns - MIN(summary->to_ns, WHY_NS)) /
+					     NS_PER_SEC);
 	}
 	goal_at_most(fmt("from the end of why to its answer, %s (spread %.0f%%)", what, 100 * spread(&seconds)),
 		     median(&seconds), goal_s, "s");
@@ -56,5 +56,6 @@ void bench_answer_dwarf(void **state)
 	struct process *large = spawn(ARGV("./large"));
 
 	process_expect(large, "ready");
-	assert_contains(time_why(fmt("with %.0f MB of DWARF", dwarf_bytes("large") / 1e6), large->pid, 2), "dwarf_unit.cc:");
+	assert_contains(time_why(fmt("with %.0f MB of DWARF", dwarf_bytes("large") / 1e6), large->pid, 2),
+			"dwarf_unit.cc:");
 }

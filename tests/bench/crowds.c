@@ -11,8 +11,8 @@
 static void measure(const char *what, const char *capture, const char *arguments, double goal_mb)
 {
 	/* A child of this process would inherit its peak of memory. */
-	shell_ok("rm -rf out @; ln -s %s @ && exec time -f '%%M %%U %%S' -o used.txt %s %s >/dev/null", capture, TRACECTL,
-		 arguments);
+	shell_ok("rm -rf out @; ln -s %s @ && exec time -f '%%M %%U %%S' -o used.txt %s %s >/dev/null", capture,
+		 TRACECTL, arguments);
 	char *at = file_text("used.txt");
 	double peak_mb = strtod(at, &at) * KIB / MIB, user_s = strtod(at, &at), system_s = strtod(at, &at);
 

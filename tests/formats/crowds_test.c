@@ -28,7 +28,8 @@ static const char *written(struct crowd *crowd, enum crowd_kind kind)
 
 static json_t *report_of(const char *kind, const char *capture)
 {
-	return at_test_end(free_json, json_loads(tracectl_ok("report", kind, capture, "--json", "--top", "3")->out, 0, NULL));
+	return at_test_end(free_json,
+			   json_loads(tracectl_ok("report", kind, capture, "--json", "--top", "3")->out, 0, NULL));
 }
 
 static uint64_t number(const json_t *object, const char *key)
@@ -86,7 +87,9 @@ static void allocating_stacks_are_all_counted(void **state)
 	assert_string_equal(json_string_value(first_of(row, "stack")), CROWD_LEADER_FUNCTION);
 	assert_contains(tracectl_ok("diff", "heap", capture, capture)->out, "Nothing changed.");
 	assert_string_equal(
-		shell_ok("%s export folded %s --profile alloc -o - | awk '{ sum += $2 } END { print NR, sum }'", TRACECTL, capture)->out,
+		shell_ok("%s export folded %s --profile alloc -o - | awk '{ sum += $2 } END { print NR, sum }'",
+			 TRACECTL, capture)
+			->out,
 		fmt("%d %" PRIu64 "\n", SIZE, crowd.total));
 }
 

@@ -1,5 +1,5 @@
-/* Under any limit on its memory, a verb that reads either gives its whole answer, or says that memory ran out, exits with
- * 1 and leaves no file. The limits rise from where the program can only just be loaded until the verb succeeds. */
+/* Under any limit on its memory, a verb that reads either gives its whole answer, or says that memory ran out, exits
+ * with 1 and leaves no file. The limits rise from where the program can only just be loaded until the verb succeeds. */
 #include "tests/harness/crowds.h"
 #include "tests/harness/live.h"
 
@@ -85,7 +85,8 @@ static void exports_and_imports(void **state)
 {
 	const char *capture = crowded(CROWD_OF_HELD_LOCKS);
 
-	for (const char *const *format = ARGV("html", "perfetto", "ctf", "csv", "pprof --profile locks"); *format; format++)
+	for (const char *const *format = ARGV("html", "perfetto", "ctf", "csv", "pprof --profile locks"); *format;
+	     format++)
 		sweep(fmt("export %s %s -o out", *format, capture), 0);
 	tracectl_ok("export", "maple", capture, "-o", "log");
 	sweep("import log -o out", 0);
@@ -103,13 +104,15 @@ static void lines_from_dwarf(void **state)
 	for (size_t i = 0; i < sizeof(build_id); i++)
 		build_id[i] = strtoul(fmt("%.2s", id + 2 * i), NULL, 16);
 	uint32_t image = dictionary_add_image(
-		dictionary, &(struct image){.path = "/bin/tracectl", .build_id = {.data = build_id, .size = sizeof(build_id)}});
+		dictionary,
+		&(struct image){.path = "/bin/tracectl", .build_id = {.data = build_id, .size = sizeof(build_id)}});
 	uint32_t frame = dictionary_add_location(dictionary, &(struct location){.image = image, .offset = address});
 
 	synthetic_zones(capture, ZONE_BIT(ZONE_PROFILE));
 	synthetic_process(capture, 0, 100, "tracectl");
-	synthetic_add(capture, ENTRY(1000, 100, NAMED(CPU_SAMPLE, .period = 1000),
-				     .stack = dictionary_add_stack(dictionary, &(struct stack){.frames = &frame, .depth = 1})));
+	synthetic_add(capture,
+		      ENTRY(1000, 100, NAMED(CPU_SAMPLE, .period = 1000),
+			    .stack = dictionary_add_stack(dictionary, &(struct stack){.frames = &frame, .depth = 1})));
 	shell_ok("mkdir debug && cp %s debug", TRACECTL);
 	const char *arguments = fmt("dump %s --lines --debug-dir debug", synthetic_finish(capture));
 
@@ -122,8 +125,8 @@ static void killed_for_memory(void **state)
 	const char *capture = crowded(CROWD_OF_LOCKS);
 
 	require_program("strace");
-	assert_refused(run(ARGV("strace", "-f", "-o", "/dev/null", "-e", "inject=openat:signal=KILL", "-P", capture, TRACECTL,
-				"report", "locks", capture)),
+	assert_refused(run(ARGV("strace", "-f", "-o", "/dev/null", "-e", "inject=openat:signal=KILL", "-P", capture,
+				TRACECTL, "report", "locks", capture)),
 		       1, "the report was killed, probably for lack of memory");
 }
 

@@ -53,7 +53,8 @@ static uint32_t stack_of(struct writer_state *state, uint32_t member)
 
 static void add_wait(struct writer_state *state, uint32_t member, uint64_t ns)
 {
-	bool is_of_stacks = state->crowd->kind == CROWD_OF_WAITERS, has_calls = state->crowd->kind == CROWD_OF_HELD_LOCKS;
+	bool is_of_stacks = state->crowd->kind == CROWD_OF_WAITERS,
+	     has_calls = state->crowd->kind == CROWD_OF_HELD_LOCKS;
 	uint64_t lock = CROWD_FIRST_LOCK + (is_of_stacks ? 0 : (uint64_t)member * CROWD_LOCK_BYTES);
 	uint32_t stack = is_of_stacks ? stack_of(state, member) : state->lock_stack;
 	uint32_t waiter = PID + member % THREADS, holder = PID + (member + 1) % THREADS;
@@ -64,7 +65,8 @@ static void add_wait(struct writer_state *state, uint32_t member, uint64_t ns)
 		ADD(state, 100, waiter, NAMED(BEFORE_PTHREAD_MUTEX_LOCK, .mutex = lock), .stack = stack);
 	}
 	ADD(state, 500, waiter, NAMED(SWITCH_OUT, .state = THREAD_SLEEPING, .syscall = 202), .stack = stack);
-	ADD(state, 0, waiter, NAMED(LOCK_WAIT_BEGIN, .object = lock, .kind = LOCK_MUTEX, .holder = holder), .stack = stack);
+	ADD(state, 0, waiter, NAMED(LOCK_WAIT_BEGIN, .object = lock, .kind = LOCK_MUTEX, .holder = holder),
+	    .stack = stack);
 	state->now_ns += ns - 500;
 	if (has_calls) {
 		ADD(state, 0, holder, NAMED(BEFORE_PTHREAD_MUTEX_UNLOCK, .mutex = lock));
@@ -102,7 +104,8 @@ static void add_member(struct writer_state *state, uint32_t member)
 	if (crowd->kind == CROWD_OF_ALLOCATIONS)
 		add_allocation(state, member, amount);
 	else if (crowd->kind == CROWD_OF_SAMPLES)
-		ADD(state, amount, PID + member % THREADS, NAMED(CPU_SAMPLE, .period = amount), .stack = stack_of(state, member));
+		ADD(state, amount, PID + member % THREADS, NAMED(CPU_SAMPLE, .period = amount),
+		    .stack = stack_of(state, member));
 	else
 		add_wait(state, member, amount);
 	crowd->total += amount;

@@ -4,11 +4,11 @@
 #include "tests/harness/synthetic.h"
 
 enum crowd_kind {
-	CROWD_OF_LOCKS,        /* each is waited for once */
-	CROWD_OF_HELD_LOCKS,   /* the same with the pthread zone, so each is held twice too */
-	CROWD_OF_WAITERS,      /* stacks, each of which waits once for one lock */
-	CROWD_OF_ALLOCATIONS,  /* stacks, each of which allocates a block; every second block is freed */
-	CROWD_OF_SAMPLES,      /* stacks, each of which has one CPU sample */
+	CROWD_OF_LOCKS,       /* each is waited for once */
+	CROWD_OF_HELD_LOCKS,  /* the same with the pthread zone, so each is held twice too */
+	CROWD_OF_WAITERS,     /* stacks, each of which waits once for one lock */
+	CROWD_OF_ALLOCATIONS, /* stacks, each of which allocates a block; every second block is freed */
+	CROWD_OF_SAMPLES,     /* stacks, each of which has one CPU sample */
 };
 
 struct crowd {

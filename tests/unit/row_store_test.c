@@ -67,7 +67,8 @@ static void add_to(struct row *row, uint64_t choice)
 
 static void packed_rows_equal_plain_ones(void **state)
 {
-	static const struct row_type type = {.size = sizeof(struct row), .most_open = 8, .pack = pack_row, .free = free_row};
+	static const struct row_type type = {
+		.size = sizeof(struct row), .most_open = 8, .pack = pack_row, .free = free_row};
 	struct row_store store = {.type = &type};
 	_free_ struct row *plain = xcalloc(ROWS, sizeof(*plain));
 	uint64_t seed = 1, last_sum = UINT64_MAX;
@@ -90,7 +91,8 @@ static void packed_rows_equal_plain_ones(void **state)
 
 		assert_memory_equal(&row->estimate, &expected->estimate, sizeof(row->estimate));
 		assert_int_equal(row->histogram.sum, expected->histogram.sum);
-		assert_int_equal(histogram_percentile(&row->histogram, 50), histogram_percentile(&expected->histogram, 50));
+		assert_int_equal(histogram_percentile(&row->histogram, 50),
+				 histogram_percentile(&expected->histogram, 50));
 		assert_true(row->histogram.sum <= last_sum);
 		if (place < ROW_STORE_FEW)
 			last_sum = row->histogram.sum;
@@ -164,7 +166,8 @@ static void thinned_shares_keep_their_time_and_the_largest(void **state)
 
 	(void)state;
 	for (uint32_t stack = 2; stack < 60000; stack++)
-		shares_add(&shares, &(struct share){.root = {.stack = stack % 100 ? stack : 1, .class = WAIT_DISK}, .ns = 10});
+		shares_add(&shares,
+			   &(struct share){.root = {.stack = stack % 100 ? stack : 1, .class = WAIT_DISK}, .ns = 10});
 	_cleanup_(share_list_free) share_list list = shares_settle(&shares);
 
 	VEC_FOREACH(share, &list)

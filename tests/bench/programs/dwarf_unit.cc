@@ -1,5 +1,5 @@
-// One unit of a program with very much DWARF, which is this object linked many times over. All its own names are local, and
-// each copy adds its function to a table. The first copy's main calls a tenth of them in turn, for ever.
+// One unit of a program with very much DWARF, which is this object linked many times over. All its own names are local,
+// and each copy adds its function to a table. The first copy's main calls a tenth of them in turn, for ever.
 #include <algorithm>
 #include <cstdio>
 #include <map>

@@ -1,5 +1,5 @@
-/* many_locks COUNT: two threads contend once for each of so many mutexes. They share one CPU, so that the holder has only
- * to yield for the other to block. */
+/* many_locks COUNT: two threads contend once for each of so many mutexes. They share one CPU, so that the holder has
+ * only to yield for the other to block. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
