@@ -114,47 +114,97 @@ int row_rank_compare(struct row_rank a, struct row_rank b)
 	return 0;
 }
 
-struct ranked {
-	struct row_rank rank;
-	uint32_t number;
+/* The candidates for the first places. Their keys are stored apart, and only as many as the rows have. */
+struct ranking {
+	size_t key_count;
+	VEC(uint64_t) keys;
+	VEC(uint32_t) numbers;
 };
 
-static int highest_first(const void *a, const void *b)
+static struct row_rank rank_at(const struct ranking *ranking, size_t at)
 {
-	const struct ranked *x = a, *y = b;
+	struct row_rank rank = {0};
 
-	return row_rank_compare(x->rank, y->rank) ?: COMPARE(x->number, y->number);
+	memcpy(rank.keys, &ranking->keys.items[at * ranking->key_count], ranking->key_count * sizeof(uint64_t));
+	return rank;
+}
+
+static void ranking_add(struct ranking *ranking, struct row_rank rank, uint32_t number)
+{
+	for (size_t i = 0; i < ranking->key_count; i++)
+		vec_push(&ranking->keys, rank.keys[i]);
+	vec_push(&ranking->numbers, number);
+}
+
+static void ranking_free(struct ranking *ranking)
+{
+	vec_free(&ranking->keys);
+	vec_free(&ranking->numbers);
+}
+
+static int highest_first(const void *left, const void *right, void *context)
+{
+	const struct ranking *ranking = context;
+	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+
+	return row_rank_compare(rank_at(ranking, a), rank_at(ranking, b))
+		       ?: COMPARE(ranking->numbers.items[a], ranking->numbers.items[b]);
+}
+
+/* The candidates' places, with the best first. The caller frees them. */
+static uint32_t *ranking_sort(struct ranking *ranking)
+{
+	uint32_t *places = xcalloc(ranking->numbers.count, sizeof(*places));
+
+	for (size_t i = 0; i < ranking->numbers.count; i++)
+		places[i] = i;
+	qsort_r(places, ranking->numbers.count, sizeof(*places), highest_first, ranking);
+	return places;
+}
+
+/* Leaves the best `kept` in order, and moves the others to `rest`. */
+static void ranking_cut(struct ranking *ranking, size_t kept, row_order *rest)
+{
+	_free_ uint32_t *places = ranking_sort(ranking);
+	struct ranking best = {.key_count = ranking->key_count};
+
+	for (size_t i = 0; i < ranking->numbers.count; i++) {
+		if (i < kept)
+			ranking_add(&best, rank_at(ranking, places[i]), ranking->numbers.items[places[i]]);
+		else
+			vec_push(rest, ranking->numbers.items[places[i]]);
+	}
+	ranking_free(ranking);
+	*ranking = best;
 }
 
 row_order row_store_rank(struct row_store *store, size_t wanted, row_ranker *ranker, void *context)
 {
 	size_t kept = MIN(MAX(wanted, ROW_STORE_FEW), store->slots.count);
-	VEC(struct ranked) best = {0};
+	_cleanup_(ranking_free) struct ranking best = {.key_count = store->type->rank_keys};
 	row_order order = {0};
 
+	assert(best.key_count > 0 && best.key_count <= ROW_RANK_KEYS);
 	for (uint32_t number = 0; number < store->slots.count; number++) {
-		struct ranked row = {.number = number};
+		struct row_rank rank = {0};
 
-		if (!ranker(context, row_store_peek(store, number), &row.rank))
+		if (!ranker(context, row_store_peek(store, number), &rank))
 			continue;
 		/* Once a row has been dropped, the first `kept` are in order. */
-		if (order.count > 0 && highest_first(&row, &best.items[kept - 1]) > 0) {
+		if (order.count > 0 && row_rank_compare(rank, rank_at(&best, kept - 1)) >= 0)
 			vec_push(&order, number);
-			continue;
-		}
-		vec_push(&best, row);
-		if (best.count < 2 * kept)
-			continue;
-		vec_sort(&best, highest_first);
-		while (best.count > kept)
-			vec_push(&order, best.items[--best.count].number);
+		else
+			ranking_add(&best, rank, number);
+		if (best.numbers.count == 2 * kept)
+			ranking_cut(&best, kept, &order);
 	}
-	vec_sort(&best, highest_first);
-	vec_reserve(&order, best.count);
-	memmove(order.items + best.count, order.items, order.count * sizeof(*order.items));
-	for (size_t i = 0; i < best.count; i++)
-		order.items[i] = best.items[i].number;
-	order.count += best.count;
-	vec_free(&best);
+	_free_ uint32_t *places = ranking_sort(&best);
+	size_t count = best.numbers.count;
+
+	vec_reserve(&order, count);
+	memmove(order.items + count, order.items, order.count * sizeof(*order.items));
+	for (size_t i = 0; i < count; i++)
+		order.items[i] = best.numbers.items[places[i]];
+	order.count += count;
 	return order;
 }

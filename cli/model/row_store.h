@@ -7,10 +7,12 @@
 
 /* A store with up to so many rows packs none. */
 #define ROW_STORE_FEW 32768
+#define ROW_RANK_KEYS 7
 
 struct row_type {
 	size_t size;
 	size_t most_open; /* in a store that packs */
+	size_t rank_keys; /* how many of a row_rank's it uses */
 	/* Both ways, as packer.h describes. `context` is the store's. */
 	void (*pack)(struct packer *packer, void *row, void *context);
 	void (*free)(void *row); /* what the row owns; may be NULL */
@@ -48,7 +50,7 @@ void row_store_free(struct row_store *store);
 
 /* The larger comes first, and of equal ones the row that was made first. */
 struct row_rank {
-	uint64_t keys[7];
+	uint64_t keys[ROW_RANK_KEYS];
 };
 
 /* Negative if `a` comes first. */

@@ -59,7 +59,8 @@ static void pack_change(struct packer *packer, void *row, void *context)
 			pack_estimate(packer, &change->values[side][i]);
 }
 
-static const struct row_type change_type = {.size = sizeof(struct change), .most_open = 16, .pack = pack_change};
+static const struct row_type change_type = {
+	.size = sizeof(struct change), .most_open = 16, .rank_keys = ROW_RANK_KEYS, .pack = pack_change};
 
 static void add_row(void *context, const char *name, uint32_t site, const struct estimate values[REPORT_MAX_MEASURES])
 {

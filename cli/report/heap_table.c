@@ -24,7 +24,7 @@ static void pack_site(struct packer *packer, void *row, void *context)
 }
 
 static const struct row_type site_type = {
-	.size = sizeof(struct heap_site), .most_open = ROW_STORE_FEW, .pack = pack_site};
+	.size = sizeof(struct heap_site), .most_open = ROW_STORE_FEW, .rank_keys = 3, .pack = pack_site};
 
 /* It holds until the next call. */
 static struct heap_site *site_of(struct heap_table *heap, const struct block *block)

@@ -55,7 +55,7 @@ static void free_lock(void *row)
 }
 
 static const struct row_type lock_type = {
-	.size = sizeof(struct lock), .most_open = 1024, .pack = pack_lock, .free = free_lock};
+	.size = sizeof(struct lock), .most_open = 1024, .rank_keys = 3, .pack = pack_lock, .free = free_lock};
 
 /* `id` is a lock's number plus one. The lock holds until the next call. */
 static struct lock *open_lock(struct lock_table *table, uint32_t id)

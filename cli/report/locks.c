@@ -341,9 +341,10 @@ static void write_waiters(struct report *report, struct json *json, const struct
 static void write_row(struct report *report, struct json *json, const struct lock *lock)
 {
 	const struct contention *contention = contention_of(lock);
+	_free_ char *name = lock->object ? object_name_copy(lock->object) : xstrdup(lock->name);
 
 	json_begin_object(json, NULL);
-	json_text(json, "name", name_of(lock));
+	json_text(json, "name", name);
 	json_text(json, "kind", kind_of(lock));
 	json_uint(json, "pid", lock->pid);
 	if (lock->object)

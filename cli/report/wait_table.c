@@ -40,7 +40,7 @@ static void free_row(void *memory)
 }
 
 static const struct row_type row_type = {
-	.size = sizeof(struct wait_row), .most_open = 1024, .pack = pack_row, .free = free_row};
+	.size = sizeof(struct wait_row), .most_open = 1024, .rank_keys = 3, .pack = pack_row, .free = free_row};
 
 static struct table_builder *builder_of(const struct report *report)
 {

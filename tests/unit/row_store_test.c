@@ -68,7 +68,7 @@ static void add_to(struct row *row, uint64_t choice)
 static void packed_rows_equal_plain_ones(void **state)
 {
 	static const struct row_type type = {
-		.size = sizeof(struct row), .most_open = 8, .pack = pack_row, .free = free_row};
+		.size = sizeof(struct row), .most_open = 8, .rank_keys = 1, .pack = pack_row, .free = free_row};
 	struct row_store store = {.type = &type};
 	_free_ struct row *plain = xcalloc(ROWS, sizeof(*plain));
 	uint64_t seed = 1, last_sum = UINT64_MAX;
