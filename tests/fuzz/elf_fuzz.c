@@ -1,5 +1,7 @@
 /* All that is read from a target's files: ELF headers, symbols, unwind rules, probe sites and maps of names. */
 #include "cli/symbols/linker_map.h"
+#include "daemon/worker/arch/sites_ends.h"
+#include "daemon/worker/arch/sites_entries.h"
 #include "daemon/worker/arch/sites_hooks.h"
 #include "daemon/worker/arch/sites_memory.h"
 #include "daemon/worker/arch/usdt_operands.h"
@@ -29,12 +31,23 @@ static void try_function(struct elf_file *file, struct extent function)
 {
 	_cleanup_(accesses_free) struct accesses accesses = {0};
 	_cleanup_(exits_free) struct exits exits = {0};
+	struct entry_sites entries;
+	early_end_list ends = {0};
+	addresses none = {0};
 	struct site site;
 
 	if (site_choose(file, function, 3, &site) == 0) {
 		assert(site.address - function.start <= ELF_ENTRY_BLOCK_BYTES);
 		check_is_code(file, site.address);
+		if (sites_move_on(file, function, 3, site, &entries))
+			for (size_t i = 0; i < entries.count; i++)
+				check_is_code(file, entries.at[i].site.address);
 	}
+	early_ends_find(file, function, &(struct end_request){.is_frequent = true, .entries = &none, .replaced = &none},
+			&ends);
+	VEC_FOREACH(end, &ends)
+		check_is_code(file, end->site.address);
+	vec_free(&ends);
 	if (exits_find(file, function, &exits) == 0)
 		VEC_FOREACH(address, &exits.returns)
 			check_is_code(file, *address);

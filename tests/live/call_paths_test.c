@@ -86,11 +86,8 @@ static void compare(struct comparison *comparison, struct thread *thread, const 
 }
 
 /* If `has_inner_calls`, only the calls that the workload itself makes are compared. */
-static void check_calls(const char *program, const char *return_probes, bool has_inner_calls)
+static void check_capture(const char *capture, const struct process *workload, bool has_inner_calls)
 {
-	const char *capture = fmt("%s-%s", program, return_probes);
-	struct process *workload = record_launched(
-		capture, ARGV("--zones", "pthread,heap", "--return-probes", return_probes), ARGV(WORKLOAD(program)));
 	uint64_t marker = truth(workload, "marker");
 	struct reader *reader = capture_open(capture);
 	struct comparison comparison = {.has_inner_calls = has_inner_calls};
@@ -108,12 +105,28 @@ static void check_calls(const char *program, const char *return_probes, bool has
 		    (has_inner_calls && !is_made_by_workload(reader, entry)))
 			continue;
 		compare(&comparison, thread_of(&comparison, entry->tid), entry);
-		if (entry->type == EV_AFTER_MALLOC && !strstr(program, "musl"))
+		if (entry->type == EV_AFTER_MALLOC && !strstr(capture, "musl"))
 			check(starts_with(entry_stack(reader, entry), "use_heap < work"), "a malloc has the stack %s",
 			      entry_stack(reader, entry));
 	}
 	assert_true(comparison.count > 5000);
 	assert_int_equal(comparison.matched, comparison.count);
+}
+
+static void check_calls(const char *program, const char *return_probes, bool has_inner_calls)
+{
+	const char *const *settings = ARGV("--zones", "pthread,heap", "--return-probes", return_probes);
+
+	check_capture(program, record_launched(program, settings, ARGV(WORKLOAD(program))), has_inner_calls);
+}
+
+/* Such a process has other sites for the shortcuts that glibc takes while there is one thread. */
+static void glibc_calls_of_a_process_that_has_threads(void **state)
+{
+	check_capture(
+		"capture",
+		record_attached("capture", ARGV("--zones", "pthread,heap"), ARGV(WORKLOAD("call_paths"), "attach")),
+		false);
 }
 
 static void glibc_calls(void **state)
@@ -141,5 +154,6 @@ static void jemalloc_calls(void **state)
 	check_calls("call_paths-jemalloc", "off", true);
 }
 
-LIVE_MAIN(LIVE_TEST(glibc_calls), LIVE_TEST(glibc_calls_with_return_probes), LIVE_TEST(glibc_calls_in_a_static_program),
-	  LIVE_TEST(musl_calls), LIVE_TEST(jemalloc_calls))
+LIVE_MAIN(LIVE_TEST(glibc_calls), LIVE_TEST(glibc_calls_of_a_process_that_has_threads),
+	  LIVE_TEST(glibc_calls_with_return_probes), LIVE_TEST(glibc_calls_in_a_static_program), LIVE_TEST(musl_calls),
+	  LIVE_TEST(jemalloc_calls))

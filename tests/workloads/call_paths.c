@@ -164,10 +164,26 @@ static void *work(void *has_company)
 	return NULL;
 }
 
-int main(void)
+/* It is a thread of the kernel's alone, so the C library goes on taking its shortcuts. */
+static int wait_for_ever(void *unused)
 {
+	(void)unused;
+	for (;;)
+		syscall(SYS_pause);
+	return 0;
+}
+
+/* With an argument, it has two threads when a tracer attaches. */
+int main(int argc, char **argv)
+{
+	static _Alignas(16) char stack[1 << 16];
 	pthread_t threads[THREADS];
 
+	(void)argv;
+	if (argc > 1 && clone(wait_for_ever, stack + sizeof(stack), CLONE_VM | CLONE_SIGHAND | CLONE_THREAD, NULL) < 0)
+		return 1;
+	if (argc > 1)
+		workload_ready();
 	for (int i = 0; i < 6; i++)
 		make_mutex(&shared_mutexes[i], i < 4 ? PTHREAD_MUTEX_NORMAL : i - 3, i % 4);
 	say("marker=%p", (void *)&marker);

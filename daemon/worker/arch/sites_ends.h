@@ -12,10 +12,18 @@ struct end_value {
 	bool is_32bit; /* the sum is cut to 32 bits */
 };
 
+/* Some paths have two sites, of which either is enough. */
+enum end_use {
+	END_ALWAYS,
+	END_WITH_ONE_THREAD, /* a branch to a shortcut for such a process, which other processes would hit in vain */
+	END_WITH_THREADS,    /* the shortcut's first instruction */
+};
+
 /* From here the code runs straight to `ret`, with no call, system call or atomic instruction on the way. */
 struct early_end {
 	struct site site;
 	uint64_t ret;
+	enum end_use use;
 	bool is_conditional;
 	uint8_t condition; /* under which it goes that way, as the low four bits of a jump's opcode */
 	struct end_value result, stack_pointer;

@@ -1,5 +1,9 @@
 #include "daemon/worker/attach/attachment.h"
 
+#include <sys/stat.h>
+
+#include "lib/base/pids.h"
+
 #include "daemon/worker/attach/links_retiring.h"
 
 static bool plan_has(const struct plan *plan, enum uprobe_program program, uint64_t offset)
@@ -19,6 +23,23 @@ static link_list *list_for(struct attachment *attachment, const struct plan *pla
 											   : &attachment->links;
 }
 
+/* The directory has a link for each thread, and two of its own. */
+static bool has_threads(pid_t pid)
+{
+	_free_ char *path = xasprintf("/proc/%d/task", pid_in_proc(pid));
+	struct stat status;
+
+	return stat(path, &status) == 0 && status.st_nlink > 3;
+}
+
+static bool is_spare(const struct plan *plan, const struct uprobe *probe, bool with_threads)
+{
+	VEC_FOREACH(spare, &plan->spare_probes[with_threads])
+		if (spare->offset == probe->offset && spare->cookie == probe->cookie)
+			return true;
+	return false;
+}
+
 /* Those of the program's probes that belong in `links`. */
 static int add_program(struct attachment *attachment, struct kernel *kernel, const struct plan *plan,
 		       enum uprobe_program program, pid_t pid, pid_t anchor, link_list *links)
@@ -31,9 +52,10 @@ static int add_program(struct attachment *attachment, struct kernel *kernel, con
 		.pid = attachment->multi ? pid : anchor,
 		.probes = probes,
 	};
+	bool with_threads = program == PROGRAM_CALL_SITE && pid && plan->spare_probes[true].count && has_threads(pid);
 
 	VEC_FOREACH(probe, &plan->probes[program])
-		if (list_for(attachment, plan, program, probe->offset) == links)
+		if (list_for(attachment, plan, program, probe->offset) == links && !is_spare(plan, probe, with_threads))
 			probes[request.count++] =
 				(struct uprobe){.offset = probe->offset,
 						.semaphore = probe->semaphore,

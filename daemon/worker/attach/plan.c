@@ -13,6 +13,8 @@ void plan_free(struct plan *plan)
 	VEC_FOREACH(note, &plan->notes)
 		free(note->text);
 	vec_free(&plan->notes);
+	vec_free(&plan->spare_probes[false]);
+	vec_free(&plan->spare_probes[true]);
 	vec_free(&plan->descriptions);
 	free(plan->refusal);
 }

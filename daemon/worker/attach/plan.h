@@ -19,6 +19,8 @@ struct plan_note {
 struct plan {
 	/* The most often hit come first, and are the first to be removed. Cookies lack the process. */
 	VEC(struct uprobe) probes[PROGRAM_COUNT];
+	/* Call sites that others make unnecessary: first in a process with one thread, and then in one with more. */
+	VEC(struct uprobe) spare_probes[2];
 	VEC(struct plan_note) notes;
 	VEC(struct site_description) descriptions; /* for the kernel, by SITE_KEY's index */
 	uint64_t matched_globs;                    /* a bit for each of the zone's */

@@ -81,6 +81,16 @@ static uint64_t end_cookie(const struct planner *planner, const struct early_end
 	return cookie.bits;
 }
 
+static void add_early_end(struct planner *planner, const struct early_end *end)
+{
+	struct uprobe probe = {.cookie = end_cookie(planner, end)};
+	struct plan *plan = planner->plan;
+
+	if (plan_add(plan, planner->file, PROGRAM_CALL_SITE, end->site.address, probe.cookie) &&
+	    end->use != END_ALWAYS && elf_file_code_offset(planner->file->elf, end->site.address, &probe.offset))
+		vec_push(&plan->spare_probes[end->use == END_WITH_ONE_THREAD], probe);
+}
+
 /* Gives each `ret` a probe, or other sites in its place. Returns whether any has those. */
 static bool add_ends(struct planner *planner, const struct function *function, struct extent extent,
 		     const struct exits *exits)
@@ -102,7 +112,7 @@ static bool add_ends(struct planner *planner, const struct function *function, s
 	if (is_searched && function->result != RESULT_THROUGH_1)
 		early_ends_find(planner->file->elf, extent, &request, &ends);
 	VEC_FOREACH(end, &ends) {
-		plan_add(planner->plan, planner->file, PROGRAM_CALL_SITE, end->site.address, end_cookie(planner, end));
+		add_early_end(planner, end);
 		vec_push(&replaced, end->ret);
 	}
 	VEC_FOREACH(ret, &exits->returns)

@@ -11,6 +11,7 @@
 #define MOST_ADDED_SITES 24
 #define MOST_SITES_OF_SLOW_RET 2
 #define MOST_STEPS 4096
+#define MOST_INSNS_TO_ATOMIC 4
 
 struct search {
 	const struct end_request *request;
@@ -83,6 +84,43 @@ static bool is_worth_a_probe(const struct search *search, const struct edge *edg
 	return !is_failure && !(allocates && edges_loop_through(&search->edges, edge->source->address));
 }
 
+/* Whether the branch tests a global flag to get round an atomic instruction, as glibc does until there is a second
+ * thread. A wrong answer only costs time. */
+static bool is_shortcut(const struct edge *edge)
+{
+	const struct body *body = &edge->part->body;
+	const struct insn *other = body_insn_at(body, edge->is_taken ? insn_end(edge->source) : edge->source->target);
+	struct insn_detail detail;
+	uint64_t flag;
+
+	body_detail(body, edge->source - 1, &detail);
+	if (detail.decoded.mnemonic != ZYDIS_MNEMONIC_CMP || !insn_fixed_address(&detail, 0, &flag))
+		return false;
+	for (int i = 0; i < MOST_INSNS_TO_ATOMIC && other && other->flow == FLOW_NEXT; i++) {
+		body_detail(body, other, &detail);
+		if (other->has_lock || (detail.decoded.mnemonic == ZYDIS_MNEMONIC_XCHG && insn_writes_memory(&detail)))
+			return true;
+		other = body_insn_at(body, insn_end(other));
+	}
+	return false;
+}
+
+static bool add_branch(struct search *search, const struct edge *edge, const struct tail *tail, bool joins)
+{
+	const struct insn *next = body_insn_at(&edge->part->body, edge->target);
+	struct early_end end = {.is_conditional = true};
+	struct insn_detail detail;
+
+	body_detail(&edge->part->body, edge->source, &detail);
+	if (!insn_condition(&detail, &end.condition) || !is_worth_a_probe(search, edge, tail))
+		return false;
+	end.condition ^= !edge->is_taken;
+	if (!joins && next && is_shortcut(edge) &&
+	    add_end(search, next, tail, (struct early_end){.use = END_WITH_THREADS}))
+		end.use = END_WITH_ONE_THREAD;
+	return add_end(search, edge->source, tail, end);
+}
+
 static bool cover(struct search *search, uint64_t address, const struct tail *tail);
 
 /* `joins` if other paths lead to the edge's target too. */
@@ -95,14 +133,9 @@ static bool cover_edge(struct search *search, const struct edge *edge, struct ta
 
 	if (--search->steps_left < 0 || !may_pass(search, edge))
 		return false;
+	if (insn->flow == FLOW_BRANCH)
+		return add_branch(search, edge, &tail, joins);
 	body_detail(&edge->part->body, insn, &detail);
-	if (insn->flow == FLOW_BRANCH) {
-		if (!insn_condition(&detail, &end.condition) || !is_worth_a_probe(search, edge, &tail))
-			return false;
-		end.is_conditional = true;
-		end.condition ^= !edge->is_taken;
-		return add_end(search, insn, &tail, end);
-	}
 	if (insn->flow != FLOW_JUMP && (insn->flow != FLOW_NEXT || !tail_prepend(&tail, &detail)))
 		return false;
 	if (insn->flow == FLOW_JUMP || insn->probing == PROBING_EMULATED)
@@ -177,8 +210,8 @@ static void join_sides(early_end_list *ends)
 {
 	VEC_FOREACH(end, ends)
 		VEC_FOREACH(other, ends)
-			if (end != other && end->site.address == other->site.address &&
-			    is_same_value(end->result, other->result) &&
+			if (end != other && end->site.address == other->site.address && end->use == END_ALWAYS &&
+			    other->use == END_ALWAYS && is_same_value(end->result, other->result) &&
 			    is_same_value(end->stack_pointer, other->stack_pointer)) {
 				end->is_conditional = false;
 				end->condition = 0;

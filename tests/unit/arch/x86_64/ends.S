@@ -178,6 +178,19 @@ ends_in_loop_1:
 
 	tail returns_error, "mov $22, %eax"
 
+	/* Either site is enough. A process with threads never gets to the second. */
+	function has_shortcut
+	nop
+	cmpb $0, helper(%rip)
+has_shortcut_1:
+	je 1f
+has_shortcut_2:
+	movl $0, (%rdi)
+	ret
+1:	xchg %eax, (%rdi)
+	ud2
+	end has_shortcut
+
 	function has_many_paths
 	nop
 	.rept 26

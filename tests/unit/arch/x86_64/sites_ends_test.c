@@ -195,6 +195,7 @@ ELF_TEST(these_tails_are_proved)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		check_ends(&machine, names[i], 1);
 	check_ends(&machine, "shares_ret", 3);
+	check_ends(&machine, "has_shortcut", 2);
 }
 
 ELF_TEST(these_keep_their_ret)
