@@ -40,7 +40,7 @@ static int compare_edges(const void *a, const void *b)
 /* `earlier` has all the edges to the source. */
 static bool comes_from_padding(const struct edge *edge, const edge_list *earlier)
 {
-	const struct edge *first;
+	size_t first;
 
 	return edge->source->is_nop && edge->source != edge->part->body.insns.items &&
 	       edges_to(earlier, edge->source->address, &first) == 0;
@@ -60,12 +60,15 @@ void edges_find(const struct reach *reach, edge_list *edges)
 	vec_free(&all);
 }
 
-size_t edges_to(const edge_list *edges, uint64_t address, const struct edge **first)
+static size_t count_before(const edge_list *edges, uint64_t address)
 {
-	size_t before = COUNT_WHILE(i, edges->count, edges->items[i].target < address);
+	return COUNT_WHILE(i, edges->count, edges->items[i].target < address);
+}
 
-	*first = before < edges->count ? &edges->items[before] : NULL;
-	return COUNT_WHILE(i, edges->count, edges->items[i].target <= address) - before;
+size_t edges_to(const edge_list *edges, uint64_t address, size_t *first)
+{
+	*first = count_before(edges, address);
+	return count_before(edges, address + 1) - *first;
 }
 
 bool edges_loop_through(const edge_list *edges, uint64_t address)
@@ -76,12 +79,14 @@ bool edges_loop_through(const edge_list *edges, uint64_t address)
 
 	vec_push(&pending, address);
 	while (pending.count && !loops) {
-		const struct edge *edge;
+		size_t first, count = edges_to(edges, pending.items[--pending.count], &first);
 
-		for (size_t left = edges_to(edges, pending.items[--pending.count], &edge); left; left--, edge++) {
-			if (edge->source->flow == FLOW_CALL || seen[edge - edges->items])
+		for (size_t i = first; i < first + count; i++) {
+			const struct edge *edge = &edges->items[i];
+
+			if (edge->source->flow == FLOW_CALL || seen[i])
 				continue;
-			seen[edge - edges->items] = true;
+			seen[i] = true;
 			loops |= edge->source->address == address;
 			vec_push(&pending, edge->source->address);
 		}

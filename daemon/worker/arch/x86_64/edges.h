@@ -15,7 +15,7 @@ typedef VEC(struct edge) edge_list;
 
 /* The list points into the reach. It lacks the edges to exception handlers, and those of unknown jumps. */
 void edges_find(const struct reach *reach, edge_list *edges);
-/* Returns how many lead to the address. They begin at `*first`. */
-size_t edges_to(const edge_list *edges, uint64_t address, const struct edge **first);
+/* Returns how many lead to the address. They begin at the index `*first`. */
+size_t edges_to(const edge_list *edges, uint64_t address, size_t *first);
 /* Whether the instruction is in a loop that makes no call. */
 bool edges_loop_through(const edge_list *edges, uint64_t address);

@@ -147,12 +147,11 @@ static bool cover_edge(struct search *search, const struct edge *edge, struct ta
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static bool cover(struct search *search, uint64_t address, const struct tail *tail)
 {
-	const struct edge *edges;
-	size_t count = edges_to(&search->edges, address, &edges), before = search->ends->count;
+	size_t first, count = edges_to(&search->edges, address, &first), before = search->ends->count;
 	bool has_emulated = false;
 
 	for (size_t i = 0; i < count; i++)
-		if (!cover_edge(search, &edges[i], *tail, count > 1)) {
+		if (!cover_edge(search, &search->edges.items[first + i], *tail, count > 1)) {
 			search->ends->count = before;
 			return false;
 		}
