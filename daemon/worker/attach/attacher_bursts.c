@@ -2,7 +2,8 @@
 #include "daemon/worker/attach/attacher.h"
 #include "daemon/worker/attach/patches.h"
 
-#define HOT_PROBES 4UL
+/* The entry of jemalloc's malloc has four, and free comes next. */
+#define HOT_PROBES 5UL
 
 /* A library call's exit may be single-stepped, which costs 15 times as much as its entry, and would leave the target
  * no progress to scale by. */
