@@ -50,7 +50,7 @@ static void assert_launched_in_time(const char *zones)
 	write_script();
 	require_bpf();
 	struct process *record = spawn(ARGV(TRACECTL, "record", "-o", "capture", "--zones", zones, "--stacks",
-					    "syscall", "--", "sh", "-c", PYTHON " ask.py; /bin/true"));
+					    "syscall", "--", "sh", "-c", fmt("%s ask.py; /bin/true", PYTHON)));
 
 	WAIT_UNTIL(has_python_frame());
 	process_wait_ok(record);

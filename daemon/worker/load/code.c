@@ -79,7 +79,7 @@ int front_set(const struct front *front, int program_fd)
 int front_new(const struct code *code, int program_fd, struct front *front)
 {
 	struct bpf_insn jump[] = {
-		{.code = BPF_LD | BPF_DW | BPF_IMM, .dst_reg = BPF_REG_2, .src_reg = BPF_PSEUDO_MAP_IDX},
+		{.code = LOAD_WIDE, .dst_reg = BPF_REG_2, .src_reg = BPF_PSEUDO_MAP_IDX},
 		{},
 		{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
 		{.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_tail_call},

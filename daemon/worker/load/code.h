@@ -8,6 +8,9 @@
 
 #include "lib/base/vec.h"
 
+/* The opcode that loads a constant of 64 bits, such as a map. */
+#define LOAD_WIDE (BPF_LD | BPF_DW)
+
 struct code {
 	const char *name;
 	enum bpf_prog_type type;

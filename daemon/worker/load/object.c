@@ -180,7 +180,7 @@ static int keep_maps(struct object *object, const struct tracer_bpf *bpf)
 static void name_maps_by_place(struct code *code, const struct bpf_object *from)
 {
 	VEC_FOREACH(insn, &code->insns) {
-		if (insn->code != (BPF_LD | BPF_DW | BPF_IMM) ||
+		if (insn->code != LOAD_WIDE ||
 		    (insn->src_reg != BPF_PSEUDO_MAP_FD && insn->src_reg != BPF_PSEUDO_MAP_VALUE))
 			continue;
 		int at = 0;
