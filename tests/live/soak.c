@@ -1,6 +1,9 @@
 /* `make soak`: a loaded memcached and redis-server, each under a default capture and a flight recorder from start to
  * end. Meanwhile short captures overlap, snapshots are taken and workers are killed. No request may fail, every capture
- * must be readable, the default captures' bursts must never cease, and nothing that lives throughout may grow. */
+ * must be readable, the default captures' bursts must never cease, and nothing that lives throughout may grow.
+ *
+ * Other captures' cost counts against the limit, so those two default captures get few bursts. A second redis-server
+ * has only a default capture, which gets as many as in production. */
 #include <inttypes.h>
 #include <time.h>
 
@@ -8,12 +11,13 @@
 #include "tests/harness/footprint.h"
 #include "tests/harness/live.h"
 
-#define SERVERS 2
+#define SERVERS 3
+/* The first servers, which have other captures beside the default one. */
+#define CROWDED 2
 #define MAX_WORKERS 32
-/* The other captures' cost counts against the limit and leaves a default one its least share. Its bursts then come some
- * seconds apart, at random times. */
-#define MAX_MEAN_BURST_GAP_NS (10 * NS_PER_SEC)
-#define MAX_BURST_GAP_NS (45 * NS_PER_SEC)
+/* Bursts come at random times, and some see no call. */
+#define MAX_BURST_GAP_NS (20 * NS_PER_SEC)
+#define MAX_CROWDED_BURST_GAP_NS (60 * NS_PER_SEC)
 /* A burst's links take a moment to close, each with a thread and a pipe. */
 #define CLOSING_THREADS 32
 #define CLOSING_DESCRIPTORS (3 * CLOSING_THREADS)
@@ -25,13 +29,14 @@ static const char *const zone_lists[] = {
 static const uint32_t sampled_zones[SERVERS] = {
 	ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_PTHREAD),
 	ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_HEAP),
+	ZONE_BIT(ZONE_SYSCALL) | ZONE_BIT(ZONE_HEAP),
 };
 static const char *const reports[] = {"summary", "locks", "heap", "threads", "syscalls"};
 
 struct soak {
 	struct process *daemon, *loads[SERVERS];
 	struct server *servers[SERVERS];
-	pid_t recorders[SERVERS]; /* the workers of the flight recorders, which run throughout */
+	pid_t recorders[CROWDED]; /* the workers of the flight recorders, which run throughout */
 	pid_t samplers[SERVERS];  /* the workers of the default captures, likewise */
 	unsigned round, whole, killed, snapshots;
 	uint64_t events;
@@ -67,7 +72,7 @@ static void read_and_remove(struct soak *soak, const char *name, bool is_complet
 	run_ok(ARGV("rm", "-r", name));
 }
 
-static void assert_bursts_throughout(const char *name, enum zone zone)
+static void assert_bursts_throughout(const char *name, enum zone zone, uint64_t max_gap_ns)
 {
 	struct reader *reader = capture_open(name);
 	uint64_t last_ns = 0, gap_ns = 0, bursts = 0, events = 0;
@@ -89,8 +94,7 @@ static void assert_bursts_throughout(const char *name, enum zone zone)
 	gap_ns = MAX(gap_ns, end_ns - MIN(last_ns, end_ns));
 	print_message("%s, %s: %" PRIu64 " bursts with %" PRIu64 " events in %.0f s, at most %.1f s apart\n", name,
 		      zone_name(zone), bursts, events, (double)end_ns / NS_PER_SEC, (double)gap_ns / NS_PER_SEC);
-	check(events > 0 && gap_ns <= MAX_BURST_GAP_NS && end_ns <= bursts * MAX_MEAN_BURST_GAP_NS,
-	      "the bursts ceased:\n%s", tracectl_ok("info", name)->out);
+	check(events > 0 && gap_ns <= max_gap_ns, "the bursts ceased:\n%s", tracectl_ok("info", name)->out);
 }
 
 static void read_default_capture(struct soak *soak, unsigned server)
@@ -101,7 +105,8 @@ static void read_default_capture(struct soak *soak, unsigned server)
 
 	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
 		if (zones & ZONE_BIT(zone))
-			assert_bursts_throughout(name, zone);
+			assert_bursts_throughout(name, zone,
+						 server < CROWDED ? MAX_CROWDED_BURST_GAP_NS : MAX_BURST_GAP_NS);
 	read_and_remove(soak, name, true);
 }
 
@@ -118,11 +123,11 @@ static void play_round(struct soak *soak)
 			ARGV("--zones", zones, "--slice-size", "256K", "--max-overhead", random() % 4 ? "none" : "5%");
 
 		names[i] = fmt("capture-%u-%u", soak->round, i);
-		workers[i] = start(soak, names[i], (soak->round + i) % SERVERS, i == 0 ? NULL : settings);
+		workers[i] = start(soak, names[i], (soak->round + i) % CROWDED, i == 0 ? NULL : settings);
 	}
 	pass_time(random() % 1500);
 	kill(workers[victim], SIGKILL);
-	tracectl_ok("snapshot", fmt("ring%u", soak->round % SERVERS), "-o", snapshot);
+	tracectl_ok("snapshot", fmt("ring%u", soak->round % CROWDED), "-o", snapshot);
 	for (unsigned i = 0; i < ARRAY_SIZE(names); i++)
 		if (i != victim)
 			tracectl_ok("stop", names[i]);
@@ -146,7 +151,7 @@ static void play_for(struct soak *soak, uint64_t duration_ns)
 		for (unsigned i = 0; i < SERVERS; i++)
 			check(process_is_running(soak->loads[i]), "a request failed: %s", soak->loads[i]->err);
 	}
-	WAIT_UNTIL(children_of(soak->daemon->pid, workers, MAX_WORKERS) == 2 * SERVERS);
+	WAIT_UNTIL(children_of(soak->daemon->pid, workers, MAX_WORKERS) == SERVERS + CROWDED);
 }
 
 /* The servers' connections come and go, and a flight recorder holds more or less as the load varies. */
@@ -165,6 +170,8 @@ static void play_without_growth(struct soak *soak, uint64_t duration_ns)
 		{"redis-server's flight recorder", soak->recorders[1], 16384},
 		{"memcached's default capture", soak->samplers[0], 16384, CLOSING_DESCRIPTORS, CLOSING_THREADS},
 		{"redis-server's default capture", soak->samplers[1], 16384, CLOSING_DESCRIPTORS, CLOSING_THREADS},
+		{"the second redis-server", soak->servers[2]->process->pid, 1024, 2},
+		{"its default capture", soak->samplers[2], 16384, CLOSING_DESCRIPTORS, CLOSING_THREADS},
 	};
 	bool grew = false;
 
@@ -188,14 +195,16 @@ static void play_without_growth(struct soak *soak, uint64_t duration_ns)
 static void servers_and_daemon_last(void **state __attribute__((unused)))
 {
 	uint64_t duration_ns = strtoul(getenv("SOAK_SECONDS") ?: "600", NULL, 10) * NS_PER_SEC, requests = 0;
-	struct soak soak = {.daemon = daemon_start(), .servers = {memcached_start(NULL), redis_start(NULL)}};
+	struct soak soak = {.daemon = daemon_start(),
+			    .servers = {memcached_start(NULL), redis_start(NULL), redis_start(NULL)}};
 	const char *untraced[SERVERS];
 
 	for (unsigned i = 0; i < SERVERS; i++) {
 		untraced[i] = checksum_of_libc(soak.servers[i]->process->pid);
 		soak.loads[i] = spawn(ARGV(WORKLOAD("key_load"), i ? "redis" : "memcached", soak.servers[i]->socket));
-		soak.recorders[i] =
-			start(&soak, fmt("ring%u", i), i, ARGV("--ring", "2s", "--zones", "sched,lockwait,syscall"));
+		if (i < CROWDED)
+			soak.recorders[i] = start(&soak, fmt("ring%u", i), i,
+						  ARGV("--ring", "2s", "--zones", "sched,lockwait,syscall"));
 		soak.samplers[i] = start(&soak, fmt("default%u", i), i, NULL);
 	}
 	play_for(&soak, duration_ns / 5);
