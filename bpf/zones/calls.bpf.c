@@ -452,6 +452,8 @@ static __always_inline int on_call_site(struct pt_regs *regs)
 
 	if (!thread)
 		return 0;
+	/* Or clang 19 keeps what it has derived from the cookie on the stack, which is then too large. */
+	opaque(cookie.bits);
 	if (cookie.type)
 		pass_entry(thread, cookie, regs);
 	else if (cookie.first == POINT_CALL)
