@@ -16,22 +16,22 @@ extern const struct verb *const __start_verbs[], *const __stop_verbs[];
 #endif
 #if !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
 void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *old, size_t size);
+void *__libc_calloc(size_t nmemb, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
 
 void *malloc(size_t size)
 {
 	return memory_checked(__libc_malloc(size), size);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
-	return memory_checked(__libc_calloc(count, size), count * size);
+	return memory_checked(__libc_calloc(nmemb, size), nmemb * size);
 }
 
-void *realloc(void *old, size_t size)
+void *realloc(void *ptr, size_t size)
 {
-	return memory_checked(__libc_realloc(old, size), size);
+	return memory_checked(__libc_realloc(ptr, size), size);
 }
 #endif
 

@@ -1,4 +1,6 @@
 /* tracectl export folded: a line per stack, "group;outer;inner amount", heaviest first, for flame graph tools. */
+#include <assert.h>
+
 #include "cli/export/callpath.h"
 #include "cli/export/pass.h"
 #include "cli/export/profile.h"
@@ -38,6 +40,7 @@ static line_list lines_of(const struct profile *profile, struct names *names)
 			hash = hash_text(hash + (path.frames[i]->kind == FRAME_KIND_KERNEL), path.frames[i]->label);
 		uint32_t id = id_map_intern(&numbers, hash, lines.count + 1);
 
+		assert(id > 0);
 		if (id > lines.count)
 			vec_push(&lines, (struct line){.sample = sample - profile->samples.items});
 		lines.items[id - 1].amount += sample->amount;

@@ -39,7 +39,9 @@ static const char *name_of(const struct lock *lock)
 
 static const char *kind_of(const struct lock *lock)
 {
-	return lock->kind ?: arg_value_name(ARG_LOCK_KIND, lock->object->kind ?: lock->called_kind);
+	if (lock->kind || !lock->object)
+		return lock->kind;
+	return arg_value_name(ARG_LOCK_KIND, lock->object->kind ?: lock->called_kind);
 }
 
 static bool has_symbol(const struct lock *lock)

@@ -1,4 +1,6 @@
 /* report threads: where each thread's time went, why it blocked, and who woke it. */
+#include <assert.h>
+
 #include "cli/report/leaders.h"
 #include "cli/report/thread_times.h"
 #include "proto/events.h"
@@ -196,6 +198,7 @@ static char *mostly_on(const struct report *report, const struct thread_row *row
 		_free_ char *text = report_cause_text(report, &item->key);
 		uint32_t id = id_map_intern(&by_text, hash_text(0, text), sums.count + 1);
 
+		assert(id > 0);
 		if (id > sums.count)
 			vec_push(&sums, 0);
 		uint64_t *ns = &sums.items[id - 1];

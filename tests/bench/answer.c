@@ -12,23 +12,24 @@
 static const char *time_why(const char *what, pid_t pid, double goal_s)
 {
 	struct samples seconds = {0};
-	struct process *why = NULL;
+	const char *answer = "";
 
 	for (unsigned round = 0; round < scaled_rounds(ROUNDS); round++) {
 		const char *capture = fmt("why-%d-%u", pid, round);
 
-		why = run_ok(ARGV("env", "-u", "TRACERD_SOCKET", TRACECTL, "why", fmt("%d", pid), "-o", capture));
+		answer = run_ok(ARGV("env", "-u", "TRACERD_SOCKET", TRACECTL, "why", fmt("%d", pid), "-o", capture))
+				 ->out;
 		uint64_t answered_ns = clock_ns(CLOCK_BOOTTIME);
 		const struct trace_summary *summary = summary_of(capture);
 
 		assert_true(summary->complete);
-		assert_lacks(why->out, "DWARF");
+		assert_lacks(answer, "DWARF");
 		sample_add(&seconds, (double)(answered_ns - summary->info.boottime_ns - MIN(summary->to_ns, WHY_NS)) /
 					     NS_PER_SEC);
 	}
 	goal_at_most(fmt("from the end of why to its answer, %s (spread %.0f%%)", what, 100 * spread(&seconds)),
 		     median(&seconds), goal_s, "s");
-	return why->out;
+	return answer;
 }
 
 void bench_answer(void **state)
