@@ -247,7 +247,6 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 	cpu->waits++;
 	if (cpu->fault_address)
 		thread->clues.fault_address = cpu->fault_address;
-	cpu->fault_address = 0;
 	note_wait(thread, task, state);
 	wait->next = task_tid(next);
 	wait->long_ns = control.long_wait_ns;
@@ -284,6 +283,8 @@ int sched_switch(__u64 *args)
 		return 0;
 	/* No interrupt is in progress here, whatever exit we may have missed. */
 	cpu->interrupts = 0;
+	if (!control.zones || !out)
+		cpu->fault_address = 0;
 	if (!control.zones || (!out && !in))
 		return 0;
 	struct scratch *scratch = scratch_of_cpu(&switch_scratch);
@@ -293,6 +294,7 @@ int sched_switch(__u64 *args)
 
 	if (scratch && out)
 		now_ns = switch_out(scratch, cpu, previous, runnable ? THREAD_RUNNABLE : state_of(args[3]), next);
+	cpu->fault_address = 0;
 	if (scratch && in)
 		switch_in(args, scratch, next, previous, now_ns);
 	timing_end(WAIT_COST_ZONE, timed_ns);
