@@ -13,6 +13,7 @@ __noinline int burst_hit_begin(struct thread *thread, __u32 trap_ns)
 	thread->hit.began_ns = now_ns;
 	if (thread->hit.burst_tag != control.burst.tag) {
 		thread->hit.burst_tag = control.burst.tag;
+		thread->reentry_sp = 0; /* the last burst may have ended before that jump arrived */
 		thread->hit.burst_slot = __sync_fetch_and_add(&control.burst.thread_count, 1);
 	}
 	struct burst_thread *account = burst_thread_of(thread);

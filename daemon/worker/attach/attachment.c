@@ -110,10 +110,14 @@ int attachment_add_idle(const struct attachment *attachment, struct kernel *kern
 	return r;
 }
 
+/* An entry is the same one however its function's ends are probed. */
 static bool plan_has_same_site(const struct plan *plan, const struct uprobe *wanted)
 {
+	bool is_entry = (union call_cookie){wanted->cookie}.type != 0;
+	uint64_t compared = ~(union call_cookie){.ends_early = is_entry}.bits;
+
 	VEC_FOREACH(probe, &plan->probes[PROGRAM_CALL_SITE])
-		if (probe->offset == wanted->offset && probe->cookie == wanted->cookie)
+		if (probe->offset == wanted->offset && ((probe->cookie ^ wanted->cookie) & compared) == 0)
 			return true;
 	return false;
 }
@@ -124,7 +128,7 @@ int attachment_replace_returns(struct attachment *attachment, struct kernel *ker
 	_cleanup_(plan_free) struct plan more = {};
 
 	VEC_FOREACH(probe, &without->probes[PROGRAM_CALL_SITE])
-		if (!plan_has_same_site(with, probe))
+		if (!plan_has_same_site(with, probe) || plan_has(with, PROGRAM_CALL_RETURN, probe->offset))
 			vec_push(&more.probes[PROGRAM_CALL_SITE], *probe);
 	int r = attachment_add(attachment, kernel, &more, pid, anchor);
 

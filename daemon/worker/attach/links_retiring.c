@@ -14,6 +14,8 @@
 
 /* Each hit of a probe, in any process, passes every link that is still open. So attaching waits beyond this many. */
 #define MAX_WAITING 12
+/* But no longer than this, because it holds the lock that is also needed to take a live target's probes out. */
+#define MAX_BACKLOG_WAIT_NS (250 * NS_PER_MS)
 #define MAX_CLOSERS 128
 /* A link waits this long for somebody to attach, and a closer for a link. */
 #define LINK_PATIENCE_NS (20 * NS_PER_MS)
@@ -184,9 +186,11 @@ void links_retire(link_list *links, bool takes_turns)
 
 void links_pause_retiring(void)
 {
+	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + MAX_BACKLOG_WAIT_NS;
+
 	pthread_mutex_lock(&retiring.lock);
-	while (is_crowded())
-		pthread_cond_wait(&retiring.changed, &retiring.lock);
+	while (is_crowded() && wait_until(&retiring.changed, until_ns) == 0)
+		continue;
 	retiring.is_paused = true;
 	await_end_of_turn();
 	pthread_mutex_unlock(&retiring.lock);
