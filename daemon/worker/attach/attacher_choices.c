@@ -32,7 +32,9 @@ static void describe_sites(struct kernel *kernel, struct plan *plan, const struc
 	for (size_t i = 0; i < plan->descriptions.count && !plan->refusal; i++)
 		if (bpf_map_update_elem(map, &(uint64_t){SITE_KEY(file->id, zone, i)}, &plan->descriptions.items[i],
 					BPF_ANY) < 0)
-			plan_refuse(plan, "with %s the capture would pass its limit of %d such probes. Choose fewer",
+			plan_refuse(plan,
+				    "with %s the capture would pass its limit of %d such probes, or of a sixteenth as "
+				    "many if it began beside another with a limit of 2%% or less. Choose fewer",
 				    file->path, MAX_DESCRIBED_SITES);
 	vec_free(&plan->descriptions);
 }
