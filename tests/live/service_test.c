@@ -112,8 +112,9 @@ static void unit_lets_a_schedule_push_and_write_metrics(void **state)
 		 "--store-password-file /etc/tracerd/store.password && tracectl schedule run pushed",
 		 store.url);
 	assert_contains(silent_store_await_login(store), "open-sesame");
-	assert_string_equal(shell_ok("ps -o user:20=,group:20= -p $(pgrep -f 'fleet [p]ush') | xargs")->out,
-			    "tracerd-push tracerd-push\n");
+	assert_string_equal(
+		shell_ok("ps -o user:20=,group:20= -p $(pgrep -d, -f 'fleet [p]ush') | sort -u | xargs")->out,
+		"tracerd-push tracerd-push\n");
 	WAIT_UNTIL(shell("grep -q '^tracerd_findings_timestamp' /var/lib/exporter/tracerd.prom")->status == 0);
 	assert_refused(
 		shell(AS_MEMBER "tracectl schedule add own --unit pushed --every 1d --for 1s --store %s", store.url), 1,
