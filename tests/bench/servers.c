@@ -104,7 +104,7 @@ void bench_plain_python(void **state)
 	plain_start(loaded_program("Python", ARGV("/usr/bin/python3", source_path("tests/bench/programs/server.py"))));
 }
 
-/* This server blocks for each request, so the scheduler's tracepoints alone are much of the cost. */
+/* This server blocks for each request, so it also shows what the scheduler's tracepoints alone cost. */
 void bench_plain_java(void **state)
 {
 	struct loaded loaded =
