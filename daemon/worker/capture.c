@@ -323,9 +323,7 @@ void capture_status(struct capture *capture, struct capture_status *status)
 	spooler_progress(capture->spooler, &status->progress);
 	status->progress.cost_ppm = cost.total_ppm;
 	status->others_cost_ppm = cost.others_ppm;
-	volatile const struct control *control = kernel_control(capture->kernel);
-
-	status->long_wait_ns = control->wait_rate > 1 ? control->long_wait_ns : 0;
+	status->long_wait_ns = capture_state_long_wait_ns(capture->state);
 	status->oom_kill = notifier_oom_kill(&capture->notifier);
 	stream_counts(capture->stream, &status->processes, &status->threads);
 	capture_state_status(capture->state, status->zones);

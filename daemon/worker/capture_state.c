@@ -135,6 +135,24 @@ bool capture_state_count_is_reached(struct capture_state *state)
 	return reached;
 }
 
+bool capture_state_is_recording(struct capture_state *state, enum zone zone)
+{
+	pthread_mutex_lock(&state->lock);
+	bool records = state->control->zones & ZONE_BIT(zone);
+
+	pthread_mutex_unlock(&state->lock);
+	return records;
+}
+
+uint32_t capture_state_long_wait_ns(struct capture_state *state)
+{
+	pthread_mutex_lock(&state->lock);
+	uint32_t long_wait_ns = state->control->wait_rate > 1 ? state->control->long_wait_ns : 0;
+
+	pthread_mutex_unlock(&state->lock);
+	return long_wait_ns;
+}
+
 struct costs capture_state_costs(struct capture_state *state)
 {
 	pthread_mutex_lock(&state->lock);
@@ -177,6 +195,13 @@ void capture_state_set_cgroup(struct capture_state *state, uint64_t cgroup_id)
 {
 	pthread_mutex_lock(&state->lock);
 	state->control->cgroup_id = cgroup_id;
+	pthread_mutex_unlock(&state->lock);
+}
+
+void capture_state_set_tick_ns(struct capture_state *state, uint32_t cost_ns)
+{
+	pthread_mutex_lock(&state->lock);
+	state->control->costs.tick_ns = cost_ns;
 	pthread_mutex_unlock(&state->lock);
 }
 

@@ -52,6 +52,10 @@ void capture_state_free(struct capture_state *state);
 /* Questions */
 
 struct zone_sets capture_state_zones(struct capture_state *state);
+/* Whether the zone's programs record at this moment. */
+bool capture_state_is_recording(struct capture_state *state, enum zone zone);
+/* The threshold of a long wait, or 0 unless waits are sampled. */
+uint32_t capture_state_long_wait_ns(struct capture_state *state);
 /* Those of `zones` that have their hooks. What is left of the process zone always runs, as the others depend on it. */
 uint32_t capture_state_available(struct capture_state *state, uint32_t zones);
 /* The zones that would record under the settings. Shed ones come back when `changes` names the zones or the limit. */
@@ -74,6 +78,7 @@ void capture_state_set_cgroup(struct capture_state *state, uint64_t cgroup_id);
 
 /* From the zone switcher, under its lock */
 
+void capture_state_set_tick_ns(struct capture_state *state, uint32_t cost_ns);
 void capture_state_set_syscall_hooks_ns(struct capture_state *state, uint32_t cost_ns);
 void capture_state_hooks_failed(struct capture_state *state, enum zone zone, const struct error *why);
 /* Until capture_state_apply no limit is in force, as it could detach what is about to be recorded. */

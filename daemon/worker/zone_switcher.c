@@ -16,7 +16,7 @@ static int attach_hooks(struct zone_switcher *switcher, uint32_t attached, uint3
 	bool measures = wanted & ~attached & ZONES_HOOKING_SYSCALLS;
 
 	if (wanted & ~attached & ZONE_BIT(ZONE_PROFILE))
-		calibration_tick_cost(switcher->kernel);
+		capture_state_set_tick_ns(switcher->state, calibration_tick_ns());
 	uint32_t earlier_ns =
 		attached & ZONES_HOOKING_SYSCALLS ? capture_state_costs(switcher->state).syscall_hooks_ns : 0;
 	uint32_t bare_ns = measures ? calibration_syscall_ns() : 0;

@@ -100,12 +100,12 @@ static uint64_t interrupted_ns(void)
 	return lost_ns;
 }
 
-void calibration_tick_cost(struct kernel *kernel)
+uint32_t calibration_tick_ns(void)
 {
 	uint64_t bare_ns = interrupted_ns();
 	_close_ int clock = sampler_open_own(NS_PER_SEC / TICK_PERIOD_NS);
 
-	kernel_control(kernel)->costs.tick_ns = clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) / TICKS;
+	return clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) / TICKS;
 }
 
 void calibration_record_costs(struct kernel *kernel)

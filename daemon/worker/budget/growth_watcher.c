@@ -84,7 +84,8 @@ static struct growth_period period_of(struct growth_watcher *watcher, const stru
 		uint32_t rises = control->growth.rises[kind];
 
 		/* Without the counters, anything may be rising. */
-		if (watcher->rises[kind] != rises || !(control->zones & ZONE_BIT(ZONE_COUNTERS)))
+		if (watcher->rises[kind] != rises ||
+		    !capture_state_is_recording(watcher->meter->switcher->state, ZONE_COUNTERS))
 			period.risen |= GROWTH_BIT(kind);
 		watcher->rises[kind] = rises;
 	}
@@ -98,7 +99,7 @@ static void check(struct growth_watcher *watcher, const struct args_of_GROWTH_WA
 	pthread_mutex_lock(&watcher->lock);
 	if (states)
 		watcher->told = *states;
-	if (kernel_control(switcher->kernel)->zones & ZONE_BIT(ZONE_GROWTH)) {
+	if (capture_state_is_recording(switcher->state, ZONE_GROWTH)) {
 		kernel_check_descriptors(switcher->kernel);
 		inbox_add(switcher->inbox,
 			  (struct record){.type = EV_GROWTH_WATCH, .args = EVENT_ARG_COUNT(GROWTH_WATCH)},

@@ -176,7 +176,7 @@ static void take_reading(struct poller *poller)
 	pid_list targets = {};
 
 	poller->pause_ns = PERIOD_NS;
-	if (!(kernel_control(poller->kernel)->zones & ZONE_BIT(ZONE_COUNTERS)))
+	if (!capture_state_is_recording(poller->state, ZONE_COUNTERS))
 		return;
 	bool is_first = !poller->has_read;
 
@@ -226,7 +226,7 @@ static void look_at_layouts(struct poller *poller, bool is_last)
 {
 	VEC(struct known_process *) due = {};
 
-	if (!(kernel_control(poller->kernel)->zones & ZONE_BIT(ZONE_COUNTERS)) || poller->processes.count == 0)
+	if (!capture_state_is_recording(poller->state, ZONE_COUNTERS) || poller->processes.count == 0)
 		return;
 	looks_begin_round(&poller->allowance, kernel_now_ns(), capture_state_limit(poller->state).ppm, is_last);
 	MAP_FOREACH(struct known_process, known, &poller->processes)
