@@ -15,7 +15,8 @@ static double part_of(json_t *report, const char *name)
 
 static void assert_near(double found, double expected, double error, const char *what)
 {
-	check(fabs(found - expected) <= error, "%s is %.0f, and should be %.0f:\n%s", what, found, expected,
+	check(fabs(found - expected) <= error, "%s is %.0f, and should be %.0f:\n%s%s", what, found, expected,
+	      shell("'%s' dump capture | grep MEMORY_LAYOUT", TRACECTL)->out,
 	      tracectl_ok("report", "growth", "capture")->out);
 }
 
@@ -67,6 +68,11 @@ static void glibc_thread_arena_is_accounted_for(void **state)
 	account_for(WORKLOAD("growing_parts"), "1");
 }
 
+static void an_arena_that_is_not_one_mapping_is_accounted_for(void **state)
+{
+	account_for(WORKLOAD("growing_parts"), "2");
+}
+
 static void glibc_in_a_static_program_is_accounted_for(void **state)
 {
 	account_for(WORKLOAD("growing_parts-static"), "1");
@@ -107,5 +113,6 @@ static void a_capture_without_counters_says_what_is_missing(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(glibc_main_arena_is_accounted_for), LIVE_TEST(glibc_thread_arena_is_accounted_for),
+	  LIVE_TEST(an_arena_that_is_not_one_mapping_is_accounted_for),
 	  LIVE_TEST(glibc_in_a_static_program_is_accounted_for), LIVE_TEST(another_allocator_may_hold_freed_memory),
 	  LIVE_TEST(looking_faults_in_no_page), LIVE_TEST(a_capture_without_counters_says_what_is_missing))

@@ -160,6 +160,12 @@ static void every_layout_is_read(void **state)
 		assert_int_equal(arenas_find(&arenas, &memory, DATA, DATA + 8 * KIB), 0);
 		assert_int_equal(arenas.main_bytes, 132 * KIB);
 		assert_int_equal(arenas_have_heap_at(&arenas, OTHER_HEAP), i % 2);
+		assert_false(arenas_have_heap_at(&arenas, OTHER_HEAP - 1));
+		assert_int_equal(arenas_have_heap_at(&arenas, OTHER_HEAP + 64 * MIB - 1), i % 2);
+		assert_false(arenas_have_heap_at(&arenas, OTHER_HEAP + 64 * MIB));
+		assert_int_equal(arenas_next_edge(&arenas, OTHER_HEAP - 1), i % 2 ? OTHER_HEAP : UINT64_MAX);
+		assert_int_equal(arenas_next_edge(&arenas, OTHER_HEAP), i % 2 ? OTHER_HEAP + 64 * MIB : UINT64_MAX);
+		assert_int_equal(arenas_next_edge(&arenas, OTHER_HEAP + 64 * MIB), UINT64_MAX);
 		assert_true(arenas.knows_large_blocks);
 		assert_int_equal(arenas.large_block_bytes, LARGE_BLOCK_BYTES);
 		assert_int_equal(arenas_count_free(&arenas, &memory).large_bytes,

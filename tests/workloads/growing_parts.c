@@ -1,6 +1,6 @@
 /* growing_parts FILE [THREADED [ROUNDS]]: grows by every kind of memory at once, and prints how much by each. With
- * THREADED the heap is a thread's own arena. The allocator's own figures tell live from free. FILE is mapped, and has
- * 256 KiB. */
+ * THREADED the heap is a thread's own arena; if that is 2, the kernel does not list it as one mapping. The allocator's
+ * own figures tell live from free. FILE is mapped, and has 256 KiB. */
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -18,10 +18,11 @@
 #define MAPPING_BYTES (768 * KIB)
 #define STACK_USE (384 * KIB)
 #define FILE_BYTES (256 * KIB)
+#define ARENA_HEAP_BYTES (64 * KIB * KIB)
 #define SHARED_BYTES (320 * KIB)
 
 static const char *path;
-static long rounds;
+static long rounds, threaded;
 static sem_t touched;
 
 static NOINLINE void *filled(void *memory, size_t size)
@@ -56,14 +57,28 @@ static void grow_outside_heap(int file)
 	filled(mmap(NULL, SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), SHARED_BYTES);
 }
 
+/* Merges the heap with a page below it, and then splits it further up. */
+static void blur_heap(char *block)
+{
+	char *heap = block - (uintptr_t)block % ARENA_HEAP_BYTES;
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+
+	if ((mmap(heap - 4 * KIB, 4 * KIB, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED && errno != EEXIST) ||
+	    madvise(heap + 64 * KIB, 4 * KIB, MADV_DONTDUMP) != 0)
+		abort();
+}
+
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* old libraries have no mallinfo2 */
 
 static void *grow(void *unused)
 {
 	static char *blocks[MAX_ROUNDS * BLOCKS_A_ROUND];
 	int file = open(path, O_RDONLY | O_CLOEXEC);
+	char *first = filled(malloc(1), 1);
 
-	KEEP(filled(malloc(1), 1));
+	KEEP(first);
+	if (threaded == 2)
+		blur_heap(first);
 	workload_ready();
 	struct mallinfo before = mallinfo();
 
@@ -93,10 +108,11 @@ int main(int argc, char **argv)
 	pthread_t thread;
 
 	rounds = workload_number(argc, argv, 3, 32);
+	threaded = workload_number(argc, argv, 2, 0);
 	path = argv[1];
 	if (!path || rounds > MAX_ROUNDS || sem_init(&touched, 0, 0) != 0)
 		return 2;
-	if (!workload_number(argc, argv, 2, 0))
+	if (!threaded)
 		return grow(NULL) != NULL;
 	return pthread_create(&thread, NULL, grow, NULL) != 0 || pthread_join(thread, NULL) != 0;
 }

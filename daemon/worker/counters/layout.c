@@ -37,7 +37,7 @@ struct address_space {
 	VEC(struct region) regions;
 	struct region allocator_data; /* glibc's, or else the first file's, which is a static program's */
 	bool has_glibc;
-	uint64_t guard_end;
+	uint64_t guard_end, last_end;
 };
 
 static void address_space_free(struct address_space *space)
@@ -57,6 +57,9 @@ static void add_mapping(struct address_space *space, const struct mapping_line *
 	uint64_t length = line->end - line->start;
 	bool is_guarded = line->start == space->guard_end;
 
+	/* A mapping that grows while the list is read can be in it twice. */
+	region.start = MAX(region.start, MIN(space->last_end, line->end));
+	space->last_end = line->end;
 	if (starts_with(line->access, "---")) {
 		space->guard_end = !region.has_file && length <= MAX_GUARD_BYTES ? line->end : 0;
 		return;
@@ -94,11 +97,26 @@ static int read_address_space(int dir_fd, uint64_t deadline_ns, struct address_s
 	return r;
 }
 
+/* The kernel merges a heap with a neighbour that has the same flags. */
+static void cut_at_heaps(struct address_space *space, const struct arenas *arenas)
+{
+	for (size_t i = 0; i < space->regions.count; i++) {
+		struct region rest = space->regions.items[i];
+
+		rest.start = arenas_next_edge(arenas, rest.start);
+		if (rest.start >= rest.end)
+			continue;
+		space->regions.items[i].end = rest.start;
+		vec_push(&space->regions, rest);
+	}
+}
+
 /* A program may move the break itself, for a pool that is far more than the main arena has. */
 static void mark_heaps(struct address_space *space, const struct arenas *arenas)
 {
 	uint64_t break_bytes = 0;
 
+	cut_at_heaps(space, arenas);
 	VEC_FOREACH(region, &space->regions)
 		break_bytes += region->is_break ? region->end - region->start : 0;
 	VEC_FOREACH(region, &space->regions)

@@ -13,7 +13,7 @@
 #define FAST_BINS 10
 #define BINS 127
 #define SMALL_BIN_LIMIT 64
-/* A heap of any arena but the main one is aligned to this. */
+/* A heap of any arena but the main one is aligned to this, and has as much reserved. */
 #define HEAP_ALIGNMENT (64 * MIB)
 /* An arena takes at least this from the system, and has fewer threads. */
 #define MIN_SYSTEM_BYTES (32 * KIB)
@@ -203,8 +203,18 @@ void arenas_free(struct arenas *arenas)
 
 bool arenas_have_heap_at(const struct arenas *arenas, uint64_t address)
 {
+	uint64_t heap = address - address % HEAP_ALIGNMENT;
+
 	return arenas->heaps.count > 0 &&
-	       bsearch(&address, arenas->heaps.items, arenas->heaps.count, sizeof(address), compare_addresses);
+	       bsearch(&heap, arenas->heaps.items, arenas->heaps.count, sizeof(heap), compare_addresses);
+}
+
+uint64_t arenas_next_edge(const struct arenas *arenas, uint64_t address)
+{
+	VEC_FOREACH(heap, &arenas->heaps)
+		if (*heap + HEAP_ALIGNMENT > address)
+			return *heap > address ? *heap : *heap + HEAP_ALIGNMENT;
+	return UINT64_MAX;
 }
 
 struct walk {

@@ -31,7 +31,10 @@ bool arenas_are_in_file(const char *path);
  * needs arenas_free whatever the result. */
 int arenas_find(struct arenas *arenas, const struct arena_memory *memory, uint64_t start, uint64_t end);
 void arenas_free(struct arenas *arenas);
+/* These two are of the heaps of arenas other than the main one. */
 bool arenas_have_heap_at(const struct arenas *arenas, uint64_t address);
+/* The first address above that one at which a heap begins or ends, or UINT64_MAX. */
+uint64_t arenas_next_edge(const struct arenas *arenas, uint64_t address);
 
 /* The memory that free chunks take. A sum that does not have all of them is a lower bound. */
 struct free_chunks {
