@@ -3,6 +3,7 @@
 
 #define ROUNDS 20
 #define PAGE 4096
+#define ESTIMATED "[estimated from samples];"
 #define GROWTH_ALONE ARGV("--zones", "growth")
 
 static const char *profile_of(const char *capture, const char *profile)
@@ -119,11 +120,13 @@ static void pages_less_those_given_back(void **state)
 	struct process *hoarder = record_hoarder("pages", GROWTH_ALONE);
 	const char *folded = profile_of("capture", "pages");
 	uint64_t pool = truth(hoarder, "pool"), touches = 0;
+	/* Pages of files come in batches, so one that the program's own code happens to complete is an estimate. */
+	const char *anonymous = kept_by(folded, ESTIMATED "file;", "") ? ESTIMATED "anonymous" : "anonymous";
 
-	assert_kept(folded, "anonymous", "keep_touched", ROUNDS * 8UL * PAGE);
-	assert_kept(folded, "anonymous", "keep_read_into", ROUNDS * 2UL * PAGE);
-	assert_kept(folded, "anonymous", "keep_mapped", ROUNDS * 3UL * PAGE);
-	assert_kept(folded, "anonymous", "drop_", 0);
+	assert_kept(folded, anonymous, "keep_touched", ROUNDS * 8UL * PAGE);
+	assert_kept(folded, anonymous, "keep_read_into", ROUNDS * 2UL * PAGE);
+	assert_kept(folded, anonymous, "keep_mapped", ROUNDS * 3UL * PAGE);
+	assert_kept(folded, anonymous, "drop_", 0);
 	ENTRY_FOREACH(entry, capture_open("capture"))
 		if (entry->type == EV_PAGES_MADE && entry->as.PAGES_MADE.kind == MEMORY_ANONYMOUS &&
 		    strstr(entry_stack(reader_, entry), "keep_touched")) {
