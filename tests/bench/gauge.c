@@ -1,5 +1,5 @@
 /* How fast one CPU is at each moment. A virtual CPU shares its core with other machines, and its speed jumps by far
- * more than a tracer costs. The gauge times a fixed piece of work that makes no syscall, so no tracer changes it. */
+ * more than a tracer costs. The gauge times a fixed piece of work that touches no memory, so no tracer changes it. */
 #include <pthread.h>
 #include <sched.h>
 #include <time.h>
@@ -8,8 +8,8 @@
 
 #define PAUSE_NS (2 * NS_PER_MS)
 /* The median of so many leaves out cold caches and interrupts. */
-#define TIMINGS 5
-#define NUMBERS 12
+#define TIMINGS 3
+#define STEPS 1500
 
 struct gauge {
 	pthread_t thread;
@@ -18,14 +18,14 @@ struct gauge {
 	bool is_ending;
 };
 
+/* Independent operations fill the core, so they slow down most when its other thread is in use. */
 static uint64_t time_the_work(void)
 {
-	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-	char text[32];
+	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC), a = 1, b = 2, c = 3, d = 4, e = 5, f = 6;
 
-	for (long number = 1; number <= NUMBERS; number++) {
-		snprintf(text, sizeof(text), "%ld", number * 7919);
-		check(strtol(text, NULL, 10) == number * 7919, "the gauge cannot read %s", text);
+	for (uint64_t step = 0; step < STEPS; step++) {
+		a += step, b ^= step, c += step, d ^= step, e += step, f ^= step;
+		__asm__ volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f));
 	}
 	return clock_ns(CLOCK_MONOTONIC) - began_ns;
 }

@@ -40,9 +40,9 @@ static void print_zones(const struct tracer *tracer)
 	putchar('\n');
 }
 
-static void add_cost_goals(const struct loaded *loaded, struct tracer *tracer, double most_percent)
+static void add_cost_goals(const struct loaded *loaded, struct tracer *tracer, unsigned pair_total, double most_percent)
 {
-	const struct pairs *pairs = run_pairs(loaded, tracer, pair_count(PAIRS));
+	const struct pairs *pairs = run_pairs(loaded, tracer, pair_total);
 	const char *name = fmt("%s, %s", loaded->name, tracer->name);
 
 	print_zones(tracer);
@@ -61,8 +61,8 @@ void plain_start(struct loaded loaded)
 	cgroup_add(daemons, ours.process->pid);
 	goal_at_most(fmt("%s, %s: the worker's share of a CPU", loaded.name, ours.name),
 		     worker_cpu_percent(&loaded, &ours, daemons), 3, "%");
-	add_cost_goals(&loaded, &ours, 2);
-	add_cost_goals(&loaded, &frugal, 1);
+	add_cost_goals(&loaded, &ours, pair_count(PAIRS), 2);
+	add_cost_goals(&loaded, &frugal, setting("BENCH_FRUGAL_PAIRS", pair_count(PAIRS), MAX_ROUNDS), 1);
 	run_pairs(&loaded, &perf, setting("BENCH_PERF_PAIRS", (pair_count(PAIRS) + 2) / 3, MAX_ROUNDS));
 	loaded_stop(&loaded);
 }
