@@ -7,6 +7,8 @@
 /* One place may have this part of its kind's quota. */
 #define PLACES_IN_QUOTA 4
 #define LEAST_RISE_PAGES 64
+/* A server that opens a file for each request has one or two more at some readings than at others. */
+#define LEAST_RISE_DESCRIPTORS 3
 
 struct tally {
 	__u32 epoch, count, earlier_count;
@@ -81,7 +83,8 @@ __noinline int growth_note_levels(__u32 pid, __u64 descriptors)
 			 resident_pages(mm, RESIDENT_SHARED);
 
 	note_level(GROWTH_MAPPINGS, &known->growth.highest[GROWTH_MAPPINGS], BPF_CORE_READ(mm, total_vm), 1);
-	note_level(GROWTH_DESCRIPTORS, &known->growth.highest[GROWTH_DESCRIPTORS], descriptors + 1, 1);
+	note_level(GROWTH_DESCRIPTORS, &known->growth.highest[GROWTH_DESCRIPTORS], descriptors + 1,
+		   LEAST_RISE_DESCRIPTORS);
 	note_level(GROWTH_PAGES, &known->growth.highest[GROWTH_PAGES], resident > 0 ? resident : 1, LEAST_RISE_PAGES);
 	return 0;
 }
