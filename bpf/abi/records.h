@@ -251,6 +251,14 @@ enum spared_program {
 #define MAX_SKIP_COUNTERS 32
 #define PINS_UNKNOWN 0xffff
 
+/* See bpf/core/switch_handlers.h. */
+enum switch_handler {
+	HANDLER_NONE,
+	HANDLER_OF_SKIPS,
+	HANDLER_OF_WAITS,
+	SWITCH_HANDLER_LIMIT,
+};
+
 struct skip_counter {
 	__u64 distance; /* on every CPU, from the memory of skips.bpf.c to the kernel's count of skips */
 	__u32 remedy, zone;
@@ -305,6 +313,10 @@ struct control {
 	__u32 follow_children, adoption;
 	__u32 wait_rate;    /* above 1, sched and lockwait are sampled: one in so many short waits is recorded */
 	__u32 long_wait_ns; /* and every wait of this length or more */
+	/* Set by the BPF programs. These two are here because every switch reads them. */
+	__u32 hook_pins;        /* a task's least migration_disabled inside a hook: 0 if hooks cannot be preempted */
+	__u32 has_hidden_waits; /* the worker clears it before it looks for long ones */
+	/* Set by the worker. */
 	__u64 cgroup_id;
 	char comm[16];
 	struct costs costs;
@@ -312,12 +324,10 @@ struct control {
 	__u32 awaited_tgid, launcher_tgid;
 	__u32 peer_tgids[MAX_PEERS]; /* or 0; each is set before its process is in scope, and cleared after */
 	__u32 pid_level;
-	__u32 hook_pins; /* a task's least migration_disabled inside a hook: 0 if hooks cannot be preempted */
 	__u32 skip_counter_count;
 	struct skip_counter skip_counters[MAX_SKIP_COUNTERS];
 	__u32 counter_of[SPARED_COUNT];    /* an index of skip_counters */
 	__u32 signal_stack_pid;            /* a process that return probes could kill, by the tracer's id */
-	__u32 has_hidden_waits;            /* the worker clears it before it looks for long ones */
 	__u32 lacks_self_interrupt;        /* on some CPU; the worker clears it */
 	__u64 pid_namespace, tracer_inode; /* addresses in the kernel */
 	struct syscall_copy syscalls[2 * SYSCALL_SLOTS]; /* the 32-bit ABI's come second */
@@ -358,21 +368,24 @@ _Static_assert(LOSS_CAUSE_COUNT <= LOSS_CAUSE_LIMIT, "every cause has a counter"
  */
 struct cpu_state {
 	__u32 shard;
-	__u32 runs;                   /* of programs that time themselves now and then */
-	__u64 interrupts;             /* the contexts that have been entered, two bits each, innermost lowest */
-	__u64 fault_address;          /* of the last page fault of the target's thread that has this CPU, or 0 */
+	__u32 runs;           /* of programs that time themselves now and then */
+	__u64 interrupts;     /* the contexts that have been entered, two bits each, innermost lowest */
+	__u64 fault_address;  /* of the last page fault of the target's thread that has this CPU, or 0 */
+	__u32 settled_halves; /* of the switch in progress, by its gate */
+	__u32 watches_skips;  /* the counts of skips are from when the current task got the CPU */
+	/* The times that a target's thread has left this CPU, and those of them that were recorded while waits were
+	 * sampled: by chance, or for their length. */
+	__u64 waits, chosen_waits, long_waits;
+	__u64 random;                 /* the state of the generator that chooses them */
 	__u64 foreign_syscalls;       /* made by processes out of scope */
 	__u64 cost_ns[ZONE_LIMIT];    /* by zone */
 	__u64 lost[LOSS_CAUSE_LIMIT]; /* events, by cause */
 	__u64 skipped[ZONE_LIMIT];    /* events that the kernel skipped our programs for, by zone */
 	__u64 lost_since_ns;          /* the first loss that the worker has not seen yet */
 	__u64 changed_ns;             /* when it began to go offline or online, until the worker has seen that */
-	/* The times that a target's thread has left this CPU, and those of them that were recorded while waits were
-	 * sampled: by chance, or for their length. */
-	__u64 waits, chosen_waits, long_waits;
-	__u64 sampled_ns;           /* the targets' CPU time, by the samples of the profile zone */
-	__u64 held_ns, ran_ns;      /* of a launched command's threads: stopped by the launcher, and on this CPU */
-	__u64 stopping_ns, stop_ns; /* the part of ran_ns that the stops have cost, and what one costs */
+	__u64 sampled_ns;             /* the targets' CPU time, by the samples of the profile zone */
+	__u64 held_ns, ran_ns;        /* of a launched command's threads: stopped by the launcher, and on this CPU */
+	__u64 stopping_ns, stop_ns;   /* the part of ran_ns that the stops have cost, and what one costs */
 	struct growth_cost growth[GROWTH_KIND_COUNT];
 } __attribute__((aligned(64)));
 

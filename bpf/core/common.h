@@ -84,11 +84,13 @@ struct wake {
 	bool by_futex;
 };
 
-/* A thread's latest stretch off the CPU. See bpf/zones/waits.h. */
+/* A thread's latest stretch off the CPU. See bpf/zones/waits.h. The order matters: a waker on another CPU writes only
+ * to the first cache line, and a wait that is on no futex needs only three. */
 struct wait {
 	__u64 stamp; /* its phase, and which of the thread's switches began it */
 	__u64 since_ns;
-	struct wake wake; /* that has not been recorded, if it has a time */
+	__u64 runnable_ns; /* when it was woken or preempted, or 0 */
+	struct wake wake;  /* that has not been recorded, if it has a time */
 	__u32 long_ns;
 	__u8 state; /* enum thread_state */
 	bool is_compat, on_futex;
@@ -96,7 +98,10 @@ struct wait {
 	__u32 next;
 	__s32 syscall;
 	__u16 cpu;
-	__u64 random; /* the state of the generator that chooses waits */
+	/* The cgroup's quota when the wait began, or when it was woken if it was no longer hidden and short by then. */
+	bool throttled;
+	__u64 run_queue, queue_throttled_ns;
+	__u64 futex_address; /* that it is blocked on, or 0 */
 	/* A place is the low half of the user's stack pointer, or 0. Those where the last wait was long, by hash. */
 	__u32 place, long_places[LONG_PLACES];
 	struct futex_wait futex;
@@ -114,10 +119,6 @@ struct thread_hit {
 struct wait_clues {
 	__u64 fault_address; /* of its last page fault */
 	__u64 kernel_lock;   /* that it contends for */
-	/* As of when it last became runnable. */
-	__u64 runnable_ns;
-	__u64 run_queue, queue_throttled_ns;
-	bool throttled;
 };
 
 /* Where the kernel is about to put a mapping, if it has a size. */
@@ -132,12 +133,9 @@ struct growth_clues {
 	__u64 populated; /* how far mmap has filled the thread's latest mapping */
 };
 
-/* The order matters: a waker on another CPU writes from clues.runnable_ns to wait.wake, and each cache line of that has
- * to travel there and back. */
 struct thread {
+	struct wait wait; /* out of date while it is lent: see lent_waits.h */
 	struct wait_clues clues;
-	struct wait wait;
-	__u64 wait_address; /* the futex that it is blocked on */
 	__u32 tid, pid;
 	__u32 switched_epoch; /* control.epoch at its last switch */
 	__u32 syscall_epoch;  /* control.syscall_epoch at its last entry: the exit of an older one has been missed */

@@ -12,6 +12,7 @@
  * The hooks on syscalls run so often that a task is preempted in one many times a second. They have spares. */
 #include "bpf/core/skips.h"
 #include "bpf/core/scope.h"
+#include "bpf/core/switch_handlers.h"
 
 /* The worker runs this by hand for each program that can be skipped. The arguments are its descriptor, that of
  * `cpu_skips`, an enum skip_remedy, a zone and an enum spared_program. Two per-CPU variables are equally far apart on
@@ -142,25 +143,33 @@ static __always_inline void count_pinned(struct skips *skips, struct task_struct
 		skips->pinned--;
 }
 
-SEC("tp_btf/sched_switch")
-int skips_switch(__u64 *args)
+static __always_inline void watch_switch(struct cpu_state *cpu, struct skips *skips, struct task_struct *previous,
+					 struct task_struct *next)
 {
-	struct task_struct *previous = (void *)args[1], *next = (void *)args[2];
-	struct skips *skips = skips_of_cpu();
+	bool was_watching = cpu->watches_skips && skips->watched == (__u64)previous;
 
-	if (!skips)
-		return 0;
-	bool was_watching = skips->is_watching && skips->watched == (__u64)previous;
 	count_pinned(skips, previous, next);
 	/* On any kernel, an interrupt can flush the TLB in the middle of the program that records such flushes. */
-	skips->is_watching = skips->may_be_blocked || (zone_on(ZONE_FAULT) && in_scope(next->tgid));
-	if (!was_watching && !skips->is_watching)
-		return 0;
+	cpu->watches_skips = skips->may_be_blocked || (zone_on(ZONE_FAULT) && in_scope(next->tgid));
+	if (!was_watching && !cpu->watches_skips)
+		return;
 	/* Not by scope, which a process leaves before its last turn is over. */
 	__u32 remedies = skips_read(was_watching && bpf_task_storage_get(&threads, previous, NULL, 0));
 	if (was_watching && remedies)
 		skips_make_up(remedies);
 	skips->watched = (__u64)next;
 	skips->since_ns = bpf_ktime_get_boot_ns();
+}
+
+/* It comes before the records of the switch, since what it makes up for has happened earlier. */
+SEC("tp_btf/sched_switch")
+int skips_switch(__u64 *args)
+{
+	struct skips *skips = skips_of_cpu();
+	struct cpu_state *cpu = this_cpu();
+
+	if (skips && cpu)
+		watch_switch(cpu, skips, (void *)args[1], (void *)args[2]);
+	bpf_tail_call(args, &switch_handlers, HANDLER_OF_WAITS);
 	return 0;
 }

@@ -6,8 +6,7 @@
 struct skips {
 	__u32 pinned;        /* tasks that wait for this CPU and may be inside one of our programs */
 	bool may_be_blocked; /* by one of those, for the current task */
-	bool is_watching;    /* `counts` are from when the current task got the CPU */
-	__u64 watched;       /* its address: some kernels hide a switch from us */
+	__u64 watched;       /* the address of the task that `counts` are for: some kernels hide a switch from us */
 	__u64 since_ns;
 	__u64 counts[MAX_SKIP_COUNTERS];
 	__u64 address; /* of this struct, as a plain number */

@@ -1,6 +1,7 @@
 /* The task iterators: they adopt threads that exist already, and say what they are doing, without stopping them.
  * Their records go to the worker's read(), each after its size, and not into a ring that 10,000 threads would fill.
  * The kernel visits a task again when its output did not fit, so a visit can be repeated. */
+#include "bpf/core/lent_waits.h"
 #include "bpf/core/scope.h"
 #include "bpf/core/signal_stack.h"
 #include "bpf/core/unwind.h"
@@ -25,7 +26,7 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	if (!thread || thread->switched_epoch == control.epoch)
 		return;
 	/* The look for long waits will say what this one is, and since when. */
-	if (wait_is(thread->wait.stamp, task, WAIT_HIDDEN))
+	if (wait_is(live_wait(thread, task)->stamp, task, WAIT_HIDDEN))
 		return;
 	__u32 state = state_of(task->__state);
 	bool blocked = state != THREAD_RUNNABLE && runs_user_code(task);
@@ -35,7 +36,7 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	scratch->as.snapshot.state = state == THREAD_RUNNABLE && is_on_cpu(task) ? THREAD_RUNNING : state;
 	scratch->as.snapshot.syscall = blocked && !in_compat_syscall(task) ? syscall_number(user_regs(task)) : -1UL;
 	if (waits)
-		thread->wait_address = wait.address;
+		thread->wait.futex_address = wait.address;
 	if (blocked && (waits || (zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED))))
 		unwind_other(scratch, task, walk_from_kernel_entry(scratch, task, RECORD_MAX_FRAMES));
 	if (waits && !waits_on_vector(task) &&

@@ -60,37 +60,33 @@ static __always_inline bool is_throttled(struct task_struct *task)
 	return has_quotas() && task->se.cfs_rq->throttle_count > 0;
 }
 
-/* For each thread that is preempted or woken. Its cgroup may run out of quota at any time until it gets a CPU. */
-static __always_inline void note_runnable(struct thread *thread, struct task_struct *task, __u64 now_ns)
+/* The thread's cgroup may run out of quota at any time until the thread gets a CPU. */
+static __always_inline void note_quota(struct wait *wait, struct task_struct *task)
 {
-	thread->clues.runnable_ns = now_ns;
 	if (!has_quotas())
 		return;
 	struct cfs_rq *queue = task->se.cfs_rq;
 
-	thread->clues.run_queue = (__u64)queue;
-	thread->clues.queue_throttled_ns = queue->throttled_clock_pelt_time;
-	thread->clues.throttled = queue->throttle_count > 0;
+	wait->run_queue = (__u64)queue;
+	wait->queue_throttled_ns = queue->throttled_clock_pelt_time;
+	wait->throttled = queue->throttle_count > 0;
 }
 
 /* A wake-up that has overtaken the switch leaves no time. */
-static __always_inline void note_switch_out(struct thread *thread, struct task_struct *task)
+static __always_inline void note_switch_out(struct wait *wait, struct task_struct *task)
 {
-	if (thread->wait.state == THREAD_RUNNABLE)
-		note_runnable(thread, task, thread->wait.since_ns);
-	else
-		thread->clues.runnable_ns = 0;
+	wait->runnable_ns = wait->state == THREAD_RUNNABLE ? wait->since_ns : 0;
+	note_quota(wait, task);
 }
 
-/* Whether the thread has been held back by a quota since note_runnable. */
-static __always_inline bool was_throttled(struct thread *thread)
+/* Whether the thread has been held back by a quota since note_quota. */
+static __always_inline bool was_throttled(const struct wait *wait)
 {
-	struct cfs_rq *queue = (struct cfs_rq *)thread->clues.run_queue;
+	struct cfs_rq *queue = (struct cfs_rq *)wait->run_queue;
 
 	if (!has_quotas() || !queue)
 		return false;
-	return thread->clues.throttled ||
-	       BPF_CORE_READ(queue, throttled_clock_pelt_time) != thread->clues.queue_throttled_ns;
+	return wait->throttled || BPF_CORE_READ(queue, throttled_clock_pelt_time) != wait->queue_throttled_ns;
 }
 
 static __always_inline void copy_from_task(void *to, __u32 size, __u64 from, struct task_struct *task, bool remote)
@@ -207,11 +203,12 @@ static __always_inline void emit_reason(struct scratch *scratch, int size)
 /* Comes before the SWITCH_IN of a thread that gets the CPU from the current task. */
 static __always_inline void record_want_of_cpu(struct scratch *scratch, struct thread *thread, struct task_struct *task)
 {
-	__u64 since_ns = thread->clues.runnable_ns;
+	__u64 since_ns = thread->wait.runnable_ns;
 
-	thread->clues.runnable_ns = 0;
+	thread->wait.runnable_ns = 0;
 	/* A switch that is only found out later has a time already, and it is not known who had the CPU. */
 	if (!since_ns || scratch->at_ns || bpf_ktime_get_boot_ns() < since_ns + LEAST_CPU_WAIT_NS)
 		return;
-	emit_reason(scratch, describe_runnable(scratch, thread, task, bpf_get_current_task(), was_throttled(thread)));
+	emit_reason(scratch,
+		    describe_runnable(scratch, thread, task, bpf_get_current_task(), was_throttled(&thread->wait)));
 }

@@ -33,18 +33,18 @@ static __always_inline bool look_at(struct look *look, struct thread *thread, st
 	enum reach reach = has_ended ? REACH_NONE : REACH_OTHER;
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 
-	*wait = thread->wait;
+	*wait = *live_wait(thread, task);
 	wait->stamp = stamp;
 	if (has_ended ? now_ns < wait->ended_ns + INTERRUPT_PATIENCE_NS : !wait_is_long(wait, now_ns))
 		return false;
 	walk_waiter(scratch, thread, wait, task, reach);
 	if (!has_ended && !is_still_in(wait, task))
 		return false;
-	if (!wait_take(&thread->wait, stamp, has_ended ? WAIT_NONE : WAIT_RECORDED))
+	if (!wait_take(live_wait(thread, task), stamp, has_ended ? WAIT_NONE : WAIT_RECORDED))
 		return false;
 	record_deferred_begin(scratch, thread, wait, task, reach);
 	if (!has_ended && has_been_woken(task) && is_still_in(wait, task))
-		record_noted_wake(scratch, thread);
+		record_noted_wake(scratch, thread, wait, &live_wait(thread, task)->wake);
 	return true;
 }
 
@@ -62,7 +62,7 @@ int sched_open_wait(struct bpf_iter__task *context)
 
 	if (!thread || !look || thread->exited)
 		return 0;
-	__u64 stamp = *(volatile __u64 *)&thread->wait.stamp;
+	__u64 stamp = *(volatile __u64 *)&live_wait(thread, task)->stamp;
 
 	if ((wait_is(stamp, task, WAIT_HIDDEN) || wait_is(stamp, task, WAIT_ENDED)) &&
 	    !look_at(look, thread, task, stamp))

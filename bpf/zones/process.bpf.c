@@ -1,4 +1,5 @@
 /* The process zone: who is in scope, and the lives of processes and threads. */
+#include "bpf/core/lent_waits.h"
 #include "bpf/core/scope.h"
 #include "bpf/core/skips.h"
 #include "bpf/core/unwind.h"
@@ -281,6 +282,7 @@ static __always_inline void record_exit(struct thread *thread, struct scratch *s
 		count_at_exit(thread, scratch, last);
 	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD_EXIT, RECORD_ARG_COUNT(exit));
 	thread->exited = true;
+	free_wait_slot(task);
 	scratch->as.exit.is_last = last;
 	scratch->as.exit.status = task->exit_code;
 	scratch->as.exit.ends_all = (__u64)task->signal->group_exec_task != 0;

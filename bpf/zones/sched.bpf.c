@@ -1,5 +1,6 @@
-/* The switches of the sched and lockwait zones, which share their hooks and their stack walks. */
-#include "bpf/zones/waits.h"
+/* The switches of the sched and lockwait zones, which share their hooks and their stack walks. This is
+ * what the gate leaves: see switch_gate.bpf.c. */
+#include "bpf/zones/hidden_waits.h"
 
 #define MAX_RT_PRIO 100
 #define MAX_RECOVERED_NS 40000000
@@ -13,6 +14,7 @@ static __always_inline struct thread *known_thread(struct task_struct *task)
 
 	if (!thread && !(task->flags & PF_EXITING))
 		count_loss(LOSS_NO_THREAD_STATE, 1);
+	take_back_wait(thread, task->pid);
 	return thread && !thread->exited ? thread : NULL;
 }
 
@@ -37,7 +39,7 @@ static __noinline void record_wait_end(struct scratch *scratch, struct thread *t
 				       __u32 previous, __u32 weight)
 {
 	thread->switched_epoch = control.epoch;
-	record_noted_wake(scratch, thread);
+	record_noted_wake(scratch, thread, &thread->wait, &thread->wait.wake);
 	if (zone_on(ZONE_SCHED)) {
 		record_schedule(scratch, thread, task);
 		record_want_of_cpu(scratch, thread, task);
@@ -48,10 +50,10 @@ static __noinline void record_wait_end(struct scratch *scratch, struct thread *t
 		scratch->as.SWITCH_IN.weight = weight;
 		emit(scratch, 0, ZONE_SCHED);
 	}
-	if (thread->wait_address && zone_on(ZONE_LOCKWAIT)) {
+	if (thread->wait.futex_address && zone_on(ZONE_LOCKWAIT)) {
 		record_begin(scratch, thread->tid, thread->pid, EV_LOCK_WAIT_END,
 			     EVENT_ARG_INDEX(LOCK_WAIT_END, weight) + (weight != 0));
-		scratch->as.LOCK_WAIT_END.object = thread->wait_address;
+		scratch->as.LOCK_WAIT_END.object = thread->wait.futex_address;
 		scratch->as.LOCK_WAIT_END.weight = weight;
 		emit(scratch, 0, ZONE_LOCKWAIT);
 	}
@@ -89,20 +91,6 @@ static __always_inline bool interrupt_for_stack(void *context, struct task_struc
 	return false;
 }
 
-static __always_inline __u32 *long_place_of(struct wait *wait)
-{
-	__u64 slot = wait->place * GOLDEN_RATIO_64 >> 60;
-
-	opaque(slot);
-	return &wait->long_places[slot % LONG_PLACES];
-}
-
-/* A wait where the last one was long will probably be long too, and then is cheaper to record at once. */
-static __always_inline bool is_expected_long(struct wait *wait)
-{
-	return wait->place && *long_place_of(wait) == wait->place;
-}
-
 static __always_inline void note_length(struct wait *wait, bool is_long)
 {
 	if (is_long && wait->place)
@@ -125,7 +113,7 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 	note_length(wait, is_long);
 	if (was_hidden && !is_long) {
 		wait->wake.time_ns = 0;
-		thread->wait_address = 0;
+		thread->wait.futex_address = 0;
 		if (weight)
 			return false;
 		/* Sampling is over: the wait stays hidden, but that the thread now runs is recorded. */
@@ -139,7 +127,7 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 	if (!was_hidden)
 		wait->stamp = with_phase(began, WAIT_NONE);
 	record_wait_end(scratch, thread, task, previous ? task_tid(previous) : 0, weight);
-	thread->wait_address = 0;
+	thread->wait.futex_address = 0;
 	return was_hidden && is_long;
 }
 
@@ -152,10 +140,11 @@ static __always_inline void switch_in(void *context, struct scratch *scratch, st
 		return;
 	if (!now_ns && thread->wait.weight)
 		now_ns = bpf_ktime_get_boot_ns();
-	if (!end_wait(scratch, thread, task, previous, wait_stamp(task, WAIT_NONE), now_ns))
-		return;
-	if (thread->wait.state == THREAD_RUNNABLE || !interrupt_for_stack(context, task))
+	if (end_wait(scratch, thread, task, previous, wait_stamp(task, WAIT_NONE), now_ns) &&
+	    (thread->wait.state == THREAD_RUNNABLE || !interrupt_for_stack(context, task)))
 		record_begin_without_stack(scratch, thread, task);
+	if (waits_are_sampled())
+		lend_wait(thread, task->pid);
 }
 
 /* Some kernels run no hook while certain tasks are current, and so hide a switch from one of those. The scheduler's
@@ -171,45 +160,7 @@ static __noinline void finish_last_wait(struct scratch *scratch, struct thread *
 		scratch->at_ns = 0;
 	}
 	record_begin_without_stack(scratch, thread, task);
-	thread->wait_address = 0;
-}
-
-/* The words beside a futex name the holder, who has let go by the time that the wait proves long. */
-static __noinline bool note_futex(struct wait *wait, struct task_struct *task, struct pt_regs *regs)
-{
-	struct futex_words words = {};
-
-	if (!futex_call_waits(task, regs, &wait->futex))
-		return false;
-	void *address = (void *)wait->futex.address;
-
-	if (futex_may_have_owner(&wait->futex) && bpf_probe_read_user(&words, sizeof(words), address) != 0)
-		bpf_probe_read_user(&words, sizeof(words.at[0]), address);
-	futex_wait_set_words(&wait->futex, &words);
-	return true;
-}
-
-static __always_inline void note_wait(struct thread *thread, struct task_struct *task, __u32 state)
-{
-	struct wait *wait = &thread->wait;
-
-	wait->state = state;
-	wait->syscall = NO_SYSCALL;
-	wait->place = 0;
-	wait->is_compat = wait->on_futex = false;
-	if (state == THREAD_RUNNABLE || !task->mm)
-		return;
-	struct pt_regs *regs = user_regs(task);
-
-	if (!ip_of(regs) || (task->flags & PF_EXITING))
-		return;
-	wait->place = sp_of(regs);
-	wait->syscall = (__s32)syscall_number(regs);
-	wait->is_compat = in_compat_syscall(task);
-	wait->on_futex = zone_on(ZONE_LOCKWAIT) && state == THREAD_SLEEPING && in_futex_call(task, regs) &&
-			 note_futex(wait, task, regs);
-	if (wait->on_futex)
-		thread->wait_address = wait->futex.address;
+	thread->wait.futex_address = 0;
 }
 
 static __noinline void record_switch_out(struct scratch *scratch, struct thread *thread, struct task_struct *task)
@@ -221,22 +172,11 @@ static __noinline void record_switch_out(struct scratch *scratch, struct thread 
 	record_wait_begin(scratch, thread, &thread->wait, task, REACH_CURRENT);
 }
 
-/* One in `rate`, by Knuth's linear congruential generator: the kernel's own random numbers cost as much as the clock.
- */
-static __always_inline bool is_chosen(struct wait *wait, __u32 rate)
-{
-	if (!wait->random)
-		wait->random = bpf_get_prandom_u32();
-	wait->random = wait->random * 6364136223846793005ULL + 1442695040888963407ULL;
-	return (wait->random >> 32) * rate >> 32 == 0;
-}
-
 /* Returns the time, if it had to read the clock. */
-static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_state *cpu, struct task_struct *task,
-					__u32 state, struct task_struct *next)
+static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_state *cpu, __u64 *args)
 {
+	struct task_struct *task = (void *)args[1];
 	struct thread *thread = known_thread(task);
-	__u32 rate = control.wait_rate;
 
 	if (!thread)
 		return 0;
@@ -244,58 +184,37 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 
 	if (phase_of(wait->stamp) != WAIT_NONE)
 		finish_last_wait(scratch, thread, task);
-	cpu->waits++;
 	if (cpu->fault_address)
 		thread->clues.fault_address = cpu->fault_address;
-	note_wait(thread, task, state);
-	wait->next = task_tid(next);
-	wait->long_ns = control.long_wait_ns;
-	wait->weight = rate > 1 ? rate : 0;
-	if (rate > 1 && is_expected_long(wait))
-		wait->weight = 1;
-	if (wait->weight <= 1 || is_chosen(wait, rate)) {
-		cpu->chosen_waits += wait->weight > 1;
-		cpu->long_waits += wait->weight == 1;
-		record_switch_out(scratch, thread, task);
-		wait->since_ns = scratch->head.time_ns;
-		note_switch_out(thread, task);
-		wait->stamp = wait_stamp(task, WAIT_RECORDED);
-		return 0;
-	}
-	wait->cpu = bpf_get_smp_processor_id();
-	wait->since_ns = bpf_ktime_get_boot_ns();
-	note_switch_out(thread, task);
-	order_stores();
-	wait->stamp = wait_stamp(task, WAIT_HIDDEN);
-	if (!control.has_hidden_waits)
-		control.has_hidden_waits = true;
-	return wait->since_ns;
+	if (begin_hidden_wait(wait, cpu, args))
+		return wait->since_ns;
+	cpu->random = next_random(cpu) + (wait->weight > 1 ? bpf_get_prandom_u32() : 0);
+	cpu->waits++;
+	cpu->chosen_waits += wait->weight > 1;
+	cpu->long_waits += wait->weight == 1;
+	record_switch_out(scratch, thread, task);
+	wait->since_ns = scratch->head.time_ns;
+	note_switch_out(wait, task);
+	wait->stamp = wait_stamp(task, WAIT_RECORDED);
+	return 0;
 }
 
 SEC("tp_btf/sched_switch")
 int sched_switch(__u64 *args)
 {
 	struct task_struct *previous = (void *)args[1], *next = (void *)args[2];
-	bool out = in_scope(previous->tgid), in = in_scope(next->tgid);
+	struct scratch *scratch = scratch_of_cpu(&switch_scratch);
 	struct cpu_state *cpu = this_cpu();
 
-	if (!cpu)
+	if (!cpu || !scratch)
 		return 0;
-	/* No interrupt is in progress here, whatever exit we may have missed. */
-	cpu->interrupts = 0;
-	if (!control.zones || !out)
-		cpu->fault_address = 0;
-	if (!control.zones || (!out && !in))
-		return 0;
-	struct scratch *scratch = scratch_of_cpu(&switch_scratch);
-	/* A preempted task is runnable whatever state it was about to enter, and so is one that a signal kept awake. */
-	bool runnable = (bool)args[0] || previous->__state == 0;
-	__u64 now_ns = 0, timed_ns = timing_begin();
+	__u32 halves = halves_in_scope(previous, next) & ~cpu->settled_halves;
+	__u64 now_ns = 0, timed_ns = halves ? timing_begin() : 0;
 
-	if (scratch && out)
-		now_ns = switch_out(scratch, cpu, previous, runnable ? THREAD_RUNNABLE : state_of(args[3]), next);
+	if (halves & SWITCH_OUT_HALF)
+		now_ns = switch_out(scratch, cpu, args);
 	cpu->fault_address = 0;
-	if (scratch && in)
+	if (halves & SWITCH_IN_HALF)
 		switch_in(args, scratch, next, previous, now_ns);
 	timing_end(WAIT_COST_ZONE, timed_ns);
 	return 0;

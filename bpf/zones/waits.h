@@ -14,6 +14,7 @@
  * under, so the weights stay right however those change. */
 #pragma once
 
+#include "bpf/core/lent_waits.h"
 #include "bpf/core/unwind.h"
 #include "bpf/waits/reason.h"
 
@@ -282,28 +283,28 @@ static __always_inline void record_deferred_begin(struct scratch *scratch, struc
 
 /* Records the wake-up that was only noted, because the wait was hidden and short then, or had not begun. It has no
  * stack. */
-static __always_inline void record_noted_wake(struct scratch *scratch, struct thread *thread)
+static __always_inline void record_noted_wake(struct scratch *scratch, struct thread *thread, const struct wait *wait,
+					      struct wake *wake)
 {
-	struct wait *wait = &thread->wait;
-	__u64 time_ns = wait->wake.time_ns ? __sync_lock_test_and_set(&wait->wake.time_ns, 0) : 0;
+	__u64 time_ns = wake->time_ns ? __sync_lock_test_and_set(&wake->time_ns, 0) : 0;
 
 	if (!time_ns || time_ns + EARLY_WAKE_NS < wait->since_ns || wait->state == THREAD_RUNNABLE)
 		return;
 	__u64 at_ns = scratch->at_ns;
 
-	defer_to(scratch, time_ns > wait->since_ns ? time_ns : wait->since_ns + 1, wait->wake.cpu);
+	defer_to(scratch, time_ns > wait->since_ns ? time_ns : wait->since_ns + 1, wake->cpu);
 	if (zone_on(ZONE_SCHED)) {
 		record_begin(scratch, thread->tid, thread->pid, EVENT_OF(WAKEUP));
-		scratch->as.WAKEUP.context = wait->wake.context;
-		scratch->as.WAKEUP.waker = wait->wake.tid;
-		scratch->as.WAKEUP.waker_pid = wait->wake.pid;
-		scratch->as.WAKEUP.target_cpu = wait->wake.target_cpu;
+		scratch->as.WAKEUP.context = wake->context;
+		scratch->as.WAKEUP.waker = wake->tid;
+		scratch->as.WAKEUP.waker_pid = wake->pid;
+		scratch->as.WAKEUP.target_cpu = wake->target_cpu;
 		emit(scratch, 0, ZONE_SCHED);
 	}
-	if (wait->on_futex && wait->wake.by_futex && zone_on(ZONE_LOCKWAIT)) {
+	if (wait->on_futex && wake->by_futex && zone_on(ZONE_LOCKWAIT)) {
 		record_begin(scratch, thread->tid, thread->pid, EVENT_OF(LOCK_WAKE));
 		scratch->as.LOCK_WAKE.object = wait->futex.address;
-		scratch->as.LOCK_WAKE.releaser = wait->wake.tid;
+		scratch->as.LOCK_WAKE.releaser = wake->tid;
 		emit(scratch, 0, ZONE_LOCKWAIT);
 	}
 	defer_no_more(scratch);

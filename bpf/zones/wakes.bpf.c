@@ -92,25 +92,33 @@ static __always_inline void note_wakeup(struct wait *wait, struct task_struct *t
 	wait->wake.time_ns = now_ns;
 }
 
+static __always_inline struct wait *wait_of(struct task_struct *task)
+{
+	struct wait *lent = lent_wait(task);
+	struct thread *thread = lent ? NULL : bpf_task_storage_get(&threads, task, NULL, 0);
+
+	return thread ? &thread->wait : lent;
+}
+
 /* Returns whether the wake-up is to be left without a record, at least for now. */
 static __always_inline bool hide_wakeup(struct task_struct *task)
 {
-	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	struct wait *wait = wait_of(task);
 
-	if (!thread)
+	if (!wait)
 		return false;
-	struct wait *wait = &thread->wait;
 	__u64 stamp = *(volatile __u64 *)&wait->stamp;
 	bool is_hidden = wait_is(stamp, task, WAIT_HIDDEN);
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 
-	note_runnable(thread, task, now_ns);
+	wait->runnable_ns = now_ns;
 	if (is_hidden || (waits_are_sampled() && wait_is(stamp, task, WAIT_NONE))) {
 		if (!is_hidden || !wait_is_long(wait, now_ns)) {
 			note_wakeup(wait, task, !is_hidden || wait->on_futex, now_ns);
 			return true;
 		}
 	}
+	note_quota(wait, task);
 	wait->wake.time_ns = 0;
 	return false;
 }

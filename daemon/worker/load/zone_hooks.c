@@ -23,7 +23,8 @@ struct zone_program {
 	enum condition when;
 	enum skip_remedy on_skip; /* if the kernel can skip it for an event of the target's */
 	enum spared_program spared;
-	uint32_t paced; /* GROWTH_BIT of the kind that it is attached for, if it is not always */
+	enum switch_handler handler; /* if the gate on sched_switch jumps to it, and it has no link of its own */
+	uint32_t paced;              /* GROWTH_BIT of the kind that it is attached for, if it is not always */
 	bool may_lack_tracepoint;
 	const char *without; /* if the zone can record without it, what is missing then */
 };
@@ -197,6 +198,26 @@ static bool is_resting(const struct zone_hooks *hooks, const struct zone_program
 	return program->paced & ~hooks->growth_kinds;
 }
 
+static int handlers_fd(const struct zone_hooks *hooks)
+{
+	return programs_map_fd(hooks->programs, "switch_handlers");
+}
+
+static int hook_in(const struct zone_hooks *hooks, struct attached_hook *hook, int program_fd)
+{
+	if (hook->handler)
+		return bpf_map_update_elem(handlers_fd(hooks), &hook->handler, &program_fd, BPF_ANY);
+	hook->link_fd = bpf_raw_tracepoint_open(NULL, program_fd);
+	return MIN(hook->link_fd, 0);
+}
+
+static void hook_out(const struct zone_hooks *hooks, struct attached_hook *hook)
+{
+	if (hook->handler)
+		bpf_map_delete_elem(handlers_fd(hooks), &hook->handler);
+	closep(&hook->link_fd);
+}
+
 static void attach_tracepoint(struct zone_hooks *hooks, const struct zone_program *program, enum zone zone)
 {
 	unsigned id = id_of(hooks, program);
@@ -208,14 +229,16 @@ static void attach_tracepoint(struct zone_hooks *hooks, const struct zone_progra
 		return;
 	if (program->on_skip)
 		count_skips(hooks, program, zone);
-	int link_fd = bpf_raw_tracepoint_open(NULL, program_fd);
-	if (link_fd >= 0) {
-		vec_push(&hooks->attached, (struct attached_hook){.id = id, .link_fd = link_fd});
+	struct attached_hook hook = {.id = id, .link_fd = -1, .handler = program->handler};
+	int r = hook_in(hooks, &hook, program_fd);
+
+	if (r == 0) {
+		vec_push(&hooks->attached, hook);
 		return;
 	}
-	error_format(&why, link_fd, "cannot attach the BPF program %s to its tracepoint: %m",
+	error_format(&why, r, "cannot attach the BPF program %s to its tracepoint: %m",
 		     programs_name(hooks->programs, id));
-	fail_to_attach(hooks, id, link_fd, &why);
+	fail_to_attach(hooks, id, r, &why);
 }
 
 static int start_sampler(struct zone_hooks *hooks, struct error *error)
@@ -252,7 +275,7 @@ static void detach_others(struct zone_hooks *hooks, uint32_t zones)
 	for (size_t i = hooks->attached.count; i-- > 0;) {
 		if (needed.has[hooks->attached.items[i].id])
 			continue;
-		closep(&hooks->attached.items[i].link_fd);
+		hook_out(hooks, &hooks->attached.items[i]);
 		vec_remove(&hooks->attached, i);
 	}
 }

@@ -14,6 +14,7 @@ struct hook_conditions {
 struct attached_hook {
 	unsigned id;
 	int link_fd;
+	uint32_t handler; /* enum switch_handler */
 };
 
 struct zone_hooks {

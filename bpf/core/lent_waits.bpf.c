@@ -1,0 +1,30 @@
+#include "bpf/core/lent_waits.h"
+#include "bpf/core/waiting.h"
+
+/* A wait whose beginning has still to be recorded stays with its thread. */
+__noinline int lend_wait(struct thread *thread, __u32 id)
+{
+	struct wait_slot *slot = wait_slot_of(id);
+
+	if (!thread || !slot || slot->owner || phase_of(thread->wait.stamp) != WAIT_NONE)
+		return 0;
+	if (__sync_val_compare_and_swap(&slot->owner, 0, id) == 0)
+		slot->wait = thread->wait;
+	return 0;
+}
+
+/* The stamp goes first, so that nobody can take the wait in both places. */
+__noinline int take_back_wait(struct thread *thread, __u32 id)
+{
+	struct wait_slot *slot = wait_slot_of(id);
+
+	if (!thread || !slot || slot->owner != id)
+		return 0;
+	__u64 stamp = __sync_lock_test_and_set(&slot->wait.stamp, 0);
+
+	thread->wait = slot->wait;
+	order_stores();
+	thread->wait.stamp = stamp;
+	slot->owner = 0;
+	return 0;
+}
