@@ -200,6 +200,7 @@ struct kernel_name {
 struct costs {
 	__u32 record_ns; /* of making a record, with warm caches */
 	__u32 syscall_hooks_ns, trap_ns, step_ns, return_ns, tick_ns;
+	__u32 crowd_ns; /* at each hit of a probe, of passing over the links that other processes have for it */
 };
 
 #define CALIBRATION_ROUNDS 8
@@ -386,6 +387,7 @@ struct cpu_state {
 	__u64 sampled_ns;             /* the targets' CPU time, by the samples of the profile zone */
 	__u64 held_ns, ran_ns;        /* of a launched command's threads: stopped by the launcher, and on this CPU */
 	__u64 stopping_ns, stop_ns;   /* the part of ran_ns that the stops have cost, and what one costs */
+	__u64 run_delay_ns;           /* their waits for this CPU, other than after a stop */
 	struct growth_cost growth[GROWTH_KIND_COUNT];
 } __attribute__((aligned(64)));
 

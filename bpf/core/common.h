@@ -15,6 +15,8 @@
 #define MAX_OPEN_CALLS 8
 #define LONG_PLACES 16
 #define TIMED_ONE_IN 16
+#define WARM_RUN_IN_RECORDS 2
+#define WARM_WALK_IN_RECORDS 16
 #define LONGEST_RUN_IN_RECORDS 400ULL
 #define GOLDEN_RATIO_64 0x9e3779b97f4a7c15ULL /* for hashing by multiplication */
 
@@ -144,9 +146,9 @@ struct thread {
 	bool exited;
 	__u8 depth;
 	struct growth_clues growth;
-	__u64 exec_id;               /* the task's self_exec_id, as far as records have told */
-	__u64 counted;               /* tells whether its counters have changed since their last reading */
-	__u64 ran_ns, held_since_ns; /* see hold.bpf.c */
+	__u64 exec_id; /* the task's self_exec_id, as far as records have told */
+	__u64 counted; /* tells whether its counters have changed since their last reading */
+	__u64 ran_ns, run_delay_ns, held_since_ns; /* see hold.bpf.c */
 	__u64 stack_top, stack_size;
 	struct schedule schedule; /* at its last switch */
 	__u64 routine;            /* from pthread_create, until the thread first runs */
@@ -295,6 +297,12 @@ static __always_inline void charge(__u32 zone, __u32 cost_ns)
 		cpu->cost_ns[zone % ZONE_LIMIT] += cost_ns;
 }
 
+/* The way into a program is calibrated in a loop. Between a real program's own work it costs more, on colder caches. */
+static __always_inline void charge_way_in(__u32 zone, __u32 calibrated_ns)
+{
+	charge(zone, calibrated_ns + calibrated_ns / 5);
+}
+
 /* For a program that is too short to time itself. */
 static __always_inline void charge_short_run(__u32 zone)
 {
@@ -320,10 +328,29 @@ static __always_inline __u32 time_since(__u64 began_ns)
 	return took_ns < most_ns ? took_ns : most_ns;
 }
 
-static __always_inline void timing_end(__u32 zone, __u64 began_ns)
+/* What a run takes with warm caches, at most, in units of costs.record_ns. */
+static __always_inline __u32 warm_records(__u32 zone)
+{
+	return stacks_on(zone) ? WARM_WALK_IN_RECORDS : WARM_RUN_IN_RECORDS;
+}
+
+/* Time beyond that has gone on cache misses. Each has evicted a line of the target's, which then pays as much again. */
+static __always_inline __u32 with_evictions(__u32 took_ns, __u32 records)
+{
+	__u32 warm_ns = records * control.costs.record_ns;
+
+	return took_ns > warm_ns ? 2 * took_ns - warm_ns : took_ns;
+}
+
+static __always_inline void timing_end_of(__u32 zone, __u64 began_ns, __u32 records)
 {
 	if (began_ns)
-		charge(zone, TIMED_ONE_IN * time_since(began_ns));
+		charge(zone, TIMED_ONE_IN * with_evictions(time_since(began_ns), records));
+}
+
+static __always_inline void timing_end(__u32 zone, __u64 began_ns)
+{
+	timing_end_of(zone, began_ns, warm_records(zone));
 }
 
 static __always_inline int count_foreign_syscall(void)

@@ -34,12 +34,14 @@ __noinline int timed_hit_end(struct thread *thread, __u32 zone)
 		return 0;
 	if (!thread->hit.in_burst) {
 		timing_end(zone, thread->hit.began_ns);
+		if (zone != ZONE_SYSCALL)
+			charge(zone, TIMED_ONE_IN * control.costs.crowd_ns);
 		return 0;
 	}
 	__u32 took_ns = time_since(thread->hit.began_ns);
 	struct burst_thread *account = burst_thread_of(thread);
 
-	charge(zone, took_ns);
+	charge(zone, with_evictions(took_ns, warm_records(zone)));
 	if (account)
 		account->program_ns += took_ns;
 	return 0;

@@ -1,5 +1,6 @@
 /* Times the ptrace hold of a launched command. Only the scheduler sees all of it: a process also waits while the
- * launcher serves another, and for both of them to be woken. */
+ * launcher serves another, and for both of them to be woken. It also sums the command's other waits for a CPU, which
+ * the worker may have caused. */
 #include "bpf/core/scope.h"
 
 #define JOBCTL_LISTENING (1UL << 22)
@@ -25,6 +26,7 @@ static __always_inline void leave_cpu(struct thread *thread, struct task_struct 
 {
 	struct cpu_state *cpu = this_cpu();
 	__u64 turn_ns = task->se.sum_exec_runtime - thread->ran_ns;
+	__u64 run_delay_ns = bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
 	bool is_stopped = (task->__state & __TASK_TRACED) && is_held(task);
 
 	if (!cpu)
@@ -33,6 +35,9 @@ static __always_inline void leave_cpu(struct thread *thread, struct task_struct 
 	cpu->ran_ns += turn_ns;
 	if (thread->held_since_ns)
 		count_stop(cpu, turn_ns, is_stopped);
+	else
+		cpu->run_delay_ns += run_delay_ns - thread->run_delay_ns;
+	thread->run_delay_ns = run_delay_ns;
 	thread->held_since_ns = is_stopped ? bpf_ktime_get_boot_ns() : 0;
 }
 

@@ -188,14 +188,6 @@ static __always_inline bool maps_only_data(struct task_struct *task)
 	return !(call.mmap.protection & PROT_EXEC) && !(call.mmap.flags & MAP_FIXED);
 }
 
-static __always_inline bool has_known_code_size(struct task_struct *task)
-{
-	__u32 pid = task_pid(task);
-	struct code_size *known = bpf_map_lookup_elem(&code_sizes, &pid);
-
-	return known && known->pages == task->mm->exec_vm;
-}
-
 /* Some programs map and unmap a buffer for each request, so the cheapest tests come first. */
 SEC("tp_btf/mmap_lock_released")
 int images_by_lock(__u64 *args)
@@ -205,14 +197,13 @@ int images_by_lock(__u64 *args)
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 call = mapping_call_of(task);
 
-	charge_short_run(ZONE_PROCESS);
+	charge(ZONE_PROCESS, WARM_RUN_IN_RECORDS * control.costs.record_ns);
 	if (!call || args[0] != (__u64)task->mm || (call == NR_MMAP && maps_only_data(task)) ||
-	    has_known_code_size(task))
+	    !code_size_changed(task_pid(task), task))
 		return 0;
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
-	if (!thread || !code_size_changed(thread->pid, task))
-		return 0;
-	return record_mapping_call(thread, task, call);
+
+	return thread ? record_mapping_call(thread, task, call) : 0;
 }
 
 /* mmap writes its new mapping to the process's tree. munmap first writes each doomed mapping to a tree of its own. */

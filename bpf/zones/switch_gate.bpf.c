@@ -45,7 +45,7 @@ static __always_inline __u32 settle(struct cpu_state *cpu, __u64 *args, __u32 ha
 	}
 	if (coming && end_short_wait(coming, next, now_ns ?: bpf_ktime_get_boot_ns()))
 		settled |= SWITCH_IN_HALF;
-	timing_end(WAIT_COST_ZONE, timed_ns);
+	timing_end_of(WAIT_COST_ZONE, timed_ns, 2 * WARM_RUN_IN_RECORDS);
 	return settled;
 }
 

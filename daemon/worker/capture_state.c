@@ -212,6 +212,15 @@ void capture_state_set_syscall_hooks_ns(struct capture_state *state, uint32_t co
 	pthread_mutex_unlock(&state->lock);
 }
 
+void capture_state_set_crowd_ns(struct capture_state *state, uint32_t cost_ns)
+{
+	pthread_mutex_lock(&state->lock);
+	/* A store would take the cache line from every CPU. */
+	if (state->control->costs.crowd_ns != cost_ns)
+		state->control->costs.crowd_ns = cost_ns;
+	pthread_mutex_unlock(&state->lock);
+}
+
 void capture_state_hooks_failed(struct capture_state *state, enum zone zone, const struct error *why)
 {
 	pthread_mutex_lock(&state->lock);

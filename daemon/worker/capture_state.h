@@ -17,7 +17,7 @@
  * Locks are taken in this order: the zone switcher's, the prober's, this module's, and then that of the inbox or of a
  * queue. The first two are held across slow system calls, so the drain and the stream never take them.
  *
- * Two parts of the control block are not switches. The main thread's calibration writes the costs that only BPF reads,
+ * Two parts of the control block are not switches. Calibration writes the costs of records and traps by itself,
  * and `adoption` is an argument of kernel_visit. */
 #pragma once
 
@@ -80,6 +80,7 @@ void capture_state_set_cgroup(struct capture_state *state, uint64_t cgroup_id);
 
 void capture_state_set_tick_ns(struct capture_state *state, uint32_t cost_ns);
 void capture_state_set_syscall_hooks_ns(struct capture_state *state, uint32_t cost_ns);
+void capture_state_set_crowd_ns(struct capture_state *state, uint32_t cost_ns);
 void capture_state_hooks_failed(struct capture_state *state, enum zone zone, const struct error *why);
 /* Until capture_state_apply no limit is in force, as it could detach what is about to be recorded. */
 void capture_state_begin_change(struct capture_state *state);

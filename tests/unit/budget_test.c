@@ -58,6 +58,23 @@ static void a_hold_counts_against_the_time_that_the_command_would_take(void **st
 	assert_int_equal(ppm_with_hold(110, 1, 10, 0), 10 * PERCENT);
 }
 
+static uint32_t ppm_beside_worker(uint64_t worker_ms, uint64_t run_delay_ms)
+{
+	struct usage to = {.wall_ns = 100 * NS_PER_MS,
+			   .cpu_ns = 100 * NS_PER_MS,
+			   .worker_ns = worker_ms * NS_PER_MS,
+			   .run_delay_ns = run_delay_ms * NS_PER_MS};
+
+	return budget_cost(&(struct usage){}, &to).total_ppm;
+}
+
+static void the_worker_counts_as_far_as_the_command_waited_for_a_cpu(void **state)
+{
+	assert_int_equal(ppm_beside_worker(50, 0), 0);
+	assert_int_equal(ppm_beside_worker(50, 20), 20 * PERCENT);
+	assert_int_equal(ppm_beside_worker(50, 900), 50 * PERCENT);
+}
+
 static void progress_is_the_length_less_the_delay(void **state)
 {
 	struct progress untouched = burst_progress(&(struct burst_thread){}, 1000);
@@ -95,6 +112,7 @@ int main(void)
 		cmocka_unit_test(an_idle_target_has_time_to_spare),
 		cmocka_unit_test(an_estimate_past_the_cpu_time_is_bounded),
 		cmocka_unit_test(a_hold_counts_against_the_time_that_the_command_would_take),
+		cmocka_unit_test(the_worker_counts_as_far_as_the_command_waited_for_a_cpu),
 		cmocka_unit_test(progress_is_the_length_less_the_delay),
 		cmocka_unit_test(a_thread_that_has_blocked_may_have_caught_up),
 		cmocka_unit_test(progress_is_positive_and_within_its_bounds),

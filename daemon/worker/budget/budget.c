@@ -34,12 +34,14 @@ uint64_t budget_own_ns(const struct usage *from, const struct usage *to)
 	return MAX(own_time(from, to, 0), (to->wall_ns - from->wall_ns) / LEAST_BUSY_SHARE);
 }
 
-/* What the launcher's stops add. A busy command is lengthened by their sum over its own CPU time,
- * however many of its processes run at once. One that mostly sleeps is lengthened by that over the rest of its time. */
-static uint32_t hold_ppm(const struct usage *from, const struct usage *to)
+/* What the launcher's stops add, and the worker where no CPU is idle. A busy command is lengthened by their sum over
+ * its own CPU time, however many of its processes run at once. One that mostly sleeps is lengthened by that over the
+ * rest of its time. */
+static uint32_t command_ppm(const struct usage *from, const struct usage *to)
 {
 	uint64_t stopping_ns = to->stopping_ns - from->stopping_ns, wall_ns = to->wall_ns - from->wall_ns;
-	uint64_t lost_ns = to->held_ns - from->held_ns + stopping_ns;
+	uint64_t displaced_ns = MIN(to->worker_ns - from->worker_ns, to->run_delay_ns - from->run_delay_ns);
+	uint64_t lost_ns = to->held_ns - from->held_ns + stopping_ns + displaced_ns;
 	uint64_t own_ns = own_time(from, to, 0), rest_ns = wall_ns - MIN(wall_ns, lost_ns + added_between(from, to));
 
 	own_ns -= MIN(stopping_ns, own_ns - own_ns / LEAST_OWN_SHARE);
@@ -55,6 +57,6 @@ struct cost budget_cost(const struct usage *from, const struct usage *to)
 
 	for (unsigned zone = 0; zone < ZONE_COUNT; zone++)
 		cost.zone_ppm[zone] = budget_ppm((double)(to->added_ns[zone] - from->added_ns[zone]), cost.own_ns);
-	cost.total_ppm = budget_ppm((double)added_between(from, to), cost.own_ns) + hold_ppm(from, to);
+	cost.total_ppm = budget_ppm((double)added_between(from, to), cost.own_ns) + command_ppm(from, to);
 	return cost;
 }

@@ -16,6 +16,8 @@ struct usage {
 	uint64_t others_ns;            /* what the syscall zone added to other processes, for each CPU of the machine */
 	uint64_t held_ns;              /* for which the launcher has stopped the target's processes */
 	uint64_t stopping_ns;          /* the part of cpu_ns that those stops have cost */
+	uint64_t run_delay_ns;         /* for which a launched command has otherwise waited for a CPU */
+	uint64_t worker_ns;            /* of CPU time */
 	uint64_t waits, chosen_waits, long_waits; /* as in struct cpu_state */
 	bool cpu_lags;
 };

@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/log.h"
 #include "daemon/worker/arch/calibration_code.h"
 #include "daemon/worker/attach/links.h"
 #include "daemon/worker/load/sampler.h"
@@ -172,6 +173,7 @@ int calibration_trap_costs(struct kernel *kernel, bool multi, link_list *links)
 	/* The program does nothing. A real one has done half of a record's work before it begins to time itself. */
 	costs->trap_ns = call_ns(calibration_emulated) + costs->record_ns / 2;
 	costs->step_ns = call_ns(calibration_stepped) + costs->record_ns / 2;
+	log_debug("a record costs %u ns, a trap %u and a step %u", costs->record_ns, costs->trap_ns, costs->step_ns);
 	return 0;
 }
 

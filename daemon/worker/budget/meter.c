@@ -1,10 +1,13 @@
 #include "daemon/worker/budget/meter.h"
 
+#include <time.h>
+
 #include "daemon/worker/clock.h"
 
 /* Samples see the processes that live too briefly for their clocks to be read. They are coarse, so where the clocks
  * miss nothing, those must win. */
 #define SURE_PART_OF_SAMPLES 0.9
+#define OTHER_LINK_IN_RECORDS 1
 
 struct usage meter_read_costs(struct meter *meter)
 {
@@ -21,6 +24,7 @@ struct usage meter_read_costs(struct meter *meter)
 		foreign_syscalls += cpu->foreign_syscalls;
 		usage.held_ns += cpu->held_ns;
 		usage.stopping_ns += cpu->stopping_ns;
+		usage.run_delay_ns += cpu->run_delay_ns;
 		usage.cpu_ns += cpu->ran_ns;
 		sampled_ns += cpu->sampled_ns;
 		usage.waits += cpu->waits;
@@ -34,6 +38,14 @@ struct usage meter_read_costs(struct meter *meter)
 	return usage;
 }
 
+/* Each process has a link of its own for a probe, and at every hit the kernel goes through those of all. */
+static void note_crowd(struct capture_state *state, size_t processes)
+{
+	size_t others = MAX(processes, 1) - 1;
+
+	capture_state_set_crowd_ns(state, others * OTHER_LINK_IN_RECORDS * capture_state_costs(state).record_ns);
+}
+
 struct usage meter_read(struct meter *meter)
 {
 	struct usage usage = meter_read_costs(meter);
@@ -42,6 +54,9 @@ struct usage meter_read(struct meter *meter)
 	usage.cpu_lags = !prober_try_list_processes(meter->switcher->prober, &targets, &peers);
 	if (!usage.cpu_lags)
 		cpu_time_update(&meter->cpu_time, &targets, &peers);
+	if (!usage.cpu_lags && !meter->switcher->whole_system)
+		note_crowd(meter->switcher->state, targets.count);
+	usage.worker_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 	vec_free(&targets);
 	vec_free(&peers);
 	/* Both fall short: the one by processes that lived only briefly, the other by the latest moments. */
