@@ -306,7 +306,7 @@ static __always_inline void charge_way_in(__u32 zone, __u32 calibrated_ns)
 /* For a program that is too short to time itself. */
 static __always_inline void charge_short_run(__u32 zone)
 {
-	charge(zone, control.costs.record_ns / 2);
+	charge(zone, control.costs.record_ns);
 }
 
 /* A program costs up to twice as much in a real service as in a loop, where its memory is in the cache. So it is timed

@@ -42,6 +42,8 @@ int note_contention_end(__u64 *args)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct thread *thread = in_scope(task->tgid) ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
 
+	if (thread)
+		charge_short_run(ZONE_SCHED);
 	if (thread && thread->clues.kernel_lock &&
 	    (thread->clues.kernel_lock & ~TYPE_MASK) == address_of((void *)args[0]))
 		thread->clues.kernel_lock = 0;

@@ -236,6 +236,21 @@ void zone_switcher_choose_growth_kinds(struct zone_switcher *switcher, uint32_t 
 	pthread_mutex_unlock(&switcher->lock);
 }
 
+void zone_switcher_poll_for_code(struct zone_switcher *switcher)
+{
+	pthread_mutex_lock(&switcher->lock);
+	struct zone_sets zones = capture_state_zones(switcher->state);
+
+	if (!switcher->stopped && kernel_choose_polling(switcher->kernel)) {
+		kernel_attach(switcher->kernel, hooked(zones.attached, zones.dormant), NULL);
+		inbox_note(
+			switcher->inbox, NOTE_PROBE, ZONE_PROCESS,
+			"the target maps memory too often to watch each call within the overhead limit, so from now on "
+			"libraries are noticed up to 0.2 s late, and not at all if they are gone by then");
+	}
+	pthread_mutex_unlock(&switcher->lock);
+}
+
 void zone_switcher_tick(struct zone_switcher *switcher)
 {
 	if (pthread_mutex_trylock(&switcher->lock) != 0)

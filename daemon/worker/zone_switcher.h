@@ -37,6 +37,8 @@ bool zone_switcher_begin_burst(struct zone_switcher *switcher, struct burst_requ
 void zone_switcher_end_burst(struct zone_switcher *switcher, struct burst_request *request);
 /* Attaches the growth zone's hooks for these paced kinds, and detaches its others. */
 void zone_switcher_choose_growth_kinds(struct zone_switcher *switcher, uint32_t kinds);
+/* As kernel_choose_polling, for the rest of the capture. */
+void zone_switcher_poll_for_code(struct zone_switcher *switcher);
 /* Calls capture_state_tick and kernel_tick, unless a change is under way. */
 void zone_switcher_tick(struct zone_switcher *switcher);
 /* Nothing is recorded after this. */

@@ -184,7 +184,35 @@ static void cost_to_other_processes_is_shown(void **state)
 	WAIT_UNTIL(strstr(tracectl_ok("status")->out, "costs other processes"));
 }
 
-LIVE_MAIN(LIVE_TEST(busy_process_cuts_only_the_zone_that_it_floods),
+static uint64_t zlib_entries(enum event_type type)
+{
+	static unsigned snapshots;
+	const char *path = fmt("snapshot-%u", snapshots++);
+	uint64_t count = 0;
+
+	pass_time(200);
+	tracectl_ok("snapshot", "capture", "-o", path);
+	ENTRY_FOREACH(entry, capture_open(path))
+		count += entry->type == type && strstr(entry_text(entry, 0), "/libz.so");
+	return count;
+}
+
+/* Whatever the kernel, and so whichever hook would see them. */
+static void libraries_are_seen_in_a_flood_of_mappings(void **state)
+{
+	struct process *flood = workload_start(ARGV(WORKLOAD("mapping_flood")));
+
+	attach("capture", ARGV("--zones", "profile", "--max-overhead", "2%", "--ring", "600s"), flood->pid);
+	pass_time(1500);
+	WAIT_UNTIL(percent("capture", "cost_percent") <= 2.0 * time_scale());
+	workload_go(flood);
+	WAIT_UNTIL(zlib_entries(EV_IMAGE_LOAD) == 1);
+	workload_go(flood);
+	WAIT_UNTIL(zlib_entries(EV_IMAGE_UNLOAD) == 1);
+}
+
+LIVE_MAIN(LIVE_TEST(libraries_are_seen_in_a_flood_of_mappings),
+	  LIVE_TEST(busy_process_cuts_only_the_zone_that_it_floods),
 	  LIVE_TEST(zone_is_sampled_when_the_load_comes_and_whole_when_it_goes),
 	  LIVE_TEST(uprobes_come_back_when_the_load_goes), LIVE_TEST(fault_zone_stays_sampled_while_the_load_lasts),
 	  LIVE_TEST(bursts_resume_when_a_process_without_its_first_thread_has_ended),

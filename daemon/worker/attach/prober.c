@@ -184,6 +184,7 @@ static void handle_deferred(struct prober *prober)
 {
 	struct policy *policy = &prober->policy;
 
+	policy->reports_images = kernel_reports_images(prober->attacher.config.kernel);
 	MAP_FOREACH(struct probed_process, process, &policy->processes)
 		carry_out(prober, policy_take_deferred(policy, process));
 	if (!policy_end_deferred(policy, clock_ns(CLOCK_MONOTONIC)))

@@ -15,9 +15,12 @@
 #define SLICE_NS (300 * NS_PER_US)
 /* In ticks. */
 #define FIRST_VERDICT 3
+#define FIRST_MAPPING_VERDICT 8
 #define SHOWN_WINDOW 40
 /* The calls that --count let begin get this many ticks to end. */
 #define LAST_CALL_TICKS 4
+/* Of the limit. */
+#define MOST_MAPPING_PART 0.25
 
 struct governor {
 	struct zone_switcher *switcher;
@@ -100,6 +103,15 @@ static void log_cost(const struct cost *cost)
 	log_debug("the cost is %u ppm%s", cost->total_ppm, out_string(&text));
 }
 
+/* The hook that sees new code runs for every mapping. */
+static bool maps_too_often(const struct governor *governor, const struct cost *cost)
+{
+	uint32_t limit_ppm = governor->bursts.limit_ppm;
+
+	return limit_ppm && governor->ticks >= FIRST_MAPPING_VERDICT &&
+	       cost->zone_ppm[ZONE_PROCESS] > MOST_MAPPING_PART * limit_ppm;
+}
+
 static void check_cost(struct governor *governor)
 {
 	struct usage usage = meter_read(&governor->meter);
@@ -114,6 +126,8 @@ static void check_cost(struct governor *governor)
 	bool has_changed = keep_limit(governor, &usage);
 
 	growth_watcher_tick(&governor->growth, &usage, governor->bursts.limit_ppm);
+	if (maps_too_often(governor, &shown))
+		zone_switcher_poll_for_code(governor->switcher);
 	if (governor->ticks % SHOWN_WINDOW == 0)
 		log_cost(&shown);
 	pthread_mutex_lock(&governor->lock);

@@ -350,8 +350,17 @@ bool kernel_has_return_probes(const struct kernel *kernel)
 
 bool kernel_reports_images(const struct kernel *kernel)
 {
-	return programs_fd(kernel->programs, PROGRAM_ID(images_by_lock)) >= 0 ||
-	       programs_fd(kernel->programs, PROGRAM_ID(images_by_tree)) >= 0;
+	return !kernel->hooks.conditions.polling && (programs_fd(kernel->programs, PROGRAM_ID(images_by_lock)) >= 0 ||
+						     programs_fd(kernel->programs, PROGRAM_ID(images_by_tree)) >= 0);
+}
+
+bool kernel_choose_polling(struct kernel *kernel)
+{
+	if (kernel->hooks.conditions.hold || !kernel_has_cheap_mmap_lock(kernel) || !kernel_reports_images(kernel))
+		return false;
+	kernel->hooks.conditions.polling = true;
+	kernel->polled_ns = kernel_now_ns();
+	return true;
 }
 
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error)

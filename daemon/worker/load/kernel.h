@@ -92,6 +92,9 @@ bool kernel_reports_images(const struct kernel *kernel);
 
 /* One thread at a time may call those from here to kernel_tick. */
 
+/* From the next kernel_attach on, new code is found by polling, and mapping memory runs no hook for that. Returns
+ * whether that is a change. It is none for a launched command, whose hold needs the hook. */
+bool kernel_choose_polling(struct kernel *kernel);
 /* Attaches the tracepoints and the clock that these zones need, and detaches the rest. A zone that cannot be had is
  * left out; the call fails only for a setting that the kernel refuses. */
 int kernel_attach(struct kernel *kernel, uint32_t zones, struct error *error);

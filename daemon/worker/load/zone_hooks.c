@@ -68,11 +68,11 @@ static bool is_needed(const struct zone_hooks *hooks, const struct zone_program 
 		return hook_pins(hooks) && hook_pins(hooks) != PINS_UNKNOWN && hooks->conditions.preemption &&
 		       !hooks->attach_faults[PROGRAM_ID(skips_register)];
 	case WITH_CHEAP_MMAP_LOCK:
-		return hooks->conditions.cheap_mmap_lock;
+		return hooks->conditions.cheap_mmap_lock && !hooks->conditions.polling;
 	case WITH_COSTLY_MMAP_LOCK:
 		return !hooks->conditions.cheap_mmap_lock;
 	case WITH_POLLING:
-		return !hooks->conditions.cheap_mmap_lock ||
+		return !hooks->conditions.cheap_mmap_lock || hooks->conditions.polling ||
 		       (hooks->programs && fault_of(hooks, PROGRAM_ID(images_by_lock)));
 	case WITH_RETURN_PROBES:
 		return hooks->conditions.return_probes;

@@ -9,6 +9,7 @@
 /* What decides which of a zone's programs are needed. */
 struct hook_conditions {
 	bool multi_links, cheap_mmap_lock, preemption, return_probes, watches, hold, limit;
+	_Atomic bool polling; /* for new code, because the hook on the mmap lock has cost too much */
 };
 
 struct attached_hook {
