@@ -153,3 +153,8 @@ $(WORKLOAD_DIR)/inlined-clang: tests/workloads/inlined.cc $(wildcard tests/workl
 $(WORKLOAD_DIR)/inlined-rust: tests/workloads/inlined.rs
 	@mkdir -p $(@D)
 	$(RUSTC) --edition 2021 -D warnings -O -g -o $@ $<
+
+workloads: $(WORKLOAD_DIR)/remapped_text-static
+$(WORKLOAD_DIR)/remapped_text-static: tests/workloads/remapped_text.c $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_BASE_FLAGS) -static -o $@ $<

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "cli/arch/loader_syscalls.h"
+#include "cli/launch/copied_code.h"
 #include "cli/launch/program_traits.h"
 #include "lib/base/pids.h"
 #include "lib/base/vec.h"
@@ -95,18 +96,10 @@ static bool ask_for_probes(struct ptrace_loop *loop, pid_t tid, struct tracee *t
 	return true;
 }
 
-/* /proc may be that of an outer PID namespace, where the process has another number. */
 static int open_proc(pid_t pid)
 {
-	_close_ int pidfd = pid_open(pid);
-	_free_ char *info = NULL;
-	char path[64];
+	_free_ char *path = xasprintf("/proc/%d", pid_in_proc(pid));
 
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pidfd);
-	const char *line = read_file_at(AT_FDCWD, path, 4 * KIB, &info, NULL) < 0 ? NULL : strstr(info, "\nPid:");
-	if (!line)
-		return -1;
-	snprintf(path, sizeof(path), "/proc/%ld", strtol(line + strlen("\nPid:"), NULL, 10));
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -215,6 +208,19 @@ static void on_syscall(struct ptrace_loop *loop, pid_t pid, struct tracee *trace
 		go_on(loop, pid, tracee);
 }
 
+static bool undo_trap_in_copy(struct ptrace_loop *loop, pid_t tid)
+{
+	siginfo_t info;
+
+	if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &info) < 0 || info.si_code != SI_KERNEL)
+		return false;
+	_close_ int proc_fd = open_proc(tid);
+	bool is_undone = copied_code_repair(proc_fd, tid, where_stopped(tid).instruction_pointer);
+
+	loop->tally->copied_code |= is_undone;
+	return is_undone;
+}
+
 static void serve_stop(struct ptrace_loop *loop, pid_t tid, struct tracee *tracee, int code)
 {
 	int event = code >> 8, signal = code & 0xff;
@@ -226,7 +232,7 @@ static void serve_stop(struct ptrace_loop *loop, pid_t tid, struct tracee *trace
 	else if (code == SYSCALL_STOP)
 		on_syscall(loop, tid, tracee);
 	else
-		resume(tid, tracee, event ? 0 : signal);
+		resume(tid, tracee, event || (signal == SIGTRAP && undo_trap_in_copy(loop, tid)) ? 0 : signal);
 }
 
 static void on_stop(struct ptrace_loop *loop, pid_t tid, int code)

@@ -1,5 +1,6 @@
 /* The ptrace loop: keeps each new process and each new program stopped until the capture has probed it.
- * It writes nothing into a target, and may be killed at any moment: the kernel then lets every process run on. */
+ * It may be killed at any moment: the kernel then lets every process run on. It writes nothing into a target, except
+ * to give a copy of its code the file's own bytes again: see copied_code.h. */
 #pragma once
 
 #include <sys/types.h>
@@ -18,6 +19,7 @@ enum hold_reach {
 /* What the user must be told afterwards. */
 struct hold_tally {
 	uint32_t leak_checkers; /* processes that were let go early, for LeakSanitizer's sake */
+	bool copied_code;       /* some process has had breakpoints taken out of a copy of its code */
 	bool timed_out;         /* the daemon did not answer */
 };
 

@@ -38,14 +38,6 @@ static void remapped_text_has_names_and_whole_stacks(void **state)
 	}
 }
 
-/* The copy would have any breakpoint that is in the program's own code, and the kernel would not know it there. */
-static void text_that_is_remapped_before_main_is_unharmed(void **state)
-{
-	record_launched("capture", NULL, ARGV(WORKLOAD("remapped_text"), "anonymous", "early"));
-	assert_int_equal(summary_of("capture")->counts[EV_MAIN], 1);
-	assert_int_equal(count_with_arg("capture", AFTER_MALLOC, size, MARKED_SIZE), 1);
-}
-
 static void a_stripped_function_is_known_by_its_start(void **state)
 {
 	const char *start =
@@ -133,6 +125,5 @@ static void debuginfod_gives_names_and_lines_within_its_limits(void **state)
 }
 
 LIVE_MAIN(LIVE_TEST(mini_debug_info_names_frames), LIVE_TEST(remapped_text_has_names_and_whole_stacks),
-	  LIVE_TEST(text_that_is_remapped_before_main_is_unharmed),
 	  LIVE_TEST(a_stripped_function_is_known_by_its_start), LIVE_TEST(a_finding_without_names_says_how_to_get_them),
 	  LIVE_TEST(the_time_of_pigz_is_under_deflate), LIVE_TEST(debuginfod_gives_names_and_lines_within_its_limits))

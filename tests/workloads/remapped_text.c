@@ -1,6 +1,7 @@
 /* remapped_text HOW: replaces its own code with a copy, as programs do that want it on huge pages, and then allocates a
  * marked block. HOW is `anonymous`, `middle` to leave the first and last page alone, or `file` for a copy in a file.
- * With a second argument, it does so before main, and does not wait. */
+ * With a second argument, it does so before main, after that many milliseconds, and does not wait. With a third, it
+ * ends at a breakpoint of its own. If HOW is `never`, it only allocates such blocks until it is ended. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -47,16 +48,21 @@ ON_ITS_OWN_PAGE static void remap(const char *how)
 
 __attribute__((constructor)) static void remap_early(int argc, char **argv)
 {
-	if (argc > 2)
+	if (argc > 2 && usleep(1000 * workload_number(argc, argv, 2, 0)) == 0)
 		remap(argv[1]);
 }
 
 int main(int argc, char **argv)
 {
+	while (argc == 2 && strcmp(argv[1], "never") == 0 && usleep(10000) == 0)
+		serve();
 	if (argc <= 2) {
 		remap(argc > 1 ? argv[1] : "");
 		workload_ready();
 	}
 	serve();
+	if (argc > 3)
+		__asm__ volatile("int3");
+	say("served");
 	return 0;
 }

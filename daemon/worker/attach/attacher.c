@@ -1,5 +1,7 @@
 #include "daemon/worker/attach/attacher.h"
 
+#include <time.h>
+
 #include "daemon/log.h"
 #include "daemon/worker/arch/instructions.h"
 #include "daemon/worker/arch/shadow_stack.h"
@@ -20,7 +22,7 @@ struct look {
 	struct probed_process *process;
 	int dir_fd;
 	const mapping_list *mappings;
-	uint32_t newly_probed, provided; /* zones */
+	uint32_t newly_probed, postponed, provided; /* zones */
 	const struct mapped_file *program;
 	bool has_paused_retiring;
 };
@@ -239,6 +241,16 @@ static void note_mapping(struct probed_process *process, const struct mapped_fil
 			vec_push(&attachment->mappings, part);
 }
 
+/* A program that moves its code to huge pages does so as it starts, and would die of a breakpoint in the copy. To name
+ * the zones is to accept that. */
+static bool may_move_its_code(const struct look *look, const struct mapped_file *file)
+{
+	const struct prober_config *config = &look->attacher->config;
+
+	return elf_file_layout(file->elf)->is_program && !config->settings->zones_named && !config->whole_system &&
+	       clock_ns(CLOCK_MONOTONIC) < look->process->own_code_due_ns;
+}
+
 static void probe_file(struct look *look, const struct mapping *mapping, const struct mapped_file *file, enum zone zone)
 {
 	static const char *const verdicts[] = {
@@ -268,6 +280,15 @@ static void probe_file(struct look *look, const struct mapping *mapping, const s
 			   file->path, zone_name(zone));
 	if (verdict != FILE_TO_PROBE) {
 		debug_log_file(pid, file, zone, "%s", verdicts[verdict]);
+		return;
+	}
+	if (!(ZONE_BIT(zone) & ZONES_CHOSEN) && may_move_its_code(look, file)) {
+		inbox_note(
+			attacher->config.inbox, NOTE_WARNING, zone,
+			"the %s zone probes %s only after its first %d s, in which it could move its code and die of a "
+			"probe; name the zone in --zones to have those calls too",
+			zone_name(zone), file->path, START_UP_SECONDS);
+		look->postponed |= ZONE_BIT(zone);
 		return;
 	}
 	if (patches_meet_plan(look->dir_fd, look->mappings, mapping, file, plan)) {
@@ -412,8 +433,9 @@ int attacher_sync(struct attacher *attacher, struct probed_process *process, str
 		look.newly_probed |= TAKE(process->moved_zones, 0);
 		process->former_anchor = 0;
 	}
-	record_gaps(attacher, look.newly_probed & whole_zones(attacher), seeing, process->pid, reason.since_ns,
-		    "its probes were not in yet");
+	process->has_own_code_due = look.postponed;
+	record_gaps(attacher, (look.newly_probed | look.postponed) & whole_zones(attacher), seeing, process->pid,
+		    reason.since_ns, "its probes were not in yet");
 	/* Only now: each close holds up every attach for a grace period or two, and would lengthen the gap. */
 	attacher_detach(&stale, ZONES_UPROBE, "those probes were attached through the former thread");
 	vec_free(&stale.attachments);

@@ -19,6 +19,7 @@
  * STORM_END_NS, and are STORM_ENDS ahead of that pace, a new one must last for POLICY_DEFER_NS to be probed. */
 #define STORM_END_NS (20 * NS_PER_MS)
 #define STORM_ENDS 20UL
+#define START_UP_SECONDS 2
 
 enum runtime_progress {
 	RUNTIME_TO_READ,  /* at the next look at the process */
@@ -48,9 +49,11 @@ struct probed_process {
 	mapped_file_list files; /* the ELF files that it had mapped at the latest look; it does not hold them */
 	struct watches watches;
 	struct probed_runtime runtime;
-	bool lost_a_file;        /* at the latest change of one */
-	unsigned deferred_steps; /* enum attach_step */
-	uint64_t deferred_ns;    /* since when its STEP_SYNC has been due */
+	uint64_t own_code_due_ns; /* when its start-up is taken to be over, if nobody holds it through that */
+	bool has_own_code_due;    /* the latest look has left its program's probes for later */
+	bool lost_a_file;         /* at the latest change of one */
+	unsigned deferred_steps;  /* enum attach_step */
+	uint64_t deferred_ns;     /* since when its STEP_SYNC has been due */
 };
 
 struct sync_reason {

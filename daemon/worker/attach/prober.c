@@ -65,6 +65,8 @@ static int sync_process(struct prober *prober, struct probed_process *process, s
 	if (process->runtime.progress == RUNTIME_STARTING) {
 		process->runtime.progress = RUNTIME_TO_READ;
 		advise(prober, process->pid, ADVICE_NEW_CODE);
+	} else if (r == 0 && process->has_own_code_due) {
+		advise(prober, process->pid, ADVICE_NEW_CODE);
 	}
 	return r;
 }
@@ -101,8 +103,9 @@ static void visit_pid(struct prober *prober, enum visit job, pid_t pid, uint64_t
 }
 
 /* exec by another thread than the first gives the process a new first thread, to which no link is tied. */
-static void note_exec(struct prober *prober, struct probed_process *process)
+static void note_exec(struct prober *prober, struct probed_process *process, bool stays_held)
 {
+	process->own_code_due_ns = stays_held ? 0 : clock_ns(CLOCK_MONOTONIC) + START_UP_SECONDS * NS_PER_SEC;
 	if (kernel_take_new_leader(prober->attacher.config.kernel, process->pid)) {
 		attacher_detach(process, ZONES_UPROBE, "exec has given it a new first thread");
 		/* Until they are out, they still fire at the breakpoints of the new ones. */
@@ -142,7 +145,7 @@ static void carry_out(struct prober *prober, struct decision decision)
 	if (decision.steps & STEP_CHECK_SIGNAL_STACKS)
 		check_signal_stacks(prober);
 	if (decision.steps & STEP_CHECK_LEADER)
-		note_exec(prober, policy_process(policy, pid));
+		note_exec(prober, policy_process(policy, pid), false);
 	if (decision.steps & STEP_SWEEP)
 		attacher_sweep(&prober->attacher, policy_process(policy, pid));
 	if (decision.steps & STEP_READ_NAMES)
@@ -419,7 +422,7 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 	if (has_execed && capture_state_take_awaited(prober->attacher.config.state))
 		visit(prober, VISIT_ADOPT, pidfd, 0);
 	if (has_execed)
-		note_exec(prober, process);
+		note_exec(prober, process, prober->attacher.config.settings->children == CHILDREN_EXACT);
 	int r = sync_process(
 		prober, process,
 		(struct sync_reason){.all_images = has_execed || !kernel_reports_images(kernel), .is_held = true});
