@@ -353,6 +353,12 @@ static __always_inline void timing_end(__u32 zone, __u64 began_ns)
 	timing_end_of(zone, began_ns, warm_records(zone));
 }
 
+/* For a run that is rare and long, of which one in TIMED_ONE_IN would say little. */
+static __always_inline void charge_since(__u32 zone, __u64 began_ns)
+{
+	charge(zone, with_evictions(time_since(began_ns), warm_records(zone)));
+}
+
 static __always_inline int count_foreign_syscall(void)
 {
 	struct cpu_state *cpu = this_cpu();

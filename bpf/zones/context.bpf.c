@@ -38,7 +38,6 @@ static __always_inline int leave(void)
 	}
 
 CONTEXT(hrtimer_expire, WAKE_TIMER)
-CONTEXT(local_timer, WAKE_TIMER)
 CONTEXT(softirq, args[0] == TIMER_SOFTIRQ || args[0] == HRTIMER_SOFTIRQ ? WAKE_TIMER : WAKE_SOFTIRQ)
 CONTEXT(irq_handler, WAKE_HARDIRQ)
 CONTEXT(irq_work, WAKE_HARDIRQ)

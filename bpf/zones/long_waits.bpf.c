@@ -22,10 +22,10 @@ int sched_long_wait(__u64 *args __attribute__((unused)))
 	if (!thread || !scratch || !wait_take(&thread->wait, wait_stamp(task, WAIT_ENDED), WAIT_NONE))
 		return 0;
 	enum reach reach = ip_of(regs) == request->ip && sp_of(regs) == request->sp ? REACH_CURRENT : REACH_NONE;
-	__u64 timed_ns = timing_begin();
+	__u64 began_ns = bpf_ktime_get_boot_ns();
 
 	walk_waiter(scratch, thread, &thread->wait, task, reach);
 	record_deferred_begin(scratch, thread, &thread->wait, task, reach);
-	timing_end(WAIT_COST_ZONE, timed_ns);
+	charge_since(WAIT_COST_ZONE, began_ns);
 	return 0;
 }

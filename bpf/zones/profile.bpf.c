@@ -14,7 +14,9 @@ int profile_sample(__u64 *sample)
 		return 0;
 	bool in_kernel = sample_is_in_kernel(sample);
 	struct cpu_state *cpu = this_cpu();
+	__u64 began_ns = bpf_ktime_get_boot_ns();
 
+	scratch->timed_ns = 0;
 	if (cpu)
 		cpu->sampled_ns += sample[SAMPLE_PERIOD];
 	charge(ZONE_PROFILE, control.costs.tick_ns);
@@ -23,6 +25,7 @@ int profile_sample(__u64 *sample)
 	if (runs_user_code(bpf_get_current_task_btf()))
 		record_place(scratch, ZONE_PROFILE, in_kernel ? USER_FRAMES_BELOW_KERNEL : RECORD_MAX_FRAMES);
 	emit(scratch, in_kernel ? record_kernel_frames(sample, scratch, ZONE_PROFILE) : 0, ZONE_PROFILE);
+	charge_since(ZONE_PROFILE, began_ns);
 	return 0;
 }
 

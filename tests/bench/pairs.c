@@ -8,6 +8,7 @@
 #define WINDOW_MS 300
 /* For the server to get back to its pace after the benchmark's own work. */
 #define RECOVERY_MS 20
+#define MOST_SENSITIVITY 2
 
 static double cpu_ns_per_request(const struct usage *usage)
 {
@@ -103,7 +104,7 @@ static double sensitivity(const struct pairs *pairs)
 		products += (pairs->speed_change.value[i] - speed) * (pairs->cost_change.value[i] - cost);
 		squares += pow(pairs->speed_change.value[i] - speed, 2);
 	}
-	return squares > 0 ? fmin(fmax(-products / squares, 0), 1) : 0;
+	return squares > 0 ? fmin(fmax(-products / squares, 0), MOST_SENSITIVITY) : 0;
 }
 
 static void even_out_speed(struct pairs *pairs)

@@ -31,7 +31,7 @@
 /* For the sake of the worker's own CPU time: short waits a second for each percent of the limit, and long ones too. */
 #define RECORDED_WAITS_A_PERCENT 400
 /* Watching for waits can take all of the share. These few more cost little, and a finding needs them. */
-#define LEAST_WAITS_A_PERCENT 50
+#define LEAST_WAITS_A_PERCENT 35
 #define PPM_A_PERCENT 1e4
 
 /* What is known of one window of time. Costs are in millionths of the target's own time. */
