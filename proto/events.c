@@ -1,9 +1,6 @@
 /* Expands proto/events.def into a table, and names the values of taxonomy.h. */
 #include "proto/events.h"
 
-#include <ctype.h>
-#include <strings.h>
-
 #define A(name, kind)             \
 	{                         \
 #name, ARG_##kind \
@@ -90,26 +87,6 @@ static const struct {
 	[ARG_WATCH_STATE] = {"watch-state", NAMES("off", "on", "intermittent")},
 };
 
-static bool spells(const char *typed, const char *name)
-{
-	for (; *typed && *name; typed++, name++)
-		if ((*typed == '-' ? '_' : toupper((unsigned char)*typed)) != *name)
-			return false;
-	return *typed == *name;
-}
-
-const struct event *event_by_name(const char *name)
-{
-	static const char prefix[] = "LOG_ENTRY_";
-
-	if (strncasecmp(name, prefix, strlen(prefix)) == 0)
-		name += strlen(prefix);
-	for (const struct event *event = event_next(NULL); event; event = event_next(event))
-		if (spells(name, event->name))
-			return event;
-	return NULL;
-}
-
 const struct event *event_next(const struct event *previous)
 {
 	for (uint32_t type = previous ? previous->type + 1 : 0; type < EVENT_TYPE_LIMIT; type++)
@@ -193,11 +170,6 @@ bool arg_kind_is_signed(enum arg_kind kind)
 const char *arg_value_name(enum arg_kind kind, uint64_t value)
 {
 	return value < kinds[kind].values.count ? kinds[kind].values.items[value] : NULL;
-}
-
-int arg_value_by_name(enum arg_kind kind, const char *name)
-{
-	return find_name(&kinds[kind].values, name, strlen(name));
 }
 
 const char *entry_flag_name(uint32_t flag)

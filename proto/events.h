@@ -70,8 +70,6 @@ static inline const struct event *event_by_type(uint64_t type)
 	return type < EVENT_TYPE_LIMIT && event_table[type].name ? &event_table[type] : NULL;
 }
 
-/* In any case, with or without LOG_ENTRY_ in front, with dashes or underscores. NULL if there is none. */
-const struct event *event_by_name(const char *name);
 /* The type after `previous` in order of number, or the first one after NULL. */
 const struct event *event_next(const struct event *previous);
 /* The argument's place in an entry's `arg`, or -1. */
@@ -92,8 +90,6 @@ const char *arg_kind_name(enum arg_kind kind);
 bool arg_kind_is_signed(enum arg_kind kind);
 /* "libc-internal". NULL if the kind is no enumeration or lacks the value. */
 const char *arg_value_name(enum arg_kind kind, uint64_t value);
-/* The value that has this name, or -ENOENT. */
-int arg_value_by_name(enum arg_kind kind, const char *name);
 /* "late" for ENTRY_LATE. NULL unless `flag` is a single known enum entry_flag. */
 const char *entry_flag_name(uint32_t flag);
 

@@ -45,11 +45,11 @@ static __always_inline struct wait *live_wait(struct thread *thread, struct task
 	return lent_wait(task) ?: &thread->wait;
 }
 
-/* For a thread that exits, and so has no more use for what is there. */
-static __always_inline void free_wait_slot(struct task_struct *task)
+/* For a running thread that exits, or gets another id by exec. */
+static __always_inline void free_wait_slot(__u32 id)
 {
-	struct wait_slot *slot = wait_slot_of(task->pid);
+	struct wait_slot *slot = wait_slot_of(id);
 
 	if (slot)
-		__sync_val_compare_and_swap(&slot->owner, task->pid, 0);
+		__sync_val_compare_and_swap(&slot->owner, id, 0);
 }

@@ -36,7 +36,7 @@ static __always_inline void snapshot(struct seq_file *file, struct scratch *scra
 	scratch->as.snapshot.state = state == THREAD_RUNNABLE && is_on_cpu(task) ? THREAD_RUNNING : state;
 	scratch->as.snapshot.syscall = blocked && !in_compat_syscall(task) ? syscall_number(user_regs(task)) : -1UL;
 	if (waits)
-		thread->wait.futex_address = wait.address;
+		live_wait(thread, task)->futex_address = wait.address;
 	if (blocked && (waits || (zone_on(ZONE_SCHED) && stacks_on(ZONE_SCHED))))
 		unwind_other(scratch, task, walk_from_kernel_entry(scratch, task, RECORD_MAX_FRAMES));
 	if (waits && !waits_on_vector(task) &&

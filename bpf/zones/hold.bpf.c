@@ -35,7 +35,7 @@ static __always_inline void leave_cpu(struct thread *thread, struct task_struct 
 	cpu->ran_ns += turn_ns;
 	if (thread->held_since_ns)
 		count_stop(cpu, turn_ns, is_stopped);
-	else
+	else if (!is_peer(task->tgid))
 		cpu->run_delay_ns += run_delay_ns - thread->run_delay_ns;
 	thread->run_delay_ns = run_delay_ns;
 	thread->held_since_ns = is_stopped ? bpf_ktime_get_boot_ns() : 0;

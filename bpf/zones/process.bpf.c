@@ -200,6 +200,7 @@ int process_exec(__u64 *args)
 	struct thread *thread = thread_after_exec(bpf_get_current_task_btf());
 
 	if (thread) {
+		free_wait_slot(args[1]);
 		record_exec(thread, &thread->scratch, (__u64)BPF_CORE_READ(program, filename));
 		record_exec_images();
 	}
@@ -282,7 +283,7 @@ static __always_inline void record_exit(struct thread *thread, struct scratch *s
 		count_at_exit(thread, scratch, last);
 	record_begin(scratch, thread->tid, thread->pid, RECORD_THREAD_EXIT, RECORD_ARG_COUNT(exit));
 	thread->exited = true;
-	free_wait_slot(task);
+	free_wait_slot(task->pid);
 	scratch->as.exit.is_last = last;
 	scratch->as.exit.status = task->exit_code;
 	scratch->as.exit.ends_all = (__u64)task->signal->group_exec_task != 0;

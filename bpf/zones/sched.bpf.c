@@ -113,7 +113,7 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 	note_length(wait, is_long);
 	if (was_hidden && !is_long) {
 		wait->wake.time_ns = 0;
-		thread->wait.futex_address = 0;
+		wait->futex_address = 0;
 		if (weight)
 			return false;
 		/* Sampling is over: the wait stays hidden, but that the thread now runs is recorded. */
@@ -127,7 +127,7 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 	if (!was_hidden)
 		wait->stamp = with_phase(began, WAIT_NONE);
 	record_wait_end(scratch, thread, task, previous ? task_tid(previous) : 0, weight);
-	thread->wait.futex_address = 0;
+	wait->futex_address = 0;
 	return was_hidden && is_long;
 }
 

@@ -115,7 +115,8 @@ static __always_inline bool hide_wakeup(struct task_struct *task)
 	if (is_hidden || (waits_are_sampled() && wait_is(stamp, task, WAIT_NONE))) {
 		if (!is_hidden || !wait_is_long(wait, now_ns)) {
 			note_wakeup(wait, task, !is_hidden || wait->on_futex, now_ns);
-			return true;
+			/* A thread that has not left its CPU yet may have taken the wait back without the note. */
+			return is_hidden || *(volatile __u64 *)&wait->stamp != 0;
 		}
 	}
 	note_quota(wait, task);

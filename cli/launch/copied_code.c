@@ -76,9 +76,21 @@ static bool narrow_to_copy(int proc_fd, uint64_t address, struct code *code)
 	return false;
 }
 
-static bool restore(int proc_fd, const struct code *code)
+/* Whether the copy has the file's own byte there, or a uprobe's. It has the first if the breakpoint has been taken out
+ * for another thread's sake. */
+static bool is_unpatched_at(int memory_fd, const struct code *code, uint64_t address)
 {
-	_close_ int memory_fd = openat(proc_fd, "mem", O_RDWR | O_CLOEXEC);
+	const uint8_t *original = code->bytes + (address - code->start);
+	uint8_t byte;
+
+	if (pread(memory_fd, &byte, 1, (off_t)address) != 1)
+		return false;
+	breakpoints_undo(&byte, original, 1);
+	return byte == *original;
+}
+
+static bool restore(int memory_fd, const struct code *code)
+{
 	uint8_t copy[STEP_BYTES];
 
 	for (uint64_t at = code->start; at < code->end; at += sizeof(copy)) {
@@ -93,10 +105,10 @@ static bool restore(int proc_fd, const struct code *code)
 	return true;
 }
 
-/* The breakpoint may be gone by now, for the sake of another thread. */
 bool copied_code_repair(int proc_fd, pid_t tid, uint64_t instruction_pointer)
 {
 	_close_ int fd = openat(proc_fd, "exe", O_RDONLY | O_CLOEXEC);
+	_close_ int memory_fd = openat(proc_fd, "mem", O_RDWR | O_CLOEXEC);
 	_cleanup_(elf_endp) Elf *elf =
 		fd >= 0 && elf_version(EV_CURRENT) != EV_NONE ? elf_begin(fd, ELF_C_READ_MMAP, NULL) : NULL;
 	uint64_t address = breakpoint_before(instruction_pointer);
@@ -104,5 +116,5 @@ bool copied_code_repair(int proc_fd, pid_t tid, uint64_t instruction_pointer)
 
 	return elf && find_segment(elf, entry_point(proc_fd), address, &code) &&
 	       !breakpoint_is_at(code.bytes, address - code.start) && narrow_to_copy(proc_fd, address, &code) &&
-	       restore(proc_fd, &code) && resume_at(tid, address);
+	       is_unpatched_at(memory_fd, &code, address) && restore(memory_fd, &code) && resume_at(tid, address);
 }

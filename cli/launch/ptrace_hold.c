@@ -125,8 +125,7 @@ void ptrace_hold_end(struct ptrace_hold *hold)
 			HOLD_TIMEOUT_SECONDS);
 	if (hold->tally->copied_code)
 		warning("the command has replaced its code with a copy, as on huge pages, so the calls that were "
-			"probed "
-			"in it are missing from then on");
+			"probed in it are missing from then on");
 	if (hold->tally->leak_checkers)
 		notice("LeakSanitizer fails under ptrace, so %u %s released once loaded; any children were probed late",
 		       hold->tally->leak_checkers, hold->tally->leak_checkers == 1 ? "process was" : "processes were");

@@ -144,6 +144,16 @@ static void what_the_launcher_holds_is_left_to_it(void **state)
 	}
 }
 
+static void a_child_is_starting_up_for_as_long_as_its_parent(void **state)
+{
+	policy_process(&policy, PID)->own_code_due_ns = now_ns + 1;
+	NOTIFY(RECORD_THREAD, PID + 1, PID + 1, thread, .origin = ORIGIN_FORK, .parent_pid = PID);
+	assert_int_equal(policy_process(&policy, PID + 1)->own_code_due_ns, now_ns + 1);
+	now_ns++;
+	NOTIFY(RECORD_THREAD, PID + 2, PID + 2, thread, .origin = ORIGIN_FORK, .parent_pid = PID);
+	assert_int_equal(policy_process(&policy, PID + 2)->own_code_due_ns, 0);
+}
+
 static void dlopen_is_probed_at_once(void **state)
 {
 	NOTIFY(RECORD_MAP, PID, PID + 1, map, .start = 0x1000);
@@ -322,6 +332,7 @@ int main(void)
 		TEST(fork_exec_and_maps_make_one_look_from_the_first_of_them),
 		TEST(only_a_new_process_is_probed_and_only_a_joined_one_adopted),
 		TEST(what_the_launcher_holds_is_left_to_it),
+		TEST(a_child_is_starting_up_for_as_long_as_its_parent),
 		TEST(dlopen_is_probed_at_once),
 		TEST(probes_move_only_if_the_program_outlives_their_anchor),
 		TEST(a_process_that_ends_within_a_batch_still_gets_its_gap),

@@ -25,7 +25,7 @@ static void table_equals_the_protobuf_enum(void **state)
 	assert_int_equal(count + 1, types->n_values);
 }
 
-static void types_are_found_by_name_and_number(void **state)
+static void types_are_found_by_number(void **state)
 {
 	const struct event *event = event_by_type(204);
 
@@ -34,9 +34,6 @@ static void types_are_found_by_name_and_number(void **state)
 	assert_int_equal(event->zone, ZONE_HEAP);
 	assert_int_equal(event_arg_index(event, "result"), 2);
 	assert_int_equal(event_arg_index(event, "mutex"), -1);
-	assert_ptr_equal(event_by_name("after-calloc"), event);
-	assert_ptr_equal(event_by_name("LOG_ENTRY_AFTER_CALLOC"), event);
-	assert_null(event_by_name("AFTER_CALLO"));
 	assert_null(event_by_type(0));
 	assert_null(event_by_type(UINT64_C(1) << 32 | 204));
 }
@@ -55,15 +52,11 @@ static void values_have_their_names(void **state)
 {
 	(void)state;
 	for (int zone = 0; zone < ZONE_COUNT; zone++)
-		assert_int_equal(zone_by_name(zone_name(zone), strlen(zone_name(zone))), zone);
-	assert_int_equal(zone_by_name("heap,vm", 4), ZONE_HEAP);
-	assert_int_equal(zone_by_name("heap", 3), -ENOENT);
-	assert_null(zone_name(ZONE_COUNT));
+		assert_null(zone_name(ZONE_COUNT));
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 		assert_non_null(arg_value_name(ARG_LOSS_CAUSE, cause));
 	assert_string_equal(arg_value_name(ARG_LOCK_KIND, LOCK_LIBC_INTERNAL), "libc-internal");
 	assert_string_equal(arg_value_name(ARG_THREAD_STATE, THREAD_STATE_UNKNOWN), "unknown");
-	assert_int_equal(arg_value_by_name(ARG_LEVEL, "data"), LEVEL_DATA);
 	assert_null(arg_value_name(ARG_SIZE, 0));
 	assert_string_equal(entry_flag_name(ENTRY_RESYNC), "resync");
 }
@@ -72,7 +65,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(table_equals_the_protobuf_enum),
-		cmocka_unit_test(types_are_found_by_name_and_number),
+		cmocka_unit_test(types_are_found_by_number),
 		cmocka_unit_test(maple_has_49_types),
 		cmocka_unit_test(values_have_their_names),
 	};

@@ -51,6 +51,14 @@ static json_t *row_named(json_t *rows, const char *name)
 	return row;
 }
 
+static bool is_event_name(const char *name)
+{
+	for (const struct event *event = event_next(NULL); event; event = event_next(event))
+		if (streq(event->name, name))
+			return true;
+	return false;
+}
+
 /* tests/data/origins/ has each tracer's own list. Only the names in `excused` may lack a type; any may if it is NULL.
  */
 static void assert_covered(const char *tracer, size_t expected, const char *excused)
@@ -63,7 +71,7 @@ static void assert_covered(const char *tracer, size_t expected, const char *excu
 		const char *type = json_string_value(json_object_get(row_named(rows, name), "type"));
 		const char *reason = json_string_value(json_object_get(row_named(rows, name), "reason"));
 
-		if (type ? !event_by_name(type) : !reason || !*reason)
+		if (type ? !is_event_name(type) : !reason || !*reason)
 			fail_msg("%s's %s has neither a type nor a reason", tracer, name);
 		if (!type && excused)
 			assert_holds(excused, name);

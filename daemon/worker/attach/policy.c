@@ -132,6 +132,16 @@ static void take_exit(struct policy *policy, const struct record *notice)
 		need_sync(policy, notice, "the thread that its probes are attached through has exited");
 }
 
+/* A server may fork to become a daemon before it moves its code. */
+static void inherit_start_up(struct policy *policy, const struct record *notice, uint64_t now_ns)
+{
+	const struct probed_process *parent = map_get(&policy->processes, record_args(notice)->thread.parent_pid);
+	uint64_t due_ns = parent ? parent->own_code_due_ns : 0;
+
+	if (due_ns > now_ns)
+		policy_process(policy, notice->pid)->own_code_due_ns = due_ns;
+}
+
 static struct decision take_new_process(struct policy *policy, const struct record *notice)
 {
 	bool joined = record_args(notice)->thread.origin == ORIGIN_JOINED;
@@ -153,6 +163,7 @@ struct decision policy_notice(struct policy *policy, const struct record *notice
 	assert(policy_heeds(notice));
 	switch (notice->type) {
 	case RECORD_THREAD:
+		inherit_start_up(policy, notice, now_ns);
 		return take_new_process(policy, notice);
 	case RECORD_THREAD_EXIT:
 		take_exit(policy, notice);

@@ -49,7 +49,7 @@ struct probed_process {
 	mapped_file_list files; /* the ELF files that it had mapped at the latest look; it does not hold them */
 	struct watches watches;
 	struct probed_runtime runtime;
-	uint64_t own_code_due_ns; /* when its start-up is taken to be over, if nobody holds it through that */
+	uint64_t own_code_due_ns; /* when its start-up is taken to be over, unless the launcher guards it */
 	bool has_own_code_due;    /* the latest look has left its program's probes for later */
 	bool lost_a_file;         /* at the latest change of one */
 	unsigned deferred_steps;  /* enum attach_step */

@@ -1,5 +1,6 @@
 #include "daemon/worker/attach/prober.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <time.h>
@@ -103,9 +104,9 @@ static void visit_pid(struct prober *prober, enum visit job, pid_t pid, uint64_t
 }
 
 /* exec by another thread than the first gives the process a new first thread, to which no link is tied. */
-static void note_exec(struct prober *prober, struct probed_process *process, bool stays_held)
+static void note_exec(struct prober *prober, struct probed_process *process, bool is_guarded)
 {
-	process->own_code_due_ns = stays_held ? 0 : clock_ns(CLOCK_MONOTONIC) + START_UP_SECONDS * NS_PER_SEC;
+	process->own_code_due_ns = is_guarded ? 0 : clock_ns(CLOCK_MONOTONIC) + START_UP_SECONDS * NS_PER_SEC;
 	if (kernel_take_new_leader(prober->attacher.config.kernel, process->pid)) {
 		attacher_detach(process, ZONES_UPROBE, "exec has given it a new first thread");
 		/* Until they are out, they still fire at the breakpoints of the new ones. */
@@ -406,6 +407,17 @@ void prober_begin(struct prober *prober, uint64_t start_ns)
 	pthread_mutex_unlock(&prober->lock);
 }
 
+/* Whether the launcher could take breakpoints out of a copy of a program's code. Some kernels let nobody write to code
+ * that is on reserved huge pages. */
+static bool launcher_can_repair(const struct prober *prober)
+{
+	_free_ char *memory = NULL;
+
+	return prober->attacher.config.settings->children == CHILDREN_EXACT &&
+	       read_file_at(AT_FDCWD, "/proc/meminfo", 64 * KIB, &memory, NULL) == 0 &&
+	       proc_number(memory, "Hugetlb:") == 0;
+}
+
 int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 {
 	int pid = proc_pid_of(pidfd);
@@ -422,7 +434,7 @@ int prober_hold(struct prober *prober, int pidfd, bool has_execed)
 	if (has_execed && capture_state_take_awaited(prober->attacher.config.state))
 		visit(prober, VISIT_ADOPT, pidfd, 0);
 	if (has_execed)
-		note_exec(prober, process, prober->attacher.config.settings->children == CHILDREN_EXACT);
+		note_exec(prober, process, launcher_can_repair(prober));
 	int r = sync_process(
 		prober, process,
 		(struct sync_reason){.all_images = has_execed || !kernel_reports_images(kernel), .is_held = true});

@@ -14,6 +14,9 @@
 #define FIRST_WITHIN_NS (30 * NS_PER_MS)
 /* The capture may end long before the next burst, so a burst stands for no more than this of the time after it. */
 #define FURTHEST_AHEAD_NS 0.5e9
+/* A zone that was cut for its cost has calls to see. Until a burst has, the first few come this soon. */
+#define BLIND_PERIOD_NS (100.0 * NS_PER_MS)
+#define MOST_BLIND_BURSTS 10
 #define SPARE_CLOSERS 2
 #define DENSITY_DECAY 0.5
 #define COST_SMOOTHING 0.3
@@ -93,7 +96,7 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 			   stands_for_ns / burst_progress(thread, run->length_ns).ns);
 }
 
-static double next_gap_ns(const struct bursts *bursts, const struct burst_pace *pace, uint64_t length_ns)
+static double next_gap_ns(const struct bursts *bursts, const struct burst_pace *pace, uint64_t length_ns, bool is_blind)
 {
 	const struct controller *controller = bursts->controller;
 	double allowed_rate = controller->share_ppm / MILLION * controller->own_rate;
@@ -102,6 +105,8 @@ static double next_gap_ns(const struct bursts *bursts, const struct burst_pace *
 
 	if (bursts->is_searching)
 		period_ns /= 1 - SEARCH_SHARE;
+	if (is_blind)
+		period_ns = MIN(period_ns, BLIND_PERIOD_NS);
 	return MAX(period_ns, (double)(LEAST_PERIOD_IN_LENGTHS * length_ns)) * (0.5 + random_unit());
 }
 
@@ -116,6 +121,8 @@ static void learn(struct bursts *bursts, const struct burst_run *run)
 
 	pace->cost_ns += smoothing * (cost_ns - pace->cost_ns);
 	pace->worker_ns += smoothing * (WORKER_IN_ATTACHES * (double)run->attach_ns - pace->worker_ns);
+	if (pace->blind_left)
+		pace->blind_left = bursts->last.thread_count || unaccounted_rate(run) > 0 ? 0 : pace->blind_left - 1;
 	pace->density = MAX(pace->density * DENSITY_DECAY, MIN(unaccounted_rate(run), 1));
 	FOREACH_BURST_THREAD(thread, &bursts->last)
 	pace->density = MAX(pace->density, MIN((double)burst_delay_ns(thread) / (double)run->length_ns, 1));
@@ -152,6 +159,8 @@ void bursts_set_zones(struct bursts *bursts, uint32_t zones)
 		bursts->paces[zone].due_ns = now_ns + (uint64_t)(FIRST_WITHIN_NS * (1 + random_unit()));
 		bursts->paces[zone].covered_ns = now_ns;
 		bursts->paces[zone].density = 1;
+		bursts->paces[zone].blind_left =
+			bursts->controller->sampling.crowded & ZONE_BIT(zone) ? 0 : MOST_BLIND_BURSTS;
 	}
 	if (!(zones & ZONE_BIT(ZONE_HEAP)) || bursts->meter->switcher->whole_system) {
 		searches_end(&bursts->searches);
@@ -176,12 +185,12 @@ static void conclude(struct bursts *bursts, const struct burst_run *run)
 {
 	struct burst_pace *pace = &bursts->paces[run->zone];
 	/* What a burst stands for must not depend on what it saw, so the gap is drawn before that is learnt. */
-	bool is_first = pace->cost_ns == 0;
-	double gap_ns = is_first ? 0 : next_gap_ns(bursts, pace, run->length_ns);
+	bool is_first = pace->cost_ns == 0, is_blind = pace->blind_left > 0;
+	double gap_ns = is_first ? 0 : next_gap_ns(bursts, pace, run->length_ns, is_blind);
 
 	learn(bursts, run);
 	if (is_first)
-		gap_ns = next_gap_ns(bursts, pace, run->length_ns);
+		gap_ns = next_gap_ns(bursts, pace, run->length_ns, is_blind);
 	uint64_t from_ns = TAKE(pace->covered_ns, run->began_ns + (uint64_t)MAX(MIN(gap_ns / 2, FURTHEST_AHEAD_NS),
 										(double)run->length_ns));
 	uint64_t stands_for_ns = pace->covered_ns - from_ns;

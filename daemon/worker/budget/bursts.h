@@ -13,6 +13,7 @@ struct burst_pace {
 	double cost_ns, worker_ns; /* of a recent burst, to the target and to the worker */
 	uint64_t spent_ns;         /* the zone's cost so far, at the end of its last burst; 0 before the first */
 	struct call_set common;    /* the library calls that its bursts have seen */
+	unsigned blind_left;       /* of the bursts that may come early because none has seen a call */
 	bool knows_calls;
 };
 

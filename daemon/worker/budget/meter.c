@@ -7,7 +7,6 @@
 /* Samples see the processes that live too briefly for their clocks to be read. They are coarse, so where the clocks
  * miss nothing, those must win. */
 #define SURE_PART_OF_SAMPLES 0.9
-#define OTHER_LINK_IN_RECORDS 1
 
 struct usage meter_read_costs(struct meter *meter)
 {
@@ -38,12 +37,13 @@ struct usage meter_read_costs(struct meter *meter)
 	return usage;
 }
 
-/* Each process has a link of its own for a probe, and at every hit the kernel goes through those of all. */
+/* Each process has a link of its own for a probe, and at every hit the kernel goes through those of all.
+ * One takes about as long as a record. */
 static void note_crowd(struct capture_state *state, size_t processes)
 {
 	size_t others = MAX(processes, 1) - 1;
 
-	capture_state_set_crowd_ns(state, others * OTHER_LINK_IN_RECORDS * capture_state_costs(state).record_ns);
+	capture_state_set_crowd_ns(state, others * capture_state_costs(state).record_ns);
 }
 
 struct usage meter_read(struct meter *meter)
