@@ -179,7 +179,7 @@ static void zones_that_see_nothing_leave_their_share_to_the_others(void **state)
 	pass_seconds(2);
 	uint32_t alone_ppm = world.controller.share_ppm;
 
-	assert_in_range(alone_ppm, 1.1 * PERCENT, 1.3 * PERCENT);
+	assert_in_range(alone_ppm, 0.7 * PERCENT, 0.9 * PERCENT);
 	world.whole[ZONE_SYSCALL] = 0.3;
 	pass_seconds(2);
 	assert_in_range(world.controller.share_ppm, alone_ppm / 2 - 1, alone_ppm / 2 + 1);

@@ -4,9 +4,10 @@
 #include "daemon/worker/budget/bursts.h"
 
 #define MILLION 1e6
-/* The worker's time for a burst is this many times that of attaching. All bursts may take this part of the limit. */
+/* The worker's time for a burst is this many times that of attaching. The zones' bursts may take this part of the
+ * limit. */
 #define WORKER_IN_ATTACHES 2.3
-#define WORKER_SHARE 0.4
+#define WORKER_SHARE 0.2
 #define RETRY_WITHIN_NS (20 * NS_PER_MS)
 
 struct burst_run {

@@ -1,16 +1,19 @@
 #include "daemon/worker/budget/controller.h"
 
 #define MILLION 1e6
-/* The estimate of the cost is good to a factor of 1.3, and leaves out what the worker does to the target's caches. So
- * sampled zones aim well below the limit. */
+/* The estimate of the cost can be low, so sampled zones aim well below the limit. */
 #define AIM 0.6
-/* For the same reason, a capture that has had to cut a zone earns credit at only this part of its limit, unless that
+/* It also leaves out what any capture costs a busy server: the worker's wake-ups, and its watches on probed files. */
+#define UNSEEN_PPM 4000
+/* For the same reasons, a capture that has had to cut a zone earns credit at only this part of its limit, unless that
  * could get a zone shed. */
 #define EARNED_WHEN_CUT 0.75
 /* The credit is what the limit allows a busy thread in this time: 5 ms at 2%. */
 #define CREDIT_NS (250 * NS_PER_MS)
 /* However much the fixed costs and other captures take, a capture may spend this part of its limit. */
 #define LEAST_SHARE 0.15
+/* And its sampled zones this part. */
+#define LEAST_SAMPLED_SHARE 0.08
 #define EPOCH_NS NS_PER_SEC
 /* What a cut leaves to divide is known only after it, so it is measured again this soon, and then at twice the age. */
 #define FIRST_CORRECTION_NS (100 * NS_PER_MS)
@@ -31,7 +34,7 @@
 /* For the sake of the worker's own CPU time: short waits a second for each percent of the limit, and long ones too. */
 #define RECORDED_WAITS_A_PERCENT 400
 /* Watching for waits can take all of the share. These few more cost little, and a finding needs them. */
-#define LEAST_WAITS_A_PERCENT 35
+#define LEAST_WAITS_A_PERCENT 25
 #define PPM_A_PERCENT 1e4
 
 /* What is known of one window of time. Costs are in millionths of the target's own time. */
@@ -256,12 +259,12 @@ static void restore_what_fits(struct controller *controller, const struct review
 static void divide(struct controller *controller, const struct review *review)
 {
 	uint32_t sampled = controller->sampling.sampled & review->adjustable;
-	double left = available_ppm(review);
+	double left = available_ppm(review) - UNSEEN_PPM;
 
 	for (enum zone zone = 0; zone < ZONE_COUNT; zone++)
 		if (!(cut_zones(controller) & ZONE_BIT(zone)))
 			left -= review->demand[zone];
-	left = MAX(left, LEAST_SHARE * review->rules->limit_ppm);
+	left = MAX(left, LEAST_SAMPLED_SHARE * review->rules->limit_ppm);
 	controller->fixed_ppm =
 		(uint32_t)(review->fixed - MIN(review->spent[ZONE_GROWTH], review->fixed)) + review->rules->shared_ppm;
 	controller->share_ppm = (uint32_t)MAX(left / MAX(__builtin_popcount(sampled), 1), 1);
@@ -375,7 +378,7 @@ bool controller_update(struct controller *controller, const struct controller_ru
 		controller->own_rate = 1;
 		controller->debt_ns = were_cut ? credit_ns(rules) / 2 : 0;
 		controller->correction_ns = were_cut ? FIRST_CORRECTION_NS : 0;
-		controller->share_ppm = (uint32_t)MAX(LEAST_SHARE * rules->limit_ppm, 1);
+		controller->share_ppm = (uint32_t)MAX(LEAST_SAMPLED_SHARE * rules->limit_ppm, 1);
 	}
 	if (usage->wall_ns <= controller->last.wall_ns)
 		return false;

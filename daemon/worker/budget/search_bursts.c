@@ -8,6 +8,8 @@
 #define LOOK_PERIOD_NS (100 * NS_PER_MS)
 /* Of the limit. With less, a busy server's five seconds would be over before there were blocks to follow. */
 #define LEAST_SEARCH_SHARE 0.2
+/* Of the limit, for the worker's own time. */
+#define SEARCH_WORKER_SHARE 0.28
 /* A block tells nothing until it is a second old. So the first bursts of a capture come early, whatever they have cost:
  * one for so much of the limit, which makes eight and about 3 ms at 2%. */
 #define PPM_FOR_EARLY_BURST 2500
@@ -32,7 +34,7 @@ static uint64_t period_ns(const struct bursts *bursts, const struct burst_run *r
 	const struct controller *controller = bursts->controller;
 	double ppm = MAX(SEARCH_SHARE * controller->share_ppm * __builtin_popcount(bursts->zones),
 			 LEAST_SEARCH_SHARE * bursts->limit_ppm);
-	double worker_ppm = SEARCH_SHARE * WORKER_SHARE * bursts->limit_ppm;
+	double worker_ppm = SEARCH_WORKER_SHARE * bursts->limit_ppm;
 	double period = MILLION * MAX((double)cost_ns / (ppm * controller->own_rate),
 				      WORKER_IN_ATTACHES * (double)run->attach_ns / worker_ppm);
 
