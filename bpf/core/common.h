@@ -297,10 +297,16 @@ static __always_inline void charge(__u32 zone, __u32 cost_ns)
 		cpu->cost_ns[zone % ZONE_LIMIT] += cost_ns;
 }
 
-/* The way into a program is calibrated in a loop. Between a real program's own work it costs more, on colder caches. */
-static __always_inline void charge_way_in(__u32 zone, __u32 calibrated_ns)
+/* The way into a program is calibrated in a loop. Between a real program's own work it costs more, on colder caches.
+ * Most of a trap is the processor's own work, which that does not change. */
+static __always_inline void charge_syscall_hooks(__u32 zone)
 {
-	charge(zone, calibrated_ns + calibrated_ns / 5);
+	charge(zone, control.costs.syscall_hooks_ns * 6 / 5);
+}
+
+static __always_inline void charge_trap(__u32 zone, __u32 calibrated_ns)
+{
+	charge(zone, calibrated_ns + calibrated_ns / 10);
 }
 
 /* For a program that is too short to time itself. */

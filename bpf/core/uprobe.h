@@ -47,7 +47,7 @@ static __always_inline struct thread *probed_thread(__u64 cookie, __u32 zone, __
 	if (owner != 0 && owner != thread->pid && !(owner & BURST_TAG))
 		return NULL;
 	/* Also while probes are going in or coming out. */
-	charge_way_in(zone, trap_ns);
+	charge_trap(zone, trap_ns);
 	if (!zone_on(zone) || (in_burst(zone) ? owner != control.burst.tag : owner & BURST_TAG))
 		return NULL;
 	return hit_begin(thread, zone, trap_ns) ? thread : NULL;

@@ -185,7 +185,7 @@ static __always_inline int on_syscall_enter(__u64 *args)
 	}
 	bool compat = in_compat_syscall(bpf_get_current_task_btf());
 
-	charge_way_in(ZONE_SYSCALL, control.costs.syscall_hooks_ns);
+	charge_syscall_hooks(ZONE_SYSCALL);
 	if (!zone_on(ZONE_SYSCALL) || is_probe_syscall(number, compat))
 		return 0;
 	struct thread *thread = current_thread();

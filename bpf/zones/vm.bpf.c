@@ -88,7 +88,7 @@ static __always_inline int on_vm_changed(__u64 *args)
 	__u16 type = event_of(syscall_number(regs), in_compat_syscall(bpf_get_current_task_btf()));
 
 	if (accounts)
-		charge_way_in(ZONE_VM, control.costs.syscall_hooks_ns);
+		charge_syscall_hooks(ZONE_VM);
 	if (!type || args[1] >= (__u64)-MAX_ERRNO)
 		return 0;
 	__u64 began_ns = timing_begin();
