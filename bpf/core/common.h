@@ -13,7 +13,6 @@
 /* A syscall keeps its arguments at the far end of the scratch, where no record reaches. */
 #define ARGUMENTS_AT (SCRATCH_WORDS - SYSCALL_ARGUMENTS)
 #define MAX_OPEN_CALLS 8
-#define LONG_PLACES 16
 #define TIMED_ONE_IN 16
 #define WARM_RUN_IN_RECORDS 2
 #define WARM_WALK_IN_RECORDS 16
@@ -78,34 +77,37 @@ enum wait_phase {
 	WAIT_ENDED,  /* hidden, long and over: its end is recorded, and its beginning waits for the stack */
 };
 
+/* A thread's latest wake-up. Only wakers write it, unless it comes to be recorded. */
 struct wake {
 	__u64 time_ns;
+	__u64 is_noted; /* it has not been recorded, and has what follows */
+	__u32 woken;    /* the kernel's own id */
 	__u32 tid, pid;
 	__u16 cpu, target_cpu;
 	__u8 context; /* enum wake_context */
 	bool by_futex;
 };
 
-/* A thread's latest stretch off the CPU. See bpf/zones/waits.h. The order matters: a waker on another CPU writes only
- * to the first cache line, and a wait that is on no futex needs only three. */
+/* A thread's latest stretch off the CPU. See bpf/zones/waits.h. The order matters: a wait that is on no futex needs
+ * only two cache lines, and its end only one. */
 struct wait {
 	__u64 stamp; /* its phase, and which of the thread's switches began it */
 	__u64 since_ns;
-	__u64 runnable_ns; /* when it was woken or preempted, or 0 */
-	struct wake wake;  /* that has not been recorded, if it has a time */
+	__u64 ran_ns; /* when the thread last got a CPU */
 	__u32 long_ns;
-	__u8 state; /* enum thread_state */
-	bool is_compat, on_futex;
 	__u32 weight; /* that it has if it is shorter than long_ns; 0 if waits were not sampled */
 	__u32 next;
 	__s32 syscall;
+	__u32 place; /* the low half of the user's stack pointer, or 0 */
 	__u16 cpu;
+	__u8 state; /* enum thread_state */
+	bool is_compat;
+	__u64 futex_address; /* that it is blocked on, or 0 */
+	__u64 long_places;   /* a bit for each where the last wait was long, by hash */
+	bool on_futex;
 	/* The cgroup's quota when the wait began, or when it was woken if it was no longer hidden and short by then. */
 	bool throttled;
 	__u64 run_queue, queue_throttled_ns;
-	__u64 futex_address; /* that it is blocked on, or 0 */
-	/* A place is the low half of the user's stack pointer, or 0. Those where the last wait was long, by hash. */
-	__u32 place, long_places[LONG_PLACES];
 	struct futex_wait futex;
 	__u64 ended_ns;
 };
@@ -137,6 +139,7 @@ struct growth_clues {
 
 struct thread {
 	struct wait wait; /* out of date while it is lent: see lent_waits.h */
+	struct wake wake; /* likewise */
 	struct wait_clues clues;
 	__u32 tid, pid;
 	__u32 switched_epoch; /* control.epoch at its last switch */

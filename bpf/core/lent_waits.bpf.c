@@ -5,11 +5,14 @@
 __noinline int lend_wait(struct thread *thread, __u32 id)
 {
 	struct wait_slot *slot = wait_slot_of(id);
+	struct wake_slot *wakes = wake_slot_of(id);
 
-	if (!thread || !slot || slot->owner || phase_of(thread->wait.stamp) != WAIT_NONE)
+	if (!thread || !slot || !wakes || slot->owner || phase_of(thread->wait.stamp) != WAIT_NONE)
 		return 0;
-	if (__sync_val_compare_and_swap(&slot->owner, 0, id) == 0)
-		slot->wait = thread->wait;
+	if (__sync_val_compare_and_swap(&slot->owner, 0, id) != 0)
+		return 0;
+	slot->wait = thread->wait;
+	wakes->owner = id;
 	return 0;
 }
 
@@ -25,6 +28,6 @@ __noinline int take_back_wait(struct thread *thread, __u32 id)
 	thread->wait = slot->wait;
 	order_stores();
 	thread->wait.stamp = stamp;
-	slot->owner = 0;
+	free_wait_slot(id);
 	return 0;
 }

@@ -1,7 +1,10 @@
 /* While waits are sampled, a thread lends its struct wait to a table by thread id, if its slot is free. To find it
  * there takes no helper, and half the cache misses of the thread's own storage.
  *
- * Only the thread's own switches move it: one that needs a record takes it back first. */
+ * Only the thread's own switches move it: one that needs a record takes it back first.
+ *
+ * Meanwhile its wake-ups are kept in a second table. A waker is often on another CPU, and a cache line that passes
+ * between the two would cost more than all the rest of a switch's program. */
 #pragma once
 
 #include "bpf/core/common.h"
@@ -13,13 +16,22 @@ struct wait_slot {
 	struct wait wait;
 } __attribute__((aligned(64)));
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE); /* for its alignment */
-	__uint(max_entries, WAIT_SLOTS);
-	__type(key, __u32);
-	__type(value, struct wait_slot);
-} wait_slots SEC(".maps") __weak;
+struct wake_slot {
+	__u64 owner; /* a copy */
+	struct wake wake;
+} __attribute__((aligned(64)));
+
+#define SLOT_TABLE(name, slot)                                             \
+	struct {                                                           \
+		__uint(type, BPF_MAP_TYPE_ARRAY);                          \
+		__uint(map_flags, BPF_F_MMAPABLE); /* for its alignment */ \
+		__uint(max_entries, WAIT_SLOTS);                           \
+		__type(key, __u32);                                        \
+		__type(value, struct slot);                                \
+	} name SEC(".maps") __weak /* NOLINT(bugprone-macro-parentheses) */
+
+SLOT_TABLE(wait_slots, wait_slot);
+SLOT_TABLE(wake_slots, wake_slot);
 
 extern int lend_wait(struct thread *thread, __u32 id);
 extern int take_back_wait(struct thread *thread, __u32 id);
@@ -29,6 +41,31 @@ static __always_inline struct wait_slot *wait_slot_of(__u32 id)
 	__u32 index = id % WAIT_SLOTS;
 
 	return bpf_map_lookup_elem(&wait_slots, &index);
+}
+
+static __always_inline struct wake_slot *wake_slot_of(__u32 id)
+{
+	__u32 index = id % WAIT_SLOTS;
+
+	return bpf_map_lookup_elem(&wake_slots, &index);
+}
+
+/* Where a waker writes while the wait is lent; otherwise NULL. */
+static __always_inline struct wake *lent_wake(struct task_struct *task)
+{
+	struct wake_slot *slot = wake_slot_of(task->pid);
+
+	return slot && slot->owner == (__u32)task->pid ? &slot->wake : NULL;
+}
+
+/* A wake-up stays where it was written, even once the wait has moved. */
+static __always_inline struct wake *latest_wake(struct thread *thread, struct task_struct *task)
+{
+	struct wake_slot *slot = wake_slot_of(task->pid);
+
+	if (slot && slot->wake.woken == (__u32)task->pid && slot->wake.time_ns > thread->wake.time_ns)
+		return &slot->wake;
+	return &thread->wake;
 }
 
 /* NULL if it is not lent. */
@@ -45,11 +82,15 @@ static __always_inline struct wait *live_wait(struct thread *thread, struct task
 	return lent_wait(task) ?: &thread->wait;
 }
 
-/* For a running thread that exits, or gets another id by exec. */
+/* Also for a running thread that exits, or gets another id by exec. */
 static __always_inline void free_wait_slot(__u32 id)
 {
 	struct wait_slot *slot = wait_slot_of(id);
+	struct wake_slot *wakes = wake_slot_of(id);
 
-	if (slot)
-		__sync_val_compare_and_swap(&slot->owner, id, 0);
+	if (!slot || !wakes || slot->owner != id)
+		return;
+	wakes->owner = 0;
+	order_stores();
+	slot->owner = 0;
 }

@@ -72,13 +72,6 @@ static __always_inline void note_quota(struct wait *wait, struct task_struct *ta
 	wait->throttled = queue->throttle_count > 0;
 }
 
-/* A wake-up that has overtaken the switch leaves no time. */
-static __always_inline void note_switch_out(struct wait *wait, struct task_struct *task)
-{
-	wait->runnable_ns = wait->state == THREAD_RUNNABLE ? wait->since_ns : 0;
-	note_quota(wait, task);
-}
-
 /* Whether the thread has been held back by a quota since note_quota. */
 static __always_inline bool was_throttled(const struct wait *wait)
 {
@@ -201,11 +194,14 @@ static __always_inline void emit_reason(struct scratch *scratch, int size)
 }
 
 /* Comes before the SWITCH_IN of a thread that gets the CPU from the current task. */
-static __always_inline void record_want_of_cpu(struct scratch *scratch, struct thread *thread, struct task_struct *task)
+static __always_inline void record_want_of_cpu(struct scratch *scratch, struct thread *thread, struct task_struct *task, __u64 woken_ns)
 {
-	__u64 since_ns = thread->wait.runnable_ns;
+	const struct wait *wait = &thread->wait;
+	__u64 since_ns = wait->state == THREAD_RUNNABLE && wait->since_ns >= wait->ran_ns ? wait->since_ns : woken_ns;
 
-	thread->wait.runnable_ns = 0;
+	/* That wake-up was of an earlier wait, or has overtaken the switch. */
+	if (since_ns < wait->since_ns || since_ns < wait->ran_ns)
+		return;
 	/* A switch that is only found out later has a time already, and it is not known who had the CPU. */
 	if (!since_ns || scratch->at_ns || bpf_ktime_get_boot_ns() < since_ns + LEAST_CPU_WAIT_NS)
 		return;

@@ -15,18 +15,15 @@ static __always_inline __u32 halves_in_scope(struct task_struct *previous, struc
 	return in_scope(previous->tgid) * SWITCH_OUT_HALF | in_scope(next->tgid) * SWITCH_IN_HALF;
 }
 
-static __always_inline __u32 *long_place_of(struct wait *wait)
+static __always_inline __u64 place_bit(const struct wait *wait)
 {
-	__u64 slot = wait->place * GOLDEN_RATIO_64 >> 60;
-
-	opaque(slot);
-	return &wait->long_places[slot % LONG_PLACES];
+	return 1ULL << (wait->place * GOLDEN_RATIO_64 >> 58);
 }
 
 /* A wait where the last one was long will probably be long too, and then is cheaper to record at once. */
 static __always_inline bool is_expected_long(struct wait *wait)
 {
-	return wait->place && *long_place_of(wait) == wait->place;
+	return wait->place && (wait->long_places & place_bit(wait));
 }
 
 /* The words beside a futex name the holder, who has let go by the time that the wait proves long. */
@@ -91,7 +88,7 @@ static __always_inline bool begin_hidden_wait(struct wait *wait, struct cpu_stat
 	cpu->waits++;
 	wait->cpu = bpf_get_smp_processor_id();
 	wait->since_ns = bpf_ktime_get_boot_ns();
-	note_switch_out(wait, task);
+	note_quota(wait, task);
 	order_stores();
 	wait->stamp = wait_stamp(task, WAIT_HIDDEN);
 	if (!control.has_hidden_waits)

@@ -44,7 +44,7 @@ static __always_inline bool look_at(struct look *look, struct thread *thread, st
 		return false;
 	record_deferred_begin(scratch, thread, wait, task, reach);
 	if (!has_ended && has_been_woken(task) && is_still_in(wait, task))
-		record_noted_wake(scratch, thread, wait, &live_wait(thread, task)->wake);
+		record_noted_wake(scratch, thread, wait, latest_wake(thread, task));
 	return true;
 }
 

@@ -38,11 +38,13 @@ static __always_inline void record_schedule(struct scratch *scratch, struct thre
 static __noinline void record_wait_end(struct scratch *scratch, struct thread *thread, struct task_struct *task,
 				       __u32 previous, __u32 weight)
 {
+	struct wake *wake = latest_wake(thread, task);
+
 	thread->switched_epoch = control.epoch;
-	record_noted_wake(scratch, thread, &thread->wait, &thread->wait.wake);
+	record_noted_wake(scratch, thread, &thread->wait, wake);
 	if (zone_on(ZONE_SCHED)) {
 		record_schedule(scratch, thread, task);
-		record_want_of_cpu(scratch, thread, task);
+		record_want_of_cpu(scratch, thread, task, wake->time_ns);
 		record_begin(scratch, thread->tid, thread->pid, EV_SWITCH_IN,
 			     EVENT_ARG_INDEX(SWITCH_IN, weight) + (weight != 0));
 		scratch->as.SWITCH_IN.previous = previous;
@@ -94,9 +96,9 @@ static __always_inline bool interrupt_for_stack(void *context, struct task_struc
 static __always_inline void note_length(struct wait *wait, bool is_long)
 {
 	if (is_long && wait->place)
-		*long_place_of(wait) = wait->place;
+		wait->long_places |= place_bit(wait);
 	else if (wait->weight == 1)
-		*long_place_of(wait) = 0;
+		wait->long_places &= ~place_bit(wait);
 }
 
 /* Ends the wait that `began` is the stamp of, apart from its phase. Returns whether its beginning has still to be
@@ -112,7 +114,7 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 
 	note_length(wait, is_long);
 	if (was_hidden && !is_long) {
-		wait->wake.time_ns = 0;
+		wait->ran_ns = now_ns;
 		wait->futex_address = 0;
 		if (weight)
 			return false;
@@ -120,13 +122,14 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 	} else if (was_hidden) {
 		wait->ended_ns = now_ns;
 	} else if (wait->stamp != with_phase(began, WAIT_RECORDED)) {
-		wait->wake.time_ns = 0;
+		latest_wake(thread, task)->is_noted = false;
 	} else if (wait->weight && !is_long) {
 		weight = wait->weight;
 	}
 	if (!was_hidden)
 		wait->stamp = with_phase(began, WAIT_NONE);
 	record_wait_end(scratch, thread, task, previous ? task_tid(previous) : 0, weight);
+	wait->ran_ns = now_ns ?: scratch->head.time_ns;
 	wait->futex_address = 0;
 	return was_hidden && is_long;
 }
@@ -194,7 +197,7 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 	cpu->long_waits += wait->weight == 1;
 	record_switch_out(scratch, thread, task);
 	wait->since_ns = scratch->head.time_ns;
-	note_switch_out(wait, task);
+	note_quota(wait, task);
 	wait->stamp = wait_stamp(task, WAIT_RECORDED);
 	return 0;
 }

@@ -24,7 +24,7 @@ static __always_inline bool end_short_wait(struct wait *wait, struct task_struct
 {
 	if (wait_is_long(wait, now_ns) || !wait_take(wait, wait_stamp(task, WAIT_HIDDEN), WAIT_NONE))
 		return false;
-	wait->wake.time_ns = 0;
+	wait->ran_ns = now_ns;
 	wait->futex_address = 0;
 	return true;
 }

@@ -286,12 +286,12 @@ static __always_inline void record_deferred_begin(struct scratch *scratch, struc
 static __always_inline void record_noted_wake(struct scratch *scratch, struct thread *thread, const struct wait *wait,
 					      struct wake *wake)
 {
-	__u64 time_ns = wake->time_ns ? __sync_lock_test_and_set(&wake->time_ns, 0) : 0;
-
-	if (!time_ns || time_ns + EARLY_WAKE_NS < wait->since_ns || wait->state == THREAD_RUNNABLE)
+	if (!wake->is_noted || !__sync_lock_test_and_set(&wake->is_noted, false))
 		return;
-	__u64 at_ns = scratch->at_ns;
+	__u64 time_ns = wake->time_ns, at_ns = scratch->at_ns;
 
+	if (time_ns <= wait->ran_ns || time_ns + EARLY_WAKE_NS < wait->since_ns || wait->state == THREAD_RUNNABLE)
+		return;
 	defer_to(scratch, time_ns > wait->since_ns ? time_ns : wait->since_ns + 1, wake->cpu);
 	if (zone_on(ZONE_SCHED)) {
 		record_begin(scratch, thread->tid, thread->pid, EVENT_OF(WAKEUP));

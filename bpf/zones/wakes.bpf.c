@@ -10,15 +10,11 @@ CPU_SCRATCH(waking_scratch);
  * for the signal's sake. A thread that exits wakes whoever joins it, or waits for a robust mutex of its own. */
 static __noinline bool wakes_by_futex(struct task_struct *waker, struct task_struct *task)
 {
-	struct futex_wait own_wait;
-
-	if (task->signal->flags & SIGNAL_GROUP_EXIT)
-		return false;
-	if (waker->flags & PF_EXITING)
-		return true;
 	struct pt_regs *regs = user_regs(waker);
+	struct futex_wait own_wait;
+	bool may = (waker->flags & PF_EXITING) || (in_futex_call(waker, regs) && !futex_call_waits(waker, regs, &own_wait));
 
-	return in_futex_call(waker, regs) && !futex_call_waits(waker, regs, &own_wait);
+	return may && !(task->signal->flags & SIGNAL_GROUP_EXIT);
 }
 
 static __always_inline __u32 wake_context(struct task_struct *waker)
@@ -76,52 +72,57 @@ static __noinline int record_wakeup(struct task_struct *task, bool is_new)
 
 /* Keeps what a record would need, should the wait be recorded after all. The last wake-up before a thread runs is the
  * one that ended its wait, even if it came before the thread had left its CPU. */
-static __always_inline void note_wakeup(struct wait *wait, struct task_struct *task, bool may_be_futex, __u64 now_ns)
+static __always_inline void note_wakeup(struct wake *wake, struct task_struct *task)
 {
 	struct task_struct *waker = bpf_get_current_task_btf();
 	__u32 context = wake_context(waker);
 	bool by_task = context == WAKE_TASK;
 
-	wait->wake.context = context;
-	wait->wake.tid = by_task ? task_tid(waker) : 0;
-	wait->wake.pid = by_task ? task_pid(waker) : 0;
-	wait->wake.cpu = bpf_get_smp_processor_id();
-	wait->wake.target_cpu = task->thread_info.cpu;
-	wait->wake.by_futex = by_task && may_be_futex && wakes_by_futex(waker, task);
-	order_stores();
-	wait->wake.time_ns = now_ns;
+	wake->context = context;
+	wake->tid = by_task ? task_tid(waker) : 0;
+	wake->pid = by_task ? task_pid(waker) : 0;
+	wake->cpu = bpf_get_smp_processor_id();
+	wake->target_cpu = task->thread_info.cpu;
+	wake->by_futex = by_task && wakes_by_futex(waker, task);
 }
 
-static __always_inline struct wait *wait_of(struct task_struct *task)
+/* Whether the wait is hidden and short, or has not begun yet and may well be hidden. */
+static __always_inline bool may_stay_hidden(const struct wait *wait, struct task_struct *task, __u64 now_ns)
 {
-	struct wait *lent = lent_wait(task);
-	struct thread *thread = lent ? NULL : bpf_task_storage_get(&threads, task, NULL, 0);
+	__u64 stamp = *(const volatile __u64 *)&wait->stamp;
 
-	return thread ? &thread->wait : lent;
+	if (wait_is(stamp, task, WAIT_HIDDEN))
+		return !wait_is_long(wait, now_ns);
+	return waits_are_sampled() && wait_is(stamp, task, WAIT_NONE);
 }
 
 /* Returns whether the wake-up is to be left without a record, at least for now. */
 static __always_inline bool hide_wakeup(struct task_struct *task)
 {
-	struct wait *wait = wait_of(task);
-
-	if (!wait)
-		return false;
-	__u64 stamp = *(volatile __u64 *)&wait->stamp;
-	bool is_hidden = wait_is(stamp, task, WAIT_HIDDEN);
 	__u64 now_ns = bpf_ktime_get_boot_ns();
+	struct wake *wake = lent_wake(task);
+	/* The wait has begun since the last wake-up, so in the usual case there is no need to look at it. */
+	bool hides = wake && waits_are_sampled() && now_ns < wake->time_ns + control.long_wait_ns;
 
-	wait->runnable_ns = now_ns;
-	if (is_hidden || (waits_are_sampled() && wait_is(stamp, task, WAIT_NONE))) {
-		if (!is_hidden || !wait_is_long(wait, now_ns)) {
-			note_wakeup(wait, task, !is_hidden || wait->on_futex, now_ns);
-			/* A thread that has not left its CPU yet may have taken the wait back without the note. */
-			return is_hidden || *(volatile __u64 *)&wait->stamp != 0;
-		}
+	if (!hides) {
+		struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+
+		if (!thread)
+			return false;
+		struct wait *wait = live_wait(thread, task);
+
+		wake = wake ?: &thread->wake;
+		hides = may_stay_hidden(wait, task, now_ns);
+		if (!hides)
+			note_quota(wait, task);
 	}
-	note_quota(wait, task);
-	wait->wake.time_ns = 0;
-	return false;
+	if (hides)
+		note_wakeup(wake, task);
+	wake->woken = task->pid;
+	wake->time_ns = now_ns;
+	order_stores();
+	wake->is_noted = hides;
+	return hides;
 }
 
 static __always_inline bool is_watched(struct task_struct *task)
