@@ -26,14 +26,15 @@ struct burst_thread {
 	__u64 trap_ns;        /* the way to the programs and back, by calibration */
 	__u64 switches;       /* the times that the thread had blocked, at its latest hit */
 	__u64 blocked_at_ns;  /* the sum of the two times when it last blocked */
-	__u64 unused[2];      /* a whole cache line */
+	__u64 late_ns;        /* from the beginning to its first hit */
+	__u64 unused;         /* a whole cache line */
 };
 
 struct open_burst {
 	/* Set by the worker. */
 	__u32 zones; /* the zone's bit, or 0 between bursts */
 	__u32 tag;
-	__u64 until_ns;
+	__u64 from_ns, until_ns;
 	/* Set by the programs, and cleared by the worker. The count goes on rising when there is no room. */
 	__u32 thread_count;
 	struct call_set calls; /* that were made */

@@ -1,13 +1,13 @@
 /* The accounts of a burst's threads. Every hit in a burst is timed. */
 #include "bpf/core/hits.h"
 
-/* The worker may be late in closing a burst, so it ends here. */
+/* The worker opens a burst early, and may be late in closing it, so it begins and ends here. */
 __noinline int burst_hit_begin(struct thread *thread, __u32 trap_ns)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 
-	if (!thread || now_ns > control.burst.until_ns)
+	if (!thread || now_ns < control.burst.from_ns || now_ns > control.burst.until_ns)
 		return false;
 	thread->hit.in_burst = true;
 	thread->hit.began_ns = now_ns;
@@ -20,6 +20,8 @@ __noinline int burst_hit_begin(struct thread *thread, __u32 trap_ns)
 
 	if (!account)
 		return true;
+	if (!account->tid)
+		account->late_ns = now_ns - control.burst.from_ns;
 	account->tid = thread->tid;
 	if (account->switches != task->nvcsw)
 		account->blocked_at_ns = account->program_ns + account->trap_ns;

@@ -156,6 +156,30 @@ static double burst_sum(const struct estimate *estimate)
 	return sum;
 }
 
+static unsigned groups_seen(const struct estimate *estimate)
+{
+	unsigned groups = 0;
+
+	for (size_t i = 0; i < BURST_GROUPS; i++)
+		groups += estimate->groups[i] > 0;
+	return groups;
+}
+
+/* How many groups of one size would be as good as these. */
+static double equal_groups(const struct estimate *estimate)
+{
+	double squares = 0;
+
+	for (size_t i = 0; i < BURST_GROUPS; i++)
+		squares += square(estimate->groups[i]);
+	return squares > 0 ? square(burst_sum(estimate)) / squares : 0;
+}
+
+static bool has_enough_bursts(const struct estimate *estimate)
+{
+	return groups_seen(estimate) >= FIRM_BURSTS && equal_groups(estimate) >= FIRM_EQUAL_BURSTS;
+}
+
 /* Each group is compared with what the time that it stands for would have at the common rate. */
 static double total_burst_variance(const struct estimate *estimate, const struct coverage_view *view)
 {
@@ -169,7 +193,12 @@ static double total_burst_variance(const struct estimate *estimate, const struct
 		residuals[i] = estimate->groups[i] - sum * sizes[i] / fmax(all_ns, 1);
 	double variance = variance_between(residuals, sizes);
 
-	return variance < 0 ? LONE_BURST_VARIANCE * square(sum) : fmax(variance, estimate->burst_variance);
+	if (variance < 0)
+		return LONE_BURST_VARIANCE * square(sum);
+	/* A few bursts can agree with each other and still miss a phase or a thread, so each counts as one sample. */
+	if (sum > 0 && !has_enough_bursts(estimate))
+		variance = fmax(variance, square(sum) / equal_groups(estimate));
+	return fmax(variance, estimate->burst_variance);
 }
 
 static struct range range_of_samples(const struct estimate *estimate, const struct coverage_view *view)
@@ -217,30 +246,6 @@ struct range estimate_part(const struct estimate *part, const struct estimate *w
 static double residual_variance(double share, double of_part, double of_whole)
 {
 	return square(1 - share) * of_part + square(share) * fmax(of_whole - of_part, 0);
-}
-
-static unsigned groups_seen(const struct estimate *estimate)
-{
-	unsigned groups = 0;
-
-	for (size_t i = 0; i < BURST_GROUPS; i++)
-		groups += estimate->groups[i] > 0;
-	return groups;
-}
-
-/* How many groups of one size would be as good as these. */
-static double equal_groups(const struct estimate *estimate)
-{
-	double squares = 0;
-
-	for (size_t i = 0; i < BURST_GROUPS; i++)
-		squares += square(estimate->groups[i]);
-	return squares > 0 ? square(burst_sum(estimate)) / squares : 0;
-}
-
-static bool has_enough_bursts(const struct estimate *estimate)
-{
-	return groups_seen(estimate) >= FIRM_BURSTS && equal_groups(estimate) >= FIRM_EQUAL_BURSTS;
 }
 
 static double share_burst_variance(const struct estimate *part, const struct estimate *whole, double share)
@@ -297,8 +302,7 @@ struct range estimate_share(const struct estimate *part, const struct estimate *
 	/* How many equal samples would be as precise. A share of all or nothing shows no spread to tell that from. */
 	double count = variance > 0 && share > 0 && share < 1 ? share * (1 - share) * square(sum) / variance
 							      : square(sum) / (whole->variance + whole->burst_variance);
-	/* A few bursts can agree with each other and still miss a phase or a thread, so each counts as one sample. So
-	 * it does for a part that they have not seen. */
+	/* As for a total, each of a few bursts counts as one sample. So it does for a part that they have not seen. */
 	if (2 * burst_sum(whole) > sum && (!has_enough_bursts(whole) || share == 0 || share == 1))
 		count = fmin(count, equal_groups(whole));
 	double pull = square(NORMAL_95) / count;

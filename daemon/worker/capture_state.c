@@ -393,7 +393,8 @@ void capture_state_sample(struct capture_state *state, const struct sampling *sa
 	pthread_mutex_unlock(&state->lock);
 }
 
-uint64_t capture_state_open_burst(struct capture_state *state, enum zone zone, uint32_t tag, uint64_t length_ns)
+uint64_t capture_state_open_burst(struct capture_state *state, enum zone zone, uint32_t tag, uint64_t lead_ns,
+				  uint64_t length_ns)
 {
 	volatile struct control *control = state->control;
 
@@ -402,13 +403,14 @@ uint64_t capture_state_open_burst(struct capture_state *state, enum zone zone, u
 	control->burst.tag = tag;
 	if (zone == ZONE_SYSCALL)
 		control->syscall_epoch++;
-	uint64_t now_ns = kernel_now_ns();
+	uint64_t from_ns = kernel_now_ns() + lead_ns;
 
-	control->burst.until_ns = now_ns + length_ns;
+	control->burst.from_ns = from_ns;
+	control->burst.until_ns = from_ns + length_ns;
 	control->burst.zones = ZONE_BIT(zone);
 	control->zones |= ZONE_BIT(zone);
 	pthread_mutex_unlock(&state->lock);
-	return now_ns;
+	return from_ns;
 }
 
 void capture_state_close_burst(struct capture_state *state, struct open_burst *accounts)

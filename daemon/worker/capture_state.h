@@ -90,8 +90,10 @@ uint32_t capture_state_apply(struct capture_state *state, const struct settings 
 			     uint64_t time_ns);
 /* Records as the sampling says from now on. The caller has attached what comes back, and detaches what goes. */
 void capture_state_sample(struct capture_state *state, const struct sampling *sampling);
-/* The zone records for so long, from the time that is returned. `tag` is that of its uprobes. */
-uint64_t capture_state_open_burst(struct capture_state *state, enum zone zone, uint32_t tag, uint64_t length_ns);
+/* The zone records for so long, from the time that is returned, which is `lead_ns` from now. `tag` is that of its
+ * uprobes. */
+uint64_t capture_state_open_burst(struct capture_state *state, enum zone zone, uint32_t tag, uint64_t lead_ns,
+				  uint64_t length_ns);
 void capture_state_close_burst(struct capture_state *state, struct open_burst *accounts);
 /* Records the zones that have failed or recovered, and the shed ones whose probes have gone. */
 void capture_state_tick(struct capture_state *state, bool uprobes_are_closing);

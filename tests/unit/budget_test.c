@@ -78,10 +78,14 @@ static void the_worker_counts_as_far_as_the_command_waited_for_a_cpu(void **stat
 static void progress_is_the_length_less_the_delay(void **state)
 {
 	struct progress untouched = burst_progress(&(struct burst_thread){}, 1000);
-	struct progress timed = burst_progress(&(struct burst_thread){.program_ns = 600}, 1000);
+	struct progress timed = burst_progress(&(struct burst_thread){.program_ns = 500}, 1000);
+	struct progress trapped = burst_progress(&(struct burst_thread){.trap_ns = 500}, 1000);
+	struct progress late = burst_progress(&(struct burst_thread){.late_ns = 300}, 1000);
 
 	assert_true(untouched.ns == 1000 && untouched.least_ns == 1000 && untouched.most_ns == 1000);
-	assert_true(timed.ns == 400 && timed.least_ns == 400 / (1 + 0.8 * 0.6) && timed.most_ns == 400);
+	assert_true(timed.ns == 500 && timed.least_ns == 100 && timed.most_ns == 500);
+	assert_true(trapped.ns == 425 && trapped.least_ns == 250 / (1 + 0.8 * 0.5) && trapped.most_ns == 575);
+	assert_true(late.ns == 1000 && late.least_ns == 700 && late.most_ns == 1000);
 }
 
 static void a_thread_that_has_blocked_may_have_caught_up(void **state)
@@ -89,7 +93,7 @@ static void a_thread_that_has_blocked_may_have_caught_up(void **state)
 	struct progress progress =
 		burst_progress(&(struct burst_thread){.program_ns = 400, .blocked_at_ns = 400}, 1000);
 
-	assert_true(progress.least_ns == 600 / (1 + 0.8 * 0.4) && progress.ns == 800 && progress.most_ns == 1000);
+	assert_true(progress.least_ns == 280 && progress.ns == 800 && progress.most_ns == 1000);
 }
 
 static void progress_is_positive_and_within_its_bounds(void **state)

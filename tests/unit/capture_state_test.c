@@ -77,9 +77,10 @@ static void a_sampled_zone_records_only_in_bursts_until_the_limit_is_lifted(void
 	assert_int_equal(apply("max-overhead"), 0);
 	assert_int_equal(status_of(ZONE_HEAP).state, ZONE_SAMPLED);
 	assert_int_equal(control.zones, ASKED & ~ZONE_BIT(ZONE_HEAP));
-	uint64_t began_ns = capture_state_open_burst(shared, ZONE_HEAP, BURST_TAG, 500);
+	uint64_t began_ns = capture_state_open_burst(shared, ZONE_HEAP, BURST_TAG, 20, 500);
 
 	assert_int_equal(control.zones, ASKED);
+	assert_int_equal(control.burst.from_ns, began_ns);
 	assert_int_equal(control.burst.until_ns, began_ns + 500);
 	capture_state_close_burst(shared, &accounts);
 	assert_int_equal(control.zones, ASKED & ~ZONE_BIT(ZONE_HEAP));

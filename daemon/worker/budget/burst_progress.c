@@ -8,7 +8,8 @@
 #define LEAST_PROGRESS 0.02
 /* It can be as little as this: a few nanoseconds between two traps of several microseconds. */
 #define LEAST_POSSIBLE_PROGRESS 0.001
-/* Between its hits a thread runs slower too, on colder caches: by up to this many times its part of time lost. */
+/* Between its hits a thread runs slower too, on colder caches: by up to this many times its part of time lost in traps.
+ * It can also lose this many times the programs' own time, to what they have evicted. */
 #define MOST_DRAG 0.8
 
 static double after_delay(const struct burst_thread *thread, uint64_t length_ns, double trap, double kept)
@@ -25,12 +26,14 @@ static double after_delay(const struct burst_thread *thread, uint64_t length_ns,
 struct progress burst_progress(const struct burst_thread *thread, uint64_t length_ns)
 {
 	double made_up = (double)thread->blocked_at_ns / (double)MAX(burst_delay_ns(thread), 1);
-	double lost = MIN((double)burst_delay_ns(thread) / (double)length_ns, 1);
+	double trapped = MIN((double)thread->trap_ns / (double)length_ns, 1);
+	struct burst_thread worst = *thread;
 
+	worst.program_ns += (uint64_t)(MOST_DRAG * (double)thread->program_ns) + thread->late_ns;
 	return (struct progress){
 		.ns = MAX(after_delay(thread, length_ns, USUAL_TRAP, 1 - made_up / 2),
 			  LEAST_PROGRESS * (double)length_ns),
-		.least_ns = after_delay(thread, length_ns, MOST_TRAP, 1) / (1 + MOST_DRAG * lost),
+		.least_ns = after_delay(&worst, length_ns, MOST_TRAP, 1) / (1 + MOST_DRAG * trapped),
 		.most_ns = MAX(after_delay(thread, length_ns, LEAST_TRAP, 1 - made_up),
 			       LEAST_PROGRESS * (double)length_ns),
 	};

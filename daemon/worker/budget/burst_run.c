@@ -11,6 +11,11 @@
 #define USUAL_LIMIT_PPM 2e4
 /* On a slow machine, a burst still has room for this many traps. */
 #define LEAST_TRAPS 100
+/* The worker may have the target's CPU until it sleeps, and the target then starts on cold caches. A burst that began
+ * at once would see too few calls. These are in units of the CPU time of one sleep. */
+#define LEAD_IN_SLEEPS 2
+#define LEAST_LENGTH_IN_SLEEPS 16
+#define MOST_LATE_IN_SLEEPS 8
 #define LONGEST_BURST_NS (20 * NS_PER_MS)
 /* A burst with a log goes on in steps, until it has added this part of the delay. */
 #define LONGEST_STEP_NS (5 * NS_PER_MS)
@@ -31,7 +36,8 @@ static double allowed_delay_ns(const struct bursts *bursts)
 	struct costs costs = capture_state_costs(bursts->meter->switcher->state);
 	double delay_ns = USUAL_DELAY_NS * sqrt(MAX(bursts->limit_ppm / USUAL_LIMIT_PPM, 1));
 
-	return MAX(delay_ns, LEAST_TRAPS * (double)costs.trap_ns);
+	return MAX(delay_ns,
+		   MAX(LEAST_TRAPS * (double)costs.trap_ns, LEAST_LENGTH_IN_SLEEPS * (double)bursts->sleep_ns));
 }
 
 uint64_t burst_length_ns(const struct bursts *bursts, double density)
@@ -97,13 +103,18 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 
 	memset(kernel_log(bursts), 0, offsetof(struct burst_log, calls));
 	kernel_log(bursts)->is_wanted = run->log != NULL;
-	run->began_ns = capture_state_open_burst(switcher->state, run->zone, request.tag,
-						 run->log ? LONGEST_LOGGED_NS : run->length_ns);
+	run->began_ns =
+		capture_state_open_burst(switcher->state, run->zone, request.tag, LEAD_IN_SLEEPS * bursts->sleep_ns,
+					 run->log ? LONGEST_LOGGED_NS : run->length_ns);
 	if (run->log)
 		sleep_while_quiet(bursts, run, before.added_ns[run->zone]);
 	else
 		sleep_until(run->began_ns + run->length_ns);
 	capture_state_close_burst(switcher->state, &bursts->last);
+	/* A thread that is later than this had no call to make. */
+	for (struct burst_thread *thread = bursts->last.threads; thread < bursts->last.threads + BURST_THREADS;
+	     thread++)
+		thread->late_ns = MIN(thread->late_ns, MOST_LATE_IN_SLEEPS * bursts->sleep_ns);
 	struct usage after = meter_read_costs(bursts->meter);
 
 	run->added_ns = after.added_ns[run->zone] - before.added_ns[run->zone];

@@ -22,6 +22,7 @@ struct bursts {
 	struct controller *controller;
 	uint32_t limit_ppm;
 	uint32_t zones, count;
+	uint64_t sleep_ns; /* the CPU time that it takes to go to sleep and to wake */
 	struct burst_pace paces[ZONE_COUNT];
 	struct open_burst last;
 	/* While the heap zone is in bursts. */

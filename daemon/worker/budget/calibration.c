@@ -19,6 +19,8 @@
 #define CALLS 16
 #define TICKS 32
 #define TICK_PERIOD_NS (200 * NS_PER_US)
+/* Long enough for a slow machine to switch tasks. */
+#define SLEEP_NS (300 * NS_PER_US)
 #define SHORTEST_INTERRUPT_NS 200
 
 static int compare_times(const void *a, const void *b)
@@ -27,18 +29,33 @@ static int compare_times(const void *a, const void *b)
 }
 
 /* The median of a few rounds: one may be preempted, and the first is cold. */
-static uint64_t time_of(void (*work)(const void *), const void *context)
+static uint64_t time_on(clockid_t clock, void (*work)(const void *), const void *context)
 {
 	uint64_t times[ROUNDS];
 
 	for (int round = 0; round < ROUNDS; round++) {
-		uint64_t start = clock_ns(CLOCK_MONOTONIC);
+		uint64_t start = clock_ns(clock);
 
 		work(context);
-		times[round] = clock_ns(CLOCK_MONOTONIC) - start;
+		times[round] = clock_ns(clock) - start;
 	}
 	qsort(times, ROUNDS, sizeof(*times), compare_times);
 	return times[ROUNDS / 2];
+}
+
+static uint64_t time_of(void (*work)(const void *), const void *context)
+{
+	return time_on(CLOCK_MONOTONIC, work, context);
+}
+
+static void sleep_for(const void *time)
+{
+	nanosleep(time, NULL);
+}
+
+uint64_t calibration_sleep_ns(void)
+{
+	return time_on(CLOCK_THREAD_CPUTIME_ID, sleep_for, &(struct timespec){.tv_nsec = SLEEP_NS});
 }
 
 static void call_often(const void *function)

@@ -13,6 +13,8 @@ int calibration_trap_costs(struct kernel *kernel, bool multi, link_list *links);
 int calibration_return_cost(struct kernel *kernel, link_list *links);
 /* The time of a syscall that does nothing. */
 uint32_t calibration_syscall_ns(void);
+/* The CPU time that a thread takes to go to sleep and to wake. */
+uint64_t calibration_sleep_ns(void);
 /* What a tick of the profile clock takes from a thread, before any program runs. */
 uint32_t calibration_tick_ns(void);
 /* 0 if a child with a seccomp allow-list survives a return probe; -ECANCELED if it is killed. */

@@ -7,6 +7,7 @@
 
 #include "daemon/log.h"
 #include "daemon/worker/budget/bursts.h"
+#include "daemon/worker/budget/calibration.h"
 #include "daemon/worker/budget/growth_watcher.h"
 #include "daemon/worker/clock.h"
 #include "proto/events.h"
@@ -235,6 +236,7 @@ struct governor *governor_new(struct zone_switcher *switcher, struct notifier *n
 	governor->meter.online_cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	governor->bursts.meter = governor->growth.meter = &governor->meter;
 	governor->growth.controller = governor->bursts.controller = &governor->controller;
+	governor->bursts.sleep_ns = calibration_sleep_ns();
 	governor->bursts.searches.shared = (struct search_shared){.files = files, .inbox = switcher->inbox};
 	return governor;
 }
