@@ -123,6 +123,12 @@ static void a_thread_that_never_waits(void **state)
 	estimates_hold("flat");
 }
 
+/* An emulated CPU loses more to a probe than can be accounted for, so guests run only this one. */
+static void calls_far_apart(void **state)
+{
+	estimates_hold("spaced");
+}
+
 static void a_paced_thread(void **state)
 {
 	estimates_hold("paced");
@@ -133,4 +139,5 @@ static void threads_of_different_speeds(void **state)
 	estimates_hold("threads");
 }
 
-LIVE_MAIN(LIVE_TEST(a_thread_that_never_waits), LIVE_TEST(a_paced_thread), LIVE_TEST(threads_of_different_speeds))
+LIVE_MAIN(LIVE_TEST(a_thread_that_never_waits), LIVE_TEST(calls_far_apart), LIVE_TEST(a_paced_thread),
+	  LIVE_TEST(threads_of_different_speeds))

@@ -16,7 +16,7 @@ static uint32_t zones;
 
 static int set_up(void **state)
 {
-	policy = policy_new(false, true);
+	policy = policy_new(false);
 	now_ns = 10 * NS_PER_SEC;
 	zones = HEAP;
 	return 0;
@@ -86,9 +86,9 @@ static struct decision batch(pid_t pid)
 	return found;
 }
 
-static struct decision deferred(void)
+static struct decision deferred(bool reports_images)
 {
-	return policy_take_deferred(&policy, policy_process(&policy, PID));
+	return policy_take_deferred(policy_process(&policy, PID), reports_images);
 }
 
 static void end_many(unsigned count)
@@ -222,11 +222,11 @@ static void a_process_that_outlasts_the_deferral_is_probed_once(void **state)
 	forks(PID);
 	batch(PID);
 	assert_int_equal(policy.due_ns, now_ns + POLICY_DEFER_NS);
-	struct decision decision = deferred();
+	struct decision decision = deferred(true);
 
 	assert_int_equal(decision.steps, STEP_SYNC);
 	assert_int_equal(decision.reason.since_ns, now_ns);
-	assert_int_equal(deferred().steps, 0);
+	assert_int_equal(deferred(true).steps, 0);
 }
 
 static void a_deferred_process_that_ends_gets_a_gap_from_its_birth(void **state)
@@ -264,13 +264,12 @@ static void frequent_advice_is_deferred_and_followed_once(void **state)
 {
 	uint64_t first_ns = now_ns;
 
-	policy.reports_images = false;
 	policy_process(&policy, PID);
 	for (int i = 0; i < 3; i++, now_ns += NS_PER_MS)
 		assert_int_equal(advise(ADVICE_NEW_CODE) | advise(ADVICE_STRAY_CHILD) | advise(ADVICE_MISSED_NAME), 0);
 	assert_int_equal(batch(PID).steps, 0);
 	assert_int_equal(policy.due_ns, first_ns + POLICY_DEFER_NS);
-	struct decision decision = deferred();
+	struct decision decision = deferred(false);
 
 	assert_int_equal(decision.steps, STEP_SYNC | STEP_SWEEP | STEP_READ_NAMES);
 	assert_int_equal(decision.reason.since_ns, first_ns);

@@ -1,5 +1,6 @@
 /* Makes far more calls than a capture can afford, and logs how many it has made by when.
  *	many_calls flat      one thread that never waits
+ *	many_calls spaced    likewise, with far more work between two calls than a probe costs
  *	many_calls paced     one thread that makes a batch each millisecond, and catches up if it is late
  *	many_calls threads   a fast thread, a slower one and a paced one, each with an allocating function of its own
  * It runs while it is "ready", and when it is let go it prints the log as lines of JSON. */
@@ -119,6 +120,8 @@ int main(int argc, char **argv)
 	int maker_count = 1;
 
 	makers[0] = (struct maker){.stack = MIXED};
+	if (strcmp(shape, "spaced") == 0)
+		makers[0].work = 20000;
 	if (strcmp(shape, "paced") == 0)
 		makers[0] = (struct maker){.stack = MIXED, .work = 1200, .is_paced = true};
 	if (strcmp(shape, "threads") == 0) {

@@ -2,11 +2,10 @@
 
 #include <assert.h>
 
-struct policy policy_new(bool whole_system, bool reports_images)
+struct policy policy_new(bool whole_system)
 {
 	return (struct policy){
 		.whole_system = whole_system,
-		.reports_images = reports_images,
 		.processes = MAP_OF(struct probed_process),
 		.needs = MAP_OF(struct need),
 	};
@@ -222,16 +221,15 @@ struct decision policy_finish(struct policy *policy, const struct need *need)
 	return need->ended ? forget(policy, pid, "it has ended") : (struct decision){.pid = pid};
 }
 
-struct decision policy_take_deferred(const struct policy *policy, struct probed_process *process)
+struct decision policy_take_deferred(struct probed_process *process, bool reports_images)
 {
 	struct decision decision = {.pid = process->pid, .steps = process->deferred_steps};
 
 	if (decision.steps)
 		decision.why = "what was deferred is due";
 	if (decision.steps & STEP_SYNC)
-		decision.reason = (struct sync_reason){.since_ns = process->deferred_ns,
-						       .all_images = true,
-						       .may_have_unmapped = !policy->reports_images};
+		decision.reason = (struct sync_reason){
+			.since_ns = process->deferred_ns, .all_images = true, .may_have_unmapped = !reports_images};
 	process->deferred_steps = 0;
 	return decision;
 }

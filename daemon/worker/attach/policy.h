@@ -91,7 +91,6 @@ struct need {
 
 struct policy {
 	bool whole_system;
-	bool reports_images;  /* each library that is mapped gives a notice at once */
 	struct map processes; /* struct probed_process, by pid */
 	struct map needs;     /* struct need, by pid */
 	uint64_t calm_ns;     /* each end of a process puts it STORM_END_NS later */
@@ -101,7 +100,7 @@ struct policy {
 	uint32_t ever_attached; /* zones */
 };
 
-struct policy policy_new(bool whole_system, bool reports_images);
+struct policy policy_new(bool whole_system);
 void policy_free(struct policy *policy);
 /* Adds the process if it is new. */
 struct probed_process *policy_process(struct policy *policy, pid_t pid);
@@ -116,7 +115,7 @@ struct decision policy_finish(struct policy *policy, const struct need *need);
 
 /* Once `due_ns` has come, call the first for each process and then the second, which sets `due_ns` anew and says
  * whether to record what every thread is doing. */
-struct decision policy_take_deferred(const struct policy *policy, struct probed_process *process);
+struct decision policy_take_deferred(struct probed_process *process, bool reports_images);
 bool policy_end_deferred(struct policy *policy, uint64_t now_ns);
 
 struct zone_change {

@@ -63,12 +63,12 @@ static int sync_process(struct prober *prober, struct probed_process *process, s
 		walkers_ask(prober->walkers, process->runtime.kind, prober->attacher.begun ? process->pid : 0,
 			    reason.is_held);
 	/* Nothing tells when a runtime is ready. This advice brings another look soon. */
-	if (process->runtime.progress == RUNTIME_STARTING) {
+	bool is_starting = process->runtime.progress == RUNTIME_STARTING;
+
+	if (is_starting)
 		process->runtime.progress = RUNTIME_TO_READ;
+	if (is_starting || (r == 0 && process->has_own_code_due))
 		advise(prober, process->pid, ADVICE_NEW_CODE);
-	} else if (r == 0 && process->has_own_code_due) {
-		advise(prober, process->pid, ADVICE_NEW_CODE);
-	}
 	return r;
 }
 
@@ -187,10 +187,10 @@ static void handle_notices(struct prober *prober, const record_list *notices)
 static void handle_deferred(struct prober *prober)
 {
 	struct policy *policy = &prober->policy;
+	bool reports_images = kernel_reports_images(prober->attacher.config.kernel);
 
-	policy->reports_images = kernel_reports_images(prober->attacher.config.kernel);
 	MAP_FOREACH(struct probed_process, process, &policy->processes)
-		carry_out(prober, policy_take_deferred(policy, process));
+		carry_out(prober, policy_take_deferred(process, reports_images));
 	if (!policy_end_deferred(policy, clock_ns(CLOCK_MONOTONIC)))
 		return;
 	capture_state_next_epoch(prober->attacher.config.state);
@@ -266,7 +266,7 @@ int prober_new(const struct prober_config *config, struct prober **result)
 {
 	struct prober *prober = xcalloc(1, sizeof(*prober));
 
-	prober->policy = policy_new(config->whole_system, kernel_reports_images(config->kernel));
+	prober->policy = policy_new(config->whole_system);
 	attacher_init(&prober->attacher, config);
 	prober->attacher.rewrites = rewrites_new(drop_changed_files, prober);
 	prober->walkers = walkers_new(config->kernel, config->inbox, look_with_new_walker, prober);

@@ -87,9 +87,22 @@ int rules_add_range(struct rules *rules, const struct mapped_file *file, const s
 	return r;
 }
 
+/* The forks of a server have the same code at the same places, so they share what the walker has cached. */
+static uint64_t space_id(const range_list *ranges)
+{
+	uint64_t id = 0;
+
+	VEC_FOREACH(range, ranges) {
+		id = hash_mix(id, range->start);
+		id = hash_mix(id, (uint64_t)range->length << 32 | range->address);
+		id = hash_mix(id, (uint64_t)range->table << 32 | range->pages);
+	}
+	return id;
+}
+
 int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges, const struct runtime_layout *runtime)
 {
-	uint64_t id = hash_mix(0, ++rules->spaces_made);
+	uint64_t id = space_id(ranges);
 	int r = ranges->count > (size_t)SPACE_PAGES * SPACE_PAGE_RANGES ? -E2BIG : 0;
 	struct space_page page;
 

@@ -8,7 +8,6 @@
 struct rules {
 	int rules_fd, spaces_fd;
 	struct map pages_by_file;
-	uint64_t spaces_made;
 };
 
 typedef VEC(struct code_range) range_list;
