@@ -7,6 +7,16 @@
 
 _Static_assert(OPERAND_1 - 1 == OPERAND_NONE, "an argument of -1 is none");
 
+struct known_call {
+	bool is_call;
+	struct call_place place;
+};
+
+struct returns returns_new(struct files *files, int dir_fd)
+{
+	return (struct returns){.files = files, .dir_fd = dir_fd, .calls = MAP_OF(struct known_call)};
+}
+
 static const struct mapping *mapping_at(const mapping_list *mappings, uint64_t address)
 {
 	VEC_FOREACH(mapping, mappings)
@@ -37,6 +47,7 @@ void returns_free(struct returns *returns)
 	VEC_FOREACH(file, &returns->held)
 		mapped_file_release(*file);
 	vec_free(&returns->held);
+	map_free(&returns->calls);
 }
 
 static const struct mapped_file *hold_once(struct returns *returns, const struct mapping *mapping)
@@ -64,7 +75,15 @@ bool returns_locate(struct returns *returns, uint64_t address, struct code_place
 
 bool returns_find_call(struct returns *returns, uint64_t address, struct code_place *code, struct call_place *place)
 {
-	return returns_locate(returns, address, code) && call_place_find(code->file->elf, address - code->bias, place);
+	if (!returns_locate(returns, address, code))
+		return false;
+	bool added;
+	struct known_call *known = map_put(&returns->calls, address, &added);
+
+	if (added)
+		known->is_call = call_place_find(code->file->elf, address - code->bias, &known->place);
+	*place = known->place;
+	return known->is_call;
 }
 
 /* Where the wrapper's own callers have the size. Of calloc's two factors, it passes on one at least. */

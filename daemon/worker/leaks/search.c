@@ -23,7 +23,7 @@ struct search *search_new(struct search_shared *shared, pid_t pid)
 
 	search->shared = shared;
 	search->pid = pid;
-	search->returns = (struct returns){.files = shared->files, .dir_fd = dir_fd};
+	search->returns = returns_new(shared->files, dir_fd);
 	search->sites = call_sites_new(&shared->last_site);
 	if (followed_open(&search->followed, dir_fd, pid, shared->inbox) == 0 && search_renew(search) == 0)
 		return search;

@@ -102,12 +102,16 @@ bool libc_first_call_hook(struct elf_file *elf, const char *name, struct elf_fun
 }
 
 /* Its own functions have no symbols in a stripped library, but lie among the public ones. */
+bool libc_has_allocator(struct elf_file *elf)
+{
+	return defines(elf, "__libc_malloc") && defines(elf, "__libc_start_main");
+}
+
 bool libc_is_in_allocator(struct elf_file *elf, uint64_t address)
 {
 	struct elf_symbol first, last, own;
 
-	if (!elf_file_lookup(elf, "__libc_malloc", &first) || !elf_file_lookup(elf, "__libc_valloc", &last) ||
-	    !defines(elf, "__libc_start_main"))
+	if (!elf_file_lookup(elf, "__libc_malloc", &first) || !elf_file_lookup(elf, "__libc_valloc", &last))
 		return false;
 	if (elf_file_symbol_at(elf, address, &own) && strstr(own.name, "_thread_"))
 		return starts_with(own.name, "__malloc_arena_") || starts_with(own.name, "tcache_");

@@ -41,5 +41,7 @@ bool libc_is_interposed(struct elf_file *elf, const char *name, uint64_t address
 /* Before 2.34, glibc's first malloc, realloc and memalign jump through a pointer to a function that sets the heap up,
  * and that then finishes the call or jumps back to its entry. Finds that function. */
 bool libc_first_call_hook(struct elf_file *elf, const char *name, struct elf_function *hook);
+/* Whether the file has glibc's allocator. The next is only for one that has. */
+bool libc_has_allocator(struct elf_file *elf);
 /* Whether the code is inside glibc's allocator, which at a thread's end frees its cached blocks again. */
 bool libc_is_in_allocator(struct elf_file *elf, uint64_t address);

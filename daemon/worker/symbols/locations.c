@@ -110,13 +110,24 @@ static uint32_t location_of(struct locator *locator, struct traced_process *proc
 	return *id;
 }
 
+/* To look for a name takes long in a large program, so each image is asked once. */
+static bool has_allocator(struct locator *locator, const struct traced_image *image)
+{
+	bool added;
+	struct trace *known = map_put(&locator->traces, hash_mix(UINT64_MAX - 2, image->id), &added);
+
+	if (added)
+		known->in_allocator = libc_has_allocator(image->file->elf);
+	return known->in_allocator;
+}
+
 /* The answer is kept by the place in the file, since each new process has the same ones at other addresses. */
 static bool is_in_allocator(struct locator *locator, const struct traced_process *process, uint64_t address)
 {
 	const struct traced_image *image = images_find(process, address);
 	bool added;
 
-	if (!image || !image->file->elf)
+	if (!image || !image->file->elf || !has_allocator(locator, image))
 		return false;
 	uint64_t key = hash_mix(hash_mix(UINT64_MAX - 1, image->id), address - image->bias);
 	struct trace *known = map_put(&locator->traces, key, &added);

@@ -3,6 +3,9 @@
 #include "daemon/worker/arch/x86_64/body.h"
 #include "daemon/worker/elf/code.h"
 
+/* In bytes: an opcode, and 32 bits. */
+#define SHORTEST_WITH_ADDRESS 5
+
 /* struct rseq_cs, which linux/rseq.h has spelled in more than one way. */
 struct descriptor {
 	uint32_t version, flags;
@@ -43,6 +46,8 @@ void body_refuse_restartable(struct body *body)
 
 	/* Code must hand the kernel a sequence's descriptor before it enters it. That finds them in any section. */
 	VEC_FOREACH(taker, &body->insns) {
+		if (taker->length < SHORTEST_WITH_ADDRESS)
+			continue;
 		body_detail(body, taker, &detail);
 		if (!read_sequence(body, address_taken(&detail), &sequence))
 			continue;
