@@ -94,8 +94,10 @@ static __always_inline struct space_page *space_page(__u32 pid, __u32 number)
 	return bpf_map_lookup_elem(&spaces, &key);
 }
 
-__noinline __u32 unwind_find(__u32 pid, __u64 address)
+__noinline __u64 unwind_find(__u32 pid, __u64 address, __u64 space_id)
 {
+	__u64 doubt = 0;
+
 	if (!has_part(PART_STACKS))
 		return UNWIND_NONE;
 #pragma nounroll
@@ -103,14 +105,16 @@ __noinline __u32 unwind_find(__u32 pid, __u64 address)
 		struct space_page *space = space_page(pid, number);
 
 		if (!space)
-			return number ? UNWIND_GUESS : UNWIND_NONE;
+			return number ? UNWIND_GUESS | doubt : UNWIND_NONE | RULE_OF_OTHER_SPACE;
+		if (space->id != space_id)
+			doubt = RULE_OF_OTHER_SPACE;
 		struct code_range *range = range_at(space, unwind_find_range(space, address));
 
 		if (range->start <= address && address - range->start < range->length)
-			return unwind_find_in_table(range->table, range->pages,
-						    address - range->start + range->address);
+			return doubt | unwind_find_in_table(range->table, range->pages,
+							    address - range->start + range->address);
 	}
-	return UNWIND_NONE;
+	return UNWIND_NONE | doubt;
 }
 
 /* The window begins a little early, for the registers that are saved below a return address. It stays within the

@@ -26,7 +26,9 @@ struct {
 
 /* A word of the current thread's stack that is outside the window, which may move there. 0 if it cannot be read. */
 extern __u64 unwind_read(struct scratch *scratch, __u64 address);
-extern __u32 unwind_find(__u32 pid, __u64 address);
+/* Comes with a rule if the process's code has changed during the walk. Others may still have the old id. */
+#define RULE_OF_OTHER_SPACE (1ULL << 32)
+extern __u64 unwind_find(__u32 pid, __u64 address, __u64 space_id);
 
 /* A walk goes on when the record is nearly full, and keeps at least this many of the outermost words. */
 #define OUTERMOST_WORDS 30
@@ -126,7 +128,9 @@ static __always_inline __u32 walk_rule(struct scratch *scratch)
 	__u64 rule = *(volatile __u64 *)&cached->rule;
 
 	if ((cached->check ^ rule) != key) {
-		rule = unwind_find(scratch->head.pid, address);
+		rule = unwind_find(scratch->head.pid, address, scratch->walk.space);
+		if (rule & RULE_OF_OTHER_SPACE)
+			return rule;
 		cached->rule = rule;
 		cached->check = key ^ rule;
 	}

@@ -194,7 +194,8 @@ static __always_inline void emit_reason(struct scratch *scratch, int size)
 }
 
 /* Comes before the SWITCH_IN of a thread that gets the CPU from the current task. */
-static __always_inline void record_want_of_cpu(struct scratch *scratch, struct thread *thread, struct task_struct *task, __u64 woken_ns)
+static __always_inline void record_want_of_cpu(struct scratch *scratch, struct thread *thread, struct task_struct *task,
+					       __u64 woken_ns)
 {
 	const struct wait *wait = &thread->wait;
 	__u64 since_ns = wait->state == THREAD_RUNNABLE && wait->since_ns >= wait->ran_ns ? wait->since_ns : woken_ns;

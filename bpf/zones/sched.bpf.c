@@ -123,6 +123,7 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 		wait->ended_ns = now_ns;
 	} else if (wait->stamp != with_phase(began, WAIT_RECORDED)) {
 		latest_wake(thread, task)->is_noted = false;
+		wait->state = THREAD_STATE_UNKNOWN;
 	} else if (wait->weight && !is_long) {
 		weight = wait->weight;
 	}

@@ -12,7 +12,8 @@ static __noinline bool wakes_by_futex(struct task_struct *waker, struct task_str
 {
 	struct pt_regs *regs = user_regs(waker);
 	struct futex_wait own_wait;
-	bool may = (waker->flags & PF_EXITING) || (in_futex_call(waker, regs) && !futex_call_waits(waker, regs, &own_wait));
+	bool may = (waker->flags & PF_EXITING) ||
+		   (in_futex_call(waker, regs) && !futex_call_waits(waker, regs, &own_wait));
 
 	return may && !(task->signal->flags & SIGNAL_GROUP_EXIT);
 }
@@ -101,8 +102,9 @@ static __always_inline bool hide_wakeup(struct task_struct *task)
 {
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 	struct wake *wake = lent_wake(task);
+	__u32 long_ns = control.long_wait_ns;
 	/* The wait has begun since the last wake-up, so in the usual case there is no need to look at it. */
-	bool hides = wake && waits_are_sampled() && now_ns < wake->time_ns + control.long_wait_ns;
+	bool hides = wake && waits_are_sampled() && wake->long_ns == long_ns && now_ns < wake->time_ns + long_ns;
 
 	if (!hides) {
 		struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
@@ -119,6 +121,7 @@ static __always_inline bool hide_wakeup(struct task_struct *task)
 	if (hides)
 		note_wakeup(wake, task);
 	wake->woken = task->pid;
+	wake->long_ns = long_ns;
 	wake->time_ns = now_ns;
 	order_stores();
 	wake->is_noted = hides;

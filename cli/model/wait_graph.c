@@ -1,5 +1,4 @@
-/* Turns the model's intervals and lock waits into the steps of histories, and tells observers of each wait. */
-#include "cli/model/known_frames.h"
+/* Keeps the histories as the model goes on, and tells observers of each wait. */
 #include "cli/model/wait_graph_internal.h"
 
 /* The histories share this many steps, within these limits for each. */
@@ -13,17 +12,12 @@
 /* Entries can come this much out of order. */
 #define HORIZON_MARGIN_NS (20 * NS_PER_MS)
 
-struct process_threads {
-	uint32_t count;
-	const struct thread *first;
-};
-
 #define TELL(graph, callback, ...)                \
 	VEC_FOREACH(to_, &(graph)->subscriptions) \
 		if (to_->observer->callback)      \
 	to_->observer->callback(to_->context, __VA_ARGS__)
 
-static struct history *history_of_thread(struct wait_graph *graph, const struct thread *thread)
+struct history *history_of_thread(struct wait_graph *graph, const struct thread *thread)
 {
 	while (graph->threads.count <= thread->index)
 		vec_push(&graph->threads, NULL);
@@ -37,7 +31,7 @@ static struct history *history_of_thread(struct wait_graph *graph, const struct 
 	return *history;
 }
 
-static struct history *history_of_lock(struct wait_graph *graph, const struct object *object)
+struct history *history_of_lock(struct wait_graph *graph, const struct object *object)
 {
 	struct history **history = map_put(&graph->locks, object->index, NULL);
 
@@ -75,56 +69,6 @@ static void drop_unused_locks(struct wait_graph *graph)
 	}
 	/* The more there is to look at, the more rarely this is done. */
 	graph->locks_in_use = graph->locks.count + looked_at / 32;
-}
-
-static const struct party *party_of(struct wait_graph *graph, const struct thread *thread, uint32_t pid, uint32_t tid,
-				    const char name[16])
-{
-	if (!thread && !pid && !tid)
-		return NULL;
-	struct party **party = thread ? map_put(&graph->parties_by_thread, thread->index, NULL)
-				      : map_put(&graph->parties_by_id, (uint64_t)pid << 32 | tid, NULL);
-
-	if (!*party) {
-		*party = xcalloc(1, sizeof(**party));
-		(*party)->thread = thread;
-		(*party)->pid = thread ? thread->process->pid : pid;
-		(*party)->tid = thread ? thread->tid : tid;
-	}
-	if (name && name[0])
-		memcpy((*party)->name, name, sizeof((*party)->name) - 1);
-	return *party;
-}
-
-const struct party *wait_graph_party(struct wait_graph *graph, const struct thread *thread, uint32_t tid)
-{
-	return party_of(graph, thread, 0, tid, NULL);
-}
-
-/* Which thread of a process is meant is known only if the kernel says so, or if it has had no other. */
-static const struct party *party_of_end(struct wait_graph *graph, const struct other_end *end)
-{
-	if (!end)
-		return NULL;
-	const struct thread *thread = end->tid ? model_thread(graph->model, end->tid) : NULL;
-	const struct process *process = model_end_process(graph->model, end);
-	const struct process_threads *threads = process ? map_get(&graph->threads_by_process, process->index) : NULL;
-
-	if (!thread && threads && threads->count == 1)
-		thread = threads->first;
-	return party_of(graph, thread, end->pid, end->tid, end->name);
-}
-
-const struct party *wait_graph_end_of(struct wait_graph *graph, const struct doing *doing)
-{
-	return party_of_end(graph,
-			    wait_other_end(&(struct wait_reason){.resource = doing->resource}, doing->thread->process));
-}
-
-static void lead_to(struct wait_graph *graph, struct step *step, const struct party *other)
-{
-	step->other = other;
-	step->next = other && other->thread ? history_of_thread(graph, other->thread) : NULL;
 }
 
 static size_t step_limit(const struct wait_graph *graph)
@@ -167,174 +111,6 @@ static void add_thread_step(struct wait_graph *graph, struct history *history, c
 	add_step(graph, history, *step);
 }
 
-static uint64_t semaphore_key(const struct doing *doing)
-{
-	if (doing->known)
-		return 0;
-	if (doing->cause.object && doing->cause.kind == LOCK_SEMAPHORE)
-		return 2 * (uint64_t)doing->cause.object->index + 1;
-	if (doing->resource && doing->resource->kind == RESOURCE_SYSV_SEMAPHORE)
-		return 2 * (uint64_t)doing->resource->index + 2;
-	return 0;
-}
-
-/* A semaphore that hands out work is posted by some threads and taken by others. One that is posted by a thread that
- * has waited for it is a lock. */
-static void judge_semaphore(struct wait_graph *graph, struct doing *doing, const struct party *poster)
-{
-	uint64_t key = semaphore_key(doing);
-
-	if (!key)
-		return;
-	if (poster && poster->thread && poster->thread != doing->thread &&
-	    map_get(&graph->semaphore_waiters, key << 32 | poster->thread->index))
-		map_put(&graph->semaphore_locks, key, NULL);
-	if (map_get(&graph->semaphore_locks, key))
-		doing->class = WAIT_LOCK;
-	else
-		map_put(&graph->semaphore_waiters, key << 32 | doing->thread->index, NULL);
-}
-
-/* Reading the output of a command that the process has just started is waiting for a reply. */
-static bool reads_new_child(const struct step *step)
-{
-	const struct resource *resource = step->doing.resource;
-	const struct thread *writer = step->other ? step->other->thread : NULL;
-
-	if (step->doing.class != WAIT_IDLE || !resource || resource->kind != RESOURCE_PIPE || !writer)
-		return false;
-	return !(step->doing.flags & WAIT_AMONG_OTHERS) &&
-	       writer->process->parent_pid == step->doing.thread->process->pid &&
-	       writer->process->start_ns > step->doing.thread->start_ns + NS_PER_MS;
-}
-
-static bool counts(const struct history *history, const struct doing *doing, uint32_t span_flags)
-{
-	if (doing->class == WAIT_SLEEP)
-		return history->serving;
-	if (doing->class == WAIT_CHILD && doing->cause.kind != LOCK_JOIN)
-		return history->serving || !(span_flags & (SPAN_NO_BEGIN | SPAN_UNFINISHED));
-	return wait_class_counts(doing->class);
-}
-
-static struct step step_of_futex(struct wait_graph *graph, const struct lock_wait *wait)
-{
-	struct step step = {
-		.begin_ns = wait->span.begin_ns,
-		.end_ns = wait->woken ? MAX(wait->woken_ns, wait->span.begin_ns) : wait->span.end_ns,
-		.doing = classify_lock_wait(&graph->classifier, wait),
-		.wake_stack = wait->release_stack,
-		.weight = MAX(wait->weight, 1),
-	};
-
-	if (wait->woken)
-		lead_to(graph, &step, wait_graph_party(graph, wait->releaser, wait->releaser_tid));
-	else
-		lead_to(graph, &step, wait_graph_party(graph, wait->holder, wait->holder_tid));
-	judge_semaphore(graph, &step.doing, step.other);
-	if (step.doing.class == WAIT_LOCK && step.doing.cause.object)
-		step.next = history_of_lock(graph, wait->object);
-	step.counts = counts(history_of_thread(graph, wait->thread), &step.doing, wait->span.flags);
-	return step;
-}
-
-static const struct party *other_end_of(struct wait_graph *graph, const struct interval *interval,
-					const struct doing *doing)
-{
-	const struct wake *wake = &interval->wake;
-
-	if (interval->activity == ACTIVITY_RUNNABLE)
-		return doing->class == WAIT_NO_CPU ? party_of_end(graph, &interval->reason.holder) : NULL;
-	if (doing->class == WAIT_SLEEP || doing->class == WAIT_STOPPED)
-		return NULL;
-	if (wake->thread && wake->thread != interval->thread)
-		return wait_graph_party(graph, wake->thread, 0);
-	/* The kernel's workers only bring the news from the device. */
-	if (doing->class == WAIT_DISK || doing->class == WAIT_PAGING)
-		return NULL;
-	if (wake->tid && !wake->thread)
-		return party_of(graph, NULL, wake->pid, wake->tid, wake->name);
-	if (wake->seen && wake->context == WAKE_TIMER && !wait_class_counts(doing->class))
-		return NULL;
-	return party_of_end(graph, wait_other_end(&interval->reason, interval->thread->process));
-}
-
-static struct step step_of_interval(struct wait_graph *graph, const struct interval *interval)
-{
-	struct step step = {
-		.begin_ns = interval->span.begin_ns,
-		.end_ns = interval->span.end_ns,
-		.doing = classify_interval(&graph->classifier, interval),
-		.weight = 1,
-	};
-
-	if (step.doing.class == WAIT_NONE)
-		return step;
-	step.weight = MAX(interval->weight, 1);
-	lead_to(graph, &step, other_end_of(graph, interval, &step.doing));
-	/* A thread that takes the CPU is not waited for, nor is a peer whose reply only Nagle's algorithm holds back.
-	 */
-	if (interval->activity == ACTIVITY_RUNNABLE || doing_is_nagle(&step.doing))
-		step.next = NULL;
-	if (step.next && interval->wake.thread == step.other->thread)
-		step.wake_stack = interval->wake.stack;
-	judge_semaphore(graph, &step.doing, step.other);
-	if (reads_new_child(&step))
-		step.doing.class = WAIT_PEER;
-	step.counts = counts(history_of_thread(graph, interval->thread), &step.doing, interval->span.flags);
-	return step;
-}
-
-/* The step that a live thread is in. */
-static struct step present_step(struct wait_graph *graph, const struct thread *thread)
-{
-	const struct lock_wait *futex = model_open_wait(thread);
-	struct interval interval = *model_open_interval(thread);
-
-	if (futex && !futex->woken)
-		return step_of_futex(graph, futex);
-	interval.thread = thread;
-	interval.span.flags |= SPAN_UNFINISHED;
-	if (interval.activity == ACTIVITY_UNKNOWN)
-		interval.syscall = NO_SYSCALL;
-	return step_of_interval(graph, &interval);
-}
-
-static struct wait wait_of(const struct step *step, uint32_t flags, const struct lock_wait *futex)
-{
-	return (struct wait){
-		.span = {.begin_ns = step->begin_ns, .end_ns = step->end_ns, .flags = flags},
-		.doing = step->doing,
-		.other = step->other,
-		.wake_stack = step->wake_stack,
-		.weight = step->weight,
-		.counts = step->counts,
-		.lock_wait = futex,
-	};
-}
-
-struct wait wait_graph_present(struct wait_graph *graph, const struct thread *thread)
-{
-	const struct lock_wait *futex = model_open_wait(thread);
-	struct step step = present_step(graph, thread);
-
-	if (futex && !futex->woken)
-		return wait_of(&step, futex->span.flags, futex);
-	return wait_of(&step, model_open_interval(thread)->span.flags, NULL);
-}
-
-/* Whether a wait in progress may count when it ends, and lead to another thread. */
-static bool may_be_explained(const struct step *step)
-{
-	const struct doing *doing = &step->doing;
-
-	if (doing->class == WAIT_CHILD)
-		return doing->cause.kind != LOCK_JOIN;
-	if (doing->class == WAIT_IDLE && doing->resource && doing->resource->kind == RESOURCE_PIPE)
-		return !doing->resource->looked_up || step->next;
-	return wait_class_counts(doing->class) || semaphore_key(doing);
-}
-
 static void move_horizon(struct wait_graph *graph)
 {
 	uint64_t now_ns = model_now(graph->model), horizon_ns = now_ns - MIN(now_ns, HORIZON_MARGIN_NS);
@@ -348,10 +124,10 @@ static void move_horizon(struct wait_graph *graph)
 		if (!history || history->ended)
 			continue;
 		const struct lock_wait *futex = model_open_wait(history->thread);
-		struct step step = futex ? step_of_futex(graph, futex) : present_step(graph, history->thread);
+		struct step step = futex ? step_of_futex(graph, futex) : step_at_present(graph, history->thread);
 
 		/* A short, sampled wait is handed over only when its thread has a CPU again. */
-		if (may_be_explained(&step))
+		if (step_may_be_explained(&step))
 			horizon_ns = MIN(horizon_ns, futex ? step.begin_ns : MIN(step.begin_ns, history->end_ns));
 	}
 	graph->horizon_ns = horizon_ns;
@@ -363,7 +139,7 @@ struct step history_open_step(struct wait_graph *graph, struct history *history)
 	struct step step = {.weight = 1};
 
 	if (!history->thread) {
-		lead_to(graph, &step, history->holder);
+		step_lead_to(graph, &step, history->holder);
 	} else if (history->ended) {
 		/* It wakes its joiner or its parent in its last moments. */
 		step.doing = unknown_doing(history->thread);
@@ -371,7 +147,7 @@ struct step history_open_step(struct wait_graph *graph, struct history *history)
 		    history->steps.items[history->steps.count - 1].doing.cause.activity == ACTIVITY_RUNNING)
 			step.doing.cause.activity = ACTIVITY_RUNNING;
 	} else {
-		step = present_step(graph, history->thread);
+		step = step_at_present(graph, history->thread);
 	}
 	step.begin_ns = history->end_ns;
 	step.end_ns = UINT64_MAX;
@@ -381,7 +157,7 @@ struct step history_open_step(struct wait_graph *graph, struct history *history)
 
 static void tell_wait(struct wait_graph *graph, const struct step *step, uint32_t flags, const struct lock_wait *futex)
 {
-	struct wait wait = wait_of(step, flags, futex);
+	struct wait wait = step_as_wait(step, flags, futex);
 
 	graph->current = *step;
 	TELL(graph, wait, &wait);
@@ -407,7 +183,7 @@ static void on_interval(void *context, const struct interval *interval)
 		struct step step = step_of_futex(graph, futex);
 
 		if (!futex->woken && interval->wake.thread && (!step.next || step.next->thread))
-			lead_to(graph, &step, wait_graph_party(graph, interval->wake.thread, 0));
+			step_lead_to(graph, &step, wait_graph_party(graph, interval->wake.thread, 0));
 		step.begin_ns = interval->span.begin_ns;
 		step.end_ns = interval->span.end_ns;
 		step.weight = MAX(interval->weight, 1);
@@ -445,7 +221,7 @@ static void end_holding(struct wait_graph *graph, struct history *lock, const st
 	if (holder && end_ns > lock->end_ns) {
 		TELL(graph, holding, waiter, holder, (struct span){.begin_ns = lock->end_ns, .end_ns = end_ns}, stack);
 	}
-	lead_to(graph, &step, holder);
+	step_lead_to(graph, &step, holder);
 	add_step(graph, lock, step);
 }
 

@@ -1,4 +1,5 @@
-/* What the two halves of the wait graph share: wait_graph.c writes the histories, and wait_walk.c reads them.
+/* What the parts of the wait graph share: wait_steps.c makes steps, wait_graph.c keeps them in histories, and
+ * wait_walk.c reads those.
  *
  * Each thread has a history of what it did, and each lock one of who held it. A step only points at its other end, and
  * is followed when somebody asks, so a wait that nobody asks about costs next to nothing. Old steps are dropped, or, if
@@ -51,6 +52,11 @@ struct history {
 	const struct party *holder; /* as a waiter last saw it, and NULL after a release */
 };
 
+struct process_threads {
+	uint32_t count;
+	const struct thread *first;
+};
+
 struct wait_subscription {
 	const struct wait_observer *observer;
 	void *context;
@@ -74,8 +80,24 @@ struct wait_graph {
 	struct step current; /* of the wait that observers are being told of */
 };
 
+/* wait_steps.c */
+
+void step_lead_to(struct wait_graph *graph, struct step *step, const struct party *other);
+/* 0 unless the wait is for a semaphore. */
+uint64_t semaphore_key(const struct doing *doing);
+struct step step_of_futex(struct wait_graph *graph, const struct lock_wait *wait);
+struct step step_of_interval(struct wait_graph *graph, const struct interval *interval);
+/* The step that a live thread is in. */
+struct step step_at_present(struct wait_graph *graph, const struct thread *thread);
+struct wait step_as_wait(const struct step *step, uint32_t flags, const struct lock_wait *futex);
+/* Whether a wait in progress may count when it ends, and lead to another thread. */
+bool step_may_be_explained(const struct step *step);
+
 /* wait_graph.c */
 
+/* Each is made if there is none. */
+struct history *history_of_thread(struct wait_graph *graph, const struct thread *thread);
+struct history *history_of_lock(struct wait_graph *graph, const struct object *object);
 /* What is in progress at the end of a history, from there on. */
 struct step history_open_step(struct wait_graph *graph, struct history *history);
 

@@ -105,22 +105,23 @@ int rules_set_space(struct rules *rules, pid_t pid, const range_list *ranges, co
 	uint64_t id = space_id(ranges);
 	int r = ranges->count > (size_t)SPACE_PAGES * SPACE_PAGE_RANGES ? -E2BIG : 0;
 	struct space_page page;
+	size_t count = MIN((ranges->count + SPACE_PAGE_RANGES - 1) / SPACE_PAGE_RANGES, SPACE_PAGES);
 
-	/* The first page last, since it has the id under which the walker caches what it finds. */
-	for (size_t number = SPACE_PAGES; number-- > 0;) {
-		uint64_t key = PAGE_KEY(pid, number);
+	/* The first page has the id under which the walker caches what it finds. While it has the old one, or the new
+	 * one, no page of that id may be missing. */
+	for (size_t number = count; number-- > 0;) {
 		size_t first = number * SPACE_PAGE_RANGES;
 
-		if (first >= ranges->count) {
-			bpf_map_delete_elem(rules->spaces_fd, &key);
-			continue;
-		}
 		memset(&page, 0xff, sizeof(page));
 		page.id = id;
 		page.runtime = runtime ? *runtime : (struct runtime_layout){};
 		memcpy(page.ranges, ranges->items + first,
 		       MIN(ranges->count - first, SPACE_PAGE_RANGES) * sizeof(*ranges->items));
-		r = update(rules->spaces_fd, key, &page) ?: r;
+		r = update(rules->spaces_fd, PAGE_KEY(pid, number), &page) ?: r;
+		if (r < 0 && r != -E2BIG)
+			id = hash_mix(id, number);
 	}
+	for (size_t number = count; number < SPACE_PAGES; number++)
+		bpf_map_delete_elem(rules->spaces_fd, &(uint64_t){PAGE_KEY(pid, number)});
 	return r;
 }

@@ -93,7 +93,7 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 {
 	struct zone_switcher *switcher = bursts->meter->switcher;
 	struct burst_request request = {.zone = run->zone, .pid = run->pid, .calls = run->calls, .probes = run->probes};
-	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), lead_ns = LEAD_IN_SLEEPS * bursts->sleep_ns;
 
 	request.tag = BURST_TAG | ++bursts->count % BURST_NUMBERS;
 	if (!zone_switcher_begin_burst(switcher, &request))
@@ -103,9 +103,8 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 
 	memset(kernel_log(bursts), 0, offsetof(struct burst_log, calls));
 	kernel_log(bursts)->is_wanted = run->log != NULL;
-	run->began_ns =
-		capture_state_open_burst(switcher->state, run->zone, request.tag, LEAD_IN_SLEEPS * bursts->sleep_ns,
-					 run->log ? LONGEST_LOGGED_NS : run->length_ns);
+	run->began_ns = capture_state_open_burst(switcher->state, run->zone, request.tag, lead_ns,
+						 run->log ? LONGEST_LOGGED_NS : run->length_ns);
 	if (run->log)
 		sleep_while_quiet(bursts, run, before.added_ns[run->zone]);
 	else
@@ -116,9 +115,10 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 	     thread++)
 		thread->late_ns = MIN(thread->late_ns, MOST_LATE_IN_SLEEPS * bursts->sleep_ns);
 	struct usage after = meter_read_costs(bursts->meter);
+	double part = (double)run->length_ns / (double)(run->length_ns + lead_ns);
 
-	run->added_ns = after.added_ns[run->zone] - before.added_ns[run->zone];
-	run->others_ns = after.others_ns - before.others_ns;
+	run->added_ns = (uint64_t)(part * (double)(after.added_ns[run->zone] - before.added_ns[run->zone]));
+	run->others_ns = (uint64_t)(part * (double)(after.others_ns - before.others_ns));
 	zone_switcher_end_burst(switcher, &request);
 	if (!run->log)
 		return true;

@@ -78,7 +78,9 @@ bool returns_find_call(struct returns *returns, uint64_t address, struct code_pl
 	if (!returns_locate(returns, address, code))
 		return false;
 	bool added;
-	struct known_call *known = map_put(&returns->calls, address, &added);
+	/* Another file may have come to be mapped at that address. */
+	uint64_t key = hash_mix(hash_mix(0, code->file->id), address - code->bias);
+	struct known_call *known = map_put(&returns->calls, key, &added);
 
 	if (added)
 		known->is_call = call_place_find(code->file->elf, address - code->bias, &known->place);

@@ -10,12 +10,11 @@ struct returns {
 	int dir_fd; /* from proc_open; the caller's */
 	mapping_list mappings;
 	mapped_file_list held; /* every file that has been located, until returns_free */
-	struct map calls;      /* what has been decoded, by return address */
+	struct map calls;      /* what has been decoded, by file and return address */
 };
 
 struct returns returns_new(struct files *files, int dir_fd);
-/* Reads the process's mappings. Returns whether they are the same as the last time, or only more. If not, all
- * that is left to do is to free it. */
+/* Reads the process's mappings. Returns whether they are the same as the last time, or only more. */
 bool returns_refresh(struct returns *returns);
 void returns_free(struct returns *returns);
 

@@ -101,12 +101,12 @@ bool libc_first_call_hook(struct elf_file *elf, const char *name, struct elf_fun
 	       elf_file_pointer(elf, variable.address, &address) && address && elf_file_function_at(elf, address, hook);
 }
 
-/* Its own functions have no symbols in a stripped library, but lie among the public ones. */
 bool libc_has_allocator(struct elf_file *elf)
 {
 	return defines(elf, "__libc_malloc") && defines(elf, "__libc_start_main");
 }
 
+/* Its own functions have no symbols in a stripped library, but lie among the public ones. */
 bool libc_is_in_allocator(struct elf_file *elf, uint64_t address)
 {
 	struct elf_symbol first, last, own;

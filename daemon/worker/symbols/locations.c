@@ -114,7 +114,7 @@ static uint32_t location_of(struct locator *locator, struct traced_process *proc
 static bool has_allocator(struct locator *locator, const struct traced_image *image)
 {
 	bool added;
-	struct trace *known = map_put(&locator->traces, hash_mix(UINT64_MAX - 2, image->id), &added);
+	struct trace *known = map_put(&locator->traces, hash_mix(hash_mix(UINT64_MAX - 2, 0), image->id), &added);
 
 	if (added)
 		known->in_allocator = libc_has_allocator(image->file->elf);
