@@ -158,6 +158,24 @@ TEST(a_finding_needs_twenty_samples_from_four_bursts_and_no_giant)
 	}
 }
 
+TEST(fewer_than_four_bursts_that_agree_make_no_total_precise)
+{
+	for (unsigned bursts = 1; bursts <= BURST_GROUPS; bursts++) {
+		struct estimate calls = {};
+		struct coverage_view view = {};
+
+		for (unsigned i = 0; i < 1000 * bursts; i++) {
+			struct burst burst = {.low_ppm = PPM, .high_ppm = PPM, .group = i % bursts};
+
+			view.group_ns[burst.group] = NS_PER_MS;
+			estimate_add_call(&calls, 1, 50, &burst, 1);
+		}
+		struct range total = estimate_total(&calls, &view);
+
+		assert_true(bursts < 4 ? total.high > 2.5 * total.value : total.high < 1.05 * total.value);
+	}
+}
+
 TEST(one_heavy_burst_makes_no_share_precise)
 {
 	struct estimate part = {}, whole = {};
@@ -202,6 +220,7 @@ int main(void)
 		cmocka_unit_test(bursts_that_see_one_phase_each_hold_the_truth),
 		cmocka_unit_test(an_error_of_the_weights_widens_a_total_and_a_share_between_threads),
 		cmocka_unit_test(a_finding_needs_twenty_samples_from_four_bursts_and_no_giant),
+		cmocka_unit_test(fewer_than_four_bursts_that_agree_make_no_total_precise),
 		cmocka_unit_test(one_heavy_burst_makes_no_share_precise),
 		cmocka_unit_test(bursts_that_stand_for_more_than_the_sampled_time_are_scaled_to_it),
 		cmocka_unit_test(a_part_without_a_sample_is_not_known_to_be_nothing),
