@@ -205,11 +205,6 @@ struct costs {
 
 #define CALIBRATION_ROUNDS 8
 
-enum calibration_job {
-	CALIBRATE_NOTHING,
-	CALIBRATE_RECORDS,
-};
-
 enum scope {
 	SCOPE_IS_LIST, /* adopted processes and their children */
 	SCOPE_IS_COMM,

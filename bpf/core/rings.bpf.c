@@ -115,16 +115,18 @@ __noinline int sample_call(__u32 kind)
 
 CPU_SCRATCH(calibration_scratch);
 
-/* The worker runs this by hand and times it. The argument is the job. */
+/* The worker runs this by hand. It returns the time that its records have taken. */
 SEC("raw_tp")
-int calibrate(__u64 *args)
+int calibrate(__u64 *args __attribute__((unused)))
 {
 	struct scratch *scratch = scratch_of_cpu(&calibration_scratch);
 
-	if (!scratch || args[0] != CALIBRATE_RECORDS)
+	if (!scratch)
 		return 0;
 	record_begin(scratch, 0, 0, RECORD_CALIBRATION, 3);
+	__u64 began_ns = bpf_ktime_get_boot_ns();
+
 	for (int i = 0; i < CALIBRATION_ROUNDS; i++)
 		emit(scratch, 0, ZONE_PROCESS);
-	return 0;
+	return (int)(bpf_ktime_get_boot_ns() - began_ns);
 }

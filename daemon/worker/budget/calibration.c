@@ -17,6 +17,8 @@
 
 #define ROUNDS 7
 #define CALLS 16
+/* A coarse clock may show no time at all. Every cost is bounded by a multiple of this one, and would then be 0. */
+#define LEAST_RECORD_NS 20
 #define TICKS 32
 #define TICK_PERIOD_NS (200 * NS_PER_US)
 /* Long enough for a slow machine to switch tasks. */
@@ -28,7 +30,13 @@ static int compare_times(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/* The median of a few rounds: one may be preempted, and the first is cold. */
+/* One round may be preempted, and the first is cold. */
+static uint64_t median(uint64_t times[ROUNDS])
+{
+	qsort(times, ROUNDS, sizeof(*times), compare_times);
+	return times[ROUNDS / 2];
+}
+
 static uint64_t time_on(clockid_t clock, void (*work)(const void *), const void *context)
 {
 	uint64_t times[ROUNDS];
@@ -39,8 +47,7 @@ static uint64_t time_on(clockid_t clock, void (*work)(const void *), const void 
 		work(context);
 		times[round] = clock_ns(clock) - start;
 	}
-	qsort(times, ROUNDS, sizeof(*times), compare_times);
-	return times[ROUNDS / 2];
+	return median(times);
 }
 
 static uint64_t time_of(void (*work)(const void *), const void *context)
@@ -79,23 +86,6 @@ uint32_t calibration_syscall_ns(void)
 	return call_ns(empty_syscall);
 }
 
-struct calibration {
-	struct kernel *kernel;
-	enum calibration_job job;
-};
-
-static void run_calibration(const void *context)
-{
-	const struct calibration *calibration = context;
-
-	kernel_calibrate(calibration->kernel, calibration->job);
-}
-
-static uint64_t calibration_ns(struct kernel *kernel, enum calibration_job job)
-{
-	return time_of(run_calibration, &(struct calibration){.kernel = kernel, .job = job});
-}
-
 static uint32_t excess(uint64_t ns, uint64_t base_ns)
 {
 	return ns > base_ns ? ns - base_ns : 0;
@@ -129,10 +119,12 @@ uint32_t calibration_tick_ns(void)
 void calibration_record_costs(struct kernel *kernel)
 {
 	volatile struct costs *costs = &kernel_control(kernel)->costs;
-	uint64_t idle_ns = calibration_ns(kernel, CALIBRATE_NOTHING);
+	uint64_t times[ROUNDS];
 
+	for (int round = 0; round < ROUNDS; round++)
+		times[round] = kernel_time_records(kernel);
 	/* By profile, finding the thread and filling a record take about as long as sending it. */
-	costs->record_ns = 2 * excess(calibration_ns(kernel, CALIBRATE_RECORDS), idle_ns) / CALIBRATION_ROUNDS;
+	costs->record_ns = MAX(2 * median(times) / CALIBRATION_ROUNDS, LEAST_RECORD_NS);
 }
 
 /* Turns an address in this program, which comes first, into an offset in its file. */

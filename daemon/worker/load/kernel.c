@@ -254,11 +254,12 @@ int kernel_map_fd(const struct kernel *kernel, const char *name)
 	return programs_map_fd(kernel->programs, name);
 }
 
-int kernel_calibrate(struct kernel *kernel, enum calibration_job job)
+uint32_t kernel_time_records(struct kernel *kernel)
 {
-	uint64_t args[] = {job};
+	LIBBPF_OPTS(bpf_test_run_opts, run);
 
-	return run_program(kernel, PROGRAM_ID(calibrate), args, ARRAY_SIZE(args));
+	bpf_prog_test_run_opts(programs_fd(kernel->programs, PROGRAM_ID(calibrate)), &run);
+	return run.retval;
 }
 
 bool kernel_can_calibrate(const struct kernel *kernel, struct error *why)

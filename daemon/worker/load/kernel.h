@@ -64,8 +64,8 @@ bool kernel_scope_is_empty(const struct kernel *kernel);
 int kernel_map_fd(const struct kernel *kernel, const char *name);
 /* The size of a ring if the user names none. */
 uint64_t kernel_usual_ring_bytes(unsigned ring_count);
-/* Runs the program that the cost of a record is timed with. */
-int kernel_calibrate(struct kernel *kernel, enum calibration_job job);
+/* Makes CALIBRATION_ROUNDS records, and returns the time that they took; 0 if that cannot be done. */
+uint32_t kernel_time_records(struct kernel *kernel);
 bool kernel_can_calibrate(const struct kernel *kernel, struct error *why);
 /* The kernel function at that address, or the address in hexadecimal. One thread may call it. */
 int kernel_name_address(struct kernel *kernel, uint64_t address, struct kernel_name *name);
