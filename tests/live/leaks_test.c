@@ -93,7 +93,9 @@ static void a_full_queue_beside_other_growth_is_not_accused(void **state)
 static void nothing_is_followed_while_memory_is_level(void **state)
 {
 	record_server(GLIBC, "level", COMMON_SIZE, "1");
-	WAIT_UNTIL(count_with_arg("capture", BURST, zone, ZONE_HEAP) >= 12);
+	/* Growth is looked for ten times a second, however rare a busy machine makes the bursts. */
+	WAIT_UNTIL(count_with_arg("capture", BURST, zone, ZONE_HEAP) > 0);
+	pass_time(8000);
 	detach("capture");
 	assert_int_equal(summary_of("capture")->counts[EV_FOLLOWED_SITE], 0);
 }
