@@ -141,9 +141,15 @@ uint64_t perf_samples(const char *file, const char *prefix);
 
 /* The speed of a CPU (gauge.c) */
 
+enum speed {
+	SPEED_OF_ARITHMETIC,
+	SPEED_OF_CODE,
+	SPEED_COUNT
+};
+
 /* Readings so far, in any unit. */
 struct speeds {
-	double sum;
+	double sum[SPEED_COUNT];
 	uint64_t count;
 };
 
@@ -207,12 +213,18 @@ struct tracer tracer_none(void);
 
 /* Pairs (pairs.c): windows in which a loaded server is traced, each compared with untraced ones around it */
 
+/* From one window to another, as logarithms of ratios. */
+struct changes {
+	struct samples cost, speeds[SPEED_COUNT];
+};
+
 struct pairs {
-	struct samples untraced_ns, added_percent; /* CPU time for a request, at an even speed of the CPU */
-	struct samples cost_change, speed_change;  /* as they were read: logarithms of traced over untraced */
+	struct samples untraced_ns, added_percent; /* CPU time for a request, at an even speed of the machine */
+	struct changes traced;                     /* from the untraced window */
+	struct changes drift;                      /* from the first half of that to the second */
+	double sensitivities[SPEED_COUNT];         /* how much of a change in each speed shows in the cost */
 	struct samples untraced_p99_ms, added_p99_ms, added_p999_ms;
 	struct samples starting_ms;   /* CPU time added in all, from the call of `start` to the window */
-	struct samples drift_percent; /* from the first half of the untraced window to the second */
 	struct samples shown_percent;
 };
 

@@ -1,5 +1,6 @@
 /* How fast one CPU is at each moment. A virtual CPU shares its core with other machines, and its speed jumps by far
- * more than a tracer costs. The gauge times a fixed piece of work that touches no memory, so no tracer changes it. */
+ * more than a tracer costs. The gauge times two fixed pieces of work, with warm caches and without a syscall, so no
+ * tracer changes them. A neighbour that only computes slows the one most, and one that branches and loads the other. */
 #include <pthread.h>
 #include <sched.h>
 #include <time.h>
@@ -9,7 +10,8 @@
 #define PAUSE_NS (2 * NS_PER_MS)
 /* The median of so many leaves out cold caches and interrupts. */
 #define TIMINGS 3
-#define STEPS 1500
+#define ROUNDS 100
+#define DOCUMENT "{\"a\": [1, 2.5, \"x\\u00e9\", true], \"b\": {\"c\": null, \"d\": 1e9}}"
 
 struct gauge {
 	pthread_t thread;
@@ -18,16 +20,40 @@ struct gauge {
 	bool is_ending;
 };
 
-/* Independent operations fill the core, so they slow down most when its other thread is in use. */
-static uint64_t time_the_work(void)
+/* Independent operations fill the core, so they slow down most when its other thread is in use. A short loop would be
+ * bound by its branch, to a degree that depends on where the linker puts it. */
+static void fill_the_core(void)
 {
-	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC), a = 1, b = 2, c = 3, d = 4, e = 5, f = 6;
+	uint64_t a = 1, b = 2, c = 3, d = 4, e = 5, f = 6;
 
-	for (uint64_t step = 0; step < STEPS; step++) {
-		a += step, b ^= step, c += step, d ^= step, e += step, f ^= step;
-		__asm__ volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f));
+	for (uint64_t round = 0; round < ROUNDS; round++) {
+#pragma GCC unroll 16
+		for (int i = 0; i < 16; i++) {
+			a += round, b ^= round, c += round, d ^= round, e += round, f ^= round;
+			__asm__ volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f));
+		}
 	}
-	return clock_ns(CLOCK_MONOTONIC) - began_ns;
+}
+
+static void run_ordinary_code(void)
+{
+	json_t *document = json_loads(DOCUMENT, 0, NULL);
+
+	free(json_dumps(document, JSON_SORT_KEYS | JSON_INDENT(1)));
+	json_decref(document);
+}
+
+static double speed_of(void (*work)(void))
+{
+	struct samples timings;
+
+	for (timings.count = 0; timings.count < TIMINGS;) {
+		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+
+		work();
+		sample_add(&timings, (double)(clock_ns(CLOCK_MONOTONIC) - began_ns));
+	}
+	return 1 / median(&timings);
 }
 
 static void *watch(void *context)
@@ -35,13 +61,12 @@ static void *watch(void *context)
 	struct gauge *gauge = context;
 
 	for (bool is_ending = false; !is_ending;) {
-		struct samples timings;
-
 		nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
-		for (timings.count = 0; timings.count < TIMINGS;)
-			sample_add(&timings, (double)time_the_work());
+		double arithmetic = speed_of(fill_the_core), code = speed_of(run_ordinary_code);
+
 		pthread_mutex_lock(&gauge->lock);
-		gauge->speeds.sum += 1 / median(&timings);
+		gauge->speeds.sum[SPEED_OF_ARITHMETIC] += arithmetic;
+		gauge->speeds.sum[SPEED_OF_CODE] += code;
 		gauge->speeds.count++;
 		is_ending = gauge->is_ending;
 		pthread_mutex_unlock(&gauge->lock);

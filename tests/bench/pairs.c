@@ -9,15 +9,23 @@
 /* For the server to get back to its pace after the benchmark's own work. */
 #define RECOVERY_MS 20
 #define MOST_SENSITIVITY 2
+#define FITTING_STEPS 100
 
 static double cpu_ns_per_request(const struct usage *usage)
 {
 	return (double)usage->cpu_ns / usage->load.requests;
 }
 
-static double speed_in(const struct usage *usage)
+static double speed_in(const struct usage *usage, enum speed speed)
 {
-	return usage->speeds.sum / (double)usage->speeds.count;
+	return usage->speeds.sum[speed] / (double)usage->speeds.count;
+}
+
+static void add_change(struct changes *changes, const struct usage *from, const struct usage *to)
+{
+	sample_add(&changes->cost, log(cpu_ns_per_request(to) / cpu_ns_per_request(from)));
+	for (enum speed speed = 0; speed < SPEED_COUNT; speed++)
+		sample_add(&changes->speeds[speed], log(speed_in(to, speed) / speed_in(from, speed)));
 }
 
 static double percentile_ms(const struct usage *usage, double share)
@@ -35,7 +43,8 @@ static double percentile_ms(const struct usage *usage, double share)
 static void usage_add(struct usage *sum, const struct usage *more)
 {
 	sum->cpu_ns += more->cpu_ns;
-	sum->speeds.sum += more->speeds.sum;
+	for (enum speed speed = 0; speed < SPEED_COUNT; speed++)
+		sum->speeds.sum[speed] += more->speeds.sum[speed];
 	sum->speeds.count += more->speeds.count;
 	sum->load.requests += more->load.requests;
 	for (size_t i = 0; i < LATENCY_STEPS; i++)
@@ -47,7 +56,8 @@ static struct usage usage_since(const struct loaded *loaded, const struct usage 
 	struct usage usage = usage_now(loaded);
 
 	usage.cpu_ns -= from->cpu_ns;
-	usage.speeds.sum -= from->speeds.sum;
+	for (enum speed speed = 0; speed < SPEED_COUNT; speed++)
+		usage.speeds.sum[speed] -= from->speeds.sum[speed];
 	usage.speeds.count -= from->speeds.count;
 	usage.load.requests -= from->load.requests;
 	for (size_t i = 0; i < LATENCY_STEPS; i++)
@@ -80,12 +90,11 @@ static void run_pair(const struct loaded *loaded, struct tracer *tracer, unsigne
 	if (tracer->read)
 		tracer->read(tracer);
 
-	sample_add(&pairs->drift_percent, 100 * (cpu_ns_per_request(&after) / cpu_ns_per_request(&untraced) - 1));
+	add_change(&pairs->drift, &untraced, &after);
 	usage_add(&untraced, &after);
 	untraced_ns = cpu_ns_per_request(&untraced);
 	sample_add(&pairs->untraced_ns, untraced_ns);
-	sample_add(&pairs->cost_change, log(cpu_ns_per_request(&traced) / untraced_ns));
-	sample_add(&pairs->speed_change, log(speed_in(&traced) / speed_in(&untraced)));
+	add_change(&pairs->traced, &untraced, &traced);
 	sample_add(&pairs->untraced_p99_ms, percentile_ms(&untraced, 0.99));
 	sample_add(&pairs->added_p99_ms, percentile_ms(&traced, 0.99) - percentile_ms(&untraced, 0.99));
 	sample_add(&pairs->added_p999_ms, percentile_ms(&traced, 0.999) - percentile_ms(&untraced, 0.999));
@@ -94,26 +103,48 @@ static void run_pair(const struct loaded *loaded, struct tracer *tracer, unsigne
 		sample_add(&pairs->shown_percent, tracer->summary->cost_ppm / 1e4);
 }
 
-/* How much of a change in the CPU's speed shows in the server's time, by least squares. It is held to what is
- * plausible, because a few pairs can give anything. */
-static double sensitivity(const struct pairs *pairs)
+static double sum_of_products(const struct samples *a, const struct samples *b)
 {
-	double speed = mean(&pairs->speed_change), cost = mean(&pairs->cost_change), products = 0, squares = 0;
+	double mean_a = mean(a), mean_b = mean(b), sum = 0;
 
-	for (unsigned i = 0; i < pairs->cost_change.count; i++) {
-		products += (pairs->speed_change.value[i] - speed) * (pairs->cost_change.value[i] - cost);
-		squares += pow(pairs->speed_change.value[i] - speed, 2);
-	}
-	return squares > 0 ? fmin(fmax(-products / squares, 0), MOST_SENSITIVITY) : 0;
+	for (unsigned i = 0; i < a->count; i++)
+		sum += (a->value[i] - mean_a) * (b->value[i] - mean_b);
+	return sum;
 }
 
-static void even_out_speed(struct pairs *pairs)
+/* The cost, had the machine's speeds not changed. */
+static struct samples evened_out(const struct changes *changes, const double sensitivities[SPEED_COUNT])
 {
-	double part = sensitivity(pairs);
+	struct samples costs = changes->cost;
 
-	for (unsigned i = 0; i < pairs->cost_change.count; i++)
-		sample_add(&pairs->added_percent,
-			   100 * expm1(pairs->cost_change.value[i] + part * pairs->speed_change.value[i]));
+	for (unsigned i = 0; i < costs.count; i++)
+		for (enum speed speed = 0; speed < SPEED_COUNT; speed++)
+			costs.value[i] += sensitivities[speed] * changes->speeds[speed].value[i];
+	return costs;
+}
+
+/* By least squares, one speed at a time. Each is held to what is plausible, because a few pairs can give anything. */
+static void fit_sensitivities(struct pairs *pairs)
+{
+	for (unsigned step = 0; step < FITTING_STEPS; step++) {
+		double *sensitivity = &pairs->sensitivities[step % SPEED_COUNT];
+		const struct samples *in_pairs = &pairs->traced.speeds[step % SPEED_COUNT];
+		const struct samples *in_drift = &pairs->drift.speeds[step % SPEED_COUNT];
+		struct samples traced = evened_out(&pairs->traced, pairs->sensitivities);
+		struct samples drift = evened_out(&pairs->drift, pairs->sensitivities);
+		double products = sum_of_products(in_pairs, &traced) + sum_of_products(in_drift, &drift);
+		double squares = sum_of_products(in_pairs, in_pairs) + sum_of_products(in_drift, in_drift);
+
+		if (squares > 0)
+			*sensitivity = fmin(fmax(*sensitivity - products / squares, 0), MOST_SENSITIVITY);
+	}
+}
+
+static struct samples in_percent(struct samples logarithms)
+{
+	for (unsigned i = 0; i < logarithms.count; i++)
+		logarithms.value[i] = 100 * expm1(logarithms.value[i]);
+	return logarithms;
 }
 
 static const char *with_error(const struct samples *samples, const char *unit)
@@ -125,18 +156,22 @@ static const char *with_error(const struct samples *samples, const char *unit)
 
 static void print_pairs(const struct pairs *pairs)
 {
+	struct samples drift_percent = in_percent(evened_out(&pairs->drift, pairs->sensitivities));
+
 	printf("    CPU time a request  %s, of %.0f ns; the untrimmed mean is %+.2f%%\n",
 	       with_error(&pairs->added_percent, "%"), median(&pairs->untraced_ns), mean(&pairs->added_percent));
-	printf("      at the CPU's uneven speed %+.2f%%; the CPU was %s faster in traced windows, which counts %.2f "
-	       "times\n",
-	       100 * expm1(mean(&pairs->cost_change)),
-	       fmt("%+.2f%% +- %.2f", 100 * mean(&pairs->speed_change), 100 * trimmed_mean(&pairs->speed_change).error),
-	       sensitivity(pairs));
+	printf("      at the machine's uneven speed %+.2f%%\n", 100 * expm1(mean(&pairs->traced.cost)));
+	for (enum speed speed = 0; speed < SPEED_COUNT; speed++) {
+		struct samples faster = in_percent(pairs->traced.speeds[speed]);
+
+		printf("      %s was %s faster in traced windows, which counts %.2f times\n",
+		       speed == SPEED_OF_CODE ? "ordinary code" : "arithmetic", with_error(&faster, "%"), pairs->sensitivities[speed]);
+	}
 	printf("    99th percentile     %s, of %.2f ms\n", with_error(&pairs->added_p99_ms, " ms"),
 	       median(&pairs->untraced_p99_ms));
 	printf("    99.9th percentile   %s\n", with_error(&pairs->added_p999_ms, " ms"));
 	printf("    once, in starting   %s of the server's CPU time\n", with_error(&pairs->starting_ms, " ms"));
-	printf("    left after stopping %s\n", with_error(&pairs->drift_percent, "%"));
+	printf("    left after stopping %s\n", with_error(&drift_percent, "%"));
 	if (pairs->shown_percent.count > 0)
 		printf("    shown as            %.2f%%\n", trimmed_mean(&pairs->shown_percent).value);
 }
@@ -149,7 +184,8 @@ const struct pairs *run_pairs(const struct loaded *loaded, struct tracer *tracer
 
 	for (unsigned i = 0; i < count; i++)
 		run_pair(loaded, tracer, window_ms, pairs);
-	even_out_speed(pairs);
+	fit_sensitivities(pairs);
+	pairs->added_percent = in_percent(evened_out(&pairs->traced, pairs->sensitivities));
 	printf("  %s, %s: %u pairs in %.0f s\n", loaded->name, tracer->name, count, seconds_since(began_ns));
 	print_pairs(pairs);
 	return pairs;
