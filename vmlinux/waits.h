@@ -144,7 +144,12 @@ struct unix_sock {
 	struct sock *peer;
 };
 
+struct rq {
+	__u64 clock;
+};
+
 struct cfs_rq {
+	struct rq *rq;
 	int throttle_count;
 	__u64 throttled_clock_pelt_time;
 };

@@ -17,17 +17,19 @@ struct call_set {
 #define CALL_SET_WORD(set, type) ((set)->words[(type) / 128 % 4])
 #define CALL_SET_BIT(type) (1ULL << (type) / 2 % 64)
 
-/* The time that tracing has taken from one thread in the burst, by which the worker knows the thread's own progress. */
+/* The time that tracing has taken from one thread on one CPU in the burst, by which the worker knows their progress. */
 struct burst_thread {
 	__u32 tid;
 	__u32 unprobed_exits; /* of the calls that it began */
 	__u32 early_exits;    /* those of them that would not be single-stepped */
-	__u64 program_ns;     /* by the clock */
-	__u64 trap_ns;        /* the way to the programs and back, by calibration */
-	__u64 switches;       /* the times that the thread had blocked, at its latest hit */
-	__u64 blocked_at_ns;  /* the sum of the two times when it last blocked */
-	__u64 late_ns;        /* from the beginning to its first hit */
-	__u64 unused;         /* a whole cache line */
+	__u32 cpu;
+	__u64 program_ns;    /* by the clock */
+	__u64 trap_ns;       /* the way to the programs and back, by calibration */
+	__u64 blocked_at_ns; /* the sum of the two times when it last blocked */
+	__u64 late_ns;       /* from the beginning to its first hit */
+	__u32 hits;
+	__u32 blocks; /* the thread has blocked since an earlier burst last saw it */
+	__u64 unused; /* a whole cache line */
 };
 
 struct open_burst {

@@ -369,10 +369,11 @@ struct cpu_state {
 	__u64 fault_address;  /* of the last page fault of the target's thread that has this CPU, or 0 */
 	__u32 settled_halves; /* of the switch in progress, by its gate */
 	__u32 watches_skips;  /* the counts of skips are from when the current task got the CPU */
+	__u64 random;         /* the state of the generator that chooses waits */
+	__u64 clock_offset_ns, offset_until_ns; /* see switch_clock.h */
 	/* The times that a target's thread has left this CPU, and those of them that were recorded while waits were
-	 * sampled: by chance, or for their length. */
+	 * sampled: by chance, or for their length. The usual switch needs nothing past the first of these. */
 	__u64 waits, chosen_waits, long_waits;
-	__u64 random;                 /* the state of the generator that chooses them */
 	__u64 foreign_syscalls;       /* made by processes out of scope */
 	__u64 cost_ns[ZONE_LIMIT];    /* by zone */
 	__u64 lost[LOSS_CAUSE_LIMIT]; /* events, by cause */

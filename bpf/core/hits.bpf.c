@@ -6,26 +6,35 @@ __noinline int burst_hit_begin(struct thread *thread, __u32 trap_ns)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 now_ns = bpf_ktime_get_boot_ns();
+	__u32 cpu = bpf_get_smp_processor_id();
 
 	if (!thread || now_ns < control.burst.from_ns || now_ns > control.burst.until_ns)
 		return false;
 	thread->hit.in_burst = true;
 	thread->hit.began_ns = now_ns;
-	if (thread->hit.burst_tag != control.burst.tag) {
+	struct burst_thread *account = burst_thread_of(thread);
+	bool is_new = thread->hit.burst_tag != control.burst.tag;
+
+	if (is_new) {
 		thread->hit.burst_tag = control.burst.tag;
 		thread->reentry_sp = 0; /* the last burst may have ended before that jump arrived */
-		thread->hit.burst_slot = __sync_fetch_and_add(&control.burst.thread_count, 1);
 	}
-	struct burst_thread *account = burst_thread_of(thread);
-
+	if (is_new || (account && account->cpu != cpu)) {
+		thread->hit.burst_slot = __sync_fetch_and_add(&control.burst.thread_count, 1);
+		account = burst_thread_of(thread);
+	}
 	if (!account)
 		return true;
 	if (!account->tid)
 		account->late_ns = now_ns - control.burst.from_ns;
 	account->tid = thread->tid;
-	if (account->switches != task->nvcsw)
+	account->cpu = cpu;
+	account->hits++;
+	if (thread->hit.switches != task->nvcsw) {
+		account->blocks = true;
 		account->blocked_at_ns = account->program_ns + account->trap_ns;
-	account->switches = task->nvcsw;
+	}
+	thread->hit.switches = task->nvcsw;
 	account->trap_ns += trap_ns;
 	return true;
 }

@@ -105,6 +105,7 @@ struct wait {
 /* See hits.h. */
 struct thread_hit {
 	__u64 began_ns; /* 0 unless the hit in progress is timed */
+	__u64 switches; /* the times that it had blocked, at its latest hit in a burst */
 	__u32 burst_tag, burst_slot;
 	bool in_burst;
 };

@@ -1,6 +1,7 @@
 /* How a wait begins, up to the choice of whether to record it: see waits.h. */
 #pragma once
 
+#include "bpf/core/switch_clock.h"
 #include "bpf/zones/waits.h"
 
 enum switch_half {
@@ -74,11 +75,9 @@ static __always_inline __u64 next_random(const struct cpu_state *cpu)
 static __always_inline bool begin_hidden_wait(struct wait *wait, struct cpu_state *cpu, __u64 *switch_args)
 {
 	struct task_struct *task = (void *)switch_args[1];
-	/* A preempted task is runnable whatever state it was about to enter, and so is one that a signal kept awake. */
-	bool is_runnable = (bool)switch_args[0] || task->__state == 0;
 	__u32 rate = control.wait_rate;
 
-	note_wait(wait, task, is_runnable ? THREAD_RUNNABLE : state_of(switch_args[3]));
+	note_wait(wait, task, leaves_runnable(switch_args) ? THREAD_RUNNABLE : state_of(switch_args[3]));
 	wait->next = task_tid((void *)switch_args[2]);
 	wait->long_ns = control.long_wait_ns;
 	wait->weight = rate <= 1 ? 0 : is_expected_long(wait) ? 1 : rate;
@@ -87,7 +86,7 @@ static __always_inline bool begin_hidden_wait(struct wait *wait, struct cpu_stat
 	cpu->random = next_random(cpu);
 	cpu->waits++;
 	wait->cpu = bpf_get_smp_processor_id();
-	wait->since_ns = bpf_ktime_get_boot_ns();
+	wait->since_ns = time_of_switch(cpu, switch_args);
 	note_quota(wait, task);
 	order_stores();
 	wait->stamp = wait_stamp(task, WAIT_HIDDEN);

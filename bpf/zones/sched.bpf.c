@@ -136,14 +136,14 @@ static __always_inline bool end_wait(struct scratch *scratch, struct thread *thr
 }
 
 static __always_inline void switch_in(void *context, struct scratch *scratch, struct task_struct *task,
-				      struct task_struct *previous, __u64 now_ns)
+				      struct task_struct *previous)
 {
 	struct thread *thread = known_thread(task);
 
 	if (!thread)
 		return;
-	if (!now_ns && thread->wait.weight)
-		now_ns = bpf_ktime_get_boot_ns();
+	__u64 now_ns = thread->wait.weight ? bpf_ktime_get_boot_ns() : 0;
+
 	if (end_wait(scratch, thread, task, previous, wait_stamp(task, WAIT_NONE), now_ns) &&
 	    (thread->wait.state == THREAD_RUNNABLE || !interrupt_for_stack(context, task)))
 		record_begin_without_stack(scratch, thread, task);
@@ -176,14 +176,13 @@ static __noinline void record_switch_out(struct scratch *scratch, struct thread 
 	record_wait_begin(scratch, thread, &thread->wait, task, REACH_CURRENT);
 }
 
-/* Returns the time, if it had to read the clock. */
-static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_state *cpu, __u64 *args)
+static __always_inline void switch_out(struct scratch *scratch, struct cpu_state *cpu, __u64 *args)
 {
 	struct task_struct *task = (void *)args[1];
 	struct thread *thread = known_thread(task);
 
 	if (!thread)
-		return 0;
+		return;
 	struct wait *wait = &thread->wait;
 
 	if (phase_of(wait->stamp) != WAIT_NONE)
@@ -191,7 +190,7 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 	if (cpu->fault_address)
 		thread->clues.fault_address = cpu->fault_address;
 	if (begin_hidden_wait(wait, cpu, args))
-		return wait->since_ns;
+		return;
 	cpu->random = next_random(cpu) + (wait->weight > 1 ? bpf_get_prandom_u32() : 0);
 	cpu->waits++;
 	cpu->chosen_waits += wait->weight > 1;
@@ -200,7 +199,6 @@ static __always_inline __u64 switch_out(struct scratch *scratch, struct cpu_stat
 	wait->since_ns = scratch->head.time_ns;
 	note_quota(wait, task);
 	wait->stamp = wait_stamp(task, WAIT_RECORDED);
-	return 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -213,13 +211,13 @@ int sched_switch(__u64 *args)
 	if (!cpu || !scratch)
 		return 0;
 	__u32 halves = halves_in_scope(previous, next) & ~cpu->settled_halves;
-	__u64 now_ns = 0, timed_ns = halves ? timing_begin() : 0;
+	__u64 timed_ns = halves ? timing_begin() : 0;
 
 	if (halves & SWITCH_OUT_HALF)
-		now_ns = switch_out(scratch, cpu, args);
+		switch_out(scratch, cpu, args);
 	cpu->fault_address = 0;
 	if (halves & SWITCH_IN_HALF)
-		switch_in(args, scratch, next, previous, now_ns);
+		switch_in(args, scratch, next, previous);
 	timing_end(WAIT_COST_ZONE, timed_ns);
 	return 0;
 }

@@ -20,9 +20,11 @@ static __always_inline bool may_wait_for_page(struct cpu_state *cpu, struct task
 	return cpu->fault_address && (__s32)syscall_number(user_regs(task)) == NO_SYSCALL;
 }
 
+/* One that is nearly long is judged by the true clock. */
 static __always_inline bool end_short_wait(struct wait *wait, struct task_struct *task, __u64 now_ns)
 {
-	if (wait_is_long(wait, now_ns) || !wait_take(wait, wait_stamp(task, WAIT_HIDDEN), WAIT_NONE))
+	if (wait_is_long(wait, now_ns + wait->long_ns / 8) ||
+	    !wait_take(wait, wait_stamp(task, WAIT_HIDDEN), WAIT_NONE))
 		return false;
 	wait->ran_ns = now_ns;
 	wait->futex_address = 0;
@@ -43,7 +45,7 @@ static __always_inline __u32 settle(struct cpu_state *cpu, __u64 *args, __u32 ha
 		settled = SWITCH_OUT_HALF;
 		now_ns = leaving->since_ns;
 	}
-	if (coming && end_short_wait(coming, next, now_ns ?: bpf_ktime_get_boot_ns()))
+	if (coming && end_short_wait(coming, next, now_ns ?: time_of_switch(cpu, args)))
 		settled |= SWITCH_IN_HALF;
 	timing_end_of(WAIT_COST_ZONE, timed_ns, 2 * WARM_RUN_IN_RECORDS);
 	return settled;

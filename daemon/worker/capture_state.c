@@ -9,6 +9,8 @@
 #include "lib/text/units.h"
 #include "proto/events.h"
 
+#define LEAST_TICK_IN_RECORDS 10
+
 struct capture_state {
 	struct inbox *inbox;
 	struct notifier *notifier;
@@ -201,14 +203,14 @@ void capture_state_set_cgroup(struct capture_state *state, uint64_t cgroup_id)
 void capture_state_set_tick_ns(struct capture_state *state, uint32_t cost_ns)
 {
 	pthread_mutex_lock(&state->lock);
-	state->control->costs.tick_ns = cost_ns;
+	state->control->costs.tick_ns = MAX(cost_ns, LEAST_TICK_IN_RECORDS * state->control->costs.record_ns);
 	pthread_mutex_unlock(&state->lock);
 }
 
 void capture_state_set_syscall_hooks_ns(struct capture_state *state, uint32_t cost_ns)
 {
 	pthread_mutex_lock(&state->lock);
-	state->control->costs.syscall_hooks_ns = cost_ns;
+	state->control->costs.syscall_hooks_ns = MAX(cost_ns, state->control->costs.record_ns);
 	pthread_mutex_unlock(&state->lock);
 }
 

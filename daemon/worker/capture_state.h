@@ -78,6 +78,8 @@ void capture_state_set_cgroup(struct capture_state *state, uint64_t cgroup_id);
 
 /* From the zone switcher, under its lock */
 
+/* These two are differences of timings, which a change in the machine's speed can make 0. So each is raised to what it
+ * is at least, by the cost of a record. */
 void capture_state_set_tick_ns(struct capture_state *state, uint32_t cost_ns);
 void capture_state_set_syscall_hooks_ns(struct capture_state *state, uint32_t cost_ns);
 void capture_state_set_crowd_ns(struct capture_state *state, uint32_t cost_ns);

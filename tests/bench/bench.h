@@ -224,7 +224,7 @@ struct pairs {
 	struct changes drift;                      /* from the first half of that to the second */
 	double sensitivities[SPEED_COUNT];         /* how much of a change in each speed shows in the cost */
 	struct samples untraced_p99_ms, added_p99_ms, added_p999_ms;
-	struct samples starting_ms;   /* CPU time added in all, from the call of `start` to the window */
+	struct samples starting_ms; /* CPU time added in all, from the call of `start` to the window */
 	struct samples shown_percent;
 };
 

@@ -165,7 +165,8 @@ static void print_pairs(const struct pairs *pairs)
 		struct samples faster = in_percent(pairs->traced.speeds[speed]);
 
 		printf("      %s was %s faster in traced windows, which counts %.2f times\n",
-		       speed == SPEED_OF_CODE ? "ordinary code" : "arithmetic", with_error(&faster, "%"), pairs->sensitivities[speed]);
+		       speed == SPEED_OF_CODE ? "ordinary code" : "arithmetic", with_error(&faster, "%"),
+		       pairs->sensitivities[speed]);
 	}
 	printf("    99th percentile     %s, of %.2f ms\n", with_error(&pairs->added_p99_ms, " ms"),
 	       median(&pairs->untraced_p99_ms));

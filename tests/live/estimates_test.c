@@ -123,7 +123,6 @@ static void a_thread_that_never_waits(void **state)
 	estimates_hold("flat");
 }
 
-/* An emulated CPU loses more to a probe than can be accounted for, so guests run only this one. */
 static void calls_far_apart(void **state)
 {
 	estimates_hold("spaced");
@@ -139,5 +138,10 @@ static void threads_of_different_speeds(void **state)
 	estimates_hold("threads");
 }
 
+static void threads_that_share_a_cpu(void **state)
+{
+	estimates_hold("crowded");
+}
+
 LIVE_MAIN(LIVE_TEST(a_thread_that_never_waits), LIVE_TEST(calls_far_apart), LIVE_TEST(a_paced_thread),
-	  LIVE_TEST(threads_of_different_speeds))
+	  LIVE_TEST(threads_of_different_speeds), LIVE_TEST(threads_that_share_a_cpu))

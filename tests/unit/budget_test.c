@@ -75,25 +75,54 @@ static void the_worker_counts_as_far_as_the_command_waited_for_a_cpu(void **stat
 	assert_int_equal(ppm_beside_worker(50, 900), 50 * PERCENT);
 }
 
+static struct progress progress_in_1000(struct burst_thread account, uint64_t worker_ns)
+{
+	return burst_progress(&account,
+			      (struct burst_times){.length_ns = 1000, .worker_ns = worker_ns, .sleep_ns = 50});
+}
+
 static void progress_is_the_length_less_the_delay(void **state)
 {
-	struct progress untouched = burst_progress(&(struct burst_thread){}, 1000);
-	struct progress timed = burst_progress(&(struct burst_thread){.program_ns = 500}, 1000);
-	struct progress trapped = burst_progress(&(struct burst_thread){.trap_ns = 500}, 1000);
-	struct progress late = burst_progress(&(struct burst_thread){.late_ns = 300}, 1000);
+	struct progress untouched = progress_in_1000((struct burst_thread){}, 0);
+	struct progress timed = progress_in_1000((struct burst_thread){.program_ns = 500}, 0);
+	struct progress trapped = progress_in_1000((struct burst_thread){.trap_ns = 500}, 0);
 
 	assert_true(untouched.ns == 1000 && untouched.least_ns == 1000 && untouched.most_ns == 1000);
 	assert_true(timed.ns == 500 && timed.least_ns == 100 && timed.most_ns == 500);
 	assert_true(trapped.ns == 425 && trapped.least_ns == 250 / (1 + 0.8 * 0.5) && trapped.most_ns == 575);
+}
+
+static void a_late_start_and_the_worker_only_widen_the_bounds(void **state)
+{
+	struct progress late = progress_in_1000((struct burst_thread){.late_ns = 300}, 0);
+	struct progress idle = progress_in_1000((struct burst_thread){.late_ns = 900}, 0);
+	struct progress displaced = progress_in_1000((struct burst_thread){.late_ns = 900}, 800);
+
 	assert_true(late.ns == 1000 && late.least_ns == 700 && late.most_ns == 1000);
+	assert_true(idle.ns == 1000 && idle.least_ns == 600 && idle.most_ns == 1000);
+	assert_true(displaced.ns == 1000 && displaced.least_ns == 200 && displaced.most_ns == 1000);
 }
 
 static void a_thread_that_has_blocked_may_have_caught_up(void **state)
 {
-	struct progress progress =
-		burst_progress(&(struct burst_thread){.program_ns = 400, .blocked_at_ns = 400}, 1000);
+	struct progress within =
+		progress_in_1000((struct burst_thread){.program_ns = 400, .blocked_at_ns = 400, .blocks = true}, 0);
+	struct progress earlier = progress_in_1000((struct burst_thread){.program_ns = 400, .blocks = true}, 0);
 
-	assert_true(progress.least_ns == 280 && progress.ns == 800 && progress.most_ns == 1000);
+	assert_true(within.least_ns == 280 && within.ns == 800 && within.most_ns == 1000);
+	assert_true(earlier.least_ns == 280 && earlier.ns == 600 && earlier.most_ns == 1000);
+}
+
+static void threads_on_one_cpu_share_their_delay(void **state)
+{
+	struct open_burst burst = {.thread_count = 3,
+				   .threads = {{.cpu = 1, .program_ns = 100, .trap_ns = 20, .late_ns = 700},
+					       {.cpu = 2, .program_ns = 5, .late_ns = 1},
+					       {.cpu = 1, .program_ns = 300, .late_ns = 10, .blocks = true}}};
+	struct burst_thread shared = burst_cpu_account(&burst, 1), alone = burst_cpu_account(&burst, 2);
+
+	assert_true(shared.program_ns == 400 && shared.trap_ns == 20 && shared.late_ns == 10 && shared.blocks);
+	assert_true(burst_delay_ns(&alone) == 5 && alone.late_ns == 1 && !alone.blocks);
 }
 
 static void progress_is_positive_and_within_its_bounds(void **state)
@@ -102,7 +131,8 @@ static void progress_is_positive_and_within_its_bounds(void **state)
 		struct burst_thread thread = {.program_ns = i % 13 * 100, .trap_ns = i / 13 % 13 * 100};
 
 		thread.blocked_at_ns = burst_delay_ns(&thread) * (i / 169) / 4;
-		struct progress progress = burst_progress(&thread, 1000);
+		thread.blocks = thread.blocked_at_ns > 0;
+		struct progress progress = progress_in_1000(thread, i % 3 * 600);
 
 		assert_true(0 < progress.least_ns && progress.least_ns <= progress.ns);
 		assert_true(progress.ns <= progress.most_ns && progress.most_ns <= 1000);
@@ -118,7 +148,9 @@ int main(void)
 		cmocka_unit_test(a_hold_counts_against_the_time_that_the_command_would_take),
 		cmocka_unit_test(the_worker_counts_as_far_as_the_command_waited_for_a_cpu),
 		cmocka_unit_test(progress_is_the_length_less_the_delay),
+		cmocka_unit_test(a_late_start_and_the_worker_only_widen_the_bounds),
 		cmocka_unit_test(a_thread_that_has_blocked_may_have_caught_up),
+		cmocka_unit_test(threads_on_one_cpu_share_their_delay),
 		cmocka_unit_test(progress_is_positive_and_within_its_bounds),
 	};
 

@@ -3,8 +3,10 @@
  *	many_calls spaced    likewise, with far more work between two calls than a probe costs
  *	many_calls paced     one thread that makes a batch each millisecond, and catches up if it is late
  *	many_calls threads   a fast thread, a slower one and a paced one, each with an allocating function of its own
+ *	many_calls crowded   eight threads on one CPU, each of which gives way to the next after a step
  * It runs while it is "ready", and when it is let go it prints the log as lines of JSON. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
@@ -16,7 +18,7 @@
 #define STEPS_A_SYSCALL 4
 #define LOG_PERIOD_US 20000
 #define LOG_MAX 60000
-#define MAKERS 3
+#define MAKERS 8
 #define MIXED (-1)
 
 enum counter {
@@ -33,7 +35,7 @@ struct maker {
 	pthread_mutex_t mutex;
 	int stack;     /* a counter, or MIXED */
 	unsigned work; /* between two steps */
-	bool is_paced;
+	bool is_paced, gives_way;
 };
 
 static struct maker makers[MAKERS];
@@ -91,6 +93,8 @@ static NOINLINE void *make_calls(void *argument)
 
 	for (uint64_t number = 0; !stopping; number++) {
 		step(maker, number);
+		if (maker->gives_way)
+			sched_yield();
 		if (!maker->is_paced || number % STEPS_A_PERIOD != 0)
 			continue;
 		due_ns += PERIOD_NS;
@@ -113,6 +117,16 @@ static void *keep_log(void *unused)
 	return unused;
 }
 
+static void keep_to_this_cpu(void)
+{
+	cpu_set_t only;
+
+	CPU_ZERO(&only);
+	CPU_SET(sched_getcpu(), &only);
+	if (sched_setaffinity(0, sizeof(only), &only) < 0)
+		abort();
+}
+
 int main(int argc, char **argv)
 {
 	const char *shape = argc > 1 ? argv[1] : "flat";
@@ -128,7 +142,12 @@ int main(int argc, char **argv)
 		makers[0] = (struct maker){.stack = PARSE, .work = 400};
 		makers[1] = (struct maker){.stack = LOOKUP, .work = 1600};
 		makers[2] = (struct maker){.stack = REPLY, .is_paced = true};
-		maker_count = MAKERS;
+		maker_count = 3;
+	}
+	if (strcmp(shape, "crowded") == 0) {
+		for (maker_count = 0; maker_count < MAKERS; maker_count++)
+			makers[maker_count] = (struct maker){.stack = MIXED, .work = 2000, .gives_way = true};
+		keep_to_this_cpu();
 	}
 	for (int i = 0; i < maker_count; i++)
 		pthread_create(&threads[i], NULL, make_calls, &makers[i]);

@@ -8,9 +8,28 @@
 #define LEAST_PROGRESS 0.02
 /* It can be as little as this: a few nanoseconds between two traps of several microseconds. */
 #define LEAST_POSSIBLE_PROGRESS 0.001
-/* Between its hits a thread runs slower too, on colder caches: by up to this many times its part of time lost in traps.
- * It can also lose this many times the programs' own time, to what they have evicted. */
+/* Between its hits a thread runs slower too, on colder caches: by up to this many times its part of time in traps. */
 #define MOST_DRAG 0.8
+/* It can also lose this many times the programs' own time, to what they have evicted. */
+#define MOST_EVICTION 0.8
+/* A thread that is later than this had no call to make. */
+#define MOST_LATE_IN_SLEEPS 8
+
+struct burst_thread burst_cpu_account(const struct open_burst *burst, uint32_t cpu)
+{
+	struct burst_thread sum = {.cpu = cpu, .late_ns = UINT64_MAX};
+
+	BURST_THREAD_FOREACH(thread, burst) {
+		if (thread->cpu != cpu)
+			continue;
+		sum.program_ns += thread->program_ns;
+		sum.trap_ns += thread->trap_ns;
+		sum.blocked_at_ns += thread->blocked_at_ns;
+		sum.blocks |= thread->blocks;
+		sum.late_ns = MIN(sum.late_ns, thread->late_ns);
+	}
+	return sum;
+}
 
 static double after_delay(const struct burst_thread *thread, uint64_t length_ns, double trap, double kept)
 {
@@ -22,19 +41,25 @@ static double after_delay(const struct burst_thread *thread, uint64_t length_ns,
 }
 
 /* A thread that blocks has made up for its delay if its work comes at a pace of its own, and has not if that work was
- * waiting for the thread. There is no telling which, so both are within the bounds. */
-struct progress burst_progress(const struct burst_thread *thread, uint64_t length_ns)
+ * waiting for the thread. There is no telling which, so both are within the bounds.
+ *
+ * Its calls may also come in dense batches. Probes that are still going in stretch those, so that bursts meet them too
+ * often, by as much as they slow the thread. So at most, its progress is the whole length. */
+struct progress burst_progress(const struct burst_thread *account, struct burst_times times)
 {
-	double made_up = (double)thread->blocked_at_ns / (double)MAX(burst_delay_ns(thread), 1);
-	double trapped = MIN((double)thread->trap_ns / (double)length_ns, 1);
-	struct burst_thread worst = *thread;
+	uint64_t length_ns = times.length_ns;
+	double made_up = (double)account->blocked_at_ns / (double)MAX(burst_delay_ns(account), 1);
+	double trapped = MIN((double)account->trap_ns / (double)length_ns, 1);
+	struct burst_thread worst = *account;
 
-	worst.program_ns += (uint64_t)(MOST_DRAG * (double)thread->program_ns) + thread->late_ns;
+	worst.program_ns += (uint64_t)(MOST_EVICTION * (double)account->program_ns);
+	/* At worst all of the worker's time was on this CPU, or the thread began on cold caches. */
+	worst.program_ns += MAX(MIN(account->late_ns, MOST_LATE_IN_SLEEPS * times.sleep_ns), times.worker_ns);
 	return (struct progress){
-		.ns = MAX(after_delay(thread, length_ns, USUAL_TRAP, 1 - made_up / 2),
+		.ns = MAX(after_delay(account, length_ns, USUAL_TRAP, 1 - made_up / 2),
 			  LEAST_PROGRESS * (double)length_ns),
 		.least_ns = after_delay(&worst, length_ns, MOST_TRAP, 1) / (1 + MOST_DRAG * trapped),
-		.most_ns = MAX(after_delay(thread, length_ns, LEAST_TRAP, 1 - made_up),
+		.most_ns = MAX(after_delay(account, length_ns, LEAST_TRAP, !account->blocks),
 			       LEAST_PROGRESS * (double)length_ns),
 	};
 }

@@ -5,12 +5,25 @@
 #include "bpf/abi/burst.h"
 #include "lib/base/base.h"
 
+#define BURST_THREAD_FOREACH(thread, burst)                          \
+	for (const struct burst_thread *(thread) = (burst)->threads; \
+	     (thread) < (burst)->threads + MIN((burst)->thread_count, BURST_THREADS); (thread)++)
+
+struct burst_times {
+	uint64_t length_ns;
+	uint64_t worker_ns; /* the CPU time that the worker has used meanwhile */
+	uint64_t sleep_ns;  /* the CPU time that it takes to go to sleep and to wake */
+};
+
 /* The time in which the thread would have done as much untraced. */
 struct progress {
 	double ns, least_ns, most_ns;
 };
 
-struct progress burst_progress(const struct burst_thread *thread, uint64_t length_ns);
+/* What delays one thread delays those that wait for its CPU. So this is the sum of that CPU's accounts. */
+struct burst_thread burst_cpu_account(const struct open_burst *burst, uint32_t cpu);
+/* Of each thread on the CPU that has this account. */
+struct progress burst_progress(const struct burst_thread *account, struct burst_times times);
 
 static inline uint64_t burst_delay_ns(const struct burst_thread *thread)
 {

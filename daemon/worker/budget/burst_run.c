@@ -5,7 +5,7 @@
 
 #include "daemon/worker/clock.h"
 
-/* The delay that a burst may add to one thread, and so to a request, up to the usual limit. A higher one pays in equal
+/* The delay that a burst may add on one CPU, and so to a request, up to the usual limit. A higher one pays in equal
  * parts for longer bursts and for more of them. */
 #define USUAL_DELAY_NS (300 * NS_PER_US)
 #define USUAL_LIMIT_PPM 2e4
@@ -15,7 +15,6 @@
  * at once would see too few calls. These are in units of the CPU time of one sleep. */
 #define LEAD_IN_SLEEPS 2
 #define LEAST_LENGTH_IN_SLEEPS 16
-#define MOST_LATE_IN_SLEEPS 8
 #define LONGEST_BURST_NS (20 * NS_PER_MS)
 /* A burst with a log goes on in steps, until it has added this part of the delay. */
 #define LONGEST_STEP_NS (5 * NS_PER_MS)
@@ -100,6 +99,7 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 		return false;
 	run->attach_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	struct usage before = meter_read_costs(bursts->meter);
+	uint64_t worker_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 
 	memset(kernel_log(bursts), 0, offsetof(struct burst_log, calls));
 	kernel_log(bursts)->is_wanted = run->log != NULL;
@@ -110,10 +110,7 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 	else
 		sleep_until(run->began_ns + run->length_ns);
 	capture_state_close_burst(switcher->state, &bursts->last);
-	/* A thread that is later than this had no call to make. */
-	for (struct burst_thread *thread = bursts->last.threads; thread < bursts->last.threads + BURST_THREADS;
-	     thread++)
-		thread->late_ns = MIN(thread->late_ns, MOST_LATE_IN_SLEEPS * bursts->sleep_ns);
+	run->worker_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - worker_ns;
 	struct usage after = meter_read_costs(bursts->meter);
 	double part = (double)run->length_ns / (double)(run->length_ns + lead_ns);
 
@@ -125,6 +122,16 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 	take_log(bursts, run->log);
 	run->length_ns = MIN(run->length_ns, MAX(bursts->last.until_ns, run->began_ns + 1) - run->began_ns);
 	return true;
+}
+
+struct progress burst_progress_of(const struct bursts *bursts, const struct burst_run *run,
+				  const struct burst_thread *thread)
+{
+	struct burst_thread account = burst_cpu_account(&bursts->last, thread->cpu);
+
+	return burst_progress(&account, (struct burst_times){.length_ns = run->length_ns,
+							     .worker_ns = run->worker_ns,
+							     .sleep_ns = bursts->sleep_ns});
 }
 
 void burst_charge_attaching(struct bursts *bursts, const struct burst_run *run)

@@ -1,6 +1,7 @@
 /* One burst, from attaching its hooks or probes to taking them out. */
 #pragma once
 
+#include "daemon/worker/budget/burst_progress.h"
 #include "daemon/worker/budget/bursts.h"
 
 #define MILLION 1e6
@@ -20,18 +21,18 @@ struct burst_run {
 	 * probes are quiet, and sets that to the length that it has had. */
 	struct burst_log *log;
 	uint64_t asked_ns, began_ns, length_ns, attach_ns;
+	uint64_t worker_ns;           /* of CPU time, while it was open */
 	uint64_t added_ns, others_ns; /* what the burst itself added to the target, and to other processes */
 };
 
-#define FOREACH_BURST_THREAD(thread, burst)                          \
-	for (const struct burst_thread *(thread) = (burst)->threads; \
-	     (thread) < (burst)->threads + MIN((burst)->thread_count, BURST_THREADS); (thread)++)
-
 /* Returns false if nothing could be attached just now. Otherwise the threads' accounts are in `last`. */
 bool burst_record(struct bursts *bursts, struct burst_run *run);
+/* For one of those accounts. */
+struct progress burst_progress_of(const struct bursts *bursts, const struct burst_run *run,
+				  const struct burst_thread *thread);
 /* Adds what attaching has cost the target to the zone's cost. */
 void burst_charge_attaching(struct bursts *bursts, const struct burst_run *run);
-/* For probes that take this part of a thread's time. */
+/* For probes that take this part of a CPU's time. */
 uint64_t burst_length_ns(const struct bursts *bursts, double density);
 
 /* The zone's cost so far. */

@@ -1,7 +1,6 @@
 #include "daemon/worker/budget/bursts.h"
 
 #include "daemon/log.h"
-#include "daemon/worker/budget/burst_progress.h"
 #include "daemon/worker/budget/burst_run.h"
 #include "daemon/worker/clock.h"
 #include "lib/text/units.h"
@@ -21,9 +20,16 @@
 #define DENSITY_DECAY 0.5
 #define COST_SMOOTHING 0.3
 
-/* Each probe costs the same to put in, and a program uses few of the forty in pthread. So once a burst has
+/* Each probe costs the same to put in, and a program uses few of the forty in pthread. So once bursts have
  * shown which calls are common, only one in so many probes the others too. */
 #define RARE_CALLS_ONE_IN 6
+/* A burst that caught one unlock has not shown that locks are rare. */
+#define TELLING_HITS 32
+
+static bool knows_calls(const struct burst_pace *pace)
+{
+	return pace->has_common && pace->surveyed_hits >= TELLING_HITS;
+}
 
 /* The time that the burst added in each ns, if its zone keeps no accounts for threads; otherwise 0. */
 static double unaccounted_rate(const struct burst_run *run)
@@ -43,10 +49,10 @@ static double whole_rate(const struct bursts *bursts, const struct burst_run *ru
 	uint64_t early_exit_ns = (has_return_probes ? costs.return_ns : costs.trap_ns) + costs.record_ns;
 	double rate = (double)run->others_ns / (double)run->length_ns * bursts->controller->own_rate;
 
-	FOREACH_BURST_THREAD(thread, &bursts->last)
-	rate += (double)(burst_delay_ns(thread) + (thread->unprobed_exits - thread->early_exits) * exit_ns +
-			 thread->early_exits * early_exit_ns) /
-		burst_progress(thread, run->length_ns).ns;
+	BURST_THREAD_FOREACH(thread, &bursts->last)
+		rate += (double)(burst_delay_ns(thread) + (thread->unprobed_exits - thread->early_exits) * exit_ns +
+				 thread->early_exits * early_exit_ns) /
+			burst_progress_of(bursts, run, thread).ns;
 	return (rate + unaccounted_rate(run)) / run->chance;
 }
 
@@ -67,9 +73,8 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 	double usual = 0, low = 0, high = 0;
 
 	/* A thread's delay stands in for the number of its events. */
-	FOREACH_BURST_THREAD(thread, &bursts->last)
-	{
-		struct progress progress = burst_progress(thread, run->length_ns);
+	BURST_THREAD_FOREACH(thread, &bursts->last) {
+		struct progress progress = burst_progress_of(bursts, run, thread);
 
 		usual += (double)burst_delay_ns(thread) / progress.ns;
 		low += (double)burst_delay_ns(thread) / progress.most_ns;
@@ -84,16 +89,16 @@ static void announce(const struct bursts *bursts, const struct burst_run *run, d
 						 .low_ppm = (uint64_t)(MILLION * (usual > 0 ? low / usual : 1)),
 						 .high_ppm = (uint64_t)(MILLION * (usual > 0 ? high / usual : 1))}},
 		  NULL);
-	if (!run->calls && pace->knows_calls)
+	if (!run->calls && knows_calls(pace))
 		inbox_add(inbox,
 			  (struct record){
 				  .time_ns = run->began_ns, .type = RECORD_RARE_CALLS, .args = RECORD_ARG_COUNT(rare)},
 			  &(union record_args){.rare = {.factor = RARE_CALLS_ONE_IN, .common = pace->common}}, NULL);
 	add_weight(inbox, run->began_ns, 0, stands_for_ns / (double)run->length_ns);
-	FOREACH_BURST_THREAD(thread, &bursts->last)
-	if (thread->tid)
-		add_weight(inbox, run->began_ns, thread->tid,
-			   stands_for_ns / burst_progress(thread, run->length_ns).ns);
+	BURST_THREAD_FOREACH(thread, &bursts->last)
+		if (thread->tid)
+			add_weight(inbox, run->began_ns, thread->tid,
+				   stands_for_ns / burst_progress_of(bursts, run, thread).ns);
 }
 
 static double next_gap_ns(const struct bursts *bursts, const struct burst_pace *pace, uint64_t length_ns, bool is_blind)
@@ -124,16 +129,22 @@ static void learn(struct bursts *bursts, const struct burst_run *run)
 	if (pace->blind_left)
 		pace->blind_left = bursts->last.thread_count || unaccounted_rate(run) > 0 ? 0 : pace->blind_left - 1;
 	pace->density = MAX(pace->density * DENSITY_DECAY, MIN(unaccounted_rate(run), 1));
-	FOREACH_BURST_THREAD(thread, &bursts->last)
-	pace->density = MAX(pace->density, MIN((double)burst_delay_ns(thread) / (double)run->length_ns, 1));
+	BURST_THREAD_FOREACH(thread, &bursts->last) {
+		struct burst_thread account = burst_cpu_account(&bursts->last, thread->cpu);
+
+		pace->density = MAX(pace->density, MIN((double)burst_delay_ns(&account) / (double)run->length_ns, 1));
+	}
 }
 
-static void learn_calls(struct burst_pace *pace, const struct call_set *seen)
+/* From a burst that has probed every call. */
+static void learn_calls(struct burst_pace *pace, const struct open_burst *burst)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(seen->words); i++) {
-		pace->common.words[i] |= seen->words[i];
-		pace->knows_calls |= seen->words[i] != 0;
+	for (size_t i = 0; i < ARRAY_SIZE(burst->calls.words); i++) {
+		pace->common.words[i] |= burst->calls.words[i];
+		pace->has_common |= burst->calls.words[i] != 0;
 	}
+	BURST_THREAD_FOREACH(thread, burst)
+		pace->surveyed_hits += thread->hits;
 }
 
 static enum zone first_due(const struct bursts *bursts)
@@ -198,7 +209,7 @@ static void conclude(struct bursts *bursts, const struct burst_run *run)
 	pace->due_ns = run->began_ns + (uint64_t)gap_ns;
 	announce(bursts, run, (double)stands_for_ns / run->chance);
 	if (!run->calls)
-		learn_calls(pace, &bursts->last.calls);
+		learn_calls(pace, &bursts->last);
 	controller_add_burst(bursts->controller, run->zone, whole_rate(bursts, run));
 	log_debug("%s: a burst of %s in pid %d; attaching took %s (%s of CPU time), and a burst costs about %s",
 		  zone_name(run->zone), format_duration(run->length_ns).text, run->pid,
@@ -215,7 +226,7 @@ static void run_for_zone(struct bursts *bursts)
 	/* Each process needs links of its own, and each link holds up every fork on the machine for a moment. */
 	if ((ZONE_BIT(run.zone) & ZONES_UPROBE) && !switcher->whole_system)
 		run.pid = cpu_time_draw(&bursts->meter->cpu_time, random_unit(), &run.chance);
-	if (pace->knows_calls && random_unit() * RARE_CALLS_ONE_IN >= 1)
+	if (knows_calls(pace) && random_unit() * RARE_CALLS_ONE_IN >= 1)
 		run.calls = &pace->common;
 	/* It is settled beforehand. A burst that ended when it had cost enough would see too little of a busy spell. */
 	run.length_ns = burst_length_ns(bursts, pace->density);
@@ -247,6 +258,6 @@ double bursts_try(struct bursts *bursts, enum zone zone)
 			return 0;
 		sleep_until(kernel_now_ns() + TRIAL_NS);
 	}
-	learn_calls(&bursts->paces[zone], &bursts->last.calls);
+	learn_calls(&bursts->paces[zone], &bursts->last);
 	return whole_rate(bursts, &run);
 }

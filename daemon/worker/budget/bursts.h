@@ -9,12 +9,13 @@
 struct burst_pace {
 	uint64_t due_ns;           /* 0 while the zone is not in bursts */
 	uint64_t covered_ns;       /* the time up to which its bursts so far stand for it */
-	double density;            /* the largest part of a recent burst that a thread has lost */
+	double density;            /* the largest part of a recent burst that a CPU has lost */
 	double cost_ns, worker_ns; /* of a recent burst, to the target and to the worker */
 	uint64_t spent_ns;         /* the zone's cost so far, at the end of its last burst; 0 before the first */
 	struct call_set common;    /* the library calls that its bursts have seen */
 	unsigned blind_left;       /* of the bursts that may come early because none has seen a call */
-	bool knows_calls;
+	uint64_t surveyed_hits;    /* in the bursts that probed every call */
+	bool has_common;
 };
 
 struct bursts {

@@ -1,6 +1,5 @@
 /* The bursts of the searches for leaks, and their pace. What they cost is shown as the heap zone's. */
 #include "daemon/log.h"
-#include "daemon/worker/budget/burst_progress.h"
 #include "daemon/worker/budget/burst_run.h"
 #include "daemon/worker/clock.h"
 #include "lib/text/units.h"
@@ -21,10 +20,9 @@ static double mean_progress_ns(const struct bursts *bursts, const struct burst_r
 {
 	double delay_ns = 0, rate = 0;
 
-	FOREACH_BURST_THREAD(thread, &bursts->last)
-	{
+	BURST_THREAD_FOREACH(thread, &bursts->last) {
 		delay_ns += (double)burst_delay_ns(thread);
-		rate += (double)burst_delay_ns(thread) / burst_progress(thread, run->length_ns).ns;
+		rate += (double)burst_delay_ns(thread) / burst_progress_of(bursts, run, thread).ns;
 	}
 	return rate > 0 ? delay_ns / rate : (double)run->length_ns;
 }

@@ -51,12 +51,12 @@ static unsigned uprobe_id(enum uprobe_program program, bool multi)
 	return multi ? uprobe_programs[program].multi_id : uprobe_programs[program].perf_id;
 }
 
-/* Runs a program of the section raw_tp. */
+/* Runs a program of the section raw_tp. Returns what that returns, which is never negative, or a negative errno. */
 static int run_program(const struct kernel *kernel, unsigned id, const uint64_t *args, size_t arg_count)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = args, .ctx_size_in = arg_count * sizeof(*args));
 
-	return bpf_prog_test_run_opts(programs_fd(kernel->programs, id), &run);
+	return bpf_prog_test_run_opts(programs_fd(kernel->programs, id), &run) ?: (int)run.retval;
 }
 
 static int explain(const struct kernel *kernel, const struct program_fault *fault, struct error *why)
@@ -256,10 +256,9 @@ int kernel_map_fd(const struct kernel *kernel, const char *name)
 
 uint32_t kernel_time_records(struct kernel *kernel)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, run);
+	int took_ns = run_program(kernel, PROGRAM_ID(calibrate), NULL, 0);
 
-	bpf_prog_test_run_opts(programs_fd(kernel->programs, PROGRAM_ID(calibrate)), &run);
-	return run.retval;
+	return MAX(took_ns, 0);
 }
 
 bool kernel_can_calibrate(const struct kernel *kernel, struct error *why)
