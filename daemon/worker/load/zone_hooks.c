@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <unistd.h>
 
+#include "daemon/worker/spawning.h"
 #include "lib/settings/settings.h"
 
 enum condition {
@@ -207,6 +208,7 @@ static int hook_in(const struct zone_hooks *hooks, struct attached_hook *hook, i
 {
 	if (hook->handler)
 		return bpf_map_update_elem(handlers_fd(hooks), &hook->handler, &program_fd, BPF_ANY);
+	spawning_wait();
 	hook->link_fd = bpf_raw_tracepoint_open(NULL, program_fd);
 	return MIN(hook->link_fd, 0);
 }

@@ -9,6 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/worker/spawning.h"
+
 /* The first answer from a file takes as long as expanding its sections does. */
 #define ANSWER_TIMEOUT_MS 60000
 
@@ -27,8 +29,7 @@ static int start(struct dwarf_client *client)
 	posix_spawn_file_actions_addclosefrom_np(&actions, DWARF_READER_FD + 1);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-	int r = -posix_spawn(&pid, "/proc/self/exe", &actions, NULL, (char *[]){"tracerd", "--dwarf-reader", NULL},
-			     (char *[]){NULL});
+	int r = spawning_run(&pid, "/proc/self/exe", &actions, (char *[]){"tracerd", "--dwarf-reader", NULL});
 
 	posix_spawn_file_actions_destroy(&actions);
 	if (r < 0)
