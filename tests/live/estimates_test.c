@@ -118,9 +118,17 @@ static void estimates_hold(const char *shape)
 	assert_int_equal(trial.misses, 0);
 }
 
+/* After each attach, an emulator translates code again for far longer than such calls take. */
+static void dense_estimates_hold(const char *shape)
+{
+	if (in_guest() && !getenv("TRACERD_TEST_STEADY_CLOCK"))
+		live_skip("it needs a guest with a steady clock");
+	estimates_hold(shape);
+}
+
 static void a_thread_that_never_waits(void **state)
 {
-	estimates_hold("flat");
+	dense_estimates_hold("flat");
 }
 
 static void calls_far_apart(void **state)
@@ -130,17 +138,17 @@ static void calls_far_apart(void **state)
 
 static void a_paced_thread(void **state)
 {
-	estimates_hold("paced");
+	dense_estimates_hold("paced");
 }
 
 static void threads_of_different_speeds(void **state)
 {
-	estimates_hold("threads");
+	dense_estimates_hold("threads");
 }
 
 static void threads_that_share_a_cpu(void **state)
 {
-	estimates_hold("crowded");
+	dense_estimates_hold("crowded");
 }
 
 LIVE_MAIN(LIVE_TEST(a_thread_that_never_waits), LIVE_TEST(calls_far_apart), LIVE_TEST(a_paced_thread),
