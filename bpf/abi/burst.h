@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #define BURST_THREADS 128
+#define BURST_SEVERAL_CPUS (~0U)
 /* In place of a process id, the cookies of a burst's uprobes have this bit and the burst's number. So a probe that is
  * on its way out never counts for the next burst, nor for a zone that records in full. */
 #define BURST_TAG (1U << 23)
@@ -17,16 +18,16 @@ struct call_set {
 #define CALL_SET_WORD(set, type) ((set)->words[(type) / 128 % 4])
 #define CALL_SET_BIT(type) (1ULL << (type) / 2 % 64)
 
-/* The time that tracing has taken from one thread on one CPU in the burst, by which the worker knows their progress. */
+/* The time that tracing has taken from one thread in the burst, by which the worker knows the thread's own progress. */
 struct burst_thread {
 	__u32 tid;
 	__u32 unprobed_exits; /* of the calls that it began */
 	__u32 early_exits;    /* those of them that would not be single-stepped */
-	__u32 cpu;
-	__u64 program_ns;    /* by the clock */
-	__u64 trap_ns;       /* the way to the programs and back, by calibration */
-	__u64 blocked_at_ns; /* the sum of the two times when it last blocked */
-	__u64 late_ns;       /* from the beginning to its first hit */
+	__u32 cpu;            /* of its hits, or BURST_SEVERAL_CPUS */
+	__u64 program_ns;     /* by the clock */
+	__u64 trap_ns;        /* the way to the programs and back, by calibration */
+	__u64 blocked_at_ns;  /* the sum of the two times when it last blocked */
+	__u64 late_ns;        /* from the beginning to its first hit */
 	__u32 hits;
 	__u32 blocks; /* the thread has blocked since an earlier burst last saw it */
 	__u64 unused; /* a whole cache line */

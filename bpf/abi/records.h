@@ -298,6 +298,8 @@ struct fixed {
 	__u32 stacks;    /* the zones that have them */
 };
 
+#define MOST_LONG_WAIT_NS 10000000ULL
+
 struct control {
 	/* Set by the worker. */
 	__u32 zones; /* 0 until the capture begins */
@@ -374,6 +376,7 @@ struct cpu_state {
 	/* The times that a target's thread has left this CPU, and those of them that were recorded while waits were
 	 * sampled: by chance, or for their length. The usual switch needs nothing past the first of these. */
 	__u64 waits, chosen_waits, long_waits;
+	__u64 offset_taken_ns;
 	__u64 foreign_syscalls;       /* made by processes out of scope */
 	__u64 cost_ns[ZONE_LIMIT];    /* by zone */
 	__u64 lost[LOSS_CAUSE_LIMIT]; /* events, by cause */

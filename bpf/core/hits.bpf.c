@@ -12,23 +12,19 @@ __noinline int burst_hit_begin(struct thread *thread, __u32 trap_ns)
 		return false;
 	thread->hit.in_burst = true;
 	thread->hit.began_ns = now_ns;
-	struct burst_thread *account = burst_thread_of(thread);
-	bool is_new = thread->hit.burst_tag != control.burst.tag;
-
-	if (is_new) {
+	if (thread->hit.burst_tag != control.burst.tag) {
 		thread->hit.burst_tag = control.burst.tag;
 		thread->reentry_sp = 0; /* the last burst may have ended before that jump arrived */
-	}
-	if (is_new || (account && account->cpu != cpu)) {
 		thread->hit.burst_slot = __sync_fetch_and_add(&control.burst.thread_count, 1);
-		account = burst_thread_of(thread);
 	}
+	struct burst_thread *account = burst_thread_of(thread);
+
 	if (!account)
 		return true;
 	if (!account->tid)
 		account->late_ns = now_ns - control.burst.from_ns;
+	account->cpu = !account->tid || account->cpu == cpu ? cpu : BURST_SEVERAL_CPUS;
 	account->tid = thread->tid;
-	account->cpu = cpu;
 	account->hits++;
 	if (thread->hit.switches != task->nvcsw) {
 		account->blocks = true;

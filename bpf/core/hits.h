@@ -27,7 +27,7 @@ static __always_inline int hit_end(struct thread *thread, __u32 zone)
 	return thread->hit.began_ns ? timed_hit_end(thread, zone) : 0;
 }
 
-/* NULL if the burst has too many accounts. What those threads lose is then left out. */
+/* NULL if the burst has too many threads. What those threads lose is then left out. */
 static __always_inline struct burst_thread *burst_thread_of(struct thread *thread)
 {
 	__u64 slot = thread->hit.burst_slot;

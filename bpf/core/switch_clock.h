@@ -6,9 +6,11 @@
 
 #include "bpf/core/common.h"
 
-/* The two clocks drift apart by at most 0.05%, and the scheduler's is a little old when it is compared. */
-#define OFFSET_LIFE_NS 8000000
+/* An offset is used if it is this close to one that is at least this old, which it is not while the clock is slewed
+ * fast. */
 #define OFFSET_TOLERANCE_NS 5000ULL
+#define LEAST_OFFSET_AGE_NS 1000000
+#define OFFSET_LIFE_NS 8000000
 
 /* A preempted task is runnable whatever state it was about to enter, and so is one that a signal kept awake. */
 static __always_inline bool leaves_runnable(__u64 *switch_args)
@@ -16,11 +18,17 @@ static __always_inline bool leaves_runnable(__u64 *switch_args)
 	return (bool)switch_args[0] || ((struct task_struct *)switch_args[1])->__state == 0;
 }
 
-/* The scheduler does not always read its clock again for a switch that a wake-up has asked for, so only a thread that
- * blocks can do without the true one. An offset is used once two readings in a row agree on it. */
+/* The scheduler does not read its clock again for a switch that a wake-up has asked for. That is usual for a thread
+ * that is preempted. For one that blocks it is rare, and the time is then early by as long as the thread has stayed in
+ * the kernel since, up to a tick. Only the highest threshold of a long wait leaves room for that. */
+static __always_inline __u64 switch_time_error_ns(void)
+{
+	return control.long_wait_ns == MOST_LONG_WAIT_NS ? MOST_LONG_WAIT_NS / 2 : 0;
+}
+
 static __always_inline __u64 time_of_switch(struct cpu_state *cpu, __u64 *switch_args)
 {
-	if (!bpf_core_field_exists(struct cfs_rq, rq) || leaves_runnable(switch_args))
+	if (!bpf_core_field_exists(struct cfs_rq, rq) || !switch_time_error_ns() || leaves_runnable(switch_args))
 		return bpf_ktime_get_boot_ns();
 	__u64 queue_ns = ((struct task_struct *)switch_args[1])->se.cfs_rq->rq->clock;
 
@@ -28,8 +36,11 @@ static __always_inline __u64 time_of_switch(struct cpu_state *cpu, __u64 *switch
 		return queue_ns + cpu->clock_offset_ns;
 	__u64 now_ns = bpf_ktime_get_boot_ns(), offset_ns = now_ns - queue_ns;
 
+	if (queue_ns < cpu->offset_taken_ns + LEAST_OFFSET_AGE_NS)
+		return now_ns;
 	if (offset_ns - cpu->clock_offset_ns + OFFSET_TOLERANCE_NS <= 2 * OFFSET_TOLERANCE_NS)
 		cpu->offset_until_ns = queue_ns + OFFSET_LIFE_NS;
 	cpu->clock_offset_ns = offset_ns;
+	cpu->offset_taken_ns = queue_ns;
 	return now_ns;
 }

@@ -20,10 +20,10 @@ static __always_inline bool may_wait_for_page(struct cpu_state *cpu, struct task
 	return cpu->fault_address && (__s32)syscall_number(user_regs(task)) == NO_SYSCALL;
 }
 
-/* One that is nearly long is judged by the true clock. */
+/* If the wait may be long after all, it is left to the true clock. */
 static __always_inline bool end_short_wait(struct wait *wait, struct task_struct *task, __u64 now_ns)
 {
-	if (wait_is_long(wait, now_ns + wait->long_ns / 8) ||
+	if (wait_is_long(wait, now_ns + switch_time_error_ns()) ||
 	    !wait_take(wait, wait_stamp(task, WAIT_HIDDEN), WAIT_NONE))
 		return false;
 	wait->ran_ns = now_ns;

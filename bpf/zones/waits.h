@@ -10,7 +10,7 @@
  *  - The worker's periodic look finds it still in progress, and records the beginning: open_waits.bpf.c.
  *
  * Whoever records a beginning first takes it, by an atomic exchange of the stamp, so it is recorded once. Every record
- * has its true time, by which the worker puts it in its place. A wait keeps the rate and the threshold that it began
+ * has its own time, by which the worker puts it in its place. A wait keeps the rate and the threshold that it began
  * under, so the weights stay right however those change. */
 #pragma once
 

@@ -96,11 +96,14 @@ static void a_late_start_and_the_worker_only_widen_the_bounds(void **state)
 {
 	struct progress late = progress_in_1000((struct burst_thread){.late_ns = 300}, 0);
 	struct progress idle = progress_in_1000((struct burst_thread){.late_ns = 900}, 0);
-	struct progress displaced = progress_in_1000((struct burst_thread){.late_ns = 900}, 800);
+	struct progress displaced = progress_in_1000((struct burst_thread){.late_ns = 900}, 700);
+	struct progress beside = progress_in_1000((struct burst_thread){.late_ns = 10}, 5000);
 
 	assert_true(late.ns == 1000 && late.least_ns == 700 && late.most_ns == 1000);
 	assert_true(idle.ns == 1000 && idle.least_ns == 600 && idle.most_ns == 1000);
-	assert_true(displaced.ns == 1000 && displaced.least_ns == 200 && displaced.most_ns == 1000);
+	assert_true(displaced.ns == 1000 && displaced.least_ns == 300 && displaced.most_ns == 1000);
+	assert_true(beside.least_ns == 990);
+	assert_true(progress_in_1000((struct burst_thread){.late_ns = 999}, 5000).least_ns == 250);
 }
 
 static void a_thread_that_has_blocked_may_have_caught_up(void **state)
@@ -115,14 +118,23 @@ static void a_thread_that_has_blocked_may_have_caught_up(void **state)
 
 static void threads_on_one_cpu_share_their_delay(void **state)
 {
-	struct open_burst burst = {.thread_count = 3,
-				   .threads = {{.cpu = 1, .program_ns = 100, .trap_ns = 20, .late_ns = 700},
-					       {.cpu = 2, .program_ns = 5, .late_ns = 1},
-					       {.cpu = 1, .program_ns = 300, .late_ns = 10, .blocks = true}}};
-	struct burst_thread shared = burst_cpu_account(&burst, 1), alone = burst_cpu_account(&burst, 2);
+	static const uint64_t shared_ns[] = {1 + 2 + 4 + 8, 1 + 2 + 4 + 8, 4 + 8, 4 + 8, 16, 32, 64};
+	struct open_burst burst = {.thread_count = ARRAY_SIZE(shared_ns),
+				   .threads = {{.cpu = 1, .program_ns = 1, .late_ns = 700},
+					       {.cpu = 1, .trap_ns = 2, .late_ns = 10},
+					       {.cpu = 1, .program_ns = 4, .late_ns = 30, .blocks = true},
+					       {.cpu = 1, .program_ns = 8, .late_ns = 20, .blocks = true},
+					       {.cpu = 2, .program_ns = 16},
+					       {.cpu = BURST_SEVERAL_CPUS, .program_ns = 32},
+					       {.cpu = BURST_SEVERAL_CPUS, .program_ns = 64}}};
 
-	assert_true(shared.program_ns == 400 && shared.trap_ns == 20 && shared.late_ns == 10 && shared.blocks);
-	assert_true(burst_delay_ns(&alone) == 5 && alone.late_ns == 1 && !alone.blocks);
+	for (size_t i = 0; i < ARRAY_SIZE(shared_ns); i++) {
+		struct burst_thread shared = burst_shared_account(&burst, &burst.threads[i]);
+
+		assert_int_equal(burst_delay_ns(&shared), shared_ns[i]);
+	}
+	assert_int_equal(burst_shared_account(&burst, &burst.threads[0]).late_ns, 10);
+	assert_int_equal(burst_shared_account(&burst, &burst.threads[2]).late_ns, 20);
 }
 
 static void progress_is_positive_and_within_its_bounds(void **state)

@@ -12,21 +12,28 @@
 #define MOST_DRAG 0.8
 /* It can also lose this many times the programs' own time, to what they have evicted. */
 #define MOST_EVICTION 0.8
-/* A thread that is later than this had no call to make. */
+/* A thread can be late for cold caches, or because the worker had its CPU. Beyond these, it had no call to make. */
 #define MOST_LATE_IN_SLEEPS 8
+#define MOST_LATE_PART 0.75
 
-struct burst_thread burst_cpu_account(const struct open_burst *burst, uint32_t cpu)
+/* A thread that moves has found a CPU that was free. One that wakes goes ahead of those that never block. */
+static bool holds_up(const struct burst_thread *other, const struct burst_thread *thread)
 {
-	struct burst_thread sum = {.cpu = cpu, .late_ns = UINT64_MAX};
+	return other == thread ||
+	       (other->cpu == thread->cpu && thread->cpu != BURST_SEVERAL_CPUS && (other->blocks || !thread->blocks));
+}
 
-	BURST_THREAD_FOREACH(thread, burst) {
-		if (thread->cpu != cpu)
+struct burst_thread burst_shared_account(const struct open_burst *burst, const struct burst_thread *thread)
+{
+	struct burst_thread sum = {.late_ns = thread->late_ns, .blocks = thread->blocks};
+
+	BURST_THREAD_FOREACH(other, burst) {
+		if (!holds_up(other, thread))
 			continue;
-		sum.program_ns += thread->program_ns;
-		sum.trap_ns += thread->trap_ns;
-		sum.blocked_at_ns += thread->blocked_at_ns;
-		sum.blocks |= thread->blocks;
-		sum.late_ns = MIN(sum.late_ns, thread->late_ns);
+		sum.program_ns += other->program_ns;
+		sum.trap_ns += other->trap_ns;
+		sum.blocked_at_ns += other->blocked_at_ns;
+		sum.late_ns = MIN(sum.late_ns, other->late_ns);
 	}
 	return sum;
 }
@@ -50,16 +57,16 @@ struct progress burst_progress(const struct burst_thread *account, struct burst_
 	uint64_t length_ns = times.length_ns;
 	double made_up = (double)account->blocked_at_ns / (double)MAX(burst_delay_ns(account), 1);
 	double trapped = MIN((double)account->trap_ns / (double)length_ns, 1);
+	uint64_t displaced_ns = MIN(times.worker_ns, (uint64_t)(MOST_LATE_PART * (double)length_ns));
 	struct burst_thread worst = *account;
 
 	worst.program_ns += (uint64_t)(MOST_EVICTION * (double)account->program_ns);
-	/* At worst all of the worker's time was on this CPU, or the thread began on cold caches. */
-	worst.program_ns += MAX(MIN(account->late_ns, MOST_LATE_IN_SLEEPS * times.sleep_ns), times.worker_ns);
+	worst.program_ns += MIN(account->late_ns, MAX(MOST_LATE_IN_SLEEPS * times.sleep_ns, displaced_ns));
 	return (struct progress){
 		.ns = MAX(after_delay(account, length_ns, USUAL_TRAP, 1 - made_up / 2),
 			  LEAST_PROGRESS * (double)length_ns),
 		.least_ns = after_delay(&worst, length_ns, MOST_TRAP, 1) / (1 + MOST_DRAG * trapped),
-		.most_ns = MAX(after_delay(account, length_ns, LEAST_TRAP, !account->blocks),
+		.most_ns = MAX(after_delay(account, length_ns, LEAST_TRAP, account->blocks ? 0 : 1 - made_up),
 			       LEAST_PROGRESS * (double)length_ns),
 	};
 }

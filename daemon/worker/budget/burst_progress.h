@@ -20,9 +20,10 @@ struct progress {
 	double ns, least_ns, most_ns;
 };
 
-/* What delays one thread delays those that wait for its CPU. So this is the sum of that CPU's accounts. */
-struct burst_thread burst_cpu_account(const struct open_burst *burst, uint32_t cpu);
-/* Of each thread on the CPU that has this account. */
+/* What delays one thread delays those that wait for its CPU. This is the sum of the accounts that have held the thread
+ * up, its own included. `thread` is one of the burst's. */
+struct burst_thread burst_shared_account(const struct open_burst *burst, const struct burst_thread *thread);
+/* From that sum. */
 struct progress burst_progress(const struct burst_thread *account, struct burst_times times);
 
 static inline uint64_t burst_delay_ns(const struct burst_thread *thread)

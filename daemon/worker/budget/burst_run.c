@@ -127,7 +127,7 @@ bool burst_record(struct bursts *bursts, struct burst_run *run)
 struct progress burst_progress_of(const struct bursts *bursts, const struct burst_run *run,
 				  const struct burst_thread *thread)
 {
-	struct burst_thread account = burst_cpu_account(&bursts->last, thread->cpu);
+	struct burst_thread account = burst_shared_account(&bursts->last, thread);
 
 	return burst_progress(&account, (struct burst_times){.length_ns = run->length_ns,
 							     .worker_ns = run->worker_ns,

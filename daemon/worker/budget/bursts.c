@@ -130,7 +130,7 @@ static void learn(struct bursts *bursts, const struct burst_run *run)
 		pace->blind_left = bursts->last.thread_count || unaccounted_rate(run) > 0 ? 0 : pace->blind_left - 1;
 	pace->density = MAX(pace->density * DENSITY_DECAY, MIN(unaccounted_rate(run), 1));
 	BURST_THREAD_FOREACH(thread, &bursts->last) {
-		struct burst_thread account = burst_cpu_account(&bursts->last, thread->cpu);
+		struct burst_thread account = burst_shared_account(&bursts->last, thread);
 
 		pace->density = MAX(pace->density, MIN((double)burst_delay_ns(&account) / (double)run->length_ns, 1));
 	}

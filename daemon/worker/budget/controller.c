@@ -1,5 +1,7 @@
 #include "daemon/worker/budget/controller.h"
 
+#include "bpf/abi/records.h"
+
 #define MILLION 1e6
 /* The estimate of the cost can be low, so sampled zones aim well below the limit. */
 #define AIM 0.6
@@ -29,7 +31,6 @@
 
 #define LEAST_LONG_WAIT_NS (625 * NS_PER_US)
 #define FIRST_LONG_WAIT_NS (2500 * NS_PER_US)
-#define MOST_LONG_WAIT_NS (10 * NS_PER_MS)
 #define MOST_WAIT_RATE (1 << 20)
 /* For the sake of the worker's own CPU time: short waits a second for each percent of the limit, and long ones too. */
 #define RECORDED_WAITS_A_PERCENT 400

@@ -6,8 +6,6 @@
 #include "daemon/worker/clock.h"
 #include "daemon/worker/load/self_interrupts.h"
 
-/* No threshold is higher, so a look finds every wait that began this long before it. */
-#define LONGEST_HIDDEN_NS (10 * NS_PER_MS)
 #define SHORTEST_PERIOD_NS (100 * NS_PER_MS)
 #define LONGEST_PERIOD_NS (2 * NS_PER_SEC)
 /* The period is this many times the CPU time of a look. */
@@ -108,7 +106,7 @@ static void look(struct open_waits *waits)
 	visit_threads(waits);
 	used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
 	waits->due_ns = began_ns + MIN(MAX(used_ns * PERIOD_PER_COST, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS);
-	waits->last = (struct look){.found_ns = began_ns - LONGEST_HIDDEN_NS, .ended_ns = kernel_now_ns()};
+	waits->last = (struct look){.found_ns = began_ns - MOST_LONG_WAIT_NS, .ended_ns = kernel_now_ns()};
 	if (!waits->undrained.ended_ns)
 		waits->undrained = waits->last;
 }
@@ -129,7 +127,7 @@ void open_waits_hurry(struct open_waits *waits)
 
 static bool is_due(const struct open_waits *waits, uint64_t now_ns)
 {
-	bool is_awaited = waits->last.found_ns <= waits->awaited_ns && now_ns > waits->awaited_ns + LONGEST_HIDDEN_NS;
+	bool is_awaited = waits->last.found_ns <= waits->awaited_ns && now_ns > waits->awaited_ns + MOST_LONG_WAIT_NS;
 
 	return now_ns >= waits->due_ns || is_awaited;
 }
