@@ -83,6 +83,11 @@ void show_started(FILE *out, const Control__Capture *capture)
 	show_zones(out, capture);
 }
 
+static bool is_over_the_limit(const Control__Capture *capture, const Control__Zone *zone)
+{
+	return zone->cost_ppm > capture->max_overhead_ppm;
+}
+
 /* "LABEL a, b", if any zone is in that state. */
 static bool write_zones_in(struct out *text, const Control__Capture *capture, enum zone_state state, const char *label)
 {
@@ -94,11 +99,29 @@ static bool write_zones_in(struct out *text, const Control__Capture *capture, en
 		if (zone->state != state || (zone->zone == ZONE_PROCESS && capture->n_zones > 1))
 			continue;
 		out_printf(text, "%s%s", any ? ", " : label, name_of(zone));
-		if (state != ZONE_ON)
+		if (state != ZONE_ON && is_over_the_limit(capture, zone))
 			out_printf(text, " (%s in full)", format_cost(zone->cost_ppm).text);
 		any = true;
 	}
 	return any;
+}
+
+/* A line for each zone whose state its own cost does not explain. */
+static void write_reasons(struct out *text, const Control__Capture *capture)
+{
+	for (size_t i = 0; i < capture->n_zones; i++) {
+		const Control__Zone *zone = capture->zones[i];
+		bool is_cut = zone->state == ZONE_SAMPLED || zone->state == ZONE_SHED;
+
+		if (zone->state == ZONE_UNAVAILABLE)
+			out_printf(text, "unavailable  %s: ", name_of(zone));
+		else if (is_cut && !is_over_the_limit(capture, zone))
+			out_printf(text, "%s is %s: ", name_of(zone), zone->state == ZONE_SHED ? "shed" : "sampled");
+		else
+			continue;
+		out_escaped(text, zone->reason);
+		out_char(text, '\n');
+	}
 }
 
 void show_zones(FILE *out, const Control__Capture *capture)
@@ -113,13 +136,7 @@ void show_zones(FILE *out, const Control__Capture *capture)
 		out_text(&text, capture->limit_is_default
 					? "; naming them in --zones keeps them, and removes the limit\n"
 					: "; raise --max-overhead to keep them\n");
-	for (size_t i = 0; i < capture->n_zones; i++) {
-		if (capture->zones[i]->state != ZONE_UNAVAILABLE)
-			continue;
-		out_printf(&text, "unavailable  %s: ", name_of(capture->zones[i]));
-		out_escaped(&text, capture->zones[i]->reason);
-		out_char(&text, '\n');
-	}
+	write_reasons(&text, capture);
 	emit(out, &text);
 }
 

@@ -127,6 +127,10 @@ static void a_crowd_is_not_probed_all_at_once(void **state)
 	assert_string_equal(json_text_at(few, "zones.heap"), "on");
 	assert_string_equal(json_text_at(many, "zones.heap"), "sampled");
 	assert_contains(json_text_at(many, "zone_reasons.heap"), "more than 8 processes");
+	const char *status = tracectl_ok("status")->out;
+
+	assert_contains(status, "\nheap is sampled: its probes would take too long");
+	assert_null(strstr(status, "heap (about"));
 	pass_time(2500); /* past the first pause, after which a zone that fits is made whole */
 	assert_string_equal(json_text_at(listed(json_text_at(many, "name")), "zones.heap"), "sampled");
 }
