@@ -249,6 +249,7 @@ struct sched_dl_entity {
 
 struct task_struct {
 	struct thread_info thread_info;
+	void *stack;
 	unsigned int __state, flags, ptrace, policy;
 	int on_cpu, prio, normal_prio, exit_code, pid, tgid, pagefault_disabled;
 	unsigned short migration_disabled;

@@ -292,10 +292,11 @@ enum program_part {
 /* Set before loading, so that the verifier skips the code that this capture has no use for. */
 struct fixed {
 	__u64 ring_bytes;
-	__u32 scope;     /* enum scope */
-	__u32 is_nested; /* the tracer's PID namespace may not be the first */
-	__u32 parts;     /* enum program_part */
-	__u32 stacks;    /* the zones that have them */
+	__u32 scope;                 /* enum scope */
+	__u32 is_nested;             /* the tracer's PID namespace may not be the first */
+	__u32 parts;                 /* enum program_part */
+	__u32 stacks;                /* the zones that have them */
+	__u32 follows_void_pointers; /* see struct kernel_traits */
 };
 
 #define MOST_LONG_WAIT_NS 10000000ULL
@@ -311,7 +312,8 @@ struct control {
 	__u32 follow_children, adoption;
 	__u32 wait_rate;    /* above 1, sched and lockwait are sampled: one in so many short waits is recorded */
 	__u32 long_wait_ns; /* and every wait of this length or more */
-	/* Set by the BPF programs. These two are here because every switch reads them. */
+	/* Set by the BPF programs. These are here because every switch reads them. */
+	__u32 user_regs_offset; /* in any kernel stack; it is known once a wait has been lent */
 	__u32 hook_pins;        /* a task's least migration_disabled inside a hook: 0 if hooks cannot be preempted */
 	__u32 has_hidden_waits; /* the worker clears it before it looks for long ones */
 	/* Set by the worker. */

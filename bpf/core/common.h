@@ -58,6 +58,24 @@ extern __u32 translate_id(__u64 address);
 /* Gives the current thread its state and announces it. */
 extern int adopt_current(__u32 origin);
 
+/* 1 or 0, without the branch that a comparison is in BPF. */
+static __always_inline __u64 is_nonzero(__u64 value)
+{
+	__u64 negated = -value;
+
+	opaque(negated);
+	return (value | negated) >> 63;
+}
+
+/* A pointer as a number, which the verifier lets a global function take. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+	__u64 address = 0;
+
+	bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+	return address;
+}
+
 static __always_inline bool zone_on(__u32 zone)
 {
 	return control.zones & ZONE_BIT(zone);
@@ -92,10 +110,15 @@ static __always_inline __u32 current_tgid(void)
 	return bpf_get_current_task_btf()->tgid;
 }
 
+static __always_inline __u64 scope_bit(__u32 tgid)
+{
+	return *scope_word(tgid) >> (tgid % 64) & 1;
+}
+
 /* Takes the kernel's own id. It is all that a process out of scope pays for. */
 static __always_inline bool in_scope(__u32 tgid)
 {
-	return *scope_word(tgid) >> (tgid % 64) & 1;
+	return scope_bit(tgid);
 }
 
 /* For a process in scope. It has no branch, so the verifier has no more paths to follow than for a target alone. */
@@ -171,13 +194,16 @@ static __always_inline void charge_short_run(__u32 zone)
 
 /* A program costs up to twice as much in a real service as in a loop, where its memory is in the cache. So it is timed
  * where it runs. To read the clock costs too, so only one run in TIMED_ONE_IN is. Returns 0 for the others. */
+static __always_inline __u64 timing_begin_on(struct cpu_state *cpu)
+{
+	return ++cpu->runs * GOLDEN_RATIO_64 > ~0ULL / TIMED_ONE_IN ? 0 : bpf_ktime_get_boot_ns();
+}
+
 static __always_inline __u64 timing_begin(void)
 {
 	struct cpu_state *cpu = this_cpu();
 
-	if (!cpu || ++cpu->runs * GOLDEN_RATIO_64 > ~0ULL / TIMED_ONE_IN)
-		return 0;
-	return bpf_ktime_get_boot_ns();
+	return cpu ? timing_begin_on(cpu) : 0;
 }
 
 /* Bounded, because the task may have been preempted meanwhile. */

@@ -21,41 +21,33 @@ struct wake_slot {
 	struct wake wake;
 } __attribute__((aligned(64)));
 
-#define SLOT_TABLE(name, slot)                                             \
-	struct {                                                           \
-		__uint(type, BPF_MAP_TYPE_ARRAY);                          \
-		__uint(map_flags, BPF_F_MMAPABLE); /* for its alignment */ \
-		__uint(max_entries, WAIT_SLOTS);                           \
-		__type(key, __u32);                                        \
-		__type(value, struct slot);                                \
-	} name SEC(".maps") __weak /* NOLINT(bugprone-macro-parentheses) */
+/* Plain variables are found without a branch. They are words, because the worker sees their type. */
+#define SLOT_TABLE(name, slot) __u64 name[WAIT_SLOTS * sizeof(struct slot) / sizeof(__u64)] __attribute__((aligned(64)))
 
-SLOT_TABLE(wait_slots, wait_slot);
-SLOT_TABLE(wake_slots, wake_slot);
+extern SLOT_TABLE(wait_slots, wait_slot);
+extern SLOT_TABLE(wake_slots, wake_slot);
 
 extern int lend_wait(struct thread *thread, __u32 id);
 extern int take_back_wait(struct thread *thread, __u32 id);
 
 static __always_inline struct wait_slot *wait_slot_of(__u32 id)
 {
-	__u32 index = id % WAIT_SLOTS;
-
-	return bpf_map_lookup_elem(&wait_slots, &index);
+	return (struct wait_slot *)wait_slots + id % WAIT_SLOTS;
 }
 
 static __always_inline struct wake_slot *wake_slot_of(__u32 id)
 {
-	__u32 index = id % WAIT_SLOTS;
-
-	return bpf_map_lookup_elem(&wake_slots, &index);
+	return (struct wake_slot *)wake_slots + id % WAIT_SLOTS;
 }
 
 /* Where a waker writes while the wait is lent; otherwise NULL. */
 static __always_inline struct wake *lent_wake(struct task_struct *task)
 {
 	struct wake_slot *slot = wake_slot_of(task->pid);
+	struct wake *wake = slot->owner == (__u32)task->pid ? &slot->wake : NULL;
 
-	return slot && slot->owner == (__u32)task->pid ? &slot->wake : NULL;
+	opaque(wake);
+	return wake;
 }
 
 /* A wake-up stays where it was written, even once the wait has moved. */
@@ -63,23 +55,17 @@ static __always_inline struct wake *latest_wake(struct thread *thread, struct ta
 {
 	struct wake_slot *slot = wake_slot_of(task->pid);
 
-	if (slot && slot->wake.woken == (__u32)task->pid && slot->wake.time_ns > thread->wake.time_ns)
+	if (slot->wake.woken == (__u32)task->pid && slot->wake.time_ns > thread->wake.time_ns)
 		return &slot->wake;
 	return &thread->wake;
-}
-
-/* NULL if it is not lent. */
-static __always_inline struct wait *lent_wait(struct task_struct *task)
-{
-	struct wait_slot *slot = wait_slot_of(task->pid);
-
-	return slot && slot->owner == (__u32)task->pid ? &slot->wait : NULL;
 }
 
 /* Where the wait is at this moment. The thread may move it at the next. */
 static __always_inline struct wait *live_wait(struct thread *thread, struct task_struct *task)
 {
-	return lent_wait(task) ?: &thread->wait;
+	struct wait_slot *slot = wait_slot_of(task->pid);
+
+	return slot->owner == (__u32)task->pid ? &slot->wait : &thread->wait;
 }
 
 /* Also for a running thread that exits, or gets another id by exec. */
@@ -88,7 +74,7 @@ static __always_inline void free_wait_slot(__u32 id)
 	struct wait_slot *slot = wait_slot_of(id);
 	struct wake_slot *wakes = wake_slot_of(id);
 
-	if (!slot || !wakes || slot->owner != id)
+	if (slot->owner != id)
 		return;
 	wakes->owner = 0;
 	order_stores();

@@ -12,35 +12,44 @@
 #define LEAST_OFFSET_AGE_NS 1000000
 #define OFFSET_LIFE_NS 8000000
 
-/* A preempted task is runnable whatever state it was about to enter, and so is one that a signal kept awake. */
-static __always_inline bool leaves_runnable(__u64 *switch_args)
-{
-	return (bool)switch_args[0] || ((struct task_struct *)switch_args[1])->__state == 0;
-}
-
 /* The scheduler does not read its clock again for a switch that a wake-up has asked for. That is usual for a thread
  * that is preempted. For one that blocks it is rare, and the time is then early by as long as the thread has stayed in
  * the kernel since, up to a tick. Only the highest threshold of a long wait leaves room for that. */
-static __always_inline __u64 switch_time_error_ns(void)
+static __always_inline __u64 may_use_queue_clock(void)
 {
-	return control.long_wait_ns == MOST_LONG_WAIT_NS ? MOST_LONG_WAIT_NS / 2 : 0;
+	return control.long_wait_ns / MOST_LONG_WAIT_NS;
 }
 
-static __always_inline __u64 time_of_switch(struct cpu_state *cpu, __u64 *switch_args)
+static __always_inline __u64 switch_time_error_ns(void)
 {
-	if (!bpf_core_field_exists(struct cfs_rq, rq) || !switch_time_error_ns() || leaves_runnable(switch_args))
-		return bpf_ktime_get_boot_ns();
-	__u64 queue_ns = ((struct task_struct *)switch_args[1])->se.cfs_rq->rq->clock;
+	return may_use_queue_clock() * (MOST_LONG_WAIT_NS / 2);
+}
 
-	if (queue_ns < cpu->offset_until_ns)
-		return queue_ns + cpu->clock_offset_ns;
-	__u64 now_ns = bpf_ktime_get_boot_ns(), offset_ns = now_ns - queue_ns;
+static __always_inline void renew_offset(struct cpu_state *cpu, __u64 queue_ns, __u64 now_ns)
+{
+	__u64 offset_ns = now_ns - queue_ns;
 
 	if (queue_ns < cpu->offset_taken_ns + LEAST_OFFSET_AGE_NS)
-		return now_ns;
+		return;
 	if (offset_ns - cpu->clock_offset_ns + OFFSET_TOLERANCE_NS <= 2 * OFFSET_TOLERANCE_NS)
 		cpu->offset_until_ns = queue_ns + OFFSET_LIFE_NS;
 	cpu->clock_offset_ns = offset_ns;
 	cpu->offset_taken_ns = queue_ns;
+}
+
+/* `blocks` is 1 if the task that leaves the CPU does, and else 0. */
+static __always_inline __u64 time_of_switch(struct cpu_state *cpu, struct task_struct *task, __u64 blocks)
+{
+	if (!bpf_core_field_exists(struct cfs_rq, rq))
+		return bpf_ktime_get_boot_ns();
+	__u64 queue_ns = task->se.cfs_rq->rq->clock, now_ns = queue_ns + cpu->clock_offset_ns;
+	__u64 is_usable = blocks * may_use_queue_clock();
+
+	opaque(is_usable);
+	if (queue_ns >= cpu->offset_until_ns * is_usable) {
+		now_ns = bpf_ktime_get_boot_ns();
+		if (is_usable)
+			renew_offset(cpu, queue_ns, now_ns);
+	}
 	return now_ns;
 }

@@ -50,6 +50,12 @@ static __always_inline __u32 state_of(__u32 bits)
 	return bits ? THREAD_UNINTERRUPTIBLE : THREAD_RUNNABLE;
 }
 
+/* For a 64-bit syscall: true of every number but NR_FUTEX for which in_futex_call can be. */
+static __always_inline bool may_be_other_futex_call(__u32 number)
+{
+	return number == NR_RESTART_SYSCALL || number - NR_FUTEX_WAITV <= NR_FUTEX_REQUEUE - NR_FUTEX_WAITV;
+}
+
 static __always_inline bool in_futex_call(struct task_struct *task, struct pt_regs *regs)
 {
 	if (syscall_number(regs) == NR_FUTEX_WAITV ||

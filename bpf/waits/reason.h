@@ -41,15 +41,6 @@ extern int describe_limit(struct scratch *scratch, __u64 task);
 /* `woken_fd` is -1 for a thread that waits for several descriptors. */
 extern int is_sending_to(__u64 sender, __u32 sender_fd, __u64 woken, __s32 woken_fd);
 
-/* A pointer as a number, which the verifier lets a global function take. */
-static __always_inline __u64 address_of(const void *pointer)
-{
-	__u64 address = 0;
-
-	bpf_probe_read_kernel(&address, sizeof(address), &pointer);
-	return address;
-}
-
 static __always_inline bool has_quotas(void)
 {
 	return has_part(PART_REASONS) && bpf_core_field_exists(struct cfs_rq, throttle_count);

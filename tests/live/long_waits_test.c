@@ -125,6 +125,44 @@ static void twenty_planted_waits_of_each_kind_are_all_there(void **state)
 	assert_true(json_int_at(lock, "wait_ns") >= (int64_t)(PLANTED * 20 * NS_PER_MS));
 }
 
+/* Of the first wait in that syscall, other than the main thread's. */
+static void assert_wait_in(uint64_t syscall, enum thread_state expected, bool is_on_futex)
+{
+	uint32_t waiter = 0;
+	bool has_lock_wait = false;
+
+	ENTRY_FOREACH(entry, capture_open("capture")) {
+		if (!waiter && entry->type == EV_SWITCH_OUT && entry->as.SWITCH_OUT.syscall == syscall &&
+		    entry->tid != entry->pid) {
+			assert_int_equal(entry->as.SWITCH_OUT.state, expected);
+			waiter = entry->tid;
+		}
+		if (!waiter || entry->tid != waiter)
+			continue;
+		has_lock_wait |= entry->type == EV_LOCK_WAIT_BEGIN;
+		if (entry->type == EV_SWITCH_IN)
+			break;
+	}
+	check(waiter, "no wait is in syscall %d", (int)syscall);
+	assert_int_equal(has_lock_wait, is_on_futex);
+}
+
+static void a_hidden_wait_keeps_its_state_and_syscall(void **state)
+{
+	struct process *loop = record_sampled(WAIT_ZONES);
+
+	pass_time(100 * time_scale());
+	order(loop, "vary 30");
+	kill(loop->pid, SIGSTOP);
+	pass_time(50 * time_scale());
+	kill(loop->pid, SIGCONT);
+	detach("capture");
+	assert_wait_in(SYS_poll, THREAD_SLEEPING, false);
+	assert_wait_in(SYS_futex_waitv, THREAD_SLEEPING, true);
+	assert_wait_in(SYS_clone, THREAD_UNINTERRUPTIBLE, false);
+	assert_int_equal(count_with_arg("capture", SWITCH_OUT, state, THREAD_STOPPED), 3);
+}
+
 /* A look finds the first of each kind in progress, and later looks pass over it. */
 static void a_wait_that_outlasts_the_looks_is_recorded_once(void **state)
 {
@@ -293,7 +331,7 @@ static void exports_claim_no_cpu_between_sampled_waits(void **state)
 
 LIVE_MAIN(LIVE_TEST(twenty_planted_waits_of_each_kind_are_all_there),
 	  LIVE_TEST(a_wait_that_outlasts_the_looks_is_recorded_once), LIVE_TEST(a_deadlock_at_the_very_end_is_there),
-	  LIVE_TEST(changes_of_mode_lose_and_double_nothing),
+	  LIVE_TEST(a_hidden_wait_keeps_its_state_and_syscall), LIVE_TEST(changes_of_mode_lose_and_double_nothing),
 	  LIVE_TEST(weighted_count_and_thread_times_agree_with_the_truth),
 	  LIVE_TEST(weighted_time_of_short_waits_agrees_with_the_truth),
 	  LIVE_TEST(exports_claim_no_cpu_between_sampled_waits))

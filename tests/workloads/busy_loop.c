@@ -4,16 +4,21 @@
  *   pace US    the client pauses so long before each request; 0, as at first, is flat out
  *   lock MS    the server waits so long for a lock, which the client holds while it sleeps
  *   sleep MS   the server sleeps in a request
+ *   vary MS    the server waits so long in each of poll, futex_waitv and vfork
  *   spin MS    the server computes in a request
  *   poll 1     from now on the server makes its own requests, and so never blocks
  *   deadlock 1 */
+#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "tests/workloads/workload.h"
 
@@ -23,6 +28,7 @@ enum job {
 	JOB_NONE,
 	JOB_LOCK,
 	JOB_SLEEP,
+	JOB_VARY,
 	JOB_SPIN,
 	JOB_POLL,
 	JOB_DEADLOCK,
@@ -49,6 +55,40 @@ static NOINLINE void wait_for_lock(void)
 static NOINLINE void sleep_in_request(void)
 {
 	nap_us(job_ms * 1000);
+	KEEP(0);
+}
+
+static NOINLINE void wait_in_poll(void)
+{
+	poll(NULL, 0, (int)job_ms);
+	KEEP(0);
+}
+
+static NOINLINE void wait_on_vector(void)
+{
+	uint32_t word = 0;
+	struct futex_waitv waiter = {.uaddr = (uintptr_t)&word, .flags = FUTEX_32 | FUTEX_PRIVATE_FLAG};
+	struct timespec until;
+
+	clock_gettime(CLOCK_MONOTONIC, &until);
+	until.tv_nsec += job_ms * 1000000;
+	until.tv_sec += until.tv_nsec / 1000000000;
+	until.tv_nsec %= 1000000000;
+	syscall(SYS_futex_waitv, &waiter, 1, 0, &until, CLOCK_MONOTONIC);
+	KEEP(0);
+}
+
+static int nap_in_child(void *unused)
+{
+	nap_us(job_ms * 1000);
+	return unused != NULL;
+}
+
+static NOINLINE void wait_for_vfork(void)
+{
+	static _Alignas(16) char stack[65536];
+
+	waitpid(clone(nap_in_child, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD, NULL), NULL, 0);
 	KEEP(0);
 }
 
@@ -97,6 +137,11 @@ static void do_job(enum job job)
 		wait_for_lock();
 	if (job == JOB_SLEEP)
 		sleep_in_request();
+	if (job == JOB_VARY) {
+		wait_in_poll();
+		wait_on_vector();
+		wait_for_vfork();
+	}
 	if (job == JOB_SPIN)
 		compute_in_request();
 	sem_post(&job_done);
@@ -176,11 +221,8 @@ static void *ask(void *unused)
 
 static void obey(const char *word, long number)
 {
-	static const char *const words[] = {[JOB_LOCK] = "lock",
-					    [JOB_SLEEP] = "sleep",
-					    [JOB_SPIN] = "spin",
-					    [JOB_POLL] = "poll",
-					    [JOB_DEADLOCK] = "deadlock"};
+	static const char *const words[] = {[JOB_LOCK] = "lock", [JOB_SLEEP] = "sleep", [JOB_VARY] = "vary",
+					    [JOB_SPIN] = "spin", [JOB_POLL] = "poll",   [JOB_DEADLOCK] = "deadlock"};
 
 	if (strcmp(word, "pace") == 0)
 		pace_us = number;

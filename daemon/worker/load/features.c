@@ -47,15 +47,29 @@ static int try_bpf(struct error *error)
 		"the kernel does not load BPF programs: %m. It needs CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
 }
 
-static bool has_member(const struct btf *btf, unsigned kind, const char *type_name, const char *member)
+/* In bytes; -1 if there is none. */
+static int member_offset(const struct btf *btf, unsigned kind, const char *type_name, const char *member)
 {
 	int id = btf__find_by_name_kind(btf, type_name, kind);
 	const struct btf_type *type = id > 0 ? btf__type_by_id(btf, id) : NULL;
 
 	for (unsigned i = 0; type && i < btf_vlen(type); i++)
 		if (streq(btf__name_by_offset(btf, btf_members(type)[i].name_off), member))
-			return true;
-	return false;
+			return (int)btf_member_bit_offset(type, i) / 8;
+	return -1;
+}
+
+static bool follows_void_pointers(const struct btf *btf)
+{
+	int offset = member_offset(btf, BTF_KIND_STRUCT, "task_struct", "stack");
+	const struct bpf_insn read_stack[] = {{.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_current_task_btf},
+					      {.code = BPF_LDX | BPF_MEM | BPF_DW, .off = (int16_t)offset},
+					      {.code = BPF_LDX | BPF_MEM | BPF_W},
+					      {.code = BPF_JMP | BPF_EXIT}};
+	_close_ int program =
+		bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL", read_stack, ARRAY_SIZE(read_stack), NULL);
+
+	return program >= 0;
 }
 
 /* Each helper is tried in a program of its own. */
@@ -76,7 +90,7 @@ static void list_missing(const struct btf *btf, struct out *missing)
 	for (size_t i = 0; i < ARRAY_SIZE(helpers); i++)
 		if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, helpers[i].id, NULL) == 0)
 			out_printf(missing, "%s%s", missing->used ? ", " : "", helpers[i].name);
-	if (!has_member(btf, BTF_KIND_UNION, "bpf_iter_link_info", "task"))
+	if (member_offset(btf, BTF_KIND_UNION, "bpf_iter_link_info", "task") < 0)
 		out_printf(missing, "%sa task iterator for one process", missing->used ? ", " : "");
 }
 
@@ -91,7 +105,8 @@ static int read_kernel(struct kernel_traits *traits, struct error *error)
 		return error_set(error, errno, "libbpf %s cannot read the kernel's BTF: %m. A newer libbpf may",
 				 libbpf_version_string());
 	traits->cheap_mmap_lock =
-		!has_member(btf, BTF_KIND_STRUCT, "trace_event_raw_mmap_lock", "__data_loc_memcg_path");
+		member_offset(btf, BTF_KIND_STRUCT, "trace_event_raw_mmap_lock", "__data_loc_memcg_path") < 0;
+	traits->follows_void_pointers = follows_void_pointers(btf);
 	traits->preemption = !file_contains("/proc/cmdline", "preempt=none");
 	list_missing(btf, &missing);
 	if (!missing.used) {

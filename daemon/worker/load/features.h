@@ -18,9 +18,10 @@ enum feature {
 
 /* Where kernels differ in how something is best done. */
 struct kernel_traits {
-	bool cheap_mmap_lock; /* its tracepoints do no work of their own: see bpf/zones/images.bpf.c */
-	bool preemption;      /* it was not booted with preempt=none */
-	struct btf *types;    /* the caller frees them */
+	bool cheap_mmap_lock;       /* its tracepoints do no work of their own: see bpf/zones/images.bpf.c */
+	bool preemption;            /* it was not booted with preempt=none */
+	bool follows_void_pointers; /* a program may read through one of the kernel's without a helper */
+	struct btf *types;          /* the caller frees them */
 };
 
 const char *feature_name(enum feature feature);

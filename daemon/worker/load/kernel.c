@@ -118,7 +118,7 @@ uint64_t kernel_usual_ring_bytes(unsigned ring_count)
 	return bytes;
 }
 
-static struct layout layout_for(const struct kernel_config *config)
+static struct layout layout_for(const struct kernel_config *config, const struct kernel_traits *traits)
 {
 	/* A virtual machine may have many more possible CPUs than it will ever run. */
 	unsigned rings = MIN(MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_SHARDS);
@@ -128,6 +128,7 @@ static struct layout layout_for(const struct kernel_config *config)
 		.ring_bytes = config->ring_bytes ?: usual_bytes,
 		.scope = config->scope,
 		.stacks = config->stacks,
+		.follows_void_pointers = traits->follows_void_pointers,
 		.is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE,
 		.parts =
 			PART_STACKS | PART_REASONS | config->runtimes | (config->return_probes ? PART_SIGNAL_GUARD : 0),
@@ -148,7 +149,7 @@ static int load_programs(struct kernel *kernel, const struct kernel_config *conf
 
 	if (r < 0)
 		return r;
-	kernel->layout = layout_for(config);
+	kernel->layout = layout_for(config, &traits);
 	kernel->hooks.sampler =
 		(struct sampler){.frequency_hz = config->sample_hz, .cpu_count = kernel->layout.cpu_count};
 	kernel->hooks.conditions = (struct hook_conditions){
