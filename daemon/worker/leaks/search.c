@@ -257,11 +257,13 @@ static enum sequel sequel_of(const struct search *search, const struct burst_log
 	return sequel;
 }
 
-/* Takes blocks from all through the burst. */
+/* Takes blocks from all through the burst. Of a thread that resizes a block again and again, the last is the one that
+ * may stay. */
 static void follow_site(struct search *search, const struct burst_log *log, size_t index, uint64_t now_ns)
 {
 	const struct logged_call *calls[BURST_LOG_CALLS];
 	enum sequel sequels[BURST_LOG_CALLS];
+	bool resizes = call_site_resizes(search->choice.sites[index]);
 	size_t count = 0;
 
 	for (const struct logged_call *call = log->calls; call < log->calls + logged_count(log); call++) {
@@ -269,11 +271,10 @@ static void follow_site(struct search *search, const struct burst_log *log, size
 			continue;
 		calls[count] = call;
 		sequels[count] = sequel_of(search, log, call);
-		if (sequels[count] != SEQUEL_REPEATED && (sequels[count] != SEQUEL_NONE || count == 0))
+		if (sequels[count] != SEQUEL_REPEATED && (sequels[count] != SEQUEL_NONE || count == 0 || resizes))
 			count++;
 	}
-	size_t wanted =
-		MIN(count, call_site_resizes(search->choice.sites[index]) ? MOST_FOLLOWED_RESIZED : MOST_FOLLOWED);
+	size_t wanted = MIN(count, resizes ? MOST_FOLLOWED_RESIZED : MOST_FOLLOWED);
 
 	for (size_t i = 0; i < wanted; i++) {
 		size_t first = i * count / wanted, at = first + arc4random_uniform((i + 1) * count / wanted - first);
