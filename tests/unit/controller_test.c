@@ -282,6 +282,25 @@ static void the_figures_of_a_reason_add_up_to_more_than_the_limit(void **state)
 	}
 }
 
+static void a_reason_within_the_limit_names_the_margin(void **state)
+{
+	const struct sampling *sampling = &world.controller.sampling;
+
+	for (unsigned load_ppm = 1000; load_ppm <= 30000; load_ppm += 1000) {
+		set_up(state);
+		controller_add_trial(&world.controller, &world.rules, ZONE_HEAP, 0.03, NS_PER_SEC);
+		world.controller.zones[ZONE_HEAP] = (struct controlled_zone){.retry_ns = UINT64_MAX};
+		world.whole[ZONE_SYSCALL] = load_ppm / 1e6;
+		pass_seconds(10);
+		assert_int_equal(!(sampling->sampled & SYSCALL), load_ppm <= 15000);
+		if (!(sampling->sampled & SYSCALL))
+			continue;
+		_free_ char *reason = cut_reason(sampling, ZONE_SYSCALL, world.rules.limit_ppm);
+
+		assert_int_equal(strstr(reason, "the limit is 2%, less a margin of 0.5%") != NULL, load_ppm <= 20000);
+	}
+}
+
 static void a_trial_samples_only_what_cannot_fit(void **state)
 {
 	controller_add_trial(&world.controller, &world.rules, ZONE_PTHREAD, 0.02, NS_PER_SEC);
@@ -307,6 +326,7 @@ int main(void)
 		TEST(other_captures_leave_a_part_of_the_limit_and_switch_nothing_off),
 		TEST(what_other_processes_pay_for_syscall_hooks_counts),
 		TEST(the_figures_of_a_reason_add_up_to_more_than_the_limit),
+		TEST(a_reason_within_the_limit_names_the_margin),
 		TEST(a_trial_samples_only_what_cannot_fit),
 	};
 

@@ -7,9 +7,6 @@
 #define AIM 0.6
 /* It also leaves out what any capture costs a busy server: the worker's wake-ups, and its watches on probed files. */
 #define UNSEEN_PPM 4000
-/* For the same reasons, a capture that has had to cut a zone earns credit at only this part of its limit, unless that
- * could get a zone shed. */
-#define EARNED_WHEN_CUT 0.75
 /* The credit is what the limit allows a busy thread in this time: 5 ms at 2%. */
 #define CREDIT_NS (250 * NS_PER_MS)
 /* However much the fixed costs and other captures take, a capture may spend this part of its limit. */

@@ -20,6 +20,9 @@ struct controller_rules {
 
 /* One burst may well miss a busy spell, so a zone's cost in full is judged by so many. */
 #define JUDGED_BURSTS 6
+/* The estimate of the cost can be low. So a capture that has had to cut a zone earns credit at only this part of its
+ * limit, unless that could get a zone shed. */
+#define EARNED_WHEN_CUT 0.75
 
 struct controlled_zone {
 	uint64_t pause_ns, retry_ns;

@@ -1,5 +1,6 @@
 #include "daemon/worker/budget/cut_reason.h"
 
+#include "daemon/worker/budget/controller.h"
 #include "lib/text/out.h"
 #include "lib/text/units.h"
 
@@ -17,6 +18,9 @@ char *cut_reason(const struct sampling *sampling, enum zone zone, uint32_t limit
 	if (own_ppm <= limit_ppm && sampling->shared_ppm)
 		out_printf(&text, ", beside %s for other captures", format_cost(sampling->shared_ppm).text);
 	out_printf(&text, ", and the limit is %s", format_percent_exact(limit_ppm).text);
+	if (sampling->total_ppm + sampling->shared_ppm <= limit_ppm)
+		out_printf(&text, ", less a margin of %s because costs are estimates",
+			   format_percent_exact((uint32_t)(limit_ppm * (1 - EARNED_WHEN_CUT))).text);
 	if (sampling->shed & ZONE_BIT(zone))
 		out_text(&text, "; it cannot be sampled here, and is tried again from time to time");
 	return out_take(&text);
