@@ -297,9 +297,11 @@ struct fixed {
 	__u32 parts;                 /* enum program_part */
 	__u32 stacks;                /* the zones that have them */
 	__u32 follows_void_pointers; /* see struct kernel_traits */
+	__u32 has_short_tick;        /* 1 if the kernel's is at most SHORT_TICK_NS, and else 0 */
 };
 
 #define MOST_LONG_WAIT_NS 10000000ULL
+#define SHORT_TICK_NS 5000000
 
 struct control {
 	/* Set by the worker. */

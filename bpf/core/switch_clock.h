@@ -14,15 +14,22 @@
 
 /* The scheduler does not read its clock again for a switch that a wake-up has asked for. That is usual for a thread
  * that is preempted. For one that blocks it is rare, and the time is then early by as long as the thread has stayed in
- * the kernel since, up to a tick. Only the highest threshold of a long wait leaves room for that. */
-static __always_inline __u64 may_use_queue_clock(void)
+ * the kernel since, up to a tick. An offset that is taken twice at such switches makes others late by as much. Only
+ * the highest threshold of a long wait leaves room for that.
+ *
+ * `blocks` is 1 if the task that leaves the CPU does, and else 0. So is the result. */
+static __always_inline __u64 may_use_queue_clock(__u64 blocks)
 {
-	return control.long_wait_ns / MOST_LONG_WAIT_NS;
+	__u64 may = blocks * bpf_core_field_exists(struct cfs_rq, rq) * fixed.has_short_tick *
+		    (control.long_wait_ns / MOST_LONG_WAIT_NS);
+
+	opaque(may);
+	return may;
 }
 
-static __always_inline __u64 switch_time_error_ns(void)
+static __always_inline __u64 switch_time_error_ns(__u64 blocks)
 {
-	return may_use_queue_clock() * (MOST_LONG_WAIT_NS / 2);
+	return may_use_queue_clock(blocks) * SHORT_TICK_NS;
 }
 
 static __always_inline void renew_offset(struct cpu_state *cpu, __u64 queue_ns, __u64 now_ns)
@@ -37,15 +44,11 @@ static __always_inline void renew_offset(struct cpu_state *cpu, __u64 queue_ns, 
 	cpu->offset_taken_ns = queue_ns;
 }
 
-/* `blocks` is 1 if the task that leaves the CPU does, and else 0. */
 static __always_inline __u64 time_of_switch(struct cpu_state *cpu, struct task_struct *task, __u64 blocks)
 {
-	if (!bpf_core_field_exists(struct cfs_rq, rq))
-		return bpf_ktime_get_boot_ns();
-	__u64 queue_ns = task->se.cfs_rq->rq->clock, now_ns = queue_ns + cpu->clock_offset_ns;
-	__u64 is_usable = blocks * may_use_queue_clock();
+	__u64 queue_ns = bpf_core_field_exists(struct cfs_rq, rq) ? task->se.cfs_rq->rq->clock : 0;
+	__u64 now_ns = queue_ns + cpu->clock_offset_ns, is_usable = may_use_queue_clock(blocks);
 
-	opaque(is_usable);
 	if (queue_ns >= cpu->offset_until_ns * is_usable) {
 		now_ns = bpf_ktime_get_boot_ns();
 		if (is_usable)

@@ -20,12 +20,22 @@ static __always_inline __u32 concerns_skips(struct cpu_state *cpu, struct task_s
 	       (control.zones & ZONE_BIT(ZONE_FAULT));
 }
 
+/* For a thread whose wait is lent. The helper would be a quarter of this program's time. */
+static __always_inline struct pt_regs *quick_user_regs(struct task_struct *task)
+{
+	struct pt_regs *regs = task->stack + control.user_regs_offset;
+
+	opaque(regs);
+	if (!fixed.follows_void_pointers)
+		regs = user_regs(task);
+	return regs;
+}
+
 /* Does what note_wait would. `blocks` is 0 or 1. */
 static __always_inline bool note_usual_wait(struct wait *wait, struct cpu_state *cpu, __u64 *args, __u64 blocks)
 {
 	struct task_struct *task = (void *)args[1];
-	/* The helper is a fifth of what a switch costs. */
-	struct pt_regs *regs = fixed.follows_void_pointers ? task->stack + control.user_regs_offset : user_regs(task);
+	struct pt_regs *regs = quick_user_regs(task);
 	/* A thread that runs no user code has no stack pointer. */
 	__u64 place = sp_of(regs) * blocks;
 	__u32 call = syscall_number(regs) | (is_nonzero(place) - 1);
@@ -55,7 +65,8 @@ static __always_inline bool begin_usual_wait(struct cpu_state *cpu, __u64 *args,
 
 	if (slot->owner != (__u32)task->pid || phase_of(wait->stamp) != WAIT_NONE || rate <= 1 || is_chosen(cpu, rate))
 		return false;
-	if (!note_usual_wait(wait, cpu, args, blocks) || (wait->long_places & place_bit(wait)))
+	if (!note_usual_wait(wait, cpu, args, blocks) ||
+	    (wait->long_places & place_bit(wait) * is_nonzero(wait->place)))
 		return false;
 	wait->next = task_tid((void *)args[2]);
 	wait->long_ns = control.long_wait_ns;
@@ -65,12 +76,12 @@ static __always_inline bool begin_usual_wait(struct cpu_state *cpu, __u64 *args,
 }
 
 /* If the wait may be long after all, it is left to the true clock. */
-static __always_inline bool end_short_wait(struct task_struct *task, __u64 now_ns)
+static __always_inline bool end_short_wait(struct task_struct *task, __u64 now_ns, __u64 error_ns)
 {
 	struct wait_slot *slot = wait_slot_of(task->pid);
 	struct wait *wait = &slot->wait;
 
-	if (slot->owner != (__u32)task->pid || wait_is_long(wait, now_ns + switch_time_error_ns()) ||
+	if (slot->owner != (__u32)task->pid || wait_is_long(wait, now_ns + error_ns) ||
 	    !wait_take(wait, wait_stamp(task, WAIT_HIDDEN), WAIT_NONE))
 		return false;
 	wait->ran_ns = now_ns;
@@ -78,23 +89,29 @@ static __always_inline bool end_short_wait(struct task_struct *task, __u64 now_n
 	return true;
 }
 
+static __always_inline bool settle_halves(struct cpu_state *cpu, __u64 *args, __u32 halves)
+{
+	__u64 blocks = leaves_blocked(args), now_ns = time_of_switch(cpu, (void *)args[1], blocks);
+
+	if ((halves & SWITCH_OUT_HALF) && !begin_usual_wait(cpu, args, blocks, now_ns))
+		return false;
+	cpu->settled_halves = SWITCH_OUT_HALF;
+	return !(halves & SWITCH_IN_HALF) || end_short_wait((void *)args[2], now_ns, switch_time_error_ns(blocks));
+}
+
 /* Returns whether the switch needs no record. */
 static __always_inline bool settle(struct cpu_state *cpu, __u64 *args)
 {
-	struct task_struct *previous = (void *)args[1], *next = (void *)args[2];
-	__u32 halves = halves_in_scope(previous, next);
+	__u32 halves = halves_in_scope((void *)args[1], (void *)args[2]);
 
 	if (!halves)
 		return true;
 	if (!waits_are_sampled())
 		return false;
-	__u64 timed_ns = timing_begin_on(cpu), blocks = leaves_blocked(args);
-	__u64 now_ns = time_of_switch(cpu, previous, blocks);
+	__u64 timed_ns = timing_begin_on(cpu);
 
-	if ((halves & SWITCH_OUT_HALF) && !begin_usual_wait(cpu, args, blocks, now_ns))
-		return false;
-	cpu->settled_halves = SWITCH_OUT_HALF;
-	if ((halves & SWITCH_IN_HALF) && !end_short_wait(next, now_ns))
+	/* The large program times itself, and takes far longer. */
+	if (!settle_halves(cpu, args, halves))
 		return false;
 	if (timed_ns)
 		timing_end_of(WAIT_COST_ZONE, timed_ns, 2 * WARM_RUN_IN_RECORDS);

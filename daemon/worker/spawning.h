@@ -1,5 +1,6 @@
 /* A child has a copy of each of the worker's descriptors until it has closed them. So a link that the worker closes
- * meanwhile lives on, and its program cannot be attached again: old kernels refuse that, and new ones run it twice. */
+ * meanwhile lives on, and its program cannot be attached again: old kernels refuse that, and new ones run it twice.
+ * A child that lives only while the zone switcher's lock is held needs none of this. */
 #pragma once
 
 #include <spawn.h>

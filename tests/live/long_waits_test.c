@@ -6,11 +6,13 @@
 
 #define PLANTED 20
 #define WAIT_ZONES ARGV("--zones", "sched,lockwait,counters", "--max-overhead", "2%")
+#define TIGHT_WAIT_ZONES ARGV("--zones", "sched,lockwait", "--max-overhead", "0.1%")
 
 /* The waits of one thread under one function, of at least some length. */
 struct found {
 	unsigned begun, ended;
 	unsigned with_waker, with_details; /* a holder and a releaser, or the time that a sleep asked for */
+	uint64_t shortest_ns;
 };
 
 struct wanted {
@@ -39,7 +41,7 @@ static bool is_wanted_waker(const struct reader *reader, const struct entry *ent
 static struct found find_waits(const char *path, struct wanted wanted)
 {
 	struct reader *reader = capture_open(path);
-	struct found found = {0};
+	struct found found = {.shortest_ns = UINT64_MAX};
 	uint64_t since_ns = 0;
 	uint32_t waiter = 0, holder = 0;
 
@@ -68,6 +70,7 @@ static struct found find_waits(const char *path, struct wanted wanted)
 		assert_in_range(entry->as.SWITCH_IN.weight, 0, 1);
 		/* An emulator can take milliseconds to get from the start of a first wait to its switch. */
 		found.ended += entry->time_ns - since_ns >= wanted.least_ns / (in_guest() ? 2 : 1);
+		found.shortest_ns = MIN(found.shortest_ns, entry->time_ns - since_ns);
 		waiter = 0;
 	}
 	return found;
@@ -125,6 +128,33 @@ static void twenty_planted_waits_of_each_kind_are_all_there(void **state)
 	assert_true(json_int_at(lock, "wait_ns") >= (int64_t)(PLANTED * 20 * NS_PER_MS));
 }
 
+static uint64_t latest_threshold_ns(void)
+{
+	uint64_t threshold_ns = 0;
+
+	ENTRY_FOREACH(entry, capture_open("capture"))
+		if (entry->type == EV_ZONE_STATE && entry->as.ZONE_STATE.zone == ZONE_SCHED)
+			threshold_ns = entry->as.ZONE_STATE.long_wait;
+	return threshold_ns;
+}
+
+/* At that threshold they are timed by the scheduler's clock. */
+static void waits_just_over_the_highest_threshold_keep_their_length(void **state)
+{
+	struct process *loop = record_sampled(TIGHT_WAIT_ZONES);
+	struct wanted sleeps = {.function = "sleep_in_request", .least_ns = 11 * NS_PER_MS};
+
+	WAIT_UNTIL((order(loop, "lock 6"), latest_threshold_ns() == 10 * NS_PER_MS));
+	for (int i = 0; i < PLANTED; i++) {
+		pass_time(20);
+		order(loop, "sleep 11");
+	}
+	detach("capture");
+	assert_int_equal(latest_threshold_ns(), 10 * NS_PER_MS);
+	assert_all_there(sleeps, PLANTED);
+	assert_in_range(find_waits("capture", sleeps).shortest_ns, 10 * NS_PER_MS, 12 * NS_PER_MS * time_scale());
+}
+
 /* Of the first wait in that syscall, other than the main thread's. */
 static void assert_wait_in(uint64_t syscall, enum thread_state expected, bool is_on_futex)
 {
@@ -149,10 +179,14 @@ static void assert_wait_in(uint64_t syscall, enum thread_state expected, bool is
 
 static void a_hidden_wait_keeps_its_state_and_syscall(void **state)
 {
-	struct process *loop = record_sampled(WAIT_ZONES);
+	struct process *loop = record_sampled(TIGHT_WAIT_ZONES);
 
-	pass_time(100 * time_scale());
-	order(loop, "vary 30");
+	/* The gate takes a thread's waits again once it has made some short ones. */
+	for (int i = 0; i < 3; i++) {
+		pass_time(50 * time_scale());
+		order(loop, "vary 30");
+	}
+	pass_time(50 * time_scale());
 	kill(loop->pid, SIGSTOP);
 	pass_time(50 * time_scale());
 	kill(loop->pid, SIGCONT);
@@ -331,6 +365,7 @@ static void exports_claim_no_cpu_between_sampled_waits(void **state)
 
 LIVE_MAIN(LIVE_TEST(twenty_planted_waits_of_each_kind_are_all_there),
 	  LIVE_TEST(a_wait_that_outlasts_the_looks_is_recorded_once), LIVE_TEST(a_deadlock_at_the_very_end_is_there),
+	  LIVE_TEST(waits_just_over_the_highest_threshold_keep_their_length),
 	  LIVE_TEST(a_hidden_wait_keeps_its_state_and_syscall), LIVE_TEST(changes_of_mode_lose_and_double_nothing),
 	  LIVE_TEST(weighted_count_and_thread_times_agree_with_the_truth),
 	  LIVE_TEST(weighted_time_of_short_waits_agrees_with_the_truth),

@@ -4,7 +4,7 @@
  *   pace US    the client pauses so long before each request; 0, as at first, is flat out
  *   lock MS    the server waits so long for a lock, which the client holds while it sleeps
  *   sleep MS   the server sleeps in a request
- *   vary MS    the server waits so long in each of poll, futex_waitv and vfork
+ *   vary MS    the server waits so long in poll, the next time in futex_waitv, and then in vfork
  *   spin MS    the server computes in a request
  *   poll 1     from now on the server makes its own requests, and so never blocks
  *   deadlock 1 */
@@ -128,6 +128,9 @@ static NOINLINE void wait_for_request(void)
 
 static void do_job(enum job job)
 {
+	static void (*const varied_waits[])(void) = {wait_in_poll, wait_on_vector, wait_for_vfork};
+	static unsigned turn;
+
 	if (job == JOB_DEADLOCK) {
 		pthread_mutex_lock(&second_lock);
 		sem_post(&reply);
@@ -137,11 +140,8 @@ static void do_job(enum job job)
 		wait_for_lock();
 	if (job == JOB_SLEEP)
 		sleep_in_request();
-	if (job == JOB_VARY) {
-		wait_in_poll();
-		wait_on_vector();
-		wait_for_vfork();
-	}
+	if (job == JOB_VARY)
+		varied_waits[turn++ % (sizeof(varied_waits) / sizeof(*varied_waits))]();
 	if (job == JOB_SPIN)
 		compute_in_request();
 	sem_post(&job_done);

@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "daemon/worker/attach/links.h"
@@ -124,10 +125,14 @@ static struct layout layout_for(const struct kernel_config *config, const struct
 	unsigned rings = MIN(MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_SHARDS);
 	uint64_t usual_bytes = config->is_frugal ? FRUGAL_RING_BYTES : kernel_usual_ring_bytes(rings);
 	struct stat namespace;
+	struct timespec tick;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
 	struct fixed fixed = {
 		.ring_bytes = config->ring_bytes ?: usual_bytes,
 		.scope = config->scope,
 		.stacks = config->stacks,
+		.has_short_tick = tick.tv_nsec <= SHORT_TICK_NS,
 		.follows_void_pointers = traits->follows_void_pointers,
 		.is_nested = stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE_INODE,
 		.parts =
