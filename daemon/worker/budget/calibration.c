@@ -4,6 +4,7 @@
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -20,6 +21,8 @@
 /* A coarse clock may show no time at all. Every cost is bounded by a multiple of this one, and would then be 0. */
 #define LEAST_RECORD_NS 20
 #define TICKS 32
+/* The thread may be moved to another CPU meanwhile. */
+#define TICK_TRIES 3
 #define TICK_PERIOD_NS (200 * NS_PER_US)
 /* Long enough for a slow machine to switch tasks. */
 #define SLEEP_NS (300 * NS_PER_US)
@@ -108,12 +111,18 @@ static uint64_t interrupted_ns(void)
 	return lost_ns;
 }
 
+/* The clock is the CPU's. One of the thread's own would add to every switch on the machine for a second afterwards. */
 uint32_t calibration_tick_ns(void)
 {
-	uint64_t bare_ns = interrupted_ns();
-	_close_ int clock = sampler_open_own(NS_PER_SEC / TICK_PERIOD_NS);
+	uint64_t bare_ns = interrupted_ns(), ticked_ns = 0;
 
-	return clock < 0 ? 0 : excess(interrupted_ns(), bare_ns) / TICKS;
+	for (int cpu = -1, tries = 0; cpu != sched_getcpu() && tries < TICK_TRIES; tries++) {
+		cpu = sched_getcpu();
+		_close_ int clock = sampler_open_clock(cpu, NS_PER_SEC / TICK_PERIOD_NS);
+
+		ticked_ns = clock < 0 ? 0 : interrupted_ns();
+	}
+	return excess(ticked_ns, bare_ns) / TICKS;
 }
 
 void calibration_record_costs(struct kernel *kernel)

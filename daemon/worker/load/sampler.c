@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int open_clock(pid_t pid, int cpu, uint32_t frequency_hz)
+int sampler_open_clock(int cpu, uint32_t frequency_hz)
 {
 	struct perf_event_attr attributes = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -15,20 +15,15 @@ static int open_clock(pid_t pid, int cpu, uint32_t frequency_hz)
 		.sample_freq = frequency_hz,
 		.exclude_idle = true,
 	};
-	int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
 	return fd < 0 ? -errno : fd;
-}
-
-int sampler_open_own(uint32_t frequency_hz)
-{
-	return open_clock(0, -1, frequency_hz);
 }
 
 int sampler_renew(struct sampler *sampler, unsigned cpu)
 {
 	closep(&sampler->clocks.items[cpu]);
-	_close_ int fd = open_clock(-1, (int)cpu, sampler->frequency_hz);
+	_close_ int fd = sampler_open_clock((int)cpu, sampler->frequency_hz);
 	if (fd < 0)
 		return fd;
 	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, sampler->program_fd) < 0)

@@ -18,5 +18,5 @@ int sampler_start(struct sampler *sampler, int program_fd, struct error *error);
 int sampler_renew(struct sampler *sampler, unsigned cpu);
 void sampler_stop(struct sampler *sampler);
 
-/* A clock that interrupts only the calling thread and runs no program, until the descriptor is closed. */
-int sampler_open_own(uint32_t frequency_hz);
+/* A clock with no program. Returns its descriptor or a negative errno. */
+int sampler_open_clock(int cpu, uint32_t frequency_hz);
