@@ -228,15 +228,10 @@ static __always_inline __u32 with_evictions(__u32 took_ns, __u32 records)
 	return took_ns > warm_ns ? 2 * took_ns - warm_ns : took_ns;
 }
 
-static __always_inline void timing_end_of(__u32 zone, __u64 began_ns, __u32 records)
-{
-	if (began_ns)
-		charge(zone, TIMED_ONE_IN * with_evictions(time_since(began_ns), records));
-}
-
 static __always_inline void timing_end(__u32 zone, __u64 began_ns)
 {
-	timing_end_of(zone, began_ns, warm_records(zone));
+	if (began_ns)
+		charge(zone, TIMED_ONE_IN * with_evictions(time_since(began_ns), warm_records(zone)));
 }
 
 /* For a run that is rare and long, of which one in TIMED_ONE_IN would say little. */

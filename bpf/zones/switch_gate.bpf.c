@@ -113,8 +113,9 @@ static __always_inline bool settle(struct cpu_state *cpu, __u64 *args)
 	/* The large program times itself, and takes far longer. */
 	if (!settle_halves(cpu, args, halves))
 		return false;
+	/* The way into this one takes about as long as it does, with warm caches and with cold. */
 	if (timed_ns)
-		timing_end_of(WAIT_COST_ZONE, timed_ns, 2 * WARM_RUN_IN_RECORDS);
+		charge(WAIT_COST_ZONE, 2 * TIMED_ONE_IN * time_since(timed_ns));
 	return true;
 }
 
