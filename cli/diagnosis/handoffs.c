@@ -15,7 +15,9 @@ void handoffs_see_wait(struct thread_evidence *thread, const struct doing *doing
 {
 	uint32_t traits = doing->resource ? doing->resource->traits : 0;
 
-	if (doing->class != WAIT_IDLE || doing->cause.object)
+	/* Nothing may be known of a wait that began before the capture, or in a gap. */
+	if (doing->class != WAIT_IDLE || doing->cause.object ||
+	    (!doing->resource && doing->cause.syscall == NO_SYSCALL))
 		return;
 	if (traits & RESOURCE_ACCEPTED && !(doing->flags & WAIT_POLLED))
 		thread->serves_connection = true;

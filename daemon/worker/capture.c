@@ -217,6 +217,8 @@ static int begin(struct capture *capture, const struct capture_config *config, s
 	prober_await_walkers(capture->prober);
 	capture->governor = governor_new(&capture->switcher, &capture->notifier, capture->files, config->settings);
 	governor_try_zones(capture->governor);
+	/* A switch during those trials was not recorded, so the first look must not pass over its thread. */
+	capture_state_next_epoch(capture->state);
 	describe(capture, config);
 	origin_ns = capture->info.boottime_ns;
 	zone_switcher_apply(&capture->switcher, config->settings, &(setting_list){}, origin_ns - 2);

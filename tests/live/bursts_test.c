@@ -1,5 +1,8 @@
 /* Bursts: probes that go in and out thousands of times harm nothing, and leave nothing behind. */
+#include <sys/syscall.h>
+
 #include "proto/events.h"
+#include "tests/harness/busy_loop.h"
 #include "tests/harness/footprint.h"
 #include "tests/harness/puppet.h"
 
@@ -145,7 +148,29 @@ static void code_that_is_patched_between_bursts_is_left_alone(void **state)
 	assert_true(summary_of("capture")->counts[EV_FUNCTION_EXIT] > 0);
 }
 
-LIVE_MAIN(LIVE_TEST(first_bursts_change_no_result), LIVE_TEST(many_bursts_leak_nothing_and_change_no_result),
+static bool begins_with_a_napper(pid_t pid, unsigned attempt)
+{
+	const char *name = fmt("capture%u", attempt);
+
+	attach(name, NULL, pid);
+	detach(name);
+	return count_with_arg(name, SYNC_THREAD, syscall, SYS_clock_nanosleep) > 0;
+}
+
+/* Each trial burst sees this thread switch. A capture lacks its first state only if it switches just as that begins. */
+static void trial_bursts_hide_no_first_state(void **state)
+{
+	struct process *loop = busy_loop_start();
+	unsigned attempt = 0;
+
+	workload_go(loop);
+	order(loop, "pace %u", 3000 * time_scale());
+	while (!begins_with_a_napper(loop->pid, attempt))
+		assert_in_range(++attempt, 1, 8);
+}
+
+LIVE_MAIN(LIVE_TEST(trial_bursts_hide_no_first_state), LIVE_TEST(first_bursts_change_no_result),
+	  LIVE_TEST(many_bursts_leak_nothing_and_change_no_result),
 	  LIVE_TEST(entries_of_a_sampled_zone_lie_within_its_bursts),
 	  LIVE_TEST(no_breakpoint_is_in_between_bursts_nor_after_a_kill),
 	  LIVE_TEST(code_that_is_patched_between_bursts_is_left_alone))

@@ -172,6 +172,8 @@ static void a_semaphore_counts_within_a_request_and_not_between_two(void **state
 	for (int is_dispatcher = 0; is_dispatcher <= 1; is_dispatcher++) {
 		SCENE(2);
 
+		/* A wait of which nothing is known makes no dispatcher. */
+		wait_in(capture, SECOND, (struct pause){.ns = MS(1), .stack = "main", .syscall = UINT64_MAX});
 		while (now_ns < LENGTH_NS) {
 			AWAIT_REQUEST(MS(1));
 			block(capture, now_ns, PID, A, LOCK_SEMAPHORE, 0);
